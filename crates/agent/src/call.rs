@@ -1,0 +1,224 @@
+//! One call to the allocator, from the hook's entry to its return. This is the hot path.
+
+use crate::cpu::{self, Caller};
+use crate::journal::add;
+use crate::os;
+use crate::table::Block;
+use crate::thread::{Thread, place};
+use crate::tracker::Tracker;
+use crate::unwind::{self, Stack};
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::compiler_fence;
+use ledger::root;
+
+/// How much of a block is cleared of stale pointers, for a stack's first block and for the others.
+const SCRUB_FIRST: usize = 16 << 10;
+const SCRUB_LATER: usize = 1 << 10;
+
+/// Proof that the calling thread is being tracked and is inside a hook.
+#[derive(Clone, Copy)]
+pub struct Call {
+    tracker: &'static Tracker,
+    thread: &'static Thread,
+}
+
+impl Call {
+    /// Enters the agent. `None` means that the call must pass through unseen: nothing is being
+    /// tracked, or the allocator is calling itself.
+    #[inline(always)]
+    pub fn enter() -> Option<Call> {
+        let call = Self::current().or_else(Self::join)?;
+        (call.place() == place::PROGRAM).then(|| call.move_to(place::AGENT))?;
+        Some(call)
+    }
+
+    /// The calling thread's state, wherever it is.
+    #[inline(always)]
+    pub fn current() -> Option<Call> {
+        let (tracker, thread) = (os::tracker().get()?, os::thread()?);
+        core::ptr::eq(thread.tracker.get()?, tracker).then_some(Call { tracker, thread })
+    }
+
+    #[cold]
+    fn join() -> Option<Call> {
+        let tracker = os::tracker().get().or_else(os::start)?;
+        // A `vfork` child shares its parent's thread-local storage, but not its id.
+        if os::process_id() != tracker.pid {
+            return None;
+        }
+        let Some(thread) = tracker.threads.join(tracker) else {
+            tracker.header().counts.drop_one();
+            return None;
+        };
+        os::set_thread(thread);
+        Some(Call { tracker, thread })
+    }
+
+    #[inline(always)]
+    pub fn place(self) -> u32 {
+        self.thread.place.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub fn move_to(self, place: u32) {
+        compiler_fence(SeqCst);
+        self.thread.place.store(place, Relaxed);
+        compiler_fence(SeqCst);
+    }
+
+    /// Finds the caller's stack and gets ready to call the real allocator. Unwinding comes first
+    /// so that its frames never hold the new block's address.
+    #[inline(always)]
+    pub fn before(self, caller: Caller) -> Stack {
+        let stack = unwind::stack(self.tracker, self.thread, caller);
+        self.move_to(place::ALLOCATOR);
+        stack
+    }
+
+    /// Notes the real allocator's result, leaves the agent, and returns `address`. The block's
+    /// bytes from `unwritten` on hold whatever was there before.
+    #[inline(always)]
+    pub fn after(self, stack: Stack, address: usize, size: usize, unwritten: usize) -> usize {
+        self.move_to(place::AGENT);
+        if address != 0 {
+            self.insert(address, size, stack.id());
+            if stack.is_new() || self.tracker.careful.load(Relaxed) {
+                return self.leave_carefully(stack, address, size, unwritten);
+            }
+        }
+        self.move_to(place::PROGRAM);
+        address
+    }
+
+    #[inline(always)]
+    fn insert(self, address: usize, size: usize, stack: u32) {
+        let (tracker, born) = (self.tracker, self.tracker.tick());
+        let block = Block { size: size as u64, stack, born };
+        let noted = self.thread.journal.tally(tracker, stack, born, born).and_then(|tally| {
+            tracker.table.insert(address as u64, block, &tracker.arena)?;
+            add(&tally.allocated, block.size);
+            Some(())
+        });
+        if noted.is_none() {
+            tracker.header().counts.drop_one();
+        }
+    }
+
+    /// The scan cannot tell a pointer from a leftover copy of one, which would hide a lost block.
+    /// Removing leftovers costs too much for every call, but a leak that is rare enough to be
+    /// hidden whole comes from a rare stack or a short run.
+    #[inline(never)]
+    fn leave_carefully(self, stack: Stack, address: usize, size: usize, unwritten: usize) -> usize {
+        if self.tracker.careful.load(Relaxed) {
+            self.tracker.keep_event(address as u64, size as u64, stack.id(), false);
+        }
+        let limit = if stack.is_new() { SCRUB_FIRST } else { SCRUB_LATER };
+        let end = size.min(unwritten.saturating_add(limit));
+        if unwritten < end {
+            // SAFETY: the block was just allocated, and these bytes of it have no value yet.
+            unsafe { self.scrub(address + unwritten, address + end) };
+        }
+        self.move_to(place::PROGRAM);
+        cpu::wipe_leftovers(address)
+    }
+
+    /// # Safety
+    /// The bytes from `start` to `end` must be the calling thread's to overwrite.
+    unsafe fn scrub(self, start: usize, end: usize) {
+        for word in (start.next_multiple_of(8)..end & !7).step_by(8).map(|word| word as *mut u64) {
+            // SAFETY: the word is aligned and in range. It is read as the machine has it.
+            unsafe {
+                let value = word.read_volatile();
+                if value != 0 && self.tracker.table.is_near_blocks(value) {
+                    word.write_volatile(0);
+                }
+            }
+        }
+    }
+
+    /// Counts the free of a block that was taken out of the table, or that was never in it.
+    #[inline(always)]
+    fn count_free(self, address: usize, block: Option<Block>) {
+        let (tracker, now) = (self.tracker, self.tracker.tick());
+        let block = block.unwrap_or(Block { size: 0, stack: root::COMPLETE, born: 0 });
+        match self.thread.journal.tally(tracker, block.stack, block.born, now) {
+            Some(tally) => add(&tally.freed, block.size),
+            None => tracker.header().counts.drop_one(),
+        }
+        if tracker.careful.load(Relaxed) && block.stack != root::COMPLETE {
+            tracker.keep_event(address as u64, block.size, block.stack, true);
+        }
+    }
+}
+
+/// Tracks the block that `real` returns. `unwritten` is as for [`Call::after`].
+#[inline(always)]
+pub fn allocate(caller: Caller, size: usize, unwritten: usize, real: impl FnOnce() -> usize) -> usize {
+    let Some(call) = Call::enter() else { return real() };
+    let stack = call.before(caller);
+    call.after(stack, real(), size, unwritten)
+}
+
+/// Forgets a block. Call it before the real free, after which another thread may get the address.
+#[inline(always)]
+pub fn free(address: usize) {
+    if address == 0 {
+        return;
+    }
+    let Some(call) = Call::current().or_else(Call::join) else { return };
+    let outer = call.place();
+    call.move_to(place::AGENT);
+    let block = call.tracker.table.remove(address as u64);
+    // A `new` handler frees the program's blocks from inside the allocator. A signal handler that
+    // interrupted the agent must keep out of the journal.
+    if outer == place::PROGRAM || (outer == place::ALLOCATOR && block.is_some()) {
+        call.count_free(address, block);
+    }
+    call.move_to(outer);
+}
+
+/// Forgets a block, and calls a `real` free that may itself call a hooked one.
+#[inline(always)]
+pub fn free_through(address: usize, real: impl FnOnce()) {
+    free(address);
+    let Some(call) = Call::enter() else { return real() };
+    call.move_to(place::ALLOCATOR);
+    real();
+    call.move_to(place::PROGRAM);
+}
+
+/// What became of a block that was to be resized.
+pub enum Resized {
+    /// It is at this address, with this size.
+    To(usize, usize),
+    Freed,
+    Failed,
+}
+
+/// Tracks a resize as a free and an allocation. Returns the new address, or zero.
+#[inline(always)]
+pub fn resize(caller: Caller, old: usize, real: impl FnOnce() -> Resized) -> usize {
+    let Some(call) = Call::enter() else {
+        return if let Resized::To(address, _) = real() { address } else { 0 };
+    };
+    let Call { tracker, thread } = call;
+    if tracker.header().scan_gate.load(Relaxed) != 0 {
+        os::wait_at_gate(tracker.header());
+    }
+    let stack = call.before(caller);
+    thread.journal.set_moving(true);
+    let block = if old == 0 { None } else { tracker.table.remove(old as u64) };
+    let result = real();
+    call.move_to(place::AGENT);
+    match (&result, block) {
+        (Resized::Failed, Some(block)) => drop(tracker.table.insert(old as u64, block, &tracker.arena)),
+        (Resized::Failed, None) => {}
+        _ if old != 0 => call.count_free(old, block),
+        _ => {}
+    }
+    let (address, size) = if let Resized::To(address, size) = result { (address, size) } else { (0, 0) };
+    // A program may have used the old block past the size that it asked for, so scrub none of it.
+    let address = call.after(stack, address, size, if old == 0 { 0 } else { size });
+    thread.journal.set_moving(false);
+    address
+}

@@ -1,0 +1,89 @@
+//! x86-64.
+
+use core::arch::{asm, naked_asm};
+
+/// Where a signal's `ucontext_t` keeps `rbp`, `rsp` and `rip`.
+pub const SIGNAL_FRAME_POINTER: usize = 120;
+pub const SIGNAL_STACK_POINTER: usize = 160;
+pub const SIGNAL_ADDRESS: usize = 168;
+
+/// The stack pointer, the frame pointer and the return address, as DWARF numbers them.
+pub const STACK_POINTER: gimli::Register = gimli::X86_64::RSP;
+pub const FRAME_POINTER: gimli::Register = gimli::X86_64::RBP;
+pub const RETURN_ADDRESS: gimli::Register = gimli::X86_64::RA;
+/// The registers that a call preserves, in the order of [`Registers::saved`].
+pub const CALLEE_SAVED: [gimli::Register; 6] = {
+    use gimli::X86_64 as X;
+    [X::RBP, X::RBX, X::R12, X::R13, X::R14, X::R15]
+};
+
+/// The registers at a hook's entry. Only an entry stub makes one.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Caller {
+    /// The address of the return address.
+    pub return_slot: usize,
+    pub frame_pointer: usize,
+}
+
+impl Caller {
+    #[inline(always)]
+    pub fn return_address(self) -> usize {
+        // SAFETY: the hook has not returned yet, so its return address is still in its slot.
+        unsafe { *(self.return_slot as *const usize) }
+    }
+}
+
+/// Enough registers to unwind from.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Registers {
+    pub address: usize,
+    pub stack_pointer: usize,
+    /// As [`CALLEE_SAVED`] lists them. The first is the frame pointer.
+    pub saved: [usize; 6],
+}
+
+/// Stores the calling function's registers, as they will be when this returns.
+#[unsafe(naked)]
+pub extern "C" fn capture(_registers: &mut Registers) {
+    naked_asm!(
+        "mov rax, [rsp]",
+        "mov [rdi], rax",
+        "lea rax, [rsp + 8]",
+        "mov [rdi + 8], rax",
+        "mov [rdi + 16], rbp",
+        "mov [rdi + 24], rbx",
+        "mov [rdi + 32], r12",
+        "mov [rdi + 40], r13",
+        "mov [rdi + 48], r14",
+        "mov [rdi + 56], r15",
+        "ret",
+    )
+}
+
+/// Returns its argument, after zeroing the scratch registers and the dead stack that the hook and
+/// the allocator have just used.
+#[unsafe(naked)]
+pub extern "C" fn wipe_leftovers(_address: usize) -> usize {
+    naked_asm!(
+        ".cfi_startproc",
+        "mov rax, rdi",
+        ".irp r, edi, esi, edx, r8d, r9d, r10d, r11d",
+        "xor \\r, \\r",
+        ".endr",
+        "mov rcx, -48",
+        "2:",
+        "mov [rsp + 8 * rcx], rdx",
+        "inc rcx",
+        "jnz 2b",
+        "ret",
+        ".cfi_endproc",
+    )
+}
+
+/// Ends the process. Only a bug in the agent leads here.
+pub fn trap() -> ! {
+    // SAFETY: the instruction raises a fault and touches nothing.
+    unsafe { asm!("ud2", options(noreturn)) }
+}

@@ -1,0 +1,35 @@
+//! The library inside the watched program. It hooks, unwinds and counts, and does nothing else.
+//!
+//! A hook in `os` wraps the real allocator in a [`call::Call`]. The call finds the caller's stack
+//! (`unwind`, `stacks`), notes the block in the private `table`, and adds to its thread's `journal`
+//! in the shared ledger. All of that state hangs off one [`tracker::Tracker`].
+//!
+//! The rules for code here:
+//! - Take no memory from the watched allocator, and no lock at all. Any thread may be stopped for
+//!   good at any instruction.
+//! - Leave `errno` alone, which means raw system calls.
+//! - Never panic. When something runs out, count the loss in the ledger and let the call through.
+//! - Use little stack: the caller may be on a fiber.
+
+#![cfg_attr(feature = "standalone", no_std)]
+// Without the feature nothing is exported, so the entry points look unused.
+#![cfg_attr(not(feature = "standalone"), allow(dead_code))]
+
+mod call;
+mod cpu;
+mod journal;
+mod memory;
+mod modules;
+mod os;
+mod shared;
+mod stacks;
+mod table;
+mod thread;
+mod tracker;
+mod unwind;
+
+#[cfg(feature = "standalone")]
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    cpu::trap()
+}

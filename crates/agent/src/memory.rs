@@ -1,0 +1,218 @@
+//! The agent's private memory: zeroed, mapped lazily, and never unmapped.
+//!
+//! Because nothing is unmapped or reused, a `&'static` to it is always sound.
+
+use crate::os;
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicPtr, AtomicUsize};
+use ledger::{Layout, Zeroable};
+
+const FIRST_REGION: usize = 4 << 20;
+const LARGEST_REGION: usize = 256 << 20;
+
+/// Declares a struct as [`Zeroable`], and checks at compile time that its fields are.
+macro_rules! zeroable {
+    ($(#[$meta:meta])* $vis:vis struct $name:ident { $($(#[$doc:meta])* $field_vis:vis $field:ident: $type:ty,)* }) => {
+        $(#[$meta])*
+        $vis struct $name { $($(#[$doc])* $field_vis $field: $type,)* }
+        // SAFETY: the assertion below proves that every field is zeroable.
+        unsafe impl ledger::Zeroable for $name {}
+        const _: () = { $($crate::memory::assert_zeroable::<$type>();)* };
+    };
+}
+pub(crate) use zeroable;
+
+pub const fn assert_zeroable<T: Zeroable>() {}
+
+/// A value that only the owning thread touches.
+#[repr(transparent)]
+pub struct Local<T>(core::cell::Cell<T>);
+
+impl<T> core::ops::Deref for Local<T> {
+    type Target = core::cell::Cell<T>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+// SAFETY: zero is an integer.
+unsafe impl Zeroable for Local<u64> {}
+// SAFETY: zero is an integer.
+unsafe impl Zeroable for Local<u32> {}
+// SAFETY: zero is an integer.
+unsafe impl Zeroable for Local<usize> {}
+// SAFETY: a null reference is guaranteed to be `None`.
+unsafe impl<T> Zeroable for Local<Option<&'static T>> {}
+
+/// A slice that only the owning thread touches. It starts empty.
+pub struct LocalSlice<T: 'static> {
+    start: Local<Option<&'static T>>,
+    len: Local<usize>,
+}
+
+// SAFETY: both fields are zeroable.
+unsafe impl<T> Zeroable for LocalSlice<T> {}
+
+impl<T: Zeroable> LocalSlice<T> {
+    #[inline(always)]
+    pub fn get(&self) -> &'static [T] {
+        match self.start.get() {
+            // SAFETY: `replace` stored the start and the length of one static slice.
+            Some(start) => unsafe { core::slice::from_raw_parts(start, self.len.get()) },
+            None => &[],
+        }
+    }
+
+    /// Switches to `new`, and gives the old slice's pages back to the system.
+    pub fn replace(&self, new: &'static [T]) {
+        discard(self.get());
+        self.start.set(new.first());
+        self.len.set(new.len());
+    }
+}
+
+/// A reference that any thread may set. It starts empty.
+#[repr(transparent)]
+pub struct Slot<T>(AtomicPtr<T>);
+
+// SAFETY: zero is the null pointer.
+unsafe impl<T> Zeroable for Slot<T> {}
+
+impl<T> Slot<T> {
+    pub const fn empty() -> Self {
+        Slot(AtomicPtr::new(core::ptr::null_mut()))
+    }
+
+    #[inline(always)]
+    pub fn get(&self) -> Option<&'static T> {
+        // SAFETY: the slot only ever holds null or a static reference.
+        unsafe { self.0.load(Acquire).as_ref() }
+    }
+
+    pub fn set(&self, value: Option<&'static T>) {
+        self.0.store(Self::raw(value), Release);
+    }
+
+    /// Replaces `old` with `new`, unless another thread got there first.
+    pub fn replace(&self, old: Option<&'static T>, new: &'static T) -> bool {
+        self.0.compare_exchange(Self::raw(old), Self::raw(Some(new)), AcqRel, Acquire).is_ok()
+    }
+
+    /// Makes `item` the head of the list that starts here, given its link to the next.
+    pub fn push(&self, item: &'static T, next: &Slot<T>) {
+        loop {
+            let head = self.get();
+            next.set(head);
+            if self.replace(head, item) {
+                return;
+            }
+        }
+    }
+
+    fn raw(value: Option<&'static T>) -> *mut T {
+        value.map_or(core::ptr::null_mut(), |value| core::ptr::from_ref(value).cast_mut())
+    }
+}
+
+impl<T: Zeroable> Slot<T> {
+    /// The value, which is made zeroed on first use.
+    #[cold]
+    pub fn fill(&self, arena: &Arena) -> Option<&'static T> {
+        if self.get().is_none() {
+            self.replace(None, arena.one()?);
+        }
+        self.get()
+    }
+}
+
+/// Gives the whole pages of `items` back to the system. They then read as zero.
+pub fn discard<T: Zeroable>(items: &'static [T]) {
+    let start = (items.as_ptr() as usize).next_multiple_of(os::PAGE);
+    let end = (items.as_ptr() as usize + size_of_val(items)) & !(os::PAGE - 1);
+    if start < end {
+        // SAFETY: the pages hold only zeroable values, which are shared and so interior-mutable.
+        unsafe { os::discard(start..end) };
+    }
+}
+
+struct Region {
+    next: AtomicUsize,
+    end: usize,
+}
+
+/// A lock-free bump allocator. It lists its regions in the ledger, so that the scanner skips them.
+pub struct Arena {
+    region: Slot<Region>,
+    layout: &'static Layout,
+}
+
+impl Arena {
+    pub fn new(layout: &'static Layout) -> Self {
+        Arena { region: Slot::empty(), layout }
+    }
+
+    pub fn one<T: Zeroable>(&self) -> Option<&'static T> {
+        self.slice(1)?.first()
+    }
+
+    pub fn slice<T: Zeroable>(&self, len: usize) -> Option<&'static [T]> {
+        let start = self.take(size_of::<T>().checked_mul(len)?)?;
+        // SAFETY: the memory is fresh, zeroed, aligned to a cache line and never unmapped.
+        Some(unsafe { core::slice::from_raw_parts(start as *const T, len) })
+    }
+
+    /// Moves `value` into the arena.
+    pub fn hold<T>(&self, value: T) -> Option<&'static T> {
+        // SAFETY: `take` returned the place, and nothing else has it.
+        Some(unsafe { Self::put(self.take(size_of::<T>())?, value) })
+    }
+
+    /// Moves the value that `make` builds around this arena into the arena's own memory.
+    pub fn settle<T>(self, make: impl FnOnce(Arena) -> Option<T>) -> Option<&'static T> {
+        let place = self.take(size_of::<T>())?;
+        // SAFETY: `take` returned the place, and nothing else has it.
+        Some(unsafe { Self::put(place, make(self)?) })
+    }
+
+    /// # Safety
+    /// `place` must be unused memory of this arena, with room for a `T`.
+    unsafe fn put<T>(place: usize, value: T) -> &'static T {
+        // SAFETY: arena memory is writable, aligned to a cache line and never unmapped.
+        unsafe {
+            (place as *mut T).write(value);
+            &*(place as *const T)
+        }
+    }
+
+    fn take(&self, size: usize) -> Option<usize> {
+        let align = if size >= os::PAGE { os::PAGE } else { 128 };
+        loop {
+            let current = self.region.get();
+            if let Some(region) = current {
+                let fit = |next: usize| Some(next.next_multiple_of(align) + size).filter(|end| *end <= region.end);
+                if let Ok(next) = region.next.fetch_update(Relaxed, Relaxed, fit) {
+                    return Some(next.next_multiple_of(align));
+                }
+            }
+            // If another thread wins, this region stays untouched and costs only addresses.
+            self.region.replace(current, self.map_region(size + os::PAGE)?);
+        }
+    }
+
+    fn map_region(&self, at_least: usize) -> Option<&'static Region> {
+        let count = self.layout.region_count.load(Relaxed);
+        let at_least = at_least.next_multiple_of(os::PAGE);
+        let wanted = (FIRST_REGION << (count / 2).min(16)).min(LARGEST_REGION).max(at_least);
+        if count as usize >= self.layout.regions.len() {
+            return None;
+        }
+        let (start, len) = [wanted, at_least].into_iter().find_map(|len| Some((os::map(len)?, len)))?;
+        let span = self.layout.regions.get(self.layout.region_count.fetch_add(1, Relaxed) as usize)?;
+        span.set(start as u64..(start + len) as u64);
+        let region = Region { next: AtomicUsize::new(start + size_of::<Region>()), end: start + len };
+        // SAFETY: the mapping is fresh, and `next` keeps its start from being handed out.
+        Some(unsafe { Self::put(start, region) })
+    }
+}

@@ -1,0 +1,117 @@
+//! Reads `.eh_frame`, and reduces what it says about one instruction to a [`Rule`].
+
+use super::image::Image;
+use crate::cpu::{CALLEE_SAVED, FRAME_POINTER, RETURN_ADDRESS, Registers, STACK_POINTER};
+use crate::unwind::{Rule, Step};
+use gimli::{
+    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, FrameDescriptionEntry, NativeEndian, Operation,
+    Register, RegisterRule, UnwindContext, UnwindContextStorage, UnwindExpression, UnwindSection, UnwindTableRow,
+};
+
+type Bytes = EndianSlice<'static, NativeEndian>;
+type Row = UnwindTableRow<usize, Storage>;
+
+/// Room for what compilers emit, and small enough for the program's stack.
+struct Storage;
+
+impl UnwindContextStorage<usize> for Storage {
+    type Rules = [(Register, RegisterRule<usize>); 20];
+    type Stack = [Row; 3];
+}
+
+/// The unwind data of one function.
+struct Function {
+    section: EhFrame<Bytes>,
+    bases: BaseAddresses,
+    entry: FrameDescriptionEntry<Bytes>,
+}
+
+impl Function {
+    fn at(image: Image, address: usize) -> Option<Function> {
+        let start = image.segments(libc::PT_GNU_EH_FRAME).next()?.0.start;
+        let bases = BaseAddresses::default().set_eh_frame_hdr(start as u64);
+        let index = EhFrameHdr::new(image.bytes_from(start)?, NativeEndian).parse(&bases, 8).ok()?;
+        let start = index.eh_frame_ptr().direct().ok()?;
+        let (section, bases) = (EhFrame::new(image.bytes_from(start as usize)?, NativeEndian), bases.set_eh_frame(start));
+        let entry = index.table()?.fde_for_address(&section, &bases, address as u64, EhFrame::cie_from_offset).ok()?;
+        Some(Function { section, bases, entry })
+    }
+
+    #[inline(never)]
+    fn with_row<T>(&self, address: usize, read: impl FnOnce(&Row) -> Option<T>) -> Option<T> {
+        let mut context = UnwindContext::<usize, Storage>::new_in();
+        read(self.entry.unwind_info_for_address(&self.section, &self.bases, &mut context, address as u64).ok()?)
+    }
+
+    /// The offset in an expression of the form `frame pointer + offset`, dereferenced or not.
+    fn frame_offset(&self, expression: UnwindExpression<usize>, dereferenced: bool) -> Option<i64> {
+        let mut operations = expression.get(&self.section).ok()?.operations(self.entry.cie().encoding());
+        let Operation::RegisterOffset { register: FRAME_POINTER, offset, .. } = operations.next().ok()?? else {
+            return None;
+        };
+        let fits = !dereferenced || matches!(operations.next(), Ok(Some(Operation::Deref { .. })));
+        (fits && matches!(operations.next(), Ok(None))).then_some(offset)
+    }
+
+    fn reduce(&self, row: &Row) -> Option<Rule> {
+        match row.register(RETURN_ADDRESS)? {
+            RegisterRule::Undefined => return Some(Rule::END),
+            RegisterRule::Offset(-8) => {}
+            _ => return None,
+        }
+        let saved = || match row.register(FRAME_POINTER) {
+            None | Some(RegisterRule::SameValue | RegisterRule::Undefined) => Some(0),
+            Some(RegisterRule::Offset(offset)) if offset < 0 => Some(offset.unsigned_abs()),
+            _ => None,
+        };
+        match *row.cfa() {
+            CfaRule::RegisterAndOffset { register: STACK_POINTER, offset } => Some(Rule::new(Step::FromStack, offset, saved()?)),
+            CfaRule::RegisterAndOffset { register: FRAME_POINTER, offset } => Some(Rule::new(Step::FromFrame, offset, saved()?)),
+            CfaRule::RegisterAndOffset { .. } => None,
+            CfaRule::Expression(expression) => {
+                let RegisterRule::Expression(saved) = row.register(FRAME_POINTER)? else { return None };
+                let offset = self.frame_offset(expression, true)?;
+                (self.frame_offset(saved, false)? == 0).then(|| Rule::new(Step::Realigned, offset, 0))
+            }
+        }
+    }
+}
+
+impl Image {
+    /// The rule for the instruction at `address`.
+    pub fn rule(self, address: usize) -> Rule {
+        match Function::at(self, address) {
+            Some(function) if function.entry.is_signal_trampoline() => Rule::SIGNAL,
+            Some(function) => function.with_row(address, |row| function.reduce(row)).unwrap_or(Rule::UNKNOWN),
+            None => Rule::UNKNOWN,
+        }
+    }
+}
+
+/// Unwinds one frame of the calling thread with every callee-saved register. Returns the start of
+/// the frame's function, and its caller's registers.
+pub fn step_out(registers: Registers) -> Option<(usize, Registers)> {
+    let address = registers.address.checked_sub(1)?;
+    let function = Function::at(Image::at(address)?, address)?;
+    let caller = function.with_row(address, |row| {
+        let stack_pointer = match *row.cfa() {
+            CfaRule::RegisterAndOffset { register: STACK_POINTER, offset } => registers.stack_pointer.wrapping_add_signed(offset as isize),
+            CfaRule::RegisterAndOffset { register: FRAME_POINTER, offset } => registers.saved[0].wrapping_add_signed(offset as isize),
+            _ => return None,
+        };
+        let restore = |register, unchanged| match row.register(register) {
+            Some(RegisterRule::Offset(offset)) => {
+                let slot = stack_pointer.wrapping_add_signed(offset as isize);
+                // SAFETY: the slot was just found readable.
+                super::memory::is_readable(slot).then(|| unsafe { (slot as *const usize).read_unaligned() })
+            }
+            _ => Some(unchanged),
+        };
+        let mut caller = Registers { address: restore(RETURN_ADDRESS, 0)?, stack_pointer, saved: registers.saved };
+        for (value, register) in caller.saved.iter_mut().zip(CALLEE_SAVED) {
+            *value = restore(register, *value)?;
+        }
+        Some(caller)
+    })?;
+    Some((function.entry.initial_address() as usize, caller))
+}

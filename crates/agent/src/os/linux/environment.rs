@@ -1,0 +1,107 @@
+//! The variables that load the agent: hidden from the program, and put back for an `exec`.
+//!
+//! Their order is fixed. The ledger's path is first, `LD_PRELOAD` second, and the user's own
+//! `LD_PRELOAD`, if any, stays in its place under another name.
+
+use core::ffi::{CStr, c_char};
+use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use ledger::{LEDGER_VARIABLE, PRELOAD_VARIABLE};
+
+pub type Strings = *const *const c_char;
+
+const PRELOAD: &[u8] = b"LD_PRELOAD=";
+
+unsafe extern "C" {
+    static mut environ: Strings;
+    static __libc_stack_end: *const usize;
+}
+
+/// The agent's own `LD_PRELOAD=…`, with the user's libraries after the first colon.
+static OWN_PRELOAD: AtomicPtr<c_char> = AtomicPtr::new(core::ptr::null_mut());
+
+/// The strings of a null-terminated array, which may itself be null.
+///
+/// # Safety
+/// The array and its strings must stay valid while the result is used.
+pub unsafe fn strings(array: Strings) -> impl Iterator<Item = &'static CStr> + Clone {
+    // SAFETY: the caller vouches for everything up to the first null.
+    (0..).map_while(move |index| unsafe {
+        let string = *array.as_ref().map(|_| &*array.add(index))?;
+        (!string.is_null()).then(|| CStr::from_ptr(string))
+    })
+}
+
+/// The process's environment.
+pub fn current() -> Strings {
+    // SAFETY: the loader sets `__libc_stack_end` to the address of `argc`, which the arguments and
+    // the environment follow. That is the only source until the C library has started.
+    unsafe { if environ.is_null() { __libc_stack_end.add(*__libc_stack_end + 2).cast() } else { environ } }
+}
+
+/// The value of a variable.
+pub fn get(name: &str) -> Option<&'static CStr> {
+    // SAFETY: the environment's strings are never freed.
+    unsafe { strings(current()) }.find_map(|entry| value_of(entry, name))
+}
+
+fn value_of(entry: &'static CStr, name: &str) -> Option<&'static CStr> {
+    CStr::from_bytes_until_nul(entry.to_bytes_with_nul().strip_prefix(name.as_bytes())?.strip_prefix(b"=")?).ok()
+}
+
+/// Gives the program the environment that it would have had without unbury.
+pub fn hide() {
+    let array = current();
+    // SAFETY: constructors run on one thread. The array only loses entries at its front, because
+    // some runtimes find the auxiliary vector behind its end.
+    unsafe {
+        let mut first = strings(array);
+        let (Some(ledger), Some(preload)) = (first.next(), first.next()) else { return };
+        if value_of(ledger, LEDGER_VARIABLE).is_none() || !preload.to_bytes().starts_with(PRELOAD) {
+            return;
+        }
+        OWN_PRELOAD.store(preload.as_ptr().cast_mut(), Relaxed);
+        for (index, entry) in strings(array).enumerate().filter(|(_, entry)| value_of(entry, PRELOAD_VARIABLE).is_some()) {
+            *array.cast_mut().add(index) = entry.as_ptr().add(PRELOAD_VARIABLE.len() + 1 - PRELOAD.len());
+        }
+        environ = array.add(2);
+    }
+}
+
+/// Fills `buffer` with `user`'s variables and those that load the agent with the ledger at `path`.
+/// [`room_for`] says how large it must be.
+///
+/// # Safety
+/// `user` must be an environment.
+pub unsafe fn reveal(user: Strings, path: impl Iterator<Item = u8>, buffer: &'static mut [u8]) -> Option<Strings> {
+    // SAFETY: `hide` stored one of the environment's strings, and the caller vouches for `user`.
+    let (own, user) = unsafe { (CStr::from_ptr(OWN_PRELOAD.load(Relaxed).as_ref()?), strings(user)) };
+    let agent = own.to_bytes().split(|byte| *byte == b':').next()?;
+    let users_preload = user.clone().filter_map(|entry| entry.to_bytes().strip_prefix(PRELOAD)).last();
+    let (array, mut text) = buffer.split_at_mut_checked((user.clone().count() + 3) * 8)?;
+    let mut store = |bytes: &mut dyn Iterator<Item = u8>| {
+        let len = text.iter_mut().zip(bytes).map(|(slot, byte)| *slot = byte).count();
+        let (string, rest) = core::mem::take(&mut text).split_at_mut_checked(len + 1)?;
+        text = rest;
+        Some(string.as_ptr() as usize)
+    };
+    let mut slots = array.as_chunks_mut::<8>().0.iter_mut();
+    *slots.next()? = store(&mut LEDGER_VARIABLE.bytes().chain(*b"=").chain(path))?.to_ne_bytes();
+    *slots.next()? = store(&mut agent.iter().chain(b":").chain(users_preload.unwrap_or_default()).copied())?.to_ne_bytes();
+    for (slot, entry) in slots.zip(user) {
+        let string = match entry.to_bytes().strip_prefix(PRELOAD) {
+            Some(value) => store(&mut PRELOAD_VARIABLE.bytes().chain(*b"=").chain(value.iter().copied()))?,
+            None => entry.as_ptr() as usize,
+        };
+        *slot = string.to_ne_bytes();
+    }
+    Some(array.as_ptr().cast())
+}
+
+/// The size of a zeroed buffer that is enough for [`reveal`].
+///
+/// # Safety
+/// `user` must be an environment.
+pub unsafe fn room_for(user: Strings) -> usize {
+    // SAFETY: the caller vouches for `user`.
+    unsafe { strings(user) }.map(|entry| 32 + 2 * entry.count_bytes()).sum::<usize>() + 3 * ledger::TEXT_LEN
+}

@@ -1,0 +1,33 @@
+//! Has the process scanned, as late as possible before it ends.
+
+use super::{arch, cfi, mailbox, real};
+use crate::cpu::{self, Registers};
+use core::sync::atomic::Ordering::Relaxed;
+use ledger::Request;
+
+/// How many frames may lie between here and the function that ends the process.
+const MAX_FRAMES: usize = 12;
+
+/// An `atexit` handler. It is registered before the loader's own, so it runs after every
+/// destructor. `__libc_freeres` is never called: it crashes whatever still runs.
+pub extern "C" fn at_exit(_: usize) {
+    scan(real::EXIT.load(Relaxed));
+}
+
+/// Waits for the scan. The frames from here out to the function at `boundary` are not roots.
+#[inline(never)]
+pub fn scan(boundary: usize) {
+    let Some(tracker) = super::start::own_tracker() else { return };
+    let mut here = Registers::default();
+    cpu::capture(&mut here);
+    let frames = core::iter::successors(cfi::step_out(here), |(_, registers)| cfi::step_out(*registers));
+    let outside = frames.take(MAX_FRAMES).find(|(function, _)| *function == boundary);
+    let registers = outside.map_or(here, |(_, registers)| registers);
+    let exit = &tracker.header().exit;
+    let prepare = || {
+        exit.stack_pointer.store(registers.stack_pointer as u64, Relaxed);
+        exit.thread_pointer.store(arch::thread_pointer() as u64, Relaxed);
+        exit.registers.iter().zip(registers.saved).for_each(|(slot, value)| slot.store(value as u64, Relaxed));
+    };
+    mailbox::ask(tracker.header(), Request::Exit, prepare, || ());
+}

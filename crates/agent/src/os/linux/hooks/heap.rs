@@ -1,0 +1,135 @@
+//! The hooks on allocation functions, one for each shape of signature.
+//!
+//! `F` is the function's number. Each hook gets the first four argument registers and passes on
+//! those that its functions may use.
+
+use super::super::real::forward;
+use super::super::start::{LOADER, tracker};
+use crate::call::{self, Call, Resized};
+use crate::cpu::Caller;
+use crate::thread::place;
+use crate::unwind::Stack;
+use core::ffi::CStr;
+
+type W = usize;
+
+/// Calls the real function.
+#[inline(always)]
+fn real<const F: W, const N: W>(arguments: [W; N]) -> W {
+    // SAFETY: hooks pass on the arguments that the program gave to this same function.
+    unsafe { forward::<F, N>(arguments) }
+}
+
+pub extern "C" fn sized<const F: W>(size: W, b: W, _: W, _: W, caller: Caller) -> W {
+    let b = if F == super::id::malloc { 0 } else { b };
+    call::allocate(caller, size, 0, || real::<F, 2>([size, b]))
+}
+
+pub extern "C" fn zeroed_array<const F: W>(count: W, size: W, c: W, _: W, caller: Caller) -> W {
+    call::allocate(caller, count.wrapping_mul(size), W::MAX, || real::<F, 3>([count, size, c]))
+}
+
+pub extern "C" fn aligned<const F: W>(alignment: W, size: W, _: W, _: W, caller: Caller) -> W {
+    call::allocate(caller, size, 0, || real::<F, 2>([alignment, size]))
+}
+
+pub extern "C" fn whole_pages<const F: W>(size: W, _: W, _: W, _: W, caller: Caller) -> W {
+    let rounded = size.checked_next_multiple_of(crate::os::PAGE).unwrap_or(size);
+    call::allocate(caller, rounded, 0, || real::<F, 1>([size]))
+}
+
+pub extern "C" fn through_pointer<const F: W>(result: W, alignment: W, size: W, _: W, caller: Caller) -> i32 {
+    let mut status = 0;
+    call::allocate(caller, size, 0, || {
+        status = real::<F, 3>([result, alignment, size]) as i32;
+        // SAFETY: the real function has just stored the block's address there.
+        if status == 0 { unsafe { *(result as *const W) } } else { 0 }
+    });
+    status
+}
+
+#[inline(always)]
+fn outcome(address: W, size: W) -> Resized {
+    match (address, size) {
+        (0, 0) => Resized::Freed,
+        (0, _) => Resized::Failed,
+        _ => Resized::To(address, size),
+    }
+}
+
+pub extern "C" fn resized<const F: W>(old: W, size: W, _: W, _: W, caller: Caller) -> W {
+    call::resize(caller, old, || outcome(real::<F, 2>([old, size]), size))
+}
+
+pub extern "C" fn resized_array<const F: W>(old: W, count: W, size: W, _: W, caller: Caller) -> W {
+    call::resize(caller, old, || outcome(real::<F, 3>([old, count, size]), count.saturating_mul(size)))
+}
+
+/// For functions that never free the block, even at size zero.
+pub extern "C" fn resized_or_kept<const F: W>(old: W, size: W, c: W, _: W, caller: Caller) -> W {
+    call::resize(caller, old, || match real::<F, 3>([old, size, c]) {
+        0 => Resized::Failed,
+        address => Resized::To(address, size),
+    })
+}
+
+/// `xallocx` returns the block's usable size, which is below `size` if it failed.
+pub extern "C" fn resized_in_place<const F: W>(old: W, size: W, extra: W, flags: W, caller: Caller) -> W {
+    let mut usable = 0;
+    call::resize(caller, old, || {
+        usable = real::<F, 4>([old, size, extra, flags]);
+        if usable < size { Resized::Failed } else { Resized::To(old, usable) }
+    });
+    usable
+}
+
+/// For an allocator's own `strdup`, which does not call `malloc`.
+pub extern "C" fn string<const F: W>(a: W, b: W, _: W, _: W, caller: Caller) -> W {
+    let Some(call) = Call::enter() else { return real::<F, 2>([a, b]) };
+    let stack = call.before(caller);
+    let address = real::<F, 2>([a, b]);
+    // SAFETY: the function returns null or a new C string.
+    let size = if address == 0 { 0 } else { unsafe { CStr::from_ptr(address as *const _) }.count_bytes() + 1 };
+    call.after(stack, address, size, size)
+}
+
+pub extern "C" fn path<const F: W>(name: W, buffer: W, _: W, _: W, caller: Caller) -> W {
+    if buffer == 0 { string::<F>(name, 0, 0, 0, caller) } else { real::<F, 2>([name, buffer]) }
+}
+
+pub extern "C" fn freed<const F: W>(address: W, _: W, _: W, _: W, caller: Caller) {
+    if address == 0 {
+        return;
+    }
+    if LOADER.get().contains(&(caller.return_address() as u64))
+        && let Some(tracker) = tracker().get()
+    {
+        tracker.modules.unload(tracker, address);
+    }
+    call::free(address);
+    real::<F, 1>([address]);
+}
+
+pub extern "C" fn freed_through<const F: W>(address: W, b: W, c: W, _: W, _: Caller) {
+    call::free_through(address, || {
+        real::<F, 3>([address, b, c]);
+    });
+}
+
+pub extern "C" fn before_new(caller: Caller) -> Stack {
+    Call::enter().map_or(Stack::NONE, |call| call.before(caller))
+}
+
+pub extern "C" fn after_new(address: W, size: W, stack: Stack) -> W {
+    Call::current().map_or(address, |call| call.after(stack, address, size, 0))
+}
+
+/// The personality routine of the `operator new` entries. It catches nothing.
+pub extern "C" fn new_threw(_version: i32, actions: i32) -> i32 {
+    const CLEANUP_PHASE: i32 = 2;
+    const CONTINUE_UNWIND: i32 = 8;
+    if let Some(call) = Call::current().filter(|_| actions & CLEANUP_PHASE != 0) {
+        call.move_to(place::PROGRAM);
+    }
+    CONTINUE_UNWIND
+}

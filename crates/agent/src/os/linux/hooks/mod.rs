@@ -1,0 +1,179 @@
+//! The table of hooked functions.
+
+mod heap;
+mod mapping;
+mod process;
+
+use super::arch::{enter_around_throw, enter_with_caller, enter_with_return_address};
+use super::image::{self, Image};
+use super::real::FUNCTIONS;
+use super::redirect::redirect;
+use super::start::{definer, is_agent};
+use core::ffi::CStr;
+use core::sync::atomic::Ordering::Relaxed;
+
+/// When a function is hooked.
+#[derive(Clone, Copy, PartialEq)]
+enum When {
+    /// Always, as an export. The allocator's other names for it are redirected too.
+    Heap,
+    /// Always, as an export.
+    Exported,
+    /// When a separate allocator defines it.
+    Extension,
+    /// When the allocator defines it, or the C++ runtime defines all of them. A program's own
+    /// operators get their memory from `malloc` or `mmap`, and are seen there.
+    Operator,
+}
+
+pub struct Hook {
+    name: &'static CStr,
+    when: When,
+    entry: unsafe extern "C" fn(),
+}
+
+/// Defines an entry for each function, its number in `id`, and [`HOOKS`].
+macro_rules! hooks {
+    ($($when:ident $stub:ident $hook:path: $($name:ident)*;)*) => {
+        #[allow(non_camel_case_types)]
+        enum Id { $($($name,)*)* }
+
+        /// Each hook's place in [`HOOKS`].
+        #[allow(non_upper_case_globals, dead_code)]
+        pub mod id { $($(pub const $name: usize = super::Id::$name as usize;)*)* }
+
+        pub const COUNT: usize = [$($(id::$name,)*)*].len();
+
+        pub static HOOKS: [Hook; COUNT] = [$($({
+            use $hook as hook;
+            hooks!(@entry $when $name hooks!(@body $stub hook $name));
+            let Ok(name) = CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()) else { panic!() };
+            Hook { name, when: When::$when, entry: $name }
+        },)*)*];
+    };
+    (@entry Heap $name:ident $body:expr) => { hooks!(@entry Exported $name $body); };
+    (@entry Exported $name:ident $body:expr) => {
+        #[unsafe(naked)]
+        #[cfg_attr(feature = "standalone", unsafe(no_mangle))]
+        #[allow(non_snake_case)]
+        unsafe extern "C" fn $name() { $body }
+    };
+    (@entry $when:ident $name:ident $body:expr) => {
+        #[unsafe(naked)]
+        #[allow(non_snake_case)]
+        unsafe extern "C" fn $name() { $body }
+    };
+    (@body caller $hook:ident $name:ident) => { enter_with_caller!($hook::<{ id::$name }>) };
+    (@body wide $hook:ident $name:ident) => { enter_with_return_address!($hook::<{ id::$name }>) };
+    (@body throws $hook:ident $name:ident) => {
+        enter_around_throw!(heap::before_new, FUNCTIONS, id::$name, $hook, heap::new_threw)
+    };
+}
+
+hooks! {
+    Heap caller heap::sized: malloc valloc;
+    Heap caller heap::zeroed_array: calloc;
+    Heap caller heap::aligned: memalign aligned_alloc;
+    Heap caller heap::whole_pages: pvalloc;
+    Heap caller heap::through_pointer: posix_memalign;
+    Heap caller heap::resized: realloc;
+    Heap caller heap::resized_array: reallocarray;
+    Heap caller heap::freed: free;
+
+    Extension caller heap::sized: mallocx mi_malloc mi_malloc_small mi_zalloc mi_malloc_aligned mi_zalloc_aligned;
+    Extension caller heap::zeroed_array: mi_calloc mi_calloc_aligned;
+    Extension caller heap::resized_or_kept: rallocx mi_realloc mi_realloc_aligned;
+    Extension caller heap::resized_in_place: xallocx;
+    Extension caller heap::string: strdup strndup mi_strdup mi_strndup;
+    Extension caller heap::path: realpath;
+    Extension caller heap::freed_through:
+        dallocx sdallocx cfree free_sized free_aligned_sized tc_free_sized
+        mi_free mi_free_size mi_free_aligned mi_free_size_aligned;
+
+    Operator throws heap::after_new:
+        _Znwm _Znam _ZnwmRKSt9nothrow_t _ZnamRKSt9nothrow_t
+        _ZnwmSt11align_val_t _ZnamSt11align_val_t
+        _ZnwmSt11align_val_tRKSt9nothrow_t _ZnamSt11align_val_tRKSt9nothrow_t;
+    Operator caller heap::freed_through:
+        _ZdlPv _ZdaPv _ZdlPvm _ZdaPvm _ZdlPvRKSt9nothrow_t _ZdaPvRKSt9nothrow_t
+        _ZdlPvSt11align_val_t _ZdaPvSt11align_val_t _ZdlPvmSt11align_val_t _ZdaPvmSt11align_val_t
+        _ZdlPvSt11align_val_tRKSt9nothrow_t _ZdaPvSt11align_val_tRKSt9nothrow_t;
+
+    Exported wide mapping::mapped: mmap mmap64;
+    Exported wide mapping::unmapped: munmap;
+    Exported wide mapping::remapped: mremap;
+    Exported wide mapping::break_moved: sbrk;
+
+    Exported wide process::exited: _exit _Exit;
+    Exported wide process::executed: execve execvpe;
+    Exported wide process::executed_file: fexecve;
+    Exported wide process::executed_at: execveat;
+}
+
+pub fn real_malloc() -> usize {
+    FUNCTIONS[id::malloc].load(Relaxed)
+}
+
+/// Whether the executable defines `malloc`, in which case the loader never binds it to the hook.
+pub fn executable_has_allocator() -> bool {
+    image::find_map(|executable, _| Some(executable.lookup(c"malloc").is_some())) == Some(true)
+}
+
+/// Finds what each export would have been bound to without the agent.
+pub fn find_real_functions() {
+    let mut past_agent = false;
+    image::find_map(|image, _| {
+        let mut missing = false;
+        for (hook, real) in HOOKS.iter().zip(&FUNCTIONS) {
+            if matches!(hook.when, When::Heap | When::Exported) && real.load(Relaxed) == 0 {
+                let found = past_agent.then(|| image.lookup(hook.name)).flatten();
+                real.store(found.unwrap_or(0), Relaxed);
+                missing |= found.is_none();
+            }
+        }
+        past_agent |= is_agent(image);
+        (!missing).then_some(())
+    });
+}
+
+/// The C++ runtime, if the program's operators are all its own. They then call `malloc` and `free`.
+fn plain_runtime() -> Option<Image> {
+    let runtime = definer(c"_Znwm").filter(|image| image.lookup(c"_ZSt15get_new_handlerv").is_some())?;
+    let operators = || HOOKS.iter().filter(|hook| hook.when == When::Operator);
+    let first = image::find_map(|image, _| operators().any(|hook| image.lookup(hook.name).is_some()).then_some(image))?;
+    let in_executable = image::find_map(|executable, _| Some(executable.span() == runtime.span()))?;
+    (first.span() == runtime.span() && !in_executable).then_some(runtime)
+}
+
+/// Hooks what the exports do not cover.
+pub fn install(allocator: Image, libc: Image) {
+    if executable_has_allocator() {
+        return;
+    }
+    let separate = Some(allocator).filter(|allocator| allocator.span() != libc.span());
+    let operators = separate.filter(|allocator| allocator.lookup(c"_Znwm").is_some());
+    let runtime = if operators.is_some() { None } else { plain_runtime() };
+    let mut pairs = [(0, 0); COUNT];
+    for ((hook, real), pair) in HOOKS.iter().zip(&FUNCTIONS).zip(&mut pairs) {
+        let is_new = hook.name.to_bytes().starts_with(b"_Zn");
+        let source = match hook.when {
+            When::Exported => continue,
+            When::Heap => Some(allocator),
+            When::Extension => separate,
+            // The runtime's `delete` is a jump to `free`, so a hook would only add cost.
+            When::Operator => operators.or(runtime.filter(|_| is_new)),
+        };
+        if let Some(address) = source.and_then(|image| image.lookup(hook.name)) {
+            real.store(address, Relaxed);
+            *pair = (address, hook.entry as usize);
+        }
+    }
+    let sources = [Some(allocator), runtime].map(|image| image.map_or(0..0, Image::span));
+    redirect(
+        |image| sources.contains(&image.span()),
+        |address| {
+            sources.iter().any(|span| span.contains(&address)).then_some(())?;
+            pairs.iter().find(|(real, _)| *real == address).map(|(_, entry)| *entry)
+        },
+    );
+}

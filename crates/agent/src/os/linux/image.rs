@@ -1,0 +1,163 @@
+//! A loaded ELF object, read from its own headers in memory.
+
+use super::arch::syscall;
+use super::real;
+use core::ffi::{CStr, c_char, c_int, c_void};
+use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
+use ledger::Text;
+use libc::{Elf64_Ehdr, Elf64_Phdr, dl_phdr_info};
+
+const NT_GNU_BUILD_ID: u32 = 3;
+
+/// Its methods may be called only while the object is loaded, except `span`.
+#[derive(Clone, Copy)]
+pub struct Image {
+    start: usize,
+    end: usize,
+    bias: usize,
+    name: *const c_char,
+    headers: *const [Elf64_Phdr],
+}
+
+/// The public start of the loader's `struct link_map`.
+#[repr(C)]
+struct LinkMap {
+    bias: usize,
+    name: *const c_char,
+}
+
+/// `struct dl_find_object`.
+#[repr(C)]
+struct Found {
+    flags: u64,
+    start: *const Elf64_Ehdr,
+    end: usize,
+    link_map: *const LinkMap,
+    rest: [usize; 8],
+}
+
+/// Calls `visit` with each loaded object, in the order of symbol lookup, and with the calling
+/// thread's storage for it, until one returns something. This takes the loader's lock.
+pub fn find_map<T, F: FnMut(Image, usize) -> Option<T>>(visit: F) -> Option<T> {
+    unsafe extern "C" fn callback<T, F: FnMut(Image, usize) -> Option<T>>(
+        info: *mut dl_phdr_info,
+        _: usize,
+        state: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader passes a valid description, and the state that was given to it below.
+        let (info, (visit, result)) = unsafe { (&*info, &mut *state.cast::<(F, Option<T>)>()) };
+        let headers = core::ptr::slice_from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
+        *result = visit(Image::new(info.dlpi_addr as usize, info.dlpi_name, headers), info.dlpi_tls_data as usize);
+        result.is_some().into()
+    }
+    let mut state = (visit, None);
+    // SAFETY: the callback's type matches the state's.
+    unsafe { libc::dl_iterate_phdr(Some(callback::<T, F>), (&raw mut state).cast()) };
+    state.1
+}
+
+impl Image {
+    fn new(bias: usize, name: *const c_char, headers: *const [Elf64_Phdr]) -> Self {
+        let mut image = Image { start: usize::MAX, end: 0, bias, name, headers };
+        for (range, _) in image.segments(libc::PT_LOAD) {
+            (image.start, image.end) = (image.start.min(range.start), image.end.max(range.end));
+        }
+        image
+    }
+
+    /// The object that is mapped at `address`.
+    pub fn at(address: usize) -> Option<Image> {
+        let slow = || find_map(|image, _| image.span().contains(&address).then_some(image));
+        // glibc 2.35 and later can answer without the loader's lock.
+        let find_object = real::FIND_OBJECT.load(Relaxed);
+        if find_object == 0 {
+            return slow();
+        }
+        // SAFETY: `Found` is plain data, which `_dl_find_object` fills in. The object stays loaded
+        // because its code is on this thread's stack, and its first page holds its headers.
+        unsafe {
+            let mut found: Found = core::mem::zeroed();
+            if real::call(find_object, [address, &raw mut found as usize]) as c_int != 0 {
+                return None;
+            }
+            // For an executable with gaps, the loader reports one segment and not the whole.
+            if !(found.start as usize).is_multiple_of(super::memory::PAGE) || (&(*found.start).e_ident)[..4] != *b"\x7fELF" {
+                return slow();
+            }
+            let (header, map) = (&*found.start, &*found.link_map);
+            if header.e_phoff as usize + usize::from(header.e_phnum) * size_of::<Elf64_Phdr>() > super::memory::PAGE {
+                return slow();
+            }
+            let first = found.start.byte_add(header.e_phoff as usize).cast();
+            Some(Image::new(map.bias, map.name, core::ptr::slice_from_raw_parts(first, header.e_phnum.into())))
+        }
+    }
+
+    /// The addresses and the header of each segment of this type.
+    pub fn segments(self, kind: u32) -> impl Iterator<Item = (Range<usize>, &'static Elf64_Phdr)> {
+        // SAFETY: the object is loaded, so its program headers are mapped.
+        unsafe { &*self.headers }.iter().filter(move |header| header.p_type == kind).map(move |header| {
+            let start = self.bias.wrapping_add(header.p_vaddr as usize);
+            (start..start + header.p_memsz as usize, header)
+        })
+    }
+
+    /// The bytes from `address` to the end of its readable segment.
+    pub fn bytes_from(self, address: usize) -> Option<&'static [u8]> {
+        let (range, _) = self
+            .segments(libc::PT_LOAD)
+            .find(|(range, header)| range.contains(&address) && header.p_flags & libc::PF_R != 0)?;
+        // SAFETY: the loader mapped the whole segment.
+        Some(unsafe { core::slice::from_raw_parts(address as *const u8, range.end - address) })
+    }
+
+    pub fn span(self) -> Range<usize> {
+        self.start..self.end
+    }
+
+    pub fn bias(self) -> usize {
+        self.bias
+    }
+
+    /// The address of the loader's copy of the name. The loader frees it when it unloads the
+    /// object, before it can load another, and that is how the agent learns of every unload.
+    pub fn identity(self) -> usize {
+        self.name as usize
+    }
+
+    pub fn build_id(self) -> &'static [u8] {
+        let search = |(range, header): (Range<usize>, &Elf64_Phdr)| {
+            let mut notes = self.bytes_from(range.start)?.get(..range.len())?;
+            let align = (header.p_align as usize).max(4);
+            loop {
+                let word = |index: usize| Some(u32::from_ne_bytes(*notes.get(index * 4..)?.first_chunk()?));
+                let start = (12 + word(0)? as usize).next_multiple_of(align);
+                let end = start + word(1)? as usize;
+                if word(2)? == NT_GNU_BUILD_ID && notes.get(12..16)? == b"GNU\0" {
+                    return notes.get(start..end);
+                }
+                notes = notes.get(end.next_multiple_of(align)..)?;
+            }
+        };
+        self.segments(libc::PT_NOTE).find_map(search).unwrap_or_default()
+    }
+
+    /// Stores an absolute path to the object's file.
+    pub fn write_path(self, path: &Text) {
+        // SAFETY: the object is loaded, so its name is a C string.
+        let name = unsafe { CStr::from_ptr(self.name) }.to_bytes();
+        let (buffer, room) = (path.bytes.as_ptr() as usize, path.bytes.len());
+        // SAFETY: both calls write at most `room` bytes to the buffer.
+        let prefix = unsafe {
+            match name.first() {
+                Some(b'/') => 0,
+                None => syscall(libc::SYS_readlinkat, [0, c"/proc/thread-self/exe".as_ptr() as usize, buffer, room]),
+                Some(_) => syscall(libc::SYS_getcwd, [buffer, room]),
+            }
+        };
+        let prefix = path.bytes.iter().take(prefix.max(0) as usize).map(|byte| byte.load(Relaxed));
+        // The folder's final NUL becomes the separator.
+        path.set(prefix.map(|byte| if byte == 0 { b'/' } else { byte }).chain(name.iter().copied()));
+    }
+}

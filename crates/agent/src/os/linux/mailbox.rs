@@ -1,0 +1,69 @@
+//! Requests to the recorder. Every wait ends if the recorder dies or hangs.
+
+use super::arch::syscall;
+use super::threads::{now, thread_has_ended, thread_id};
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use ledger::{Header, Mailbox, Request};
+
+const POLL_NANOSECONDS: i64 = 50_000_000;
+/// How long the recorder may show no sign of life.
+const PATIENCE_NANOSECONDS: u64 = 10_000_000_000;
+
+fn wake(word: &AtomicU32) {
+    // SAFETY: waking changes no memory.
+    unsafe { syscall(libc::SYS_futex, [word.as_ptr() as usize, libc::FUTEX_WAKE as usize, i32::MAX as usize]) };
+}
+
+pub fn ring(mailbox: &Mailbox) {
+    mailbox.doorbell.fetch_add(1, Release);
+    wake(&mailbox.doorbell);
+}
+
+/// Waits for `word` to become zero. False if the recorder is gone.
+fn wait_for_zero(header: &Header, word: &AtomicU32) -> bool {
+    let (mut beat, mut since) = (header.mailbox.heartbeat.load(Relaxed), now());
+    loop {
+        let value = word.load(Acquire);
+        if value == 0 {
+            return true;
+        }
+        let latest = header.mailbox.heartbeat.load(Relaxed);
+        if latest != beat {
+            (beat, since) = (latest, now());
+        }
+        let recorder = header.recorder.load(Relaxed);
+        if thread_has_ended(recorder, recorder) || now() - since > PATIENCE_NANOSECONDS {
+            return false;
+        }
+        let timeout = libc::timespec { tv_sec: 0, tv_nsec: POLL_NANOSECONDS };
+        let arguments = [word.as_ptr() as usize, libc::FUTEX_WAIT as usize, value as usize, &raw const timeout as usize];
+        // SAFETY: waiting changes no memory.
+        unsafe { syscall(libc::SYS_futex, arguments) };
+    }
+}
+
+#[cold]
+pub fn wait_at_gate(header: &Header) {
+    if !wait_for_zero(header, &header.scan_gate) {
+        header.scan_gate.store(0, Relaxed);
+    }
+}
+
+/// Takes the mailbox, lets `prepare` fill in the request, and passes the answer to `read`.
+pub fn ask<T>(header: &Header, request: Request, prepare: impl FnOnce(), read: impl FnOnce() -> T) -> Option<T> {
+    let (mailbox, me) = (&header.mailbox, thread_id());
+    while let Err(owner) = mailbox.owner.compare_exchange(0, me, Acquire, Relaxed) {
+        // A signal handler that exits while its own thread has the mailbox must not wait for it.
+        if owner == me || thread_has_ended(header.pid.load(Relaxed), owner) || !wait_for_zero(header, &mailbox.owner) {
+            return None;
+        }
+    }
+    prepare();
+    mailbox.request.store(request as u32, Release);
+    ring(mailbox);
+    let answer = wait_for_zero(header, &mailbox.request).then(read);
+    mailbox.owner.store(0, Release);
+    wake(&mailbox.owner);
+    answer
+}

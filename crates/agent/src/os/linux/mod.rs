@@ -1,0 +1,22 @@
+//! Linux with glibc.
+//!
+//! The dynamic loader binds the C library's allocation functions to this library's exports. The
+//! functions that a program may lack, such as `operator new` and `mallocx`, are not exported,
+//! because programs test for them. They are hooked by `redirect` instead.
+
+pub mod backtrace;
+mod cfi;
+mod dynamic;
+mod environment;
+mod exit;
+mod hooks;
+pub mod image;
+pub mod mailbox;
+pub mod memory;
+mod real;
+mod redirect;
+pub mod start;
+pub mod threads;
+mod x86_64;
+
+use x86_64 as arch;

@@ -1,0 +1,48 @@
+//! The functions that the hooks forward to.
+
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
+
+/// The real function behind each entry of [`super::hooks::HOOKS`], or zero.
+pub static FUNCTIONS: [AtomicUsize; super::hooks::COUNT] = [const { AtomicUsize::new(0) }; super::hooks::COUNT];
+/// The C library's own `clock_gettime`. A preloaded one may allocate, or fake the time.
+pub static CLOCK_GETTIME: AtomicUsize = AtomicUsize::new(0);
+/// `_dl_find_object`, or zero before glibc 2.35.
+pub static FIND_OBJECT: AtomicUsize = AtomicUsize::new(0);
+/// The C library's `exit`.
+pub static EXIT: AtomicUsize = AtomicUsize::new(0);
+/// `_Unwind_Backtrace`, `_Unwind_GetIPInfo` and `_Unwind_GetCFA`, in the checking mode.
+pub static UNWINDER: [AtomicUsize; 3] = [const { AtomicUsize::new(0) }; 3];
+
+/// Calls a C function whose arguments and result are integers or pointers.
+///
+/// # Safety
+/// `function` must be such a function, and the call must be sound with these arguments.
+#[inline(always)]
+pub unsafe fn call<const N: usize>(function: usize, arguments: [usize; N]) -> usize {
+    use core::mem::transmute;
+    type W = usize;
+    // SAFETY: the caller vouches for the function. A function ignores surplus arguments.
+    unsafe {
+        match *arguments.as_slice() {
+            [] => transmute::<W, extern "C" fn() -> W>(function)(),
+            [a] => transmute::<W, extern "C" fn(W) -> W>(function)(a),
+            [a, b] => transmute::<W, extern "C" fn(W, W) -> W>(function)(a, b),
+            _ => {
+                let at = |index: usize| arguments.get(index).copied().unwrap_or(0);
+                transmute::<W, extern "C" fn(W, W, W, W, W, W) -> W>(function)(at(0), at(1), at(2), at(3), at(4), at(5))
+            }
+        }
+    }
+}
+
+/// Calls the real function behind hook number `F`. By then any hook has tried to start the agent.
+///
+/// # Safety
+/// The call must be sound with these arguments.
+#[inline(always)]
+pub unsafe fn forward<const F: usize, const N: usize>(arguments: [usize; N]) -> usize {
+    // SAFETY: the address was looked up by the hook's own name, and a hook whose function is
+    // missing is never bound.
+    unsafe { call(FUNCTIONS[F].load(Relaxed), arguments) }
+}

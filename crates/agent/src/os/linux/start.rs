@@ -1,0 +1,132 @@
+//! Starts the agent, at the first call of a hook or in its constructor, whichever comes first.
+
+use super::image::{self, Image};
+use super::{arch, environment, exit, hooks, memory, real, threads};
+use crate::memory::Slot;
+use crate::shared::Shared;
+use crate::tracker::Tracker;
+use core::ffi::CStr;
+use core::ops::Range;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use ledger::Span;
+
+/// A page of its own, which the kernel zeroes in a child. That stops tracking even after a raw
+/// `clone`, which runs no handlers.
+#[repr(align(4096))]
+struct Current(Slot<Tracker>);
+
+static CURRENT: Current = Current(Slot::empty());
+static STARTED: AtomicBool = AtomicBool::new(false);
+
+/// The dynamic loader's image.
+pub static LOADER: Span = Span { start: core::sync::atomic::AtomicU64::new(0), end: core::sync::atomic::AtomicU64::new(0) };
+
+unsafe extern "C" {
+    fn __cxa_atexit(handler: extern "C" fn(usize), argument: usize, library: usize) -> i32;
+    fn __register_atfork(prepare: Option<extern "C" fn()>, parent: extern "C" fn(), child: extern "C" fn(), library: usize) -> i32;
+}
+
+#[inline(always)]
+pub fn tracker() -> &'static Slot<Tracker> {
+    &CURRENT.0
+}
+
+/// The tracker, unless this is a `vfork` child that is borrowing its parent's memory.
+pub fn own_tracker() -> Option<&'static Tracker> {
+    tracker().get().filter(|tracker| tracker.pid == threads::process_id())
+}
+
+/// Nothing here allocates, so it cannot be re-entered. It runs before a second thread can exist,
+/// because making one allocates.
+#[cold]
+pub fn start() -> Option<&'static Tracker> {
+    if STARTED.load(Acquire) || STARTED.swap(true, AcqRel) {
+        return tracker().get();
+    }
+    hooks::find_real_functions();
+    let libc = definer(c"gnu_get_libc_version")?;
+    real::CLOCK_GETTIME.store(libc.lookup(c"clock_gettime")?, Relaxed);
+    real::EXIT.store(libc.lookup(c"exit")?, Relaxed);
+    real::FIND_OBJECT.store(lookup(c"_dl_find_object"), Relaxed);
+    LOADER.set(wide(definer(c"_r_debug")?.span()));
+    let ledger = memory::reserve_file(environment::get(ledger::LEDGER_VARIABLE)?)?;
+    // SAFETY: the mapping is shared, and nothing unmaps it.
+    let shared = unsafe { Shared::claim(ledger.start, ledger.len()) }?;
+    let allocator = Image::at(hooks::real_malloc())?;
+    let new = Tracker::new(shared, allocator.span() != libc.span())?;
+    if new.check_stacks {
+        let names = [c"_Unwind_Backtrace", c"_Unwind_GetIPInfo", c"_Unwind_GetCFA"];
+        real::UNWINDER.iter().zip(names).for_each(|(slot, name)| slot.store(lookup(name), Relaxed));
+    }
+    describe(new, libc, allocator);
+    hooks::install(allocator, libc);
+    // SAFETY: the page holds only the slot, and an empty slot is valid.
+    unsafe { arch::syscall(libc::SYS_madvise, [&raw const CURRENT as usize, memory::PAGE, libc::MADV_WIPEONFORK as usize]) };
+    tracker().set(Some(new));
+    Some(new)
+}
+
+pub fn is_agent(image: Image) -> bool {
+    image.span().contains(&(&raw const CURRENT as usize))
+}
+
+/// The first object other than the agent that defines `name`.
+pub fn definer(name: &CStr) -> Option<Image> {
+    image::find_map(|image, _| (!is_agent(image) && image.lookup(name).is_some()).then_some(image))
+}
+
+fn lookup(name: &CStr) -> usize {
+    definer(name).and_then(|image| image.lookup(name)).unwrap_or(0)
+}
+
+fn wide(range: Range<usize>) -> Range<u64> {
+    range.start as u64..range.end as u64
+}
+
+/// Tells the scanner which memory is the allocator's and which is the agent's.
+fn describe(tracker: &Tracker, libc: Image, allocator: Image) {
+    let layout = &tracker.header().layout;
+    let separate = allocator.span() != libc.span();
+    layout.libc.set(wide(libc.span()));
+    layout.own_allocator.store(hooks::executable_has_allocator().into(), Relaxed);
+    let module = tracker.modules.at(tracker, allocator.span().start);
+    layout.allocator_module.store(module.map_or(0, |module| module.id.into()), Relaxed);
+    image::find_map(|image, storage| {
+        let offset = storage.wrapping_sub(arch::thread_pointer());
+        let len = image.segments(libc::PT_TLS).next().filter(|_| storage != 0).map_or(0, |(range, _)| range.len());
+        if len > 0 {
+            layout.static_tls.fetch_max(offset.wrapping_neg() as u64, Relaxed);
+        }
+        if is_agent(image) {
+            layout.agent.set(wide(image.span()));
+        } else if separate && image.span() == allocator.span() {
+            layout.allocator.set(wide(image.span()));
+            layout.allocator_tls.set(wide(offset..offset.wrapping_add(len)));
+        }
+        None::<()>
+    });
+}
+
+/// Does what cannot be done inside a hook, where the caller may hold the C library's locks.
+extern "C" fn construct() {
+    extern "C" fn in_parent() {
+        if let Some(tracker) = tracker().get() {
+            tracker.header().counts.forks.fetch_add(1, Relaxed);
+        }
+    }
+    /// For kernels before 4.14, which cannot wipe a page.
+    extern "C" fn in_child() {
+        tracker().set(None);
+    }
+    start();
+    environment::hide();
+    // SAFETY: the handlers have the right types, and the agent is never unloaded.
+    unsafe {
+        __cxa_atexit(exit::at_exit, 0, 0);
+        __register_atfork(None, in_parent, in_child, 0);
+    }
+}
+
+#[cfg_attr(feature = "standalone", unsafe(link_section = ".init_array"), used)]
+static CONSTRUCTOR: extern "C" fn() = construct;

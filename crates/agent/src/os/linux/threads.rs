@@ -1,0 +1,38 @@
+//! Ids, time and thread-local storage.
+
+use super::arch::{self, syscall};
+use crate::thread::Thread;
+
+pub fn process_id() -> u32 {
+    // SAFETY: the call has no effect.
+    unsafe { syscall(libc::SYS_getpid, []) as u32 }
+}
+
+pub fn thread_id() -> u32 {
+    // SAFETY: the call has no effect.
+    unsafe { syscall(libc::SYS_gettid, []) as u32 }
+}
+
+pub fn thread_has_ended(process: u32, thread: u32) -> bool {
+    // SAFETY: signal zero is not delivered.
+    unsafe { syscall(libc::SYS_tgkill, [process as usize, thread as usize, 0]) == -libc::ESRCH as isize }
+}
+
+pub fn now() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    let clock_gettime = super::real::CLOCK_GETTIME.load(core::sync::atomic::Ordering::Relaxed);
+    // SAFETY: a tracker exists only once this is the C library's own `clock_gettime`, which
+    // cannot fail with these arguments.
+    unsafe { super::real::call(clock_gettime, [libc::CLOCK_MONOTONIC as usize, &raw mut time as usize]) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+#[inline(always)]
+pub fn thread() -> Option<&'static Thread> {
+    // SAFETY: the word is zero, or `set_thread` stored a static reference in it.
+    unsafe { (arch::local() as *const Thread).as_ref() }
+}
+
+pub fn set_thread(thread: &'static Thread) {
+    arch::set_local(core::ptr::from_ref(thread) as usize);
+}

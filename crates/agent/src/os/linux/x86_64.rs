@@ -1,0 +1,153 @@
+//! The instructions that Linux on x86-64 needs: system calls, thread-local storage and entry stubs.
+
+use core::arch::{asm, global_asm};
+
+/// The relocation types that store a function's address: `R_X86_64_64`, `GLOB_DAT` and `JUMP_SLOT`.
+pub const ADDRESS_RELOCATIONS: [u32; 3] = [1, 6, 7];
+
+/// Makes a system call without touching `errno`. An error is its number, negated.
+///
+/// # Safety
+/// The call must be sound with these arguments.
+#[inline]
+pub unsafe fn syscall<const N: usize>(number: libc::c_long, arguments: [usize; N]) -> isize {
+    let argument = |index: usize| arguments.get(index).copied().unwrap_or(0);
+    let result;
+    // SAFETY: this is the kernel's calling convention, and the caller vouches for the call.
+    unsafe {
+        asm!(
+            "syscall",
+            inlateout("rax") number as isize => result,
+            in("rdi") argument(0), in("rsi") argument(1), in("rdx") argument(2),
+            in("r10") argument(3), in("r8") argument(4), in("r9") argument(5),
+            lateout("rcx") _, lateout("r11") _, options(nostack),
+        );
+    }
+    result
+}
+
+// Initial-exec, because the dynamic model allocates. One word also fits the room that glibc
+// keeps for libraries that are loaded late.
+global_asm!(
+    ".pushsection .tbss, \"awT\", @nobits",
+    ".balign 8",
+    ".globl unbury_thread",
+    ".hidden unbury_thread",
+    ".type unbury_thread, @tls_object",
+    "unbury_thread: .zero 8",
+    ".popsection",
+);
+
+/// The agent's thread-local word.
+#[inline(always)]
+pub fn local() -> usize {
+    let value;
+    // SAFETY: reads the word that is defined above.
+    unsafe {
+        asm!(
+            "mov {0}, [rip + unbury_thread@gottpoff]",
+            "mov {0}, fs:[{0}]",
+            out(reg) value, options(nostack, readonly, preserves_flags),
+        );
+    }
+    value
+}
+
+pub fn set_local(value: usize) {
+    // SAFETY: writes the word that is defined above.
+    unsafe {
+        asm!(
+            "mov {0}, [rip + unbury_thread@gottpoff]",
+            "mov fs:[{0}], {1}",
+            out(reg) _, in(reg) value, options(nostack, preserves_flags),
+        );
+    }
+}
+
+pub fn thread_pointer() -> usize {
+    let value;
+    // SAFETY: the ABI makes the first word of the thread's control block point to itself.
+    unsafe { asm!("mov {}, fs:[0]", out(reg) value, options(nostack, readonly, preserves_flags)) };
+    value
+}
+
+/// The body of a naked entry that passes four arguments on to `$hook`, and then the `Caller`.
+macro_rules! enter_with_caller {
+    ($hook:path) => {
+        core::arch::naked_asm!(".cfi_startproc", "mov r8, rsp", "mov r9, rbp", "jmp {}", ".cfi_endproc", sym $hook)
+    };
+}
+
+/// The body of a naked entry that passes six arguments on to `$hook`, and then the return address.
+macro_rules! enter_with_return_address {
+    ($hook:path) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            "push qword ptr [rsp]",
+            ".cfi_adjust_cfa_offset 8",
+            "call {}",
+            "pop rcx",
+            ".cfi_adjust_cfa_offset -8",
+            "ret",
+            ".cfi_endproc",
+            sym $hook,
+        )
+    };
+}
+
+/// The body of a naked entry for a variadic function. It calls `$hook` with the first argument and
+/// a pointer to the others as one array.
+macro_rules! enter_with_list {
+    ($hook:path) => {
+        core::arch::naked_asm!(
+            "pop rax",
+            "push r9", "push r8", "push rcx", "push rdx", "push rsi",
+            "mov rsi, rsp",
+            "push rax",
+            "call {}",
+            "pop rcx",
+            "add rsp, 40",
+            "push rcx",
+            "ret",
+            sym $hook,
+        )
+    };
+}
+
+/// The body of a naked entry around a function that may throw, so that no exception crosses a Rust
+/// frame. `$before(caller)` returns a non-zero ticket to track the call. Then the function at
+/// `$table[$index]` runs, and `$after(result, first argument, ticket)`. If the function throws,
+/// `$personality` runs instead.
+macro_rules! enter_around_throw {
+    ($before:path, $table:path, $index:expr, $after:path, $personality:path) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            ".cfi_personality 0x1b, {personality}",
+            "sub rsp, 40",
+            ".cfi_adjust_cfa_offset 40",
+            "mov [rsp], rdi", "mov [rsp + 8], rsi", "mov [rsp + 16], rdx",
+            "lea rdi, [rsp + 40]",
+            "mov rsi, rbp",
+            "call {before}",
+            "mov rdi, [rsp]", "mov rsi, [rsp + 8]", "mov rdx, [rsp + 16]",
+            "test eax, eax",
+            "jz 2f",
+            "mov [rsp + 24], rax",
+            "call [rip + {table} + 8 * {index}]",
+            "mov rdi, rax", "mov rsi, [rsp]", "mov rdx, [rsp + 24]",
+            "add rsp, 40",
+            ".cfi_adjust_cfa_offset -40",
+            "jmp {after}",
+            ".cfi_adjust_cfa_offset 40",
+            "2:",
+            "add rsp, 40",
+            ".cfi_adjust_cfa_offset -40",
+            "jmp [rip + {table} + 8 * {index}]",
+            ".cfi_endproc",
+            before = sym $before, table = sym $table, index = const $index,
+            after = sym $after, personality = sym $personality,
+        )
+    };
+}
+
+pub(super) use {enter_around_throw, enter_with_caller, enter_with_list, enter_with_return_address};

@@ -1,0 +1,29 @@
+//! The agent's contract with an operating system.
+//!
+//! A platform installs hooks that call into [`crate::call`], and provides the items below. None of
+//! them may allocate from the watched heap or change the thread's last error.
+
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "linux")]
+use linux as platform;
+
+// Memory: `map` gives zeroed private pages, `commit` makes reserved pages of the ledger usable,
+// `discard` turns pages back into zeros, and `is_readable` tests a page without a fault.
+pub use platform::memory::{PAGE, commit, discard, is_readable, map};
+
+// Threads: ids, a monotonic clock in nanoseconds, and one word of thread-local storage.
+pub use platform::threads::{now, process_id, set_thread, thread, thread_has_ended, thread_id};
+
+// The current tracker. `start` makes it on the first call of any hook, and a child process that
+// inherits the agent finds the slot empty.
+pub use platform::start::{start, tracker};
+
+// A loaded executable or library: its place, identity, path and unwind rules.
+pub use platform::image::Image;
+
+// The recorder: `ring` wakes it, and `wait_at_gate` waits, for a bounded time, while it scans.
+pub use platform::mailbox::{ring, wait_at_gate};
+
+// The system's own unwinder, for the checking mode.
+pub use platform::backtrace::system_backtrace;

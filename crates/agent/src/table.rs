@@ -1,0 +1,108 @@
+//! The live blocks, by address. [`ledger::table`] describes the layout.
+
+use crate::memory::{Arena, Slot};
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use ledger::table::*;
+
+const COARSE_LEN: usize = 1 << (LEAF_BITS - COARSE_BITS);
+const FINE_LEN: usize = 1 << (LEAF_BITS - FINE_BITS);
+
+type Root<const LEN: usize> = [Slot<[Slot<[AtomicU64; LEN]>; BRANCH_LEN]>; ROOT_LEN];
+
+/// What is known of a live block.
+#[derive(Clone, Copy)]
+pub struct Block {
+    pub size: u64,
+    pub stack: u32,
+    pub born: u32,
+}
+
+struct Tree<const LEN: usize>(&'static Root<LEN>);
+
+impl<const LEN: usize> Tree<LEN> {
+    #[inline(always)]
+    fn indices(address: u64) -> [usize; 3] {
+        let leaf = (address >> LEAF_BITS) as usize;
+        [leaf / BRANCH_LEN, leaf % BRANCH_LEN, (address >> (LEAF_BITS - LEN.ilog2())) as usize % LEN]
+    }
+
+    #[inline(always)]
+    fn find(&self, address: u64) -> Option<&'static AtomicU64> {
+        let [branch, leaf, cell] = Self::indices(address);
+        Some(&self.0.get(branch)?.get()?[leaf].get()?[cell])
+    }
+
+    #[inline(always)]
+    fn find_or_make(&self, address: u64, arena: &Arena) -> Option<&'static AtomicU64> {
+        self.find(address).or_else(|| self.make(address, arena))
+    }
+
+    #[cold]
+    fn make(&self, address: u64, arena: &Arena) -> Option<&'static AtomicU64> {
+        let [branch, leaf, cell] = Self::indices(address);
+        Some(&self.0.get(branch)?.fill(arena)?[leaf].fill(arena)?[cell])
+    }
+
+    #[inline(always)]
+    fn take(&self, address: u64) -> Option<Cell> {
+        let slot = self.find(address)?;
+        let cell = Cell(slot.load(Relaxed));
+        cell.starts_at(address).then(|| {
+            slot.store(0, Relaxed);
+            cell
+        })
+    }
+}
+
+pub struct Table {
+    coarse: Tree<COARSE_LEN>,
+    fine: Tree<FINE_LEN>,
+    /// Blocks smaller than this go in the fine tree. Zero for an allocator that never needs it.
+    fine_below: u64,
+}
+
+impl Table {
+    /// `packed` says that the allocator may put two blocks less than 32 bytes apart.
+    pub fn new(arena: &Arena, packed: bool) -> Option<Self> {
+        let fine_below = if packed { FINE_MAX_SIZE + 1 } else { 0 };
+        Some(Table { coarse: Tree(arena.one()?), fine: Tree(arena.one()?), fine_below })
+    }
+
+    /// Where the scanner finds the two trees.
+    pub fn roots(&self) -> [u64; 2] {
+        [self.coarse.0.as_ptr() as u64, self.fine.0.as_ptr() as u64]
+    }
+
+    /// Notes a block. `None` means that there was no memory for it.
+    #[inline(always)]
+    pub fn insert(&self, address: u64, block: Block, arena: &Arena) -> Option<()> {
+        let cell = Cell::new(address, block.size, block.stack, block.born);
+        if cell.size().is_none() {
+            let next = self.coarse.find_or_make(address + (1 << COARSE_BITS), arena)?;
+            next.store(Cell::of_size(block.size).0, Relaxed);
+        }
+        let slot = if block.size < self.fine_below {
+            self.fine.find_or_make(address, arena)?
+        } else {
+            self.coarse.find_or_make(address, arena)?
+        };
+        slot.store(cell.0, Relaxed);
+        Some(())
+    }
+
+    /// Forgets the block at `address`, if there is one.
+    #[inline(always)]
+    pub fn remove(&self, address: u64) -> Option<Block> {
+        let cell = self.coarse.take(address).or_else(|| self.fine.take(address))?;
+        let size = match cell.size() {
+            Some(size) => size,
+            None => Cell(self.coarse.find(address + (1 << COARSE_BITS))?.load(Relaxed)).as_size(),
+        };
+        Some(Block { size, stack: cell.stack(), born: cell.born() })
+    }
+
+    /// Whether `word` points into a stretch of address space that has held blocks.
+    pub fn is_near_blocks(&self, word: u64) -> bool {
+        self.coarse.find(word).is_some() || self.fine.find(word).is_some()
+    }
+}

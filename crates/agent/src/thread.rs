@@ -1,0 +1,83 @@
+//! Per-thread state.
+//!
+//! It has no destructor, because `free` still runs after those. A new thread takes over the state
+//! of one that has ended.
+
+use crate::journal::Journal;
+use crate::memory::{Slot, zeroable};
+use crate::os;
+use crate::tracker::Tracker;
+use crate::unwind::{Memo, Walk};
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+
+/// How many states a new thread tests for a dead owner before it makes another.
+const PROBES: usize = 16;
+
+/// Where a thread is.
+pub mod place {
+    /// In the program's own code.
+    pub const PROGRAM: u32 = 0;
+    /// In the agent, whose tables may be half updated.
+    pub const AGENT: u32 = 1;
+    /// In the real allocator, called by a hook.
+    pub const ALLOCATOR: u32 = 2;
+}
+
+zeroable! {
+    #[repr(C)]
+    pub struct Thread {
+        /// A [`place`].
+        pub place: AtomicU32,
+        owner: AtomicU32,
+        pub tracker: Slot<Tracker>,
+        pub journal: Journal,
+        pub memo: Memo,
+        next: Slot<Thread>,
+        pub walk: Walk,
+    }
+}
+
+pub struct Threads {
+    newest: Slot<Thread>,
+    /// Where the last search for a dead owner stopped.
+    cursor: Slot<Thread>,
+}
+
+impl Threads {
+    pub fn new() -> Self {
+        Threads { newest: Slot::empty(), cursor: Slot::empty() }
+    }
+
+    /// State for the calling thread, which has none.
+    pub fn join(&self, tracker: &'static Tracker) -> Option<&'static Thread> {
+        let id = os::thread_id();
+        let thread = self.recycle(tracker, id).or_else(|| self.create(tracker, id))?;
+        thread.place.store(place::PROGRAM, Relaxed);
+        thread.walk.forget_readable();
+        thread.journal.assign(id);
+        Some(thread)
+    }
+
+    fn recycle(&self, tracker: &Tracker, id: u32) -> Option<&'static Thread> {
+        let first = self.cursor.get().or(self.newest.get());
+        let after = |thread: &Thread| thread.next.get().or(self.newest.get());
+        let round = core::iter::successors(first, |thread| {
+            after(thread).filter(|next| !first.is_some_and(|first| core::ptr::eq(first, *next)))
+        });
+        round.take(PROBES).inspect(|thread| self.cursor.set(after(thread))).find(|thread| {
+            let owner = thread.owner.load(Acquire);
+            os::thread_has_ended(tracker.pid, owner)
+                && thread.owner.compare_exchange(owner, id, AcqRel, Acquire).is_ok()
+        })
+    }
+
+    fn create(&self, tracker: &'static Tracker, id: u32) -> Option<&'static Thread> {
+        let thread = tracker.arena.one::<Thread>()?;
+        thread.journal.create(tracker)?;
+        thread.owner.store(id, Relaxed);
+        thread.tracker.set(Some(tracker));
+        self.newest.push(thread, &thread.next);
+        Some(thread)
+    }
+}

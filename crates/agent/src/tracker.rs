@@ -1,0 +1,101 @@
+//! Everything that the agent knows while it tracks one process.
+
+use crate::memory::Arena;
+use crate::modules::Modules;
+use crate::os;
+use crate::shared::Shared;
+use crate::stacks::Stacks;
+use crate::table::Table;
+use crate::thread::Threads;
+use crate::unwind::RuleCache;
+use core::ops::Range;
+use core::sync::atomic::Ordering::{Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicUsize};
+use ledger::{Header, MAP_EVENTS, Owner};
+
+pub struct Tracker {
+    pub shared: Shared,
+    pub table: Table,
+    pub modules: Modules,
+    /// Set while each call has more to do: keep a single event, or check its stack.
+    pub careful: AtomicBool,
+    pub check_stacks: bool,
+    pub rules: RuleCache,
+    pub arena: Arena,
+    pub stacks: Stacks,
+    pub threads: Threads,
+    /// The bytes that the threads' memos hold together.
+    pub memo_bytes: AtomicUsize,
+    /// The ledger's copy can be scribbled on, and a `vfork` child must be told from its parent.
+    pub pid: u32,
+}
+
+impl Tracker {
+    /// `packed` says that the allocator may put two blocks less than 32 bytes apart.
+    pub fn new(shared: Shared, packed: bool) -> Option<&'static Tracker> {
+        let header = shared.header();
+        let tracker = Arena::new(&header.layout).settle(|arena| {
+            Some(Tracker {
+                shared,
+                table: Table::new(&arena, packed)?,
+                modules: Modules::new(),
+                careful: AtomicBool::new(true),
+                check_stacks: header.check_stacks.load(Relaxed) != 0,
+                rules: RuleCache::new(&arena)?,
+                stacks: Stacks::new(&arena)?,
+                threads: Threads::new(),
+                memo_bytes: AtomicUsize::new(0),
+                pid: os::process_id(),
+                arena,
+            })
+        });
+        match tracker {
+            Some(tracker) => {
+                header.layout.tables.iter().zip(tracker.table.roots()).for_each(|(slot, root)| slot.store(root, Release))
+            }
+            None => header.counts.drop_one(),
+        }
+        tracker
+    }
+
+    #[inline(always)]
+    pub fn header(&self) -> &'static Header {
+        self.shared.header()
+    }
+
+    #[inline(always)]
+    pub fn tick(&self) -> u32 {
+        self.header().tick.load(Relaxed) & ledger::table::MAX_TICK
+    }
+
+    /// Keeps one of the program's first events, or notes that there is no more room for them.
+    #[cold]
+    pub fn keep_event(&self, address: u64, size: u64, stack: u32, freed: bool) {
+        let header = self.header();
+        let step = |count: u32| (count as usize <= header.events.len()).then_some(count + 1);
+        let number = header.event_count.fetch_update(Relaxed, Relaxed, step).ok();
+        let Some(event) = number.and_then(|number| header.events.get(number as usize)) else {
+            return self.careful.store(self.check_stacks, Relaxed);
+        };
+        event.address.store(address, Relaxed);
+        event.size.store(size, Relaxed);
+        event.stack.store(stack, Relaxed);
+        event.freed.store(freed.into(), Relaxed);
+        event.time.store(os::now(), Release);
+    }
+
+    /// Notes who owns `range` from now on. Call it before an unmap and after a map, so that the
+    /// events are in the order in which the addresses changed hands.
+    pub fn note_mapping(&self, range: Range<usize>, owner: Option<Owner>) {
+        let header = self.header();
+        let number = header.map_count.fetch_add(1, Relaxed);
+        let event = &header.map_events[number as usize % MAP_EVENTS];
+        event.number.store(0, Relaxed);
+        event.span.set(range.start as u64..range.end as u64);
+        event.owner.store(owner.map_or(0, |owner| owner as u32), Relaxed);
+        event.number.store(number.wrapping_add(1), Release);
+        if number.wrapping_add(1).is_multiple_of(MAP_EVENTS as u64 / 8) {
+            os::ring(&header.mailbox);
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! The rule for each code address, shared by all threads.
+
+use super::Rule;
+use crate::memory::Arena;
+use crate::tracker::Tracker;
+use core::ops::Range;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+const SETS: usize = 1 << 14;
+const WAYS: usize = 4;
+
+/// `address ^ rule`, then `rule`. An entry that two writers tore matches no address.
+type Entry = [AtomicU64; 2];
+
+pub struct RuleCache(&'static [[Entry; WAYS]; SETS]);
+
+#[inline(always)]
+fn read([check, rule]: &Entry) -> (usize, Rule) {
+    let rule = rule.load(Relaxed);
+    ((check.load(Relaxed) ^ rule) as usize, Rule(rule))
+}
+
+impl RuleCache {
+    pub fn new(arena: &Arena) -> Option<Self> {
+        arena.one().map(RuleCache)
+    }
+
+    /// The rule for the instruction at `address`, which is not zero.
+    #[inline(always)]
+    pub fn get(&self, tracker: &Tracker, address: usize) -> Rule {
+        // No multiplication: this is on the chain of dependent loads from one frame to the next.
+        let set = &self.0[(address >> 2 ^ address >> 16) % SETS];
+        match set.iter().map(read).find(|(found, _)| *found == address) {
+            Some((_, rule)) => rule,
+            None => Self::fill(tracker, set, address),
+        }
+    }
+
+    #[cold]
+    fn fill(tracker: &Tracker, set: &[Entry; WAYS], address: usize) -> Rule {
+        let rule = match tracker.modules.at(tracker, address) {
+            Some(module) => module.image.rule(address).in_module(module.id),
+            None => Rule::UNKNOWN,
+        };
+        let victim = || &set[(address ^ tracker.tick() as usize) % WAYS];
+        let [check, slot] = set.iter().find(|entry| read(entry).0 == 0).unwrap_or_else(victim);
+        check.store(address as u64 ^ rule.0, Relaxed);
+        slot.store(rule.0, Relaxed);
+        rule
+    }
+
+    /// Drops the rules of code that is no longer mapped.
+    pub fn forget(&self, span: Range<usize>) {
+        for entry in self.0.iter().flatten().filter(|entry| span.contains(&read(entry).0)) {
+            entry.iter().for_each(|word| word.store(0, Relaxed));
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! Steps through a thread's frames, and notes which words of the stack decided the result.
+
+use super::Step;
+use super::memo::{self, Evidence};
+use crate::cpu::{self, Caller};
+use crate::memory::{Local, zeroable};
+use crate::os;
+use crate::tracker::Tracker;
+use ledger::{Frame, root};
+
+/// A deeper stack keeps its innermost frames and is marked as truncated.
+const MAX_FRAMES: usize = 512;
+const READABLE_PAGES: usize = 64;
+
+zeroable! {
+    /// A thread's buffers. They are not on its stack, which may be tiny.
+    #[repr(C)]
+    pub struct Walk {
+        /// Page numbers that were found readable, so that wrong unwind data cannot cause a fault.
+        readable: [Local<usize>; READABLE_PAGES],
+        frames: [Local<u64>; MAX_FRAMES],
+        scratch: [Local<u64>; MAX_FRAMES],
+        slots: [Local<u64>; 2 * MAX_FRAMES],
+    }
+}
+
+pub struct Trace<'a> {
+    /// Innermost first.
+    pub frames: &'a [Local<u64>],
+    /// As long as `frames`.
+    pub scratch: &'a [Local<u64>],
+    /// How the stack ends: one of [`root`].
+    pub root: u32,
+    /// `None` if the memo cannot express it.
+    pub evidence: Option<Evidence<'a>>,
+}
+
+/// Where the frame pointer's current value is. It is only read when a rule needs it: most code
+/// uses that register for data, which would make equal stacks look different.
+#[derive(Clone, Copy)]
+enum FramePointer {
+    Register,
+    SavedAt(usize),
+    Known(usize),
+}
+
+struct Reader<'a> {
+    walk: &'a Walk,
+    caller: Caller,
+    slots: usize,
+    used_register: bool,
+    expressible: bool,
+}
+
+impl Reader<'_> {
+    #[inline(always)]
+    fn read(&mut self, address: usize) -> Option<usize> {
+        let page = address / os::PAGE;
+        let known = &self.walk.readable[page % READABLE_PAGES];
+        // Stored inverted, so that a zeroed entry does not vouch for page zero.
+        if !address.is_multiple_of(8) || (known.get() != !page && !Self::probe(known, page)) {
+            self.expressible = false;
+            return None;
+        }
+        // SAFETY: the word is aligned, and its page was found readable.
+        let value = unsafe { (address as *const usize).read_volatile() };
+        match (memo::slot(self.caller, address, value), self.walk.slots.get(self.slots)) {
+            (Some(slot), Some(place)) => {
+                place.set(slot);
+                self.slots += 1;
+            }
+            _ => self.expressible = false,
+        }
+        Some(value)
+    }
+
+    #[cold]
+    fn probe(known: &Local<usize>, page: usize) -> bool {
+        os::is_readable(page * os::PAGE).then(|| known.set(!page)).is_some()
+    }
+
+    #[inline(always)]
+    fn frame_pointer(&mut self, place: &mut FramePointer) -> Option<usize> {
+        let value = match *place {
+            FramePointer::Register => {
+                self.used_register = true;
+                self.caller.frame_pointer
+            }
+            FramePointer::SavedAt(address) => self.read(address)?,
+            FramePointer::Known(value) => value,
+        };
+        *place = FramePointer::Known(value);
+        Some(value)
+    }
+
+    /// Fills in frames, and returns the stack's root. `None` means that it is broken.
+    #[inline(always)]
+    fn follow(&mut self, tracker: &Tracker, count: &mut usize) -> Option<u32> {
+        let mut address = self.read(self.caller.return_slot)?.wrapping_sub(1);
+        let mut stack_pointer = self.caller.return_slot + 8;
+        let mut frame_pointer = FramePointer::Register;
+        for frame in &self.walk.frames {
+            if address.wrapping_add(1) < os::PAGE {
+                return (address == usize::MAX).then_some(root::COMPLETE);
+            }
+            let rule = tracker.rules.get(tracker, address);
+            frame.set(Frame::new(rule.module(), address as u64).0);
+            *count += 1;
+            let next = match rule.step() {
+                Step::FromStack => stack_pointer.wrapping_add_signed(rule.offset()),
+                Step::FromFrame => self.frame_pointer(&mut frame_pointer)?.wrapping_add_signed(rule.offset()),
+                Step::Realigned => {
+                    let base = self.frame_pointer(&mut frame_pointer)?;
+                    frame_pointer = FramePointer::SavedAt(base);
+                    self.read(base.wrapping_add_signed(rule.offset()))?
+                }
+                Step::Signal => {
+                    frame_pointer = FramePointer::SavedAt(stack_pointer + cpu::SIGNAL_FRAME_POINTER);
+                    address = self.read(stack_pointer + cpu::SIGNAL_ADDRESS)?;
+                    stack_pointer = self.read(stack_pointer + cpu::SIGNAL_STACK_POINTER)?;
+                    continue;
+                }
+                Step::End => return Some(root::COMPLETE),
+                Step::Unknown => return None,
+            };
+            if next <= stack_pointer {
+                return None;
+            }
+            if rule.saved() != 0 {
+                frame_pointer = FramePointer::SavedAt(next.wrapping_sub(rule.saved()));
+            }
+            stack_pointer = next;
+            address = self.read(next - 8)?.wrapping_sub(1);
+        }
+        Some(root::TRUNCATED)
+    }
+}
+
+impl Walk {
+    /// Call this when another thread takes the buffers over.
+    pub fn forget_readable(&self) {
+        self.readable.iter().for_each(|page| page.set(0));
+    }
+
+    #[inline(always)]
+    pub fn run(&self, tracker: &Tracker, caller: Caller) -> Trace<'_> {
+        let mut reader = Reader { walk: self, caller, slots: 0, used_register: false, expressible: true };
+        let mut count = 0;
+        let root = reader.follow(tracker, &mut count).unwrap_or(root::BROKEN);
+        let count = count.min(MAX_FRAMES);
+        let slots = self.slots.get(..reader.slots).filter(|_| reader.expressible);
+        let evidence = slots.map(|slots| Evidence { slots, used_register: reader.used_register });
+        Trace { frames: &self.frames[..count], scratch: &self.scratch[..count], root, evidence }
+    }
+}

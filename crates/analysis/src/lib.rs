@@ -1,0 +1,178 @@
+//! From a recording to findings, with no input or output.
+//!
+//! A scan's `lost` blocks come by site. `blame` picks the frame that a person would open for each
+//! site, sites with one culprit become one [`Finding`], and `ids` names it for good.
+//!
+//! Symbols are expensive, so nothing is resolved in advance. [`analyse`] works with the names that
+//! the recording has and lists the frames that it looked at. Resolve those and call it again, until
+//! there is nothing new. The same recording then always gives the same analysis.
+
+#![forbid(unsafe_code)]
+
+mod blame;
+mod ids;
+mod lost;
+pub mod names;
+mod place;
+#[cfg(test)]
+mod testing;
+pub mod units;
+
+pub use place::{Place, places};
+
+use place::Namer;
+use recording::{Amount, BlindSpot, End, FrameId, Recording, SiteId, Stack, Totals};
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+/// How many of the largest holders are listed.
+const LARGEST: usize = 20;
+/// Frees of unseen blocks are worth a note from this many on, if they are this share of all frees.
+const NOTABLE_UNKNOWN_FREES: u64 = 100;
+const NOTABLE_UNKNOWN_SHARE: u64 = 100;
+
+/// The answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// There is a finding.
+    Leaks,
+    /// There is none, and unbury could see enough for that to count.
+    Clean,
+    /// There is none, but a severe blind spot could hide one.
+    Inconclusive,
+}
+
+/// What is wrong with a finding's blocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// Nothing points to them.
+    Lost,
+}
+
+/// One culprit, and all that it leaks.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Finding {
+    /// The same across runs, addresses and rebuilds.
+    pub id: String,
+    /// The index of the process in the recording.
+    pub process: usize,
+    /// What is wrong.
+    pub kind: Kind,
+    /// The blocks, with what they alone hold.
+    pub amount: Amount,
+    /// Whether it happens again and again, and so will cost more in a longer run.
+    pub recurs: bool,
+    /// The evidence, in plain words.
+    pub why: String,
+    /// The stack that leaks most.
+    pub trace: Trace,
+    /// The sites whose blocks it counts, largest first.
+    pub sites: Vec<(SiteId, Amount)>,
+}
+
+/// A stack, and the frame to open.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trace {
+    /// Innermost first, with inlined frames.
+    pub places: Vec<Place>,
+    /// The index of the blamed place. It is out of range only for an empty stack.
+    pub blamed: usize,
+    /// What lies beyond the outermost frame.
+    pub end: Stack,
+}
+
+impl Trace {
+    /// The frame to open.
+    pub fn blame(&self) -> Option<&Place> {
+        self.places.get(self.blamed)
+    }
+}
+
+/// The totals of a process that was not replaced by another program.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Summary {
+    /// The index of the process in the recording.
+    pub process: usize,
+    /// The totals of each site.
+    pub sites: Vec<Totals>,
+    /// Their sum.
+    pub totals: Totals,
+    /// The sites that hold most, largest first.
+    pub largest: Vec<SiteId>,
+    /// The first few of those with their stacks, when no scan can say anything better.
+    pub outstanding: Vec<(Amount, Trace)>,
+}
+
+/// What a recording shows.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Analysis {
+    /// The answer.
+    pub verdict: Verdict,
+    /// Worst first.
+    pub findings: Vec<Finding>,
+    /// Findings with too little evidence to fail a gate.
+    pub suspects: Vec<Finding>,
+    /// What could not be seen, severe ones first.
+    pub blind_spots: Vec<BlindSpot>,
+    /// The processes.
+    pub summaries: Vec<Summary>,
+    /// The frames whose names were asked for.
+    pub consulted: BTreeSet<FrameId>,
+}
+
+/// Analyses a recording.
+pub fn analyse(recording: &Recording) -> Analysis {
+    let namer = Namer::new(recording);
+    let (mut findings, mut suspects, mut summaries) = (Vec::new(), Vec::new(), Vec::new());
+    let mut blind_spots = recording.blind_spots.clone();
+    let has_unseen_children = blind_spots.iter().any(|spot| spot.code == "children_not_followed");
+    for (index, process) in recording.processes.iter().enumerate().filter(|(_, process)| process.end != Some(End::Replaced)) {
+        let summary = summarise(&namer, index);
+        let lost = lost::findings(&namer, index, &summary.sites);
+        // What a shell loses is not what someone who runs a wrapper script is asking about.
+        if process.identity.is_shell && has_unseen_children { &mut suspects } else { &mut findings }.extend(lost);
+        note_gaps(recording, &summary, &mut blind_spots);
+        summaries.push(summary);
+    }
+    for list in [&mut findings, &mut suspects] {
+        ids::assign(list);
+        list.sort_by_cached_key(|finding| (Reverse((finding.recurs, finding.amount.bytes, finding.amount.blocks)), finding.id.clone()));
+    }
+    blind_spots.sort_by_key(|spot| !spot.severe);
+    let verdict = match findings.is_empty() {
+        false => Verdict::Leaks,
+        true if summaries.is_empty() || blind_spots.iter().any(|spot| spot.severe) => Verdict::Inconclusive,
+        true => Verdict::Clean,
+    };
+    Analysis { verdict, findings, suspects, blind_spots, summaries, consulted: namer.into_consulted() }
+}
+
+fn summarise(namer: &Namer, index: usize) -> Summary {
+    let process = &namer.recording.processes[index];
+    let sites = process.totals();
+    let live = |site: &SiteId| sites[site.index()].live();
+    let mut largest: Vec<SiteId> = process.site_ids().filter(|site| live(site).blocks > 0).collect();
+    largest.sort_by_key(|site| Reverse(live(site).bytes));
+    largest.truncate(LARGEST);
+    let shown = largest.iter().take(if process.scan.is_some() { 0 } else { 3 });
+    let outstanding = shown.map(|site| (live(site), blame::without_evidence(namer, process.stack(*site)))).collect();
+    Summary { process: index, totals: sites.iter().copied().sum(), sites, largest, outstanding }
+}
+
+/// Adds the blind spots that show in the figures themselves.
+fn note_gaps(recording: &Recording, summary: &Summary, spots: &mut Vec<BlindSpot>) {
+    let process = &recording.processes[summary.process];
+    let (name, explained) = (process.name(), spots.iter().any(|spot| spot.severe));
+    if process.end.is_none() && process.scan.is_none() && !explained {
+        let message = format!("The recording stops before {name} ends, so its memory was not scanned. It may still be running, or unbury was killed.");
+        spots.push(BlindSpot::severe("recording_incomplete", message));
+    } else if summary.totals.allocated.blocks == 0 && !explained {
+        let message = format!("No allocation was seen in {name}. It may have ended early, or have an allocator of its own; if so, build it with the system's.");
+        spots.push(BlindSpot::severe("no_allocations", message));
+    }
+    let unknown = process.timeline.ticks().iter().fold(0u64, |sum, tick| sum.saturating_add(tick.unknown_frees));
+    if unknown >= NOTABLE_UNKNOWN_FREES.max(summary.totals.freed.blocks / NOTABLE_UNKNOWN_SHARE) {
+        let message = format!("{name} freed {} that it got through functions that unbury does not hook. Leaks of such blocks are not seen, and blocks that only they hold look lost.", units::count(unknown, "block"));
+        spots.push(BlindSpot::minor("unknown_blocks", message));
+    }
+}

@@ -1,0 +1,192 @@
+//! Findings for the blocks that nothing points to.
+
+use crate::blame::{Blamer, Health};
+use crate::place::{Namer, Place};
+use crate::units::{count, number, size};
+use crate::{Finding, Kind, Trace};
+use recording::{Amount, Loss, SiteId, Totals};
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// A leak recurs if it lost this many blocks separately, or blocks from this many ticks.
+const RECURRING_BLOCKS: u64 = 3;
+const RECURRING_GENERATIONS: u32 = 8;
+
+/// A source line, or an address where there are no lines. The compiler may have made many copies
+/// of a line, so a function without lines counts as one culprit.
+pub type Culprit = (String, Option<String>, Option<u32>);
+
+pub fn culprit(place: &Place) -> Culprit {
+    (place.label(), place.file.clone().or(place.module.clone()), place.line)
+}
+
+fn whole(loss: &Loss) -> Amount {
+    loss.direct + loss.held.iter().map(|(_, amount)| *amount).sum()
+}
+
+/// The losses of one culprit, largest first.
+struct Group<'a> {
+    trace: Trace,
+    losses: Vec<&'a Loss>,
+}
+
+impl Group<'_> {
+    fn holds_blocks_of(&self, other: &Group) -> bool {
+        let held = |site: SiteId| self.losses.iter().any(|loss| loss.held.binary_search_by_key(&site, |(site, _)| *site).is_ok());
+        other.losses.iter().any(|loss| held(loss.site))
+    }
+}
+
+pub fn findings(namer: &Namer, index: usize, totals: &[Totals]) -> Vec<Finding> {
+    let process = &namer.recording.processes[index];
+    let mut losses: Vec<&Loss> = process.scan.iter().flat_map(|scan| &scan.losses).collect();
+    losses.sort_by_key(|loss| Reverse(whole(loss).bytes));
+
+    let mut health: Vec<_> = totals.iter().map(|site| Health { allocated: site.allocated.blocks, leaked: 0 }).collect();
+    for (site, amount) in losses.iter().flat_map(|loss| loss.held.iter().copied().chain([(loss.site, loss.direct)])) {
+        health[site.index()] += Health { allocated: 0, leaked: amount.blocks };
+    }
+    let mut blamer = Blamer::new(namer, process, health);
+
+    let (mut groups, mut places): (Vec<Group>, FxHashMap<Option<Culprit>, usize>) = Default::default();
+    for loss in losses {
+        let trace = blamer.trace(loss.site);
+        let place = *places.entry(trace.blame().map(culprit)).or_insert(groups.len());
+        match groups.get_mut(place) {
+            Some(group) => group.losses.push(loss),
+            None => groups.push(Group { trace, losses: vec![loss] }),
+        }
+    }
+    merge_structures(groups).into_iter().map(|group| finding(group, index, totals)).collect()
+}
+
+/// Which block of a lost list or cycle counts as its holder is chance. So two culprits whose lost
+/// blocks hold each other's are one kind of structure.
+fn merge_structures(groups: Vec<Group>) -> Vec<Group> {
+    let (holders, mut merged): (Vec<_>, Vec<_>) = groups.into_iter().partition(|group| group.losses.iter().any(|loss| !loss.held.is_empty()));
+    let first_holder = merged.len();
+    for group in holders {
+        match merged[first_holder..].iter_mut().find(|larger| larger.holds_blocks_of(&group) && group.holds_blocks_of(larger)) {
+            Some(larger) => larger.losses.extend(group.losses),
+            None => merged.push(group),
+        }
+    }
+    merged
+}
+
+fn finding(group: Group, process: usize, totals: &[Totals]) -> Finding {
+    let mut sites: BTreeMap<SiteId, Amount> = BTreeMap::new();
+    for (site, amount) in group.losses.iter().flat_map(|loss| loss.held.iter().copied().chain([(loss.site, loss.direct)])) {
+        *sites.entry(site).or_default() += amount;
+    }
+    let mut sites: Vec<_> = sites.into_iter().collect();
+    sites.sort_by_key(|(_, amount)| Reverse(amount.bytes));
+    let amount: Amount = sites.iter().map(|(_, amount)| *amount).sum();
+    let direct: Amount = group.losses.iter().map(|loss| loss.direct).sum();
+    let own_sites: BTreeSet<SiteId> = group.losses.iter().map(|loss| loss.site).collect();
+    let here: Totals = own_sites.iter().map(|site| totals[site.index()]).sum();
+    Finding {
+        id: String::new(),
+        process,
+        kind: Kind::Lost,
+        amount,
+        recurs: direct.blocks >= RECURRING_BLOCKS || group.losses.iter().any(|loss| loss.generations >= RECURRING_GENERATIONS),
+        why: explain(direct, amount - direct, here),
+        trace: group.trace,
+        sites,
+    }
+}
+
+fn explain(direct: Amount, held: Amount, here: Totals) -> String {
+    let lost = match (direct.blocks, held.blocks) {
+        (1, 0) => "Nothing points to this block.".into(),
+        (_, 0) => "Nothing points to these blocks.".into(),
+        (blocks, more) => {
+            let verb = if blocks == 1 { "holds" } else { "hold" };
+            format!("Nothing live points to {}, which alone {verb} {} more ({}).", count(blocks, "block"), number(more), size(held.bytes))
+        }
+    };
+    match (here.freed.blocks, here.allocated.blocks) {
+        (_, ..=1) => lost,
+        (freed, all) => format!("{lost} {} of the {} allocated here {} freed.", number(freed), number(all), if freed == 1 { "was" } else { "were" }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::Heap;
+    use crate::{Verdict, analyse};
+
+    fn blamed(heap: Heap) -> Vec<String> {
+        analyse(&heap.scanned()).findings.iter().map(|finding| finding.trace.blame().unwrap().label()).collect()
+    }
+
+    #[test]
+    fn a_wrapper_with_healthy_callers_is_skipped_through_its_helpers() {
+        let mut heap = Heap::default();
+        heap.lose("std::allocator<int>::allocate() try_alloc zalloc reply main", 50, 50);
+        for caller in ["parse", "log", "sort"] {
+            heap.lose(&format!("std::allocator<int>::allocate() try_alloc zalloc {caller} main"), 9, 0);
+        }
+        assert_eq!(blamed(heap), ["reply"]);
+    }
+
+    #[test]
+    fn an_inlined_wrapper_is_recognised_by_name() {
+        let mut heap = Heap::default();
+        heap.lose("xalloc+reply main", 50, 50);
+        for caller in ["parse", "log"] {
+            heap.lose(&format!("xalloc+{caller} main"), 9, 0);
+        }
+        assert_eq!(blamed(heap), ["reply"]);
+    }
+
+    #[test]
+    fn a_helper_without_healthy_callers_is_one_finding() {
+        let mut heap = Heap::default();
+        for caller in ["a", "b", "c"] {
+            heap.lose(&format!("helper {caller} main"), 10, 10);
+        }
+        heap.lose("other main", 1000, 0);
+        assert_eq!(blamed(heap), ["helper"]);
+    }
+
+    #[test]
+    fn a_rare_leak_is_not_moved_to_the_caller_that_happened_to_hit_it() {
+        let mut heap = Heap::default();
+        heap.lose("handle serve main", 10_000, 20);
+        for caller in ["warm_up", "self_test", "shutdown"] {
+            heap.lose(&format!("handle {caller} main"), 30, 0);
+        }
+        assert_eq!(blamed(heap), ["handle"]);
+    }
+
+    #[test]
+    fn a_recurring_leak_ranks_above_a_larger_single_one() {
+        let mut heap = Heap::default();
+        heap.lose("once main", 1, 1).direct.bytes = 1 << 20;
+        heap.lose("small main", 10, 10);
+        heap.lose("larger main", 20, 20);
+        assert_eq!(blamed(heap), ["larger", "small", "once"]);
+    }
+
+    #[test]
+    fn lists_whose_heads_come_from_two_places_are_one_finding() {
+        let mut heap = Heap::default();
+        let (odd, amount) = (heap.lose("push_odd main", 9, 4).site, recording::Amount::block(16));
+        let even = heap.lose("push_even main", 9, 3);
+        even.held.push((odd, amount));
+        let even = even.site;
+        heap.losses[0].held.push((even, amount));
+        assert_eq!(blamed(heap), ["push_odd"]);
+    }
+
+    #[test]
+    fn no_allocations_is_not_clean() {
+        assert_eq!(analyse(&Heap::default().scanned()).verdict, Verdict::Inconclusive);
+        let mut heap = Heap::default();
+        heap.lose("main", 1, 0);
+        assert_eq!(analyse(&heap.scanned()).verdict, Verdict::Clean);
+    }
+}

@@ -1,0 +1,110 @@
+//! Frames as a person sees them: one place for each function, inlined or not.
+
+use crate::names;
+use recording::{FrameId, Origin, Recording, Stack, Symbol};
+use rustc_hash::FxHashMap;
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+/// Where standard libraries keep the source that is compiled into programs.
+const RUNTIME_SOURCES: [&str; 5] = ["/include/c++/", "/lib/gcc/", "/rustc/", "/rust/deps/", "/rustlib/src/"];
+
+/// One function at one frame.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// The frame.
+    pub frame: FrameId,
+    /// The function's full name.
+    pub function: Option<String>,
+    /// That name without arguments and template parameters.
+    pub short: Option<String>,
+    /// The source file's path.
+    pub file: Option<String>,
+    /// The source line.
+    pub line: Option<u32>,
+    /// The module's file name.
+    pub module: Option<String>,
+    /// The address in the module.
+    pub offset: u64,
+    /// Whether the function was inlined into the next place.
+    pub inlined: bool,
+    /// Whose code it is.
+    pub origin: Origin,
+}
+
+impl Place {
+    fn new(recording: &Recording, frame: FrameId, symbol: &Symbol, inlined: bool) -> Self {
+        let module = recording.module_of(frame);
+        let file = symbol.file.as_deref().unwrap_or_default();
+        let origin = match module.map_or(Origin::Program, |module| module.origin) {
+            _ if symbol.name.as_deref().is_some_and(names::is_runtime) => Origin::Runtime,
+            _ if RUNTIME_SOURCES.iter().any(|part| file.contains(part)) => Origin::Runtime,
+            Origin::Program if file.starts_with("/usr/include/") => Origin::System,
+            origin => origin,
+        };
+        Place {
+            frame,
+            short: symbol.name.as_deref().map(names::shorten),
+            function: symbol.name.clone(),
+            file: symbol.file.clone(),
+            line: symbol.line,
+            module: module.map(|module| module.name().into_owned()),
+            offset: recording.frames[frame.index()].offset,
+            inlined,
+            origin,
+        }
+    }
+
+    /// The last part of the source file's path.
+    pub fn file_name(&self) -> Option<&str> {
+        self.file.as_deref()?.rsplit(['/', '\\']).next()
+    }
+
+    /// The short name, or else `module+offset`.
+    pub fn label(&self) -> String {
+        match (&self.short, &self.module) {
+            (Some(name), _) => name.clone(),
+            (None, Some(module)) => format!("{module}+{:#x}", self.offset),
+            (None, None) => format!("{:#x}", self.offset),
+        }
+    }
+}
+
+fn places_of(recording: &Recording, frame: FrameId) -> Vec<Place> {
+    match recording.symbols.get(&frame).map(Vec::as_slice).unwrap_or_default() {
+        [] => vec![Place::new(recording, frame, &Symbol::default(), false)],
+        chain => (1..).zip(chain).map(|(number, symbol)| Place::new(recording, frame, symbol, number < chain.len())).collect(),
+    }
+}
+
+/// The places of a stack, innermost first.
+pub fn places(recording: &Recording, stack: Stack) -> Vec<Place> {
+    recording.frames_of(stack).flat_map(|frame| places_of(recording, frame)).collect()
+}
+
+/// The analysis's only way to names. It remembers which frames were asked about.
+pub(crate) struct Namer<'a> {
+    pub recording: &'a Recording,
+    seen: RefCell<FxHashMap<FrameId, Rc<[Place]>>>,
+}
+
+impl<'a> Namer<'a> {
+    pub fn new(recording: &'a Recording) -> Self {
+        Namer { recording, seen: RefCell::default() }
+    }
+
+    /// The places of a frame, innermost first. There is at least one.
+    pub fn at(&self, frame: FrameId) -> Rc<[Place]> {
+        self.seen.borrow_mut().entry(frame).or_insert_with(|| places_of(self.recording, frame).into()).clone()
+    }
+
+    /// The places of a stack, innermost first.
+    pub fn of(&self, stack: Stack) -> Vec<Place> {
+        self.recording.frames_of(stack).flat_map(|frame| self.at(frame).to_vec()).collect()
+    }
+
+    pub fn into_consulted(self) -> BTreeSet<FrameId> {
+        self.seen.into_inner().into_keys().collect()
+    }
+}

@@ -1,0 +1,105 @@
+//! The reading side of the threads' journals. [`ledger::Log`] describes the protocol.
+
+use ledger::{CHUNK_TALLIES, Chunk, Ledger, Log, Offset};
+use recording::Amount;
+use rustc_hash::FxHashSet;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+/// More tallies than fit in a ledger, so a count beyond it was scribbled.
+const MAX_BACKLOG: u64 = (Ledger::MAX_LEN / size_of::<ledger::Tally>()) as u64;
+
+/// What a tally gained since it was last read.
+pub struct Gain {
+    pub stack: u32,
+    pub born: u32,
+    pub allocated: Amount,
+    pub freed: Amount,
+}
+
+/// How far one log has been read.
+struct Cursor {
+    log: Offset,
+    /// The number of the first tally that may still change.
+    position: u64,
+    /// The chunk of the tally before that one, or the first chunk.
+    chunk: Offset,
+    /// What was already taken from the tallies from `position` on.
+    taken: Vec<[Amount; 2]>,
+}
+
+#[derive(Default)]
+pub struct Journals {
+    cursors: Vec<Cursor>,
+    known: FxHashSet<Offset>,
+    /// Whether a journal made no sense.
+    pub damaged: bool,
+}
+
+fn amount([blocks, bytes]: &[AtomicU64; 2]) -> Amount {
+    Amount { bytes: bytes.load(Relaxed), blocks: blocks.load(Relaxed) }
+}
+
+impl Cursor {
+    fn drain(&mut self, ledger: Ledger, through: u32, visit: &mut impl FnMut(Gain)) -> Option<()> {
+        let log = ledger.get::<Log>(self.log)?;
+        let (closed, written) = (log.closed.load(Acquire), log.written.load(Acquire));
+        written.checked_sub(self.position).filter(|backlog| *backlog <= MAX_BACKLOG)?;
+        let (start, mut offset) = (self.position, self.chunk);
+        let mut chunk = ledger.get::<Chunk>(offset)?;
+        for number in start..written {
+            let place = (number % CHUNK_TALLIES as u64) as usize;
+            if place == 0 && number > 0 {
+                offset = chunk.next.load(Acquire);
+                chunk = ledger.get(offset)?;
+            }
+            let tally = &chunk.tallies[place];
+            if tally.tick.load(Relaxed) > through {
+                break;
+            }
+            let now = [amount(&tally.allocated), amount(&tally.freed)];
+            let before = match self.taken.get_mut((number - start) as usize) {
+                Some(taken) => std::mem::replace(taken, now),
+                None => {
+                    self.taken.push(now);
+                    Default::default()
+                }
+            };
+            if now != before {
+                let (stack, born) = (tally.stack.load(Relaxed), tally.born.load(Relaxed));
+                visit(Gain { stack, born, allocated: now[0] - before[0], freed: now[1] - before[1] });
+            }
+            if number < closed {
+                (self.position, self.chunk) = (number + 1, offset);
+            }
+        }
+        self.taken.drain(..(self.position - start) as usize);
+        log.consumed.store(self.position, Release);
+        Some(())
+    }
+}
+
+impl Journals {
+    fn find_new(&mut self, ledger: Ledger) {
+        let mut offset = ledger.header().logs.load(Acquire);
+        while offset != 0 && self.known.insert(offset) {
+            let Some(log) = ledger.get::<Log>(offset) else { return self.damaged = true };
+            self.cursors.push(Cursor { log: offset, position: 0, chunk: log.first_chunk.load(Relaxed), taken: Vec::new() });
+            offset = log.previous.load(Relaxed);
+        }
+    }
+
+    /// Passes on all that happened up to the end of tick `through` and was not passed on before.
+    pub fn drain(&mut self, ledger: Ledger, through: u32, mut visit: impl FnMut(Gain)) {
+        self.find_new(ledger);
+        let before = self.cursors.len();
+        self.cursors.retain_mut(|cursor| cursor.drain(ledger, through, &mut visit).is_some());
+        self.damaged |= self.cursors.len() < before;
+    }
+
+    /// Whether any thread holds a block that is in no table.
+    pub fn any_moving(&mut self, ledger: Ledger) -> bool {
+        self.find_new(ledger);
+        self.cursors.iter().filter_map(|cursor| ledger.get::<Log>(cursor.log)).any(|log| log.moving.load(Acquire) != 0)
+    }
+}

@@ -1,0 +1,128 @@
+//! Starts the program as a child, with the agent preloaded.
+
+use super::process::stat_field;
+use super::shared::Anonymous;
+use super::signals;
+use crate::os::{LaunchError, Program};
+use ledger::{LEDGER_VARIABLE, PRELOAD_VARIABLE};
+use nix::sys::signal::{SigSet, SigmaskHow, Signal};
+use recording::End;
+use std::ffi::{CString, OsStr, OsString};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+
+/// The field of `/proc/PID/stat` that counts the page faults of children that were waited for.
+const CHILD_FAULTS: usize = 11;
+
+/// The agent library, loadable for as long as this lives.
+pub struct Agent {
+    library: Anonymous,
+    with_unwinder: bool,
+}
+
+impl Agent {
+    /// `with_unwinder` also loads the system's unwinder, for the checking mode.
+    pub fn unpack(bytes: &[u8], with_unwinder: bool) -> io::Result<Self> {
+        Ok(Agent { library: Anonymous::new("unbury-agent", |mut file| file.write_all(bytes))?, with_unwinder })
+    }
+}
+
+fn c_string(parts: &[&[u8]]) -> CString {
+    CString::new(parts.concat()).expect("arguments and variables hold no NUL")
+}
+
+/// This process's environment, in its own order, behind the variables that the agent looks for
+/// and then hides.
+fn environment(preload: Option<(&Agent, &str)>) -> Vec<CString> {
+    let variable = |name: &OsStr, value: &OsStr| c_string(&[name.as_bytes(), b"=", value.as_bytes()]);
+    let mut all = Vec::new();
+    if let Some((agent, ledger)) = preload {
+        let unwinder = if agent.with_unwinder { ":libgcc_s.so.1:" } else { ":" };
+        let users = std::env::var_os("LD_PRELOAD").unwrap_or_default();
+        all.push(variable(LEDGER_VARIABLE.as_ref(), ledger.as_ref()));
+        all.push(c_string(&[b"LD_PRELOAD=", agent.library.path.as_bytes(), unwinder.as_bytes(), users.as_bytes()]));
+    }
+    all.extend(std::env::vars_os().map(|(name, value)| {
+        variable(if preload.is_some() && name == "LD_PRELOAD" { PRELOAD_VARIABLE.as_ref() } else { &name }, &value)
+    }));
+    all
+}
+
+pub struct Child {
+    process: std::process::Child,
+    end: Option<End>,
+}
+
+impl Child {
+    /// `preload` is the agent and the path of its ledger.
+    pub fn spawn(program: &Program, command: &[OsString], preload: Option<(&Agent, &str)>) -> Result<Self, LaunchError> {
+        let path = c_string(&[program.path.as_os_str().as_bytes()]);
+        let arguments: Vec<_> = command.iter().map(|word| c_string(&[word.as_bytes()])).collect();
+        let variables = environment(preload);
+        let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK).map_err(|errno| LaunchError::Setup(errno.into()))?;
+        signals::catch();
+        // `Command` would sort the environment and reset SIGPIPE, so it only forks and reports errors.
+        let mut fork = std::process::Command::new(&program.path);
+        let execute = move || {
+            signals::restore_in_child();
+            mask.thread_set_mask()?;
+            Err(nix::unistd::execvpe(&path, &arguments, &variables).unwrap_err().into())
+        };
+        // SAFETY: unbury has one thread at this point, so the child may do anything.
+        let spawned = unsafe { fork.pre_exec(execute) }.spawn();
+        signals::forward_to(spawned.as_ref().map_or(0, |process| process.id() as i32));
+        let _ = SigSet::empty().thread_set_mask();
+        Ok(Child { process: spawned.map_err(|error| program.explain(&error))?, end: None })
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.id()
+    }
+
+    /// How it ended, if it has. It stays a zombie, so that its id is not reused meanwhile.
+    pub fn poll(&mut self) -> Option<End> {
+        if self.end.is_none() {
+            // SAFETY: the call fills in the zeroed struct, whose status is valid if it names a child.
+            let (pid, code, status) = unsafe {
+                let mut info: libc::siginfo_t = std::mem::zeroed();
+                libc::waitid(libc::P_PID, self.pid(), &mut info, libc::WEXITED | libc::WNOHANG | libc::WNOWAIT);
+                (info.si_pid(), info.si_code, info.si_status())
+            };
+            self.end = match code {
+                _ if pid == 0 => None,
+                libc::CLD_EXITED => Some(End::Exited(status.into())),
+                libc::CLD_KILLED | libc::CLD_DUMPED => {
+                    let name = Signal::try_from(status).map_or_else(|_| format!("signal {status}"), |signal| signal.to_string());
+                    Some(End::Signaled { number: status, name })
+                }
+                _ => None,
+            };
+        }
+        self.end.clone()
+    }
+
+    /// Whether it ever waited for a child of its own, however that was made.
+    pub fn had_children(&self) -> bool {
+        stat_field(self.pid(), CHILD_FAULTS).is_some_and(|faults| faults != "0")
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        signals::release();
+        let _ = self.process.try_wait();
+    }
+}
+
+/// Ends this process as another ended.
+pub fn end_like(end: &End) -> ! {
+    std::process::exit(match end {
+        End::Exited(status) => *status as i32,
+        End::Signaled { number, .. } => {
+            signals::die_of(*number);
+            128 + number
+        }
+        End::Replaced => 0,
+    })
+}

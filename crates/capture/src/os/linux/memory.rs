@@ -1,0 +1,141 @@
+//! Reads another process's memory, and finds which pages it has written.
+
+use super::maps::{self, Area};
+use super::process::stat_field;
+use super::shared::LEDGER_NAME;
+use crate::scan::{Memory, ScanError};
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::unistd::Pid;
+use rangemap::RangeSet;
+use std::fs::File;
+use std::io::{self, IoSliceMut};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+
+pub const PAGE: u64 = 4096;
+/// A mapping this large is checked for being empty before its pages are listed.
+const HUGE: u64 = 4 << 30;
+/// A shared mapping up to this size is read whole, because its pages may be written and yet absent.
+const SMALL_SHARED: u64 = 64 << 20;
+/// The field of `/proc/PID/stat`.
+const BREAK_START: usize = 47;
+/// The bits of an entry of `/proc/PID/pagemap`.
+const PRESENT: u64 = 1 << 63;
+const SWAPPED: u64 = 1 << 62;
+const FILE_OR_SHARED: u64 = 1 << 61;
+
+pub struct ProcessMemory {
+    id: u32,
+    /// For sandboxes that refuse `process_vm_readv`, which is twice as fast.
+    file: Option<File>,
+    pub areas: Vec<Area>,
+    /// Where the heap that `brk` moves begins.
+    pub break_start: Option<u64>,
+    written: RangeSet<u64>,
+}
+
+fn may_hold_pointers(area: &Area) -> bool {
+    let name = area.name.as_slice();
+    // Reading a device's memory can have effects.
+    let device = name.starts_with(b"/dev/") && !name.starts_with(b"/dev/zero") && !name.starts_with(b"/dev/shm/");
+    let special = name.starts_with(b"[v") || name.starts_with(b"anon_inode:");
+    let ledger = name.strip_prefix(b"/memfd:").is_some_and(|name| name.starts_with(LEDGER_NAME.as_bytes()));
+    area.readable && (area.writable || !(area.shared || area.executable)) && !(device || special || ledger)
+}
+
+fn list_written(pagemap: &File, area: &Area, written: &mut RangeSet<u64>) -> io::Result<()> {
+    let mut entries = vec![0u64; ((area.range.end - area.range.start) / PAGE).min(1 << 16) as usize];
+    let holds_data = |entry: &u64| entry & (PRESENT | SWAPPED) != 0 && (area.shared || entry & FILE_OR_SHARED == 0);
+    let mut at = area.range.start;
+    while at < area.range.end {
+        entries.truncate(((area.range.end - at) / PAGE) as usize);
+        pagemap.read_exact_at(bytemuck::cast_slice_mut(&mut entries), at / PAGE * 8)?;
+        for run in entries.chunk_by(|a, b| holds_data(a) == holds_data(b)) {
+            let end = at + run.len() as u64 * PAGE;
+            if holds_data(&run[0]) {
+                written.insert(at..end);
+            }
+            at = end;
+        }
+    }
+    Ok(())
+}
+
+impl ProcessMemory {
+    /// `id` is any live thread of the process.
+    pub fn open(id: u32) -> io::Result<Self> {
+        let areas = maps::read(id)?;
+        let size = |range: &Range<u64>| range.end - range.start;
+        let any_huge = areas.iter().any(|area| may_hold_pointers(area) && size(&area.range) >= HUGE);
+        let untouched = if any_huge { maps::untouched(id)? } else { Vec::new() };
+        let pagemap = File::open(format!("/proc/{id}/pagemap"));
+        let mut written = RangeSet::new();
+        for area in areas.iter().filter(|area| may_hold_pointers(area) && untouched.binary_search(&area.range.start).is_err()) {
+            let whole = area.shared && size(&area.range) <= SMALL_SHARED;
+            let listed = !whole && pagemap.as_ref().is_ok_and(|pagemap| list_written(pagemap, area, &mut written).is_ok());
+            if !listed && area.writable {
+                written.insert(area.range.clone());
+            }
+        }
+        let break_start = stat_field(id, BREAK_START).and_then(|address| address.parse().ok());
+        let mut memory = ProcessMemory { id, file: None, areas, break_start, written };
+        if memory.probe().is_err() {
+            memory.file = Some(File::open(format!("/proc/{id}/mem"))?);
+            memory.probe()?;
+        }
+        Ok(memory)
+    }
+
+    fn probe(&self) -> io::Result<()> {
+        let area = self.areas.iter().find(|area| area.readable && area.writable && !area.is_file());
+        match self.read_some(area.ok_or(io::ErrorKind::NotFound)?.range.start, &mut [0])? {
+            0 => Err(io::ErrorKind::NotFound.into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Reads of a process that has died give zeros, which would make everything look lost.
+    pub fn check_alive(&self) -> Result<(), ScanError> {
+        self.probe().map_err(|_| ScanError("the process died during the scan.".into()))
+    }
+
+    fn read_some(&self, address: u64, bytes: &mut [u8]) -> io::Result<usize> {
+        let remote = [RemoteIoVec { base: address as usize, len: bytes.len() }];
+        match &self.file {
+            Some(file) => file.read_at(bytes, address),
+            None => Ok(process_vm_readv(Pid::from_raw(self.id as i32), &mut [IoSliceMut::new(bytes)], &remote)?),
+        }
+    }
+
+    /// The mapping that holds `address`.
+    pub fn area(&self, address: u64) -> Option<&Area> {
+        let index = self.areas.partition_point(|area| area.range.end <= address);
+        self.areas.get(index).filter(|area| area.range.contains(&address))
+    }
+}
+
+impl Memory for ProcessMemory {
+    fn read(&self, mut address: u64, words: &mut [u64]) {
+        let mut rest: &mut [u8] = bytemuck::cast_slice_mut(words);
+        while !rest.is_empty() {
+            let len = self.read_some(address, rest).ok().filter(|len| *len > 0).unwrap_or_else(|| {
+                let unreadable = rest.len().min((PAGE - address % PAGE) as usize);
+                rest[..unreadable].fill(0);
+                unreadable
+            });
+            (address, rest) = (address.wrapping_add(len as u64), &mut rest[len..]);
+        }
+    }
+
+    fn written(&self) -> &RangeSet<u64> {
+        &self.written
+    }
+
+    fn is_constant(&self, address: u64) -> bool {
+        self.area(address).is_some_and(|area| area.is_file() && area.readable && !area.shared)
+    }
+
+    fn is_code(&self, address: u64) -> bool {
+        self.area(address).is_some_and(|area| area.is_file() && area.executable)
+    }
+}

@@ -1,0 +1,105 @@
+//! Anonymous files, and a ledger in one.
+
+use ledger::Ledger;
+use nix::fcntl::{FcntlArg, SealFlag, fcntl};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::resource::{Resource, getrlimit};
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Release};
+use std::time::Duration;
+
+/// The name by which a ledger shows in a process's list of mappings.
+pub const LEDGER_NAME: &str = "unbury-ledger";
+
+/// A file with no name, and the path by which this user's other processes can open it.
+pub struct Anonymous {
+    pub file: File,
+    pub path: String,
+}
+
+impl Anonymous {
+    /// Makes the file, lets `fill` write it, and then seals its size.
+    pub fn new(name: &str, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Result<Self> {
+        let file = File::from(memfd_create(name, MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?);
+        fill(&file)?;
+        // A mapping of a file that shrinks would raise SIGBUS.
+        fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW))?;
+        // `/proc` may belong to another namespace, where this process has another id.
+        let own = std::fs::read_link("/proc/self").map_err(|_| io::Error::other("/proc is not mounted"))?;
+        Ok(Anonymous { path: format!("/proc/{}/fd/{}", own.display(), file.as_raw_fd()), file })
+    }
+}
+
+struct Mapping {
+    anonymous: Anonymous,
+    base: usize,
+    len: usize,
+    created: u64,
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: every `Ledger` borrows from a `SharedLedger`, and the last of those is gone.
+        unsafe { libc::munmap(self.base as *mut _, self.len) };
+    }
+}
+
+#[derive(Clone)]
+pub struct SharedLedger(Arc<Mapping>);
+
+impl SharedLedger {
+    pub fn create() -> io::Result<Self> {
+        // The program inherits these limits, and the ledger must leave it most of its addresses.
+        let addresses = (getrlimit(Resource::RLIMIT_AS)?.0 / 32).max(Ledger::MIN_LEN as u64);
+        let len = getrlimit(Resource::RLIMIT_FSIZE)?.0.min(addresses).min(Ledger::MAX_LEN as u64) as usize & !0xf_ffff;
+        if len < Ledger::MIN_LEN {
+            let needed = Ledger::MIN_LEN >> 20;
+            return Err(io::Error::other(format!("the limit on file size is below {needed} MiB; raise it with `ulimit -f`")));
+        }
+        let anonymous = Anonymous::new(LEDGER_NAME, |file| file.set_len(len as u64))?;
+        let (access, file) = (libc::PROT_READ | libc::PROT_WRITE, anonymous.file.as_raw_fd());
+        // SAFETY: a mapping at an address of the kernel's choice replaces nothing.
+        let base = unsafe { libc::mmap(std::ptr::null_mut(), len, access, libc::MAP_SHARED, file, 0) };
+        if base == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
+        }
+        let shared = SharedLedger(Arc::new(Mapping { anonymous, base: base as usize, len, created: now() }));
+        shared.ledger().header().recorder.store(std::process::id(), Release);
+        shared.ledger().header().magic.store(ledger::MAGIC, Release);
+        Ok(shared)
+    }
+
+    pub fn ledger(&self) -> Ledger<'_> {
+        // SAFETY: the whole file is mapped while `self` lives, and it cannot shrink.
+        unsafe { Ledger::new(self.0.base as *const u8, self.0.len) }.expect("the size was checked")
+    }
+
+    pub fn path(&self) -> &str {
+        &self.0.anonymous.path
+    }
+
+    /// The value of [`now`] when it was made.
+    pub fn created(&self) -> u64 {
+        self.0.created
+    }
+}
+
+/// The clock that the agent stamps events with, in nanoseconds.
+pub fn now() -> u64 {
+    nix::time::ClockId::CLOCK_MONOTONIC.now().map_or(0, |time| Duration::from(time).as_nanos() as u64)
+}
+
+/// Sleeps while `word` is `value`, until a [`wake`], a signal or the timeout.
+pub fn sleep(word: &AtomicU32, value: u32, timeout: Duration) {
+    let timeout = nix::sys::time::TimeSpec::from(timeout);
+    // SAFETY: both pointers are valid for the call, which changes no memory.
+    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAIT, value, std::ptr::from_ref(timeout.as_ref())) };
+}
+
+pub fn wake(word: &AtomicU32) {
+    // SAFETY: the pointer is valid for the call, which changes no memory.
+    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAKE, i32::MAX) };
+}

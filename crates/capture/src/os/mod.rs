@@ -1,0 +1,64 @@
+//! The recorder's contract with an operating system.
+
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "linux")]
+use linux as platform;
+
+use crate::mappings::Mappings;
+use crate::scan::Blocks;
+use recording::BlindSpot;
+use std::path::PathBuf;
+
+// Starting a program: the agent made loadable, and a child that gets the terminal and the signals.
+// `end_like` ends unbury as the child ended.
+pub use platform::child::{Agent, Child, end_like};
+
+// Shared memory with a ledger in it, the agent's clock, and sleeping on a word of the ledger.
+pub use platform::shared::{SharedLedger, now, sleep, wake};
+
+// Facts about a running process: its arguments, and a module's real path and origin.
+pub use platform::process::{command_line, identify_module};
+
+// Scanning: `Stopped` holds every thread still and gives a `scan::Memory`. It may exist only
+// inside `as_tracer`, which lets the threads go whatever happens. `roots` finds what to start from.
+pub use platform::roots::roots;
+pub use platform::stop::{Stopped, as_tracer};
+
+/// A program file, and what it means for watching it. A platform provides `find`, which searches
+/// for it as a shell would, and `for_exec`, which does so on behalf of the watched process.
+#[derive(Default)]
+pub struct Program {
+    pub path: PathBuf,
+    /// Why it must run without the agent.
+    pub obstacle: Option<BlindSpot>,
+    /// Whether it is a command interpreter, or a script for one.
+    pub is_shell: bool,
+    /// A function of an allocator that is linked into it.
+    pub built_in_allocator: Option<&'static str>,
+}
+
+/// What the recorder knows that helps to find the roots.
+pub struct Knowledge<'a> {
+    pub layout: &'a ledger::Layout,
+    pub mappings: &'a Mappings,
+    pub blocks: &'a Blocks,
+    /// Whether the allocator's library is nothing else, so that its globals are not roots.
+    pub dedicated_allocator: bool,
+    /// If false, the allocator's memory may hold unknown blocks, so it must be a root.
+    pub all_blocks_known: bool,
+}
+
+/// Why a program did not start.
+#[derive(Debug, thiserror::Error)]
+pub enum LaunchError {
+    /// There is no such program.
+    #[error("{0}")]
+    NotFound(String),
+    /// There is, but the system will not run it.
+    #[error("{0}")]
+    CannotExecute(String),
+    /// unbury could not get ready.
+    #[error("cannot prepare to watch the program: {0}")]
+    Setup(std::io::Error),
+}

@@ -1,0 +1,155 @@
+//! The live blocks of a process, sorted by address.
+
+use super::{Memory, ScanError};
+use ledger::table::*;
+use recording::SiteId;
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+
+/// Each leaf's worth of address space has an index with an entry for every `1 << STEP_BITS` bytes.
+const STEP_BITS: u32 = 10;
+const STEPS: usize = 1 << (LEAF_BITS - STEP_BITS);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Block {
+    pub address: u64,
+    pub size: u64,
+    pub site: SiteId,
+    pub born: u32,
+}
+
+impl Block {
+    pub fn range(self) -> Range<u64> {
+        self.address..self.address + self.size
+    }
+}
+
+/// Sixteen bytes a block, because there may be a hundred million.
+pub struct Blocks {
+    cells: Vec<(u64, Cell)>,
+    /// The sizes that do not fit a cell, by address.
+    large: FxHashMap<u64, u64>,
+    /// For each step of a leaf, and for its end, how many blocks start before it.
+    index: FxHashMap<u64, Box<[u32; STEPS + 1]>>,
+    /// From the first block to past the last.
+    span: Range<u64>,
+}
+
+/// The non-zero entries of an array of pointers in the process.
+fn pointers(memory: &impl Memory, address: u64, len: usize) -> impl Iterator<Item = (u64, u64)> {
+    let mut words = vec![0; len];
+    memory.read(address, &mut words);
+    (0..).zip(words).filter(|(_, pointer)| *pointer != 0)
+}
+
+impl Blocks {
+    /// Reads the agent's coarse and fine tables.
+    pub fn read(memory: &impl Memory, tables: [u64; 2]) -> Result<Self, ScanError> {
+        let (mut cells, mut large, mut words) = (Vec::new(), FxHashMap::default(), Vec::new());
+        // A scribbled table could name the same leaf for ever, so read no more than there is.
+        let mut budget: u64 = memory.written().iter().map(|range| range.end - range.start).sum();
+        for (root, bits) in tables.into_iter().zip([COARSE_BITS, FINE_BITS]) {
+            let mut needs_size = None;
+            let branches = pointers(memory, root, ROOT_LEN);
+            let leaves = branches.flat_map(|(high, branch)| {
+                pointers(memory, branch, BRANCH_LEN).map(move |(low, leaf)| ((high * BRANCH_LEN as u64 + low) << LEAF_BITS, leaf))
+            });
+            for (base, leaf) in leaves {
+                let whole = leaf..leaf.saturating_add(8 << (LEAF_BITS - bits));
+                for part in memory.written().overlapping(&whole) {
+                    let (start, end) = (part.start.max(whole.start), part.end.min(whole.end));
+                    budget = budget.checked_sub(end - start).ok_or_else(|| ScanError("the program overwrote unbury's table of blocks.".into()))?;
+                    words.resize((end - start) as usize / 8, 0);
+                    memory.read(start, &mut words);
+                    for (number, word) in ((start - leaf) / 8..).zip(&words).filter(|(_, word)| **word != 0) {
+                        let (covered, cell) = (base + (number << bits), Cell(*word));
+                        match (cell.start(covered), needs_size.take()) {
+                            (Some(address), _) => {
+                                cells.push((address, cell));
+                                needs_size = cell.size().is_none().then_some(address);
+                            }
+                            (None, Some(address)) if covered - address <= 1 << COARSE_BITS => {
+                                large.insert(address, cell.as_size().min(1 << ADDRESS_BITS));
+                            }
+                            (None, _) => {}
+                        }
+                    }
+                }
+            }
+        }
+        if cells.len() > i32::MAX as usize {
+            return Err(ScanError("there are more than two billion live blocks.".into()));
+        }
+        Ok(Self::new(cells, large))
+    }
+
+    pub(super) fn new(mut cells: Vec<(u64, Cell)>, large: FxHashMap<u64, u64>) -> Self {
+        // The two tables are sorted already, which this sort makes use of.
+        cells.sort_by_key(|(address, _)| *address);
+        // A block that was freed behind the agent's back may overlap a newer one.
+        let size = |(address, cell): (u64, Cell)| cell.size().or_else(|| large.get(&address).copied()).unwrap_or(0);
+        cells.dedup_by(|next, kept| {
+            let overlap = next.0 < kept.0 + size(*kept).max(1);
+            if overlap && next.1.born() >= kept.1.born() {
+                *kept = *next;
+            }
+            overlap
+        });
+        let mut index = FxHashMap::default();
+        let mut before = 0;
+        for leaf in cells.chunk_by(|a, b| a.0 >> LEAF_BITS == b.0 >> LEAF_BITS) {
+            let mut counts = Box::new([0; STEPS + 1]);
+            leaf.iter().for_each(|(address, _)| counts[(address >> STEP_BITS) as usize % STEPS + 1] += 1);
+            for count in counts.iter_mut() {
+                before += *count;
+                *count = before;
+            }
+            index.insert(leaf[0].0 >> LEAF_BITS, counts);
+        }
+        let span = cells.first().zip(cells.last()).map_or(0..0, |(first, last)| first.0..last.0 + size(*last).max(1));
+        Blocks { cells, large, index, span }
+    }
+
+    /// Replaces the ledger's stack ids with the recording's sites. Call it once, before any other use.
+    pub fn rename_stacks(&mut self, mut site: impl FnMut(u32) -> SiteId) {
+        for (address, cell) in &mut self.cells {
+            *cell = Cell::new(*address, cell.size().unwrap_or(u64::MAX), site(cell.stack()).0, cell.born());
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.cells.len()
+    }
+
+    #[inline]
+    pub fn get(&self, index: u32) -> Block {
+        let (address, cell) = self.cells[index as usize];
+        let size = cell.size().unwrap_or_else(|| self.large.get(&address).copied().unwrap_or(0));
+        Block { address, size, site: SiteId(cell.stack()), born: cell.born() }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Block> + '_ {
+        (0..self.len() as u32).map(|index| self.get(index))
+    }
+
+    /// The blocks that overlap `range`.
+    pub fn within(&self, range: Range<u64>) -> impl DoubleEndedIterator<Item = Block> + '_ {
+        let before = |limit: u64| self.cells.partition_point(|(address, _)| *address < limit) as u32;
+        let first = self.find(range.start).map_or_else(|| before(range.start), |(index, _)| index);
+        (first..before(range.end)).map(|index| self.get(index))
+    }
+
+    /// The index of the block that `pointer` points into, and how far into it.
+    #[inline]
+    pub fn find(&self, pointer: u64) -> Option<(u32, u64)> {
+        if !self.span.contains(&pointer) {
+            return None;
+        }
+        let step = (pointer >> STEP_BITS) as usize % STEPS;
+        let near = self.index.get(&(pointer >> LEAF_BITS)).map_or(0..self.len(), |counts| counts[step] as usize..counts[step + 1] as usize);
+        let index = (near.start + self.cells[near].partition_point(|(address, _)| *address <= pointer)).checked_sub(1)? as u32;
+        let block = self.get(index);
+        let offset = pointer - block.address;
+        (offset < block.size.max(1)).then_some((index, offset))
+    }
+}

@@ -1,0 +1,32 @@
+//! The pointers into the middle of a block that are as good as one to its start.
+//!
+//! These are the four allowances that valgrind makes.
+
+use super::Memory;
+use super::blocks::Block;
+
+/// How many entries of a possible virtual table are looked at.
+const TABLE_ENTRIES: usize = 20;
+
+pub fn is_as_good_as_start(memory: &impl Memory, block: Block, offset: u32) -> bool {
+    if !offset.is_multiple_of(8) {
+        return false;
+    }
+    let [first, second] = memory.words(block.address);
+    let rest = block.size.saturating_sub(offset.into());
+    let counted = match offset {
+        // `new T[n]` keeps n before the elements, and some allocation wrappers keep the length.
+        8 => first > 0 && rest.is_multiple_of(first),
+        // The old `std::string` keeps its length, capacity and reference count before the text.
+        24 => second.checked_add(1) == Some(rest) && first <= second,
+        _ => false,
+    };
+    // A pointer to an object's second base class.
+    counted || is_virtual_table(memory, first) && is_virtual_table(memory, memory.words::<1>(block.address + u64::from(offset))[0])
+}
+
+fn is_virtual_table(memory: &impl Memory, address: u64) -> bool {
+    address.is_multiple_of(8)
+        && memory.is_constant(address)
+        && memory.words::<TABLE_ENTRIES>(address).into_iter().find(|entry| *entry != 0).is_some_and(|entry| memory.is_code(entry))
+}

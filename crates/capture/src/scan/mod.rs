@@ -1,0 +1,81 @@
+//! A conservative mark of a process's heap, from outside.
+//!
+//! It reads the agent's table into sorted `blocks`, streams their contents once to build a `graph`
+//! of pointers, and then works on the graph alone: `mark` finds what the roots reach, and `losses`
+//! groups the rest under the blocks that hold them. The classes are valgrind's.
+
+mod blocks;
+mod graph;
+mod interior;
+mod losses;
+mod mark;
+#[cfg(test)]
+mod tests;
+
+pub use blocks::Blocks;
+
+use graph::Graph;
+use mark::Reach;
+use rangemap::RangeSet;
+use recording::{Amount, Scan};
+
+/// The memory of a process that is not changing.
+pub trait Memory {
+    /// Reads the words at `address`. Those that cannot be read become zero.
+    fn read(&self, address: u64, words: &mut [u64]);
+    /// The pages that the process has written to. No other can hold a pointer to a block.
+    fn written(&self) -> &RangeSet<u64>;
+    /// Whether `address` is in a module's constant data.
+    fn is_constant(&self, address: u64) -> bool;
+    /// Whether `address` is in a module's code.
+    fn is_code(&self, address: u64) -> bool;
+
+    /// The `N` words at `address`.
+    fn words<const N: usize>(&self, address: u64) -> [u64; N] {
+        let mut words = [0; N];
+        self.read(address, &mut words);
+        words
+    }
+}
+
+/// What keeps blocks alive.
+#[derive(Default)]
+pub struct Roots {
+    /// Memory outside any block.
+    pub ranges: RangeSet<u64>,
+    /// Registers and other single values.
+    pub values: Vec<u64>,
+    /// Stack pointers. A block that one points into is a stack, and so in use.
+    pub stack_pointers: Vec<u64>,
+    /// How many bytes of `ranges` are in mappings that the program made itself.
+    pub program_mapped: u64,
+}
+
+/// Why there is no scan, as the end of a sentence, with the fix.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ScanError(pub String);
+
+/// Puts each block in one of the four classes. `order` says when a block was allocated, if that is
+/// known more exactly than by its tick.
+pub fn classify(
+    memory: &impl Memory,
+    blocks: &Blocks,
+    roots: &Roots,
+    time: u64,
+    order: impl Fn(u64) -> Option<u32>,
+) -> Result<Scan, ScanError> {
+    let graph = Graph::build(memory, blocks, roots)?;
+    let reach = mark::mark(memory, blocks, &graph);
+    let mut scan = Scan { time, losses: losses::group(blocks, &graph, &reach, order), ..Scan::default() };
+    for (block, reach) in blocks.iter().zip(reach) {
+        match reach {
+            Reach::Definite => scan.classes.still_reachable += Amount::block(block.size),
+            Reach::Possible => scan.classes.possibly_lost += Amount::block(block.size),
+            Reach::None => {}
+        }
+    }
+    scan.classes.definitely_lost = scan.losses.iter().map(|loss| loss.direct).sum();
+    scan.classes.indirectly_lost = scan.losses.iter().flat_map(|loss| &loss.held).map(|(_, amount)| *amount).sum();
+    Ok(scan)
+}

@@ -1,0 +1,87 @@
+//! Random heaps, classified by the scanner and by brute force.
+
+use super::*;
+use ledger::table::Cell;
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use std::collections::BTreeMap;
+
+const BASE: u64 = (1 << 22) - 256;
+const SIZE: u64 = 64;
+
+struct Fake(BTreeMap<u64, u64>, RangeSet<u64>);
+
+impl Memory for Fake {
+    fn read(&self, address: u64, words: &mut [u64]) {
+        words.fill(0);
+        for (at, value) in self.0.range(address..address + 8 * words.len() as u64) {
+            words[(at - address) as usize / 8] = *value;
+        }
+    }
+
+    fn written(&self) -> &RangeSet<u64> {
+        &self.1
+    }
+
+    fn is_constant(&self, _: u64) -> bool {
+        false
+    }
+
+    fn is_code(&self, _: u64) -> bool {
+        false
+    }
+}
+
+/// A pointer to a block, either to its start or into it.
+type Pointer = (usize, bool);
+
+fn address((block, interior): Pointer) -> u64 {
+    BASE + block as u64 * 96 + if interior { 20 } else { 0 }
+}
+
+fn reached(heap: &[Vec<Pointer>], from: &[Pointer], through_interior: bool) -> Vec<bool> {
+    let mut seen = vec![false; heap.len()];
+    let mut pending = from.to_vec();
+    while let Some((block, interior)) = pending.pop() {
+        if (through_interior || !interior) && !std::mem::replace(&mut seen[block], true) {
+            pending.extend(&heap[block]);
+        }
+    }
+    seen
+}
+
+fn heaps() -> impl Strategy<Value = (Vec<Vec<Pointer>>, Vec<Pointer>)> {
+    (1..24usize).prop_flat_map(|len| {
+        let pointers = move || prop::collection::vec((0..len, prop::bool::weighted(0.25)), 0..3);
+        (prop::collection::vec(pointers(), len), pointers())
+    })
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn classes_match_brute_force((heap, from) in heaps()) {
+        let start = |block| address((block, false));
+        let words = heap.iter().enumerate().flat_map(|(block, pointers)| {
+            (0..).zip(pointers).map(move |(slot, pointer)| (start(block) + 8 * slot, address(*pointer)))
+        });
+        let memory = Fake(words.collect(), std::iter::once(BASE..BASE + 4096).collect());
+        let cells = (0..heap.len()).map(|block| (start(block), Cell::new(start(block), SIZE, block as u32, 0)));
+        let blocks = Blocks::new(cells.collect(), Default::default());
+        let roots = Roots { values: from.iter().copied().map(address).collect(), ..Roots::default() };
+        let classes = classify(&memory, &blocks, &roots, 0, |_| None).unwrap().classes;
+
+        let (definite, any) = (reached(&heap, &from, false), reached(&heap, &from, true));
+        let holds: Vec<_> = (0..heap.len()).map(|block| reached(&heap, &[(block, false)], true)).collect();
+        let lost: Vec<_> = (0..heap.len()).filter(|block| !any[*block]).collect();
+        // A block leads if it holds all that hold it, and is the first of them.
+        let leads = |a: &&usize| lost.iter().all(|b| !holds[*b][**a] || holds[**a][*b] && **a <= *b);
+        let count = |marks: &[bool]| marks.iter().filter(|mark| **mark).count() as u64;
+        let leaders = lost.iter().filter(leads).count() as u64;
+        prop_assert_eq!(classes.still_reachable.blocks, count(&definite));
+        prop_assert_eq!(classes.possibly_lost.blocks, count(&any) - count(&definite));
+        prop_assert_eq!(classes.definitely_lost, Amount { blocks: leaders, bytes: leaders * SIZE });
+        prop_assert_eq!(classes.indirectly_lost.blocks, lost.len() as u64 - leaders);
+    }
+}

@@ -1,0 +1,148 @@
+//! The fixed start of a ledger: the clock, the mailbox, and where everything else is.
+
+use crate::view::records;
+use crate::{Event, MapEvent, NODE_CHUNKS, Span, Text};
+use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+
+/// Marks a ledger, and its layout's version in the last byte.
+pub const MAGIC: u64 = u64::from_le_bytes(*b"unburyL\x01");
+/// How many of a program's first allocations and frees are kept singly.
+pub const EVENTS: usize = 100_000;
+/// How many mapping events may wait for the recorder.
+pub const MAP_EVENTS: usize = 1 << 16;
+/// How many regions of private memory the agent may take. They double in size up to a cap.
+pub const REGIONS: usize = 4096;
+/// The environment variable that tells a preloaded agent where its ledger is.
+pub const LEDGER_VARIABLE: &str = "UNBURY_LEDGER";
+/// The environment variable that carries the user's own `LD_PRELOAD` to the agent, which puts it back.
+pub const PRELOAD_VARIABLE: &str = "UNBURY_LD_PRELOAD";
+
+records! {
+    /// The start of every ledger.
+    pub struct Header {
+        /// [`MAGIC`].
+        pub magic: AtomicU64,
+        /// The current tick. Only the recorder writes it.
+        pub tick: AtomicU32,
+        /// Set while the scanner is stopping threads, so that no new `realloc` hides a block from it.
+        pub scan_gate: AtomicU32,
+        /// The watched process. The agent that swaps it from zero owns the ledger.
+        pub pid: AtomicU32,
+        /// The recorder's process.
+        pub recorder: AtomicU32,
+        /// Non-zero to compare every stack with the system unwinder's.
+        pub check_stacks: AtomicU32,
+        /// Facts about the process that the scanner cannot learn from outside.
+        pub layout: Layout,
+        /// Requests from the agent to the recorder.
+        pub mailbox: Mailbox,
+        /// Where the exiting thread was when it left the program's code.
+        pub exit: ExitContext,
+        /// The newest [`Log`](crate::Log); each links to the one before.
+        pub logs: AtomicU32,
+        /// The offsets of the chunks that hold stack nodes.
+        pub node_chunks: [AtomicU32; NODE_CHUNKS],
+        /// The offsets of [`Module`](crate::Module) records, by module id.
+        pub modules: [AtomicU32; 1 << 16],
+        /// What the agent could not track, and what it checked.
+        pub counts: Counts,
+        /// The number of slots of `events` that were claimed. It may pass the capacity.
+        pub event_count: AtomicU32,
+        /// The number of mapping events that were ever claimed.
+        pub map_count: AtomicU64,
+        /// The first allocations and frees.
+        pub events: [Event; EVENTS],
+        /// A ring of mapping events, indexed by their number.
+        pub map_events: [MapEvent; MAP_EVENTS],
+    }
+
+    /// Addresses inside the watched process.
+    pub struct Layout {
+        /// The roots of the coarse and the fine table of live blocks.
+        pub tables: [AtomicU64; 2],
+        /// The agent's own image.
+        pub agent: Span,
+        /// The C library's image.
+        pub libc: Span,
+        /// The allocator's image, when that is not the C library.
+        pub allocator: Span,
+        /// The allocator's thread-local storage, as wrapping offsets from the thread pointer.
+        pub allocator_tls: Span,
+        /// How far static thread-local storage reaches below the thread pointer.
+        pub static_tls: AtomicU64,
+        /// The module id of the allocator.
+        pub allocator_module: AtomicU32,
+        /// Non-zero when the executable defines `malloc` itself.
+        pub own_allocator: AtomicU32,
+        /// The number of entries of `regions` that were claimed.
+        pub region_count: AtomicU32,
+        /// The agent's private memory.
+        pub regions: [Span; REGIONS],
+    }
+
+    /// One request at a time from the agent, which waits for the answer.
+    pub struct Mailbox {
+        /// Changes whenever the recorder should wake up. The recorder sleeps on it.
+        pub doorbell: AtomicU32,
+        /// Changes while the recorder is alive and working.
+        pub heartbeat: AtomicU32,
+        /// The id of the thread that is using the mailbox, or zero.
+        pub owner: AtomicU32,
+        /// A [`Request`]. The recorder answers by setting it to zero; the agent sleeps on it.
+        pub request: AtomicU32,
+        /// The request's argument, replaced by the answer.
+        pub text: Text,
+    }
+
+    /// The exiting thread's state, without the C library's exit frames. Their unused slots hold
+    /// stale pointers that would hide a leak.
+    pub struct ExitContext {
+        /// The stack pointer.
+        pub stack_pointer: AtomicU64,
+        /// The thread pointer.
+        pub thread_pointer: AtomicU64,
+        /// The callee-saved registers.
+        pub registers: [AtomicU64; 12],
+    }
+
+    /// Counts of rare events.
+    pub struct Counts {
+        /// Allocations or frees that were not recorded because the agent had no memory left.
+        pub dropped: AtomicU64,
+        /// Child processes made with `fork`.
+        pub forks: AtomicU64,
+        /// Stacks that equalled the system unwinder's.
+        pub stacks_equal: AtomicU64,
+        /// Stacks that differed from the system unwinder's.
+        pub stacks_different: AtomicU64,
+    }
+}
+
+/// What the agent can ask of the recorder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Request {
+    /// The process is about to end: scan it.
+    Exit = 1,
+    /// The process is about to run the program in `text`. The answer is the path of a ledger for
+    /// that program, or empty if it must run without the agent.
+    Exec = 2,
+    /// The `exec` that was announced failed.
+    ExecFailed = 3,
+}
+
+impl Mailbox {
+    /// The request that is waiting, if any.
+    pub fn pending(&self) -> Option<Request> {
+        let request = self.request.load(core::sync::atomic::Ordering::Acquire);
+        [Request::Exit, Request::Exec, Request::ExecFailed].into_iter().find(|known| *known as u32 == request)
+    }
+}
+
+impl Counts {
+    /// Notes that an allocation or a free went unrecorded.
+    #[cold]
+    pub fn drop_one(&self) {
+        self.dropped.fetch_add(1, Relaxed);
+    }
+}

@@ -1,0 +1,55 @@
+//! Per-thread journals: what each thread allocated and freed, summed by stack and birth tick.
+//!
+//! A thread appends one [`Tally`] for each (stack, birth tick) that it touches during a tick, and
+//! adds to it in place with plain stores. When it sees a new tick it closes them all. The recorder
+//! reads open tallies too, and remembers how much of each it has taken, so the totals are exact
+//! however the two sides interleave and whenever the process dies.
+
+use crate::view::records;
+use core::sync::atomic::{AtomicU32, AtomicU64};
+
+/// The number of tallies in a [`Chunk`], which then fills a page.
+pub const CHUNK_TALLIES: usize = 85;
+
+records! {
+    /// One thread's journal. A thread that starts may take over the journal of one that ended.
+    #[repr(align(128))]
+    pub struct Log {
+        /// The log that was made before this one.
+        pub previous: AtomicU32,
+        /// The chunk that holds tally number zero.
+        pub first_chunk: AtomicU32,
+        /// How many tallies were ever appended.
+        pub written: AtomicU64,
+        /// How many of those will not change again.
+        pub closed: AtomicU64,
+        /// How many of those the recorder is done with. Their chunks can be used again.
+        pub consumed: AtomicU64,
+        /// Non-zero while the thread is in `realloc`, when its block is in no table.
+        pub moving: AtomicU32,
+    }
+
+    /// A run of tallies.
+    pub struct Chunk {
+        /// The chunk that holds the next tallies.
+        pub next: AtomicU32,
+        /// The tallies.
+        pub tallies: [Tally; CHUNK_TALLIES],
+    }
+
+    /// What one thread did during one tick with the blocks of one stack and birth tick.
+    pub struct Tally {
+        /// The stack that allocated the blocks, or zero for blocks that the agent never saw.
+        pub stack: AtomicU32,
+        /// The tick in which the blocks were allocated.
+        pub born: AtomicU32,
+        /// The tick in which this happened.
+        pub tick: AtomicU32,
+        /// The thread's id.
+        pub thread: AtomicU32,
+        /// Blocks and bytes allocated.
+        pub allocated: [AtomicU64; 2],
+        /// Blocks and bytes freed.
+        pub freed: [AtomicU64; 2],
+    }
+}

@@ -1,0 +1,22 @@
+//! The layout of what the agent writes and the recorder reads.
+//!
+//! A ledger is one block of shared memory for one program image. It starts with a [`Header`]; the
+//! rest is an arena of records that refer to each other by offset. It outlives the process, so a
+//! kill loses nothing. Every field is an atomic and every offset is checked, because each side
+//! must survive a program that scribbles on it.
+//!
+//! The table of live blocks is not in the ledger. It stays in the process's private memory, and
+//! [`table`] describes it for the scanner.
+
+#![no_std]
+
+mod header;
+mod journal;
+mod records;
+pub mod table;
+mod view;
+
+pub use header::*;
+pub use journal::*;
+pub use records::*;
+pub use view::{Ledger, Offset, Record, Zeroable};

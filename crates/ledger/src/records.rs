@@ -1,0 +1,156 @@
+//! Stacks, modules and single events.
+
+use crate::view::records;
+use core::ops::Range;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+
+/// Stack ids fit in this many bits.
+pub const STACK_BITS: u32 = 24;
+/// The number of nodes in a [`NodeChunk`].
+pub const CHUNK_NODES: usize = 4096;
+/// The number of chunks that hold every possible node.
+pub const NODE_CHUNKS: usize = (1 << STACK_BITS) / CHUNK_NODES;
+/// The longest [`Text`].
+pub const TEXT_LEN: usize = 4000;
+
+/// Stack ids that have no node. They are the parents of outermost frames.
+pub mod root {
+    /// The stack reaches the start of its thread. As a whole stack: a block that was never seen.
+    pub const COMPLETE: u32 = 0;
+    /// The stack was deeper than the agent follows, or the agent had no room for it.
+    pub const TRUNCATED: u32 = 1;
+    /// The outermost frame has no unwind data that the agent understands.
+    pub const BROKEN: u32 = 2;
+    /// The first id that has a node.
+    pub const COUNT: u32 = 3;
+}
+
+/// The nodes of consecutive stack ids.
+pub type NodeChunk = [Node; CHUNK_NODES];
+
+records! {
+    /// A stack: one frame, called from a shorter stack.
+    pub struct Node {
+        /// A [`Frame`].
+        pub frame: AtomicU64,
+        /// The stack of the callers. Always a smaller id.
+        pub parent: AtomicU32,
+    }
+
+    /// An executable or a library.
+    pub struct Module {
+        /// Where it is mapped.
+        pub span: Span,
+        /// What was added to the addresses in its file.
+        pub bias: AtomicU64,
+        /// The tick in which a stack first ran through it.
+        pub tick: AtomicU32,
+        /// The length of `build_id`.
+        pub build_id_len: AtomicU32,
+        /// Its build id.
+        pub build_id: [AtomicU8; 40],
+        /// Its path.
+        pub path: Text,
+    }
+
+    /// One allocation or free.
+    pub struct Event {
+        /// The monotonic clock, in nanoseconds. Written last, so zero means "not yet".
+        pub time: AtomicU64,
+        /// The block's address.
+        pub address: AtomicU64,
+        /// The block's size.
+        pub size: AtomicU64,
+        /// The stack that allocated the block.
+        pub stack: AtomicU32,
+        /// Non-zero for a free.
+        pub freed: AtomicU32,
+    }
+
+    /// A change of who owns a range of addresses.
+    pub struct MapEvent {
+        /// The event's number plus one. Written last.
+        pub number: AtomicU64,
+        /// The range.
+        pub span: Span,
+        /// An [`Owner`], or zero when the range was unmapped.
+        pub owner: AtomicU32,
+    }
+
+    /// A range of addresses.
+    pub struct Span {
+        /// The first address.
+        pub start: AtomicU64,
+        /// One past the last.
+        pub end: AtomicU64,
+    }
+
+    /// A short string of bytes.
+    pub struct Text {
+        /// The length.
+        pub len: AtomicU32,
+        /// The bytes.
+        pub bytes: [AtomicU8; TEXT_LEN],
+    }
+}
+
+/// Who made a mapping.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Owner {
+    /// The program, so pointers in it keep blocks alive.
+    Program = 1,
+    /// The allocator, whose free memory and metadata point into lost blocks.
+    Allocator = 2,
+}
+
+/// An address inside an instruction, with the id of the module that was mapped there at the time.
+/// For a call, it is the return address minus one. Module zero is "none".
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Frame(pub u64);
+
+impl Frame {
+    /// Packs a frame.
+    #[inline]
+    pub fn new(module: u16, address: u64) -> Self {
+        Frame(u64::from(module) << 48 | address & ((1 << 48) - 1))
+    }
+
+    /// The module's id.
+    pub fn module(self) -> u16 {
+        (self.0 >> 48) as u16
+    }
+
+    /// The address.
+    pub fn address(self) -> u64 {
+        self.0 & ((1 << 48) - 1)
+    }
+}
+
+impl Span {
+    /// The range.
+    #[inline]
+    pub fn get(&self) -> Range<u64> {
+        self.start.load(Relaxed)..self.end.load(Relaxed)
+    }
+
+    /// Replaces the range.
+    pub fn set(&self, range: Range<u64>) {
+        self.start.store(range.start, Relaxed);
+        self.end.store(range.end, Relaxed);
+    }
+}
+
+impl Text {
+    /// The bytes.
+    pub fn iter(&self) -> impl Iterator<Item = u8> + '_ {
+        self.bytes.iter().take(self.len.load(Acquire) as usize).map(|byte| byte.load(Relaxed))
+    }
+
+    /// Replaces the text, cutting it at [`TEXT_LEN`].
+    pub fn set(&self, text: impl IntoIterator<Item = u8>) {
+        let len = self.bytes.iter().zip(text).map(|(slot, byte)| slot.store(byte, Relaxed)).count();
+        self.len.store(len as u32, Release);
+    }
+}

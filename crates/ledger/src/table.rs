@@ -1,0 +1,114 @@
+//! The table of live blocks: a three-level radix tree from address to an 8-byte [`Cell`].
+//!
+//! Each block has a cell of its own, and a block belongs to one thread at a time, so updates are
+//! plain stores. The coarse table has a cell per 32 bytes, which is as close as glibc puts any two
+//! blocks. Other allocators put small blocks 8 bytes apart, and those go in the fine table.
+
+use crate::STACK_BITS;
+
+/// The table covers addresses below `1 << ADDRESS_BITS`.
+pub const ADDRESS_BITS: u32 = 48;
+/// A leaf covers `1 << LEAF_BITS` bytes of address space.
+pub const LEAF_BITS: u32 = 22;
+/// The number of leaves under one entry of the root.
+pub const BRANCH_LEN: usize = 1 << 12;
+/// The number of entries in the root.
+pub const ROOT_LEN: usize = (1 << (ADDRESS_BITS - LEAF_BITS)) / BRANCH_LEN;
+/// A coarse cell covers `1 << COARSE_BITS` bytes.
+pub const COARSE_BITS: u32 = 5;
+/// A fine cell covers `1 << FINE_BITS` bytes.
+pub const FINE_BITS: u32 = 3;
+/// The largest block that an allocator might put less than 32 bytes from the next.
+pub const FINE_MAX_SIZE: u64 = 24;
+/// The last tick that a cell can hold.
+pub const MAX_TICK: u32 = (1 << 24) - 1;
+
+const SIZE_BITS: u32 = 13;
+const LARGE: u64 = (1 << SIZE_BITS) - 1;
+const STACK_SHIFT: u32 = 3 + SIZE_BITS;
+
+/// From the low end: a set bit, bits 3 and 4 of the address, 13 bits of size, 24 of stack and 24
+/// of birth tick. A large block covers the next cell too, and keeps its size there with the low
+/// bit clear.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cell(pub u64);
+
+impl Cell {
+    /// The cell of a block.
+    #[inline(always)]
+    pub fn new(address: u64, size: u64, stack: u32, born: u32) -> Self {
+        let origin = u64::from(born) << STACK_BITS | u64::from(stack);
+        Cell(origin << STACK_SHIFT | size.min(LARGE) << 3 | Self::tag(address))
+    }
+
+    #[inline(always)]
+    fn tag(address: u64) -> u64 {
+        address >> 2 & 6 | 1
+    }
+
+    /// The cell that follows a large block's own.
+    #[inline(always)]
+    pub fn of_size(size: u64) -> Self {
+        Cell(size << 1)
+    }
+
+    /// The size in a cell that was made by [`Cell::of_size`].
+    #[inline(always)]
+    pub fn as_size(self) -> u64 {
+        self.0 >> 1
+    }
+
+    /// Whether this is the cell of a block that starts at `address`.
+    #[inline(always)]
+    pub fn starts_at(self, address: u64) -> bool {
+        self.0 & 7 == Self::tag(address)
+    }
+
+    /// Where the block starts, given any address that the cell covers; `None` if it has no block.
+    #[inline]
+    pub fn start(self, covered: u64) -> Option<u64> {
+        (self.0 & 1 == 1).then_some(covered & !31 | (self.0 & 6) << 2)
+    }
+
+    /// The block's size, or `None` if that is in the next cell.
+    #[inline(always)]
+    pub fn size(self) -> Option<u64> {
+        Some(self.0 >> 3 & LARGE).filter(|size| *size != LARGE)
+    }
+
+    /// The stack that allocated the block.
+    #[inline(always)]
+    pub fn stack(self) -> u32 {
+        (self.0 >> STACK_SHIFT) as u32 & ((1 << STACK_BITS) - 1)
+    }
+
+    /// The tick in which the block was allocated.
+    #[inline(always)]
+    pub fn born(self) -> u32 {
+        (self.0 >> (STACK_SHIFT + STACK_BITS)) as u32
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cell_keeps_every_field_at_its_extremes() {
+        for address in [0x1000, 0x1008, 0x1010, 0x7fff_ffff_fff8] {
+            for (size, stack, born) in [(0, 0, 0), (8190, (1 << STACK_BITS) - 1, MAX_TICK)] {
+                let cell = Cell::new(address, size, stack, born);
+                assert_eq!((cell.size(), cell.stack(), cell.born()), (Some(size), stack, born));
+                assert_eq!(cell.start(address & !31), Some(address));
+                assert!(cell.starts_at(address) && !cell.starts_at(address ^ 8));
+            }
+        }
+    }
+
+    #[test]
+    fn a_large_size_is_never_taken_for_a_block() {
+        assert_eq!(Cell::new(0x1000, 8191, 5, 5).size(), None);
+        let size = Cell::of_size((1 << 40) + 1);
+        assert_eq!((size.start(0x1020), size.as_size()), (None, (1 << 40) + 1));
+    }
+}

@@ -1,0 +1,90 @@
+//! Checked access to the records of a mapped ledger.
+
+use crate::Header;
+use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+
+/// A record's distance from the start of the ledger. Zero means "none".
+pub type Offset = u32;
+
+/// A type whose all-zero bytes are a valid value.
+///
+/// # Safety
+/// Implement it only where that holds.
+pub unsafe trait Zeroable {}
+
+/// A type that may be laid over any bytes that another process is changing.
+///
+/// # Safety
+/// Implement it only for `repr(C)` types made of atomic integers.
+pub unsafe trait Record: Zeroable {}
+
+/// Declares `repr(C)` structs as [`Record`]s, and checks at compile time that their fields are.
+macro_rules! records {
+    ($($(#[$meta:meta])* pub struct $name:ident { $($(#[$doc:meta])* pub $field:ident: $type:ty,)* })*) => {$(
+        $(#[$meta])*
+        #[repr(C)]
+        pub struct $name { $($(#[$doc])* pub $field: $type,)* }
+        // SAFETY: the bounds prove that every field is zeroable.
+        unsafe impl $crate::Zeroable for $name where $($type: $crate::Zeroable,)* {}
+        // SAFETY: the struct is `repr(C)`, and the bounds prove that every field is a record.
+        unsafe impl $crate::Record for $name where $($type: $crate::Record,)* {}
+    )*};
+}
+pub(crate) use records;
+
+macro_rules! atomics {
+    ($($type:ty),*) => {$(
+        // SAFETY: every bit pattern is an integer.
+        unsafe impl Zeroable for $type {}
+        // SAFETY: an atomic integer may change at any time.
+        unsafe impl Record for $type {}
+    )*};
+}
+atomics!(AtomicU8, AtomicU32, AtomicU64);
+
+// SAFETY: an array has only its elements' bytes.
+unsafe impl<T: Zeroable, const N: usize> Zeroable for [T; N] {}
+// SAFETY: as above.
+unsafe impl<T: Record, const N: usize> Record for [T; N] {}
+
+/// A mapped ledger.
+#[derive(Clone, Copy)]
+pub struct Ledger<'a> {
+    header: &'a Header,
+    base: *const u8,
+    len: usize,
+}
+
+impl<'a> Ledger<'a> {
+    /// The smallest ledger that leaves room for records.
+    pub const MIN_LEN: usize = 8 << 20;
+    /// The size of a ledger when nothing limits it. Only the pages in use cost memory.
+    pub const MAX_LEN: usize = 1 << 30;
+
+    /// Views `len` bytes at `base` as a ledger, unless they are too few.
+    ///
+    /// # Safety
+    /// `base` must be aligned to a page. The header, and every record that is then used, must
+    /// stay readable and writable for `'a`.
+    pub unsafe fn new(base: *const u8, len: usize) -> Option<Self> {
+        // SAFETY: the caller vouches for the memory, and a header accepts any bytes.
+        (len >= Self::MIN_LEN).then(|| Ledger { header: unsafe { &*base.cast() }, base, len })
+    }
+
+    /// The header.
+    #[inline(always)]
+    pub fn header(&self) -> &'a Header {
+        self.header
+    }
+
+    /// The record at `offset`, unless that is zero, misaligned or out of bounds.
+    #[inline]
+    pub fn get<T: Record>(&self, offset: Offset) -> Option<&'a T> {
+        let start = offset as usize;
+        let fits = start >= size_of::<Header>() && start + size_of::<T>() <= self.len;
+        // SAFETY: the range is aligned and inside the mapping, and a record accepts any bytes.
+        (fits && start.is_multiple_of(align_of::<T>())).then(|| unsafe { &*self.base.add(start).cast() })
+    }
+}
+
+const _: () = assert!(size_of::<Header>() < Ledger::MIN_LEN);

@@ -1,0 +1,143 @@
+//! The steps that build a recording.
+//!
+//! The order of variants and fields here, and in every type that they hold, is the file format. To
+//! store something new, add a variant at the end.
+
+use crate::*;
+use serde::{Deserialize, Serialize};
+
+/// How many items of a long list go in one entry.
+const BATCH: usize = 1 << 16;
+
+/// One addition to a [`Recording`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Entry {
+    /// The next module.
+    Module(Module),
+    /// The next frames.
+    Frames(Vec<Frame>),
+    /// The next nodes.
+    Nodes(Vec<Node>),
+    /// The names of a frame.
+    Symbols(FrameId, Vec<Symbol>),
+    /// A source file, a line number and its text.
+    SourceLine(String, u32, String),
+    /// Something that could not be seen.
+    BlindSpot(BlindSpot),
+    /// The next process.
+    Process(Identity),
+    /// News of the process with this index.
+    Update(u32, Update),
+}
+
+/// One addition to a [`Process`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Update {
+    /// The next heap.
+    Heap(String),
+    /// The next sites.
+    Sites(Vec<Site>),
+    /// The next tick.
+    Tick(Tick),
+    /// The next events.
+    Events(Vec<Event>),
+    /// A scan, which replaces any earlier one.
+    Scan(Scan),
+    /// The end.
+    End(End),
+}
+
+/// An entry that refers to something that the recording does not have.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("an entry has a bad {0}")]
+pub struct Invalid(&'static str);
+
+fn check(valid: bool, what: &'static str) -> Result<(), Invalid> {
+    if valid { Ok(()) } else { Err(Invalid(what)) }
+}
+
+fn exists(stack: Stack, nodes: usize) -> bool {
+    !matches!(stack, Stack::Node(id) if id.index() >= nodes)
+}
+
+impl Recording {
+    /// Adds an entry, or leaves the recording as it was.
+    pub fn apply(&mut self, entry: Entry) -> Result<(), Invalid> {
+        match entry {
+            Entry::Module(module) => self.modules.push(module),
+            Entry::Frames(frames) => {
+                check(frames.iter().filter_map(|frame| frame.module).all(|id| id.index() < self.modules.len()), "module")?;
+                self.frames.extend(frames);
+            }
+            Entry::Nodes(nodes) => {
+                let valid = |(node, id): (&Node, usize)| node.frame.index() < self.frames.len() && exists(node.callers, id);
+                check(nodes.iter().zip(self.nodes.len()..).all(valid), "stack")?;
+                self.nodes.extend(nodes);
+            }
+            Entry::Symbols(frame, symbols) => {
+                check(frame.index() < self.frames.len(), "frame")?;
+                self.symbols.insert(frame, symbols);
+            }
+            Entry::SourceLine(file, line, text) => drop(self.source_lines.insert((file, line), text)),
+            Entry::BlindSpot(spot) if self.blind_spots.contains(&spot) => {}
+            Entry::BlindSpot(spot) => self.blind_spots.push(spot),
+            Entry::Process(identity) => self.processes.push(Process { identity, ..Process::default() }),
+            Entry::Update(index, update) => {
+                self.processes.get_mut(index as usize).ok_or(Invalid("process"))?.apply(update, self.nodes.len())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Entries that build this recording.
+    pub fn entries(&self) -> impl Iterator<Item = Entry> + '_ {
+        let processes = self.processes.iter().zip(0..).flat_map(|(process, index)| {
+            let updates = process.updates().map(move |update| Entry::Update(index, update));
+            [Entry::Process(process.identity.clone())].into_iter().chain(updates)
+        });
+        (self.modules.iter().cloned().map(Entry::Module))
+            .chain(self.frames.chunks(BATCH).map(|frames| Entry::Frames(frames.to_vec())))
+            .chain(self.nodes.chunks(BATCH).map(|nodes| Entry::Nodes(nodes.to_vec())))
+            .chain(self.blind_spots.iter().cloned().map(Entry::BlindSpot))
+            .chain(processes)
+            .chain(self.symbols.iter().map(|(frame, symbols)| Entry::Symbols(*frame, symbols.clone())))
+            .chain(self.source_lines.iter().map(|((file, line), text)| Entry::SourceLine(file.clone(), *line, text.clone())))
+    }
+}
+
+impl Process {
+    fn apply(&mut self, update: Update, nodes: usize) -> Result<(), Invalid> {
+        let known = |site: SiteId| site.index() < self.sites.len();
+        match update {
+            Update::Heap(name) => self.heaps.push(name),
+            Update::Sites(sites) => {
+                check(sites.iter().all(|site| exists(site.stack, nodes) && (site.heap as usize) < self.heaps.len()), "site")?;
+                self.sites.extend(sites);
+            }
+            Update::Tick(tick) => check(tick.rows().all(|row| known(row.site)) && self.timeline.push(tick), "tick")?,
+            Update::Events(events) => {
+                let valid = |(event, index): (&Event, usize)| match event.change {
+                    Change::Allocated { site, .. } => known(site),
+                    Change::Freed { back } => (1..=index).contains(&(back as usize)),
+                };
+                check(events.iter().zip(self.events.len()..).all(valid), "event")?;
+                self.events.extend(events);
+            }
+            Update::Scan(scan) => {
+                check(scan.sites().all(known), "scan")?;
+                self.scan = Some(scan);
+            }
+            Update::End(end) => self.end = Some(end),
+        }
+        Ok(())
+    }
+
+    fn updates(&self) -> impl Iterator<Item = Update> + '_ {
+        (self.heaps.iter().cloned().map(Update::Heap))
+            .chain(self.sites.chunks(BATCH).map(|sites| Update::Sites(sites.to_vec())))
+            .chain(self.timeline.ticks().iter().cloned().map(Update::Tick))
+            .chain(self.events.chunks(BATCH).map(|events| Update::Events(events.to_vec())))
+            .chain(self.scan.iter().cloned().map(Update::Scan))
+            .chain(self.end.iter().cloned().map(Update::End))
+    }
+}

@@ -1,0 +1,25 @@
+//! The model that every source becomes, and its file.
+//!
+//! A [`Recording`] is built by applying [`Entry`] values in order, and the file is just those
+//! entries in compressed, checksummed chunks. So a source can write as it goes, and whatever prefix
+//! of the file survives is a valid recording. Applying an entry checks every id in it, so code that
+//! holds a recording may index it freely.
+//!
+//! A recording holds totals per allocation site over time, not events: see [`Timeline`].
+
+#![forbid(unsafe_code)]
+
+mod entry;
+pub mod file;
+mod model;
+mod process;
+mod scan;
+mod timeline;
+mod writer;
+
+pub use entry::{Entry, Invalid, Update};
+pub use model::*;
+pub use process::*;
+pub use scan::*;
+pub use timeline::{Row, Tick, Timeline};
+pub use writer::{Destination, Writer};

@@ -1,0 +1,223 @@
+//! What all processes of a recording share: modules, frames, stacks and their names.
+
+use crate::Process;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::ops::{Add, AddAssign, Sub};
+
+macro_rules! ids {
+    ($($(#[$doc:meta])* $name:ident)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub struct $name(pub u32);
+
+        impl $name {
+            /// The place in its list.
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    )*};
+}
+
+ids! {
+    /// A place in [`Recording::modules`].
+    ModuleId
+    /// A place in [`Recording::frames`].
+    FrameId
+    /// A place in [`Recording::nodes`].
+    NodeId
+    /// A place in [`Process::sites`].
+    SiteId
+}
+
+/// Everything that is known about one or more processes.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Recording {
+    /// Executables and libraries.
+    pub modules: Vec<Module>,
+    /// Code addresses.
+    pub frames: Vec<Frame>,
+    /// The tree of all stacks.
+    pub nodes: Vec<Node>,
+    /// The frames that were resolved, each innermost inlined function first. An empty list means
+    /// that the module has no name for it.
+    pub symbols: BTreeMap<FrameId, Vec<Symbol>>,
+    /// The text of the source lines that a report shows, by file and line.
+    pub source_lines: BTreeMap<(String, u32), String>,
+    /// The processes.
+    pub processes: Vec<Process>,
+    /// What could not be seen.
+    pub blind_spots: Vec<BlindSpot>,
+}
+
+/// An executable or a library.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Module {
+    /// Its path where it ran, as that system's bytes.
+    pub path: Vec<u8>,
+    /// What identifies its build. Empty if it has none.
+    pub build_id: Vec<u8>,
+    /// What was added to the addresses in its file.
+    pub bias: u64,
+    /// The tick in which it was first seen.
+    pub first_tick: u32,
+    /// Whose code it is.
+    pub origin: Origin,
+}
+
+/// Whose code a module is, which decides whether it can be blamed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Origin {
+    /// A language's runtime, the loader or the allocator.
+    Runtime,
+    /// Other code that came with the system.
+    System,
+    /// Anything else.
+    Program,
+}
+
+/// An address inside an instruction. For a call, that is the return address minus one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Frame {
+    /// `None` for generated code.
+    pub module: Option<ModuleId>,
+    /// The address as the module's file has it, or the absolute one if there is no module.
+    pub offset: u64,
+}
+
+/// A stack, or what lies beyond its outermost frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Stack {
+    /// A frame and its callers.
+    Node(NodeId),
+    /// The start of the thread.
+    Start,
+    /// More frames, which were not kept.
+    Truncated,
+    /// More frames, which could not be unwound.
+    Broken,
+}
+
+/// One frame of a stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Node {
+    /// The innermost frame.
+    pub frame: FrameId,
+    /// The rest. A node here always has a smaller id.
+    pub callers: Stack,
+}
+
+/// One function at a frame's address.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Symbol {
+    /// The name as the linker has it, if that differs from `name`.
+    pub mangled: Option<String>,
+    /// The full, demangled name.
+    pub name: Option<String>,
+    /// The source file's path.
+    pub file: Option<String>,
+    /// The source line.
+    pub line: Option<u32>,
+}
+
+/// Something that unbury could not see.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BlindSpot {
+    /// A stable name for scripts.
+    pub code: String,
+    /// The cause and the fix.
+    pub message: String,
+    /// Whether it is too large for "no leaks" to mean anything.
+    pub severe: bool,
+}
+
+/// Blocks and their bytes. Arithmetic saturates, because the figures come from files.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Amount {
+    /// The sum of the sizes that were asked for.
+    pub bytes: u64,
+    /// The number of blocks.
+    pub blocks: u64,
+}
+
+impl Recording {
+    /// The frames of `stack`, innermost first.
+    pub fn frames_of(&self, stack: Stack) -> impl Iterator<Item = FrameId> + Clone + '_ {
+        self.nodes_of(stack).map(|node| node.frame)
+    }
+
+    /// What lies beyond the outermost frame of `stack`.
+    pub fn end_of(&self, stack: Stack) -> Stack {
+        self.nodes_of(stack).last().map_or(stack, |node| node.callers)
+    }
+
+    fn nodes_of(&self, stack: Stack) -> impl Iterator<Item = &Node> + Clone {
+        let node = |stack| if let Stack::Node(id) = stack { Some(&self.nodes[id.index()]) } else { None };
+        std::iter::successors(node(stack), move |inner| node(inner.callers))
+    }
+
+    /// The module of a frame.
+    pub fn module_of(&self, frame: FrameId) -> Option<&Module> {
+        self.frames[frame.index()].module.map(|module| &self.modules[module.index()])
+    }
+}
+
+impl Module {
+    /// The last part of its path.
+    pub fn name(&self) -> std::borrow::Cow<'_, str> {
+        String::from_utf8_lossy(self.path.rsplit(|byte| b"/\\".contains(byte)).next().unwrap_or_default())
+    }
+}
+
+impl BlindSpot {
+    /// A blind spot that rules out the verdict "clean".
+    pub fn severe(code: &str, message: impl Into<String>) -> Self {
+        BlindSpot { code: code.into(), message: message.into(), severe: true }
+    }
+
+    /// A blind spot that is only worth a note.
+    pub fn minor(code: &str, message: impl Into<String>) -> Self {
+        BlindSpot { severe: false, ..Self::severe(code, message) }
+    }
+}
+
+impl Amount {
+    /// One block.
+    pub fn block(bytes: u64) -> Self {
+        Amount { bytes, blocks: 1 }
+    }
+
+    /// Whether there is nothing.
+    pub fn is_zero(self) -> bool {
+        self == Amount::default()
+    }
+}
+
+impl Add for Amount {
+    type Output = Amount;
+
+    fn add(self, other: Amount) -> Amount {
+        Amount { bytes: self.bytes.saturating_add(other.bytes), blocks: self.blocks.saturating_add(other.blocks) }
+    }
+}
+
+impl Sub for Amount {
+    type Output = Amount;
+
+    fn sub(self, other: Amount) -> Amount {
+        Amount { bytes: self.bytes.saturating_sub(other.bytes), blocks: self.blocks.saturating_sub(other.blocks) }
+    }
+}
+
+impl AddAssign for Amount {
+    fn add_assign(&mut self, other: Amount) {
+        *self = *self + other;
+    }
+}
+
+impl std::iter::Sum for Amount {
+    fn sum<I: Iterator<Item = Amount>>(amounts: I) -> Amount {
+        amounts.fold(Amount::default(), Add::add)
+    }
+}

@@ -1,0 +1,137 @@
+//! One watched process.
+
+use crate::{Amount, Scan, SiteId, Stack, Timeline};
+use serde::{Deserialize, Serialize};
+
+/// One program image in one process. An `exec` ends it and begins another.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Process {
+    /// Who it is.
+    pub identity: Identity,
+    /// The names of its heaps.
+    pub heaps: Vec<String>,
+    /// Where it allocated.
+    pub sites: Vec<Site>,
+    /// What each site allocated and freed over time.
+    pub timeline: Timeline,
+    /// Its first allocations and frees.
+    pub events: Vec<Event>,
+    /// The latest scan of its memory.
+    pub scan: Option<Scan>,
+    /// How it ended, unless the recording stops first.
+    pub end: Option<End>,
+}
+
+/// What is known of a process from its start.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Identity {
+    /// Its id.
+    pub pid: u32,
+    /// Its program and arguments.
+    pub command: Vec<String>,
+    /// When tracking began, in nanoseconds since 1970. All other times count from here.
+    pub began: u64,
+    /// Whether it is a command interpreter, whose own heap is rarely what the user asks about.
+    pub is_shell: bool,
+}
+
+/// A stack that allocates from a heap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Site {
+    /// The stack.
+    pub stack: Stack,
+    /// A place in [`Process::heaps`].
+    pub heap: u32,
+}
+
+/// One allocation or free.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    /// Nanoseconds since the event before.
+    pub delay: u64,
+    /// What happened.
+    pub change: Change,
+}
+
+/// What an [`Event`] did.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Change {
+    /// A block was allocated.
+    Allocated {
+        /// Where.
+        site: SiteId,
+        /// Its size.
+        size: u64,
+    },
+    /// A block was freed.
+    Freed {
+        /// How many events earlier it was allocated.
+        back: u32,
+    },
+}
+
+/// How a process ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum End {
+    /// It exited with this status.
+    Exited(i64),
+    /// A signal killed it.
+    Signaled {
+        /// The signal's number on that system.
+        number: i32,
+        /// Its name, such as `SIGKILL`.
+        name: String,
+    },
+    /// It became another program, which is a later process of the recording.
+    Replaced,
+}
+
+/// What a site did over the whole recording.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Totals {
+    /// All that it allocated.
+    pub allocated: Amount,
+    /// All of that which was freed.
+    pub freed: Amount,
+}
+
+impl Totals {
+    /// What was not freed.
+    pub fn live(self) -> Amount {
+        self.allocated - self.freed
+    }
+}
+
+impl std::iter::Sum for Totals {
+    fn sum<I: Iterator<Item = Totals>>(totals: I) -> Totals {
+        let add = |a: Totals, b: Totals| Totals { allocated: a.allocated + b.allocated, freed: a.freed + b.freed };
+        totals.fold(Totals::default(), add)
+    }
+}
+
+impl Process {
+    /// The totals of each site.
+    pub fn totals(&self) -> Vec<Totals> {
+        let mut totals = vec![Totals::default(); self.sites.len()];
+        for row in self.timeline.ticks().iter().flat_map(|tick| tick.rows()) {
+            totals[row.site.index()].allocated += row.allocated;
+            totals[row.site.index()].freed += row.freed;
+        }
+        totals
+    }
+
+    /// The stack of a site.
+    pub fn stack(&self, site: SiteId) -> Stack {
+        self.sites[site.index()].stack
+    }
+
+    /// The id of each site.
+    pub fn site_ids(&self) -> impl Iterator<Item = SiteId> + use<> {
+        (0..self.sites.len() as u32).map(SiteId)
+    }
+
+    /// The last part of the program's path.
+    pub fn name(&self) -> &str {
+        self.identity.command.first().and_then(|program| program.rsplit(['/', '\\']).next()).unwrap_or("the program")
+    }
+}

@@ -1,0 +1,154 @@
+//! Cohorts: for each tick, what each site allocated, and which ticks' blocks were freed.
+
+use crate::{Amount, SiteId};
+use serde::{Deserialize, Serialize};
+
+/// Past this many ticks, [`Timeline::coarsen`] has work to do.
+const MAX_TICKS: usize = 384;
+/// A merged tick is at most this fraction of the whole timeline, and of its own age.
+const PARTS_OF_WHOLE: u64 = 64;
+const PARTS_OF_AGE: u64 = 12;
+
+/// The ticks of one process, oldest first.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Timeline(Vec<Tick>);
+
+/// One stretch of time. It covers every tick number after the previous one's, up to its own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tick {
+    /// The last tick number that it covers.
+    pub number: u32,
+    /// When it ended, in nanoseconds.
+    pub end: u64,
+    /// Frees of blocks whose allocation was not seen.
+    pub unknown_frees: u64,
+    /// The rows as variable-length integers. They are most of a recording, in memory too.
+    packed: Vec<u8>,
+}
+
+/// What happened in one tick to the blocks of one site and birth tick.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Row {
+    /// The site.
+    pub site: SiteId,
+    /// The number of the tick in which the blocks were allocated.
+    pub born: u32,
+    /// The blocks that were added to that tick's. Almost always zero if it is an earlier tick.
+    pub allocated: Amount,
+    /// The blocks that were freed.
+    pub freed: Amount,
+}
+
+/// The distance from the previous row's site, the age in ticks, and the two amounts.
+type Packed = (u32, u32, Amount, Amount);
+
+impl Tick {
+    /// Packs `rows`, which may come in any order and repeat a site and birth tick.
+    pub fn new(number: u32, end: u64, unknown_frees: u64, rows: &mut [Row]) -> Self {
+        rows.sort_unstable_by_key(|row| u64::from(row.site.0) << 32 | u64::from(row.born));
+        let (mut packed, mut previous) = (Vec::with_capacity(rows.len() * 8), 0);
+        for same in rows.chunk_by(|a, b| (a.site, a.born) == (b.site, b.born)) {
+            let (allocated, freed) = (same.iter().map(|row| row.allocated).sum(), same.iter().map(|row| row.freed).sum());
+            let row: Packed = (same[0].site.0 - previous, number.saturating_sub(same[0].born), allocated, freed);
+            packed = postcard::to_extend(&row, packed).expect("integers serialise");
+            previous = same[0].site.0;
+        }
+        packed.shrink_to_fit();
+        Tick { number, end, unknown_frees, packed }
+    }
+
+    /// The rows, by site and then by birth.
+    pub fn rows(&self) -> impl Iterator<Item = Row> + '_ {
+        let (mut rest, mut site) = (self.packed.as_slice(), 0u32);
+        std::iter::from_fn(move || {
+            let (step, age, allocated, freed);
+            ((step, age, allocated, freed), rest) = postcard::take_from_bytes::<Packed>(rest).ok()?;
+            site = site.saturating_add(step);
+            Some(Row { site: SiteId(site), born: self.number.saturating_sub(age), allocated, freed })
+        })
+    }
+}
+
+impl Timeline {
+    /// The ticks.
+    pub fn ticks(&self) -> &[Tick] {
+        &self.0
+    }
+
+    /// When the last tick ended, in nanoseconds.
+    pub fn duration(&self) -> u64 {
+        self.0.last().map_or(0, |tick| tick.end)
+    }
+
+    /// The place of the tick that covers this tick number.
+    pub fn index_of(&self, number: u32) -> usize {
+        self.0.partition_point(|tick| tick.number < number)
+    }
+
+    /// Adds a tick, unless it is out of order.
+    pub(crate) fn push(&mut self, tick: Tick) -> bool {
+        let ordered = self.0.last().is_none_or(|last| last.number < tick.number && last.end <= tick.end);
+        ordered.then(|| self.0.push(tick)).is_some()
+    }
+
+    /// Merges old ticks if there are too many, and says whether it did. Recent ones stay fine.
+    pub(crate) fn coarsen(&mut self) -> bool {
+        if self.0.len() <= MAX_TICKS {
+            return false;
+        }
+        let (whole, mut start) = (self.duration(), 0);
+        let mut groups: Vec<Vec<Tick>> = Vec::new();
+        for tick in std::mem::take(&mut self.0) {
+            let widest = (whole / PARTS_OF_WHOLE).min((whole - tick.end) / PARTS_OF_AGE);
+            match groups.last_mut() {
+                Some(group) if tick.end - start <= widest => group.push(tick),
+                previous => {
+                    start = previous.and_then(|group| group.last()).map_or(0, |last| last.end);
+                    groups.push(vec![tick]);
+                }
+            }
+        }
+        let ends: Vec<_> = groups.iter().filter_map(|group| group.last()).map(|last| (last.number, last.end)).collect();
+        let merged_number = |born: u32| ends[ends.partition_point(|(number, _)| *number < born)].0;
+        for (group, (number, end)) in groups.into_iter().zip(&ends) {
+            let rows = group.iter().flat_map(Tick::rows).map(|row| Row { born: merged_number(row.born), ..row });
+            let unknown_frees = group.iter().fold(0u64, |sum, tick| sum.saturating_add(tick.unknown_frees));
+            self.0.push(Tick::new(*number, *end, unknown_frees, &mut rows.collect::<Vec<_>>()));
+        }
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECOND: u64 = 1_000_000_000;
+
+    #[test]
+    fn a_long_timeline_stays_small_and_keeps_each_cohort() {
+        let mut timeline = Timeline::default();
+        let (site, none) = (SiteId(3), Amount::default());
+        for number in 0..50_000u32 {
+            let mut rows = vec![Row { site, born: number, allocated: Amount { bytes: 30, blocks: 3 }, freed: none }];
+            if let Some(born) = number.checked_sub(700) {
+                rows.push(Row { site, born, allocated: none, freed: Amount::block(10) });
+            }
+            assert!(timeline.push(Tick::new(number, u64::from(number + 1) * SECOND, 1, &mut rows)));
+            timeline.coarsen();
+            assert!(timeline.ticks().len() <= MAX_TICKS);
+        }
+        let ticks = timeline.ticks();
+        let mut survivors = vec![0i64; ticks.len()];
+        for row in ticks.iter().flat_map(Tick::rows) {
+            survivors[timeline.index_of(row.born)] += row.allocated.blocks as i64 - row.freed.blocks as i64;
+        }
+        let mut first = 0;
+        for (tick, survivors) in ticks.iter().zip(survivors) {
+            let expected: i64 = (first..=tick.number).map(|number| if number < 49_300 { 2 } else { 3 }).sum();
+            assert_eq!((survivors, tick.unknown_frees), (expected, u64::from(tick.number + 1 - first)));
+            first = tick.number + 1;
+        }
+        assert_eq!(ticks[ticks.len() - 1].end - ticks[ticks.len() - 11].end, 10 * SECOND, "recent ticks stay fine");
+    }
+}

@@ -1,0 +1,54 @@
+//! An analysis as text or JSON.
+//!
+//! Every format is a function from one [`Report`] to a writer, and decides nothing about leaks.
+//! Names, paths and source lines come from programs and files, so each format keeps them as text.
+
+#![forbid(unsafe_code)]
+
+pub mod json;
+mod safe;
+pub mod text;
+
+pub use safe::printable;
+
+use analysis::{Analysis, Place, Summary};
+use recording::{Classes, Process, Recording, SiteId};
+use std::cmp::Reverse;
+
+/// What to report.
+#[derive(Clone, Copy)]
+pub struct Report<'a> {
+    /// The source.
+    pub recording: &'a Recording,
+    /// What it shows.
+    pub analysis: &'a Analysis,
+    /// Whether to list every stack, and not only findings.
+    pub all: bool,
+}
+
+impl<'a> Report<'a> {
+    fn processes(self) -> impl Iterator<Item = (&'a Process, &'a Summary)> {
+        self.analysis.summaries.iter().map(|summary| (&self.recording.processes[summary.process], summary))
+    }
+
+    fn source_line(self, place: &Place) -> Option<&'a str> {
+        self.recording.source_lines.get(&(place.file.clone()?, place.line?)).map(String::as_str)
+    }
+
+    /// The classes over all processes, if any was scanned.
+    fn classes(self) -> Option<Classes> {
+        self.processes().filter_map(|(process, _)| Some(process.scan.as_ref()?.classes)).reduce(|a, b| Classes {
+            definitely_lost: a.definitely_lost + b.definitely_lost,
+            indirectly_lost: a.indirectly_lost + b.indirectly_lost,
+            possibly_lost: a.possibly_lost + b.possibly_lost,
+            still_reachable: a.still_reachable + b.still_reachable,
+        })
+    }
+}
+
+/// The sites of a process, those that hold most first.
+fn sites_by_size(process: &Process, summary: &Summary) -> Vec<SiteId> {
+    let mut sites: Vec<SiteId> = process.site_ids().collect();
+    sites.sort_by_key(|site| Reverse((summary.sites[site.index()].live().bytes, summary.sites[site.index()].allocated.blocks)));
+    sites
+}

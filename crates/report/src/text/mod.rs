@@ -1,0 +1,135 @@
+//! The text report: the answer first, on one screen.
+
+mod page;
+mod trace;
+
+use crate::{Report, sites_by_size};
+use analysis::units::{count, number, size};
+use analysis::{Finding, Kind, Verdict};
+use page::{BAD, DIM, GOOD, PLAIN, Page, STRONG, WARNING};
+use recording::{Amount, End};
+use std::io::{self, Write};
+
+/// Without `--all`, this many findings are shown in full, and this many more get a line.
+const IN_FULL: usize = 3;
+const IN_BRIEF: usize = 7;
+
+fn blocks(amount: Amount) -> String {
+    format!("{} in {}", size(amount.bytes), count(amount.blocks, "block"))
+}
+
+/// Writes the report. `file` is where the recording is, if it can be read again.
+pub fn write(report: Report, file: Option<&str>, colour: bool, out: impl Write) -> io::Result<()> {
+    let (page, analysis) = (&mut Page::new(out, colour), report.analysis);
+    headline(page, report)?;
+    // When there is no answer, the reason is the answer.
+    let leading = analysis.blind_spots.iter().take_while(|spot| spot.severe && analysis.verdict == Verdict::Inconclusive).count();
+    for spot in &analysis.blind_spots[..leading] {
+        page.blank();
+        page.paragraph("", &spot.message)?;
+    }
+    findings(page, report, &analysis.findings, "#")?;
+    findings(page, report, &analysis.suspects, "?")?;
+    for (_, summary) in report.processes().filter(|(_, summary)| !summary.outstanding.is_empty()) {
+        page.blank();
+        page.line(&[(PLAIN, &format!("Not freed, and maybe in use: {}. The most came from:", blocks(summary.totals.live())))])?;
+        let rows: Vec<_> = summary.outstanding.iter().map(|(amount, trace)| (blocks(*amount), trace)).collect();
+        trace::table(page, &rows)?;
+    }
+    if report.all {
+        all_stacks(page, report)?;
+    }
+    page.blank();
+    footer(page, report, leading)?;
+    match file {
+        Some(file) if !report.all && report.processes().any(|(process, _)| !process.sites.is_empty()) => {
+            page.line(&[(DIM, "See more: "), (PLAIN, &format!("unbury report --all {}", quoted(file)))])
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A path as a shell reads it back.
+fn quoted(path: &str) -> String {
+    let path = if path.starts_with('-') { format!("./{path}") } else { path.into() };
+    if path.chars().all(|c| c.is_alphanumeric() || "/._-+,:@".contains(c)) { path } else { format!("'{}'", path.replace('\'', r"'\''")) }
+}
+
+fn headline(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
+    let process = report.processes().next().map(|(process, _)| process);
+    let name = process.map_or("the program", |process| process.name());
+    let ending = match process.and_then(|process| process.end.as_ref()) {
+        Some(End::Exited(code)) if *code != 0 => format!(", which exited with status {code}"),
+        Some(End::Signaled { name, .. }) => format!(", which was killed by {name}"),
+        _ => String::new(),
+    };
+    let (style, verdict, link) = match report.analysis.verdict {
+        Verdict::Leaks => (BAD, count(report.analysis.findings.len() as u64, "leak"), " in "),
+        Verdict::Clean => (GOOD, "No leaks".into(), " in "),
+        Verdict::Inconclusive => (WARNING, "Inconclusive".into(), ": unbury could not check "),
+    };
+    page.line(&[(style, &verdict), (STRONG, &format!("{link}{name}")), (PLAIN, &ending)])
+}
+
+fn title(finding: &Finding) -> String {
+    match finding.kind {
+        Kind::Lost => format!("{} lost in {}", size(finding.amount.bytes), count(finding.amount.blocks, "block")),
+    }
+}
+
+fn findings(page: &mut Page<impl Write>, report: Report, findings: &[Finding], mark: &str) -> io::Result<()> {
+    let is_suspect = mark != "#";
+    let in_full = if report.all { findings.len() } else { findings.len().min(if is_suspect { 0 } else { IN_FULL }) };
+    let (full, rest) = findings.split_at(in_full);
+    for (rank, finding) in (1..).zip(full) {
+        page.blank();
+        let rank = format!("{:<3} ", format!("{mark}{rank}"));
+        page.line(&[(if is_suspect { WARNING } else { BAD }, &rank), (STRONG, &title(finding)), (DIM, &format!("  [{}]", finding.id))])?;
+        trace::blamed(page, report, &finding.trace)?;
+        page.paragraph("    ", &finding.why)?;
+    }
+    let (brief, hidden) = rest.split_at(rest.len().min(IN_BRIEF));
+    if !brief.is_empty() {
+        page.blank();
+        page.line(&[(PLAIN, if is_suspect { "Suspects, which do not count as leaks:" } else { "Smaller leaks:" })])?;
+        let rows: Vec<_> = (in_full + 1..).zip(brief).map(|(rank, one)| (format!("{mark}{rank:<2} {}", title(one)), &one.trace)).collect();
+        trace::table(page, &rows)?;
+    }
+    if !hidden.is_empty() {
+        let amount = hidden.iter().map(|finding| finding.amount).sum();
+        page.line(&[(DIM, &format!("    and {} more, with {}", number(hidden.len() as u64), blocks(amount)))])?;
+    }
+    Ok(())
+}
+
+fn all_stacks(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
+    for (process, summary) in report.processes().filter(|(process, _)| !process.sites.is_empty()) {
+        page.blank();
+        page.line(&[(STRONG, &format!("All {} of {}, by what was not freed", count(process.sites.len() as u64, "stack"), process.name()))])?;
+        for site in sites_by_size(process, summary) {
+            let (totals, stack) = (summary.sites[site.index()], process.stack(site));
+            page.blank();
+            page.line(&[(STRONG, &blocks(totals.live())), (PLAIN, &format!(", of {} allocated", blocks(totals.allocated)))])?;
+            trace::whole(page, &analysis::places(report.recording, stack), report.recording.end_of(stack))?;
+        }
+    }
+    Ok(())
+}
+
+fn footer(page: &mut Page<impl Write>, report: Report, spots_shown: usize) -> io::Result<()> {
+    if let Some(classes) = report.classes() {
+        let (in_use, unsure) = (classes.still_reachable, classes.possibly_lost);
+        let allocations: Amount = report.processes().map(|(_, summary)| summary.totals.allocated).sum();
+        let rest = if in_use.is_zero() { "nothing else was in use at exit".into() } else { format!("{} still in use at exit", blocks(in_use)) };
+        if !allocations.is_zero() {
+            page.paragraph("", &format!("Not leaks: {rest}, after {}.", count(allocations.blocks, "allocation")))?;
+        }
+        if !unsure.is_zero() {
+            page.paragraph("", &format!("Probably not leaks: {}, held only by pointers into the middle.", blocks(unsure)))?;
+        }
+    }
+    for spot in &report.analysis.blind_spots[spots_shown..] {
+        page.labelled(WARNING, "Note: ", &spot.message)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,106 @@
+//! Stacks on a page.
+
+use super::page::{DIM, GUTTER, LOCATION, PLAIN, Page, STRONG};
+use crate::Report;
+use analysis::{Place, Trace};
+use recording::{Origin, Stack};
+use std::io::{self, Write};
+
+/// Without `--all`, a finding shows this many callers.
+const CALLERS: usize = 5;
+const NAME_WIDTH: usize = 56;
+const SOURCE_WIDTH: usize = 110;
+
+fn cut(text: &str, width: usize) -> String {
+    if text.chars().count() <= width { text.into() } else { text.chars().take(width - 1).chain(['…']).collect() }
+}
+
+/// A long name keeps its end, which says more than its namespaces.
+fn name(place: &Place) -> String {
+    let label = place.label();
+    let extra = label.chars().count().saturating_sub(NAME_WIDTH);
+    if extra == 0 || place.short.is_none() { label } else { ['…'].into_iter().chain(label.chars().skip(extra + 1)).collect() }
+}
+
+fn location(place: &Place) -> String {
+    match (place.file_name(), place.line, &place.module) {
+        (Some(file), Some(line), _) => format!("{file}:{line}"),
+        (_, _, Some(module)) if place.short.is_some() => format!("{module}+{:#x}", place.offset),
+        _ => String::new(),
+    }
+}
+
+/// Lines of a lead-in, a name and a location, in columns.
+fn columns(page: &mut Page<impl Write>, rows: &[(String, String, String)]) -> io::Result<()> {
+    let lead_width = rows.iter().map(|(lead, ..)| lead.chars().count()).max().unwrap_or(0);
+    let name_width = rows.iter().filter(|row| !row.2.is_empty()).map(|(_, name, _)| name.chars().count()).max().unwrap_or(0);
+    rows.iter().try_for_each(|(lead, name, location)| {
+        let name = if location.is_empty() { name.clone() } else { format!("{name:name_width$}  ") };
+        page.line(&[(PLAIN, "    "), (DIM, &format!("{lead:lead_width$}")), (PLAIN, &name), (LOCATION, location)])
+    })
+}
+
+fn row(lead: &str, place: &Place) -> (String, String, String) {
+    (lead.into(), name(place), location(place))
+}
+
+fn remark(text: String) -> (String, String, String) {
+    (String::new(), text, String::new())
+}
+
+fn ending(end: Stack) -> Option<(String, String, String)> {
+    match end {
+        Stack::Truncated => Some(remark("… the stack is deeper than unbury follows".into())),
+        Stack::Broken => Some(remark("… the stack ends at code without unwind data".into())),
+        _ => None,
+    }
+}
+
+/// The blamed frame with its source line, and the frames around it that are not the runtime's.
+pub fn blamed(page: &mut Page<impl Write>, report: Report, trace: &Trace) -> io::Result<()> {
+    let Some(blame) = trace.blame() else { return columns(page, Vec::from_iter(ending(trace.end)).as_slice()) };
+    let at = location(blame);
+    page.line(&[(PLAIN, "    "), (STRONG, &name(blame)), (PLAIN, if at.is_empty() { "" } else { "  " }), (LOCATION, &at)])?;
+    if let (Some(text), Some(line)) = (report.source_line(blame), blame.line) {
+        page.line(&[(GUTTER, &format!("    {line:>3} | ")), (PLAIN, &cut(text.trim_start(), SOURCE_WIDTH))])?;
+    }
+    let is_shown = |place: &&Place| report.all || place.origin != Origin::Runtime;
+    let inner: Vec<_> = trace.places[..trace.blamed].iter().rev().filter(is_shown).collect();
+    let mut outer: Vec<_> = trace.places[trace.blamed + 1..].iter().filter(is_shown).collect();
+    // A stripped executable's entry point has no name by which to know it for the runtime's.
+    if !report.all && trace.end == Stack::Start && outer.last().is_some_and(|last| last.short.is_none() && trace.places.last() == Some(last)) {
+        outer.pop();
+    }
+    let named = inner.iter().find(|place| place.short.is_some()).or(inner.first());
+    let through: Vec<_> = if report.all { inner.clone() } else { named.into_iter().copied().collect() };
+    let mut rows: Vec<_> = (0..).zip(through).map(|(index, place)| row(if index == 0 { "through " } else { "" }, place)).collect();
+
+    let runs: Vec<_> = outer.chunk_by(|a, b| !report.all && (a.label(), a.line) == (b.label(), b.line)).collect();
+    let (shown, hidden) = runs.split_at(if report.all || runs.len() <= CALLERS + 1 { runs.len() } else { CALLERS });
+    for (index, run) in shown.iter().enumerate() {
+        let (lead, name, mut location) = row(if index == 0 { "called from " } else { "" }, run[0]);
+        if run.len() > 1 {
+            location += &format!(" ({} times)", run.len());
+        }
+        rows.push((lead, name, location));
+    }
+    match hidden.iter().map(|run| run.len()).sum() {
+        0 => rows.extend(ending(trace.end)),
+        more => rows.push(remark(format!("… {more} more"))),
+    }
+    columns(page, &rows)
+}
+
+/// One line for each stack: some words, and the frame to open.
+pub fn table(page: &mut Page<impl Write>, rows: &[(String, &Trace)]) -> io::Result<()> {
+    let line = |(words, trace): &(String, &Trace)| match trace.blame() {
+        Some(place) => row(&format!("{words}  "), place),
+        None => (format!("{words}  "), "an unknown stack".into(), String::new()),
+    };
+    columns(page, &rows.iter().map(line).collect::<Vec<_>>())
+}
+
+/// Every frame of a stack.
+pub fn whole(page: &mut Page<impl Write>, places: &[Place], end: Stack) -> io::Result<()> {
+    columns(page, &places.iter().map(|place| row("", place)).chain(ending(end)).collect::<Vec<_>>())
+}

@@ -1,0 +1,46 @@
+//! A line on the terminal during any wait over a second.
+
+use std::io::{IsTerminal, Write};
+use std::sync::Mutex;
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+const PATIENCE: Duration = Duration::from_secs(1);
+const REFRESH: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+pub struct Progress(Mutex<Option<(Sender<()>, JoinHandle<()>)>>);
+
+impl Progress {
+    /// Says what is being waited for, or with `None` that the wait is over.
+    pub fn set(&self, activity: Option<&str>) {
+        let Ok(mut current) = self.0.lock() else { return };
+        if let Some((stop, thread)) = current.take() {
+            drop(stop);
+            let _ = thread.join();
+        }
+        let Some(activity) = activity.filter(|_| std::io::stderr().is_terminal()).map(str::to_owned) else { return };
+        let (stop, stopped) = channel::<()>();
+        let show = move || {
+            let (start, mut wait, mut width) = (Instant::now(), PATIENCE, 0);
+            while stopped.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
+                let line = format!("unbury: {activity}… {:.1} s", start.elapsed().as_secs_f32());
+                let _ = write!(std::io::stderr(), "\r{line}");
+                (wait, width) = (REFRESH, line.chars().count());
+            }
+            if width > 0 {
+                let _ = write!(std::io::stderr(), "\r{:width$}\r", "");
+            }
+        };
+        *current = std::thread::Builder::new().spawn(show).ok().map(|thread| (stop, thread));
+    }
+
+    /// Shows `activity` while `work` runs.
+    pub fn during<T>(&self, activity: &str, work: impl FnOnce() -> T) -> T {
+        self.set(Some(activity));
+        let result = work();
+        self.set(None);
+        result
+    }
+}
