@@ -16,10 +16,16 @@ fn main() {
     // The agent must call its own functions directly, even where the program has one of the same name.
     cargo.args(["--", "-Clink-arg=-Wl,-Bsymbolic", "-Cforce-unwind-tables=yes"]);
     // Flags meant for the command, such as coverage or clippy, would break a library without `std`.
-    cargo.env("CARGO_ENCODED_RUSTFLAGS", "").env_remove("RUSTC_WORKSPACE_WRAPPER").env("CARGO_BUILD_BUILD_DIR", &folder);
+    cargo
+        .env("CARGO_ENCODED_RUSTFLAGS", "")
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        .env("CARGO_BUILD_BUILD_DIR", &folder);
     assert!(cargo.status().expect("cargo runs").success(), "the agent did not build");
 
-    println!("cargo::rustc-env=UNBURY_AGENT={}", folder.join(target).join("agent/libunbury_agent.so").display());
+    println!(
+        "cargo::rustc-env=UNBURY_AGENT={}",
+        folder.join(target).join("agent/libunbury_agent.so").display()
+    );
     for input in ["crates/agent", "crates/ledger", "Cargo.toml", "Cargo.lock"] {
         println!("cargo::rerun-if-changed={}", workspace.join(input).display());
     }

@@ -1,4 +1,4 @@
-//! One call to the allocator, from the hook's entry to its return. This is the hot path.
+//! One call to the allocator, from the hook's entry to its return.
 
 use crate::cpu::{self, Caller};
 use crate::journal::add;
@@ -18,8 +18,8 @@ const SCRUB_LATER: usize = 1 << 10;
 /// Proof that the calling thread is being tracked and is inside a hook.
 #[derive(Clone, Copy)]
 pub struct Call {
-    tracker: &'static Tracker,
-    thread: &'static Thread,
+    pub tracker: &'static Tracker,
+    pub thread: &'static Thread,
 }
 
 impl Call {
@@ -29,14 +29,30 @@ impl Call {
     pub fn enter() -> Option<Call> {
         let call = Self::current().or_else(Self::join)?;
         (call.place() == place::PROGRAM).then(|| call.move_to(place::AGENT))?;
+        call.catch_up();
         Some(call)
+    }
+
+    /// Acts on all that the stamp stands for, and so opens the hot path until it changes.
+    #[inline(always)]
+    fn catch_up(self) {
+        let Call { tracker, thread } = self;
+        let stamp = tracker.stamp();
+        thread.memo.expire(tracker.modules.generation());
+        thread.journal.advance(stamp as u32 & ledger::table::MAX_TICK);
+        thread.stamp.set(if tracker.careful.load(Relaxed) { 0 } else { stamp });
+    }
+
+    /// The tracker and the calling thread's state, which may be an earlier tracker's.
+    #[inline(always)]
+    pub fn unchecked() -> Option<Call> {
+        Some(Call { tracker: os::tracker().get()?, thread: os::thread()? })
     }
 
     /// The calling thread's state, wherever it is.
     #[inline(always)]
     pub fn current() -> Option<Call> {
-        let (tracker, thread) = (os::tracker().get()?, os::thread()?);
-        core::ptr::eq(thread.tracker.get()?, tracker).then_some(Call { tracker, thread })
+        Self::unchecked().filter(|call| call.thread.tracker.get().is_some_and(|own| core::ptr::eq(own, call.tracker)))
     }
 
     #[cold]
@@ -81,7 +97,9 @@ impl Call {
     pub fn after(self, stack: Stack, address: usize, size: usize, unwritten: usize) -> usize {
         self.move_to(place::AGENT);
         if address != 0 {
-            self.insert(address, size, stack.id());
+            if self.insert(address, size, stack.id()).is_none() {
+                self.tracker.header().counts.drop_one();
+            }
             if stack.is_new() || self.tracker.careful.load(Relaxed) {
                 return self.leave_carefully(stack, address, size, unwritten);
             }
@@ -91,17 +109,12 @@ impl Call {
     }
 
     #[inline(always)]
-    fn insert(self, address: usize, size: usize, stack: u32) {
+    fn insert(self, address: usize, size: usize, stack: u32) -> Option<()> {
         let (tracker, born) = (self.tracker, self.tracker.tick());
-        let block = Block { size: size as u64, stack, born };
-        let noted = self.thread.journal.tally(tracker, stack, born, born).and_then(|tally| {
-            tracker.table.insert(address as u64, block, &tracker.arena)?;
-            add(&tally.allocated, block.size);
-            Some(())
-        });
-        if noted.is_none() {
-            tracker.header().counts.drop_one();
-        }
+        let tally = self.thread.journal.tally(tracker, stack, born, born)?;
+        tracker.table.insert(address as u64, Block { size: size as u64, stack, born }, &tracker.arena)?;
+        add(&tally.allocated, size as u64);
+        Some(())
     }
 
     /// The scan cannot tell a pointer from a leftover copy of one, which would hide a lost block.
@@ -160,7 +173,7 @@ pub fn allocate(caller: Caller, size: usize, unwritten: usize, real: impl FnOnce
 }
 
 /// Forgets a block. Call it before the real free, after which another thread may get the address.
-#[inline(always)]
+#[inline(never)]
 pub fn free(address: usize) {
     if address == 0 {
         return;
@@ -168,6 +181,9 @@ pub fn free(address: usize) {
     let Some(call) = Call::current().or_else(Call::join) else { return };
     let outer = call.place();
     call.move_to(place::AGENT);
+    if outer == place::PROGRAM {
+call.catch_up();
+}
     let block = call.tracker.table.remove(address as u64);
     // A `new` handler frees the program's blocks from inside the allocator. A signal handler that
     // interrupted the agent must keep out of the journal.
@@ -180,8 +196,10 @@ pub fn free(address: usize) {
 /// Forgets a block, and calls a `real` free that may itself call a hooked one.
 #[inline(always)]
 pub fn free_through(address: usize, real: impl FnOnce()) {
-    free(address);
-    let Some(call) = Call::enter() else { return real() };
+    if !crate::hot::free(address) {
+free(address);
+}
+    let Some(call) = Call::current().filter(|call| call.place() == place::PROGRAM) else { return real() };
     call.move_to(place::ALLOCATOR);
     real();
     call.move_to(place::PROGRAM);

@@ -4,25 +4,18 @@ use crate::memory::{Local, LocalSlice, zeroable};
 use crate::tracker::Tracker;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use ledger::{CHUNK_TALLIES, Chunk, Log, STACK_BITS, Tally};
+use ledger::{CHUNK_TALLIES, Chunk, Log, Tally};
 
 const FIRST_INDEX_LEN: usize = 256;
-const EPOCH_SHIFT: u32 = 48;
+/// The index has this many entries for each open tally, because a collision leaves the hot path.
+const SPARSENESS: usize = 6;
 
-zeroable! {
-    struct Entry {
-        /// Epoch, birth tick and stack. An entry of an earlier epoch is free.
-        key: Local<u64>,
-        tally: Local<Option<&'static Tally>>,
-    }
-}
+type Entry = Local<Option<&'static Tally>>;
 
 zeroable! {
     pub struct Journal {
         tick: Local<u32>,
         thread: Local<u32>,
-        /// Counts this thread's ticks, in the top bits, so that a new tick need not clear the index.
-        epoch: Local<u64>,
         /// An open-addressed hash table of the open tallies.
         index: LocalSlice<Entry>,
         open: Local<usize>,
@@ -43,9 +36,10 @@ pub fn add(counters: &[AtomicU64; 2], size: u64) {
     counters[1].store(counters[1].load(Relaxed).wrapping_add(size), Relaxed);
 }
 
+/// The top bits of this product spread nearby stack ids more evenly than chance would.
 #[inline(always)]
-fn home(key: u64) -> usize {
-    (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize
+fn home(key: u64, index: &[Entry]) -> usize {
+    (((key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) * index.len() as u64) >> 32) as usize
 }
 
 impl Journal {
@@ -79,27 +73,39 @@ impl Journal {
         }
     }
 
-    /// The open tally for blocks of `stack` that were born in tick `born`.
+    /// The tick that the open tallies belong to.
+    #[inline(always)]
+    pub fn tick(&self) -> u32 {
+        self.tick.get()
+    }
+
+    /// The open tally for blocks of `stack` that were born in tick `born`, if it is quick to find.
+    #[inline(always)]
+    pub fn open_tally(&self, stack: u32, born: u32) -> Option<&'static Tally> {
+        let index = self.index.get();
+        index.get(home(Tally::key(stack, born), index))?.get().filter(|tally| tally.is_for(stack, born))
+    }
+
+    /// The tally for blocks of `stack` that were born in tick `born`, in tick `now`.
     #[inline(always)]
     pub fn tally(&self, tracker: &Tracker, stack: u32, born: u32, now: u32) -> Option<&'static Tally> {
+        self.advance(now);
+        self.open_tally(stack, born).or_else(|| self.find_or_open(tracker, stack, born))
+    }
+
+    /// Moves on to tick `now`.
+    #[inline(always)]
+    pub fn advance(&self, now: u32) {
         if now != self.tick.get() {
             self.close(now);
         }
-        let key = self.epoch.get() | u64::from(born) << STACK_BITS | u64::from(stack);
-        let index = self.index.get();
-        let entry = index.get(home(key) & index.len().wrapping_sub(1))?;
-        if entry.key.get() == key { entry.tally.get() } else { self.find_or_open(tracker, key, stack, born) }
     }
 
     #[cold]
     fn close(&self, now: u32) {
         self.tick.set(now);
         self.open.set(0);
-        self.epoch.set(self.epoch.get().wrapping_add(1 << EPOCH_SHIFT));
-        if self.epoch.get() == 0 {
-            self.index.get().iter().for_each(|entry| entry.key.set(0));
-            self.epoch.set(1 << EPOCH_SHIFT);
-        }
+        self.index.get().iter().for_each(|entry| entry.set(None));
         if let Some(log) = self.log.get() {
             log.closed.store(self.written.get(), Release);
         }
@@ -107,31 +113,28 @@ impl Journal {
 
     /// The entry that has `key`, or the free one where it belongs.
     fn probe(index: &'static [Entry], key: u64) -> Option<&'static Entry> {
-        let candidates = (0..index.len()).filter_map(|step| index.get((home(key) + step) & (index.len() - 1)));
-        candidates.into_iter().find(|entry| entry.key.get() == key || (entry.key.get() ^ key) >> EPOCH_SHIFT != 0)
+        let (before, after) = index.split_at_checked(home(key, index))?;
+        after.iter().chain(before).find(|entry| entry.get().is_none_or(|tally| tally.key.load(Relaxed) == key))
     }
 
     #[inline(never)]
-    fn find_or_open(&self, tracker: &Tracker, key: u64, stack: u32, born: u32) -> Option<&'static Tally> {
-        if self.open.get() * 3 > self.index.get().len() {
+    fn find_or_open(&self, tracker: &Tracker, stack: u32, born: u32) -> Option<&'static Tally> {
+        if self.open.get() * SPARSENESS > self.index.get().len() {
             self.grow(tracker)?;
         }
-        let entry = Self::probe(self.index.get(), key)?;
-        if entry.key.get() != key {
-            entry.tally.set(Some(self.append(tracker, stack, born)?));
-            entry.key.set(key);
+        let entry = Self::probe(self.index.get(), Tally::key(stack, born))?;
+        if entry.get().is_none() {
+            entry.set(Some(self.append(tracker, stack, born)?));
             self.open.set(self.open.get() + 1);
         }
-        entry.tally.get()
+        entry.get()
     }
 
     #[cold]
     fn grow(&self, tracker: &Tracker) -> Option<()> {
         let larger = tracker.arena.slice::<Entry>(self.index.get().len() * 2)?;
-        for old in self.index.get().iter().filter(|old| (old.key.get() ^ self.epoch.get()) >> EPOCH_SHIFT == 0) {
-            let new = Self::probe(larger, old.key.get())?;
-            new.key.set(old.key.get());
-            new.tally.set(old.tally.get());
+        for tally in self.index.get().iter().filter_map(|entry| entry.get()) {
+            Self::probe(larger, tally.key.load(Relaxed))?.set(Some(tally));
         }
         self.index.replace(larger);
         Some(())
@@ -144,8 +147,7 @@ impl Journal {
             self.next_chunk(tracker, log)?;
         }
         let tally = &self.tail.get()?.tallies[place];
-        tally.stack.store(stack, Relaxed);
-        tally.born.store(born, Relaxed);
+        tally.key.store(Tally::key(stack, born), Relaxed);
         tally.tick.store(self.tick.get(), Relaxed);
         tally.thread.store(self.thread.get(), Relaxed);
         tally.allocated.iter().chain(&tally.freed).for_each(|counter| counter.store(0, Relaxed));

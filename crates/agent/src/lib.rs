@@ -2,7 +2,8 @@
 //!
 //! A hook in `os` wraps the real allocator in a [`call::Call`]. The call finds the caller's stack
 //! (`unwind`, `stacks`), notes the block in the private `table`, and adds to its thread's `journal`
-//! in the shared ledger. All of that state hangs off one [`tracker::Tracker`].
+//! in the shared ledger. All of that state hangs off one [`tracker::Tracker`]. `hot` is a shortcut
+//! through the same steps for the common case.
 //!
 //! The rules for code here:
 //! - Take no memory from the watched allocator, and no lock at all. Any thread may be stopped for
@@ -17,6 +18,7 @@
 
 mod call;
 mod cpu;
+mod hot;
 mod journal;
 mod memory;
 mod modules;

@@ -58,11 +58,9 @@ unsafe impl<T> Zeroable for LocalSlice<T> {}
 impl<T: Zeroable> LocalSlice<T> {
     #[inline(always)]
     pub fn get(&self) -> &'static [T] {
-        match self.start.get() {
-            // SAFETY: `replace` stored the start and the length of one static slice.
-            Some(start) => unsafe { core::slice::from_raw_parts(start, self.len.get()) },
-            None => &[],
-        }
+        let start = self.start.get().map_or(core::ptr::dangling(), core::ptr::from_ref);
+        // SAFETY: the length is zero, or `replace` stored it with the start of a static slice.
+        unsafe { core::slice::from_raw_parts(start, self.len.get()) }
     }
 
     /// Switches to `new`, and gives the old slice's pages back to the system.
@@ -191,7 +189,8 @@ impl Arena {
         loop {
             let current = self.region.get();
             if let Some(region) = current {
-                let fit = |next: usize| Some(next.next_multiple_of(align) + size).filter(|end| *end <= region.end);
+                let fit =
+                    |next: usize| Some(next.next_multiple_of(align) + size).filter(|end| *end <= region.end);
                 if let Ok(next) = region.next.fetch_update(Relaxed, Relaxed, fit) {
                     return Some(next.next_multiple_of(align));
                 }

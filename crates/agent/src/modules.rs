@@ -54,7 +54,8 @@ impl Modules {
         let build_id = image.build_id();
         // A plugin that is loaded again and again keeps its id, and so its stacks.
         let same = |module: &&Module| {
-            let stored = module.record.build_id.iter().take(module.record.build_id_len.load(Relaxed) as usize);
+            let stored =
+                module.record.build_id.iter().take(module.record.build_id_len.load(Relaxed) as usize);
             !build_id.is_empty()
                 && module.image.span() == image.span()
                 && stored.map(|byte| byte.load(Relaxed)).eq(build_id.iter().copied())
@@ -75,7 +76,8 @@ impl Modules {
         image.write_path(&record.path);
         tracker.header().modules[usize::from(id)].store(offset, Release);
         let (loaded, identity) = (AtomicBool::new(true), image.identity().into());
-        let module = tracker.arena.hold(Module { next: Slot::empty(), record, loaded, identity, id, image })?;
+        let module =
+            tracker.arena.hold(Module { next: Slot::empty(), record, loaded, identity, id, image })?;
         self.newest.push(module, &module.next);
         Some(module)
     }
@@ -87,6 +89,7 @@ impl Modules {
             module.loaded.store(false, Release);
             tracker.rules.forget(module.image.span());
             self.generation.fetch_add(1, AcqRel);
+tracker.alert();
         }
     }
 }

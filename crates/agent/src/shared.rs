@@ -46,7 +46,8 @@ impl Shared {
 
     /// A new, zeroed record.
     pub fn allocate<T: Record>(&self) -> Option<(Offset, &'static T)> {
-        let fit = |next: usize| Some(next.next_multiple_of(128) + size_of::<T>()).filter(|end| *end <= self.len);
+        let fit =
+            |next: usize| Some(next.next_multiple_of(128) + size_of::<T>()).filter(|end| *end <= self.len);
         let start = self.next.fetch_update(Relaxed, Relaxed, fit).ok()?.next_multiple_of(128);
         let committed = self.committed.load(Acquire);
         if start + size_of::<T>() > committed {

@@ -80,7 +80,8 @@ impl Stacks {
             slot.set(hash);
         }
         let index = self.index.get()?;
-        let known = hashes.iter().enumerate().find_map(|(depth, hash)| Some((depth, index.find(hash.get())?)));
+        let known =
+            hashes.iter().enumerate().find_map(|(depth, hash)| Some((depth, index.find(hash.get())?)));
         let (new, mut id) = known.unwrap_or((frames.len(), root));
         for (frame, hash) in frames.iter().zip(hashes).take(new).rev() {
             id = self.add(tracker, Frame(frame.get()), id, hash.get())?;

@@ -44,13 +44,8 @@ impl<const LEN: usize> Tree<LEN> {
     }
 
     #[inline(always)]
-    fn take(&self, address: u64) -> Option<Cell> {
-        let slot = self.find(address)?;
-        let cell = Cell(slot.load(Relaxed));
-        cell.starts_at(address).then(|| {
-            slot.store(0, Relaxed);
-            cell
-        })
+    fn holder(&self, address: u64) -> Option<(&'static AtomicU64, Cell)> {
+        self.find(address).map(|slot| (slot, Cell(slot.load(Relaxed)))).filter(|(_, cell)| cell.starts_at(address))
     }
 }
 
@@ -90,10 +85,28 @@ impl Table {
         Some(())
     }
 
+    /// Notes a block if that takes one store to a leaf that exists, and says whether it did.
+    #[inline(always)]
+    pub fn insert_ordinary(&self, address: u64, size: u64, stack: u32, born: u32) -> bool {
+        let cell = Cell::new(address, size, stack, born);
+        let slot = if size < self.fine_below { self.fine.find(address) } else { self.coarse.find(address) };
+        slot.filter(|_| size < LARGE && address != 0).map(|slot| slot.store(cell.0, Relaxed)).is_some()
+    }
+
+    /// Forgets a block that is not large, if `count` accepts it, and says whether it did.
+    #[inline(always)]
+    pub fn remove_ordinary(&self, address: u64, count: impl FnOnce(Block) -> Option<()>) -> bool {
+        let found = self.coarse.holder(address).or_else(|| self.fine.holder(address));
+        let Some((slot, cell)) = found else { return false };
+        let counted = cell.size().and_then(|size| count(Block { size, stack: cell.stack(), born: cell.born() }));
+        counted.map(|()| slot.store(0, Relaxed)).is_some()
+    }
+
     /// Forgets the block at `address`, if there is one.
     #[inline(always)]
     pub fn remove(&self, address: u64) -> Option<Block> {
-        let cell = self.coarse.take(address).or_else(|| self.fine.take(address))?;
+        let (slot, cell) = self.coarse.holder(address).or_else(|| self.fine.holder(address))?;
+slot.store(0, Relaxed);
         let size = match cell.size() {
             Some(size) => size,
             None => Cell(self.coarse.find(address + (1 << COARSE_BITS))?.load(Relaxed)).as_size(),

@@ -4,7 +4,7 @@
 //! of one that has ended.
 
 use crate::journal::Journal;
-use crate::memory::{Slot, zeroable};
+use crate::memory::{Local, Slot, zeroable};
 use crate::os;
 use crate::tracker::Tracker;
 use crate::unwind::{Memo, Walk};
@@ -30,6 +30,8 @@ zeroable! {
         /// A [`place`].
         pub place: AtomicU32,
         owner: AtomicU32,
+        /// [`Tracker::stamp`] when the thread last caught up, or zero while it must go slowly.
+        pub stamp: Local<u64>,
         pub tracker: Slot<Tracker>,
         pub journal: Journal,
         pub memo: Memo,
@@ -55,7 +57,9 @@ impl Threads {
         let thread = self.recycle(tracker, id).or_else(|| self.create(tracker, id))?;
         thread.place.store(place::PROGRAM, Relaxed);
         thread.walk.forget_readable();
-        thread.journal.assign(id);
+        // The memo points to tallies, which are about to be closed.
+thread.memo.clear();
+thread.journal.assign(id);
         Some(thread)
     }
 

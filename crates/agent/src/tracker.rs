@@ -9,8 +9,8 @@ use crate::table::Table;
 use crate::thread::Threads;
 use crate::unwind::RuleCache;
 use core::ops::Range;
-use core::sync::atomic::Ordering::{Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicUsize};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use ledger::{Header, MAP_EVENTS, Owner};
 
 pub struct Tracker {
@@ -49,13 +49,13 @@ impl Tracker {
                 arena,
             })
         });
-        match tracker {
-            Some(tracker) => {
-                header.layout.tables.iter().zip(tracker.table.roots()).for_each(|(slot, root)| slot.store(root, Release))
-            }
-            None => header.counts.drop_one(),
-        }
-        tracker
+        let Some(tracker) = tracker else {
+            header.counts.drop_one();
+            return None;
+        };
+        tracker.alert();
+        header.layout.tables.iter().zip(tracker.table.roots()).for_each(|(slot, root)| slot.store(root, Release));
+        Some(tracker)
     }
 
     #[inline(always)]
@@ -63,9 +63,22 @@ impl Tracker {
         self.shared.header()
     }
 
+    /// Changes with every tick and every [`Tracker::alert`]. Never zero, and never another tracker's.
+    #[inline(always)]
+    pub fn stamp(&self) -> u64 {
+        self.header().clock.load(Acquire)
+    }
+
     #[inline(always)]
     pub fn tick(&self) -> u32 {
-        self.header().tick.load(Relaxed) & ledger::table::MAX_TICK
+        self.stamp() as u32 & ledger::table::MAX_TICK
+    }
+
+    /// Takes every thread off the hot path until it has caught up with what changed.
+    pub fn alert(&self) {
+        static ALERTS: AtomicU32 = AtomicU32::new(1);
+        let high = u64::from(ALERTS.fetch_add(1, Relaxed)) << 32;
+        let _ = self.header().clock.fetch_update(SeqCst, Relaxed, |clock| Some(high | u64::from(clock as u32)));
     }
 
     /// Keeps one of the program's first events, or notes that there is no more room for them.

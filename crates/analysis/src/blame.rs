@@ -99,7 +99,9 @@ impl<'a> Blamer<'a> {
             return group.clone();
         }
         let members = match inner.split_last() {
-            Some((last, before)) => self.group(before).branches.get(last).map(|branch| branch.members.clone()).unwrap_or_default(),
+            Some((last, before)) => {
+                self.group(before).branches.get(last).map(|branch| branch.members.clone()).unwrap_or_default()
+            }
             None => self.process.site_ids().map(|site| (site, self.process.stack(site))).collect(),
         };
         let mut branches: FxHashMap<FrameId, Branch> = FxHashMap::default();
@@ -116,7 +118,8 @@ impl<'a> Blamer<'a> {
 
     /// The callers of the function at `places[index]`.
     fn callers(&mut self, places: &[Place], index: usize) -> Callers {
-        let frames: Vec<FrameId> = places[..=index].iter().filter(|place| !place.inlined).map(|place| place.frame).collect();
+        let frames: Vec<FrameId> =
+            places[..=index].iter().filter(|place| !place.inlined).map(|place| place.frame).collect();
         let group = self.group(&frames);
         let place = &places[index];
         if !place.inlined {
@@ -124,14 +127,25 @@ impl<'a> Blamer<'a> {
         }
         // Each caller of an inlined function has a copy at its own address, so compare names.
         let recording = self.namer.recording;
-        let chain = &places[places[..index].iter().rposition(|inner| !inner.inlined).map_or(0, |outer| outer + 1)..=index];
+        let chain = &places
+            [places[..index].iter().rposition(|inner| !inner.inlined).map_or(0, |outer| outer + 1)..=index];
         let module = recording.frames[place.frame.index()].module;
-        let mut peers: Vec<_> = group.branches.iter().filter(|(frame, _)| recording.frames[frame.index()].module == module).collect();
-        peers.sort_by_key(|(frame, branch)| (**frame != place.frame, Reverse(branch.health.allocated), **frame));
+        let mut peers: Vec<_> = group
+            .branches
+            .iter()
+            .filter(|(frame, _)| recording.frames[frame.index()].module == module)
+            .collect();
+        peers.sort_by_key(|(frame, branch)| {
+            (**frame != place.frame, Reverse(branch.health.allocated), **frame)
+        });
         let mut by_caller: FxHashMap<_, Health> = FxHashMap::default();
         for (frame, branch) in peers.into_iter().take(MAX_INLINED_PEERS) {
             let theirs = self.namer.at(*frame);
-            if let Some(own) = theirs.iter().position(|their| their.function == place.function).filter(|own| *own == chain.len() - 1) {
+            if let Some(own) = theirs
+                .iter()
+                .position(|their| their.function == place.function)
+                .filter(|own| *own == chain.len() - 1)
+            {
                 let caller = theirs.get(own + 1).map(|caller| (caller.function.clone(), caller.line));
                 *by_caller.entry(caller).or_default() += branch.health;
             }
@@ -143,7 +157,8 @@ impl<'a> Blamer<'a> {
     pub fn trace(&mut self, site: SiteId) -> Trace {
         let mut trace = innermost(self.namer, self.process.stack(site));
         let places = &trace.places;
-        let candidates: Vec<usize> = (0..places.len()).filter(|index| places[*index].origin != Origin::Runtime).collect();
+        let candidates: Vec<usize> =
+            (0..places.len()).filter(|index| places[*index].origin != Origin::Runtime).collect();
         let mut helpers = 0;
         for pair in candidates.windows(2) {
             let callers = self.callers(places, pair[0]);
@@ -167,7 +182,9 @@ fn innermost(namer: &Namer, stack: Stack) -> Trace {
 
 /// A block from one of the system's libraries is almost always the caller's to free.
 fn prefer_own_code(mut trace: Trace) -> Trace {
-    if let Some(own) = trace.places.iter().skip(trace.blamed).position(|place| place.origin == Origin::Program) {
+    if let Some(own) =
+        trace.places.iter().skip(trace.blamed).position(|place| place.origin == Origin::Program)
+    {
         trace.blamed += own;
     }
     trace

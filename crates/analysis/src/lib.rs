@@ -126,17 +126,22 @@ pub fn analyse(recording: &Recording) -> Analysis {
     let (mut findings, mut suspects, mut summaries) = (Vec::new(), Vec::new(), Vec::new());
     let mut blind_spots = recording.blind_spots.clone();
     let has_unseen_children = blind_spots.iter().any(|spot| spot.code == "children_not_followed");
-    for (index, process) in recording.processes.iter().enumerate().filter(|(_, process)| process.end != Some(End::Replaced)) {
+    for (index, process) in
+        recording.processes.iter().enumerate().filter(|(_, process)| process.end != Some(End::Replaced))
+    {
         let summary = summarise(&namer, index);
         let lost = lost::findings(&namer, index, &summary.sites);
         // What a shell loses is not what someone who runs a wrapper script is asking about.
-        if process.identity.is_shell && has_unseen_children { &mut suspects } else { &mut findings }.extend(lost);
+        if process.identity.is_shell && has_unseen_children { &mut suspects } else { &mut findings }
+            .extend(lost);
         note_gaps(recording, &summary, &mut blind_spots);
         summaries.push(summary);
     }
     for list in [&mut findings, &mut suspects] {
         ids::assign(list);
-        list.sort_by_cached_key(|finding| (Reverse((finding.recurs, finding.amount.bytes, finding.amount.blocks)), finding.id.clone()));
+        list.sort_by_cached_key(|finding| {
+            (Reverse((finding.recurs, finding.amount.bytes, finding.amount.blocks)), finding.id.clone())
+        });
     }
     blind_spots.sort_by_key(|spot| !spot.severe);
     let verdict = match findings.is_empty() {
@@ -155,7 +160,8 @@ fn summarise(namer: &Namer, index: usize) -> Summary {
     largest.sort_by_key(|site| Reverse(live(site).bytes));
     largest.truncate(LARGEST);
     let shown = largest.iter().take(if process.scan.is_some() { 0 } else { 3 });
-    let outstanding = shown.map(|site| (live(site), blame::without_evidence(namer, process.stack(*site)))).collect();
+    let outstanding =
+        shown.map(|site| (live(site), blame::without_evidence(namer, process.stack(*site)))).collect();
     Summary { process: index, totals: sites.iter().copied().sum(), sites, largest, outstanding }
 }
 
@@ -164,15 +170,23 @@ fn note_gaps(recording: &Recording, summary: &Summary, spots: &mut Vec<BlindSpot
     let process = &recording.processes[summary.process];
     let (name, explained) = (process.name(), spots.iter().any(|spot| spot.severe));
     if process.end.is_none() && process.scan.is_none() && !explained {
-        let message = format!("The recording stops before {name} ends, so its memory was not scanned. It may still be running, or unbury was killed.");
+        let message = format!(
+            "The recording stops before {name} ends, so its memory was not scanned. It may still be running, or unbury was killed."
+        );
         spots.push(BlindSpot::severe("recording_incomplete", message));
     } else if summary.totals.allocated.blocks == 0 && !explained {
-        let message = format!("No allocation was seen in {name}. It may have ended early, or have an allocator of its own; if so, build it with the system's.");
+        let message = format!(
+            "No allocation was seen in {name}. It may have ended early, or have an allocator of its own; if so, build it with the system's."
+        );
         spots.push(BlindSpot::severe("no_allocations", message));
     }
-    let unknown = process.timeline.ticks().iter().fold(0u64, |sum, tick| sum.saturating_add(tick.unknown_frees));
+    let unknown =
+        process.timeline.ticks().iter().fold(0u64, |sum, tick| sum.saturating_add(tick.unknown_frees));
     if unknown >= NOTABLE_UNKNOWN_FREES.max(summary.totals.freed.blocks / NOTABLE_UNKNOWN_SHARE) {
-        let message = format!("{name} freed {} that it got through functions that unbury does not hook. Leaks of such blocks are not seen, and blocks that only they hold look lost.", units::count(unknown, "block"));
+        let message = format!(
+            "{name} freed {} that it got through functions that unbury does not hook. Leaks of such blocks are not seen, and blocks that only they hold look lost.",
+            units::count(unknown, "block")
+        );
         spots.push(BlindSpot::minor("unknown_blocks", message));
     }
 }

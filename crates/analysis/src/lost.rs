@@ -33,7 +33,9 @@ struct Group<'a> {
 
 impl Group<'_> {
     fn holds_blocks_of(&self, other: &Group) -> bool {
-        let held = |site: SiteId| self.losses.iter().any(|loss| loss.held.binary_search_by_key(&site, |(site, _)| *site).is_ok());
+        let held = |site: SiteId| {
+            self.losses.iter().any(|loss| loss.held.binary_search_by_key(&site, |(site, _)| *site).is_ok())
+        };
         other.losses.iter().any(|loss| held(loss.site))
     }
 }
@@ -43,8 +45,11 @@ pub fn findings(namer: &Namer, index: usize, totals: &[Totals]) -> Vec<Finding> 
     let mut losses: Vec<&Loss> = process.scan.iter().flat_map(|scan| &scan.losses).collect();
     losses.sort_by_key(|loss| Reverse(whole(loss).bytes));
 
-    let mut health: Vec<_> = totals.iter().map(|site| Health { allocated: site.allocated.blocks, leaked: 0 }).collect();
-    for (site, amount) in losses.iter().flat_map(|loss| loss.held.iter().copied().chain([(loss.site, loss.direct)])) {
+    let mut health: Vec<_> =
+        totals.iter().map(|site| Health { allocated: site.allocated.blocks, leaked: 0 }).collect();
+    for (site, amount) in
+        losses.iter().flat_map(|loss| loss.held.iter().copied().chain([(loss.site, loss.direct)]))
+    {
         health[site.index()] += Health { allocated: 0, leaked: amount.blocks };
     }
     let mut blamer = Blamer::new(namer, process, health);
@@ -64,10 +69,14 @@ pub fn findings(namer: &Namer, index: usize, totals: &[Totals]) -> Vec<Finding> 
 /// Which block of a lost list or cycle counts as its holder is chance. So two culprits whose lost
 /// blocks hold each other's are one kind of structure.
 fn merge_structures(groups: Vec<Group>) -> Vec<Group> {
-    let (holders, mut merged): (Vec<_>, Vec<_>) = groups.into_iter().partition(|group| group.losses.iter().any(|loss| !loss.held.is_empty()));
+    let (holders, mut merged): (Vec<_>, Vec<_>) =
+        groups.into_iter().partition(|group| group.losses.iter().any(|loss| !loss.held.is_empty()));
     let first_holder = merged.len();
     for group in holders {
-        match merged[first_holder..].iter_mut().find(|larger| larger.holds_blocks_of(&group) && group.holds_blocks_of(larger)) {
+        match merged[first_holder..]
+            .iter_mut()
+            .find(|larger| larger.holds_blocks_of(&group) && group.holds_blocks_of(larger))
+        {
             Some(larger) => larger.losses.extend(group.losses),
             None => merged.push(group),
         }
@@ -77,7 +86,9 @@ fn merge_structures(groups: Vec<Group>) -> Vec<Group> {
 
 fn finding(group: Group, process: usize, totals: &[Totals]) -> Finding {
     let mut sites: BTreeMap<SiteId, Amount> = BTreeMap::new();
-    for (site, amount) in group.losses.iter().flat_map(|loss| loss.held.iter().copied().chain([(loss.site, loss.direct)])) {
+    for (site, amount) in
+        group.losses.iter().flat_map(|loss| loss.held.iter().copied().chain([(loss.site, loss.direct)]))
+    {
         *sites.entry(site).or_default() += amount;
     }
     let mut sites: Vec<_> = sites.into_iter().collect();
@@ -91,7 +102,8 @@ fn finding(group: Group, process: usize, totals: &[Totals]) -> Finding {
         process,
         kind: Kind::Lost,
         amount,
-        recurs: direct.blocks >= RECURRING_BLOCKS || group.losses.iter().any(|loss| loss.generations >= RECURRING_GENERATIONS),
+        recurs: direct.blocks >= RECURRING_BLOCKS
+            || group.losses.iter().any(|loss| loss.generations >= RECURRING_GENERATIONS),
         why: explain(direct, amount - direct, here),
         trace: group.trace,
         sites,
@@ -104,12 +116,22 @@ fn explain(direct: Amount, held: Amount, here: Totals) -> String {
         (_, 0) => "Nothing points to these blocks.".into(),
         (blocks, more) => {
             let verb = if blocks == 1 { "holds" } else { "hold" };
-            format!("Nothing live points to {}, which alone {verb} {} more ({}).", count(blocks, "block"), number(more), size(held.bytes))
+            format!(
+                "Nothing live points to {}, which alone {verb} {} more ({}).",
+                count(blocks, "block"),
+                number(more),
+                size(held.bytes)
+            )
         }
     };
     match (here.freed.blocks, here.allocated.blocks) {
         (_, ..=1) => lost,
-        (freed, all) => format!("{lost} {} of the {} allocated here {} freed.", number(freed), number(all), if freed == 1 { "was" } else { "were" }),
+        (freed, all) => format!(
+            "{lost} {} of the {} allocated here {} freed.",
+            number(freed),
+            number(all),
+            if freed == 1 { "was" } else { "were" }
+        ),
     }
 }
 
@@ -119,7 +141,11 @@ mod tests {
     use crate::{Verdict, analyse};
 
     fn blamed(heap: Heap) -> Vec<String> {
-        analyse(&heap.scanned()).findings.iter().map(|finding| finding.trace.blame().unwrap().label()).collect()
+        analyse(&heap.scanned())
+            .findings
+            .iter()
+            .map(|finding| finding.trace.blame().unwrap().label())
+            .collect()
     }
 
     #[test]

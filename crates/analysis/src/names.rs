@@ -1,15 +1,34 @@
 //! Demangled names: how to shorten them, and which belong to a language's runtime.
 
 const RUNTIME_PREFIXES: [&str; 13] = [
-    "std::", "__gnu_cxx::", "__cxxabiv1::", "operator new", "alloc::", "core::", "hashbrown::", "__rust_", "__rustc::", "__rdl_", "__rg_", "__libc_", "_start",
+    "std::",
+    "__gnu_cxx::",
+    "__cxxabiv1::",
+    "operator new",
+    "alloc::",
+    "core::",
+    "hashbrown::",
+    "__rust_",
+    "__rustc::",
+    "__rdl_",
+    "__rg_",
+    "__libc_",
+    "_start",
 ];
 
 /// Whether the function is part of the C, C++ or Rust runtime.
 pub fn is_runtime(name: &str) -> bool {
-    let is_runtime_path = |path: &str| RUNTIME_PREFIXES.iter().any(|prefix| path.starts_with(prefix) && (*prefix != "_start" || path == *prefix));
+    let is_runtime_path = |path: &str| {
+        RUNTIME_PREFIXES
+            .iter()
+            .any(|prefix| path.starts_with(prefix) && (*prefix != "_start" || path == *prefix))
+    };
     match split_qualified(name) {
         // `<T as Trait>::f` is the runtime's if the type is, or if it is only a parameter or a primitive.
-        Some((owner, implemented, _)) => is_runtime_path(owner) || !shorten(owner).contains("::") && implemented.is_none_or(is_runtime_path),
+        Some((owner, implemented, _)) => {
+            is_runtime_path(owner)
+                || !shorten(owner).contains("::") && implemented.is_none_or(is_runtime_path)
+        }
         None => is_runtime_path(name),
     }
 }
@@ -24,7 +43,8 @@ fn closing(text: &str) -> Option<usize> {
     };
     let mut depth = 0;
     text.char_indices().find_map(|(index, character)| {
-        depth += i32::from(character == open) - i32::from(character == close && !(close == '>' && text[..index].ends_with('-')));
+        depth += i32::from(character == open)
+            - i32::from(character == close && !(close == '>' && text[..index].ends_with('-')));
         (depth == 0).then_some(index)
     })
 }
@@ -32,18 +52,26 @@ fn closing(text: &str) -> Option<usize> {
 /// Splits Rust's `<Type as Trait>::rest` or `<Type>::rest`.
 fn split_qualified(name: &str) -> Option<(&str, Option<&str>, &str)> {
     let end = closing(Some(name).filter(|name| name.starts_with('<'))?)?;
-    let (owner, implemented) = name[1..end].rsplit_once(" as ").map_or((&name[1..end], None), |(owner, of)| (owner, Some(of)));
+    let (owner, implemented) =
+        name[1..end].rsplit_once(" as ").map_or((&name[1..end], None), |(owner, of)| (owner, Some(of)));
     Some((owner.trim_start_matches(['&', '<']).trim_start_matches("mut "), implemented, &name[end + 1..]))
 }
 
 /// A name without its arguments, template parameters, tags and qualifiers.
 pub fn shorten(name: &str) -> String {
-    let unqualified = split_qualified(name).map(|(owner, _, rest)| format!("{}{rest}", owner.replace(['[', ']'], "")));
-    let cleaned = unqualified.as_deref().unwrap_or(name).replace("(anonymous namespace)::", "").replace("__cxx11::", "").replace("std::__1::", "std::");
+    let unqualified =
+        split_qualified(name).map(|(owner, _, rest)| format!("{}{rest}", owner.replace(['[', ']'], "")));
+    let cleaned = unqualified
+        .as_deref()
+        .unwrap_or(name)
+        .replace("(anonymous namespace)::", "")
+        .replace("__cxx11::", "")
+        .replace("std::__1::", "std::");
     let (mut short, mut rest) = (String::new(), cleaned.as_str());
     while let Some(character) = rest.chars().next() {
         let len = if short.ends_with("operator") {
-            let symbols = rest.find(|character| !"<>=!+-*/%&|^~,[]".contains(character)).unwrap_or(rest.len());
+            let symbols =
+                rest.find(|character| !"<>=!+-*/%&|^~,[]".contains(character)).unwrap_or(rest.len());
             let len = if rest.starts_with("()") { 2 } else { symbols.max(character.len_utf8()) };
             short.push_str(&rest[..len]);
             len
@@ -52,7 +80,9 @@ pub fn shorten(name: &str) -> String {
             2
         } else if let Some(end) = closing(rest) {
             let after = &rest[end + 1..];
-            let qualified = [" const", " volatile", " &&", " &"].iter().fold(after, |after, word| after.strip_prefix(word).unwrap_or(after));
+            let qualified = [" const", " volatile", " &&", " &"]
+                .iter()
+                .fold(after, |after, word| after.strip_prefix(word).unwrap_or(after));
             // Rust writes its parameters as `f::<T>`.
             short.truncate(short.strip_suffix("::").map_or(short.len(), str::len));
             rest.len() - qualified.len()

@@ -74,7 +74,10 @@ impl Place {
 fn places_of(recording: &Recording, frame: FrameId) -> Vec<Place> {
     match recording.symbols.get(&frame).map(Vec::as_slice).unwrap_or_default() {
         [] => vec![Place::new(recording, frame, &Symbol::default(), false)],
-        chain => (1..).zip(chain).map(|(number, symbol)| Place::new(recording, frame, symbol, number < chain.len())).collect(),
+        chain => (1..)
+            .zip(chain)
+            .map(|(number, symbol)| Place::new(recording, frame, symbol, number < chain.len()))
+            .collect(),
     }
 }
 

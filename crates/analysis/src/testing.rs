@@ -33,7 +33,8 @@ impl Heap {
             let recording = &mut self.recording;
             let frame = *self.frames.entry(names.into()).or_insert_with(|| {
                 let id = FrameId(recording.frames.len() as u32);
-                let symbol = |name: &str| Symbol { name: Some(name.into()), line: Some(1), ..Symbol::default() };
+                let symbol =
+                    |name: &str| Symbol { name: Some(name.into()), line: Some(1), ..Symbol::default() };
                 recording.apply(Entry::Frames(vec![Frame { module: None, offset: id.0.into() }])).unwrap();
                 recording.apply(Entry::Symbols(id, names.split('+').map(symbol).collect())).unwrap();
                 id
@@ -57,7 +58,11 @@ impl Heap {
     pub fn scanned(mut self) -> Recording {
         let losses = self.losses.iter().filter(|loss| !loss.direct.is_zero()).cloned().collect();
         let tick = Tick::new(0, 1, 0, &mut self.rows);
-        for update in [Update::Tick(tick), Update::Scan(Scan { losses, ..Scan::default() }), Update::End(End::Exited(0))] {
+        for update in [
+            Update::Tick(tick),
+            Update::Scan(Scan { losses, ..Scan::default() }),
+            Update::End(End::Exited(0)),
+        ] {
             self.update(update);
         }
         self.recording

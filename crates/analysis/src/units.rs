@@ -17,7 +17,9 @@ pub fn size(bytes: u64) -> String {
     if bytes < 1024 {
         return format!("{} B", number(bytes));
     }
-    let scaled = (1..).zip(["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"]).map(|(power, unit)| (bytes as f64 / 1024f64.powi(power), unit));
+    let scaled = (1..)
+        .zip(["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"])
+        .map(|(power, unit)| (bytes as f64 / 1024f64.powi(power), unit));
     let (value, unit) = scaled.into_iter().find(|(value, _)| *value < 1023.5).unwrap_or_default();
     format!("{value:.*} {unit}", usize::from(value < 9.95))
 }

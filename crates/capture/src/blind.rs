@@ -3,7 +3,9 @@
 use recording::BlindSpot;
 
 pub fn agent_missing(program: &str) -> BlindSpot {
-    let message = format!("unbury's agent did not start inside {program}, so nothing was seen. Check that the program starts by itself, and that no sandbox keeps it from loading libraries.");
+    let message = format!(
+        "unbury's agent did not start inside {program}, so nothing was seen. Check that the program starts by itself, and that no sandbox keeps it from loading libraries."
+    );
     BlindSpot::severe("agent_not_loaded", message)
 }
 
@@ -13,21 +15,30 @@ pub fn children(program: &str, is_wrapper: bool) -> BlindSpot {
     } else {
         "To check one of them, run it under unbury itself, in the foreground."
     };
-    BlindSpot::severe("children_not_followed", format!("{program} started other processes, which were not followed. {fix}"))
+    BlindSpot::severe(
+        "children_not_followed",
+        format!("{program} started other processes, which were not followed. {fix}"),
+    )
 }
 
 pub fn own_allocator(program: &str, function: &str) -> BlindSpot {
-    let message = format!("{program} has an allocator built in (it defines {function}), and blocks from that are not seen. Link the allocator as a shared library, or build with the system's.");
+    let message = format!(
+        "{program} has an allocator built in (it defines {function}), and blocks from that are not seen. Link the allocator as a shared library, or build with the system's."
+    );
     BlindSpot::severe("own_allocator", message)
 }
 
 pub fn own_mappings(mebibytes: u64, severe: bool) -> BlindSpot {
-    let message = format!("The program keeps {mebibytes} MiB in memory that it mapped itself, more than on the heap. Leaks inside its own pools are not seen; if it has a switch to use malloc instead, try that.");
+    let message = format!(
+        "The program keeps {mebibytes} MiB in memory that it mapped itself, more than on the heap. Leaks inside its own pools are not seen; if it has a switch to use malloc instead, try that."
+    );
     BlindSpot { severe, ..BlindSpot::minor("own_mappings", message) }
 }
 
 pub fn dropped(count: u64) -> BlindSpot {
-    let message = format!("unbury's agent ran out of memory and missed {count} allocations or frees. Raise the limit on address space (`ulimit -v`).");
+    let message = format!(
+        "unbury's agent ran out of memory and missed {count} allocations or frees. Raise the limit on address space (`ulimit -v`)."
+    );
     BlindSpot::severe("agent_out_of_memory", message)
 }
 
@@ -37,7 +48,10 @@ pub fn damaged_ledger() -> BlindSpot {
 }
 
 pub fn not_scanned(why: &str) -> BlindSpot {
-    BlindSpot::severe("not_scanned", format!("Memory was not scanned, so lost blocks cannot be told from those in use: {why}"))
+    BlindSpot::severe(
+        "not_scanned",
+        format!("Memory was not scanned, so lost blocks cannot be told from those in use: {why}"),
+    )
 }
 
 pub fn stack_check(equal: u64, different: u64) -> BlindSpot {

@@ -66,7 +66,7 @@ impl Cursor {
                 }
             };
             if now != before {
-                let (stack, born) = (tally.stack.load(Relaxed), tally.born.load(Relaxed));
+                let (stack, born) = tally.stack_and_birth();
                 visit(Gain { stack, born, allocated: now[0] - before[0], freed: now[1] - before[1] });
             }
             if number < closed {
@@ -84,7 +84,12 @@ impl Journals {
         let mut offset = ledger.header().logs.load(Acquire);
         while offset != 0 && self.known.insert(offset) {
             let Some(log) = ledger.get::<Log>(offset) else { return self.damaged = true };
-            self.cursors.push(Cursor { log: offset, position: 0, chunk: log.first_chunk.load(Relaxed), taken: Vec::new() });
+            self.cursors.push(Cursor {
+                log: offset,
+                position: 0,
+                chunk: log.first_chunk.load(Relaxed),
+                taken: Vec::new(),
+            });
             offset = log.previous.load(Relaxed);
         }
     }
@@ -100,6 +105,9 @@ impl Journals {
     /// Whether any thread holds a block that is in no table.
     pub fn any_moving(&mut self, ledger: Ledger) -> bool {
         self.find_new(ledger);
-        self.cursors.iter().filter_map(|cursor| ledger.get::<Log>(cursor.log)).any(|log| log.moving.load(Acquire) != 0)
+        self.cursors
+            .iter()
+            .filter_map(|cursor| ledger.get::<Log>(cursor.log))
+            .any(|log| log.moving.load(Acquire) != 0)
     }
 }

@@ -23,7 +23,8 @@ impl Mappings {
         while self.next < count {
             let event = &header.map_events[self.next as usize % MAP_EVENTS];
             let written = || event.number.load(Acquire) == self.next + 1;
-            let Some((range, owner)) = written().then(|| (event.span.get(), event.owner.load(Relaxed))).filter(|_| written())
+            let Some((range, owner)) =
+                written().then(|| (event.span.get(), event.owner.load(Relaxed))).filter(|_| written())
             else {
                 return;
             };

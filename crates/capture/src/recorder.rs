@@ -7,8 +7,8 @@ use crate::os::{self, SharedLedger};
 use crate::scan::{self, Blocks, ScanError};
 use crate::stacks::Stacks;
 use crate::{Progress, blind};
-use ledger::table::MAX_TICK;
 use ledger::root;
+use ledger::table::MAX_TICK;
 use recording::{Entry, Identity, Row, SiteId, Tick, Update, Writer};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::time::{Duration, Instant};
@@ -49,7 +49,20 @@ impl Recorder {
         writer.push(Entry::Process(identity));
         let (rows, journals, events, mappings) = Default::default();
         let (began, stacks) = (shared.created(), Stacks::new(pid, process));
-        Recorder { shared, process, pid, began, tick: 0, tick_due: SHORTEST_TICK, allocations: 0, rows, journals, stacks, events, mappings }
+        Recorder {
+            shared,
+            process,
+            pid,
+            began,
+            tick: 0,
+            tick_due: SHORTEST_TICK,
+            allocations: 0,
+            rows,
+            journals,
+            stacks,
+            events,
+            mappings,
+        }
     }
 
     fn elapsed(&self) -> Duration {
@@ -73,7 +86,7 @@ impl Recorder {
     fn end_tick(&mut self, writer: &mut Writer) {
         let (ledger, number, end) = (self.shared.ledger(), self.tick, self.elapsed().as_nanos() as u64);
         self.tick += 1;
-        ledger.header().tick.store(self.tick.min(MAX_TICK), SeqCst);
+        ledger.header().clock.fetch_add((self.tick <= MAX_TICK).into(), SeqCst);
         let mut unknown_frees = 0u64;
         self.rows.clear();
         self.journals.drain(ledger, number, |gain| {
@@ -82,7 +95,12 @@ impl Recorder {
                 unknown_frees = unknown_frees.saturating_add(gain.freed.blocks);
             } else {
                 let site = self.stacks.site(ledger, writer, gain.stack);
-                self.rows.push(Row { site, born: gain.born.min(number), allocated: gain.allocated, freed: gain.freed });
+                self.rows.push(Row {
+                    site,
+                    born: gain.born.min(number),
+                    allocated: gain.allocated,
+                    freed: gain.freed,
+                });
             }
         });
         let events = self.events.drain(ledger, self.began, |stack| self.stacks.site(ledger, writer, stack));
@@ -94,13 +112,19 @@ impl Recorder {
     }
 
     /// Scans the process, whose thread `exiting` is waiting for that.
-    pub fn scan_at_exit(&mut self, exiting: u32, writer: &mut Writer, progress: Progress) -> Result<(), ScanError> {
+    pub fn scan_at_exit(
+        &mut self,
+        exiting: u32,
+        writer: &mut Writer,
+        progress: Progress,
+    ) -> Result<(), ScanError> {
         progress(Some("scanning memory"));
         let shared = self.shared.clone();
         let header = shared.ledger().header();
         header.scan_gate.store(1, SeqCst);
         let beat = || _ = header.mailbox.heartbeat.fetch_add(1, Relaxed);
-        let result = os::as_tracer(|| self.stop(exiting).and_then(|stopped| self.scan(&stopped, writer)), beat);
+        let result =
+            os::as_tracer(|| self.stop(exiting).and_then(|stopped| self.scan(&stopped, writer)), beat);
         header.scan_gate.store(0, Release);
         os::wake(&header.scan_gate);
         progress(None);
@@ -128,7 +152,8 @@ impl Recorder {
         let header = ledger.header();
         self.mappings.drain(ledger);
         let memory = stopped.memory()?;
-        let mut blocks = Blocks::read(&memory, header.layout.tables.each_ref().map(|root| root.load(Acquire)))?;
+        let mut blocks =
+            Blocks::read(&memory, header.layout.tables.each_ref().map(|root| root.load(Acquire)))?;
         blocks.rename_stacks(|stack| self.stacks.site(ledger, writer, stack));
         self.stacks.flush(writer);
 
@@ -136,9 +161,15 @@ impl Recorder {
         let recording = writer.recording();
         let process = &recording.processes[self.process];
         let allocator = self.stacks.allocator(ledger).filter(|_| !header.layout.allocator.get().is_empty());
-        let in_allocator = |site: SiteId| recording.frames_of(process.stack(site)).any(|frame| recording.frames[frame.index()].module == allocator);
-        let own_sites: Vec<bool> = process.site_ids().map(|site| allocator.is_some() && in_allocator(site)).collect();
-        let own: Vec<u64> = blocks.iter().filter(|block| own_sites[block.site.index()]).map(|block| block.address).collect();
+        let in_allocator = |site: SiteId| {
+            recording
+                .frames_of(process.stack(site))
+                .any(|frame| recording.frames[frame.index()].module == allocator)
+        };
+        let own_sites: Vec<bool> =
+            process.site_ids().map(|site| allocator.is_some() && in_allocator(site)).collect();
+        let own: Vec<u64> =
+            blocks.iter().filter(|block| own_sites[block.site.index()]).map(|block| block.address).collect();
         let dedicated = own.len() <= ALLOCATOR_OWN_BLOCKS;
 
         let knowledge = os::Knowledge {
@@ -167,8 +198,10 @@ impl Recorder {
         self.end_tick(writer);
         let header = self.shared.ledger().header();
         let dropped = header.counts.dropped.load(Relaxed);
-        let damaged = self.journals.damaged || self.stacks.damaged || header.magic.load(Relaxed) != ledger::MAGIC;
-        let spots = [(dropped > 0 && !damaged).then(|| blind::dropped(dropped)), damaged.then(blind::damaged_ledger)];
+        let damaged =
+            self.journals.damaged || self.stacks.damaged || header.magic.load(Relaxed) != ledger::MAGIC;
+        let spots =
+            [(dropped > 0 && !damaged).then(|| blind::dropped(dropped)), damaged.then(blind::damaged_ledger)];
         spots.into_iter().flatten().for_each(|spot| writer.push(Entry::BlindSpot(spot)));
     }
 }

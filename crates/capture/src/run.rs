@@ -55,7 +55,8 @@ impl Run {
     pub fn start(command: &[OsString], options: Options) -> Result<Self, LaunchError> {
         let first = Image::new(Program::find(&command[0])?, options)?;
         let agent = Agent::unpack(options.agent, options.check_stacks).map_err(LaunchError::Setup)?;
-        let child = Child::spawn(&first.program, command, first.ledger_path().map(|ledger| (&agent, ledger)))?;
+        let child =
+            Child::spawn(&first.program, command, first.ledger_path().map(|ledger| (&agent, ledger)))?;
         let command = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         Ok(Run { options, child, agent, first, command })
     }
@@ -125,7 +126,8 @@ impl Watch {
     fn replace(mut self, next: Image, writer: &mut Writer) -> Self {
         self.recorder.finish(writer);
         writer.update(self.recorder.process, Update::End(End::Replaced));
-        let command = os::command_line(self.pid).unwrap_or_else(|| vec![next.program.path.to_string_lossy().into_owned()]);
+        let command = os::command_line(self.pid)
+            .unwrap_or_else(|| vec![next.program.path.to_string_lossy().into_owned()]);
         Watch { forked: self.has_forked(), ..Watch::new(next, command, self.pid, writer) }
     }
 
@@ -163,16 +165,19 @@ impl Watch {
         }
         let unscanned = match (&self.scanned, end) {
             (Some(result), _) => result.clone().err(),
-            (None, End::Signaled { name: signal, .. }) => {
-                Some(format!("{signal} killed {name} first. Let it exit by itself, or handle the signal and call exit."))
-            }
+            (None, End::Signaled { name: signal, .. }) => Some(format!(
+                "{signal} killed {name} first. Let it exit by itself, or handle the signal and call exit."
+            )),
             (None, _) => Some(format!("{name} ended without passing through the C library's exit.")),
         };
         let defines_malloc = (header.layout.own_allocator.load(Relaxed) != 0).then_some("malloc");
-        let counts = [&header.counts.stacks_equal, &header.counts.stacks_different].map(|count| count.load(Relaxed));
+        let counts =
+            [&header.counts.stacks_equal, &header.counts.stacks_different].map(|count| count.load(Relaxed));
         let spots = [
             (had_children || self.has_forked()).then(|| blind::children(name, program.is_shell)),
-            defines_malloc.or(program.built_in_allocator).map(|function| blind::own_allocator(name, function)),
+            defines_malloc
+                .or(program.built_in_allocator)
+                .map(|function| blind::own_allocator(name, function)),
             unscanned.map(|why| blind::not_scanned(&why)),
             (header.check_stacks.load(Relaxed) != 0).then(|| blind::stack_check(counts[0], counts[1])),
         ];

@@ -2,7 +2,9 @@
 
 use crate::os;
 use ledger::{CHUNK_NODES, Ledger, NodeChunk, root};
-use recording::{Entry, Frame, FrameId, Module, ModuleId, Node, NodeId, Origin, Site, SiteId, Stack, Update, Writer};
+use recording::{
+    Entry, Frame, FrameId, Module, ModuleId, Node, NodeId, Origin, Site, SiteId, Stack, Update, Writer,
+};
 use rustc_hash::FxHashMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
@@ -41,7 +43,18 @@ pub struct Stacks {
 impl Stacks {
     pub fn new(pid: u32, process: usize) -> Self {
         let (modules, frames, nodes, sites, new_frames, new_nodes, new_sites) = Default::default();
-        Stacks { pid, process, modules, frames, nodes, sites, new_frames, new_nodes, new_sites, damaged: false }
+        Stacks {
+            pid,
+            process,
+            modules,
+            frames,
+            nodes,
+            sites,
+            new_frames,
+            new_nodes,
+            new_sites,
+            damaged: false,
+        }
     }
 
     /// The site of the ledger's stack `id`.
@@ -56,7 +69,8 @@ impl Stacks {
             return self.site(ledger, writer, root::BROKEN).0;
         };
         if writer.recording().processes[self.process].heaps.is_empty() {
-            let allocator = self.module(ledger, writer, ledger.header().layout.allocator_module.load(Relaxed) as u16);
+            let allocator =
+                self.module(ledger, writer, ledger.header().layout.allocator_module.load(Relaxed) as u16);
             let name = allocator.map(|module| writer.recording().modules[module.index()].name().into_owned());
             writer.update(self.process, Update::Heap(name.unwrap_or_else(|| "malloc".into())));
         }
@@ -105,8 +119,10 @@ impl Stacks {
 
     fn module(&mut self, ledger: Ledger, writer: &mut Writer, id: u16) -> Option<ModuleId> {
         *self.modules.entry(id).or_insert_with(|| {
-            let record = ledger.get::<ledger::Module>(ledger.header().modules[usize::from(id)].load(Acquire))?;
-            let (path, origin) = os::identify_module(self.pid, record.path.iter().collect(), record.span.get().start);
+            let record =
+                ledger.get::<ledger::Module>(ledger.header().modules[usize::from(id)].load(Acquire))?;
+            let (path, origin) =
+                os::identify_module(self.pid, record.path.iter().collect(), record.span.get().start);
             let build_id = record.build_id.iter().take(record.build_id_len.load(Relaxed) as usize);
             let is_allocator = ledger.header().layout.allocator.get() == record.span.get();
             writer.push(Entry::Module(Module {

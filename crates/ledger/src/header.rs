@@ -22,8 +22,9 @@ records! {
     pub struct Header {
         /// [`MAGIC`].
         pub magic: AtomicU64,
-        /// The current tick. Only the recorder writes it.
-        pub tick: AtomicU32,
+        /// The low half is the current tick, which the recorder adds to. The agent changes the high
+        /// half when its threads must take note of something, so that they watch a single word.
+        pub clock: AtomicU64,
         /// Set while the scanner is stopping threads, so that no new `realloc` hides a block from it.
         pub scan_gate: AtomicU32,
         /// The watched process. The agent that swaps it from zero owns the ledger.

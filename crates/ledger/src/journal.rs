@@ -6,7 +6,7 @@
 //! however the two sides interleave and whenever the process dies.
 
 use crate::view::records;
-use core::sync::atomic::{AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 /// The number of tallies in a [`Chunk`], which then fills a page.
 pub const CHUNK_TALLIES: usize = 85;
@@ -39,17 +39,36 @@ records! {
 
     /// What one thread did during one tick with the blocks of one stack and birth tick.
     pub struct Tally {
-        /// The stack that allocated the blocks, or zero for blocks that the agent never saw.
-        pub stack: AtomicU32,
-        /// The tick in which the blocks were allocated.
-        pub born: AtomicU32,
-        /// The tick in which this happened.
-        pub tick: AtomicU32,
-        /// The thread's id.
-        pub thread: AtomicU32,
+        /// Made by [`Tally::key`].
+        pub key: AtomicU64,
         /// Blocks and bytes allocated.
         pub allocated: [AtomicU64; 2],
         /// Blocks and bytes freed.
         pub freed: [AtomicU64; 2],
+        /// The tick in which this happened.
+        pub tick: AtomicU32,
+        /// The thread's id.
+        pub thread: AtomicU32,
+    }
+}
+
+impl Tally {
+    /// Packs the stack that allocated the blocks, or zero if the agent never saw them, with the
+    /// tick in which it did. A cell of the table holds the same bits.
+    #[inline(always)]
+    pub fn key(stack: u32, born: u32) -> u64 {
+        u64::from(born) << crate::STACK_BITS | u64::from(stack)
+    }
+
+    /// Whether it counts the blocks of this stack and birth tick.
+    #[inline(always)]
+    pub fn is_for(&self, stack: u32, born: u32) -> bool {
+        self.key.load(Relaxed) == Self::key(stack, born)
+    }
+
+    /// The stack and the birth tick.
+    pub fn stack_and_birth(&self) -> (u32, u32) {
+        let key = self.key.load(Relaxed);
+        (key as u32 & ((1 << crate::STACK_BITS) - 1), (key >> crate::STACK_BITS) as u32)
     }
 }

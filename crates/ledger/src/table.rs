@@ -24,7 +24,8 @@ pub const FINE_MAX_SIZE: u64 = 24;
 pub const MAX_TICK: u32 = (1 << 24) - 1;
 
 const SIZE_BITS: u32 = 13;
-const LARGE: u64 = (1 << SIZE_BITS) - 1;
+/// A block of this size or more keeps its size in the next cell.
+pub const LARGE: u64 = (1 << SIZE_BITS) - 1;
 const STACK_SHIFT: u32 = 3 + SIZE_BITS;
 
 /// From the low end: a set bit, bits 3 and 4 of the address, 13 bits of size, 24 of stack and 24
@@ -37,8 +38,7 @@ impl Cell {
     /// The cell of a block.
     #[inline(always)]
     pub fn new(address: u64, size: u64, stack: u32, born: u32) -> Self {
-        let origin = u64::from(born) << STACK_BITS | u64::from(stack);
-        Cell(origin << STACK_SHIFT | size.min(LARGE) << 3 | Self::tag(address))
+        Cell(crate::Tally::key(stack, born) << STACK_SHIFT | size.min(LARGE) << 3 | Self::tag(address))
     }
 
     #[inline(always)]

@@ -66,11 +66,16 @@ impl Recording {
         match entry {
             Entry::Module(module) => self.modules.push(module),
             Entry::Frames(frames) => {
-                check(frames.iter().filter_map(|frame| frame.module).all(|id| id.index() < self.modules.len()), "module")?;
+                check(
+                    frames.iter().filter_map(|frame| frame.module).all(|id| id.index() < self.modules.len()),
+                    "module",
+                )?;
                 self.frames.extend(frames);
             }
             Entry::Nodes(nodes) => {
-                let valid = |(node, id): (&Node, usize)| node.frame.index() < self.frames.len() && exists(node.callers, id);
+                let valid = |(node, id): (&Node, usize)| {
+                    node.frame.index() < self.frames.len() && exists(node.callers, id)
+                };
                 check(nodes.iter().zip(self.nodes.len()..).all(valid), "stack")?;
                 self.nodes.extend(nodes);
             }
@@ -83,7 +88,10 @@ impl Recording {
             Entry::BlindSpot(spot) => self.blind_spots.push(spot),
             Entry::Process(identity) => self.processes.push(Process { identity, ..Process::default() }),
             Entry::Update(index, update) => {
-                self.processes.get_mut(index as usize).ok_or(Invalid("process"))?.apply(update, self.nodes.len())?;
+                self.processes
+                    .get_mut(index as usize)
+                    .ok_or(Invalid("process"))?
+                    .apply(update, self.nodes.len())?;
             }
         }
         Ok(())
@@ -101,7 +109,11 @@ impl Recording {
             .chain(self.blind_spots.iter().cloned().map(Entry::BlindSpot))
             .chain(processes)
             .chain(self.symbols.iter().map(|(frame, symbols)| Entry::Symbols(*frame, symbols.clone())))
-            .chain(self.source_lines.iter().map(|((file, line), text)| Entry::SourceLine(file.clone(), *line, text.clone())))
+            .chain(
+                self.source_lines
+                    .iter()
+                    .map(|((file, line), text)| Entry::SourceLine(file.clone(), *line, text.clone())),
+            )
     }
 }
 
@@ -111,10 +123,17 @@ impl Process {
         match update {
             Update::Heap(name) => self.heaps.push(name),
             Update::Sites(sites) => {
-                check(sites.iter().all(|site| exists(site.stack, nodes) && (site.heap as usize) < self.heaps.len()), "site")?;
+                check(
+                    sites
+                        .iter()
+                        .all(|site| exists(site.stack, nodes) && (site.heap as usize) < self.heaps.len()),
+                    "site",
+                )?;
                 self.sites.extend(sites);
             }
-            Update::Tick(tick) => check(tick.rows().all(|row| known(row.site)) && self.timeline.push(tick), "tick")?,
+            Update::Tick(tick) => {
+                check(tick.rows().all(|row| known(row.site)) && self.timeline.push(tick), "tick")?
+            }
             Update::Events(events) => {
                 let valid = |(event, index): (&Event, usize)| match event.change {
                     Change::Allocated { site, .. } => known(site),

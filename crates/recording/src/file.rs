@@ -61,7 +61,8 @@ impl Chunk {
             return Err(io::Error::other("one entry is larger than a chunk may be"));
         }
         let packed = zstd::bulk::compress(&entries, 1)?;
-        let header = [packed.len() as u32, entries.len() as u32, crc32fast::hash(&packed)].map(u32::to_le_bytes);
+        let header =
+            [packed.len() as u32, entries.len() as u32, crc32fast::hash(&packed)].map(u32::to_le_bytes);
         out.write_all(&[header.as_flattened(), &packed].concat())
     }
 }
@@ -121,8 +122,12 @@ pub fn read(mut input: impl Read) -> Result<Recording, Error> {
         Some(0) => return Err(Error::Damaged("it has no format version".into())),
         Some(version) => return Err(Error::Newer(version)),
         None if header.is_empty() => return Err(Error::Empty),
-        None if header.iter().zip(MAGIC).all(|(a, b)| a == b) => return Err(Error::Damaged("it is cut short".into())),
-        None if header.windows(7).skip(1).any(|bytes| bytes == b"unbury\r" || bytes == b"unbury\n") && header[0] >= 0x80 => {
+        None if header.iter().zip(MAGIC).all(|(a, b)| a == b) => {
+            return Err(Error::Damaged("it is cut short".into()));
+        }
+        None if header.windows(7).skip(1).any(|bytes| bytes == b"unbury\r" || bytes == b"unbury\n")
+            && header[0] >= 0x80 =>
+        {
             return Err(Error::Mangled);
         }
         None => return Err(Error::Foreign),
@@ -131,10 +136,14 @@ pub fn read(mut input: impl Read) -> Result<Recording, Error> {
     loop {
         match read_chunk(&mut input, &mut recording) {
             Ok(true) => {}
-            Ok(false) if recording.processes.is_empty() => return Err(Error::Damaged("it is cut short".into())),
+            Ok(false) if recording.processes.is_empty() => {
+                return Err(Error::Damaged("it is cut short".into()));
+            }
             Ok(false) => return Ok(recording),
             Err(Error::Damaged(why)) if !recording.processes.is_empty() => {
-                let message = format!("The recording is damaged ({why}), so this report covers only the part before that. Copy it again, or record again.");
+                let message = format!(
+                    "The recording is damaged ({why}), so this report covers only the part before that. Copy it again, or record again."
+                );
                 recording.blind_spots.push(BlindSpot::severe("damaged_recording", message));
                 return Ok(recording);
             }

@@ -104,7 +104,8 @@ impl Totals {
 
 impl std::iter::Sum for Totals {
     fn sum<I: Iterator<Item = Totals>>(totals: I) -> Totals {
-        let add = |a: Totals, b: Totals| Totals { allocated: a.allocated + b.allocated, freed: a.freed + b.freed };
+        let add =
+            |a: Totals, b: Totals| Totals { allocated: a.allocated + b.allocated, freed: a.freed + b.freed };
         totals.fold(Totals::default(), add)
     }
 }
@@ -132,6 +133,10 @@ impl Process {
 
     /// The last part of the program's path.
     pub fn name(&self) -> &str {
-        self.identity.command.first().and_then(|program| program.rsplit(['/', '\\']).next()).unwrap_or("the program")
+        self.identity
+            .command
+            .first()
+            .and_then(|program| program.rsplit(['/', '\\']).next())
+            .unwrap_or("the program")
     }
 }

@@ -48,8 +48,10 @@ impl Tick {
         rows.sort_unstable_by_key(|row| u64::from(row.site.0) << 32 | u64::from(row.born));
         let (mut packed, mut previous) = (Vec::with_capacity(rows.len() * 8), 0);
         for same in rows.chunk_by(|a, b| (a.site, a.born) == (b.site, b.born)) {
-            let (allocated, freed) = (same.iter().map(|row| row.allocated).sum(), same.iter().map(|row| row.freed).sum());
-            let row: Packed = (same[0].site.0 - previous, number.saturating_sub(same[0].born), allocated, freed);
+            let (allocated, freed) =
+                (same.iter().map(|row| row.allocated).sum(), same.iter().map(|row| row.freed).sum());
+            let row: Packed =
+                (same[0].site.0 - previous, number.saturating_sub(same[0].born), allocated, freed);
             packed = postcard::to_extend(&row, packed).expect("integers serialise");
             previous = same[0].site.0;
         }
@@ -108,10 +110,12 @@ impl Timeline {
                 }
             }
         }
-        let ends: Vec<_> = groups.iter().filter_map(|group| group.last()).map(|last| (last.number, last.end)).collect();
+        let ends: Vec<_> =
+            groups.iter().filter_map(|group| group.last()).map(|last| (last.number, last.end)).collect();
         let merged_number = |born: u32| ends[ends.partition_point(|(number, _)| *number < born)].0;
         for (group, (number, end)) in groups.into_iter().zip(&ends) {
-            let rows = group.iter().flat_map(Tick::rows).map(|row| Row { born: merged_number(row.born), ..row });
+            let rows =
+                group.iter().flat_map(Tick::rows).map(|row| Row { born: merged_number(row.born), ..row });
             let unknown_frees = group.iter().fold(0u64, |sum, tick| sum.saturating_add(tick.unknown_frees));
             self.0.push(Tick::new(*number, *end, unknown_frees, &mut rows.collect::<Vec<_>>()));
         }
@@ -130,7 +134,8 @@ mod tests {
         let mut timeline = Timeline::default();
         let (site, none) = (SiteId(3), Amount::default());
         for number in 0..50_000u32 {
-            let mut rows = vec![Row { site, born: number, allocated: Amount { bytes: 30, blocks: 3 }, freed: none }];
+            let mut rows =
+                vec![Row { site, born: number, allocated: Amount { bytes: 30, blocks: 3 }, freed: none }];
             if let Some(born) = number.checked_sub(700) {
                 rows.push(Row { site, born, allocated: none, freed: Amount::block(10) });
             }
@@ -149,6 +154,10 @@ mod tests {
             assert_eq!((survivors, tick.unknown_frees), (expected, u64::from(tick.number + 1 - first)));
             first = tick.number + 1;
         }
-        assert_eq!(ticks[ticks.len() - 1].end - ticks[ticks.len() - 11].end, 10 * SECOND, "recent ticks stay fine");
+        assert_eq!(
+            ticks[ticks.len() - 1].end - ticks[ticks.len() - 11].end,
+            10 * SECOND,
+            "recent ticks stay fine"
+        );
     }
 }

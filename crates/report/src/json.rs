@@ -101,7 +101,9 @@ impl Serialize for Stacks<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let processes = self.0.processes().filter(|_| self.0.all);
         serializer.collect_seq(processes.flat_map(|(process, summary)| {
-            sites_by_size(process, summary).into_iter().map(move |site| OneStack(self.0, process, summary, site))
+            sites_by_size(process, summary)
+                .into_iter()
+                .map(move |site| OneStack(self.0, process, summary, site))
         }))
     }
 }
@@ -109,7 +111,11 @@ impl Serialize for Stacks<'_> {
 impl Serialize for OneStack<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let OneStack(report, process, summary, site) = *self;
-        let (places, totals, none) = (analysis::places(report.recording, process.stack(site)), summary.sites[site.index()], Amount::default());
+        let (places, totals, none) = (
+            analysis::places(report.recording, process.stack(site)),
+            summary.sites[site.index()],
+            Amount::default(),
+        );
         let entry = StackEntry {
             pid: process.identity.pid,
             stack: places.iter().map(frame).collect(),
@@ -191,7 +197,11 @@ pub fn write(report: Report, mut out: impl Write) -> io::Result<()> {
             Verdict::Clean => "clean",
             Verdict::Inconclusive => "inconclusive",
         },
-        blind_spots: analysis.blind_spots.iter().map(|spot| BlindSpot { code: &spot.code, message: &spot.message }).collect(),
+        blind_spots: analysis
+            .blind_spots
+            .iter()
+            .map(|spot| BlindSpot { code: &spot.code, message: &spot.message })
+            .collect(),
         processes: report.processes().map(process).collect(),
         totals: report.classes(),
         findings: analysis.findings.iter().map(|one| finding(report, one)).collect(),

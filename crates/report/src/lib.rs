@@ -37,11 +37,13 @@ impl<'a> Report<'a> {
 
     /// The classes over all processes, if any was scanned.
     fn classes(self) -> Option<Classes> {
-        self.processes().filter_map(|(process, _)| Some(process.scan.as_ref()?.classes)).reduce(|a, b| Classes {
-            definitely_lost: a.definitely_lost + b.definitely_lost,
-            indirectly_lost: a.indirectly_lost + b.indirectly_lost,
-            possibly_lost: a.possibly_lost + b.possibly_lost,
-            still_reachable: a.still_reachable + b.still_reachable,
+        self.processes().filter_map(|(process, _)| Some(process.scan.as_ref()?.classes)).reduce(|a, b| {
+            Classes {
+                definitely_lost: a.definitely_lost + b.definitely_lost,
+                indirectly_lost: a.indirectly_lost + b.indirectly_lost,
+                possibly_lost: a.possibly_lost + b.possibly_lost,
+                still_reachable: a.still_reachable + b.still_reachable,
+            }
         })
     }
 }
@@ -49,6 +51,8 @@ impl<'a> Report<'a> {
 /// The sites of a process, those that hold most first.
 fn sites_by_size(process: &Process, summary: &Summary) -> Vec<SiteId> {
     let mut sites: Vec<SiteId> = process.site_ids().collect();
-    sites.sort_by_key(|site| Reverse((summary.sites[site.index()].live().bytes, summary.sites[site.index()].allocated.blocks)));
+    sites.sort_by_key(|site| {
+        Reverse((summary.sites[site.index()].live().bytes, summary.sites[site.index()].allocated.blocks))
+    });
     sites
 }

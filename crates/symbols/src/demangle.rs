@@ -8,7 +8,11 @@ pub fn symbol(raw: &str) -> Symbol {
     // Compilers name their copies of a function `f.constprop.0` or `f.cold`.
     let original = unversioned.split('.').next().filter(|name| !name.is_empty()).unwrap_or(unversioned);
     let name = rust(unversioned).or_else(|| cpp(original));
-    Symbol { mangled: name.is_some().then(|| unversioned.into()), name: name.or_else(|| Some(plain(raw, original))), ..Symbol::default() }
+    Symbol {
+        mangled: name.is_some().then(|| unversioned.into()),
+        name: name.or_else(|| Some(plain(raw, original))),
+        ..Symbol::default()
+    }
 }
 
 /// A name from DWARF may be a C++ template with dots in it.

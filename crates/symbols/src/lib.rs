@@ -54,12 +54,19 @@ impl Resolver {
     }
 
     /// Entries for those of `frames` about which there is something new to say.
-    pub fn resolve(&mut self, recording: &Recording, frames: impl IntoIterator<Item = FrameId>, effort: Effort) -> Vec<Entry> {
+    pub fn resolve(
+        &mut self,
+        recording: &Recording,
+        frames: impl IntoIterator<Item = FrameId>,
+        effort: Effort,
+    ) -> Vec<Entry> {
         let mut by_module: BTreeMap<Option<ModuleId>, BTreeSet<(u64, FrameId)>> = BTreeMap::new();
         for id in frames {
             let (frame, stored) = (recording.frames[id.index()], recording.symbols.get(&id));
             // Without a build id, a file that is found later may be another build.
-            let settled = stored.is_some_and(|stored| detail(stored) == 2 || recording.module_of(id).is_none_or(|module| module.build_id.is_empty()));
+            let settled = stored.is_some_and(|stored| {
+                detail(stored) == 2 || recording.module_of(id).is_none_or(|module| module.build_id.is_empty())
+            });
             if !settled && self.tried.get(&id).is_none_or(|tried| *tried < effort) {
                 self.tried.insert(id, effort);
                 by_module.entry(frame.module).or_default().insert((frame.offset, id));
@@ -72,31 +79,58 @@ impl Resolver {
                 Some(module) => self.describe(recording, module, &addresses, effort),
                 None => vec![Vec::new(); addresses.len()],
             };
-            let is_news = |((_, id), symbols): &(_, Vec<Symbol>)| recording.symbols.get(id).is_none_or(|stored| detail(stored) < detail(symbols));
-            entries.extend(frames.into_iter().zip(found).filter(is_news).map(|((_, id), symbols)| Entry::Symbols(id, symbols)));
+            let is_news = |((_, id), symbols): &(_, Vec<Symbol>)| {
+                recording.symbols.get(id).is_none_or(|stored| detail(stored) < detail(symbols))
+            };
+            entries.extend(
+                frames
+                    .into_iter()
+                    .zip(found)
+                    .filter(is_news)
+                    .map(|((_, id), symbols)| Entry::Symbols(id, symbols)),
+            );
         }
         entries
     }
 
-    fn describe(&mut self, recording: &Recording, id: ModuleId, addresses: &[u64], effort: Effort) -> Vec<Vec<Symbol>> {
+    fn describe(
+        &mut self,
+        recording: &Recording,
+        id: ModuleId,
+        addresses: &[u64],
+        effort: Effort,
+    ) -> Vec<Vec<Symbol>> {
         let module = &recording.modules[id.index()];
-        let opened = self.modules.entry(id).or_insert_with(|| Opened { files: Files::find(module, &self.folders), dwarf: None });
+        let opened = self
+            .modules
+            .entry(id)
+            .or_insert_with(|| Opened { files: Files::find(module, &self.folders), dwarf: None });
         let Opened { files, dwarf } = opened;
         let wants_lines = match effort {
             Effort::Full => true,
             _ if module.origin == Origin::Runtime => false,
             Effort::Normal => true,
-            Effort::Cheap => files.dwarf.as_ref().and_then(|path| path.metadata().ok()).is_some_and(|file| file.len() <= CHEAP_DEBUG_FILE),
+            Effort::Cheap => files
+                .dwarf
+                .as_ref()
+                .and_then(|path| path.metadata().ok())
+                .is_some_and(|file| file.len() <= CHEAP_DEBUG_FILE),
         };
         if wants_lines && dwarf.is_none() {
-            *dwarf = Some(files.dwarf.as_ref().and_then(|path| addr2line::Loader::new_with_sup(path, files.supplement.as_ref()).ok()));
+            *dwarf = Some(
+                files
+                    .dwarf
+                    .as_ref()
+                    .and_then(|path| addr2line::Loader::new_with_sup(path, files.supplement.as_ref()).ok()),
+            );
         }
         let dwarf = dwarf.as_ref().and_then(Option::as_ref);
         let describe = |(address, linker_name): (&u64, Option<String>)| {
             combine(dwarf.map(|dwarf| inlined_chain(dwarf, *address)).unwrap_or_default(), linker_name)
         };
         let found: Vec<_> = addresses.iter().zip(table::names(files, addresses)).map(describe).collect();
-        self.sources.extend(found.iter().flatten().filter_map(|symbol| Some((symbol.file.clone()?, files.built))));
+        self.sources
+            .extend(found.iter().flatten().filter_map(|symbol| Some((symbol.file.clone()?, files.built))));
         found
     }
 

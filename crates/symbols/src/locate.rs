@@ -50,7 +50,8 @@ fn has_dwarf(path: &Path) -> bool {
 }
 
 fn checksum(path: &Path) -> Option<u32> {
-    let (mut reader, mut hasher) = (io::BufReader::with_capacity(1 << 16, File::open(path).ok()?), crc32fast::Hasher::new());
+    let (mut reader, mut hasher) =
+        (io::BufReader::with_capacity(1 << 16, File::open(path).ok()?), crc32fast::Hasher::new());
     while let bytes @ [_, ..] = reader.fill_buf().ok()? {
         hasher.update(bytes);
         let len = bytes.len();
@@ -62,25 +63,33 @@ fn checksum(path: &Path) -> Option<u32> {
 /// Where a tree of debug files, and a debuginfod client's cache, keep this build's.
 fn by_build_id<'a>(build_id: &[u8], folders: &'a [PathBuf]) -> impl Iterator<Item = PathBuf> + use<'a> {
     let hex: String = build_id.iter().map(|byte| format!("{byte:02x}")).collect();
-    let names = hex.split_at_checked(2).map(|(first, rest)| [format!(".build-id/{first}/{rest}.debug"), format!("{hex}/debuginfo")]);
+    let names = hex
+        .split_at_checked(2)
+        .map(|(first, rest)| [format!(".build-id/{first}/{rest}.debug"), format!("{hex}/debuginfo")]);
     folders.iter().flat_map(move |folder| names.clone().into_iter().flatten().map(|name| folder.join(name)))
 }
 
 /// The file that the binary's `.gnu_debuglink` names, in the places where gdb looks.
 fn by_link(binary: &Path, build_id: &[u8], folders: &[PathBuf]) -> Option<PathBuf> {
-    let (name, expected) = with_object(binary, |object| object.gnu_debuglink().ok()?.map(|(name, crc)| (to_path(name), crc)))?;
+    let (name, expected) =
+        with_object(binary, |object| object.gnu_debuglink().ok()?.map(|(name, crc)| (to_path(name), crc)))?;
     let real = binary.canonicalize().ok()?;
     let homes = [binary.parent()?, real.parent()?];
     let beside = homes.into_iter().flat_map(|home| [home.to_owned(), home.join(".debug")]);
     let below = real.parent()?.strip_prefix("/").unwrap_or(Path::new(""));
     let elsewhere = folders.iter().flat_map(|folder| [folder.clone(), folder.join(below)]);
     beside.chain(elsewhere).map(|folder| folder.join(&name)).find(|path| {
-        path != binary && *path != real && has_build_id(path, build_id) && (!build_id.is_empty() || checksum(path) == Some(expected))
+        path != binary
+            && *path != real
+            && has_build_id(path, build_id)
+            && (!build_id.is_empty() || checksum(path) == Some(expected))
     })
 }
 
 fn supplement(dwarf: &Path, folders: &[PathBuf]) -> Option<PathBuf> {
-    let (name, build_id) = with_object(dwarf, |object| object.gnu_debugaltlink().ok()?.map(|(name, id)| (to_path(name), id.to_vec())))?;
+    let (name, build_id) = with_object(dwarf, |object| {
+        object.gnu_debugaltlink().ok()?.map(|(name, id)| (to_path(name), id.to_vec()))
+    })?;
     let named = dwarf.canonicalize().ok()?.parent()?.join(name);
     [named].into_iter().chain(by_build_id(&build_id, folders)).find(|path| has_build_id(path, &build_id))
 }
@@ -89,7 +98,9 @@ impl Files {
     pub fn find(module: &Module, user_folders: &[PathBuf]) -> Files {
         let folders = [user_folders, &[SYSTEM_FOLDER.into()]].concat();
         let (name, build_id) = (&module.name(), module.build_id.as_slice());
-        let named = |suffix: &'static str| user_folders.iter().map(move |folder| folder.join(format!("{name}{suffix}")));
+        let named = |suffix: &'static str| {
+            user_folders.iter().map(move |folder| folder.join(format!("{name}{suffix}")))
+        };
         let is_this_build = |path: &PathBuf| has_build_id(path, build_id);
         let binary = [to_path(&module.path)].into_iter().chain(named("")).find(is_this_build);
         let debug = match &binary {
@@ -97,7 +108,9 @@ impl Files {
             _ => by_build_id(build_id, &folders)
                 .find(is_this_build)
                 .or_else(|| by_link(binary.as_ref()?, build_id, &folders))
-                .or_else(|| named(".debug").chain(named("")).find(|path| !build_id.is_empty() && is_this_build(path))),
+                .or_else(|| {
+                    named(".debug").chain(named("")).find(|path| !build_id.is_empty() && is_this_build(path))
+                }),
         };
         let dwarf = [&debug, &binary].into_iter().flatten().find(|path| has_dwarf(path)).cloned();
         Files {

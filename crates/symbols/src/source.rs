@@ -13,6 +13,7 @@ pub fn line(path: &Path, number: u32, built: Option<SystemTime>) -> Option<Strin
         return None;
     }
     let bytes = std::fs::read(path).ok()?;
-    let line = String::from_utf8_lossy(bytes.split(|byte| *byte == b'\n').nth(number.checked_sub(1)? as usize)?);
+    let line =
+        String::from_utf8_lossy(bytes.split(|byte| *byte == b'\n').nth(number.checked_sub(1)? as usize)?);
     Some(line.trim_start_matches('\u{feff}').trim_end().chars().take(MAX_CHARACTERS).collect())
 }

@@ -20,12 +20,16 @@ impl Search<'_> {
                 continue;
             }
             let first = self.addresses.partition_point(|address| *address < symbol.address());
-            let covered = self.addresses[first..].iter().take_while(|address| **address - symbol.address() < symbol.size());
+            let covered = self.addresses[first..]
+                .iter()
+                .take_while(|address| **address - symbol.address() < symbol.size());
             for (_, best) in covered.zip(&mut self.names[first..]) {
                 // Of several aliases, the public one has the fewest leading underscores.
                 let rank = |name: &str| (name.bytes().take_while(|byte| *byte == b'_').count(), name.len());
                 let name = symbol.name().ok().filter(|name| !name.is_empty());
-                if let Some(name) = name.filter(|name| best.as_deref().is_none_or(|best| rank(name) < rank(best))) {
+                if let Some(name) =
+                    name.filter(|name| best.as_deref().is_none_or(|best| rank(name) < rank(best)))
+                {
                     *best = Some(name.into());
                 }
             }
@@ -45,7 +49,8 @@ pub fn names(files: &Files, addresses: &[u64]) -> Vec<Option<String>> {
     for path in [&files.debug, &files.binary].into_iter().flatten() {
         with_object(path, |object| {
             search.scan(object);
-            let section = object.section_by_name(".gnu_debugdata").filter(|_| search.names.contains(&None))?;
+            let section =
+                object.section_by_name(".gnu_debugdata").filter(|_| search.names.contains(&None))?;
             search.scan(&object::File::parse(unpack(section.data().ok()?)?.as_slice()).ok()?);
             Some(())
         });

@@ -28,7 +28,9 @@ enum Command {
 fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
-        Err(error) => return status::usage(&error, std::env::args_os().nth(1).is_some_and(|word| word == "run")),
+        Err(error) => {
+            return status::usage(&error, std::env::args_os().nth(1).is_some_and(|word| word == "run"));
+        }
     };
     let result = match cli.command {
         Command::Run(arguments) => commands::run::execute(arguments),

@@ -19,7 +19,11 @@ pub fn cause(error: &io::Error) -> String {
 
 /// The failure to write `path`, which was chosen with `flag`.
 pub fn unwritable(path: &Path, flag: &str, error: &io::Error) -> Failure {
-    let cause = if error.kind() == io::ErrorKind::NotFound { "its folder does not exist".into() } else { cause(error) };
+    let cause = if error.kind() == io::ErrorKind::NotFound {
+        "its folder does not exist".into()
+    } else {
+        cause(error)
+    };
     Failure::new(format!("cannot write {}: {cause}; choose another place with {flag}", path.display()))
 }
 
@@ -49,6 +53,10 @@ pub fn buffered<W: Write>(out: W, write: impl FnOnce(&mut BufWriter<W>) -> io::R
 }
 
 /// Writes the file at `path`, which was chosen with `flag`.
-pub fn to_file(path: &Path, flag: &str, write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) -> Result<(), Failure> {
+pub fn to_file(
+    path: &Path,
+    flag: &str,
+    write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
+) -> Result<(), Failure> {
     File::create(path).and_then(|file| buffered(file, write)).map_err(|error| unwritable(path, flag, &error))
 }

@@ -20,7 +20,9 @@ impl Progress {
             drop(stop);
             let _ = thread.join();
         }
-        let Some(activity) = activity.filter(|_| std::io::stderr().is_terminal()).map(str::to_owned) else { return };
+        let Some(activity) = activity.filter(|_| std::io::stderr().is_terminal()).map(str::to_owned) else {
+            return;
+        };
         let (stop, stopped) = channel::<()>();
         let show = move || {
             let (start, mut wait, mut width) = (Instant::now(), PATIENCE, 0);

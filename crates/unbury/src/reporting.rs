@@ -31,13 +31,21 @@ pub struct Analyser {
 impl Analyser {
     pub fn new(options: &Options) -> Result<Self, Failure> {
         if let Some(missing) = options.symbols.iter().find(|folder| !folder.is_dir()) {
-            return Err(Failure::new(format!("{}: no such folder; --symbols takes the folder that holds debug files", missing.display())));
+            return Err(Failure::new(format!(
+                "{}: no such folder; --symbols takes the folder that holds debug files",
+                missing.display()
+            )));
         }
         Ok(Analyser { resolver: Resolver::new(options.symbols.clone()), all: options.all })
     }
 
     /// Resolves `frames`, and says whether that added anything.
-    fn resolve(&mut self, writer: &mut Writer, frames: impl IntoIterator<Item = FrameId>, effort: Effort) -> bool {
+    fn resolve(
+        &mut self,
+        writer: &mut Writer,
+        frames: impl IntoIterator<Item = FrameId>,
+        effort: Effort,
+    ) -> bool {
         let entries = self.resolver.resolve(writer.recording(), frames, effort);
         entries.into_iter().map(|entry| writer.push(entry)).count() > 0
     }
@@ -55,8 +63,15 @@ impl Analyser {
                     break analysis;
                 }
             };
-            for place in analysis.findings.iter().chain(&analysis.suspects).filter_map(|finding| finding.trace.blame()) {
-                if let Some(entry) = place.file.as_ref().zip(place.line).and_then(|(file, line)| self.resolver.source_line(file, line)) {
+            for place in
+                analysis.findings.iter().chain(&analysis.suspects).filter_map(|finding| finding.trace.blame())
+            {
+                if let Some(entry) = place
+                    .file
+                    .as_ref()
+                    .zip(place.line)
+                    .and_then(|(file, line)| self.resolver.source_line(file, line))
+                {
                     writer.push(entry);
                 }
             }
@@ -67,10 +82,17 @@ impl Analyser {
     /// Names the stacks that someone may ask about once the binaries are gone.
     pub fn keep_names(&mut self, writer: &mut Writer, analysis: &Analysis, progress: &Progress) {
         let recording = writer.recording();
-        let largest = analysis.summaries.iter().flat_map(|summary| summary.largest.iter().map(|site| (summary.process, *site)));
+        let largest = analysis
+            .summaries
+            .iter()
+            .flat_map(|summary| summary.largest.iter().map(|site| (summary.process, *site)));
         let findings = analysis.findings.iter().chain(&analysis.suspects);
-        let sites = largest.chain(findings.flat_map(|finding| finding.sites.iter().map(|(site, _)| (finding.process, *site))));
-        let frames: Vec<_> = sites.flat_map(|(process, site)| recording.frames_of(recording.processes[process].stack(site))).collect();
+        let sites = largest.chain(
+            findings.flat_map(|finding| finding.sites.iter().map(|(site, _)| (finding.process, *site))),
+        );
+        let frames: Vec<_> = sites
+            .flat_map(|(process, site)| recording.frames_of(recording.processes[process].stack(site)))
+            .collect();
         progress.during("saving symbols", || self.resolve(writer, frames, Effort::Cheap));
     }
 }

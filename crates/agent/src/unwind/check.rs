@@ -23,6 +23,7 @@ pub fn compare(tracker: &Tracker, caller: Caller, mut id: u32) {
     });
     let counts = &tracker.header().counts;
     if available {
-        (if same && id < root::COUNT { &counts.stacks_equal } else { &counts.stacks_different }).fetch_add(1, Relaxed);
+        (if same && id < root::COUNT { &counts.stacks_equal } else { &counts.stacks_different })
+            .fetch_add(1, Relaxed);
     }
 }

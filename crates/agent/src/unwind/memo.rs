@@ -1,26 +1,68 @@
 //! A thread's recent stacks, recognised without unwinding.
 //!
 //! A walk is a pure function of the stack pointer and the words that it reads. So if those words
-//! are the same again, so is the stack. Comparing them in the walk's order, and stopping at the
-//! first difference, reads only what a walk would read.
+//! are the same again, so is the stack. They are compared in the walk's order, in groups that lie
+//! on one page, stopping at the first difference. That touches only pages that a walk would.
 
 use crate::cpu::Caller;
 use crate::memory::{Local, LocalSlice, zeroable};
+use crate::os;
 use crate::tracker::Tracker;
 use core::sync::atomic::Ordering::Relaxed;
+use ledger::Tally;
 
 const WAYS: usize = 8;
-/// A memo starts with this many words of entries, and has a set for every `WORDS_PER_SET`.
-const FIRST_WORDS: usize = 1 << 11;
-const WORDS_PER_SET: usize = 64;
-/// Every thread may grow to `SMALL_WORDS`, and to `MAX_WORDS` while the shared budget lasts.
-const SMALL_WORDS: usize = 1 << 13;
-const MAX_WORDS: usize = 1 << 19;
+/// A memo starts with this many groups, and has a set for every `GROUPS_PER_SET`.
+const FIRST_GROUPS: usize = 1 << 9;
+const GROUPS_PER_SET: usize = 16;
+/// Every thread may grow to `SMALL_GROUPS`, and to `MAX_GROUPS` while the shared budget lasts.
+const SMALL_GROUPS: usize = 1 << 11;
+const MAX_GROUPS: usize = 1 << 17;
 const BUDGET_BYTES: usize = 12 << 20;
-/// An entry is its stack pointer, its frame pointer or zero, its id and length, and its slots.
-const HEADER: usize = 3;
 const VALUE_BITS: u32 = 48;
-const VALUE_MASK: u64 = (1 << VALUE_BITS) - 1;
+
+/// Four slots, which cost one branch. An entry's first group is its [`Header`] instead.
+type Group = [Local<u64>; 4];
+
+/// The start of an entry.
+#[repr(C)]
+pub struct Header {
+    return_slot: Local<usize>,
+    /// Zero if the walk did not use the register.
+    frame_pointer: Local<usize>,
+    id: Local<u32>,
+    groups: Local<u32>,
+    tally: Local<Option<&'static Tally>>,
+}
+
+const _: () = assert!(size_of::<Header>() == size_of::<Group>());
+
+/// An entry that matched. It is valid until the thread's next unwind.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Remembered(&'static Header);
+
+impl Remembered {
+    /// # Safety
+    /// `group` must be the first of an entry, or zeroed.
+    #[inline(always)]
+    unsafe fn at(group: &'static Group) -> Self {
+        // SAFETY: the types are cells of the same size and alignment, and the caller vouches
+        // that the last word is null or a reference.
+        Remembered(unsafe { &*core::ptr::from_ref(group).cast() })
+    }
+
+    #[inline(always)]
+    pub fn id(self) -> u32 {
+        self.0.id.get()
+    }
+
+    /// A place to keep the stack's latest tally, which saves looking it up.
+    #[inline(always)]
+    pub fn tally(self) -> &'static Local<Option<&'static Tally>> {
+        &self.0.tally
+    }
+}
 
 /// What a walk depended on.
 pub struct Evidence<'a> {
@@ -34,96 +76,136 @@ pub struct Evidence<'a> {
 #[inline(always)]
 pub fn slot(caller: Caller, address: usize, value: usize) -> Option<u64> {
     let distance = u16::try_from(address.wrapping_sub(caller.return_slot) / 8).ok()?;
-    (value as u64 <= VALUE_MASK).then_some(u64::from(distance) << VALUE_BITS | value as u64)
+    (value >> VALUE_BITS == 0).then_some(u64::from(distance) << VALUE_BITS | value as u64)
+}
+
+#[inline(always)]
+fn address_of(caller: Caller, slot: &Local<u64>) -> *const u64 {
+    (caller.return_slot as *const u64).wrapping_add((slot.get() >> VALUE_BITS) as usize)
 }
 
 zeroable! {
     pub struct Memo {
         generation: Local<u32>,
-        /// Each way is a 32-bit tag and an entry's place in `words`, most recently used first.
+        /// Turns a hash into the index of a set.
+        shift: Local<u32>,
+        /// Each way is a 32-bit tag and an entry's place in `groups`, most recently used first.
         sets: LocalSlice<[Local<u64>; WAYS]>,
-        words: LocalSlice<Local<u64>>,
+        groups: LocalSlice<Group>,
         used: Local<usize>,
     }
 }
 
 impl Memo {
     #[inline(always)]
-    fn set_and_tag(&self, caller: Caller) -> Option<(&'static [Local<u64>; WAYS], u64)> {
+    fn set_and_tag(&self, caller: Caller) -> Option<(&'static [Local<u64>; WAYS], u32)> {
         let key = (caller.return_address() ^ caller.return_slot << 20) as u64;
         let hash = key.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let sets = self.sets.get();
-        Some((sets.get((hash >> 44) as usize & sets.len().wrapping_sub(1))?, hash >> 32 | 1))
+        Some((self.sets.get().get(hash.wrapping_shr(self.shift.get()) as usize)?, (hash >> 24) as u32 | 1))
     }
 
-    /// The id of the caller's stack, if it is remembered.
+    /// The caller's stack, if it is remembered.
     #[inline(always)]
-    pub fn find(&self, caller: Caller, generation: u32) -> Option<u32> {
-        let (set, tag) = self.set_and_tag(caller).filter(|_| generation == self.generation.get())?;
-        let words = self.words.get();
-        for way in set {
-            if way.get() >> 32 == tag
-                && let Some(id) = Self::recognise(words.get(way.get() as u32 as usize..)?, caller)
-            {
-                way.swap(&set[0]);
-                return Some(id);
+    pub fn find(&self, caller: Caller) -> Option<Remembered> {
+        let (set, tag) = self.set_and_tag(caller)?;
+        self.recognise(caller, set[0].get(), tag).or_else(|| self.find_older(caller, set, tag))
+    }
+
+    #[inline(never)]
+    fn find_older(&self, caller: Caller, set: &[Local<u64>; WAYS], tag: u32) -> Option<Remembered> {
+        let mut ways = set[1..].iter();
+        let (way, found) = ways.find_map(|way| Some((way, self.recognise(caller, way.get(), tag)?)))?;
+        way.swap(&set[0]);
+        Some(found)
+    }
+
+    #[inline(always)]
+    fn recognise(&self, caller: Caller, way: u64, tag: u32) -> Option<Remembered> {
+        let entry = self.groups.get().get(way as u32 as usize..).filter(|_| (way >> 32) as u32 == tag)?;
+        let (first, groups) = entry.split_first()?;
+        // SAFETY: a way with a tag holds the place of an entry.
+        let found @ Remembered(header) = unsafe { Remembered::at(first) };
+        if header.return_slot.get() != caller.return_slot
+            || (header.frame_pointer.get() != 0 && header.frame_pointer.get() != caller.frame_pointer)
+        {
+            return None;
+        }
+        for group in groups.get(..header.groups.get() as usize)? {
+            // SAFETY: every earlier word was the same, so a walk would read this group's page next.
+            let difference = |slot| unsafe { address_of(caller, slot).read_volatile() } ^ slot.get();
+            if group.iter().fold(0, |all, slot| all | difference(slot)) << (64 - VALUE_BITS) != 0 {
+                return None;
             }
         }
-        None
+        Some(found)
     }
 
+    /// Forgets everything if a module was unloaded since the last call.
     #[inline(always)]
-    fn recognise(entry: &[Local<u64>], caller: Caller) -> Option<u32> {
-        let ([return_slot, frame_pointer, id_and_len], slots) = entry.split_first_chunk::<HEADER>()?;
-        let same_start = return_slot.get() == caller.return_slot as u64
-            && (frame_pointer.get() == 0 || frame_pointer.get() == caller.frame_pointer as u64);
-        let same_word = |slot: &Local<u64>| {
-            let word = (caller.return_slot as *const u64).wrapping_add((slot.get() >> VALUE_BITS) as usize);
-            // SAFETY: every earlier word was the same, so a walk would read this one next.
-            unsafe { word.read_volatile() == slot.get() & VALUE_MASK }
-        };
-        let slots = slots.get(..(id_and_len.get() >> 32) as usize)?;
-        (same_start && slots.iter().all(same_word)).then_some(id_and_len.get() as u32)
-    }
-
-    /// Remembers the result of a walk that began in `generation`.
-    pub fn remember(&self, tracker: &Tracker, caller: Caller, generation: u32, evidence: Evidence, id: u32) {
-        let len = HEADER + evidence.slots.len();
-        if self.used.get() + len > self.words.get().len() {
-            self.grow(tracker);
-            self.clear();
-        }
+    pub fn expire(&self, generation: u32) {
         if generation != self.generation.replace(generation) {
             self.clear();
         }
-        let start = self.used.get();
-        let Some(entry) = self.words.get().get(start..start + len) else { return };
-        let Some((set, tag)) = self.set_and_tag(caller) else { return };
-        let frame_pointer = if evidence.used_register { caller.frame_pointer } else { 0 };
-        let header = [caller.return_slot as u64, frame_pointer as u64, (evidence.slots.len() as u64) << 32 | u64::from(id)];
-        let (entry_header, entry_slots) = entry.split_at(HEADER);
-        entry_header.iter().zip(header).for_each(|(word, value)| word.set(value));
-        entry_slots.iter().zip(evidence.slots).for_each(|(word, slot)| word.set(slot.get()));
-        self.used.set(start + len);
-        set.iter().fold(tag << 32 | start as u64, |newer, way| way.replace(newer));
     }
 
-    fn clear(&self) {
+    /// Remembers the result of a walk.
+    pub fn remember(&self, tracker: &Tracker, caller: Caller, evidence: Evidence, id: u32) {
+        let start = self.used.get();
+        let Some(len) = self.store(start, caller, &evidence, id) else {
+            self.grow(tracker);
+            return self.clear();
+        };
+        self.used.set(start + len);
+        if let Some((set, tag)) = self.set_and_tag(caller) {
+            set.iter().fold(u64::from(tag) << 32 | start as u64, |newer, way| way.replace(newer));
+        }
+    }
+
+    /// Writes an entry and returns its length, unless there is no room.
+    fn store(&self, start: usize, caller: Caller, evidence: &Evidence, id: u32) -> Option<usize> {
+        let (header, groups) = self.groups.get().get(start..)?.split_first()?;
+        let page = |slot| address_of(caller, slot) as usize / os::PAGE;
+        let (mut rest, mut len) = (evidence.slots, 0);
+        while let Some(first) = rest.first() {
+            let count = rest.iter().take(4).take_while(|slot| page(slot) == page(first)).count();
+            let padded = rest.iter().take(count).chain(core::iter::repeat(first));
+            groups.get(len)?.iter().zip(padded).for_each(|(word, slot)| word.set(slot.get()));
+            (rest, len) = (rest.get(count..)?, len + 1);
+        }
+        header.iter().for_each(|word| word.set(0));
+        // SAFETY: the group is zeroed, which is a valid header.
+        let Remembered(header) = unsafe { Remembered::at(header) };
+        header.return_slot.set(caller.return_slot);
+        header.frame_pointer.set(if evidence.used_register { caller.frame_pointer } else { 0 });
+        header.id.set(id);
+        header.groups.set(len as u32);
+        Some(1 + len)
+    }
+
+    /// Forgets everything.
+    #[cold]
+    pub fn clear(&self) {
         self.sets.get().iter().flatten().for_each(|way| way.set(0));
         self.used.set(0);
     }
 
     #[cold]
     fn grow(&self, tracker: &Tracker) {
-        let old = self.words.get().len();
-        let new = (old * 4).max(FIRST_WORDS);
-        let spend = |bytes: usize| Some(bytes + (new - old) * 8).filter(|bytes| *bytes <= BUDGET_BYTES);
-        if new > MAX_WORDS || (new > SMALL_WORDS && tracker.memo_bytes.fetch_update(Relaxed, Relaxed, spend).is_err()) {
-            return;
-        }
-        if let (Some(words), Some(sets)) = (tracker.arena.slice(new), tracker.arena.slice(new / WORDS_PER_SET)) {
-            self.words.replace(words);
+        let old = self.groups.get().len();
+        let new = (old * 4).max(FIRST_GROUPS);
+        let spend = |bytes: usize| {
+            Some(bytes + (new - old) * size_of::<Group>()).filter(|bytes| *bytes <= BUDGET_BYTES)
+        };
+        let affordable =
+            || new <= SMALL_GROUPS || tracker.memo_bytes.fetch_update(Relaxed, Relaxed, spend).is_ok();
+        if new <= MAX_GROUPS
+            && affordable()
+            && let (Some(groups), Some(sets)) =
+                (tracker.arena.slice(new), tracker.arena.slice(new / GROUPS_PER_SET))
+        {
+            self.groups.replace(groups);
             self.sets.replace(sets);
+            self.shift.set(64 - sets.len().trailing_zeros());
         }
     }
 }

@@ -11,7 +11,7 @@ mod rule;
 mod walk;
 
 pub use cache::RuleCache;
-pub use memo::Memo;
+pub use memo::{Memo, Remembered};
 pub use rule::{Rule, Step};
 pub use walk::Walk;
 
@@ -22,13 +22,15 @@ use ledger::root;
 
 /// A stack's id, and whether this is the first time that it was seen.
 #[derive(Clone, Copy)]
-#[repr(transparent)]
-pub struct Stack(u32);
+pub struct Stack(pub u32);
 
 impl Stack {
-    /// No stack. A real one is never zero.
-    pub const NONE: Stack = Stack(0);
     const NEW: u32 = 1 << 31;
+
+    /// A stack that was seen before.
+    pub fn known(id: u32) -> Self {
+        Stack(id)
+    }
 
     #[inline(always)]
     pub fn id(self) -> u32 {
@@ -44,8 +46,7 @@ impl Stack {
 /// The stack of `caller`.
 #[inline(always)]
 pub fn stack(tracker: &Tracker, thread: &Thread, caller: Caller) -> Stack {
-    let remembered = thread.memo.find(caller, tracker.modules.generation());
-    let stack = remembered.map_or_else(|| unwind(tracker, thread, caller), Stack);
+    let stack = thread.memo.find(caller).map_or_else(|| unwind(tracker, thread, caller), |found| Stack(found.id()));
     if tracker.check_stacks {
         check::compare(tracker, caller, stack.id());
     }
@@ -54,13 +55,12 @@ pub fn stack(tracker: &Tracker, thread: &Thread, caller: Caller) -> Stack {
 
 #[inline(never)]
 fn unwind(tracker: &Tracker, thread: &Thread, caller: Caller) -> Stack {
-    let generation = tracker.modules.generation();
     let trace = thread.walk.run(tracker, caller);
     let Some((id, new)) = tracker.stacks.intern(tracker, trace.frames, trace.scratch, trace.root) else {
         return Stack(root::TRUNCATED);
     };
     if let Some(evidence) = trace.evidence {
-        thread.memo.remember(tracker, caller, generation, evidence, id);
+        thread.memo.remember(tracker, caller, evidence, id);
     }
     Stack(if new { id | Stack::NEW } else { id })
 }

@@ -79,7 +79,10 @@ mod tests {
     fn a_rule_keeps_its_fields_or_is_unknown() {
         for step in [Step::FromStack, Step::FromFrame, Step::Realigned] {
             let rule = Rule::new(step, -8, 32_760).in_module(u16::MAX);
-            assert_eq!((rule.step(), rule.offset(), rule.saved(), rule.module()), (step, -8, 32_760, u16::MAX));
+            assert_eq!(
+                (rule.step(), rule.offset(), rule.saved(), rule.module()),
+                (step, -8, 32_760, u16::MAX)
+            );
         }
         assert_eq!(Rule::new(Step::FromStack, 1 << 31, 0).step(), Step::Unknown);
         assert_eq!(Rule::new(Step::FromStack, 16, 32_768).step(), Step::Unknown);

@@ -31,6 +31,8 @@ pub struct Blocks {
     large: FxHashMap<u64, u64>,
     /// For each step of a leaf, and for its end, how many blocks start before it.
     index: FxHashMap<u64, Box<[u32; STEPS + 1]>>,
+    /// The blocks that reach into another leaf, and their indices.
+    crossing: Vec<(Range<u64>, u32)>,
     /// From the first block to past the last.
     span: Range<u64>,
 }
@@ -52,13 +54,16 @@ impl Blocks {
             let mut needs_size = None;
             let branches = pointers(memory, root, ROOT_LEN);
             let leaves = branches.flat_map(|(high, branch)| {
-                pointers(memory, branch, BRANCH_LEN).map(move |(low, leaf)| ((high * BRANCH_LEN as u64 + low) << LEAF_BITS, leaf))
+                pointers(memory, branch, BRANCH_LEN)
+                    .map(move |(low, leaf)| ((high * BRANCH_LEN as u64 + low) << LEAF_BITS, leaf))
             });
             for (base, leaf) in leaves {
                 let whole = leaf..leaf.saturating_add(8 << (LEAF_BITS - bits));
                 for part in memory.written().overlapping(&whole) {
                     let (start, end) = (part.start.max(whole.start), part.end.min(whole.end));
-                    budget = budget.checked_sub(end - start).ok_or_else(|| ScanError("the program overwrote unbury's table of blocks.".into()))?;
+                    budget = budget
+                        .checked_sub(end - start)
+                        .ok_or_else(|| ScanError("the program overwrote unbury's table of blocks.".into()))?;
                     words.resize((end - start) as usize / 8, 0);
                     memory.read(start, &mut words);
                     for (number, word) in ((start - leaf) / 8..).zip(&words).filter(|(_, word)| **word != 0) {
@@ -87,7 +92,8 @@ impl Blocks {
         // The two tables are sorted already, which this sort makes use of.
         cells.sort_by_key(|(address, _)| *address);
         // A block that was freed behind the agent's back may overlap a newer one.
-        let size = |(address, cell): (u64, Cell)| cell.size().or_else(|| large.get(&address).copied()).unwrap_or(0);
+        let size =
+            |(address, cell): (u64, Cell)| cell.size().or_else(|| large.get(&address).copied()).unwrap_or(0);
         cells.dedup_by(|next, kept| {
             let overlap = next.0 < kept.0 + size(*kept).max(1);
             if overlap && next.1.born() >= kept.1.born() {
@@ -106,8 +112,14 @@ impl Blocks {
             }
             index.insert(leaf[0].0 >> LEAF_BITS, counts);
         }
-        let span = cells.first().zip(cells.last()).map_or(0..0, |(first, last)| first.0..last.0 + size(*last).max(1));
-        Blocks { cells, large, index, span }
+        let span = cells
+            .first()
+            .zip(cells.last())
+            .map_or(0..0, |(first, last)| first.0..last.0 + size(*last).max(1));
+        let ranges = cells.iter().map(|cell| cell.0..cell.0 + size(*cell)).zip(0..);
+        let crossing =
+            ranges.filter(|(range, _)| range.start >> LEAF_BITS != range.end >> LEAF_BITS).collect();
+        Blocks { cells, large, index, crossing, span }
     }
 
     /// Replaces the ledger's stack ids with the recording's sites. Call it once, before any other use.
@@ -145,9 +157,15 @@ impl Blocks {
         if !self.span.contains(&pointer) {
             return None;
         }
+        let Some(counts) = self.index.get(&(pointer >> LEAF_BITS)) else {
+            let (range, index) =
+                self.crossing.get(self.crossing.partition_point(|(range, _)| range.end <= pointer))?;
+            return range.contains(&pointer).then(|| (*index, pointer - range.start));
+        };
         let step = (pointer >> STEP_BITS) as usize % STEPS;
-        let near = self.index.get(&(pointer >> LEAF_BITS)).map_or(0..self.len(), |counts| counts[step] as usize..counts[step + 1] as usize);
-        let index = (near.start + self.cells[near].partition_point(|(address, _)| *address <= pointer)).checked_sub(1)? as u32;
+        let near = counts[step] as usize..counts[step + 1] as usize;
+        let index = (near.start + self.cells[near].partition_point(|(address, _)| *address <= pointer))
+            .checked_sub(1)? as u32;
         let block = self.get(index);
         let offset = pointer - block.address;
         (offset < block.size.max(1)).then_some((index, offset))

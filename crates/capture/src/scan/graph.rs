@@ -45,7 +45,9 @@ impl<M: Memory> Reader<'_, M> {
                 self.memory.read(at, &mut self.words);
             }
             let stop = end.min(self.window.end);
-            visit(&self.words[(at - self.window.start) as usize / 8..(stop - self.window.start) as usize / 8]);
+            visit(
+                &self.words[(at - self.window.start) as usize / 8..(stop - self.window.start) as usize / 8],
+            );
             at = stop;
         }
     }
@@ -53,7 +55,8 @@ impl<M: Memory> Reader<'_, M> {
 
 impl Graph {
     pub fn build(memory: &impl Memory, blocks: &Blocks, roots: &Roots) -> Result<Self, ScanError> {
-        let mut graph = Graph { starts: Vec::with_capacity(blocks.len() + 2), edges: Vec::new(), interior: Vec::new() };
+        let mut graph =
+            Graph { starts: Vec::with_capacity(blocks.len() + 2), edges: Vec::new(), interior: Vec::new() };
         let mut reader = Reader { memory, window: 0..0, words: Vec::new() };
         for block in blocks.iter() {
             graph.starts.push(graph.edges.len() as u32);
@@ -66,9 +69,13 @@ impl Graph {
             }
         }
         graph.add(blocks, &roots.values, 0..0);
-        graph.edges.extend(roots.stack_pointers.iter().filter_map(|pointer| blocks.find(*pointer)).map(|(target, _)| target));
+        graph.edges.extend(
+            roots.stack_pointers.iter().filter_map(|pointer| blocks.find(*pointer)).map(|(target, _)| target),
+        );
         let fits = u32::try_from(graph.edges.len()).ok().filter(|_| graph.interior.len() < INTERIOR as usize);
-        graph.starts.push(fits.ok_or_else(|| ScanError("the heap holds more than two billion pointers.".into()))?);
+        graph
+            .starts
+            .push(fits.ok_or_else(|| ScanError("the heap holds more than two billion pointers.".into()))?);
         Ok(graph)
     }
 

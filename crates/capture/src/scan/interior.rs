@@ -22,11 +22,17 @@ pub fn is_as_good_as_start(memory: &impl Memory, block: Block, offset: u32) -> b
         _ => false,
     };
     // A pointer to an object's second base class.
-    counted || is_virtual_table(memory, first) && is_virtual_table(memory, memory.words::<1>(block.address + u64::from(offset))[0])
+    counted
+        || is_virtual_table(memory, first)
+            && is_virtual_table(memory, memory.words::<1>(block.address + u64::from(offset))[0])
 }
 
 fn is_virtual_table(memory: &impl Memory, address: u64) -> bool {
     address.is_multiple_of(8)
         && memory.is_constant(address)
-        && memory.words::<TABLE_ENTRIES>(address).into_iter().find(|entry| *entry != 0).is_some_and(|entry| memory.is_code(entry))
+        && memory
+            .words::<TABLE_ENTRIES>(address)
+            .into_iter()
+            .find(|entry| *entry != 0)
+            .is_some_and(|entry| memory.is_code(entry))
 }

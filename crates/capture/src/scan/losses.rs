@@ -11,7 +11,12 @@ const UNCLAIMED: u32 = u32::MAX;
 
 /// The losses, by site. In a cycle the oldest block counts as the holder, so that the result does
 /// not depend on where the allocator put things.
-pub fn group(blocks: &Blocks, graph: &Graph, reach: &[Reach], order: impl Fn(u64) -> Option<u32>) -> Vec<Loss> {
+pub fn group(
+    blocks: &Blocks,
+    graph: &Graph,
+    reach: &[Reach],
+    order: impl Fn(u64) -> Option<u32>,
+) -> Vec<Loss> {
     let is_lost = |block: u32| reach[block as usize] == Reach::None;
     let mut lost: Vec<u32> = (0..blocks.len() as u32).filter(|block| is_lost(*block)).collect();
     if lost.is_empty() {
@@ -49,7 +54,8 @@ pub fn group(blocks: &Blocks, graph: &Graph, reach: &[Reach], order: impl Fn(u64
     for &index in &lost {
         let (block, leader) = (blocks.get(index), final_leader(&mut leaders, index));
         let (direct, held, births) = sites.entry(blocks.get(leader).site).or_default();
-        *if leader == index { direct } else { held.entry(block.site).or_default() } += Amount::block(block.size);
+        *if leader == index { direct } else { held.entry(block.site).or_default() } +=
+            Amount::block(block.size);
         births.insert(block.born);
     }
     let loss = |(site, (direct, held, births)): (_, (_, BTreeMap<_, _>, FxHashSet<_>))| Loss {

@@ -76,6 +76,7 @@ pub fn classify(
         }
     }
     scan.classes.definitely_lost = scan.losses.iter().map(|loss| loss.direct).sum();
-    scan.classes.indirectly_lost = scan.losses.iter().flat_map(|loss| &loss.held).map(|(_, amount)| *amount).sum();
+    scan.classes.indirectly_lost =
+        scan.losses.iter().flat_map(|loss| &loss.held).map(|(_, amount)| *amount).sum();
     Ok(scan)
 }

@@ -23,7 +23,11 @@ pub fn write(report: Report, file: Option<&str>, colour: bool, out: impl Write) 
     let (page, analysis) = (&mut Page::new(out, colour), report.analysis);
     headline(page, report)?;
     // When there is no answer, the reason is the answer.
-    let leading = analysis.blind_spots.iter().take_while(|spot| spot.severe && analysis.verdict == Verdict::Inconclusive).count();
+    let leading = analysis
+        .blind_spots
+        .iter()
+        .take_while(|spot| spot.severe && analysis.verdict == Verdict::Inconclusive)
+        .count();
     for spot in &analysis.blind_spots[..leading] {
         page.blank();
         page.paragraph("", &spot.message)?;
@@ -32,8 +36,12 @@ pub fn write(report: Report, file: Option<&str>, colour: bool, out: impl Write) 
     findings(page, report, &analysis.suspects, "?")?;
     for (_, summary) in report.processes().filter(|(_, summary)| !summary.outstanding.is_empty()) {
         page.blank();
-        page.line(&[(PLAIN, &format!("Not freed, and maybe in use: {}. The most came from:", blocks(summary.totals.live())))])?;
-        let rows: Vec<_> = summary.outstanding.iter().map(|(amount, trace)| (blocks(*amount), trace)).collect();
+        page.line(&[(
+            PLAIN,
+            &format!("Not freed, and maybe in use: {}. The most came from:", blocks(summary.totals.live())),
+        )])?;
+        let rows: Vec<_> =
+            summary.outstanding.iter().map(|(amount, trace)| (blocks(*amount), trace)).collect();
         trace::table(page, &rows)?;
     }
     if report.all {
@@ -52,7 +60,11 @@ pub fn write(report: Report, file: Option<&str>, colour: bool, out: impl Write) 
 /// A path as a shell reads it back.
 fn quoted(path: &str) -> String {
     let path = if path.starts_with('-') { format!("./{path}") } else { path.into() };
-    if path.chars().all(|c| c.is_alphanumeric() || "/._-+,:@".contains(c)) { path } else { format!("'{}'", path.replace('\'', r"'\''")) }
+    if path.chars().all(|c| c.is_alphanumeric() || "/._-+,:@".contains(c)) {
+        path
+    } else {
+        format!("'{}'", path.replace('\'', r"'\''"))
+    }
 }
 
 fn headline(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
@@ -73,31 +85,47 @@ fn headline(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
 
 fn title(finding: &Finding) -> String {
     match finding.kind {
-        Kind::Lost => format!("{} lost in {}", size(finding.amount.bytes), count(finding.amount.blocks, "block")),
+        Kind::Lost => {
+            format!("{} lost in {}", size(finding.amount.bytes), count(finding.amount.blocks, "block"))
+        }
     }
 }
 
 fn findings(page: &mut Page<impl Write>, report: Report, findings: &[Finding], mark: &str) -> io::Result<()> {
     let is_suspect = mark != "#";
-    let in_full = if report.all { findings.len() } else { findings.len().min(if is_suspect { 0 } else { IN_FULL }) };
+    let in_full =
+        if report.all { findings.len() } else { findings.len().min(if is_suspect { 0 } else { IN_FULL }) };
     let (full, rest) = findings.split_at(in_full);
     for (rank, finding) in (1..).zip(full) {
         page.blank();
         let rank = format!("{:<3} ", format!("{mark}{rank}"));
-        page.line(&[(if is_suspect { WARNING } else { BAD }, &rank), (STRONG, &title(finding)), (DIM, &format!("  [{}]", finding.id))])?;
+        page.line(&[
+            (if is_suspect { WARNING } else { BAD }, &rank),
+            (STRONG, &title(finding)),
+            (DIM, &format!("  [{}]", finding.id)),
+        ])?;
         trace::blamed(page, report, &finding.trace)?;
         page.paragraph("    ", &finding.why)?;
     }
     let (brief, hidden) = rest.split_at(rest.len().min(IN_BRIEF));
     if !brief.is_empty() {
         page.blank();
-        page.line(&[(PLAIN, if is_suspect { "Suspects, which do not count as leaks:" } else { "Smaller leaks:" })])?;
-        let rows: Vec<_> = (in_full + 1..).zip(brief).map(|(rank, one)| (format!("{mark}{rank:<2} {}", title(one)), &one.trace)).collect();
+        page.line(&[(
+            PLAIN,
+            if is_suspect { "Suspects, which do not count as leaks:" } else { "Smaller leaks:" },
+        )])?;
+        let rows: Vec<_> = (in_full + 1..)
+            .zip(brief)
+            .map(|(rank, one)| (format!("{mark}{rank:<2} {}", title(one)), &one.trace))
+            .collect();
         trace::table(page, &rows)?;
     }
     if !hidden.is_empty() {
         let amount = hidden.iter().map(|finding| finding.amount).sum();
-        page.line(&[(DIM, &format!("    and {} more, with {}", number(hidden.len() as u64), blocks(amount)))])?;
+        page.line(&[(
+            DIM,
+            &format!("    and {} more, with {}", number(hidden.len() as u64), blocks(amount)),
+        )])?;
     }
     Ok(())
 }
@@ -105,11 +133,21 @@ fn findings(page: &mut Page<impl Write>, report: Report, findings: &[Finding], m
 fn all_stacks(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
     for (process, summary) in report.processes().filter(|(process, _)| !process.sites.is_empty()) {
         page.blank();
-        page.line(&[(STRONG, &format!("All {} of {}, by what was not freed", count(process.sites.len() as u64, "stack"), process.name()))])?;
+        page.line(&[(
+            STRONG,
+            &format!(
+                "All {} of {}, by what was not freed",
+                count(process.sites.len() as u64, "stack"),
+                process.name()
+            ),
+        )])?;
         for site in sites_by_size(process, summary) {
             let (totals, stack) = (summary.sites[site.index()], process.stack(site));
             page.blank();
-            page.line(&[(STRONG, &blocks(totals.live())), (PLAIN, &format!(", of {} allocated", blocks(totals.allocated)))])?;
+            page.line(&[
+                (STRONG, &blocks(totals.live())),
+                (PLAIN, &format!(", of {} allocated", blocks(totals.allocated))),
+            ])?;
             trace::whole(page, &analysis::places(report.recording, stack), report.recording.end_of(stack))?;
         }
     }
@@ -120,12 +158,22 @@ fn footer(page: &mut Page<impl Write>, report: Report, spots_shown: usize) -> io
     if let Some(classes) = report.classes() {
         let (in_use, unsure) = (classes.still_reachable, classes.possibly_lost);
         let allocations: Amount = report.processes().map(|(_, summary)| summary.totals.allocated).sum();
-        let rest = if in_use.is_zero() { "nothing else was in use at exit".into() } else { format!("{} still in use at exit", blocks(in_use)) };
+        let rest = if in_use.is_zero() {
+            "nothing else was in use at exit".into()
+        } else {
+            format!("{} still in use at exit", blocks(in_use))
+        };
         if !allocations.is_zero() {
-            page.paragraph("", &format!("Not leaks: {rest}, after {}.", count(allocations.blocks, "allocation")))?;
+            page.paragraph(
+                "",
+                &format!("Not leaks: {rest}, after {}.", count(allocations.blocks, "allocation")),
+            )?;
         }
         if !unsure.is_zero() {
-            page.paragraph("", &format!("Probably not leaks: {}, held only by pointers into the middle.", blocks(unsure)))?;
+            page.paragraph(
+                "",
+                &format!("Probably not leaks: {}, held only by pointers into the middle.", blocks(unsure)),
+            )?;
         }
     }
     for spot in &report.analysis.blind_spots[spots_shown..] {

@@ -51,7 +51,9 @@ impl<W: Write> Page<W> {
         let mut lines: Vec<String> = Vec::new();
         for word in text.split(' ') {
             match lines.last_mut() {
-                Some(line) if label.len() + line.chars().count() + word.chars().count() < WIDTH => *line += &format!(" {word}"),
+                Some(line) if label.len() + line.chars().count() + word.chars().count() < WIDTH => {
+                    *line += &format!(" {word}")
+                }
                 _ => lines.push(word.into()),
             }
         }

@@ -12,14 +12,22 @@ const NAME_WIDTH: usize = 56;
 const SOURCE_WIDTH: usize = 110;
 
 fn cut(text: &str, width: usize) -> String {
-    if text.chars().count() <= width { text.into() } else { text.chars().take(width - 1).chain(['…']).collect() }
+    if text.chars().count() <= width {
+        text.into()
+    } else {
+        text.chars().take(width - 1).chain(['…']).collect()
+    }
 }
 
 /// A long name keeps its end, which says more than its namespaces.
 fn name(place: &Place) -> String {
     let label = place.label();
     let extra = label.chars().count().saturating_sub(NAME_WIDTH);
-    if extra == 0 || place.short.is_none() { label } else { ['…'].into_iter().chain(label.chars().skip(extra + 1)).collect() }
+    if extra == 0 || place.short.is_none() {
+        label
+    } else {
+        ['…'].into_iter().chain(label.chars().skip(extra + 1)).collect()
+    }
 }
 
 fn location(place: &Place) -> String {
@@ -33,10 +41,20 @@ fn location(place: &Place) -> String {
 /// Lines of a lead-in, a name and a location, in columns.
 fn columns(page: &mut Page<impl Write>, rows: &[(String, String, String)]) -> io::Result<()> {
     let lead_width = rows.iter().map(|(lead, ..)| lead.chars().count()).max().unwrap_or(0);
-    let name_width = rows.iter().filter(|row| !row.2.is_empty()).map(|(_, name, _)| name.chars().count()).max().unwrap_or(0);
+    let name_width = rows
+        .iter()
+        .filter(|row| !row.2.is_empty())
+        .map(|(_, name, _)| name.chars().count())
+        .max()
+        .unwrap_or(0);
     rows.iter().try_for_each(|(lead, name, location)| {
         let name = if location.is_empty() { name.clone() } else { format!("{name:name_width$}  ") };
-        page.line(&[(PLAIN, "    "), (DIM, &format!("{lead:lead_width$}")), (PLAIN, &name), (LOCATION, location)])
+        page.line(&[
+            (PLAIN, "    "),
+            (DIM, &format!("{lead:lead_width$}")),
+            (PLAIN, &name),
+            (LOCATION, location),
+        ])
     })
 }
 
@@ -58,25 +76,40 @@ fn ending(end: Stack) -> Option<(String, String, String)> {
 
 /// The blamed frame with its source line, and the frames around it that are not the runtime's.
 pub fn blamed(page: &mut Page<impl Write>, report: Report, trace: &Trace) -> io::Result<()> {
-    let Some(blame) = trace.blame() else { return columns(page, Vec::from_iter(ending(trace.end)).as_slice()) };
+    let Some(blame) = trace.blame() else {
+        return columns(page, Vec::from_iter(ending(trace.end)).as_slice());
+    };
     let at = location(blame);
-    page.line(&[(PLAIN, "    "), (STRONG, &name(blame)), (PLAIN, if at.is_empty() { "" } else { "  " }), (LOCATION, &at)])?;
+    page.line(&[
+        (PLAIN, "    "),
+        (STRONG, &name(blame)),
+        (PLAIN, if at.is_empty() { "" } else { "  " }),
+        (LOCATION, &at),
+    ])?;
     if let (Some(text), Some(line)) = (report.source_line(blame), blame.line) {
         page.line(&[(GUTTER, &format!("    {line:>3} | ")), (PLAIN, &cut(text.trim_start(), SOURCE_WIDTH))])?;
     }
     let is_shown = |place: &&Place| report.all || place.origin != Origin::Runtime;
     let inner: Vec<_> = trace.places[..trace.blamed].iter().rev().filter(is_shown).collect();
     let mut outer: Vec<_> = trace.places[trace.blamed + 1..].iter().filter(is_shown).collect();
-    // A stripped executable's entry point has no name by which to know it for the runtime's.
-    if !report.all && trace.end == Stack::Start && outer.last().is_some_and(|last| last.short.is_none() && trace.places.last() == Some(last)) {
+    // Below the runtime's start-up frames there may be an entry point that the compiler made.
+    let is_entry = |pair: &[Place]| pair[0].origin == Origin::Runtime && pair[1].line.is_none();
+    let last = trace.places.iter().rposition(|place| place.origin != Origin::Runtime).unwrap_or(0);
+    if !report.all && trace.end == Stack::Start && last > trace.blamed && is_entry(&trace.places[last - 1..])
+    {
         outer.pop();
     }
     let named = inner.iter().find(|place| place.short.is_some()).or(inner.first());
     let through: Vec<_> = if report.all { inner.clone() } else { named.into_iter().copied().collect() };
-    let mut rows: Vec<_> = (0..).zip(through).map(|(index, place)| row(if index == 0 { "through " } else { "" }, place)).collect();
+    let mut rows: Vec<_> = (0..)
+        .zip(through)
+        .map(|(index, place)| row(if index == 0 { "through " } else { "" }, place))
+        .collect();
 
-    let runs: Vec<_> = outer.chunk_by(|a, b| !report.all && (a.label(), a.line) == (b.label(), b.line)).collect();
-    let (shown, hidden) = runs.split_at(if report.all || runs.len() <= CALLERS + 1 { runs.len() } else { CALLERS });
+    let runs: Vec<_> =
+        outer.chunk_by(|a, b| !report.all && (a.label(), a.line) == (b.label(), b.line)).collect();
+    let (shown, hidden) =
+        runs.split_at(if report.all || runs.len() <= CALLERS + 1 { runs.len() } else { CALLERS });
     for (index, run) in shown.iter().enumerate() {
         let (lead, name, mut location) = row(if index == 0 { "called from " } else { "" }, run[0]);
         if run.len() > 1 {

@@ -38,15 +38,24 @@ enum Format {
 
 impl Arguments {
     fn format(&self) -> Format {
-        let is_json = self.output.as_ref().and_then(|path| path.extension()).is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
+        let is_json = self
+            .output
+            .as_ref()
+            .and_then(|path| path.extension())
+            .is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
         self.format.unwrap_or(if is_json { Format::Json } else { Format::Text })
     }
 }
 
 fn read(path: &Path) -> Result<Recording, Failure> {
-    let recording = File::open(path).map_err(Into::into).and_then(|file| recording::file::read(BufReader::new(file)));
+    let recording =
+        File::open(path).map_err(Into::into).and_then(|file| recording::file::read(BufReader::new(file)));
     recording.map_err(|error| match error {
-        recording::file::Error::Io(error) => Failure::new(format!("cannot read {}: {}; give the path of a recording that you can read", path.display(), output::cause(&error))),
+        recording::file::Error::Io(error) => Failure::new(format!(
+            "cannot read {}: {}; give the path of a recording that you can read",
+            path.display(),
+            output::cause(&error)
+        )),
         error => Failure::new(format!("{}: {error}", path.display())),
     })
 }

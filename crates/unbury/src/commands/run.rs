@@ -17,7 +17,9 @@ const AGENT: &[u8] = include_bytes!(env!("UNBURY_AGENT"));
 
 /// Start a program, record it, and name its leaks when it ends
 #[derive(clap::Args)]
-#[command(after_help = "The report goes to stderr, and unbury ends as the program ended.\n\nExample:\n  unbury run --fail-on-leak -- ./my_tests --quick")]
+#[command(
+    after_help = "The report goes to stderr, and unbury ends as the program ended.\n\nExample:\n  unbury run --fail-on-leak -- ./my_tests --quick"
+)]
 pub struct Arguments {
     /// Where the recording goes [default: PROGRAM.PID.unbury]
     #[arg(short, long, value_name = "FILE")]
@@ -52,7 +54,10 @@ impl Arguments {
     fn reserve_outputs(&self) -> Result<Destination, Failure> {
         let path = self.recording_path("PID");
         if output::is_same_file(&path, self.command[0].as_ref()) && path.exists() {
-            return Err(Failure::new(format!("{} is the program itself; choose another name with -o", path.display())));
+            return Err(Failure::new(format!(
+                "{} is the program itself; choose another name with -o",
+                path.display()
+            )));
         }
         if let Some(json) = &self.json {
             if output::is_same_file(json, &path) {
@@ -87,17 +92,26 @@ pub fn execute(arguments: Arguments) -> Result<ExitCode, Failure> {
     let report = Report { recording: writer.recording(), analysis: &analysis, all: arguments.report.all };
     let saved = (writer.error().is_none() && path.is_file()).then(|| path.to_string_lossy());
     // If stderr fails, there is nowhere to say so.
-    let _ = output::buffered(io::stderr(), |out| report::text::write(report, saved.as_deref(), output::wants_colour(&io::stderr()), out));
-    let json = arguments.json.as_ref().map(|json| output::to_file(json, "--json", |out| report::json::write(report, out)));
+    let _ = output::buffered(io::stderr(), |out| {
+        report::text::write(report, saved.as_deref(), output::wants_colour(&io::stderr()), out)
+    });
+    let json = arguments
+        .json
+        .as_ref()
+        .map(|json| output::to_file(json, "--json", |out| report::json::write(report, out)));
     analyser.keep_names(&mut writer, &analysis, &progress);
     writer.flush();
 
-    let failures = json.and_then(Result::err).into_iter().chain(writer.error().map(|error| output::unwritable(&path, "-o", error)));
+    let failures = json
+        .and_then(Result::err)
+        .into_iter()
+        .chain(writer.error().map(|error| output::unwritable(&path, "-o", error)));
     let failed = failures.map(Failure::print).count() > 0;
     let succeeded = end == End::Exited(0);
     let saw_nothing = analysis.summaries.iter().all(|summary| summary.totals.allocated.is_zero());
     // A program's own failure says more than "unbury could not finish checking it".
-    let gate = status::gate(analysis.verdict).filter(|_| analysis.verdict == Verdict::Leaks || succeeded || saw_nothing);
+    let gate = status::gate(analysis.verdict)
+        .filter(|_| analysis.verdict == Verdict::Leaks || succeeded || saw_nothing);
     match gate.filter(|_| arguments.report.fail_on_leak) {
         Some(status) => Ok(status.into()),
         None if failed && succeeded => Ok(status::OWN_FAILURE.into()),

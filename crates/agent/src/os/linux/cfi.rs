@@ -5,7 +5,8 @@ use crate::cpu::{CALLEE_SAVED, FRAME_POINTER, RETURN_ADDRESS, Registers, STACK_P
 use crate::unwind::{Rule, Step};
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, FrameDescriptionEntry, NativeEndian, Operation,
-    Register, RegisterRule, UnwindContext, UnwindContextStorage, UnwindExpression, UnwindSection, UnwindTableRow,
+    Register, RegisterRule, UnwindContext, UnwindContextStorage, UnwindExpression, UnwindSection,
+    UnwindTableRow,
 };
 
 type Bytes = EndianSlice<'static, NativeEndian>;
@@ -32,21 +33,30 @@ impl Function {
         let bases = BaseAddresses::default().set_eh_frame_hdr(start as u64);
         let index = EhFrameHdr::new(image.bytes_from(start)?, NativeEndian).parse(&bases, 8).ok()?;
         let start = index.eh_frame_ptr().direct().ok()?;
-        let (section, bases) = (EhFrame::new(image.bytes_from(start as usize)?, NativeEndian), bases.set_eh_frame(start));
-        let entry = index.table()?.fde_for_address(&section, &bases, address as u64, EhFrame::cie_from_offset).ok()?;
+        let (section, bases) =
+            (EhFrame::new(image.bytes_from(start as usize)?, NativeEndian), bases.set_eh_frame(start));
+        let entry = index
+            .table()?
+            .fde_for_address(&section, &bases, address as u64, EhFrame::cie_from_offset)
+            .ok()?;
         Some(Function { section, bases, entry })
     }
 
     #[inline(never)]
     fn with_row<T>(&self, address: usize, read: impl FnOnce(&Row) -> Option<T>) -> Option<T> {
         let mut context = UnwindContext::<usize, Storage>::new_in();
-        read(self.entry.unwind_info_for_address(&self.section, &self.bases, &mut context, address as u64).ok()?)
+        read(
+            self.entry
+                .unwind_info_for_address(&self.section, &self.bases, &mut context, address as u64)
+                .ok()?,
+        )
     }
 
     /// The offset in an expression of the form `frame pointer + offset`, dereferenced or not.
     fn frame_offset(&self, expression: UnwindExpression<usize>, dereferenced: bool) -> Option<i64> {
         let mut operations = expression.get(&self.section).ok()?.operations(self.entry.cie().encoding());
-        let Operation::RegisterOffset { register: FRAME_POINTER, offset, .. } = operations.next().ok()?? else {
+        let Operation::RegisterOffset { register: FRAME_POINTER, offset, .. } = operations.next().ok()??
+        else {
             return None;
         };
         let fits = !dereferenced || matches!(operations.next(), Ok(Some(Operation::Deref { .. })));
@@ -65,8 +75,12 @@ impl Function {
             _ => None,
         };
         match *row.cfa() {
-            CfaRule::RegisterAndOffset { register: STACK_POINTER, offset } => Some(Rule::new(Step::FromStack, offset, saved()?)),
-            CfaRule::RegisterAndOffset { register: FRAME_POINTER, offset } => Some(Rule::new(Step::FromFrame, offset, saved()?)),
+            CfaRule::RegisterAndOffset { register: STACK_POINTER, offset } => {
+                Some(Rule::new(Step::FromStack, offset, saved()?))
+            }
+            CfaRule::RegisterAndOffset { register: FRAME_POINTER, offset } => {
+                Some(Rule::new(Step::FromFrame, offset, saved()?))
+            }
             CfaRule::RegisterAndOffset { .. } => None,
             CfaRule::Expression(expression) => {
                 let RegisterRule::Expression(saved) = row.register(FRAME_POINTER)? else { return None };
@@ -95,8 +109,12 @@ pub fn step_out(registers: Registers) -> Option<(usize, Registers)> {
     let function = Function::at(Image::at(address)?, address)?;
     let caller = function.with_row(address, |row| {
         let stack_pointer = match *row.cfa() {
-            CfaRule::RegisterAndOffset { register: STACK_POINTER, offset } => registers.stack_pointer.wrapping_add_signed(offset as isize),
-            CfaRule::RegisterAndOffset { register: FRAME_POINTER, offset } => registers.saved[0].wrapping_add_signed(offset as isize),
+            CfaRule::RegisterAndOffset { register: STACK_POINTER, offset } => {
+                registers.stack_pointer.wrapping_add_signed(offset as isize)
+            }
+            CfaRule::RegisterAndOffset { register: FRAME_POINTER, offset } => {
+                registers.saved[0].wrapping_add_signed(offset as isize)
+            }
             _ => return None,
         };
         let restore = |register, unchanged| match row.register(register) {
@@ -107,7 +125,8 @@ pub fn step_out(registers: Registers) -> Option<(usize, Registers)> {
             }
             _ => Some(unchanged),
         };
-        let mut caller = Registers { address: restore(RETURN_ADDRESS, 0)?, stack_pointer, saved: registers.saved };
+        let mut caller =
+            Registers { address: restore(RETURN_ADDRESS, 0)?, stack_pointer, saved: registers.saved };
         for (value, register) in caller.saved.iter_mut().zip(CALLEE_SAVED) {
             *value = restore(register, *value)?;
         }

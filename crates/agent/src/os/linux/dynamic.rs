@@ -29,7 +29,11 @@ struct GnuHash {
 impl Image {
     fn tag(self, wanted: usize) -> Option<usize> {
         let entries = self.table_at::<[usize; 2]>(self.segments(libc::PT_DYNAMIC).next()?.0.start)?;
-        entries.iter().take_while(|[tag, _]| *tag != 0).find(|[tag, _]| *tag == wanted).map(|[_, value]| *value)
+        entries
+            .iter()
+            .take_while(|[tag, _]| *tag != 0)
+            .find(|[tag, _]| *tag == wanted)
+            .map(|[_, value]| *value)
     }
 
     /// The integers, or structs of them, from `address` to the end of its segment.
@@ -42,11 +46,16 @@ impl Image {
     fn table<T>(self, tag: usize) -> Option<&'static [T]> {
         // The loader relocates these entries only when the dynamic section is writable.
         let address = self.tag(tag)?;
-        self.table_at(if self.span().contains(&address) { address } else { address.wrapping_add(self.bias()) })
+        self.table_at(if self.span().contains(&address) {
+            address
+        } else {
+            address.wrapping_add(self.bias())
+        })
     }
 
     fn gnu_hash(self) -> Option<GnuHash> {
-        let ([buckets, first_symbol, bloom_words, _], rest) = self.table::<u32>(DT_GNU_HASH)?.split_first_chunk()?;
+        let ([buckets, first_symbol, bloom_words, _], rest) =
+            self.table::<u32>(DT_GNU_HASH)?.split_first_chunk()?;
         let (buckets, chains) = rest.get(*bloom_words as usize * 2..)?.split_at_checked(*buckets as usize)?;
         Some(GnuHash { first_symbol: *first_symbol as usize, buckets, chains })
     }
@@ -75,7 +84,10 @@ impl Image {
         };
         let symbol = match self.gnu_hash() {
             Some(table) => {
-                let hash = name.to_bytes().iter().fold(5381u32, |hash, byte| hash.wrapping_mul(33).wrapping_add((*byte).into()));
+                let hash = name
+                    .to_bytes()
+                    .iter()
+                    .fold(5381u32, |hash, byte| hash.wrapping_mul(33).wrapping_add((*byte).into()));
                 let first = *table.buckets.get((hash as usize).checked_rem(table.buckets.len())?)? as usize;
                 let chain = table.chains.get(first.checked_sub(table.first_symbol)?..)?;
                 (first..=first + chain.iter().position(|hash| hash & 1 == 1)?).find_map(defines)?
@@ -84,7 +96,11 @@ impl Image {
         };
         let address = self.bias().wrapping_add(symbol.st_value as usize);
         // SAFETY: an indirect function's symbol is its resolver, which takes no arguments.
-        Some(if symbol.st_info & 15 == STT_GNU_IFUNC { unsafe { super::real::call(address, []) } } else { address })
+        Some(if symbol.st_info & 15 == STT_GNU_IFUNC {
+            unsafe { super::real::call(address, []) }
+        } else {
+            address
+        })
     }
 
     /// The places where the loader has stored, or will store, the address of a symbol.

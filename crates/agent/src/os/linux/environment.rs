@@ -45,7 +45,8 @@ pub fn get(name: &str) -> Option<&'static CStr> {
 }
 
 fn value_of(entry: &'static CStr, name: &str) -> Option<&'static CStr> {
-    CStr::from_bytes_until_nul(entry.to_bytes_with_nul().strip_prefix(name.as_bytes())?.strip_prefix(b"=")?).ok()
+    CStr::from_bytes_until_nul(entry.to_bytes_with_nul().strip_prefix(name.as_bytes())?.strip_prefix(b"=")?)
+        .ok()
 }
 
 /// Gives the program the environment that it would have had without unbury.
@@ -60,7 +61,9 @@ pub fn hide() {
             return;
         }
         OWN_PRELOAD.store(preload.as_ptr().cast_mut(), Relaxed);
-        for (index, entry) in strings(array).enumerate().filter(|(_, entry)| value_of(entry, PRELOAD_VARIABLE).is_some()) {
+        for (index, entry) in
+            strings(array).enumerate().filter(|(_, entry)| value_of(entry, PRELOAD_VARIABLE).is_some())
+        {
             *array.cast_mut().add(index) = entry.as_ptr().add(PRELOAD_VARIABLE.len() + 1 - PRELOAD.len());
         }
         environ = array.add(2);
@@ -72,7 +75,11 @@ pub fn hide() {
 ///
 /// # Safety
 /// `user` must be an environment.
-pub unsafe fn reveal(user: Strings, path: impl Iterator<Item = u8>, buffer: &'static mut [u8]) -> Option<Strings> {
+pub unsafe fn reveal(
+    user: Strings,
+    path: impl Iterator<Item = u8>,
+    buffer: &'static mut [u8],
+) -> Option<Strings> {
     // SAFETY: `hide` stored one of the environment's strings, and the caller vouches for `user`.
     let (own, user) = unsafe { (CStr::from_ptr(OWN_PRELOAD.load(Relaxed).as_ref()?), strings(user)) };
     let agent = own.to_bytes().split(|byte| *byte == b':').next()?;
@@ -86,7 +93,8 @@ pub unsafe fn reveal(user: Strings, path: impl Iterator<Item = u8>, buffer: &'st
     };
     let mut slots = array.as_chunks_mut::<8>().0.iter_mut();
     *slots.next()? = store(&mut LEDGER_VARIABLE.bytes().chain(*b"=").chain(path))?.to_ne_bytes();
-    *slots.next()? = store(&mut agent.iter().chain(b":").chain(users_preload.unwrap_or_default()).copied())?.to_ne_bytes();
+    *slots.next()? =
+        store(&mut agent.iter().chain(b":").chain(users_preload.unwrap_or_default()).copied())?.to_ne_bytes();
     for (slot, entry) in slots.zip(user) {
         let string = match entry.to_bytes().strip_prefix(PRELOAD) {
             Some(value) => store(&mut PRELOAD_VARIABLE.bytes().chain(*b"=").chain(value.iter().copied()))?,

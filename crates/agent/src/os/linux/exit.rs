@@ -27,7 +27,10 @@ pub fn scan(boundary: usize) {
     let prepare = || {
         exit.stack_pointer.store(registers.stack_pointer as u64, Relaxed);
         exit.thread_pointer.store(arch::thread_pointer() as u64, Relaxed);
-        exit.registers.iter().zip(registers.saved).for_each(|(slot, value)| slot.store(value as u64, Relaxed));
+        exit.registers
+            .iter()
+            .zip(registers.saved)
+            .for_each(|(slot, value)| slot.store(value as u64, Relaxed));
     };
     mailbox::ask(tracker.header(), Request::Exit, prepare, || ());
 }

@@ -48,7 +48,8 @@ pub fn find_map<T, F: FnMut(Image, usize) -> Option<T>>(visit: F) -> Option<T> {
         // SAFETY: the loader passes a valid description, and the state that was given to it below.
         let (info, (visit, result)) = unsafe { (&*info, &mut *state.cast::<(F, Option<T>)>()) };
         let headers = core::ptr::slice_from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
-        *result = visit(Image::new(info.dlpi_addr as usize, info.dlpi_name, headers), info.dlpi_tls_data as usize);
+        *result =
+            visit(Image::new(info.dlpi_addr as usize, info.dlpi_name, headers), info.dlpi_tls_data as usize);
         result.is_some().into()
     }
     let mut state = (visit, None);
@@ -82,15 +83,23 @@ impl Image {
                 return None;
             }
             // For an executable with gaps, the loader reports one segment and not the whole.
-            if !(found.start as usize).is_multiple_of(super::memory::PAGE) || (&(*found.start).e_ident)[..4] != *b"\x7fELF" {
+            if !(found.start as usize).is_multiple_of(super::memory::PAGE)
+                || (&(*found.start).e_ident)[..4] != *b"\x7fELF"
+            {
                 return slow();
             }
             let (header, map) = (&*found.start, &*found.link_map);
-            if header.e_phoff as usize + usize::from(header.e_phnum) * size_of::<Elf64_Phdr>() > super::memory::PAGE {
+            if header.e_phoff as usize + usize::from(header.e_phnum) * size_of::<Elf64_Phdr>()
+                > super::memory::PAGE
+            {
                 return slow();
             }
             let first = found.start.byte_add(header.e_phoff as usize).cast();
-            Some(Image::new(map.bias, map.name, core::ptr::slice_from_raw_parts(first, header.e_phnum.into())))
+            Some(Image::new(
+                map.bias,
+                map.name,
+                core::ptr::slice_from_raw_parts(first, header.e_phnum.into()),
+            ))
         }
     }
 
@@ -152,7 +161,10 @@ impl Image {
         let prefix = unsafe {
             match name.first() {
                 Some(b'/') => 0,
-                None => syscall(libc::SYS_readlinkat, [0, c"/proc/thread-self/exe".as_ptr() as usize, buffer, room]),
+                None => syscall(
+                    libc::SYS_readlinkat,
+                    [0, c"/proc/thread-self/exe".as_ptr() as usize, buffer, room],
+                ),
                 Some(_) => syscall(libc::SYS_getcwd, [buffer, room]),
             }
         };

@@ -12,7 +12,9 @@ const PATIENCE_NANOSECONDS: u64 = 10_000_000_000;
 
 fn wake(word: &AtomicU32) {
     // SAFETY: waking changes no memory.
-    unsafe { syscall(libc::SYS_futex, [word.as_ptr() as usize, libc::FUTEX_WAKE as usize, i32::MAX as usize]) };
+    unsafe {
+        syscall(libc::SYS_futex, [word.as_ptr() as usize, libc::FUTEX_WAKE as usize, i32::MAX as usize])
+    };
 }
 
 pub fn ring(mailbox: &Mailbox) {
@@ -37,7 +39,8 @@ fn wait_for_zero(header: &Header, word: &AtomicU32) -> bool {
             return false;
         }
         let timeout = libc::timespec { tv_sec: 0, tv_nsec: POLL_NANOSECONDS };
-        let arguments = [word.as_ptr() as usize, libc::FUTEX_WAIT as usize, value as usize, &raw const timeout as usize];
+        let arguments =
+            [word.as_ptr() as usize, libc::FUTEX_WAIT as usize, value as usize, &raw const timeout as usize];
         // SAFETY: waiting changes no memory.
         unsafe { syscall(libc::SYS_futex, arguments) };
     }
@@ -51,11 +54,19 @@ pub fn wait_at_gate(header: &Header) {
 }
 
 /// Takes the mailbox, lets `prepare` fill in the request, and passes the answer to `read`.
-pub fn ask<T>(header: &Header, request: Request, prepare: impl FnOnce(), read: impl FnOnce() -> T) -> Option<T> {
+pub fn ask<T>(
+    header: &Header,
+    request: Request,
+    prepare: impl FnOnce(),
+    read: impl FnOnce() -> T,
+) -> Option<T> {
     let (mailbox, me) = (&header.mailbox, thread_id());
     while let Err(owner) = mailbox.owner.compare_exchange(0, me, Acquire, Relaxed) {
         // A signal handler that exits while its own thread has the mailbox must not wait for it.
-        if owner == me || thread_has_ended(header.pid.load(Relaxed), owner) || !wait_for_zero(header, &mailbox.owner) {
+        if owner == me
+            || thread_has_ended(header.pid.load(Relaxed), owner)
+            || !wait_for_zero(header, &mailbox.owner)
+        {
             return None;
         }
     }

@@ -11,7 +11,8 @@ const READ_WRITE: usize = (PROT_READ | PROT_WRITE) as usize;
 fn map_with(len: usize, protection: usize, flags: c_int, file: isize) -> Option<usize> {
     let flags = (flags | MAP_NORESERVE) as usize;
     // SAFETY: a mapping at an address of the kernel's choice replaces nothing.
-    let start = usize::try_from(unsafe { syscall(SYS_mmap, [0, len, protection, flags, file as usize, 0]) }).ok()?;
+    let start =
+        usize::try_from(unsafe { syscall(SYS_mmap, [0, len, protection, flags, file as usize, 0]) }).ok()?;
     // SAFETY: these two pieces of advice change no contents.
     unsafe {
         syscall(SYS_madvise, [start, len, MADV_DONTDUMP as usize]);
@@ -29,9 +30,11 @@ pub fn map(len: usize) -> Option<usize> {
 pub fn reserve_file(path: &core::ffi::CStr) -> Option<Range<usize>> {
     // SAFETY: the path is a C string, and the descriptor is this function's own.
     unsafe {
-        let file = syscall(SYS_openat, [AT_FDCWD as usize, path.as_ptr() as usize, (O_RDWR | O_CLOEXEC) as usize]);
+        let file =
+            syscall(SYS_openat, [AT_FDCWD as usize, path.as_ptr() as usize, (O_RDWR | O_CLOEXEC) as usize]);
         let len = usize::try_from(syscall(SYS_lseek, [usize::try_from(file).ok()?, 0, SEEK_END as usize]));
-        let range = len.ok().and_then(|len| map_with(len, 0, MAP_SHARED, file).map(|start| start..start + len));
+        let range =
+            len.ok().and_then(|len| map_with(len, 0, MAP_SHARED, file).map(|start| start..start + len));
         syscall(SYS_close, [file as usize]);
         range
     }

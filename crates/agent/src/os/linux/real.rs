@@ -4,7 +4,8 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 /// The real function behind each entry of [`super::hooks::HOOKS`], or zero.
-pub static FUNCTIONS: [AtomicUsize; super::hooks::COUNT] = [const { AtomicUsize::new(0) }; super::hooks::COUNT];
+pub static FUNCTIONS: [AtomicUsize; super::hooks::COUNT] =
+    [const { AtomicUsize::new(0) }; super::hooks::COUNT];
 /// The C library's own `clock_gettime`. A preloaded one may allocate, or fake the time.
 pub static CLOCK_GETTIME: AtomicUsize = AtomicUsize::new(0);
 /// `_dl_find_object`, or zero before glibc 2.35.
@@ -30,7 +31,14 @@ pub unsafe fn call<const N: usize>(function: usize, arguments: [usize; N]) -> us
             [a, b] => transmute::<W, extern "C" fn(W, W) -> W>(function)(a, b),
             _ => {
                 let at = |index: usize| arguments.get(index).copied().unwrap_or(0);
-                transmute::<W, extern "C" fn(W, W, W, W, W, W) -> W>(function)(at(0), at(1), at(2), at(3), at(4), at(5))
+                transmute::<W, extern "C" fn(W, W, W, W, W, W) -> W>(function)(
+                    at(0),
+                    at(1),
+                    at(2),
+                    at(3),
+                    at(4),
+                    at(5),
+                )
             }
         }
     }

@@ -37,9 +37,13 @@ pub fn redirect(defines: impl Fn(Image) -> bool, replacement: impl Fn(usize) -> 
 
 /// Stores a word in `image`, and leaves its page as protected as it was.
 fn write(image: Image, place: usize, value: usize) {
-    let Some((_, segment)) = image.segments(libc::PT_LOAD).find(|(range, _)| range.contains(&place)) else { return };
+    let Some((_, segment)) = image.segments(libc::PT_LOAD).find(|(range, _)| range.contains(&place)) else {
+        return;
+    };
     let page = place & !(PAGE - 1);
-    let sealed = image.segments(libc::PT_GNU_RELRO).any(|(range, _)| range.start < page + PAGE && page + PAGE <= range.end);
+    let sealed = image
+        .segments(libc::PT_GNU_RELRO)
+        .any(|(range, _)| range.start < page + PAGE && page + PAGE <= range.end);
     let flags = if sealed { PF_R } else { segment.p_flags };
     let protection = [(PF_R, PROT_READ), (PF_W, PROT_WRITE), (PF_X, PROT_EXEC)]
         .into_iter()
@@ -48,7 +52,9 @@ fn write(image: Image, place: usize, value: usize) {
     // SAFETY: the word is an aligned address that the loader owns, and it is replaced in one store
     // by the address of an equivalent function. The page never loses access that it had.
     unsafe {
-        let protect = |protection: i32| flags & PF_W != 0 || syscall(libc::SYS_mprotect, [page, PAGE, protection as usize]) == 0;
+        let protect = |protection: i32| {
+            flags & PF_W != 0 || syscall(libc::SYS_mprotect, [page, PAGE, protection as usize]) == 0
+        };
         if protect(protection | PROT_WRITE) {
             AtomicUsize::from_ptr(place as *mut usize).store(value, Release);
             protect(protection);

@@ -20,11 +20,17 @@ static CURRENT: Current = Current(Slot::empty());
 static STARTED: AtomicBool = AtomicBool::new(false);
 
 /// The dynamic loader's image.
-pub static LOADER: Span = Span { start: core::sync::atomic::AtomicU64::new(0), end: core::sync::atomic::AtomicU64::new(0) };
+pub static LOADER: Span =
+    Span { start: core::sync::atomic::AtomicU64::new(0), end: core::sync::atomic::AtomicU64::new(0) };
 
 unsafe extern "C" {
     fn __cxa_atexit(handler: extern "C" fn(usize), argument: usize, library: usize) -> i32;
-    fn __register_atfork(prepare: Option<extern "C" fn()>, parent: extern "C" fn(), child: extern "C" fn(), library: usize) -> i32;
+    fn __register_atfork(
+        prepare: Option<extern "C" fn()>,
+        parent: extern "C" fn(),
+        child: extern "C" fn(),
+        library: usize,
+    ) -> i32;
 }
 
 #[inline(always)]
@@ -62,7 +68,12 @@ pub fn start() -> Option<&'static Tracker> {
     describe(new, libc, allocator);
     hooks::install(allocator, libc);
     // SAFETY: the page holds only the slot, and an empty slot is valid.
-    unsafe { arch::syscall(libc::SYS_madvise, [&raw const CURRENT as usize, memory::PAGE, libc::MADV_WIPEONFORK as usize]) };
+    unsafe {
+        arch::syscall(
+            libc::SYS_madvise,
+            [&raw const CURRENT as usize, memory::PAGE, libc::MADV_WIPEONFORK as usize],
+        )
+    };
     tracker().set(Some(new));
     Some(new)
 }
@@ -94,7 +105,8 @@ fn describe(tracker: &Tracker, libc: Image, allocator: Image) {
     layout.allocator_module.store(module.map_or(0, |module| module.id.into()), Relaxed);
     image::find_map(|image, storage| {
         let offset = storage.wrapping_sub(arch::thread_pointer());
-        let len = image.segments(libc::PT_TLS).next().filter(|_| storage != 0).map_or(0, |(range, _)| range.len());
+        let len =
+            image.segments(libc::PT_TLS).next().filter(|_| storage != 0).map_or(0, |(range, _)| range.len());
         if len > 0 {
             layout.static_tls.fetch_max(offset.wrapping_neg() as u64, Relaxed);
         }

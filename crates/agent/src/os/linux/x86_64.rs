@@ -115,7 +115,7 @@ macro_rules! enter_with_list {
 }
 
 /// The body of a naked entry around a function that may throw, so that no exception crosses a Rust
-/// frame. `$before(caller)` returns a non-zero ticket to track the call. Then the function at
+/// frame. `$before(caller)` returns a non-zero ticket of two words to track the call. Then the function at
 /// `$table[$index]` runs, and `$after(result, first argument, ticket)`. If the function throws,
 /// `$personality` runs instead.
 macro_rules! enter_around_throw {
@@ -129,12 +129,12 @@ macro_rules! enter_around_throw {
             "lea rdi, [rsp + 40]",
             "mov rsi, rbp",
             "call {before}",
+            "mov [rsp + 24], rax", "mov [rsp + 32], rdx",
+            "or rax, rdx",
             "mov rdi, [rsp]", "mov rsi, [rsp + 8]", "mov rdx, [rsp + 16]",
-            "test eax, eax",
             "jz 2f",
-            "mov [rsp + 24], rax",
             "call [rip + {table} + 8 * {index}]",
-            "mov rdi, rax", "mov rsi, [rsp]", "mov rdx, [rsp + 24]",
+            "mov rdi, rax", "mov rsi, [rsp]", "mov rdx, [rsp + 24]", "mov rcx, [rsp + 32]",
             "add rsp, 40",
             ".cfi_adjust_cfa_offset -40",
             "jmp {after}",

@@ -24,7 +24,10 @@ pub struct Agent {
 impl Agent {
     /// `with_unwinder` also loads the system's unwinder, for the checking mode.
     pub fn unpack(bytes: &[u8], with_unwinder: bool) -> io::Result<Self> {
-        Ok(Agent { library: Anonymous::new("unbury-agent", |mut file| file.write_all(bytes))?, with_unwinder })
+        Ok(Agent {
+            library: Anonymous::new("unbury-agent", |mut file| file.write_all(bytes))?,
+            with_unwinder,
+        })
     }
 }
 
@@ -41,10 +44,18 @@ fn environment(preload: Option<(&Agent, &str)>) -> Vec<CString> {
         let unwinder = if agent.with_unwinder { ":libgcc_s.so.1:" } else { ":" };
         let users = std::env::var_os("LD_PRELOAD").unwrap_or_default();
         all.push(variable(LEDGER_VARIABLE.as_ref(), ledger.as_ref()));
-        all.push(c_string(&[b"LD_PRELOAD=", agent.library.path.as_bytes(), unwinder.as_bytes(), users.as_bytes()]));
+        all.push(c_string(&[
+            b"LD_PRELOAD=",
+            agent.library.path.as_bytes(),
+            unwinder.as_bytes(),
+            users.as_bytes(),
+        ]));
     }
     all.extend(std::env::vars_os().map(|(name, value)| {
-        variable(if preload.is_some() && name == "LD_PRELOAD" { PRELOAD_VARIABLE.as_ref() } else { &name }, &value)
+        variable(
+            if preload.is_some() && name == "LD_PRELOAD" { PRELOAD_VARIABLE.as_ref() } else { &name },
+            &value,
+        )
     }));
     all
 }
@@ -56,11 +67,17 @@ pub struct Child {
 
 impl Child {
     /// `preload` is the agent and the path of its ledger.
-    pub fn spawn(program: &Program, command: &[OsString], preload: Option<(&Agent, &str)>) -> Result<Self, LaunchError> {
+    pub fn spawn(
+        program: &Program,
+        command: &[OsString],
+        preload: Option<(&Agent, &str)>,
+    ) -> Result<Self, LaunchError> {
         let path = c_string(&[program.path.as_os_str().as_bytes()]);
         let arguments: Vec<_> = command.iter().map(|word| c_string(&[word.as_bytes()])).collect();
         let variables = environment(preload);
-        let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK).map_err(|errno| LaunchError::Setup(errno.into()))?;
+        let mask = SigSet::all()
+            .thread_swap_mask(SigmaskHow::SIG_BLOCK)
+            .map_err(|errno| LaunchError::Setup(errno.into()))?;
         signals::catch();
         // `Command` would sort the environment and reset SIGPIPE, so it only forks and reports errors.
         let mut fork = std::process::Command::new(&program.path);
@@ -86,14 +103,20 @@ impl Child {
             // SAFETY: the call fills in the zeroed struct, whose status is valid if it names a child.
             let (pid, code, status) = unsafe {
                 let mut info: libc::siginfo_t = std::mem::zeroed();
-                libc::waitid(libc::P_PID, self.pid(), &mut info, libc::WEXITED | libc::WNOHANG | libc::WNOWAIT);
+                libc::waitid(
+                    libc::P_PID,
+                    self.pid(),
+                    &mut info,
+                    libc::WEXITED | libc::WNOHANG | libc::WNOWAIT,
+                );
                 (info.si_pid(), info.si_code, info.si_status())
             };
             self.end = match code {
                 _ if pid == 0 => None,
                 libc::CLD_EXITED => Some(End::Exited(status.into())),
                 libc::CLD_KILLED | libc::CLD_DUMPED => {
-                    let name = Signal::try_from(status).map_or_else(|_| format!("signal {status}"), |signal| signal.to_string());
+                    let name = Signal::try_from(status)
+                        .map_or_else(|_| format!("signal {status}"), |signal| signal.to_string());
                     Some(End::Signaled { number: status, name })
                 }
                 _ => None,

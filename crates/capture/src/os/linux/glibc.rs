@@ -16,8 +16,11 @@ pub fn heaps(memory: &ProcessMemory, range: &Range<u64>) -> impl Iterator<Item =
     starts.filter(|start| memory.written().contains(start)).filter_map(|start| {
         let [arena, previous, size, usable] = memory.words(start);
         // An arena lives right behind the header of its first heap.
-        let linked = arena % HEAP_SIZE < 128 && previous % HEAP_SIZE == 0 && (previous == 0) == (arena & !127 == start);
-        (arena != 0 && linked && size % PAGE == 0 && 0 < size && size <= usable && usable <= HEAP_SIZE).then_some(start..start + HEAP_SIZE)
+        let linked = arena % HEAP_SIZE < 128
+            && previous % HEAP_SIZE == 0
+            && (previous == 0) == (arena & !127 == start);
+        (arena != 0 && linked && size % PAGE == 0 && 0 < size && size <= usable && usable <= HEAP_SIZE)
+            .then_some(start..start + HEAP_SIZE)
     })
 }
 
@@ -27,7 +30,8 @@ pub fn main_arena(memory: &ProcessMemory, range: &Range<u64>) -> Option<Range<u6
     let mut words = vec![0; (range.end - range.start).min(1 << 20) as usize / 8];
     memory.read(range.start, &mut words);
     let address = |index: usize| range.start + 8 * index as u64;
-    let last = (0..words.len().saturating_sub(1)).rfind(|index| words[*index..][..2] == [address(*index) - 16; 2])?;
+    let last = (0..words.len().saturating_sub(1))
+        .rfind(|index| words[*index..][..2] == [address(*index) - 16; 2])?;
     let end = address(last + 2);
     Some(end - 8 * (2 * BINS + POINTERS_BEFORE_BINS)..end)
 }
@@ -37,5 +41,9 @@ pub fn thread_at_top(memory: &ProcessMemory, end: u64) -> Option<u64> {
     const WORDS: usize = 1024;
     let start = end.checked_sub(8 * WORDS as u64)?;
     let words = memory.words::<WORDS>(start);
-    (start..).step_by(64).zip(words.as_chunks::<8>().0).find(|(at, words)| words[0] == *at && words[2] == *at).map(|(at, _)| at)
+    (start..)
+        .step_by(64)
+        .zip(words.as_chunks::<8>().0)
+        .find(|(at, words)| words[0] == *at && words[2] == *at)
+        .map(|(at, _)| at)
 }

@@ -67,7 +67,10 @@ mod tests {
     #[test]
     fn a_name_may_hold_spaces_and_any_bytes() {
         let area = parse(b"7f00-7f80 r-xs 00001000 fe:00 42        /my files/\xff.so (deleted)").unwrap();
-        assert_eq!((area.range, area.name.as_slice()), (0x7f00..0x7f80, b"/my files/\xff.so (deleted)".as_slice()));
+        assert_eq!(
+            (area.range, area.name.as_slice()),
+            (0x7f00..0x7f80, b"/my files/\xff.so (deleted)".as_slice())
+        );
         assert_eq!([area.readable, area.writable, area.executable, area.shared], [true, false, true, true]);
         assert!(parse(b"7f00-7f80 rw-p 00000000 00:00 0 ").unwrap().is_anonymous());
         assert_eq!(parse(b"Rss:                   4 kB"), None);

@@ -37,7 +37,8 @@ pub struct ProcessMemory {
 fn may_hold_pointers(area: &Area) -> bool {
     let name = area.name.as_slice();
     // Reading a device's memory can have effects.
-    let device = name.starts_with(b"/dev/") && !name.starts_with(b"/dev/zero") && !name.starts_with(b"/dev/shm/");
+    let device =
+        name.starts_with(b"/dev/") && !name.starts_with(b"/dev/zero") && !name.starts_with(b"/dev/shm/");
     let special = name.starts_with(b"[v") || name.starts_with(b"anon_inode:");
     let ledger = name.strip_prefix(b"/memfd:").is_some_and(|name| name.starts_with(LEDGER_NAME.as_bytes()));
     area.readable && (area.writable || !(area.shared || area.executable)) && !(device || special || ledger)
@@ -45,7 +46,8 @@ fn may_hold_pointers(area: &Area) -> bool {
 
 fn list_written(pagemap: &File, area: &Area, written: &mut RangeSet<u64>) -> io::Result<()> {
     let mut entries = vec![0u64; ((area.range.end - area.range.start) / PAGE).min(1 << 16) as usize];
-    let holds_data = |entry: &u64| entry & (PRESENT | SWAPPED) != 0 && (area.shared || entry & FILE_OR_SHARED == 0);
+    let holds_data =
+        |entry: &u64| entry & (PRESENT | SWAPPED) != 0 && (area.shared || entry & FILE_OR_SHARED == 0);
     let mut at = area.range.start;
     while at < area.range.end {
         entries.truncate(((area.range.end - at) / PAGE) as usize);
@@ -70,9 +72,13 @@ impl ProcessMemory {
         let untouched = if any_huge { maps::untouched(id)? } else { Vec::new() };
         let pagemap = File::open(format!("/proc/{id}/pagemap"));
         let mut written = RangeSet::new();
-        for area in areas.iter().filter(|area| may_hold_pointers(area) && untouched.binary_search(&area.range.start).is_err()) {
+        for area in areas
+            .iter()
+            .filter(|area| may_hold_pointers(area) && untouched.binary_search(&area.range.start).is_err())
+        {
             let whole = area.shared && size(&area.range) <= SMALL_SHARED;
-            let listed = !whole && pagemap.as_ref().is_ok_and(|pagemap| list_written(pagemap, area, &mut written).is_ok());
+            let listed = !whole
+                && pagemap.as_ref().is_ok_and(|pagemap| list_written(pagemap, area, &mut written).is_ok());
             if !listed && area.writable {
                 written.insert(area.range.clone());
             }
@@ -103,7 +109,9 @@ impl ProcessMemory {
         let remote = [RemoteIoVec { base: address as usize, len: bytes.len() }];
         match &self.file {
             Some(file) => file.read_at(bytes, address),
-            None => Ok(process_vm_readv(Pid::from_raw(self.id as i32), &mut [IoSliceMut::new(bytes)], &remote)?),
+            None => {
+                Ok(process_vm_readv(Pid::from_raw(self.id as i32), &mut [IoSliceMut::new(bytes)], &remote)?)
+            }
         }
     }
 

@@ -7,10 +7,23 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
 /// The libraries of the C and C++ runtimes, up to the first dot or hyphen of their names.
-const RUNTIMES: [&str; 12] =
-    ["ld", "libc", "libm", "libdl", "libpthread", "librt", "libgcc_s", "libstdc++", "libc++", "libc++abi", "libunwind", "libstd"];
+const RUNTIMES: [&str; 12] = [
+    "ld",
+    "libc",
+    "libm",
+    "libdl",
+    "libpthread",
+    "librt",
+    "libgcc_s",
+    "libstdc++",
+    "libc++",
+    "libc++abi",
+    "libunwind",
+    "libstd",
+];
 /// Where a distribution's packages put code.
-const SYSTEM_FOLDERS: [&str; 9] = ["/bin", "/sbin", "/lib", "/lib64", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/lib64", "/usr/libexec"];
+const SYSTEM_FOLDERS: [&str; 9] =
+    ["/bin", "/sbin", "/lib", "/lib64", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/lib64", "/usr/libexec"];
 
 /// A field of `/proc/PID/stat`, numbered from one as its manual does. Only those after the name.
 pub fn stat_field(pid: u32, number: usize) -> Option<String> {
@@ -23,12 +36,21 @@ pub fn stat_field(pid: u32, number: usize) -> Option<String> {
 pub fn status_field(pid: u32, name: &str) -> Option<String> {
     let status = std::fs::read(format!("/proc/{pid}/status")).ok()?;
     let status = String::from_utf8_lossy(&status);
-    status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).map(|value| value.trim().to_owned())
+    status
+        .lines()
+        .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
+        .map(|value| value.trim().to_owned())
 }
 
 pub fn command_line(pid: u32) -> Option<Vec<String>> {
     let bytes = std::fs::read(format!("/proc/{pid}/cmdline")).ok()?;
-    Some(bytes.strip_suffix(b"\0")?.split(|byte| *byte == 0).map(|word| String::from_utf8_lossy(word).into_owned()).collect())
+    Some(
+        bytes
+            .strip_suffix(b"\0")?
+            .split(|byte| *byte == 0)
+            .map(|word| String::from_utf8_lossy(word).into_owned())
+            .collect(),
+    )
 }
 
 /// Given the path that the agent saw for the module at `start`, returns a better one and its origin.
@@ -39,7 +61,11 @@ pub fn identify_module(pid: u32, seen: Vec<u8>, start: u64) -> (Vec<u8>, Origin)
         let area = maps::read(pid).ok()?.into_iter().find(|area| area.range.contains(&start))?;
         Some(Path::new(OsStr::from_bytes(&area.name)).to_owned()).filter(|path| path.is_file())
     };
-    let path = if seen.is_file() { seen.components().collect() } else { mapped().unwrap_or_else(|| seen.to_owned()) };
+    let path = if seen.is_file() {
+        seen.components().collect()
+    } else {
+        mapped().unwrap_or_else(|| seen.to_owned())
+    };
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let is_library = name.contains(".so");
     let origin = if is_library && name.split(['.', '-']).next().is_some_and(|stem| RUNTIMES.contains(&stem)) {

@@ -17,7 +17,8 @@ use std::path::{Path, PathBuf};
 /// The kernel follows this many scripts to an interpreter.
 const MAX_SCRIPTS: usize = 5;
 /// Functions of the common allocators that are linked in without replacing `malloc`.
-const ALLOCATORS: [&str; 7] = ["mi_malloc", "mi_malloc_aligned", "je_malloc", "_rjem_malloc", "_rjem_mallocx", "tc_malloc", "rpmalloc"];
+const ALLOCATORS: [&str; 7] =
+    ["mi_malloc", "mi_malloc_aligned", "je_malloc", "_rjem_malloc", "_rjem_mallocx", "tc_malloc", "rpmalloc"];
 /// Runtimes that replace `malloc` and refuse to start behind another library.
 const SANITIZERS: [&str; 5] = ["libasan.", "liblsan.", "libtsan.", "libhwasan.", "libclang_rt."];
 
@@ -27,7 +28,8 @@ fn search(name: &OsStr, path_variable: Option<&OsStr>, folder: &Path) -> Option<
     }
     let folders = std::env::split_paths(path_variable.unwrap_or("/bin:/usr/bin".as_ref()));
     let here = |entry: PathBuf| if entry.as_os_str().is_empty() { ".".into() } else { entry };
-    let files: Vec<_> = folders.map(|entry| folder.join(here(entry)).join(name)).filter(|path| path.is_file()).collect();
+    let files: Vec<_> =
+        folders.map(|entry| folder.join(here(entry)).join(name)).filter(|path| path.is_file()).collect();
     files.iter().find(|path| access(*path, AccessFlags::X_OK).is_ok()).or(files.first()).cloned()
 }
 
@@ -47,7 +49,8 @@ fn open(path: &Path) -> Option<File> {
 fn is_shell(path: &Path) -> bool {
     let shells = std::fs::read_to_string("/etc/shells").unwrap_or_default();
     let real = path.canonicalize().ok();
-    real.is_some() && shells.lines().chain(["/bin/sh"]).any(|shell| Path::new(shell).canonicalize().ok() == real)
+    real.is_some()
+        && shells.lines().chain(["/bin/sh"]).any(|shell| Path::new(shell).canonicalize().ok() == real)
 }
 
 fn gains_privileges(path: &Path) -> bool {
@@ -66,39 +69,75 @@ type Obstacle = (&'static str, &'static str);
 
 /// Looks at an ELF file, and returns a function of an allocator that is linked into it.
 fn examine(file: File) -> Result<Option<&'static str>, Obstacle> {
-    const FOREIGN: Obstacle = ("foreign_architecture", "is built for another kind of processor or for 32 bits, so unbury cannot see inside it. Use a 64-bit build for this machine.");
+    const FOREIGN: Obstacle = (
+        "foreign_architecture",
+        "is built for another kind of processor or for 32 bits, so unbury cannot see inside it. Use a 64-bit build for this machine.",
+    );
     let data = &ReadCache::new(file);
     if data.read_bytes_at(0, 4) != Ok(&elf::ELFMAG) {
         return Ok(None);
     }
     let header = elf::FileHeader64::<Endianness>::parse(data).map_err(|_| FOREIGN)?;
-    let endian = header.endian().ok().filter(|endian| header.e_machine(*endian) == arch::ELF_MACHINE).ok_or(FOREIGN)?;
+    let endian = header
+        .endian()
+        .ok()
+        .filter(|endian| header.e_machine(*endian) == arch::ELF_MACHINE)
+        .ok_or(FOREIGN)?;
     let sections = header.sections(endian, data).unwrap_or_default();
-    if [b".note.go.buildid".as_slice(), b".go.buildinfo"].iter().any(|name| sections.section_by_name(endian, name).is_some()) {
-        return Err(("go_program", "is a Go program, whose heap is not malloc's. Use Go's own heap profiler, pprof."));
+    if [b".note.go.buildid".as_slice(), b".go.buildinfo"]
+        .iter()
+        .any(|name| sections.section_by_name(endian, name).is_some())
+    {
+        return Err((
+            "go_program",
+            "is a Go program, whose heap is not malloc's. Use Go's own heap profiler, pprof.",
+        ));
     }
-    let (entries, link) = sections.dynamic(endian, data).ok().flatten().unwrap_or((&[], object::SectionIndex(0)));
+    let (entries, link) =
+        sections.dynamic(endian, data).ok().flatten().unwrap_or((&[], object::SectionIndex(0)));
     let strings = sections.strings(endian, data, link).unwrap_or_default();
-    let named = |tag| entries.iter().filter(move |entry| entry.d_tag(endian) == tag).filter_map(|entry| entry.string(endian, strings).ok());
+    let named = |tag| {
+        entries
+            .iter()
+            .filter(move |entry| entry.d_tag(endian) == tag)
+            .filter_map(|entry| entry.string(endian, strings).ok())
+    };
     let segments = header.program_headers(endian, data).unwrap_or_default();
     let loader = segments.iter().find_map(|segment| segment.interpreter(endian, data).ok()?);
     // The loader itself can be run as a program.
     match loader.or_else(|| named(elf::DT_SONAME).next()) {
-        None => return Err(("static_program", "is statically linked, so unbury cannot see its allocations. Link it dynamically, without -static.")),
+        None => {
+            return Err((
+                "static_program",
+                "is statically linked, so unbury cannot see its allocations. Link it dynamically, without -static.",
+            ));
+        }
         Some(loader) if memchr::memmem::find(loader, b"musl").is_some() => {
-            return Err(("foreign_libc", "uses musl, and unbury's agent needs glibc. Build it against glibc."));
+            return Err((
+                "foreign_libc",
+                "uses musl, and unbury's agent needs glibc. Build it against glibc.",
+            ));
         }
         Some(_) => {}
     }
-    if named(elf::DT_NEEDED).any(|library| SANITIZERS.iter().any(|name| library.starts_with(name.as_bytes()))) {
-        return Err(("sanitizer", "is built with a sanitizer, which replaces malloc. Use a build without -fsanitize."));
+    if named(elf::DT_NEEDED).any(|library| SANITIZERS.iter().any(|name| library.starts_with(name.as_bytes())))
+    {
+        return Err((
+            "sanitizer",
+            "is built with a sanitizer, which replaces malloc. Use a build without -fsanitize.",
+        ));
     }
     let Ok(symbols) = sections.symbols(endian, data, elf::SHT_SYMTAB) else { return Ok(None) };
-    let names = sections.section(symbols.string_section()).and_then(|section| object::read::elf::SectionHeader::data(section, endian, data));
+    let names = sections
+        .section(symbols.string_section())
+        .and_then(|section| object::read::elf::SectionHeader::data(section, endian, data));
     let names = names.unwrap_or_default();
-    let defined = symbols.iter().filter(|symbol| symbol.st_type() == elf::STT_FUNC && !symbol.is_undefined(endian));
+    let defined =
+        symbols.iter().filter(|symbol| symbol.st_type() == elf::STT_FUNC && !symbol.is_undefined(endian));
     Ok(defined.filter_map(|symbol| names.get(symbol.st_name(endian) as usize..)).find_map(|name| {
-        ALLOCATORS.into_iter().find(|known| name.strip_prefix(known.as_bytes()).is_some_and(|rest| rest.first() == Some(&0)))
+        ALLOCATORS
+            .into_iter()
+            .find(|known| name.strip_prefix(known.as_bytes()).is_some_and(|rest| rest.first() == Some(&0)))
     }))
 }
 
@@ -106,7 +145,11 @@ impl Program {
     pub fn find(name: &OsStr) -> Result<Self, LaunchError> {
         let path = search(name, std::env::var_os("PATH").as_deref(), Path::new("")).ok_or_else(|| {
             let (name, here) = (name.to_string_lossy(), Path::new(name).is_file());
-            let fix = if here { format!("to run the one in this folder, write ./{name}") } else { "check the name, or give its path".into() };
+            let fix = if here {
+                format!("to run the one in this folder, write ./{name}")
+            } else {
+                "check the name, or give its path".into()
+            };
             LaunchError::NotFound(format!("{name}: no such program in PATH; {fix}"))
         })?;
         Ok(Self::at(path))
@@ -122,19 +165,31 @@ impl Program {
         let mut program = Self::at(path.read_link().ok().filter(|_| path.starts_with(&own)).unwrap_or(path));
         // The new program opens the agent through `/proc`, and the loader complains aloud if it cannot.
         let me = std::process::id();
-        let same_user = ["Uid", "Gid"].iter().all(|field| status_field(pid, field) == status_field(me, field));
-        let same_files = ["ns/user", "ns/mnt", "root"].iter().all(|link| own.join(link).read_link().ok() == Path::new("/proc/self").join(link).read_link().ok());
+        let same_user =
+            ["Uid", "Gid"].iter().all(|field| status_field(pid, field) == status_field(me, field));
+        let same_files = ["ns/user", "ns/mnt", "root"].iter().all(|link| {
+            own.join(link).read_link().ok() == Path::new("/proc/self").join(link).read_link().ok()
+        });
         if !(same_user && same_files) {
-            let message = format!("The process changed user, root or namespace before it became {}, so unbury could not follow. Start unbury after that change.", program.path.display());
+            let message = format!(
+                "The process changed user, root or namespace before it became {}, so unbury could not follow. Start unbury after that change.",
+                program.path.display()
+            );
             program.obstacle.get_or_insert(BlindSpot::severe("exec_not_followed", message));
         }
         program
     }
 
     fn at(path: PathBuf) -> Self {
-        let binary = std::iter::successors(Some(path.clone()), |path| interpreter(path)).take(MAX_SCRIPTS).last().unwrap_or_default();
+        let binary = std::iter::successors(Some(path.clone()), |path| interpreter(path))
+            .take(MAX_SCRIPTS)
+            .last()
+            .unwrap_or_default();
         let examined = match gains_privileges(&binary) {
-            true => Err(("set_uid_program", "is set-uid, set-gid or has capabilities, so the system loads nothing into it. Run unbury as its owner, or run a copy without them.")),
+            true => Err((
+                "set_uid_program",
+                "is set-uid, set-gid or has capabilities, so the system loads nothing into it. Run unbury as its owner, or run a copy without them.",
+            )),
             false => open(&binary).map_or(Ok(None), examine),
         };
         let name = binary.file_name().unwrap_or_default().to_string_lossy();
@@ -150,13 +205,21 @@ impl Program {
     pub(super) fn explain(&self, error: &io::Error) -> LaunchError {
         let path = self.path.display();
         match error.kind() {
-            io::ErrorKind::NotFound if !self.path.exists() => LaunchError::NotFound(format!("{path}: no such file; check the path")),
+            io::ErrorKind::NotFound if !self.path.exists() => {
+                LaunchError::NotFound(format!("{path}: no such file; check the path"))
+            }
             io::ErrorKind::NotFound => LaunchError::CannotExecute(match interpreter(&self.path) {
-                Some(missing) => format!("{path}: its interpreter {missing:?} does not exist; fix the script's first line"),
+                Some(missing) => {
+                    format!("{path}: its interpreter {missing:?} does not exist; fix the script's first line")
+                }
                 None => format!("{path}: its dynamic loader does not exist; it was built for another system"),
             }),
-            _ if self.path.is_dir() => LaunchError::CannotExecute(format!("{path}: is a folder; name a program")),
-            io::ErrorKind::PermissionDenied => LaunchError::CannotExecute(format!("{path}: permission denied; make it executable with `chmod +x`")),
+            _ if self.path.is_dir() => {
+                LaunchError::CannotExecute(format!("{path}: is a folder; name a program"))
+            }
+            io::ErrorKind::PermissionDenied => LaunchError::CannotExecute(format!(
+                "{path}: permission denied; make it executable with `chmod +x`"
+            )),
             _ => LaunchError::CannotExecute(format!("{path}: cannot execute it: {error}")),
         }
     }

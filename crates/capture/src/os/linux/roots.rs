@@ -34,7 +34,10 @@ pub fn roots(stopped: &Stopped, memory: &ProcessMemory, known: &Knowledge) -> Ro
     // pieces are told apart by taking the known ones away.
     let anonymous = memory.areas.iter().filter(|area| area.is_anonymous() && area.writable);
     let mut unknown: RangeSet<u64> = anonymous.map(|area| area.range.clone()).collect();
-    remove(&mut unknown, agent.iter().chain(program.iter()).cloned().chain(known.mappings.owned_by(Owner::Allocator)));
+    remove(
+        &mut unknown,
+        agent.iter().chain(program.iter()).cloned().chain(known.mappings.owned_by(Owner::Allocator)),
+    );
 
     let mut ranges = memory.written().clone();
     remove(&mut ranges, agent);
@@ -45,12 +48,20 @@ pub fn roots(stopped: &Stopped, memory: &ProcessMemory, known: &Knowledge) -> Ro
         remove(&mut ranges, allocator);
     }
     remove(&mut ranges, allocator_globals(memory, known, &thread_pointers));
-    let inside: Vec<_> = ranges.iter().flat_map(|range| known.blocks.within(range.clone())).map(|block| block.range()).collect();
+    let inside: Vec<_> = ranges
+        .iter()
+        .flat_map(|range| known.blocks.within(range.clone()))
+        .map(|block| block.range())
+        .collect();
     remove(&mut ranges, inside);
 
     let private = |range: &Range<u64>| memory.area(range.start).is_some_and(|area| !area.is_file());
     Roots {
-        program_mapped: ranges.intersection(&program).filter(private).map(|range| range.end - range.start).sum(),
+        program_mapped: ranges
+            .intersection(&program)
+            .filter(private)
+            .map(|range| range.end - range.start)
+            .sum(),
         values: stopped.threads.iter().flat_map(|thread| &thread.values).copied().collect(),
         stack_pointers: stopped.threads.iter().map(|thread| thread.stack_pointer).collect(),
         ranges,
@@ -58,7 +69,12 @@ pub fn roots(stopped: &Stopped, memory: &ProcessMemory, known: &Knowledge) -> Ro
 }
 
 /// The memory that blocks are carved from. It is taken out of `unknown` too.
-fn allocator_memory(memory: &ProcessMemory, known: &Knowledge, program: &RangeSet<u64>, unknown: &mut RangeSet<u64>) -> Vec<Range<u64>> {
+fn allocator_memory(
+    memory: &ProcessMemory,
+    known: &Knowledge,
+    program: &RangeSet<u64>,
+    unknown: &mut RangeSet<u64>,
+) -> Vec<Range<u64>> {
     let mut found: Vec<_> = known.mappings.owned_by(Owner::Allocator).collect();
     for area in memory.areas.iter().filter(|area| area.name == b"[heap]") {
         // Without address randomisation the heap shares a mapping with the executable's globals.
@@ -68,7 +84,11 @@ fn allocator_memory(memory: &ProcessMemory, known: &Knowledge, program: &RangeSe
     found.extend(unknown.iter().flat_map(|piece| glibc::heaps(memory, piece)));
     remove(unknown, found.iter().cloned());
     let blocks = unknown.iter().flat_map(|piece| known.blocks.within(piece.clone()));
-    found.extend(blocks.filter(|block| block.address % PAGE == CHUNK_HEADER || block.size >= 16 * PAGE).map(|block| whole_pages(block.range())));
+    found.extend(
+        blocks
+            .filter(|block| block.address % PAGE == CHUNK_HEADER || block.size >= 16 * PAGE)
+            .map(|block| whole_pages(block.range())),
+    );
     remove(unknown, found.iter().cloned());
     // An allocator that maps with raw system calls is given away by its blocks.
     found.extend(unknown.iter().filter_map(|piece| {
@@ -82,28 +102,50 @@ fn allocator_memory(memory: &ProcessMemory, known: &Knowledge, program: &RangeSe
 /// The allocator's own variables, which point at free memory and so into the blocks around it.
 fn allocator_globals(memory: &ProcessMemory, known: &Knowledge, thread_pointers: &[u64]) -> Vec<Range<u64>> {
     let libc = known.layout.libc.get();
-    let libc_data = memory.areas.iter().filter(|area| area.writable && area.is_file() && libc.contains(&area.range.start));
+    let libc_data = memory
+        .areas
+        .iter()
+        .filter(|area| area.writable && area.is_file() && libc.contains(&area.range.start));
     let mut found: Vec<_> = libc_data.filter_map(|area| glibc::main_arena(memory, &area.range)).collect();
     if known.dedicated_allocator {
         let storage = known.layout.allocator_tls.get();
         found.push(known.layout.allocator.get());
-        found.extend(thread_pointers.iter().map(|base| base.wrapping_add(storage.start)..base.wrapping_add(storage.end)));
+        found.extend(
+            thread_pointers
+                .iter()
+                .map(|base| base.wrapping_add(storage.start)..base.wrapping_add(storage.end)),
+        );
     }
     found
 }
 
 /// The stack below each live thread's pointer, and all of an ended thread's. Also returns the
 /// thread pointers of both kinds.
-fn dead_stacks(stopped: &Stopped, memory: &ProcessMemory, known: &Knowledge, unknown: &RangeSet<u64>) -> (Vec<Range<u64>>, Vec<u64>) {
-    let mut in_use: Vec<u64> = stopped.threads.iter().flat_map(|thread| [thread.stack_pointer, thread.thread_pointer]).collect();
+fn dead_stacks(
+    stopped: &Stopped,
+    memory: &ProcessMemory,
+    known: &Knowledge,
+    unknown: &RangeSet<u64>,
+) -> (Vec<Range<u64>>, Vec<u64>) {
+    let mut in_use: Vec<u64> =
+        stopped.threads.iter().flat_map(|thread| [thread.stack_pointer, thread.thread_pointer]).collect();
     in_use.sort_unstable();
-    let is_unused = |range: &Range<u64>| in_use.get(in_use.partition_point(|at| *at < range.start)).is_none_or(|at| *at >= range.end);
+    let is_unused = |range: &Range<u64>| {
+        in_use.get(in_use.partition_point(|at| *at < range.start)).is_none_or(|at| *at >= range.end)
+    };
     // Only a guard page shows where a stack begins.
-    let guarded = |piece: &&Range<u64>| memory.area(piece.start.wrapping_sub(1)).is_some_and(|area| !area.readable);
+    let guarded =
+        |piece: &&Range<u64>| memory.area(piece.start.wrapping_sub(1)).is_some_and(|area| !area.readable);
     let mut dead = Vec::new();
     for thread in &stopped.threads {
-        let first = memory.area(thread.stack_pointer).filter(|area| area.name == b"[stack]").map(|area| &area.range);
-        let other = || unknown.get(&thread.stack_pointer).filter(guarded).filter(|piece| piece.contains(&thread.thread_pointer));
+        let first =
+            memory.area(thread.stack_pointer).filter(|area| area.name == b"[stack]").map(|area| &area.range);
+        let other = || {
+            unknown
+                .get(&thread.stack_pointer)
+                .filter(guarded)
+                .filter(|piece| piece.contains(&thread.thread_pointer))
+        };
         dead.extend(first.or_else(other).map(|stack| stack.start..thread.stack_pointer).filter(is_unused));
     }
     let mut thread_pointers: Vec<u64> = stopped.threads.iter().map(|thread| thread.thread_pointer).collect();

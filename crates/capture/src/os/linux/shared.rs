@@ -54,10 +54,13 @@ impl SharedLedger {
     pub fn create() -> io::Result<Self> {
         // The program inherits these limits, and the ledger must leave it most of its addresses.
         let addresses = (getrlimit(Resource::RLIMIT_AS)?.0 / 32).max(Ledger::MIN_LEN as u64);
-        let len = getrlimit(Resource::RLIMIT_FSIZE)?.0.min(addresses).min(Ledger::MAX_LEN as u64) as usize & !0xf_ffff;
+        let len = getrlimit(Resource::RLIMIT_FSIZE)?.0.min(addresses).min(Ledger::MAX_LEN as u64) as usize
+            & !0xf_ffff;
         if len < Ledger::MIN_LEN {
             let needed = Ledger::MIN_LEN >> 20;
-            return Err(io::Error::other(format!("the limit on file size is below {needed} MiB; raise it with `ulimit -f`")));
+            return Err(io::Error::other(format!(
+                "the limit on file size is below {needed} MiB; raise it with `ulimit -f`"
+            )));
         }
         let anonymous = Anonymous::new(LEDGER_NAME, |file| file.set_len(len as u64))?;
         let (access, file) = (libc::PROT_READ | libc::PROT_WRITE, anonymous.file.as_raw_fd());
@@ -96,7 +99,15 @@ pub fn now() -> u64 {
 pub fn sleep(word: &AtomicU32, value: u32, timeout: Duration) {
     let timeout = nix::sys::time::TimeSpec::from(timeout);
     // SAFETY: both pointers are valid for the call, which changes no memory.
-    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAIT, value, std::ptr::from_ref(timeout.as_ref())) };
+    unsafe {
+        libc::syscall(
+            libc::SYS_futex,
+            word.as_ptr(),
+            libc::FUTEX_WAIT,
+            value,
+            std::ptr::from_ref(timeout.as_ref()),
+        )
+    };
 }
 
 pub fn wake(word: &AtomicU32) {

@@ -33,9 +33,12 @@ static REMEMBER: extern "C" fn() = {
 
 fn handled() -> impl Iterator<Item = c_int> {
     use libc::*;
-    [SIGHUP, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGTERM, SIGWINCH, SIGPWR, SIGABRT, SIGCONT, SIGCHLD, SIGXFSZ]
-        .into_iter()
-        .chain(SIGRTMIN()..=SIGRTMAX())
+    [
+        SIGHUP, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGTERM, SIGWINCH, SIGPWR, SIGABRT, SIGCONT,
+        SIGCHLD, SIGXFSZ,
+    ]
+    .into_iter()
+    .chain(SIGRTMIN()..=SIGRTMAX())
 }
 
 extern "C" fn pass_on(signal: c_int, info: &libc::siginfo_t, _: usize) {

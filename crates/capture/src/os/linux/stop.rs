@@ -27,18 +27,24 @@ pub struct Thread {
 
 /// Runs `work` on a thread of its own, and calls `meanwhile` now and then until it is done. When a
 /// tracing thread ends, the kernel releases its tracees, even those that never stopped.
-pub fn as_tracer<T: Send>(work: impl FnOnce() -> Result<T, ScanError> + Send, meanwhile: impl Fn()) -> Result<T, ScanError> {
+pub fn as_tracer<T: Send>(
+    work: impl FnOnce() -> Result<T, ScanError> + Send,
+    meanwhile: impl Fn(),
+) -> Result<T, ScanError> {
     let (sender, receiver) = channel();
     std::thread::scope(|scope| {
         let tracer = std::thread::Builder::new().spawn_scoped(scope, move || drop(sender.send(work())));
-        let tracer = tracer.map_err(|error| ScanError(format!("unbury could not start a thread ({error}).")))?;
+        let tracer =
+            tracer.map_err(|error| ScanError(format!("unbury could not start a thread ({error}).")))?;
         loop {
             match receiver.recv_timeout(Duration::from_millis(100)) {
                 Ok(result) => return result,
                 Err(RecvTimeoutError::Timeout) => meanwhile(),
                 Err(RecvTimeoutError::Disconnected) => {
                     let _ = tracer.join();
-                    return Err(ScanError("the scanner failed. Please report this as a bug in unbury.".into()));
+                    return Err(ScanError(
+                        "the scanner failed. Please report this as a bug in unbury.".into(),
+                    ));
                 }
             }
         }
@@ -61,11 +67,18 @@ fn refusal(pid: u32, error: &dyn std::fmt::Display) -> ScanError {
     ScanError(if let Some(tracer) = is_set(pid, "TracerPid") {
         format!("process {tracer} is tracing the program already. Run it without the debugger or strace.")
     } else if matches!(scope.trim(), "2" | "3") {
-        format!("kernel.yama.ptrace_scope is {}. Set it to 1 with sysctl, or at 2 run unbury as root.", scope.trim())
+        format!(
+            "kernel.yama.ptrace_scope is {}. Set it to 1 with sysctl, or at 2 run unbury as root.",
+            scope.trim()
+        )
     } else if is_set(std::process::id(), "Seccomp").is_some() {
-        format!("a seccomp filter forbids ptrace ({error}). In a container, allow it with `--cap-add SYS_PTRACE`.")
+        format!(
+            "a seccomp filter forbids ptrace ({error}). In a container, allow it with `--cap-add SYS_PTRACE`."
+        )
     } else {
-        format!("the system refused access ({error}), as it does after a program changes user or makes itself undumpable. Run unbury with CAP_SYS_PTRACE, as root has.")
+        format!(
+            "the system refused access ({error}), as it does after a program changes user or makes itself undumpable. Run unbury with CAP_SYS_PTRACE, as root has."
+        )
     })
 }
 
@@ -87,7 +100,8 @@ impl Stopped {
     }
 
     fn thread_ids(&self) -> Result<BTreeSet<u32>, ScanError> {
-        let entries = std::fs::read_dir(format!("/proc/{}/task", self.pid)).map_err(|error| refusal(self.pid, &error))?;
+        let entries = std::fs::read_dir(format!("/proc/{}/task", self.pid))
+            .map_err(|error| refusal(self.pid, &error))?;
         Ok(entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect())
     }
 
@@ -103,7 +117,9 @@ impl Stopped {
                 let thread = Pid::from_raw(id as i32);
                 match ptrace::seize(thread, ptrace::Options::empty()) {
                     Ok(()) => self.traced.push((thread, 0)),
-                    Err(_) if stat_field(id, STATE).is_none_or(|state| state == "Z" || state == "X") => continue,
+                    Err(_) if stat_field(id, STATE).is_none_or(|state| state == "Z" || state == "X") => {
+                        continue;
+                    }
                     Err(error) => return Err(refusal(id, &error.desc())),
                 }
                 let _ = ptrace::interrupt(thread);
@@ -131,12 +147,23 @@ fn wait_for_stop(thread: Pid) -> Result<Option<i32>, ScanError> {
         // SAFETY: the call fills in the zeroed struct, whose status is valid if it names a thread.
         let (result, id, code, status) = unsafe {
             let mut info: libc::siginfo_t = std::mem::zeroed();
-            (libc::waitid(libc::P_PID, thread.as_raw() as u32, &mut info, flags), info.si_pid(), info.si_code, info.si_status())
+            (
+                libc::waitid(libc::P_PID, thread.as_raw() as u32, &mut info, flags),
+                info.si_pid(),
+                info.si_code,
+                info.si_status(),
+            )
         };
         match (result, id, code) {
-            (0, 0, _) if stat_field(thread.as_raw() as u32, STATE).is_none_or(|state| state == "Z") => return Ok(None),
-            (0, 0, _) => std::thread::sleep(start.elapsed().clamp(Duration::from_micros(10), Duration::from_millis(5))),
-            (0, _, libc::CLD_TRAPPED | libc::CLD_STOPPED) => return Ok(Some(if status >> 8 == 0 { status } else { 0 })),
+            (0, 0, _) if stat_field(thread.as_raw() as u32, STATE).is_none_or(|state| state == "Z") => {
+                return Ok(None);
+            }
+            (0, 0, _) => {
+                std::thread::sleep(start.elapsed().clamp(Duration::from_micros(10), Duration::from_millis(5)))
+            }
+            (0, _, libc::CLD_TRAPPED | libc::CLD_STOPPED) => {
+                return Ok(Some(if status >> 8 == 0 { status } else { 0 }));
+            }
             _ => return Ok(None),
         }
     }

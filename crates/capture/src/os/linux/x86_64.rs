@@ -20,11 +20,14 @@ pub fn inspect(id: Pid) -> nix::Result<Thread> {
         r.rax = -ERESTARTNOHAND as u64;
         ptrace::setregs(id, r)?;
     }
-    let mut values = vec![r.rax, r.rbx, r.rcx, r.rdx, r.rsi, r.rdi, r.rbp, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15];
+    let mut values = vec![
+        r.rax, r.rbx, r.rcx, r.rdx, r.rsi, r.rdi, r.rbp, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15,
+    ];
     // At a system call the vector registers and the red zone hold only leftovers.
     if !in_system_call {
         let vectors = ptrace::getregset::<regset::NT_PRFPREG>(id)?.xmm_space;
-        values.extend(vectors.as_chunks().0.iter().map(|[low, high]| u64::from(*high) << 32 | u64::from(*low)));
+        values
+            .extend(vectors.as_chunks().0.iter().map(|[low, high]| u64::from(*high) << 32 | u64::from(*low)));
     }
     let stack_pointer = r.rsp.saturating_sub(if in_system_call { 0 } else { RED_ZONE });
     Ok(Thread { stack_pointer, thread_pointer: r.fs_base, values })

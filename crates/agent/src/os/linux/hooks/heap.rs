@@ -7,8 +7,9 @@ use super::super::real::forward;
 use super::super::start::{LOADER, tracker};
 use crate::call::{self, Call, Resized};
 use crate::cpu::Caller;
+use crate::hot;
 use crate::thread::place;
-use crate::unwind::Stack;
+use crate::unwind::{Remembered, Stack};
 use core::ffi::CStr;
 
 type W = usize;
@@ -21,16 +22,15 @@ fn real<const F: W, const N: W>(arguments: [W; N]) -> W {
 }
 
 pub extern "C" fn sized<const F: W>(size: W, b: W, _: W, _: W, caller: Caller) -> W {
-    let b = if F == super::id::malloc { 0 } else { b };
-    call::allocate(caller, size, 0, || real::<F, 2>([size, b]))
+    hot::allocate(caller, size, 0, (size, b), |(size, b)| real::<F, 2>([size, b]))
 }
 
 pub extern "C" fn zeroed_array<const F: W>(count: W, size: W, c: W, _: W, caller: Caller) -> W {
-    call::allocate(caller, count.wrapping_mul(size), W::MAX, || real::<F, 3>([count, size, c]))
+    hot::allocate(caller, count.wrapping_mul(size), W::MAX, [count, size, c], real::<F, 3>)
 }
 
 pub extern "C" fn aligned<const F: W>(alignment: W, size: W, _: W, _: W, caller: Caller) -> W {
-    call::allocate(caller, size, 0, || real::<F, 2>([alignment, size]))
+    hot::allocate(caller, size, 0, [alignment, size], real::<F, 2>)
 }
 
 pub extern "C" fn whole_pages<const F: W>(size: W, _: W, _: W, _: W, caller: Caller) -> W {
@@ -89,7 +89,8 @@ pub extern "C" fn string<const F: W>(a: W, b: W, _: W, _: W, caller: Caller) -> 
     let stack = call.before(caller);
     let address = real::<F, 2>([a, b]);
     // SAFETY: the function returns null or a new C string.
-    let size = if address == 0 { 0 } else { unsafe { CStr::from_ptr(address as *const _) }.count_bytes() + 1 };
+    let size =
+        if address == 0 { 0 } else { unsafe { CStr::from_ptr(address as *const _) }.count_bytes() + 1 };
     call.after(stack, address, size, size)
 }
 
@@ -98,16 +99,20 @@ pub extern "C" fn path<const F: W>(name: W, buffer: W, _: W, _: W, caller: Calle
 }
 
 pub extern "C" fn freed<const F: W>(address: W, _: W, _: W, _: W, caller: Caller) {
-    if address == 0 {
-        return;
+    #[inline(never)]
+    extern "C" fn slowly<const F: W>(address: W, from_loader: bool) {
+        if let Some(tracker) = tracker().get().filter(|_| from_loader) {
+            tracker.modules.unload(tracker, address);
+        }
+        call::free(address);
+        real::<F, 1>([address]);
     }
-    if LOADER.get().contains(&(caller.return_address() as u64))
-        && let Some(tracker) = tracker().get()
-    {
-        tracker.modules.unload(tracker, address);
+    let from_loader = LOADER.get().contains(&(caller.return_address() as u64));
+    match address {
+        0 => {}
+        _ if !from_loader && hot::free(address) => _ = real::<F, 1>([address]),
+        _ => slowly::<F>(address, from_loader),
     }
-    call::free(address);
-    real::<F, 1>([address]);
 }
 
 pub extern "C" fn freed_through<const F: W>(address: W, b: W, c: W, _: W, _: Caller) {
@@ -116,12 +121,33 @@ pub extern "C" fn freed_through<const F: W>(address: W, b: W, c: W, _: W, _: Cal
     });
 }
 
-pub extern "C" fn before_new(caller: Caller) -> Stack {
-    Call::enter().map_or(Stack::NONE, |call| call.before(caller))
+/// What `before_new` hands to `after_new`, in two registers. If both are zero, the call is unseen.
+#[repr(C)]
+pub struct Ticket {
+    remembered: Option<Remembered>,
+    stack: W,
 }
 
-pub extern "C" fn after_new(address: W, size: W, stack: Stack) -> W {
-    Call::current().map_or(address, |call| call.after(stack, address, size, 0))
+pub extern "C" fn before_new(caller: Caller) -> Ticket {
+    #[inline(never)]
+    extern "C" fn slowly(caller: Caller) -> Ticket {
+        Ticket { remembered: None, stack: Call::enter().map_or(0, |call| call.before(caller).0 as W) }
+    }
+    match hot::before(caller) {
+        Some((_, remembered)) => Ticket { remembered: Some(remembered), stack: 0 },
+        None => slowly(caller),
+    }
+}
+
+pub extern "C" fn after_new(address: W, size: W, ticket: Ticket) -> W {
+    #[inline(never)]
+    extern "C" fn slowly(address: W, size: W, stack: W) -> W {
+        Call::current().map_or(address, |call| call.after(Stack(stack as u32), address, size, 0))
+    }
+    match (ticket.remembered, Call::unchecked()) {
+        (Some(remembered), Some(call)) => hot::after(call, remembered, address, size),
+        _ => slowly(address, size, ticket.stack),
+    }
 }
 
 /// The personality routine of the `operator new` entries. It catches nothing.

@@ -52,7 +52,9 @@ pub extern "C" fn unmapped<const F: W>(address: W, len: W) -> W {
 pub extern "C" fn remapped<const F: W>(old: W, old_len: W, len: W, flags: W, target: W, _: W, from: W) -> W {
     note(pages(old, old_len), |_| None);
     let address = real::<F>([old, old_len, len, flags, target, 0]);
-    note(if address == FAILED { pages(old, old_len) } else { pages(address, len) }, |tracker| owner(tracker, from));
+    note(if address == FAILED { pages(old, old_len) } else { pages(address, len) }, |tracker| {
+        owner(tracker, from)
+    });
     address
 }
 

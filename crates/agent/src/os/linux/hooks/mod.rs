@@ -140,7 +140,9 @@ pub fn find_real_functions() {
 fn plain_runtime() -> Option<Image> {
     let runtime = definer(c"_Znwm").filter(|image| image.lookup(c"_ZSt15get_new_handlerv").is_some())?;
     let operators = || HOOKS.iter().filter(|hook| hook.when == When::Operator);
-    let first = image::find_map(|image, _| operators().any(|hook| image.lookup(hook.name).is_some()).then_some(image))?;
+    let first = image::find_map(|image, _| {
+        operators().any(|hook| image.lookup(hook.name).is_some()).then_some(image)
+    })?;
     let in_executable = image::find_map(|executable, _| Some(executable.span() == runtime.span()))?;
     (first.span() == runtime.span() && !in_executable).then_some(runtime)
 }

@@ -29,13 +29,20 @@ fn follow(prefix: &[u8], name: W, variables: W, real: impl FnOnce(W) -> W) -> W 
     start();
     let Some(tracker) = own_tracker().filter(|_| memory::is_readable(name)) else { return real(variables) };
     // SAFETY: the program passed a C string and an environment.
-    let (name, room) = unsafe { (CStr::from_ptr(name as *const _), environment::room_for(variables as Strings)) };
+    let (name, room) =
+        unsafe { (CStr::from_ptr(name as *const _), environment::room_for(variables as Strings)) };
     let buffer = memory::map(room);
     let text = &tracker.header().mailbox.text;
     let read = || {
         let buffer = buffer.filter(|_| text.iter().next().is_some())?;
         // SAFETY: the buffer is fresh and zeroed, and is unmapped only after its last use.
-        unsafe { environment::reveal(variables as Strings, text.iter(), core::slice::from_raw_parts_mut(buffer as *mut u8, room)) }
+        unsafe {
+            environment::reveal(
+                variables as Strings,
+                text.iter(),
+                core::slice::from_raw_parts_mut(buffer as *mut u8, room),
+            )
+        }
     };
     let prepare = || text.set(prefix.iter().chain(name.to_bytes()).copied());
     let revealed = mailbox::ask(tracker.header(), Request::Exec, prepare, read).flatten();
@@ -54,7 +61,8 @@ fn failed(tracker: &Tracker, buffer: Option<W>, room: W) {
 
 /// The start of a path that names what descriptor `file` refers to.
 fn descriptor_path(file: i32, buffer: &mut [u8; 32]) -> &[u8] {
-    let digits = (0..=file.max(1).ilog10()).rev().map(|power| b'0' + (file.max(0) / 10i32.pow(power) % 10) as u8);
+    let digits =
+        (0..=file.max(1).ilog10()).rev().map(|power| b'0' + (file.max(0) / 10i32.pow(power) % 10) as u8);
     let path = b"/proc/self/fd/".iter().copied().chain(digits).chain(*b"/");
     let len = buffer.iter_mut().zip(path).map(|(slot, byte)| *slot = byte).count();
     &buffer[..len]
@@ -65,7 +73,9 @@ pub extern "C" fn executed<const F: W>(name: W, arguments: W, variables: W) -> W
     // SAFETY: the name's first byte was just found readable.
     let relative = F == id::execve && memory::is_readable(name) && unsafe { *(name as *const u8) } != b'/';
     // SAFETY: these are the program's arguments, and its environment or a superset of it.
-    follow(if relative { b"./" } else { b"" }, name, variables, |variables| unsafe { forward::<F, 3>([name, arguments, variables]) })
+    follow(if relative { b"./" } else { b"" }, name, variables, |variables| unsafe {
+        forward::<F, 3>([name, arguments, variables])
+    })
 }
 
 pub extern "C" fn executed_file<const F: W>(file: W, arguments: W, variables: W) -> W {
@@ -83,7 +93,9 @@ pub extern "C" fn executed_at<const F: W>(folder: W, name: W, arguments: W, vari
         folder => descriptor_path(folder, &mut buffer),
     };
     // SAFETY: as for `executed`.
-    follow(prefix, name, variables, |variables| unsafe { forward::<F, 5>([folder, name, arguments, variables, flags]) })
+    follow(prefix, name, variables, |variables| unsafe {
+        forward::<F, 5>([folder, name, arguments, variables, flags])
+    })
 }
 
 // The C library builds the remaining forms on its internal `execve`, which no hook sees.
