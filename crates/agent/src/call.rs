@@ -52,7 +52,8 @@ impl Call {
     /// The calling thread's state, wherever it is.
     #[inline(always)]
     pub fn current() -> Option<Call> {
-        Self::unchecked().filter(|call| call.thread.tracker.get().is_some_and(|own| core::ptr::eq(own, call.tracker)))
+        Self::unchecked()
+            .filter(|call| call.thread.tracker.get().is_some_and(|own| core::ptr::eq(own, call.tracker)))
     }
 
     #[cold]
@@ -182,8 +183,8 @@ pub fn free(address: usize) {
     let outer = call.place();
     call.move_to(place::AGENT);
     if outer == place::PROGRAM {
-call.catch_up();
-}
+        call.catch_up();
+    }
     let block = call.tracker.table.remove(address as u64);
     // A `new` handler frees the program's blocks from inside the allocator. A signal handler that
     // interrupted the agent must keep out of the journal.
@@ -197,8 +198,8 @@ call.catch_up();
 #[inline(always)]
 pub fn free_through(address: usize, real: impl FnOnce()) {
     if !crate::hot::free(address) {
-free(address);
-}
+        free(address);
+    }
     let Some(call) = Call::current().filter(|call| call.place() == place::PROGRAM) else { return real() };
     call.move_to(place::ALLOCATOR);
     real();

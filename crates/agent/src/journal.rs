@@ -38,8 +38,8 @@ pub fn add(counters: &[AtomicU64; 2], size: u64) {
 
 /// The top bits of this product spread nearby stack ids more evenly than chance would.
 #[inline(always)]
-fn home(key: u64, index: &[Entry]) -> usize {
-    (((key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) * index.len() as u64) >> 32) as usize
+fn home(key: u64, len: usize) -> usize {
+    (((key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) * len as u64) >> 32) as usize
 }
 
 impl Journal {
@@ -82,8 +82,10 @@ impl Journal {
     /// The open tally for blocks of `stack` that were born in tick `born`, if it is quick to find.
     #[inline(always)]
     pub fn open_tally(&self, stack: u32, born: u32) -> Option<&'static Tally> {
-        let index = self.index.get();
-        index.get(home(Tally::key(stack, born), index))?.get().filter(|tally| tally.is_for(stack, born))
+        self.index
+            .at(home(Tally::key(stack, born), self.index.len()))?
+            .get()
+            .filter(|tally| tally.is_for(stack, born))
     }
 
     /// The tally for blocks of `stack` that were born in tick `born`, in tick `now`.
@@ -113,8 +115,11 @@ impl Journal {
 
     /// The entry that has `key`, or the free one where it belongs.
     fn probe(index: &'static [Entry], key: u64) -> Option<&'static Entry> {
-        let (before, after) = index.split_at_checked(home(key, index))?;
-        after.iter().chain(before).find(|entry| entry.get().is_none_or(|tally| tally.key.load(Relaxed) == key))
+        let (before, after) = index.split_at_checked(home(key, index.len()))?;
+        after
+            .iter()
+            .chain(before)
+            .find(|entry| entry.get().is_none_or(|tally| tally.key.load(Relaxed) == key))
     }
 
     #[inline(never)]

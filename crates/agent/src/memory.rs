@@ -48,25 +48,39 @@ unsafe impl<T> Zeroable for Local<Option<&'static T>> {}
 
 /// A slice that only the owning thread touches. It starts empty.
 pub struct LocalSlice<T: 'static> {
-    start: Local<Option<&'static T>>,
+    start: core::cell::Cell<*const T>,
     len: Local<usize>,
 }
 
-// SAFETY: both fields are zeroable.
+// SAFETY: zero is a null pointer and an empty length.
 unsafe impl<T> Zeroable for LocalSlice<T> {}
 
 impl<T: Zeroable> LocalSlice<T> {
     #[inline(always)]
     pub fn get(&self) -> &'static [T] {
-        let start = self.start.get().map_or(core::ptr::dangling(), core::ptr::from_ref);
-        // SAFETY: the length is zero, or `replace` stored it with the start of a static slice.
-        unsafe { core::slice::from_raw_parts(start, self.len.get()) }
+        match self.len.get() {
+            0 => &[],
+            // SAFETY: `replace` stored the start and the length of one static slice.
+            len => unsafe { core::slice::from_raw_parts(self.start.get(), len) },
+        }
+    }
+
+    /// One item. This is shorter than going through [`LocalSlice::get`], where that counts.
+    #[inline(always)]
+    pub fn at(&self, index: usize) -> Option<&'static T> {
+        // SAFETY: as above, and the index is in range.
+        (index < self.len.get()).then(|| unsafe { &*self.start.get().add(index) })
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.len.get()
     }
 
     /// Switches to `new`, and gives the old slice's pages back to the system.
     pub fn replace(&self, new: &'static [T]) {
         discard(self.get());
-        self.start.set(new.first());
+        self.start.set(new.as_ptr());
         self.len.set(new.len());
     }
 }
@@ -185,7 +199,8 @@ impl Arena {
     }
 
     fn take(&self, size: usize) -> Option<usize> {
-        let align = if size >= os::PAGE { os::PAGE } else { 128 };
+        // Starting every table on a page would make their first lines compete for one cache set.
+        let align = if size >= 16 * os::PAGE { os::PAGE } else { 128 };
         loop {
             let current = self.region.get();
             if let Some(region) = current {

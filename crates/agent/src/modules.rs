@@ -89,7 +89,7 @@ impl Modules {
             module.loaded.store(false, Release);
             tracker.rules.forget(module.image.span());
             self.generation.fetch_add(1, AcqRel);
-tracker.alert();
+            tracker.alert();
         }
     }
 }

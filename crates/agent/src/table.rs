@@ -45,7 +45,9 @@ impl<const LEN: usize> Tree<LEN> {
 
     #[inline(always)]
     fn holder(&self, address: u64) -> Option<(&'static AtomicU64, Cell)> {
-        self.find(address).map(|slot| (slot, Cell(slot.load(Relaxed)))).filter(|(_, cell)| cell.starts_at(address))
+        self.find(address)
+            .map(|slot| (slot, Cell(slot.load(Relaxed))))
+            .filter(|(_, cell)| cell.starts_at(address))
     }
 }
 
@@ -98,7 +100,8 @@ impl Table {
     pub fn remove_ordinary(&self, address: u64, count: impl FnOnce(Block) -> Option<()>) -> bool {
         let found = self.coarse.holder(address).or_else(|| self.fine.holder(address));
         let Some((slot, cell)) = found else { return false };
-        let counted = cell.size().and_then(|size| count(Block { size, stack: cell.stack(), born: cell.born() }));
+        let counted =
+            cell.size().and_then(|size| count(Block { size, stack: cell.stack(), born: cell.born() }));
         counted.map(|()| slot.store(0, Relaxed)).is_some()
     }
 
@@ -106,7 +109,7 @@ impl Table {
     #[inline(always)]
     pub fn remove(&self, address: u64) -> Option<Block> {
         let (slot, cell) = self.coarse.holder(address).or_else(|| self.fine.holder(address))?;
-slot.store(0, Relaxed);
+        slot.store(0, Relaxed);
         let size = match cell.size() {
             Some(size) => size,
             None => Cell(self.coarse.find(address + (1 << COARSE_BITS))?.load(Relaxed)).as_size(),

@@ -58,8 +58,8 @@ impl Threads {
         thread.place.store(place::PROGRAM, Relaxed);
         thread.walk.forget_readable();
         // The memo points to tallies, which are about to be closed.
-thread.memo.clear();
-thread.journal.assign(id);
+        thread.memo.clear();
+        thread.journal.assign(id);
         Some(thread)
     }
 

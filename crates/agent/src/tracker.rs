@@ -54,7 +54,12 @@ impl Tracker {
             return None;
         };
         tracker.alert();
-        header.layout.tables.iter().zip(tracker.table.roots()).for_each(|(slot, root)| slot.store(root, Release));
+        header
+            .layout
+            .tables
+            .iter()
+            .zip(tracker.table.roots())
+            .for_each(|(slot, root)| slot.store(root, Release));
         Some(tracker)
     }
 
@@ -78,7 +83,8 @@ impl Tracker {
     pub fn alert(&self) {
         static ALERTS: AtomicU32 = AtomicU32::new(1);
         let high = u64::from(ALERTS.fetch_add(1, Relaxed)) << 32;
-        let _ = self.header().clock.fetch_update(SeqCst, Relaxed, |clock| Some(high | u64::from(clock as u32)));
+        let _ =
+            self.header().clock.fetch_update(SeqCst, Relaxed, |clock| Some(high | u64::from(clock as u32)));
     }
 
     /// Keeps one of the program's first events, or notes that there is no more room for them.

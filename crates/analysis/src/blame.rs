@@ -63,7 +63,7 @@ impl Callers {
         } else if behind_helpers {
             self.healthy >= self.leaky.max(2)
         } else {
-            self.healthy >= self.leaky.min(2) && self.healthy * 2 >= self.leaky && self.healthy > 0
+            self.healthy >= 2 && self.healthy * 2 >= self.leaky
         }
     }
 }

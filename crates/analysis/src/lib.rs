@@ -47,6 +47,8 @@ pub enum Verdict {
 pub enum Kind {
     /// Nothing points to them.
     Lost,
+    /// They are piling up.
+    Growing,
 }
 
 /// One culprit, and all that it leaks.
@@ -62,6 +64,18 @@ pub struct Finding {
     pub amount: Amount,
     /// Whether it happens again and again, and so will cost more in a longer run.
     pub recurs: bool,
+    /// Whether a scan saw these blocks. If not, growing ones may also be lost.
+    pub scanned: bool,
+    /// How fast it leaks, if the recording shows that.
+    pub bytes_per_second: Option<f64>,
+    /// How long until the process reaches its limit at that rate.
+    pub seconds_to_limit: Option<f64>,
+    /// Its live bytes at even steps of time, for a sparkline. Empty if that would show nothing.
+    pub curve: Vec<u64>,
+    /// The steps from a root to the blocks, or for lost blocks, the loop that they are in.
+    pub held_by: Vec<String>,
+    /// The names of the threads that allocated the blocks.
+    pub threads: Vec<String>,
     /// The evidence, in plain words.
     pub why: String,
     /// The stack that leaks most.
@@ -181,8 +195,10 @@ fn note_gaps(recording: &Recording, summary: &Summary, spots: &mut Vec<BlindSpot
         spots.push(BlindSpot::severe("no_allocations", message));
     }
     let unknown =
-        process.timeline.ticks().iter().fold(0u64, |sum, tick| sum.saturating_add(tick.unknown_frees));
-    if unknown >= NOTABLE_UNKNOWN_FREES.max(summary.totals.freed.blocks / NOTABLE_UNKNOWN_SHARE) {
+        process.timeline.ticks().iter().fold(0u64, |sum, tick| sum.saturating_add(tick.unknown_frees.blocks));
+    if !process.identity.attached
+        && unknown >= NOTABLE_UNKNOWN_FREES.max(summary.totals.freed.blocks / NOTABLE_UNKNOWN_SHARE)
+    {
         let message = format!(
             "{name} freed {} that it got through functions that unbury does not hook. Leaks of such blocks are not seen, and blocks that only they hold look lost.",
             units::count(unknown, "block")

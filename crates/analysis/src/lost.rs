@@ -101,6 +101,12 @@ fn finding(group: Group, process: usize, totals: &[Totals]) -> Finding {
         id: String::new(),
         process,
         kind: Kind::Lost,
+        scanned: true,
+        bytes_per_second: None,
+        seconds_to_limit: None,
+        curve: Vec::new(),
+        held_by: Vec::new(),
+        threads: Vec::new(),
         amount,
         recurs: direct.blocks >= RECURRING_BLOCKS
             || group.losses.iter().any(|loss| loss.generations >= RECURRING_GENERATIONS),

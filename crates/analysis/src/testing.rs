@@ -50,17 +50,23 @@ impl Heap {
     pub fn lose(&mut self, functions: &str, allocated: u64, lost: u64) -> &mut Loss {
         let (site, blocks) = (self.site(functions), |blocks| Amount { blocks, bytes: blocks * BLOCK });
         self.rows.push(Row { site, born: 0, allocated: blocks(allocated), freed: blocks(allocated - lost) });
-        self.losses.push(Loss { site, direct: blocks(lost), held: Vec::new(), generations: 1 });
+        self.losses.push(Loss {
+            site,
+            direct: blocks(lost),
+            held: Vec::new(),
+            generations: 1,
+            cycle: Vec::new(),
+        });
         self.losses.last_mut().unwrap()
     }
 
     /// The recording of a process that was scanned and exited.
     pub fn scanned(mut self) -> Recording {
         let losses = self.losses.iter().filter(|loss| !loss.direct.is_zero()).cloned().collect();
-        let tick = Tick::new(0, 1, 0, &mut self.rows);
+        let tick = Tick::new(0, 1, &mut self.rows);
         for update in [
             Update::Tick(tick),
-            Update::Scan(Scan { losses, ..Scan::default() }),
+            Update::Scan(Scan { losses, at_exit: true, ..Scan::default() }),
             Update::End(End::Exited(0)),
         ] {
             self.update(update);

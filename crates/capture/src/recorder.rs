@@ -9,7 +9,7 @@ use crate::stacks::Stacks;
 use crate::{Progress, blind};
 use ledger::root;
 use ledger::table::MAX_TICK;
-use recording::{Entry, Identity, Row, SiteId, Tick, Update, Writer};
+use recording::{Amount, Entry, Identity, Row, SiteId, Tick, Update, Writer};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::time::{Duration, Instant};
 
@@ -87,12 +87,12 @@ impl Recorder {
         let (ledger, number, end) = (self.shared.ledger(), self.tick, self.elapsed().as_nanos() as u64);
         self.tick += 1;
         ledger.header().clock.fetch_add((self.tick <= MAX_TICK).into(), SeqCst);
-        let mut unknown_frees = 0u64;
+        let mut unknown_frees = Amount::default();
         self.rows.clear();
         self.journals.drain(ledger, number, |gain| {
             self.allocations = self.allocations.saturating_add(gain.allocated.blocks);
             if gain.stack == root::COMPLETE {
-                unknown_frees = unknown_frees.saturating_add(gain.freed.blocks);
+                unknown_frees += gain.freed;
             } else {
                 let site = self.stacks.site(ledger, writer, gain.stack);
                 self.rows.push(Row {
@@ -105,7 +105,10 @@ impl Recorder {
         });
         let events = self.events.drain(ledger, self.began, |stack| self.stacks.site(ledger, writer, stack));
         self.stacks.flush(writer);
-        writer.update(self.process, Update::Tick(Tick::new(number, end, unknown_frees, &mut self.rows)));
+        writer.update(
+            self.process,
+            Update::Tick(Tick { unknown_frees, ..Tick::new(number, end, &mut self.rows) }),
+        );
         if !events.is_empty() {
             writer.update(self.process, Update::Events(events));
         }

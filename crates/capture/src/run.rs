@@ -113,7 +113,7 @@ struct Watch {
 impl Watch {
     fn new(image: Image, command: Vec<String>, pid: u32, writer: &mut Writer) -> Self {
         let began = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
-        let identity = Identity { pid, command, began, is_shell: image.program.is_shell };
+        let identity = Identity { pid, command, began, is_shell: image.program.is_shell, attached: false };
         let recorder = Recorder::new(image.shared.clone(), identity, writer);
         writer.flush();
         Watch { image, recorder, pid, next: None, scanned: None, forked: false }

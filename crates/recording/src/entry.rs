@@ -41,10 +41,14 @@ pub enum Update {
     Tick(Tick),
     /// The next events.
     Events(Vec<Event>),
-    /// A scan, which replaces any earlier one.
+    /// A scan. It replaces the one before, unless it is the one at exit.
     Scan(Scan),
     /// The end.
     End(End),
+    /// More threads that allocated at these sites.
+    Threads(Vec<(SiteId, String)>),
+    /// The limit on memory.
+    Limit(Limit),
 }
 
 /// An entry that refers to something that the recording does not have.
@@ -88,10 +92,11 @@ impl Recording {
             Entry::BlindSpot(spot) => self.blind_spots.push(spot),
             Entry::Process(identity) => self.processes.push(Process { identity, ..Process::default() }),
             Entry::Update(index, update) => {
-                self.processes
-                    .get_mut(index as usize)
-                    .ok_or(Invalid("process"))?
-                    .apply(update, self.nodes.len())?;
+                self.processes.get_mut(index as usize).ok_or(Invalid("process"))?.apply(
+                    update,
+                    self.nodes.len(),
+                    self.frames.len(),
+                )?;
             }
         }
         Ok(())
@@ -118,7 +123,7 @@ impl Recording {
 }
 
 impl Process {
-    fn apply(&mut self, update: Update, nodes: usize) -> Result<(), Invalid> {
+    fn apply(&mut self, update: Update, nodes: usize, frames: usize) -> Result<(), Invalid> {
         let known = |site: SiteId| site.index() < self.sites.len();
         match update {
             Update::Heap(name) => self.heaps.push(name),
@@ -143,10 +148,16 @@ impl Process {
                 self.events.extend(events);
             }
             Update::Scan(scan) => {
-                check(scan.sites().all(known), "scan")?;
+                check(scan.is_valid(self.sites.len(), frames), "scan")?;
+                self.earlier_scan = self.scan.take().filter(|_| scan.at_exit);
                 self.scan = Some(scan);
             }
             Update::End(end) => self.end = Some(end),
+            Update::Threads(threads) => {
+                check(threads.iter().all(|(site, _)| known(*site)), "thread")?;
+                threads.into_iter().for_each(|(site, name)| self.threads.entry(site).or_default().push(name));
+            }
+            Update::Limit(limit) => self.limit = Some(limit),
         }
         Ok(())
     }
@@ -156,7 +167,14 @@ impl Process {
             .chain(self.sites.chunks(BATCH).map(|sites| Update::Sites(sites.to_vec())))
             .chain(self.timeline.ticks().iter().cloned().map(Update::Tick))
             .chain(self.events.chunks(BATCH).map(|events| Update::Events(events.to_vec())))
-            .chain(self.scan.iter().cloned().map(Update::Scan))
+            .chain(self.earlier_scan.iter().chain(&self.scan).cloned().map(Update::Scan))
+            .chain([Update::Threads(
+                self.threads
+                    .iter()
+                    .flat_map(|(site, names)| names.iter().map(|name| (*site, name.clone())))
+                    .collect(),
+            )])
+            .chain(self.limit.map(Update::Limit))
             .chain(self.end.iter().cloned().map(Update::End))
     }
 }

@@ -21,5 +21,5 @@ pub use entry::{Entry, Invalid, Update};
 pub use model::*;
 pub use process::*;
 pub use scan::*;
-pub use timeline::{Row, Tick, Timeline};
+pub use timeline::{Row, Rows, Tick, Timeline};
 pub use writer::{Destination, Writer};

@@ -2,6 +2,7 @@
 
 use crate::{Amount, Scan, SiteId, Stack, Timeline};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
 /// One program image in one process. An `exec` ends it and begins another.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,6 +19,12 @@ pub struct Process {
     pub events: Vec<Event>,
     /// The latest scan of its memory.
     pub scan: Option<Scan>,
+    /// The latest scan before the one at exit. A tidy program frees the evidence before that.
+    pub earlier_scan: Option<Scan>,
+    /// The names of the first few threads that allocated at each site.
+    pub threads: BTreeMap<SiteId, Vec<String>>,
+    /// How much memory it may use, as last seen.
+    pub limit: Option<Limit>,
     /// How it ended, unless the recording stops first.
     pub end: Option<End>,
 }
@@ -33,6 +40,19 @@ pub struct Identity {
     pub began: u64,
     /// Whether it is a command interpreter, whose own heap is rarely what the user asks about.
     pub is_shell: bool,
+    /// Whether it was running before tracking began, so that its older blocks are unknown.
+    pub attached: bool,
+}
+
+/// The nearest limit on a process's memory.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Limit {
+    /// Whether a control group sets it, and not the size of the machine.
+    pub is_cgroup: bool,
+    /// The limit, in bytes.
+    pub total: u64,
+    /// How many more bytes there is room for.
+    pub available: u64,
 }
 
 /// A stack that allocates from a heap.
@@ -84,6 +104,8 @@ pub enum End {
     },
     /// It became another program, which is a later process of the recording.
     Replaced,
+    /// It went on, and tracking or this snapshot ended.
+    Running,
 }
 
 /// What a site did over the whole recording.

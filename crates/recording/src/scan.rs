@@ -1,6 +1,6 @@
 //! What a scan of a process's memory found.
 
-use crate::{Amount, SiteId};
+use crate::{Amount, FrameId, SiteId};
 use serde::{Deserialize, Serialize};
 
 /// Which blocks could be reached at one moment.
@@ -8,10 +8,14 @@ use serde::{Deserialize, Serialize};
 pub struct Scan {
     /// When, in nanoseconds.
     pub time: u64,
+    /// Whether the process was about to end.
+    pub at_exit: bool,
     /// All live blocks.
     pub classes: Classes,
     /// The lost blocks, by the site of the block that holds them.
     pub losses: Vec<Loss>,
+    /// How the other blocks are reached: the main paths to each site's, as a tree.
+    pub holdings: Vec<Holding>,
 }
 
 /// Valgrind's four classes.
@@ -38,11 +42,70 @@ pub struct Loss {
     pub held: Vec<(SiteId, Amount)>,
     /// In how many different ticks all these blocks were born.
     pub generations: u32,
+    /// If one of the site's blocks is in a loop of pointers, the loop's blocks, from that one on.
+    pub cycle: Vec<Object>,
+}
+
+/// What is known of a block besides its size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Object {
+    /// Where it was allocated.
+    pub site: SiteId,
+    /// The address of its C++ virtual table, whose symbol is `vtable for Class`.
+    pub class: Option<FrameId>,
+}
+
+/// The blocks of one site that were first reached by one path.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Holding {
+    /// What points to them.
+    pub holder: Holder,
+    /// Their site, and the class of one of them.
+    pub object: Object,
+    /// The blocks, without what they hold in turn.
+    pub amount: Amount,
+    /// How many of them were reached through another of them, as in a list or a tree, maybe with
+    /// other blocks between.
+    pub linked: u64,
+    /// The most such links on the way to any of them. A list has about as many as blocks.
+    pub depth: u64,
+}
+
+/// The step before a [`Holding`] on its path.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Holder {
+    /// The blocks of the holding with this index, which is an earlier one.
+    Blocks(u32),
+    /// The global variable at this address.
+    Global(FrameId),
+    /// The stack or the registers of the thread with this name.
+    Stack(String),
+    /// The thread-local storage of the thread with this name.
+    ThreadLocal(String),
+    /// Memory that the program mapped: its file's name or nothing, and its size.
+    Mapping(String, u64),
+    /// A block that was allocated before tracking began.
+    OlderBlock,
+    /// The allocator, the loader or the C library.
+    Runtime,
 }
 
 impl Scan {
-    /// Every site that the scan names.
-    pub(crate) fn sites(&self) -> impl Iterator<Item = SiteId> {
-        self.losses.iter().flat_map(|loss| loss.held.iter().map(|(site, _)| *site).chain([loss.site]))
+    /// Whether every id in it is below these counts.
+    pub(crate) fn is_valid(&self, sites: usize, frames: usize) -> bool {
+        let object = |object: &Object| {
+            object.site.index() < sites && object.class.is_none_or(|class| class.index() < frames)
+        };
+        let loss = |loss: &Loss| {
+            loss.held.iter().map(|(site, _)| site).chain([&loss.site]).all(|site| site.index() < sites)
+                && loss.cycle.iter().all(object)
+        };
+        let holding = |(holding, index): (&Holding, u32)| match holding.holder {
+            _ if !object(&holding.object) => false,
+            Holder::Blocks(earlier) => earlier < index,
+            Holder::Global(frame) => frame.index() < frames,
+            _ => true,
+        };
+        self.losses.iter().all(loss) && self.holdings.iter().zip(0..).all(holding)
     }
 }

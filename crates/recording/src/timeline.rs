@@ -21,10 +21,16 @@ pub struct Tick {
     /// When it ended, in nanoseconds.
     pub end: u64,
     /// Frees of blocks whose allocation was not seen.
-    pub unknown_frees: u64,
-    /// The rows as variable-length integers. They are most of a recording, in memory too.
-    packed: Vec<u8>,
+    pub unknown_frees: Amount,
+    /// The process's private memory at the end, in or out of swap, as the system counts it.
+    pub private_bytes: Option<u64>,
+    /// What [`Tick::rows`] unpacks.
+    pub packed: Rows,
 }
+
+/// A tick's rows as variable-length integers. They are most of a recording, in memory too.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rows(Vec<u8>);
 
 /// What happened in one tick to the blocks of one site and birth tick.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -44,7 +50,7 @@ type Packed = (u32, u32, Amount, Amount);
 
 impl Tick {
     /// Packs `rows`, which may come in any order and repeat a site and birth tick.
-    pub fn new(number: u32, end: u64, unknown_frees: u64, rows: &mut [Row]) -> Self {
+    pub fn new(number: u32, end: u64, rows: &mut [Row]) -> Self {
         rows.sort_unstable_by_key(|row| u64::from(row.site.0) << 32 | u64::from(row.born));
         let (mut packed, mut previous) = (Vec::with_capacity(rows.len() * 8), 0);
         for same in rows.chunk_by(|a, b| (a.site, a.born) == (b.site, b.born)) {
@@ -56,12 +62,12 @@ impl Tick {
             previous = same[0].site.0;
         }
         packed.shrink_to_fit();
-        Tick { number, end, unknown_frees, packed }
+        Tick { number, end, unknown_frees: Amount::default(), private_bytes: None, packed: Rows(packed) }
     }
 
     /// The rows, by site and then by birth.
     pub fn rows(&self) -> impl Iterator<Item = Row> + '_ {
-        let (mut rest, mut site) = (self.packed.as_slice(), 0u32);
+        let (mut rest, mut site) = (self.packed.0.as_slice(), 0u32);
         std::iter::from_fn(move || {
             let (step, age, allocated, freed);
             ((step, age, allocated, freed), rest) = postcard::take_from_bytes::<Packed>(rest).ok()?;
@@ -116,8 +122,13 @@ impl Timeline {
         for (group, (number, end)) in groups.into_iter().zip(&ends) {
             let rows =
                 group.iter().flat_map(Tick::rows).map(|row| Row { born: merged_number(row.born), ..row });
-            let unknown_frees = group.iter().fold(0u64, |sum, tick| sum.saturating_add(tick.unknown_frees));
-            self.0.push(Tick::new(*number, *end, unknown_frees, &mut rows.collect::<Vec<_>>()));
+            let unknown_frees = group.iter().map(|tick| tick.unknown_frees).sum();
+            let private_bytes = group.iter().rev().find_map(|tick| tick.private_bytes);
+            self.0.push(Tick {
+                unknown_frees,
+                private_bytes,
+                ..Tick::new(*number, *end, &mut rows.collect::<Vec<_>>())
+            });
         }
         true
     }
@@ -139,7 +150,8 @@ mod tests {
             if let Some(born) = number.checked_sub(700) {
                 rows.push(Row { site, born, allocated: none, freed: Amount::block(10) });
             }
-            assert!(timeline.push(Tick::new(number, u64::from(number + 1) * SECOND, 1, &mut rows)));
+            let tick = Tick::new(number, u64::from(number + 1) * SECOND, &mut rows);
+            assert!(timeline.push(Tick { unknown_frees: Amount::block(1), ..tick }));
             timeline.coarsen();
             assert!(timeline.ticks().len() <= MAX_TICKS);
         }
@@ -151,7 +163,10 @@ mod tests {
         let mut first = 0;
         for (tick, survivors) in ticks.iter().zip(survivors) {
             let expected: i64 = (first..=tick.number).map(|number| if number < 49_300 { 2 } else { 3 }).sum();
-            assert_eq!((survivors, tick.unknown_frees), (expected, u64::from(tick.number + 1 - first)));
+            assert_eq!(
+                (survivors, tick.unknown_frees.blocks),
+                (expected, u64::from(tick.number + 1 - first))
+            );
             first = tick.number + 1;
         }
         assert_eq!(

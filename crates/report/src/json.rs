@@ -170,6 +170,7 @@ fn finding<'a>(report: Report<'a>, finding: &'a Finding) -> FindingEntry<'a> {
         pid: report.recording.processes[finding.process].identity.pid,
         kind: match finding.kind {
             Kind::Lost => "lost",
+            Kind::Growing => "growing",
         },
         scanned: true,
         resource: "heap",

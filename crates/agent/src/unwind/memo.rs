@@ -101,7 +101,7 @@ impl Memo {
     fn set_and_tag(&self, caller: Caller) -> Option<(&'static [Local<u64>; WAYS], u32)> {
         let key = (caller.return_address() ^ caller.return_slot << 20) as u64;
         let hash = key.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        Some((self.sets.get().get(hash.wrapping_shr(self.shift.get()) as usize)?, (hash >> 24) as u32 | 1))
+        Some((self.sets.at(hash.wrapping_shr(self.shift.get()) as usize)?, (hash >> 24) as u32 | 1))
     }
 
     /// The caller's stack, if it is remembered.
@@ -121,8 +121,11 @@ impl Memo {
 
     #[inline(always)]
     fn recognise(&self, caller: Caller, way: u64, tag: u32) -> Option<Remembered> {
-        let entry = self.groups.get().get(way as u32 as usize..).filter(|_| (way >> 32) as u32 == tag)?;
-        let (first, groups) = entry.split_first()?;
+        if (way >> 32) as u32 != tag {
+            return None;
+        }
+        let place = way as u32 as usize;
+        let first = self.groups.at(place)?;
         // SAFETY: a way with a tag holds the place of an entry.
         let found @ Remembered(header) = unsafe { Remembered::at(first) };
         if header.return_slot.get() != caller.return_slot
@@ -130,7 +133,7 @@ impl Memo {
         {
             return None;
         }
-        for group in groups.get(..header.groups.get() as usize)? {
+        for group in self.groups.get().get(place + 1..place + 1 + header.groups.get() as usize)? {
             // SAFETY: every earlier word was the same, so a walk would read this group's page next.
             let difference = |slot| unsafe { address_of(caller, slot).read_volatile() } ^ slot.get();
             if group.iter().fold(0, |all, slot| all | difference(slot)) << (64 - VALUE_BITS) != 0 {

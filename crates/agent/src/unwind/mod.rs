@@ -46,7 +46,8 @@ impl Stack {
 /// The stack of `caller`.
 #[inline(always)]
 pub fn stack(tracker: &Tracker, thread: &Thread, caller: Caller) -> Stack {
-    let stack = thread.memo.find(caller).map_or_else(|| unwind(tracker, thread, caller), |found| Stack(found.id()));
+    let stack =
+        thread.memo.find(caller).map_or_else(|| unwind(tracker, thread, caller), |found| Stack(found.id()));
     if tracker.check_stacks {
         check::compare(tracker, caller, stack.id());
     }

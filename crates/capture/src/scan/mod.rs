@@ -17,7 +17,7 @@ pub use blocks::Blocks;
 use graph::Graph;
 use mark::Reach;
 use rangemap::RangeSet;
-use recording::{Amount, Scan};
+use recording::{Amount, Classes, Scan};
 
 /// The memory of a process that is not changing.
 pub trait Memory {
@@ -67,16 +67,15 @@ pub fn classify(
 ) -> Result<Scan, ScanError> {
     let graph = Graph::build(memory, blocks, roots)?;
     let reach = mark::mark(memory, blocks, &graph);
-    let mut scan = Scan { time, losses: losses::group(blocks, &graph, &reach, order), ..Scan::default() };
+    let (definitely_lost, losses) = losses::group(blocks, &graph, &reach, order);
+    let mut classes = Classes { definitely_lost, ..Classes::default() };
     for (block, reach) in blocks.iter().zip(reach) {
-        match reach {
-            Reach::Definite => scan.classes.still_reachable += Amount::block(block.size),
-            Reach::Possible => scan.classes.possibly_lost += Amount::block(block.size),
-            Reach::None => {}
-        }
+        *match reach {
+            Reach::Definite => &mut classes.still_reachable,
+            Reach::Possible => &mut classes.possibly_lost,
+            Reach::None => &mut classes.indirectly_lost,
+        } += Amount::block(block.size);
     }
-    scan.classes.definitely_lost = scan.losses.iter().map(|loss| loss.direct).sum();
-    scan.classes.indirectly_lost =
-        scan.losses.iter().flat_map(|loss| &loss.held).map(|(_, amount)| *amount).sum();
-    Ok(scan)
+    classes.indirectly_lost = classes.indirectly_lost - definitely_lost;
+    Ok(Scan { time, at_exit: true, classes, losses, holdings: Vec::new() })
 }

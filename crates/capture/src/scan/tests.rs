@@ -70,7 +70,7 @@ proptest! {
         let cells = (0..heap.len()).map(|block| (start(block), Cell::new(start(block), SIZE, block as u32, 0)));
         let blocks = Blocks::new(cells.collect(), Default::default());
         let roots = Roots { values: from.iter().copied().map(address).collect(), ..Roots::default() };
-        let classes = classify(&memory, &blocks, &roots, 0, |_| None).unwrap().classes;
+        let Scan { classes, losses, .. } = classify(&memory, &blocks, &roots, 0, |_| None).unwrap();
 
         let (definite, any) = (reached(&heap, &from, false), reached(&heap, &from, true));
         let holds: Vec<_> = (0..heap.len()).map(|block| reached(&heap, &[(block, false)], true)).collect();
@@ -81,7 +81,9 @@ proptest! {
         let leaders = lost.iter().filter(leads).count() as u64;
         prop_assert_eq!(classes.still_reachable.blocks, count(&definite));
         prop_assert_eq!(classes.possibly_lost.blocks, count(&any) - count(&definite));
-        prop_assert_eq!(classes.definitely_lost, Amount { blocks: leaders, bytes: leaders * SIZE });
-        prop_assert_eq!(classes.indirectly_lost.blocks, lost.len() as u64 - leaders);
+        prop_assert_eq!(losses.iter().map(|loss| loss.direct).sum::<Amount>(), Amount { blocks: leaders, bytes: leaders * SIZE });
+        prop_assert_eq!(losses.iter().map(|loss| 1 + loss.held.len()).sum::<usize>(), lost.len());
+        prop_assert_eq!((classes.definitely_lost + classes.indirectly_lost).blocks, lost.len() as u64);
+        prop_assert!(classes.definitely_lost.blocks >= leaders);
     }
 }

@@ -85,6 +85,9 @@ fn headline(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
 
 fn title(finding: &Finding) -> String {
     match finding.kind {
+        Kind::Growing => {
+            format!("{} piled up in {}", size(finding.amount.bytes), count(finding.amount.blocks, "block"))
+        }
         Kind::Lost => {
             format!("{} lost in {}", size(finding.amount.bytes), count(finding.amount.blocks, "block"))
         }

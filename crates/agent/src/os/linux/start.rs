@@ -13,10 +13,14 @@ use ledger::Span;
 
 /// A page of its own, which the kernel zeroes in a child. That stops tracking even after a raw
 /// `clone`, which runs no handlers.
-#[repr(align(4096))]
-struct Current(Slot<Tracker>);
+#[repr(C, align(4096))]
+struct Current {
+    /// Keeps the slot out of the cache set that the starts of all pages share.
+    _gap: [u8; 1984],
+    slot: Slot<Tracker>,
+}
 
-static CURRENT: Current = Current(Slot::empty());
+static CURRENT: Current = Current { _gap: [0; 1984], slot: Slot::empty() };
 static STARTED: AtomicBool = AtomicBool::new(false);
 
 /// The dynamic loader's image.
@@ -35,7 +39,7 @@ unsafe extern "C" {
 
 #[inline(always)]
 pub fn tracker() -> &'static Slot<Tracker> {
-    &CURRENT.0
+    &CURRENT.slot
 }
 
 /// The tracker, unless this is a `vfork` child that is borrowing its parent's memory.

@@ -146,6 +146,6 @@ pub fn end_like(end: &End) -> ! {
             signals::die_of(*number);
             128 + number
         }
-        End::Replaced => 0,
+        End::Replaced | End::Running => 0,
     })
 }

@@ -1,0 +1,158 @@
+//! Builds test programs, and runs unbury on them.
+
+use serde_json::Value;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::sync::LazyLock;
+
+pub const UNBURY: &str = env!("CARGO_BIN_EXE_unbury");
+
+static SCHEMA: LazyLock<jsonschema::Validator> = LazyLock::new(|| {
+    jsonschema::validator_for(
+        &serde_json::from_str(include_str!("../../../../docs/report.schema.json")).unwrap(),
+    )
+    .unwrap()
+});
+
+pub fn source(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../test-programs").join(name).canonicalize().unwrap()
+}
+
+/// The number of the line that holds `marker`.
+pub fn line_of(name: &str, marker: &str) -> usize {
+    std::fs::read_to_string(source(name)).unwrap().lines().position(|line| line.contains(marker)).unwrap() + 1
+}
+
+/// Whether a tool is installed. Without it a test is skipped aloud, except in CI.
+pub fn have(tool: &str) -> bool {
+    let found = Command::new("sh")
+        .args(["-c", &format!("command -v {tool} || /sbin/ldconfig -p | grep -F {tool}")])
+        .output()
+        .unwrap();
+    if !found.status.success() {
+        assert!(std::env::var_os("CI").is_none(), "{tool} is not installed");
+        let _ = std::io::Write::write_all(
+            &mut std::io::stderr(),
+            format!("SKIPPED: a test needs {tool}\n").as_bytes(),
+        );
+    }
+    found.status.success()
+}
+
+pub fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+/// Parses a JSON report, and checks it against the published schema.
+pub fn parse(bytes: &[u8]) -> Value {
+    let report = serde_json::from_slice(bytes).unwrap();
+    SCHEMA.validate(&report).unwrap();
+    report
+}
+
+/// A folder in which commands run.
+pub struct Sandbox(tempfile::TempDir);
+
+pub struct Ran {
+    pub output: Output,
+    pub json: Value,
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        Sandbox(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.0.path());
+        command
+    }
+
+    /// Runs a shell script that must succeed, and returns what it printed.
+    pub fn shell(&self, script: &str) -> String {
+        let output = self.command("sh").args(["-ec", script]).output().unwrap();
+        assert!(output.status.success(), "{script}\n{}", text(&output.stderr));
+        text(&output.stdout)
+    }
+
+    /// Builds `./program` from a file of `test-programs`, optimised and without frame pointers.
+    pub fn build(&self, name: &str, flags: &str) -> &Self {
+        let compiler = match name.rsplit('.').next() {
+            Some("rs") => "rustc -O -g --edition 2021",
+            Some("cpp") => "g++ -O2 -g -fomit-frame-pointer -std=c++17 -pthread",
+            _ => "gcc -O2 -g -fomit-frame-pointer -pthread",
+        };
+        let output = if flags.contains("-o ") { "" } else { "-o program" };
+        self.shell(&format!("{compiler} '{}' {output} {flags}", source(name).display()));
+        self
+    }
+
+    pub fn unbury(&self, arguments: &[&str]) -> Output {
+        self.command(UNBURY).args(arguments).output().unwrap()
+    }
+
+    /// `unbury run` with a recording and a JSON report, ready for its last arguments.
+    pub fn runner(&self) -> Command {
+        let mut command = self.command(UNBURY);
+        command.args(["run", "-o", "recording", "--json", "report.json"]);
+        command
+    }
+
+    pub fn finish(&self, output: Output) -> Ran {
+        let json = std::fs::read(self.path("report.json"))
+            .unwrap_or_else(|_| panic!("no report: {}", text(&output.stderr)));
+        std::fs::remove_file(self.path("report.json")).unwrap();
+        Ran { output, json: parse(&json) }
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Ran {
+        self.finish(self.runner().args(arguments).output().unwrap())
+    }
+}
+
+impl Ran {
+    pub fn stderr(&self) -> String {
+        text(&self.output.stderr)
+    }
+
+    pub fn findings(&self) -> Vec<(&str, u64, u64)> {
+        findings(&self.json)
+    }
+
+    /// The message of the blind spot with this code.
+    pub fn blind_spot(&self, code: &str) -> &str {
+        let spot = self.json["blind_spots"].as_array().unwrap().iter().find(|spot| spot["code"] == code);
+        spot.unwrap_or_else(|| panic!("no {code} in:\n{}", self.stderr()))["message"].as_str().unwrap()
+    }
+
+    /// The bytes and blocks of one of valgrind's classes.
+    pub fn class(&self, name: &str) -> (u64, u64) {
+        let figure = |unit: &str| {
+            self.json["totals"][name][unit].as_u64().unwrap_or_else(|| panic!("{}", self.stderr()))
+        };
+        (figure("bytes"), figure("blocks"))
+    }
+}
+
+/// The blamed function, bytes and blocks of each finding.
+pub fn findings(report: &Value) -> Vec<(&str, u64, u64)> {
+    let findings = report["findings"].as_array().unwrap().iter();
+    findings
+        .map(|one| {
+            (
+                one["blame"]["function"].as_str().unwrap_or("?"),
+                one["bytes"].as_u64().unwrap(),
+                one["blocks"].as_u64().unwrap(),
+            )
+        })
+        .collect()
+}
+
+/// What `planted_leak` in `keep.h` loses.
+pub const PLANTED: (&str, u64, u64) = ("planted_leak", 333, 3);
