@@ -1,7 +1,9 @@
 //! From a recording to findings, with no input or output.
 //!
 //! A scan's `lost` blocks come by site. `blame` picks the frame that a person would open for each
-//! site, sites with one culprit become one [`Finding`], and `ids` names it for good.
+//! site, sites with one culprit become one [`Finding`], and `ids` names it for good. `growth` finds
+//! the sites whose blocks pile up, `holders` says what keeps them, and `course` adds how each
+//! finding went over time.
 //!
 //! Symbols are expensive, so nothing is resolved in advance. [`analyse`] works with the names that
 //! the recording has and lists the frames that it looked at. Resolve those and call it again, until
@@ -10,18 +12,24 @@
 #![forbid(unsafe_code)]
 
 mod blame;
+mod course;
+mod growth;
+mod holders;
 mod ids;
 mod lost;
 pub mod names;
 mod place;
+#[cfg(test)]
+mod simulator;
 #[cfg(test)]
 mod testing;
 pub mod units;
 
 pub use place::{Place, places};
 
+use growth::Survey;
 use place::Namer;
-use recording::{Amount, BlindSpot, End, FrameId, Recording, SiteId, Stack, Totals};
+use recording::{Amount, BlindSpot, End, FrameId, Process, Recording, SiteId, Stack, Totals};
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
@@ -136,6 +144,43 @@ pub struct Analysis {
 
 /// Analyses a recording.
 pub fn analyse(recording: &Recording) -> Analysis {
+    conclude(recording, |namer, summary| {
+        let survey = Survey::of_run(Some(recording), &recording.processes[summary.process]);
+        let mut lost = lost::findings(namer, summary.process, &summary.sites);
+        lost.iter_mut().for_each(|finding| survey.add_rate(finding));
+        let (growing, suspects) = growth::findings(namer, summary, &survey, &mut lost);
+        lost.extend(growing);
+        (lost, suspects)
+    })
+}
+
+/// Whether a process has growth that is, or may soon be, a finding. It needs no symbols.
+pub fn shows_growth(process: &Process) -> bool {
+    Survey::of_run(None, process).shows_growth()
+}
+
+/// What grew between the first and the last of several snapshots of one run, oldest first. The
+/// result refers to the last. With fewer than two, nothing can be said to have grown.
+pub fn diff(snapshots: &[Recording]) -> Analysis {
+    let Some((last, earlier)) = snapshots.split_last() else { return analyse(&Recording::default()) };
+    if earlier.is_empty() {
+        return Analysis { verdict: Verdict::Inconclusive, ..conclude(last, |_, _| Default::default()) };
+    }
+    let unborn = Process::default();
+    conclude(last, |namer, summary| {
+        let states: Vec<_> = snapshots
+            .iter()
+            .map(|snapshot| snapshot.processes.get(summary.process).unwrap_or(&unborn))
+            .collect();
+        growth::findings(namer, summary, &Survey::of_snapshots(last, &states), &mut [])
+    })
+}
+
+/// Ranks the findings and the suspects that `judge` gives for each process, and gives the verdict.
+fn conclude(
+    recording: &Recording,
+    judge: impl Fn(&Namer, &Summary) -> (Vec<Finding>, Vec<Finding>),
+) -> Analysis {
     let namer = Namer::new(recording);
     let (mut findings, mut suspects, mut summaries) = (Vec::new(), Vec::new(), Vec::new());
     let mut blind_spots = recording.blind_spots.clone();
@@ -144,10 +189,12 @@ pub fn analyse(recording: &Recording) -> Analysis {
         recording.processes.iter().enumerate().filter(|(_, process)| process.end != Some(End::Replaced))
     {
         let summary = summarise(&namer, index);
-        let lost = lost::findings(&namer, index, &summary.sites);
+        let (mut found, mut suspected) = judge(&namer, &summary);
+        course::add(process, found.iter_mut().chain(&mut suspected).collect());
+        suspects.extend(suspected);
         // What a shell loses is not what someone who runs a wrapper script is asking about.
         if process.identity.is_shell && has_unseen_children { &mut suspects } else { &mut findings }
-            .extend(lost);
+            .extend(found);
         note_gaps(recording, &summary, &mut blind_spots);
         summaries.push(summary);
     }

@@ -1,6 +1,7 @@
 //! Findings for the blocks that nothing points to.
 
 use crate::blame::{Blamer, Health};
+use crate::holders;
 use crate::place::{Namer, Place};
 use crate::units::{count, number, size};
 use crate::{Finding, Kind, Trace};
@@ -63,7 +64,7 @@ pub fn findings(namer: &Namer, index: usize, totals: &[Totals]) -> Vec<Finding> 
             None => groups.push(Group { trace, losses: vec![loss] }),
         }
     }
-    merge_structures(groups).into_iter().map(|group| finding(group, index, totals)).collect()
+    merge_structures(groups).into_iter().map(|group| finding(namer, group, index, totals)).collect()
 }
 
 /// Which block of a lost list or cycle counts as its holder is chance. So two culprits whose lost
@@ -84,7 +85,7 @@ fn merge_structures(groups: Vec<Group>) -> Vec<Group> {
     merged
 }
 
-fn finding(group: Group, process: usize, totals: &[Totals]) -> Finding {
+fn finding(namer: &Namer, group: Group, process: usize, totals: &[Totals]) -> Finding {
     let mut sites: BTreeMap<SiteId, Amount> = BTreeMap::new();
     for (site, amount) in
         group.losses.iter().flat_map(|loss| loss.held.iter().copied().chain([(loss.site, loss.direct)]))
@@ -97,6 +98,17 @@ fn finding(group: Group, process: usize, totals: &[Totals]) -> Finding {
     let direct: Amount = group.losses.iter().map(|loss| loss.direct).sum();
     let own_sites: BTreeSet<SiteId> = group.losses.iter().map(|loss| loss.site).collect();
     let here: Totals = own_sites.iter().map(|site| totals[site.index()]).sum();
+    let cycle = group.losses.iter().map(|loss| &loss.cycle).find(|cycle| !cycle.is_empty());
+    let mut why = explain(direct, amount - direct, here);
+    if let Some(cycle) = cycle {
+        why += &match cycle.len() {
+            1 => " One points to itself, so a reference count would never reach zero.".into(),
+            len => format!(
+                " They point to each other in a cycle of {len}, so reference counts would never reach zero."
+            ),
+        };
+    }
+    let held_by = cycle.map(|cycle| holders::cycle(namer, &namer.recording.processes[process], cycle));
     Finding {
         id: String::new(),
         process,
@@ -105,12 +117,12 @@ fn finding(group: Group, process: usize, totals: &[Totals]) -> Finding {
         bytes_per_second: None,
         seconds_to_limit: None,
         curve: Vec::new(),
-        held_by: Vec::new(),
+        held_by: held_by.unwrap_or_default(),
         threads: Vec::new(),
         amount,
         recurs: direct.blocks >= RECURRING_BLOCKS
             || group.losses.iter().any(|loss| loss.generations >= RECURRING_GENERATIONS),
-        why: explain(direct, amount - direct, here),
+        why,
         trace: group.trace,
         sites,
     }

@@ -57,6 +57,16 @@ fn split_qualified(name: &str) -> Option<(&str, Option<&str>, &str)> {
     Some((owner.trim_start_matches(['&', '<']).trim_start_matches("mut "), implemented, &name[end + 1..]))
 }
 
+/// The class in a control block that `make_shared` made.
+pub(crate) fn shared_object(class: &str) -> Option<&str> {
+    let (name, arguments) = class.split_once('<')?;
+    if !["::_Sp_counted_ptr_inplace", "::__shared_ptr_emplace"].iter().any(|block| name.ends_with(block)) {
+        return None;
+    }
+    let end = arguments.find(['<', ',', '>'])?;
+    Some(&arguments[..end])
+}
+
 /// A name without its arguments, template parameters, tags and qualifiers.
 pub fn shorten(name: &str) -> String {
     let unqualified =

@@ -6,8 +6,9 @@ use std::collections::HashMap;
 pub const BLOCK: u64 = 16;
 
 pub struct Heap {
-    recording: Recording,
+    pub recording: Recording,
     frames: HashMap<String, FrameId>,
+    nodes: HashMap<Node, NodeId>,
     rows: Vec<Row>,
     pub losses: Vec<Loss>,
 }
@@ -17,30 +18,46 @@ impl Default for Heap {
         let mut recording = Recording::default();
         recording.apply(Entry::Process(Identity::default())).unwrap();
         recording.apply(Entry::Update(0, Update::Heap("heap".into()))).unwrap();
-        Heap { recording, frames: HashMap::new(), rows: Vec::new(), losses: Vec::new() }
+        Heap {
+            recording,
+            frames: HashMap::new(),
+            nodes: HashMap::new(),
+            rows: Vec::new(),
+            losses: Vec::new(),
+        }
     }
 }
 
 impl Heap {
-    fn update(&mut self, update: Update) {
+    pub fn update(&mut self, update: Update) {
         self.recording.apply(Entry::Update(0, update)).unwrap();
     }
 
-    /// A new site. Its frames are separated by spaces, innermost first, and inlined ones by `+`.
+    /// The frame with these names, which are separated by `+`, innermost first.
+    pub fn frame(&mut self, names: &str) -> FrameId {
+        if let Some(frame) = self.frames.get(names) {
+            return *frame;
+        }
+        let id = FrameId(self.recording.frames.len() as u32);
+        let symbol = |name: &str| {
+            let (name, line) = name.split_once('@').unwrap_or((name, "1"));
+            Symbol { name: Some(name.into()), line: line.parse().ok(), ..Symbol::default() }
+        };
+        self.recording.apply(Entry::Frames(vec![Frame { module: None, offset: id.0.into() }])).unwrap();
+        self.recording.apply(Entry::Symbols(id, names.split('+').map(symbol).collect())).unwrap();
+        self.frames.insert(names.into(), id);
+        id
+    }
+
+    /// A new site. Its frames are separated by spaces, innermost first. `f@2` is line 2 of `f`.
     pub fn site(&mut self, functions: &str) -> SiteId {
         let mut stack = Stack::Start;
         for names in functions.split(' ').rev() {
-            let recording = &mut self.recording;
-            let frame = *self.frames.entry(names.into()).or_insert_with(|| {
-                let id = FrameId(recording.frames.len() as u32);
-                let symbol =
-                    |name: &str| Symbol { name: Some(name.into()), line: Some(1), ..Symbol::default() };
-                recording.apply(Entry::Frames(vec![Frame { module: None, offset: id.0.into() }])).unwrap();
-                recording.apply(Entry::Symbols(id, names.split('+').map(symbol).collect())).unwrap();
-                id
-            });
-            recording.apply(Entry::Nodes(vec![Node { frame, callers: stack }])).unwrap();
-            stack = Stack::Node(NodeId(recording.nodes.len() as u32 - 1));
+            let node = Node { frame: self.frame(names), callers: stack };
+            stack = Stack::Node(*self.nodes.entry(node).or_insert_with(|| {
+                self.recording.apply(Entry::Nodes(vec![node])).unwrap();
+                NodeId(self.recording.nodes.len() as u32 - 1)
+            }));
         }
         self.update(Update::Sites(vec![Site { stack, heap: 0 }]));
         SiteId(self.recording.processes[0].sites.len() as u32 - 1)

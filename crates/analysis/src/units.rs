@@ -24,6 +24,17 @@ pub fn size(bytes: u64) -> String {
     format!("{value:.*} {unit}", usize::from(value < 9.95))
 }
 
+/// A length of time, to two or three digits.
+pub fn duration(seconds: f64) -> String {
+    let (value, unit) = match seconds {
+        ..120.0 => (seconds, "s"),
+        ..7200.0 => (seconds / 60.0, "min"),
+        ..172_800.0 => (seconds / 3600.0, "h"),
+        _ => (seconds / 86_400.0, "days"),
+    };
+    format!("{value:.*} {unit}", usize::from(value < 9.95))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -32,6 +43,7 @@ mod tests {
     fn sizes_and_counts_read_well() {
         let sizes = [0, 40, 1023, 1024, 76_800, 1_048_575, 5_900_000, u64::MAX].map(size);
         assert_eq!(sizes, ["0 B", "40 B", "1,023 B", "1.0 KiB", "75 KiB", "1.0 MiB", "5.6 MiB", "16 EiB"]);
+        assert_eq!([2.94, 40.2, 600.0, 9000.0].map(duration), ["2.9 s", "40 s", "10 min", "2.5 h"]);
         assert_eq!([count(1, "block"), count(48_112, "block")], ["1 block", "48,112 blocks"]);
     }
 }

@@ -1,0 +1,63 @@
+//! How each finding went over time: its curve, its threads, and when memory will run out.
+
+use crate::Finding;
+use recording::Process;
+
+/// The points of a curve.
+const POINTS: usize = 24;
+/// A curve over fewer ticks shows nothing.
+const MIN_TICKS: usize = 4;
+const MAX_THREADS: usize = 8;
+/// Curves are drawn for this many findings, the largest.
+const MAX_CURVES: usize = 256;
+
+pub fn add(process: &Process, mut findings: Vec<&mut Finding>) {
+    for finding in &mut findings {
+        for name in finding.sites.iter().filter_map(|(site, _)| process.threads.get(site)).flatten() {
+            if finding.threads.len() < MAX_THREADS && !finding.threads.contains(name) {
+                finding.threads.push(name.clone());
+            }
+        }
+        let rate = finding.bytes_per_second.filter(|rate| *rate > 0.0);
+        finding.seconds_to_limit = process.limit.zip(rate).map(|(limit, rate)| limit.available as f64 / rate);
+    }
+    findings.retain(|finding| finding.recurs);
+    findings.sort_by_key(|finding| std::cmp::Reverse(finding.amount.bytes));
+    findings.truncate(MAX_CURVES);
+    if !findings.is_empty() && process.timeline.ticks().len() >= MIN_TICKS {
+        draw(process, &mut findings);
+    }
+}
+
+fn draw(process: &Process, findings: &mut [&mut Finding]) {
+    // A site whose blocks several findings hold is drawn in the largest.
+    let mut owner = vec![u16::MAX; process.sites.len()];
+    for (index, finding) in findings.iter().enumerate().rev() {
+        finding.sites.iter().for_each(|(site, _)| owner[site.index()] = index as u16);
+    }
+    let (mut live, mut before) = (vec![0f64; findings.len()], vec![0f64; findings.len()]);
+    let (step, mut start, mut point) = (process.timeline.duration() as f64 / POINTS as f64, 0.0, 1);
+    for tick in process.timeline.ticks() {
+        for row in tick.rows() {
+            if let Some(live) = live.get_mut(usize::from(owner[row.site.index()])) {
+                *live += row.allocated.bytes as f64 - row.freed.bytes as f64;
+            }
+        }
+        let end = tick.end as f64;
+        while point < POINTS && point as f64 * step <= end {
+            let share = (point as f64 * step - start) / (end - start).max(1.0);
+            for (finding, (before, live)) in findings.iter_mut().zip(before.iter().zip(&live)) {
+                finding.curve.push((before + share * (live - before)) as u64);
+            }
+            point += 1;
+        }
+        before.copy_from_slice(&live);
+        start = end;
+    }
+    for (finding, live) in findings.iter_mut().zip(live) {
+        finding.curve.push(live as u64);
+        if finding.curve.iter().all(|bytes| *bytes == finding.curve[0]) {
+            finding.curve.clear();
+        }
+    }
+}

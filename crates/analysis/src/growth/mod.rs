@@ -1,0 +1,127 @@
+//! Findings for the blocks that pile up.
+//!
+//! A `Survey` needs no symbols. It puts each site's bytes (`series`) on an axis of work (`clock`),
+//! reads their shape (`trend`) and decides what that proves (`standing`, or `snapshots` for a
+//! diff), allowing for blocks from before an attach (`turnover`). Then `cause` merges the sites
+//! that leak for one reason, and `wording` gives the evidence.
+
+mod cause;
+mod clock;
+mod series;
+mod snapshots;
+mod standing;
+mod survey;
+#[cfg(test)]
+mod tests;
+mod trend;
+mod turnover;
+mod wording;
+
+pub use survey::Survey;
+
+use crate::blame::{Blamer, Health};
+use crate::holders::Holders;
+use crate::place::Namer;
+use crate::{Finding, Kind, Summary};
+use cause::{Cause, Member};
+use recording::{Amount, SiteId};
+use standing::{Doubt, Standing};
+use std::cmp::Reverse;
+
+/// The most piles that are blamed. Smaller ones can still join a finding.
+const MAX_MEMBERS: usize = 256;
+const MAX_SUSPECTS: usize = 5;
+/// Growth may be a side effect of a loss that is this many times as large.
+const SIDE_EFFECT: u64 = 8;
+
+/// The findings and the suspects of one process, besides the `lost` ones.
+pub fn findings(
+    namer: &Namer,
+    summary: &Summary,
+    survey: &Survey,
+    lost: &mut [Finding],
+) -> (Vec<Finding>, Vec<Finding>) {
+    let process = survey.process;
+    // A diff reports lost blocks by their growth too. Otherwise they have a finding already.
+    let is_open = |site: SiteId| survey.snapshots > 0 || !survey.is_lost(site);
+    let mut piles: Vec<_> =
+        survey.piles.iter().filter(|pile| pile.standing != Standing::Healthy && is_open(pile.site)).collect();
+    if piles.is_empty() {
+        return Default::default();
+    }
+    piles.sort_by_key(|pile| Reverse((pile.standing == Standing::Proven, pile.amount.bytes)));
+    piles.truncate(MAX_MEMBERS);
+
+    let mut health: Vec<_> =
+        summary.sites.iter().map(|site| Health { allocated: site.allocated.blocks, leaked: 0 }).collect();
+    for (site, amount) in piles.iter().flat_map(|pile| &pile.sites) {
+        health[site.index()].leaked = amount.blocks.max(1);
+    }
+    let followers: Vec<_> =
+        (survey.followers()).filter(|(site, _)| health[site.index()].leaked == 0 && is_open(*site)).collect();
+    // These may leak or not, so they are no evidence that a function has healthy callers.
+    followers.iter().for_each(|(site, _)| health[site.index()] = Health::default());
+    let sites = piles.iter().map(|pile| pile.site).chain(followers.iter().map(|(site, _)| *site));
+    let holders = Holders::new(process, sites);
+    let mut blamer = Blamer::new(namer, process, health);
+    let members = piles.into_iter().map(|pile| Member { pile, trace: blamer.trace(pile.site) }).collect();
+
+    let (mut findings, mut suspects) = (Vec::new(), Vec::new());
+    for cause in cause::merge(namer, survey, &holders, members, &followers) {
+        let (standing, trend) = survey.judge_together(cause.members.iter().map(|member| member.pile));
+        let standing = if cause.is_table { Standing::Doubtful(Doubt::Table) } else { standing };
+        let site = cause.members[0].pile.site;
+        if let Some(loss) = lost.iter_mut().find(|loss| is_part_of(survey, &cause, loss))
+            && !holders.is_from_a_variable(site)
+        {
+            loss.why += &wording::in_step(cause.amount());
+            continue;
+        }
+        let list = match standing {
+            Standing::Proven => &mut findings,
+            Standing::Doubtful(doubt) if doubt.is_worth_a_word(cause.amount(), &trend) => &mut suspects,
+            _ => continue,
+        };
+        let mut finding = finding(namer, summary.process, survey, &holders, cause);
+        finding.why = wording::why(survey, standing, &trend, &finding, &summary.sites);
+        list.push(finding);
+    }
+    suspects.sort_by_key(|suspect| Reverse(suspect.amount.bytes));
+    suspects.truncate(MAX_SUSPECTS);
+    (findings, suspects)
+}
+
+/// Whether a little growth comes with each lost block. An interpreter's own pools are roots, so what
+/// a lost block holds through one of the interpreter's objects seems reachable.
+fn is_part_of(survey: &Survey, cause: &Cause, loss: &Finding) -> bool {
+    let growing = cause.sites().map(|(site, _)| survey.latest(site)).sum();
+    let lost = loss.sites.iter().map(|(site, _)| survey.latest(*site)).sum();
+    cause.amount().bytes <= loss.amount.bytes / SIDE_EFFECT && cause::keep_step(growing, lost)
+}
+
+fn finding(namer: &Namer, process: usize, survey: &Survey, holders: &Holders, mut cause: Cause) -> Finding {
+    let mut sites: Vec<(SiteId, Amount)> = cause.sites().collect();
+    sites.sort_by_key(|(_, amount)| Reverse(amount.bytes));
+    let (amount, piles) = (cause.amount(), cause.members.iter().map(|member| member.pile));
+    let (rate, bytes) = piles.fold((0.0, 0.0), |(rate, bytes), pile| {
+        (rate + pile.trend.bytes_per_second, bytes + pile.amount.bytes as f64)
+    });
+    let Member { pile, trace } = cause.members.swap_remove(0);
+    let is_lost = survey.is_lost(pile.site);
+    Finding {
+        id: String::new(),
+        process,
+        kind: if is_lost { Kind::Lost } else { Kind::Growing },
+        amount,
+        recurs: true,
+        scanned: is_lost || holders.saw(pile.site) || survey.was_scanned(pile),
+        bytes_per_second: (rate > 0.0).then(|| rate * amount.bytes as f64 / bytes.max(1.0)),
+        seconds_to_limit: None,
+        curve: Vec::new(),
+        held_by: if is_lost { Vec::new() } else { holders.path(namer, survey.process, pile.site) },
+        threads: Vec::new(),
+        why: String::new(),
+        trace,
+        sites,
+    }
+}

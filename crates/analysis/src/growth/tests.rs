@@ -1,0 +1,267 @@
+use crate::simulator::{Habit, Run};
+use crate::{Analysis, Finding, Kind, Verdict, analyse, diff, shows_growth};
+use recording::*;
+
+const STEADY: Habit = Habit::Keep(0.0, 1.0);
+const SECOND: u64 = 1_000_000_000;
+
+/// Ten seconds of a server that frees all that it allocates.
+fn server() -> Run {
+    let mut run = Run::new(1, 10.0);
+    run.site("parse serve@1 main", Habit::Churn, 500_000.0, 100);
+    run
+}
+
+fn blamed(findings: &[Finding]) -> Vec<String> {
+    findings.iter().map(|finding| finding.trace.blame().unwrap().label()).collect()
+}
+
+fn only(analysis: &Analysis) -> &Finding {
+    assert_eq!(analysis.findings.len(), 1, "{:?}", blamed(&analysis.findings));
+    &analysis.findings[0]
+}
+
+fn is_near(value: f64, expected: f64) -> bool {
+    (value / expected - 1.0).abs() < 0.1
+}
+
+fn holding(holder: Holder, site: SiteId, blocks: u64) -> Holding {
+    let amount = Amount { blocks, bytes: blocks * 100 };
+    Holding { holder, object: Object { site, class: None }, amount, linked: 0, depth: 0 }
+}
+
+fn with_scan(run: Run, scan: Scan) -> Recording {
+    let mut recording = run.record();
+    recording.apply(Entry::Update(0, Update::Scan(Scan { time: 10 * SECOND, ..scan }))).unwrap();
+    recording
+}
+
+#[test]
+fn a_finding_has_its_amount_rate_curve_threads_and_time_left() {
+    let mut run = server();
+    let site = run.site("remember serve@2 main", Habit::Exact, 10_000.0, 1000);
+    (run.end, run.tidy) = (End::Exited(0), true);
+    run.heap.update(Update::Limit(Limit { is_cgroup: true, total: 1 << 30, available: 500_000_000 }));
+    run.heap.update(Update::Threads(vec![(site, "worker".into())]));
+    let analysis = analyse(&run.record());
+    let finding = only(&analysis);
+    assert_eq!((finding.kind, finding.scanned), (Kind::Growing, false));
+    assert!(is_near(finding.amount.bytes as f64, 1e7) && is_near(finding.amount.blocks as f64, 1e4));
+    assert!(
+        is_near(finding.bytes_per_second.unwrap(), 1e6) && is_near(finding.seconds_to_limit.unwrap(), 500.0)
+    );
+    assert!(finding.curve.len() == 24 && finding.curve[..23].is_sorted() && finding.curve[23] == 0);
+    assert_eq!(finding.threads, ["worker"]);
+    assert!(finding.why.starts_with("It has not levelled off in "), "{}", finding.why);
+}
+
+#[test]
+fn short_or_slowing_growth_is_a_suspect_with_a_time_to_watch() {
+    for (seconds, habit) in [(1.6, STEADY), (10.0, Habit::RandomKeys(0.7))] {
+        let mut run = Run { seconds, ..server() };
+        run.site("remember serve@2 main", habit, 10_000.0, 1000);
+        let analysis = analyse(&run.record());
+        assert_eq!((analysis.verdict, blamed(&analysis.suspects)), (Verdict::Clean, vec!["remember".into()]));
+        assert!(analysis.suspects[0].why.contains("Watch for another"));
+    }
+}
+
+#[test]
+fn growth_shows_within_two_seconds_and_a_plateau_does_not() {
+    for (habit, expected) in [(STEADY, true), (Habit::Lru(0.3), false), (Habit::Sawtooth(0.3), false)] {
+        let mut run = Run { seconds: 1.8, ..server() };
+        run.site("remember serve@2 main", habit, 10_000.0, 1000);
+        assert_eq!(shows_growth(&run.record().processes[0]), expected, "{habit:?}");
+    }
+}
+
+#[test]
+fn a_long_idle_end_is_no_plateau() {
+    let mut run = Run { seconds: 300.0, gaps: vec![(0.03, 2.0)], ..server() };
+    run.site("remember serve@2 main", STEADY, 10_000.0, 1000);
+    assert_eq!(blamed(&analyse(&run.record()).findings), ["remember"]);
+}
+
+#[test]
+fn a_batch_job_and_a_trifle_are_not_findings() {
+    for (blocks, tidy, has_load) in [(3e6, false, false), (1e4, true, false), (100.0, false, true)] {
+        let mut run = if has_load { server() } else { Run::new(1, 10.0) };
+        (run.end, run.tidy) = (End::Exited(0), tidy);
+        run.site("fill main@2", STEADY, blocks, 40);
+        assert_eq!(analyse(&run.record()).verdict, Verdict::Clean, "{blocks}");
+    }
+}
+
+#[test]
+fn the_parts_of_one_structure_are_one_finding_and_another_leak_is_another() {
+    let mut run = server();
+    let script = "compile@9 eval@1 serve@2 main";
+    run.site(&format!("code {script}"), Habit::Exact, 9000.0, 300);
+    run.site("name compile@10 eval@1 serve@2 main", Habit::Exact, 9000.0, 40);
+    run.site("entry compile@11 eval@1 serve@2 main", Habit::Exact, 18_000.0, 24);
+    run.site("key compile@12 eval@1 serve@2 main", Habit::Exact, 9000.0, 24);
+    run.site("rehash eval@2 serve@2 main", Habit::Buffer(1.0, 2.0), 9000.0, 8);
+    run.site("rare compile@13 eval@1 serve@2 main", Habit::Exact, 20.0, 24);
+    let text = run.site("read serve@3 main", Habit::Exact, 9000.0, 60);
+    run.share(text, Habit::Churn, 50_000.0, 60);
+    run.site("log serve@4 main", Habit::Exact, 9000.0, 100);
+    let analysis = analyse(&run.record());
+    assert_eq!(blamed(&analysis.findings), ["compile", "log"]);
+    assert_eq!(analysis.findings[0].sites.len(), 7);
+    assert_eq!(analysis.findings[0].trace.places[0].label(), "code");
+}
+
+#[test]
+fn a_scan_merges_what_one_holder_explains_and_names_the_path() {
+    let mut run = server();
+    let client = run.site("accept serve@2 main", Habit::Keep(0.0, 0.01), 1.0, 100);
+    let query = run.site("prepare serve@3 main", STEADY, 48_000.0, 100);
+    let plan = run.site("execute serve@4 main", STEADY, 7000.0, 100);
+    let (clients, class) = (run.heap.frame("clients"), run.heap.frame("x"));
+    run.heap.recording.symbols.get_mut(&class).unwrap()[0].name = Some("vtable for Query".into());
+    let list = Holding { linked: 48_111, depth: 48_111, ..holding(Holder::Blocks(0), query, 48_112) };
+    let list = Holding { object: Object { site: query, class: Some(class) }, ..list };
+    let holdings =
+        vec![holding(Holder::Global(clients), client, 1), list, holding(Holder::Blocks(1), plan, 7000)];
+    let mut recording = with_scan(run, Scan { holdings, ..Scan::default() });
+    recording.apply(Entry::Update(0, Update::Scan(Scan { at_exit: true, ..Scan::default() }))).unwrap();
+    let analysis = analyse(&recording);
+    assert_eq!(only(&analysis).held_by, ["clients", "1 block from accept", "list of 48,112 (Query)"]);
+    assert!(only(&analysis).scanned);
+}
+
+#[test]
+fn leaks_in_two_globals_stay_apart_under_one_function() {
+    let mut run = server();
+    let sites = ["a audit@1", "b audit@2"]
+        .map(|inner| run.site(&format!("{inner} serve@2 main"), Habit::Exact, 5000.0, 100));
+    let globals = ["log", "history"].map(|name| Holder::Global(run.heap.frame(name)));
+    let holdings = globals.into_iter().zip(sites).map(|(global, site)| holding(global, site, 5000)).collect();
+    assert_eq!(analyse(&with_scan(run, Scan { holdings, ..Scan::default() })).findings.len(), 2);
+}
+
+#[test]
+fn lost_blocks_get_a_rate_and_their_cycle_and_no_second_finding() {
+    let mut run = server();
+    let parent = run.site("make_parent serve@2 main", Habit::Exact, 5000.0, 100);
+    let child = run.site("make_child serve@3 main", Habit::Exact, 5000.0, 100);
+    let class = run.heap.frame("x");
+    let name = "{vtable(std::_Sp_counted_ptr_inplace<Parent, std::allocator<void>, 2>)}";
+    run.heap.recording.symbols.get_mut(&class).unwrap()[0].name = Some(name.into());
+    let most = Amount { blocks: 4990, bytes: 499_000 };
+    let cycle = vec![Object { site: parent, class: Some(class) }, Object { site: child, class: None }];
+    let losses = vec![Loss { site: parent, direct: most, held: vec![(child, most)], generations: 50, cycle }];
+    let analysis = analyse(&with_scan(run, Scan { losses, ..Scan::default() }));
+    let finding = only(&analysis);
+    assert!(finding.kind == Kind::Lost && is_near(finding.bytes_per_second.unwrap(), 1e5));
+    assert_eq!(finding.held_by, ["Parent", "block from make_child", "Parent"]);
+    assert!(finding.why.contains("cycle of 2") && finding.curve.len() == 24 && analysis.suspects.is_empty());
+}
+
+#[test]
+fn after_an_attach_a_full_cache_is_not_growth_but_a_leak_beside_it_is() {
+    for leaked in [0.0, 3000.0, 300_000.0] {
+        let mut run = Run { seconds: 60.0, attach: 0.8, ..server() };
+        run.site("value put@1 serve@2 main", Habit::Lru(0.5), 100_000.0, 1000);
+        run.site("key put@2 serve@2 main", Habit::Lru(0.5), 100_000.0, 32);
+        run.site("remember serve@3 main", STEADY, leaked, 300);
+        let analysis = analyse(&run.record());
+        assert_eq!(blamed(&analysis.findings), ["remember"][..usize::from(leaked > 0.0)], "{leaked}");
+        assert!(analysis.suspects.is_empty());
+    }
+}
+
+#[test]
+fn a_diff_gives_the_growth_between_its_snapshots() {
+    let mut run = server();
+    run.site("remember serve@2 main", Habit::Exact, 10_000.0, 1000);
+    run.site("cache serve@3 main", Habit::Lru(0.65), 100_000.0, 1000);
+    let snapshots = run.snapshots(&[0.5]);
+    let live = |recording: &Recording| recording.processes[0].totals()[1].live();
+    let analysis = diff(&snapshots);
+    assert_eq!(only(&analysis).amount, live(&snapshots[1]) - live(&snapshots[0]));
+    assert!(only(&analysis).why.ends_with("A third snapshot would confirm it."));
+}
+
+#[test]
+fn two_close_snapshots_find_one_step_and_a_third_clears_or_confirms_it() {
+    for (habit, verdict) in
+        [(Habit::Keep(0.2, 0.25), Verdict::Clean), (Habit::Bursts(2.0, 0.5), Verdict::Leaks)]
+    {
+        let mut run = Run { seconds: 1.0, ..server() };
+        run.site("remember serve@2 main", habit, 1000.0, 100);
+        let snapshots = run.snapshots(&[0.0, 0.5]);
+        assert_eq!(blamed(&diff(&snapshots[..2]).findings), ["remember"]);
+        assert_eq!(diff(&snapshots).verdict, verdict);
+    }
+}
+
+#[test]
+fn a_diff_of_a_healthy_server_from_its_attach_is_clean() {
+    for seconds in [5.0, 60.0] {
+        let mut run = Run { seconds, attach: 0.8, ..server() };
+        run.site("cache serve@2 main", Habit::Lru(0.5), 100_000.0, 1000);
+        run.site("session serve@3 main", Habit::Sessions(0.05), 20_000.0, 500);
+        assert_eq!(diff(&run.snapshots(&[0.8])).verdict, Verdict::Clean, "{seconds}");
+    }
+}
+
+#[test]
+fn absurd_figures_are_survived() {
+    let mut random = crate::simulator::Random::new(7);
+    let mut figure = move || [0, 1, 70_000, u64::MAX / 2, u64::MAX][(random.unit() * 5.0) as usize];
+    for ticks in (0..400).map(|run| run % 40) {
+        let mut run = server();
+        let sites = ["a serve@2 main", "b serve@2 main"].map(|stack| run.heap.site(stack));
+        run.heap.recording.processes[0].identity.attached = figure() > 1;
+        let (mut snapshots, mut end) = (vec![run.heap.recording.clone()], 0u64);
+        for number in 0..ticks {
+            let mut amount = || Amount { bytes: figure(), blocks: figure() };
+            let mut rows = sites.map(|site| Row {
+                site,
+                born: number / 2,
+                allocated: amount(),
+                freed: Amount::default(),
+            });
+            (rows[0].freed, end) = (amount(), end.saturating_add(amount().bytes.min(SECOND << number)));
+            let tick = Tick {
+                unknown_frees: amount(),
+                private_bytes: Some(amount().bytes),
+                ..Tick::new(number, end, &mut rows)
+            };
+            run.heap.update(Update::Tick(tick));
+        }
+        run.heap.update(Update::End(if figure() > 1 { End::Exited(0) } else { End::Running }));
+        snapshots.push(run.heap.recording);
+        shows_growth(&snapshots[1].processes[0]);
+        for analysis in [analyse(&snapshots[1]), diff(&snapshots)] {
+            assert!(
+                analysis.findings.iter().all(|finding| finding.bytes_per_second.is_none_or(f64::is_finite))
+            );
+        }
+    }
+}
+
+#[test]
+#[ignore = "prints a timing"]
+fn fifty_thousand_sites_are_judged_quickly() {
+    let mut run = Run { seconds: 30.0, ..server() };
+    for index in 0..50_000 {
+        let habit = if index % 10 == 0 { Habit::RandomKeys(0.2) } else { Habit::Churn };
+        run.site(&format!("allocate f{index} g{} serve@2 main", index / 100), habit, 10.0, 2000);
+    }
+    run.site("remember serve@3 main", STEADY, 10_000.0, 1000);
+    let recording = run.record();
+    let rows: usize = recording.processes[0].timeline.ticks().iter().map(|tick| tick.rows().count()).sum();
+    let start = std::time::Instant::now();
+    let analysis = analyse(&recording);
+    println!(
+        "{rows} rows: analysed in {:?}, with {} frames named",
+        start.elapsed(),
+        analysis.consulted.len()
+    );
+    let start = std::time::Instant::now();
+    assert!(shows_growth(&recording.processes[0]));
+    println!("shows_growth took {:?}", start.elapsed());
+    assert_eq!(blamed(&analysis.findings), ["remember"]);
+}
