@@ -71,6 +71,8 @@ impl Callers {
 /// The sites whose stacks begin with the same frames, by their next frame.
 struct Group {
     branches: FxHashMap<FrameId, Branch>,
+    /// The branches as callers.
+    callers: Callers,
 }
 
 #[derive(Default)]
@@ -113,7 +115,8 @@ impl<'a> Blamer<'a> {
                 branch.members.push((site, node.callers));
             }
         }
-        self.groups.entry(inner.to_vec()).or_insert(Rc::new(Group { branches })).clone()
+        let callers = Callers::of(branches.values().map(|branch| branch.health));
+        self.groups.entry(inner.to_vec()).or_insert(Rc::new(Group { branches, callers })).clone()
     }
 
     /// The callers of the function at `places[index]`.
@@ -123,7 +126,7 @@ impl<'a> Blamer<'a> {
         let group = self.group(&frames);
         let place = &places[index];
         if !place.inlined {
-            return Callers::of(group.branches.values().map(|branch| branch.health));
+            return group.callers;
         }
         // Each caller of an inlined function has a copy at its own address, so compare names.
         let recording = self.namer.recording;

@@ -69,7 +69,7 @@ impl<'a> Holders<'a> {
         let mut owners = Vec::new();
         for index in self.of(site) {
             let mut narrowest = u64::MAX;
-            for holding in self.upwards(*index).take(MAX_CLIMB) {
+            for holding in self.upwards(*index).skip(1).take(MAX_CLIMB) {
                 if holding.object.site != site && narrowest >= holding.amount.blocks / NOTABLE {
                     owners.push(holding.object.site);
                 }

@@ -137,6 +137,12 @@ impl Clock {
         self.steps.len() - 1
     }
 
+    /// The work between the ends of two steps, counted in steps of the mean length.
+    pub fn age(&self, from: usize, to: usize) -> usize {
+        let age = (self.steps[to].work - self.steps[from].work) * self.last() as f64;
+        self.last().min((age + 0.5) as usize)
+    }
+
     /// The last step that ends by this share of the work.
     pub fn step_at(&self, work: f64) -> usize {
         self.steps.partition_point(|step| step.work <= work).saturating_sub(1)

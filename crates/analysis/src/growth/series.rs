@@ -90,7 +90,7 @@ pub struct Series {
     pub live: Vec<f64>,
     /// What was born in the step and is still live at the end of the last one.
     pub survivors: Vec<f64>,
-    /// What was freed this many steps after its birth.
+    /// What was freed, by its [`Clock::age`].
     pub died_at_age: Vec<f64>,
     /// The blocks that are live at the end.
     pub blocks: f64,
@@ -196,7 +196,7 @@ pub fn gather(process: &Process, clock: &Clock, sets: &[Vec<SiteId>]) -> Vec<Ser
         let change = row.allocated.bytes as f64 - row.freed.bytes as f64;
         series.live[step] += change;
         series.survivors[born] += change;
-        series.died_at_age[step - born] += row.freed.bytes as f64;
+        series.died_at_age[clock.age(born, step)] += row.freed.bytes as f64;
         series.blocks += row.allocated.blocks as f64 - row.freed.blocks as f64;
     });
     for series in &mut all {

@@ -83,7 +83,11 @@ pub fn of(trend: &Trend, rivals: usize) -> Standing {
         _ if trend.generations < generations || trend.seconds < SECONDS || trend.evidence < bar => {
             Doubt::Brief
         }
-        _ if (trend.bytes as u64) < if trend.evidence >= AMPLE { FEW_BYTES } else { BYTES } => Doubt::Small,
+        _ if (trend.bytes as u64)
+            < if trend.rises.min(trend.evidence) >= AMPLE { FEW_BYTES } else { BYTES } =>
+        {
+            Doubt::Small
+        }
         _ => return Standing::Proven,
     })
 }

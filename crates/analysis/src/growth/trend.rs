@@ -113,12 +113,12 @@ fn overdue(series: &Series, clock: &Clock) -> Option<Vec<f64>> {
             sum
         })
         .collect();
-    let age = (0..last.div_ceil(3)).find(|age| {
-        let (died, survived) =
-            (series.died_at_age[age + 1..].iter().sum::<f64>(), pile[last - age] - pile[warm]);
+    let end = (clock.step_at(2.0 / 3.0)..=last).rev().find(|end| {
+        let died: f64 = series.died_at_age[clock.age(*end, last) + 1..].iter().sum();
+        let survived = pile[*end] - pile[warm];
         survived > 0.0 && died <= LATE_DEATHS * survived
     })?;
-    pile.truncate(last - age + 1);
+    pile.truncate(end + 1);
     Some(pile)
 }
 
@@ -272,7 +272,7 @@ impl Pile<'_> {
         let [.., first, second, third, fourth] = grew[..] else { return false };
         let earlier = (self.bytes[second] - self.bytes[first - 1]) / self.work(first, third);
         let latest = self.rise(third) / self.work(third, fourth);
-        self.rise(fourth) >= 0.15 * self.bytes[fourth]
+        [second, third, fourth].iter().all(|step| self.rise(*step) >= 0.15 * self.bytes[*step])
             && (0.65 * earlier..2.0 * earlier).contains(&latest)
             && self.work(fourth, self.last()) <= 1.15 * self.rise(fourth) / latest
     }
