@@ -28,9 +28,28 @@ impl Call {
     #[inline(always)]
     pub fn enter() -> Option<Call> {
         let call = Self::current().or_else(Self::join)?;
-        (call.place() == place::PROGRAM).then(|| call.move_to(place::AGENT))?;
+        (call.place() == place::PROGRAM && call.step_in(place::PROGRAM)).then_some(())?;
         call.catch_up();
         Some(call)
+    }
+
+    /// Marks the thread as inside the agent, unless the tracker was retired meanwhile. A call that is
+    /// already inside, at `outer`, keeps the tracker's memory valid.
+    #[inline(always)]
+    fn step_in(self, outer: u32) -> bool {
+        self.move_to(place::AGENT);
+        let valid = outer != place::PROGRAM || self.tracker.is_current();
+        if !valid {
+            self.move_to(outer);
+        }
+        valid
+    }
+
+    /// The call that this thread is in the middle of, even if its tracker is being retired.
+    #[inline(always)]
+    pub fn resume() -> Option<Call> {
+        let thread = os::thread()?;
+        Some(Call { tracker: thread.tracker.get()?, thread })
     }
 
     /// Acts on all that the stamp stands for, and so opens the hot path until it changes.
@@ -152,9 +171,9 @@ impl Call {
 
     /// Counts the free of a block that was taken out of the table, or that was never in it.
     #[inline(always)]
-    fn count_free(self, address: usize, block: Option<Block>) {
+    fn count_free(self, address: usize, block: Block) {
         let (tracker, now) = (self.tracker, self.tracker.tick());
-        let block = block.unwrap_or(Block { size: 0, stack: root::COMPLETE, born: 0 });
+
         match self.thread.journal.tally(tracker, block.stack, block.born, now) {
             Some(tally) => add(&tally.freed, block.size),
             None => tracker.header().counts.drop_one(),
@@ -163,6 +182,11 @@ impl Call {
             tracker.keep_event(address as u64, block.size, block.stack, true);
         }
     }
+}
+
+/// A live block that is in no table.
+fn unknown(address: usize) -> Block {
+    Block { size: os::usable_size(address), stack: root::COMPLETE, born: 0 }
 }
 
 /// Tracks the block that `real` returns. `unwritten` is as for [`Call::after`].
@@ -181,7 +205,9 @@ pub fn free(address: usize) {
     }
     let Some(call) = Call::current().or_else(Call::join) else { return };
     let outer = call.place();
-    call.move_to(place::AGENT);
+    if !call.step_in(outer) {
+        return;
+    }
     if outer == place::PROGRAM {
         call.catch_up();
     }
@@ -189,7 +215,7 @@ pub fn free(address: usize) {
     // A `new` handler frees the program's blocks from inside the allocator. A signal handler that
     // interrupted the agent must keep out of the journal.
     if outer == place::PROGRAM || (outer == place::ALLOCATOR && block.is_some()) {
-        call.count_free(address, block);
+        call.count_free(address, block.unwrap_or_else(|| unknown(address)));
     }
     call.move_to(outer);
 }
@@ -226,13 +252,14 @@ pub fn resize(caller: Caller, old: usize, real: impl FnOnce() -> Resized) -> usi
     }
     let stack = call.before(caller);
     thread.journal.set_moving(true);
-    let block = if old == 0 { None } else { tracker.table.remove(old as u64) };
+    let block = (old != 0).then(|| tracker.table.remove(old as u64).unwrap_or_else(|| unknown(old)));
     let result = real();
     call.move_to(place::AGENT);
     match (&result, block) {
-        (Resized::Failed, Some(block)) => drop(tracker.table.insert(old as u64, block, &tracker.arena)),
-        (Resized::Failed, None) => {}
-        _ if old != 0 => call.count_free(old, block),
+        (Resized::Failed, Some(block)) if block.stack != root::COMPLETE => {
+            _ = tracker.table.insert(old as u64, block, &tracker.arena)
+        }
+        (Resized::To(..) | Resized::Freed, Some(block)) => call.count_free(old, block),
         _ => {}
     }
     let (address, size) = if let Resized::To(address, size) = result { (address, size) } else { (0, 0) };

@@ -152,6 +152,7 @@ pub fn discard<T: Zeroable>(items: &'static [T]) {
 struct Region {
     next: AtomicUsize,
     end: usize,
+    previous: Option<&'static Region>,
 }
 
 /// A lock-free bump allocator. It lists its regions in the ledger, so that the scanner skips them.
@@ -198,6 +199,17 @@ impl Arena {
         }
     }
 
+    /// Gives all pages back to the system, except each region's first, where the owner of the arena is.
+    ///
+    /// # Safety
+    /// Nothing may use a value from [`Arena::hold`] afterwards, unless zero is valid for it.
+    pub unsafe fn discard_all(&self) {
+        for region in core::iter::successors(self.region.get(), |region| region.previous) {
+            // SAFETY: all else in the arena is zeroable.
+            unsafe { os::discard(core::ptr::from_ref(region) as usize + os::PAGE..region.end) };
+        }
+    }
+
     fn take(&self, size: usize) -> Option<usize> {
         // Starting every table on a page would make their first lines compete for one cache set.
         let align = if size >= 16 * os::PAGE { os::PAGE } else { 128 };
@@ -211,11 +223,11 @@ impl Arena {
                 }
             }
             // If another thread wins, this region stays untouched and costs only addresses.
-            self.region.replace(current, self.map_region(size + os::PAGE)?);
+            self.region.replace(current, self.map_region(size + os::PAGE, current)?);
         }
     }
 
-    fn map_region(&self, at_least: usize) -> Option<&'static Region> {
+    fn map_region(&self, at_least: usize, previous: Option<&'static Region>) -> Option<&'static Region> {
         let count = self.layout.region_count.load(Relaxed);
         let at_least = at_least.next_multiple_of(os::PAGE);
         let wanted = (FIRST_REGION << (count / 2).min(16)).min(LARGEST_REGION).max(at_least);
@@ -225,7 +237,8 @@ impl Arena {
         let (start, len) = [wanted, at_least].into_iter().find_map(|len| Some((os::map(len)?, len)))?;
         let span = self.layout.regions.get(self.layout.region_count.fetch_add(1, Relaxed) as usize)?;
         span.set(start as u64..(start + len) as u64);
-        let region = Region { next: AtomicUsize::new(start + size_of::<Region>()), end: start + len };
+        let region =
+            Region { next: AtomicUsize::new(start + size_of::<Region>()), end: start + len, previous };
         // SAFETY: the mapping is fresh, and `next` keeps its start from being handed out.
         Some(unsafe { Self::put(start, region) })
     }

@@ -20,7 +20,7 @@ impl Shared {
     /// Takes over a ledger that is reserved at `base`, unless it is not one or has an owner.
     ///
     /// # Safety
-    /// `base..base + len` must be a shared mapping that is never unmapped.
+    /// `base..base + len` must be a shared mapping that nothing else unmaps.
     pub unsafe fn claim(base: usize, len: usize) -> Option<Self> {
         let committed = size_of::<Header>().next_multiple_of(COMMIT_STEP);
         if len < committed || !os::commit(base..base + committed) {
@@ -42,6 +42,14 @@ impl Shared {
     /// The record at an offset that was read from the ledger, and so cannot be trusted.
     pub fn get<T: Record>(&self, offset: Offset) -> Option<&'static T> {
         (offset as usize + size_of::<T>() <= self.committed.load(Acquire)).then(|| self.ledger.get(offset))?
+    }
+
+    /// Lets go of the ledger. Its records stay valid, as private zeros.
+    pub fn release(&self) {
+        self.next.store(self.len, Relaxed);
+        let base = core::ptr::from_ref(self.header()) as usize;
+        // SAFETY: records accept zeros, and none was handed out past the committed part.
+        unsafe { os::release(base..base + self.len, self.committed.load(Acquire)) };
     }
 
     /// A new, zeroed record.

@@ -9,7 +9,7 @@ use crate::os;
 use crate::tracker::Tracker;
 use crate::unwind::{Memo, Walk};
 use core::sync::atomic::AtomicU32;
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
 
 /// How many states a new thread tests for a dead owner before it makes another.
 const PROBES: usize = 16;
@@ -44,15 +44,34 @@ pub struct Threads {
     newest: Slot<Thread>,
     /// Where the last search for a dead owner stopped.
     cursor: Slot<Thread>,
+    /// How many threads are in [`Threads::join`].
+    joining: AtomicU32,
 }
 
 impl Threads {
     pub fn new() -> Self {
-        Threads { newest: Slot::empty(), cursor: Slot::empty() }
+        Threads { newest: Slot::empty(), cursor: Slot::empty(), joining: AtomicU32::new(0) }
     }
 
     /// State for the calling thread, which has none.
     pub fn join(&self, tracker: &'static Tracker) -> Option<&'static Thread> {
+        self.joining.fetch_add(1, SeqCst);
+        let thread = tracker.is_current().then(|| self.assign(tracker)).flatten();
+        self.joining.fetch_sub(1, SeqCst);
+        thread
+    }
+
+    /// Whether no thread is inside a hook.
+    pub fn are_outside(&self, process: u32) -> bool {
+        let is_outside = |thread: &Thread| {
+            thread.place.load(Acquire) == place::PROGRAM
+                || os::thread_has_ended(process, thread.owner.load(Relaxed))
+        };
+        self.joining.load(SeqCst) == 0
+            && core::iter::successors(self.newest.get(), |thread| thread.next.get()).all(is_outside)
+    }
+
+    fn assign(&self, tracker: &'static Tracker) -> Option<&'static Thread> {
         let id = os::thread_id();
         let thread = self.recycle(tracker, id).or_else(|| self.create(tracker, id))?;
         thread.place.store(place::PROGRAM, Relaxed);

@@ -13,6 +13,11 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use ledger::{Header, MAP_EVENTS, Owner};
 
+/// How long a tracker that is retired waits for threads to leave the allocator.
+const RETIRE_MILLISECONDS: u32 = 3000;
+
+const _: () = assert!(size_of::<Tracker>() < os::PAGE / 2);
+
 pub struct Tracker {
     pub shared: Shared,
     pub table: Table,
@@ -85,6 +90,30 @@ impl Tracker {
         let high = u64::from(ALERTS.fetch_add(1, Relaxed)) << 32;
         let _ =
             self.header().clock.fetch_update(SeqCst, Relaxed, |clock| Some(high | u64::from(clock as u32)));
+    }
+
+    #[inline(always)]
+    pub fn is_current(&self) -> bool {
+        os::tracker().get().is_some_and(|current| core::ptr::eq(current, self))
+    }
+
+    /// Stops tracking, and gives the memory back once no thread is using it.
+    ///
+    /// A thread marks itself as inside before it checks that the tracker is still current. The
+    /// pause lets such a mark become visible, which spares the hot path a fence.
+    pub fn retire(&self) {
+        os::tracker().set(None);
+        self.alert();
+        let quiet = |_| {
+            os::pause();
+            self.threads.are_outside(self.pid)
+        };
+        if (0..RETIRE_MILLISECONDS).any(quiet) {
+            // SAFETY: only `Modules::unload` may still be running, and it skips a zeroed module.
+            unsafe { self.arena.discard_all() };
+            // Last, because a zeroed stamp would let a thread onto the hot path.
+            self.shared.release();
+        }
     }
 
     /// Keeps one of the program's first events, or notes that there is no more room for them.

@@ -58,3 +58,45 @@ pub fn stack_check(equal: u64, different: u64) -> BlindSpot {
     let message = format!("{equal} stacks equal the system unwinder's and {different} differ.");
     BlindSpot { severe: different > 0 || equal == 0, ..BlindSpot::minor("stack_check", message) }
 }
+
+pub fn scan_outdated(why: &str) -> BlindSpot {
+    BlindSpot::severe(
+        "not_scanned",
+        format!("Memory was last scanned before the end, so later losses are not known: {why}"),
+    )
+}
+
+pub fn scanned_in_place(why: &str) -> BlindSpot {
+    BlindSpot::minor(
+        "scanned_in_place",
+        format!(
+            "The program was paused for a whole scan, because {why}. --no-scan turns scans of a running program off."
+        ),
+    )
+}
+
+pub fn older_blocks() -> BlindSpot {
+    let message = "Blocks from before the attach are unknown, and what they point to counts as held. `unbury run` sees everything.";
+    BlindSpot::minor("attached_late", message)
+}
+
+pub fn replaced() -> BlindSpot {
+    BlindSpot::severe(
+        "exec_not_followed",
+        "The process became another program, which ended the tracking. Attach to it again.",
+    )
+}
+
+pub fn still_hooked(why: &str) -> BlindSpot {
+    BlindSpot::minor(
+        "still_hooked",
+        format!("unbury's hooks are still in the process: {why}. `unbury detach` tries again."),
+    )
+}
+
+pub fn out_of_memory(program: &str) -> BlindSpot {
+    BlindSpot::minor(
+        "out_of_memory_kill",
+        format!("The kernel's out-of-memory killer struck while {program} ran, and most likely ended it."),
+    )
+}

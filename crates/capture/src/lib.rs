@@ -1,24 +1,25 @@
 //! Turns a live process into a recording.
 //!
-//! [`Run`] starts a program with the agent inside. A `recorder` then advances the ledger's clock,
-//! and at each tick drains the threads' `journals` and copies new `stacks` into the recording.
-//! When the agent says that the process is about to end, `scan` finds which blocks are lost.
+//! A [`Session`] starts a program with the agent inside, or puts the agent into a running one. Its
+//! `recorder` then advances the ledger's clock, and at each tick drains the threads' journals into
+//! the recording. When the heap grows, and when the process ends, `scan` finds which blocks are lost
+//! and what holds the rest. Other unbury commands reach a session through `control`.
 //!
 //! The ledger and the process's memory belong to a program that may have a bug, so nothing read
 //! from them is trusted. Only `os` knows which system this is.
 
 mod blind;
-mod events;
-mod journals;
-mod mappings;
+mod control;
 mod os;
 mod recorder;
-mod run;
 mod scan;
-mod stacks;
+mod session;
+mod targets;
 
-pub use os::{LaunchError, end_like};
-pub use run::{Options, Run};
-
-/// Is told what slow work is under way, and `None` when it ends.
-pub type Progress<'a> = &'a (dyn Fn(Option<&str>) + Sync);
+pub use control::{detach, snapshot};
+pub use os::{
+    Check, LaunchError, catch_interrupts, check_process, check_program, check_system, end_like, interrupted,
+    is_ready, leave_terminal,
+};
+pub use session::{Observer, Options, Session};
+pub use targets::{Running, Tracked, matching, tracked};

@@ -98,6 +98,8 @@ records! {
     /// The exiting thread's state, without the C library's exit frames. Their unused slots hold
     /// stale pointers that would hide a leak.
     pub struct ExitContext {
+        /// The status that the process will exit with.
+        pub status: AtomicU32,
         /// The stack pointer.
         pub stack_pointer: AtomicU64,
         /// The thread pointer.

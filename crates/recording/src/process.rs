@@ -106,6 +106,8 @@ pub enum End {
     Replaced,
     /// It went on, and tracking or this snapshot ended.
     Running,
+    /// It is gone, and the system does not say how.
+    Vanished,
 }
 
 /// What a site did over the whole recording.

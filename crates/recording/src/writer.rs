@@ -95,6 +95,11 @@ impl Writer {
         &self.recording
     }
 
+    /// The recording.
+    pub fn into_recording(self) -> Recording {
+        self.recording
+    }
+
     /// Adds an entry.
     ///
     /// # Panics

@@ -49,14 +49,22 @@ struct FindingEntry<'a> {
     bytes: u64,
     blocks: u64,
     bytes_per_second: Option<f64>,
+    seconds_to_limit: Option<f64>,
+    curve: &'a [u64],
+    threads: &'a [String],
     why: &'a str,
     blame: Option<Frame<'a>>,
     source_line: Option<&'a str>,
     stack: Vec<Frame<'a>>,
     stack_complete: bool,
     stack_count: usize,
-    held_by: [(); 0],
+    held_by: Vec<Step<'a>>,
     backtrace_id: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct Step<'a> {
+    description: &'a str,
 }
 
 #[derive(Serialize)]
@@ -172,18 +180,21 @@ fn finding<'a>(report: Report<'a>, finding: &'a Finding) -> FindingEntry<'a> {
             Kind::Lost => "lost",
             Kind::Growing => "growing",
         },
-        scanned: true,
+        scanned: finding.scanned,
         resource: "heap",
         bytes: finding.amount.bytes,
         blocks: finding.amount.blocks,
-        bytes_per_second: None,
+        bytes_per_second: finding.bytes_per_second,
+        seconds_to_limit: finding.seconds_to_limit,
+        curve: &finding.curve,
+        threads: &finding.threads,
         why: &finding.why,
         blame: finding.trace.blame().map(frame),
         source_line: finding.trace.blame().and_then(|place| report.source_line(place)),
         stack: finding.trace.places.iter().map(frame).collect(),
         stack_complete: finding.trace.end == recording::Stack::Start,
         stack_count: finding.sites.len(),
-        held_by: [],
+        held_by: finding.held_by.iter().map(|description| Step { description }).collect(),
         backtrace_id: None,
     }
 }

@@ -12,9 +12,10 @@ mod source;
 mod table;
 
 use locate::Files;
+use object::Object;
 use recording::{Entry, FrameId, ModuleId, Origin, Recording, Symbol};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 /// A debug file up to this size is read even when nobody is waiting for its lines.
@@ -38,6 +39,7 @@ struct Opened {
 }
 
 /// Resolves frames of one recording.
+#[derive(Default)]
 pub struct Resolver {
     folders: Vec<PathBuf>,
     modules: HashMap<ModuleId, Opened>,
@@ -139,6 +141,31 @@ impl Resolver {
     pub fn source_line(&self, file: &str, line: u32) -> Option<Entry> {
         let text = source::line(file.as_ref(), line, *self.sources.get(file)?)?;
         Some(Entry::SourceLine(file.into(), line, text))
+    }
+}
+
+/// What a binary's frames can be resolved to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Available {
+    /// Functions, files and lines.
+    Lines,
+    /// Functions.
+    Names,
+    /// Exported functions.
+    Exports,
+}
+
+/// What there is for the binary at `path`, in it or in the usual places.
+pub fn available(path: &Path) -> Available {
+    let read = |object: &locate::Parsed| {
+        let has_names = object.symbol_table().is_some() || object.section_by_name(".gnu_debugdata").is_some();
+        Some((object.build_id().ok()?.unwrap_or_default().to_vec(), has_names))
+    };
+    let (build_id, has_names) = locate::with_object(path, read).unwrap_or_default();
+    match Files::at(path.into(), &build_id, &[]) {
+        Files { dwarf: Some(_), .. } => Available::Lines,
+        files if has_names || files.debug.is_some() => Available::Names,
+        _ => Available::Exports,
     }
 }
 

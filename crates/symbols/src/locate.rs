@@ -96,13 +96,17 @@ fn supplement(dwarf: &Path, folders: &[PathBuf]) -> Option<PathBuf> {
 
 impl Files {
     pub fn find(module: &Module, user_folders: &[PathBuf]) -> Files {
+        Self::at(to_path(&module.path), &module.build_id, user_folders)
+    }
+
+    pub fn at(path: PathBuf, build_id: &[u8], user_folders: &[PathBuf]) -> Files {
         let folders = [user_folders, &[SYSTEM_FOLDER.into()]].concat();
-        let (name, build_id) = (&module.name(), module.build_id.as_slice());
+        let name = &path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let named = |suffix: &'static str| {
             user_folders.iter().map(move |folder| folder.join(format!("{name}{suffix}")))
         };
         let is_this_build = |path: &PathBuf| has_build_id(path, build_id);
-        let binary = [to_path(&module.path)].into_iter().chain(named("")).find(is_this_build);
+        let binary = [path].into_iter().chain(named("")).find(is_this_build);
         let debug = match &binary {
             Some(binary) if has_dwarf(binary) => None,
             _ => by_build_id(build_id, &folders)

@@ -3,10 +3,15 @@
 #![forbid(unsafe_code)]
 
 mod commands;
+mod live;
 mod output;
 mod progress;
+mod reading;
 mod reporting;
 mod status;
+mod target;
+mod values;
+mod watching;
 
 use clap::{Parser, Subcommand};
 use std::process::ExitCode;
@@ -22,7 +27,15 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(commands::run::Arguments),
+    Attach(commands::attach::Arguments),
+    Snapshot(commands::snapshot::Arguments),
+    Diff(commands::diff::Arguments),
+    Detach(commands::detach::Arguments),
+    List(commands::list::Arguments),
     Report(commands::report::Arguments),
+    Doctor(commands::doctor::Arguments),
+    #[command(hide = true)]
+    Record(commands::record::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -34,7 +47,14 @@ fn main() -> ExitCode {
     };
     let result = match cli.command {
         Command::Run(arguments) => commands::run::execute(arguments),
+        Command::Attach(arguments) => commands::attach::execute(arguments),
+        Command::Snapshot(arguments) => commands::snapshot::execute(arguments),
+        Command::Diff(arguments) => commands::diff::execute(arguments),
+        Command::Detach(arguments) => commands::detach::execute(arguments),
+        Command::List(arguments) => commands::list::execute(arguments),
         Command::Report(arguments) => commands::report::execute(arguments),
+        Command::Doctor(arguments) => commands::doctor::execute(arguments),
+        Command::Record(arguments) => commands::record::execute(arguments),
     };
     result.unwrap_or_else(status::Failure::print)
 }

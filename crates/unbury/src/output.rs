@@ -60,3 +60,14 @@ pub fn to_file(
 ) -> Result<(), Failure> {
     File::create(path).and_then(|file| buffered(file, write)).map_err(|error| unwritable(path, flag, &error))
 }
+
+/// Writes to stdout.
+pub fn to_stdout(write: impl FnOnce(&mut BufWriter<io::Stdout>) -> io::Result<()>) -> Result<(), Failure> {
+    buffered(io::stdout(), write)
+        .map_err(|error| Failure::new(format!("cannot write to stdout: {}", cause(&error))))
+}
+
+/// One line on stderr. If that fails, there is nowhere to say so.
+pub fn say(message: &str) {
+    let _ = writeln!(io::stderr(), "unbury: {}", report::printable(message));
+}

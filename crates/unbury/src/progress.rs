@@ -20,7 +20,8 @@ impl Progress {
             drop(stop);
             let _ = thread.join();
         }
-        let Some(activity) = activity.filter(|_| std::io::stderr().is_terminal()).map(str::to_owned) else {
+        let Some(activity) = activity.filter(|_| std::io::stderr().is_terminal()).map(report::printable)
+        else {
             return;
         };
         let (stop, stopped) = channel::<()>();
@@ -44,5 +45,11 @@ impl Progress {
         let result = work();
         self.set(None);
         result
+    }
+}
+
+impl capture::Observer for Progress {
+    fn busy(&self, activity: Option<&str>) {
+        self.set(activity);
     }
 }

@@ -1,10 +1,11 @@
 //! What every command that ends in a report shares: its options, and the way to an analysis.
 
+use crate::output;
 use crate::progress::Progress;
 use crate::status::Failure;
 use analysis::Analysis;
-use recording::{FrameId, Writer};
-use std::path::PathBuf;
+use recording::{Destination, FrameId, Recording, SiteId, Writer};
+use std::path::{Path, PathBuf};
 use symbols::{Effort, Resolver};
 
 #[derive(clap::Args)]
@@ -23,6 +24,7 @@ pub struct Options {
 }
 
 /// Adds names to a recording as its analysis asks for them.
+#[derive(Default)]
 pub struct Analyser {
     resolver: Resolver,
     all: bool,
@@ -52,13 +54,33 @@ impl Analyser {
 
     /// Analyses the recording, resolving only what the report needs.
     pub fn analyse(&mut self, writer: &mut Writer, progress: &Progress) -> Analysis {
+        self.analyse_with(writer, progress, analysis::analyse)
+    }
+
+    /// The same with another analysis.
+    pub fn analyse_with(
+        &mut self,
+        writer: &mut Writer,
+        progress: &Progress,
+        analyse: impl FnMut(&Recording) -> Analysis,
+    ) -> Analysis {
+        if self.all {
+            let frames = (0..writer.recording().frames.len() as u32).map(FrameId);
+            progress.during("reading symbols", || self.resolve(writer, frames, Effort::Full));
+        }
+        self.analyse_only(writer, progress, analyse)
+    }
+
+    /// The same, whatever `--all` says.
+    pub fn analyse_only(
+        &mut self,
+        writer: &mut Writer,
+        progress: &Progress,
+        mut analyse: impl FnMut(&Recording) -> Analysis,
+    ) -> Analysis {
         progress.during("reading symbols", || {
-            if self.all {
-                let frames = (0..writer.recording().frames.len() as u32).map(FrameId);
-                self.resolve(writer, frames, Effort::Full);
-            }
             let analysis = loop {
-                let analysis = analysis::analyse(writer.recording());
+                let analysis = analyse(writer.recording());
                 if !self.resolve(writer, analysis.consulted.iter().copied(), Effort::Normal) {
                     break analysis;
                 }
@@ -77,6 +99,30 @@ impl Analyser {
             }
             analysis
         })
+    }
+
+    /// Names the frames of some sites of the last process.
+    pub fn name_sites(&mut self, writer: &mut Writer, sites: impl Iterator<Item = SiteId>) {
+        let recording = writer.recording();
+        let stacks = sites.filter_map(|site| Some(recording.processes.last()?.stack(site)));
+        let frames: Vec<_> = stacks.flat_map(|stack| recording.frames_of(stack)).collect();
+        self.resolve(writer, frames, Effort::Cheap);
+    }
+
+    /// Saves a recording that was made in memory, with the names that its report needs.
+    pub fn save(
+        mut self,
+        mut writer: Writer,
+        destination: Destination,
+        path: &Path,
+        progress: &Progress,
+    ) -> Result<Analysis, Failure> {
+        let analysis = self.analyse(&mut writer, progress);
+        self.keep_names(&mut writer, &analysis, progress);
+        let mut file = destination.begin(path);
+        writer.recording().entries().for_each(|entry| file.push(entry));
+        file.flush();
+        file.error().map_or(Ok(analysis), |error| Err(output::unwritable(path, "-o", error)))
     }
 
     /// Names the stacks that someone may ask about once the binaries are gone.

@@ -1,7 +1,6 @@
 //! Exit statuses and error lines, decided in one place.
 
 use analysis::Verdict;
-use std::io::Write;
 use std::process::ExitCode;
 
 /// Any error of a command other than `run`.
@@ -30,7 +29,7 @@ impl Failure {
     }
 
     pub fn print(self) -> ExitCode {
-        let _ = writeln!(std::io::stderr(), "unbury: {}", report::printable(&self.message));
+        crate::output::say(&self.message);
         self.status.into()
     }
 }

@@ -9,11 +9,12 @@ mod linux;
 use linux as platform;
 
 // Memory: `map` gives zeroed private pages, `commit` makes reserved pages of the ledger usable,
-// `discard` turns pages back into zeros, and `is_readable` tests a page without a fault.
-pub use platform::memory::{PAGE, commit, discard, is_readable, map};
+// `discard` turns pages back into zeros, `release` lets go of the ledger, and
+// `is_readable` tests a page without a fault.
+pub use platform::memory::{PAGE, commit, discard, is_readable, map, release};
 
-// Threads: ids, a monotonic clock in nanoseconds, and one word of thread-local storage.
-pub use platform::threads::{now, process_id, set_thread, thread, thread_has_ended, thread_id};
+// Threads: ids, a monotonic clock in nanoseconds, a short sleep, and one word of thread-local storage.
+pub use platform::threads::{now, pause, process_id, set_thread, thread, thread_has_ended, thread_id};
 
 // The current tracker. `start` makes it on the first call of any hook, and a child process that
 // inherits the agent finds the slot empty.
@@ -27,3 +28,6 @@ pub use platform::mailbox::{ring, wait_at_gate};
 
 // The system's own unwinder, for the checking mode.
 pub use platform::backtrace::system_backtrace;
+
+// The allocator's idea of a live block's size, for blocks that are older than the tracker.
+pub use platform::real::usable_size;

@@ -5,7 +5,7 @@ mod linux;
 #[cfg(target_os = "linux")]
 use linux as platform;
 
-use crate::mappings::Mappings;
+use crate::recorder::Mappings;
 use crate::scan::Blocks;
 use recording::BlindSpot;
 use std::path::PathBuf;
@@ -17,19 +17,55 @@ pub use platform::child::{Agent, Child, end_like};
 // Shared memory with a ledger in it, the agent's clock, and sleeping on a word of the ledger.
 pub use platform::shared::{SharedLedger, now, sleep, wake};
 
-// Facts about a running process: its arguments, and a module's real path and origin.
-pub use platform::process::{command_line, identify_module};
+// Attaching: `inject` starts the agent in a running process and `eject` stops it. A `Foreign`
+// process says when it has ended. Ctrl-C then only sets a flag, and `leave_terminal` turns unbury
+// into a background process.
+pub use platform::foreign::Foreign;
+pub use platform::inject::{check_attachable, eject, inject, is_ready};
+pub use platform::signals::{catch_interrupts, interrupted, leave_terminal};
 
-// Scanning: `Stopped` holds every thread still and gives a `scan::Memory`. It may exist only
-// inside `as_tracer`, which lets the threads go whatever happens. `roots` finds what to start from.
+// Facts about running processes.
+pub use platform::limits::{limit, out_of_memory_kills, private_bytes};
+pub use platform::process::{
+    command_line, identify_module, is_named, is_tracked, process_ids, process_of, thread_name,
+};
+
+// A private channel to the recorder of a process.
+pub use platform::socket::{Connection, Listener, connect, recorder_of};
+
+// Scanning: `Stopped` holds every thread still, and `Frozen` turns that into a `scan::Memory`, with
+// a `Copier` as a copy so that the threads can go on. They may exist only inside `as_tracer`, which
+// lets the threads go whatever happens. `roots` finds what to start from.
+pub use platform::freeze::{Copier, Frozen};
 pub use platform::roots::roots;
-pub use platform::stop::{Stopped, as_tracer};
+pub use platform::stop::Stopped;
+pub use platform::trace::as_tracer;
+
+// What `unbury doctor` says.
+pub use platform::doctor::{check_process, check_program, check_system};
+
+/// Something that unbury needs, and whether it has it.
+pub struct Check {
+    /// What it is about, in a word.
+    pub subject: &'static str,
+    /// What works, or else the cause and the fix.
+    pub result: Result<String, String>,
+}
+
+impl Check {
+    /// A check with this result.
+    pub fn new(subject: &'static str, result: Result<impl Into<String>, String>) -> Self {
+        Check { subject, result: result.map(Into::into) }
+    }
+}
 
 /// A program file, and what it means for watching it. A platform provides `find`, which searches
 /// for it as a shell would, and `for_exec`, which does so on behalf of the watched process.
 #[derive(Default)]
 pub struct Program {
     pub path: PathBuf,
+    /// The file that really runs, which for a script is its interpreter.
+    pub binary: PathBuf,
     /// Why it must run without the agent.
     pub obstacle: Option<BlindSpot>,
     /// Whether it is a command interpreter, or a script for one.

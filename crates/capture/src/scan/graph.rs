@@ -21,6 +21,8 @@ pub struct Graph {
     /// A target, or [`INTERIOR`] and a place in `interior`.
     edges: Vec<u32>,
     interior: Vec<Edge>,
+    /// For each of the roots' edges, the address that holds it, or a thread's stack pointer for its registers.
+    pub origins: Vec<u64>,
 }
 
 /// Reads ranges that come in rising order with few system calls.
@@ -33,7 +35,7 @@ struct Reader<'a, M> {
 impl<M: Memory> Reader<'_, M> {
     /// Passes on the aligned words of `range`, skipping pages that were never written.
     #[inline]
-    fn visit(&mut self, range: Range<u64>, mut visit: impl FnMut(&[u64])) {
+    fn visit(&mut self, range: Range<u64>, mut visit: impl FnMut(u64, &[u64])) {
         let (mut at, end) = (range.start.next_multiple_of(8), range.end & !7);
         while at < end {
             if !self.window.contains(&at) {
@@ -46,6 +48,7 @@ impl<M: Memory> Reader<'_, M> {
             }
             let stop = end.min(self.window.end);
             visit(
+                at,
                 &self.words[(at - self.window.start) as usize / 8..(stop - self.window.start) as usize / 8],
             );
             at = stop;
@@ -55,23 +58,36 @@ impl<M: Memory> Reader<'_, M> {
 
 impl Graph {
     pub fn build(memory: &impl Memory, blocks: &Blocks, roots: &Roots) -> Result<Self, ScanError> {
-        let mut graph =
-            Graph { starts: Vec::with_capacity(blocks.len() + 2), edges: Vec::new(), interior: Vec::new() };
+        let mut graph = Graph {
+            starts: Vec::with_capacity(blocks.len() + 2),
+            edges: Vec::new(),
+            interior: Vec::new(),
+            origins: Vec::new(),
+        };
         let mut reader = Reader { memory, window: 0..0, words: Vec::new() };
         for block in blocks.iter() {
             graph.starts.push(graph.edges.len() as u32);
-            reader.visit(block.range(), |words| graph.add(blocks, words, block.range()));
+            let own = block.range();
+            reader.visit(block.range(), |_, words| {
+                words
+                    .iter()
+                    .filter(|word| !own.contains(word))
+                    .for_each(|word| _ = graph.add(blocks.find(*word)))
+            });
         }
         graph.starts.push(graph.edges.len() as u32);
-        if blocks.len() > 0 {
-            for range in roots.ranges.iter() {
-                reader.visit(range.clone(), |words| graph.add(blocks, words, 0..0));
-            }
+        for range in roots.ranges.iter().filter(|_| blocks.len() > 0) {
+            reader.visit(range.clone(), |start, words| {
+                (start..).step_by(8).zip(words).for_each(|(at, word)| graph.add_root(at, blocks.find(*word)))
+            });
         }
-        graph.add(blocks, &roots.values, 0..0);
-        graph.edges.extend(
-            roots.stack_pointers.iter().filter_map(|pointer| blocks.find(*pointer)).map(|(target, _)| target),
-        );
+        for &(origin, value) in &roots.values {
+            // A block that a stack pointer points into is a stack, and so in use.
+            graph.add_root(
+                origin,
+                blocks.find(value).map(|(target, offset)| (target, if value == origin { 0 } else { offset })),
+            );
+        }
         let fits = u32::try_from(graph.edges.len()).ok().filter(|_| graph.interior.len() < INTERIOR as usize);
         graph
             .starts
@@ -80,20 +96,22 @@ impl Graph {
     }
 
     #[inline]
-    fn add(&mut self, blocks: &Blocks, words: &[u64], own: Range<u64>) {
-        let mut previous = 0;
-        for &word in words {
-            if word == std::mem::replace(&mut previous, word) || own.contains(&word) {
-                continue;
+    fn add(&mut self, pointer: Option<(u32, u64)>) -> bool {
+        match pointer {
+            Some((target, 0)) => self.edges.push(target),
+            Some((target, offset)) => {
+                self.edges.push(INTERIOR | self.interior.len() as u32);
+                self.interior.push(Edge { target, offset: offset.try_into().unwrap_or(u32::MAX) });
             }
-            match blocks.find(word) {
-                Some((target, 0)) => self.edges.push(target),
-                Some((target, offset)) => {
-                    self.edges.push(INTERIOR | self.interior.len() as u32);
-                    self.interior.push(Edge { target, offset: offset.try_into().unwrap_or(u32::MAX) });
-                }
-                None => {}
-            }
+            None => {}
+        }
+        pointer.is_some()
+    }
+
+    #[inline]
+    fn add_root(&mut self, origin: u64, pointer: Option<(u32, u64)>) {
+        if self.add(pointer) {
+            self.origins.push(origin);
         }
     }
 

@@ -2,8 +2,9 @@
 //!
 //! These are the four allowances that valgrind makes.
 
-use super::Memory;
 use super::blocks::Block;
+use super::{Context, Memory};
+use recording::Object;
 
 /// How many entries of a possible virtual table are looked at.
 const TABLE_ENTRIES: usize = 20;
@@ -35,4 +36,11 @@ fn is_virtual_table(memory: &impl Memory, address: u64) -> bool {
             .into_iter()
             .find(|entry| *entry != 0)
             .is_some_and(|entry| memory.is_code(entry))
+}
+
+/// A block's site, and its class if it starts with a pointer to a virtual table.
+pub fn object(memory: &impl Memory, block: Block, context: &mut impl Context) -> Object {
+    let table = Some(memory.words::<1>(block.address)[0])
+        .filter(|table| block.size >= 8 && is_virtual_table(memory, *table));
+    Object { site: block.site, class: table.and_then(|table| context.frame(table)) }
 }

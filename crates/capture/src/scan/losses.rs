@@ -1,13 +1,15 @@
 //! Groups the unreachable blocks under the ones that hold them.
 
-use super::Blocks;
 use super::graph::Graph;
 use super::mark::Reach;
+use super::{Blocks, Context, Memory, interior};
 use recording::{Amount, Loss, SiteId};
-use rustc_hash::FxHashSet;
-use std::collections::BTreeMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::{BTreeMap, VecDeque};
 
 const UNCLAIMED: u32 = u32::MAX;
+/// How many blocks are searched for a loop, which keeps a loop short enough to show.
+const LOOP_SEARCH: usize = 256;
 
 /// Claims for `leader` the unclaimed lost blocks that it reaches, and passes on each claimed one
 /// that those point to.
@@ -33,10 +35,11 @@ fn claim(graph: &Graph, reach: &[Reach], leaders: &mut [u32], leader: u32, mut m
 /// The blocks that valgrind calls definitely lost, and the losses by site. In a cycle the oldest
 /// block counts as the holder, so that the result does not depend on where the allocator put things.
 pub fn group(
+    memory: &impl Memory,
     blocks: &Blocks,
     graph: &Graph,
     reach: &[Reach],
-    order: impl Fn(u64) -> Option<u32>,
+    context: &mut impl Context,
 ) -> (Amount, Vec<Loss>) {
     let mut lost: Vec<u32> =
         (0..blocks.len() as u32).filter(|block| reach[*block as usize] == Reach::None).collect();
@@ -45,7 +48,7 @@ pub fn group(
     }
     lost.sort_by_cached_key(|index| {
         let block = blocks.get(*index);
-        (order(block.address).unwrap_or(u32::MAX), block.born, block.site)
+        (context.order(block.address).unwrap_or(u32::MAX), block.born, block.site)
     });
 
     // As in valgrind: each unclaimed block leads, until a later leader's blocks point to it.
@@ -77,12 +80,42 @@ pub fn group(
             Amount::block(block.size);
         births.insert(block.born);
     }
+    let examples: FxHashMap<SiteId, u32> = candidates
+        .iter()
+        .filter(|leader| leaders[**leader as usize] == **leader)
+        .map(|leader| (blocks.get(*leader).site, *leader))
+        .collect();
     let loss = |(site, (direct, held, births)): (_, (_, BTreeMap<_, _>, FxHashSet<_>))| Loss {
         site,
         direct,
         held: held.into_iter().collect(),
         generations: births.len() as u32,
-        cycle: Vec::new(),
+        cycle: shortest_loop(graph, reach, examples[&site])
+            .into_iter()
+            .map(|block| interior::object(memory, blocks.get(block), context))
+            .collect(),
     };
     (definite, sites.into_iter().map(loss).collect())
+}
+
+/// The blocks of the shortest loop from `start` back to it, if there is one nearby.
+fn shortest_loop(graph: &Graph, reach: &[Reach], start: u32) -> Vec<u32> {
+    let (mut before, mut queue) = (FxHashMap::default(), VecDeque::from([start]));
+    while let Some(block) = queue.pop_front() {
+        for target in
+            graph.edges(block).map(|edge| edge.target).filter(|target| reach[*target as usize] == Reach::None)
+        {
+            if target == start {
+                let mut path: Vec<u32> =
+                    std::iter::successors(Some(block), |block| before.get(block).copied()).collect();
+                path.reverse();
+                return path;
+            }
+            if before.len() < LOOP_SEARCH && !before.contains_key(&target) {
+                before.insert(target, block);
+                queue.push_back(target);
+            }
+        }
+    }
+    Vec::new()
 }

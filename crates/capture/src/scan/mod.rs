@@ -6,6 +6,7 @@
 
 mod blocks;
 mod graph;
+mod holders;
 mod interior;
 mod losses;
 mod mark;
@@ -16,8 +17,8 @@ pub use blocks::Blocks;
 
 use graph::Graph;
 use mark::Reach;
-use rangemap::RangeSet;
-use recording::{Amount, Classes, Scan};
+use rangemap::{RangeMap, RangeSet};
+use recording::{Amount, Classes, FrameId, Holder, Scan};
 
 /// The memory of a process that is not changing.
 pub trait Memory {
@@ -43,10 +44,10 @@ pub trait Memory {
 pub struct Roots {
     /// Memory outside any block.
     pub ranges: RangeSet<u64>,
-    /// Registers and other single values.
-    pub values: Vec<u64>,
-    /// Stack pointers. A block that one points into is a stack, and so in use.
-    pub stack_pointers: Vec<u64>,
+    /// Registers and other single values, each after the address to credit it to.
+    pub values: Vec<(u64, u64)>,
+    /// Whose the memory is. What is not listed is the runtime's, or a module's globals.
+    pub owners: RangeMap<u64, Holder>,
     /// How many bytes of `ranges` are in mappings that the program made itself.
     pub program_mapped: u64,
 }
@@ -56,18 +57,27 @@ pub struct Roots {
 #[error("{0}")]
 pub struct ScanError(pub String);
 
-/// Puts each block in one of the four classes. `order` says when a block was allocated, if that is
-/// known more exactly than by its tick.
+/// What the recorder can add to a scan.
+pub trait Context {
+    /// When a block was allocated, if that is known more exactly than by its tick.
+    fn order(&self, block: u64) -> Option<u32>;
+    /// Whether `address` is in a module.
+    fn in_module(&self, address: u64) -> bool;
+    /// The frame that stands for an address in a module.
+    fn frame(&mut self, address: u64) -> Option<FrameId>;
+}
+
+/// Puts each block in one of the four classes, and if asked, finds what holds the reachable ones.
 pub fn classify(
     memory: &impl Memory,
     blocks: &Blocks,
     roots: &Roots,
-    time: u64,
-    order: impl Fn(u64) -> Option<u32>,
+    with_holders: bool,
+    context: &mut impl Context,
 ) -> Result<Scan, ScanError> {
     let graph = Graph::build(memory, blocks, roots)?;
     let reach = mark::mark(memory, blocks, &graph);
-    let (definitely_lost, losses) = losses::group(blocks, &graph, &reach, order);
+    let (definitely_lost, losses) = losses::group(memory, blocks, &graph, &reach, context);
     let mut classes = Classes { definitely_lost, ..Classes::default() };
     for (block, reach) in blocks.iter().zip(reach) {
         *match reach {
@@ -77,5 +87,7 @@ pub fn classify(
         } += Amount::block(block.size);
     }
     classes.indirectly_lost = classes.indirectly_lost - definitely_lost;
-    Ok(Scan { time, at_exit: true, classes, losses, holdings: Vec::new() })
+    let holdings =
+        if with_holders { holders::find(memory, blocks, &graph, roots, context) } else { Vec::new() };
+    Ok(Scan { classes, losses, holdings, ..Scan::default() })
 }

@@ -32,6 +32,20 @@ impl Memory for Fake {
     }
 }
 
+impl Context for () {
+    fn order(&self, _: u64) -> Option<u32> {
+        None
+    }
+
+    fn in_module(&self, _: u64) -> bool {
+        false
+    }
+
+    fn frame(&mut self, _: u64) -> Option<FrameId> {
+        None
+    }
+}
+
 /// A pointer to a block, either to its start or into it.
 type Pointer = (usize, bool);
 
@@ -69,8 +83,8 @@ proptest! {
         let memory = Fake(words.collect(), std::iter::once(BASE..BASE + 4096).collect());
         let cells = (0..heap.len()).map(|block| (start(block), Cell::new(start(block), SIZE, block as u32, 0)));
         let blocks = Blocks::new(cells.collect(), Default::default());
-        let roots = Roots { values: from.iter().copied().map(address).collect(), ..Roots::default() };
-        let Scan { classes, losses, .. } = classify(&memory, &blocks, &roots, 0, |_| None).unwrap();
+        let roots = Roots { values: from.iter().map(|pointer| (0, address(*pointer))).collect(), ..Roots::default() };
+        let Scan { classes, losses, holdings, .. } = classify(&memory, &blocks, &roots, true, &mut ()).unwrap();
 
         let (definite, any) = (reached(&heap, &from, false), reached(&heap, &from, true));
         let holds: Vec<_> = (0..heap.len()).map(|block| reached(&heap, &[(block, false)], true)).collect();
@@ -85,5 +99,10 @@ proptest! {
         prop_assert_eq!(losses.iter().map(|loss| 1 + loss.held.len()).sum::<usize>(), lost.len());
         prop_assert_eq!((classes.definitely_lost + classes.indirectly_lost).blocks, lost.len() as u64);
         prop_assert!(classes.definitely_lost.blocks >= leaders);
+        prop_assert_eq!(holdings.len() as u64, count(&any));
+        for holding in &holdings {
+            let holder = if let Holder::Blocks(index) = holding.holder { &heap[holdings[index as usize].object.site.index()] } else { &from };
+            prop_assert!(holder.iter().any(|(target, _)| *target == holding.object.site.index()));
+        }
     }
 }

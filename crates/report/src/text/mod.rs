@@ -1,5 +1,7 @@
 //! The text report: the answer first, on one screen.
 
+mod figures;
+pub mod live;
 mod page;
 mod trace;
 
@@ -34,7 +36,10 @@ pub fn write(report: Report, file: Option<&str>, colour: bool, out: impl Write) 
     }
     findings(page, report, &analysis.findings, "#")?;
     findings(page, report, &analysis.suspects, "?")?;
-    for (_, summary) in report.processes().filter(|(_, summary)| !summary.outstanding.is_empty()) {
+    for (_, summary) in report
+        .processes()
+        .filter(|(_, summary)| !summary.outstanding.is_empty() && analysis.verdict == Verdict::Inconclusive)
+    {
         page.blank();
         page.line(&[(
             PLAIN,
@@ -73,6 +78,11 @@ fn headline(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
     let ending = match process.and_then(|process| process.end.as_ref()) {
         Some(End::Exited(code)) if *code != 0 => format!(", which exited with status {code}"),
         Some(End::Signaled { name, .. }) => format!(", which was killed by {name}"),
+        Some(End::Vanished) => ", which ended".into(),
+        Some(End::Running) => format!(
+            ", watched for {}",
+            figures::time(process.map_or(0, |process| process.timeline.duration()) as f64 / 1e9)
+        ),
         _ => String::new(),
     };
     let (style, verdict, link) = match report.analysis.verdict {
@@ -96,19 +106,27 @@ fn title(finding: &Finding) -> String {
 
 fn findings(page: &mut Page<impl Write>, report: Report, findings: &[Finding], mark: &str) -> io::Result<()> {
     let is_suspect = mark != "#";
-    let in_full =
-        if report.all { findings.len() } else { findings.len().min(if is_suspect { 0 } else { IN_FULL }) };
+    let in_full = if report.all {
+        findings.len()
+    } else {
+        findings.len().min(if is_suspect {
+            usize::from(report.analysis.verdict == Verdict::Clean)
+        } else {
+            IN_FULL
+        })
+    };
     let (full, rest) = findings.split_at(in_full);
     for (rank, finding) in (1..).zip(full) {
         page.blank();
         let rank = format!("{:<3} ", format!("{mark}{rank}"));
+        let title = if is_suspect { format!("Suspect: {}", title(finding)) } else { title(finding) };
         page.line(&[
             (if is_suspect { WARNING } else { BAD }, &rank),
-            (STRONG, &title(finding)),
+            (STRONG, &title),
             (DIM, &format!("  [{}]", finding.id)),
         ])?;
         trace::blamed(page, report, &finding.trace)?;
-        page.paragraph("    ", &finding.why)?;
+        evidence(page, report, finding)?;
     }
     let (brief, hidden) = rest.split_at(rest.len().min(IN_BRIEF));
     if !brief.is_empty() {
@@ -131,6 +149,32 @@ fn findings(page: &mut Page<impl Write>, report: Report, findings: &[Finding], m
         )])?;
     }
     Ok(())
+}
+
+fn evidence(page: &mut Page<impl Write>, report: Report, finding: &Finding) -> io::Result<()> {
+    if !finding.held_by.is_empty() {
+        let label = if finding.kind == Kind::Lost { "    loop        " } else { "    held by     " };
+        page.labelled(DIM, label, &finding.held_by.join(" → "))?;
+    }
+    if !finding.threads.is_empty() {
+        page.labelled(DIM, "    threads     ", &finding.threads.join(", "))?;
+    }
+    if let Some(rate) = finding.bytes_per_second {
+        let limit = report.recording.processes[finding.process].limit.zip(finding.seconds_to_limit).map(
+            |(limit, seconds)| {
+                let whose = if limit.is_cgroup { "its cgroup's" } else { "the machine's" };
+                format!("; fills {whose} {} in {}", size(limit.total), figures::time(seconds))
+            },
+        );
+        let words = format!(
+            "{} {}{}",
+            figures::sparkline(&finding.curve),
+            figures::rate(rate),
+            limit.unwrap_or_default()
+        );
+        page.labelled(DIM, "    growth      ", words.trim_start())?;
+    }
+    page.paragraph("    ", &finding.why)
 }
 
 fn all_stacks(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
@@ -161,18 +205,38 @@ fn footer(page: &mut Page<impl Write>, report: Report, spots_shown: usize) -> io
     if let Some(classes) = report.classes() {
         let (in_use, unsure) = (classes.still_reachable, classes.possibly_lost);
         let allocations: Amount = report.processes().map(|(_, summary)| summary.totals.allocated).sum();
+        let growing: Amount = report
+            .analysis
+            .findings
+            .iter()
+            .filter(|one| one.kind == Kind::Growing)
+            .map(|one| one.amount)
+            .sum();
+        let at_exit =
+            report.processes().all(|(process, _)| process.scan.as_ref().is_some_and(|scan| scan.at_exit));
+        let moment = if at_exit { "at exit" } else { "at the last scan" };
         let rest = if in_use.is_zero() {
-            "nothing else was in use at exit".into()
+            format!("nothing else was in use {moment}")
         } else {
-            format!("{} still in use at exit", blocks(in_use))
+            format!("{} still in use {moment}", blocks(in_use))
         };
-        if !allocations.is_zero() {
+        // Growth is reachable too, so with it these classes are not all innocent.
+        if !growing.is_zero() {
+            page.paragraph(
+                "",
+                &format!(
+                    "In all, {} were in use {moment}, after {}.",
+                    blocks(in_use + unsure),
+                    count(allocations.blocks, "allocation")
+                ),
+            )?;
+        } else if !allocations.is_zero() {
             page.paragraph(
                 "",
                 &format!("Not leaks: {rest}, after {}.", count(allocations.blocks, "allocation")),
             )?;
         }
-        if !unsure.is_zero() {
+        if !unsure.is_zero() && growing.is_zero() {
             page.paragraph(
                 "",
                 &format!("Probably not leaks: {}, held only by pointers into the middle.", blocks(unsure)),

@@ -1,4 +1,11 @@
 //! One module for each command.
 
+pub mod attach;
+pub mod detach;
+pub mod diff;
+pub mod doctor;
+pub mod list;
+pub mod record;
 pub mod report;
 pub mod run;
+pub mod snapshot;

@@ -1,81 +1,49 @@
 //! `unbury report`.
 
-use crate::output;
 use crate::progress::Progress;
-use crate::reporting::{self, Analyser};
-use crate::status::{self, Failure};
+use crate::reporting::Analyser;
+use crate::status::Failure;
+use crate::{reading, target};
 use recording::{Recording, Writer};
-use report::Report;
-use std::fs::File;
-use std::io::{self, BufReader, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-/// Give the verdict on a recording
+/// Give the verdict on a recording, or so far on a tracked process
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  unbury report server.4121.unbury -o report.json")]
 pub struct Arguments {
-    /// A recording that `unbury run` made
-    file: PathBuf,
+    /// A recording, or the id or name of a tracked process
+    #[arg(value_name = "FILE|TARGET")]
+    source: PathBuf,
 
-    /// Where the report goes [default: stdout]
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
-
-    /// The report's format [default: from the extension of -o, or text]
-    #[arg(long, value_name = "F")]
-    format: Option<Format>,
+    /// Do not pause a running process to scan it
+    #[arg(long)]
+    no_scan: bool,
 
     #[command(flatten)]
-    report: reporting::Options,
+    options: reading::Options,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
-}
-
-impl Arguments {
-    fn format(&self) -> Format {
-        let is_json = self
-            .output
-            .as_ref()
-            .and_then(|path| path.extension())
-            .is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
-        self.format.unwrap_or(if is_json { Format::Json } else { Format::Text })
-    }
-}
-
-fn read(path: &Path) -> Result<Recording, Failure> {
-    let recording =
-        File::open(path).map_err(Into::into).and_then(|file| recording::file::read(BufReader::new(file)));
-    recording.map_err(|error| match error {
-        recording::file::Error::Io(error) => Failure::new(format!(
-            "cannot read {}: {}; give the path of a recording that you can read",
-            path.display(),
-            output::cause(&error)
-        )),
-        error => Failure::new(format!("{}: {error}", path.display())),
+fn fetch(arguments: &Arguments) -> Result<Recording, Failure> {
+    let file = match arguments.options.read(&arguments.source) {
+        Ok(recording) => return Ok(recording),
+        Err(failure) => failure,
+    };
+    // A program's name is often a file in this folder too.
+    let Some(process) = arguments.source.to_str().map(target::find).transpose()?.flatten() else {
+        return Err(file);
+    };
+    capture::snapshot(process.pid, !arguments.no_scan).map_err(Failure::new)?.ok_or_else(|| {
+        Failure::new(format!(
+            "process {0} is not being recorded; watch it with `unbury attach {0}`",
+            process.pid
+        ))
     })
 }
 
 pub fn execute(arguments: Arguments) -> Result<ExitCode, Failure> {
-    let (mut analyser, progress) = (Analyser::new(&arguments.report)?, Progress::default());
-    let mut writer = Writer::from(progress.during("reading the recording", || read(&arguments.file))?);
-    if arguments.output.as_ref().is_some_and(|path| output::is_same_file(path, &arguments.file)) {
-        return Err(Failure::new("-o names the recording itself; choose another file for the report"));
-    }
+    let (mut analyser, progress) = (Analyser::new(&arguments.options.report)?, Progress::default());
+    let mut writer = Writer::from(progress.during("reading the recording", || fetch(&arguments))?);
     let analysis = analyser.analyse(&mut writer, &progress);
-    let report = Report { recording: writer.recording(), analysis: &analysis, all: arguments.report.all };
-    let write = |out: &mut dyn Write, colour| match arguments.format() {
-        Format::Text => report::text::write(report, Some(&arguments.file.to_string_lossy()), colour, out),
-        Format::Json => report::json::write(report, out),
-    };
-    match &arguments.output {
-        Some(path) => output::to_file(path, "-o", |out| write(out, false))?,
-        None => output::buffered(io::stdout().lock(), |out| write(out, output::wants_colour(&io::stdout())))
-            .map_err(|error| output::unwritable("the report".as_ref(), "-o", &error))?,
-    }
-    Ok(status::gate(analysis.verdict).filter(|_| arguments.report.fail_on_leak).unwrap_or(0).into())
+    arguments.options.write(writer.recording(), &analysis, &arguments.source.to_string_lossy())
 }

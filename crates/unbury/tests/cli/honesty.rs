@@ -1,7 +1,6 @@
 //! What unbury cannot see, it says.
 
 use crate::support::*;
-use std::os::unix::fs::MetadataExt;
 
 fn assert_inconclusive(sandbox: &Sandbox, command: &[&str], code: &str) -> Ran {
     let ran = sandbox.run(command);
@@ -41,7 +40,7 @@ fn a_go_program() {
 #[test]
 fn a_set_uid_program() {
     let sandbox = Sandbox::new();
-    let is_root = sandbox.build("traps/ends.c", "").path("program").metadata().unwrap().uid() == 0;
+    let is_root = sandbox.build("traps/ends.c", "").is_root();
     if is_root {
         sandbox.shell("chown 65534 program; chmod u+s program");
     }

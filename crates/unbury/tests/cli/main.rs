@@ -1,8 +1,11 @@
 //! Tests that drive the real binary against real programs.
 
 mod allocators;
+mod attaching;
 mod findings;
+mod growth;
 mod honesty;
+mod mariadb;
 mod recordings;
 mod support;
 mod symbols;

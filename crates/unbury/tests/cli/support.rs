@@ -3,7 +3,7 @@
 use serde_json::Value;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::{Command, Output, Stdio};
 use std::sync::LazyLock;
 
 pub const UNBURY: &str = env!("CARGO_BIN_EXE_unbury");
@@ -24,6 +24,14 @@ pub fn line_of(name: &str, marker: &str) -> usize {
     std::fs::read_to_string(source(name)).unwrap().lines().position(|line| line.contains(marker)).unwrap() + 1
 }
 
+/// Says that a test is skipped, past the test runner's capture.
+pub fn skip(needs: &str) {
+    let _ = std::io::Write::write_all(
+        &mut std::io::stderr(),
+        format!("SKIPPED: a test needs {needs}\n").as_bytes(),
+    );
+}
+
 /// Whether a tool is installed. Without it a test is skipped aloud, except in CI.
 pub fn have(tool: &str) -> bool {
     let found = Command::new("sh")
@@ -32,10 +40,7 @@ pub fn have(tool: &str) -> bool {
         .unwrap();
     if !found.status.success() {
         assert!(std::env::var_os("CI").is_none(), "{tool} is not installed");
-        let _ = std::io::Write::write_all(
-            &mut std::io::stderr(),
-            format!("SKIPPED: a test needs {tool}\n").as_bytes(),
-        );
+        skip(tool);
     }
     found.status.success()
 }
@@ -156,3 +161,93 @@ pub fn findings(report: &Value) -> Vec<(&str, u64, u64)> {
 
 /// What `planted_leak` in `keep.h` loses.
 pub const PLANTED: (&str, u64, u64) = ("planted_leak", 333, 3);
+
+/// Waits until `check` gives something. The limit is only against a hang.
+pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let start = std::time::Instant::now();
+    loop {
+        if let Some(found) = check() {
+            return found;
+        }
+        assert!(start.elapsed().as_secs() < 90, "gave up waiting for {what}");
+        std::thread::sleep(std::time::Duration::from_millis(100));
+    }
+}
+
+/// A process that is killed if the test ends first.
+pub struct Background(pub std::process::Child);
+
+impl Background {
+    pub fn start(command: &mut Command) -> Self {
+        Background(
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap(),
+        )
+    }
+
+    /// Starts a program of `test-programs/servers`, and waits until it is ready.
+    pub fn server(command: &mut Command) -> Self {
+        let (mut server, mut ready) = (Self::start(command), [0; 6]);
+        std::io::Read::read_exact(server.0.stdout.as_mut().unwrap(), &mut ready).unwrap();
+        server
+    }
+
+    pub fn pid(&self) -> String {
+        self.0.id().to_string()
+    }
+
+    /// Closes its input, and waits for its end.
+    pub fn finish(mut self) -> Output {
+        drop(self.0.stdin.take());
+        let stdout = std::io::read_to_string(self.0.stdout.take().unwrap()).unwrap().into();
+        let stderr = std::io::read_to_string(self.0.stderr.take().unwrap()).unwrap().into();
+        Output { status: self.0.wait().unwrap(), stdout, stderr }
+    }
+
+    /// Ends a server, and checks that it came to no harm.
+    pub fn close(self) {
+        let output = self.finish();
+        assert_eq!(
+            (text(&output.stdout).as_str(), output.status.code()),
+            ("closed\n", Some(0)),
+            "{}",
+            text(&output.stderr)
+        );
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+impl Sandbox {
+    /// Runs unbury, which must succeed, and returns its stdout.
+    pub fn ok(&self, arguments: &[&str]) -> String {
+        let output = self.unbury(arguments);
+        assert!(output.status.success(), "{arguments:?}: {}", text(&output.stderr));
+        text(&output.stdout)
+    }
+
+    /// Runs unbury, which must fail with one line, and returns that.
+    pub fn error(&self, arguments: &[&str]) -> String {
+        let output = self.unbury(arguments);
+        assert_eq!(
+            (output.status.code(), text(&output.stderr).lines().count()),
+            (Some(2), 1),
+            "{}",
+            text(&output.stderr)
+        );
+        text(&output.stderr)
+    }
+
+    /// The JSON report of `report` or `diff`, if that works.
+    pub fn json(&self, arguments: &[&str]) -> Option<Value> {
+        let output = self.unbury(&[arguments, &["--format=json"]].concat());
+        output.status.success().then(|| parse(&output.stdout))
+    }
+
+    pub fn is_root(&self) -> bool {
+        std::os::unix::fs::MetadataExt::uid(&self.0.path().metadata().unwrap()) == 0
+    }
+}

@@ -10,13 +10,13 @@ const MAX_FRAMES: usize = 12;
 
 /// An `atexit` handler. It is registered before the loader's own, so it runs after every
 /// destructor. `__libc_freeres` is never called: it crashes whatever still runs.
-pub extern "C" fn at_exit(_: usize) {
-    scan(real::EXIT.load(Relaxed));
+pub extern "C" fn at_exit(_: usize, status: i32) {
+    scan(real::EXIT.load(Relaxed), status);
 }
 
 /// Waits for the scan. The frames from here out to the function at `boundary` are not roots.
 #[inline(never)]
-pub fn scan(boundary: usize) {
+pub fn scan(boundary: usize, status: i32) {
     let Some(tracker) = super::start::own_tracker() else { return };
     let mut here = Registers::default();
     cpu::capture(&mut here);
@@ -25,6 +25,7 @@ pub fn scan(boundary: usize) {
     let registers = outside.map_or(here, |(_, registers)| registers);
     let exit = &tracker.header().exit;
     let prepare = || {
+        exit.status.store(status as u32 & 0xff, Relaxed);
         exit.stack_pointer.store(registers.stack_pointer as u64, Relaxed);
         exit.thread_pointer.store(arch::thread_pointer() as u64, Relaxed);
         exit.registers

@@ -103,6 +103,15 @@ impl Image {
         }
     }
 
+    /// Whether the loader has finished with it. Before glibc 2.35 there is no way to ask.
+    pub fn is_relocated(self) -> bool {
+        let find_object = real::FIND_OBJECT.load(Relaxed);
+        let mut found = core::mem::MaybeUninit::<Found>::uninit();
+        // SAFETY: `_dl_find_object` only fills in its second argument.
+        find_object == 0
+            || unsafe { real::call(find_object, [self.start, found.as_mut_ptr() as usize]) } as c_int == 0
+    }
+
     /// The addresses and the header of each segment of this type.
     pub fn segments(self, kind: u32) -> impl Iterator<Item = (Range<usize>, &'static Elf64_Phdr)> {
         // SAFETY: the object is loaded, so its program headers are mapped.

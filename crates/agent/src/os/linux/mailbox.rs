@@ -35,7 +35,7 @@ fn wait_for_zero(header: &Header, word: &AtomicU32) -> bool {
             (beat, since) = (latest, now());
         }
         let recorder = header.recorder.load(Relaxed);
-        if thread_has_ended(recorder, recorder) || now() - since > PATIENCE_NANOSECONDS {
+        if (recorder != 0 && thread_has_ended(recorder, recorder)) || now() - since > PATIENCE_NANOSECONDS {
             return false;
         }
         let timeout = libc::timespec { tv_sec: 0, tv_nsec: POLL_NANOSECONDS };

@@ -26,17 +26,34 @@ pub fn map(len: usize) -> Option<usize> {
     map_with(len, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1)
 }
 
-/// Reserves addresses for the whole file at `path`, and keeps no descriptor: daemons close them.
+/// Reserves addresses for the whole of an open file.
+pub fn reserve(file: isize) -> Option<Range<usize>> {
+    // SAFETY: only the position of the agent's own descriptor changes.
+    let len = usize::try_from(unsafe { syscall(SYS_lseek, [file as usize, 0, SEEK_END as usize]) }).ok()?;
+    map_with(len, 0, MAP_SHARED, file).map(|start| start..start + len)
+}
+
+/// Reserves addresses for the file at `path`, and keeps no descriptor: daemons close them.
 pub fn reserve_file(path: &core::ffi::CStr) -> Option<Range<usize>> {
-    // SAFETY: the path is a C string, and the descriptor is this function's own.
+    let arguments = [AT_FDCWD as usize, path.as_ptr() as usize, (O_RDWR | O_CLOEXEC) as usize];
+    // SAFETY: the path is a C string.
+    let file = Some(unsafe { syscall(SYS_openat, arguments) }).filter(|file| *file >= 0)?;
+    let range = reserve(file);
+    // SAFETY: the descriptor is this function's own.
+    unsafe { syscall(SYS_close, [file as usize]) };
+    range
+}
+
+/// Lets go of a shared mapping, and leaves zeroed private pages in its first `kept` bytes.
+///
+/// # Safety
+/// Zero must be a valid value for all that those bytes hold, and nothing may use the rest.
+pub unsafe fn release(range: Range<usize>, kept: usize) {
+    let flags = (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED) as usize;
+    // SAFETY: the caller vouches for the range.
     unsafe {
-        let file =
-            syscall(SYS_openat, [AT_FDCWD as usize, path.as_ptr() as usize, (O_RDWR | O_CLOEXEC) as usize]);
-        let len = usize::try_from(syscall(SYS_lseek, [usize::try_from(file).ok()?, 0, SEEK_END as usize]));
-        let range =
-            len.ok().and_then(|len| map_with(len, 0, MAP_SHARED, file).map(|start| start..start + len));
-        syscall(SYS_close, [file as usize]);
-        range
+        syscall(SYS_mmap, [range.start, kept, READ_WRITE, flags, usize::MAX, 0]);
+        syscall(SYS_munmap, [range.start + kept, range.len() - kept]);
     }
 }
 

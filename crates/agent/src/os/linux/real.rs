@@ -10,6 +10,8 @@ pub static FUNCTIONS: [AtomicUsize; super::hooks::COUNT] =
 pub static CLOCK_GETTIME: AtomicUsize = AtomicUsize::new(0);
 /// `_dl_find_object`, or zero before glibc 2.35.
 pub static FIND_OBJECT: AtomicUsize = AtomicUsize::new(0);
+/// The allocator's `malloc_usable_size`, after a late attach.
+pub static USABLE_SIZE: AtomicUsize = AtomicUsize::new(0);
 /// The C library's `exit`.
 pub static EXIT: AtomicUsize = AtomicUsize::new(0);
 /// `_Unwind_Backtrace`, `_Unwind_GetIPInfo` and `_Unwind_GetCFA`, in the checking mode.
@@ -53,4 +55,13 @@ pub unsafe fn forward<const F: usize, const N: usize>(arguments: [usize; N]) -> 
     // SAFETY: the address was looked up by the hook's own name, and a hook whose function is
     // missing is never bound.
     unsafe { call(FUNCTIONS[F].load(Relaxed), arguments) }
+}
+
+/// The size of a block that the program is about to free, or zero if that cannot be asked.
+pub fn usable_size(address: usize) -> u64 {
+    match USABLE_SIZE.load(Relaxed) {
+        0 => 0,
+        // SAFETY: a block that may be freed may also be measured.
+        function => unsafe { call(function, [address]) as u64 },
+    }
 }

@@ -8,31 +8,64 @@
 use super::arch::syscall;
 use super::image::{self, Image};
 use super::memory::PAGE;
+use super::start::{LOADER, is_agent};
 use core::sync::atomic::{AtomicUsize, Ordering::Release};
 use libc::{PF_R, PF_W, PF_X, PROT_EXEC, PROT_READ, PROT_WRITE};
 
-/// Replaces each address for which `replacement` gives another. `defines` picks the objects whose
-/// symbol tables are worth searching.
-pub fn redirect(defines: impl Fn(Image) -> bool, replacement: impl Fn(usize) -> Option<usize>) {
-    let agent = write as *const () as usize;
-    image::find_map(|image, _| {
-        if image.span().contains(&agent) {
-            return None;
-        }
-        let symbols = if defines(image) { image.symbols() } else { &[] };
-        for symbol in symbols.iter().filter(|symbol| symbol.st_shndx != 0) {
-            if let Some(new) = replacement(image.bias().wrapping_add(symbol.st_value as usize)) {
-                write(image, &raw const symbol.st_value as usize, new.wrapping_sub(image.bias()));
+/// How long to wait for another thread to finish loading a library.
+const LOADING_MILLISECONDS: u32 = 2000;
+
+/// Replaces the first address of each pair with the second. A pair of zeros is skipped. `running`
+/// says that other threads may be binding symbols meanwhile.
+pub fn redirect(pairs: &[(usize, usize)], running: bool) {
+    let used = || pairs.iter().filter(|(old, _)| *old != 0);
+    let span =
+        used().map(|(old, _)| *old).min().unwrap_or(1)..=used().map(|(old, _)| *old).max().unwrap_or(0);
+    let replacement = |address: usize| {
+        span.contains(&address).then(|| used().find(|(old, _)| *old == address))?.map(|(_, new)| *new)
+    };
+    let pass = || {
+        let mut complete = true;
+        image::find_map(|image, _| {
+            // The loader still writes to a library that it is relocating, so its pages must stay as they are.
+            let ready = !running || image.is_relocated();
+            if ready && !is_agent(image) {
+                let defines =
+                    used().any(|(old, new)| image.span().contains(old) || image.span().contains(new));
+                rebind(image, defines, replacement);
             }
+            complete &= ready;
+            None::<()>
+        });
+        complete
+    };
+    pass();
+    // A thread may have looked a symbol up before that pass, and stored it after.
+    let again = |_| {
+        super::threads::pause();
+        pass()
+    };
+    _ = running && (0..LOADING_MILLISECONDS).any(again);
+}
+
+fn rebind(image: Image, defines: bool, replacement: impl Fn(usize) -> Option<usize>) {
+    let symbols = if defines { image.symbols() } else { &[] };
+    for symbol in symbols.iter().filter(|symbol| symbol.st_shndx != 0) {
+        if let Some(new) = replacement(image.bias().wrapping_add(symbol.st_value as usize)) {
+            write(image, &raw const symbol.st_value as usize, new.wrapping_sub(image.bias()));
         }
-        for place in image.bindings().filter(|place| place.is_multiple_of(8)) {
-            // SAFETY: the loader has written to this word, so it is mapped.
-            if let Some(new) = replacement(unsafe { (place as *const usize).read_volatile() }) {
-                write(image, place, new);
-            }
+    }
+    // The loader keeps the allocator's addresses in variables that no relocation names.
+    let is_loader = LOADER.get().start == image.span().start as u64;
+    let variables = image.segments(libc::PT_GNU_RELRO).filter(|_| is_loader);
+    let variables =
+        variables.flat_map(|(range, _)| (range.start.next_multiple_of(8)..range.end & !7).step_by(8));
+    for place in image.bindings().filter(|place| place.is_multiple_of(8)).chain(variables) {
+        // SAFETY: the loader has written to this word, so it is mapped.
+        if let Some(new) = replacement(unsafe { (place as *const usize).read_volatile() }) {
+            write(image, place, new);
         }
-        None::<()>
-    });
+    }
 }
 
 /// Stores a word in `image`, and leaves its page as protected as it was.

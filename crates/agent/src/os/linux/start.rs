@@ -21,6 +21,8 @@ struct Current {
 }
 
 static CURRENT: Current = Current { _gap: [0; 1984], slot: Slot::empty() };
+const MAX_STATIC_TLS: usize = 16 << 20;
+
 static STARTED: AtomicBool = AtomicBool::new(false);
 
 /// The dynamic loader's image.
@@ -28,7 +30,7 @@ pub static LOADER: Span =
     Span { start: core::sync::atomic::AtomicU64::new(0), end: core::sync::atomic::AtomicU64::new(0) };
 
 unsafe extern "C" {
-    fn __cxa_atexit(handler: extern "C" fn(usize), argument: usize, library: usize) -> i32;
+    fn __cxa_atexit(handler: extern "C" fn(usize, i32), argument: usize, library: usize) -> i32;
     fn __register_atfork(
         prepare: Option<extern "C" fn()>,
         parent: extern "C" fn(),
@@ -63,21 +65,25 @@ pub fn start() -> Option<&'static Tracker> {
     let ledger = memory::reserve_file(environment::get(ledger::LEDGER_VARIABLE)?)?;
     // SAFETY: the mapping is shared, and nothing unmaps it.
     let shared = unsafe { Shared::claim(ledger.start, ledger.len()) }?;
-    let allocator = Image::at(hooks::real_malloc())?;
+    track(shared, false)
+}
+
+/// Makes a tracker for the ledger and hooks the allocator. `late` says that the program is already
+/// running, with its calls bound to the real functions.
+pub fn track(shared: Shared, late: bool) -> Option<&'static Tracker> {
+    let (libc, allocator) = (definer(c"gnu_get_libc_version")?, Image::at(hooks::real_malloc())?);
     let new = Tracker::new(shared, allocator.span() != libc.span())?;
     if new.check_stacks {
         let names = [c"_Unwind_Backtrace", c"_Unwind_GetIPInfo", c"_Unwind_GetCFA"];
         real::UNWINDER.iter().zip(names).for_each(|(slot, name)| slot.store(lookup(name), Relaxed));
     }
+    real::USABLE_SIZE.store(allocator.lookup(c"malloc_usable_size").filter(|_| late).unwrap_or(0), Relaxed);
     describe(new, libc, allocator);
-    hooks::install(allocator, libc);
+    // The hooks pass calls through until all are in place, so that no free of a tracked block is missed.
+    hooks::install(allocator, libc, late);
+    let page = [&raw const CURRENT as usize, memory::PAGE, libc::MADV_WIPEONFORK as usize];
     // SAFETY: the page holds only the slot, and an empty slot is valid.
-    unsafe {
-        arch::syscall(
-            libc::SYS_madvise,
-            [&raw const CURRENT as usize, memory::PAGE, libc::MADV_WIPEONFORK as usize],
-        )
-    };
+    unsafe { arch::syscall(libc::SYS_madvise, page) };
     tracker().set(Some(new));
     Some(new)
 }
@@ -111,7 +117,8 @@ fn describe(tracker: &Tracker, libc: Image, allocator: Image) {
         let offset = storage.wrapping_sub(arch::thread_pointer());
         let len =
             image.segments(libc::PT_TLS).next().filter(|_| storage != 0).map_or(0, |(range, _)| range.len());
-        if len > 0 {
+        // A library that was loaded later has its storage on the heap.
+        if len > 0 && offset.wrapping_neg() < MAX_STATIC_TLS {
             layout.static_tls.fetch_max(offset.wrapping_neg() as u64, Relaxed);
         }
         if is_agent(image) {

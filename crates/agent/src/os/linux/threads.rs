@@ -36,3 +36,10 @@ pub fn thread() -> Option<&'static Thread> {
 pub fn set_thread(thread: &'static Thread) {
     arch::set_local(core::ptr::from_ref(thread) as usize);
 }
+
+/// Sleeps for a millisecond.
+pub fn pause() {
+    let time = libc::timespec { tv_sec: 0, tv_nsec: 1_000_000 };
+    // SAFETY: the call only reads the time.
+    unsafe { syscall(libc::SYS_nanosleep, [&raw const time as usize]) };
+}

@@ -1,11 +1,11 @@
 //! Starts the program as a child, with the agent preloaded.
 
 use super::process::stat_field;
-use super::shared::Anonymous;
+use super::shared::{AGENT_NAME, Anonymous};
 use super::signals;
 use crate::os::{LaunchError, Program};
 use ledger::{LEDGER_VARIABLE, PRELOAD_VARIABLE};
-use nix::sys::signal::{SigSet, SigmaskHow, Signal};
+use nix::sys::signal::{SigSet, SigmaskHow};
 use recording::End;
 use std::ffi::{CString, OsStr, OsString};
 use std::io::{self, Write};
@@ -24,10 +24,7 @@ pub struct Agent {
 impl Agent {
     /// `with_unwinder` also loads the system's unwinder, for the checking mode.
     pub fn unpack(bytes: &[u8], with_unwinder: bool) -> io::Result<Self> {
-        Ok(Agent {
-            library: Anonymous::new("unbury-agent", |mut file| file.write_all(bytes))?,
-            with_unwinder,
-        })
+        Ok(Agent { library: Anonymous::new(AGENT_NAME, |mut file| file.write_all(bytes))?, with_unwinder })
     }
 }
 
@@ -114,11 +111,7 @@ impl Child {
             self.end = match code {
                 _ if pid == 0 => None,
                 libc::CLD_EXITED => Some(End::Exited(status.into())),
-                libc::CLD_KILLED | libc::CLD_DUMPED => {
-                    let name = Signal::try_from(status)
-                        .map_or_else(|_| format!("signal {status}"), |signal| signal.to_string());
-                    Some(End::Signaled { number: status, name })
-                }
+                libc::CLD_KILLED | libc::CLD_DUMPED => Some(signals::end_from_status(status)),
                 _ => None,
             };
         }
@@ -146,6 +139,6 @@ pub fn end_like(end: &End) -> ! {
             signals::die_of(*number);
             128 + number
         }
-        End::Replaced | End::Running => 0,
+        End::Replaced | End::Running | End::Vanished => 0,
     })
 }

@@ -1,5 +1,6 @@
 //! A process's list of mappings.
 
+use super::shared::{AGENT_NAME, LEDGER_NAME};
 use std::io;
 use std::ops::Range;
 
@@ -11,6 +12,8 @@ pub struct Area {
     pub writable: bool,
     pub executable: bool,
     pub shared: bool,
+    /// Where it starts in its file.
+    pub offset: u64,
     /// A path, a name in brackets, or nothing.
     pub name: Vec<u8>,
 }
@@ -18,6 +21,24 @@ pub struct Area {
 impl Area {
     pub fn is_file(&self) -> bool {
         self.name.starts_with(b"/")
+    }
+
+    /// The last part of its file's path.
+    pub fn file_name(&self) -> String {
+        String::from_utf8_lossy(self.name.rsplit(|byte| *byte == b'/').next().unwrap_or_default()).into()
+    }
+
+    pub fn is_libc(&self) -> bool {
+        let name = self.file_name();
+        name.starts_with("libc.so") || name.starts_with("libc-2.")
+    }
+
+    pub fn is_ledger(&self) -> bool {
+        self.name.strip_prefix(b"/memfd:").is_some_and(|name| name.starts_with(LEDGER_NAME.as_bytes()))
+    }
+
+    pub fn is_agent(&self) -> bool {
+        self.name.strip_prefix(b"/memfd:").is_some_and(|name| name.starts_with(AGENT_NAME.as_bytes()))
     }
 
     /// Whether it is private memory with no particular role.
@@ -36,7 +57,8 @@ fn parse(line: &[u8]) -> Option<Area> {
         writable: write == b'w',
         executable: execute == b'x',
         shared: share == b's',
-        name: fields.nth(3).unwrap_or_default().trim_ascii_start().to_vec(),
+        offset: u64::from_str_radix(str::from_utf8(fields.next()?).ok()?, 16).ok()?,
+        name: fields.nth(2).unwrap_or_default().trim_ascii_start().to_vec(),
     })
 }
 
@@ -58,6 +80,15 @@ pub fn untouched(pid: u32) -> io::Result<Vec<u64>> {
         }
     }
     Ok(starts.into_iter().filter(|(_, empty)| *empty).map(|(start, _)| start).collect())
+}
+
+/// Whether any writable mapping is left out of a child, by `MADV_DONTFORK`.
+pub fn any_not_inherited(pid: u32) -> bool {
+    let text = String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/smaps")).unwrap_or_default())
+        .into_owned();
+    text.lines()
+        .filter_map(|line| line.strip_prefix("VmFlags:"))
+        .any(|flags| flags.contains(" dc") && flags.contains(" wr") && !flags.contains(" sh"))
 }
 
 #[cfg(test)]

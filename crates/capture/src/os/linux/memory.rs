@@ -2,7 +2,6 @@
 
 use super::maps::{self, Area};
 use super::process::stat_field;
-use super::shared::LEDGER_NAME;
 use crate::scan::{Memory, ScanError};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
@@ -16,7 +15,7 @@ pub const PAGE: u64 = 4096;
 /// A mapping this large is checked for being empty before its pages are listed.
 const HUGE: u64 = 4 << 30;
 /// A shared mapping up to this size is read whole, because its pages may be written and yet absent.
-const SMALL_SHARED: u64 = 64 << 20;
+pub const SMALL_SHARED: u64 = 64 << 20;
 /// The field of `/proc/PID/stat`.
 const BREAK_START: usize = 47;
 /// The bits of an entry of `/proc/PID/pagemap`.
@@ -40,8 +39,9 @@ fn may_hold_pointers(area: &Area) -> bool {
     let device =
         name.starts_with(b"/dev/") && !name.starts_with(b"/dev/zero") && !name.starts_with(b"/dev/shm/");
     let special = name.starts_with(b"[v") || name.starts_with(b"anon_inode:");
-    let ledger = name.strip_prefix(b"/memfd:").is_some_and(|name| name.starts_with(LEDGER_NAME.as_bytes()));
-    area.readable && (area.writable || !(area.shared || area.executable)) && !(device || special || ledger)
+    area.readable
+        && (area.writable || !(area.shared || area.executable))
+        && !(device || special || area.is_ledger())
 }
 
 fn list_written(pagemap: &File, area: &Area, written: &mut RangeSet<u64>) -> io::Result<()> {

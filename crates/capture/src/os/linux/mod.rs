@@ -4,16 +4,25 @@
 //! `/proc/PID/fd`. So there is no folder to be full, read-only, `noexec` or open to other users,
 //! and nothing to clean up after a kill.
 
+mod borrow;
 pub mod child;
+pub mod doctor;
+mod exports;
+pub mod foreign;
+pub mod freeze;
 mod glibc;
+pub mod inject;
+pub mod limits;
 mod maps;
 mod memory;
 pub mod process;
 mod program;
 pub mod roots;
 pub mod shared;
-mod signals;
+pub mod signals;
+pub mod socket;
 pub mod stop;
+pub mod trace;
 mod x86_64;
 
 use x86_64 as arch;

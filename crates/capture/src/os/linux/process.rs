@@ -4,6 +4,7 @@ use super::maps;
 use recording::Origin;
 use std::ffi::OsStr;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 /// The libraries of the C and C++ runtimes, up to the first dot or hyphen of their names.
@@ -42,11 +43,72 @@ pub fn status_field(pid: u32, name: &str) -> Option<String> {
         .map(|value| value.trim().to_owned())
 }
 
+/// Whether a thread is gone or a zombie.
+pub fn has_ended(thread: u32) -> bool {
+    const STATE: usize = 3;
+    stat_field(thread, STATE).is_none_or(|state| state == "Z" || state == "X")
+}
+
+pub fn thread_name(pid: u32, thread: u32) -> Option<String> {
+    Some(
+        String::from_utf8_lossy(
+            std::fs::read(format!("/proc/{pid}/task/{thread}/comm")).ok()?.trim_ascii_end(),
+        )
+        .into(),
+    )
+}
+
+/// The process that has a thread.
+pub fn process_of(thread: u32) -> Option<u32> {
+    status_field(thread, "Tgid")?.parse().ok()
+}
+
+/// Every process but this one and the copies that a scan is reading.
+pub fn process_ids() -> impl Iterator<Item = u32> {
+    let entries = std::fs::read_dir("/proc").into_iter().flatten();
+    let is_copy = |pid: u32| {
+        std::fs::read(format!("/proc/{pid}/oom_score_adj")).is_ok_and(|score| score == b"1000\n")
+            && status_field(pid, "TracerPid").is_some_and(|tracer| tracer != "0")
+    };
+    entries
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+        .filter(move |pid| *pid != std::process::id() && !is_copy(*pid))
+}
+
+/// Whether a process goes by this name: its own, its first argument's or its file's.
+pub fn is_named(pid: u32, name: &str) -> bool {
+    let matches = |path: &Path| path == Path::new(name) || path.file_name() == Some(name.as_ref());
+    thread_name(pid, pid).as_deref() == Some(name)
+        || command_line(pid).is_some_and(|command| matches(command[0].as_ref()))
+        || std::fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(|path| matches(&path))
+}
+
+/// Whether the agent is tracking in a process. A child of such a process has the mappings too,
+/// but the ledger names its owner.
+pub fn is_tracked(pid: u32) -> bool {
+    let owner = || {
+        let areas = maps::read(pid).ok().filter(|areas| areas.iter().any(|area| area.is_agent()))?;
+        let ledger = areas.iter().find(|area| area.is_ledger() && area.offset == 0)?;
+        let memory = std::fs::File::open(format!("/proc/{pid}/mem")).ok()?;
+        let bytes = super::exports::read(
+            &memory,
+            ledger.range.start + std::mem::offset_of!(ledger::Header, pid) as u64,
+            4,
+        )?;
+        Some(u32::from_ne_bytes(bytes.try_into().ok()?).to_string())
+    };
+    super::socket::recorder_of(pid).is_some()
+        || owner().is_some_and(|owner| {
+            status_field(pid, "NSpid").is_some_and(|ids| ids.split('\t').next_back() == Some(&owner))
+        })
+}
+
 pub fn command_line(pid: u32) -> Option<Vec<String>> {
     let bytes = std::fs::read(format!("/proc/{pid}/cmdline")).ok()?;
+    // A server that rewrites its title pads it with NULs, or drops the last one.
+    let end = bytes.iter().rposition(|byte| *byte != 0)? + 1;
     Some(
-        bytes
-            .strip_suffix(b"\0")?
+        bytes[..end]
             .split(|byte| *byte == 0)
             .map(|word| String::from_utf8_lossy(word).into_owned())
             .collect(),
@@ -56,16 +118,19 @@ pub fn command_line(pid: u32) -> Option<Vec<String>> {
 /// Given the path that the agent saw for the module at `start`, returns a better one and its origin.
 pub fn identify_module(pid: u32, seen: Vec<u8>, start: u64) -> (Vec<u8>, Origin) {
     let seen = Path::new(OsStr::from_bytes(seen.strip_suffix(b" (deleted)").unwrap_or(&seen)));
+    // In another mount namespace, the same path may be another file or none.
+    let root = Path::new("/proc").join(pid.to_string()).join("root");
+    let through_root = |path: &Path| root.join(path.strip_prefix("/").unwrap_or(path));
+    let inode =
+        |path: &Path| path.metadata().ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()));
+    let exists = |path: &Path| inode(&through_root(path)).or(inode(path)).is_some();
     // A relative name is wrong once the program has changed folder, but the kernel knows the file.
     let mapped = || {
         let area = maps::read(pid).ok()?.into_iter().find(|area| area.range.contains(&start))?;
-        Some(Path::new(OsStr::from_bytes(&area.name)).to_owned()).filter(|path| path.is_file())
+        Some(Path::new(OsStr::from_bytes(&area.name)).to_owned()).filter(|path| exists(path))
     };
-    let path = if seen.is_file() {
-        seen.components().collect()
-    } else {
-        mapped().unwrap_or_else(|| seen.to_owned())
-    };
+    let path =
+        if exists(seen) { seen.components().collect() } else { mapped().unwrap_or_else(|| seen.to_owned()) };
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let is_library = name.contains(".so");
     let origin = if is_library && name.split(['.', '-']).next().is_some_and(|stem| RUNTIMES.contains(&stem)) {
@@ -74,6 +139,11 @@ pub fn identify_module(pid: u32, seen: Vec<u8>, start: u64) -> (Vec<u8>, Origin)
         Origin::System
     } else {
         Origin::Program
+    };
+    let path = if inode(&through_root(&path)).is_some_and(|theirs| Some(theirs) != inode(&path)) {
+        through_root(&path)
+    } else {
+        path
     };
     (path.into_os_string().into_vec(), origin)
 }

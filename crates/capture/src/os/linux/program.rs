@@ -180,24 +180,39 @@ impl Program {
         program
     }
 
+    /// The program that a process is running. It has its privileges already.
+    pub(super) fn running(pid: u32) -> Self {
+        let link = PathBuf::from(format!("/proc/{pid}/exe"));
+        Self::new(link.read_link().unwrap_or_default(), link, false)
+    }
+
     fn at(path: PathBuf) -> Self {
         let binary = std::iter::successors(Some(path.clone()), |path| interpreter(path))
             .take(MAX_SCRIPTS)
             .last()
             .unwrap_or_default();
-        let examined = match gains_privileges(&binary) {
+        let privileged = gains_privileges(&binary);
+        Self::new(path, binary, privileged)
+    }
+
+    fn new(path: PathBuf, binary: PathBuf, privileged: bool) -> Self {
+        let examined = match privileged {
             true => Err((
                 "set_uid_program",
                 "is set-uid, set-gid or has capabilities, so the system loads nothing into it. Run unbury as its owner, or run a copy without them.",
             )),
             false => open(&binary).map_or(Ok(None), examine),
         };
-        let name = binary.file_name().unwrap_or_default().to_string_lossy();
+        let name = if binary.starts_with("/proc") { &path } else { &binary }
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy();
         Program {
             obstacle: examined.err().map(|(code, why)| BlindSpot::severe(code, format!("{name} {why}"))),
             built_in_allocator: examined.ok().flatten(),
             is_shell: is_shell(&binary),
             path,
+            binary,
         }
     }
 

@@ -3,13 +3,15 @@
 //! It starts from every page that the process has written, and takes away what is known not to be
 //! the program's. Memory of unknown use stays in, so a mistake hides a leak and never invents one.
 
+use super::freeze::Frozen;
 use super::glibc;
 use super::memory::{PAGE, ProcessMemory};
-use super::stop::Stopped;
+use super::process::thread_name;
 use crate::os::Knowledge;
 use crate::scan::{Memory, Roots};
 use ledger::Owner;
-use rangemap::RangeSet;
+use rangemap::{RangeMap, RangeSet};
+use recording::Holder;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -24,8 +26,8 @@ fn whole_pages(range: Range<u64>) -> Range<u64> {
     range.start & !(PAGE - 1)..range.end.saturating_add(PAGE - 1) & !(PAGE - 1)
 }
 
-pub fn roots(stopped: &Stopped, memory: &ProcessMemory, known: &Knowledge) -> Roots {
-    let layout = known.layout;
+pub fn roots(frozen: &Frozen, known: &Knowledge) -> Roots {
+    let (layout, memory) = (known.layout, &frozen.memory);
     let regions = layout.regions.iter().take(layout.region_count.load(Relaxed) as usize);
     let agent: Vec<_> = regions.chain([&layout.agent]).map(|span| whole_pages(span.get())).collect();
     let program: RangeSet<u64> = known.mappings.owned_by(Owner::Program).collect();
@@ -42,10 +44,10 @@ pub fn roots(stopped: &Stopped, memory: &ProcessMemory, known: &Knowledge) -> Ro
     let mut ranges = memory.written().clone();
     remove(&mut ranges, agent);
     let allocator = allocator_memory(memory, known, &program, &mut unknown);
-    let (dead_stacks, thread_pointers) = dead_stacks(stopped, memory, known, &unknown);
+    let (dead_stacks, thread_pointers) = dead_stacks(frozen, memory, known, &unknown);
     remove(&mut ranges, dead_stacks);
     if known.all_blocks_known {
-        remove(&mut ranges, allocator);
+        remove(&mut ranges, allocator.iter().cloned());
     }
     remove(&mut ranges, allocator_globals(memory, known, &thread_pointers));
     let inside: Vec<_> = ranges
@@ -62,10 +64,58 @@ pub fn roots(stopped: &Stopped, memory: &ProcessMemory, known: &Knowledge) -> Ro
             .filter(private)
             .map(|range| range.end - range.start)
             .sum(),
-        values: stopped.threads.iter().flat_map(|thread| &thread.values).copied().collect(),
-        stack_pointers: stopped.threads.iter().map(|thread| thread.stack_pointer).collect(),
+        values: frozen
+            .threads
+            .iter()
+            .flat_map(|thread| {
+                thread
+                    .values
+                    .iter()
+                    .chain([&thread.stack_pointer])
+                    .map(|value| (thread.stack_pointer, *value))
+            })
+            .collect(),
+        owners: owners(frozen, memory, known, &program, allocator),
         ranges,
     }
+}
+
+/// Whose each stretch of the roots is.
+fn owners(
+    frozen: &Frozen,
+    memory: &ProcessMemory,
+    known: &Knowledge,
+    program: &RangeSet<u64>,
+    allocator: Vec<Range<u64>>,
+) -> RangeMap<u64, Holder> {
+    let mapping = |range: &Range<u64>| {
+        let file = memory.area(range.start).filter(|area| area.is_file()).map(|area| area.file_name());
+        (range.clone(), Holder::Mapping(file.unwrap_or_default(), range.end - range.start))
+    };
+    // After a late attach, nobody saw who made the anonymous mappings.
+    let unseen =
+        memory.areas.iter().filter(|area| area.is_file() || !known.all_blocks_known).map(|area| &area.range);
+    let older = allocator.into_iter().map(|range| (range, Holder::OlderBlock));
+    let threads = frozen.threads.iter().flat_map(|thread| {
+        let (name, base) = (
+            thread_name(frozen.pid, thread.id).unwrap_or_else(|| thread.id.to_string()),
+            thread.thread_pointer,
+        );
+        let stack = memory
+            .area(thread.stack_pointer)
+            .filter(|area| area.name == b"[stack]" || area.range.contains(&base));
+        let top = stack.map_or(thread.stack_pointer.saturating_add(8), |area| area.range.end);
+        let storage =
+            base.saturating_sub(known.layout.static_tls.load(Relaxed))..base.saturating_add(PAGE / 2);
+        [(thread.stack_pointer..top, Holder::Stack(name.clone())), (storage, Holder::ThreadLocal(name))]
+    });
+    unseen
+        .chain(program.iter())
+        .map(mapping)
+        .chain(older)
+        .chain(threads)
+        .filter(|(range, _)| !range.is_empty())
+        .collect()
 }
 
 /// The memory that blocks are carved from. It is taken out of `unknown` too.
@@ -122,13 +172,13 @@ fn allocator_globals(memory: &ProcessMemory, known: &Knowledge, thread_pointers:
 /// The stack below each live thread's pointer, and all of an ended thread's. Also returns the
 /// thread pointers of both kinds.
 fn dead_stacks(
-    stopped: &Stopped,
+    frozen: &Frozen,
     memory: &ProcessMemory,
     known: &Knowledge,
     unknown: &RangeSet<u64>,
 ) -> (Vec<Range<u64>>, Vec<u64>) {
     let mut in_use: Vec<u64> =
-        stopped.threads.iter().flat_map(|thread| [thread.stack_pointer, thread.thread_pointer]).collect();
+        frozen.threads.iter().flat_map(|thread| [thread.stack_pointer, thread.thread_pointer]).collect();
     in_use.sort_unstable();
     let is_unused = |range: &Range<u64>| {
         in_use.get(in_use.partition_point(|at| *at < range.start)).is_none_or(|at| *at >= range.end)
@@ -137,7 +187,7 @@ fn dead_stacks(
     let guarded =
         |piece: &&Range<u64>| memory.area(piece.start.wrapping_sub(1)).is_some_and(|area| !area.readable);
     let mut dead = Vec::new();
-    for thread in &stopped.threads {
+    for thread in &frozen.threads {
         let first =
             memory.area(thread.stack_pointer).filter(|area| area.name == b"[stack]").map(|area| &area.range);
         let other = || {
@@ -148,7 +198,7 @@ fn dead_stacks(
         };
         dead.extend(first.or_else(other).map(|stack| stack.start..thread.stack_pointer).filter(is_unused));
     }
-    let mut thread_pointers: Vec<u64> = stopped.threads.iter().map(|thread| thread.thread_pointer).collect();
+    let mut thread_pointers: Vec<u64> = frozen.threads.iter().map(|thread| thread.thread_pointer).collect();
     for piece in unknown.iter().filter(guarded).filter(|piece| is_unused(piece)) {
         if let Some(ended) = glibc::thread_at_top(memory, piece.end) {
             dead.push(piece.start..ended.saturating_sub(known.layout.static_tls.load(Relaxed)));

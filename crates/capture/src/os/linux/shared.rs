@@ -11,7 +11,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Release};
 use std::time::Duration;
 
-/// The name by which a ledger shows in a process's list of mappings.
+/// The names by which the agent and a ledger show in a process's list of mappings.
+pub const AGENT_NAME: &str = "unbury-agent";
 pub const LEDGER_NAME: &str = "unbury-ledger";
 
 /// A file with no name, and the path by which this user's other processes can open it.
@@ -20,10 +21,26 @@ pub struct Anonymous {
     pub path: String,
 }
 
+fn create(name: &str) -> io::Result<File> {
+    Ok(memfd_create(name, MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?.into())
+}
+
+/// The soft limit on a process's address space.
+fn address_limit(pid: u32) -> Option<u64> {
+    let limits = std::fs::read_to_string(format!("/proc/{pid}/limits")).ok()?;
+    limits
+        .lines()
+        .find_map(|line| line.strip_prefix("Max address space")?.split_whitespace().next()?.parse().ok())
+}
+
 impl Anonymous {
     /// Makes the file, lets `fill` write it, and then seals its size.
     pub fn new(name: &str, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Result<Self> {
-        let file = File::from(memfd_create(name, MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?);
+        Self::adopt(create(name)?, fill)
+    }
+
+    /// The same for a file that another process made.
+    pub fn adopt(file: File, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Result<Self> {
         fill(&file)?;
         // A mapping of a file that shrinks would raise SIGBUS.
         fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW))?;
@@ -51,9 +68,14 @@ impl Drop for Mapping {
 pub struct SharedLedger(Arc<Mapping>);
 
 impl SharedLedger {
+    /// A ledger for a child, which inherits this process's limits.
     pub fn create() -> io::Result<Self> {
-        // The program inherits these limits, and the ledger must leave it most of its addresses.
-        let addresses = (getrlimit(Resource::RLIMIT_AS)?.0 / 32).max(Ledger::MIN_LEN as u64);
+        Self::adopt(create(LEDGER_NAME)?, std::process::id())
+    }
+
+    /// A ledger in an empty anonymous file, which leaves process `pid` most of its addresses.
+    pub fn adopt(file: File, pid: u32) -> io::Result<Self> {
+        let addresses = (address_limit(pid).unwrap_or(u64::MAX) / 32).max(Ledger::MIN_LEN as u64);
         let len = getrlimit(Resource::RLIMIT_FSIZE)?.0.min(addresses).min(Ledger::MAX_LEN as u64) as usize
             & !0xf_ffff;
         if len < Ledger::MIN_LEN {
@@ -62,7 +84,10 @@ impl SharedLedger {
                 "the limit on file size is below {needed} MiB; raise it with `ulimit -f`"
             )));
         }
-        let anonymous = Anonymous::new(LEDGER_NAME, |file| file.set_len(len as u64))?;
+        let anonymous = Anonymous::adopt(file, |file| file.set_len(len as u64))?;
+        if anonymous.file.metadata()?.len() != len as u64 {
+            return Err(io::Error::other("the program resized its ledger"));
+        }
         let (access, file) = (libc::PROT_READ | libc::PROT_WRITE, anonymous.file.as_raw_fd());
         // SAFETY: a mapping at an address of the kernel's choice replaces nothing.
         let base = unsafe { libc::mmap(std::ptr::null_mut(), len, access, libc::MAP_SHARED, file, 0) };
@@ -70,7 +95,10 @@ impl SharedLedger {
             return Err(io::Error::last_os_error());
         }
         let shared = SharedLedger(Arc::new(Mapping { anonymous, base: base as usize, len, created: now() }));
-        shared.ledger().header().recorder.store(std::process::id(), Release);
+        // In another namespace this id means nothing, and the agent goes by the heartbeat alone.
+        let namespace = |pid: u32| std::fs::read_link(format!("/proc/{pid}/ns/pid")).ok();
+        let me = Some(std::process::id()).filter(|me| namespace(*me) == namespace(pid));
+        shared.ledger().header().recorder.store(me.unwrap_or(0), Release);
         shared.ledger().header().magic.store(ledger::MAGIC, Release);
         Ok(shared)
     }

@@ -1,11 +1,13 @@
 //! Leaves signals to the program: unbury passes on those meant for it, and outlives them.
 
 use libc::c_int;
+use recording::End;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU64};
 
 /// The child, or zero once it has ended.
 static CHILD: AtomicI32 = AtomicI32::new(0);
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 static LEADS_SESSION: AtomicBool = AtomicBool::new(false);
 /// The signals that were ignored, and the standard streams that were closed, when unbury started.
 static IGNORED: AtomicU64 = AtomicU64::new(0);
@@ -104,5 +106,44 @@ pub fn die_of(signal: c_int) {
     unsafe {
         libc::prctl(libc::PR_SET_DUMPABLE, 0);
         libc::raise(signal);
+    }
+}
+
+/// Makes Ctrl-C, `kill` and a closed terminal only set a flag, so that unbury can let go tidily.
+/// A second one ends it at once.
+pub fn catch_interrupts() {
+    extern "C" fn note(signal: c_int) {
+        INTERRUPTED.store(true, Relaxed);
+        set(signal, libc::SIG_DFL);
+    }
+    // A job in the background starts with SIGINT ignored, and is still meant to be stopped with it.
+    let hang_up = Some(libc::SIGHUP).filter(|signal| original(*signal) == libc::SIG_DFL);
+    [libc::SIGINT, libc::SIGTERM]
+        .into_iter()
+        .chain(hang_up)
+        .for_each(|signal| set(signal, note as *const () as usize));
+    set(libc::SIGXFSZ, libc::SIG_IGN);
+}
+
+/// Whether one of those signals came.
+pub fn interrupted() -> bool {
+    INTERRUPTED.load(Relaxed)
+}
+
+/// Leaves the terminal's session, and closes stderr, which tells whoever reads it that all is well.
+pub fn leave_terminal() {
+    let _ = nix::unistd::setsid();
+    let _ = std::fs::File::options().write(true).open("/dev/null").map(nix::unistd::dup2_stderr);
+}
+
+/// The end that a wait status stands for.
+pub fn end_from_status(status: c_int) -> End {
+    match libc::WTERMSIG(status) {
+        0 => End::Exited(libc::WEXITSTATUS(status).into()),
+        number => {
+            let name = nix::sys::signal::Signal::try_from(number)
+                .map_or_else(|_| format!("signal {number}"), |signal| signal.to_string());
+            End::Signaled { number, name }
+        }
     }
 }

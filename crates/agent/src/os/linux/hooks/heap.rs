@@ -142,9 +142,9 @@ pub extern "C" fn before_new(caller: Caller) -> Ticket {
 pub extern "C" fn after_new(address: W, size: W, ticket: Ticket) -> W {
     #[inline(never)]
     extern "C" fn slowly(address: W, size: W, stack: W) -> W {
-        Call::current().map_or(address, |call| call.after(Stack(stack as u32), address, size, 0))
+        Call::resume().map_or(address, |call| call.after(Stack(stack as u32), address, size, 0))
     }
-    match (ticket.remembered, Call::unchecked()) {
+    match (ticket.remembered, Call::resume()) {
         (Some(remembered), Some(call)) => hot::after(call, remembered, address, size),
         _ => slowly(address, size, ticket.stack),
     }
@@ -154,7 +154,7 @@ pub extern "C" fn after_new(address: W, size: W, ticket: Ticket) -> W {
 pub extern "C" fn new_threw(_version: i32, actions: i32) -> i32 {
     const CLEANUP_PHASE: i32 = 2;
     const CONTINUE_UNWIND: i32 = 8;
-    if let Some(call) = Call::current().filter(|_| actions & CLEANUP_PHASE != 0) {
+    if let Some(call) = Call::resume().filter(|_| actions & CLEANUP_PHASE != 0) {
         call.move_to(place::PROGRAM);
     }
     CONTINUE_UNWIND

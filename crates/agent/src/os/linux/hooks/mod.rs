@@ -121,17 +121,19 @@ pub fn executable_has_allocator() -> bool {
 
 /// Finds what each export would have been bound to without the agent.
 pub fn find_real_functions() {
-    let mut past_agent = false;
+    let mut is_executable = true;
     image::find_map(|image, _| {
+        if core::mem::take(&mut is_executable) || is_agent(image) {
+            return None;
+        }
         let mut missing = false;
         for (hook, real) in HOOKS.iter().zip(&FUNCTIONS) {
             if matches!(hook.when, When::Heap | When::Exported) && real.load(Relaxed) == 0 {
-                let found = past_agent.then(|| image.lookup(hook.name)).flatten();
+                let found = image.lookup(hook.name);
                 real.store(found.unwrap_or(0), Relaxed);
                 missing |= found.is_none();
             }
         }
-        past_agent |= is_agent(image);
         (!missing).then_some(())
     });
 }
@@ -147,8 +149,8 @@ fn plain_runtime() -> Option<Image> {
     (first.span() == runtime.span() && !in_executable).then_some(runtime)
 }
 
-/// Hooks what the exports do not cover.
-pub fn install(allocator: Image, libc: Image) {
+/// Hooks what the exports do not cover, which after a `late` start is everything.
+pub fn install(allocator: Image, libc: Image, late: bool) {
     if executable_has_allocator() {
         return;
     }
@@ -159,23 +161,27 @@ pub fn install(allocator: Image, libc: Image) {
     for ((hook, real), pair) in HOOKS.iter().zip(&FUNCTIONS).zip(&mut pairs) {
         let is_new = hook.name.to_bytes().starts_with(b"_Zn");
         let source = match hook.when {
-            When::Exported => continue,
-            When::Heap => Some(allocator),
+            When::Exported if !late => continue,
+            When::Exported | When::Heap => None,
             When::Extension => separate,
             // The runtime's `delete` is a jump to `free`, so a hook would only add cost.
             When::Operator => operators.or(runtime.filter(|_| is_new)),
         };
-        if let Some(address) = source.and_then(|image| image.lookup(hook.name)) {
+        // After a detach that could not restore a symbol, its hook is found in its place.
+        if let Some(address) =
+            source.and_then(|image| image.lookup(hook.name).filter(|at| image.span().contains(at)))
+        {
             real.store(address, Relaxed);
-            *pair = (address, hook.entry as usize);
         }
+        *pair = (real.load(Relaxed), hook.entry as usize);
     }
-    let sources = [Some(allocator), runtime].map(|image| image.map_or(0..0, Image::span));
-    redirect(
-        |image| sources.contains(&image.span()),
-        |address| {
-            sources.iter().any(|span| span.contains(&address)).then_some(())?;
-            pairs.iter().find(|(real, _)| *real == address).map(|(_, entry)| *entry)
-        },
-    );
+    redirect(&pairs, late);
+}
+
+/// Binds every call to the real function again.
+pub fn uninstall() {
+    let pair = |index: usize| {
+        Some((HOOKS[index].entry as usize, FUNCTIONS[index].load(Relaxed))).filter(|(_, real)| *real != 0)
+    };
+    redirect(&core::array::from_fn::<_, COUNT, _>(|index| pair(index).unwrap_or_default()), true);
 }

@@ -14,7 +14,7 @@ type W = usize;
 
 pub extern "C" fn exited<const F: W>(status: W) {
     start();
-    exit::scan(exited::<F> as *const () as W);
+    exit::scan(exited::<F> as *const () as W, status as i32);
     // SAFETY: this is the function that the program called.
     unsafe { forward::<F, 1>([status]) };
     // Unreachable, and so keeps the calls above from becoming jumps that drop this frame.

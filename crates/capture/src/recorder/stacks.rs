@@ -136,6 +136,11 @@ impl Stacks {
         })
     }
 
+    /// The frame for an address of data in the module with this ledger id.
+    pub fn data(&mut self, ledger: Ledger, writer: &mut Writer, module: u16, address: u64) -> FrameId {
+        self.frame(ledger, writer, ledger::Frame::new(module, address))
+    }
+
     /// The recording's id for the allocator's module, if a stack has run through it.
     pub fn allocator(&self, ledger: Ledger) -> Option<ModuleId> {
         *self.modules.get(&(ledger.header().layout.allocator_module.load(Relaxed) as u16))?
@@ -143,7 +148,7 @@ impl Stacks {
 
     /// Adds the new frames, nodes and sites to the recording.
     pub fn flush(&mut self, writer: &mut Writer) {
-        if !self.new_sites.is_empty() {
+        if !(self.new_sites.is_empty() && self.new_frames.is_empty()) {
             writer.push(Entry::Frames(std::mem::take(&mut self.new_frames)));
             writer.push(Entry::Nodes(std::mem::take(&mut self.new_nodes)));
             writer.update(self.process, Update::Sites(std::mem::take(&mut self.new_sites)));

@@ -13,6 +13,7 @@ const MAX_BACKLOG: u64 = (Ledger::MAX_LEN / size_of::<ledger::Tally>()) as u64;
 pub struct Gain {
     pub stack: u32,
     pub born: u32,
+    pub thread: u32,
     pub allocated: Amount,
     pub freed: Amount,
 }
@@ -67,7 +68,13 @@ impl Cursor {
             };
             if now != before {
                 let (stack, born) = tally.stack_and_birth();
-                visit(Gain { stack, born, allocated: now[0] - before[0], freed: now[1] - before[1] });
+                visit(Gain {
+                    stack,
+                    born,
+                    thread: tally.thread.load(Relaxed),
+                    allocated: now[0] - before[0],
+                    freed: now[1] - before[1],
+                });
             }
             if number < closed {
                 (self.position, self.chunk) = (number + 1, offset);

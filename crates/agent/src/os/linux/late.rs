@@ -1,0 +1,42 @@
+//! Starts and stops tracking in a process that is already running.
+//!
+//! unbury makes one of the program's threads call these, at a point where it holds none of the C
+//! library's locks, while the others run on.
+
+use super::arch::syscall;
+use super::image::Image;
+use super::{hooks, memory, start};
+use crate::shared::Shared;
+
+/// Begins tracking into the ledger that is open as `file`, and closes that.
+#[cfg_attr(feature = "standalone", unsafe(no_mangle))]
+extern "C" fn unbury_attach(file: i32) {
+    unbury_detach();
+    forget_path();
+    let ledger = memory::reserve(file as isize);
+    // SAFETY: unbury had the descriptor opened for this call alone.
+    unsafe { syscall(libc::SYS_close, [file as usize]) };
+    // SAFETY: the mapping is shared, and only `Shared::release` replaces it.
+    if let Some(shared) = ledger.and_then(|ledger| unsafe { Shared::claim(ledger.start, ledger.len()) }) {
+        start::track(shared, true);
+    }
+}
+
+/// Restores the program's bindings and gives the memory back. The library stays loaded, because
+/// the program may have copied a hook's address.
+#[cfg_attr(feature = "standalone", unsafe(no_mangle))]
+extern "C" fn unbury_detach() {
+    if let Some(tracker) = start::tracker().get() {
+        hooks::uninstall();
+        tracker.retire();
+    }
+}
+
+/// The library was loaded through a descriptor whose number the program will reuse, and a debugger
+/// would open whatever that is by then.
+fn forget_path() {
+    if let Some(agent) = Image::at(unbury_attach as *const () as usize) {
+        // SAFETY: the loader's copy of the path is longer than one byte, and stays a C string.
+        unsafe { (agent.identity() as *mut u8).write_volatile(b'#') };
+    }
+}

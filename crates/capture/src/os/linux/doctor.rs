@@ -1,0 +1,119 @@
+//! What unbury can and cannot do on this system.
+
+use super::exports::Exports;
+use super::process::{is_tracked, status_field};
+use super::shared::SharedLedger;
+use super::{inject, limits, maps, trace};
+use crate::blind;
+use crate::os::{Check, LaunchError, Program};
+use std::ffi::OsStr;
+use std::fs::File;
+use std::path::PathBuf;
+
+/// Whether `ptrace` gets as far as looking for the process, which a seccomp filter prevents.
+fn ptrace_is_allowed() -> bool {
+    nix::sys::ptrace::interrupt(nix::unistd::getpid()) == Err(nix::errno::Errno::ESRCH)
+}
+
+/// The checks of the system itself.
+pub fn check_system() -> Vec<Check> {
+    let ledger = SharedLedger::create().and_then(|shared| File::open(shared.path()));
+    let (scope, privileged) = (trace::yama_scope(), trace::can_trace_anyone());
+    let tracing = |children_only: bool| {
+        match scope {
+        _ if !ptrace_is_allowed() => Err("a seccomp filter forbids ptrace; in a container, allow it with `--cap-add SYS_PTRACE`".into()),
+        3 => Err("Yama forbids all tracing (kernel.yama.ptrace_scope is 3); only a reboot with another setting undoes that".into()),
+        _ if privileged => Ok("any process"),
+        0 => Ok("this user's processes; another's takes sudo"),
+        1 if children_only => Ok("programs that unbury starts"),
+        _ => Err(format!("Yama forbids it (kernel.yama.ptrace_scope is {scope}); use sudo, or run `sudo sysctl kernel.yama.ptrace_scope=0`")),
+    }
+    };
+    vec![
+        Check::new(
+            "run",
+            ledger
+                .map(|_| "the agent and its ledger can be shared")
+                .map_err(|error| format!("cannot share memory with a program: {error}")),
+        ),
+        Check::new("scan", tracing(true)),
+        Check::new("attach", tracing(false)),
+        Check::new("limit", limit(std::process::id())),
+    ]
+}
+
+fn limit(pid: u32) -> Result<String, String> {
+    let limit = limits::limit(pid).ok_or("/proc/meminfo cannot be read, so there is no time to the limit")?;
+    Ok(format!(
+        "{} MiB left of the {}'s {} MiB",
+        limit.available >> 20,
+        if limit.is_cgroup { "cgroup" } else { "machine" },
+        limit.total >> 20
+    ))
+}
+
+fn check_allocator(program: &Program, name: &str) -> Option<Check> {
+    program
+        .built_in_allocator
+        .map(|function| Check::new("allocator", Err::<&str, _>(blind::own_allocator(name, function).message)))
+}
+
+/// The checks of a program's file, and the path of the binary that would run.
+pub fn check_program(name: &OsStr) -> Result<(Vec<Check>, PathBuf), LaunchError> {
+    let (program, name) = (Program::find(name)?, name.to_string_lossy());
+    if !program.path.is_file() {
+        return Err(program.explain(&std::io::ErrorKind::NotFound.into()));
+    }
+    let agent = Check::new(
+        "agent",
+        program.obstacle.as_ref().map_or(Ok("it can be watched"), |spot| Err(spot.message.clone())),
+    );
+    let wrapper = program.is_shell.then(|| {
+        Check::new(
+            "children",
+            Err::<&str, _>(
+                "it is a shell script, and only a program that it starts with `exec` is followed".into(),
+            ),
+        )
+    });
+    Ok((
+        [Some(agent), wrapper, check_allocator(&program, &name)].into_iter().flatten().collect(),
+        program.binary,
+    ))
+}
+
+/// The checks of a running process, and the path of its binary.
+pub fn check_process(pid: u32) -> (Vec<Check>, PathBuf) {
+    let attachable = inject::check_attachable(pid);
+    let state = if is_tracked(pid) { "it is tracked now" } else { "it can be attached to" };
+    let mut checks = vec![Check::new("attach", attachable.as_ref().map(|_| state).map_err(String::clone))];
+    if let (Ok(program), Ok(memory), Ok(areas)) =
+        (&attachable, File::open(format!("/proc/{pid}/mem")), maps::read(pid))
+    {
+        let defines_malloc = |index: &usize| {
+            areas[*index].executable
+                && !areas[*index].is_agent()
+                && Exports::of(&memory, &areas, *index).is_some_and(|exports| exports.get("malloc").is_some())
+        };
+        let allocators: Vec<_> = (0..areas.len()).filter(defines_malloc).map(|index| &areas[index]).collect();
+        let allocator = allocators
+            .iter()
+            .find(|area| !area.is_libc() && !area.file_name().starts_with("ld-"))
+            .or(allocators.first());
+        checks.extend(
+            check_allocator(program, "It")
+                .or(allocator.map(|area| Check::new("allocator", Ok(area.file_name())))),
+        );
+        checks.push(Check::new("limit", limit(pid)));
+        if status_field(pid, "Seccomp").as_deref() == Some("2") {
+            checks.push(Check::new(
+                "sandbox",
+                Err::<&str, _>(
+                    "it has a seccomp filter; attach only if that allows memfd_create, mprotect and tgkill"
+                        .into(),
+                ),
+            ));
+        }
+    }
+    (checks, format!("/proc/{pid}/exe").into())
+}

@@ -1,0 +1,73 @@
+//! Notices how a process that is not unbury's child ends.
+
+use super::process::{has_ended, stat_field};
+use super::signals::end_from_status;
+use super::{maps, trace};
+use recording::End;
+use std::fs::File;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::fs::FileExt;
+use std::time::{Duration, Instant};
+
+/// The field of `/proc/PID/stat` that holds a zombie's wait status.
+const EXIT_CODE: usize = 52;
+/// `PIDFD_GET_INFO` for the first, 64-byte `struct pidfd_info`, and its flag for the wait status.
+const GET_INFO: libc::c_ulong = 0xc040_ff0b;
+const INFO_EXIT: u32 = 1 << 3;
+/// How long after its memory is gone a process may take to show whether it died or ran `exec`.
+const DYING_TIME: Duration = Duration::from_secs(30);
+
+pub struct Foreign {
+    pid: u32,
+    /// Reads as empty once the program's memory is gone, whether by its end or by `exec`.
+    memory: File,
+    handle: Option<OwnedFd>,
+}
+
+impl Foreign {
+    pub fn open(pid: u32) -> Result<Self, String> {
+        let thread = trace::thread_ids(pid)
+            .unwrap_or_default()
+            .into_iter()
+            .find(|thread| !has_ended(*thread))
+            .unwrap_or(pid);
+        let memory =
+            File::open(format!("/proc/{thread}/mem")).map_err(|error| trace::refusal(pid, &error))?;
+        // SAFETY: the call returns a new descriptor or an error.
+        let handle = unsafe {
+            let descriptor = libc::syscall(libc::SYS_pidfd_open, pid, 0);
+            (descriptor >= 0).then(|| OwnedFd::from_raw_fd(descriptor as i32))
+        };
+        Ok(Foreign { pid, memory, handle })
+    }
+
+    /// The wait status of a process that was reaped, which Linux 6.15 and later remember.
+    fn remembered_status(&self) -> Option<i32> {
+        let mut info = [0u32; 16];
+        info[0] = INFO_EXIT;
+        // SAFETY: the request states the size of the buffer, which starts with a 64-bit mask.
+        let result = unsafe { libc::ioctl(self.handle.as_ref()?.as_raw_fd(), GET_INFO, info.as_mut_ptr()) };
+        (result == 0 && info[0] & INFO_EXIT != 0).then_some(info[15] as i32)
+    }
+
+    /// How the program ended, if it has. `announced` is the status that it said it would exit with.
+    pub fn poll(&mut self, announced: Option<u32>) -> Option<End> {
+        self.memory.read_at(&mut [0], 0).ok().filter(|len| *len == 0)?;
+        let start = Instant::now();
+        while !has_ended(self.pid) && start.elapsed() < DYING_TIME {
+            if maps::read(self.pid).is_ok_and(|areas| !areas.is_empty()) {
+                return Some(End::Replaced);
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        let status = stat_field(self.pid, EXIT_CODE)
+            .and_then(|status| status.parse().ok())
+            .or_else(|| self.remembered_status());
+        Some(
+            status
+                .map(end_from_status)
+                .or(announced.map(|status| End::Exited(status.into())))
+                .unwrap_or(End::Vanished),
+        )
+    }
+}

@@ -1,0 +1,138 @@
+//! A process's memory, held still for a scan: in place, or as a copy-on-write clone so that the
+//! pause is short.
+
+use super::borrow::{Borrowed, Remote};
+use super::memory::{ProcessMemory, SMALL_SHARED};
+use super::stop::{Stopped, Thread, refused};
+use super::trace::{self, Traced};
+use super::{arch, inject, limits, maps};
+use crate::scan::ScanError;
+use nix::sys::ptrace::{self, Options};
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::Pid;
+
+/// A clone needs this fraction of the process's memory to be free, for pages that change meanwhile.
+const SPARE: u64 = 4;
+
+/// What can be found out before the pause: the means to clone a process, or why there are none.
+pub struct Copier {
+    remote: Result<Remote, &'static str>,
+    is_child: bool,
+}
+
+impl Copier {
+    /// `is_child` says that unbury started the process.
+    pub fn prepare(pid: u32, is_child: bool) -> Self {
+        let remote = || {
+            if limits::limit(pid)
+                .zip(limits::private_bytes(pid))
+                .is_some_and(|(limit, used)| limit.available < used / SPARE)
+            {
+                return Err("there was too little memory to spare for a copy");
+            }
+            inject::obstacle(pid).map_or(Ok(()), |_| Err("it cannot be made to copy itself"))?;
+            // A filter may kill a process for a call that it never makes.
+            if super::process::status_field(pid, "Seccomp_filters")
+                != super::process::status_field(std::process::id(), "Seccomp_filters")
+            {
+                return Err("its seccomp filter may forbid a copy");
+            }
+            let remote = Remote::open(pid).ok().flatten().ok_or("it could not be copied")?;
+            let large_shared = remote.areas.iter().any(|area| {
+                area.shared
+                    && area.writable
+                    && !area.is_ledger()
+                    && area.range.end - area.range.start > SMALL_SHARED
+            });
+            if large_shared || maps::any_not_inherited(pid) {
+                Err("a copy would lack some of its memory")
+            } else {
+                Ok(remote)
+            }
+        };
+        Copier { remote: remote(), is_child }
+    }
+
+    fn copy(self, stopped: &Stopped) -> Result<Clone, &'static str> {
+        let remote = self.remote?;
+        let fits = |traced: &&Traced| {
+            let thread = stopped.threads.iter().find(|thread| thread.id == traced.id.as_raw() as u32);
+            traced.is_paused()
+                && thread.is_some_and(|thread| remote.has_room(thread.stack_pointer, thread.thread_pointer))
+        };
+        let thread = stopped.traced.iter().find(fits).ok_or("none of its threads could make a copy")?.id;
+        let make = || {
+            ptrace::setoptions(
+                thread,
+                trace::OPTIONS | Options::PTRACE_O_TRACECLONE | Options::PTRACE_O_TRACEFORK,
+            )
+            .ok()?;
+            let mut borrowed = Borrowed::new(&remote, thread).ok()?;
+            // The clone never runs. But if unbury dies at this moment, it returns into `_exit`.
+            let stack = borrowed.put(&remote.libc.get("_exit")?.to_ne_bytes()).ok()?;
+            // Shared descriptors keep no socket open. With no exit signal, the program's own
+            // `wait` never sees the clone; a child's clone is made unbury's child instead.
+            let flags =
+                libc::CLONE_FILES | libc::CLONE_FS | if self.is_child { libc::CLONE_PARENT } else { 0 };
+            let _ = borrowed.system_call(libc::SYS_clone, &[flags as u64, stack, 0, 0, 0]);
+            borrowed.clone
+        };
+        let id = make().ok_or("the system refused a copy")?;
+        trace::wait(id, trace::STOP_TIME);
+        let _ = ptrace::setoptions(id, Options::PTRACE_O_EXITKILL);
+        Ok(Clone { id, parent: (!self.is_child).then_some((stopped.pid, remote)) })
+    }
+}
+
+/// A stopped copy of a process, which is killed when this is dropped.
+struct Clone {
+    id: Pid,
+    /// The process that must reap it, unless that is unbury.
+    parent: Option<(u32, Remote)>,
+}
+
+impl Drop for Clone {
+    fn drop(&mut self) {
+        let _ = kill(self.id, Signal::SIGKILL);
+        while !matches!(
+            waitpid(self.id, Some(WaitPidFlag::__WALL)),
+            Ok(WaitStatus::Signaled(..) | WaitStatus::Exited(..)) | Err(_)
+        ) {}
+        if let Some((pid, remote)) = &self.parent {
+            let flags = (libc::__WCLONE | libc::WNOHANG) as u64;
+            let reap = |thread: &mut Borrowed| {
+                thread.system_call(libc::SYS_wait4, &[self.id.as_raw() as u64, 0, flags, 0])
+            };
+            let _ = inject::with_thread(*pid, remote, |_: &arch::Position| true, reap);
+        }
+    }
+}
+
+pub struct Frozen {
+    pub pid: u32,
+    pub memory: ProcessMemory,
+    pub threads: Vec<Thread>,
+    /// Why a running process could not be copied.
+    pub in_place_because: Option<&'static str>,
+    _held: (Vec<Traced>, Option<Clone>),
+}
+
+impl Frozen {
+    /// With a `copier`, lets the threads go at once if it can.
+    pub fn new(stopped: Stopped, copier: Option<Copier>) -> Result<Self, ScanError> {
+        let (clone, in_place_because) =
+            copier.map(|copier| copier.copy(&stopped)).map_or((None, None), |made| match made {
+                Ok(clone) => (Some(clone), None),
+                Err(why) => (None, Some(why)),
+            });
+        let Stopped { pid, mut traced, threads } = stopped;
+        if let Some(clone) = &clone {
+            traced.clear();
+            let _ = std::fs::write(format!("/proc/{}/oom_score_adj", clone.id), "1000");
+        }
+        let id = clone.as_ref().map_or(threads[0].id, |clone| clone.id.as_raw() as u32);
+        let memory = ProcessMemory::open(id).map_err(|error| refused(id, &error))?;
+        Ok(Frozen { pid, memory, threads, in_place_because, _held: (traced, clone) })
+    }
+}

@@ -1,0 +1,217 @@
+//! Loads the agent into a running process, and turns it on and off.
+
+use super::arch::{self, Position};
+use super::borrow::{Borrowed, Remote};
+use super::exports::Exports;
+use super::maps;
+use super::process::{has_ended, status_field};
+use super::shared::{AGENT_NAME, Anonymous, LEDGER_NAME, SharedLedger};
+use super::trace::{self, Stop, Traced};
+use crate::os::Program;
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::atomic::Ordering::Acquire;
+use std::time::{Duration, Instant};
+
+/// How long to look for a thread that can be borrowed.
+const SEARCH_TIME: Duration = Duration::from_secs(10);
+/// A module that defines one of these has locks that `dlopen` needs.
+const LOCK_OWNERS: [&str; 4] = ["malloc", "_r_debug", "pthread_create", "unbury_attach"];
+
+/// Why a thread of the process cannot be borrowed at all.
+pub fn obstacle(pid: u32) -> Option<&'static str> {
+    if status_field(pid, "x86_Thread_features").is_some_and(|features| features.contains("shstk")) {
+        Some("it uses a hardware shadow stack; start it under `unbury run` instead")
+    } else {
+        (status_field(pid, "Seccomp").as_deref() == Some("1"))
+            .then_some("it runs in strict seccomp mode, where it cannot load anything")
+    }
+}
+
+fn live_thread(pid: u32) -> u32 {
+    trace::thread_ids(pid).unwrap_or_default().into_iter().find(|thread| !has_ended(*thread)).unwrap_or(pid)
+}
+
+/// Checks, without touching the process, that the agent can go into it.
+pub fn check_attachable(pid: u32) -> Result<Program, String> {
+    let cannot = |why: &str| format!("cannot attach to process {pid}: {why}");
+    let thread = live_thread(pid);
+    if has_ended(thread) {
+        return Err(cannot("it has ended"));
+    }
+    if pid == std::process::id() {
+        return Err(cannot("that is unbury itself"));
+    }
+    // The kernel lets this be opened by exactly those who may trace the process.
+    File::open(format!("/proc/{thread}/mem")).map_err(|error| cannot(&trace::refusal(pid, &error.kind())))?;
+    if status_field(thread, "TracerPid").is_some_and(|tracer| tracer != "0")
+        && super::socket::recorder_of(pid).is_none()
+    {
+        return Err(cannot(&trace::refusal(thread, &"traced")));
+    }
+    let program = Program::running(thread);
+    match (&program.obstacle, obstacle(thread)) {
+        (Some(spot), _) => Err(cannot(&spot.message)),
+        (_, Some(why)) => Err(cannot(why)),
+        _ => Ok(program),
+    }
+}
+
+/// Whether a process that has just appeared has got far enough to be attached to.
+pub fn is_ready(pid: u32) -> bool {
+    maps::read(pid).map_or(true, |areas| areas.iter().any(|area| area.executable && area.is_libc()))
+        || Program::running(pid).obstacle.is_some()
+}
+
+/// Stops threads, one at a time, until one is at a `suitable` place, and lends it to `work`. The
+/// others keep running, so they can release any lock that the work needs.
+pub fn with_thread<T>(
+    pid: u32,
+    remote: &Remote,
+    mut suitable: impl FnMut(&Position) -> bool,
+    work: impl FnOnce(&mut Borrowed) -> io::Result<T>,
+) -> Result<T, String> {
+    let start = Instant::now();
+    while start.elapsed() < SEARCH_TIME {
+        let mut any_alive = false;
+        for id in trace::thread_ids(pid).unwrap_or_default() {
+            let Some(mut traced) =
+                Traced::seize(pid, id).map_err(|error| trace::refusal(id, &error.desc()))?
+            else {
+                continue;
+            };
+            any_alive = true;
+            let stop = traced.stopped().ok_or_else(|| format!("its thread {id} is stuck in the kernel"))?;
+            let Ok(position) = arch::position(traced.id) else { continue };
+            if stop == Stop::Paused
+                && remote.has_room(position.stack_pointer, position.thread_pointer)
+                && suitable(&position)
+            {
+                return Borrowed::new(remote, traced.id).and_then(|mut thread| work(&mut thread)).map_err(|error| match error.kind() {
+                    io::ErrorKind::TimedOut => "it did not finish loading in time, as when another thread holds the loader's lock; try again".into(),
+                    _ => error.to_string(),
+                });
+            }
+        }
+        if !any_alive {
+            return Err("it has ended".into());
+        }
+        std::thread::sleep(Duration::from_micros(100));
+    }
+    Err("none of its threads came to a safe point outside the C library; try again".into())
+}
+
+/// As [`with_thread`], at a place where the thread holds none of the C library's locks: outside it,
+/// or waiting in it for something that comes from outside.
+fn at_safe_point<T: Send>(
+    pid: u32,
+    work: impl FnOnce(&Remote, &mut Borrowed) -> io::Result<T> + Send,
+) -> Result<T, String> {
+    let borrow = || {
+        let remote = Remote::open(live_thread(pid)).map_err(|error| trace::refusal(pid, &error.kind()))?;
+        let remote = remote.ok_or("it has not loaded glibc, which unbury's agent needs")?;
+        let mut owns_locks = HashMap::new();
+        let is_safe = |position: &Position| {
+            let Some(index) = remote.areas.iter().position(|area| area.range.contains(&position.address))
+            else {
+                return false;
+            };
+            let exports = || Exports::of(&remote.memory, &remote.areas, index);
+            let defines = |names: &[&str]| {
+                exports().is_some_and(|exports| names.iter().any(|name| exports.get(name).is_some()))
+            };
+            match &remote.areas[index] {
+                area if area.is_libc() || area.name.ends_with(b"libpthread.so.0") => position.is_waiting,
+                // An allocator reads the clock with its locks held.
+                area if area.name == b"[vdso]" => false,
+                _ => !*owns_locks.entry(index).or_insert_with(|| defines(&LOCK_OWNERS)),
+            }
+        };
+        with_thread(pid, &remote, is_safe, |thread| work(&remote, thread))
+    };
+    trace::as_tracer(borrow, || ())?
+}
+
+/// The address of one of the agent's functions, if it is loaded.
+fn agent_function(remote: &Remote, pid: u32, name: &str) -> Option<u64> {
+    let areas = maps::read(live_thread(pid)).ok()?;
+    Exports::of(&remote.memory, &areas, areas.iter().position(|area| area.is_agent() && area.executable)?)?
+        .get(name)
+}
+
+/// Has the thread make an anonymous file, and opens it here too. That works across users and
+/// namespaces, where no path is common to both.
+fn shared_file(pid: u32, thread: &mut Borrowed, name: &str) -> io::Result<(u64, File)> {
+    let name = thread.put(format!("{name}\0").as_bytes())?;
+    let descriptor = thread
+        .system_call(libc::SYS_memfd_create, &[name, (libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING).into()])?;
+    // The program could swap the descriptor meanwhile, so root must not trust where it leads.
+    let open = || {
+        let handle = File::from(nix::fcntl::open(
+            Path::new(&format!("/proc/{}/fd/{descriptor}", live_thread(pid))),
+            nix::fcntl::OFlag::O_PATH,
+            nix::sys::stat::Mode::empty(),
+        )?);
+        let own = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&handle));
+        let is_new = std::fs::read_link(&own)?.to_string_lossy().starts_with("/memfd:unbury-")
+            && handle.metadata()?.len() == 0;
+        if is_new {
+            File::options().read(true).write(true).open(own)
+        } else {
+            Err(io::Error::other("it closed unbury's file"))
+        }
+    };
+    open()
+        .map(|file| (descriptor, file))
+        .inspect_err(|_| _ = thread.system_call(libc::SYS_close, &[descriptor]))
+}
+
+fn load(remote: &Remote, pid: u32, thread: &mut Borrowed, library: &[u8]) -> io::Result<()> {
+    let dlopen = remote
+        .libc
+        .get("dlopen")
+        .or_else(|| remote.libc.get("__libc_dlopen_mode"))
+        .ok_or(io::ErrorKind::Unsupported)?;
+    let (descriptor, file) = shared_file(pid, thread, AGENT_NAME)?;
+    let loaded = Anonymous::adopt(file, |mut file| file.write_all(library)).and_then(|_| {
+        // The odd spelling keeps the loader from taking a later library of the program's for this one.
+        let path = thread.put(format!("/proc/thread-self/./fd/{descriptor}\0").as_bytes())?;
+        thread.call(dlopen, &[path, (libc::RTLD_NOW | libc::RTLD_NODELETE) as u64])
+    });
+    if !loaded.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::TimedOut) {
+        thread.system_call(libc::SYS_close, &[descriptor])?;
+    }
+    loaded.map(drop)
+}
+
+/// Starts tracking, and returns the ledger.
+pub fn inject(pid: u32, library: &[u8]) -> Result<SharedLedger, String> {
+    let attach = |remote: &Remote, thread: &mut Borrowed| {
+        if agent_function(remote, pid, "unbury_attach").is_none() {
+            load(remote, pid, thread, library)?;
+        }
+        let function = agent_function(remote, pid, "unbury_attach");
+        let function = function.ok_or_else(|| io::Error::other("it could not load the agent, which takes a /proc in its root folder and the right to load libraries"))?;
+        let (descriptor, file) = shared_file(pid, thread, LEDGER_NAME)?;
+        let shared = SharedLedger::adopt(file, pid)
+            .inspect_err(|_| _ = thread.system_call(libc::SYS_close, &[descriptor]))?;
+        thread.call(function, &[descriptor])?;
+        match shared.ledger().header().layout.tables[0].load(Acquire) {
+            0 => Err(io::Error::other(
+                "the agent did not start: it is out of address space, or another release's agent is in it",
+            )),
+            _ => Ok(shared),
+        }
+    };
+    at_safe_point(pid, attach).map_err(|why| format!("cannot attach to process {pid}: {why}"))
+}
+
+/// Stops tracking.
+pub fn eject(pid: u32) -> Result<(), String> {
+    let detach = |remote: &Remote, thread: &mut Borrowed| {
+        agent_function(remote, pid, "unbury_detach").map_or(Ok(0), |function| thread.call(function, &[]))
+    };
+    at_safe_point(pid, detach).map(drop).map_err(|why| format!("cannot detach from process {pid}: {why}"))
+}

@@ -1,0 +1,166 @@
+//! The steps of `ptrace` that stopping and borrowing threads share.
+
+use super::process::{has_ended, status_field};
+use nix::errno::Errno;
+use nix::sys::ptrace::{self, Options};
+use nix::unistd::Pid;
+use std::collections::BTreeSet;
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::{Duration, Instant};
+
+pub const OPTIONS: Options = Options::PTRACE_O_TRACESYSGOOD;
+/// How long a thread may take to stop. One in an uninterruptible call takes until that returns.
+pub const STOP_TIME: Duration = Duration::from_secs(5);
+/// A stop comes within this time as a rule, and sleeping for it would take longer.
+const SPIN_TIME: Duration = Duration::from_micros(200);
+
+/// Why a traced thread is not running.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stop {
+    /// It was interrupted, or its process is stopped.
+    Paused,
+    /// It is about to get this signal.
+    Signal(i32),
+    SystemCall,
+    Cloned,
+    Ended,
+}
+
+/// Runs `work` on a thread of its own, and calls `meanwhile` now and then until it is done. When a
+/// tracing thread ends, the kernel releases its tracees, even those that never stopped.
+pub fn as_tracer<T: Send>(work: impl FnOnce() -> T + Send, meanwhile: impl Fn()) -> Result<T, String> {
+    let (sender, receiver) = channel();
+    std::thread::scope(|scope| {
+        let tracer = std::thread::Builder::new().spawn_scoped(scope, move || drop(sender.send(work())));
+        let tracer = tracer.map_err(|error| format!("unbury could not start a thread ({error})"))?;
+        let result = loop {
+            match receiver.recv_timeout(Duration::from_millis(100)) {
+                Err(RecvTimeoutError::Timeout) => meanwhile(),
+                result => break result,
+            }
+        };
+        let _ = tracer.join();
+        result.map_err(|_| "unbury itself failed; please report that as a bug".into())
+    })
+}
+
+pub fn thread_ids(pid: u32) -> std::io::Result<BTreeSet<u32>> {
+    let entries = std::fs::read_dir(format!("/proc/{pid}/task"))?;
+    Ok(entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect())
+}
+
+/// Waits for a thread to stop, or gives up with `None`. Nothing is reaped, because the process's
+/// own exit status is wanted elsewhere.
+pub fn wait(thread: Pid, patience: Duration) -> Option<Stop> {
+    let start = Instant::now();
+    while start.elapsed() < patience {
+        let flags = libc::WEXITED | libc::WSTOPPED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL;
+        // SAFETY: the call fills in the zeroed struct, whose status is valid if it names a thread.
+        let (result, id, code, status) = unsafe {
+            let mut info: libc::siginfo_t = std::mem::zeroed();
+            (
+                libc::waitid(libc::P_PID, thread.as_raw() as u32, &mut info, flags),
+                info.si_pid(),
+                info.si_code,
+                info.si_status(),
+            )
+        };
+        match (result, id, code) {
+            (0, 0, _) if start.elapsed() < SPIN_TIME => std::thread::yield_now(),
+            (0, 0, _) if has_ended(thread.as_raw() as u32) => return Some(Stop::Ended),
+            (0, 0, _) => std::thread::sleep((start.elapsed() / 16).min(Duration::from_millis(5))),
+            (0, _, libc::CLD_TRAPPED | libc::CLD_STOPPED) => {
+                return Some(match status >> 8 {
+                    0 if status == libc::SIGTRAP | 0x80 => Stop::SystemCall,
+                    0 => Stop::Signal(status),
+                    libc::PTRACE_EVENT_CLONE | libc::PTRACE_EVENT_FORK => Stop::Cloned,
+                    _ => Stop::Paused,
+                });
+            }
+            _ => return Some(Stop::Ended),
+        }
+    }
+    None
+}
+
+/// Lets a thread run, with a signal that `nix` may have no name for.
+pub fn resume(thread: Pid, request: libc::c_uint, signal: i32) -> nix::Result<()> {
+    // SAFETY: these requests take a signal's number and no memory.
+    Errno::result(unsafe { libc::ptrace(request, thread.as_raw(), 0usize, signal as usize) }).map(drop)
+}
+
+/// A traced thread, which is let go when this is dropped.
+pub struct Traced {
+    pub id: Pid,
+    is_leader: bool,
+    /// The signal that it was about to get.
+    signal: i32,
+}
+
+impl Traced {
+    /// Traces a thread and tells it to stop. `Ok(None)` means that it has ended.
+    pub fn seize(pid: u32, thread: u32) -> nix::Result<Option<Self>> {
+        let id = Pid::from_raw(thread as i32);
+        match ptrace::seize(id, OPTIONS) {
+            Ok(()) => _ = ptrace::interrupt(id),
+            Err(_) if has_ended(thread) => return Ok(None),
+            Err(error) => return Err(error),
+        }
+        Ok(Some(Traced { id, is_leader: pid == thread, signal: 0 }))
+    }
+
+    /// Waits for the stop.
+    pub fn stopped(&mut self) -> Option<Stop> {
+        let stop = wait(self.id, STOP_TIME)?;
+        self.signal = if let Stop::Signal(signal) = stop { signal } else { 0 };
+        Some(stop)
+    }
+
+    /// Whether it is stopped for no reason of its own, and so can be borrowed.
+    pub fn is_paused(&self) -> bool {
+        self.signal == 0
+    }
+}
+
+impl Drop for Traced {
+    fn drop(&mut self) {
+        if resume(self.id, libc::PTRACE_DETACH, self.signal).is_err() && !self.is_leader {
+            let flags = nix::sys::wait::WaitPidFlag::__WALL | nix::sys::wait::WaitPidFlag::WNOHANG;
+            let _ = nix::sys::wait::waitpid(self.id, Some(flags));
+        }
+    }
+}
+
+/// Yama's setting, or zero without Yama.
+pub fn yama_scope() -> u32 {
+    std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope")
+        .ok()
+        .and_then(|text| text.trim().parse().ok())
+        .unwrap_or(0)
+}
+
+pub fn can_trace_anyone() -> bool {
+    const CAP_SYS_PTRACE: u32 = 19;
+    let effective =
+        status_field(std::process::id(), "CapEff").and_then(|bits| u64::from_str_radix(&bits, 16).ok());
+    effective.is_some_and(|bits| bits >> CAP_SYS_PTRACE & 1 == 1)
+}
+
+/// Why the system will not let unbury look into a process, and the fix.
+pub fn refusal(pid: u32, error: &dyn std::fmt::Display) -> String {
+    let me = std::process::id();
+    let is_set = |pid, name| status_field(pid, name).filter(|value| value != "0");
+    let (privileged, is_child) = (can_trace_anyone(), status_field(pid, "PPid") == Some(me.to_string()));
+    match (is_set(pid, "TracerPid"), yama_scope()) {
+        (Some(tracer), _) => format!("process {tracer} is tracing it already; detach that debugger or strace first"),
+        (_, 3) => "Yama forbids all tracing (kernel.yama.ptrace_scope is 3); only a reboot with another setting undoes that".into(),
+        _ if !privileged && status_field(pid, "Uid") != status_field(me, "Uid") => {
+            "it is another user's, and unbury lacks CAP_SYS_PTRACE; run unbury with sudo, or in a container with `--cap-add SYS_PTRACE`".into()
+        }
+        (_, scope @ (1 | 2)) if !privileged && !(scope == 1 && is_child) => {
+            format!("Yama forbids it (kernel.yama.ptrace_scope is {scope}); run unbury with sudo, or run `sudo sysctl kernel.yama.ptrace_scope=0`")
+        }
+        _ if is_set(me, "Seccomp").is_some() => format!("a seccomp filter forbids ptrace ({error}); in a container, allow it with `--cap-add SYS_PTRACE`"),
+        _ => format!("the system refused access ({error}), as it does once a program has made itself undumpable; run unbury with CAP_SYS_PTRACE, as root has"),
+    }
+}

@@ -1,0 +1,181 @@
+//! Finds what holds the reachable blocks.
+//!
+//! A breadth-first search gives each block its shortest path from a root. Blocks whose paths run
+//! through the same sites are summed in one node of a tree, and a path that comes back to a site
+//! folds into that site's node. So a list of a million blocks is one step.
+
+use super::graph::Graph;
+use super::{Blocks, Context, Memory, Roots, interior};
+use recording::{Amount, Holder, Holding, SiteId};
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+use std::collections::VecDeque;
+
+/// Past this many nodes, a site's blocks all go to one of its nodes, whatever their path.
+const MAX_NODES: usize = 1 << 20;
+/// A site's blocks are credited to at most this many globals, since an array has many addresses.
+const GLOBALS_PER_SITE: u32 = 8;
+/// The result has the largest paths of each site, for the sites that hold most.
+const PATHS_PER_SITE: u32 = 2;
+const MAX_PATHS: usize = 8192;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Parent {
+    Node(u32),
+    Global(u64),
+    Other(Holder),
+}
+
+struct Node {
+    parent: Parent,
+    site: SiteId,
+    example: u32,
+    amount: Amount,
+    linked: u64,
+    depth: u32,
+}
+
+/// A block that was reached, and the run of links that led to it.
+#[derive(Clone, Copy)]
+struct Visit {
+    block: u32,
+    node: u32,
+    linked_node: u32,
+    links: u32,
+}
+
+#[derive(Default)]
+struct Tree {
+    nodes: Vec<Node>,
+    /// The node for a site's blocks under a node, and whether that is a link back up the path.
+    children: FxHashMap<(u32, SiteId), (u32, bool)>,
+    tops: FxHashMap<(Parent, SiteId), u32>,
+    /// For each site, its latest node, and how many of its nodes hang from globals.
+    latest: FxHashMap<SiteId, (u32, u32)>,
+}
+
+impl Tree {
+    fn add(&mut self, parent: Parent, site: SiteId, example: u32) -> u32 {
+        let (new, is_global) = (self.nodes.len() as u32, matches!(parent, Parent::Global(_)));
+        let (latest, globals) = self.latest.entry(site).or_insert((new, 0));
+        if *latest == new || (self.nodes.len() < MAX_NODES && !(is_global && *globals >= GLOBALS_PER_SITE)) {
+            (*latest, *globals) = (new, *globals + u32::from(is_global));
+            self.nodes.push(Node { parent, site, example, amount: Amount::default(), linked: 0, depth: 0 });
+        }
+        *latest
+    }
+
+    fn top(&mut self, parent: Parent, site: SiteId, block: u32) -> u32 {
+        let key = (parent, site);
+        self.tops.get(&key).copied().unwrap_or_else(|| {
+            let node = self.add(key.0.clone(), site, block);
+            self.tops.insert(key, node);
+            node
+        })
+    }
+
+    fn path(&self, node: u32) -> impl Iterator<Item = u32> + '_ {
+        std::iter::successors(Some(node), |node| {
+            if let Parent::Node(up) = self.nodes[*node as usize].parent { Some(up) } else { None }
+        })
+    }
+
+    fn follow(&mut self, from: Visit, site: SiteId, block: u32) -> Visit {
+        let (node, is_link) = self.children.get(&(from.node, site)).copied().unwrap_or_else(|| {
+            let earlier = self.path(from.node).find(|node| self.nodes[*node as usize].site == site);
+            let step = earlier
+                .map_or_else(|| (self.add(Parent::Node(from.node), site, block), false), |node| (node, true));
+            self.children.insert((from.node, site), step);
+            step
+        });
+        if !is_link {
+            return Visit { block, node, ..from };
+        }
+        let links = if from.linked_node == node { from.links + 1 } else { 1 };
+        let entry = &mut self.nodes[node as usize];
+        (entry.linked, entry.depth) = (entry.linked + 1, entry.depth.max(links));
+        Visit { block, node, linked_node: node, links }
+    }
+
+    /// Which nodes are worth keeping.
+    fn prune(&self) -> Vec<bool> {
+        let mut by_size: Vec<u32> = (0..self.nodes.len() as u32).collect();
+        by_size.sort_by_key(|node| Reverse(self.nodes[*node as usize].amount.bytes));
+        let mut counts: FxHashMap<SiteId, u32> = FxHashMap::default();
+        let is_main = |node: &u32| {
+            *counts.entry(self.nodes[*node as usize].site).and_modify(|count| *count += 1).or_default()
+                < PATHS_PER_SITE
+        };
+        let mut kept = vec![false; self.nodes.len()];
+        by_size
+            .into_iter()
+            .filter(is_main)
+            .take(MAX_PATHS)
+            .flat_map(|node| self.path(node))
+            .for_each(|node| kept[node as usize] = true);
+        kept
+    }
+}
+
+/// Roots are searched in this order. A name says most, and unknown memory is full of stale pointers.
+fn rank(parent: &Parent) -> u8 {
+    match parent {
+        Parent::Global(_) => 0,
+        Parent::Other(Holder::ThreadLocal(_) | Holder::Stack(_)) => 1,
+        Parent::Other(Holder::Mapping(..)) => 2,
+        _ => 3,
+    }
+}
+
+pub fn find(
+    memory: &impl Memory,
+    blocks: &Blocks,
+    graph: &Graph,
+    roots: &Roots,
+    context: &mut impl Context,
+) -> Vec<Holding> {
+    let (mut tree, mut seen, mut queue) = (Tree::default(), vec![false; blocks.len()], VecDeque::new());
+    let parent = |origin: u64| match context.in_module(origin) {
+        true => Parent::Global(origin),
+        false => Parent::Other(roots.owners.get(&origin).cloned().unwrap_or(Holder::Runtime)),
+    };
+    for wanted in 0..4 {
+        for (edge, origin) in graph.edges(graph.roots()).zip(&graph.origins) {
+            if let Some(parent) =
+                (!seen[edge.target as usize]).then(|| parent(*origin)).filter(|parent| rank(parent) == wanted)
+            {
+                seen[edge.target as usize] = true;
+                let node = tree.top(parent, blocks.get(edge.target).site, edge.target);
+                queue.push_back(Visit { block: edge.target, node, linked_node: node, links: 0 });
+            }
+        }
+        while let Some(visit) = queue.pop_front() {
+            tree.nodes[visit.node as usize].amount += Amount::block(blocks.get(visit.block).size);
+            for edge in graph
+                .edges(visit.block)
+                .filter(|edge| !std::mem::replace(&mut seen[edge.target as usize], true))
+            {
+                queue.push_back(tree.follow(visit, blocks.get(edge.target).site, edge.target));
+            }
+        }
+    }
+
+    let (kept, mut places, mut holdings) = (tree.prune(), vec![0; tree.nodes.len()], Vec::new());
+    for (index, node) in tree.nodes.into_iter().enumerate().filter(|(index, _)| kept[*index]) {
+        places[index] = holdings.len() as u32;
+        let holder = match node.parent {
+            Parent::Node(parent) => Holder::Blocks(places[parent as usize]),
+            Parent::Global(address) => context.frame(address).map_or(Holder::Runtime, Holder::Global),
+            Parent::Other(holder) => holder,
+        };
+        let object = interior::object(memory, blocks.get(node.example), context);
+        holdings.push(Holding {
+            holder,
+            object,
+            amount: node.amount,
+            linked: node.linked,
+            depth: node.depth.into(),
+        });
+    }
+    holdings
+}

@@ -1,0 +1,100 @@
+//! The state of a process that is being watched.
+
+use super::page::{DIM, PLAIN, Page, STRONG};
+use super::{blocks, figures, trace};
+use crate::Report;
+use analysis::units::count;
+use recording::{Origin, Recording, SiteId};
+use std::cmp::Reverse;
+use std::io::{self, Write};
+
+const GROWERS: usize = 5;
+const FRAMES: usize = 4;
+
+/// The sites of the last process that grew most in the later half of the time, and their bytes a second.
+pub fn growers(recording: &Recording) -> Vec<(SiteId, f64)> {
+    let Some(process) = recording.processes.last() else { return Vec::new() };
+    let (ticks, end) = (process.timeline.ticks(), process.timeline.duration());
+    let (earlier, later) = ticks.split_at(ticks.partition_point(|tick| tick.end <= end / 2));
+    let seconds = (end - earlier.last().map_or(0, |tick| tick.end)).max(1) as f64 / 1e9;
+    let mut growth = vec![0i128; process.sites.len()];
+    for row in later.iter().flat_map(|tick| tick.rows()) {
+        growth[row.site.index()] += i128::from(row.allocated.bytes) - i128::from(row.freed.bytes);
+    }
+    let mut sites: Vec<_> = process.site_ids().zip(growth).filter(|(_, bytes)| *bytes > 0).collect();
+    sites.sort_by_key(|(_, bytes)| Reverse(*bytes));
+    sites.into_iter().take(GROWERS).map(|(site, bytes)| (site, bytes as f64 / seconds)).collect()
+}
+
+fn total(report: Report) -> String {
+    let seconds =
+        report.processes().map(|(process, _)| process.timeline.duration()).max().unwrap_or(0) as f64 / 1e9;
+    format!(
+        "{}: {}",
+        figures::time(seconds),
+        blocks(report.processes().map(|(_, summary)| summary.totals.live()).sum())
+    )
+}
+
+fn verdict(report: Report) -> String {
+    match (report.analysis.findings.len() as u64, report.analysis.suspects.len() as u64) {
+        (0, 0) => "no leak so far".into(),
+        (0, suspects) => format!("{} so far", count(suspects, "suspect")),
+        (leaks, _) => format!("{} so far", count(leaks, "leak")),
+    }
+}
+
+fn callers(report: Report, site: SiteId) -> String {
+    let places = report
+        .processes()
+        .last()
+        .map(|(process, _)| analysis::places(report.recording, process.stack(site)))
+        .unwrap_or_default();
+    let labels: Vec<_> = places
+        .iter()
+        .filter(|place| place.origin != Origin::Runtime)
+        .take(FRAMES)
+        .map(|place| place.label())
+        .collect();
+    labels.join(" ← ")
+}
+
+/// A few lines for a terminal.
+pub fn view(report: Report, growers: &[(SiteId, f64)], colour: bool, out: impl Write) -> io::Result<()> {
+    let page = &mut Page::new(out, colour);
+    page.line(&[(PLAIN, &format!("{} since attaching; ", total(report))), (STRONG, &verdict(report))])?;
+    let marked = |mark, list: &'_ [analysis::Finding]| {
+        (1..).zip(list).map(|(rank, one)| format!("{mark}{rank} {}", super::title(one))).collect::<Vec<_>>()
+    };
+    let (findings, suspects) = (&report.analysis.findings, &report.analysis.suspects);
+    let titles = marked('#', findings).into_iter().chain(marked('?', suspects));
+    trace::table(
+        page,
+        &titles.zip(findings.iter().chain(suspects).map(|one| &one.trace)).take(GROWERS).collect::<Vec<_>>(),
+    )?;
+    if !growers.is_empty() {
+        page.line(&[(DIM, "Growing fastest lately:")])?;
+    }
+    growers.iter().try_for_each(|(site, rate)| {
+        page.line(&[(PLAIN, &format!("    {:>13}  {}", figures::rate(*rate), callers(report, *site)))])
+    })
+}
+
+/// One line for a log.
+pub fn line(report: Report, growers: &[(SiteId, f64)], out: impl Write) -> io::Result<()> {
+    let worst = report
+        .analysis
+        .findings
+        .iter()
+        .chain(&report.analysis.suspects)
+        .next()
+        .and_then(|one| one.trace.blame());
+    let detail = match (worst, growers.first()) {
+        (Some(place), _) => format!(", the first in {}", place.label()),
+        (None, Some((site, rate))) => {
+            format!("; growing fastest, at {}: {}", figures::rate(*rate), callers(report, *site))
+        }
+        (None, None) => String::new(),
+    };
+    Page::new(out, false).line(&[(PLAIN, &format!("unbury: {}; {}{detail}", total(report), verdict(report)))])
+}

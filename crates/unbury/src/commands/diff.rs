@@ -1,0 +1,77 @@
+//! `unbury diff`.
+
+use crate::progress::Progress;
+use crate::reporting::Analyser;
+use crate::status::Failure;
+use crate::{output, reading};
+use recording::{Recording, Writer};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+/// Show what grew between snapshots
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  unbury diff monday tuesday wednesday")]
+pub struct Arguments {
+    /// Two or more snapshots of one run, oldest first
+    #[arg(required = true, num_args = 2.., value_name = "SNAPSHOT")]
+    files: Vec<PathBuf>,
+
+    #[command(flatten)]
+    options: reading::Options,
+}
+
+/// Which tracking of which process a snapshot is from, and its moment in that.
+fn run_and_moment(recording: &Recording) -> Option<((u32, u64), u64)> {
+    recording
+        .processes
+        .last()
+        .map(|process| ((process.identity.pid, process.identity.began), process.timeline.duration()))
+}
+
+fn check(snapshots: &mut [(&PathBuf, Recording)]) -> Result<(), Failure> {
+    let moment = |(_, recording): &(_, Recording)| run_and_moment(recording).unwrap_or_default();
+    let ((pid, began), first) = (moment(&snapshots[0]).0, snapshots[0].0.display());
+    if let Some(other) = snapshots.iter().find(|other| moment(other).0 != (pid, began)) {
+        let why = match moment(other).0.0 {
+            same if same == pid => format!("process {pid} was detached or restarted between them"),
+            other => format!("processes {pid} and {other}"),
+        };
+        return Err(Failure::new(format!(
+            "{first} and {} are from different runs ({why}); compare snapshots of one run",
+            other.0.display()
+        )));
+    }
+    if !snapshots.is_sorted_by_key(moment) {
+        snapshots.sort_by_key(moment);
+        let order: Vec<_> = snapshots.iter().map(|(path, _)| path.to_string_lossy()).collect();
+        output::say(&format!(
+            "the snapshots were out of order; comparing them oldest first: {}",
+            order.join(" ")
+        ));
+    }
+    match snapshots.windows(2).find(|pair| moment(&pair[0]) == moment(&pair[1])) {
+        Some(pair) => Err(Failure::new(format!(
+            "{} and {} are the same snapshot; take another later",
+            pair[0].0.display(),
+            pair[1].0.display()
+        ))),
+        None => Ok(()),
+    }
+}
+
+pub fn execute(Arguments { files, options }: Arguments) -> Result<ExitCode, Failure> {
+    let (mut analyser, progress) = (Analyser::new(&options.report)?, Progress::default());
+    let read =
+        || files.iter().map(|path| Ok((path, options.read(path)?))).collect::<Result<Vec<_>, Failure>>();
+    let mut snapshots = progress.during("reading the snapshots", read)?;
+    check(&mut snapshots)?;
+    let (paths, mut series): (Vec<_>, Vec<_>) = snapshots.into_iter().unzip();
+    let mut newest = Writer::from(series.pop().unwrap_or_default());
+    let analysis = analyser.analyse_with(&mut newest, &progress, |newest| {
+        series.push(newest.clone());
+        let analysis = analysis::diff(&series);
+        series.pop();
+        analysis
+    });
+    options.write(newest.recording(), &analysis, &paths[paths.len() - 1].to_string_lossy())
+}

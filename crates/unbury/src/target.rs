@@ -1,0 +1,37 @@
+//! From a `TARGET` on the command line to one process.
+
+use crate::status::Failure;
+use capture::Running;
+
+/// The one process that `target` stands for, if there is any.
+pub fn find(target: &str) -> Result<Option<Running>, Failure> {
+    let mut matches = capture::matching(target);
+    if matches.len() > 1 {
+        let list: Vec<_> =
+            matches.iter().map(|process| format!("{} ({})", process.pid, brief(&process.command))).collect();
+        return Err(Failure::new(format!(
+            "{} processes are called {target}; give one's id: {}",
+            matches.len(),
+            list.join(", ")
+        )));
+    }
+    Ok(matches.pop())
+}
+
+pub fn require(target: &str) -> Result<Running, Failure> {
+    find(target)?.ok_or_else(|| match target.parse::<u32>() {
+        Ok(_) => Failure::new(format!("no running program has the id {target}; `ps -e` lists them")),
+        Err(_) => Failure::new(format!("no running program is called {target}; check the name, or wait for it with `unbury attach --wait`")),
+    })
+}
+
+/// A command line that fits a list.
+pub fn brief(command: &[String]) -> String {
+    const WIDTH: usize = 60;
+    let whole = command.join(" ");
+    if whole.chars().count() <= WIDTH {
+        whole
+    } else {
+        whole.chars().take(WIDTH - 1).chain(['…']).collect()
+    }
+}

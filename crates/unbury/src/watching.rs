@@ -1,0 +1,112 @@
+//! What `run` and `attach` share: their outputs, and the report at the end.
+
+use crate::output;
+use crate::progress::Progress;
+use crate::reporting::{self, Analyser};
+use crate::status::Failure;
+use analysis::Analysis;
+use recording::{Destination, Writer};
+use report::Report;
+use std::ffi::OsStr;
+use std::io::{IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+const AGENT: &[u8] = include_bytes!(env!("UNBURY_AGENT"));
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Where the recording goes [default: PROGRAM.PID.unbury]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    /// Also write the JSON report there
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub report: reporting::Options,
+
+    /// Never pause the running program to find what holds its growth
+    #[arg(long)]
+    no_scan: bool,
+
+    /// Compare every stack with the system unwinder's (slow; for testing unbury)
+    #[arg(long, hide_short_help = true)]
+    check_stacks: bool,
+}
+
+/// How a session is run when no flag says otherwise.
+pub fn usual_session() -> capture::Options {
+    capture::Options {
+        agent: AGENT,
+        check_stacks: false,
+        shows_growth: analysis::shows_growth,
+        scan_live: true,
+    }
+}
+
+/// `PROGRAM.PID.unbury`.
+pub fn default_path(program: &OsStr, pid: &str) -> PathBuf {
+    let mut name = Path::new(program).file_name().unwrap_or_default().to_owned();
+    name.push(format!(".{pid}.unbury"));
+    name.into()
+}
+
+impl Options {
+    pub fn session(&self) -> capture::Options {
+        capture::Options { check_stacks: self.check_stacks, scan_live: !self.no_scan, ..usual_session() }
+    }
+
+    pub fn recording_path(&self, program: &OsStr, pid: &str) -> PathBuf {
+        self.output.clone().unwrap_or_else(|| default_path(program, pid))
+    }
+
+    /// Finds out, before the program is touched, whether the results can be saved.
+    pub fn reserve_outputs(&self, program: &OsStr) -> Result<Destination, Failure> {
+        let path = self.recording_path(program, "PID");
+        if output::is_same_file(&path, program.as_ref()) && path.exists() {
+            return Err(Failure::new(format!(
+                "{} is the program itself; choose another name with -o",
+                path.display()
+            )));
+        }
+        if let Some(json) = &self.json {
+            if output::is_same_file(json, &path) {
+                return Err(Failure::new("-o and --json name the same file; give each its own"));
+            }
+            output::check(json).map_err(|error| output::unwritable(json, "--json", &error))?;
+        }
+        Destination::reserve(&path).map_err(|error| output::unwritable(&path, "-o", &error))
+    }
+
+    /// Reports on a finished recording and completes its file. Also says whether all was saved.
+    pub fn conclude(
+        &self,
+        mut writer: Writer,
+        path: &Path,
+        mut analyser: Analyser,
+        out: impl Write + IsTerminal,
+    ) -> (Analysis, bool) {
+        let progress = Progress::default();
+        let analysis = analyser.analyse(&mut writer, &progress);
+        writer.flush();
+        let report = Report { recording: writer.recording(), analysis: &analysis, all: self.report.all };
+        let (saved, colour) = (
+            (writer.error().is_none() && path.is_file()).then(|| path.to_string_lossy()),
+            output::wants_colour(&out),
+        );
+        // The recording has all that the report has, so a stream that fails loses nothing.
+        let _ = output::buffered(out, |out| report::text::write(report, saved.as_deref(), colour, out));
+        let json = self
+            .json
+            .as_ref()
+            .map(|json| output::to_file(json, "--json", |out| report::json::write(report, out)));
+        analyser.keep_names(&mut writer, &analysis, &progress);
+        writer.flush();
+        let failures = json
+            .and_then(Result::err)
+            .into_iter()
+            .chain(writer.error().map(|error| output::unwritable(path, "-o", error)));
+        (analysis, failures.map(Failure::print).count() == 0)
+    }
+}
