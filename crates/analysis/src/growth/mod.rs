@@ -3,10 +3,11 @@
 //! A `Survey` needs no symbols. It puts each site's bytes (`series`) on an axis of work (`clock`),
 //! reads their shape (`trend`) and decides what that proves (`standing`, or `snapshots` for a
 //! diff), allowing for blocks from before an attach (`turnover`). Then `cause` merges the sites
-//! that leak for one reason, and `wording` gives the evidence.
+//! that leak for one reason, by `evidence`, and `wording` says why.
 
 mod cause;
 mod clock;
+mod evidence;
 mod series;
 mod snapshots;
 mod standing;
@@ -21,9 +22,10 @@ pub use survey::Survey;
 
 use crate::blame::{Blamer, Health};
 use crate::holders::Holders;
-use crate::place::Namer;
-use crate::{Finding, Kind, Summary};
+use crate::place::{Namer, Place};
+use crate::{Finding, Kind, Summary, Trace};
 use cause::{Cause, Member};
+use evidence::{TABLE_ENTRY, keep_step};
 use recording::{Amount, SiteId};
 use standing::{Doubt, Standing};
 use std::cmp::Reverse;
@@ -70,10 +72,8 @@ pub fn findings(
     for cause in cause::merge(namer, survey, &holders, members, &followers) {
         let (standing, trend) = survey.judge_together(cause.members.iter().map(|member| member.pile));
         let standing = if cause.is_table { Standing::Doubtful(Doubt::Table) } else { standing };
-        let site = cause.members[0].pile.site;
-        if let Some(loss) = lost.iter_mut().find(|loss| is_part_of(survey, &cause, loss))
-            && !holders.is_from_a_variable(site)
-        {
+
+        if let Some(loss) = lost.iter_mut().find(|loss| is_part_of(survey, &holders, &cause, loss)) {
             loss.why += &wording::in_step(cause.amount());
             continue;
         }
@@ -91,12 +91,20 @@ pub fn findings(
     (findings, suspects)
 }
 
-/// Whether a little growth comes with each lost block. An interpreter's own pools are roots, so what
-/// a lost block holds through one of the interpreter's objects seems reachable.
-fn is_part_of(survey: &Survey, cause: &Cause, loss: &Finding) -> bool {
+/// Whether growth is a side effect of a loss. One kind is the table that pointed to the blocks until
+/// it was freed without them. The other is a little that comes with each lost block: an
+/// interpreter's own pools are roots, so what is held through one of its objects seems reachable.
+fn is_part_of(survey: &Survey, holders: &Holders, cause: &Cause, loss: &Finding) -> bool {
+    let (Member { pile, trace }, bytes) = (&cause.members[0], cause.amount().bytes);
+    if pile.is_buffer() {
+        let label = |trace: &Trace| trace.blame().map(Place::label);
+        return bytes as f64 <= TABLE_ENTRY * loss.amount.blocks as f64 && label(trace) == label(&loss.trace);
+    }
     let growing = cause.sites().map(|(site, _)| survey.latest(site)).sum();
     let lost = loss.sites.iter().map(|(site, _)| survey.latest(*site)).sum();
-    cause.amount().bytes <= loss.amount.bytes / SIDE_EFFECT && cause::keep_step(growing, lost)
+    bytes <= loss.amount.bytes / SIDE_EFFECT
+        && keep_step(growing, lost)
+        && !holders.is_from_a_variable(pile.site)
 }
 
 fn finding(namer: &Namer, process: usize, survey: &Survey, holders: &Holders, mut cause: Cause) -> Finding {

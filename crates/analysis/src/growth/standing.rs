@@ -54,14 +54,22 @@ pub enum Doubt {
 impl Doubt {
     /// Whether growth with this doubt is a suspect.
     pub fn is_worth_a_word(self, amount: Amount, trend: &Trend) -> bool {
-        let is_large = amount.bytes >= BYTES || amount.bytes >= FEW_BYTES && trend.evidence >= AMPLE;
+        let is_large = is_large(amount.bytes, trend);
         match self {
             Doubt::Once | Doubt::Idle | Doubt::Turnover => is_large,
             Doubt::Slowing => amount.bytes >= 4 * BYTES && trend.generations >= GENERATIONS,
-            Doubt::Small => is_large || trend.evidence >= AMPLE,
+            Doubt::Small => is_large || is_ample(trend),
             _ => is_large && trend.generations >= 3 && trend.seconds >= SECONDS / 2.0,
         }
     }
+}
+
+fn is_ample(trend: &Trend) -> bool {
+    trend.rises.min(trend.evidence) >= AMPLE
+}
+
+fn is_large(bytes: u64, trend: &Trend) -> bool {
+    bytes >= if is_ample(trend) { FEW_BYTES } else { BYTES }
 }
 
 /// Whether a trend is more than halfway to a finding.
@@ -83,11 +91,7 @@ pub fn of(trend: &Trend, rivals: usize) -> Standing {
         _ if trend.generations < generations || trend.seconds < SECONDS || trend.evidence < bar => {
             Doubt::Brief
         }
-        _ if (trend.bytes as u64)
-            < if trend.rises.min(trend.evidence) >= AMPLE { FEW_BYTES } else { BYTES } =>
-        {
-            Doubt::Small
-        }
+        _ if !is_large(trend.bytes as u64, trend) => Doubt::Small,
         _ => return Standing::Proven,
     })
 }

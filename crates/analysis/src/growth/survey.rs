@@ -187,8 +187,8 @@ impl<'a> Survey<'a> {
             let is_buffer = outline.end().blocks as f64 <= BUFFER_BLOCKS && outline.live[1].bytes > 0;
             let rises = outline.keeps_rising() || is_buffer && outline.gain().bytes > 0;
             let pile = || self.own_piles.get(&site).map(|index| &self.piles[*index]);
-            let wanders = || pile().is_some_and(|pile| pile.trend.shape == Shape::Fluctuating && !is_buffer);
-            (rises && !wanders() && !self.replacing.contains(&site))
+            let is_settled = || !is_buffer && pile().is_some_and(|pile| pile.trend.shape <= Shape::Levelled);
+            (rises && !is_settled() && !self.replacing.contains(&site))
                 .then(|| {
                     (
                         site,

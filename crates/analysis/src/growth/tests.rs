@@ -112,6 +112,37 @@ fn the_parts_of_one_structure_are_one_finding_and_another_leak_is_another() {
 }
 
 #[test]
+fn caches_next_to_a_smaller_leak_are_not_part_of_it() {
+    let mut run = server();
+    let leak = run.site("remember query@1 serve@2 main", STEADY, 3000.0, 100);
+    run.site("page query@2 serve@2 main", Habit::Keep(0.0, 0.85), 20_000.0, 1000);
+    run.site("plan query@3 serve@2 main", Habit::RandomKeys(0.7), 20_000.0, 1000);
+    let analysis = analyse(&run.record());
+    assert_eq!(only(&analysis).sites.iter().map(|(site, _)| *site).collect::<Vec<_>>(), [leak]);
+}
+
+#[test]
+fn a_doubling_buffer_is_a_finding_unless_it_is_the_table_of_a_cache() {
+    for has_cache in [false, true] {
+        let mut run = server();
+        run.site("enlarge put@1 serve@2 main", Habit::Buffer(0.8, 2.0), 110_000.0, 8);
+        run.site("entry put@2 serve@2 main", Habit::Lru(0.8), if has_cache { 110_000.0 } else { 0.0 }, 100);
+        assert_eq!(blamed(&analyse(&run.record()).findings), ["enlarge"][..usize::from(!has_cache)]);
+    }
+}
+
+#[test]
+fn the_table_of_lost_blocks_is_no_second_finding() {
+    let mut run = server();
+    let site = run.site("remember@1 serve@2 main", Habit::Exact, 90_000.0, 100);
+    run.site("remember@2 serve@2 main", Habit::Buffer(1.0, 2.0), 90_000.0, 8);
+    let direct = Amount { blocks: 90_000, bytes: 9_000_000 };
+    let losses = vec![Loss { site, direct, held: Vec::new(), generations: 50, cycle: Vec::new() }];
+    let analysis = analyse(&with_scan(run, Scan { losses, at_exit: true, ..Scan::default() }));
+    assert!(only(&analysis).why.ends_with("Another 1.0 MiB in 1 block grew in step with them."));
+}
+
+#[test]
 fn a_scan_merges_what_one_holder_explains_and_names_the_path() {
     let mut run = server();
     let client = run.site("accept serve@2 main", Habit::Keep(0.0, 0.01), 1.0, 100);

@@ -22,6 +22,8 @@ const PAUSE: f64 = 0.25;
 const MIN_PLATEAU: f64 = 0.08;
 /// Rises this many seconds apart are separate generations.
 const GENERATION: f64 = 0.4;
+/// With less evidence, a steady pile is little more than a step.
+const FAIR: f64 = 3.0;
 /// A series of at most this many blocks may be a buffer that is reallocated.
 pub const BUFFER_BLOCKS: f64 = 4.0;
 
@@ -94,7 +96,10 @@ pub fn judge(series: &Series, clock: &Clock) -> Trend {
         let mut trend = Pile { bytes: &overdue, steps: &clock.steps[..overdue.len()] }.trend();
         // The young blocks are left out of this pile, so it cannot see a plateau that began lately.
         let stopped = best.shape == Shape::Levelled && fall < trend.recent / 8.0;
-        if !stopped && (trend.shape, trend.evidence) > (best.shape, best.evidence) {
+        let rank = |trend: &Trend| {
+            (trend.shape >= Shape::Doubling && trend.evidence >= FAIR, trend.shape, trend.evidence)
+        };
+        if !stopped && rank(&trend) > rank(&best) {
             let young = clock.steps[clock.last()].time - clock.steps[overdue.len() - 1].time;
             trend.bytes = live.min(trend.bytes + 1.25 * trend.bytes_per_second * young).max(trend.bytes);
             best = trend;

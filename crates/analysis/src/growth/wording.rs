@@ -58,7 +58,7 @@ pub fn why(
 
 /// What is added to a lost finding's evidence for the growth that comes with it.
 pub fn in_step(amount: Amount) -> String {
-    format!(" Another {} in {} pile up in step with them.", size(amount.bytes), count(amount.blocks, "block"))
+    format!(" Another {} in {} grew in step with them.", size(amount.bytes), count(amount.blocks, "block"))
 }
 
 fn steady(trend: &Trend, finding: &Finding, totals: &[Totals]) -> String {
