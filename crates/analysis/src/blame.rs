@@ -15,6 +15,8 @@ use std::rc::Rc;
 const MAX_INNER_HELPERS: usize = 3;
 /// How many other frames are resolved to find the other callers of an inlined function.
 const MAX_INLINED_PEERS: usize = 64;
+/// A function with this many callers says little about the blocks that it allocates.
+const MANY_CALLERS: usize = 6;
 
 /// How many blocks a site allocated, and how many of them leak.
 #[derive(Clone, Copy, Default)]
@@ -158,6 +160,18 @@ impl<'a> Blamer<'a> {
 
     /// The stack of a leaking site, and its culprit.
     pub fn trace(&mut self, site: SiteId) -> Trace {
+        self.beyond_wrappers(site, Callers::show_a_wrapper)
+    }
+
+    /// The function that says best what a site's blocks are: the first that has a name, and does not
+    /// allocate for many callers.
+    pub fn maker(&mut self, site: SiteId) -> Option<String> {
+        let trace = self.beyond_wrappers(site, |callers, _| callers.healthy + callers.leaky >= MANY_CALLERS);
+        let is_named = |place: &&Place| place.function.is_some() && place.origin != Origin::Runtime;
+        trace.places.iter().skip(trace.blamed).find(is_named).or(trace.blame()).map(Place::label)
+    }
+
+    fn beyond_wrappers(&mut self, site: SiteId, is_wrapper: impl Fn(Callers, bool) -> bool) -> Trace {
         let mut trace = innermost(self.namer, self.process.stack(site));
         let places = &trace.places;
         let candidates: Vec<usize> =
@@ -165,7 +179,7 @@ impl<'a> Blamer<'a> {
         let mut helpers = 0;
         for pair in candidates.windows(2) {
             let callers = self.callers(places, pair[0]);
-            if callers.show_a_wrapper(helpers > 0) {
+            if is_wrapper(callers, helpers > 0) {
                 (trace.blamed, helpers) = (pair[1], 0);
             } else if callers.healthy == 0 && callers.leaky <= 1 && helpers < MAX_INNER_HELPERS {
                 helpers += 1;

@@ -1,8 +1,9 @@
 //! What keeps blocks alive, from a scan's tree of holdings, and how to say it.
 
+use crate::blame::Blamer;
+use crate::names;
 use crate::place::Namer;
 use crate::units::{count, number, size};
-use crate::{blame, names};
 use recording::{FrameId, Holder, Holding, Object, Process, Scan, SiteId};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -108,37 +109,37 @@ impl<'a> Holders<'a> {
     }
 
     /// The steps from a root to most of the site's blocks.
-    pub fn path(&self, namer: &Namer, process: &Process, site: SiteId) -> Vec<String> {
+    pub fn path(&self, namer: &Namer, blamer: &mut Blamer, site: SiteId) -> Vec<String> {
         let mut path: Vec<_> = self.of(site).iter().take(1).flat_map(|index| self.upwards(*index)).collect();
         path.reverse();
         let Some(first) = path.first() else { return Vec::new() };
         let steps = shortened(&path, |holding| {
             // The finding's own stack already says where its blocks come from.
             let is_own = holding.object.site == site && holding.object.class.is_none();
-            step(holding, if is_own { String::new() } else { identify(namer, process, holding.object) })
+            step(holding, if is_own { String::new() } else { identify(namer, blamer, holding.object) })
         });
         [root(namer, &first.holder)].into_iter().chain(steps).collect()
     }
 }
 
 /// The blocks of a loop of pointers, and the first one again.
-pub fn cycle(namer: &Namer, process: &Process, objects: &[Object]) -> Vec<String> {
+pub fn cycle(namer: &Namer, blamer: &mut Blamer, objects: &[Object]) -> Vec<String> {
     let closed: Vec<_> = objects.iter().chain(objects.first()).collect();
     shortened(&closed, |object| match object.class {
         Some(class) => class_name(namer, class),
-        None => format!("block{}", identify(namer, process, **object)),
+        None => format!("block{}", identify(namer, blamer, **object)),
     })
 }
 
 /// Describes both ends of a long path, and counts the rest.
-fn shortened<T>(steps: &[T], describe: impl Fn(&T) -> String) -> Vec<String> {
+fn shortened<T>(steps: &[T], describe: impl FnMut(&T) -> String) -> Vec<String> {
     let Some(skipped) = steps.len().checked_sub(2 * PATH_END).filter(|skipped| *skipped > 1) else {
         return steps.iter().map(describe).collect();
     };
-    (steps[..PATH_END].iter().map(&describe))
-        .chain([format!("{} more steps", number(skipped as u64))])
-        .chain(steps[PATH_END + skipped..].iter().map(&describe))
-        .collect()
+    let ends = steps[..PATH_END].iter().chain(&steps[PATH_END + skipped..]);
+    let mut described: Vec<_> = ends.map(describe).collect();
+    described.insert(PATH_END, format!("{} more steps", number(skipped as u64)));
+    described
 }
 
 fn root(namer: &Namer, holder: &Holder) -> String {
@@ -166,12 +167,11 @@ fn step(holding: &Holding, identity: String) -> String {
 }
 
 /// What follows a number of blocks: their class, or else the function that allocated them.
-fn identify(namer: &Namer, process: &Process, object: Object) -> String {
+fn identify(namer: &Namer, blamer: &mut Blamer, object: Object) -> String {
     if let Some(class) = object.class {
         return format!(" ({})", class_name(namer, class));
     }
-    let trace = blame::without_evidence(namer, process.stack(object.site));
-    trace.blame().map(|place| format!(" from {}", place.label())).unwrap_or_default()
+    blamer.maker(object.site).map(|function| format!(" from {function}")).unwrap_or_default()
 }
 
 fn class_name(namer: &Namer, vtable: FrameId) -> String {

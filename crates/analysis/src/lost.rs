@@ -64,7 +64,10 @@ pub fn findings(namer: &Namer, index: usize, totals: &[Totals]) -> Vec<Finding> 
             None => groups.push(Group { trace, losses: vec![loss] }),
         }
     }
-    merge_structures(groups).into_iter().map(|group| finding(namer, group, index, totals)).collect()
+    merge_structures(groups)
+        .into_iter()
+        .map(|group| finding(namer, &mut blamer, group, index, totals))
+        .collect()
 }
 
 /// Which block of a lost list or cycle counts as its holder is chance. So two culprits whose lost
@@ -85,7 +88,7 @@ fn merge_structures(groups: Vec<Group>) -> Vec<Group> {
     merged
 }
 
-fn finding(namer: &Namer, group: Group, process: usize, totals: &[Totals]) -> Finding {
+fn finding(namer: &Namer, blamer: &mut Blamer, group: Group, process: usize, totals: &[Totals]) -> Finding {
     let mut sites: BTreeMap<SiteId, Amount> = BTreeMap::new();
     for (site, amount) in
         group.losses.iter().flat_map(|loss| loss.held.iter().copied().chain([(loss.site, loss.direct)]))
@@ -108,7 +111,7 @@ fn finding(namer: &Namer, group: Group, process: usize, totals: &[Totals]) -> Fi
             ),
         };
     }
-    let held_by = cycle.map(|cycle| holders::cycle(namer, &namer.recording.processes[process], cycle));
+    let held_by = cycle.map(|cycle| holders::cycle(namer, blamer, cycle));
     Finding {
         id: String::new(),
         process,

@@ -6,7 +6,7 @@ use super::trend::Shape;
 use crate::Trace;
 use crate::holders::Holders;
 use crate::lost::culprit;
-use crate::place::Namer;
+use crate::place::{Namer, Place};
 use recording::{Amount, NodeId, SiteId};
 use rustc_hash::FxHashMap;
 
@@ -127,7 +127,8 @@ fn blame_the_whole(namer: &Namer, group: &mut [Subject]) {
     let fork = lead.path.iter().skip(*shared).map(places).sum::<usize>().saturating_sub(1);
     let trace = &mut group[0].member.trace;
     let origin = trace.blame().map(|place| place.origin);
-    let mut own = (fork..trace.places.len()).filter(|index| Some(trace.places[*index].origin) == origin);
+    let is_own = |place: &Place| Some(place.origin) == origin && place.function.is_some();
+    let mut own = (fork..trace.places.len()).filter(|index| is_own(&trace.places[*index]));
     // A thread's first function is shared by everything.
     if let (Some(whole), Some(_)) = (own.next(), own.next()) {
         trace.blamed = trace.blamed.max(whole);

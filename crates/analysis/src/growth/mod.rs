@@ -82,7 +82,11 @@ pub fn findings(
             Standing::Doubtful(doubt) if doubt.is_worth_a_word(cause.amount(), &trend) => &mut suspects,
             _ => continue,
         };
-        let mut finding = finding(namer, summary.process, survey, &holders, cause);
+        let site = cause.members[0].pile.site;
+        let mut finding = finding(summary.process, survey, &holders, cause);
+        if finding.kind == Kind::Growing {
+            finding.held_by = holders.path(namer, &mut blamer, site);
+        }
         finding.why = wording::why(survey, standing, &trend, &finding, &summary.sites);
         list.push(finding);
     }
@@ -107,7 +111,7 @@ fn is_part_of(survey: &Survey, holders: &Holders, cause: &Cause, loss: &Finding)
         && !holders.is_from_a_variable(pile.site)
 }
 
-fn finding(namer: &Namer, process: usize, survey: &Survey, holders: &Holders, mut cause: Cause) -> Finding {
+fn finding(process: usize, survey: &Survey, holders: &Holders, mut cause: Cause) -> Finding {
     let mut sites: Vec<(SiteId, Amount)> = cause.sites().collect();
     sites.sort_by_key(|(_, amount)| Reverse(amount.bytes));
     let (amount, piles) = (cause.amount(), cause.members.iter().map(|member| member.pile));
@@ -126,7 +130,7 @@ fn finding(namer: &Namer, process: usize, survey: &Survey, holders: &Holders, mu
         bytes_per_second: (rate > 0.0).then(|| rate * amount.bytes as f64 / bytes.max(1.0)),
         seconds_to_limit: None,
         curve: Vec::new(),
-        held_by: if is_lost { Vec::new() } else { holders.path(namer, survey.process, pile.site) },
+        held_by: Vec::new(),
         threads: Vec::new(),
         why: String::new(),
         trace,

@@ -98,11 +98,11 @@ pub fn of(trend: &Trend, rivals: usize) -> Standing {
 
 /// Whether a healthy pile was as likely as this one to look steady by luck. A smooth one was not,
 /// nor a single step, and a much smaller one would not have been reported.
-fn is_rival(healthy: &Pile, of: &Pile) -> bool {
-    let (theirs, ours) = (&healthy.trend, &of.trend);
+fn is_rival((theirs, is_buffer): &(Trend, bool), of: &Pile) -> bool {
+    let ours = &of.trend;
     let could_wander = theirs.fall > 0.0 && ours.fall > ours.recent / 64.0;
     theirs.recent.max(theirs.fall) >= ours.recent / 3.0
-        && healthy.is_buffer() == of.is_buffer()
+        && *is_buffer == of.is_buffer()
         && (could_wander
             || theirs.fall < theirs.recent / 4.0
                 && (0.5 * ours.rises..1.5 * ours.rises).contains(&theirs.rises))
@@ -110,13 +110,13 @@ fn is_rival(healthy: &Pile, of: &Pile) -> bool {
 
 pub fn assign(survey: &mut Survey) {
     let is_batch = !survey.piles.is_empty() && is_batch_job(survey);
+    let healthy = survey.piles.iter().filter(|pile| pile.trend.shape < Shape::Doubling);
+    let healthy: Vec<_> = healthy.map(|pile| (pile.trend, pile.is_buffer())).collect();
     for index in 0..survey.piles.len() {
         let pile = &survey.piles[index];
-        let healthy = survey.piles.iter().filter(|other| other.trend.shape < Shape::Doubling);
-        let rivals = if pile.trend.shape < Shape::Doubling {
-            0
-        } else {
-            healthy.filter(|other| is_rival(other, pile)).count()
+        let rivals = match of(&pile.trend, 0) {
+            Standing::Proven => healthy.iter().filter(|other| is_rival(other, pile)).count(),
+            _ => 0,
         };
         survey.piles[index].standing = match of(&pile.trend, rivals) {
             Standing::Proven | Standing::Doubtful(Doubt::Brief | Doubt::Small) if is_batch => {

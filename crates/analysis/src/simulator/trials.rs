@@ -140,9 +140,9 @@ fn a_few_simulated_servers_are_judged_rightly() {
 }
 
 #[test]
-#[ignore = "takes a minute; prints the figures of docs/verdict.md"]
+#[ignore = "takes minutes; prints the figures of docs/verdict.md"]
 fn a_thousand_simulated_servers_meet_the_targets() {
-    let score = score(1000, 1000);
+    let score = score(1000, 100_000);
     for (shape, (runs, first)) in LEAKS.iter().zip(score.leaks) {
         println!("{shape}: first in {first} of {runs}");
     }
