@@ -136,9 +136,22 @@ impl Resolver {
         found
     }
 
-    /// An entry with the text of a source line, if this resolver found the file and it has not
-    /// changed since the build.
-    pub fn source_line(&self, file: &str, line: u32) -> Option<Entry> {
+    /// An entry with the text of a frame's source line, if the recording lacks it, the frame's debug
+    /// file names that source file, and it has not changed since the build.
+    pub fn source_line(
+        &mut self,
+        recording: &Recording,
+        frame: FrameId,
+        file: &str,
+        line: u32,
+    ) -> Option<Entry> {
+        if recording.source_lines.contains_key(&(file.into(), line)) || !Path::new(file).is_file() {
+            return None;
+        }
+        if !self.sources.contains_key(file) {
+            let frame = recording.frames[frame.index()];
+            self.describe(recording, frame.module?, &[frame.offset], Effort::Normal);
+        }
         let text = source::line(file.as_ref(), line, *self.sources.get(file)?)?;
         Some(Entry::SourceLine(file.into(), line, text))
     }

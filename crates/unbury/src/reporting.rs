@@ -88,12 +88,9 @@ impl Analyser {
             for place in
                 analysis.findings.iter().chain(&analysis.suspects).filter_map(|finding| finding.trace.blame())
             {
-                if let Some(entry) = place
-                    .file
-                    .as_ref()
-                    .zip(place.line)
-                    .and_then(|(file, line)| self.resolver.source_line(file, line))
-                {
+                if let Some(entry) = place.file.as_ref().zip(place.line).and_then(|(file, line)| {
+                    self.resolver.source_line(writer.recording(), place.frame, file, line)
+                }) {
                     writer.push(entry);
                 }
             }

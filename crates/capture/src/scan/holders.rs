@@ -15,6 +15,8 @@ use std::collections::VecDeque;
 const MAX_NODES: usize = 1 << 20;
 /// A site's blocks are credited to at most this many globals, since an array has many addresses.
 const GLOBALS_PER_SITE: u32 = 8;
+/// A link back to the block before is looked for among this many of a block's pointers.
+const BACK_LINK_SEARCH: usize = 16;
 /// The result has the largest paths of each site, for the sites that hold most.
 const PATHS_PER_SITE: u32 = 2;
 const MAX_PATHS: usize = 8192;
@@ -117,6 +119,8 @@ impl Tree {
     }
 }
 
+const RANKS: u8 = 4;
+
 /// Roots are searched in this order. A name says most, and unknown memory is full of stale pointers.
 fn rank(parent: &Parent) -> u8 {
     match parent {
@@ -125,6 +129,21 @@ fn rank(parent: &Parent) -> u8 {
         Parent::Other(Holder::Mapping(..)) => 2,
         _ => 3,
     }
+}
+
+/// Marks the blocks that follow another of their site in a one-way list or tree. Such a block is
+/// held by that one, and any other pointer to it is likely a cursor or a leftover.
+fn followers(blocks: &Blocks, graph: &Graph) -> Vec<bool> {
+    let mut follows = vec![false; blocks.len()];
+    for (block, index) in blocks.iter().zip(0..) {
+        for target in
+            graph.edges(index).map(|edge| edge.target).filter(|target| blocks.get(*target).site == block.site)
+        {
+            follows[target as usize] |=
+                graph.edges(target).take(BACK_LINK_SEARCH).all(|edge| edge.target != index);
+        }
+    }
+    follows
 }
 
 pub fn find(
@@ -139,23 +158,37 @@ pub fn find(
         true => Parent::Global(origin),
         false => Parent::Other(roots.owners.get(&origin).cloned().unwrap_or(Holder::Runtime)),
     };
-    for wanted in 0..4 {
+    let follows = followers(blocks, graph);
+    // Pointers to followers from other sites wait to the end, when only rings are left for them.
+    let mut deferred: Vec<(Visit, u32)> = Vec::new();
+    for round in 0..=RANKS {
+        let is_last = round == RANKS;
+        let mut claim = |block: u32, is_link: bool| {
+            (is_last || is_link || !follows[block as usize])
+                .then(|| !std::mem::replace(&mut seen[block as usize], true))
+        };
         for (edge, origin) in graph.edges(graph.roots()).zip(&graph.origins) {
-            if let Some(parent) =
-                (!seen[edge.target as usize]).then(|| parent(*origin)).filter(|parent| rank(parent) == wanted)
-            {
-                seen[edge.target as usize] = true;
+            let parent = parent(*origin);
+            if (is_last || rank(&parent) == round) && claim(edge.target, false) == Some(true) {
                 let node = tree.top(parent, blocks.get(edge.target).site, edge.target);
                 queue.push_back(Visit { block: edge.target, node, linked_node: node, links: 0 });
             }
         }
+        for (from, target) in
+            deferred.extract_if(.., |_| is_last).filter(|(_, target)| claim(*target, false) == Some(true))
+        {
+            queue.push_back(tree.follow(from, blocks.get(target).site, target));
+        }
         while let Some(visit) = queue.pop_front() {
-            tree.nodes[visit.node as usize].amount += Amount::block(blocks.get(visit.block).size);
-            for edge in graph
-                .edges(visit.block)
-                .filter(|edge| !std::mem::replace(&mut seen[edge.target as usize], true))
-            {
-                queue.push_back(tree.follow(visit, blocks.get(edge.target).site, edge.target));
+            let block = blocks.get(visit.block);
+            tree.nodes[visit.node as usize].amount += Amount::block(block.size);
+            for target in graph.edges(visit.block).map(|edge| edge.target) {
+                let site = blocks.get(target).site;
+                match claim(target, site == block.site) {
+                    Some(true) => queue.push_back(tree.follow(visit, site, target)),
+                    Some(false) => {}
+                    None => deferred.push((visit, target)),
+                }
             }
         }
     }
