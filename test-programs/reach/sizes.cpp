@@ -8,7 +8,7 @@ void **large_holder;
 
 static NOINLINE void each(bool lose) {
   auto c = [&](void *block) { lose ? (void)keep(block) : free(keep(block)); };
-  for (size_t size : {0, 1, 8, 9, 24, 25, 8190, 8191, 8192, 200000, 40000000}) c(malloc(size));
+  for (size_t size : {0, 1, 8, 9, 24, 25, 8190, 8191, 8192, 200000, 1500000}) c(malloc(size));
   c(calloc(3, 7));
   c(realloc(keep(malloc(10)), 300000));
   c(realloc(keep(malloc(300000)), 11));

@@ -33,7 +33,7 @@ int main() {
   std::vector<std::thread> threads;
   for (int i = 0; i < 8; i++) threads.emplace_back(work, 1000 + i);
   threads.emplace_back([] {
-    while (!done) CHECK(dlclose(dlopen("libresolv.so.2", RTLD_NOW)) == 0), usleep(300);
+    for (; !done; usleep(300)) CHECK(dlclose(dlopen("libresolv.so.2", RTLD_NOW)) == 0);
   });
   puts("ready"), fflush(stdout);
   // The main thread must be busy too, or it would be the one that unbury borrows every time.

@@ -70,6 +70,12 @@ impl capture::Observer for LiveView {
         self.progress.set(activity);
     }
 
+    fn exiting(&self, writer: &mut Writer) {
+        if let Ok(mut state) = self.state.lock() {
+            state.analyser.analyse(writer, &self.progress);
+        }
+    }
+
     fn recorded(&self, writer: &mut Writer) {
         let now = Instant::now();
         let Some(mut state) = self.state.lock().ok().filter(|state| now >= state.due) else { return };

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Options {
     /// Where the report goes [default: stdout]
     #[arg(short, long, value_name = "FILE")]

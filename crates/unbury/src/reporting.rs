@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use symbols::{Effort, Resolver};
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Options {
     /// List every stack, not only findings
     #[arg(long)]

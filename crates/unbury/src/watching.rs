@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 const AGENT: &[u8] = include_bytes!(env!("UNBURY_AGENT"));
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Options {
     /// Where the recording goes [default: PROGRAM.PID.unbury]
     #[arg(short, long, value_name = "FILE")]

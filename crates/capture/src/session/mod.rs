@@ -31,6 +31,8 @@ pub struct Options {
 pub trait Observer: Sync {
     /// Slow work is under way, or with `None`, has ended.
     fn busy(&self, activity: Option<&str>);
+    /// The process is about to end. If it has a mount namespace of its own, so do its files.
+    fn exiting(&self, _writer: &mut Writer) {}
     /// Called many times a second.
     fn recorded(&self, _writer: &mut Writer) {}
 }
@@ -81,8 +83,8 @@ impl Session {
             format!("process {pid} is tracked already; see its verdict with `unbury report {pid}`, or stop with `unbury detach {pid}`")
         })?;
         let foreign = Foreign::open(pid)?;
-        let first = Image::new(program, os::inject(pid, options.agent)?, options);
         let command = os::command_line(pid).unwrap_or_default();
+        let first = Image::new(program, os::inject(pid, options.agent)?, options);
         Ok(Session { options, target: Target::Foreign(foreign), pid, first, command, server: Some(server) })
     }
 

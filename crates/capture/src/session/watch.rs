@@ -146,6 +146,7 @@ impl Watch {
                     writer,
                     observer,
                 );
+                observer.exiting(writer);
             }
             Request::Exit => {}
             Request::Exec => {

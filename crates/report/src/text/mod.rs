@@ -156,7 +156,9 @@ fn evidence(page: &mut Page<impl Write>, report: Report, finding: &Finding) -> i
         let label = if finding.kind == Kind::Lost { "    loop        " } else { "    held by     " };
         page.labelled(DIM, label, &finding.held_by.join(" → "))?;
     }
-    if !finding.threads.is_empty() {
+    // A thread that was never given a name has the program's, cut short.
+    let program = report.recording.processes[finding.process].name();
+    if finding.threads.iter().any(|thread| !program.starts_with(thread)) {
         page.labelled(DIM, "    threads     ", &finding.threads.join(", "))?;
     }
     if let Some(rate) = finding.bytes_per_second {

@@ -61,7 +61,6 @@ fn root_reaches_another_user_in_another_mount_namespace() {
         exec setpriv --reuid 65534 --regid 65534 --clear-groups ./program read";
     let server = Background::server(sandbox.command("unshare").args(["-m", "sh", "-ec", script]));
     let unbury = attach(&sandbox, &server.pid());
-    // The files vanish with the namespace, so this reads the names while they are there.
     assert!(sandbox.ok(&["doctor", &server.pid()]).contains("ok  symbols"));
     assert_eq!(server.finish().status.code(), Some(6));
     assert_eq!(sandbox.finish(unbury.finish()).findings(), [PLANTED, ("late", 200, 1)]);

@@ -31,8 +31,8 @@ fn prepared_statements_that_pile_up_come_first() {
     );
     sandbox.shell(&format!("{sysbench} prepare"));
     // Deadlocks between the two connections are the load's own, and any other error ends it.
-    let load = Background::start(
-        sandbox.command("sh").args(["-c", &format!("exec {sysbench} --threads=2 --rate=60 --time=20 run")]),
+    let mut load = Background::start(
+        sandbox.command("sh").args(["-c", &format!("exec {sysbench} --threads=2 --rate=60 --time=0 run")]),
     );
 
     for (name, pause) in [("before", 3), ("after", 8)] {
@@ -49,8 +49,9 @@ fn prepared_statements_that_pile_up_come_first() {
         );
     }
     assert!(live["findings"][0]["held_by"][0].is_object());
-    let load = load.finish();
-    assert!(load.status.success() && !text(&load.stdout).contains("FATAL"), "{}", text(&load.stdout));
+    std::thread::sleep(Duration::from_secs(1));
+    assert!(load.0.try_wait().unwrap().is_none(), "a query failed: {}", text(&load.finish().stdout));
+    drop(load);
     sandbox.shell(&format!("{client} SHUTDOWN"));
     assert!(server.finish().status.success());
 }

@@ -169,7 +169,7 @@ pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
         if let Some(found) = check() {
             return found;
         }
-        assert!(start.elapsed().as_secs() < 90, "gave up waiting for {what}");
+        assert!(start.elapsed().as_secs() < 60, "gave up waiting for {what}");
         std::thread::sleep(std::time::Duration::from_millis(100));
     }
 }

@@ -37,9 +37,10 @@ pub fn set_thread(thread: &'static Thread) {
     arch::set_local(core::ptr::from_ref(thread) as usize);
 }
 
-/// Sleeps for a millisecond.
+/// Sleeps for a millisecond. `nanosleep` would make the kernel forget how to restart the call that
+/// a borrowed thread was in.
 pub fn pause() {
-    let time = libc::timespec { tv_sec: 0, tv_nsec: 1_000_000 };
-    // SAFETY: the call only reads the time.
-    unsafe { syscall(libc::SYS_nanosleep, [&raw const time as usize]) };
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 1_000_000 };
+    // SAFETY: the call writes only to the time.
+    unsafe { syscall(libc::SYS_ppoll, [0, 0, &raw mut time as usize]) };
 }
