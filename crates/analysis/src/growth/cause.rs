@@ -111,7 +111,7 @@ pub fn merge<'a>(
     causes.collect()
 }
 
-/// Moves the blame out to the function that most of a structure's stacks share, which says more
+/// Moves the blame out to the function that two thirds of a structure's stacks share. It says more
 /// than the allocation of its largest part.
 fn blame_the_whole(namer: &Namer, group: &mut [Subject]) {
     let (lead, parts) = (&group[0], || group.iter().filter(|subject| !subject.is_weak()));
@@ -122,7 +122,7 @@ fn blame_the_whole(namer: &Namer, group: &mut [Subject]) {
     let mut shared: Vec<usize> =
         parts().map(|part| lead.path.iter().zip(&part.path).take_while(|(a, b)| a == b).count()).collect();
     shared.sort_unstable();
-    let Some(shared) = shared.get(shared.len().saturating_sub(1) / 2) else { return };
+    let Some(shared) = shared.get(shared.len().saturating_sub(1) / 3) else { return };
     let places = |node: &NodeId| namer.at(namer.recording.nodes[node.index()].frame).len();
     let fork = lead.path.iter().skip(*shared).map(places).sum::<usize>().saturating_sub(1);
     let trace = &mut group[0].member.trace;
