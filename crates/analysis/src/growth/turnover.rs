@@ -27,7 +27,10 @@ pub fn allow_for(survey: &mut Survey, third: usize) {
     let gains: Vec<_> = survey.process.site_ids().map(|site| (site, gain(site))).collect();
     survey.replacing = fit(gains, budget).into_iter().collect();
 
-    let mut private = ticks[first.saturating_sub(1)..].iter().filter_map(|tick| tick.private_bytes);
+    // Tracking itself takes memory at first, so the system's count starts after the first third.
+    let warm = survey.clock.step_of.partition_point(|step| *step <= series::thirds(&survey.clock)[1]);
+    let gain = |site: SiteId| survey.outlines[site.index()].gain();
+    let mut private = ticks[warm.saturating_sub(1)..].iter().filter_map(|tick| tick.private_bytes);
     let grew = private.next().zip(private.next_back()).map(|(before, after)| after.saturating_sub(before));
     let sum = |sites: &mut dyn Iterator<Item = SiteId>| sites.map(gain).sum::<Amount>().bytes;
     let real = sum(&mut survey.process.site_ids().filter(|site| !survey.replacing.contains(site)));
