@@ -230,14 +230,14 @@ fn summarise(namer: &Namer, index: usize) -> Summary {
 fn note_gaps(recording: &Recording, summary: &Summary, spots: &mut Vec<BlindSpot>) {
     let process = &recording.processes[summary.process];
     let (name, explained) = (process.name(), spots.iter().any(|spot| spot.severe));
-    if process.end.is_none() && process.scan.is_none() && !explained {
+    if process.end.is_none() && !explained {
         let message = format!(
-            "The recording stops before {name} ends, so its memory was not scanned. It may still be running, or unbury was killed."
+            "The recording stops before {name} ends, so its last losses are not known. It may still be running, or unbury was killed."
         );
         spots.push(BlindSpot::severe("recording_incomplete", message));
     } else if summary.totals.allocated.blocks == 0 && !explained {
         let message = format!(
-            "No allocation was seen in {name}. It may have ended early, or have an allocator of its own; if so, build it with the system's."
+            "No allocation was seen in {name}. Watch it while it does its work, or if it has an allocator of its own, build it with the system's."
         );
         spots.push(BlindSpot::severe("no_allocations", message));
     }

@@ -197,6 +197,7 @@ impl Amount {
 impl Add for Amount {
     type Output = Amount;
 
+    #[inline]
     fn add(self, other: Amount) -> Amount {
         Amount {
             bytes: self.bytes.saturating_add(other.bytes),
@@ -208,6 +209,7 @@ impl Add for Amount {
 impl Sub for Amount {
     type Output = Amount;
 
+    #[inline]
     fn sub(self, other: Amount) -> Amount {
         Amount {
             bytes: self.bytes.saturating_sub(other.bytes),
@@ -217,6 +219,7 @@ impl Sub for Amount {
 }
 
 impl AddAssign for Amount {
+    #[inline]
     fn add_assign(&mut self, other: Amount) {
         *self = *self + other;
     }

@@ -66,15 +66,32 @@ impl Tick {
     }
 
     /// The rows, by site and then by birth.
+    #[inline]
     pub fn rows(&self) -> impl Iterator<Item = Row> + '_ {
         let (mut rest, mut site) = (self.packed.0.as_slice(), 0u32);
         std::iter::from_fn(move || {
-            let (step, age, allocated, freed);
-            ((step, age, allocated, freed), rest) = postcard::take_from_bytes::<Packed>(rest).ok()?;
-            site = site.saturating_add(step);
-            Some(Row { site: SiteId(site), born: self.number.saturating_sub(age), allocated, freed })
+            let mut next = || varint(&mut rest);
+            site = site.saturating_add(next()?.try_into().ok()?);
+            let born = self.number.saturating_sub(next()?.try_into().ok()?);
+            let mut amount = || Some(Amount { bytes: next()?, blocks: next()? });
+            Some(Row { site: SiteId(site), born, allocated: amount()?, freed: amount()? })
         })
     }
+}
+
+/// Takes one of postcard's integers. Every analysis reads all rows, and this is several times as
+/// fast as going through serde.
+#[inline(always)]
+fn varint(bytes: &mut &[u8]) -> Option<u64> {
+    let mut value = 0;
+    for shift in (0..64).step_by(7) {
+        let byte = *bytes.split_off_first()?;
+        value |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some(value);
+        }
+    }
+    None
 }
 
 impl Timeline {

@@ -120,7 +120,7 @@ impl Writer {
     /// Writes out what was added. Now and then that merges old ticks and rewrites the file.
     pub fn flush(&mut self) {
         let timelines = self.recording.processes.iter_mut().map(|process| &mut process.timeline);
-        let coarsened = timelines.fold(false, |any, timeline| timeline.coarsen() || any);
+        let coarsened = timelines.map(|timeline| timeline.coarsen()).filter(|merged| *merged).count() > 0;
         self.write_chunk();
         // If the rewrite fails, the longer file is still whole.
         if coarsened && let Some(file) = self.rewrite() {

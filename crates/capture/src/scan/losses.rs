@@ -11,6 +11,9 @@ const UNCLAIMED: u32 = u32::MAX;
 /// How many blocks are searched for a loop, which keeps a loop short enough to show.
 const LOOP_SEARCH: usize = 256;
 
+/// A site's leaders, what they hold by site, and the ticks in which all those were born.
+type Sums = (Amount, BTreeMap<SiteId, Amount>, FxHashSet<u32>);
+
 /// Claims for `leader` the unclaimed lost blocks that it reaches, and passes on each claimed one
 /// that those point to.
 fn claim(graph: &Graph, reach: &[Reach], leaders: &mut [u32], leader: u32, mut met: impl FnMut(u32)) {
@@ -72,7 +75,7 @@ pub fn group(
         }
     }
 
-    let mut sites: BTreeMap<SiteId, (Amount, BTreeMap<SiteId, Amount>, FxHashSet<u32>)> = BTreeMap::new();
+    let mut sites: BTreeMap<SiteId, Sums> = BTreeMap::new();
     for &index in &lost {
         let (block, leader) = (blocks.get(index), leaders[index as usize]);
         let (direct, held, births) = sites.entry(blocks.get(leader).site).or_default();
@@ -85,7 +88,7 @@ pub fn group(
         .filter(|leader| leaders[**leader as usize] == **leader)
         .map(|leader| (blocks.get(*leader).site, *leader))
         .collect();
-    let loss = |(site, (direct, held, births)): (_, (_, BTreeMap<_, _>, FxHashSet<_>))| Loss {
+    let loss = |(site, (direct, held, births)): (SiteId, Sums)| Loss {
         site,
         direct,
         held: held.into_iter().collect(),

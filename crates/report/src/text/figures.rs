@@ -1,13 +1,6 @@
-//! Rates, times and curves in a few characters.
+//! Rates and curves in a few characters.
 
 use analysis::units::size;
-
-/// A length of time, to about two digits.
-pub fn time(seconds: f64) -> String {
-    let units = [(86_400.0 * 365.0, "years"), (86_400.0, "days"), (3600.0, "h"), (60.0, "min")];
-    let (unit, name) = units.into_iter().find(|(unit, _)| seconds >= 2.0 * unit).unwrap_or((1.0, "s"));
-    format!("{:.*} {name}", usize::from(seconds / unit < 9.95), seconds / unit)
-}
 
 /// A rate, per hour if it is slow.
 pub fn rate(bytes_per_second: f64) -> String {
@@ -30,10 +23,6 @@ mod tests {
 
     #[test]
     fn figures_pick_their_unit() {
-        assert_eq!(
-            [3.24, 100.0, 600.0, 9000.0, 1e6].map(time),
-            ["3.2 s", "100 s", "10 min", "2.5 h", "12 days"]
-        );
         assert_eq!([2.0, 2048.0].map(rate), ["7.0 KiB/h", "2.0 KiB/s"]);
         assert_eq!(sparkline(&[0, 30, 70]), "▁▄█");
     }

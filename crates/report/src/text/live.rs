@@ -3,7 +3,7 @@
 use super::page::{DIM, PLAIN, Page, STRONG};
 use super::{blocks, figures, trace};
 use crate::Report;
-use analysis::units::count;
+use analysis::units::{count, duration};
 use recording::{Origin, Recording, SiteId};
 use std::cmp::Reverse;
 use std::io::{self, Write};
@@ -31,7 +31,7 @@ fn total(report: Report) -> String {
         report.processes().map(|(process, _)| process.timeline.duration()).max().unwrap_or(0) as f64 / 1e9;
     format!(
         "{}: {}",
-        figures::time(seconds),
+        duration(seconds),
         blocks(report.processes().map(|(_, summary)| summary.totals.live()).sum())
     )
 }

@@ -6,7 +6,7 @@ mod page;
 mod trace;
 
 use crate::{Report, sites_by_size};
-use analysis::units::{count, number, size};
+use analysis::units::{count, duration, number, size};
 use analysis::{Finding, Kind, Verdict};
 use page::{BAD, DIM, GOOD, PLAIN, Page, STRONG, WARNING};
 use recording::{Amount, End};
@@ -81,7 +81,7 @@ fn headline(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
         Some(End::Vanished) => ", which ended".into(),
         Some(End::Running) => format!(
             ", watched for {}",
-            figures::time(process.map_or(0, |process| process.timeline.duration()) as f64 / 1e9)
+            duration(process.map_or(0, |process| process.timeline.duration()) as f64 / 1e9)
         ),
         _ => String::new(),
     };
@@ -165,7 +165,7 @@ fn evidence(page: &mut Page<impl Write>, report: Report, finding: &Finding) -> i
         let limit = report.recording.processes[finding.process].limit.zip(finding.seconds_to_limit).map(
             |(limit, seconds)| {
                 let whose = if limit.is_cgroup { "its cgroup's" } else { "the machine's" };
-                format!("; fills {whose} {} in {}", size(limit.total), figures::time(seconds))
+                format!("; fills {whose} {} in {}", size(limit.total), duration(seconds))
             },
         );
         let words = format!(

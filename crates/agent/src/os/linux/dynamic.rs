@@ -95,12 +95,11 @@ impl Image {
             None => (0..self.symbols().len()).find_map(defines)?,
         };
         let address = self.bias().wrapping_add(symbol.st_value as usize);
+        if symbol.st_info & 15 != STT_GNU_IFUNC {
+            return Some(address);
+        }
         // SAFETY: an indirect function's symbol is its resolver, which takes no arguments.
-        Some(if symbol.st_info & 15 == STT_GNU_IFUNC {
-            unsafe { super::real::call(address, []) }
-        } else {
-            address
-        })
+        Some(unsafe { super::real::call(address, []) })
     }
 
     /// The places where the loader has stored, or will store, the address of a symbol.

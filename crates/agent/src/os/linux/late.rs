@@ -27,8 +27,9 @@ extern "C" fn unbury_attach(file: i32) {
 #[cfg_attr(feature = "standalone", unsafe(no_mangle))]
 extern "C" fn unbury_detach() {
     if let Some(tracker) = start::tracker().get() {
-        hooks::uninstall();
+        // In the other order, the last stacks and frees would be seen through half of the hooks.
         tracker.retire();
+        hooks::uninstall();
     }
 }
 

@@ -157,7 +157,7 @@ pub fn refusal(pid: u32, error: &dyn std::fmt::Display) -> String {
         _ if !privileged && status_field(pid, "Uid") != status_field(me, "Uid") => {
             "it is another user's, and unbury lacks CAP_SYS_PTRACE; run unbury with sudo, or in a container with `--cap-add SYS_PTRACE`".into()
         }
-        (_, scope @ (1 | 2)) if !privileged && !(scope == 1 && is_child) => {
+        (_, scope @ (1 | 2)) if !(privileged || scope == 1 && is_child) => {
             format!("Yama forbids it (kernel.yama.ptrace_scope is {scope}); run unbury with sudo, or run `sudo sysctl kernel.yama.ptrace_scope=0`")
         }
         _ if is_set(me, "Seccomp").is_some() => format!("a seccomp filter forbids ptrace ({error}); in a container, allow it with `--cap-add SYS_PTRACE`"),

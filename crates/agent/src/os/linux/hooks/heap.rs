@@ -89,8 +89,8 @@ pub extern "C" fn string<const F: W>(a: W, b: W, _: W, _: W, caller: Caller) -> 
     let stack = call.before(caller);
     let address = real::<F, 2>([a, b]);
     // SAFETY: the function returns null or a new C string.
-    let size =
-        if address == 0 { 0 } else { unsafe { CStr::from_ptr(address as *const _) }.count_bytes() + 1 };
+    let text = (address != 0).then(|| unsafe { CStr::from_ptr(address as *const _) });
+    let size = text.map_or(0, |text| text.count_bytes() + 1);
     call.after(stack, address, size, size)
 }
 
