@@ -125,8 +125,13 @@ fn standing(survey: &Survey, pile: &Pile, states: &[State], noise: f64) -> Stand
     let was_there = states[0].live(pile.site).blocks > 0;
     match trend.shape {
         Shape::Levelled | Shape::Slowing if is_telling && trend.generations >= 3 => pile.standing,
-        // Growth that is above its own falls and yet fluctuates came before the timeline's first step.
-        Shape::Levelled | Shape::Fluctuating if plateau >= 0.5 && plateau * clock.busy >= TELLING / 2.0 => {
+        // Nearly all of it came within the timeline's first step, as when a cache refills after an attach.
+        Shape::Levelled | Shape::Fluctuating
+            if trend.bytes * ABOVE_NOISE < amount.bytes as f64 && clock.busy >= TELLING / 2.0 =>
+        {
+            Standing::Doubtful(Doubt::Once)
+        }
+        Shape::Levelled if plateau >= 0.5 && plateau * clock.busy >= TELLING / 2.0 => {
             Standing::Doubtful(Doubt::Once)
         }
         _ if pile.is_buffer() && !was_there && trend.generations < 3 => Standing::Doubtful(Doubt::Once),

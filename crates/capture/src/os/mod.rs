@@ -37,6 +37,7 @@ pub use platform::socket::{Connection, Listener, connect, recorder_of};
 // a `Copier` as a copy so that the threads can go on. They may exist only inside `as_tracer`, which
 // lets the threads go whatever happens. `roots` finds what to start from.
 pub use platform::freeze::{Copier, Frozen};
+pub use platform::memory::large_table;
 pub use platform::roots::roots;
 pub use platform::stop::Stopped;
 pub use platform::trace::as_tracer;

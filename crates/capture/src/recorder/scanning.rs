@@ -114,8 +114,11 @@ impl Recorder {
         self.end_tick(writer);
         let (ledger, memory) = (self.shared.ledger(), &frozen.memory);
         let header = ledger.header();
-        let mut blocks =
-            Blocks::read(memory, header.layout.tables.each_ref().map(|root| root.load(Acquire)))?;
+        let mut blocks = Blocks::read(
+            memory,
+            header.layout.tables.each_ref().map(|root| root.load(Acquire)),
+            self.live_blocks(),
+        )?;
         blocks.rename_stacks(|stack| self.stacks.site(ledger, writer, stack));
         self.stacks.flush(writer);
 

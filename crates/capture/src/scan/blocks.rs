@@ -1,14 +1,25 @@
 //! The live blocks of a process, sorted by address.
 
 use super::{Memory, ScanError};
+use crate::os;
 use ledger::table::*;
 use recording::SiteId;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
-/// Each leaf's worth of address space has an index with an entry for every `1 << STEP_BITS` bytes.
-const STEP_BITS: u32 = 10;
-const STEPS: usize = 1 << (LEAF_BITS - STEP_BITS);
+/// For each equal step of one leaf's worth of addresses, and for its end, how many blocks start
+/// before it. There is a step for every few blocks.
+struct Index {
+    shift: u32,
+    counts: Box<[u32]>,
+}
+
+impl Index {
+    #[inline]
+    fn step(&self, address: u64) -> usize {
+        (address as usize & ((1 << LEAF_BITS) - 1)) >> self.shift
+    }
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Block {
@@ -29,8 +40,7 @@ pub struct Blocks {
     cells: Vec<(u64, Cell)>,
     /// The sizes that do not fit a cell, by address.
     large: FxHashMap<u64, u64>,
-    /// For each step of a leaf, and for its end, how many blocks start before it.
-    index: FxHashMap<u64, Box<[u32; STEPS + 1]>>,
+    index: FxHashMap<u64, Index>,
     /// The blocks that reach into another leaf, and their indices.
     crossing: Vec<(Range<u64>, u32)>,
     /// From the first block to past the last.
@@ -45,9 +55,13 @@ fn pointers(memory: &impl Memory, address: u64, len: usize) -> impl Iterator<Ite
 }
 
 impl Blocks {
-    /// Reads the agent's coarse and fine tables.
-    pub fn read(memory: &impl Memory, tables: [u64; 2]) -> Result<Self, ScanError> {
-        let (mut cells, mut large, mut words) = (Vec::new(), FxHashMap::default(), Vec::new());
+    /// Reads the agent's coarse and fine tables, which hold about `expected` blocks.
+    pub fn read(memory: &impl Memory, tables: [u64; 2], expected: u64) -> Result<Self, ScanError> {
+        let (mut cells, mut large, mut words) = (
+            os::large_table(expected.min(i32::MAX as u64) as usize / 16 * 17),
+            FxHashMap::default(),
+            Vec::new(),
+        );
         // A scribbled table could name the same leaf for ever, so read no more than there is.
         let mut budget: u64 = memory.written().iter().map(|range| range.end - range.start).sum();
         for (root, bits) in tables.into_iter().zip([COARSE_BITS, FINE_BITS]) {
@@ -89,8 +103,10 @@ impl Blocks {
     }
 
     pub(super) fn new(mut cells: Vec<(u64, Cell)>, large: FxHashMap<u64, u64>) -> Self {
-        // The two tables are sorted already, which this sort makes use of.
-        cells.sort_by_key(|(address, _)| *address);
+        // Each table is sorted already. This sort makes use of that, but takes memory to merge them.
+        if !cells.is_sorted_by_key(|(address, _)| *address) {
+            cells.sort_by_key(|(address, _)| *address);
+        }
         // A block that was freed behind the agent's back may overlap a newer one.
         let size =
             |(address, cell): (u64, Cell)| cell.size().or_else(|| large.get(&address).copied()).unwrap_or(0);
@@ -104,13 +120,14 @@ impl Blocks {
         let mut index = FxHashMap::default();
         let mut before = 0;
         for leaf in cells.chunk_by(|a, b| a.0 >> LEAF_BITS == b.0 >> LEAF_BITS) {
-            let mut counts = Box::new([0; STEPS + 1]);
-            leaf.iter().for_each(|(address, _)| counts[(address >> STEP_BITS) as usize % STEPS + 1] += 1);
-            for count in counts.iter_mut() {
+            let bits = leaf.len().ilog2().saturating_sub(1);
+            let mut steps = Index { shift: LEAF_BITS - bits, counts: vec![0; (1 << bits) + 1].into() };
+            leaf.iter().for_each(|(address, _)| steps.counts[steps.step(*address) + 1] += 1);
+            for count in &mut steps.counts {
                 before += *count;
                 *count = before;
             }
-            index.insert(leaf[0].0 >> LEAF_BITS, counts);
+            index.insert(leaf[0].0 >> LEAF_BITS, steps);
         }
         let span = cells
             .first()
@@ -157,13 +174,13 @@ impl Blocks {
         if !self.span.contains(&pointer) {
             return None;
         }
-        let Some(counts) = self.index.get(&(pointer >> LEAF_BITS)) else {
+        let Some(steps) = self.index.get(&(pointer >> LEAF_BITS)) else {
             let (range, index) =
                 self.crossing.get(self.crossing.partition_point(|(range, _)| range.end <= pointer))?;
             return range.contains(&pointer).then(|| (*index, pointer - range.start));
         };
-        let step = (pointer >> STEP_BITS) as usize % STEPS;
-        let near = counts[step] as usize..counts[step + 1] as usize;
+        let step = steps.step(pointer);
+        let near = steps.counts[step] as usize..steps.counts[step + 1] as usize;
         let index = (near.start + self.cells[near].partition_point(|(address, _)| *address <= pointer))
             .checked_sub(1)? as u32;
         let block = self.get(index);

@@ -1,7 +1,9 @@
 //! Which blocks point to which, from one pass over memory in address order.
 
 use super::{Blocks, Memory, Roots, ScanError};
-use std::ops::Range;
+use crate::os;
+use std::hint::black_box;
+use std::ops::{BitXor, Range};
 
 /// How much is read at once: little enough to stay in the processor's cache.
 const WINDOW: u64 = 256 << 10;
@@ -58,12 +60,8 @@ impl<M: Memory> Reader<'_, M> {
 
 impl Graph {
     pub fn build(memory: &impl Memory, blocks: &Blocks, roots: &Roots) -> Result<Self, ScanError> {
-        let mut graph = Graph {
-            starts: Vec::with_capacity(blocks.len() + 2),
-            edges: Vec::new(),
-            interior: Vec::new(),
-            origins: Vec::new(),
-        };
+        let (starts, edges) = (os::large_table(blocks.len() + 2), os::large_table(2 * blocks.len()));
+        let mut graph = Graph { starts, edges, interior: Vec::new(), origins: Vec::new() };
         let mut reader = Reader { memory, window: 0..0, words: Vec::new() };
         for block in blocks.iter() {
             graph.starts.push(graph.edges.len() as u32);
@@ -118,6 +116,16 @@ impl Graph {
     /// The index that stands for the roots in [`Graph::edges`].
     pub fn roots(&self) -> u32 {
         self.starts.len() as u32 - 2
+    }
+
+    /// Fetches what [`Graph::edges`] will need for these blocks, and what `target` reads for each
+    /// edge. Loops that only load let their cache misses overlap.
+    pub fn prefetch(&self, blocks: impl Iterator<Item = u32> + Clone, target: impl Fn(u32) -> u32) {
+        let starts = blocks.map(|block| self.starts[block as usize]);
+        let firsts = starts.clone().filter_map(|start| self.edges.get(start as usize).copied());
+        black_box(starts.fold(0, BitXor::bitxor));
+        black_box(firsts.clone().fold(0, BitXor::bitxor));
+        black_box(firsts.filter(|edge| edge & INTERIOR == 0).map(target).fold(0, BitXor::bitxor));
     }
 
     /// The pointers in a block.

@@ -147,3 +147,15 @@ impl Memory for ProcessMemory {
         self.area(address).is_some_and(|area| area.is_file() && area.executable)
     }
 }
+
+/// An empty vector for a table that is read at random. On huge pages that is several times as fast.
+pub fn large_table<T>(capacity: usize) -> Vec<T> {
+    const HUGE_PAGE: usize = 2 << 20;
+    let mut table = Vec::new();
+    if table.try_reserve_exact(capacity).is_ok() && capacity * size_of::<T>() >= 2 * HUGE_PAGE {
+        let start = table.as_ptr() as usize & !(PAGE as usize - 1);
+        // SAFETY: this advice changes no contents.
+        unsafe { libc::madvise(start as *mut _, capacity * size_of::<T>(), libc::MADV_HUGEPAGE) };
+    }
+    table
+}

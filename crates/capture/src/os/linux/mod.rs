@@ -14,7 +14,7 @@ mod glibc;
 pub mod inject;
 pub mod limits;
 mod maps;
-mod memory;
+pub mod memory;
 pub mod process;
 mod program;
 pub mod roots;
