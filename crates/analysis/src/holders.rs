@@ -86,7 +86,7 @@ impl<'a> Holders<'a> {
         let holding = path.next()?;
         let tables = match holding.holder {
             Holder::Blocks(_) => path.next()?.amount.blocks,
-            Holder::Global(_) => 1,
+            Holder::Global(_) | Holder::OlderBlockOf(_) => 1,
             _ => return None,
         };
         (holding.amount.blocks.saturating_sub(holding.linked) / TABLE >= tables).then_some(&holding.holder)
@@ -149,6 +149,7 @@ fn root(namer: &Namer, holder: &Holder) -> String {
         Holder::ThreadLocal(thread) => format!("a thread-local variable of {thread}"),
         Holder::Mapping(name, bytes) if name.is_empty() => format!("a mapping of {}", size(*bytes)),
         Holder::Mapping(name, _) => format!("the mapping of {name}"),
+        Holder::OlderBlockOf(frame) => format!("{} → an older block", root(namer, &Holder::Global(*frame))),
         Holder::OlderBlock => "a block from before tracking began".into(),
         Holder::Runtime | Holder::Blocks(_) => "the runtime".into(),
     }

@@ -21,7 +21,7 @@ pub struct Process {
     pub scan: Option<Scan>,
     /// The latest scan before the one at exit. A tidy program frees the evidence before that.
     pub earlier_scan: Option<Scan>,
-    /// The names of the first few threads that allocated at each site.
+    /// The names of the first few threads that allocated at each site, other than the main one.
     pub threads: BTreeMap<SiteId, Vec<String>>,
     /// How much memory it may use, as last seen.
     pub limit: Option<Limit>,

@@ -88,6 +88,8 @@ pub enum Holder {
     OlderBlock,
     /// The allocator, the loader or the C library.
     Runtime,
+    /// A block from before tracking began, which the global variable at this address points to.
+    OlderBlockOf(FrameId),
 }
 
 impl Scan {
@@ -103,7 +105,7 @@ impl Scan {
         let holding = |(holding, index): (&Holding, u32)| match holding.holder {
             _ if !object(&holding.object) => false,
             Holder::Blocks(earlier) => earlier < index,
-            Holder::Global(frame) => frame.index() < frames,
+            Holder::Global(frame) | Holder::OlderBlockOf(frame) => frame.index() < frames,
             _ => true,
         };
         self.losses.iter().all(loss) && self.holdings.iter().zip(0..).all(holding)

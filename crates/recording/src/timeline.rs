@@ -29,6 +29,7 @@ pub struct Tick {
 }
 
 /// A tick's rows as variable-length integers. They are most of a recording, in memory too.
+/// Each is its distance from the previous row's site, its age in ticks, and the two amounts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rows(Vec<u8>);
 
@@ -45,20 +46,20 @@ pub struct Row {
     pub freed: Amount,
 }
 
-/// The distance from the previous row's site, the age in ticks, and the two amounts.
-type Packed = (u32, u32, Amount, Amount);
-
 impl Tick {
     /// Packs `rows`, which may come in any order and repeat a site and birth tick.
     pub fn new(number: u32, end: u64, rows: &mut [Row]) -> Self {
         rows.sort_unstable_by_key(|row| u64::from(row.site.0) << 32 | u64::from(row.born));
         let (mut packed, mut previous) = (Vec::with_capacity(rows.len() * 8), 0);
         for same in rows.chunk_by(|a, b| (a.site, a.born) == (b.site, b.born)) {
-            let (allocated, freed) =
+            let (allocated, freed): (Amount, Amount) =
                 (same.iter().map(|row| row.allocated).sum(), same.iter().map(|row| row.freed).sum());
-            let row: Packed =
-                (same[0].site.0 - previous, number.saturating_sub(same[0].born), allocated, freed);
-            packed = postcard::to_extend(&row, packed).expect("integers serialise");
+            let (step, age) = (same[0].site.0 - previous, number.saturating_sub(same[0].born));
+            for value in
+                [step.into(), age.into(), allocated.bytes, allocated.blocks, freed.bytes, freed.blocks]
+            {
+                put_varint(&mut packed, value);
+            }
             previous = same[0].site.0;
         }
         packed.shrink_to_fit();
@@ -79,8 +80,18 @@ impl Tick {
     }
 }
 
-/// Takes one of postcard's integers. Every analysis reads all rows, and this is several times as
-/// fast as going through serde.
+/// Adds a LEB128 integer. Every tick and every analysis handles all rows, and this is several times
+/// as fast as going through serde.
+#[inline(always)]
+fn put_varint(bytes: &mut Vec<u8>, mut value: u64) {
+    while value >= 0x80 {
+        bytes.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    bytes.push(value as u8);
+}
+
+/// Takes what [`put_varint`] added.
 #[inline(always)]
 fn varint(bytes: &mut &[u8]) -> Option<u64> {
     let mut value = 0;

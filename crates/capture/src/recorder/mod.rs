@@ -111,7 +111,8 @@ impl Recorder {
             } else {
                 let site = self.stacks.site(ledger, writer, gain.stack);
                 self.frees = self.frees.saturating_add(gain.freed.blocks);
-                if gain.allocated.blocks > gain.freed.blocks {
+                // The main thread has the program's name, which says nothing.
+                if gain.allocated.blocks > gain.freed.blocks && gain.thread != self.pid {
                     self.threads.note(self.pid, gain.thread, site);
                 }
                 self.rows.push(Row {

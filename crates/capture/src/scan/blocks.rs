@@ -7,6 +7,8 @@ use recording::SiteId;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
+const FILTER_LEN: usize = 1 << 14;
+
 /// For each equal step of one leaf's worth of addresses, and for its end, how many blocks start
 /// before it. There is a step for every few blocks.
 struct Index {
@@ -43,8 +45,8 @@ pub struct Blocks {
     index: FxHashMap<u64, Index>,
     /// The blocks that reach into another leaf, and their indices.
     crossing: Vec<(Range<u64>, u32)>,
-    /// From the first block to past the last.
-    span: Range<u64>,
+    /// Whether any block touches a leaf with this number, modulo the length. Most words fail here.
+    filter: Box<[bool; FILTER_LEN]>,
 }
 
 /// The non-zero entries of an array of pointers in the process.
@@ -129,14 +131,15 @@ impl Blocks {
             }
             index.insert(leaf[0].0 >> LEAF_BITS, steps);
         }
-        let span = cells
-            .first()
-            .zip(cells.last())
-            .map_or(0..0, |(first, last)| first.0..last.0 + size(*last).max(1));
         let ranges = cells.iter().map(|cell| cell.0..cell.0 + size(*cell)).zip(0..);
-        let crossing =
+        let crossing: Vec<(Range<u64>, u32)> =
             ranges.filter(|(range, _)| range.start >> LEAF_BITS != range.end >> LEAF_BITS).collect();
-        Blocks { cells, large, index, crossing, span }
+        let mut filter = Box::new([false; FILTER_LEN]);
+        let crossed = crossing
+            .iter()
+            .flat_map(|(range, _)| (range.start >> LEAF_BITS..=range.end >> LEAF_BITS).take(FILTER_LEN));
+        index.keys().copied().chain(crossed).for_each(|leaf| filter[leaf as usize % FILTER_LEN] = true);
+        Blocks { cells, large, index, crossing, filter }
     }
 
     /// Replaces the ledger's stack ids with the recording's sites. Call it once, before any other use.
@@ -169,11 +172,12 @@ impl Blocks {
     }
 
     /// The index of the block that `pointer` points into, and how far into it.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, pointer: u64) -> Option<(u32, u64)> {
-        if !self.span.contains(&pointer) {
-            return None;
-        }
+        self.filter[(pointer >> LEAF_BITS) as usize % FILTER_LEN].then(|| self.search(pointer))?
+    }
+
+    fn search(&self, pointer: u64) -> Option<(u32, u64)> {
         let Some(steps) = self.index.get(&(pointer >> LEAF_BITS)) else {
             let (range, index) =
                 self.crossing.get(self.crossing.partition_point(|(range, _)| range.end <= pointer))?;

@@ -7,6 +7,8 @@ use std::ops::{BitXor, Range};
 
 /// How much is read at once: little enough to stay in the processor's cache.
 const WINDOW: u64 = 256 << 10;
+/// How many blocks are worth fetching into the processor's cache at once.
+pub const PREFETCH: usize = 64;
 const INTERIOR: u32 = 1 << 31;
 
 /// A pointer to a block.

@@ -4,12 +4,12 @@
 //! through the same sites are summed in one node of a tree, and a path that comes back to a site
 //! folds into that site's node. So a list of a million blocks is one step.
 
-use super::graph::Graph;
+use super::graph::{Graph, PREFETCH};
 use super::{Blocks, Context, Memory, Roots, interior};
 use recording::{Amount, Holder, Holding, SiteId};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 /// Past this many nodes, a site's blocks all go to one of its nodes, whatever their path.
 const MAX_NODES: usize = 1 << 20;
@@ -146,6 +146,20 @@ fn followers(blocks: &Blocks, graph: &Graph) -> Vec<bool> {
     follows
 }
 
+/// The addresses in older blocks that globals point to, and those globals.
+fn pointers_to_older(memory: &impl Memory, roots: &Roots, context: &impl Context) -> BTreeMap<u64, u64> {
+    let pages =
+        roots.ranges.iter().flat_map(|range| (range.start.next_multiple_of(8)..range.end).step_by(4096));
+    let words = pages
+        .filter(|page| context.in_module(*page))
+        .flat_map(|page| memory.words::<512>(page).into_iter().zip((page..).step_by(8)));
+    words
+        .filter(|(word, at)| {
+            *word != 0 && roots.owners.get(word) == Some(&Holder::OlderBlock) && roots.ranges.contains(at)
+        })
+        .collect()
+}
+
 pub fn find(
     memory: &impl Memory,
     blocks: &Blocks,
@@ -159,6 +173,8 @@ pub fn find(
         false => Parent::Other(roots.owners.get(&origin).cloned().unwrap_or(Holder::Runtime)),
     };
     let follows = followers(blocks, graph);
+    // For each node under an older block, one address in that block.
+    let mut older: FxHashMap<u32, u64> = FxHashMap::default();
     // Pointers to followers from other sites wait to the end, when only rings are left for them.
     let mut deferred: Vec<(Visit, u32)> = Vec::new();
     for round in 0..=RANKS {
@@ -170,7 +186,11 @@ pub fn find(
         for (edge, origin) in graph.edges(graph.roots()).zip(&graph.origins) {
             let parent = parent(*origin);
             if (is_last || rank(&parent) == round) && claim(edge.target, false) == Some(true) {
+                let is_older = parent == Parent::Other(Holder::OlderBlock);
                 let node = tree.top(parent, blocks.get(edge.target).site, edge.target);
+                if is_older {
+                    older.entry(node).or_insert(*origin);
+                }
                 queue.push_back(Visit { block: edge.target, node, linked_node: node, links: 0 });
             }
         }
@@ -179,7 +199,15 @@ pub fn find(
         {
             queue.push_back(tree.follow(from, blocks.get(target).site, target));
         }
+        let mut fetched = 0;
         while let Some(visit) = queue.pop_front() {
+            if fetched == 0 {
+                fetched = queue.len().min(PREFETCH) + 1;
+                graph.prefetch(queue.iter().take(PREFETCH).map(|next| next.block), |target| {
+                    blocks.get(target).born + u32::from(follows[target as usize])
+                });
+            }
+            fetched -= 1;
             let block = blocks.get(visit.block);
             tree.nodes[visit.node as usize].amount += Amount::block(block.size);
             for target in graph.edges(visit.block).map(|edge| edge.target) {
@@ -193,13 +221,20 @@ pub fn find(
         }
     }
 
+    let globals = if older.is_empty() { BTreeMap::new() } else { pointers_to_older(memory, roots, context) };
     let (kept, mut places, mut holdings) = (tree.prune(), vec![0; tree.nodes.len()], Vec::new());
     for (index, node) in tree.nodes.into_iter().enumerate().filter(|(index, _)| kept[*index]) {
         places[index] = holdings.len() as u32;
         let holder = match node.parent {
             Parent::Node(parent) => Holder::Blocks(places[parent as usize]),
             Parent::Global(address) => context.frame(address).map_or(Holder::Runtime, Holder::Global),
-            Parent::Other(holder) => holder,
+            Parent::Other(holder) => {
+                let global = older.get(&(index as u32)).and_then(|inside| {
+                    let (start, global) = globals.range(..=inside).next_back()?;
+                    (inside - start < memory.block_size(*start)?).then_some(*global)
+                });
+                global.and_then(|global| context.frame(global)).map_or(holder, Holder::OlderBlockOf)
+            }
         };
         let object = interior::object(memory, blocks.get(node.example), context);
         holdings.push(Holding {

@@ -1,11 +1,8 @@
 //! Finds the blocks that the roots reach.
 
-use super::graph::{Edge, Graph};
+use super::graph::{Edge, Graph, PREFETCH};
 use super::{Blocks, Memory, interior};
 use std::collections::VecDeque;
-
-/// How many blocks ahead are fetched into the processor's cache.
-const BATCH: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reach {
@@ -15,33 +12,64 @@ pub enum Reach {
     Definite,
 }
 
-pub fn mark(memory: &impl Memory, blocks: &Blocks, graph: &Graph) -> Vec<Reach> {
-    let mut reach = crate::os::large_table(blocks.len());
-    reach.resize(blocks.len(), Reach::None);
-    // Breadth first, so that the next blocks do not depend on this one and their cache misses overlap.
-    let mut pending = VecDeque::from([graph.roots()]);
-    // Judging an interior pointer takes a read, so it waits until no plain pointer is left to
-    // make that needless.
-    let (mut undecided, mut doubtful): (Vec<Edge>, Vec<u32>) = Default::default();
-    while !pending.is_empty() {
-        let mut fetched = 0;
-        while let Some(block) = pending.pop_front() {
-            if fetched == 0 {
-                fetched = pending.len().min(BATCH) + 1;
-                graph.prefetch(pending.iter().copied().take(BATCH), |target| reach[target as usize] as u32);
-            }
-            fetched -= 1;
-            for edge in graph.edges(block) {
-                match (reach[edge.target as usize], edge.offset) {
-                    (Reach::Definite, _) => {}
-                    (_, 0) => {
-                        reach[edge.target as usize] = Reach::Definite;
-                        pending.push_back(edge.target);
-                    }
-                    _ => undecided.push(edge),
+struct Marker<'a> {
+    graph: &'a Graph,
+    reach: Vec<Reach>,
+    /// Judging an interior pointer takes a read, so it waits until no plain pointer is left to
+    /// make that needless.
+    undecided: Vec<Edge>,
+}
+
+impl Marker<'_> {
+    /// Marks what `block` points to, and passes on the blocks that were not reached before.
+    #[inline]
+    fn visit(&mut self, block: u32, mut found: impl FnMut(u32)) {
+        for edge in self.graph.edges(block) {
+            match (self.reach[edge.target as usize], edge.offset) {
+                (Reach::Definite, _) => {}
+                (_, 0) => {
+                    self.reach[edge.target as usize] = Reach::Definite;
+                    found(edge.target);
                 }
+                _ => self.undecided.push(edge),
             }
         }
+    }
+
+    /// Most pointers lead to a block that was allocated a little earlier or later. One sweep down
+    /// the addresses and one up follow those in the processor's cache. Returns what is left to visit.
+    fn sweep(&mut self) -> VecDeque<u32> {
+        let (roots, mut waiting) = (self.graph.roots(), vec![false; self.reach.len()]);
+        self.visit(roots, |target| waiting[target as usize] = true);
+        for block in (0..roots).rev().chain(0..roots) {
+            if std::mem::take(&mut waiting[block as usize]) {
+                self.visit(block, |target| waiting[target as usize] = true);
+            }
+        }
+        (0..roots).filter(|block| waiting[*block as usize]).collect()
+    }
+
+    /// Goes breadth first, so that the cache misses of the next blocks can overlap.
+    fn drain(&mut self, pending: &mut VecDeque<u32>) {
+        while !pending.is_empty() {
+            let batch = pending.len().min(PREFETCH);
+            self.graph
+                .prefetch(pending.iter().copied().take(batch), |target| self.reach[target as usize] as u32);
+            for index in 0..batch {
+                self.visit(pending[index], |target| pending.push_back(target));
+            }
+            pending.drain(..batch);
+        }
+    }
+}
+
+pub fn mark(memory: &impl Memory, blocks: &Blocks, graph: &Graph) -> Vec<Reach> {
+    let mut marker = Marker { graph, reach: crate::os::large_table(blocks.len()), undecided: Vec::new() };
+    marker.reach.resize(blocks.len(), Reach::None);
+    let (mut pending, mut doubtful) = (marker.sweep(), Vec::new());
+    while !(pending.is_empty() && marker.undecided.is_empty()) {
+        marker.drain(&mut pending);
+        let Marker { reach, undecided, .. } = &mut marker;
         undecided.sort_unstable_by_key(|edge| (edge.target, edge.offset));
         undecided.dedup_by_key(|edge| (edge.target, edge.offset));
         for Edge { target, offset } in undecided.drain(..) {
@@ -56,6 +84,7 @@ pub fn mark(memory: &impl Memory, blocks: &Blocks, graph: &Graph) -> Vec<Reach> 
             }
         }
     }
+    let mut reach = marker.reach;
     while let Some(block) = doubtful.pop() {
         if reach[block as usize] == Reach::None {
             reach[block as usize] = Reach::Possible;

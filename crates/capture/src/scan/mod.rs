@@ -31,6 +31,11 @@ pub trait Memory {
     /// Whether `address` is in a module's code.
     fn is_code(&self, address: u64) -> bool;
 
+    /// The size of a block that is in no table, if the allocator keeps it in a known place.
+    fn block_size(&self, _address: u64) -> Option<u64> {
+        None
+    }
+
     /// The `N` words at `address`.
     fn words<const N: usize>(&self, address: u64) -> [u64; N] {
         let mut words = [0; N];

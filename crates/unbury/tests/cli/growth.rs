@@ -92,6 +92,7 @@ fn attach_names_the_leak_and_ctrl_c_lets_go() {
             && text(&ran.output.stdout).starts_with("1 leak in program, watched for")
     );
     assert!(ran.stderr().contains(" so far") && !ran.stderr().contains('\x1b'), "{}", ran.stderr());
+    assert!(held_by(&ran.json).starts_with("sessions → "), "{}", held_by(&ran.json));
     assert!(sandbox.error(&["detach", &server.pid()]).contains("not tracked"));
     server.close();
 }

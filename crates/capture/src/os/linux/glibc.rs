@@ -47,3 +47,11 @@ pub fn thread_at_top(memory: &ProcessMemory, end: u64) -> Option<u64> {
         .find(|(at, words)| words[0] == *at && words[2] == *at)
         .map(|(at, _)| at)
 }
+
+/// The usable size of the block at `address`, if its header and the next one's say that it is in use.
+pub fn block_size(memory: &ProcessMemory, address: u64) -> Option<u64> {
+    let header = |address: u64| Some(memory.words::<1>(address.checked_sub(8)?)[0]);
+    let size = header(address)? & !7;
+    let plausible = address.is_multiple_of(16) && size.is_multiple_of(16) && (32..HEAP_SIZE).contains(&size);
+    (plausible && header(address + size)? & 1 == 1).then(|| size - 8)
+}

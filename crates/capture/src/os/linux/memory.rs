@@ -143,6 +143,10 @@ impl Memory for ProcessMemory {
         self.area(address).is_some_and(|area| area.is_file() && area.readable && !area.shared)
     }
 
+    fn block_size(&self, address: u64) -> Option<u64> {
+        super::glibc::block_size(self, address)
+    }
+
     fn is_code(&self, address: u64) -> bool {
         self.area(address).is_some_and(|area| area.is_file() && area.executable)
     }

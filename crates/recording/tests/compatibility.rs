@@ -1,0 +1,107 @@
+//! Files that earlier releases wrote must keep their meaning.
+
+use unbury_recording::*;
+
+/// A recording with every kind of entry that format 1 has.
+fn format_1() -> Recording {
+    let (site, frame, amount) = (SiteId(0), FrameId(0), Amount { bytes: 400, blocks: 10 });
+    let object = Object { site, class: Some(frame) };
+    let holders = [
+        Holder::Global(frame),
+        Holder::Blocks(0),
+        Holder::Stack("main".into()),
+        Holder::ThreadLocal("worker".into()),
+        Holder::Mapping("pool".into(), 4096),
+        Holder::OlderBlock,
+        Holder::Runtime,
+    ];
+    let scan = |at_exit| Scan {
+        time: 5,
+        at_exit,
+        classes: Classes {
+            definitely_lost: amount,
+            indirectly_lost: Amount::block(1),
+            possibly_lost: Amount::block(2),
+            still_reachable: Amount::block(3),
+        },
+        losses: vec![Loss {
+            site,
+            direct: amount,
+            held: vec![(site, Amount::block(1))],
+            generations: 2,
+            cycle: vec![object],
+        }],
+        holdings: holders
+            .iter()
+            .map(|holder| Holding { holder: holder.clone(), object, amount, linked: 9, depth: 8 })
+            .collect(),
+    };
+    let tick = Tick::new(3, 1000, &mut [Row { site, born: 1, allocated: amount, freed: Amount::block(40) }]);
+    let changes = [Change::Allocated { site, size: 40 }, Change::Freed { back: 1 }];
+    let stacks = [Stack::Node(NodeId(0)), Stack::Start, Stack::Truncated, Stack::Broken];
+    let updates = [
+        Update::Heap("libc.so.6".into()),
+        Update::Sites(stacks.map(|stack| Site { stack, heap: 0 }).into()),
+        Update::Tick(Tick { unknown_frees: Amount::block(7), private_bytes: Some(1 << 20), ..tick }),
+        Update::Events(changes.map(|change| Event { delay: 6, change }).into()),
+        Update::Scan(scan(false)),
+        Update::Scan(scan(true)),
+        Update::Threads(vec![(site, "worker".into())]),
+        Update::Limit(Limit { is_cgroup: true, total: 9000, available: 800 }),
+    ];
+    let module = |origin| {
+        Entry::Module(Module {
+            path: b"server".into(),
+            build_id: vec![1, 2],
+            bias: 4096,
+            first_tick: 1,
+            origin,
+        })
+    };
+    let symbol = Symbol {
+        mangled: Some("_Z1fv".into()),
+        name: Some("f()".into()),
+        file: Some("f.cpp".into()),
+        line: Some(5),
+    };
+    let shared = [
+        Entry::Frames(vec![Frame { module: Some(ModuleId(2)), offset: 77 }]),
+        Entry::Nodes(vec![Node { frame, callers: Stack::Start }]),
+        Entry::Symbols(frame, vec![symbol]),
+        Entry::SourceLine("f.cpp".into(), 5, "new int;".into()),
+        Entry::BlindSpot(BlindSpot::severe("code", "message")),
+    ];
+    let ends = [
+        End::Exited(3),
+        End::Signaled { number: 9, name: "SIGKILL".into() },
+        End::Replaced,
+        End::Running,
+        End::Vanished,
+    ];
+    let processes = (0..).zip(ends).flat_map(|(index, end)| {
+        let identity = Identity {
+            pid: 40 + index,
+            command: vec!["server".into()],
+            began: 11,
+            is_shell: false,
+            attached: true,
+        };
+        [Entry::Process(identity), Entry::Update(index, Update::End(end))]
+    });
+    let mut recording = Recording::default();
+    let modules = [Origin::Runtime, Origin::System, Origin::Program].map(module);
+    for entry in modules
+        .into_iter()
+        .chain(shared)
+        .chain(processes)
+        .chain(updates.map(|update| Entry::Update(0, update)))
+    {
+        recording.apply(entry).unwrap();
+    }
+    recording
+}
+
+#[test]
+fn a_file_of_format_1_reads_as_it_was_written() {
+    assert_eq!(file::read(std::fs::read("tests/format-1.unbury").unwrap().as_slice()).unwrap(), format_1());
+}
