@@ -59,7 +59,7 @@ def main() -> None:
                 before = [cpu_nanoseconds(server.pid) for server in servers.values()]
                 loads = [subprocess.Popen(sysbench(folder, "--threads=2", "--time=0", f"--events={TRANSACTIONS}", "run"))
                          for folder in servers]
-                if any([load.wait() for load in loads]):
+                if sum(abs(load.wait()) for load in loads):
                     sys.exit("sysbench failed")
                 used = [cpu_nanoseconds(server.pid) - earlier for server, earlier in zip(servers.values(), before)]
                 ratios.append(used[1] / used[0])
