@@ -11,8 +11,9 @@ use std::time::{Duration, Instant};
 pub const OPTIONS: Options = Options::PTRACE_O_TRACESYSGOOD;
 /// How long a thread may take to stop. One in an uninterruptible call takes until that returns.
 pub const STOP_TIME: Duration = Duration::from_secs(5);
-/// A stop comes within this time as a rule, and sleeping for it would take longer.
-const SPIN_TIME: Duration = Duration::from_micros(200);
+/// A stop comes within this time as a rule, and sleeping for it would take longer. Yielding instead
+/// would give a busy program a whole time slice at every step.
+const SPIN_TIME: Duration = Duration::from_micros(40);
 
 /// Why a traced thread is not running.
 #[derive(Clone, Copy, PartialEq)]
@@ -66,7 +67,7 @@ pub fn wait(thread: Pid, patience: Duration) -> Option<Stop> {
             )
         };
         match (result, id, code) {
-            (0, 0, _) if start.elapsed() < SPIN_TIME => std::thread::yield_now(),
+            (0, 0, _) if start.elapsed() < SPIN_TIME => std::hint::spin_loop(),
             (0, 0, _) if has_ended(thread.as_raw() as u32) => return Some(Stop::Ended),
             (0, 0, _) => std::thread::sleep((start.elapsed() / 16).min(Duration::from_millis(5))),
             (0, _, libc::CLD_TRAPPED | libc::CLD_STOPPED) => {
