@@ -45,6 +45,11 @@ impl Call {
         valid
     }
 
+    /// Whether the calling thread is inside a hook.
+    pub fn is_under_way() -> bool {
+        Self::resume().is_some_and(|call| call.place() != place::PROGRAM)
+    }
+
     /// The call that this thread is in the middle of, even if its tracker is being retired.
     #[inline(always)]
     pub fn resume() -> Option<Call> {

@@ -108,7 +108,7 @@ impl Tracker {
             os::pause();
             self.threads.are_outside(self.pid)
         };
-        if (0..RETIRE_MILLISECONDS).any(quiet) {
+        if !crate::call::Call::is_under_way() && (0..RETIRE_MILLISECONDS).any(quiet) {
             // SAFETY: only `Modules::unload` may still be running, and it skips a zeroed module.
             unsafe { self.arena.discard_all() };
             // Last, because a zeroed stamp would let a thread onto the hot path.

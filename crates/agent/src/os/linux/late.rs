@@ -6,12 +6,13 @@
 use super::arch::syscall;
 use super::image::Image;
 use super::{hooks, memory, start};
+use crate::call::Call;
 use crate::shared::Shared;
 
 /// Begins tracking into the ledger that is open as `file`, and closes that.
 #[cfg_attr(feature = "standalone", unsafe(no_mangle))]
 extern "C" fn unbury_attach(file: i32) {
-    unbury_detach();
+    stop();
     forget_path();
     let ledger = memory::reserve(file as isize);
     // SAFETY: unbury had the descriptor opened for this call alone.
@@ -26,6 +27,13 @@ extern "C" fn unbury_attach(file: i32) {
 /// the program may have copied a hook's address.
 #[cfg_attr(feature = "standalone", unsafe(no_mangle))]
 extern "C" fn unbury_detach() {
+    // The thread was stopped in `operator new`, inside a hook. unbury will try another moment.
+    if !Call::is_under_way() {
+        stop();
+    }
+}
+
+fn stop() {
     if let Some(tracker) = start::tracker().get() {
         // In the other order, the last stacks and frees would be seen through half of the hooks.
         tracker.retire();

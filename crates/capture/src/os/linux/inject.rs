@@ -17,6 +17,8 @@ use std::time::{Duration, Instant};
 
 /// How long to look for a thread that can be borrowed.
 const SEARCH_TIME: Duration = Duration::from_secs(10);
+/// The agent declines to stop on a thread that is inside one of its hooks, which is rare.
+const EJECT_TRIES: u32 = 20;
 /// A module that defines one of these has locks that `dlopen` needs.
 const LOCK_OWNERS: [&str; 4] = ["malloc", "_r_debug", "pthread_create", "unbury_attach"];
 
@@ -213,5 +215,13 @@ pub fn eject(pid: u32) -> Result<(), String> {
     let detach = |remote: &Remote, thread: &mut Borrowed| {
         agent_function(remote, pid, "unbury_detach").map_or(Ok(0), |function| thread.call(function, &[]))
     };
-    at_safe_point(pid, detach).map(drop).map_err(|why| format!("cannot detach from process {pid}: {why}"))
+    let has_ledger =
+        || maps::read(live_thread(pid)).is_ok_and(|areas| areas.iter().any(|area| area.is_ledger()));
+    for _ in 0..EJECT_TRIES {
+        at_safe_point(pid, detach).map_err(|why| format!("cannot detach from process {pid}: {why}"))?;
+        if !has_ledger() {
+            break;
+        }
+    }
+    Ok(())
 }
