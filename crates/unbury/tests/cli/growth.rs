@@ -27,7 +27,11 @@ fn assert_orders_pile_up(report: &Value) {
 /// Starts the shop under `unbury run`, and waits until its recording names the leak and its holder.
 fn run_until_named(sandbox: &Sandbox) -> (Background, String) {
     let unbury = Background::server(sandbox.build(SHOP, "").runner().arg("./program"));
-    let named = |report: &Value| report["findings"][0]["held_by"][0].is_object();
+    // At the very moment that growth becomes a finding, one more tick can make it a suspect again.
+    let named = |report: &Value| {
+        report["findings"][0]["held_by"][0].is_object()
+            && report["processes"][0]["seconds"].as_f64() > Some(4.0)
+    };
     let report = eventually("a holder", || sandbox.json(&["report", "recording"]).filter(named));
     (unbury, report["processes"][0]["pid"].to_string())
 }
@@ -80,7 +84,7 @@ fn attach_names_the_leak_and_ctrl_c_lets_go() {
         "--fail-on-leak",
     ]));
     let has_orders = |report: &Value| {
-        findings(report).len() == 1 && report["processes"][0]["seconds"].as_f64() > Some(3.0)
+        findings(report).len() == 1 && report["processes"][0]["seconds"].as_f64() > Some(4.0)
     };
     eventually("a finding", || sandbox.json(&["report", "--no-scan", &server.pid()]).filter(has_orders));
     assert!(sandbox.error(&["attach", &server.pid()]).contains("tracked already"));
