@@ -26,11 +26,7 @@ pub struct Foreign {
 
 impl Foreign {
     pub fn open(pid: u32) -> Result<Self, String> {
-        let thread = trace::thread_ids(pid)
-            .unwrap_or_default()
-            .into_iter()
-            .find(|thread| !has_ended(*thread))
-            .unwrap_or(pid);
+        let thread = trace::live_thread(pid);
         let memory =
             File::open(format!("/proc/{thread}/mem")).map_err(|error| trace::refusal(pid, &error))?;
         // SAFETY: the call returns a new descriptor or an error.

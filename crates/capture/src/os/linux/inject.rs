@@ -6,7 +6,7 @@ use super::exports::Exports;
 use super::maps;
 use super::process::{has_ended, status_field};
 use super::shared::{AGENT_NAME, Anonymous, LEDGER_NAME, SharedLedger};
-use super::trace::{self, Stop, Traced};
+use super::trace::{self, Stop, Traced, live_thread};
 use crate::os::Program;
 use std::collections::HashMap;
 use std::fs::File;
@@ -30,10 +30,6 @@ pub fn obstacle(pid: u32) -> Option<&'static str> {
         (status_field(pid, "Seccomp").as_deref() == Some("1"))
             .then_some("it runs in strict seccomp mode, where it cannot load anything")
     }
-}
-
-fn live_thread(pid: u32) -> u32 {
-    trace::thread_ids(pid).unwrap_or_default().into_iter().find(|thread| !has_ended(*thread)).unwrap_or(pid)
 }
 
 /// Checks, without touching the process, that the agent can go into it.

@@ -50,6 +50,11 @@ pub fn thread_ids(pid: u32) -> std::io::Result<BTreeSet<u32>> {
     Ok(entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect())
 }
 
+/// A thread through which the process can be read. Its first one may have ended.
+pub fn live_thread(pid: u32) -> u32 {
+    thread_ids(pid).unwrap_or_default().into_iter().find(|thread| !has_ended(*thread)).unwrap_or(pid)
+}
+
 /// Waits for a thread to stop, or gives up with `None`. Nothing is reaped, because the process's
 /// own exit status is wanted elsewhere.
 pub fn wait(thread: Pid, patience: Duration) -> Option<Stop> {
