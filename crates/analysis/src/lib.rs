@@ -14,6 +14,7 @@
 mod blame;
 mod course;
 mod growth;
+mod heaps;
 mod holders;
 mod ids;
 mod lost;
@@ -25,6 +26,7 @@ mod simulator;
 mod testing;
 pub mod units;
 
+pub use heaps::Heap;
 pub use place::{Place, places};
 
 use growth::Survey;
@@ -84,6 +86,8 @@ pub struct Finding {
     pub held_by: Vec<String>,
     /// The names of the threads that allocated the blocks.
     pub threads: Vec<String>,
+    /// The heap that has most of the blocks.
+    pub heap: Option<Heap>,
     /// The evidence, in plain words.
     pub why: String,
     /// The stack that leaks most.
@@ -185,16 +189,20 @@ fn conclude(
     let (mut findings, mut suspects, mut summaries) = (Vec::new(), Vec::new(), Vec::new());
     let mut blind_spots = recording.blind_spots.clone();
     let has_unseen_children = blind_spots.iter().any(|spot| spot.code == "children_not_followed");
+    let parents: BTreeSet<u32> = recording.processes.iter().filter_map(|process| process.parent).collect();
     for (index, process) in
         recording.processes.iter().enumerate().filter(|(_, process)| process.end != Some(End::Replaced))
     {
         let summary = summarise(&namer, index);
         let (mut found, mut suspected) = judge(&namer, &summary);
         course::add(process, found.iter_mut().chain(&mut suspected).collect());
+        for finding in found.iter_mut().chain(&mut suspected) {
+            finding.heap = heaps::of(&namer, process, finding);
+        }
         suspects.extend(suspected);
         // What a shell loses is not what someone who runs a wrapper script is asking about.
-        if process.identity.is_shell && has_unseen_children { &mut suspects } else { &mut findings }
-            .extend(found);
+        let has_children = has_unseen_children || parents.contains(&(index as u32));
+        if process.identity.is_shell && has_children { &mut suspects } else { &mut findings }.extend(found);
         note_gaps(recording, &summary, &mut blind_spots);
         summaries.push(summary);
     }
@@ -235,7 +243,7 @@ fn note_gaps(recording: &Recording, summary: &Summary, spots: &mut Vec<BlindSpot
             "The recording stops before {name} ends, so its last losses are not known. It may still be running, or unbury was killed."
         );
         spots.push(BlindSpot::severe("recording_incomplete", message));
-    } else if summary.totals.allocated.blocks == 0 && !explained {
+    } else if summary.totals.allocated.blocks == 0 && process.parent.is_none() && !explained {
         let message = format!(
             "No allocation was seen in {name}. Watch it while it does its work, or if it has an allocator of its own, build it with the system's."
         );

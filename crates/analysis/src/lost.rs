@@ -122,6 +122,7 @@ fn finding(namer: &Namer, blamer: &mut Blamer, group: Group, process: usize, tot
         curve: Vec::new(),
         held_by: held_by.unwrap_or_default(),
         threads: Vec::new(),
+        heap: None,
         amount,
         recurs: direct.blocks >= RECURRING_BLOCKS
             || group.losses.iter().any(|loss| loss.generations >= RECURRING_GENERATIONS),

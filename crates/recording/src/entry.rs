@@ -28,6 +28,8 @@ pub enum Entry {
     Process(Identity),
     /// News of the process with this index.
     Update(u32, Update),
+    /// More about a module that is a Windows image.
+    PeImage(ModuleId, PeImage),
 }
 
 /// One addition to a [`Process`].
@@ -49,6 +51,10 @@ pub enum Update {
     Threads(Vec<(SiteId, String)>),
     /// The limit on memory.
     Limit(Limit),
+    /// Where the heap with this index comes from.
+    HeapOrigin(u32, HeapOrigin),
+    /// The index of the process that started this one, which is an earlier one.
+    Parent(u32),
 }
 
 /// An entry that refers to something that the recording does not have.
@@ -91,7 +97,12 @@ impl Recording {
             Entry::BlindSpot(spot) if self.blind_spots.contains(&spot) => {}
             Entry::BlindSpot(spot) => self.blind_spots.push(spot),
             Entry::Process(identity) => self.processes.push(Process { identity, ..Process::default() }),
+            Entry::PeImage(module, image) => {
+                check(module.index() < self.modules.len(), "module")?;
+                self.pe_images.insert(module, image);
+            }
             Entry::Update(index, update) => {
+                check(!matches!(update, Update::Parent(parent) if parent >= index), "parent")?;
                 self.processes.get_mut(index as usize).ok_or(Invalid("process"))?.apply(
                     update,
                     self.nodes.len(),
@@ -109,6 +120,7 @@ impl Recording {
             [Entry::Process(process.identity.clone())].into_iter().chain(updates)
         });
         (self.modules.iter().cloned().map(Entry::Module))
+            .chain(self.pe_images.iter().map(|(module, image)| Entry::PeImage(*module, image.clone())))
             .chain(self.frames.chunks(BATCH).map(|frames| Entry::Frames(frames.to_vec())))
             .chain(self.nodes.chunks(BATCH).map(|nodes| Entry::Nodes(nodes.to_vec())))
             .chain(self.blind_spots.iter().cloned().map(Entry::BlindSpot))
@@ -158,12 +170,23 @@ impl Process {
                 threads.into_iter().for_each(|(site, name)| self.threads.entry(site).or_default().push(name));
             }
             Update::Limit(limit) => self.limit = Some(limit),
+            Update::HeapOrigin(heap, origin) => {
+                let valid = match origin {
+                    HeapOrigin::Created(stack) => exists(stack, nodes),
+                    HeapOrigin::Global(frame) => frame.index() < frames,
+                };
+                check(valid && (heap as usize) < self.heaps.len(), "heap")?;
+                self.heap_origins.insert(heap, origin);
+            }
+            Update::Parent(parent) => self.parent = Some(parent),
         }
         Ok(())
     }
 
     fn updates(&self) -> impl Iterator<Item = Update> + '_ {
         (self.heaps.iter().cloned().map(Update::Heap))
+            .chain(self.heap_origins.iter().map(|(heap, origin)| Update::HeapOrigin(*heap, *origin)))
+            .chain(self.parent.map(Update::Parent))
             .chain(self.sites.chunks(BATCH).map(|sites| Update::Sites(sites.to_vec())))
             .chain(self.timeline.ticks().iter().cloned().map(Update::Tick))
             .chain(self.events.chunks(BATCH).map(|events| Update::Events(events.to_vec())))

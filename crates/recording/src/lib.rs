@@ -9,6 +9,7 @@
 
 #![forbid(unsafe_code)]
 
+mod claim;
 mod entry;
 pub mod file;
 mod model;

@@ -36,6 +36,8 @@ ids! {
 pub struct Recording {
     /// Executables and libraries.
     pub modules: Vec<Module>,
+    /// What more is known of those that are Windows images.
+    pub pe_images: BTreeMap<ModuleId, PeImage>,
     /// Code addresses.
     pub frames: Vec<Frame>,
     /// The tree of all stacks.
@@ -56,14 +58,26 @@ pub struct Recording {
 pub struct Module {
     /// Its path where it ran, as that system's bytes.
     pub path: Vec<u8>,
-    /// What identifies its build. Empty if it has none.
+    /// What identifies its build. Empty if it has none. For a Windows image, it is the 20 bytes of
+    /// GUID and age in its CodeView record.
     pub build_id: Vec<u8>,
-    /// What was added to the addresses in its file.
+    /// What was added to the addresses in its file. A Windows image's count from its start.
     pub bias: u64,
     /// The tick in which it was first seen.
     pub first_tick: u32,
     /// Whose code it is.
     pub origin: Origin,
+}
+
+/// The facts by which a symbol store files a Windows image and its PDB.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PeImage {
+    /// Its size in memory.
+    pub size: u32,
+    /// The time stamp in its header, if the source has it.
+    pub timestamp: Option<u32>,
+    /// The path of its PDB, as the linker wrote it.
+    pub pdb: Option<String>,
 }
 
 /// Whose code a module is, which decides whether it can be blamed.
@@ -157,6 +171,11 @@ impl Recording {
         std::iter::successors(node(stack), move |inner| node(inner.callers))
     }
 
+    /// The process that the user named, as the last program that it ran.
+    pub fn main_process(&self) -> Option<&Process> {
+        self.processes.iter().rfind(|process| process.parent.is_none())
+    }
+
     /// The module of a frame.
     pub fn module_of(&self, frame: FrameId) -> Option<&Module> {
         self.frames[frame.index()].module.map(|module| &self.modules[module.index()])
@@ -167,6 +186,36 @@ impl Module {
     /// The last part of its path.
     pub fn name(&self) -> std::borrow::Cow<'_, str> {
         String::from_utf8_lossy(self.path.rsplit(|byte| b"/\\".contains(byte)).next().unwrap_or_default())
+    }
+}
+
+impl Origin {
+    /// Whose code the Windows library at `path` is. `windows` is that system's own folder.
+    pub fn of_windows_library(path: &str, windows: &str) -> Self {
+        const RUNTIMES: [&str; 14] = [
+            "ntdll.",
+            "kernel32.",
+            "kernelbase.",
+            "ucrtbase",
+            "msvcr",
+            "msvcp",
+            "vcruntime",
+            "libstdc++",
+            "libc++",
+            "libgcc_s",
+            "libwinpthread",
+            "verifier.",
+            "wow64",
+            "unbury-agent",
+        ];
+        let (path, windows) = (path.to_lowercase(), windows.to_lowercase());
+        let name = path.rsplit(['/', '\\']).next().unwrap_or_default();
+        match path.strip_prefix(windows.trim_end_matches('\\')) {
+            _ if name.ends_with(".exe") => Origin::Program,
+            _ if RUNTIMES.iter().any(|runtime| name.starts_with(runtime)) => Origin::Runtime,
+            Some(rest) if rest.starts_with('\\') && !rest.starts_with("\\temp\\") => Origin::System,
+            _ => Origin::Program,
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! One watched process.
 
-use crate::{Amount, Scan, SiteId, Stack, Timeline};
+use crate::{Amount, FrameId, Scan, SiteId, Stack, Timeline};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -9,8 +9,12 @@ use std::collections::BTreeMap;
 pub struct Process {
     /// Who it is.
     pub identity: Identity,
+    /// The index of the process that started it, unless the user named this one.
+    pub parent: Option<u32>,
     /// The names of its heaps.
     pub heaps: Vec<String>,
+    /// Where some of those heaps come from, by their place in `heaps`.
+    pub heap_origins: BTreeMap<u32, HeapOrigin>,
     /// Where it allocated.
     pub sites: Vec<Site>,
     /// What each site allocated and freed over time.
@@ -53,6 +57,15 @@ pub struct Limit {
     pub total: u64,
     /// How many more bytes there is room for.
     pub available: u64,
+}
+
+/// What tells a heap from the process's others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum HeapOrigin {
+    /// This stack created it.
+    Created(Stack),
+    /// It is older than the tracking, and the global variable at this address holds its handle.
+    Global(FrameId),
 }
 
 /// A stack that allocates from a heap.

@@ -1,8 +1,8 @@
 //! Builds a recording in memory and in its file at once.
 
 use crate::file::{self, Chunk};
-use crate::{Entry, Recording, Update};
-use std::fs::{File, OpenOptions, TryLockError};
+use crate::{Entry, Recording, Update, claim};
+use std::fs::{File, OpenOptions};
 use std::io;
 use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
@@ -33,15 +33,15 @@ fn resolve(path: &Path) -> PathBuf {
 impl Destination {
     /// Checks that a recording can be written at `path`, or at any new name in the same folder.
     pub fn reserve(path: &Path) -> io::Result<Self> {
+        if path.is_file() && claim::is_claimed(path) {
+            return Err(claim::taken());
+        }
         let existing = match OpenOptions::new().write(true).open(path) {
             Ok(file) if !file.metadata()?.is_file() => return Ok(Destination(Place::Direct(file))),
             Ok(file) => Some(file),
             Err(error) if error.kind() == io::ErrorKind::NotFound && path.file_name().is_some() => None,
             Err(error) => return Err(error),
         };
-        if let Some(Err(TryLockError::WouldBlock)) = existing.as_ref().map(File::try_lock) {
-            return Err(io::Error::other("another unbury is recording to it"));
-        }
         match (temporary_beside(&resolve(path)), existing) {
             (Ok(temporary), _) => Ok(Destination(Place::Beside(temporary))),
             (Err(_), Some(file)) => Ok(Destination(Place::Direct(file))),
@@ -67,8 +67,7 @@ impl Destination {
 }
 
 fn install(temporary: NamedTempFile, path: &Path) -> io::Result<File> {
-    // The lock only warns a second writer off, and some file systems have none.
-    let _ = temporary.as_file().try_lock();
+    claim::claim(temporary.as_file());
     Ok(temporary.persist(path)?)
 }
 
@@ -122,17 +121,21 @@ impl Writer {
         let timelines = self.recording.processes.iter_mut().map(|process| &mut process.timeline);
         let coarsened = timelines.map(|timeline| timeline.coarsen()).filter(|merged| *merged).count() > 0;
         self.write_chunk();
-        // If the rewrite fails, the longer file is still whole.
-        if coarsened && let Some(file) = self.rewrite() {
-            self.file = Some(Ok(file));
+        if coarsened && matches!(self.file, Some(Ok(_))) {
+            self.rewrite();
         }
     }
 
-    fn rewrite(&self) -> Option<File> {
+    /// If this fails, the longer file is still whole.
+    fn rewrite(&mut self) -> Option<()> {
         let path = self.replaceable.as_ref()?;
         let temporary = temporary_beside(path).ok()?;
         file::write(&self.recording, temporary.as_file()).ok()?;
-        install(temporary, path).ok()
+        // Windows does not replace a file that is open, so a reader also makes this wait for next time.
+        self.file = None;
+        let longer = |_| OpenOptions::new().append(true).open(path).inspect(claim::claim);
+        self.file = Some(install(temporary, path).or_else(longer));
+        Some(())
     }
 
     fn write_chunk(&mut self) {

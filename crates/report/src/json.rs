@@ -52,6 +52,7 @@ struct FindingEntry<'a> {
     seconds_to_limit: Option<f64>,
     curve: &'a [u64],
     threads: &'a [String],
+    heap: Option<HeapEntry<'a>>,
     why: &'a str,
     blame: Option<Frame<'a>>,
     source_line: Option<&'a str>,
@@ -60,6 +61,13 @@ struct FindingEntry<'a> {
     stack_count: usize,
     held_by: Vec<Step<'a>>,
     backtrace_id: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct HeapEntry<'a> {
+    name: &'a str,
+    created_by: Option<Frame<'a>>,
+    variable: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -188,6 +196,11 @@ fn finding<'a>(report: Report<'a>, finding: &'a Finding) -> FindingEntry<'a> {
         seconds_to_limit: finding.seconds_to_limit,
         curve: &finding.curve,
         threads: &finding.threads,
+        heap: finding.heap.as_ref().map(|heap| HeapEntry {
+            name: &heap.name,
+            created_by: heap.creator.as_ref().map(frame),
+            variable: heap.variable.as_deref(),
+        }),
         why: &finding.why,
         blame: finding.trace.blame().map(frame),
         source_line: finding.trace.blame().and_then(|place| report.source_line(place)),

@@ -99,10 +99,10 @@ impl Analyser {
         })
     }
 
-    /// Names the frames of some sites of the last process.
+    /// Names the frames of some sites of the main process.
     pub fn name_sites(&mut self, writer: &mut Writer, sites: impl Iterator<Item = SiteId>) {
         let recording = writer.recording();
-        let stacks = sites.filter_map(|site| Some(recording.processes.last()?.stack(site)));
+        let stacks = sites.filter_map(|site| Some(recording.main_process()?.stack(site)));
         let frames: Vec<_> = stacks.flat_map(|stack| recording.frames_of(stack)).collect();
         self.resolve(writer, frames, Effort::Cheap);
     }

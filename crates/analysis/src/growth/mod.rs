@@ -132,6 +132,7 @@ fn finding(process: usize, survey: &Survey, holders: &Holders, mut cause: Cause)
         curve: Vec::new(),
         held_by: Vec::new(),
         threads: Vec::new(),
+        heap: None,
         why: String::new(),
         trace,
         sites,

@@ -11,9 +11,9 @@ use std::io::{self, Write};
 const GROWERS: usize = 5;
 const FRAMES: usize = 4;
 
-/// The sites of the last process that grew most in the later half of the time, and their bytes a second.
+/// The sites of the main process that grew most in the later half of the time, and their bytes a second.
 pub fn growers(recording: &Recording) -> Vec<(SiteId, f64)> {
-    let Some(process) = recording.processes.last() else { return Vec::new() };
+    let Some(process) = recording.main_process() else { return Vec::new() };
     let (ticks, end) = (process.timeline.ticks(), process.timeline.duration());
     let (earlier, later) = ticks.split_at(ticks.partition_point(|tick| tick.end <= end / 2));
     let seconds = (end - earlier.last().map_or(0, |tick| tick.end)).max(1) as f64 / 1e9;
@@ -46,9 +46,9 @@ fn verdict(report: Report) -> String {
 
 fn callers(report: Report, site: SiteId) -> String {
     let places = report
-        .processes()
-        .last()
-        .map(|(process, _)| analysis::places(report.recording, process.stack(site)))
+        .recording
+        .main_process()
+        .map(|process| analysis::places(report.recording, process.stack(site)))
         .unwrap_or_default();
     let labels: Vec<_> = places
         .iter()

@@ -62,11 +62,13 @@ pub fn write(report: Report, file: Option<&str>, colour: bool, out: impl Write) 
     }
 }
 
-/// A path as a shell reads it back.
+/// A path as this system's shell reads it back.
 fn quoted(path: &str) -> String {
     let path = if path.starts_with('-') { format!("./{path}") } else { path.into() };
-    if path.chars().all(|c| c.is_alphanumeric() || "/._-+,:@".contains(c)) {
+    if path.chars().all(|c| c.is_alphanumeric() || std::path::is_separator(c) || "._-+,:@".contains(c)) {
         path
+    } else if cfg!(windows) {
+        format!("\"{path}\"")
     } else {
         format!("'{}'", path.replace('\'', r"'\''"))
     }
@@ -76,6 +78,8 @@ fn headline(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
     let process = report.processes().next().map(|(process, _)| process);
     let name = process.map_or("the program", |process| process.name());
     let ending = match process.and_then(|process| process.end.as_ref()) {
+        // Windows has no signals: a crash is a status, which people know in hexadecimal.
+        Some(End::Exited(code @ 0x8000_0000..)) => format!(", which ended with status {code:#010X}"),
         Some(End::Exited(code)) if *code != 0 => format!(", which exited with status {code}"),
         Some(End::Signaled { name, .. }) => format!(", which was killed by {name}"),
         Some(End::Vanished) => ", which ended".into(),
@@ -90,7 +94,12 @@ fn headline(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
         Verdict::Clean => (GOOD, "No leaks".into(), " in "),
         Verdict::Inconclusive => (WARNING, "Inconclusive".into(), ": unbury could not check "),
     };
-    page.line(&[(style, &verdict), (STRONG, &format!("{link}{name}")), (PLAIN, &ending)])
+    let others = match report.processes().filter(|(process, _)| process.parent.is_some()).count() {
+        0 => String::new(),
+        1 => ", and the process that it started".into(),
+        children => format!(", and the {} processes that it started", number(children as u64)),
+    };
+    page.line(&[(style, &verdict), (STRONG, &format!("{link}{name}")), (PLAIN, &ending), (PLAIN, &others)])
 }
 
 fn title(finding: &Finding) -> String {
@@ -152,22 +161,31 @@ fn findings(page: &mut Page<impl Write>, report: Report, findings: &[Finding], m
 }
 
 fn evidence(page: &mut Page<impl Write>, report: Report, finding: &Finding) -> io::Result<()> {
+    let process = &report.recording.processes[finding.process];
+    if report.processes().count() > 1 {
+        page.labelled(DIM, "    process     ", &format!("{} ({})", process.name(), process.identity.pid))?;
+    }
+    if let Some(heap) = finding.heap.as_ref().filter(|heap| !heap.is_usual) {
+        let origin = match (&heap.creator, &heap.variable) {
+            (Some(place), _) => format!(", created by {}", trace::name_and_location(place)),
+            (None, Some(variable)) => format!(", whose handle is in {variable}"),
+            (None, None) => String::new(),
+        };
+        page.labelled(DIM, "    heap        ", &format!("{}{origin}", heap.name))?;
+    }
     if !finding.held_by.is_empty() {
         let label = if finding.kind == Kind::Lost { "    loop        " } else { "    held by     " };
         page.labelled(DIM, label, &finding.held_by.join(" → "))?;
     }
     // A thread that was never given a name has the program's, cut short.
-    let program = report.recording.processes[finding.process].name();
-    if finding.threads.iter().any(|thread| !program.starts_with(thread)) {
+    if finding.threads.iter().any(|thread| !process.name().starts_with(thread)) {
         page.labelled(DIM, "    threads     ", &finding.threads.join(", "))?;
     }
     if let Some(rate) = finding.bytes_per_second {
-        let limit = report.recording.processes[finding.process].limit.zip(finding.seconds_to_limit).map(
-            |(limit, seconds)| {
-                let whose = if limit.is_cgroup { "its cgroup's" } else { "the machine's" };
-                format!("; fills {whose} {} in {}", size(limit.total), duration(seconds))
-            },
-        );
+        let limit = process.limit.zip(finding.seconds_to_limit).map(|(limit, seconds)| {
+            let whose = if limit.is_cgroup { "its cgroup's" } else { "the machine's" };
+            format!("; fills {whose} {} in {}", size(limit.total), duration(seconds))
+        });
         let words = format!(
             "{} {}{}",
             figures::sparkline(&finding.curve),
@@ -192,10 +210,12 @@ fn all_stacks(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
         )])?;
         for site in sites_by_size(process, summary) {
             let (totals, stack) = (summary.sites[site.index()], process.stack(site));
+            let heap = Some(process.sites[site.index()].heap as usize).filter(|heap| *heap != 0);
             page.blank();
             page.line(&[
                 (STRONG, &blocks(totals.live())),
                 (PLAIN, &format!(", of {} allocated", blocks(totals.allocated))),
+                (PLAIN, &heap.map(|heap| format!(" on {}", process.heaps[heap])).unwrap_or_default()),
             ])?;
             trace::whole(page, &analysis::places(report.recording, stack), report.recording.end_of(stack))?;
         }

@@ -38,6 +38,11 @@ fn location(place: &Place) -> String {
     }
 }
 
+/// A place in running text.
+pub fn name_and_location(place: &Place) -> String {
+    format!("{} {}", name(place), location(place)).trim_end().into()
+}
+
 /// Lines of a lead-in, a name and a location, in columns.
 fn columns(page: &mut Page<impl Write>, rows: &[(String, String, String)]) -> io::Result<()> {
     let lead_width = rows.iter().map(|(lead, ..)| lead.chars().count()).max().unwrap_or(0);

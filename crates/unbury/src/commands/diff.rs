@@ -23,8 +23,7 @@ pub struct Arguments {
 /// Which tracking of which process a snapshot is from, and its moment in that.
 fn run_and_moment(recording: &Recording) -> Option<((u32, u64), u64)> {
     recording
-        .processes
-        .last()
+        .main_process()
         .map(|process| ((process.identity.pid, process.identity.began), process.timeline.duration()))
 }
 
