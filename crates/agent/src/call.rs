@@ -2,7 +2,7 @@
 
 use crate::cpu::{self, Caller};
 use crate::journal::add;
-use crate::os;
+use crate::os::{self, Heap};
 use crate::table::Block;
 use crate::thread::{Thread, place};
 use crate::tracker::Tracker;
@@ -190,8 +190,8 @@ impl Call {
 }
 
 /// A live block that is in no table.
-fn unknown(address: usize) -> Block {
-    Block { size: os::usable_size(address), stack: root::COMPLETE, born: 0 }
+fn unknown(address: usize, heap: Heap) -> Block {
+    Block { size: heap.size_of(address), stack: root::COMPLETE, born: 0 }
 }
 
 /// Tracks the block that `real` returns. `unwritten` is as for [`Call::after`].
@@ -204,7 +204,7 @@ pub fn allocate(caller: Caller, size: usize, unwritten: usize, real: impl FnOnce
 
 /// Forgets a block. Call it before the real free, after which another thread may get the address.
 #[inline(never)]
-pub fn free(address: usize) {
+pub fn free(address: usize, heap: Heap) {
     if address == 0 {
         return;
     }
@@ -220,27 +220,35 @@ pub fn free(address: usize) {
     // A `new` handler frees the program's blocks from inside the allocator. A signal handler that
     // interrupted the agent must keep out of the journal.
     if outer == place::PROGRAM || (outer == place::ALLOCATOR && block.is_some()) {
-        call.count_free(address, block.unwrap_or_else(|| unknown(address)));
+        call.count_free(address, block.unwrap_or_else(|| unknown(address, heap)));
     }
     call.move_to(outer);
 }
 
 /// Forgets a block, and calls a `real` free that may itself call a hooked one.
 #[inline(always)]
-pub fn free_through(address: usize, real: impl FnOnce()) {
+pub fn free_through<T>(address: usize, heap: Heap, real: impl FnOnce() -> T) -> T {
     if !crate::hot::free(address) {
-        free(address);
+        free(address, heap);
     }
+    unseen(real)
+}
+
+/// Calls into the allocator, whose calls to itself are not the program's.
+#[inline(always)]
+pub fn unseen<T>(real: impl FnOnce() -> T) -> T {
     let Some(call) = Call::current().filter(|call| call.place() == place::PROGRAM) else { return real() };
     call.move_to(place::ALLOCATOR);
-    real();
+    let result = real();
     call.move_to(place::PROGRAM);
+    result
 }
 
 /// What became of a block that was to be resized.
 pub enum Resized {
     /// It is at this address, with this size.
     To(usize, usize),
+    #[allow(dead_code, reason = "only some allocators free at size zero")]
     Freed,
     Failed,
 }
@@ -257,7 +265,8 @@ pub fn resize(caller: Caller, old: usize, real: impl FnOnce() -> Resized) -> usi
     }
     let stack = call.before(caller);
     thread.journal.set_moving(true);
-    let block = (old != 0).then(|| tracker.table.remove(old as u64).unwrap_or_else(|| unknown(old)));
+    let block =
+        (old != 0).then(|| tracker.table.remove(old as u64).unwrap_or_else(|| unknown(old, caller.heap())));
     let result = real();
     call.move_to(place::AGENT);
     match (&result, block) {

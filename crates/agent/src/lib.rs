@@ -8,7 +8,7 @@
 //! The rules for code here:
 //! - Take no memory from the watched allocator, and no lock at all. Any thread may be stopped for
 //!   good at any instruction.
-//! - Leave `errno` alone, which means raw system calls.
+//! - Leave `errno` and the last error alone.
 //! - Never panic. When something runs out, count the loss in the ledger and let the call through.
 //! - Use little stack: the caller may be on a fiber.
 

@@ -1,8 +1,10 @@
-//! The agent's private memory: zeroed, mapped lazily, and never unmapped.
+//! The agent's private memory: zeroed, mapped lazily, and never reused.
 //!
-//! Because nothing is unmapped or reused, a `&'static` to it is always sound.
+//! So a `&'static` to it is sound for as long as any thread can reach it. A platform gives it back
+//! only when it has made sure that none does, or leaves zeros in its place.
 
 use crate::os;
+use core::ops::Range;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicUsize};
 use ledger::{Layout, Zeroable};
@@ -139,7 +141,7 @@ impl<T: Zeroable> Slot<T> {
     }
 }
 
-/// Gives the whole pages of `items` back to the system. They then read as zero.
+/// Gives the whole pages of `items` back to the system. They then read as zero, or as before.
 pub fn discard<T: Zeroable>(items: &'static [T]) {
     let start = (items.as_ptr() as usize).next_multiple_of(os::PAGE);
     let end = (items.as_ptr() as usize + size_of_val(items)) & !(os::PAGE - 1);
@@ -199,15 +201,11 @@ impl Arena {
         }
     }
 
-    /// Gives all pages back to the system, except each region's first, where the owner of the arena is.
-    ///
-    /// # Safety
-    /// Nothing may use a value from [`Arena::hold`] afterwards, unless zero is valid for it.
-    pub unsafe fn discard_all(&self) {
-        for region in core::iter::successors(self.region.get(), |region| region.previous) {
-            // SAFETY: all else in the arena is zeroable.
-            unsafe { os::discard(core::ptr::from_ref(region) as usize + os::PAGE..region.end) };
-        }
+    /// The address ranges, newest first. The arena's owner is in the first page of the last. Each may
+    /// be unmapped as soon as it is returned.
+    pub fn regions(&self) -> impl Iterator<Item = Range<usize>> + use<> {
+        core::iter::successors(self.region.get(), |region| region.previous)
+            .map(|region| core::ptr::from_ref(region) as usize..region.end)
     }
 
     fn take(&self, size: usize) -> Option<usize> {
@@ -219,7 +217,8 @@ impl Arena {
                 let fit =
                     |next: usize| Some(next.next_multiple_of(align) + size).filter(|end| *end <= region.end);
                 if let Ok(next) = region.next.fetch_update(Relaxed, Relaxed, fit) {
-                    return Some(next.next_multiple_of(align));
+                    let start = next.next_multiple_of(align);
+                    return os::prepare(start..start + size).then_some(start);
                 }
             }
             // If another thread wins, this region stays untouched and costs only addresses.
@@ -235,6 +234,7 @@ impl Arena {
             return None;
         }
         let (start, len) = [wanted, at_least].into_iter().find_map(|len| Some((os::map(len)?, len)))?;
+        os::prepare(start..start + os::PAGE).then_some(())?;
         let span = self.layout.regions.get(self.layout.region_count.fetch_add(1, Relaxed) as usize)?;
         span.set(start as u64..(start + len) as u64);
         let region =

@@ -73,7 +73,7 @@ impl Modules {
         record.tick.store(tracker.tick(), Relaxed);
         let stored = record.build_id.iter().zip(build_id).map(|(slot, byte)| slot.store(*byte, Relaxed));
         record.build_id_len.store(stored.count() as u32, Relaxed);
-        image.write_path(&record.path);
+        image.write_names(record);
         tracker.header().modules[usize::from(id)].store(offset, Release);
         let (loaded, identity) = (AtomicBool::new(true), image.identity().into());
         let module =

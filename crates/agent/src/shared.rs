@@ -1,6 +1,7 @@
 //! Hands out records of the ledger.
 
 use crate::os;
+use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use ledger::{Header, Ledger, Offset, Record};
@@ -44,12 +45,11 @@ impl Shared {
         (offset as usize + size_of::<T>() <= self.committed.load(Acquire)).then(|| self.ledger.get(offset))?
     }
 
-    /// Lets go of the ledger. Its records stay valid, as private zeros.
-    pub fn release(&self) {
+    /// Hands out no more records. Returns the mapping, and the length of the part that has any.
+    pub fn close(&self) -> (Range<usize>, usize) {
         self.next.store(self.len, Relaxed);
         let base = core::ptr::from_ref(self.header()) as usize;
-        // SAFETY: records accept zeros, and none was handed out past the committed part.
-        unsafe { os::release(base..base + self.len, self.committed.load(Acquire)) };
+        (base..base + self.len, self.committed.load(Acquire))
     }
 
     /// A new, zeroed record.

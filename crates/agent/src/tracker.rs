@@ -97,23 +97,18 @@ impl Tracker {
         os::tracker().get().is_some_and(|current| core::ptr::eq(current, self))
     }
 
-    /// Stops tracking, and gives the memory back once no thread is using it.
+    /// Stops tracking, and waits until no thread is inside a hook. False if one stays there.
     ///
     /// A thread marks itself as inside before it checks that the tracker is still current. The
     /// pause lets such a mark become visible, which spares the hot path a fence.
-    pub fn retire(&self) {
+    pub fn retire(&self) -> bool {
         os::tracker().set(None);
         self.alert();
         let quiet = |_| {
             os::pause();
             self.threads.are_outside(self.pid)
         };
-        if !crate::call::Call::is_under_way() && (0..RETIRE_MILLISECONDS).any(quiet) {
-            // SAFETY: only `Modules::unload` may still be running, and it skips a zeroed module.
-            unsafe { self.arena.discard_all() };
-            // Last, because a zeroed stamp would let a thread onto the hot path.
-            self.shared.release();
-        }
+        !crate::call::Call::is_under_way() && (0..RETIRE_MILLISECONDS).any(quiet)
     }
 
     /// Keeps one of the program's first events, or notes that there is no more room for them.
@@ -134,6 +129,7 @@ impl Tracker {
 
     /// Notes who owns `range` from now on. Call it before an unmap and after a map, so that the
     /// events are in the order in which the addresses changed hands.
+    #[allow(dead_code, reason = "only some platforms hook mappings")]
     pub fn note_mapping(&self, range: Range<usize>, owner: Option<Owner>) {
         let header = self.header();
         let number = header.map_count.fetch_add(1, Relaxed);

@@ -1,6 +1,6 @@
 //! Demangled names: how to shorten them, and which belong to a language's runtime.
 
-const RUNTIME_PREFIXES: [&str; 13] = [
+const RUNTIME_PREFIXES: [&str; 12] = [
     "std::",
     "__gnu_cxx::",
     "__cxxabiv1::",
@@ -13,15 +13,36 @@ const RUNTIME_PREFIXES: [&str; 13] = [
     "__rdl_",
     "__rg_",
     "__libc_",
+];
+
+/// On Windows the C runtime is often linked into the program, with its allocator and its start-up code.
+const RUNTIME_FUNCTIONS: [&str; 20] = [
+    "malloc",
+    "calloc",
+    "realloc",
+    "_strdup",
+    "_wcsdup",
+    "_recalloc",
+    "_aligned_malloc",
+    "_aligned_realloc",
+    "_aligned_offset_malloc",
+    "_malloc_base",
+    "_calloc_base",
+    "_realloc_base",
     "_start",
+    "mainCRTStartup",
+    "wmainCRTStartup",
+    "WinMainCRTStartup",
+    "__tmainCRTStartup",
+    "__scrt_common_main_seh",
+    "_CRT_INIT",
+    "DllMainCRTStartup",
 ];
 
 /// Whether the function is part of the C, C++ or Rust runtime.
 pub fn is_runtime(name: &str) -> bool {
     let is_runtime_path = |path: &str| {
-        RUNTIME_PREFIXES
-            .iter()
-            .any(|prefix| path.starts_with(prefix) && (*prefix != "_start" || path == *prefix))
+        RUNTIME_FUNCTIONS.contains(&path) || RUNTIME_PREFIXES.iter().any(|prefix| path.starts_with(prefix))
     };
     match split_qualified(name) {
         // `<T as Trait>::f` is the runtime's if the type is, or if it is only a parameter or a primitive.
@@ -60,7 +81,10 @@ fn split_qualified(name: &str) -> Option<(&str, Option<&str>, &str)> {
 /// The class in a control block that `make_shared` made.
 pub(crate) fn shared_object(class: &str) -> Option<&str> {
     let (name, arguments) = class.split_once('<')?;
-    if !["::_Sp_counted_ptr_inplace", "::__shared_ptr_emplace"].iter().any(|block| name.ends_with(block)) {
+    if !["::_Sp_counted_ptr_inplace", "::__shared_ptr_emplace", "::_Ref_count_obj2"]
+        .iter()
+        .any(|block| name.ends_with(block))
+    {
         return None;
     }
     let end = arguments.find(['<', ',', '>'])?;

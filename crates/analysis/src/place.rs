@@ -8,7 +8,18 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 /// Where standard libraries keep the source that is compiled into programs.
-const RUNTIME_SOURCES: [&str; 5] = ["/include/c++/", "/lib/gcc/", "/rustc/", "/rust/deps/", "/rustlib/src/"];
+const RUNTIME_SOURCES: [&str; 10] = [
+    "/include/c++/",
+    "/lib/gcc/",
+    "/rustc/",
+    "/rust/deps/",
+    "/rustlib/src/",
+    "/vc/tools/msvc/",
+    "/vctools/crt/",
+    "minkernel/crts/",
+    "/mingw-w64-crt/",
+    "/mingw-w64-libraries/",
+];
 
 /// One function at one frame.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,7 +47,7 @@ pub struct Place {
 impl Place {
     fn new(recording: &Recording, frame: FrameId, symbol: &Symbol, inlined: bool) -> Self {
         let module = recording.module_of(frame);
-        let file = symbol.file.as_deref().unwrap_or_default();
+        let file = symbol.file.as_deref().unwrap_or_default().to_ascii_lowercase().replace('\\', "/");
         let origin = match module.map_or(Origin::Program, |module| module.origin) {
             _ if symbol.name.as_deref().is_some_and(names::is_runtime) => Origin::Runtime,
             _ if RUNTIME_SOURCES.iter().any(|part| file.contains(part)) => Origin::Runtime,

@@ -37,7 +37,8 @@ pub fn own_mappings(mebibytes: u64, severe: bool) -> BlindSpot {
 
 pub fn dropped(count: u64) -> BlindSpot {
     let message = format!(
-        "unbury's agent ran out of memory and missed {count} allocations or frees. Raise the limit on address space (`ulimit -v`)."
+        "unbury's agent ran out of memory and missed {count} allocations or frees. {}",
+        crate::os::words::MORE_MEMORY
     );
     BlindSpot::severe("agent_out_of_memory", message)
 }
@@ -99,4 +100,20 @@ pub fn out_of_memory(program: &str) -> BlindSpot {
         "out_of_memory_kill",
         format!("The kernel's out-of-memory killer struck while {program} ran, and most likely ended it."),
     )
+}
+
+pub fn outlived(child: &str, pid: u32) -> BlindSpot {
+    BlindSpot::severe(
+        "child_outlived",
+        format!(
+            "{child} was still running when the program that started it ended, and was let go. Watch it for longer with `unbury attach {pid}`."
+        ),
+    )
+}
+
+pub fn started_late(program: &str) -> BlindSpot {
+    let message = format!(
+        "unbury's agent could start only after the libraries of {program} had. Their first blocks are unknown, and what those point to counts as held."
+    );
+    BlindSpot::minor("attached_late", message)
 }

@@ -27,7 +27,7 @@ impl Server {
     }
 
     /// A request, if one is waiting.
-    pub fn accept(&self) -> Option<(Command, Client)> {
+    pub fn accept(&mut self) -> Option<(Command, Client)> {
         let (mut connection, mut byte) = (self.0.accept()?, [0]);
         connection.read_exact(&mut byte).ok()?;
         let command = [Command::Snapshot, Command::Scan, Command::Detach]

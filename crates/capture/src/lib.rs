@@ -18,8 +18,8 @@ mod targets;
 
 pub use control::{detach, snapshot};
 pub use os::{
-    Check, LaunchError, catch_interrupts, check_process, check_program, check_system, end_like, interrupted,
-    is_ready, leave_terminal,
+    Check, LaunchError, catch_interrupts, check_process, check_program, check_system, end_like,
+    in_background, interrupted, is_ready, leave_terminal, prepare_terminal, words,
 };
 pub use session::{Observer, Options, Session};
 pub use targets::{Running, Tracked, matching, tracked};

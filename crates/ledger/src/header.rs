@@ -1,11 +1,11 @@
 //! The fixed start of a ledger: the clock, the mailbox, and where everything else is.
 
 use crate::view::records;
-use crate::{Event, MapEvent, NODE_CHUNKS, Span, Text};
+use crate::{Event, HEAPS, Heap, MapEvent, NODE_CHUNKS, Span, Text};
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 /// Marks a ledger, and its layout's version in the last byte.
-pub const MAGIC: u64 = u64::from_le_bytes(*b"unburyL\x01");
+pub const MAGIC: u64 = u64::from_le_bytes(*b"unburyL\x02");
 /// How many of a program's first allocations and frees are kept singly.
 pub const EVENTS: usize = 100_000;
 /// How many mapping events may wait for the recorder.
@@ -45,6 +45,8 @@ records! {
         pub node_chunks: [AtomicU32; NODE_CHUNKS],
         /// The offsets of [`Module`](crate::Module) records, by module id.
         pub modules: [AtomicU32; 1 << 16],
+        /// The heaps, by id, on a system that has several.
+        pub heaps: [Heap; HEAPS],
         /// What the agent could not track, and what it checked.
         pub counts: Counts,
         /// The number of slots of `events` that were claimed. It may pass the capacity.
@@ -63,7 +65,9 @@ records! {
         pub tables: [AtomicU64; 2],
         /// The agent's own image.
         pub agent: Span,
-        /// The C library's image.
+        /// The ledger itself, where the system does not name a mapping.
+        pub ledger: Span,
+        /// The image of the system's lowest library: libc, or ntdll.
         pub libc: Span,
         /// The allocator's image, when that is not the C library.
         pub allocator: Span,
@@ -75,6 +79,10 @@ records! {
         pub allocator_module: AtomicU32,
         /// Non-zero when the executable defines `malloc` itself.
         pub own_allocator: AtomicU32,
+        /// Non-zero when the program had begun before the agent did, so that some blocks are unknown.
+        pub late: AtomicU32,
+        /// For each of the system's ways to disguise a pointer, what it makes of zero and of one.
+        pub encodings: [[AtomicU64; 2]; 2],
         /// The number of entries of `regions` that were claimed.
         pub region_count: AtomicU32,
         /// The agent's private memory.
@@ -91,6 +99,11 @@ records! {
         pub owner: AtomicU32,
         /// A [`Request`]. The recorder answers by setting it to zero; the agent sleeps on it.
         pub request: AtomicU32,
+        /// Where the agent stops threads itself: the id of the thread that should hold all others
+        /// still, for as long as the recorder leaves it here.
+        pub hold: AtomicU32,
+        /// The id of the thread that is holding them, or zero.
+        pub held: AtomicU32,
         /// The request's argument, replaced by the answer.
         pub text: Text,
     }
@@ -112,8 +125,8 @@ records! {
     pub struct Counts {
         /// Allocations or frees that were not recorded because the agent had no memory left.
         pub dropped: AtomicU64,
-        /// Child processes made with `fork`.
-        pub forks: AtomicU64,
+        /// Child processes that the recorder was not told of.
+        pub unseen_children: AtomicU64,
         /// Stacks that equalled the system unwinder's.
         pub stacks_equal: AtomicU64,
         /// Stacks that differed from the system unwinder's.
@@ -132,13 +145,18 @@ pub enum Request {
     Exec = 2,
     /// The `exec` that was announced failed.
     ExecFailed = 3,
+    /// The process has made a child, which is suspended. `text` has the ids of its process and of
+    /// its thread, in four bytes each.
+    Spawned = 4,
 }
 
 impl Mailbox {
     /// The request that is waiting, if any.
     pub fn pending(&self) -> Option<Request> {
         let request = self.request.load(core::sync::atomic::Ordering::Acquire);
-        [Request::Exit, Request::Exec, Request::ExecFailed].into_iter().find(|known| *known as u32 == request)
+        [Request::Exit, Request::Exec, Request::ExecFailed, Request::Spawned]
+            .into_iter()
+            .find(|known| *known as u32 == request)
     }
 }
 
@@ -148,4 +166,10 @@ impl Counts {
     pub fn drop_one(&self) {
         self.dropped.fetch_add(1, Relaxed);
     }
+}
+
+/// A reading of a counter that goes up by `frequency` each second, as the clock of [`Event::time`].
+pub fn nanoseconds(count: u64, frequency: u64) -> u64 {
+    let frequency = frequency.max(1);
+    count / frequency * 1_000_000_000 + count % frequency * 1_000_000_000 / frequency
 }

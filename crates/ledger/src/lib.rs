@@ -10,13 +10,15 @@
 
 #![no_std]
 
+mod handover;
 mod header;
 mod journal;
 mod records;
 pub mod table;
 mod view;
 
+pub use handover::Handover;
 pub use header::*;
 pub use journal::*;
 pub use records::*;
-pub use view::{Ledger, Offset, Record, Zeroable};
+pub use view::{Ledger, Offset, Reach, Record, Zeroable};

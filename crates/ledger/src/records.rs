@@ -11,6 +11,8 @@ pub const STACK_BITS: u32 = 24;
 pub const CHUNK_NODES: usize = 4096;
 /// The number of chunks that hold every possible node.
 pub const NODE_CHUNKS: usize = (1 << STACK_BITS) / CHUNK_NODES;
+/// How many heaps are told apart. The last id stands for all further ones.
+pub const HEAPS: usize = 1024;
 /// The longest [`Text`].
 pub const TEXT_LEN: usize = 4000;
 
@@ -52,6 +54,18 @@ records! {
         pub build_id: [AtomicU8; 40],
         /// Its path.
         pub path: Text,
+        /// The time stamp of a Windows image.
+        pub timestamp: AtomicU32,
+        /// The path of a Windows image's PDB.
+        pub pdb: Text,
+    }
+
+    /// A heap. When it is destroyed, the next one that the same stack creates takes its id.
+    pub struct Heap {
+        /// Its handle, with [`Heap::DESTROYED`] once it is. Zero while the id is free.
+        pub handle: AtomicU64,
+        /// The stack that created it, or zero if the agent did not see that.
+        pub creator: AtomicU32,
     }
 
     /// One allocation or free.
@@ -117,6 +131,17 @@ impl Frame {
         Frame(u64::from(module) << 48 | address & ((1 << 48) - 1))
     }
 
+    /// The innermost frame of a stack that allocates from a heap other than the first. No code has
+    /// such an address.
+    pub fn of_heap(heap: u16) -> Self {
+        Frame(heap.into())
+    }
+
+    /// The heap that it stands for, if it does.
+    pub fn heap(self) -> Option<u16> {
+        (self.0 < HEAPS as u64).then_some(self.0 as u16)
+    }
+
     /// The module's id.
     pub fn module(self) -> u16 {
         (self.0 >> 48) as u16
@@ -126,6 +151,11 @@ impl Frame {
     pub fn address(self) -> u64 {
         self.0 & ((1 << 48) - 1)
     }
+}
+
+impl Heap {
+    /// A bit that no handle has.
+    pub const DESTROYED: u64 = 1;
 }
 
 impl Span {

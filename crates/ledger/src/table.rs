@@ -2,7 +2,7 @@
 //!
 //! Each block has a cell of its own, and a block belongs to one thread at a time, so updates are
 //! plain stores. The coarse table has a cell per 32 bytes, which is as close as glibc puts any two
-//! blocks. Other allocators put small blocks 8 bytes apart, and those go in the fine table.
+//! blocks. Other allocators put small blocks closer, and those go in the fine table.
 
 use crate::STACK_BITS;
 
@@ -16,10 +16,10 @@ pub const BRANCH_LEN: usize = 1 << 12;
 pub const ROOT_LEN: usize = (1 << (ADDRESS_BITS - LEAF_BITS)) / BRANCH_LEN;
 /// A coarse cell covers `1 << COARSE_BITS` bytes.
 pub const COARSE_BITS: u32 = 5;
-/// A fine cell covers `1 << FINE_BITS` bytes.
-pub const FINE_BITS: u32 = 3;
+/// A fine cell covers `1 << FINE_BITS` bytes. The heaps of 64-bit Windows align every block to 16.
+pub const FINE_BITS: u32 = if cfg!(all(windows, target_pointer_width = "64")) { 4 } else { 3 };
 /// The largest block that an allocator might put less than 32 bytes from the next.
-pub const FINE_MAX_SIZE: u64 = 24;
+pub const FINE_MAX_SIZE: u64 = (1 << COARSE_BITS) - (1 << FINE_BITS);
 /// The last tick that a cell can hold.
 pub const MAX_TICK: u32 = (1 << 24) - 1;
 

@@ -53,7 +53,11 @@ pub struct Ledger<'a> {
     header: &'a Header,
     base: *const u8,
     len: usize,
+    reach: Option<&'a Reach>,
 }
+
+/// Makes a ledger usable up to an offset, and says whether that worked.
+pub type Reach = dyn Fn(usize) -> bool + Send + Sync;
 
 impl<'a> Ledger<'a> {
     /// The smallest ledger that leaves room for records.
@@ -68,7 +72,12 @@ impl<'a> Ledger<'a> {
     /// stay readable and writable for `'a`.
     pub unsafe fn new(base: *const u8, len: usize) -> Option<Self> {
         // SAFETY: the caller vouches for the memory, and a header accepts any bytes.
-        (len >= Self::MIN_LEN).then(|| Ledger { header: unsafe { &*base.cast() }, base, len })
+        (len >= Self::MIN_LEN).then(|| Ledger { header: unsafe { &*base.cast() }, base, len, reach: None })
+    }
+
+    /// For a mapping whose pages cannot be read until `reach` has been called.
+    pub fn growing(self, reach: &'a Reach) -> Self {
+        Ledger { reach: Some(reach), ..self }
     }
 
     /// The header.
@@ -81,7 +90,9 @@ impl<'a> Ledger<'a> {
     #[inline]
     pub fn get<T: Record>(&self, offset: Offset) -> Option<&'a T> {
         let start = offset as usize;
-        let fits = start >= size_of::<Header>() && start + size_of::<T>() <= self.len;
+        let end = start + size_of::<T>();
+        let fits =
+            start >= size_of::<Header>() && end <= self.len && self.reach.is_none_or(|reach| reach(end));
         // SAFETY: the range is aligned and inside the mapping, and a record accepts any bytes.
         (fits && start.is_multiple_of(align_of::<T>())).then(|| unsafe { &*self.base.add(start).cast() })
     }

@@ -36,7 +36,9 @@ impl LiveView {
     pub fn new(analyser: Analyser) -> Self {
         let (start, in_place) = (
             Instant::now(),
-            stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb"),
+            stderr().is_terminal()
+                && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+                && capture::prepare_terminal(),
         );
         LiveView {
             state: Mutex::new(State { analyser, due: start + REDRAW, height: 0 }),

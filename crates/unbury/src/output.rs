@@ -8,7 +8,10 @@ use std::path::Path;
 /// Whether a stream is a terminal that wants colour.
 pub fn wants_colour(stream: &impl IsTerminal) -> bool {
     let variable = |name| std::env::var_os(name).unwrap_or_default();
-    stream.is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb"
+    stream.is_terminal()
+        && variable("NO_COLOR").is_empty()
+        && variable("TERM") != "dumb"
+        && capture::prepare_terminal()
 }
 
 /// An error's cause, without the system's number for it.

@@ -20,9 +20,15 @@ pub fn find(target: &str) -> Result<Option<Running>, Failure> {
 
 pub fn require(target: &str) -> Result<Running, Failure> {
     find(target)?.ok_or_else(|| match target.parse::<u32>() {
-        Ok(_) => Failure::new(format!("no running program has the id {target}; `ps -e` lists them")),
+        Ok(_) => Failure::new(format!("no running program has the id {target}; `{}` lists them", capture::words::LIST_PROCESSES)),
         Err(_) => Failure::new(format!("no running program is called {target}; check the name, or wait for it with `unbury attach --wait`")),
     })
+}
+
+/// The program of a process. A server may have replaced its first argument with a whole sentence.
+pub fn program(process: &Running) -> &str {
+    let first = &process.command[0];
+    if std::path::Path::new(first).is_file() { first } else { first.split(' ').next().unwrap_or_default() }
 }
 
 /// A command line that fits a list.

@@ -1,6 +1,25 @@
-//! What differs between processors.
+//! What differs between processors, and between their calling conventions.
 
-#[cfg(target_arch = "x86_64")]
-mod x86_64;
-#[cfg(target_arch = "x86_64")]
-pub use x86_64::*;
+#[cfg(all(target_arch = "x86_64", not(windows)))]
+mod system_v;
+#[cfg(all(target_arch = "x86_64", not(windows)))]
+pub use system_v::*;
+
+#[cfg(all(target_arch = "x86_64", windows))]
+mod win64;
+#[cfg(all(target_arch = "x86_64", windows))]
+pub use win64::*;
+
+impl Caller {
+    #[inline(always)]
+    pub fn return_address(self) -> usize {
+        // SAFETY: the hook has not returned yet, so its return address is still in its slot.
+        unsafe { *(self.return_slot as *const usize) }
+    }
+}
+
+/// Ends the process. Only a bug in the agent leads here.
+pub fn trap() -> ! {
+    // SAFETY: the instruction raises a fault and touches nothing.
+    unsafe { core::arch::asm!("ud2", options(noreturn)) }
+}

@@ -7,11 +7,14 @@
 mod linux;
 #[cfg(target_os = "linux")]
 use linux as platform;
+#[cfg(windows)]
+mod windows;
+#[cfg(windows)]
+use windows as platform;
 
-// Memory: `map` gives zeroed private pages, `commit` makes reserved pages of the ledger usable,
-// `discard` turns pages back into zeros, `release` lets go of the ledger, and
-// `is_readable` tests a page without a fault.
-pub use platform::memory::{PAGE, commit, discard, is_readable, map, release};
+// Memory: `map` gives zeroed private pages, which `prepare` makes usable, as `commit` does for those
+// of the ledger. `discard` gives up pages' contents, and `is_readable` tests a page without a fault.
+pub use platform::memory::{PAGE, commit, discard, is_readable, map, prepare};
 
 // Threads: ids, a monotonic clock in nanoseconds, a short sleep, and one word of thread-local storage.
 pub use platform::threads::{now, pause, process_id, set_thread, thread, thread_has_ended, thread_id};
@@ -29,5 +32,6 @@ pub use platform::mailbox::{ring, wait_at_gate};
 // The system's own unwinder, for the checking mode.
 pub use platform::backtrace::system_backtrace;
 
-// The allocator's idea of a live block's size, for blocks that are older than the tracker.
-pub use platform::real::usable_size;
+// The heap that a call is for: its id, whether there can be `MANY`, and its idea of the size of a
+// block that is older than the tracker.
+pub use platform::real::Heap;

@@ -11,6 +11,9 @@ use ledger::{Frame, root};
 #[cold]
 pub fn compare(tracker: &Tracker, caller: Caller, mut id: u32) {
     let mut same = true;
+    if caller.heap().id() != 0 && id >= root::COUNT {
+        id = Stacks::node(tracker, id).map_or(root::BROKEN, |heap| heap.parent.load(Relaxed));
+    }
     let available = os::system_backtrace(caller, &mut |address| {
         let node = (id >= root::COUNT).then(|| Stacks::node(tracker, id)).flatten();
         match node {

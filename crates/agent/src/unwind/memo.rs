@@ -31,7 +31,8 @@ pub struct Header {
     /// Zero if the walk did not use the register.
     frame_pointer: Local<usize>,
     id: Local<u32>,
-    groups: Local<u32>,
+    groups: Local<u16>,
+    heap: Local<u16>,
     tally: Local<Option<&'static Tally>>,
 }
 
@@ -99,7 +100,8 @@ zeroable! {
 impl Memo {
     #[inline(always)]
     fn set_and_tag(&self, caller: Caller) -> Option<(&'static [Local<u64>; WAYS], u32)> {
-        let key = (caller.return_address() ^ caller.return_slot << 20) as u64;
+        let key =
+            (caller.return_address() ^ caller.return_slot << 20) as u64 ^ u64::from(caller.heap().id()) << 8;
         let hash = key.wrapping_mul(0x9e37_79b9_7f4a_7c15);
         Some((self.sets.at(hash.wrapping_shr(self.shift.get()) as usize)?, (hash >> 24) as u32 | 1))
     }
@@ -130,6 +132,7 @@ impl Memo {
         let found @ Remembered(header) = unsafe { Remembered::at(first) };
         if header.return_slot.get() != caller.return_slot
             || (header.frame_pointer.get() != 0 && header.frame_pointer.get() != caller.frame_pointer)
+            || (os::Heap::MANY && header.heap.get() != caller.heap().id())
         {
             return None;
         }
@@ -181,7 +184,8 @@ impl Memo {
         header.return_slot.set(caller.return_slot);
         header.frame_pointer.set(if evidence.used_register { caller.frame_pointer } else { 0 });
         header.id.set(id);
-        header.groups.set(len as u32);
+        header.groups.set(len as u16);
+        header.heap.set(caller.heap().id());
         Some(1 + len)
     }
 

@@ -99,7 +99,7 @@ impl Reader<'_> {
         let mut address = self.read(self.caller.return_slot)?.wrapping_sub(1);
         let mut stack_pointer = self.caller.return_slot + 8;
         let mut frame_pointer = FramePointer::Register;
-        for frame in &self.walk.frames {
+        for frame in self.walk.frames.iter().skip(*count) {
             if address.wrapping_add(1) < os::PAGE {
                 return (address == usize::MAX).then_some(root::COMPLETE);
             }
@@ -114,10 +114,13 @@ impl Reader<'_> {
                     frame_pointer = FramePointer::SavedAt(base);
                     self.read(base.wrapping_add_signed(rule.offset()))?
                 }
-                Step::Signal => {
-                    frame_pointer = FramePointer::SavedAt(stack_pointer + cpu::SIGNAL_FRAME_POINTER);
-                    address = self.read(stack_pointer + cpu::SIGNAL_ADDRESS)?;
-                    stack_pointer = self.read(stack_pointer + cpu::SIGNAL_STACK_POINTER)?;
+                Step::Interrupted => {
+                    let frame = stack_pointer.wrapping_add_signed(rule.offset());
+                    if let Some(saved) = rule.saved() {
+                        frame_pointer = FramePointer::SavedAt(frame.wrapping_add_signed(saved));
+                    }
+                    address = self.read(frame.wrapping_sub(8))?;
+                    stack_pointer = self.read(frame.wrapping_add_signed(cpu::INTERRUPTED_STACK_POINTER))?;
                     continue;
                 }
                 Step::End => return Some(root::COMPLETE),
@@ -126,8 +129,8 @@ impl Reader<'_> {
             if next <= stack_pointer {
                 return None;
             }
-            if rule.saved() != 0 {
-                frame_pointer = FramePointer::SavedAt(next.wrapping_sub(rule.saved()));
+            if let Some(saved) = rule.saved() {
+                frame_pointer = FramePointer::SavedAt(next.wrapping_add_signed(saved));
             }
             stack_pointer = next;
             address = self.read(next - 8)?.wrapping_sub(1);
@@ -145,7 +148,9 @@ impl Walk {
     #[inline(always)]
     pub fn run(&self, tracker: &Tracker, caller: Caller) -> Trace<'_> {
         let mut reader = Reader { walk: self, caller, slots: 0, used_register: false, expressible: true };
-        let mut count = 0;
+        let heap = caller.heap().id();
+        self.frames[0].set(Frame::of_heap(heap).0);
+        let mut count = usize::from(heap != 0);
         let root = reader.follow(tracker, &mut count).unwrap_or(root::BROKEN);
         let count = count.min(MAX_FRAMES);
         let slots = self.slots.get(..reader.slots).filter(|_| reader.expressible);

@@ -4,25 +4,35 @@
 mod linux;
 #[cfg(target_os = "linux")]
 use linux as platform;
+#[cfg(windows)]
+mod windows;
+#[cfg(windows)]
+use windows as platform;
 
 use crate::recorder::Mappings;
 use crate::scan::Blocks;
-use recording::BlindSpot;
+use recording::{BlindSpot, Origin, PeImage, Process, Recording};
 use std::path::PathBuf;
 
 // Starting a program: the agent made loadable, and a child that gets the terminal and the signals.
 // `end_like` ends unbury as the child ended.
 pub use platform::child::{Agent, Child, end_like};
 
+// Following: `successor` prepares for the program that an `exec` will run, and `follow` for a child
+// that has not begun. Each reads the agent's request from the mailbox.
+pub use platform::child::{follow, successor};
+
 // Shared memory with a ledger in it, the agent's clock, and sleeping on a word of the ledger.
 pub use platform::shared::{SharedLedger, now, sleep, wake};
 
 // Attaching: `inject` starts the agent in a running process and `eject` stops it. A `Foreign`
 // process says when it has ended. Ctrl-C then only sets a flag, and `leave_terminal` turns unbury
-// into a background process.
+// into a background process, which `in_background` starts. `prepare_terminal` lets it show colours.
 pub use platform::foreign::Foreign;
 pub use platform::inject::{check_attachable, eject, inject, is_ready};
-pub use platform::signals::{catch_interrupts, interrupted, leave_terminal};
+pub use platform::terminal::{
+    catch_interrupts, in_background, interrupted, leave_terminal, prepare_terminal,
+};
 
 // Facts about running processes.
 pub use platform::limits::{limit, out_of_memory_kills, private_bytes};
@@ -37,10 +47,13 @@ pub use platform::socket::{Connection, Listener, connect, recorder_of};
 // a `Copier` as a copy so that the threads can go on. They may exist only inside `as_tracer`, which
 // lets the threads go whatever happens. `roots` finds what to start from.
 pub use platform::freeze::{Copier, Frozen};
-pub use platform::memory::large_table;
+pub use platform::memory::{ProcessMemory, large_table};
 pub use platform::roots::roots;
 pub use platform::stop::Stopped;
 pub use platform::trace::as_tracer;
+
+// The parts of messages that differ between systems.
+pub use platform::words;
 
 // What `unbury doctor` says.
 pub use platform::doctor::{check_process, check_program, check_system};
@@ -61,7 +74,7 @@ impl Check {
 }
 
 /// A program file, and what it means for watching it. A platform provides `find`, which searches
-/// for it as a shell would, and `for_exec`, which does so on behalf of the watched process.
+/// for it as a shell would.
 #[derive(Default)]
 pub struct Program {
     pub path: PathBuf,
@@ -75,8 +88,27 @@ pub struct Program {
     pub built_in_allocator: Option<&'static str>,
 }
 
+/// A child of a watched process.
+pub struct Spawned {
+    pub pid: u32,
+    pub program: Program,
+    pub shared: SharedLedger,
+    pub process: Foreign,
+}
+
+/// What a platform makes of a module's record in the ledger.
+pub struct Identified {
+    pub path: Vec<u8>,
+    pub origin: Origin,
+    pub pe_image: Option<PeImage>,
+}
+
 /// What the recorder knows that helps to find the roots.
+#[allow(dead_code, reason = "each platform reads the parts that it needs")]
 pub struct Knowledge<'a> {
+    pub recording: &'a Recording,
+    pub process: &'a Process,
+    pub heaps: &'a [ledger::Heap],
     pub layout: &'a ledger::Layout,
     pub mappings: &'a Mappings,
     pub blocks: &'a Blocks,
@@ -95,6 +127,9 @@ pub enum LaunchError {
     /// There is, but the system will not run it.
     #[error("{0}")]
     CannotExecute(String),
+    /// It is of a kind that unbury cannot watch.
+    #[error("{0}")]
+    Refused(String),
     /// unbury could not get ready.
     #[error("cannot prepare to watch the program: {0}")]
     Setup(std::io::Error),

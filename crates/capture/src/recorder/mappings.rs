@@ -37,6 +37,7 @@ impl Mappings {
         }
     }
 
+    #[allow(dead_code, reason = "only some platforms hook mappings")]
     pub fn owned_by(&self, owner: Owner) -> impl Iterator<Item = Range<u64>> + '_ {
         self.owners.iter().filter(move |(_, found)| **found == owner).map(|(range, _)| range.clone())
     }

@@ -1,6 +1,7 @@
 //! Records one program image from its ledger.
 
 mod events;
+mod heaps;
 mod journals;
 mod mappings;
 mod scanning;

@@ -2,7 +2,7 @@
 
 use super::Recorder;
 use super::events::Events;
-use super::stacks::Stacks;
+use super::stacks::{Stacks, modules};
 use crate::blind;
 use crate::os::{self, Frozen, Stopped};
 use crate::scan::{self, Blocks, Context, ScanError};
@@ -53,17 +53,6 @@ impl Context for Names<'_> {
     }
 }
 
-/// Where each module is. One that was loaded over another comes later.
-fn modules(ledger: Ledger) -> RangeMap<u64, u16> {
-    let record = |id: u16| {
-        Some((
-            ledger.get::<ledger::Module>(ledger.header().modules[usize::from(id)].load(Acquire))?.span.get(),
-            id,
-        ))
-    };
-    (1..=u16::MAX).map_while(record).filter(|(span, _)| !span.is_empty()).collect()
-}
-
 impl Recorder {
     pub fn scan(&mut self, when: When, writer: &mut Writer) -> Result<(), ScanError> {
         let shared = self.shared.clone();
@@ -96,12 +85,11 @@ impl Recorder {
     /// Stops the threads at a moment when every block is in the table.
     fn stop(&mut self, when: When) -> Result<Stopped, ScanError> {
         let (ledger, start) = (self.shared.ledger(), Instant::now());
-        let exiting =
-            if let When::Exit { thread, .. } = when { Some((thread, &ledger.header().exit)) } else { None };
+        let exiting = if let When::Exit { thread, .. } = when { Some(thread) } else { None };
         loop {
             let patient = start.elapsed() < SETTLE_TIME;
             if !(patient && self.journals.any_moving(ledger)) {
-                let stopped = Stopped::new(self.pid, exiting)?;
+                let stopped = Stopped::new(self.pid, &self.shared, exiting)?;
                 if !(patient && self.journals.any_moving(ledger)) {
                     return Ok(stopped);
                 }
@@ -121,10 +109,15 @@ impl Recorder {
         )?;
         blocks.rename_stacks(|stack| self.stacks.site(ledger, writer, stack));
         self.stacks.flush(writer);
+        let blocks = blocks.unwrapped(memory);
 
         let own = self.allocators_own(&blocks, writer);
-        let attached = writer.recording().processes[self.process].identity.attached;
+        let (recording, process) = (writer.recording(), &writer.recording().processes[self.process]);
+        let attached = process.identity.attached || header.layout.late.load(Relaxed) != 0;
         let knowledge = os::Knowledge {
+            recording,
+            process,
+            heaps: &header.heaps,
             layout: &header.layout,
             mappings: &self.mappings,
             blocks: &blocks,
@@ -143,7 +136,7 @@ impl Recorder {
         };
         let found = scan::classify(memory, &blocks, &roots, with_holders, &mut names);
         self.stacks.flush(writer);
-        memory.check_alive()?;
+        frozen.check_valid()?;
 
         let heap: u64 = blocks.iter().map(|block| block.size).sum();
         let noted = writer.recording().blind_spots.iter().any(|spot| spot.code == "own_mappings");

@@ -2,6 +2,7 @@
 
 use crate::os;
 use ledger::{CHUNK_NODES, Ledger, NodeChunk, root};
+use rangemap::RangeMap;
 use recording::{
     Entry, Frame, FrameId, Module, ModuleId, Node, NodeId, Origin, Site, SiteId, Stack, Update, Writer,
 };
@@ -23,10 +24,33 @@ impl Dense {
     }
 }
 
+/// The innermost frame of a stack, and the id of its callers.
+fn node(ledger: Ledger, id: u32) -> Option<(ledger::Frame, u32)> {
+    let chunk = ledger.header().node_chunks.get(id as usize / CHUNK_NODES)?.load(Acquire);
+    let node = &ledger.get::<NodeChunk>(chunk)?[id as usize % CHUNK_NODES];
+    Some((
+        ledger::Frame(node.frame.load(Relaxed)),
+        Some(node.parent.load(Relaxed)).filter(|parent| *parent < id)?,
+    ))
+}
+
+/// Where each module is. One that was loaded over another comes later.
+pub fn modules(ledger: Ledger) -> RangeMap<u64, u16> {
+    let record = |id: u16| {
+        Some((
+            ledger.get::<ledger::Module>(ledger.header().modules[usize::from(id)].load(Acquire))?.span.get(),
+            id,
+        ))
+    };
+    (1..=u16::MAX).map_while(record).filter(|(span, _)| !span.is_empty()).collect()
+}
+
 /// Call [`Stacks::flush`] before anything that uses the ids is added to the recording.
 pub struct Stacks {
-    pid: u32,
-    process: usize,
+    pub pid: u32,
+    pub process: usize,
+    /// The recording's heap for each of the ledger's.
+    pub heaps: FxHashMap<u16, u32>,
     modules: FxHashMap<u16, Option<ModuleId>>,
     frames: FxHashMap<ledger::Frame, FrameId>,
     /// The recording's node for each of the ledger's stack ids.
@@ -46,6 +70,7 @@ impl Stacks {
         Stacks {
             pid,
             process,
+            heaps: FxHashMap::default(),
             modules,
             frames,
             nodes,
@@ -64,23 +89,21 @@ impl Stacks {
     }
 
     fn add_site(&mut self, ledger: Ledger, writer: &mut Writer, id: u32) -> u32 {
-        let Some(stack) = self.stack(ledger, writer, id) else {
+        let marker = (id >= root::COUNT).then(|| node(ledger, id)).flatten();
+        let (heap, callers) =
+            marker.and_then(|(frame, callers)| Some((frame.heap()?, callers))).unwrap_or((0, id));
+        let Some(stack) = self.stack(ledger, writer, callers) else {
             self.damaged = true;
             return self.site(ledger, writer, root::BROKEN).0;
         };
-        if writer.recording().processes[self.process].heaps.is_empty() {
-            let allocator =
-                self.module(ledger, writer, ledger.header().layout.allocator_module.load(Relaxed) as u16);
-            let name = allocator.map(|module| writer.recording().modules[module.index()].name().into_owned());
-            writer.update(self.process, Update::Heap(name.unwrap_or_else(|| "malloc".into())));
-        }
+        let heap = self.heap(ledger, writer, heap);
         let site = (writer.recording().processes[self.process].sites.len() + self.new_sites.len()) as u32;
-        self.new_sites.push(Site { stack, heap: 0 });
+        self.new_sites.push(Site { stack, heap });
         self.sites.insert(id, site);
         site
     }
 
-    fn stack(&mut self, ledger: Ledger, writer: &mut Writer, mut id: u32) -> Option<Stack> {
+    pub fn stack(&mut self, ledger: Ledger, writer: &mut Writer, mut id: u32) -> Option<Stack> {
         let mut missing = Vec::new();
         let mut stack = loop {
             match (id, self.nodes.get(id)) {
@@ -90,10 +113,9 @@ impl Stacks {
                 (_, Some(node)) => break Stack::Node(NodeId(node)),
                 (_, None) => {}
             }
-            let chunk = ledger.header().node_chunks.get(id as usize / CHUNK_NODES)?.load(Acquire);
-            let node = &ledger.get::<NodeChunk>(chunk)?[id as usize % CHUNK_NODES];
-            missing.push((id, ledger::Frame(node.frame.load(Relaxed))));
-            id = Some(node.parent.load(Relaxed)).filter(|parent| *parent < id)?;
+            let (frame, callers) = node(ledger, id)?;
+            missing.push((id, frame));
+            id = callers;
         };
         for (id, frame) in missing.into_iter().rev() {
             let node = (writer.recording().nodes.len() + self.new_nodes.len()) as u32;
@@ -117,12 +139,11 @@ impl Stacks {
         id
     }
 
-    fn module(&mut self, ledger: Ledger, writer: &mut Writer, id: u16) -> Option<ModuleId> {
+    pub fn module(&mut self, ledger: Ledger, writer: &mut Writer, id: u16) -> Option<ModuleId> {
         *self.modules.entry(id).or_insert_with(|| {
             let record =
                 ledger.get::<ledger::Module>(ledger.header().modules[usize::from(id)].load(Acquire))?;
-            let (path, origin) =
-                os::identify_module(self.pid, record.path.iter().collect(), record.span.get().start);
+            let os::Identified { path, origin, pe_image } = os::identify_module(self.pid, record);
             let build_id = record.build_id.iter().take(record.build_id_len.load(Relaxed) as usize);
             let is_allocator = ledger.header().layout.allocator.get() == record.span.get();
             writer.push(Entry::Module(Module {
@@ -132,7 +153,9 @@ impl Stacks {
                 first_tick: record.tick.load(Relaxed),
                 origin: if is_allocator && origin == Origin::System { Origin::Runtime } else { origin },
             }));
-            Some(ModuleId(writer.recording().modules.len() as u32 - 1))
+            let module = ModuleId(writer.recording().modules.len() as u32 - 1);
+            pe_image.into_iter().for_each(|image| writer.push(Entry::PeImage(module, image)));
+            Some(module)
         })
     }
 
@@ -148,7 +171,7 @@ impl Stacks {
 
     /// Adds the new frames, nodes and sites to the recording.
     pub fn flush(&mut self, writer: &mut Writer) {
-        if !(self.new_sites.is_empty() && self.new_frames.is_empty()) {
+        if !(self.new_sites.is_empty() && self.new_frames.is_empty() && self.new_nodes.is_empty()) {
             writer.push(Entry::Frames(std::mem::take(&mut self.new_frames)));
             writer.push(Entry::Nodes(std::mem::take(&mut self.new_nodes)));
             writer.update(self.process, Update::Sites(std::mem::take(&mut self.new_sites)));

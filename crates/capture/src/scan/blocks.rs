@@ -149,6 +149,30 @@ impl Blocks {
         }
     }
 
+    /// Cuts each block down to the part that the program was given. A debugging allocator links all
+    /// blocks by their headers, which would keep every one alive.
+    pub fn unwrapped(self, memory: &impl Memory) -> Self {
+        let mut by_site: Vec<Option<Option<(u64, u64)>>> = Vec::new();
+        for block in self.iter() {
+            by_site.resize(by_site.len().max(block.site.index() + 1), None);
+            by_site[block.site.index()].get_or_insert_with(|| memory.wrapping(block));
+        }
+        if by_site.iter().flatten().all(Option::is_none) {
+            return self;
+        }
+        let mut large = FxHashMap::default();
+        let cut = |block: Block| {
+            let wrapping =
+                by_site[block.site.index()].flatten().filter(|(before, after)| before + after <= block.size);
+            let (before, after) = wrapping.unwrap_or_default();
+            let (address, size) = (block.address + before, block.size - before - after);
+            large.extend((size >= LARGE).then_some((address, size)));
+            (address, Cell::new(address, size, block.site.0, block.born))
+        };
+        let cells = self.iter().map(cut).collect();
+        Self::new(cells, large)
+    }
+
     pub fn len(&self) -> usize {
         self.cells.len()
     }

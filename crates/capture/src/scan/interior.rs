@@ -1,6 +1,6 @@
 //! The pointers into the middle of a block that are as good as one to its start.
 //!
-//! These are the four allowances that valgrind makes.
+//! These are the four allowances that valgrind makes, and the platform's own.
 
 use super::blocks::Block;
 use super::{Context, Memory};
@@ -10,6 +10,9 @@ use recording::Object;
 const TABLE_ENTRIES: usize = 20;
 
 pub fn is_as_good_as_start(memory: &impl Memory, block: Block, offset: u32) -> bool {
+    if memory.is_aligned_start(block, block.address + u64::from(offset)) {
+        return true;
+    }
     if !offset.is_multiple_of(8) {
         return false;
     }

@@ -13,7 +13,7 @@ mod mark;
 #[cfg(test)]
 mod tests;
 
-pub use blocks::Blocks;
+pub use blocks::{Block, Blocks};
 
 use graph::Graph;
 use mark::Reach;
@@ -34,6 +34,17 @@ pub trait Memory {
     /// The size of a block that is in no table, if the allocator keeps it in a known place.
     fn block_size(&self, _address: u64) -> Option<u64> {
         None
+    }
+
+    /// How many bytes at the block's start and end are a debugging allocator's own. All blocks of a
+    /// site are taken to be alike.
+    fn wrapping(&self, _block: Block) -> Option<(u64, u64)> {
+        None
+    }
+
+    /// Whether an allocator that aligns blocks may have handed out this one as `pointer`.
+    fn is_aligned_start(&self, _block: Block, _pointer: u64) -> bool {
+        false
     }
 
     /// The `N` words at `address`.

@@ -3,10 +3,10 @@
 use super::policy::Policy;
 use super::{Observer, Options};
 use crate::blind;
-use crate::os::{self, Program, SharedLedger};
+use crate::os::{self, Program, SharedLedger, Spawned};
 use crate::recorder::{Recorder, When};
 use ledger::Request;
-use recording::{BlindSpot, End, Entry, Identity, Recording, Update, Writer};
+use recording::{BlindSpot, End, Entry, Identity, Update, Writer};
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::{Duration, SystemTime};
 
@@ -22,9 +22,9 @@ impl Image {
         Image { program, shared }
     }
 
-    /// Where the agent finds the ledger, if the program can take the agent.
-    pub fn ledger_path(&self) -> Option<&str> {
-        self.program.obstacle.is_none().then(|| self.shared.path())
+    /// The ledger, if the program can take the agent.
+    pub fn ledger(&self) -> Option<&SharedLedger> {
+        self.program.obstacle.is_none().then_some(&self.shared)
     }
 
     fn agent_started(&self) -> bool {
@@ -85,6 +85,11 @@ impl Watch {
         }
     }
 
+    /// The index of the process in the recording.
+    pub fn process(&self) -> usize {
+        self.recorder.process
+    }
+
     pub fn ledger(&self) -> SharedLedger {
         self.image.shared.clone()
     }
@@ -95,7 +100,7 @@ impl Watch {
     }
 
     fn has_forked(&self) -> bool {
-        self.forked || self.image.shared.ledger().header().counts.forks.load(Relaxed) > 0
+        self.forked || self.image.shared.ledger().header().counts.unseen_children.load(Relaxed) > 0
     }
 
     fn can_scan(&self) -> bool {
@@ -134,7 +139,13 @@ impl Watch {
         rest
     }
 
-    pub fn answer(&mut self, request: Request, writer: &mut Writer, observer: &impl Observer) {
+    /// Returns the child that the request was about, if it is to be watched too.
+    pub fn answer(
+        &mut self,
+        request: Request,
+        writer: &mut Writer,
+        observer: &impl Observer,
+    ) -> Option<Spawned> {
         let mailbox = &self.image.shared.ledger().header().mailbox;
         match request {
             Request::Exit if self.state == State::Tracking => {
@@ -150,15 +161,19 @@ impl Watch {
             }
             Request::Exit => {}
             Request::Exec => {
-                let program =
-                    (!self.attached).then(|| Program::for_exec(self.pid, mailbox.text.iter().collect()));
-                self.next = program.and_then(|program| {
-                    Some(Image::new(program, SharedLedger::create().ok()?, self.options))
-                });
-                mailbox.text.set(self.next.as_ref().and_then(Image::ledger_path).unwrap_or_default().bytes());
+                let next = if self.attached { None } else { os::successor(self.pid, mailbox) };
+                self.next = next.map(|(program, shared)| Image::new(program, shared, self.options));
+                if self.next.is_none() {
+                    mailbox.text.set([]);
+                }
             }
             Request::ExecFailed => self.next = None,
+            Request::Spawned => match os::follow(mailbox, self.options.agent) {
+                Ok(child) => return child,
+                Err(spot) => writer.push(Entry::BlindSpot(spot)),
+            },
         }
+        None
     }
 
     fn scan_aloud(&mut self, when: When, writer: &mut Writer, observer: &impl Observer) {
@@ -174,17 +189,18 @@ impl Watch {
         }
     }
 
-    /// The recording as it would be if it ended now.
-    pub fn snapshot(&mut self, scan: bool, writer: &mut Writer) -> Recording {
+    /// Brings the recording up to date, after a scan if `scan` is set. Returns why that failed.
+    pub fn catch_up(&mut self, scan: bool, writer: &mut Writer) -> Option<BlindSpot> {
         let failure =
             (scan && self.can_scan()).then(|| self.recorder.scan(When::Live, writer).err()).flatten();
         self.recorder.end_tick(writer);
-        writer.flush();
-        let mut copy = Writer::from(writer.recording().clone());
-        let spots = self.recorder.blind_spots().chain(failure.map(|error| blind::not_scanned(&error.0)));
-        spots.for_each(|spot| copy.push(Entry::BlindSpot(spot)));
-        self.conclude(&End::Running, false, &mut copy);
-        copy.into_recording()
+        failure.map(|error| blind::not_scanned(&error.0))
+    }
+
+    /// Ends the process in a copy of the recording, while it really goes on.
+    pub fn end_in(&self, copy: &mut Writer) {
+        self.recorder.blind_spots().for_each(|spot| copy.push(Entry::BlindSpot(spot)));
+        self.conclude(&End::Running, false, copy);
     }
 
     /// Takes the agent's hooks out. Returns why not, if that failed.
@@ -229,7 +245,7 @@ impl Watch {
             (_, End::Signaled { name: signal, .. }) => Some(format!(
                 "{signal} killed {name} first. Let it exit by itself, or ask `unbury report PID` while it runs."
             )),
-            _ => Some(format!("{name} ended without passing through the C library's exit.")),
+            _ => Some(format!("{name} {}", os::words::UNSEEN_END)),
         };
         let was_killed =
             matches!(end, End::Signaled { name, .. } if name == "SIGKILL") || *end == End::Vanished;
@@ -245,6 +261,7 @@ impl Watch {
                 .map(|why| if ever_scanned { blind::scan_outdated(&why) } else { blind::not_scanned(&why) }),
             (was_killed && os::out_of_memory_kills() > self.kills_before).then(|| blind::out_of_memory(name)),
             self.attached.then(blind::older_blocks),
+            (!self.attached && header.layout.late.load(Relaxed) != 0).then(|| blind::started_late(name)),
             (header.check_stacks.load(Relaxed) != 0).then(|| blind::stack_check(counts[0], counts[1])),
         ];
         spots.into_iter().flatten().collect()

@@ -47,7 +47,7 @@ pub fn execute(Arguments { target, duration, wait, options }: Arguments) -> Resu
         true => progress.during(&format!("waiting for {target}"), || wait_for(&target))?,
         false => target::require(&target)?,
     };
-    let program = process.command[0].split(' ').next().unwrap_or_default();
+    let program = target::program(&process);
     let destination = options.reserve_outputs(program.as_ref())?;
     capture::catch_interrupts();
     let session = progress

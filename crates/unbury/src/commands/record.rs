@@ -19,7 +19,7 @@ pub struct Arguments {
 pub fn spawn(pid: u32) -> Result<(), Failure> {
     let start = || {
         let mut command = Command::new(std::env::current_exe()?);
-        let mut recorder = command
+        let mut recorder = capture::in_background(&mut command)
             .args(["record", &pid.to_string()])
             .stdin(Stdio::null())
             .stdout(Stdio::null())

@@ -28,7 +28,7 @@ fn launch_failure(error: LaunchError) -> Failure {
     let status = match error {
         LaunchError::NotFound(_) => status::NOT_FOUND,
         LaunchError::CannotExecute(_) => status::CANNOT_EXECUTE,
-        LaunchError::Setup(_) => status::OWN_FAILURE,
+        LaunchError::Refused(_) | LaunchError::Setup(_) => status::OWN_FAILURE,
     };
     Failure { status, message: error.to_string() }
 }

@@ -65,13 +65,13 @@ impl Function {
 
     fn reduce(&self, row: &Row) -> Option<Rule> {
         match row.register(RETURN_ADDRESS)? {
-            RegisterRule::Undefined => return Some(Rule::END),
+            RegisterRule::Undefined => return Some(Rule::new(Step::End, 0, None)),
             RegisterRule::Offset(-8) => {}
             _ => return None,
         }
         let saved = || match row.register(FRAME_POINTER) {
-            None | Some(RegisterRule::SameValue | RegisterRule::Undefined) => Some(0),
-            Some(RegisterRule::Offset(offset)) if offset < 0 => Some(offset.unsigned_abs()),
+            None | Some(RegisterRule::SameValue | RegisterRule::Undefined) => Some(None),
+            Some(RegisterRule::Offset(offset)) if offset < 0 => Some(Some(offset)),
             _ => None,
         };
         match *row.cfa() {
@@ -85,7 +85,7 @@ impl Function {
             CfaRule::Expression(expression) => {
                 let RegisterRule::Expression(saved) = row.register(FRAME_POINTER)? else { return None };
                 let offset = self.frame_offset(expression, true)?;
-                (self.frame_offset(saved, false)? == 0).then(|| Rule::new(Step::Realigned, offset, 0))
+                (self.frame_offset(saved, false)? == 0).then(|| Rule::new(Step::Realigned, offset, None))
             }
         }
     }
@@ -95,7 +95,9 @@ impl Image {
     /// The rule for the instruction at `address`.
     pub fn rule(self, address: usize) -> Rule {
         match Function::at(self, address) {
-            Some(function) if function.entry.is_signal_trampoline() => Rule::SIGNAL,
+            Some(function) if function.entry.is_signal_trampoline() => {
+                Rule::new(Step::Interrupted, crate::cpu::SIGNAL_FRAME, Some(crate::cpu::SIGNAL_FRAME_POINTER))
+            }
             Some(function) => function.with_row(address, |row| function.reduce(row)).unwrap_or(Rule::UNKNOWN),
             None => Rule::UNKNOWN,
         }

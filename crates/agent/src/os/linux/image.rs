@@ -5,7 +5,6 @@ use super::real;
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
-use ledger::Text;
 use libc::{Elf64_Ehdr, Elf64_Phdr, dl_phdr_info};
 
 const NT_GNU_BUILD_ID: u32 = 3;
@@ -162,7 +161,7 @@ impl Image {
     }
 
     /// Stores an absolute path to the object's file.
-    pub fn write_path(self, path: &Text) {
+    pub fn write_names(self, ledger::Module { path, .. }: &ledger::Module) {
         // SAFETY: the object is loaded, so its name is a C string.
         let name = unsafe { CStr::from_ptr(self.name) }.to_bytes();
         let (buffer, room) = (path.bytes.as_ptr() as usize, path.bytes.len());

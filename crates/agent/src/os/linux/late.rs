@@ -8,6 +8,7 @@ use super::image::Image;
 use super::{hooks, memory, start};
 use crate::call::Call;
 use crate::shared::Shared;
+use crate::tracker::Tracker;
 
 /// Begins tracking into the ledger that is open as `file`, and closes that.
 #[cfg_attr(feature = "standalone", unsafe(no_mangle))]
@@ -17,7 +18,7 @@ extern "C" fn unbury_attach(file: i32) {
     let ledger = memory::reserve(file as isize);
     // SAFETY: unbury had the descriptor opened for this call alone.
     unsafe { syscall(libc::SYS_close, [file as usize]) };
-    // SAFETY: the mapping is shared, and only `Shared::release` replaces it.
+    // SAFETY: the mapping is shared, and only `give_back` replaces it.
     if let Some(shared) = ledger.and_then(|ledger| unsafe { Shared::claim(ledger.start, ledger.len()) }) {
         start::track(shared, true);
     }
@@ -36,9 +37,23 @@ extern "C" fn unbury_detach() {
 fn stop() {
     if let Some(tracker) = start::tracker().get() {
         // In the other order, the last stacks and frees would be seen through half of the hooks.
-        tracker.retire();
+        if tracker.retire() {
+            give_back(tracker);
+        }
         hooks::uninstall();
     }
+}
+
+/// Leaves zeros in place of a retired tracker's memory, except for the tracker itself.
+fn give_back(tracker: &Tracker) {
+    for region in tracker.arena.regions() {
+        // SAFETY: only `Modules::unload` may still be running, and it skips a zeroed module.
+        unsafe { memory::discard(region.start + memory::PAGE..region.end) };
+    }
+    // Last, because a zeroed stamp would let a thread onto the hot path.
+    let (ledger, used) = tracker.shared.close();
+    // SAFETY: records accept zeros, and none was handed out past the used part.
+    unsafe { memory::release(ledger, used) };
 }
 
 /// The library was loaded through a descriptor whose number the program will reuse, and a debugger

@@ -26,6 +26,12 @@ pub fn map(len: usize) -> Option<usize> {
     map_with(len, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1)
 }
 
+/// The kernel does this at the first touch.
+#[inline(always)]
+pub fn prepare(_: Range<usize>) -> bool {
+    true
+}
+
 /// Reserves addresses for the whole of an open file.
 pub fn reserve(file: isize) -> Option<Range<usize>> {
     // SAFETY: only the position of the agent's own descriptor changes.

@@ -57,11 +57,24 @@ pub unsafe fn forward<const F: usize, const N: usize>(arguments: [usize; N]) -> 
     unsafe { call(FUNCTIONS[F].load(Relaxed), arguments) }
 }
 
-/// The size of a block that the program is about to free, or zero if that cannot be asked.
-pub fn usable_size(address: usize) -> u64 {
-    match USABLE_SIZE.load(Relaxed) {
-        0 => 0,
-        // SAFETY: a block that may be freed may also be measured.
-        function => unsafe { call(function, [address]) as u64 },
+/// The allocator's only heap.
+#[derive(Clone, Copy)]
+pub struct Heap;
+
+impl Heap {
+    pub const MANY: bool = false;
+
+    #[inline(always)]
+    pub fn id(self) -> u16 {
+        0
+    }
+
+    /// The size of a block that the program is about to free, or zero if that cannot be asked.
+    pub fn size_of(self, address: usize) -> u64 {
+        match USABLE_SIZE.load(Relaxed) {
+            0 => 0,
+            // SAFETY: a block that may be freed may also be measured.
+            function => unsafe { call(function, [address]) as u64 },
+        }
     }
 }

@@ -135,7 +135,7 @@ fn describe(tracker: &Tracker, libc: Image, allocator: Image) {
 extern "C" fn construct() {
     extern "C" fn in_parent() {
         if let Some(tracker) = tracker().get() {
-            tracker.header().counts.forks.fetch_add(1, Relaxed);
+            tracker.header().counts.unseen_children.fetch_add(1, Relaxed);
         }
     }
     /// For kernels before 4.14, which cannot wipe a page.

@@ -1,10 +1,10 @@
 //! Starts the program as a child, with the agent preloaded.
 
 use super::process::stat_field;
-use super::shared::{AGENT_NAME, Anonymous};
+use super::shared::{AGENT_NAME, Anonymous, SharedLedger};
 use super::signals;
-use crate::os::{LaunchError, Program};
-use ledger::{LEDGER_VARIABLE, PRELOAD_VARIABLE};
+use crate::os::{LaunchError, Program, Spawned};
+use ledger::{LEDGER_VARIABLE, Mailbox, PRELOAD_VARIABLE};
 use nix::sys::signal::{SigSet, SigmaskHow};
 use recording::End;
 use std::ffi::{CString, OsStr, OsString};
@@ -63,15 +63,15 @@ pub struct Child {
 }
 
 impl Child {
-    /// `preload` is the agent and the path of its ledger.
+    /// `preload` is the agent and its ledger.
     pub fn spawn(
         program: &Program,
         command: &[OsString],
-        preload: Option<(&Agent, &str)>,
+        preload: Option<(&Agent, &SharedLedger)>,
     ) -> Result<Self, LaunchError> {
         let path = c_string(&[program.path.as_os_str().as_bytes()]);
         let arguments: Vec<_> = command.iter().map(|word| c_string(&[word.as_bytes()])).collect();
-        let variables = environment(preload);
+        let variables = environment(preload.map(|(agent, shared)| (agent, shared.path())));
         let mask = SigSet::all()
             .thread_swap_mask(SigmaskHow::SIG_BLOCK)
             .map_err(|errno| LaunchError::Setup(errno.into()))?;
@@ -129,6 +129,19 @@ impl Drop for Child {
         signals::release();
         let _ = self.process.try_wait();
     }
+}
+
+/// Answers with the path of a ledger for the program, or with nothing if it must run without one.
+pub fn successor(pid: u32, mailbox: &Mailbox) -> Option<(Program, SharedLedger)> {
+    let (program, shared) =
+        (Program::for_exec(pid, mailbox.text.iter().collect()), SharedLedger::create().ok()?);
+    mailbox.text.set(if program.obstacle.is_none() { shared.path() } else { "" }.bytes());
+    Some((program, shared))
+}
+
+/// The agent here only counts children, so a request to follow one is a stray write.
+pub fn follow(_: &Mailbox, _library: &[u8]) -> Result<Option<Spawned>, recording::BlindSpot> {
+    Err(crate::blind::damaged_ledger())
 }
 
 /// Ends this process as another ended.

@@ -119,6 +119,11 @@ pub struct Frozen {
 }
 
 impl Frozen {
+    /// Whether all that was read so far is of one moment.
+    pub fn check_valid(&self) -> Result<(), ScanError> {
+        self.memory.check_alive()
+    }
+
     /// With a `copier`, lets the threads go at once if it can.
     pub fn new(stopped: Stopped, copier: Option<Copier>) -> Result<Self, ScanError> {
         let (clone, in_place_because) =

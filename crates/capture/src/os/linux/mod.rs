@@ -19,10 +19,12 @@ pub mod process;
 mod program;
 pub mod roots;
 pub mod shared;
-pub mod signals;
+mod signals;
 pub mod socket;
 pub mod stop;
+pub mod terminal;
 pub mod trace;
+pub mod words;
 mod x86_64;
 
 use x86_64 as arch;

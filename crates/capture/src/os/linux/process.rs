@@ -1,6 +1,7 @@
 //! Facts about a process, from `/proc`.
 
 use super::maps;
+use crate::os::Identified;
 use recording::Origin;
 use std::ffi::OsStr;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -116,7 +117,12 @@ pub fn command_line(pid: u32) -> Option<Vec<String>> {
 }
 
 /// Given the path that the agent saw for the module at `start`, returns a better one and its origin.
-pub fn identify_module(pid: u32, seen: Vec<u8>, start: u64) -> (Vec<u8>, Origin) {
+pub fn identify_module(pid: u32, record: &ledger::Module) -> Identified {
+    let (path, origin) = locate_module(pid, record.path.iter().collect(), record.span.get().start);
+    Identified { path, origin, pe_image: None }
+}
+
+fn locate_module(pid: u32, seen: Vec<u8>, start: u64) -> (Vec<u8>, Origin) {
     let seen = Path::new(OsStr::from_bytes(seen.strip_suffix(b" (deleted)").unwrap_or(&seen)));
     // In another mount namespace, the same path may be another file or none.
     let root = Path::new("/proc").join(pid.to_string()).join("root");

@@ -2,9 +2,9 @@
 
 use super::arch;
 use super::process::has_ended;
+use super::shared::SharedLedger;
 use super::trace::{self, Stop, Traced};
 use crate::scan::ScanError;
-use ledger::ExitContext;
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -35,8 +35,9 @@ pub fn refused(pid: u32, error: &dyn std::fmt::Display) -> ScanError {
 impl Stopped {
     /// Stops every thread but the one that is `exiting`, which is waiting already and has left its
     /// context. So a program with one thread is not traced at exit.
-    pub fn new(pid: u32, exiting: Option<(u32, &ExitContext)>) -> Result<Self, ScanError> {
-        let waiting = exiting.map(|(id, context)| Thread {
+    pub fn new(pid: u32, shared: &SharedLedger, exiting: Option<u32>) -> Result<Self, ScanError> {
+        let context = &shared.ledger().header().exit;
+        let waiting = exiting.map(|id| Thread {
             id,
             stack_pointer: context.stack_pointer.load(Relaxed),
             thread_pointer: context.thread_pointer.load(Relaxed),

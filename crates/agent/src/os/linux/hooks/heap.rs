@@ -3,7 +3,7 @@
 //! `F` is the function's number. Each hook gets the first four argument registers and passes on
 //! those that its functions may use.
 
-use super::super::real::forward;
+use super::super::real::{Heap, forward};
 use super::super::start::{LOADER, tracker};
 use crate::call::{self, Call, Resized};
 use crate::cpu::Caller;
@@ -104,7 +104,7 @@ pub extern "C" fn freed<const F: W>(address: W, _: W, _: W, _: W, caller: Caller
         if let Some(tracker) = tracker().get().filter(|_| from_loader) {
             tracker.modules.unload(tracker, address);
         }
-        call::free(address);
+        call::free(address, Heap);
         real::<F, 1>([address]);
     }
     let from_loader = LOADER.get().contains(&(caller.return_address() as u64));
@@ -116,9 +116,7 @@ pub extern "C" fn freed<const F: W>(address: W, _: W, _: W, _: W, caller: Caller
 }
 
 pub extern "C" fn freed_through<const F: W>(address: W, b: W, c: W, _: W, _: Caller) {
-    call::free_through(address, || {
-        real::<F, 3>([address, b, c]);
-    });
+    call::free_through(address, Heap, || real::<F, 3>([address, b, c]));
 }
 
 /// What `before_new` hands to `after_new`, in two registers. If both are zero, the call is unseen.

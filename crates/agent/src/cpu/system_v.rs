@@ -1,11 +1,13 @@
-//! x86-64.
+//! x86-64 with the System V calling convention.
 
-use core::arch::{asm, naked_asm};
+use crate::os::Heap;
+use core::arch::naked_asm;
 
-/// Where a signal's `ucontext_t` keeps `rbp`, `rsp` and `rip`.
-pub const SIGNAL_FRAME_POINTER: usize = 120;
-pub const SIGNAL_STACK_POINTER: usize = 160;
-pub const SIGNAL_ADDRESS: usize = 168;
+/// A signal's `ucontext_t` has `rip` just below this offset.
+pub const SIGNAL_FRAME: i64 = 176;
+/// Where it has `rbp` and `rsp`, counted from there.
+pub const SIGNAL_FRAME_POINTER: i64 = -56;
+pub const INTERRUPTED_STACK_POINTER: isize = -16;
 
 /// The stack pointer, the frame pointer and the return address, as DWARF numbers them.
 pub const STACK_POINTER: gimli::Register = gimli::X86_64::RSP;
@@ -28,9 +30,8 @@ pub struct Caller {
 
 impl Caller {
     #[inline(always)]
-    pub fn return_address(self) -> usize {
-        // SAFETY: the hook has not returned yet, so its return address is still in its slot.
-        unsafe { *(self.return_slot as *const usize) }
+    pub fn heap(self) -> Heap {
+        Heap
     }
 }
 
@@ -80,10 +81,4 @@ pub extern "C" fn wipe_leftovers(_address: usize) -> usize {
         "ret",
         ".cfi_endproc",
     )
-}
-
-/// Ends the process. Only a bug in the agent leads here.
-pub fn trap() -> ! {
-    // SAFETY: the instruction raises a fault and touches nothing.
-    unsafe { asm!("ud2", options(noreturn)) }
 }

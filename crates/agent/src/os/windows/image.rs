@@ -1,0 +1,128 @@
+//! A loaded PE image, read from its own headers in memory. Nothing here takes the loader's lock.
+
+use super::ntdll::NtQueryVirtualMemory;
+use super::{memory, pdata};
+use crate::unwind::Rule;
+use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
+use windows_sys::Win32::System::LibraryLoader::GetModuleHandleW;
+use windows_sys::Win32::System::Memory::MEM_IMAGE;
+use windows_sys::Win32::System::Threading::GetCurrentProcess;
+use windows_sys::core::PCWSTR;
+
+/// Offsets from the PE signature.
+const TIMESTAMP: usize = 8;
+const MAGIC: usize = 24;
+const SIZE_OF_IMAGE: usize = 80;
+const DIRECTORY_COUNT: usize = 132;
+const DIRECTORIES: usize = 136;
+
+const PE32_PLUS: u32 = 0x20b;
+const EXCEPTION_DIRECTORY: usize = 3;
+const DEBUG_DIRECTORY: usize = 6;
+const DEBUG_ENTRY_LEN: usize = 28;
+const CODEVIEW: u32 = 2;
+const MAPPED_FILE_NAME: u32 = 2;
+
+/// Its methods may be called only while the image is loaded, except `span`.
+#[derive(Clone, Copy)]
+pub struct Image {
+    base: usize,
+    len: usize,
+    /// From the PE signature on.
+    header: &'static [u8],
+    /// `.pdata`.
+    functions: &'static [u8],
+}
+
+/// The little-endian number at `offset`.
+pub fn number(bytes: &[u8], offset: usize) -> Option<u32> {
+    Some(u32::from_le_bytes(*bytes.get(offset..)?.first_chunk()?))
+}
+
+/// Where the library with this name is, or zero. This one may take the loader's lock.
+pub fn base_of(name: PCWSTR) -> usize {
+    // SAFETY: the names are constants.
+    super::threads::keeping_last_error(|| unsafe { GetModuleHandleW(name) as usize })
+}
+
+impl Image {
+    /// The image that is mapped at `address`.
+    pub fn at(address: usize) -> Option<Image> {
+        let base = memory::query(address).filter(|pages| pages.Type == MEM_IMAGE)?.AllocationBase as usize;
+        let mut image = Image { base, len: memory::PAGE, header: &[], functions: &[] };
+        let start = image.bytes_from(0);
+        image.header =
+            start.get(number(start, 0x3c)? as usize..).filter(|header| header.starts_with(b"PE\0\0"))?;
+        (number(image.header, MAGIC)? & 0xffff == PE32_PLUS).then_some(())?;
+        image.len = number(image.header, SIZE_OF_IMAGE)? as usize;
+        image.functions = image.directory(EXCEPTION_DIRECTORY).unwrap_or_default();
+        image.span().contains(&address).then_some(image)
+    }
+
+    /// The readable bytes from this offset on. A packed image may have junk for offsets.
+    pub fn bytes_from(self, offset: u32) -> &'static [u8] {
+        let start = self.base + offset as usize;
+        let len = memory::readable_len(start).min(self.len.saturating_sub(offset as usize));
+        // SAFETY: the pages were found readable, and stay so while the image is loaded.
+        unsafe { core::slice::from_raw_parts(start as *const u8, len) }
+    }
+
+    fn directory(self, index: usize) -> Option<&'static [u8]> {
+        (index < number(self.header, DIRECTORY_COUNT)? as usize).then_some(())?;
+        let entry = self.header.get(DIRECTORIES + 8 * index..)?;
+        self.bytes_from(number(entry, 0)?).get(..number(entry, 4)? as usize)
+    }
+
+    pub fn functions(self) -> &'static [[u8; 12]] {
+        self.functions.as_chunks().0
+    }
+
+    pub fn span(self) -> Range<usize> {
+        self.base..self.base + self.len
+    }
+
+    pub fn bias(self) -> usize {
+        self.base
+    }
+
+    /// What the loader's notice of an unload says.
+    pub fn identity(self) -> usize {
+        self.base
+    }
+
+    pub fn rule(self, address: usize) -> Rule {
+        pdata::rule(self, (address - self.base) as u32).unwrap_or(Rule::UNKNOWN)
+    }
+
+    /// The GUID and the age, and then the PDB's path.
+    fn codeview(self) -> Option<(&'static [u8], &'static [u8])> {
+        let entries = self.directory(DEBUG_DIRECTORY)?.as_chunks::<DEBUG_ENTRY_LEN>().0;
+        let entry = entries.iter().find(|entry| number(*entry, 12) == Some(CODEVIEW))?;
+        let record = self.bytes_from(number(entry, 20)?).get(..number(entry, 16)? as usize)?;
+        record.strip_prefix(b"RSDS")?.split_at_checked(20)
+    }
+
+    pub fn build_id(self) -> &'static [u8] {
+        self.codeview().unwrap_or_default().0
+    }
+
+    /// Stores the time stamp, the PDB's path, and the file's NT path in UTF-16.
+    pub fn write_names(self, record: &ledger::Module) {
+        record.timestamp.store(number(self.header, TIMESTAMP).unwrap_or(0), Relaxed);
+        record.pdb.set(self.codeview().unwrap_or_default().1.iter().copied().take_while(|byte| *byte != 0));
+        // The record is the buffer, because the stack may be small. The answer is a length, a
+        // pointer and then the text.
+        let bytes = &record.path.bytes;
+        let Some(buffer) = bytes.get(bytes.as_ptr().align_offset(8)..) else { return };
+        let (out, len) = (buffer.as_ptr().cast_mut().cast(), buffer.len());
+        // SAFETY: the call writes at most `len` bytes, and they are atomics.
+        let status = unsafe {
+            NtQueryVirtualMemory(GetCurrentProcess(), self.base, MAPPED_FILE_NAME, out, len, &mut 0)
+        };
+        let mut answer = buffer.iter().map(|byte| byte.load(Relaxed));
+        if let (0, Some(low), Some(high)) = (status, answer.next(), answer.next()) {
+            record.path.set(answer.skip(14).take(u16::from_le_bytes([low, high]).into()));
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Holds all other threads of the process still.
+//!
+//! The agent does this, and not the recorder, because the system does not resume the threads that a
+//! killed process had suspended. While they are held, nothing may allocate or take a lock.
+
+use super::backtrace::Context;
+use super::ntdll::{NtGetNextThread, NtQueryInformationThread};
+use super::{memory, threads};
+use core::ptr::null_mut;
+use windows_sys::Win32::Foundation::{CloseHandle, HANDLE};
+use windows_sys::Win32::System::Diagnostics::Debug::{
+    CONTEXT_CONTROL_AMD64, GetThreadContext, SetThreadContext,
+};
+use windows_sys::Win32::System::Threading::*;
+
+const MAX_THREADS: usize = 1 << 18;
+const ACCESS: u32 =
+    THREAD_SUSPEND_RESUME | THREAD_GET_CONTEXT | THREAD_SET_CONTEXT | THREAD_QUERY_INFORMATION;
+
+/// A suspended thread.
+#[repr(transparent)]
+pub struct Other(HANDLE);
+
+impl Other {
+    fn context(&self) -> Option<Context> {
+        let mut context = Context::default();
+        context.0.ContextFlags = CONTEXT_CONTROL_AMD64;
+        // SAFETY: the call fills in the aligned buffer.
+        (unsafe { GetThreadContext(self.0, &mut context.0) } != 0).then_some(context)
+    }
+
+    /// The instruction that it will run next.
+    pub fn address(&self) -> Option<usize> {
+        Some(self.context()?.0.Rip as usize)
+    }
+
+    /// # Safety
+    /// The code at `address` must do what the thread was about to.
+    pub unsafe fn move_to(&self, address: usize) -> Option<()> {
+        let mut context = self.context()?;
+        context.0.Rip = address as u64;
+        // SAFETY: the caller vouches for the address, and the other registers are unchanged.
+        (unsafe { SetThreadContext(self.0, &context.0) } != 0).then_some(())
+    }
+
+    /// The address of its environment block.
+    fn environment(&self) -> Option<usize> {
+        let mut basic = [0usize; 6];
+        // SAFETY: the buffer has the size of `THREAD_BASIC_INFORMATION`.
+        let status =
+            unsafe { NtQueryInformationThread(self.0, 0, basic.as_mut_ptr().cast(), 48, null_mut()) };
+        Some(basic[1]).filter(|address| status == 0 && memory::is_readable(*address))
+    }
+}
+
+/// The threads go on when this is dropped.
+pub struct Others {
+    list: *mut HANDLE,
+    len: usize,
+}
+
+impl Others {
+    /// The system lists threads oldest first, so one pass also meets those that start meanwhile.
+    pub fn suspend() -> Option<Others> {
+        let mut others = Others { list: memory::map(MAX_THREADS * 8)? as *mut HANDLE, len: 0 };
+        let (mut thread, mut unkept) = (null_mut(), false);
+        // SAFETY: each handle is this function's own, and is kept or closed once the next is known.
+        // The list is written only where it was just committed.
+        unsafe {
+            loop {
+                let previous = thread;
+                let found = NtGetNextThread(GetCurrentProcess(), previous, ACCESS, 0, 0, &mut thread) == 0;
+                if unkept {
+                    CloseHandle(previous);
+                }
+                if !found {
+                    // Not even this thread was listed.
+                    return (!previous.is_null()).then_some(others);
+                }
+                let place = others.list.add(others.len);
+                if others.len == MAX_THREADS || !memory::commit(place as usize..place as usize + 8) {
+                    CloseHandle(thread);
+                    return None;
+                }
+                // A thread that is ending cannot be suspended, and runs no more code.
+                unkept = GetThreadId(thread) == threads::thread_id() || SuspendThread(thread) == u32::MAX;
+                if !unkept {
+                    place.write(thread);
+                    others.len += 1;
+                    // Suspending only asks. This waits until the thread has stopped.
+                    Other(thread).context();
+                }
+            }
+        }
+    }
+
+    pub fn all(&self) -> &[Other] {
+        // SAFETY: that many handles were written, and `Other` is one.
+        unsafe { core::slice::from_raw_parts(self.list.cast(), self.len) }
+    }
+
+    /// The word at this offset in each thread's environment block, the calling thread's too.
+    pub fn words(&self, offset: usize) -> impl Iterator<Item = *mut usize> {
+        let blocks = self.all().iter().filter_map(Other::environment).chain([threads::environment()]);
+        blocks.map(move |block| (block + offset) as *mut usize)
+    }
+}
+
+impl Drop for Others {
+    fn drop(&mut self) {
+        // SAFETY: each thread was suspended once, and nothing uses the handles or the list again.
+        unsafe {
+            for Other(thread) in self.all() {
+                ResumeThread(*thread);
+                CloseHandle(*thread);
+            }
+            memory::free(self.list as usize);
+        }
+    }
+}

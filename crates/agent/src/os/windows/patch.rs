@@ -1,0 +1,151 @@
+//! Puts jumps to the hooks at the starts of ntdll's functions, and takes them out again.
+//!
+//! The trampolines are made once and never freed, because a thread may be in one at any time.
+
+use super::hooks;
+use super::image::Image;
+use super::memory::{self, GRANULE};
+use super::others::Others;
+use super::pdata::Info;
+use super::real::{COUNT, FUNCTIONS};
+use super::trampoline::{self, JUMP_LEN, MAX_LEN, MAX_STOLEN, Trampoline};
+use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::Ordering::Relaxed;
+use windows_sys::Win32::System::Diagnostics::Debug::RtlAddFunctionTable;
+use windows_sys::Win32::System::LibraryLoader::GetProcAddress;
+use windows_sys::Win32::System::Memory::*;
+
+const MAX_CODES: usize = 14;
+/// How far from ntdll the trampolines may be. A jump reaches twice as far.
+const REACH: usize = 1 << 30;
+
+/// One hooked function. The two pieces of code are aligned, as Control Flow Guard wants its targets.
+#[repr(C, align(16))]
+struct Patch {
+    trampoline: [u8; MAX_LEN],
+    /// A jump to the hook, which is too far for the function's own.
+    relay: [u8; 16],
+    /// The trampoline's `UNWIND_INFO`.
+    unwind: [[u8; 2]; 2 + MAX_CODES],
+    function: usize,
+    original: [u8; JUMP_LEN],
+    jump: [u8; JUMP_LEN],
+    moved: [u8; JUMP_LEN],
+}
+
+/// A page near ntdll, which is executable and constant once it is filled in.
+#[repr(C)]
+pub struct Patches {
+    all: [Patch; COUNT],
+    /// A `RUNTIME_FUNCTION` for each trampoline.
+    functions: [[u32; 3]; COUNT],
+}
+
+static LATEST: AtomicPtr<Patches> = AtomicPtr::new(core::ptr::null_mut());
+
+fn page_near(image: Image) -> Option<usize> {
+    let mut places = (GRANULE..REACH).step_by(GRANULE).flat_map(|step| {
+        [image.span().start.wrapping_sub(step), image.span().end.next_multiple_of(GRANULE) + step]
+    });
+    places.find_map(|start| {
+        memory::query(start).filter(|pages| start != 0 && pages.State == MEM_FREE)?;
+        memory::allocate(start..start + size_of::<Patches>(), MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE)
+    })
+}
+
+impl Patch {
+    fn fill(&mut self, ntdll: Image, function: usize, hook: usize) -> Option<usize> {
+        let offset = function.checked_sub(ntdll.bias())? as u32;
+        let original = ntdll.bytes_from(offset).get(..MAX_STOLEN)?;
+        let built = Trampoline::build(original, function, self.trampoline.as_ptr() as usize)?;
+        (self.function, self.original, self.trampoline, self.moved) =
+            (function, *original.first_chunk()?, built.code, built.moved);
+        self.relay[..6].copy_from_slice(&[0xff, 0x25, 0, 0, 0, 0]);
+        self.relay[6..14].copy_from_slice(&hook.to_le_bytes());
+        self.jump = trampoline::jump(function, self.relay.as_ptr() as usize)?;
+        // The whole trampoline counts as prologue, so the function's own codes describe it.
+        let info =
+            Info::find(ntdll, offset).filter(|info| info.start == offset && info.codes.len() <= MAX_CODES);
+        let (version, frame, codes) =
+            info.map_or((1, 0, &[][..]), |info| (info.version, info.frame, info.codes));
+        let header = [[version, built.len as u8], [codes.len() as u8, frame]];
+        self.unwind.iter_mut().zip(header.iter().chain(codes)).for_each(|(slot, pair)| *slot = *pair);
+        Some(built.len)
+    }
+
+    fn is(&self, bytes: [u8; JUMP_LEN]) -> bool {
+        // SAFETY: ntdll is never unloaded.
+        unsafe { (self.function as *const [u8; JUMP_LEN]).read_volatile() == bytes }
+    }
+}
+
+impl Patches {
+    /// The patches for the functions as they are now. Call it before other threads are suspended.
+    pub fn prepare(ntdll: Image) -> Option<&'static Patches> {
+        // If another tool has hooked a function since, it may or may not lead to this agent's hook.
+        // Hooking it again could make a loop.
+        Self::latest().or_else(|| Self::build(ntdll))
+    }
+
+    pub fn latest() -> Option<&'static Patches> {
+        // SAFETY: only `build` stores to it, and the page is never freed.
+        unsafe { LATEST.load(Relaxed).as_ref() }
+    }
+
+    fn build(ntdll: Image) -> Option<&'static Patches> {
+        let page = page_near(ntdll)?;
+        // SAFETY: the page is fresh, and zero is valid for every field.
+        let patches = unsafe { &mut *(page as *mut Patches) };
+        for ((patch, entry), (name, hook)) in
+            patches.all.iter_mut().zip(&mut patches.functions).zip(hooks::all())
+        {
+            // SAFETY: the name is a C string.
+            let function = unsafe { GetProcAddress(ntdll.bias() as _, name.as_ptr().cast()) }? as usize;
+            let (len, start) =
+                (patch.fill(ntdll, function, hook)?, patch.trampoline.as_ptr() as usize - page);
+            *entry = [start, start + len, patch.unwind.as_ptr() as usize - page].map(|offset| offset as u32);
+        }
+        // SAFETY: the page is complete, and the table in it stays for good.
+        let ready = unsafe {
+            VirtualProtect(page as _, size_of::<Patches>(), PAGE_EXECUTE_READ, &mut 0) != 0
+                && RtlAddFunctionTable(patches.functions.as_ptr().cast(), COUNT as u32, page as u64)
+        };
+        ready.then_some(())?;
+        FUNCTIONS
+            .iter()
+            .zip(&patches.all)
+            .for_each(|(real, patch)| real.store(patch.trampoline.as_ptr() as usize, Relaxed));
+        LATEST.store(patches, Relaxed);
+        Some(patches)
+    }
+
+    /// Says whether every function now leads to its hook.
+    pub fn install(&self, others: &Others) -> bool {
+        let to_do = || self.all.iter().filter(|patch| patch.is(patch.original));
+        // A thread may have run the first instruction of a function and not the next.
+        let evade = |thread: &super::others::Other| {
+            let Some(address) = thread.address() else { return Some(()) };
+            let inside = |patch: &Patch| {
+                let copy = patch
+                    .moved
+                    .get(address.wrapping_sub(patch.function))
+                    .filter(|_| address != patch.function)?;
+                Some(patch.trampoline.as_ptr() as usize + usize::from(*copy))
+            };
+            // SAFETY: the trampoline has a copy of the instruction, and goes on as the function does.
+            to_do().find_map(inside).map_or(Some(()), |copy| unsafe { thread.move_to(copy) })
+        };
+        others.all().iter().all(|thread| evade(thread).is_some())
+            // SAFETY: no thread is within these bytes, and each hook stands in for its function.
+            && to_do().all(|patch| unsafe { memory::overwrite(patch.function, &patch.jump, true) })
+            && self.all.iter().all(|patch| patch.is(patch.jump))
+    }
+
+    /// A function that another tool has hooked over the agent's jump is left alone.
+    pub fn remove(&self, _: &Others) {
+        for patch in self.all.iter().filter(|patch| patch.is(patch.jump)) {
+            // SAFETY: these are the function's own bytes, and a thread can only be at their start.
+            unsafe { memory::overwrite(patch.function, &patch.original, true) };
+        }
+    }
+}

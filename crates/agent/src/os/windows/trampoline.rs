@@ -1,0 +1,135 @@
+//! Copies a function's first instructions to another address, where they must do the same.
+
+use yaxpeax_arch::LengthedInstruction;
+use yaxpeax_x86::long_mode::{InstDecoder, Instruction, Opcode, Operand, RegSpec};
+
+/// The length of the jump that replaces them.
+pub const JUMP_LEN: usize = 5;
+/// They end at most this far into the function.
+pub const MAX_STOLEN: usize = JUMP_LEN - 1 + 15;
+pub const MAX_LEN: usize = 48;
+
+pub struct Trampoline {
+    /// The instructions, and a jump to the rest of the function.
+    pub code: [u8; MAX_LEN],
+    pub len: usize,
+    /// For each offset in the function that the jump covers, where that instruction's copy is.
+    pub moved: [u8; JUMP_LEN],
+}
+
+/// The operand that leads from the instruction that ends at `from` to `to`.
+fn distance(from: usize, to: usize) -> Option<[u8; 4]> {
+    Some(i32::try_from(to.wrapping_sub(from) as isize).ok()?.to_le_bytes())
+}
+
+pub fn jump(from: usize, to: usize) -> Option<[u8; JUMP_LEN]> {
+    let [a, b, c, d] = distance(from + JUMP_LEN, to)?;
+    Some([0xe9, a, b, c, d])
+}
+
+/// The displacement of an operand that counts from the instruction's end.
+fn relative_operand(instruction: &Instruction) -> Option<i32> {
+    (0..instruction.operand_count()).find_map(|index| match instruction.operand(index) {
+        Operand::Disp { base: RegSpec::RIP, disp } => Some(disp),
+        Operand::MemDeref { base: RegSpec::RIP } => Some(0),
+        _ => None,
+    })
+}
+
+impl Trampoline {
+    /// Builds the code that stands at `place` for the `original` bytes at `function`. `None` if they
+    /// are too odd to move.
+    pub fn build(original: &[u8], function: usize, place: usize) -> Option<Trampoline> {
+        let (mut trampoline, mut stolen) =
+            (Trampoline { code: [0; MAX_LEN], len: 0, moved: [0; JUMP_LEN] }, 0);
+        while let Some(moved) = trampoline.moved.get_mut(stolen) {
+            *moved = trampoline.len as u8;
+            let instruction = InstDecoder::default().decode_slice(original.get(stolen..)?).ok()?;
+            let bytes = original.get(stolen..stolen + instruction.len().to_const() as usize)?;
+            stolen += bytes.len();
+            let target = |offset: i32| {
+                let target = (function + stolen).wrapping_add_signed(offset as isize);
+                (!(function..function + JUMP_LEN).contains(&target)).then_some(target)
+            };
+            match *bytes {
+                [0xe9, a, b, c, d] => {
+                    trampoline.branch(&[0xe9], target(i32::from_le_bytes([a, b, c, d]))?, place)?
+                }
+                [0x0f, condition @ 0x80..=0x8f, a, b, c, d] => {
+                    trampoline.branch(&[0x0f, condition], target(i32::from_le_bytes([a, b, c, d]))?, place)?
+                }
+                [condition @ 0x70..=0x7f, offset] => {
+                    trampoline.branch(&[0x0f, condition + 0x10], target((offset as i8).into())?, place)?
+                }
+                // A call may have a thread waiting to return into the patch. After the others, what
+                // follows may be another function.
+                _ if instruction.opcode() == Opcode::JMP && stolen < JUMP_LEN => return None,
+                _ if matches!(instruction.opcode(), Opcode::CALL | Opcode::RETURN | Opcode::INT) => {
+                    return None;
+                }
+                [0xe0..=0xe3, _] | [0xeb, _] => return None,
+                _ => {
+                    let start = trampoline.len;
+                    trampoline.push(bytes)?;
+                    if let Some(offset) = relative_operand(&instruction) {
+                        let is_operand =
+                            |window: &[u8]| window[0] & 0xc7 == 5 && window[1..] == offset.to_le_bytes();
+                        let at = start + bytes.windows(5).position(is_operand)? + 1;
+                        let moved = distance(place + trampoline.len, target(offset)?)?;
+                        *trampoline.code.get_mut(at..)?.first_chunk_mut()? = moved;
+                    }
+                }
+            }
+        }
+        trampoline.branch(&[0xe9], function + stolen, place)?;
+        Some(trampoline)
+    }
+
+    fn push(&mut self, bytes: &[u8]) -> Option<()> {
+        self.code.get_mut(self.len..self.len + bytes.len())?.copy_from_slice(bytes);
+        self.len += bytes.len();
+        Some(())
+    }
+
+    fn branch(&mut self, opcode: &[u8], target: usize, place: usize) -> Option<()> {
+        self.push(opcode)?;
+        self.push(&distance(place + self.len + 4, target)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The copy at 0x2000 of a function at 0x1000.
+    fn copy(original: &[u8]) -> Option<(Vec<u8>, [u8; JUMP_LEN])> {
+        Trampoline::build(original, 0x1000, 0x2000)
+            .map(|built| (built.code[..built.len].to_vec(), built.moved))
+    }
+
+    #[test]
+    fn plain_instructions_are_copied_whole() {
+        // push rbx; sub rsp, 32
+        let (code, moved) = copy(&[0x53, 0x48, 0x83, 0xec, 0x20, 0x90]).unwrap();
+        assert_eq!((code, moved[1]), (vec![0x53, 0x48, 0x83, 0xec, 0x20, 0xe9, 0xfb, 0xef, 0xff, 0xff], 1));
+    }
+
+    #[test]
+    fn relative_operands_still_lead_to_the_same_place() {
+        // test r8, r8; jz 0x1015
+        let (code, _) = copy(&[0x4d, 0x85, 0xc0, 0x74, 0x10]).unwrap();
+        assert_eq!(code[3..9], [0x0f, 0x84, 0x0c, 0xf0, 0xff, 0xff]);
+        // cmp dword [0x1107], 5
+        let (code, _) = copy(&[0x83, 0x3d, 0x00, 0x01, 0, 0, 5]).unwrap();
+        assert_eq!(code[..7], [0x83, 0x3d, 0x00, 0xf1, 0xff, 0xff, 5]);
+        // Another tool's hook: jmp 0x3005
+        assert_eq!(copy(&[0xe9, 0, 0x20, 0, 0]).unwrap().0[..5], [0xe9, 0, 0x10, 0, 0]);
+    }
+
+    #[test]
+    fn what_cannot_be_moved_is_refused() {
+        let (call, short, looping) =
+            ([0xe8, 0, 1, 0, 0], [0x31, 0xc0, 0xc3, 0xcc, 0xcc], [0x90, 0x75, 0xfd, 0x90, 0x90]);
+        assert!([call, short, looping].iter().all(|original| copy(original).is_none()));
+    }
+}

@@ -1,0 +1,153 @@
+//! Starts the program with the agent inside, and follows the children that it starts.
+
+pub use super::agent::Agent;
+use super::foreign::Foreign;
+use super::handle::{cause, check, own, wide};
+use super::remote::{LOADER_DATA, Remote};
+use super::shared::SharedLedger;
+use super::{arguments, imports, inject, paths, terminal};
+use crate::os::{LaunchError, Program, Spawned};
+use ledger::Mailbox;
+use recording::{BlindSpot, End};
+use std::ffi::OsString;
+use std::io;
+use std::os::windows::io::{AsRawHandle, OwnedHandle};
+use std::path::Path;
+use std::ptr::null;
+use windows_sys::Win32::System::Console::{
+    GetStdHandle, STD_ERROR_HANDLE, STD_INPUT_HANDLE, STD_OUTPUT_HANDLE,
+};
+use windows_sys::Win32::System::Environment::GetCommandLineW;
+use windows_sys::Win32::System::Threading::*;
+
+pub struct Child(Foreign);
+
+/// The program's command line: the end of unbury's own, untouched, since programs such as `cmd`
+/// have their own rules for quotes.
+fn command_line(program: &Program, count: usize) -> Vec<u16> {
+    // SAFETY: the system keeps the string, which ends in a NUL, for the life of the process.
+    let own = unsafe {
+        let start = GetCommandLineW();
+        std::slice::from_raw_parts(start, (0..).take_while(|index| *start.add(*index) != 0).count())
+    };
+    let units = |text: String| text.encode_utf16().collect::<Vec<_>>();
+    if program.path == program.binary {
+        return [arguments::tail(own, count), &[0]].concat();
+    }
+    let start = units(format!("\"{}\" /d /s /c \"\"{}\" ", program.binary.display(), program.path.display()));
+    [&start, arguments::tail(own, count - 1), &wide("\"")].concat()
+}
+
+/// The process and its first thread, which is suspended. It gets what unbury was given: handles,
+/// console, environment, folder and the way to show its window.
+fn create(program: &Program, mut line: Vec<u16>) -> io::Result<(Remote, OwnedHandle)> {
+    let (mut startup, mut made) = (STARTUPINFOW::default(), PROCESS_INFORMATION::default());
+    // SAFETY: the strings end in NULs, the structs are filled in by the system, and the handles are new.
+    unsafe {
+        GetStartupInfoW(&mut startup);
+        (startup.cb, startup.lpReserved) = (size_of_val(&startup) as u32, std::ptr::null_mut());
+        startup.dwFlags = startup.dwFlags & !STARTF_USEHOTKEY | STARTF_USESTDHANDLES;
+        [startup.hStdInput, startup.hStdOutput, startup.hStdError] =
+            [STD_INPUT_HANDLE, STD_OUTPUT_HANDLE, STD_ERROR_HANDLE].map(|stream| GetStdHandle(stream));
+        terminal::let_children_inherit_streams(true);
+        let (path, flags) = (wide(&program.binary), CREATE_SUSPENDED | GetPriorityClass(GetCurrentProcess()));
+        check(CreateProcessW(
+            path.as_ptr(),
+            line.as_mut_ptr(),
+            null(),
+            null(),
+            1,
+            flags,
+            null(),
+            null(),
+            &startup,
+            &mut made,
+        ))?;
+        Ok((Remote { pid: made.dwProcessId, handle: own(made.hProcess)? }, own(made.hThread)?))
+    }
+}
+
+impl Child {
+    /// `preload` is the agent and its ledger. A program that cannot take them is refused.
+    pub fn spawn(
+        program: &Program,
+        command: &[OsString],
+        preload: Option<(&Agent, &SharedLedger)>,
+    ) -> Result<Self, LaunchError> {
+        let refusal = |program: &Program| {
+            program.obstacle.as_ref().map(|spot| LaunchError::Refused(spot.message.clone()))
+        };
+        refusal(program).map_or(Ok(()), Err)?;
+        // The console tells the program of Ctrl-C itself, and unbury must outlive it to report.
+        terminal::catch_all_interrupts();
+        let (process, thread) =
+            create(program, command_line(program, command.len())).map_err(|error| program.explain(&error))?;
+        let prepare = |(agent, shared): (&Agent, &SharedLedger)| {
+            imports::preload(&process, &thread, agent, shared.handover(&process)?)
+        };
+        let failure =
+            refusal(&Program::of(&process)).or_else(|| prepare(preload?).err().map(LaunchError::Setup));
+        // SAFETY: the process is unbury's own, and has not run an instruction.
+        unsafe {
+            match failure {
+                Some(_) => _ = TerminateProcess(process.raw(), 1),
+                None => _ = ResumeThread(thread.as_raw_handle()),
+            }
+        }
+        failure.map_or(Ok(Child(Foreign(process))), Err)
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.0.0.pid
+    }
+
+    /// How it ended, if it has.
+    pub fn poll(&mut self) -> Option<End> {
+        self.0.poll(None)
+    }
+
+    /// Whether it had children that the agent knows nothing of. Here every one passes a hook.
+    pub fn had_children(&self) -> bool {
+        false
+    }
+}
+
+/// A process never becomes another program.
+pub fn successor(_pid: u32, _: &Mailbox) -> Option<(Program, SharedLedger)> {
+    None
+}
+
+/// Prepares the child in the request. `None` if it is only the system's host for a console.
+pub fn follow(mailbox: &Mailbox, library: &[u8]) -> Result<Option<Spawned>, BlindSpot> {
+    let ids: Vec<u8> = mailbox.text.iter().collect();
+    let (&[pid, thread], _) = ids.as_chunks() else { return Err(crate::blind::damaged_ledger()) };
+    let (pid, thread) = (u32::from_le_bytes(pid), u32::from_le_bytes(thread));
+    let unseen = |why: String| {
+        BlindSpot::severe("child_not_followed", format!("A child process was not followed: {why}."))
+    };
+    let process = inject::open(pid).map_err(unseen)?;
+    let (program, shared) =
+        (Program::of(&process), SharedLedger::create().map_err(|error| unseen(cause(&error)))?);
+    if program
+        .binary
+        .as_os_str()
+        .eq_ignore_ascii_case(Path::new(&*paths::WINDOWS).join(r"System32\conhost.exe"))
+    {
+        return Ok(None);
+    }
+    // The id comes from the program, so it is taken only for a process that has not begun.
+    if program.obstacle.is_none() && process.environment_word(LOADER_DATA) == Some(0) {
+        // SAFETY: the call returns a new handle or an error.
+        let thread = unsafe { own(OpenThread(THREAD_SET_CONTEXT, 0, thread)) };
+        let prepare = |thread| {
+            imports::preload(&process, &thread, &Agent::unpack(library, false)?, shared.handover(&process)?)
+        };
+        thread.and_then(prepare).map_err(|error| unseen(cause(&error)))?;
+    }
+    Ok(Some(Spawned { pid, program, shared, process: Foreign(process) }))
+}
+
+/// Ends this process as another ended.
+pub fn end_like(end: &End) -> ! {
+    std::process::exit(if let End::Exited(status) = end { *status as i32 } else { 0 })
+}

@@ -1,0 +1,18 @@
+//! A process that is not unbury's child.
+
+use super::inject::refusal;
+use super::remote::{ASK, Remote};
+use recording::End;
+
+pub struct Foreign(pub(super) Remote);
+
+impl Foreign {
+    pub fn open(pid: u32) -> Result<Self, String> {
+        Remote::open(pid, ASK).map(Foreign).map_err(|error| refusal(pid, &error))
+    }
+
+    /// How the program ended, if it has. Windows always says, so its own word is not needed.
+    pub fn poll(&mut self, _announced: Option<u32>) -> Option<End> {
+        self.0.status().map(|status| End::Exited(status.into()))
+    }
+}

@@ -1,0 +1,62 @@
+//! Handles, strings and errors, as Rust has them.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::windows::ffi::OsStrExt;
+use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
+use std::time::Duration;
+use windows_sys::Win32::Foundation::{HANDLE, INVALID_HANDLE_VALUE, WAIT_OBJECT_0};
+use windows_sys::Win32::System::Threading::WaitForSingleObject;
+
+/// Takes the result of a call that makes a handle.
+///
+/// # Safety
+/// Nothing else may close it.
+pub unsafe fn own(handle: HANDLE) -> io::Result<OwnedHandle> {
+    if handle.is_null() || handle == INVALID_HANDLE_VALUE {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: it is open, and the caller gives it up.
+    Ok(unsafe { OwnedHandle::from_raw_handle(handle) })
+}
+
+/// Takes the result of a call that returns zero when it fails.
+pub fn check(result: i32) -> io::Result<()> {
+    if result == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// Whether the object is signalled within `timeout`.
+pub fn wait(handle: &OwnedHandle, timeout: Duration) -> bool {
+    let milliseconds = timeout.as_micros().div_ceil(1000).min(i32::MAX as u128) as u32;
+    // SAFETY: the handle is open.
+    unsafe { WaitForSingleObject(handle.as_raw_handle(), milliseconds) == WAIT_OBJECT_0 }
+}
+
+/// With a NUL at the end.
+pub fn wide(text: impl AsRef<OsStr>) -> Vec<u16> {
+    text.as_ref().encode_wide().chain([0]).collect()
+}
+
+/// Up to the first NUL.
+pub fn narrow(units: &[u16]) -> String {
+    String::from_utf16_lossy(units.split(|unit| *unit == 0).next().unwrap_or_default())
+}
+
+/// The string that `fill` puts in a buffer of the length that it is given.
+pub fn string_from(fill: impl FnOnce(*mut u16, u32) -> u32) -> Option<String> {
+    let mut buffer = vec![0; 1 << 15];
+    let len = fill(buffer.as_mut_ptr(), buffer.len() as u32) as usize;
+    (1..buffer.len()).contains(&len).then(|| narrow(&buffer))
+}
+
+/// An error as part of a sentence.
+pub fn cause(error: &io::Error) -> String {
+    error
+        .to_string()
+        .split(" (os error")
+        .next()
+        .unwrap_or_default()
+        .trim_end()
+        .trim_end_matches('.')
+        .to_lowercase()
+}

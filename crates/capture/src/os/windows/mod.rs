@@ -1,0 +1,32 @@
+//! 64-bit Windows.
+//!
+//! The agent is a file in the user's folder, because the loader takes nothing else. Its ledger is a
+//! section without a name, which the process gets as a handle. unbury never suspends a running
+//! thread itself: if it were killed, that thread would stay so. It asks the agent to.
+
+mod agent;
+mod arguments;
+pub mod child;
+mod crt;
+pub mod doctor;
+mod encoded;
+pub mod foreign;
+pub mod freeze;
+mod handle;
+mod imports;
+pub mod inject;
+pub mod limits;
+pub mod memory;
+mod paths;
+mod pe;
+pub mod process;
+mod program;
+mod remote;
+pub mod roots;
+pub mod shared;
+pub mod socket;
+pub mod stop;
+pub mod terminal;
+mod toolhelp;
+pub mod trace;
+pub mod words;
