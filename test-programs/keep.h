@@ -4,7 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifdef _MSC_VER
+#define NOINLINE __declspec(noinline)
+#define __attribute__(attributes)
+#else
 #define NOINLINE __attribute__((noinline))
+#endif
 #define CHECK(ok)                                        \
   do {                                                   \
     if (!(ok)) {                                         \
@@ -13,10 +18,15 @@
     }                                                    \
   } while (0)
 
+#ifdef _MSC_VER
+static void *volatile kept;
+static __forceinline void *keep(void *pointer) { return kept = pointer, kept = NULL, pointer; }
+#else
 static inline __attribute__((always_inline)) void *keep(void *pointer) {
   __asm__ volatile("" : "+r"(pointer) : : "memory");
   return pointer;
 }
+#endif
 
 /* Overwrites dead stack, where valgrind and unbury would judge leftovers differently. */
 static NOINLINE __attribute__((unused)) void clear_stack(void) {

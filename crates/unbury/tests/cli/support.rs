@@ -1,35 +1,16 @@
-//! Builds test programs, and runs unbury on them.
+//! Builds test programs for Linux.
 
-use serde_json::Value;
+#[path = "../common/mod.rs"]
+mod common;
+
+pub use common::*;
 use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
-use std::sync::LazyLock;
+use std::process::Command;
 
 pub const UNBURY: &str = env!("CARGO_BIN_EXE_unbury");
 
-static SCHEMA: LazyLock<jsonschema::Validator> = LazyLock::new(|| {
-    jsonschema::validator_for(
-        &serde_json::from_str(include_str!("../../../../docs/report.schema.json")).unwrap(),
-    )
-    .unwrap()
-});
-
-pub fn source(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../test-programs").join(name).canonicalize().unwrap()
-}
-
-/// The number of the line that holds `marker`.
-pub fn line_of(name: &str, marker: &str) -> usize {
-    std::fs::read_to_string(source(name)).unwrap().lines().position(|line| line.contains(marker)).unwrap() + 1
-}
-
-/// Says that a test is skipped, past the test runner's capture.
-pub fn skip(needs: &str) {
-    let _ = std::io::Write::write_all(
-        &mut std::io::stderr(),
-        format!("SKIPPED: a test needs {needs}\n").as_bytes(),
-    );
+pub fn launch(program: &OsStr) -> Command {
+    Command::new(program)
 }
 
 /// Whether a tool is installed. Without it a test is skipped aloud, except in CI.
@@ -45,40 +26,7 @@ pub fn have(tool: &str) -> bool {
     found.status.success()
 }
 
-pub fn text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).into_owned()
-}
-
-/// Parses a JSON report, and checks it against the published schema.
-pub fn parse(bytes: &[u8]) -> Value {
-    let report = serde_json::from_slice(bytes).unwrap();
-    SCHEMA.validate(&report).unwrap();
-    report
-}
-
-/// A folder in which commands run.
-pub struct Sandbox(tempfile::TempDir);
-
-pub struct Ran {
-    pub output: Output,
-    pub json: Value,
-}
-
 impl Sandbox {
-    pub fn new() -> Self {
-        Sandbox(tempfile::tempdir().unwrap())
-    }
-
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let mut command = Command::new(program);
-        command.current_dir(self.0.path());
-        command
-    }
-
     /// Runs a shell script that must succeed, and returns what it printed.
     pub fn shell(&self, script: &str) -> String {
         let output = self.command("sh").args(["-ec", script]).output().unwrap();
@@ -98,92 +46,12 @@ impl Sandbox {
         self
     }
 
-    pub fn unbury(&self, arguments: &[&str]) -> Output {
-        self.command(UNBURY).args(arguments).output().unwrap()
-    }
-
-    /// `unbury run` with a recording and a JSON report, ready for its last arguments.
-    pub fn runner(&self) -> Command {
-        let mut command = self.command(UNBURY);
-        command.args(["run", "-o", "recording", "--json", "report.json"]);
-        command
-    }
-
-    pub fn finish(&self, output: Output) -> Ran {
-        let json = std::fs::read(self.path("report.json"))
-            .unwrap_or_else(|_| panic!("no report: {}", text(&output.stderr)));
-        std::fs::remove_file(self.path("report.json")).unwrap();
-        Ran { output, json: parse(&json) }
-    }
-
-    pub fn run(&self, arguments: &[&str]) -> Ran {
-        self.finish(self.runner().args(arguments).output().unwrap())
+    pub fn is_root(&self) -> bool {
+        std::os::unix::fs::MetadataExt::uid(&self.path("").metadata().unwrap()) == 0
     }
 }
-
-impl Ran {
-    pub fn stderr(&self) -> String {
-        text(&self.output.stderr)
-    }
-
-    pub fn findings(&self) -> Vec<(&str, u64, u64)> {
-        findings(&self.json)
-    }
-
-    /// The message of the blind spot with this code.
-    pub fn blind_spot(&self, code: &str) -> &str {
-        let spot = self.json["blind_spots"].as_array().unwrap().iter().find(|spot| spot["code"] == code);
-        spot.unwrap_or_else(|| panic!("no {code} in:\n{}", self.stderr()))["message"].as_str().unwrap()
-    }
-
-    /// The bytes and blocks of one of valgrind's classes.
-    pub fn class(&self, name: &str) -> (u64, u64) {
-        let figure = |unit: &str| {
-            self.json["totals"][name][unit].as_u64().unwrap_or_else(|| panic!("{}", self.stderr()))
-        };
-        (figure("bytes"), figure("blocks"))
-    }
-}
-
-/// The blamed function, bytes and blocks of each finding.
-pub fn findings(report: &Value) -> Vec<(&str, u64, u64)> {
-    let findings = report["findings"].as_array().unwrap().iter();
-    findings
-        .map(|one| {
-            (
-                one["blame"]["function"].as_str().unwrap_or("?"),
-                one["bytes"].as_u64().unwrap(),
-                one["blocks"].as_u64().unwrap(),
-            )
-        })
-        .collect()
-}
-
-/// What `planted_leak` in `keep.h` loses.
-pub const PLANTED: (&str, u64, u64) = ("planted_leak", 333, 3);
-
-/// Waits until `check` gives something. The limit is only against a hang.
-pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
-    let start = std::time::Instant::now();
-    loop {
-        if let Some(found) = check() {
-            return found;
-        }
-        assert!(start.elapsed().as_secs() < 60, "gave up waiting for {what}");
-        std::thread::sleep(std::time::Duration::from_millis(100));
-    }
-}
-
-/// A process that is killed if the test ends first.
-pub struct Background(pub std::process::Child);
 
 impl Background {
-    pub fn start(command: &mut Command) -> Self {
-        Background(
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap(),
-        )
-    }
-
     /// Starts a program of `test-programs/servers`, and waits until it is ready.
     pub fn server(command: &mut Command) -> Self {
         let (mut server, mut ready) = (Self::start(command), [0; 6]);
@@ -193,61 +61,5 @@ impl Background {
 
     pub fn pid(&self) -> String {
         self.0.id().to_string()
-    }
-
-    /// Closes its input, and waits for its end.
-    pub fn finish(mut self) -> Output {
-        drop(self.0.stdin.take());
-        let stdout = std::io::read_to_string(self.0.stdout.take().unwrap()).unwrap().into();
-        let stderr = std::io::read_to_string(self.0.stderr.take().unwrap()).unwrap().into();
-        Output { status: self.0.wait().unwrap(), stdout, stderr }
-    }
-
-    /// Ends a server, and checks that it came to no harm.
-    pub fn close(self) {
-        let output = self.finish();
-        assert_eq!(
-            (text(&output.stdout).as_str(), output.status.code()),
-            ("closed\n", Some(0)),
-            "{}",
-            text(&output.stderr)
-        );
-    }
-}
-
-impl Drop for Background {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
-
-impl Sandbox {
-    /// Runs unbury, which must succeed, and returns its stdout.
-    pub fn ok(&self, arguments: &[&str]) -> String {
-        let output = self.unbury(arguments);
-        assert!(output.status.success(), "{arguments:?}: {}", text(&output.stderr));
-        text(&output.stdout)
-    }
-
-    /// Runs unbury, which must fail with one line, and returns that.
-    pub fn error(&self, arguments: &[&str]) -> String {
-        let output = self.unbury(arguments);
-        assert_eq!(
-            (output.status.code(), text(&output.stderr).lines().count()),
-            (Some(2), 1),
-            "{}",
-            text(&output.stderr)
-        );
-        text(&output.stderr)
-    }
-
-    /// The JSON report of `report` or `diff`, if that works.
-    pub fn json(&self, arguments: &[&str]) -> Option<Value> {
-        let output = self.unbury(&[arguments, &["--format=json"]].concat());
-        output.status.success().then(|| parse(&output.stdout))
-    }
-
-    pub fn is_root(&self) -> bool {
-        std::os::unix::fs::MetadataExt::uid(&self.0.path().metadata().unwrap()) == 0
     }
 }

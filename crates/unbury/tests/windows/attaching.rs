@@ -1,0 +1,143 @@
+//! Running services: `attach`, `snapshot`, `diff`, `report`, `list` and `detach`.
+
+use crate::support::*;
+use serde_json::Value;
+use std::time::Duration;
+
+const SERVICE: &str = "windows/service.c";
+
+/// The process's line of `unbury list`.
+fn listed(sandbox: &Sandbox, pid: &str) -> Option<Vec<String>> {
+    let list = sandbox.ok(&["list"]);
+    let mut rows = list.lines().map(|line| line.split_whitespace().map(String::from).collect::<Vec<_>>());
+    rows.find(|row| row.first().is_some_and(|first| first == pid))
+}
+
+fn blamed(report: &Value) -> Vec<&str> {
+    findings(report).into_iter().map(|finding| finding.0).collect()
+}
+
+fn await_finding(sandbox: &Sandbox, pid: &str) -> Value {
+    eventually("a finding", || {
+        sandbox.json(&["report", "--no-scan", pid]).filter(|report| !blamed(report).is_empty())
+    })
+}
+
+#[test]
+fn two_snapshots_name_the_list_with_its_heap_and_its_holder() {
+    let sandbox = sandbox_or_skip!();
+    let (service, pid) = sandbox.build_as(SERVICE, "Five Heaps.exe", "").serve(&["Five Heaps.exe"]);
+    sandbox.ok(&["snapshot", "five heaps", "-o", "first"]);
+    std::thread::sleep(Duration::from_secs(1));
+    sandbox.ok(&["snapshot", &pid, "-o", "before"]);
+    std::thread::sleep(Duration::from_secs(3));
+    sandbox.ok(&["snapshot", &pid, "--scan", "-o", "after"]);
+    for older in ["first", "before"] {
+        let (report, words) =
+            (sandbox.json(&["diff", older, "after"]).unwrap(), sandbox.ok(&["diff", older, "after"]));
+        assert_eq!(blamed(&report), ["take_order"], "{words}");
+        let finding = &report["findings"][0];
+        assert!(
+            finding["heap"]["variable"] == "order_heap" && finding["held_by"][0]["description"] == "orders",
+            "{words}"
+        );
+    }
+    assert!(sandbox.error(&["attach", &pid]).contains("tracked already"));
+    assert_ne!(listed(&sandbox, &pid).unwrap()[1], "gone");
+    sandbox.ok(&["detach", &pid]);
+    assert_eq!(listed(&sandbox, &pid), None);
+    service.close();
+}
+
+#[test]
+fn attach_reports_growth_and_stays_quiet_about_a_cache() {
+    let sandbox = sandbox_or_skip!();
+    sandbox.build(SERVICE);
+    for (line, expected) in [(&["program.exe"][..], &["take_order"][..]), (&["program.exe", "healthy"], &[])]
+    {
+        let (service, pid) = sandbox.serve(line);
+        let ran = sandbox.finish(sandbox.unbury(&[
+            "attach",
+            &pid,
+            "--for",
+            "5s",
+            "-o",
+            "recording",
+            "--json",
+            "report.json",
+        ]));
+        assert_eq!(blamed(&ran.json), expected, "{}", text(&ran.output.stdout));
+        assert_eq!(
+            ran.json["verdict"],
+            if expected.is_empty() { "clean" } else { "leaks" },
+            "{}",
+            text(&ran.output.stdout)
+        );
+        service.close();
+    }
+}
+
+#[test]
+fn a_terminated_service_still_gets_its_report() {
+    let sandbox = sandbox_or_skip!();
+    let line = [UNBURY, "run", "-o", "recording", "--json", "report.json", "program"];
+    let (unbury, pid) = sandbox.build(SERVICE).serve(&line);
+    await_finding(&sandbox, &pid);
+    assert_eq!(blamed(&sandbox.json(&["report", "recording"]).unwrap()), ["take_order"]);
+    sandbox.terminate(&pid);
+    let ran = sandbox.finish(unbury.finish());
+    assert_eq!(
+        (blamed(&ran.json), ran.output.status.code()),
+        (vec!["take_order"], Some(9)),
+        "{}",
+        ran.stderr()
+    );
+    assert_eq!(ran.json["findings"][0]["heap"]["created_by"]["function"], "make_order_heap");
+    assert!(ran.blind_spot("not_scanned").contains("terminated"));
+}
+
+#[test]
+fn a_service_outlives_its_recorder() {
+    let sandbox = sandbox_or_skip!();
+    let (service, pid) = sandbox.build(SERVICE).serve(&["program.exe"]);
+    sandbox.ok(&["snapshot", &pid, "-o", "first"]);
+    sandbox.terminate(&listed(&sandbox, &pid).unwrap()[1]);
+    eventually("the recorder's end", || listed(&sandbox, &pid).filter(|row| row[1] == "gone"));
+    sandbox.ok(&["snapshot", &pid, "-o", "second"]);
+    assert_eq!(blamed(&await_finding(&sandbox, &pid)), ["take_order"]);
+    sandbox.terminate(&listed(&sandbox, &pid).unwrap()[1]);
+    service.close();
+}
+
+fn cycle_under_load(cycles: usize) {
+    let sandbox = sandbox_or_skip!();
+    let (server, pid) = sandbox.build("windows/flat_out.c").serve(&["program.exe"]);
+    for cycle in 0..cycles {
+        let scan = if cycle % 4 == 0 { "--all" } else { "--no-scan" };
+        let ran = sandbox.finish(sandbox.unbury(&[
+            "attach",
+            &pid,
+            "--for",
+            "50ms",
+            scan,
+            "-o",
+            "recording",
+            "--json",
+            "report.json",
+        ]));
+        assert!(ran.json["processes"][0]["allocations"].as_u64() > Some(0), "{}", text(&ran.output.stdout));
+        assert_eq!(ran.json["verdict"], "clean", "{}", text(&ran.output.stdout));
+    }
+    server.close();
+}
+
+#[test]
+fn hooks_go_in_and_out_while_threads_allocate() {
+    cycle_under_load(6);
+}
+
+#[test]
+#[ignore = "a soak"]
+fn hooks_go_in_and_out_a_hundred_times() {
+    cycle_under_load(100);
+}

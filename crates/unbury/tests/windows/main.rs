@@ -1,0 +1,8 @@
+//! Tests that drive `unbury.exe` against Windows programs: on Windows with Microsoft's compiler, and
+//! elsewhere under Wine, with clang and MinGW.
+
+mod attaching;
+mod findings;
+mod launching;
+mod portable;
+mod support;

@@ -1,0 +1,139 @@
+//! Builds test programs for Windows, and starts them.
+
+#[path = "../common/mod.rs"]
+#[allow(dead_code, reason = "the Linux suite uses the rest")]
+mod common;
+
+pub use common::*;
+use std::ffi::OsStr;
+use std::io::Read;
+use std::process::Command;
+
+/// Every sandbox has a copy, which is also how programs in it find it.
+pub const UNBURY: &str = "unbury.exe";
+pub const HAS_MSVC: bool = cfg!(windows);
+
+const MINGW: &str = "x86_64-w64-mingw32";
+const LIBRARIES: [&str; 2] = ["ole32", "ws2_32"];
+
+#[cfg(windows)]
+pub fn launch(program: &OsStr) -> Command {
+    // A relative name would count from this process's folder, and not from the sandbox.
+    let mut command = Command::new("cmd");
+    command.args(["/d", "/c"]).arg(program);
+    command
+}
+
+#[cfg(not(windows))]
+pub fn launch(program: &OsStr) -> Command {
+    let mut command = Command::new("wine");
+    command.arg(program).env("LC_ALL", "C.UTF-8");
+    command
+}
+
+/// A sandbox with unbury in it. Without the means for that, the test is skipped aloud.
+pub fn sandbox() -> Option<Sandbox> {
+    let (built, has_compiler) = match HAS_MSVC {
+        true => (Some(env!("CARGO_BIN_EXE_unbury").into()), Command::new("cl").output().is_ok()),
+        false => (std::env::var_os("UNBURY_EXE"), true),
+    };
+    let Some(built) = built.filter(|_| has_compiler) else {
+        assert!(!(HAS_MSVC && std::env::var_os("CI").is_some()), "cl is not on PATH");
+        skip(if HAS_MSVC { "a Developer Command Prompt" } else { "Wine and unbury.exe; .ci/wine runs it" });
+        return None;
+    };
+    let sandbox = Sandbox::new();
+    std::fs::hard_link(&built, sandbox.path(UNBURY))
+        .or_else(|_| std::fs::copy(&built, sandbox.path(UNBURY)).map(drop))
+        .unwrap();
+    Some(sandbox)
+}
+
+/// The sandbox, or the end of the test.
+macro_rules! sandbox_or_skip {
+    () => {
+        match $crate::support::sandbox() {
+            Some(sandbox) => sandbox,
+            None => return,
+        }
+    };
+}
+pub(crate) use sandbox_or_skip;
+
+fn words(text: &str) -> Vec<String> {
+    text.split_whitespace().map(String::from).collect()
+}
+
+/// The folder of MinGW's own libraries, for the variant with Windows threads or POSIX ones.
+pub fn gcc_folder(threads: &str) -> String {
+    let file =
+        Command::new(format!("{MINGW}-gcc-{threads}")).arg("-print-libgcc-file-name").output().unwrap();
+    text(&file.stdout).rsplit_once('/').unwrap().0.into()
+}
+
+impl Sandbox {
+    /// Runs a tool of this system, which must succeed.
+    pub fn tool(&self, words: &[String]) {
+        let output = Command::new(&words[0]).args(&words[1..]).current_dir(self.path("")).output().unwrap();
+        assert!(output.status.success(), "{words:?}\n{}{}", text(&output.stdout), text(&output.stderr));
+    }
+
+    /// Builds `program.exe` and its PDB from a file of `test-programs`, optimised.
+    pub fn build(&self, name: &str) -> &Self {
+        self.build_as(name, "program.exe", "")
+    }
+
+    /// The same under another name, which may be a library's, and with more flags.
+    pub fn build_as(&self, name: &str, output: &str, flags: &str) -> &Self {
+        let (stem, kind) = output.rsplit_once('.').unwrap();
+        let language = name.rsplit('.').next().unwrap();
+        let mut line = if language == "rs" {
+            let sysroot = std::env::var("CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUSTFLAGS").unwrap_or_default();
+            let target = if HAS_MSVC { "" } else { "--target x86_64-pc-windows-gnu" };
+            words(&format!("rustc -O -g --edition 2021 {target} {sysroot} -o {output}"))
+        } else if HAS_MSVC {
+            let standard = if language == "cpp" {
+                "/std:c++17 /EHsc"
+            } else {
+                "/std:c17 /D_Thread_local=__declspec(thread)"
+            };
+            let libraries = LIBRARIES.map(|library| format!("{library}.lib")).join(" ");
+            let library = if kind == "dll" { "/LD" } else { "" };
+            words(&format!("cl /nologo /O2 /Z7 {standard} {library} /Fe{output} /Fo{stem}.obj {libraries}"))
+        } else {
+            let gcc = gcc_folder("posix");
+            let driver = match language {
+                "cpp" => format!(
+                    "clang++ -std=c++17 -isystem {gcc}/include/c++ -isystem {gcc}/include/c++/{MINGW}"
+                ),
+                _ => "clang".into(),
+            };
+            let library =
+                if kind == "dll" { format!("-shared -Wl,--out-implib={stem}.lib") } else { String::new() };
+            let libraries = LIBRARIES.map(|library| format!("-l{library}")).join(" ");
+            words(&format!(
+                "{driver} --target={MINGW} -O2 -fomit-frame-pointer -g -gcodeview -fuse-ld=lld -static -pthread -L{gcc} \
+                 -Wl,--pdb={stem}.pdb {library} -o {output} {libraries}"
+            ))
+        };
+        line.push(source(name).to_string_lossy().into_owned());
+        self.tool(&[line, words(flags)].concat());
+        self
+    }
+
+    /// Starts a server of `test-programs/windows`, and returns it and its id once it is ready.
+    pub fn serve(&self, line: &[&str]) -> (Background, String) {
+        let mut server = Background::start(self.command(line[0]).args(&line[1..]));
+        // Byte by byte, so that what follows stays in the pipe.
+        #[allow(clippy::unbuffered_bytes)]
+        let bytes = server.0.stdout.as_mut().unwrap().bytes().map(Result::unwrap);
+        let ready = text(&bytes.take_while(|byte| *byte != b'\n').collect::<Vec<_>>());
+        (server, ready.trim_end().strip_prefix("ready ").unwrap().into())
+    }
+
+    /// Ends a process with `TerminateProcess`.
+    pub fn terminate(&self, pid: &str) {
+        self.build_as("windows/tool.c", "tool.exe", "");
+        assert!(self.command("tool.exe").args(["terminate", pid]).status().unwrap().success());
+    }
+}
