@@ -1,21 +1,32 @@
 //! Turns code addresses into functions, files and lines.
 //!
 //! A [`Resolver`] opens a module only when it is asked about one of its frames. It finds the files
-//! that describe that exact build (`locate`), and asks DWARF first and the symbol `table` second.
-//! An address that neither covers stays nameless: the nearest name would be a wrong one.
+//! that describe that exact build (`locate`, `pe`), near the module or in the user's [`Sources`]
+//! (`search`). A `reader` asks the PDB or DWARF first, and symbol tables and exports second. An
+//! address that none covers stays nameless: the nearest name would be a wrong one.
 
 #![forbid(unsafe_code)]
 
+mod available;
 mod demangle;
 mod locate;
+mod missing;
+mod opened;
+mod os;
+mod pe;
+mod reader;
+mod search;
 mod source;
 mod table;
 
-use locate::Files;
-use object::Object;
-use recording::{Entry, FrameId, ModuleId, Origin, Recording, Symbol};
+pub use available::{Available, available};
+pub use search::{Download, Downloads, NoSuchFolder, Sources};
+
+use opened::Opened;
+use recording::{BlindSpot, Entry, FrameId, ModuleId, Origin, Recording, Symbol};
+use search::Reach;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 /// A debug file up to this size is read even when nobody is waiting for its lines.
@@ -24,7 +35,7 @@ const CHEAP_DEBUG_FILE: u64 = 16 << 20;
 /// How much work a frame is worth. Names come from symbol tables, which are always cheap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effort {
-    /// Lines from small debug files, outside the runtime.
+    /// Lines from small debug files on this machine, outside the runtime.
     Cheap,
     /// Lines outside the runtime, whose frames a report folds away.
     Normal,
@@ -32,27 +43,39 @@ pub enum Effort {
     Full,
 }
 
-struct Opened {
-    files: Files,
-    /// `None` until it is needed.
-    dwarf: Option<Option<addr2line::Loader>>,
+impl Effort {
+    /// How far to search for a module's files, and the largest to read lines from.
+    fn limits(self, origin: Origin) -> (Reach, u64) {
+        match (self, origin) {
+            (Effort::Cheap | Effort::Normal, Origin::Runtime) => (Reach::Binary, 0),
+            (Effort::Cheap, _) => (Reach::Local, CHEAP_DEBUG_FILE),
+            _ => (Reach::Remote, u64::MAX),
+        }
+    }
 }
 
-/// Resolves frames of one recording.
+/// Resolves frames of one recording. The default one uses the sources that the environment names.
 #[derive(Default)]
 pub struct Resolver {
-    folders: Vec<PathBuf>,
+    sources: Arc<Sources>,
     modules: HashMap<ModuleId, Opened>,
-    tried: HashMap<FrameId, Effort>,
+    /// With what effort each frame was tried, and how far its module had been searched for by then.
+    tried: HashMap<FrameId, (Effort, Option<Reach>)>,
     /// The source files that debug files named, and when their module was built. Only these are
     /// read: a path that a recording names could be anything.
-    sources: HashMap<String, Option<SystemTime>>,
+    source_files: HashMap<String, Option<SystemTime>>,
 }
 
 impl Resolver {
-    /// `folders` are searched for binaries and debug files, besides the usual places.
-    pub fn new(folders: Vec<PathBuf>) -> Self {
-        Resolver { folders, modules: HashMap::new(), tried: HashMap::new(), sources: HashMap::new() }
+    /// `sources` are searched for binaries and debug files, besides the usual places.
+    pub fn new(sources: Sources) -> Self {
+        let (modules, tried, source_files) = Default::default();
+        Resolver { sources: Arc::new(sources), modules, tried, source_files }
+    }
+
+    /// What is being downloaded.
+    pub fn downloads(&self) -> Downloads {
+        self.sources.client.downloads.clone()
     }
 
     /// Entries for those of `frames` about which there is something new to say.
@@ -62,24 +85,50 @@ impl Resolver {
         frames: impl IntoIterator<Item = FrameId>,
         effort: Effort,
     ) -> Vec<Entry> {
+        self.news(recording, frames, effort, true)
+    }
+
+    /// The same without waiting for any server. Downloads go on meanwhile, for a later call.
+    pub fn resolve_at_once(
+        &mut self,
+        recording: &Recording,
+        frames: impl IntoIterator<Item = FrameId>,
+        effort: Effort,
+    ) -> Vec<Entry> {
+        self.news(recording, frames, effort, false)
+    }
+
+    fn is_settled(&self, recording: &Recording, frame: FrameId) -> bool {
+        let Some(stored) = recording.symbols.get(&frame) else { return false };
+        let Some(module) = recording.frames[frame.index()].module else { return true };
+        let has_identity = !recording.modules[module.index()].build_id.is_empty()
+            || recording.pe_images.get(&module).is_some_and(|image| image.timestamp.unwrap_or(0) != 0);
+        // Without an identity, a file that a later run finds may be another build.
+        detail(stored) == 2 || !has_identity && !self.tried.contains_key(&frame)
+    }
+
+    fn news(
+        &mut self,
+        recording: &Recording,
+        frames: impl IntoIterator<Item = FrameId>,
+        effort: Effort,
+        waits: bool,
+    ) -> Vec<Entry> {
         let mut by_module: BTreeMap<Option<ModuleId>, BTreeSet<(u64, FrameId)>> = BTreeMap::new();
-        for id in frames {
-            let (frame, stored) = (recording.frames[id.index()], recording.symbols.get(&id));
-            // Without a build id, a file that is found later may be another build.
-            let settled = stored.is_some_and(|stored| {
-                detail(stored) == 2 || recording.module_of(id).is_none_or(|module| module.build_id.is_empty())
-            });
-            if !settled && self.tried.get(&id).is_none_or(|tried| *tried < effort) {
-                self.tried.insert(id, effort);
-                by_module.entry(frame.module).or_default().insert((frame.offset, id));
-            }
+        for id in frames.into_iter().filter(|id| !self.is_settled(recording, *id)) {
+            let frame = recording.frames[id.index()];
+            by_module.entry(frame.module).or_default().insert((frame.offset, id));
         }
         let mut entries = Vec::new();
-        for (module, frames) in by_module {
+        for (module, mut frames) in by_module {
+            let reach = module.and_then(|module| self.open(recording, module, effort, waits));
+            frames
+                .retain(|(_, id)| self.tried.get(id).is_none_or(|tried| tried.0 < effort || tried.1 < reach));
+            self.tried.extend(frames.iter().map(|(_, id)| (*id, (effort, reach))));
             let addresses: Vec<u64> = frames.iter().map(|(address, _)| *address).collect();
             let found = match module {
-                Some(module) => self.describe(recording, module, &addresses, effort),
-                None => vec![Vec::new(); addresses.len()],
+                Some(module) if !addresses.is_empty() => self.describe(recording, module, &addresses, effort),
+                _ => vec![Vec::new(); addresses.len()],
             };
             let is_news = |((_, id), symbols): &(_, Vec<Symbol>)| {
                 recording.symbols.get(id).is_none_or(|stored| detail(stored) < detail(symbols))
@@ -95,6 +144,14 @@ impl Resolver {
         entries
     }
 
+    /// Looks for a module's files, and says how far the search has gone.
+    fn open(&mut self, recording: &Recording, id: ModuleId, effort: Effort, waits: bool) -> Option<Reach> {
+        let (module, image) = (&recording.modules[id.index()], recording.pe_images.get(&id));
+        let opened = self.modules.entry(id).or_default();
+        opened.search(&self.sources, (module, image), effort.limits(module.origin).0, waits);
+        opened.reach
+    }
+
     fn describe(
         &mut self,
         recording: &Recording,
@@ -102,37 +159,10 @@ impl Resolver {
         addresses: &[u64],
         effort: Effort,
     ) -> Vec<Vec<Symbol>> {
-        let module = &recording.modules[id.index()];
-        let opened = self
-            .modules
-            .entry(id)
-            .or_insert_with(|| Opened { files: Files::find(module, &self.folders), dwarf: None });
-        let Opened { files, dwarf } = opened;
-        let wants_lines = match effort {
-            Effort::Full => true,
-            _ if module.origin == Origin::Runtime => false,
-            Effort::Normal => true,
-            Effort::Cheap => files
-                .dwarf
-                .as_ref()
-                .and_then(|path| path.metadata().ok())
-                .is_some_and(|file| file.len() <= CHEAP_DEBUG_FILE),
-        };
-        if wants_lines && dwarf.is_none() {
-            *dwarf = Some(
-                files
-                    .dwarf
-                    .as_ref()
-                    .and_then(|path| addr2line::Loader::new_with_sup(path, files.supplement.as_ref()).ok()),
-            );
-        }
-        let dwarf = dwarf.as_ref().and_then(Option::as_ref);
-        let describe = |(address, linker_name): (&u64, Option<String>)| {
-            combine(dwarf.map(|dwarf| inlined_chain(dwarf, *address)).unwrap_or_default(), linker_name)
-        };
-        let found: Vec<_> = addresses.iter().zip(table::names(files, addresses)).map(describe).collect();
-        self.sources
-            .extend(found.iter().flatten().filter_map(|symbol| Some((symbol.file.clone()?, files.built))));
+        let reader = &mut self.modules.entry(id).or_default().reader;
+        let found = reader.describe(addresses, effort.limits(recording.modules[id.index()].origin).1);
+        let files = found.iter().flatten().filter_map(|symbol| symbol.file.clone());
+        self.source_files.extend(files.map(|file| (file, reader.files.built)));
         found
     }
 
@@ -145,40 +175,27 @@ impl Resolver {
         file: &str,
         line: u32,
     ) -> Option<Entry> {
-        if recording.source_lines.contains_key(&(file.into(), line)) || !Path::new(file).is_file() {
+        if recording.source_lines.contains_key(&(file.into(), line)) {
             return None;
         }
-        if !self.sources.contains_key(file) {
+        let path = source::file(file)?;
+        if !self.source_files.contains_key(file) {
             let frame = recording.frames[frame.index()];
+            // A line of text is not worth a download.
+            self.open(recording, frame.module?, Effort::Cheap, true);
             self.describe(recording, frame.module?, &[frame.offset], Effort::Normal);
         }
-        let text = source::line(file.as_ref(), line, *self.sources.get(file)?)?;
+        let text = source::line(&path, line, *self.source_files.get(file)?)?;
         Some(Entry::SourceLine(file.into(), line, text))
     }
-}
 
-/// What a binary's frames can be resolved to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Available {
-    /// Functions, files and lines.
-    Lines,
-    /// Functions.
-    Names,
-    /// Exported functions.
-    Exports,
-}
-
-/// What there is for the binary at `path`, in it or in the usual places.
-pub fn available(path: &Path) -> Available {
-    let read = |object: &locate::Parsed| {
-        let has_names = object.symbol_table().is_some() || object.section_by_name(".gnu_debugdata").is_some();
-        Some((object.build_id().ok()?.unwrap_or_default().to_vec(), has_names))
-    };
-    let (build_id, has_names) = locate::with_object(path, read).unwrap_or_default();
-    match Files::at(path.into(), &build_id, &[]) {
-        Files { dwarf: Some(_), .. } => Available::Lines,
-        files if has_names || files.debug.is_some() => Available::Names,
-        _ => Available::Exports,
+    /// Says which modules of these resolved frames lack symbols, why, and how to get them.
+    pub fn missing(
+        &self,
+        recording: &Recording,
+        frames: impl IntoIterator<Item = FrameId>,
+    ) -> Vec<BlindSpot> {
+        missing::blind_spots(recording, &self.modules, frames)
     }
 }
 
@@ -187,26 +204,11 @@ fn detail(symbols: &[Symbol]) -> u8 {
     if symbols.iter().any(|symbol| symbol.line.is_some()) { 2 } else { u8::from(!symbols.is_empty()) }
 }
 
-fn inlined_chain(dwarf: &addr2line::Loader, address: u64) -> Vec<Symbol> {
-    let Ok(mut frames) = dwarf.find_frames(address) else { return Vec::new() };
-    let symbols = std::iter::from_fn(|| {
-        let frame = frames.next().ok()??;
-        let name = frame.function.as_ref().and_then(|function| function.raw_name().ok());
-        let (file, line) = frame.location.map_or((None, None), |at| (at.file.map(str::to_owned), at.line));
-        Some(Symbol { file, line, ..name.map(|name| demangle::symbol(&name)).unwrap_or_default() })
-    });
-    symbols.collect()
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// DWARF gives only the bare name of a function that has no linkage, and the table has it whole.
-fn combine(mut chain: Vec<Symbol>, linker_name: Option<String>) -> Vec<Symbol> {
-    let Some(linked) = linker_name.as_deref().map(demangle::symbol) else { return chain };
-    match chain.last_mut() {
-        None => chain.push(linked),
-        Some(outer) if outer.name.is_none() || (outer.mangled.is_none() && linked.mangled.is_some()) => {
-            (outer.name, outer.mangled) = (linked.name, linked.mangled);
-        }
-        Some(_) => {}
-    }
-    chain
+/// Runs a parser that may panic on a damaged file, which must cost names and not the report.
+fn guarded<T>(parse: impl FnOnce() -> Option<T>) -> Option<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(parse)).ok()?
 }

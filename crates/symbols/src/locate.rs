@@ -1,7 +1,8 @@
-//! Finds the files that describe one exact build of a module.
+//! Finds the files that describe one exact build of a module. `pe` does that for Windows.
 
+use crate::os::{self, to_path};
+use crate::search::{Flaw, Search};
 use object::{Object, ReadCache};
-use recording::Module;
 use std::fs::File;
 use std::io::{self, BufRead};
 use std::path::{Path, PathBuf};
@@ -9,7 +10,7 @@ use std::time::SystemTime;
 
 const SYSTEM_FOLDER: &str = "/usr/lib/debug";
 
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub struct Files {
     /// The module itself.
     pub binary: Option<PathBuf>,
@@ -19,6 +20,9 @@ pub struct Files {
     pub dwarf: Option<PathBuf>,
     /// The DWARF that `dwz` moved out, to share it between files.
     pub supplement: Option<PathBuf>,
+    /// The name of the PDB, if the module was linked with one.
+    pub pdb_name: Option<String>,
+    pub pdb: Option<PathBuf>,
     pub built: Option<SystemTime>,
 }
 
@@ -31,21 +35,20 @@ pub fn with_object<T>(path: &Path, read: impl FnOnce(&Parsed) -> Option<T>) -> O
     read(&object::File::parse(&data).ok()?)
 }
 
-#[cfg(unix)]
-fn to_path(bytes: &[u8]) -> PathBuf {
-    <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).into()
+pub fn modified(path: &Path) -> Option<SystemTime> {
+    path.metadata().ok()?.modified().ok()
 }
 
-#[cfg(not(unix))]
-fn to_path(bytes: &[u8]) -> PathBuf {
-    String::from_utf8_lossy(bytes).into_owned().into()
+fn check_build_id(path: &Path, wanted: &[u8]) -> Result<(), Flaw> {
+    let is_same = with_object(path, |object| Some(object.build_id().ok()?.unwrap_or_default() == wanted));
+    is_same.ok_or(Flaw::Damaged)?.then_some(()).ok_or(Flaw::OtherBuild)
 }
 
 fn has_build_id(path: &Path, wanted: &[u8]) -> bool {
-    with_object(path, |object| Some(object.build_id().ok()?.unwrap_or_default() == wanted)) == Some(true)
+    check_build_id(path, wanted).is_ok()
 }
 
-fn has_dwarf(path: &Path) -> bool {
+pub fn has_dwarf(path: &Path) -> bool {
     with_object(path, |object| Some(object.has_debug_symbols())) == Some(true)
 }
 
@@ -62,7 +65,7 @@ fn checksum(path: &Path) -> Option<u32> {
 
 /// Where a tree of debug files, and a debuginfod client's cache, keep this build's.
 fn by_build_id<'a>(build_id: &[u8], folders: &'a [PathBuf]) -> impl Iterator<Item = PathBuf> + use<'a> {
-    let hex: String = build_id.iter().map(|byte| format!("{byte:02x}")).collect();
+    let hex = crate::hex(build_id);
     let names = hex
         .split_at_checked(2)
         .map(|(first, rest)| [format!(".build-id/{first}/{rest}.debug"), format!("{hex}/debuginfo")]);
@@ -70,10 +73,10 @@ fn by_build_id<'a>(build_id: &[u8], folders: &'a [PathBuf]) -> impl Iterator<Ite
 }
 
 /// The file that the binary's `.gnu_debuglink` names, in the places where gdb looks.
-fn by_link(binary: &Path, build_id: &[u8], folders: &[PathBuf]) -> Option<PathBuf> {
+pub fn by_link(binary: &Path, build_id: &[u8], folders: &[PathBuf]) -> Option<PathBuf> {
     let (name, expected) =
         with_object(binary, |object| object.gnu_debuglink().ok()?.map(|(name, crc)| (to_path(name), crc)))?;
-    let real = binary.canonicalize().ok()?;
+    let real = binary.canonicalize().ok().filter(|_| os::is_safe(&name))?;
     let homes = [binary.parent()?, real.parent()?];
     let beside = homes.into_iter().flat_map(|home| [home.to_owned(), home.join(".debug")]);
     let below = real.parent()?.strip_prefix("/").unwrap_or(Path::new(""));
@@ -86,43 +89,57 @@ fn by_link(binary: &Path, build_id: &[u8], folders: &[PathBuf]) -> Option<PathBu
     })
 }
 
-fn supplement(dwarf: &Path, folders: &[PathBuf]) -> Option<PathBuf> {
+fn supplement(search: &mut Search, dwarf: &Path, folders: &[PathBuf]) -> Option<PathBuf> {
     let (name, build_id) = with_object(dwarf, |object| {
         object.gnu_debugaltlink().ok()?.map(|(name, id)| (to_path(name), id.to_vec()))
     })?;
-    let named = dwarf.canonicalize().ok()?.parent()?.join(name);
-    [named].into_iter().chain(by_build_id(&build_id, folders)).find(|path| has_build_id(path, &build_id))
+    let named = Some(dwarf.canonicalize().ok()?.parent()?.join(&name)).filter(|_| os::is_safe(&name));
+    let (check, name) = (|path: &Path| check_build_id(path, &build_id), name.file_name()?.to_string_lossy());
+    let local = named.into_iter().chain(by_build_id(&build_id, folders)).find(|path| check(path).is_ok());
+    local.or_else(|| search.on_debuginfod(&build_id, "debuginfo", &name, &check))
 }
 
 impl Files {
-    pub fn find(module: &Module, user_folders: &[PathBuf]) -> Files {
-        Self::at(to_path(&module.path), &module.build_id, user_folders)
-    }
-
-    pub fn at(path: PathBuf, build_id: &[u8], user_folders: &[PathBuf]) -> Files {
+    /// The files of the ELF module that ran as `path`.
+    pub fn of_elf(search: &mut Search, path: PathBuf, build_id: &[u8]) -> Files {
+        let user_folders = &search.sources.folders()[..];
         let folders = [user_folders, &[SYSTEM_FOLDER.into()]].concat();
         let name = &path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let named = |suffix: &'static str| {
             user_folders.iter().map(move |folder| folder.join(format!("{name}{suffix}")))
         };
-        let is_this_build = |path: &PathBuf| has_build_id(path, build_id);
-        let binary = [path].into_iter().chain(named("")).find(is_this_build);
-        let debug = match &binary {
-            Some(binary) if has_dwarf(binary) => None,
-            _ => by_build_id(build_id, &folders)
-                .find(is_this_build)
+        let check = |path: &Path| check_build_id(path, build_id);
+        let own = Some(path).filter(|path| os::is_safe(path));
+        let mut binary = own.into_iter().chain(named("")).find(|path| search.accepts(path, &check));
+        let mut built = binary.as_deref().and_then(modified);
+        let mut debug = None;
+        if !binary.as_deref().is_some_and(has_dwarf) {
+            debug = by_build_id(build_id, &folders)
+                .find(|path| has_build_id(path, build_id))
                 .or_else(|| by_link(binary.as_ref()?, build_id, &folders))
                 .or_else(|| {
-                    named(".debug").chain(named("")).find(|path| !build_id.is_empty() && is_this_build(path))
-                }),
-        };
-        let dwarf = [&debug, &binary].into_iter().flatten().find(|path| has_dwarf(path)).cloned();
-        Files {
-            supplement: dwarf.as_ref().and_then(|dwarf| supplement(dwarf, &folders)),
-            built: binary.as_ref().and_then(|binary| binary.metadata().ok()?.modified().ok()),
-            binary,
-            debug,
-            dwarf,
+                    let mut loose = named(".debug").chain(named(""));
+                    loose.find(|path| !build_id.is_empty() && search.accepts(path, &check))
+                });
+            if !debug.as_deref().is_some_and(has_dwarf)
+                && let Some(fetched) = search.on_debuginfod(build_id, "debuginfo", name, &check)
+            {
+                // The time of a download says nothing of whether the source has changed.
+                (debug, built) = (Some(fetched), built.or(Some(SystemTime::UNIX_EPOCH)));
+            }
         }
+        if binary.is_none() && debug.is_none() {
+            binary = search.on_debuginfod(build_id, "executable", name, &check);
+            built = Some(SystemTime::UNIX_EPOCH);
+        }
+        let dwarf = [&debug, &binary].into_iter().flatten().find(|path| has_dwarf(path)).cloned();
+        let supplement = dwarf.as_ref().and_then(|dwarf| supplement(search, dwarf, &folders));
+        Files { binary, debug, dwarf, supplement, built, ..Files::default() }
+    }
+
+    /// Whether the file that the module's lines would be in was found.
+    pub fn has_debug_file(&self) -> bool {
+        // MinGW's own start-up code has DWARF, also in a program that has a PDB.
+        if self.pdb_name.is_some() { self.pdb.is_some() } else { self.dwarf.is_some() }
     }
 }

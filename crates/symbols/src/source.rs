@@ -1,10 +1,17 @@
 //! The text of a source line.
 
-use std::path::Path;
+use crate::os;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 const MAX_FILE: u64 = 32 << 20;
 const MAX_CHARACTERS: usize = 400;
+
+/// The source file that a debug file calls `name`, if it is on this machine.
+pub fn file(name: &str) -> Option<PathBuf> {
+    let as_it_is = Some(PathBuf::from(name)).filter(|path| os::is_safe(path));
+    as_it_is.into_iter().chain(os::recorded(name)).find(|path| path.is_file())
+}
 
 /// Line `number` of the file, unless the file changed after `built` and might mislead.
 pub fn line(path: &Path, number: u32, built: Option<SystemTime>) -> Option<String> {

@@ -13,6 +13,11 @@ struct Search<'a> {
     names: Vec<Option<String>>,
 }
 
+/// Of several aliases, the public one has the fewest leading underscores.
+pub fn rank(name: &str) -> (usize, usize) {
+    (name.bytes().take_while(|byte| *byte == b'_').count(), name.len())
+}
+
 impl Search<'_> {
     fn scan<'data>(&mut self, object: &impl Object<'data>) {
         for symbol in object.symbols().chain(object.dynamic_symbols()) {
@@ -24,8 +29,6 @@ impl Search<'_> {
                 .iter()
                 .take_while(|address| **address - symbol.address() < symbol.size());
             for (_, best) in covered.zip(&mut self.names[first..]) {
-                // Of several aliases, the public one has the fewest leading underscores.
-                let rank = |name: &str| (name.bytes().take_while(|byte| *byte == b'_').count(), name.len());
                 let name = symbol.name().ok().filter(|name| !name.is_empty());
                 if let Some(name) =
                     name.filter(|name| best.as_deref().is_none_or(|best| rank(name) < rank(best)))

@@ -15,6 +15,11 @@ pub struct Progress(Mutex<Option<(Sender<()>, JoinHandle<()>)>>);
 impl Progress {
     /// Says what is being waited for, or with `None` that the wait is over.
     pub fn set(&self, activity: Option<&str>) {
+        self.show(activity, || None);
+    }
+
+    /// Whatever `detail` says is shown in place of `activity`.
+    fn show(&self, activity: Option<&str>, detail: impl Fn() -> Option<String> + Send + 'static) {
         let Ok(mut current) = self.0.lock() else { return };
         if let Some((stop, thread)) = current.take() {
             drop(stop);
@@ -28,8 +33,9 @@ impl Progress {
         let show = move || {
             let (start, mut wait, mut width) = (Instant::now(), PATIENCE, 0);
             while stopped.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
-                let line = format!("unbury: {activity}… {:.1} s", start.elapsed().as_secs_f32());
-                let _ = write!(std::io::stderr(), "\r{line}");
+                let doing = detail().map_or_else(|| activity.clone(), |detail| report::printable(&detail));
+                let line = format!("unbury: {doing}… {:.1} s", start.elapsed().as_secs_f32());
+                let _ = write!(std::io::stderr(), "\r{line:width$}");
                 (wait, width) = (REFRESH, line.chars().count());
             }
             if width > 0 {
@@ -41,7 +47,17 @@ impl Progress {
 
     /// Shows `activity` while `work` runs.
     pub fn during<T>(&self, activity: &str, work: impl FnOnce() -> T) -> T {
-        self.set(Some(activity));
+        self.during_with(activity, || None, work)
+    }
+
+    /// The same for work that can say more of what it is doing.
+    pub fn during_with<T>(
+        &self,
+        activity: &str,
+        detail: impl Fn() -> Option<String> + Send + 'static,
+        work: impl FnOnce() -> T,
+    ) -> T {
+        self.show(Some(activity), detail);
         let result = work();
         self.set(None);
         result

@@ -3,10 +3,14 @@
 use crate::output;
 use crate::progress::Progress;
 use crate::status::Failure;
-use analysis::Analysis;
-use recording::{Destination, FrameId, Recording, SiteId, Writer};
+use analysis::units::size;
+use analysis::{Analysis, Trace};
+use recording::{Destination, FrameId, Origin, Recording, SiteId, Writer};
 use std::path::{Path, PathBuf};
-use symbols::{Effort, Resolver};
+use symbols::{Download, Effort, NoSuchFolder, Resolver, Sources};
+
+/// How many callers of a blamed frame a report shows.
+const SHOWN_CALLERS: usize = 5;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -19,7 +23,7 @@ pub struct Options {
     #[arg(long)]
     pub fail_on_leak: bool,
 
-    /// Also look for binaries and debug files in this folder (may repeat)
+    /// Also look for symbols in this folder, or along a symbol path such as srv*CACHE*URL (may repeat)
     #[arg(long, value_name = "PATH")]
     symbols: Vec<PathBuf>,
 }
@@ -33,24 +37,25 @@ pub struct Analyser {
 
 impl Analyser {
     pub fn new(options: &Options) -> Result<Self, Failure> {
-        if let Some(missing) = options.symbols.iter().find(|folder| !folder.is_dir()) {
-            return Err(Failure::new(format!(
-                "{}: no such folder; --symbols takes the folder that holds debug files",
+        let sources = Sources::new(&options.symbols, |name| std::env::var_os(name));
+        let sources = sources.map_err(|NoSuchFolder(missing)| {
+            Failure::new(format!(
+                "{}: no such folder; --symbols takes the folder that holds debug files, or srv*CACHE*URL",
                 missing.display()
-            )));
-        }
-        Ok(Analyser { resolver: Resolver::new(options.symbols.clone()), all: options.all })
+            ))
+        })?;
+        Ok(Analyser { resolver: Resolver::new(sources), all: options.all })
     }
 
-    /// Resolves `frames`, and says whether that added anything.
-    fn resolve(
-        &mut self,
-        writer: &mut Writer,
-        frames: impl IntoIterator<Item = FrameId>,
-        effort: Effort,
-    ) -> bool {
+    /// Shows progress while `work` reads symbols, and perhaps downloads them.
+    fn reading<T>(&mut self, progress: &Progress, work: impl FnOnce(&mut Self) -> T) -> T {
+        let downloads = self.resolver.downloads();
+        progress.during_with("reading symbols", move || downloads.current().map(describe), || work(self))
+    }
+
+    fn resolve(&mut self, writer: &mut Writer, frames: impl IntoIterator<Item = FrameId>, effort: Effort) {
         let entries = self.resolver.resolve(writer.recording(), frames, effort);
-        entries.into_iter().map(|entry| writer.push(entry)).count() > 0
+        entries.into_iter().for_each(|entry| writer.push(entry));
     }
 
     /// Analyses the recording, resolving only what the report needs.
@@ -67,30 +72,51 @@ impl Analyser {
     ) -> Analysis {
         if self.all {
             let frames = (0..writer.recording().frames.len() as u32).map(FrameId);
-            progress.during("reading symbols", || self.resolve(writer, frames, Effort::Full));
+            self.reading(progress, |this| this.resolve(writer, frames, Effort::Full));
         }
-        self.analyse_only(writer, progress, analyse)
+        let mut analysis = self.settle(writer, progress, analyse, true);
+        let shown = traces(&analysis).flat_map(shown_frames);
+        let missing = self.resolver.missing(writer.recording(), shown);
+        analysis.blind_spots.extend(missing);
+        analysis
     }
 
-    /// The same, whatever `--all` says.
+    /// The same for a live view: whatever `--all` says, and without waiting for a symbol server.
     pub fn analyse_only(
         &mut self,
         writer: &mut Writer,
         progress: &Progress,
-        mut analyse: impl FnMut(&Recording) -> Analysis,
+        analyse: impl FnMut(&Recording) -> Analysis,
     ) -> Analysis {
-        progress.during("reading symbols", || {
+        self.settle(writer, progress, analyse, false)
+    }
+
+    /// Analyses and resolves in turn, until there are no new names.
+    fn settle(
+        &mut self,
+        writer: &mut Writer,
+        progress: &Progress,
+        mut analyse: impl FnMut(&Recording) -> Analysis,
+        waits: bool,
+    ) -> Analysis {
+        self.reading(progress, |Analyser { resolver, .. }| {
             let analysis = loop {
                 let analysis = analyse(writer.recording());
-                if !self.resolve(writer, analysis.consulted.iter().copied(), Effort::Normal) {
+                let frames = analysis.consulted.iter().copied();
+                let entries = match waits {
+                    true => resolver.resolve(writer.recording(), frames, Effort::Normal),
+                    false => resolver.resolve_at_once(writer.recording(), frames, Effort::Normal),
+                };
+                if entries.is_empty() {
                     break analysis;
                 }
+                entries.into_iter().for_each(|entry| writer.push(entry));
             };
             for place in
                 analysis.findings.iter().chain(&analysis.suspects).filter_map(|finding| finding.trace.blame())
             {
                 if let Some(entry) = place.file.as_ref().zip(place.line).and_then(|(file, line)| {
-                    self.resolver.source_line(writer.recording(), place.frame, file, line)
+                    resolver.source_line(writer.recording(), place.frame, file, line)
                 }) {
                     writer.push(entry);
                 }
@@ -139,4 +165,26 @@ impl Analyser {
             .collect();
         progress.during("saving symbols", || self.resolve(writer, frames, Effort::Cheap));
     }
+}
+
+fn describe(Download { name, received, total }: Download) -> String {
+    match total {
+        Some(total) => format!("downloading {name}, {} of {}", size(received), size(total)),
+        None if received > 0 => format!("downloading {name}, {}", size(received)),
+        None => format!("asking a symbol server for {name}"),
+    }
+}
+
+/// The stacks that a report shows.
+fn traces(analysis: &Analysis) -> impl Iterator<Item = &Trace> {
+    let outstanding = analysis.summaries.iter().flat_map(|summary| &summary.outstanding);
+    let findings = analysis.findings.iter().chain(&analysis.suspects);
+    findings.map(|finding| &finding.trace).chain(outstanding.map(|(_, trace)| trace))
+}
+
+fn shown_frames(trace: &Trace) -> impl Iterator<Item = FrameId> {
+    let (inner, outer) = trace.places.split_at(trace.blamed.min(trace.places.len()));
+    let is_shown = |place: &&analysis::Place| place.origin != Origin::Runtime;
+    let outer = outer.iter().filter(is_shown).take(1 + SHOWN_CALLERS);
+    inner.iter().filter(is_shown).chain(outer).map(|place| place.frame)
 }

@@ -1,0 +1,24 @@
+//! Paths on Windows.
+
+use super::Variables;
+use std::path::{Path, PathBuf};
+
+pub fn to_path(bytes: &[u8]) -> PathBuf {
+    String::from_utf8_lossy(bytes).into_owned().into()
+}
+
+pub fn from_windows(path: &str) -> Option<PathBuf> {
+    Some(path.into())
+}
+
+pub fn child(folder: &Path, name: &str) -> PathBuf {
+    folder.join(name)
+}
+
+pub fn user_cache(variable: Variables) -> Option<PathBuf> {
+    variable("LOCALAPPDATA")
+}
+
+pub fn default_folder(variable: Variables) -> Option<PathBuf> {
+    Some(variable("SystemRoot")?.join("symbols"))
+}

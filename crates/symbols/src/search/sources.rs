@@ -1,0 +1,159 @@
+//! The places that the user named, on the command line and in the environment.
+
+use super::grammar::{self, Element};
+use super::http::Client;
+use crate::os;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+const TIMEOUT: Duration = Duration::from_secs(15);
+const LONGEST_TIMEOUT: f64 = 3600.0;
+
+pub enum Location {
+    /// Loose files, or a store.
+    Folder(PathBuf),
+    Store(PathBuf),
+    Server(String),
+}
+
+/// One place to look in.
+pub struct Source {
+    pub location: Location,
+    /// The stores that keep a copy of what is found there.
+    pub caches: Vec<PathBuf>,
+}
+
+/// Where symbols may come from, in order.
+pub struct Sources {
+    pub(super) list: Vec<Source>,
+    pub(super) default_store: Option<PathBuf>,
+    pub(super) debuginfod_servers: Vec<String>,
+    pub(super) debuginfod_cache: Option<PathBuf>,
+    pub(crate) client: Client,
+}
+
+/// A folder that was asked for by name, and is not there.
+#[derive(Debug, PartialEq, Eq)]
+pub struct NoSuchFolder(pub PathBuf);
+
+impl Default for Sources {
+    /// What this process's environment names.
+    fn default() -> Self {
+        let environment = |name: &str| std::env::var_os(name);
+        Self::empty(&environment).with_environment(&environment)
+    }
+}
+
+type Environment<'a> = &'a dyn Fn(&str) -> Option<OsString>;
+
+fn text(environment: Environment, name: &str) -> String {
+    environment(name).unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn path(environment: Environment, name: &str) -> Option<PathBuf> {
+    environment(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+impl Sources {
+    /// The `given` folders and symbol paths, and then those that `environment` names.
+    pub fn new(
+        given: &[PathBuf],
+        environment: impl Fn(&str) -> Option<OsString>,
+    ) -> Result<Self, NoSuchFolder> {
+        let (mut sources, mut caches) = (Self::empty(&environment), Vec::new());
+        for value in given {
+            if value.is_dir() {
+                sources
+                    .list
+                    .push(Source { location: Location::Folder(value.clone()), caches: caches.clone() });
+                continue;
+            }
+            for element in grammar::parse(&value.to_string_lossy()) {
+                if let Element::Folder(folder) = &element
+                    && !os::from_windows(folder).is_some_and(|folder| folder.is_dir())
+                {
+                    return Err(NoSuchFolder(folder.into()));
+                }
+                sources.add(element, &mut caches);
+            }
+        }
+        Ok(sources.with_environment(&environment))
+    }
+
+    fn empty(environment: Environment) -> Self {
+        let variable = |name: &str| path(environment, name);
+        let user_cache = os::user_cache(&variable);
+        let timeout = ["UNBURY_SYMBOL_TIMEOUT", "DEBUGINFOD_TIMEOUT"].iter().find_map(|name| {
+            let seconds =
+                text(environment, name).trim().parse().ok().filter(|seconds: &f64| *seconds > 0.0)?;
+            Some(Duration::from_secs_f64(seconds.min(LONGEST_TIMEOUT)))
+        });
+        let servers = text(environment, "DEBUGINFOD_URLS");
+        Sources {
+            list: Vec::new(),
+            default_store: variable("DBGHELP_HOMEDIR")
+                .map(|home| home.join("sym"))
+                .or_else(|| Some(user_cache.as_ref()?.join("unbury").join("symbols"))),
+            debuginfod_servers: servers
+                .split_whitespace()
+                .map(|url| if url.contains("://") { url.into() } else { format!("http://{url}") })
+                .collect(),
+            debuginfod_cache: variable("DEBUGINFOD_CACHE_PATH")
+                .or_else(|| Some(user_cache?.join("debuginfod_client"))),
+            client: Client::new(timeout.unwrap_or(TIMEOUT)),
+        }
+    }
+
+    fn with_environment(mut self, environment: Environment) -> Self {
+        let both = ["_NT_ALT_SYMBOL_PATH", "_NT_SYMBOL_PATH"].map(|name| text(environment, name)).join(";");
+        let mut caches = Vec::new();
+        grammar::parse(&both).into_iter().for_each(|element| self.add(element, &mut caches));
+        if self.list.is_empty() {
+            let folder = os::default_folder(&|name| path(environment, name));
+            self.list.extend(folder.map(|folder| Source { location: Location::Folder(folder), caches }));
+        }
+        self
+    }
+
+    /// `caches` are those of the `cache*` elements so far.
+    fn add(&mut self, element: Element, caches: &mut Vec<PathBuf>) {
+        match element {
+            Element::Folder(folder) => self.list.extend(
+                os::from_windows(&folder)
+                    .map(|folder| Source { location: Location::Folder(folder), caches: caches.clone() }),
+            ),
+            Element::Cache(store) => self.add_store(&store, caches),
+            Element::Stores(stores) => {
+                let mut caches = caches.clone();
+                stores.iter().for_each(|store| self.add_store(store, &mut caches));
+            }
+        }
+    }
+
+    fn add_store(&mut self, store: &str, caches: &mut Vec<PathBuf>) {
+        if grammar::is_url(store) {
+            // The default store also stands in for caches that cannot be written.
+            self.list.extend(
+                self.default_store
+                    .clone()
+                    .map(|store| Source { location: Location::Store(store), caches: caches.clone() }),
+            );
+            self.list.push(Source { location: Location::Server(store.into()), caches: caches.clone() });
+        } else if let Some(folder) =
+            os::from_windows(store).filter(|_| !store.is_empty()).or_else(|| self.default_store.clone())
+        {
+            self.list.push(Source { location: Location::Store(folder.clone()), caches: caches.clone() });
+            caches.push(folder);
+        }
+    }
+
+    /// The folders of loose files.
+    pub(crate) fn folders(&self) -> Vec<PathBuf> {
+        let folder = |source: &Source| match &source.location {
+            Location::Folder(folder) => Some(folder.clone()),
+            _ => None,
+        };
+        self.list.iter().filter_map(folder).collect()
+    }
+}
