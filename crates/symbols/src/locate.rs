@@ -2,7 +2,7 @@
 
 use crate::os::{self, to_path};
 use crate::search::{Flaw, Search};
-use object::{Object, ReadCache};
+use object::{Object, ObjectSection, ReadCache};
 use std::fs::File;
 use std::io::{self, BufRead};
 use std::path::{Path, PathBuf};
@@ -72,10 +72,18 @@ fn by_build_id<'a>(build_id: &[u8], folders: &'a [PathBuf]) -> impl Iterator<Ite
     folders.iter().flat_map(move |folder| names.clone().into_iter().flatten().map(|name| folder.join(name)))
 }
 
+/// A file's name and checksum. `object` reads these only from ELF.
+fn debug_link(object: &Parsed) -> Option<(PathBuf, u32)> {
+    let data = object.section_by_name(".gnu_debuglink")?.data().ok()?;
+    let len = data.iter().position(|byte| *byte == 0)?;
+    let checksum = *data.get((len + 1).next_multiple_of(4)..)?.first_chunk()?;
+    let read = if object.is_little_endian() { u32::from_le_bytes } else { u32::from_be_bytes };
+    Some((to_path(&data[..len]), read(checksum)))
+}
+
 /// The file that the binary's `.gnu_debuglink` names, in the places where gdb looks.
 pub fn by_link(binary: &Path, build_id: &[u8], folders: &[PathBuf]) -> Option<PathBuf> {
-    let (name, expected) =
-        with_object(binary, |object| object.gnu_debuglink().ok()?.map(|(name, crc)| (to_path(name), crc)))?;
+    let (name, expected) = with_object(binary, debug_link)?;
     let real = binary.canonicalize().ok().filter(|_| os::is_safe(&name))?;
     let homes = [binary.parent()?, real.parent()?];
     let beside = homes.into_iter().flat_map(|home| [home.to_owned(), home.join(".debug")]);
