@@ -100,10 +100,12 @@ fn exports<'a, Pe: ImageNtHeaders>(
 fn symbols(object: &Parsed) -> Vec<(u32, Option<String>)> {
     let relative = |address: u64| u32::try_from(address.checked_sub(object.relative_address_base())?).ok();
     let defined = object.symbols().filter(|symbol| symbol.section_index().is_some());
-    let marks = defined.filter(|symbol| symbol.kind() != SymbolKind::Label).filter_map(|symbol| {
-        // The start of each object's piece of a section has a symbol, and so has much for the linker's own use.
-        let is_own =
-            |name: &&str| !name.starts_with('.') && !(name.starts_with("__") && name.ends_with("__"));
+    let marks = defined.filter_map(|symbol| {
+        // Labels, the start of each object's piece of a section and the linker's own symbols name nothing.
+        let is_own = |name: &&str| {
+            let is_linkers = name.starts_with("__") && name.ends_with("__");
+            !(symbol.kind() == SymbolKind::Label || name.starts_with('.') || is_linkers)
+        };
         let name = symbol.name().ok().filter(is_own).map(|name| undecorated(name, !object.is_64()).into());
         Some((relative(symbol.address())?, name))
     });
