@@ -87,8 +87,10 @@ mod tests {
         fn spaces_quotes_and_case_change_nothing(
             parts in prop::collection::vec((typed(), " ?\"?", "\"? ?;{1,2}"), 0..5)
         ) {
-            let text: String = parts.iter().map(|((_, text), before, after)| format!("{before}{text}{after}")).collect();
-            prop_assert_eq!(parse(&text), parts.into_iter().map(|((element, _), ..)| element).collect::<Vec<_>>());
+            let text: String =
+                parts.iter().map(|((_, text), before, after)| format!("{before}{text}{after}")).collect();
+            let elements = Vec::from_iter(parts.into_iter().map(|((element, _), ..)| element));
+            prop_assert_eq!(parse(&text), elements);
         }
 
         #[test]
