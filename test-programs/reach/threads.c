@@ -15,7 +15,7 @@ static void *parked(void *unused) {
   planted_leak();
   clear_stack();
   sem_post(&ready);
-  while (on_stack) pause();
+  while (on_stack) sleep(1000);
   return unused;
 }
 

@@ -1,10 +1,10 @@
-/* A library that loses a block of SIZE bytes in a function called NAME, as it is loaded. */
+/* A library that loses a block of BYTES bytes in a function called NAME, as it is loaded. */
 #include "../keep.h"
 #include <windows.h>
 
 static NOINLINE void NAME(void) {
-  char frame[SIZE];
-  keep(frame), keep(malloc(SIZE));
+  char frame[BYTES];
+  keep(frame), keep(malloc(BYTES));
 }
 
 __declspec(dllexport) int present(void) { return 1; }

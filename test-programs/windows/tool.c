@@ -26,10 +26,10 @@ int main(int argc, char **argv) {
   if (!strcmp(job, "terminate")) return !TerminateProcess(OpenProcess(PROCESS_TERMINATE, FALSE, atoi(argv[2])), 9);
   if (!strcmp(job, "status")) return printf("%lx\n", finish(start_after(L" status ", 0))) < 0;
   if (!strcmp(job, "console")) return finish(start_after(L" console ", CREATE_NEW_CONSOLE));
+  if (!strcmp(job, "abroad")) return SetEnvironmentVariableW(L"LOCALAPPDATA", L"\u6f22 \u00fc"), finish(start_after(L" abroad ", 0));
   planted_leak(), clear_stack();
   if (!strcmp(job, "echo")) {
     for (const wchar_t *unit = GetCommandLineW(); *unit; unit++) printf(*unit < 127 ? "%c" : "<%x>", *unit);
-    for (char **variable = environ; *variable; variable++) if (strstr(*variable, "UNBURY_")) puts(*variable);
     for (int byte; (byte = getchar()) != EOF;) putchar(byte);
     fputs("to stderr\n", stderr);
     return 7;

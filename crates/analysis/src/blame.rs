@@ -86,7 +86,7 @@ struct Branch {
 
 pub struct Blamer<'a> {
     namer: &'a Namer<'a>,
-    process: &'a Process,
+    pub process: &'a Process,
     health: Vec<Health>,
     /// The groups that were needed so far, by their common frames.
     groups: FxHashMap<Vec<FrameId>, Rc<Group>>,

@@ -108,14 +108,41 @@ impl<'a> Holders<'a> {
         }
     }
 
+    /// A holding, with those below it whose sites have the same `source`. An unrolled loop makes
+    /// several sites of one line, and a list then runs through each in turn.
+    fn merged<S: PartialEq>(&self, top: &Holding, source: impl Fn(SiteId) -> S) -> Holding {
+        let (mut whole, wanted, mut members) = (top.clone(), source(top.object.site), Vec::new());
+        for (holding, index) in self.holdings.iter().zip(0..) {
+            let is_below = matches!(holding.holder, Holder::Blocks(above) if members.contains(&above));
+            if std::ptr::eq(holding, top) {
+                members.push(index);
+            } else if is_below && members.len() < MAX_CLIMB && source(holding.object.site) == wanted {
+                members.push(index);
+                whole.amount += holding.amount;
+                whole.linked = whole.linked.saturating_add(holding.amount.blocks);
+                whole.depth = whole.depth.saturating_add(top.depth);
+            }
+        }
+        whole
+    }
+
     /// The steps from a root to most of the site's blocks.
     pub fn path(&self, namer: &Namer, blamer: &mut Blamer, site: SiteId) -> Vec<String> {
-        let mut path: Vec<_> = self.of(site).iter().take(1).flat_map(|index| self.upwards(*index)).collect();
+        let Some(index) = self.of(site).first() else { return Vec::new() };
+        let source = |site: SiteId| -> Vec<_> {
+            let places = namer.of(blamer.process.stack(site));
+            places.iter().map(|place| (place.label(), place.line.ok_or(place.offset))).collect()
+        };
+        let mut path: Vec<_> = self.upwards(*index).collect();
         path.reverse();
+        let runs = path.chunk_by(|a, b| source(a.object.site) == source(b.object.site));
+        let path: Vec<_> = runs.map(|run| self.merged(run[0], source)).collect();
+        let own = source(site);
+        let is_own: Vec<_> = path.iter().map(|holding| source(holding.object.site) == own).collect();
         let Some(first) = path.first() else { return Vec::new() };
-        let steps = shortened(&path, |holding| {
+        let steps = shortened(&path.iter().zip(is_own).collect::<Vec<_>>(), |(holding, is_own)| {
             // The finding's own stack already says where its blocks come from.
-            let is_own = holding.object.site == site && holding.object.class.is_none();
+            let is_own = *is_own && holding.object.class.is_none();
             step(holding, if is_own { String::new() } else { identify(namer, blamer, holding.object) })
         });
         [root(namer, &first.holder)].into_iter().chain(steps).collect()

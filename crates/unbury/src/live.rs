@@ -74,7 +74,7 @@ impl capture::Observer for LiveView {
 
     fn exiting(&self, writer: &mut Writer) {
         if let Ok(mut state) = self.state.lock() {
-            state.analyser.analyse(writer, &self.progress);
+            state.analyser.analyse_only(writer, &self.progress, analysis::analyse);
         }
     }
 

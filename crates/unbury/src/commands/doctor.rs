@@ -19,7 +19,7 @@ pub struct Arguments {
 }
 
 fn check_symbols(binary: &Path) -> Check {
-    const FIX: &str = "build with -g, install its debug package, or pass --symbols FOLDER";
+    const FIX: &str = "build with -g (or /Zi and /DEBUG), install its debug package, or pass --symbols PATH";
     let result = match symbols::available(binary) {
         Available::Lines => Ok("functions, files and lines"),
         Available::Names => Err(format!("function names but no lines; {FIX}")),

@@ -5,12 +5,16 @@ mod common;
 
 pub use common::*;
 use std::ffi::OsStr;
-use std::process::Command;
+use std::process::{Command, Output};
 
 pub const UNBURY: &str = env!("CARGO_BIN_EXE_unbury");
 
 pub fn launch(program: &OsStr) -> Command {
     Command::new(program)
+}
+
+pub fn complete(command: &mut Command) -> Output {
+    command.output().unwrap()
 }
 
 /// Whether a tool is installed. Without it a test is skipped aloud, except in CI.

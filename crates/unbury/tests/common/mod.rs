@@ -1,6 +1,6 @@
 //! Runs unbury and reads its reports, on any system. Each suite's `support` says how a program starts.
 
-use crate::support::{UNBURY, launch};
+use crate::support::{UNBURY, complete, launch};
 use serde_json::Value;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -70,7 +70,7 @@ impl Sandbox {
     }
 
     pub fn unbury(&self, arguments: &[&str]) -> Output {
-        self.command(UNBURY).args(arguments).output().unwrap()
+        complete(self.command(UNBURY).args(arguments))
     }
 
     /// `unbury run` with a recording and a JSON report, ready for its last arguments.
@@ -88,7 +88,7 @@ impl Sandbox {
     }
 
     pub fn run(&self, arguments: &[&str]) -> Ran {
-        self.finish(self.runner().args(arguments).output().unwrap())
+        self.finish(complete(self.runner().args(arguments)))
     }
 }
 

@@ -160,9 +160,9 @@ fn libraries_are_seen_from_their_start_and_told_apart_at_one_address() {
     } else {
         "-Wl,--image-base=0x200000000,--disable-dynamicbase"
     };
-    sandbox.build_as("windows/library.c", "imported.dll", "-DNAME=in_imported -DSIZE=3000");
-    sandbox.build_as("windows/library.c", "first.dll", &format!("-DNAME=in_first -DSIZE=200 {place}"));
-    sandbox.build_as("windows/library.c", "second.dll", &format!("-DNAME=in_second -DSIZE=400 {place}"));
+    sandbox.build_as("windows/library.c", "imported.dll", "-DNAME=in_imported -DBYTES=3000");
+    sandbox.build_as("windows/library.c", "first.dll", &format!("-DNAME=in_first -DBYTES=200 {place}"));
+    sandbox.build_as("windows/library.c", "second.dll", &format!("-DNAME=in_second -DBYTES=400 {place}"));
     let ran = sandbox.build_as("windows/libraries.c", "program.exe", "imported.lib").run(&["program"]);
     let mut found = ran.findings();
     found.sort();

@@ -8,6 +8,14 @@ fn with_tool() -> Option<Sandbox> {
     sandbox().inspect(|sandbox| _ = sandbox.build_as("windows/tool.c", "tool.exe", ""))
 }
 
+impl Sandbox {
+    /// Has the tool start unbury in some way, and unbury watch the tool do a job.
+    fn through_tool(&self, way: &str, job: &str) -> Ran {
+        let line = [way, UNBURY, "run", "-o", "recording", "--json", "report.json", "tool", job];
+        self.finish(complete(self.command("tool.exe").args(line)))
+    }
+}
+
 #[test]
 fn arguments_streams_and_status_pass_through() {
     let Some(sandbox) = with_tool() else { return };
@@ -33,8 +41,7 @@ fn every_way_to_end_gives_a_report_and_the_whole_status() {
     for (job, status, scanned) in
         [("exit", 0x8000_1234u32, true), ("end", 3, true), ("crash", 0xc000_0005, false)]
     {
-        let line = ["status", UNBURY, "run", "-o", "recording", "--json", "report.json", "tool", job];
-        let ran = sandbox.finish(sandbox.command("tool.exe").args(line).output().unwrap());
+        let ran = sandbox.through_tool("status", job);
         assert_eq!(text(&ran.output.stdout).lines().last(), Some(format!("{status:x}").as_str()));
         assert_eq!(ran.json["processes"][0]["exit_code"], status);
         // After a crash the system may or may not pass through the hook on its way out.
@@ -49,8 +56,7 @@ fn every_way_to_end_gives_a_report_and_the_whole_status() {
 #[test]
 fn ctrl_c_reaches_the_program_and_unbury_still_reports() {
     let Some(sandbox) = with_tool() else { return };
-    let line = ["console", UNBURY, "run", "-o", "recording", "--json", "report.json", "tool", "interrupt"];
-    let ran = sandbox.finish(sandbox.command("tool.exe").args(line).output().unwrap());
+    let ran = sandbox.through_tool("console", "interrupt");
     assert_eq!((ran.findings(), ran.output.status.code()), (vec![PLANTED], Some(42)));
 }
 
@@ -80,8 +86,7 @@ fn a_child_that_outlives_the_program_is_scanned_and_let_go() {
 #[test]
 fn the_agent_loads_from_a_folder_that_has_no_ascii_name() {
     let Some(sandbox) = with_tool() else { return };
-    let ran = sandbox
-        .finish(sandbox.runner().env("LOCALAPPDATA", "漢 ü").args(["tool", "nothing"]).output().unwrap());
+    let ran = sandbox.through_tool("abroad", "nothing");
     assert_eq!(ran.findings(), [PLANTED], "{}", ran.stderr());
     assert_eq!(sandbox.path("漢 ü/unbury").read_dir().unwrap().count(), 1);
 }

@@ -7,7 +7,7 @@ mod common;
 pub use common::*;
 use std::ffi::OsStr;
 use std::io::Read;
-use std::process::Command;
+use std::process::{Command, Output};
 
 /// Every sandbox has a copy, which is also how programs in it find it.
 pub const UNBURY: &str = "unbury.exe";
@@ -29,6 +29,19 @@ pub fn launch(program: &OsStr) -> Command {
     let mut command = Command::new("wine");
     command.arg(program).env("LC_ALL", "C.UTF-8");
     command
+}
+
+#[cfg(windows)]
+pub fn complete(command: &mut Command) -> Output {
+    command.output().unwrap()
+}
+
+/// Wine leaves its own stderr open in every process that it starts, so a pipe there might never end.
+#[cfg(not(windows))]
+pub fn complete(command: &mut Command) -> Output {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let output = command.stderr(file.reopen().unwrap()).output().unwrap();
+    Output { stderr: std::fs::read(file).unwrap(), ..output }
 }
 
 /// A sandbox with unbury in it. Without the means for that, the test is skipped aloud.
@@ -101,7 +114,7 @@ impl Sandbox {
             let library = if kind == "dll" { "/LD" } else { "" };
             words(&format!("cl /nologo /O2 /Z7 {standard} {library} /Fe{output} /Fo{stem}.obj {libraries}"))
         } else {
-            let gcc = gcc_folder("posix");
+            let gcc = gcc_folder(if flags.contains("-pthread") { "posix" } else { "win32" });
             let driver = match language {
                 "cpp" => format!(
                     "clang++ -std=c++17 -isystem {gcc}/include/c++ -isystem {gcc}/include/c++/{MINGW}"
@@ -112,7 +125,7 @@ impl Sandbox {
                 if kind == "dll" { format!("-shared -Wl,--out-implib={stem}.lib") } else { String::new() };
             let libraries = LIBRARIES.map(|library| format!("-l{library}")).join(" ");
             words(&format!(
-                "{driver} --target={MINGW} -O2 -fomit-frame-pointer -g -gcodeview -fuse-ld=lld -static -pthread -L{gcc} \
+                "{driver} --target={MINGW} -O2 -fomit-frame-pointer -g -gcodeview -fuse-ld=lld -static -L{gcc} \
                  -Wl,--pdb={stem}.pdb {library} -o {output} {libraries}"
             ))
         };

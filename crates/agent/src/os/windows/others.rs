@@ -23,6 +23,8 @@ pub struct Other(HANDLE);
 
 impl Other {
     fn context(&self) -> Option<Context> {
+        // Under Wine, a thread whose maker was suspended halfway has no block, and would never answer.
+        self.environment()?;
         let mut context = Context::default();
         context.0.ContextFlags = CONTEXT_CONTROL_AMD64;
         // SAFETY: the call fills in the aligned buffer.

@@ -12,13 +12,15 @@ use recording::{BlindSpot, End};
 use std::ffi::OsString;
 use std::io;
 use std::os::windows::io::{AsRawHandle, OwnedHandle};
-use std::path::Path;
 use std::ptr::null;
 use windows_sys::Win32::System::Console::{
     GetStdHandle, STD_ERROR_HANDLE, STD_INPUT_HANDLE, STD_OUTPUT_HANDLE,
 };
 use windows_sys::Win32::System::Environment::GetCommandLineW;
 use windows_sys::Win32::System::Threading::*;
+
+/// What the system starts in a program's name, to host its console or to report its crash.
+const HELPERS: [&str; 3] = ["conhost", "WerFault", "winedbg"];
 
 pub struct Child(Foreign);
 
@@ -117,7 +119,7 @@ pub fn successor(_pid: u32, _: &Mailbox) -> Option<(Program, SharedLedger)> {
     None
 }
 
-/// Prepares the child in the request. `None` if it is only the system's host for a console.
+/// Prepares the child in the request. `None` if it is only one of the system's helpers.
 pub fn follow(mailbox: &Mailbox, library: &[u8]) -> Result<Option<Spawned>, BlindSpot> {
     let ids: Vec<u8> = mailbox.text.iter().collect();
     let (&[pid, thread], _) = ids.as_chunks() else { return Err(crate::blind::damaged_ledger()) };
@@ -128,11 +130,9 @@ pub fn follow(mailbox: &Mailbox, library: &[u8]) -> Result<Option<Spawned>, Blin
     let process = inject::open(pid).map_err(unseen)?;
     let (program, shared) =
         (Program::of(&process), SharedLedger::create().map_err(|error| unseen(cause(&error)))?);
-    if program
-        .binary
-        .as_os_str()
-        .eq_ignore_ascii_case(Path::new(&*paths::WINDOWS).join(r"System32\conhost.exe"))
-    {
+    if HELPERS.iter().any(|name| {
+        program.binary.as_os_str().eq_ignore_ascii_case(format!(r"{}\System32\{name}.exe", *paths::WINDOWS))
+    }) {
         return Ok(None);
     }
     // The id comes from the program, so it is taken only for a process that has not begun.

@@ -76,6 +76,8 @@ fn inspect(id: u32) -> Option<Thread> {
         let (thread, out) = (thread.as_raw_handle(), basic.as_mut_ptr().cast());
         (NtQueryInformationThread(thread, ThreadBasicInformation, out, 48, std::ptr::null_mut()) == 0)
             .then_some(())?;
+        // Under Wine, a thread whose maker was suspended halfway has no block, and would never answer.
+        (basic[1] != 0).then_some(())?;
         handle::check(GetThreadContext(thread, &mut context.0)).ok()?;
         context.0.Anonymous.FltSave.XmmRegisters
     };
