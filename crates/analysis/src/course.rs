@@ -4,7 +4,7 @@ use crate::Finding;
 use recording::Process;
 
 /// The points of a curve.
-const POINTS: usize = 24;
+pub const POINTS: usize = 24;
 /// A curve over fewer ticks shows nothing.
 const MIN_TICKS: usize = 4;
 const MAX_THREADS: usize = 8;
@@ -21,7 +21,7 @@ pub fn add(process: &Process, mut findings: Vec<&mut Finding>) {
         let rate = finding.bytes_per_second.filter(|rate| *rate > 0.0);
         finding.seconds_to_limit = process.limit.zip(rate).map(|(limit, rate)| limit.available as f64 / rate);
     }
-    findings.retain(|finding| finding.recurs);
+    findings.retain(|finding| finding.recurs && finding.curve.is_empty());
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.amount.bytes));
     findings.truncate(MAX_CURVES);
     if !findings.is_empty() && process.timeline.ticks().len() >= MIN_TICKS {

@@ -3,7 +3,8 @@
 //! A scan's `lost` blocks come by site. `blame` picks the frame that a person would open for each
 //! site, sites with one culprit become one [`Finding`], and `ids` names it for good. `growth` finds
 //! the sites whose blocks pile up, `holders` says what keeps them, and `course` adds how each
-//! finding went over time.
+//! finding went over time. Other sources have less to go on: `counters` judges the system's
+//! counters, `census` lists of live blocks, and `unfreed` what a trace leaves at its end.
 //!
 //! Symbols are expensive, so nothing is resolved in advance. [`analyse`] works with the names that
 //! the recording has and lists the frames that it looked at. Resolve those and call it again, until
@@ -12,6 +13,8 @@
 #![forbid(unsafe_code)]
 
 mod blame;
+mod census;
+mod counters;
 mod course;
 mod growth;
 mod heaps;
@@ -24,14 +27,19 @@ mod place;
 mod simulator;
 #[cfg(test)]
 mod testing;
+mod unfreed;
 pub mod units;
 
+pub use counters::{Reading, Trend};
 pub use heaps::Heap;
 pub use place::{Place, places};
 
 use growth::Survey;
 use place::Namer;
-use recording::{Amount, BlindSpot, End, FrameId, Process, Recording, SiteId, Stack, Totals};
+use recording::{
+    Amount, BlindSpot, Counter, End, FrameId, Process, Recording, SiteId, Source, Stack, Totals,
+};
+use std::borrow::Borrow;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
@@ -70,6 +78,8 @@ pub struct Finding {
     pub process: usize,
     /// What is wrong.
     pub kind: Kind,
+    /// The counter that shows it, if no heap data does. Handles and threads count as blocks.
+    pub counter: Option<Counter>,
     /// The blocks, with what they alone hold.
     pub amount: Amount,
     /// Whether it happens again and again, and so will cost more in a longer run.
@@ -94,6 +104,30 @@ pub struct Finding {
     pub trace: Trace,
     /// The sites whose blocks it counts, largest first.
     pub sites: Vec<(SiteId, Amount)>,
+}
+
+impl Finding {
+    /// Growth that no scan saw, with nothing more known yet.
+    fn unscanned(process: usize, amount: Amount, trace: Trace, why: String) -> Self {
+        Finding {
+            id: String::new(),
+            process,
+            kind: Kind::Growing,
+            counter: None,
+            amount,
+            recurs: true,
+            scanned: false,
+            bytes_per_second: None,
+            seconds_to_limit: None,
+            curve: Vec::new(),
+            held_by: Vec::new(),
+            threads: Vec::new(),
+            heap: None,
+            why,
+            trace,
+            sites: Vec::new(),
+        }
+    }
 }
 
 /// A stack, and the frame to open.
@@ -127,6 +161,8 @@ pub struct Summary {
     pub largest: Vec<SiteId>,
     /// The first few of those with their stacks, when no scan can say anything better.
     pub outstanding: Vec<(Amount, Trace)>,
+    /// What each of its counters shows.
+    pub counters: Vec<Reading>,
 }
 
 /// What a recording shows.
@@ -149,11 +185,18 @@ pub struct Analysis {
 /// Analyses a recording.
 pub fn analyse(recording: &Recording) -> Analysis {
     conclude(recording, |namer, summary| {
-        let survey = Survey::of_run(Some(recording), &recording.processes[summary.process]);
+        let process = &recording.processes[summary.process];
+        if process.source.is_census() {
+            return census::findings(namer, summary);
+        }
+        let survey = Survey::of_run(Some(recording), process);
         let mut lost = lost::findings(namer, summary.process, &summary.sites);
         lost.iter_mut().for_each(|finding| survey.add_rate(finding));
-        let (growing, suspects) = growth::findings(namer, summary, &survey, &mut lost);
+        let (growing, mut suspects) = growth::findings(namer, summary, &survey, &mut lost);
         lost.extend(growing);
+        if process.source == Source::Trace {
+            unfreed::add(namer, summary, &mut lost, &mut suspects);
+        }
         (lost, suspects)
     })
 }
@@ -165,8 +208,9 @@ pub fn shows_growth(process: &Process) -> bool {
 
 /// What grew between the first and the last of several snapshots of one run, oldest first. The
 /// result refers to the last. With fewer than two, nothing can be said to have grown.
-pub fn diff(snapshots: &[Recording]) -> Analysis {
+pub fn diff(snapshots: &[impl Borrow<Recording>]) -> Analysis {
     let Some((last, earlier)) = snapshots.split_last() else { return analyse(&Recording::default()) };
+    let last = last.borrow();
     if earlier.is_empty() {
         return Analysis { verdict: Verdict::Inconclusive, ..conclude(last, |_, _| Default::default()) };
     }
@@ -174,7 +218,7 @@ pub fn diff(snapshots: &[Recording]) -> Analysis {
     conclude(last, |namer, summary| {
         let states: Vec<_> = snapshots
             .iter()
-            .map(|snapshot| snapshot.processes.get(summary.process).unwrap_or(&unborn))
+            .map(|snapshot| snapshot.borrow().processes.get(summary.process).unwrap_or(&unborn))
             .collect();
         growth::findings(namer, summary, &Survey::of_snapshots(last, &states), &mut [])
     })
@@ -194,24 +238,32 @@ fn conclude(
         recording.processes.iter().enumerate().filter(|(_, process)| process.end != Some(End::Replaced))
     {
         let summary = summarise(&namer, index);
-        let (mut found, mut suspected) = judge(&namer, &summary);
+        let (mut found, mut suspected) = match process.source {
+            Source::Counters => counters::findings(process, &summary),
+            _ => judge(&namer, &summary),
+        };
         course::add(process, found.iter_mut().chain(&mut suspected).collect());
         for finding in found.iter_mut().chain(&mut suspected) {
             finding.heap = heaps::of(&namer, process, finding);
         }
+        blind_spots.extend(unfreed::doubt(process, &found, &suspected));
         suspects.extend(suspected);
         // What a shell loses is not what someone who runs a wrapper script is asking about.
         let has_children = has_unseen_children || parents.contains(&(index as u32));
         if process.identity.is_shell && has_children { &mut suspects } else { &mut findings }.extend(found);
-        note_gaps(recording, &summary, &mut blind_spots);
+        if process.source == Source::Agent {
+            note_gaps(recording, &summary, &mut blind_spots);
+        }
         summaries.push(summary);
     }
+    blind_spots.extend(counters::gaps(recording, &summaries));
     for list in [&mut findings, &mut suspects] {
-        ids::assign(list);
+        ids::assign(recording, list);
         list.sort_by_cached_key(|finding| {
             (Reverse((finding.recurs, finding.amount.bytes, finding.amount.blocks)), finding.id.clone())
         });
     }
+    counters::keep_largest(&mut suspects);
     blind_spots.sort_by_key(|spot| !spot.severe);
     let verdict = match findings.is_empty() {
         false => Verdict::Leaks,
@@ -228,10 +280,16 @@ fn summarise(namer: &Namer, index: usize) -> Summary {
     let mut largest: Vec<SiteId> = process.site_ids().filter(|site| live(site).blocks > 0).collect();
     largest.sort_by_key(|site| Reverse(live(site).bytes));
     largest.truncate(LARGEST);
-    let shown = largest.iter().take(if process.scan.is_some() { 0 } else { 3 });
+    let shown = largest.iter().take(match process.source {
+        _ if process.scan.is_some() => 0,
+        Source::Snapshots => 10,
+        Source::Comparison { .. } => 0,
+        _ => 3,
+    });
     let outstanding =
         shown.map(|site| (live(site), blame::without_evidence(namer, process.stack(*site)))).collect();
-    Summary { process: index, totals: sites.iter().copied().sum(), sites, largest, outstanding }
+    let counters = counters::read(process);
+    Summary { process: index, totals: sites.iter().copied().sum(), sites, largest, outstanding, counters }
 }
 
 /// Adds the blind spots that show in the figures themselves.

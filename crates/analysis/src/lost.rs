@@ -5,7 +5,7 @@ use crate::holders;
 use crate::place::{Namer, Place};
 use crate::units::{count, number, size};
 use crate::{Finding, Kind, Trace};
-use recording::{Amount, Loss, SiteId, Totals};
+use recording::{Amount, Loss, Origin, SiteId, Totals};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,6 +20,22 @@ pub type Culprit = (String, Option<String>, Option<u32>);
 
 pub fn culprit(place: &Place) -> Culprit {
     (place.label(), place.file.clone().or(place.module.clone()), place.line)
+}
+
+/// The sites by their culprit, in the order of each one's first site, and that site's stack.
+pub fn group_by_culprit(blamer: &mut Blamer, sites: Vec<SiteId>) -> Vec<(Trace, Vec<SiteId>)> {
+    let (mut groups, mut places): (Vec<(Trace, Vec<SiteId>)>, FxHashMap<Culprit, usize>) = Default::default();
+    for site in sites {
+        let trace = blamer.trace(site);
+        // Stacks that never leave the runtime have nothing in common but the allocator.
+        let blame = trace.blame().filter(|place| place.origin != Origin::Runtime);
+        let place = blame.map_or(groups.len(), |blame| *places.entry(culprit(blame)).or_insert(groups.len()));
+        match groups.get_mut(place) {
+            Some((_, sites)) => sites.push(site),
+            None => groups.push((trace, vec![site])),
+        }
+    }
+    groups
 }
 
 fn whole(loss: &Loss) -> Amount {
@@ -116,6 +132,7 @@ fn finding(namer: &Namer, blamer: &mut Blamer, group: Group, process: usize, tot
         id: String::new(),
         process,
         kind: Kind::Lost,
+        counter: None,
         scanned: true,
         bytes_per_second: None,
         seconds_to_limit: None,

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 /// How many items of a long list go in one entry.
 const BATCH: usize = 1 << 16;
+/// Older restarts than this many are forgotten.
+const MAX_RESTARTS: usize = 512;
 
 /// One addition to a [`Recording`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,6 +57,16 @@ pub enum Update {
     HeapOrigin(u32, HeapOrigin),
     /// The index of the process that started this one, which is an earlier one.
     Parent(u32),
+    /// How it is known, if not through the agent.
+    Source(Source),
+    /// The next sample of its counters.
+    Sample(Sample),
+    /// All samples of one counter so far.
+    Series(Counter, Series),
+    /// From this time on, its counters are those of another process with the same name.
+    Restart(u64),
+    /// UMDH's ids of these sites.
+    BacktraceIds(Vec<(SiteId, String)>),
 }
 
 /// An entry that refers to something that the recording does not have.
@@ -179,11 +191,35 @@ impl Process {
                 self.heap_origins.insert(heap, origin);
             }
             Update::Parent(parent) => self.parent = Some(parent),
+            Update::Source(source) => self.source = source,
+            Update::Sample(Sample { time, values }) => {
+                check(self.counters.iter().all(|series| series.end() <= time), "sample")?;
+                for (series, value) in self.counters.iter_mut().zip(values) {
+                    value.inspect(|value| series.push(time, *value));
+                }
+            }
+            Update::Series(counter, series) => {
+                check(series.is_valid(), "series")?;
+                self.counters[counter as usize] = series;
+            }
+            Update::Restart(time) => {
+                check(self.restarts.last().is_none_or(|last| *last <= time), "restart")?;
+                if self.restarts.len() == MAX_RESTARTS {
+                    self.restarts.remove(0);
+                }
+                self.restarts.push(time);
+            }
+            Update::BacktraceIds(ids) => {
+                check(ids.iter().all(|(site, _)| known(*site)), "backtrace")?;
+                self.backtrace_ids.extend(ids);
+            }
         }
         Ok(())
     }
 
     fn updates(&self) -> impl Iterator<Item = Update> + '_ {
+        let mut ids = self.backtrace_ids.iter().map(|(site, id)| (*site, id.clone()));
+        let ids = std::iter::from_fn(move || Some(Vec::from_iter(ids.by_ref().take(BATCH))));
         (self.heaps.iter().cloned().map(Update::Heap))
             .chain(self.heap_origins.iter().map(|(heap, origin)| Update::HeapOrigin(*heap, *origin)))
             .chain(self.parent.map(Update::Parent))
@@ -197,6 +233,10 @@ impl Process {
                     .flat_map(|(site, names)| names.iter().map(|name| (*site, name.clone())))
                     .collect(),
             )])
+            .chain((self.source != Source::Agent).then_some(Update::Source(self.source)))
+            .chain(self.series().map(|(counter, series)| Update::Series(counter, series.clone())))
+            .chain(self.restarts.iter().copied().map(Update::Restart))
+            .chain(ids.take_while(|ids| !ids.is_empty()).map(Update::BacktraceIds))
             .chain(self.limit.map(Update::Limit))
             .chain(self.end.iter().cloned().map(Update::End))
     }

@@ -10,6 +10,7 @@
 #![forbid(unsafe_code)]
 
 mod claim;
+mod counters;
 mod entry;
 pub mod file;
 mod model;
@@ -18,6 +19,7 @@ mod scan;
 mod timeline;
 mod writer;
 
+pub use counters::{Counter, Sample, Series, Span};
 pub use entry::{Entry, Invalid, Update};
 pub use model::*;
 pub use process::*;

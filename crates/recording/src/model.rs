@@ -100,6 +100,12 @@ pub struct Frame {
     pub offset: u64,
 }
 
+impl Frame {
+    /// Marks the offset of a frame that another tool named, which has a module and no address. The
+    /// other bits are its distance from the start of its function.
+    pub const IN_FUNCTION: u64 = 1 << 63;
+}
+
 /// A stack, or what lies beyond its outermost frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Stack {

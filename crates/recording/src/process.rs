@@ -1,6 +1,6 @@
 //! One watched process.
 
-use crate::{Amount, FrameId, Scan, SiteId, Stack, Timeline};
+use crate::{Amount, Counter, FrameId, Scan, Series, SiteId, Stack, Timeline};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -9,6 +9,8 @@ use std::collections::BTreeMap;
 pub struct Process {
     /// Who it is.
     pub identity: Identity,
+    /// How it is known.
+    pub source: Source,
     /// The index of the process that started it, unless the user named this one.
     pub parent: Option<u32>,
     /// The names of its heaps.
@@ -27,16 +29,49 @@ pub struct Process {
     pub earlier_scan: Option<Scan>,
     /// The names of the first few threads that allocated at each site, other than the main one.
     pub threads: BTreeMap<SiteId, Vec<String>>,
+    /// UMDH's id of each site, such as `BackTrace00B53`.
+    pub backtrace_ids: BTreeMap<SiteId, String>,
+    /// Its counters, in the order of [`Counter::ALL`].
+    pub counters: [Series; 5],
+    /// When its counters passed to another process with the same name, in nanoseconds.
+    pub restarts: Vec<u64>,
     /// How much memory it may use, as last seen.
     pub limit: Option<Limit>,
     /// How it ended, unless the recording stops first.
     pub end: Option<End>,
 }
 
+/// How a process is known, which decides what can be said of it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Source {
+    /// The agent saw its allocations and frees.
+    #[default]
+    Agent,
+    /// Only its counters were sampled.
+    Counters,
+    /// Each tick is a list of its live blocks, as a change from the list before. What was allocated
+    /// and freed between two lists is unknown, and so is their time if the ticks all end at zero.
+    Snapshots,
+    /// The same for two ticks, with only the sites that changed.
+    Comparison {
+        /// Whether the first tick's numbers of blocks are known. If not, they repeat the second's.
+        counted: bool,
+    },
+    /// Another tool traced its allocations and frees. No scan was possible.
+    Trace,
+}
+
+impl Source {
+    /// Whether its ticks are lists of live blocks, and do not count allocations.
+    pub fn is_census(self) -> bool {
+        matches!(self, Source::Snapshots | Source::Comparison { .. })
+    }
+}
+
 /// What is known of a process from its start.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Identity {
-    /// Its id.
+    /// Its id, or zero if the source has none.
     pub pid: u32,
     /// Its program and arguments.
     pub command: Vec<String>,
@@ -53,7 +88,7 @@ pub struct Identity {
 pub struct Limit {
     /// Whether a control group sets it, and not the size of the machine.
     pub is_cgroup: bool,
-    /// The limit, in bytes.
+    /// The limit in bytes, or zero if only the room is known.
     pub total: u64,
     /// How many more bytes there is room for.
     pub available: u64,
@@ -156,6 +191,21 @@ impl Process {
             totals[row.site.index()].freed += row.freed;
         }
         totals
+    }
+
+    /// Its id, if the source has it.
+    pub fn pid(&self) -> Option<u32> {
+        Some(self.identity.pid).filter(|pid| *pid != 0)
+    }
+
+    /// The counters that have samples.
+    pub fn series(&self) -> impl Iterator<Item = (Counter, &Series)> {
+        Counter::ALL.into_iter().zip(&self.counters).filter(|(_, series)| !series.spans().is_empty())
+    }
+
+    /// When its last tick or sample was, in nanoseconds.
+    pub fn duration(&self) -> u64 {
+        self.counters.iter().map(Series::end).fold(self.timeline.duration(), u64::max)
     }
 
     /// The stack of a site.

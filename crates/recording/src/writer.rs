@@ -7,6 +7,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
+/// The file is rewritten once it has this many single samples, and more than memory has spans.
+const LOOSE_SAMPLES: usize = 4096;
+
 /// A place that was found writable. Until [`Destination::begin`], whatever is there stays intact.
 pub struct Destination(Place);
 
@@ -62,7 +65,7 @@ impl Destination {
             }
         };
         let file = file.and_then(|file| file::write_header(&file).map(|()| file));
-        Writer { recording: Recording::default(), chunk: Chunk::default(), file: Some(file), replaceable }
+        Writer { file: Some(file), replaceable, ..Writer::default() }
     }
 }
 
@@ -79,6 +82,8 @@ pub struct Writer {
     chunk: Chunk,
     file: Option<io::Result<File>>,
     replaceable: Option<PathBuf>,
+    /// The samples that were added since the file was last rewritten.
+    loose_samples: usize,
 }
 
 impl From<Recording> for Writer {
@@ -104,6 +109,7 @@ impl Writer {
     /// # Panics
     /// If it refers to something that was not added before.
     pub fn push(&mut self, entry: Entry) {
+        self.loose_samples += usize::from(matches!(entry, Entry::Update(_, Update::Sample(_))));
         let full = matches!(self.file, Some(Ok(_))) && self.chunk.push(&entry);
         self.recording.apply(entry).expect("a source adds only valid entries");
         if full {
@@ -116,12 +122,16 @@ impl Writer {
         self.push(Entry::Update(process as u32, update));
     }
 
-    /// Writes out what was added. Now and then that merges old ticks and rewrites the file.
+    /// Writes out what was added. Now and then that merges old ticks or samples and rewrites the file.
     pub fn flush(&mut self) {
         let timelines = self.recording.processes.iter_mut().map(|process| &mut process.timeline);
         let coarsened = timelines.map(|timeline| timeline.coarsen()).filter(|merged| *merged).count() > 0;
         self.write_chunk();
-        if coarsened && matches!(self.file, Some(Ok(_))) {
+        let series = || self.recording.processes.iter().flat_map(|process| &process.counters);
+        let is_loose = self.loose_samples >= LOOSE_SAMPLES
+            && self.loose_samples >= series().map(|series| series.spans().len()).sum();
+        if (coarsened || is_loose) && matches!(self.file, Some(Ok(_))) {
+            self.loose_samples = 0;
             self.rewrite();
         }
     }

@@ -1,8 +1,8 @@
 //! The JSON report. `docs/report.schema.json` is its contract: fields may be added, never changed.
 
-use crate::{Report, sites_by_size};
+use crate::{Report, address, sites_by_size};
 use analysis::{Finding, Kind, Place, Summary, Verdict};
-use recording::{Amount, Classes, End, Process, SiteId};
+use recording::{Amount, Classes, Counter, End, Process, SiteId, Source};
 use serde::{Serialize, Serializer};
 use std::io::{self, Write};
 
@@ -16,7 +16,22 @@ struct Document<'a> {
     findings: Vec<FindingEntry<'a>>,
     suspects: Vec<FindingEntry<'a>>,
     stacks: Stacks<'a>,
-    counters: [(); 0],
+    counters: Vec<CounterEntry<'a>>,
+}
+
+#[derive(Serialize)]
+struct CounterEntry<'a> {
+    process: &'a str,
+    pid: Option<u32>,
+    name: &'static str,
+    samples: u64,
+    first: u64,
+    last: u64,
+    min: u64,
+    max: u64,
+    per_second: Option<f64>,
+    seconds_to_limit: Option<f64>,
+    trend: &'static str,
 }
 
 #[derive(Serialize)]
@@ -27,12 +42,12 @@ struct BlindSpot<'a> {
 
 #[derive(Serialize)]
 struct ProcessEntry<'a> {
-    pid: u32,
+    pid: Option<u32>,
     command: &'a [String],
     exit_code: Option<i64>,
     signal: Option<i32>,
     signal_name: Option<&'a str>,
-    seconds: f64,
+    seconds: Option<f64>,
     allocations: Option<u64>,
     frees: Option<u64>,
     live_bytes: Option<u64>,
@@ -42,12 +57,14 @@ struct ProcessEntry<'a> {
 #[derive(Serialize)]
 struct FindingEntry<'a> {
     id: &'a str,
-    pid: u32,
+    pid: Option<u32>,
+    process: &'a str,
     kind: &'static str,
     scanned: bool,
     resource: &'static str,
-    bytes: u64,
-    blocks: u64,
+    counter: Option<&'static str>,
+    bytes: Option<u64>,
+    blocks: Option<u64>,
     bytes_per_second: Option<f64>,
     seconds_to_limit: Option<f64>,
     curve: &'a [u64],
@@ -61,6 +78,7 @@ struct FindingEntry<'a> {
     stack_count: usize,
     held_by: Vec<Step<'a>>,
     backtrace_id: Option<&'a str>,
+    backtrace_ids: Vec<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -82,20 +100,20 @@ struct Frame<'a> {
     line: Option<u32>,
     module: Option<&'a str>,
     path: Option<&'a str>,
-    offset: u64,
+    offset: Option<u64>,
     inlined: bool,
 }
 
 #[derive(Serialize)]
 struct StackEntry<'a> {
-    pid: u32,
+    pid: Option<u32>,
     stack: Vec<Frame<'a>>,
-    heap: &'a str,
+    heap: Option<&'a str>,
     live_bytes: u64,
     live_blocks: u64,
-    allocations: u64,
+    allocations: Option<u64>,
     backtrace_id: Option<&'a str>,
-    lifetimes: Lifetimes,
+    lifetimes: Option<Lifetimes>,
 }
 
 /// Allocated and freed, inside or outside the range. The range is the whole recording.
@@ -132,15 +150,22 @@ impl Serialize for OneStack<'_> {
             summary.sites[site.index()],
             Amount::default(),
         );
+        let is_traced = !process.source.is_census();
+        let heap = process.heaps[process.sites[site.index()].heap as usize].as_str();
         let entry = StackEntry {
-            pid: process.identity.pid,
+            pid: process.pid(),
             stack: places.iter().map(frame).collect(),
-            heap: &process.heaps[process.sites[site.index()].heap as usize],
+            heap: Some(heap).filter(|name| !name.is_empty()),
             live_bytes: totals.live().bytes,
             live_blocks: totals.live().blocks,
-            allocations: totals.allocated.blocks,
-            backtrace_id: None,
-            lifetimes: Lifetimes { aifi: totals.freed, aifo: totals.live(), aofi: none, aofo: none },
+            allocations: is_traced.then_some(totals.allocated.blocks),
+            backtrace_id: process.backtrace_ids.get(&site).map(String::as_str),
+            lifetimes: is_traced.then_some(Lifetimes {
+                aifi: totals.freed,
+                aifo: totals.live(),
+                aofi: none,
+                aofo: none,
+            }),
         };
         entry.serialize(serializer)
     }
@@ -153,7 +178,7 @@ fn frame(place: &Place) -> Frame<'_> {
         line: place.line,
         module: place.module.as_deref(),
         path: place.file.as_deref(),
-        offset: place.offset,
+        offset: address(place),
         inlined: place.inlined,
     }
 }
@@ -166,37 +191,65 @@ fn process<'a>((process, summary): (&'a Process, &'a Summary)) -> ProcessEntry<'
     };
     // A process that the agent never entered has no figures, which is not the same as zero.
     let totals = Some(summary.totals).filter(|_| process.scan.is_some() || !process.sites.is_empty());
+    let traced = totals.filter(|_| !process.source.is_census());
+    // A comparison leaves out the stacks that did not change.
+    let totals = totals.filter(|_| !matches!(process.source, Source::Comparison { .. }));
+    let seconds = process.duration() as f64 / 1e9;
     ProcessEntry {
-        pid: process.identity.pid,
+        pid: process.pid(),
         command: &process.identity.command,
         exit_code,
         signal,
         signal_name,
-        seconds: process.timeline.duration() as f64 / 1e9,
-        allocations: totals.map(|totals| totals.allocated.blocks),
-        frees: totals.map(|totals| totals.freed.blocks),
+        seconds: Some(seconds).filter(|seconds| *seconds > 0.0 || !process.source.is_census()),
+        allocations: traced.map(|totals| totals.allocated.blocks),
+        frees: traced.map(|totals| totals.freed.blocks),
         live_bytes: totals.map(|totals| totals.live().bytes),
         live_blocks: totals.map(|totals| totals.live().blocks),
     }
 }
 
+fn counters<'a>((process, summary): (&'a Process, &'a Summary)) -> impl Iterator<Item = CounterEntry<'a>> {
+    summary.counters.iter().map(|reading| CounterEntry {
+        process: process.name(),
+        pid: process.pid(),
+        name: reading.counter.name(),
+        samples: reading.whole.samples,
+        first: reading.whole.first,
+        last: reading.whole.last,
+        min: reading.whole.low,
+        max: reading.whole.high,
+        per_second: reading.per_second,
+        seconds_to_limit: reading.seconds_to_limit,
+        trend: reading.trend.name(),
+    })
+}
+
 fn finding<'a>(report: Report<'a>, finding: &'a Finding) -> FindingEntry<'a> {
+    let process = &report.recording.processes[finding.process];
     FindingEntry {
         id: &finding.id,
-        pid: report.recording.processes[finding.process].identity.pid,
+        pid: process.pid(),
+        process: process.name(),
         kind: match finding.kind {
             Kind::Lost => "lost",
             Kind::Growing => "growing",
         },
         scanned: finding.scanned,
-        resource: "heap",
-        bytes: finding.amount.bytes,
-        blocks: finding.amount.blocks,
+        resource: match finding.counter {
+            None => "heap",
+            Some(Counter::Handles) => "handle",
+            Some(Counter::Threads) => "thread",
+            Some(_) => "process",
+        },
+        counter: finding.counter.map(Counter::name),
+        bytes: finding.counter.is_none_or(Counter::is_size).then_some(finding.amount.bytes),
+        blocks: report.blocks(finding),
         bytes_per_second: finding.bytes_per_second,
         seconds_to_limit: finding.seconds_to_limit,
         curve: &finding.curve,
         threads: &finding.threads,
-        heap: finding.heap.as_ref().map(|heap| HeapEntry {
+        heap: finding.heap.as_ref().filter(|heap| !heap.name.is_empty()).map(|heap| HeapEntry {
             name: &heap.name,
             created_by: heap.creator.as_ref().map(frame),
             variable: heap.variable.as_deref(),
@@ -208,7 +261,8 @@ fn finding<'a>(report: Report<'a>, finding: &'a Finding) -> FindingEntry<'a> {
         stack_complete: finding.trace.end == recording::Stack::Start,
         stack_count: finding.sites.len(),
         held_by: finding.held_by.iter().map(|description| Step { description }).collect(),
-        backtrace_id: None,
+        backtrace_id: report.backtrace_ids(finding).next(),
+        backtrace_ids: report.backtrace_ids(finding).collect(),
     }
 }
 
@@ -232,7 +286,7 @@ pub fn write(report: Report, mut out: impl Write) -> io::Result<()> {
         findings: analysis.findings.iter().map(|one| finding(report, one)).collect(),
         suspects: analysis.suspects.iter().map(|one| finding(report, one)).collect(),
         stacks: Stacks(report),
-        counters: [],
+        counters: report.processes().flat_map(counters).collect(),
     };
     serde_json::to_writer_pretty(&mut out, &document)?;
     writeln!(out)

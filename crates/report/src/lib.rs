@@ -11,8 +11,8 @@ pub mod text;
 
 pub use safe::printable;
 
-use analysis::{Analysis, Place, Summary};
-use recording::{Classes, Process, Recording, SiteId};
+use analysis::{Analysis, Finding, Place, Summary};
+use recording::{Classes, Frame, Process, Recording, SiteId, Source};
 use std::cmp::Reverse;
 
 /// What to report.
@@ -35,6 +35,20 @@ impl<'a> Report<'a> {
         self.recording.source_lines.get(&(place.file.clone()?, place.line?)).map(String::as_str)
     }
 
+    /// UMDH's ids of a finding's stacks, the largest first.
+    fn backtrace_ids(self, finding: &Finding) -> impl Iterator<Item = &'a str> {
+        let ids = &self.recording.processes[finding.process].backtrace_ids;
+        finding.sites.iter().filter_map(|(site, _)| ids.get(site)).map(String::as_str)
+    }
+
+    /// How many blocks, handles or threads a finding has, if its source says.
+    fn blocks(self, finding: &Finding) -> Option<u64> {
+        let is_counted = self.recording.processes[finding.process].source
+            != Source::Comparison { counted: false }
+            && finding.counter.is_none_or(|counter| !counter.is_size());
+        is_counted.then_some(finding.amount.blocks)
+    }
+
     /// The classes over all processes, if any was scanned.
     fn classes(self) -> Option<Classes> {
         self.processes().filter_map(|(process, _)| Some(process.scan.as_ref()?.classes)).reduce(|a, b| {
@@ -46,6 +60,11 @@ impl<'a> Report<'a> {
             }
         })
     }
+}
+
+/// A place's address, unless another tool named it and gave none.
+fn address(place: &Place) -> Option<u64> {
+    Some(place.offset).filter(|offset| place.module.is_none() || offset & Frame::IN_FUNCTION == 0)
 }
 
 /// The sites of a process, those that hold most first.

@@ -18,6 +18,7 @@ mod trend;
 mod turnover;
 mod wording;
 
+pub use clock::seconds;
 pub use survey::Survey;
 
 use crate::blame::{Blamer, Health};
@@ -124,6 +125,7 @@ fn finding(process: usize, survey: &Survey, holders: &Holders, mut cause: Cause)
         id: String::new(),
         process,
         kind: if is_lost { Kind::Lost } else { Kind::Growing },
+        counter: None,
         amount,
         recurs: true,
         scanned: is_lost || holders.saw(pile.site) || survey.was_scanned(pile),

@@ -64,7 +64,10 @@ pub fn view(report: Report, growers: &[(SiteId, f64)], colour: bool, out: impl W
     let page = &mut Page::new(out, colour);
     page.line(&[(PLAIN, &format!("{} since attaching; ", total(report))), (STRONG, &verdict(report))])?;
     let marked = |mark, list: &'_ [analysis::Finding]| {
-        (1..).zip(list).map(|(rank, one)| format!("{mark}{rank} {}", super::title(one))).collect::<Vec<_>>()
+        (1..)
+            .zip(list)
+            .map(|(rank, one)| format!("{mark}{rank} {}", super::title(report, one)))
+            .collect::<Vec<_>>()
     };
     let (findings, suspects) = (&report.analysis.findings, &report.analysis.suspects);
     let titles = marked('#', findings).into_iter().chain(marked('?', suspects));

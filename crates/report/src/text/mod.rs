@@ -1,15 +1,17 @@
 //! The text report: the answer first, on one screen.
 
+mod counters;
 mod figures;
+mod headline;
 pub mod live;
 mod page;
 mod trace;
 
 use crate::{Report, sites_by_size};
 use analysis::units::{count, duration, number, size};
-use analysis::{Finding, Kind, Verdict};
-use page::{BAD, DIM, GOOD, PLAIN, Page, STRONG, WARNING};
-use recording::{Amount, End};
+use analysis::{Finding, Kind, Trace, Verdict};
+use page::{BAD, DIM, PLAIN, Page, STRONG, WARNING};
+use recording::{Amount, Source};
 use std::io::{self, Write};
 
 /// Without `--all`, this many findings are shown in full, and this many more get a line.
@@ -22,8 +24,13 @@ fn blocks(amount: Amount) -> String {
 
 /// Writes the report. `file` is where the recording is, if it can be read again.
 pub fn write(report: Report, file: Option<&str>, colour: bool, out: impl Write) -> io::Result<()> {
+    write_of(report, file.as_slice(), colour, out)
+}
+
+/// The same for a recording that `unbury report` reads from these arguments.
+pub fn write_of<'a>(report: Report<'a>, files: &[&str], colour: bool, out: impl Write) -> io::Result<()> {
     let (page, analysis) = (&mut Page::new(out, colour), report.analysis);
-    headline(page, report)?;
+    headline::write(page, report)?;
     // When there is no answer, the reason is the answer.
     let leading = analysis
         .blind_spots
@@ -36,7 +43,7 @@ pub fn write(report: Report, file: Option<&str>, colour: bool, out: impl Write) 
     }
     findings(page, report, &analysis.findings, "#")?;
     findings(page, report, &analysis.suspects, "?")?;
-    for (_, summary) in report
+    for (process, summary) in report
         .processes()
         .filter(|(_, summary)| !summary.outstanding.is_empty() && analysis.verdict == Verdict::Inconclusive)
     {
@@ -45,21 +52,27 @@ pub fn write(report: Report, file: Option<&str>, colour: bool, out: impl Write) 
             PLAIN,
             &format!("Not freed, and maybe in use: {}. The most came from:", blocks(summary.totals.live())),
         )])?;
-        let rows: Vec<_> =
-            summary.outstanding.iter().map(|(amount, trace)| (blocks(*amount), trace)).collect();
+        let row = |((amount, trace), site): (&'a (Amount, Trace), _)| match process.backtrace_ids.get(site) {
+            Some(id) => (format!("{}, {id}", blocks(*amount)), trace),
+            None => (blocks(*amount), trace),
+        };
+        let rows: Vec<_> = summary.outstanding.iter().zip(&summary.largest).map(row).collect();
         trace::table(page, &rows)?;
     }
+    counters::table(page, report)?;
     if report.all {
         all_stacks(page, report)?;
     }
     page.blank();
     footer(page, report, leading)?;
-    match file {
-        Some(file) if !report.all && report.processes().any(|(process, _)| !process.sites.is_empty()) => {
-            page.line(&[(DIM, "See more: "), (PLAIN, &format!("unbury report --all {}", quoted(file)))])
-        }
-        _ => Ok(()),
+    counters::next_step(page, report)?;
+    let has_more =
+        report.processes().any(|(process, _)| !process.sites.is_empty()) || counters::has_more(report);
+    if report.all || files.is_empty() || !has_more {
+        return Ok(());
     }
+    let files: Vec<_> = files.iter().map(|file| quoted(file)).collect();
+    page.line(&[(DIM, "See more: "), (PLAIN, &format!("unbury report --all {}", files.join(" ")))])
 }
 
 /// A path as this system's shell reads it back.
@@ -74,36 +87,14 @@ fn quoted(path: &str) -> String {
     }
 }
 
-fn headline(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
-    let process = report.processes().next().map(|(process, _)| process);
-    let name = process.map_or("the program", |process| process.name());
-    let ending = match process.and_then(|process| process.end.as_ref()) {
-        // Windows has no signals: a crash is a status, which people know in hexadecimal.
-        Some(End::Exited(code @ 0x8000_0000..)) => format!(", which ended with status {code:#010X}"),
-        Some(End::Exited(code)) if *code != 0 => format!(", which exited with status {code}"),
-        Some(End::Signaled { name, .. }) => format!(", which was killed by {name}"),
-        Some(End::Vanished) => ", which ended".into(),
-        Some(End::Running) => format!(
-            ", watched for {}",
-            duration(process.map_or(0, |process| process.timeline.duration()) as f64 / 1e9)
-        ),
-        _ => String::new(),
-    };
-    let (style, verdict, link) = match report.analysis.verdict {
-        Verdict::Leaks => (BAD, count(report.analysis.findings.len() as u64, "leak"), " in "),
-        Verdict::Clean => (GOOD, "No leaks".into(), " in "),
-        Verdict::Inconclusive => (WARNING, "Inconclusive".into(), ": unbury could not check "),
-    };
-    let others = match report.processes().filter(|(process, _)| process.parent.is_some()).count() {
-        0 => String::new(),
-        1 => ", and the process that it started".into(),
-        children => format!(", and the {} processes that it started", number(children as u64)),
-    };
-    page.line(&[(style, &verdict), (STRONG, &format!("{link}{name}")), (PLAIN, &ending), (PLAIN, &others)])
-}
-
-fn title(finding: &Finding) -> String {
+fn title(report: Report, finding: &Finding) -> String {
+    if let Some(counter) = finding.counter {
+        return counters::title(report, finding, counter);
+    }
     match finding.kind {
+        Kind::Growing if report.blocks(finding).is_none_or(|blocks| blocks == 0) => {
+            format!("{} piled up", size(finding.amount.bytes))
+        }
         Kind::Growing => {
             format!("{} piled up in {}", size(finding.amount.bytes), count(finding.amount.blocks, "block"))
         }
@@ -119,7 +110,11 @@ fn findings(page: &mut Page<impl Write>, report: Report, findings: &[Finding], m
         findings.len()
     } else {
         findings.len().min(if is_suspect {
-            usize::from(report.analysis.verdict == Verdict::Clean)
+            let is_imported = report.processes().any(|(process, _)| process.source != Source::Agent);
+            usize::from(
+                report.analysis.verdict == Verdict::Clean
+                    || is_imported && report.analysis.findings.is_empty(),
+            )
         } else {
             IN_FULL
         })
@@ -128,7 +123,7 @@ fn findings(page: &mut Page<impl Write>, report: Report, findings: &[Finding], m
     for (rank, finding) in (1..).zip(full) {
         page.blank();
         let rank = format!("{:<3} ", format!("{mark}{rank}"));
-        let title = if is_suspect { format!("Suspect: {}", title(finding)) } else { title(finding) };
+        let title = format!("{}{}", if is_suspect { "Suspect: " } else { "" }, title(report, finding));
         page.line(&[
             (if is_suspect { WARNING } else { BAD }, &rank),
             (STRONG, &title),
@@ -144,25 +139,28 @@ fn findings(page: &mut Page<impl Write>, report: Report, findings: &[Finding], m
             PLAIN,
             if is_suspect { "Suspects, which do not count as leaks:" } else { "Smaller leaks:" },
         )])?;
-        let rows: Vec<_> = (in_full + 1..)
-            .zip(brief)
-            .map(|(rank, one)| (format!("{mark}{rank:<2} {}", title(one)), &one.trace))
-            .collect();
-        trace::table(page, &rows)?;
+        let row = |(rank, one): (usize, &Finding)| {
+            let id = report.backtrace_ids(one).next().map(|id| format!(", {id}")).unwrap_or_default();
+            let words = format!("{mark}{rank:<2} {}{id}", title(report, one));
+            match one.counter {
+                Some(_) => (words, String::new(), String::new()),
+                None => trace::brief(&words, &one.trace),
+            }
+        };
+        trace::columns(page, &(in_full + 1..).zip(brief).map(row).collect::<Vec<_>>())?;
     }
     if !hidden.is_empty() {
-        let amount = hidden.iter().map(|finding| finding.amount).sum();
-        page.line(&[(
-            DIM,
-            &format!("    and {} more, with {}", number(hidden.len() as u64), blocks(amount)),
-        )])?;
+        let amount: Amount = hidden.iter().map(|finding| finding.amount).sum();
+        let is_counted = hidden.iter().all(|one| one.counter.is_none() && report.blocks(one).is_some());
+        let amount = if is_counted { blocks(amount) } else { size(amount.bytes) };
+        page.line(&[(DIM, &format!("    and {} more, with {amount}", number(hidden.len() as u64)))])?;
     }
     Ok(())
 }
 
 fn evidence(page: &mut Page<impl Write>, report: Report, finding: &Finding) -> io::Result<()> {
     let process = &report.recording.processes[finding.process];
-    if report.processes().count() > 1 {
+    if report.processes().count() > 1 && finding.counter.is_none() {
         page.labelled(DIM, "    process     ", &format!("{} ({})", process.name(), process.identity.pid))?;
     }
     if let Some(heap) = finding.heap.as_ref().filter(|heap| !heap.is_usual) {
@@ -172,6 +170,12 @@ fn evidence(page: &mut Page<impl Write>, report: Report, finding: &Finding) -> i
             (None, None) => String::new(),
         };
         page.labelled(DIM, "    heap        ", &format!("{}{origin}", heap.name))?;
+    }
+    let ids: Vec<_> = report.backtrace_ids(finding).collect();
+    if !ids.is_empty() {
+        let (shown, hidden) = ids.split_at(if report.all { ids.len() } else { ids.len().min(IN_FULL) });
+        let more = if hidden.is_empty() { String::new() } else { format!(" and {} more", hidden.len()) };
+        page.labelled(DIM, "    UMDH's id   ", &(shown.join(", ") + &more))?;
     }
     if !finding.held_by.is_empty() {
         let label = if finding.kind == Kind::Lost { "    loop        " } else { "    held by     " };
@@ -184,7 +188,8 @@ fn evidence(page: &mut Page<impl Write>, report: Report, finding: &Finding) -> i
     if let Some(rate) = finding.bytes_per_second {
         let limit = process.limit.zip(finding.seconds_to_limit).map(|(limit, seconds)| {
             let whose = if limit.is_cgroup { "its cgroup's" } else { "the machine's" };
-            format!("; fills {whose} {} in {}", size(limit.total), duration(seconds))
+            let total = if limit.total == 0 { "memory".into() } else { size(limit.total) };
+            format!("; fills {whose} {total} in {}", duration(seconds))
         });
         let words = format!(
             "{} {}{}",
@@ -212,9 +217,13 @@ fn all_stacks(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
             let (totals, stack) = (summary.sites[site.index()], process.stack(site));
             let heap = Some(process.sites[site.index()].heap as usize).filter(|heap| *heap != 0);
             page.blank();
+            let origin = match process.backtrace_ids.get(&site) {
+                Some(id) => format!(", {id}"),
+                None => format!(", of {} allocated", blocks(totals.allocated)),
+            };
             page.line(&[
                 (STRONG, &blocks(totals.live())),
-                (PLAIN, &format!(", of {} allocated", blocks(totals.allocated))),
+                (PLAIN, &origin),
                 (PLAIN, &heap.map(|heap| format!(" on {}", process.heaps[heap])).unwrap_or_default()),
             ])?;
             trace::whole(page, &analysis::places(report.recording, stack), report.recording.end_of(stack))?;

@@ -1,9 +1,9 @@
 //! Stacks on a page.
 
 use super::page::{DIM, GUTTER, LOCATION, PLAIN, Page, STRONG};
-use crate::Report;
+use crate::{Report, address};
 use analysis::{Place, Trace};
-use recording::{Origin, Stack};
+use recording::{Frame, Origin, Stack};
 use std::io::{self, Write};
 
 /// Without `--all`, a finding shows this many callers.
@@ -33,6 +33,10 @@ fn name(place: &Place) -> String {
 fn location(place: &Place) -> String {
     match (place.file_name(), place.line, &place.module) {
         (Some(file), Some(line), _) => format!("{file}:{line}"),
+        (_, _, Some(module)) if address(place).is_none() => match place.offset & !Frame::IN_FUNCTION {
+            0 => module.clone(),
+            distance => format!("{module}, +{distance:#x}"),
+        },
         (_, _, Some(module)) if place.short.is_some() => format!("{module}+{:#x}", place.offset),
         _ => String::new(),
     }
@@ -44,7 +48,7 @@ pub fn name_and_location(place: &Place) -> String {
 }
 
 /// Lines of a lead-in, a name and a location, in columns.
-fn columns(page: &mut Page<impl Write>, rows: &[(String, String, String)]) -> io::Result<()> {
+pub fn columns(page: &mut Page<impl Write>, rows: &[(String, String, String)]) -> io::Result<()> {
     let lead_width = rows.iter().map(|(lead, ..)| lead.chars().count()).max().unwrap_or(0);
     let name_width = rows
         .iter()
@@ -129,13 +133,17 @@ pub fn blamed(page: &mut Page<impl Write>, report: Report, trace: &Trace) -> io:
     columns(page, &rows)
 }
 
-/// One line for each stack: some words, and the frame to open.
-pub fn table(page: &mut Page<impl Write>, rows: &[(String, &Trace)]) -> io::Result<()> {
-    let line = |(words, trace): &(String, &Trace)| match trace.blame() {
+/// A row for a stack: some words, and the frame to open.
+pub fn brief(words: &str, trace: &Trace) -> (String, String, String) {
+    match trace.blame() {
         Some(place) => row(&format!("{words}  "), place),
         None => (format!("{words}  "), "an unknown stack".into(), String::new()),
-    };
-    columns(page, &rows.iter().map(line).collect::<Vec<_>>())
+    }
+}
+
+/// One such line for each stack.
+pub fn table(page: &mut Page<impl Write>, rows: &[(String, &Trace)]) -> io::Result<()> {
+    columns(page, &rows.iter().map(|(words, trace)| brief(words, trace)).collect::<Vec<_>>())
 }
 
 /// Every frame of a stack.

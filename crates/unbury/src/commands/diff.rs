@@ -67,10 +67,7 @@ pub fn execute(Arguments { files, options }: Arguments) -> Result<ExitCode, Fail
     let (paths, mut series): (Vec<_>, Vec<_>) = snapshots.into_iter().unzip();
     let mut newest = Writer::from(series.pop().unwrap_or_default());
     let analysis = analyser.analyse_with(&mut newest, &progress, |newest| {
-        series.push(newest.clone());
-        let analysis = analysis::diff(&series);
-        series.pop();
-        analysis
+        analysis::diff(&Vec::from_iter(series.iter().chain([newest])))
     });
     options.write(newest.recording(), &analysis, &paths[paths.len() - 1].to_string_lossy())
 }
