@@ -24,7 +24,7 @@ pub fn culprit(place: &Place) -> Culprit {
 
 /// The sites by their culprit, in the order of each one's first site, and that site's stack.
 pub fn group_by_culprit(blamer: &mut Blamer, sites: Vec<SiteId>) -> Vec<(Trace, Vec<SiteId>)> {
-    let (mut groups, mut places): (Vec<(Trace, Vec<SiteId>)>, FxHashMap<Culprit, usize>) = Default::default();
+    let (mut groups, mut places) = (Vec::<(Trace, Vec<SiteId>)>::new(), FxHashMap::default());
     for site in sites {
         let trace = blamer.trace(site);
         // Stacks that never leave the runtime have nothing in common but the allocator.

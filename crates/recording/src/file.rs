@@ -35,6 +35,11 @@ pub enum Error {
     Damaged(String),
 }
 
+/// Whether a file begins as a recording does.
+pub fn recognise(head: &[u8]) -> bool {
+    head.starts_with(&MAGIC[..7])
+}
+
 /// Writes the start of a file.
 pub(crate) fn write_header(mut out: impl Write) -> io::Result<()> {
     out.write_all(&[MAGIC.as_slice(), &VERSION.to_le_bytes()].concat())

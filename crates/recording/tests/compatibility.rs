@@ -105,3 +105,37 @@ fn format_1() -> Recording {
 fn a_file_of_format_1_reads_as_it_was_written() {
     assert_eq!(file::read(std::fs::read("tests/format-1.unbury").unwrap().as_slice()).unwrap(), format_1());
 }
+
+/// The same with every kind of entry that format 2 adds.
+fn format_2() -> Recording {
+    let mut recording = format_1();
+    let image = PeImage { size: 4096, timestamp: Some(7), pdb: Some("server.pdb".into()) };
+    let sample =
+        |time| Update::Sample(Sample { time, values: [1, 2, 3, 4, 5].map(|value| Some(time * value)) });
+    let sources = [Source::Counters, Source::Snapshots, Source::Comparison { counted: true }, Source::Trace];
+    let updates = [
+        Update::Heap("private".into()),
+        Update::HeapOrigin(0, HeapOrigin::Global(FrameId(0))),
+        Update::HeapOrigin(1, HeapOrigin::Created(Stack::Node(NodeId(0)))),
+        Update::BacktraceIds(vec![(SiteId(1), "BackTrace1F".into())]),
+        sample(10),
+        Update::Restart(20),
+        sample(20),
+    ];
+    let entries = ([Entry::PeImage(ModuleId(2), image), Entry::Update(1, Update::Parent(0))].into_iter())
+        .chain(updates.map(|update| Entry::Update(0, update)))
+        .chain((1..).zip(sources).map(|(index, source)| Entry::Update(index, Update::Source(source))));
+    entries.for_each(|entry| recording.apply(entry).unwrap());
+    recording
+}
+
+/// A whole recording holds series, so a single sample follows it.
+const LAST_OF_FORMAT_2: Entry =
+    Entry::Update(1, Update::Sample(Sample { time: 3, values: [Some(9), None, None, Some(8), None] }));
+
+#[test]
+fn a_file_of_format_2_reads_as_it_was_written() {
+    let mut recording = format_2();
+    recording.apply(LAST_OF_FORMAT_2).unwrap();
+    assert_eq!(file::read(std::fs::read("tests/format-2.unbury").unwrap().as_slice()).unwrap(), recording);
+}

@@ -83,3 +83,19 @@ fn an_entry_that_refers_to_nothing_is_refused() {
         assert!(recording.apply(entry.clone()).is_err() && recording == before, "{entry:?}");
     }
 }
+
+#[test]
+fn weeks_of_samples_keep_the_file_small_and_equal_to_memory() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("recording");
+    let mut writer = Destination::reserve(&path).unwrap().begin(&path);
+    writer.push(Entry::Process(Identity::default()));
+    for minute in 0..50_000u64 {
+        let values = [1, 2, 3, 4, 5].map(|counter| Some(minute * minute % (counter << 30)));
+        writer.update(0, Update::Sample(Sample { time: minute * 60_000_000_000, values }));
+        writer.flush();
+    }
+    let bytes = std::fs::read(path).unwrap();
+    assert!(bytes.len() < 400_000, "{}", bytes.len());
+    assert_eq!(&file::read(bytes.as_slice()).unwrap(), writer.recording());
+}

@@ -1,6 +1,6 @@
-//! An analysis as text or JSON.
+//! An analysis as text or JSON, and a recording in UMDH's formats.
 //!
-//! Every format is a function from one [`Report`] to a writer, and decides nothing about leaks.
+//! Every report is a function from one [`Report`] to a writer, and decides nothing about leaks.
 //! Names, paths and source lines come from programs and files, so each format keeps them as text.
 
 #![forbid(unsafe_code)]
@@ -8,6 +8,7 @@
 pub mod json;
 mod safe;
 pub mod text;
+pub mod umdh;
 
 pub use safe::printable;
 

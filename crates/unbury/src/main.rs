@@ -14,6 +14,8 @@ mod values;
 mod watching;
 
 use clap::{Parser, Subcommand};
+use std::ffi::OsString;
+use std::path::Path;
 use std::process::ExitCode;
 
 /// Finds memory leaks in native programs, and names the leak first.
@@ -34,12 +36,27 @@ enum Command {
     List(commands::list::Arguments),
     Report(commands::report::Arguments),
     Doctor(commands::doctor::Arguments),
+    Umdh(commands::umdh::Arguments),
     #[command(hide = true)]
     Record(commands::record::Arguments),
 }
 
+/// The tools whose place a copy or a link of the program takes, if it has their name.
+const TOOLS: [&str; 1] = ["umdh"];
+
+fn arguments() -> Vec<OsString> {
+    let mut arguments: Vec<_> = std::env::args_os().collect();
+    let name = arguments.first().and_then(|program| Path::new(program).file_stem());
+    if let Some(tool) =
+        TOOLS.into_iter().find(|tool| name.is_some_and(|name| name.eq_ignore_ascii_case(tool)))
+    {
+        arguments.insert(1, tool.into());
+    }
+    arguments
+}
+
 fn main() -> ExitCode {
-    let cli = match Cli::try_parse() {
+    let cli = match Cli::try_parse_from(arguments()) {
         Ok(cli) => cli,
         Err(error) => {
             return status::usage(&error, std::env::args_os().nth(1).is_some_and(|word| word == "run"));
@@ -54,6 +71,7 @@ fn main() -> ExitCode {
         Command::List(arguments) => commands::list::execute(arguments),
         Command::Report(arguments) => commands::report::execute(arguments),
         Command::Doctor(arguments) => commands::doctor::execute(arguments),
+        Command::Umdh(arguments) => commands::umdh::execute(arguments),
         Command::Record(arguments) => commands::record::execute(arguments),
     };
     result.unwrap_or_else(status::Failure::print)

@@ -149,7 +149,7 @@ pub fn findings(process: &Process, summary: &Summary) -> (Vec<Finding>, Vec<Find
             }
             _ => false,
         };
-        if is_echo {
+        if is_echo || !growth.is_steady && growth.gain < thresholds(counter).1 {
             continue;
         }
         let (gain, figure): (_, fn(u64) -> String) = match counter.is_size() {

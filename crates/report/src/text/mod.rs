@@ -24,11 +24,12 @@ fn blocks(amount: Amount) -> String {
 
 /// Writes the report. `file` is where the recording is, if it can be read again.
 pub fn write(report: Report, file: Option<&str>, colour: bool, out: impl Write) -> io::Result<()> {
+    let file = file.map(|path| if path.starts_with('-') { format!("./{path}") } else { path.into() });
     write_of(report, file.as_slice(), colour, out)
 }
 
 /// The same for a recording that `unbury report` reads from these arguments.
-pub fn write_of<'a>(report: Report<'a>, files: &[&str], colour: bool, out: impl Write) -> io::Result<()> {
+pub fn write_of<'a>(report: Report<'a>, files: &[String], colour: bool, out: impl Write) -> io::Result<()> {
     let (page, analysis) = (&mut Page::new(out, colour), report.analysis);
     headline::write(page, report)?;
     // When there is no answer, the reason is the answer.
@@ -77,9 +78,8 @@ pub fn write_of<'a>(report: Report<'a>, files: &[&str], colour: bool, out: impl 
 
 /// A path as this system's shell reads it back.
 fn quoted(path: &str) -> String {
-    let path = if path.starts_with('-') { format!("./{path}") } else { path.into() };
     if path.chars().all(|c| c.is_alphanumeric() || std::path::is_separator(c) || "._-+,:@".contains(c)) {
-        path
+        path.into()
     } else if cfg!(windows) {
         format!("\"{path}\"")
     } else {
@@ -191,12 +191,11 @@ fn evidence(page: &mut Page<impl Write>, report: Report, finding: &Finding) -> i
             let total = if limit.total == 0 { "memory".into() } else { size(limit.total) };
             format!("; fills {whose} {total} in {}", duration(seconds))
         });
-        let words = format!(
-            "{} {}{}",
-            figures::sparkline(&finding.curve),
-            figures::rate(rate),
-            limit.unwrap_or_default()
-        );
+        // A counter holds the whole process, and its growth is only the top of that.
+        let level = finding.counter.and(finding.curve.iter().min()).unwrap_or(&0);
+        let curve: Vec<_> = finding.curve.iter().map(|value| value - level).collect();
+        let words =
+            format!("{} {}{}", figures::sparkline(&curve), figures::rate(rate), limit.unwrap_or_default());
         page.labelled(DIM, "    growth      ", words.trim_start())?;
     }
     page.paragraph("    ", &finding.why)

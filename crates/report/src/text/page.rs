@@ -49,7 +49,12 @@ impl<W: Write> Page<W> {
     /// Wrapped text that hangs behind a label.
     pub fn labelled(&mut self, style: Style, label: &str, text: &str) -> io::Result<()> {
         let mut lines: Vec<String> = Vec::new();
-        for word in text.split(' ') {
+        // A command stays on one line, so that it can be copied.
+        let (is_paired, mut is_quoted) = (text.matches('`').count().is_multiple_of(2), false);
+        for word in text.split(|character| {
+            is_quoted ^= is_paired && character == '`';
+            character == ' ' && !is_quoted
+        }) {
             match lines.last_mut() {
                 Some(line) if label.len() + line.chars().count() + word.chars().count() < WIDTH => {
                     *line += &format!(" {word}")

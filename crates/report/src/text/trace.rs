@@ -86,7 +86,8 @@ fn ending(end: Stack) -> Option<(String, String, String)> {
 /// The blamed frame with its source line, and the frames around it that are not the runtime's.
 pub fn blamed(page: &mut Page<impl Write>, report: Report, trace: &Trace) -> io::Result<()> {
     let Some(blame) = trace.blame() else {
-        return columns(page, Vec::from_iter(ending(trace.end)).as_slice());
+        let unknown = (trace.end == Stack::Truncated).then(|| remark("an unknown stack".into()));
+        return columns(page, unknown.or(ending(trace.end)).as_slice());
     };
     let at = location(blame);
     page.line(&[
@@ -148,5 +149,10 @@ pub fn table(page: &mut Page<impl Write>, rows: &[(String, &Trace)]) -> io::Resu
 
 /// Every frame of a stack.
 pub fn whole(page: &mut Page<impl Write>, places: &[Place], end: Stack) -> io::Result<()> {
-    columns(page, &places.iter().map(|place| row("", place)).chain(ending(end)).collect::<Vec<_>>())
+    let end = if places.is_empty() && end == Stack::Truncated {
+        Some(remark("an unknown stack".into()))
+    } else {
+        ending(end)
+    };
+    columns(page, &places.iter().map(|place| row("", place)).chain(end).collect::<Vec<_>>())
 }

@@ -4,16 +4,17 @@ use crate::progress::Progress;
 use crate::reporting::Analyser;
 use crate::status::Failure;
 use crate::{output, reading};
+use import::Kind;
 use recording::{Recording, Writer};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-/// Show what grew between snapshots
+/// Show what grew between snapshots or UMDH logs
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  unbury diff monday tuesday wednesday")]
 pub struct Arguments {
-    /// Two or more snapshots of one run, oldest first
-    #[arg(required = true, num_args = 2.., value_name = "SNAPSHOT")]
+    /// Two or more snapshots or UMDH logs of one run, oldest first, or one comparison that UMDH made
+    #[arg(required = true, value_name = "SNAPSHOT")]
     files: Vec<PathBuf>,
 
     #[command(flatten)]
@@ -60,8 +61,24 @@ fn check(snapshots: &mut [(&PathBuf, Recording)]) -> Result<(), Failure> {
 
 pub fn execute(Arguments { files, options }: Arguments) -> Result<ExitCode, Failure> {
     let (mut analyser, progress) = (Analyser::new(&options.report)?, Progress::default());
-    let read =
-        || files.iter().map(|path| Ok((path, options.read(path)?))).collect::<Result<Vec<_>, Failure>>();
+    let inputs = options.open(&files)?;
+    if inputs.len() == 1 && inputs[0].kind != Some(Kind::UmdhComparison) {
+        return Err(Failure::new(
+            "diff takes two or more snapshots, as in `unbury diff OLD NEW`; `unbury report` takes one",
+        ));
+    }
+    if inputs.iter().any(|input| input.kind.is_some()) {
+        let mut writer = Writer::from(progress.during("reading the logs", || options.import(inputs))?);
+        let analysis = analyser.analyse(&mut writer, &progress);
+        return options.write(writer.recording(), &analysis, &files);
+    }
+    let read = || {
+        files
+            .iter()
+            .zip(inputs)
+            .map(|(path, input)| Ok((path, reading::read(input)?)))
+            .collect::<Result<Vec<_>, Failure>>()
+    };
     let mut snapshots = progress.during("reading the snapshots", read)?;
     check(&mut snapshots)?;
     let (paths, mut series): (Vec<_>, Vec<_>) = snapshots.into_iter().unzip();
@@ -69,5 +86,5 @@ pub fn execute(Arguments { files, options }: Arguments) -> Result<ExitCode, Fail
     let analysis = analyser.analyse_with(&mut newest, &progress, |newest| {
         analysis::diff(&Vec::from_iter(series.iter().chain([newest])))
     });
-    options.write(newest.recording(), &analysis, &paths[paths.len() - 1].to_string_lossy())
+    options.write(newest.recording(), &analysis, &[paths[paths.len() - 1].clone()])
 }

@@ -8,13 +8,15 @@ use recording::{Recording, Writer};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-/// Give the verdict on a recording, or so far on a tracked process
+/// Give the verdict on a recording, on files of perfmon, UMDH or xperf, or so far on a tracked process
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  unbury report server.4121.unbury -o report.json")]
+#[command(
+    after_help = "Examples:\n  unbury report server.4121.unbury -o report.json\n  unbury report DataCollector01.csv DataCollector02.csv\n  unbury report heap.etl"
+)]
 pub struct Arguments {
-    /// A recording, or the id or name of a tracked process
-    #[arg(value_name = "FILE|TARGET")]
-    source: PathBuf,
+    /// A recording, a heap trace, one or more logs, or the id or name of a tracked process
+    #[arg(required = true, value_name = "FILE|TARGET")]
+    sources: Vec<PathBuf>,
 
     /// Do not pause a running process to scan it
     #[arg(long)]
@@ -25,13 +27,21 @@ pub struct Arguments {
 }
 
 fn fetch(arguments: &Arguments) -> Result<Recording, Failure> {
-    let file = match arguments.options.read(&arguments.source) {
-        Ok(recording) => return Ok(recording),
-        Err(failure) => failure,
+    let (options, source) = (&arguments.options, &arguments.sources[0]);
+    let file = match options.open(&arguments.sources) {
+        Ok(inputs) if inputs.iter().any(|input| input.kind.is_some()) => return options.import(inputs),
+        Ok(mut inputs) if inputs.len() == 1 => reading::read(inputs.remove(0)),
+        Ok(_) => Err(Failure::new(
+            "only perfmon logs and UMDH logs are read together; report on one recording, or compare snapshots with `unbury diff`",
+        )),
+        Err(failure) => Err(failure),
     };
+    if file.is_ok() || arguments.sources.len() > 1 {
+        return file;
+    }
     // A program's name is often a file in this folder too.
-    let Some(process) = arguments.source.to_str().map(target::find).transpose()?.flatten() else {
-        return Err(file);
+    let Some(process) = source.to_str().map(target::find).transpose()?.flatten() else {
+        return file;
     };
     capture::snapshot(process.pid, !arguments.no_scan).map_err(Failure::new)?.ok_or_else(|| {
         Failure::new(format!(
@@ -45,5 +55,5 @@ pub fn execute(arguments: Arguments) -> Result<ExitCode, Failure> {
     let (mut analyser, progress) = (Analyser::new(&arguments.options.report)?, Progress::default());
     let mut writer = Writer::from(progress.during("reading the recording", || fetch(&arguments))?);
     let analysis = analyser.analyse(&mut writer, &progress);
-    arguments.options.write(writer.recording(), &analysis, &arguments.source.to_string_lossy())
+    arguments.options.write(writer.recording(), &analysis, &arguments.sources)
 }

@@ -1,0 +1,221 @@
+//! The text of `xperf -a dumper`: rows of many types, whose columns its header names.
+
+use crate::text::{self, Lines};
+use crate::trace::{Action, Image, Life, Moment, Trace};
+use crate::{Error, Input, Result, limits};
+use recording::{BlindSpot, Recording};
+use rustc_hash::FxHashMap;
+
+fn separator(line: &[u8]) -> Option<u8> {
+    line.iter().copied().find(|byte| b",;\t".contains(byte))
+}
+
+fn clean(cell: &[u8]) -> &[u8] {
+    let cell = text::trim(cell);
+    cell.strip_prefix(b"\"").and_then(|cell| cell.strip_suffix(b"\"")).map_or(cell, <[u8]>::trim_ascii)
+}
+
+/// Whether a line opens the header, or names the columns of a type of row.
+pub fn recognise(line: &[u8]) -> bool {
+    let separator = separator(line).unwrap_or(b',');
+    let mut cells = line.split(|byte| *byte == separator).map(clean);
+    match (cells.next(), cells.next(), cells.next()) {
+        (Some(b"BeginHeader"), ..) => true,
+        (_, Some(b"TimeStamp"), Some(third)) => third.starts_with(b"Process Name") || third == b"ThreadID",
+        _ => false,
+    }
+}
+
+/// The cells of a row, by the names in its type's header.
+struct Row<'a> {
+    names: &'a [String],
+    cells: Vec<&'a [u8]>,
+}
+
+impl Row<'_> {
+    /// The first of these columns that there is.
+    fn cell(&self, names: &[&str]) -> std::result::Result<&[u8], String> {
+        let column = names.iter().find_map(|name| self.names.iter().position(|own| own == name));
+        let column = column.ok_or_else(|| format!("the header of this row has no {} column", names[0]))?;
+        self.cells.get(column).copied().ok_or_else(|| format!("the row has no {}", names[0]))
+    }
+
+    fn number(&self, names: &[&str]) -> std::result::Result<u64, String> {
+        let cell = self.cell(names)?;
+        let number =
+            cell.strip_prefix(b"0x").map_or(text::number(cell, 10), |digits| text::number(digits, 16));
+        number.ok_or_else(|| format!("its {} is not a number", names[0]))
+    }
+
+    fn time(&self) -> std::result::Result<u64, String> {
+        Ok(self.number(&["timestamp"])?.saturating_mul(1000))
+    }
+
+    /// The name and the id in `name.exe ( 288)`.
+    fn process(&self) -> std::result::Result<(&[u8], u32), String> {
+        let cell = self.cell(&["processnamepid"])?;
+        let (name, pid) = cell.split_at(memchr::memrchr(b'(', cell).unwrap_or(0));
+        let pid = pid.get(1..pid.len().saturating_sub(1)).and_then(|pid| text::number(pid.trim_ascii(), 10));
+        Ok((clean(name), pid.ok_or("its process is not like `name.exe ( 288)`")? as u32))
+    }
+}
+
+#[derive(Default)]
+struct Dump {
+    trace: Trace,
+    /// The places of the frames in the trace's list.
+    frames: FxHashMap<(u64, Vec<u8>), u64>,
+    /// The time and the thread of the stack that is being read, and its frames.
+    walk: (u64, u32),
+    stack: Vec<u64>,
+    /// The last process that a heap row named.
+    named: Option<u32>,
+}
+
+impl Dump {
+    fn end_stack(&mut self) {
+        if !self.stack.is_empty() {
+            self.trace.walks.add(self.walk.0, self.walk.1, self.stack.drain(..));
+        }
+    }
+
+    fn frame(&mut self, row: &Row) -> std::result::Result<(), String> {
+        let (walk, address) = ((row.time()?, row.number(&["threadid"])? as u32), row.number(&["address"])?);
+        if walk != self.walk || row.number(&["no"])? == 1 {
+            self.end_stack();
+        }
+        let name = row.cell(&["imagefunction"])?;
+        let image = name.split(|byte| *byte == b'!').next().unwrap_or_default();
+        let is_kernel = image.ends_with(b".sys")
+            || [&b"ntoskrnl"[..], b"ntkrnl", b"hal.", b"halmacpi"].iter().any(|own| image.starts_with(own));
+        self.walk = walk;
+        if address < 1 << 63 && !is_kernel {
+            self.stack.push(*self.frames.entry((address, name.into())).or_insert_with(|| {
+                self.trace.named.push((address, text::decode(name).into_owned()));
+                self.trace.named.len() as u64 - 1
+            }));
+        }
+        limits::DEPTH.check(self.stack.len())
+    }
+
+    fn take(&mut self, kind: &[u8], row: &Row) -> std::result::Result<(), String> {
+        let (address, size) = (
+            || row.number(&["address", "allocaddress", "freeaddress", "baseaddr", "addr"]),
+            || row.number(&["size", "allocsize"]),
+        );
+        let life = |moment| {
+            let (name, pid) = row.process()?;
+            Ok::<_, String>(Life { time: row.time()?, pid, name: text::decode(name).into_owned(), moment })
+        };
+        let action = match kind {
+            b"stack" => return self.frame(row),
+            b"heapcreate" => Action::Create,
+            b"heapalloc" => Action::Alloc { address: address()?, size: size()? },
+            b"heaprealloc" => Action::Realloc {
+                address: row.number(&["newaddress", "newallocaddress", "newaddr", "address"])?,
+                old: row.number(&["oldaddress", "oldallocaddress", "oldaddr"])?,
+                size: row.number(&["newsize", "newallocsize", "size"])?,
+            },
+            b"heapfree" => Action::Free { address: address()? },
+            b"heapdestroy" => Action::Destroy,
+            b"p-start" | b"p-end" | b"p-dcstart" | b"p-dcend" => {
+                let status =
+                    row.number(&["status", "exitstatus", "exitcode"]).ok().map(|status| status as u32);
+                self.trace.lives.push(life(match kind {
+                    b"p-start" => Moment::Started,
+                    b"p-end" => Moment::Ended(status),
+                    b"p-dcend" => Moment::Outlived,
+                    _ => Moment::Seen,
+                })?);
+                return Ok(());
+            }
+            _ => {
+                let (base, path) =
+                    (address()?, text::decode(row.cell(&["filename"])?).trim_matches('"').into());
+                let (size, stamp) =
+                    (row.number(&["endaddr"])?.saturating_sub(base), row.number(&["timedatestamp"]));
+                let timestamp = stamp.ok().map(|stamp| stamp as u32).filter(|stamp| *stamp != 0);
+                self.trace.images.push(Image {
+                    time: row.time()?,
+                    pid: row.process()?.1,
+                    base,
+                    size,
+                    timestamp,
+                    path,
+                });
+                return Ok(());
+            }
+        };
+        let (pid, heap) = (row.process()?.1, row.number(&["heaphandle", "heap", "handle", "hheap"])?);
+        if self.named.replace(pid) != Some(pid) {
+            self.trace.lives.push(life(Moment::Seen)?);
+        }
+        self.trace.heap_event(row.time()?, pid, row.number(&["threadid"])? as u32, heap, action);
+        Ok(())
+    }
+}
+
+const TYPES: &str = "stack heapcreate heapalloc heaprealloc heapfree heapdestroy p-start p-end p-dcstart p-dcend i-start i-dcstart";
+
+/// The number in `Events Lost: 12`, in the line that describes the trace.
+fn losses(line: &[u8]) -> u64 {
+    let count = |label: &[u8]| {
+        let rest = line[memchr::memmem::find(line, label)? + label.len()..].trim_ascii_start();
+        text::number(rest.split(|byte| !byte.is_ascii_digit()).next()?, 10)
+    };
+    count(b"Events Lost:").unwrap_or(0).saturating_add(count(b"Buffers Lost:").unwrap_or(0))
+}
+
+pub fn collect(input: Input) -> Result<Trace> {
+    let (mut lines, mut dump) = (Lines::new(input), Dump::default());
+    let mut headers: FxHashMap<&[u8], Vec<String>> =
+        TYPES.split(' ').map(|kind| (kind.as_bytes(), Vec::new())).collect();
+    while lines.advance()? {
+        let line = text::trim(lines.line());
+        let Some(separator) = separator(line) else { continue };
+        let cells = |most| line.splitn(most, move |byte| *byte == separator).map(clean);
+        let kind = cells(2).next().unwrap_or_default().to_ascii_lowercase();
+        let Some(names) = headers.get_mut(&kind[..]) else {
+            if kind.starts_with(b"os version") && losses(line) > 0 {
+                dump.trace.note_losses(losses(line));
+            }
+            continue;
+        };
+        if cells(3).nth(1).is_some_and(|cell| cell.eq_ignore_ascii_case(b"TimeStamp")) {
+            let name = |cell: &[u8]| {
+                cell.iter()
+                    .filter(|byte| byte.is_ascii_alphanumeric())
+                    .map(|byte| char::from(byte.to_ascii_lowercase()))
+                    .collect()
+            };
+            *names = cells(64).map(name).filter(|name: &String| !name.is_empty()).collect();
+            continue;
+        }
+        // The last column takes the rest, since the names of C++ functions have commas.
+        let row = Row { names, cells: cells(names.len()).collect() };
+        match if names.is_empty() {
+            Err("the header lacks this type of row".into())
+        } else {
+            dump.take(&kind, &row)
+        } {
+            Err(_) if !lines.is_whole => {
+                let message = format!(
+                    "{} is cut off at line {}, so the last frees may be missing. Dump the trace again.",
+                    lines.name, lines.number
+                );
+                dump.trace.blind_spots.push(BlindSpot::severe("cut_off", message));
+            }
+            Err(why) if kind == b"stack" || kind.starts_with(b"heap") => {
+                return Err(lines.error(format!("{why}; report on the .etl itself, or dump it again with `xperf -i X.etl -symbols -o X.csv -a dumper`")));
+            }
+            _ => dump.trace.check().map_err(|why| lines.error(why))?,
+        }
+    }
+    dump.end_stack();
+    Ok(dump.trace)
+}
+
+pub fn read(input: Input) -> Result<Recording> {
+    let name = input.name.clone();
+    collect(input)?.replay().map_err(|why| Error::of(&name, why))
+}

@@ -1,0 +1,130 @@
+//! `unbury umdh`.
+
+mod flags;
+
+use super::record;
+use crate::progress::Progress;
+use crate::reporting::Analyser;
+use crate::status::Failure;
+use crate::{output, reading, target};
+use analysis::Analysis;
+use flags::Flags;
+use import::Kind;
+use recording::{Recording, Writer};
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+/// Take and compare snapshots with UMDH's flags and formats, for existing scripts
+#[derive(clap::Args)]
+#[command(disable_help_flag = true, override_help = flags::HELP)]
+pub struct Arguments {
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    words: Vec<OsString>,
+}
+
+fn write(flags: &Flags, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Failure> {
+    match &flags.output {
+        Some(path) => output::to_file(path, "-f:", |out| write(out)),
+        None => output::to_stdout(|out| write(out)),
+    }
+}
+
+fn snapshot(flags: &Flags, target: &str, progress: &Progress) -> Result<(), Failure> {
+    let pid = target::require(target)?.pid;
+    let take = || {
+        progress
+            .during("taking the snapshot", || capture::snapshot(pid, flags.only_lost))
+            .map_err(Failure::new)
+    };
+    let ended = || Failure::new(format!("process {pid} ended before the snapshot"));
+    let recording = match take()? {
+        Some(recording) => recording,
+        None => {
+            // Another snapshot may have started a recorder meanwhile, and that one will do.
+            let started = progress.during("attaching", || record::spawn(pid));
+            let recording = take()?.ok_or_else(|| started.err().unwrap_or_else(ended))?;
+            output::say(&format!(
+                "process {pid} is now tracked, so its logs list what it allocates from here on. Stop with `unbury detach {pid}`."
+            ));
+            recording
+        }
+    };
+    let process =
+        recording.processes.iter().rfind(|process| process.identity.pid == pid).ok_or_else(ended)?;
+    let spots = recording.blind_spots.iter();
+    spots
+        .filter(|spot| spot.severe || flags.only_lost && process.scan.is_none())
+        .for_each(|spot| output::say(&spot.message));
+    if flags.only_lost && process.scan.is_none() {
+        return Err(Failure::new(format!(
+            "process {pid} could not be scanned, which -g needs; see `unbury doctor {pid}`"
+        )));
+    }
+    let machine = ["COMPUTERNAME", "HOSTNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+    let machine = machine.as_deref().unwrap_or("localhost");
+    write(flags, |out| report::umdh::write_log(&recording, process, machine, flags.only_lost, out))?;
+    let live = process.totals().into_iter().sum::<recording::Totals>().live();
+    let summary = format!(
+        "process {pid} has {} bytes in {} tracked blocks, from {} stacks",
+        live.bytes,
+        live.blocks,
+        process.sites.len()
+    );
+    match &flags.diagnostics {
+        Some(path) => output::to_file(path, "-v:", |out| writeln!(out, "{summary}"))?,
+        None if flags.is_verbose => output::say(&summary),
+        None => {}
+    }
+    Ok(())
+}
+
+fn compare(flags: &Flags, progress: &Progress) -> Result<(), Failure> {
+    let inputs = flags.logs.iter().map(|path| reading::open(path)).collect::<Result<Vec<_>, _>>()?;
+    if let Some(other) = inputs.iter().find(|input| input.kind != Some(Kind::UmdhLog)) {
+        return Err(Failure::new(format!(
+            "{}: not a UMDH log; take one with `umdh -p:PID -f:FILE`",
+            other.name
+        )));
+    }
+    let options = import::Options { in_order: true, ..Default::default() };
+    let logs = progress
+        .during("reading the logs", || import::read(inputs, &options))
+        .map_err(|error| Failure::new(error.to_string()))?;
+    let warnings =
+        logs.recording.blind_spots.iter().filter(|spot| spot.severe && spot.code != "one_snapshot");
+    warnings.for_each(|spot| output::say(&spot.message));
+
+    let (mut writer, has_old) = (Writer::from(logs.recording), flags.logs.len() > 1);
+    let (recording, process) = (writer.recording(), &writer.recording().processes[0]);
+    let changes = process.timeline.ticks().iter().skip(has_old.into()).flat_map(|tick| tick.rows());
+    let consulted: BTreeSet<_> =
+        changes.flat_map(|row| recording.frames_of(process.stack(row.site))).collect();
+    let asks_for_names = Analysis { consulted, ..analysis::analyse(&Recording::default()) };
+    Analyser::default().analyse_only(&mut writer, progress, |_| asks_for_names.clone());
+    write(flags, |out| {
+        report::umdh::write_comparison(writer.recording(), &logs.overheads, flags.is_decimal, out)
+    })
+}
+
+pub fn execute(arguments: Arguments) -> Result<ExitCode, Failure> {
+    let (flags, progress) = (Flags::parse(arguments.words)?, Progress::default());
+    if let Some(path) = flags.output.as_ref().filter(|_| !flags.wants_help) {
+        if flags.logs.iter().any(|log| output::is_same_file(log, path)) {
+            return Err(Failure::new("-f: names one of the logs; choose another file for the comparison"));
+        }
+        output::check(path).map_err(|error| output::unwritable(path, "-f:", &error))?;
+    }
+    match (&flags.target, flags.logs.len()) {
+        _ if flags.wants_help => output::to_stdout(|out| out.write_all(flags::HELP.as_bytes()))?,
+        (Some(target), 0) => snapshot(&flags, target, &progress)?,
+        (None, 1 | 2) => compare(&flags, &progress)?,
+        _ => {
+            return Err(Failure::new(
+                "give -p:PID to take a snapshot, or one or two logs to compare; `unbury diff` takes more",
+            ));
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

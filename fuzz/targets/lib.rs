@@ -1,0 +1,28 @@
+//! What every target does: read the input, then all that `unbury report` does with the result.
+
+use import::{Input, Kind, Options};
+use recording::Recording;
+use report::Report;
+use std::io::sink;
+
+pub fn report(recording: &Recording) {
+    let report = Report { recording, analysis: &analysis::analyse(recording), all: false };
+    report::text::write(report, None, false, sink()).unwrap();
+    report::json::write(report, sink()).unwrap();
+}
+
+/// Reads `data` as files of one kind, whatever they look like. In text, a form feed parts them.
+pub fn import(kind: Kind, data: &[u8]) {
+    let most = if matches!(kind, Kind::Perfmon | Kind::UmdhLog) { 4 } else { 1 };
+    let inputs = data.splitn(most, |byte| *byte == b'\x0c').map(|file| {
+        let mut input = Input::open("input", file).unwrap();
+        input.kind = Some(kind);
+        input
+    });
+    if let Ok(imported) = import::read(inputs.collect(), &Options::default()) {
+        report(&imported.recording);
+        if kind == Kind::UmdhLog {
+            report::umdh::write_comparison(&imported.recording, &imported.overheads, false, sink()).unwrap();
+        }
+    }
+}
