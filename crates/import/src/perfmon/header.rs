@@ -102,7 +102,7 @@ impl Header {
             let known = || names::meaning(path.object, path.counter).filter(|meaning| !is_replaced(meaning));
             let instance = path.instance.unwrap_or(path.object);
             match named.map(|(counter, _)| Meaning::Counter(*counter)).or_else(known) {
-                Some(_) if names::is_among(instance, "_total|idle|idle:0") => {}
+                Some(_) if names::is_among(instance, "_total") => {}
                 Some(meaning) => header.columns.push(Column {
                     index,
                     meaning,
