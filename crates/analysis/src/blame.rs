@@ -191,8 +191,26 @@ impl<'a> Blamer<'a> {
     }
 }
 
+/// Another tool's stack goes on inside the allocator, which a program may have linked in. Its
+/// functions have reserved names, and end at the one that the program called.
+fn mark_allocator(places: &mut [Place]) {
+    fn name(place: &Place) -> &str {
+        place.short.as_deref().unwrap_or_default()
+    }
+    let is_entry = |place: &Place| {
+        ["malloc", "calloc", "realloc", "operator new", "operator new[]"].contains(&name(place))
+    };
+    let inner = places.iter().take_while(|place| {
+        place.origin == Origin::Runtime || name(place).starts_with('_') || is_entry(place)
+    });
+    let inside =
+        inner.enumerate().filter(|(_, place)| is_entry(place)).last().map_or(0, |(index, _)| index + 1);
+    places[..inside].iter_mut().for_each(|place| place.origin = Origin::Runtime);
+}
+
 fn innermost(namer: &Namer, stack: Stack) -> Trace {
-    let places = namer.of(stack);
+    let mut places = namer.of(stack);
+    mark_allocator(&mut places);
     let blamed = places.iter().position(|place| place.origin != Origin::Runtime).unwrap_or(0);
     Trace { places, blamed, end: namer.recording.end_of(stack) }
 }

@@ -198,6 +198,13 @@ mod tests {
     }
 
     #[test]
+    fn the_inside_of_a_linked_allocator_is_skipped() {
+        let mut heap = Heap::default();
+        heap.lose("_take_from_heap _retry malloc _reply main", 50, 50);
+        assert_eq!(blamed(heap), ["_reply"]);
+    }
+
+    #[test]
     fn an_inlined_wrapper_is_recognised_by_name() {
         let mut heap = Heap::default();
         heap.lose("xalloc+reply main", 50, 50);

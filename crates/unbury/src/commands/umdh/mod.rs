@@ -7,10 +7,9 @@ use crate::progress::Progress;
 use crate::reporting::Analyser;
 use crate::status::Failure;
 use crate::{output, reading, target};
-use analysis::Analysis;
 use flags::Flags;
 use import::Kind;
-use recording::{Recording, Writer};
+use recording::Writer;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -92,17 +91,19 @@ fn compare(flags: &Flags, progress: &Progress) -> Result<(), Failure> {
     let logs = progress
         .during("reading the logs", || import::read(inputs, &options))
         .map_err(|error| Failure::new(error.to_string()))?;
-    let warnings =
-        logs.recording.blind_spots.iter().filter(|spot| spot.severe && spot.code != "one_snapshot");
-    warnings.for_each(|spot| output::say(&spot.message));
-
     let (mut writer, has_old) = (Writer::from(logs.recording), flags.logs.len() > 1);
     let (recording, process) = (writer.recording(), &writer.recording().processes[0]);
     let changes = process.timeline.ticks().iter().skip(has_old.into()).flat_map(|tick| tick.rows());
     let consulted: BTreeSet<_> =
         changes.flat_map(|row| recording.frames_of(process.stack(row.site))).collect();
-    let asks_for_names = Analysis { consulted, ..analysis::analyse(&Recording::default()) };
-    Analyser::default().analyse_only(&mut writer, progress, |_| asks_for_names.clone());
+    let mut analysis = Analyser::default().analyse_with(&mut writer, progress, |recording| {
+        let mut analysis = analysis::analyse(recording);
+        analysis.consulted.extend(&consulted);
+        analysis
+    });
+    // The limits of UMDH's method are no news to someone who uses it.
+    analysis.blind_spots.retain(|spot| !["no_scan", "one_snapshot"].contains(&spot.code.as_str()));
+    analysis.blind_spots.iter().for_each(|spot| output::say(&spot.message));
     write(flags, |out| {
         report::umdh::write_comparison(writer.recording(), &logs.overheads, flags.is_decimal, out)
     })

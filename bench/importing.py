@@ -1,0 +1,87 @@
+#!/usr/bin/env python3
+"""How fast `unbury report` reads large files of other tools, and in how much memory.
+
+    importing.py UNBURY [FOLDER]
+
+Each format is written at one size and at ten times that, in FOLDER or a temporary one, which needs
+1 GB. A figure is the best of three runs, with the file in the page cache.
+"""
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from itertools import count
+from pathlib import Path
+
+STACKS = 20_000
+MEGABYTE = 1_000_000
+
+
+def umdh_log() -> Iterator[str]:
+    """Blocks of 20,000 stacks of 24 frames, in random order."""
+    pick = random.Random(1).randrange
+    yield "// Loaded modules:\r\n//  7FF600000000 1000000 C:\\server.exe\r\n"
+    ids = [f"BackTrace{pick(1 << 32):X}" for _ in range(STACKS)]
+    for name in ids:
+        yield f"40 bytes + 30 at 206EDDA8BA0 by {name}\r\n"
+        yield "".join(f"\t{0x7FF600000001 + pick(50_000) * 16:X}\r\n" for _ in range(24))
+    blocks = "".join(f"{pick(4096):X} bytes + 30 at {pick(1 << 44):X} by {ids[pick(STACKS)]}\r\n" for _ in range(200_000))
+    while True:
+        yield blocks
+
+
+def perfmon_log() -> Iterator[str]:
+    """Private bytes of 500 processes, every second."""
+    yield '"(PDH-CSV 4.0) (UTC)(0)"' + "".join(f',"\\\\H\\Process(p{n})\\Private Bytes"' for n in range(500)) + "\r\n"
+    rows = ["".join(f',"{(100 + (row * n) % 7) << 20}"' for n in range(500)) for row in range(7)]
+    for second in count():
+        yield time.strftime('"%m/%d/%Y %H:%M:%S.000"', time.gmtime(1_700_000_000 + second)) + rows[second % 7] + "\r\n"
+
+
+def xperf_dump() -> Iterator[str]:
+    """Allocations with stacks of 8 frames, of which 9 in 10 are freed."""
+    yield "BeginHeader\nStack, TimeStamp, ThreadID, No., Address, Image!Function\n"
+    for kind in ("HeapAlloc", "HeapFree"):
+        yield f"{kind}, TimeStamp, Process Name ( PID), ThreadID, HeapHandle, Address, Size\n"
+    for n in count():
+        rest = f"server.exe (4121), 8, 0x1000, {n * 64:#018x}, 0x40\n"
+        stack = "".join(f"Stack, {n * 20}, 8, {k + 1}, {0x401000 + n % 1000 * k:#018x}, server.exe!f{k}\n" for k in range(8))
+        yield f"HeapAlloc, {n * 20}, {rest}{stack}" + (f"HeapFree, {n * 20 + 9}, {rest}" if n % 10 else "")
+
+
+def write(path: Path, parts: Iterator[str], size: int) -> None:
+    with path.open("wb") as file:
+        while file.tell() < size:
+            file.write(next(parts).encode())
+
+
+def measure(unbury: str, path: Path) -> tuple[float, float, float]:
+    """Seconds, seconds of processor time, and peak resident MiB."""
+    start = time.monotonic()
+    _, status, usage = os.wait4(subprocess.Popen([unbury, "report", path], stdout=subprocess.DEVNULL).pid, 0)
+    if status:
+        sys.exit(f"unbury could not read {path}")
+    return time.monotonic() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def main() -> None:
+    if len(sys.argv) not in (2, 3):
+        sys.exit(__doc__)
+    formats: list[tuple[Callable[[], Iterator[str]], int]] = [(umdh_log, 100), (perfmon_log, 30), (xperf_dump, 30)]
+    print("format", "MB", "seconds", "MB/s", "MB per processor second", "peak MiB", sep="\t")
+    with tempfile.TemporaryDirectory(dir=sys.argv[2] if len(sys.argv) == 3 else None) as folder:
+        path = Path(folder) / "input"
+        for parts, smaller in formats:
+            for megabytes in (smaller, 10 * smaller):
+                write(path, parts(), megabytes * MEGABYTE)
+                seconds, busy, peak = min(measure(sys.argv[1], path) for _ in range(3))
+                size = path.stat().st_size / MEGABYTE
+                figures = f"{size:.0f}", f"{seconds:.2f}", f"{size / seconds:.0f}", f"{size / busy:.0f}", f"{peak:.0f}"
+                print(parts.__name__, *figures, sep="\t", flush=True)
+
+
+if __name__ == "__main__":
+    main()
