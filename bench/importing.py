@@ -8,6 +8,7 @@ Each format is written at one size and at ten times that, in FOLDER or a tempora
 """
 import os
 import random
+import struct
 import subprocess
 import sys
 import tempfile
@@ -52,10 +53,29 @@ def xperf_dump() -> Iterator[str]:
         yield f"HeapAlloc, {n * 20}, {rest}{stack}" + (f"HeapFree, {n * 20 + 9}, {rest}" if n % 10 else "")
 
 
-def write(path: Path, parts: Iterator[str], size: int) -> None:
+def etl_trace() -> Iterator[bytes]:
+    """The same allocations in uncompressed buffers."""
+    def event(name: int, tick: int, payload: bytes) -> bytes:
+        return struct.pack("<4B2H2IQ8x", 2, 0, 2, 0xC0, 32 + len(payload), name, 8, 4121, tick) + payload
+
+    def buffer(body: bytes) -> bytes:
+        return struct.pack("<I44xI20x", 72 + len(body), 72 + len(body)) + body
+
+    def request(n: int) -> bytes:
+        stack = struct.pack("<Q2I8Q", n * 20, 4121, 8, *(0x401000 + n % 1000 * k for k in range(8)))
+        free = event(0x1024, n * 20 + 9, struct.pack("<3Q", 0x1000, n * 64, 3)) if n % 10 else b""
+        return event(0x1021, n * 20, struct.pack("<4Q", 0x1000, 64, n * 64, 3)) + event(0x1820, n * 20, stack) + free
+
+    yield buffer(event(0, 0, struct.pack("<44xI208x2QI4x", 8, 1_000_000, 0, 1)))
+    for first in count(0, 256):
+        yield buffer(b"".join(map(request, range(first, first + 256))))
+
+
+def write(path: Path, parts: Iterator[str | bytes], size: int) -> None:
     with path.open("wb") as file:
         while file.tell() < size:
-            file.write(next(parts).encode())
+            part = next(parts)
+            file.write(part if isinstance(part, bytes) else part.encode())
 
 
 def measure(unbury: str, path: Path) -> tuple[float, float, float]:
@@ -70,7 +90,8 @@ def measure(unbury: str, path: Path) -> tuple[float, float, float]:
 def main() -> None:
     if len(sys.argv) not in (2, 3):
         sys.exit(__doc__)
-    formats: list[tuple[Callable[[], Iterator[str]], int]] = [(umdh_log, 100), (perfmon_log, 30), (xperf_dump, 30)]
+    formats: list[tuple[Callable[[], Iterator[str | bytes]], int]] = [
+        (umdh_log, 100), (perfmon_log, 30), (xperf_dump, 30), (etl_trace, 30)]
     print("format", "MB", "seconds", "MB/s", "MB per processor second", "peak MiB", sep="\t")
     with tempfile.TemporaryDirectory(dir=sys.argv[2] if len(sys.argv) == 3 else None) as folder:
         path = Path(folder) / "input"

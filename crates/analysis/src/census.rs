@@ -86,7 +86,9 @@ pub fn findings(namer: &Namer, summary: &Summary) -> (Vec<Finding>, Vec<Finding>
     let largest = grown.first().map_or(0, |site| growth(*site).bytes);
     let mut health: Vec<_> =
         process.site_ids().map(|site| Health { allocated: after(site).blocks.max(1), leaked: 0 }).collect();
-    for site in grown.iter().filter(|site| growth(**site).bytes >= noise.min(largest)) {
+    let is_slight =
+        |site: SiteId| blocks(site) < BLOCKS && growth(site).bytes < BYTES.min(largest / OF_LARGEST);
+    for site in grown.iter().filter(|site| growth(**site).bytes >= noise.min(largest) && !is_slight(**site)) {
         health[site.index()] = Health { allocated: blocks(*site).max(1), leaked: blocks(*site).max(1) };
     }
     let (traces, groups): (Vec<_>, Vec<_>) =

@@ -6,7 +6,7 @@ use crate::lost::group_by_culprit;
 use crate::place::Namer;
 use crate::units::number;
 use crate::{Finding, Summary};
-use recording::{BlindSpot, End, Origin, Process, SiteId, Source, Totals};
+use recording::{Amount, BlindSpot, End, Origin, Process, SiteId, Source, Totals};
 use rustc_hash::FxHashSet;
 use std::cmp::Reverse;
 
@@ -41,7 +41,9 @@ pub fn add(namer: &Namer, summary: &Summary, findings: &mut Vec<Finding>, suspec
             (totals(sites[0]).live(), sites.iter().map(|site| totals(*site)).sum());
         let asker =
             trace.places.iter().find(|place| place.origin != Origin::Runtime).map(|place| place.origin);
-        let recurs = lead.blocks >= RECURRING;
+        let recurs = here.live().blocks >= RECURRING;
+        let is_even =
+            |amount: Amount| amount.blocks >= RECURRING && amount.bytes.is_multiple_of(amount.blocks);
         let doubt = match asker {
             None => continue,
             _ if !recurs && !has_ended => continue,
@@ -51,7 +53,7 @@ pub fn add(namer: &Namer, summary: &Summary, findings: &mut Vec<Finding>, suspec
                 Some("The program was still running, and may free them later. Trace it for longer.")
             }
             // A loop that leaks repeats itself. A table that is built once, such as the environment, does not.
-            _ if lead.bytes % lead.blocks != 0 => {
+            _ if !is_even(lead) && !is_even(here.live()) => {
                 Some("They differ in size, as the parts of a table do that is kept for life.")
             }
             _ => None,

@@ -6,6 +6,11 @@ use crate::{Error, Input, Result, limits};
 use recording::{BlindSpot, Recording};
 use rustc_hash::FxHashMap;
 
+const MAX_CELLS: usize = 512;
+
+/// Something from a row, or what is wrong with the row.
+type Parsed<T> = std::result::Result<T, String>;
+
 fn separator(line: &[u8]) -> Option<u8> {
     line.iter().copied().find(|byte| b",;\t".contains(byte))
 }
@@ -34,25 +39,33 @@ struct Row<'a> {
 
 impl Row<'_> {
     /// The first of these columns that there is.
-    fn cell(&self, names: &[&str]) -> std::result::Result<&[u8], String> {
+    fn cell(&self, names: &[&str]) -> Parsed<&[u8]> {
         let column = names.iter().find_map(|name| self.names.iter().position(|own| own == name));
         let column = column.ok_or_else(|| format!("the header of this row has no {} column", names[0]))?;
         self.cells.get(column).copied().ok_or_else(|| format!("the row has no {}", names[0]))
     }
 
-    fn number(&self, names: &[&str]) -> std::result::Result<u64, String> {
+    /// A column whose text may have commas, as the names of C++ functions do. They are not quoted.
+    fn text(&self, name: &str) -> Parsed<Vec<u8>> {
+        self.cell(&[name])?;
+        let parts = self.cells.iter().skip(self.names.iter().position(|own| own == name).unwrap_or(0));
+        Ok(Vec::from_iter(parts.take(1 + self.cells.len().saturating_sub(self.names.len())).copied())
+            .join(&b','))
+    }
+
+    fn number(&self, names: &[&str]) -> Parsed<u64> {
         let cell = self.cell(names)?;
         let number =
             cell.strip_prefix(b"0x").map_or(text::number(cell, 10), |digits| text::number(digits, 16));
         number.ok_or_else(|| format!("its {} is not a number", names[0]))
     }
 
-    fn time(&self) -> std::result::Result<u64, String> {
+    fn time(&self) -> Parsed<u64> {
         Ok(self.number(&["timestamp"])?.saturating_mul(1000))
     }
 
     /// The name and the id in `name.exe ( 288)`.
-    fn process(&self) -> std::result::Result<(&[u8], u32), String> {
+    fn process(&self) -> Parsed<(&[u8], u32)> {
         let cell = self.cell(&["processnamepid"])?;
         let (name, pid) = cell.split_at(memchr::memrchr(b'(', cell).unwrap_or(0));
         let pid = pid.get(1..pid.len().saturating_sub(1)).and_then(|pid| text::number(pid.trim_ascii(), 10));
@@ -79,18 +92,18 @@ impl Dump {
         }
     }
 
-    fn frame(&mut self, row: &Row) -> std::result::Result<(), String> {
+    fn frame(&mut self, row: &Row) -> Parsed<()> {
         let (walk, address) = ((row.time()?, row.number(&["threadid"])? as u32), row.number(&["address"])?);
         if walk != self.walk || row.number(&["no"])? == 1 {
             self.end_stack();
         }
-        let name = row.cell(&["imagefunction"])?;
+        let name = row.text("imagefunction")?;
         let image = name.split(|byte| *byte == b'!').next().unwrap_or_default();
         let is_kernel = image.ends_with(b".sys")
             || [&b"ntoskrnl"[..], b"ntkrnl", b"hal.", b"halmacpi"].iter().any(|own| image.starts_with(own));
         self.walk = walk;
         if address < 1 << 63 && !is_kernel {
-            self.stack.push(*self.frames.entry((address, name.into())).or_insert_with(|| {
+            self.stack.push(*self.frames.entry((address, name)).or_insert_with_key(|(_, name)| {
                 self.trace.named.push((address, text::decode(name).into_owned()));
                 self.trace.named.len() as u64 - 1
             }));
@@ -98,7 +111,7 @@ impl Dump {
         limits::DEPTH.check(self.stack.len())
     }
 
-    fn take(&mut self, kind: &[u8], row: &Row) -> std::result::Result<(), String> {
+    fn take(&mut self, kind: &[u8], row: &Row) -> Parsed<()> {
         let (address, size) = (
             || row.number(&["address", "allocaddress", "freeaddress", "baseaddr", "addr"]),
             || row.number(&["size", "allocsize"]),
@@ -188,11 +201,11 @@ pub fn collect(input: Input) -> Result<Trace> {
                     .map(|byte| char::from(byte.to_ascii_lowercase()))
                     .collect()
             };
-            *names = cells(64).map(name).filter(|name: &String| !name.is_empty()).collect();
+            *names = cells(MAX_CELLS).map(name).filter(|name: &String| !name.is_empty()).collect();
             continue;
         }
-        // The last column takes the rest, since the names of C++ functions have commas.
-        let row = Row { names, cells: cells(names.len()).collect() };
+        let mut row = Row { names, cells: cells(MAX_CELLS).collect() };
+        while row.cells.pop_if(|cell| cell.is_empty()).is_some() {}
         match if names.is_empty() {
             Err("the header lacks this type of row".into())
         } else {

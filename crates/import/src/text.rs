@@ -29,10 +29,13 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     })
 }
 
-/// A line without the spaces around it, a byte-order mark or an end-of-file mark.
+/// A line without the spaces around it, a byte-order mark, an end-of-file mark or zeros.
 #[inline]
 pub fn trim(line: &[u8]) -> &[u8] {
-    let mut line = line.strip_suffix(b"\x1a").unwrap_or(line).trim_ascii();
+    let mut line = line.trim_ascii_start();
+    while let [rest @ .., 0 | 0x1a | b' ' | b'\t' | b'\x0c'] = line {
+        line = rest;
+    }
     while let [0xef, 0xbb, 0xbf, rest @ ..] | [0xc2, 0xa0, rest @ ..] = line {
         line = rest.trim_ascii_start();
     }

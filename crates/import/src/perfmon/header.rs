@@ -36,7 +36,7 @@ fn path(cell: &str) -> Option<Path<'_>> {
         None => ("", cell.strip_prefix('\\')?),
     };
     let (object, counter) = rest.rsplit_once('\\')?;
-    let instance = object.strip_suffix([')', '）']).and_then(|object| object.split_once(['(', '（']));
+    let instance = object.strip_suffix(')').and_then(|object| object.split_once('('));
     let (object, instance) = instance.map_or((object, None), |(object, instance)| (object, Some(instance)));
     Some(Path { host, object, instance, counter })
 }
@@ -64,24 +64,24 @@ pub struct Header {
 }
 
 impl Header {
-    pub fn parse(line: &[u8], options: &Options) -> Header {
-        let guessed = Header::of(&text::decode(line), options);
+    pub fn parse(line: &[u8], options: &Options, cells: &mut Cells) -> Header {
+        let guessed = Header::of(&text::decode(line), options, cells);
         if str::from_utf8(line).is_ok() {
             return guessed;
         }
         // A few words are little to guess a code page from. The right one gives names that are known.
         let others = [WINDOWS_1252, WINDOWS_1251, SHIFT_JIS, GBK, BIG5]
-            .map(|page| Header::of(&page.decode(line).0, options));
+            .map(|page| Header::of(&page.decode(line).0, options, cells));
         others
             .into_iter()
             .fold(guessed, |best, other| if other.columns.len() > best.columns.len() { other } else { best })
     }
 
-    fn of(line: &str, options: &Options) -> Header {
-        let mut cells = Cells::default();
+    fn of(line: &str, options: &Options, cells: &mut Cells) -> Header {
         let paths = |separator: &u8| {
-            cells.split(line.as_bytes(), *separator);
-            cells.iter().filter(|cell| cell.starts_with(b"\\")).count()
+            line.split(char::from(*separator))
+                .filter(|cell| cell.trim_start_matches([' ', '"']).starts_with('\\'))
+                .count()
         };
         let separator = b"|\t;,".iter().copied().max_by_key(paths).unwrap_or(b',');
         cells.split(line.as_bytes(), separator);
@@ -102,7 +102,7 @@ impl Header {
             let known = || names::meaning(path.object, path.counter).filter(|meaning| !is_replaced(meaning));
             let instance = path.instance.unwrap_or(path.object);
             match named.map(|(counter, _)| Meaning::Counter(*counter)).or_else(known) {
-                Some(_) if names::is_among(instance, "_total") => {}
+                Some(_) if instance.replace(' ', "_").eq_ignore_ascii_case("_total") => {}
                 Some(meaning) => header.columns.push(Column {
                     index,
                     meaning,

@@ -49,7 +49,8 @@ impl<'a> Log<'a> {
         while self.lines.advance()? {
             let (line, header) = (self.lines.line(), &self.header);
             if is_header(text::trim(line)) {
-                (self.header, self.is_new) = (Header::parse(text::trim(line), options), true);
+                (self.header, self.is_new) =
+                    (Header::parse(text::trim(line), options, &mut self.cells), true);
                 continue;
             } else if header.width == 0 {
                 continue;

@@ -12,7 +12,7 @@ fn imported(report: Report) -> Option<(String, String)> {
     let processes: Vec<&Process> = report.processes().map(|(process, _)| process).collect();
     let Some(first) = processes.first() else { return Some(("any process".into(), String::new())) };
     let seconds = processes.iter().map(|process| process.duration()).max().unwrap_or(0) as f64 / 1e9;
-    let over = if seconds > 0.0 { format!(" over {}", duration(seconds)) } else { String::new() };
+    let over = if seconds >= 0.1 { format!(" over {}", duration(seconds)) } else { String::new() };
     let source = match first.source {
         Source::Agent => return None,
         Source::Counters => "counters".into(),

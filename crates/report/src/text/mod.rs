@@ -91,7 +91,11 @@ fn title(report: Report, finding: &Finding) -> String {
     if let Some(counter) = finding.counter {
         return counters::title(report, finding, counter);
     }
+    let is_traced = report.recording.processes[finding.process].source == Source::Trace;
     match finding.kind {
+        Kind::Growing if is_traced && finding.bytes_per_second.is_none() => {
+            format!("{} never freed in {}", size(finding.amount.bytes), count(finding.amount.blocks, "block"))
+        }
         Kind::Growing if report.blocks(finding).is_none_or(|blocks| blocks == 0) => {
             format!("{} piled up", size(finding.amount.bytes))
         }
