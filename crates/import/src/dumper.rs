@@ -176,7 +176,7 @@ fn losses(line: &[u8]) -> u64 {
         let rest = line[memchr::memmem::find(line, label)? + label.len()..].trim_ascii_start();
         text::number(rest.split(|byte| !byte.is_ascii_digit()).next()?, 10)
     };
-    count(b"Events Lost:").unwrap_or(0).saturating_add(count(b"Buffers Lost:").unwrap_or(0))
+    count(b"Events Lost:").unwrap_or(0).saturating_add(count(b"Buffers lost:").unwrap_or(0))
 }
 
 pub fn collect(input: Input) -> Result<Trace> {

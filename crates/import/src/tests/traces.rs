@@ -146,6 +146,9 @@ fn what_a_trace_lacks_is_a_blind_spot() {
     );
     assert!(codes(&read(&whole[..whole.len() - 99]).unwrap()).contains(&"damaged_trace"));
     assert!(read(etl::write(&[], form)).unwrap().blind_spots[0].message.contains("wpr -start Heap"));
+    let lossy = text::dumper(steps, true)
+        .replace("EndHeader", "EndHeader\nOS Version: 10.0, Events Lost: 0, Buffers lost: 2");
+    assert_eq!(codes(&read(lossy).unwrap()), ["no_scan", "events_lost"]);
     let dump = text::dumper(steps, true).replace("Size, Source", "Bytes, Source");
     assert!(read(dump).unwrap_err().starts_with("file: line 11: the header of this row has no size column"));
 }
