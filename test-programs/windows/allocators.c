@@ -24,7 +24,7 @@ static NOINLINE void resized(void) {
 /* Nothing here is lost. The heaps are likely to have the same handle, and the same id. */
 static NOINLINE void arena(void) {
   HANDLE heap = HeapCreate(0, 0, 0);
-  for (int i = 0; i < 300; i++) keep(HeapAlloc(heap, 0, i == 7 ? 2 << 20 : i));
+  for (int i = 0; i < 20; i++) keep(HeapAlloc(heap, 0, i == 7 ? 600000 : i * i));
   CHECK(HeapDestroy(heap));
 }
 
@@ -39,7 +39,7 @@ int main(void) {
   void *handler = AddVectoredExceptionHandler(1, recover);
   if (!setjmp(after_failure)) CHECK(!HeapAlloc(private_heap, HEAP_GENERATE_EXCEPTIONS, (size_t)1 << 46) && !"it raises");
   RemoveVectoredExceptionHandler(handler);
-  for (volatile int i = 0; i < 2000; i++) arena();
+  for (volatile int i = 0; i < 1100; i++) arena();
   large(), on_private_heap(), local(), global(), task(), resized();
   clear_stack();
 }

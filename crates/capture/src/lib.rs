@@ -3,7 +3,8 @@
 //! A [`Session`] starts a program with the agent inside, or puts the agent into a running one. Its
 //! `recorder` then advances the ledger's clock, and at each tick drains the threads' journals into
 //! the recording. When the heap grows, and when the process ends, `scan` finds which blocks are lost
-//! and what holds the rest. Other unbury commands reach a session through `control`.
+//! and what holds the rest. Other unbury commands reach a session through `control`. A
+//! [`Sampler`] records only the system's counters.
 //!
 //! The ledger and the process's memory belong to a program that may have a bug, so nothing read
 //! from them is trusted. Only `os` knows which system this is.
@@ -12,14 +13,16 @@ mod blind;
 mod control;
 mod os;
 mod recorder;
+mod sampler;
 mod scan;
 mod session;
 mod targets;
 
 pub use control::{detach, snapshot};
 pub use os::{
-    Check, LaunchError, catch_interrupts, check_process, check_program, check_system, end_like,
-    in_background, interrupted, is_ready, leave_terminal, prepare_terminal, words,
+    Check, LaunchError, catch_interrupts, check_process, check_program, check_system, enabling, end_like,
+    host_name, in_background, interrupted, is_ready, leave_terminal, prepare_terminal, words,
 };
-pub use session::{Observer, Options, Session};
+pub use sampler::{Reading, Sampler, Wanted};
+pub use session::{Observer, Options, Session, run_untracked};
 pub use targets::{Running, Tracked, matching, tracked};

@@ -14,6 +14,8 @@ pub const MAP_EVENTS: usize = 1 << 16;
 pub const REGIONS: usize = 4096;
 /// The environment variable that tells a preloaded agent where its ledger is.
 pub const LEDGER_VARIABLE: &str = "UNBURY_LEDGER";
+/// The value of that variable which tells the agent to make a ledger itself.
+pub const OWN_LEDGER: &str = "own";
 /// The environment variable that carries the user's own `LD_PRELOAD` to the agent, which puts it back.
 pub const PRELOAD_VARIABLE: &str = "UNBURY_LD_PRELOAD";
 
@@ -31,6 +33,8 @@ records! {
         pub pid: AtomicU32,
         /// The recorder's process.
         pub recorder: AtomicU32,
+        /// Non-zero while no recorder has ever had the ledger. The one that clears it takes over.
+        pub unattended: AtomicU32,
         /// Non-zero to compare every stack with the system unwinder's.
         pub check_stacks: AtomicU32,
         /// Facts about the process that the scanner cannot learn from outside.

@@ -65,6 +65,12 @@ impl<'a> Ledger<'a> {
     /// The size of a ledger when nothing limits it. Only the pages in use cost memory.
     pub const MAX_LEN: usize = 1 << 30;
 
+    /// The size that leaves a process with these limits most of its addresses, if there is any.
+    pub fn len_within(address_space: u64, file_size: u64) -> Option<usize> {
+        let len = (address_space / 32).clamp(Self::MIN_LEN as u64, Self::MAX_LEN as u64).min(file_size);
+        Some(len as usize & !0xf_ffff).filter(|len| *len >= Self::MIN_LEN)
+    }
+
     /// Views `len` bytes at `base` as a ledger, unless they are too few.
     ///
     /// # Safety

@@ -67,6 +67,8 @@ pub enum Update {
     Restart(u64),
     /// UMDH's ids of these sites.
     BacktraceIds(Vec<(SiteId, String)>),
+    /// Its id after a restart.
+    Pid(u32),
 }
 
 /// An entry that refers to something that the recording does not have.
@@ -191,6 +193,7 @@ impl Process {
                 self.heap_origins.insert(heap, origin);
             }
             Update::Parent(parent) => self.parent = Some(parent),
+            Update::Pid(pid) => self.identity.pid = pid,
             Update::Source(source) => self.source = source,
             Update::Sample(Sample { time, values }) => {
                 check(self.counters.iter().all(|series| series.end() <= time), "sample")?;

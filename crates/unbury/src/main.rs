@@ -8,6 +8,7 @@ mod output;
 mod progress;
 mod reading;
 mod reporting;
+mod screen;
 mod status;
 mod target;
 mod values;
@@ -33,16 +34,22 @@ enum Command {
     Snapshot(commands::snapshot::Arguments),
     Diff(commands::diff::Arguments),
     Detach(commands::detach::Arguments),
+    Enable(commands::enable::Enable),
+    Disable(commands::enable::Disable),
     List(commands::list::Arguments),
+    Watch(commands::watch::Arguments),
     Report(commands::report::Arguments),
     Doctor(commands::doctor::Arguments),
     Umdh(commands::umdh::Arguments),
+    Gflags(commands::gflags::Arguments),
+    #[command(hide = true)]
+    Launch(commands::launch::Arguments),
     #[command(hide = true)]
     Record(commands::record::Arguments),
 }
 
 /// The tools whose place a copy or a link of the program takes, if it has their name.
-const TOOLS: [&str; 1] = ["umdh"];
+const TOOLS: [&str; 2] = ["umdh", "gflags"];
 
 fn arguments() -> Vec<OsString> {
     let mut arguments: Vec<_> = std::env::args_os().collect();
@@ -72,6 +79,11 @@ fn main() -> ExitCode {
         Command::Report(arguments) => commands::report::execute(arguments),
         Command::Doctor(arguments) => commands::doctor::execute(arguments),
         Command::Umdh(arguments) => commands::umdh::execute(arguments),
+        Command::Enable(arguments) => commands::enable::enable(arguments),
+        Command::Disable(arguments) => commands::enable::disable(arguments),
+        Command::Watch(arguments) => commands::watch::execute(arguments),
+        Command::Gflags(arguments) => commands::gflags::execute(arguments),
+        Command::Launch(arguments) => commands::launch::execute(arguments),
         Command::Record(arguments) => commands::record::execute(arguments),
     };
     result.unwrap_or_else(status::Failure::print)

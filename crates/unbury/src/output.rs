@@ -17,7 +17,7 @@ pub fn wants_colour(stream: &impl IsTerminal) -> bool {
 /// An error's cause, without the system's number for it.
 pub fn cause(error: &io::Error) -> String {
     let text = error.to_string();
-    text.split(" (os error").next().unwrap_or_default().to_lowercase()
+    text.split(" (os error").next().unwrap_or_default().trim_end_matches('.').to_lowercase()
 }
 
 /// The failure to write `path`, which was chosen with `flag`.

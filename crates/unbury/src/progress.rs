@@ -10,9 +10,17 @@ const PATIENCE: Duration = Duration::from_secs(1);
 const REFRESH: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
-pub struct Progress(Mutex<Option<(Sender<()>, JoinHandle<()>)>>);
+pub struct Progress {
+    current: Mutex<Option<(Sender<()>, JoinHandle<()>)>>,
+    is_silent: bool,
+}
 
 impl Progress {
+    /// For when the terminal is another program's.
+    pub fn silent() -> Self {
+        Progress { is_silent: true, ..Progress::default() }
+    }
+
     /// Says what is being waited for, or with `None` that the wait is over.
     pub fn set(&self, activity: Option<&str>) {
         self.show(activity, || None);
@@ -20,12 +28,13 @@ impl Progress {
 
     /// Whatever `detail` says is shown in place of `activity`.
     fn show(&self, activity: Option<&str>, detail: impl Fn() -> Option<String> + Send + 'static) {
-        let Ok(mut current) = self.0.lock() else { return };
+        let Ok(mut current) = self.current.lock() else { return };
         if let Some((stop, thread)) = current.take() {
             drop(stop);
             let _ = thread.join();
         }
-        let Some(activity) = activity.filter(|_| std::io::stderr().is_terminal()).map(report::printable)
+        let Some(activity) =
+            activity.filter(|_| !self.is_silent && std::io::stderr().is_terminal()).map(report::printable)
         else {
             return;
         };

@@ -53,6 +53,15 @@ pub fn default_path(program: &OsStr, pid: &str) -> PathBuf {
     name.into()
 }
 
+/// Finds out whether the JSON report can be written later, beside the `recording`.
+pub fn check_json(json: Option<&Path>, recording: &Path) -> Result<(), Failure> {
+    let Some(json) = json else { return Ok(()) };
+    if output::is_same_file(json, recording) {
+        return Err(Failure::new("-o and --json name the same file; give each its own"));
+    }
+    output::check(json).map_err(|error| output::unwritable(json, "--json", &error))
+}
+
 impl Options {
     pub fn session(&self) -> capture::Options {
         capture::Options { check_stacks: self.check_stacks, scan_live: !self.no_scan, ..usual_session() }
@@ -71,12 +80,7 @@ impl Options {
                 path.display()
             )));
         }
-        if let Some(json) = &self.json {
-            if output::is_same_file(json, &path) {
-                return Err(Failure::new("-o and --json name the same file; give each its own"));
-            }
-            output::check(json).map_err(|error| output::unwritable(json, "--json", &error))?;
-        }
+        check_json(self.json.as_deref(), &path)?;
         Destination::reserve(&path).map_err(|error| output::unwritable(&path, "-o", &error))
     }
 

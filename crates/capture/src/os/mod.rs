@@ -25,19 +25,30 @@ pub use platform::child::{follow, successor};
 // Shared memory with a ledger in it, the agent's clock, and sleeping on a word of the ledger.
 pub use platform::shared::{SharedLedger, now, sleep, wake};
 
-// Attaching: `inject` starts the agent in a running process and `eject` stops it. A `Foreign`
+// Attaching: `inject` starts the agent in a running process and `eject` stops it. `adopt` takes over
+// a ledger that an agent made for itself. A `Foreign`
 // process says when it has ended. Ctrl-C then only sets a flag, and `leave_terminal` turns unbury
 // into a background process, which `in_background` starts. `prepare_terminal` lets it show colours.
 pub use platform::foreign::Foreign;
-pub use platform::inject::{check_attachable, eject, inject, is_ready};
+pub use platform::inject::{adopt, check_attachable, eject, inject, is_ready};
 pub use platform::terminal::{
     catch_interrupts, in_background, interrupted, leave_terminal, prepare_terminal,
 };
 
+/// Tracking every later start of a program, which Windows calls an image and Linux a service.
+pub mod enabling {
+    pub use super::platform::enabling::{
+        disable, enable, enabled, image_name, is_enabled, recordings_folder,
+    };
+}
+
+// The system's counters: a `Census` lists the processes, and gives the five of each.
+pub use platform::census::Census;
+
 // Facts about running processes.
 pub use platform::limits::{limit, out_of_memory_kills, private_bytes};
 pub use platform::process::{
-    command_line, identify_module, is_named, is_tracked, process_ids, process_of, thread_name,
+    command_line, host_name, identify_module, is_named, is_tracked, process_ids, process_of, thread_name,
 };
 
 // A private channel to the recorder of a process.
@@ -86,6 +97,21 @@ pub struct Program {
     pub is_shell: bool,
     /// A function of an allocator that is linked into it.
     pub built_in_allocator: Option<&'static str>,
+}
+
+/// A process in a [`Census`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Listed {
+    pub pid: u32,
+    /// Tells it from an earlier one with its id.
+    pub started: u64,
+    pub name: String,
+}
+
+impl Listed {
+    pub fn is(&self, other: &Listed) -> bool {
+        (self.pid, self.started) == (other.pid, other.started)
+    }
 }
 
 /// A child of a watched process.

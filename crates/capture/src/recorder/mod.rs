@@ -17,7 +17,7 @@ use events::Events;
 use journals::Journals;
 use ledger::root;
 use ledger::table::MAX_TICK;
-use recording::{Amount, BlindSpot, Entry, Identity, Row, Tick, Update, Writer};
+use recording::{Amount, BlindSpot, Entry, Identity, Row, Sample, Tick, Update, Writer};
 use stacks::Stacks;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
@@ -27,6 +27,9 @@ use threads::Threads;
 const TICKS_PER_AGE: u32 = 32;
 const SHORTEST_TICK: Duration = Duration::from_millis(50);
 const LONGEST_TICK: Duration = Duration::from_secs(1);
+/// Counters are sampled at most this often, and in about this fraction of the time.
+const SHORTEST_SAMPLE: Duration = Duration::from_millis(100);
+const SAMPLE_SHARE: u32 = 200;
 /// The memory limit is read in one tick of this many.
 const TICKS_PER_LIMIT: u32 = 8;
 
@@ -38,6 +41,7 @@ pub struct Recorder {
     began: u64,
     tick: u32,
     tick_due: Duration,
+    sample_due: Duration,
     is_child: bool,
     allocations: u64,
     frees: u64,
@@ -51,9 +55,8 @@ pub struct Recorder {
 
 impl Recorder {
     /// Adds the process to the recording.
-    pub fn new(shared: SharedLedger, identity: Identity, writer: &mut Writer) -> Self {
+    pub fn new(shared: SharedLedger, identity: Identity, is_child: bool, writer: &mut Writer) -> Self {
         let (pid, process) = (identity.pid, writer.recording().processes.len());
-        let is_child = !identity.attached;
         writer.push(Entry::Process(identity));
         let (rows, journals, events, mappings) = Default::default();
         let (began, stacks) = (shared.created(), Stacks::new(pid, process));
@@ -64,6 +67,7 @@ impl Recorder {
             began,
             tick: 0,
             tick_due: SHORTEST_TICK,
+            sample_due: Duration::ZERO,
             is_child,
             allocations: 0,
             frees: 0,
@@ -134,13 +138,23 @@ impl Recorder {
                 ..Tick::new(number, end, &mut self.rows)
             }),
         );
+        let sample = self.sample(end);
         let limit = (number % TICKS_PER_LIMIT == 1).then(|| os::limit(self.pid)).flatten();
         let events = Some(events).filter(|events| !events.is_empty()).map(Update::Events);
         let threads = Some(self.threads.take()).filter(|threads| !threads.is_empty()).map(Update::Threads);
-        [events, threads, limit.map(Update::Limit)]
+        [events, threads, sample.map(Update::Sample), limit.map(Update::Limit)]
             .into_iter()
             .flatten()
             .for_each(|update| writer.update(self.process, update));
+    }
+
+    /// The system's counters, unless they were read a moment ago.
+    fn sample(&mut self, time: u64) -> Option<Sample> {
+        let start = self.elapsed();
+        (start >= self.sample_due).then_some(())?;
+        let values = os::Census::take().counters(self.pid);
+        self.sample_due = start + SHORTEST_SAMPLE.max((self.elapsed() - start) * SAMPLE_SHARE);
+        Some(Sample { time, values: values? })
     }
 
     /// What the agent missed so far.

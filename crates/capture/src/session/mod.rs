@@ -11,7 +11,7 @@ use crate::os::{self, Agent, Child, Foreign, LaunchError, Program, SharedLedger}
 use family::Family;
 use member::{Member, Target};
 use recording::{End, Process, Writer};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::time::Duration;
 use watch::{Image, Watch};
 
@@ -51,11 +51,13 @@ pub struct Session {
 impl Session {
     /// Starts `command`. A program that cannot take the agent runs without it.
     pub fn start(command: &[OsString], options: Options) -> Result<Self, LaunchError> {
-        let first = Image::new(
-            Program::find(&command[0])?,
-            SharedLedger::create().map_err(LaunchError::Setup)?,
-            options,
-        );
+        Self::start_as(&command[0], command, options)
+    }
+
+    /// The same for a `program` that is not the command's first word.
+    pub fn start_as(program: &OsStr, command: &[OsString], options: Options) -> Result<Self, LaunchError> {
+        let first =
+            Image::new(Program::find(program)?, SharedLedger::create().map_err(LaunchError::Setup)?, options);
         let agent = Agent::unpack(options.agent, options.check_stacks).map_err(LaunchError::Setup)?;
         let child = Child::spawn(&first.program, command, first.ledger().map(|ledger| (&agent, ledger)))?;
         let (pid, command) =
@@ -78,8 +80,17 @@ impl Session {
         })?;
         let foreign = Foreign::open(pid)?;
         let command = os::command_line(pid).unwrap_or_default();
-        let first = Image::new(program, os::inject(pid, options.agent)?, options);
+        let adopted = os::adopt(pid);
+        let late = adopted.is_none();
+        let shared = adopted.map_or_else(|| os::inject(pid, options.agent), Ok)?;
+        let mut first = Image::new(program, shared, options);
+        first.late = late;
         Ok(Session { options, target: Target::Foreign(foreign), pid, first, command, server: Some(server) })
+    }
+
+    /// Whether the process has an agent that is tracking.
+    pub fn is_tracking(pid: u32) -> bool {
+        os::is_tracked(pid)
     }
 
     /// The process's id.
@@ -95,5 +106,16 @@ impl Session {
         let watch = Watch::new(first, command, pid, attached, options, writer);
         let members = vec![Member::new(pid, target, watch, server)];
         Family { members, attached, options, writer, observer }.record(duration)
+    }
+}
+
+/// Runs a program without the agent, and waits for its end.
+pub fn run_untracked(program: &OsStr, command: &[OsString]) -> Result<End, LaunchError> {
+    let mut child = Child::spawn(&Program { obstacle: None, ..Program::find(program)? }, command, None)?;
+    loop {
+        match child.poll() {
+            Some(end) => return Ok(end),
+            None => std::thread::sleep(Duration::from_millis(50)),
+        }
     }
 }

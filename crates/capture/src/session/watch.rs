@@ -14,12 +14,14 @@ use std::time::{Duration, SystemTime};
 pub struct Image {
     pub program: Program,
     shared: SharedLedger,
+    /// Whether the program had begun before its agent did.
+    pub late: bool,
 }
 
 impl Image {
     pub fn new(program: Program, shared: SharedLedger, options: Options) -> Self {
         shared.ledger().header().check_stacks.store(options.check_stacks.into(), Relaxed);
-        Image { program, shared }
+        Image { program, shared, late: false }
     }
 
     /// The ledger, if the program can take the agent.
@@ -66,8 +68,9 @@ impl Watch {
         writer: &mut Writer,
     ) -> Self {
         let began = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
-        let identity = Identity { pid, command, began, is_shell: image.program.is_shell, attached };
-        let recorder = Recorder::new(image.shared.clone(), identity, writer);
+        let identity =
+            Identity { pid, command, began, is_shell: image.program.is_shell, attached: image.late };
+        let recorder = Recorder::new(image.shared.clone(), identity, !attached, writer);
         writer.flush();
         let (policy, state, kills_before) = (Policy::default(), State::Tracking, os::out_of_memory_kills());
         Watch {
@@ -260,8 +263,8 @@ impl Watch {
             unscanned
                 .map(|why| if ever_scanned { blind::scan_outdated(&why) } else { blind::not_scanned(&why) }),
             (was_killed && os::out_of_memory_kills() > self.kills_before).then(|| blind::out_of_memory(name)),
-            self.attached.then(blind::older_blocks),
-            (!self.attached && header.layout.late.load(Relaxed) != 0).then(|| blind::started_late(name)),
+            self.image.late.then(blind::older_blocks),
+            (!self.image.late && header.layout.late.load(Relaxed) != 0).then(|| blind::started_late(name)),
             (header.check_stacks.load(Relaxed) != 0).then(|| blind::stack_check(counts[0], counts[1])),
         ];
         spots.into_iter().flatten().collect()

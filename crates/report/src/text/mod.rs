@@ -2,6 +2,7 @@
 
 mod counters;
 mod figures;
+pub mod graph;
 mod headline;
 pub mod live;
 mod page;

@@ -5,7 +5,7 @@ use crate::{output, target};
 use std::io::Write;
 use std::process::ExitCode;
 
-/// Show the tracked processes
+/// Show the tracked processes, and the programs that are enabled
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  unbury list")]
 pub struct Arguments {}
@@ -13,6 +13,9 @@ pub struct Arguments {}
 pub fn execute(_: Arguments) -> Result<ExitCode, Failure> {
     let tracked = capture::tracked();
     output::to_stdout(|out| {
+        if let enabled @ [_, ..] = capture::enabling::enabled().as_slice() {
+            writeln!(out, "Tracked at every start: {}\n", report::printable(&enabled.join(", ")))?;
+        }
         if tracked.is_empty() {
             return writeln!(out, "No process is tracked.");
         }

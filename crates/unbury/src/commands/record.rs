@@ -1,19 +1,31 @@
-//! The background recorder that `unbury snapshot` starts. It is not a command for users.
+//! The background recorder that `unbury snapshot` and an enabled service start. It is not a command for users.
 
 use crate::progress::Progress;
 use crate::reporting::Analyser;
 use crate::status::Failure;
 use crate::{target, watching};
+use analysis::Verdict;
 use capture::Session;
 use recording::{Destination, End, Writer};
+use std::ffi::OsStr;
 use std::io::{self, Read};
 use std::process::{Command, ExitCode, Stdio};
+use std::time::{Duration, Instant};
 
 /// Track a process in the background
 #[derive(clap::Args)]
 pub struct Arguments {
     pid: u32,
+
+    /// The process is an enabled service that has just started
+    #[arg(long)]
+    service: bool,
 }
+
+/// The signal with which systemd stops a service.
+const TERMINATE: i32 = 15;
+/// How long a service may take to load the agent, before it is attached to instead.
+const SERVICE_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Starts a recorder for the process, and waits until it has attached.
 pub fn spawn(pid: u32) -> Result<(), Failure> {
@@ -38,12 +50,55 @@ pub fn spawn(pid: u32) -> Result<(), Failure> {
     }
 }
 
-pub fn execute(Arguments { pid }: Arguments) -> Result<ExitCode, Failure> {
-    let process = target::require(&pid.to_string())?;
+/// A snapshot promises not to stop the process, so a recorder scans only when asked, or at its exit.
+pub fn options() -> capture::Options {
+    capture::Options { scan_live: false, ..watching::usual_session() }
+}
+
+/// Records an enabled program. It may start thousands of times, so only a run that leaked or failed
+/// leaves a file, and there is nobody to tell if that cannot be written.
+pub fn keep_if_notable(session: Session, program: &OsStr) -> End {
+    let (pid, mut writer, progress) = (session.pid(), Writer::default(), Progress::silent());
+    let end = session.record(&mut writer, None, &progress);
+    let is_notable = match end {
+        End::Running | End::Replaced => false,
+        End::Exited(0) | End::Signaled { number: TERMINATE, .. } => {
+            analysis::analyse(writer.recording()).verdict == Verdict::Leaks
+        }
+        _ => true,
+    };
+    let folder = capture::enabling::recordings_folder();
+    let path = folder.join(watching::default_path(program, &pid.to_string()));
+    if is_notable
+        && let Ok(destination) = std::fs::create_dir_all(folder).and_then(|()| Destination::reserve(&path))
+    {
+        let _ = Analyser::default().save(writer, destination, &path, &progress);
+    }
+    end
+}
+
+/// Records a service's main process, through each program that it becomes.
+fn follow_service(pid: u32) -> Result<ExitCode, Failure> {
+    loop {
+        let start = Instant::now();
+        while !Session::is_tracking(pid) && start.elapsed() < SERVICE_PATIENCE {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        let process = target::require(&pid.to_string())?;
+        let session = Session::attach(pid, options()).map_err(Failure::new)?;
+        if keep_if_notable(session, target::program(&process).as_ref()) != End::Replaced {
+            return Ok(ExitCode::SUCCESS);
+        }
+    }
+}
+
+pub fn execute(Arguments { pid, service }: Arguments) -> Result<ExitCode, Failure> {
     capture::catch_interrupts();
-    // A snapshot promises not to stop the process, so this scans only when asked, or at its exit.
-    let session = Session::attach(pid, capture::Options { scan_live: false, ..watching::usual_session() })
-        .map_err(Failure::new)?;
+    if service {
+        return follow_service(pid);
+    }
+    let process = target::require(&pid.to_string())?;
+    let session = Session::attach(pid, options()).map_err(Failure::new)?;
     capture::leave_terminal();
     let (mut writer, progress) = (Writer::default(), Progress::default());
     // If the process dies while it is tracked, this is the only record of why.

@@ -24,7 +24,7 @@ pub struct Arguments {
     command: Vec<OsString>,
 }
 
-fn launch_failure(error: LaunchError) -> Failure {
+pub fn launch_failure(error: LaunchError) -> Failure {
     let status = match error {
         LaunchError::NotFound(_) => status::NOT_FOUND,
         LaunchError::CannotExecute(_) => status::CANNOT_EXECUTE,

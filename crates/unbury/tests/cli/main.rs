@@ -1,7 +1,10 @@
 //! Tests that drive the real binary against real programs.
 
+#![cfg(target_os = "linux")]
+
 mod allocators;
 mod attaching;
+mod enabling;
 mod findings;
 mod growth;
 mod honesty;
@@ -12,3 +15,4 @@ mod support;
 mod symbols;
 mod traps;
 mod umdh;
+mod watching;

@@ -26,7 +26,8 @@ fn await_finding(sandbox: &Sandbox, pid: &str) -> Value {
 #[test]
 fn two_snapshots_name_the_list_with_its_heap_and_its_holder() {
     let sandbox = sandbox_or_skip!();
-    let (service, pid) = sandbox.build_as(SERVICE, "Five Heaps.exe", "").serve(&["Five Heaps.exe"]);
+    std::fs::rename(sandbox.build(SERVICE).path("program.exe"), sandbox.path("Five Heaps.exe")).unwrap();
+    let (service, pid) = sandbox.serve(&["Five Heaps.exe"]);
     sandbox.ok(&["snapshot", "five heaps", "-o", "first"]);
     std::thread::sleep(Duration::from_secs(1));
     sandbox.ok(&["snapshot", &pid, "-o", "before"]);
@@ -140,4 +141,19 @@ fn hooks_go_in_and_out_while_threads_allocate() {
 #[ignore = "a soak"]
 fn hooks_go_in_and_out_a_hundred_times() {
     cycle_under_load(100);
+}
+
+#[test]
+fn watch_logs_the_counters_as_perfmon_does_and_leaves_the_process_alone() {
+    let sandbox = sandbox_or_skip!();
+    let (service, pid) = sandbox.build_as(SERVICE, "counted.exe", "").serve(&["counted.exe"]);
+    let words = sandbox.ok(&["watch", "counted", "--interval=200ms", "--for=6s", "-o", "log.csv"]);
+    assert!(words.starts_with("1 leak") && words.contains(&format!("unbury attach {pid}")), "{words}");
+    let report = sandbox.json(&["report", "log.csv"]).unwrap();
+    assert_eq!(
+        (report["findings"][0]["pid"].to_string(), report["counters"].as_array().unwrap().len()),
+        (pid.clone(), 5)
+    );
+    assert_eq!(listed(&sandbox, &pid), None);
+    service.close();
 }

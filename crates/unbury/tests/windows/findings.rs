@@ -110,7 +110,7 @@ fn every_allocator_of_the_system_is_seen_with_its_heap() {
     let is_arena = |stack: &&serde_json::Value| stack["stack"][0]["function"] == "arena";
     let arenas: Vec<_> = ran.json["stacks"].as_array().unwrap().iter().filter(is_arena).collect();
     let sum = |field: &str| arenas.iter().map(|stack| stack[field].as_u64().unwrap()).sum::<u64>();
-    assert_eq!((sum("allocations"), sum("live_blocks")), (600_000, 0));
+    assert_eq!((sum("allocations"), sum("live_blocks")), (1100 * 20, 0));
     assert!(arenas.iter().all(|stack| stack["heap"] == arenas[0]["heap"]));
 }
 

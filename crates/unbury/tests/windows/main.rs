@@ -2,6 +2,7 @@
 //! elsewhere under Wine, with clang and MinGW.
 
 mod attaching;
+mod enabling;
 mod findings;
 mod launching;
 mod portable;

@@ -60,6 +60,9 @@ pub fn ask<T>(
     prepare: impl FnOnce(),
     read: impl FnOnce() -> T,
 ) -> Option<T> {
+    if header.unattended.load(Acquire) != 0 {
+        return None;
+    }
     let (mailbox, me) = (&header.mailbox, thread_id());
     while let Err(owner) = mailbox.owner.compare_exchange(0, me, Acquire, Relaxed) {
         // A signal handler that exits while its own thread has the mailbox must not wait for it.

@@ -16,6 +16,7 @@ pub mod mailbox;
 pub mod memory;
 pub mod real;
 mod redirect;
+mod service;
 pub mod start;
 pub mod threads;
 mod x86_64;

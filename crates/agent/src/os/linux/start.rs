@@ -1,7 +1,7 @@
 //! Starts the agent, at the first call of a hook or in its constructor, whichever comes first.
 
 use super::image::{self, Image};
-use super::{arch, environment, exit, hooks, memory, real, threads};
+use super::{arch, environment, exit, hooks, memory, real, service, threads};
 use crate::memory::Slot;
 use crate::shared::Shared;
 use crate::tracker::Tracker;
@@ -62,7 +62,10 @@ pub fn start() -> Option<&'static Tracker> {
     real::EXIT.store(libc.lookup(c"exit")?, Relaxed);
     real::FIND_OBJECT.store(lookup(c"_dl_find_object"), Relaxed);
     LOADER.set(wide(definer(c"_r_debug")?.span()));
-    let ledger = memory::reserve_file(environment::get(ledger::LEDGER_VARIABLE)?)?;
+    let ledger = match environment::get(ledger::LEDGER_VARIABLE)? {
+        own if own.to_bytes() == ledger::OWN_LEDGER.as_bytes() => service::own_ledger()?,
+        path => memory::reserve_file(path)?,
+    };
     // SAFETY: the mapping is shared, and nothing unmaps it.
     let shared = unsafe { Shared::claim(ledger.start, ledger.len()) }?;
     track(shared, false)

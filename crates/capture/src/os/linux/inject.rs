@@ -206,6 +206,16 @@ pub fn inject(pid: u32, library: &[u8]) -> Result<SharedLedger, String> {
     at_safe_point(pid, attach).map_err(|why| format!("cannot attach to process {pid}: {why}"))
 }
 
+/// The ledger of an enabled service, which has all since its start. Only root can open it.
+pub fn adopt(pid: u32) -> Option<SharedLedger> {
+    let areas = maps::read(pid).ok()?;
+    let range = &areas.iter().find(|area| area.is_ledger() && area.offset == 0)?.range;
+    let path = format!("/proc/{pid}/map_files/{:x}-{:x}", range.start, range.end);
+    let file = File::options().read(true).write(true).open(path).ok()?;
+    // A child that it forked has the mapping too.
+    super::process::owns_ledger(pid).then(|| SharedLedger::take_over(file, pid))?
+}
+
 /// Stops tracking.
 pub fn eject(pid: u32) -> Result<(), String> {
     let detach = |remote: &Remote, thread: &mut Borrowed| {

@@ -38,7 +38,9 @@ impl Area {
     }
 
     pub fn is_agent(&self) -> bool {
-        self.name.strip_prefix(b"/memfd:").is_some_and(|name| name.starts_with(AGENT_NAME.as_bytes()))
+        let file = self.name.rsplit(|byte| b"/:".contains(byte)).next().unwrap_or_default();
+        file.strip_prefix(AGENT_NAME.as_bytes())
+            .is_some_and(|rest| matches!(rest, b"" | b" (deleted)") || rest.starts_with(b".so"))
     }
 
     /// Whether it is private memory with no particular role.

@@ -5,8 +5,10 @@
 //! and nothing to clean up after a kill.
 
 mod borrow;
+pub mod census;
 pub mod child;
 pub mod doctor;
+pub mod enabling;
 mod exports;
 pub mod foreign;
 pub mod freeze;

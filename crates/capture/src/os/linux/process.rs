@@ -84,9 +84,13 @@ pub fn is_named(pid: u32, name: &str) -> bool {
         || std::fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(|path| matches(&path))
 }
 
-/// Whether the agent is tracking in a process. A child of such a process has the mappings too,
-/// but the ledger names its owner.
+/// Whether the agent is tracking in a process.
 pub fn is_tracked(pid: u32) -> bool {
+    super::socket::recorder_of(pid).is_some() || owns_ledger(pid)
+}
+
+/// A child of a tracked process has the mappings too, but the ledger names its owner.
+pub fn owns_ledger(pid: u32) -> bool {
     let owner = || {
         let areas = maps::read(pid).ok().filter(|areas| areas.iter().any(|area| area.is_agent()))?;
         let ledger = areas.iter().find(|area| area.is_ledger() && area.offset == 0)?;
@@ -98,10 +102,9 @@ pub fn is_tracked(pid: u32) -> bool {
         )?;
         Some(u32::from_ne_bytes(bytes.try_into().ok()?).to_string())
     };
-    super::socket::recorder_of(pid).is_some()
-        || owner().is_some_and(|owner| {
-            status_field(pid, "NSpid").is_some_and(|ids| ids.split('\t').next_back() == Some(&owner))
-        })
+    owner().is_some_and(|owner| {
+        status_field(pid, "NSpid").is_some_and(|ids| ids.split('\t').next_back() == Some(&owner))
+    })
 }
 
 pub fn command_line(pid: u32) -> Option<Vec<String>> {
@@ -152,4 +155,9 @@ fn locate_module(pid: u32, seen: Vec<u8>, start: u64) -> (Vec<u8>, Origin) {
         path
     };
     (path.into_os_string().into_vec(), origin)
+}
+
+/// This machine's name.
+pub fn host_name() -> String {
+    std::fs::read_to_string("/proc/sys/kernel/hostname").map_or("localhost".into(), |name| name.trim().into())
 }

@@ -8,7 +8,8 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Release};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::time::Duration;
 
 /// The names by which the agent and a ledger show in a process's list of mappings.
@@ -75,16 +76,35 @@ impl SharedLedger {
 
     /// A ledger in an empty anonymous file, which leaves process `pid` most of its addresses.
     pub fn adopt(file: File, pid: u32) -> io::Result<Self> {
-        let addresses = (address_limit(pid).unwrap_or(u64::MAX) / 32).max(Ledger::MIN_LEN as u64);
-        let len = getrlimit(Resource::RLIMIT_FSIZE)?.0.min(addresses).min(Ledger::MAX_LEN as u64) as usize
-            & !0xf_ffff;
-        if len < Ledger::MIN_LEN {
+        let limits = (address_limit(pid).unwrap_or(u64::MAX), getrlimit(Resource::RLIMIT_FSIZE)?.0);
+        let len = Ledger::len_within(limits.0, limits.1).ok_or_else(|| {
             let needed = Ledger::MIN_LEN >> 20;
-            return Err(io::Error::other(format!(
+            io::Error::other(format!(
                 "the limit on file size is below {needed} MiB; raise it with `ulimit -f`"
-            )));
-        }
-        let anonymous = Anonymous::adopt(file, |file| file.set_len(len as u64))?;
+            ))
+        })?;
+        let shared = Self::map(Anonymous::adopt(file, |file| file.set_len(len as u64))?, len)?;
+        shared.introduce(pid);
+        shared.ledger().header().magic.store(ledger::MAGIC, Release);
+        Ok(shared)
+    }
+
+    /// The ledger in `file`, if the agent of process `pid` made it and no recorder has had it.
+    pub fn take_over(file: File, pid: u32) -> Option<Self> {
+        let len = usize::try_from(file.metadata().ok()?.len()).ok()?;
+        (Ledger::MIN_LEN..=Ledger::MAX_LEN).contains(&len).then_some(())?;
+        let mut shared = Self::map(Anonymous::adopt(file, |_| Ok(())).ok()?, len).ok()?;
+        let header = shared.ledger().header();
+        let is_ready =
+            header.magic.load(Acquire) == ledger::MAGIC && header.layout.tables[0].load(Acquire) != 0;
+        (is_ready && header.unattended.swap(0, AcqRel) != 0).then_some(())?;
+        shared.introduce(pid);
+        let first = Some(header.events[0].time.load(Acquire)).filter(|time| (1..now()).contains(time));
+        Arc::get_mut(&mut shared.0)?.created = first.unwrap_or_else(now);
+        Some(shared)
+    }
+
+    fn map(anonymous: Anonymous, len: usize) -> io::Result<Self> {
         if anonymous.file.metadata()?.len() != len as u64 {
             return Err(io::Error::other("the program resized its ledger"));
         }
@@ -94,13 +114,15 @@ impl SharedLedger {
         if base == libc::MAP_FAILED {
             return Err(io::Error::last_os_error());
         }
-        let shared = SharedLedger(Arc::new(Mapping { anonymous, base: base as usize, len, created: now() }));
+        Ok(SharedLedger(Arc::new(Mapping { anonymous, base: base as usize, len, created: now() })))
+    }
+
+    /// Tells the agent who its recorder is.
+    fn introduce(&self, pid: u32) {
         // In another namespace this id means nothing, and the agent goes by the heartbeat alone.
         let namespace = |pid: u32| std::fs::read_link(format!("/proc/{pid}/ns/pid")).ok();
         let me = Some(std::process::id()).filter(|me| namespace(*me) == namespace(pid));
-        shared.ledger().header().recorder.store(me.unwrap_or(0), Release);
-        shared.ledger().header().magic.store(ledger::MAGIC, Release);
-        Ok(shared)
+        self.ledger().header().recorder.store(me.unwrap_or(0), Release);
     }
 
     pub fn ledger(&self) -> Ledger<'_> {

@@ -5,7 +5,7 @@ use super::foreign::Foreign;
 use super::handle::{cause, check, own, wide};
 use super::remote::{LOADER_DATA, Remote};
 use super::shared::SharedLedger;
-use super::{arguments, imports, inject, paths, terminal};
+use super::{arguments, enabling, imports, inject, paths, terminal};
 use crate::os::{LaunchError, Program, Spawned};
 use ledger::Mailbox;
 use recording::{BlindSpot, End};
@@ -16,6 +16,7 @@ use std::ptr::null;
 use windows_sys::Win32::System::Console::{
     GetStdHandle, STD_ERROR_HANDLE, STD_INPUT_HANDLE, STD_OUTPUT_HANDLE,
 };
+use windows_sys::Win32::System::Diagnostics::Debug::DebugActiveProcessStop;
 use windows_sys::Win32::System::Environment::GetCommandLineW;
 use windows_sys::Win32::System::Threading::*;
 
@@ -44,6 +45,10 @@ fn command_line(program: &Program, count: usize) -> Vec<u16> {
 /// console, environment, folder and the way to show its window.
 fn create(program: &Program, mut line: Vec<u16>) -> io::Result<(Remote, OwnedHandle)> {
     let (mut startup, mut made) = (STARTUPINFOW::default(), PROCESS_INFORMATION::default());
+    // Only for a debugger does Windows start the program itself, and not the launcher once more.
+    let is_enabled =
+        program.binary.file_name().is_some_and(|name| enabling::is_enabled(&name.to_string_lossy()));
+    let flags = CREATE_SUSPENDED | if is_enabled { DEBUG_ONLY_THIS_PROCESS } else { 0 };
     // SAFETY: the strings end in NULs, the structs are filled in by the system, and the handles are new.
     unsafe {
         GetStartupInfoW(&mut startup);
@@ -52,7 +57,7 @@ fn create(program: &Program, mut line: Vec<u16>) -> io::Result<(Remote, OwnedHan
         [startup.hStdInput, startup.hStdOutput, startup.hStdError] =
             [STD_INPUT_HANDLE, STD_OUTPUT_HANDLE, STD_ERROR_HANDLE].map(|stream| GetStdHandle(stream));
         terminal::let_children_inherit_streams(true);
-        let (path, flags) = (wide(&program.binary), CREATE_SUSPENDED | GetPriorityClass(GetCurrentProcess()));
+        let (path, flags) = (wide(&program.binary), flags | GetPriorityClass(GetCurrentProcess()));
         check(CreateProcessW(
             path.as_ptr(),
             line.as_mut_ptr(),
@@ -65,6 +70,9 @@ fn create(program: &Program, mut line: Vec<u16>) -> io::Result<(Remote, OwnedHan
             &startup,
             &mut made,
         ))?;
+        if is_enabled {
+            DebugActiveProcessStop(made.dwProcessId);
+        }
         Ok((Remote { pid: made.dwProcessId, handle: own(made.hProcess)? }, own(made.hThread)?))
     }
 }
@@ -87,8 +95,13 @@ impl Child {
         let prepare = |(agent, shared): (&Agent, &SharedLedger)| {
             imports::preload(&process, &thread, agent, shared.handover(&process)?)
         };
-        let failure =
-            refusal(&Program::of(&process)).or_else(|| prepare(preload?).err().map(LaunchError::Setup));
+        let failure = preload.and_then(|preload| {
+            refusal(&Program::of(&process)).or_else(|| prepare(preload).err().map(LaunchError::Setup))
+        });
+        // The entry in the registry stands for a program that may have no console.
+        if std::env::current_exe().is_ok_and(|own| enabling::is_launcher(&own)) {
+            terminal::close_own_console();
+        }
         // SAFETY: the process is unbury's own, and has not run an instruction.
         unsafe {
             match failure {
@@ -130,6 +143,9 @@ pub fn follow(mailbox: &Mailbox, library: &[u8]) -> Result<Option<Spawned>, Blin
     let process = inject::open(pid).map_err(unseen)?;
     let (program, shared) =
         (Program::of(&process), SharedLedger::create().map_err(|error| unseen(cause(&error)))?);
+    if enabling::is_launcher(&program.binary) {
+        return Err(unseen("it is enabled, and so has a recorder of its own".into()));
+    }
     if HELPERS.iter().any(|name| {
         program.binary.as_os_str().eq_ignore_ascii_case(format!(r"{}\System32\{name}.exe", *paths::WINDOWS))
     }) {

@@ -118,3 +118,8 @@ pub fn eject(pid: u32) -> Result<(), String> {
         .try_for_each(|detach| process.call(detach, &[0], PATIENCE).map(drop))
         .map_err(|error| refusal(pid, &error))
 }
+
+/// An enabled program starts with its recorder here, so no agent makes a ledger for itself.
+pub fn adopt(_pid: u32) -> Option<SharedLedger> {
+    None
+}

@@ -6,9 +6,11 @@
 
 mod agent;
 mod arguments;
+pub mod census;
 pub mod child;
 mod crt;
 pub mod doctor;
+pub mod enabling;
 mod encoded;
 pub mod foreign;
 pub mod freeze;

@@ -104,3 +104,8 @@ pub fn identify_module(_pid: u32, record: &ledger::Module) -> Identified {
         }),
     }
 }
+
+/// This machine's name.
+pub fn host_name() -> String {
+    std::env::var("COMPUTERNAME").unwrap_or_else(|_| "localhost".into())
+}

@@ -67,3 +67,13 @@ pub fn leave_terminal() {
         CloseHandle(stderr);
     }
 }
+
+/// Closes the window that the system opened for this process, unless the program shares it.
+pub(super) fn close_own_console() {
+    // SAFETY: the list has room for one id, and Rust takes a missing console for a sink.
+    unsafe {
+        if GetConsoleProcessList(&mut 0, 1) == 1 {
+            FreeConsole();
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! `unbury enable` and `unbury disable`.
+
+use crate::status::Failure;
+use crate::{output, watching};
+use capture::enabling;
+use std::process::ExitCode;
+
+/// Track every later start of a program (on Linux, of a systemd service)
+#[derive(clap::Args)]
+#[command(after_help = "It takes root, or an administrator's prompt.\n\nExample:\n  unbury enable mariadb")]
+pub struct Enable {
+    /// A program's file name, or on Linux a service's name
+    image: String,
+}
+
+/// Undo `unbury enable`
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  unbury disable mariadb")]
+pub struct Disable {
+    /// A program's file name, or on Linux a service's name
+    image: String,
+}
+
+pub fn enable(Enable { image }: Enable) -> Result<ExitCode, Failure> {
+    let image = enabling::image_name(&image).map_err(Failure::new)?;
+    let next = enabling::enable(&image, watching::usual_session().agent).map_err(Failure::new)?;
+    output::say(&format!(
+        "later starts of {image} are tracked. {next}, and ask `unbury report PID` at any time."
+    ));
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn disable(Disable { image }: Disable) -> Result<ExitCode, Failure> {
+    let image = enabling::image_name(&image).map_err(Failure::new)?;
+    if !enabling::disable(&image).map_err(Failure::new)? {
+        return Err(Failure::new(format!("{image} is not enabled; `unbury list` shows what is")));
+    }
+    output::say(&format!(
+        "later starts of {image} are not tracked. One that is running stays so until `unbury detach`."
+    ));
+    Ok(ExitCode::SUCCESS)
+}
