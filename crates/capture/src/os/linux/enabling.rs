@@ -94,6 +94,9 @@ fn own_preload(environment: &str) -> String {
 
 /// Returns what the user should know next.
 pub fn enable(unit: &str, library: &[u8]) -> Result<String, String> {
+    if !nix::unistd::geteuid().is_root() {
+        return Err(refusal("enable", unit, &io::ErrorKind::PermissionDenied.into()));
+    }
     if property(unit, "LoadState")? != "loaded" {
         return Err(format!(
             "systemd has no service {unit}; `systemctl list-unit-files --type=service` lists them"
