@@ -21,8 +21,8 @@ mod umdh;
 use recording::{Counter, Entry, Recording};
 use std::io::{self, Cursor, Read};
 
-/// A file is recognised within this many bytes.
-const HEAD: u64 = 256 << 10;
+/// How much is read to recognise a file, at first and at most. UMDH may say much about symbols first.
+const HEADS: [u64; 2] = [64 << 10, 4 << 20];
 
 /// What only the user can know.
 #[derive(Clone, Debug, Default)]
@@ -101,15 +101,20 @@ fn recognise_text(head: &str) -> Option<Kind> {
 impl<'a> Input<'a> {
     /// Recognises a file, which may be a pipe.
     pub fn open(name: &str, mut file: impl Read + 'a) -> io::Result<Self> {
-        let mut head = Vec::new();
-        file.by_ref().take(HEAD).read_to_end(&mut head)?;
-        let utf16 = text::utf16(&head);
-        let kind = match &head {
+        let (mut head, mut utf16, mut kind) = (Vec::new(), None, None);
+        for len in HEADS {
+            file.by_ref().take(len - head.len() as u64).read_to_end(&mut head)?;
             // A recording may hold any text.
-            head if recording::file::recognise(head) => None,
-            head if etl::recognise(head) => Some(Kind::Etl),
-            head => recognise_text(&utf16.unwrap_or(encoding_rs::UTF_8).decode(head).0),
-        };
+            if recording::file::recognise(&head) {
+                break;
+            }
+            utf16 = text::utf16(&head);
+            let as_text = || recognise_text(&utf16.unwrap_or(encoding_rs::UTF_8).decode(&head).0);
+            kind = etl::recognise(&head).then_some(Kind::Etl).or_else(as_text);
+            if kind.is_some() || (head.len() as u64) < len {
+                break;
+            }
+        }
         Ok(Input { kind, name: name.into(), bytes: Box::new(Cursor::new(head).chain(file)), utf16 })
     }
 }

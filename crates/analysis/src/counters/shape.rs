@@ -29,12 +29,13 @@ pub struct Growth {
 }
 
 /// The largest fall, and how many falls there are of half that size.
-pub fn falls(spans: &[Span]) -> (f64, usize) {
-    let values = || {
-        spans
-            .iter()
-            .flat_map(|span| [span.first, span.high, span.low.max(span.last.min(span.first)), span.last])
+fn falls(spans: &[Span]) -> (f64, usize) {
+    // The order within a span is unknown, so take the one that falls least.
+    let path = |span: &Span| match span.first <= span.last {
+        true => [span.first, span.low, span.high, span.last],
+        false => [span.first, span.high, span.low, span.last],
     };
+    let values = || spans.iter().flat_map(path);
     let (_, largest) =
         values().fold((0, 0), |(peak, fall), value| (value.max(peak), peak.saturating_sub(value).max(fall)));
     let (mut turn, mut is_rising, mut count) = (0u64, true, 0);
@@ -65,6 +66,17 @@ fn goes(steps: &[f64], way: f64, least: f64) -> bool {
     way * net > least && back <= SLIPS * way * net
 }
 
+/// Whether many steps are alike, so that their sum is far beyond chance. The smallest and the
+/// largest are left out, since a real process has its moments.
+fn is_even(steps: &[f64]) -> bool {
+    let mut steps = steps.to_vec();
+    steps.sort_by(f64::total_cmp);
+    let [_, usual @ .., _] = &steps[..] else { return false };
+    let sum: f64 = usual.iter().sum();
+    let spread = usual.iter().map(|step| (step - sum / usual.len() as f64).powi(2)).sum::<f64>().sqrt();
+    sum >= spread * if usual.len() >= 12 { 7.0 } else { 40.0 } && usual.len() >= 4
+}
+
 /// The growth of rising floors, unless they have levelled off.
 fn growth(spans: &[Span], life: Span, floors: &[Span], least: f64) -> Option<Growth> {
     let all = steps(floors);
@@ -90,8 +102,7 @@ fn growth(spans: &[Span], life: Span, floors: &[Span], least: f64) -> Option<Gro
             let time = seconds(floor.start) - seconds(from.start);
             (floor.low as f64 - from.low as f64 - per_second * time).abs() <= (0.08 * total).min(0.25 * fall)
         });
-    let spread = steps.iter().map(|step| (step - mean).powi(2)).sum::<f64>().sqrt();
-    let is_clear = recent >= 10.0 * fall || recent >= fall && recent >= 9.0 * spread;
+    let is_clear = recent >= 10.0 * fall || is_even(steps);
     let is_steady = late >= 0.4 * recent && (rises >= 3.5 && is_clear || is_straight && teeth >= 5);
     let gain = match fall <= total / 10.0 {
         true => life.last.saturating_sub(life.first) as f64,

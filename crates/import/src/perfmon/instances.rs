@@ -7,6 +7,9 @@ use crate::{add, limits};
 use recording::{Entry, Identity, Limit, Recording, Sample, Source, Update};
 use rustc_hash::FxHashMap;
 
+/// So many instances of one name are searched for one that ended.
+const MAX_NAMESAKES: usize = 512;
+
 /// What one row says of an instance.
 #[derive(Clone, Copy, Default)]
 struct State {
@@ -119,15 +122,18 @@ impl Instances {
         if before.age.zip(now.age).is_some_and(|(old, new)| new < old) {
             return true;
         }
-        let (jump, next) = (old.abs_diff(new), instance.next.map(|next| &self.all[next]));
-        // It has the value that its next namesake had, and that one has moved on too.
-        let has_shifted = next.filter(|next| !next.was_absent).is_some_and(|next| {
-            next.before.level().is_some_and(|theirs| {
-                let is_near = |value: u64| value.abs_diff(theirs) < jump / 4;
-                is_near(new) && !next.now.level().is_some_and(is_near)
-            })
-        });
-        jump > old / 10 && (instance.was_absent || has_shifted)
+        let jump = old.abs_diff(new);
+        let later = std::iter::successors(instance.next, |id| self.all[*id].next).map(|id| &self.all[id]);
+        let later = later.take(MAX_NAMESAKES).take_while(|other| !other.was_absent);
+        // It has the value that a later namesake had, and the last of them is gone.
+        let has_shifted = || {
+            later
+                .clone()
+                .take(3)
+                .any(|other| other.before.level().is_some_and(|theirs| new.abs_diff(theirs) < jump / 4))
+                && later.clone().any(|other| other.now.level().is_none())
+        };
+        jump > old / 10 && (instance.was_absent || has_shifted())
     }
 
     /// Ends a row, and says whether all of it came after what is already known.
