@@ -17,6 +17,8 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 WORKLOADS = {"churn": ("churn.c", 2_000_000), "maps": ("maps.cpp", 1200)}
+# The database is so slow that it does this fraction of the work, and its time is scaled up.
+DATABASE_SHARE = 20
 SET_CHILD_SUBREAPER = 36
 
 
@@ -65,6 +67,7 @@ def race(folder: str, commands: dict[str, list[str]], core: int) -> dict[str, fl
         if status:
             sys.exit(f"{label} failed with wait status {status}")
         seconds[label] = usage.ru_utime + usage.ru_stime
+    seconds["database"] *= DATABASE_SHARE
     seconds["unbury"] += server_seconds() - before
     return seconds
 
@@ -88,7 +91,7 @@ def main() -> None:
             commands = {
                 "native": ["plain.exe", amount],
                 "unbury": [str(args.unbury.resolve()), "run", "--fail-on-leak", "-o", "recording", "plain.exe", amount],
-                "database": ["database.exe", amount],
+                "database": ["database.exe", str(int(amount) // DATABASE_SHARE)],
             }
             rounds = [race(folder, commands, cores[index % len(cores)]) for index in range(args.rounds)]
             ratios = (statistics.median(one[label] / one["native"] for one in rounds) for label in ("unbury", "database"))

@@ -1,5 +1,5 @@
 /* Eight threads allocate as fast as they can, and check their blocks and their last error. Another
- * makes heaps and threads, and loads and unloads a library. */
+ * makes heaps and threads, and loads and unloads a library. It leaves no ordinary TLS slot free. */
 #include "server.h"
 
 static DWORD WINAPI work(void *argument) {
@@ -27,6 +27,7 @@ static DWORD WINAPI brief(void *unused) {
 
 int main(void) {
   HANDLE threads[8];
+  while (TlsAlloc() < TLS_MINIMUM_AVAILABLE) {}
   for (size_t i = 0; i < 8; i++) threads[i] = CreateThread(NULL, 0, work, (void *)(1000 + i), 0, NULL);
   announce();
   while (!closing) {

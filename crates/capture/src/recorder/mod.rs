@@ -104,7 +104,11 @@ impl Recorder {
 
     /// Starts a new tick, and records the one before.
     pub fn end_tick(&mut self, writer: &mut Writer) {
-        let (ledger, number, end) = (self.shared.ledger(), self.tick, self.elapsed().as_nanos() as u64);
+        self.end_tick_at(self.elapsed().as_nanos() as u64, writer);
+    }
+
+    fn end_tick_at(&mut self, end: u64, writer: &mut Writer) {
+        let (ledger, number) = (self.shared.ledger(), self.tick);
         self.tick += 1;
         ledger.header().clock.fetch_add((self.tick <= MAX_TICK).into(), SeqCst);
         let mut unknown_frees = Amount::default();

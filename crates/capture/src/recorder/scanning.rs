@@ -73,6 +73,8 @@ impl Recorder {
             if let Some(why) = &frozen.in_place_because {
                 writer.push(Entry::BlindSpot(blind::scanned_in_place(why)));
             }
+            // The time for which the program is paused must not read as a levelling off.
+            self.end_tick_at(time, writer);
             let found = self.examine(&frozen, when, writer)?;
             writer.update(self.process, Update::Scan(Scan { time, at_exit: when != When::Live, ..found }));
             Ok(())
@@ -99,7 +101,6 @@ impl Recorder {
     }
 
     fn examine(&mut self, frozen: &Frozen, when: When, writer: &mut Writer) -> Result<Scan, ScanError> {
-        self.end_tick(writer);
         let (ledger, memory) = (self.shared.ledger(), &frozen.memory);
         let header = ledger.header();
         let mut blocks = Blocks::read(

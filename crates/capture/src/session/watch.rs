@@ -194,10 +194,11 @@ impl Watch {
 
     /// Brings the recording up to date, after a scan if `scan` is set. Returns why that failed.
     pub fn catch_up(&mut self, scan: bool, writer: &mut Writer) -> Option<BlindSpot> {
-        let failure =
-            (scan && self.can_scan()).then(|| self.recorder.scan(When::Live, writer).err()).flatten();
-        self.recorder.end_tick(writer);
-        failure.map(|error| blind::not_scanned(&error.0))
+        let outcome = (scan && self.can_scan()).then(|| self.recorder.scan(When::Live, writer));
+        if !matches!(outcome, Some(Ok(()))) {
+            self.recorder.end_tick(writer);
+        }
+        outcome?.err().map(|error| blind::not_scanned(&error.0))
     }
 
     /// Ends the process in a copy of the recording, while it really goes on.

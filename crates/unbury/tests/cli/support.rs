@@ -5,11 +5,12 @@ mod common;
 
 pub use common::*;
 use std::ffi::OsStr;
+use std::path::Path;
 use std::process::{Command, Output};
 
 pub const UNBURY: &str = env!("CARGO_BIN_EXE_unbury");
 
-pub fn launch(program: &OsStr) -> Command {
+pub fn launch(_folder: &Path, program: &OsStr) -> Command {
     Command::new(program)
 }
 

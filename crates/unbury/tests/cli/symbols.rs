@@ -167,7 +167,9 @@ fn debug_files_come_from_debuginfod() {
         "mkdir served; cp program twin; dwz -m served/common.debug -M /absent/common.debug program twin
         objcopy --only-keep-debug program served/program.debug; strip program; rm twin",
     );
-    let mut debuginfod = sandbox.command("debuginfod");
+    let mut debuginfod =
+        sandbox.build("symbols/loopback.c", "-shared -fPIC -o loopback.so").command("debuginfod");
+    debuginfod.env("LD_PRELOAD", sandbox.path("loopback.so"));
     let (server, url) =
         serve(debuginfod.env_remove("DEBUGINFOD_URLS").args(["-d", "index", "-F", "served", "-p"]));
     eventually("its index", || {

@@ -150,7 +150,12 @@ fn run_says_when_the_heap_does_not_explain_the_growth() {
         let unbury = Background::server(sandbox.runner().args(["./program", job]));
         eventually("samples", || (samples(&sandbox, "recording") >= 30).then_some(()));
         let ran = sandbox.finish(unbury.finish());
-        assert_eq!(ran.json["blind_spots"].to_string().contains("unexplained_growth"), is_noted, "{}", ran.stderr());
+        assert_eq!(
+            ran.json["blind_spots"].to_string().contains("unexplained_growth"),
+            is_noted,
+            "{}",
+            ran.stderr()
+        );
         assert_eq!(
             [&ran.json["counters"][0]["name"], &ran.json["counters"][0]["trend"]],
             [&json!("private_bytes"), &json!("growing")]

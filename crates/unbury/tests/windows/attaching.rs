@@ -157,3 +157,22 @@ fn watch_logs_the_counters_as_perfmon_does_and_leaves_the_process_alone() {
     assert_eq!(listed(&sandbox, &pid), None);
     service.close();
 }
+
+#[test]
+#[ignore = "a soak"]
+fn a_recorder_that_is_killed_in_a_scan_leaves_no_thread_suspended() {
+    let sandbox = sandbox_or_skip!();
+    let (server, pid) = sandbox.build("windows/flat_out.c").serve(&["program.exe"]);
+    for round in 0..20 {
+        sandbox.ok(&["snapshot", &pid, "-o", "first"]);
+        let recorder = listed(&sandbox, &pid).unwrap().swap_remove(1);
+        // The scans follow each other, so the kill is likely to meet one.
+        let scans =
+            [(); 4].map(|()| Background::start(sandbox.command(UNBURY).args(["snapshot", "--scan", &pid])));
+        std::thread::sleep(Duration::from_millis(200 + round * 37));
+        sandbox.terminate(&recorder);
+        scans.into_iter().for_each(|mut scan| _ = scan.0.wait());
+        sandbox.ok(&["detach", &pid]);
+    }
+    server.close();
+}

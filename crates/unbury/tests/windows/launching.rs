@@ -8,6 +8,11 @@ fn with_tool() -> Option<Sandbox> {
     sandbox().inspect(|sandbox| _ = sandbox.build_as("windows/tool.c", "tool.exe", ""))
 }
 
+/// Where an image's PE header is.
+fn header(image: &[u8]) -> usize {
+    u16::from_le_bytes([image[0x3c], image[0x3d]]).into()
+}
+
 impl Sandbox {
     /// Has the tool start unbury in some way, and unbury watch the tool do a job.
     fn through_tool(&self, way: &str, job: &str) -> Ran {
@@ -92,10 +97,22 @@ fn the_agent_loads_from_a_folder_that_has_no_ascii_name() {
 }
 
 #[test]
+fn a_program_whose_imports_cannot_be_changed_gets_the_agent_a_little_later() {
+    let Some(sandbox) = with_tool() else { return };
+    let mut image = std::fs::read(sandbox.path("tool.exe")).unwrap();
+    let address_table = header(&image) + 136 + 12 * 8;
+    image[address_table..address_table + 8].fill(0);
+    std::fs::write(sandbox.path("tool.exe"), image).unwrap();
+    let ran = sandbox.run(&["tool", "nothing"]);
+    assert!(ran.blind_spot("attached_late").contains("only after the libraries"));
+    assert_eq!(ran.findings(), [PLANTED], "{}", ran.stderr());
+}
+
+#[test]
 fn what_cannot_be_watched_is_refused_with_the_cause() {
     let Some(sandbox) = with_tool() else { return };
     let mut image = std::fs::read(sandbox.path("tool.exe")).unwrap();
-    let machine = usize::from(u16::from_le_bytes([image[0x3c], image[0x3d]])) + 4;
+    let machine = header(&image) + 4;
     image[machine..machine + 2].copy_from_slice(&[0x4c, 0x01]);
     std::fs::write(sandbox.path("old.exe"), image).unwrap();
     std::fs::write(sandbox.path("text.exe"), "no program").unwrap();

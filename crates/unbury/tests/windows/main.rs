@@ -6,4 +6,5 @@ mod enabling;
 mod findings;
 mod launching;
 mod portable;
+mod servers;
 mod support;

@@ -7,6 +7,7 @@ mod common;
 pub use common::*;
 use std::ffi::OsStr;
 use std::io::Read;
+use std::path::Path;
 use std::process::{Command, Output};
 
 /// Every sandbox has a copy, which is also how programs in it find it.
@@ -17,15 +18,13 @@ const MINGW: &str = "x86_64-w64-mingw32";
 const LIBRARIES: [&str; 2] = ["ole32", "ws2_32"];
 
 #[cfg(windows)]
-pub fn launch(program: &OsStr) -> Command {
-    // A relative name would count from this process's folder, and not from the sandbox.
-    let mut command = Command::new("cmd");
-    command.args(["/d", "/c"]).arg(program);
-    command
+pub fn launch(folder: &Path, program: &OsStr) -> Command {
+    // A relative name would count from this process's folder.
+    Command::new(Some(folder.join(program)).filter(|path| path.is_file()).unwrap_or_else(|| program.into()))
 }
 
 #[cfg(not(windows))]
-pub fn launch(program: &OsStr) -> Command {
+pub fn launch(_folder: &Path, program: &OsStr) -> Command {
     let mut command = Command::new("wine");
     command.arg(program).env("LC_ALL", "C.UTF-8");
     command
@@ -146,7 +145,9 @@ impl Sandbox {
 
     /// Ends a process with `TerminateProcess`.
     pub fn terminate(&self, pid: &str) {
-        self.build_as("windows/tool.c", "tool.exe", "");
+        if !self.path("tool.exe").exists() {
+            self.build_as("windows/tool.c", "tool.exe", "");
+        }
         assert!(self.command("tool.exe").args(["terminate", pid]).status().unwrap().success());
     }
 }

@@ -2,6 +2,7 @@
 
 use super::start::tracker;
 use super::threads::keeping_last_error;
+use crate::call::Call;
 use crate::tracker::Tracker;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -65,7 +66,8 @@ impl Heap {
 
     #[cold]
     fn look_up(handle: usize) -> Heap {
-        let Some(tracker) = tracker().get() else { return Heap(handle) };
+        // A heap allocates from itself while it is being created, before it has its creator's id.
+        let Some(tracker) = tracker().get().filter(|_| !Call::is_under_way()) else { return Heap(handle) };
         let heap = Heap(handle | find_or_add(tracker, handle).unwrap_or(HEAPS - 1) << ID_SHIFT);
         cached(handle).store(heap.0, Relaxed);
         heap

@@ -80,10 +80,10 @@ impl Patch {
 }
 
 impl Patches {
-    /// The patches for the functions as they are now. Call it before other threads are suspended.
+    /// Call it before other threads are suspended.
     pub fn prepare(ntdll: Image) -> Option<&'static Patches> {
-        // If another tool has hooked a function since, it may or may not lead to this agent's hook.
-        // Hooking it again could make a loop.
+        // They are never rebuilt. Another tool that has hooked a function since may lead on to this
+        // agent's hook, and hooking it again would make a loop.
         Self::latest().or_else(|| Self::build(ntdll))
     }
 

@@ -137,6 +137,7 @@ pub fn track(handover: Handover, late: bool) -> Option<()> {
 
 fn hook(new: &'static Tracker, late: bool) -> Option<()> {
     static NOTIFIED: AtomicBool = AtomicBool::new(false);
+    static OWNS_WORD: AtomicBool = AtomicBool::new(false);
     // SAFETY: the agent is never unloaded.
     if !NOTIFIED.swap(true, Relaxed) && unsafe { LdrRegisterDllNotification(0, notified, 0, &mut 0) } != 0 {
         return None;
@@ -144,11 +145,12 @@ fn hook(new: &'static Tracker, late: bool) -> Option<()> {
     let ntdll = Image::at(image::base_of(w!("ntdll")))?;
     describe(new, ntdll, late)?;
     heaps::begin(new);
-    let (word, is_first) = (threads::claim_word(), Patches::latest().is_none());
+    let word = threads::claim_word();
     let (patches, others) = (Patches::prepare(ntdll)?, Others::suspend()?);
     // SAFETY: the threads are suspended, so their environment blocks stay.
-    let is_unused = !is_first || others.words(word).all(|word| unsafe { word.read_volatile() } == 0);
-    (is_unused && patches.install(&others)).then(|| tracker().set(Some(new)))
+    let is_zero = |word: *mut usize| unsafe { word.read_volatile() } == 0;
+    OWNS_WORD.store(OWNS_WORD.load(Relaxed) || others.words(word).all(is_zero), Relaxed);
+    (OWNS_WORD.load(Relaxed) && patches.install(&others)).then(|| tracker().set(Some(new)))
 }
 
 /// Tells the scanner which memory is the system's and which is the agent's.

@@ -98,8 +98,8 @@ impl Child {
         let failure = preload.and_then(|preload| {
             refusal(&Program::of(&process)).or_else(|| prepare(preload).err().map(LaunchError::Setup))
         });
-        // The entry in the registry stands for a program that may have no console.
-        if std::env::current_exe().is_ok_and(|own| enabling::is_launcher(&own)) {
+        // A launcher is a console program, and may stand for one that has windows.
+        if program.has_windows() && std::env::current_exe().is_ok_and(|own| enabling::is_launcher(&own)) {
             terminal::close_own_console();
         }
         // SAFETY: the process is unbury's own, and has not run an instruction.

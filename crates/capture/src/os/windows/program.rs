@@ -4,7 +4,8 @@ use super::handle::{cause, string_from};
 use super::remote::Remote;
 use crate::os::{LaunchError, Program};
 use object::pe::{
-    IMAGE_DIRECTORY_ENTRY_COM_DESCRIPTOR, IMAGE_FILE_MACHINE_AMD64, ImageDosHeader, ImageNtHeaders32,
+    IMAGE_DIRECTORY_ENTRY_COM_DESCRIPTOR, IMAGE_FILE_MACHINE_AMD64, IMAGE_SUBSYSTEM_WINDOWS_GUI,
+    ImageDosHeader, ImageNtHeaders32,
 };
 use object::read::pe::ImageNtHeaders;
 use object::{LittleEndian as LE, ReadCache, ReadRef};
@@ -132,6 +133,17 @@ impl Program {
             _ => None,
         };
         Program { obstacle, ..program }
+    }
+
+    /// Whether it is built to run without a console.
+    pub(super) fn has_windows(&self) -> bool {
+        let subsystem = |file: ReadCache<std::fs::File>| {
+            // The field is at the same place in a 64-bit header.
+            let offset = ImageDosHeader::parse(&file).ok()?.nt_headers_offset().into();
+            Some((&file).read_at::<ImageNtHeaders32>(offset).ok()?.optional_header.subsystem.get(LE))
+        };
+        std::fs::File::open(&self.binary).ok().map(ReadCache::new).and_then(subsystem)
+            == Some(IMAGE_SUBSYSTEM_WINDOWS_GUI)
     }
 
     /// Why it did not start.

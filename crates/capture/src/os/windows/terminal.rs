@@ -68,7 +68,7 @@ pub fn leave_terminal() {
     }
 }
 
-/// Closes the window that the system opened for this process, unless the program shares it.
+/// Closes the window that the system opened for this process, if it did.
 pub(super) fn close_own_console() {
     // SAFETY: the list has room for one id, and Rust takes a missing console for a sink.
     unsafe {
