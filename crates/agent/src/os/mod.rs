@@ -35,3 +35,6 @@ pub use platform::backtrace::system_backtrace;
 // The heap that a call is for: its id, whether there can be `MANY`, and its idea of the size of a
 // block that is older than the tracker.
 pub use platform::real::Heap;
+
+/// Whether the hooks are on the system's heap, which the C runtime calls, and not on the runtime.
+pub const IS_BELOW_RUNTIME: bool = cfg!(windows);

@@ -19,6 +19,8 @@ const GROUPS_PER_SET: usize = 16;
 const SMALL_GROUPS: usize = 1 << 11;
 const MAX_GROUPS: usize = 1 << 17;
 const BUDGET_BYTES: usize = 12 << 20;
+/// Where the hooks lie below `malloc`, nearly every call comes from the same few places.
+const WRAPPERS: usize = if os::IS_BELOW_RUNTIME { 64 } else { 0 };
 const VALUE_BITS: u32 = 48;
 
 /// Four slots, which cost one branch. An entry's first group is its [`Header`] instead.
@@ -94,14 +96,30 @@ zeroable! {
         sets: LocalSlice<[Local<u64>; WAYS]>,
         groups: LocalSlice<Group>,
         used: Local<usize>,
+        /// Return addresses into the allocator's callers, each with the distance to the next, as a [`slot`].
+        wrappers: [Local<u64>; WRAPPERS],
     }
 }
 
 impl Memo {
     #[inline(always)]
+    fn wrapper(&self, caller: Caller) -> Option<&Local<u64>> {
+        self.wrappers.get((caller.return_address() >> 2).checked_rem(WRAPPERS)?)
+    }
+
+    /// What tells most stacks apart: the caller's address, or that of its own caller if it is known where.
+    #[inline(always)]
+    fn call_site(&self, caller: Caller) -> u64 {
+        let own = caller.return_address() as u64;
+        let wrapper = self.wrapper(caller).filter(|slot| (slot.get() ^ own) << (64 - VALUE_BITS) == 0);
+        // SAFETY: a walk found that this function's frame has this size, so a walk would read there.
+        wrapper.map_or(own, |slot| unsafe { address_of(caller, slot).read_volatile() })
+    }
+
+    #[inline(always)]
     fn set_and_tag(&self, caller: Caller) -> Option<(&'static [Local<u64>; WAYS], u32)> {
         let key =
-            (caller.return_address() ^ caller.return_slot << 20) as u64 ^ u64::from(caller.heap().id()) << 8;
+            self.call_site(caller) ^ (caller.return_slot << 20) as u64 ^ u64::from(caller.heap().id()) << 8;
         let hash = key.wrapping_mul(0x9e37_79b9_7f4a_7c15);
         Some((self.sets.at(hash.wrapping_shr(self.shift.get()) as usize)?, (hash >> 24) as u32 | 1))
     }
@@ -162,6 +180,13 @@ impl Memo {
             return self.clear();
         };
         self.used.set(start + len);
+        // The first keeps its place, because a change would hide the entries that it led to.
+        if let (Some(wrapper), [_, next, ..], false) =
+            (self.wrapper(caller), evidence.slots, evidence.used_register)
+            && wrapper.get() == 0
+        {
+            wrapper.set(next.get() >> VALUE_BITS << VALUE_BITS | caller.return_address() as u64);
+        }
         if let Some((set, tag)) = self.set_and_tag(caller) {
             set.iter().fold(u64::from(tag) << 32 | start as u64, |newer, way| way.replace(newer));
         }
@@ -193,6 +218,7 @@ impl Memo {
     #[cold]
     pub fn clear(&self) {
         self.sets.get().iter().flatten().for_each(|way| way.set(0));
+        self.wrappers.iter().for_each(|wrapper| wrapper.set(0));
         self.used.set(0);
     }
 
