@@ -81,9 +81,11 @@ impl Sampler {
         let mut known = std::mem::take(&mut self.known);
         let mut newcomers = Vec::new();
         for process in census.processes() {
-            // On Linux a process may change its name and stay the same.
+            // On Linux a process may become another program. Only its id then still means it.
             let renamed = || {
-                self.slots.iter().position(|slot| slot.process.as_ref().is_some_and(|own| own.is(&process)))
+                self.slots.iter().position(|slot| {
+                    slot.kin.is_none() && slot.process.as_ref().is_some_and(|own| own.is(&process))
+                })
             };
             match known.remove(&process).or_else(|| renamed().map(Some)) {
                 Some(slot) => _ = self.known.insert(process, slot),

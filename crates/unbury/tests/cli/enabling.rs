@@ -2,10 +2,10 @@
 
 use crate::support::*;
 
-/// A sandboxed service under another user, which a shell starts with `exec`.
+/// An instance of a sandboxed template, under another user, which a shell starts with `exec`.
 const SCRIPT: &str = r#"
 install program /usr/local/lib/server
-cat >/etc/systemd/system/shop.service <<UNIT
+cat >/etc/systemd/system/shop@.service <<UNIT
 [Service]
 ExecStart=/bin/sh -c 'sleep 0.3; exec /usr/local/lib/server service'
 User=nobody
@@ -17,21 +17,21 @@ StandardOutput=null
 UNIT
 state() { find /etc/systemd /usr/local/lib | sort; }
 state >before
-setpriv --reuid=65534 ./unbury enable shop 2>refusal || true
+setpriv --reuid=65534 ./unbury enable shop@ 2>refusal || true
 ./unbury enable absent 2>unknown || true
-./unbury enable shop
-./unbury gflags -i shop >setting
-systemctl start shop
-pid=$(systemctl show --value -p MainPID shop)
+./unbury enable shop@
+./unbury gflags -i shop@ >setting
+systemctl start shop@one
+pid=$(systemctl show --value -p MainPID shop@one)
 until ./unbury report "$pid" -o running.json && grep -q '"verdict": "leaks"' running.json; do sleep 0.5; done
 ./unbury report "$pid" --all -o running.json
 ./unbury list >list
-readlink "/proc/$(systemctl show --value -p MainPID shop)/exe" >main
-./unbury disable shop.service
+readlink "/proc/$(systemctl show --value -p MainPID shop@one)/exe" >main
+./unbury disable shop@.service
 state >after
 kill -KILL "$pid"
 until ./unbury report "/var/lib/unbury/server.$pid.unbury" -o killed.json; do sleep 0.2; done
-systemctl restart shop
+systemctl restart shop@one
 ./unbury list >later
 "#;
 
@@ -55,7 +55,7 @@ fn a_sandboxed_service_is_tracked_from_its_start() {
     assert!(read("refusal").contains("sudo") && read("unknown").contains("no service absent.service"));
     assert!(
         read("setting").contains("00001000")
-            && read("list").contains("every start: shop.service")
+            && read("list").contains("every start: shop@.service")
             && !read("list").contains("gone")
     );
     assert_eq!((read("main").trim(), read("before")), ("/usr/local/lib/server", read("after")));

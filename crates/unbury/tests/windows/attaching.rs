@@ -43,7 +43,7 @@ fn two_snapshots_name_the_list_with_its_heap_and_its_holder() {
             "{words}"
         );
     }
-    assert!(sandbox.error(&["attach", &pid]).contains("tracked already"));
+    assert!(sandbox.error(&["attach", &pid, "--for=1s"]).contains("tracked already"));
     assert_ne!(listed(&sandbox, &pid).unwrap()[1], "gone");
     sandbox.ok(&["detach", &pid]);
     assert_eq!(listed(&sandbox, &pid), None);

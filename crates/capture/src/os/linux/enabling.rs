@@ -38,7 +38,10 @@ pub fn image_name(given: &str) -> Result<String, String> {
     }
     let unit = format!("{}.service", given.strip_suffix(".service").unwrap_or(given));
     // A drop-in counts for an alias too, but only one name should have it.
-    Ok(property(&unit, "Id").ok().filter(|id| id.ends_with(".service") && !is_enabled(&unit)).unwrap_or(unit))
+    Ok(property(&unit, "Id")
+        .ok()
+        .filter(|id| id.ends_with(".service") && !unit.contains('@') && !is_enabled(&unit))
+        .unwrap_or(unit))
 }
 
 fn systemctl(arguments: &[&str]) -> Result<String, String> {

@@ -77,8 +77,15 @@ fn insist<T>(patience: Duration, mut attempt: impl FnMut() -> io::Result<Option<
 impl Listener {
     pub fn claim(pid: u32) -> io::Result<Self> {
         let name = name(pid)?;
+        // Wine ignores the flag that makes a second claim fail.
+        let is_free = || {
+            // SAFETY: the name ends in a NUL.
+            check(unsafe { WaitNamedPipeW(wide(&name).as_ptr(), 1) })
+                .is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+        };
         // A recorder that has just let go may still be closing its last connection.
-        let waiting = insist(PATIENCE / 8, || Ok(instance(&name, FILE_FLAG_FIRST_PIPE_INSTANCE).ok()))?;
+        let first = || Ok(is_free().then(|| instance(&name, FILE_FLAG_FIRST_PIPE_INSTANCE).ok()).flatten());
+        let waiting = insist(PATIENCE / 8, first)?;
         Ok(Listener { name, waiting })
     }
 
