@@ -80,11 +80,18 @@ def write(path: Path, parts: Iterator[str | bytes], size: int) -> None:
 
 def measure(unbury: str, path: Path) -> tuple[float, float, float]:
     """Seconds, seconds of processor time, and peak resident MiB."""
-    start = time.monotonic()
-    _, status, usage = os.wait4(subprocess.Popen([unbury, "report", path], stdout=subprocess.DEVNULL).pid, 0)
+    start, peak = time.monotonic(), 0
+    process = subprocess.Popen([unbury, "report", path], stdout=subprocess.DEVNULL)
+    pid = process.pid
+    # The peak that wait4 gives would count this script's memory too.
+    while not (ended := os.wait4(pid, os.WNOHANG))[0]:
+        lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+        peak = max([peak, *(int(line.split()[1]) for line in lines if line.startswith("VmHWM:"))])
+        time.sleep(0.005)
+    _, status, usage = ended
     if status:
         sys.exit(f"unbury could not read {path}")
-    return time.monotonic() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    return time.monotonic() - start, usage.ru_utime + usage.ru_stime, peak / 1024
 
 
 def main() -> None:

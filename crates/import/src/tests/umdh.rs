@@ -59,6 +59,15 @@ fn an_unknowable_base_takes_a_flag_and_names_keep_their_punctuation() {
     );
 }
 
+#[test]
+fn ids_are_opaque() {
+    let ids = ["B5", "0B5", "b5", "B5_x", "FFFFFFFFFFFFFFB5", "0FFFFFFFFFFFFFFB5"];
+    let log =
+        String::from_iter(ids.iter().chain(&ids).map(|id| format!("8 bytes + 0 at 10 by BackTrace{id}\n")));
+    let expected = ids.map(|id| (format!("BackTrace{id}"), Amount { bytes: 16, blocks: 2 }));
+    assert_eq!(live(&read(log).unwrap()), expected.into());
+}
+
 /// A log in which stack 1 leaks, 2 warms up, 3 is large, and 4 and 5 come and go.
 fn server(minute: u32) -> String {
     let counts =

@@ -1,5 +1,6 @@
 //! The stacks of one process by their ids, and lists of their live blocks.
 
+use super::id::Id;
 use crate::stacks::Stacks;
 use crate::{limits, text};
 use recording::*;
@@ -15,6 +16,8 @@ pub type List = (u64, Vec<Amount>);
 pub struct Census {
     pub stacks: Stacks,
     ids: FxHashMap<Box<[u8]>, SiteId>,
+    /// The same by their keys, which is faster.
+    keys: FxHashMap<u64, SiteId>,
     sites: Vec<Site>,
     heaps: FxHashMap<String, u32>,
     /// The site whose frames are being read, and those so far.
@@ -30,18 +33,24 @@ impl Census {
 
     /// The site of a record. The frames that follow are its stack, unless it has one.
     #[inline]
-    pub fn record(&mut self, id: &[u8], heap: u32) -> Result<SiteId, String> {
+    pub fn record(&mut self, id: Id, heap: u32) -> Result<SiteId, String> {
         self.end_stack()?;
-        let site = match self.ids.get(id) {
+        let site = match id.key.and_then(|key| self.keys.get(&key)) {
             Some(site) => *site,
-            None => {
-                limits::STACKS.check(self.sites.len() + 1)?;
-                self.sites.push(Site { stack: Stack::Truncated, heap });
-                *self.ids.entry(id.into()).or_insert(SiteId(self.sites.len() as u32 - 1))
-            }
+            None => self.by_text(id, heap)?,
         };
         self.open = Some(site);
         Ok(site)
+    }
+
+    #[cold]
+    fn by_text(&mut self, id: Id, heap: u32) -> Result<SiteId, String> {
+        let site = *self.ids.entry(id.text.into()).or_insert_with(|| {
+            self.sites.push(Site { stack: Stack::Truncated, heap });
+            SiteId(self.sites.len() as u32 - 1)
+        });
+        self.keys.extend(id.key.map(|key| (key, site)));
+        limits::STACKS.check(self.sites.len()).map(|()| site)
     }
 
     /// Adds a line to the open stack if it is a frame, and else ends the stack.

@@ -19,7 +19,7 @@ pub struct Comments {
     pub time: Option<u64>,
     /// If unbury wrote the log, when its tracking began and how long it had lasted.
     pub tracking: Option<(u64, u64)>,
-    /// The path of the first module, or of the first that is a program.
+    /// The path of the first `.exe`, or on Linux, of the first module.
     pub program: Option<String>,
     pending: BTreeMap<u64, Loaded>,
     /// The size and the id of the module at each base.
@@ -60,7 +60,8 @@ impl Comments {
             self.describe(&text);
         } else if let Some((bias, size, path)) = module(&text) {
             let is_program = |path: &str| path.to_lowercase().ends_with(".exe");
-            if self.program.as_ref().is_none_or(|first| !is_program(first) && is_program(path)) {
+            let is_first = self.program.is_none() && !stacks::is_windows_name(path);
+            if is_first || is_program(path) && !self.program.as_deref().is_some_and(is_program) {
                 self.program = Some(path.into());
             }
             let module = Module {
@@ -95,8 +96,11 @@ impl Comments {
         Some(())
     }
 
+    pub fn has_pending(&self) -> bool {
+        !self.pending.is_empty()
+    }
+
     /// Adds the modules that were listed so far.
-    #[inline]
     pub fn settle(&mut self, stacks: &mut Stacks) {
         while let Some((base, Loaded { module, size, image })) = self.pending.pop_first() {
             let image = Some(image)

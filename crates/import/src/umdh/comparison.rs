@@ -2,6 +2,7 @@
 //! each is read in both, and the evidence decides at the end.
 
 use super::census::Census;
+use super::id::Id;
 use crate::text::{self, Lines};
 use crate::{Error, Input, Options, Result};
 use recording::{Amount, BlindSpot, Identity, Recording, SiteId, Source};
@@ -143,7 +144,7 @@ pub fn read(input: Input, options: &Options) -> Result<Recording> {
             evidence.see(lines.number, blocks.as_slice());
             evidence.layout =
                 evidence.layout.or(width.and_then(|width| [6, 5].iter().position(|own| *own == width)));
-            let site = census.record(id, heap).map_err(|why| lines.error(why))?;
+            let site = census.record(Id::new(id), heap).map_err(|why| lines.error(why))?;
             let is_listed = site.index() < entries.len();
             match entries.last_mut() {
                 _ if blocks.is_some() && is_listed => {

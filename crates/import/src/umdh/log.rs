@@ -2,6 +2,7 @@
 
 use super::census::Census;
 use super::comments::Comments;
+use super::id::{Id, take_hex};
 use super::words;
 use crate::text::{self, Lines, hex};
 use crate::{Error, Imported, Input, Result};
@@ -9,23 +10,18 @@ use memchr::memmem;
 use recording::{Amount, BlindSpot, Identity, Source};
 
 /// Blocks, their overhead and their stack's id.
-type Record<'a> = (Amount, u64, &'a [u8]);
+type Record<'a> = (Amount, u64, Id<'a>);
 
 /// `64 bytes + 1C at 2E9FA20 by BackTrace18D0A0D0` as UMDH spaces it, which is nearly every line.
-#[inline]
-fn usual_record(line: &[u8]) -> Option<Record<'_>> {
-    fn number_then<'a>(text: &'a [u8], then: &[u8]) -> Option<(u64, &'a [u8])> {
-        let (digits, rest) = text.split_at(text.iter().position(|byte| *byte == b' ')?);
-        Some((text::number(digits, 16)?, rest.strip_prefix(then)?))
-    }
-    let (size, rest) = number_then(line, b" bytes + ")?;
-    let (overhead, rest) = number_then(rest, b" at ")?;
-    let id = rest[memchr::memchr(b' ', rest)?..].strip_prefix(b" by ")?;
-    (id.starts_with(b"BackTrace") && id.iter().all(u8::is_ascii_alphanumeric)).then_some((
-        Amount::block(size),
-        overhead,
-        id,
-    ))
+#[inline(always)]
+fn usual_record(mut line: &[u8]) -> Option<Record<'_>> {
+    let size = take_hex(&mut line)?;
+    line = line.strip_prefix(b" bytes + ")?;
+    let overhead = take_hex(&mut line)?;
+    line = line.strip_prefix(b" at ")?;
+    take_hex(&mut line)?;
+    let id = Id::new(line.strip_prefix(b" by ")?);
+    id.key.is_some().then_some((Amount::block(size), overhead, id))
 }
 
 #[inline]
@@ -35,7 +31,7 @@ pub fn record(line: &[u8]) -> Option<Record<'_>> {
         let mut next = || words.next();
         let (bytes, _) = (next()?, next().filter(|word| *word == b"bytes")?);
         let (bytes, form, figure) = (hex(bytes)?, next()?, hex(next()?)?);
-        let id = words.find(|word| word.starts_with(b"BackTrace"))?;
+        let id = Id::new(words.find(|word| word.starts_with(b"BackTrace"))?);
         match form {
             b"+" => Some((Amount::block(bytes), figure, id)),
             b"in" => Some((Amount { bytes, blocks: figure }, 0, id)),
@@ -78,7 +74,9 @@ impl Log {
     #[inline]
     fn take(&mut self, line: &[u8], census: &mut Census) -> std::result::Result<(), String> {
         if let Some((amount, overhead, id)) = record(line) {
-            self.comments.settle(&mut census.stacks);
+            if self.comments.has_pending() {
+                self.comments.settle(&mut census.stacks);
+            }
             let heap = *self.heap.get_or_insert_with(|| census.heap(String::new()));
             let site = census.record(id, heap)?.index();
             if site >= self.live.len() {

@@ -4,6 +4,7 @@
 mod census;
 mod comments;
 mod comparison;
+mod id;
 mod log;
 
 pub use comparison::read as read_comparison;
