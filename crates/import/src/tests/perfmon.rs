@@ -46,7 +46,8 @@ proptest! {
 fn a_spreadsheets_dates_and_numbers_mean_the_same() {
     let log = perfmon(&[PRIVATE], &rising(60));
     let grouped = |value: &str, mark| [&value[..2], &value[2..5], &value[5..]].join(mark);
-    let forms: [&dyn Fn(&str, &str, &str) -> String; 7] = [
+    type Form<'a> = &'a dyn Fn(&str, &str, &str) -> String;
+    let forms: [Form; 7] = [
         &|date, time, value| format!("{}/{}/2024 {time};{}", &date[3..5], &date[..2], grouped(value, ",")),
         &|date, time, value| {
             format!("{}.01.24 {};{}", &date[3..5], time.replace('.', ","), grouped(value, "."))
