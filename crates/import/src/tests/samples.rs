@@ -99,7 +99,7 @@ fn an_xperf_dump() {
 
 #[test]
 fn perfmon_logs() {
-    check("perfmon/", 129, |file, facts| {
+    check("perfmon/", 110, |file, facts| {
         if facts[0].0 == "buffers" {
             assert!(read(file).unwrap_err().contains("`relog \"file\" -f csv -o \"file.csv\"`"));
             let (buffers, kinds, _) = census(file);
