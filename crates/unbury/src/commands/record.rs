@@ -6,7 +6,7 @@ use crate::status::Failure;
 use crate::{target, watching};
 use analysis::Verdict;
 use capture::Session;
-use recording::{Destination, End, Writer};
+use recording::{Destination, End, Recording, Writer};
 use std::ffi::OsStr;
 use std::io::{self, Read};
 use std::process::{Command, ExitCode, Stdio};
@@ -27,8 +27,21 @@ const TERMINATE: i32 = 15;
 /// How long a service may take to load the agent, before it is attached to instead.
 const SERVICE_PATIENCE: Duration = Duration::from_secs(2);
 
+/// The process's recording so far, and whether tracking had to be started for it.
+pub fn snapshot(pid: u32, scan: bool, progress: &Progress) -> Result<(Recording, bool), Failure> {
+    let take =
+        || progress.during("taking the snapshot", || capture::snapshot(pid, scan)).map_err(Failure::new);
+    if let Some(recording) = take()? {
+        return Ok((recording, false));
+    }
+    // Another snapshot may have started a recorder meanwhile, and that one will do.
+    let started = progress.during("attaching", || spawn(pid));
+    let ended = || Failure::new(format!("process {pid} ended before the snapshot"));
+    Ok((take()?.ok_or_else(|| started.err().unwrap_or_else(ended))?, true))
+}
+
 /// Starts a recorder for the process, and waits until it has attached.
-pub fn spawn(pid: u32) -> Result<(), Failure> {
+fn spawn(pid: u32) -> Result<(), Failure> {
     let start = || {
         let mut command = Command::new(std::env::current_exe()?);
         let mut recorder = capture::in_background(&mut command)

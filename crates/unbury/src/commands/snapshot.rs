@@ -31,30 +31,17 @@ pub struct Arguments {
 pub fn execute(arguments: Arguments) -> Result<ExitCode, Failure> {
     let (process, progress) = (target::require(&arguments.target)?, Progress::default());
     let (pid, numbered) = (process.pid, |number| {
-        watching::default_path(process.command[0].as_ref(), &format!("{}.{number}", process.pid))
+        watching::default_path(target::program(&process).as_ref(), &format!("{}.{number}", process.pid))
     });
     let path =
         arguments.output.or_else(|| (1..).map(numbered).find(|path| !path.exists())).unwrap_or_default();
     let destination = Destination::reserve(&path).map_err(|error| output::unwritable(&path, "-o", &error))?;
-    let take = || {
-        progress
-            .during("taking the snapshot", || capture::snapshot(pid, arguments.scan))
-            .map_err(Failure::new)
-    };
-    let (recording, is_first) = match take()? {
-        Some(recording) => (recording, false),
-        None => {
-            // Another snapshot may have started a recorder meanwhile, and that one will do.
-            let started = progress.during("attaching", || record::spawn(pid));
-            let ended = || Failure::new(format!("process {pid} ended before the snapshot"));
-            (take()?.ok_or_else(|| started.err().unwrap_or_else(ended))?, true)
-        }
-    };
+    let (recording, is_first) = record::snapshot(pid, arguments.scan, &progress)?;
     let analysis = Analyser::default().save(Writer::from(recording), destination, &path, &progress)?;
     let live: recording::Amount = analysis.summaries.iter().map(|summary| summary.totals.live()).sum();
     output::say(&match is_first {
         true => format!(
-            "saved {}, and process {pid} is now tracked. Take another later, compare with `unbury diff`, and stop with `unbury detach {pid}`.",
+            "saved {}, and process {pid} is now tracked. Take another later (with --scan to see what holds the growth), compare with `unbury diff`, and stop with `unbury detach {pid}`.",
             path.display()
         ),
         false => format!(

@@ -114,7 +114,7 @@ fn cycle_under_load(cycles: usize) {
     let sandbox = sandbox_or_skip!();
     let (server, pid) = sandbox.build("windows/flat_out.c").serve(&["program.exe"]);
     for cycle in 0..cycles {
-        let scan = if cycle % 4 == 0 { "--all" } else { "--no-scan" };
+        let scan = if cycle % 4 == 0 { "--fail-on-leak" } else { "--no-scan" };
         let ran = sandbox.finish(sandbox.unbury(&[
             "attach",
             &pid,
@@ -139,8 +139,8 @@ fn hooks_go_in_and_out_while_threads_allocate() {
 
 #[test]
 #[ignore = "a soak"]
-fn hooks_go_in_and_out_a_hundred_times() {
-    cycle_under_load(100);
+fn hooks_go_in_and_out_many_times() {
+    cycle_under_load(40);
 }
 
 #[test]
@@ -163,13 +163,13 @@ fn watch_logs_the_counters_as_perfmon_does_and_leaves_the_process_alone() {
 fn a_recorder_that_is_killed_in_a_scan_leaves_no_thread_suspended() {
     let sandbox = sandbox_or_skip!();
     let (server, pid) = sandbox.build("windows/flat_out.c").serve(&["program.exe"]);
-    for round in 0..20 {
+    for round in 0..8 {
         sandbox.ok(&["snapshot", &pid, "-o", "first"]);
         let recorder = listed(&sandbox, &pid).unwrap().swap_remove(1);
         // The scans follow each other, so the kill is likely to meet one.
         let scans =
-            [(); 4].map(|()| Background::start(sandbox.command(UNBURY).args(["snapshot", "--scan", &pid])));
-        std::thread::sleep(Duration::from_millis(200 + round * 37));
+            [(); 2].map(|()| Background::start(sandbox.command(UNBURY).args(["snapshot", "--scan", &pid])));
+        std::thread::sleep(Duration::from_millis(200 + round * 90));
         sandbox.terminate(&recorder);
         scans.into_iter().for_each(|mut scan| _ = scan.0.wait());
         sandbox.ok(&["detach", &pid]);

@@ -2,10 +2,10 @@
 
 use super::handle::{narrow, own};
 use std::os::windows::io::AsRawHandle;
-use windows_sys::Win32::Foundation::{ERROR_BAD_LENGTH, HANDLE};
+use windows_sys::Win32::Foundation::HANDLE;
 use windows_sys::Win32::System::Diagnostics::ToolHelp::*;
 
-/// How often a list of modules is taken again because it changed meanwhile.
+/// How often a list of modules is asked for. One that changes meanwhile fails, with any of several errors.
 const ATTEMPTS: usize = 20;
 
 /// Takes a snapshot, and reads it with `step`, which is told whether the entry is the first.
@@ -13,7 +13,7 @@ fn list<E: Copy>(kind: u32, pid: u32, mut entry: E, step: impl Fn(HANDLE, &mut E
     // SAFETY: the call returns a new handle or an error.
     let attempts = std::iter::repeat_with(|| unsafe { own(CreateToolhelp32Snapshot(kind, pid)) });
     let is_final = |result: &std::io::Result<_>| {
-        result.as_ref().err().and_then(std::io::Error::raw_os_error) != Some(ERROR_BAD_LENGTH as i32)
+        !result.as_ref().is_err_and(|error| error.kind() != std::io::ErrorKind::PermissionDenied)
     };
     let Some(Ok(snapshot)) = attempts.take(ATTEMPTS).find(is_final) else { return Vec::new() };
     (0..)

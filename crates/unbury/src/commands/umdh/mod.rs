@@ -32,24 +32,13 @@ fn write(flags: &Flags, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) ->
 
 fn snapshot(flags: &Flags, target: &str, progress: &Progress) -> Result<(), Failure> {
     let pid = target::require(target)?.pid;
-    let take = || {
-        progress
-            .during("taking the snapshot", || capture::snapshot(pid, flags.only_lost))
-            .map_err(Failure::new)
-    };
+    let (recording, is_first) = record::snapshot(pid, flags.only_lost, progress)?;
+    if is_first {
+        output::say(&format!(
+            "process {pid} is now tracked, so its logs list what it allocates from here on. Stop with `unbury detach {pid}`."
+        ));
+    }
     let ended = || Failure::new(format!("process {pid} ended before the snapshot"));
-    let recording = match take()? {
-        Some(recording) => recording,
-        None => {
-            // Another snapshot may have started a recorder meanwhile, and that one will do.
-            let started = progress.during("attaching", || record::spawn(pid));
-            let recording = take()?.ok_or_else(|| started.err().unwrap_or_else(ended))?;
-            output::say(&format!(
-                "process {pid} is now tracked, so its logs list what it allocates from here on. Stop with `unbury detach {pid}`."
-            ));
-            recording
-        }
-    };
     let process =
         recording.processes.iter().rfind(|process| process.identity.pid == pid).ok_or_else(ended)?;
     let spots = recording.blind_spots.iter();
