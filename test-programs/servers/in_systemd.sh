@@ -35,4 +35,5 @@ WorkingDirectory=$PWD
 ExecStart=/bin/bash -ex $2
 StandardOutput=file:$PWD/log
 UNIT
-container=test exec /lib/systemd/systemd --system --unit=script.service --log-target=null
+export container="test"
+exec /lib/systemd/systemd --system --unit=script.service --log-target=null

@@ -56,6 +56,8 @@ fn arguments() -> Vec<OsString> {
     let name = arguments.first().and_then(|program| Path::new(program).file_stem());
     if let Some(tool) =
         TOOLS.into_iter().find(|tool| name.is_some_and(|name| name.eq_ignore_ascii_case(tool)))
+        // A copy starts itself as the background recorder.
+        && arguments.get(1).is_none_or(|word| word != "record")
     {
         arguments.insert(1, tool.into());
     }

@@ -16,7 +16,7 @@ fn a_link_called_umdh_takes_and_compares_logs_with_the_leak_first() {
         let sandbox = Sandbox::new();
         let server = Background::server(&mut sandbox.build("servers/shop.cpp", flags).command("./program"));
         let pid = server.pid();
-        sandbox.shell(&format!("ln -s '{UNBURY}' umdh; ./umdh -p:{pid} -f:dump0"));
+        sandbox.shell(&format!("cp '{UNBURY}' umdh; ./umdh -p:{pid} -f:dump0"));
         // The cache is full once it has allocated more than it holds, and the leak then outgrows it.
         let has = |bytes: u64| {
             (sandbox.json(&["report", "--no-scan", &pid])?["processes"][0]["live_bytes"].as_u64()? > bytes)
