@@ -11,10 +11,12 @@ use crate::unwind::RuleCache;
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
-use ledger::{Header, MAP_EVENTS, Owner};
+use ledger::{EVENTS, Header, MAP_EVENTS, Owner};
 
 /// How long a tracker that is retired waits for threads to leave the allocator.
 const RETIRE_MILLISECONDS: u32 = 3000;
+/// How long a trace waits for a recorder that may have died, before the program goes on without it.
+const TRACE_NANOSECONDS: u64 = 5_000_000_000;
 
 const _: () = assert!(size_of::<Tracker>() < os::PAGE / 2);
 
@@ -111,15 +113,39 @@ impl Tracker {
         !crate::call::Call::is_under_way() && (0..RETIRE_MILLISECONDS).any(quiet)
     }
 
-    /// Keeps one of the program's first events, or notes that there is no more room for them.
+    /// The number of the next event, once the ring has room. Only a trace waits for that.
+    fn claim_event(&self) -> Option<usize> {
+        let (header, mut since) = (self.header(), None);
+        while header.events_ended.load(Relaxed) == 0 {
+            let (released, is_traced) =
+                (header.events_released.load(Acquire), header.trace.load(Relaxed) != 0);
+            let step =
+                |count: u32| (count.wrapping_sub(released) < EVENTS as u32).then_some(count.wrapping_add(1));
+            if let Ok(number) = header.event_count.fetch_update(Relaxed, Relaxed, step) {
+                if is_traced && number.is_multiple_of(EVENTS as u32 / 4) {
+                    os::ring(&header.mailbox);
+                }
+                return Some(number as usize);
+            }
+            if !self.is_current() {
+                break;
+            }
+            if !is_traced || os::now().saturating_sub(*since.get_or_insert_with(os::now)) > TRACE_NANOSECONDS
+            {
+                header.events_ended.store(1, Relaxed);
+                break;
+            }
+            os::ring(&header.mailbox);
+            os::pause();
+        }
+        None
+    }
+
+    /// Keeps one event, or notes that there is no more room for them.
     #[cold]
     pub fn keep_event(&self, address: u64, size: u64, stack: u32, freed: bool) {
-        let header = self.header();
-        let step = |count: u32| (count as usize <= header.events.len()).then_some(count + 1);
-        let number = header.event_count.fetch_update(Relaxed, Relaxed, step).ok();
-        let Some(event) = number.and_then(|number| header.events.get(number as usize)) else {
-            return self.careful.store(self.check_stacks, Relaxed);
-        };
+        let Some(number) = self.claim_event() else { return self.careful.store(self.check_stacks, Relaxed) };
+        let event = &self.header().events[number % EVENTS];
         event.address.store(address, Relaxed);
         event.size.store(size, Relaxed);
         event.stack.store(stack, Relaxed);

@@ -20,9 +20,11 @@ mod growth;
 mod heaps;
 mod holders;
 mod ids;
+pub mod lifetimes;
 mod lost;
 pub mod names;
 mod place;
+mod redact;
 #[cfg(test)]
 mod simulator;
 #[cfg(test)]
@@ -32,7 +34,8 @@ pub mod units;
 
 pub use counters::{Reading, Trend};
 pub use heaps::Heap;
-pub use place::{Place, places};
+pub use place::{Place, places, places_of};
+pub use redact::redact;
 
 use growth::Survey;
 use place::Namer;
@@ -180,6 +183,8 @@ pub struct Analysis {
     pub summaries: Vec<Summary>,
     /// The frames whose names were asked for.
     pub consulted: BTreeSet<FrameId>,
+    /// The lifetimes in a range of time, if one was chosen. The verdict is on the whole recording.
+    pub range: Option<lifetimes::Slice>,
 }
 
 /// Analyses a recording.
@@ -270,7 +275,15 @@ fn conclude(
         true if summaries.is_empty() || blind_spots.iter().any(|spot| spot.severe) => Verdict::Inconclusive,
         true => Verdict::Clean,
     };
-    Analysis { verdict, findings, suspects, blind_spots, summaries, consulted: namer.into_consulted() }
+    Analysis {
+        verdict,
+        findings,
+        suspects,
+        blind_spots,
+        summaries,
+        consulted: namer.into_consulted(),
+        range: None,
+    }
 }
 
 fn summarise(namer: &Namer, index: usize) -> Summary {

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 /// Where standard libraries keep the source that is compiled into programs.
-const RUNTIME_SOURCES: [&str; 10] = [
+pub(crate) const RUNTIME_SOURCES: [&str; 10] = [
     "/include/c++/",
     "/lib/gcc/",
     "/rustc/",
@@ -82,7 +82,8 @@ impl Place {
     }
 }
 
-fn places_of(recording: &Recording, frame: FrameId) -> Vec<Place> {
+/// The places of a frame, innermost first. There is at least one.
+pub fn places_of(recording: &Recording, frame: FrameId) -> Vec<Place> {
     match recording.symbols.get(&frame).map(Vec::as_slice).unwrap_or_default() {
         [] => vec![Place::new(recording, frame, &Symbol::default(), false)],
         chain => (1..)

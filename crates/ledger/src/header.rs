@@ -5,8 +5,8 @@ use crate::{Event, HEAPS, Heap, MapEvent, NODE_CHUNKS, Span, Text};
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 /// Marks a ledger, and its layout's version in the last byte.
-pub const MAGIC: u64 = u64::from_le_bytes(*b"unburyL\x02");
-/// How many of a program's first allocations and frees are kept singly.
+pub const MAGIC: u64 = u64::from_le_bytes(*b"unburyL\x03");
+/// How many of a program's first allocations and frees are kept singly, or with `trace`, may wait.
 pub const EVENTS: usize = 100_000;
 /// How many mapping events may wait for the recorder.
 pub const MAP_EVENTS: usize = 1 << 16;
@@ -53,11 +53,17 @@ records! {
         pub heaps: [Heap; HEAPS],
         /// What the agent could not track, and what it checked.
         pub counts: Counts,
-        /// The number of slots of `events` that were claimed. It may pass the capacity.
+        /// Non-zero to keep every event. The recorder then gives back the slots that it has read.
+        pub trace: AtomicU32,
+        /// The number of events that were claimed.
         pub event_count: AtomicU32,
+        /// The number of events whose slots may be used again.
+        pub events_released: AtomicU32,
+        /// Non-zero once an event found no room. No later one is kept.
+        pub events_ended: AtomicU32,
         /// The number of mapping events that were ever claimed.
         pub map_count: AtomicU64,
-        /// The first allocations and frees.
+        /// A ring of allocations and frees, indexed by their number.
         pub events: [Event; EVENTS],
         /// A ring of mapping events, indexed by their number.
         pub map_events: [MapEvent; MAP_EVENTS],

@@ -1,6 +1,7 @@
 //! The JSON report. `docs/report.schema.json` is its contract: fields may be added, never changed.
 
 use crate::{Report, address, sites_by_size};
+use analysis::lifetimes;
 use analysis::{Finding, Kind, Place, Summary, Verdict};
 use recording::{Amount, Classes, Counter, End, Process, SiteId, Source};
 use serde::{Serialize, Serializer};
@@ -15,6 +16,7 @@ struct Document<'a> {
     totals: Option<Classes>,
     findings: Vec<FindingEntry<'a>>,
     suspects: Vec<FindingEntry<'a>>,
+    range: Option<RangeEntry>,
     stacks: Stacks<'a>,
     counters: Vec<CounterEntry<'a>>,
 }
@@ -116,7 +118,16 @@ struct StackEntry<'a> {
     lifetimes: Option<Lifetimes>,
 }
 
-/// Allocated and freed, inside or outside the range. The range is the whole recording.
+/// The range that was counted, in seconds.
+#[derive(Serialize)]
+struct RangeEntry {
+    from: f64,
+    to: f64,
+    exact: bool,
+    lifetimes: Lifetimes,
+}
+
+/// Allocated and freed, inside or outside the range. Unless one was chosen, that is the whole recording.
 #[derive(Serialize)]
 #[serde(rename_all = "UPPERCASE")]
 struct Lifetimes {
@@ -124,6 +135,12 @@ struct Lifetimes {
     aifo: Amount,
     aofi: Amount,
     aofo: Amount,
+}
+
+impl From<lifetimes::Lifetimes> for Lifetimes {
+    fn from(lifetimes::Lifetimes { aifi, aifo, aofi, aofo }: lifetimes::Lifetimes) -> Self {
+        Lifetimes { aifi, aifo, aofi, aofo }
+    }
 }
 
 /// Every stack, each made as it is written, because there may be a million.
@@ -150,6 +167,10 @@ impl Serialize for OneStack<'_> {
             summary.sites[site.index()],
             Amount::default(),
         );
+        let kinds = match &report.analysis.range {
+            Some(slice) => slice.sites[summary.process][site.index()],
+            None => lifetimes::Lifetimes { aifi: totals.freed, aifo: totals.live(), aofi: none, aofo: none },
+        };
         let is_traced = !process.source.is_census();
         let heap = process.heaps[process.sites[site.index()].heap as usize].as_str();
         let entry = StackEntry {
@@ -160,12 +181,7 @@ impl Serialize for OneStack<'_> {
             live_blocks: totals.live().blocks,
             allocations: is_traced.then_some(totals.allocated.blocks),
             backtrace_id: process.backtrace_ids.get(&site).map(String::as_str),
-            lifetimes: is_traced.then_some(Lifetimes {
-                aifi: totals.freed,
-                aifo: totals.live(),
-                aofi: none,
-                aofo: none,
-            }),
+            lifetimes: is_traced.then_some(kinds.into()),
         };
         entry.serialize(serializer)
     }
@@ -285,6 +301,12 @@ pub fn write(report: Report, mut out: impl Write) -> io::Result<()> {
         totals: report.classes(),
         findings: analysis.findings.iter().map(|one| finding(report, one)).collect(),
         suspects: analysis.suspects.iter().map(|one| finding(report, one)).collect(),
+        range: analysis.range.as_ref().map(|slice| RangeEntry {
+            from: slice.used.0 as f64 / 1e9,
+            to: slice.used.1 as f64 / 1e9,
+            exact: slice.exact,
+            lifetimes: report.lifetimes(slice).into(),
+        }),
         stacks: Stacks(report),
         counters: report.processes().flat_map(counters).collect(),
     };

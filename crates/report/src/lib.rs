@@ -1,10 +1,11 @@
-//! An analysis as text or JSON, and a recording in UMDH's formats.
+//! An analysis as text, JSON or a page, and a recording in UMDH's formats.
 //!
 //! Every report is a function from one [`Report`] to a writer, and decides nothing about leaks.
 //! Names, paths and source lines come from programs and files, so each format keeps them as text.
 
 #![forbid(unsafe_code)]
 
+pub mod html;
 pub mod json;
 mod safe;
 pub mod text;
@@ -12,6 +13,7 @@ pub mod umdh;
 
 pub use safe::printable;
 
+use analysis::lifetimes::{Lifetimes, Slice};
 use analysis::{Analysis, Finding, Place, Summary};
 use recording::{Classes, Frame, Process, Recording, SiteId, Source};
 use std::cmp::Reverse;
@@ -48,6 +50,12 @@ impl<'a> Report<'a> {
             != Source::Comparison { counted: false }
             && finding.counter.is_none_or(|counter| !counter.is_size());
         is_counted.then_some(finding.amount.blocks)
+    }
+
+    /// The lifetimes of all processes' blocks.
+    fn lifetimes(self, slice: &Slice) -> Lifetimes {
+        let sites = self.processes().flat_map(|(_, summary)| &slice.sites[summary.process]);
+        sites.fold(Lifetimes::default(), |sum, site| sum + *site)
     }
 
     /// The classes over all processes, if any was scanned.

@@ -1,15 +1,16 @@
 //! What `report` and `diff` share: reading files, and writing a report in a chosen format.
 
 use crate::output;
-use crate::reporting;
+use crate::progress::Progress;
+use crate::reporting::{self, Analyser};
 use crate::status::{self, Failure};
 use analysis::Analysis;
 use import::Input;
 use recording::file::Error;
-use recording::{Counter, Recording};
+use recording::{Counter, Recording, Writer};
 use report::Report;
 use std::fs::File;
-use std::io::{self, BufReader, Write};
+use std::io::{self, BufReader, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -24,6 +25,17 @@ pub struct Options {
     #[arg(long, value_name = "F")]
     format: Option<Format>,
 
+    #[command(flatten)]
+    pub input: Inputs,
+
+    #[command(flatten)]
+    pub report: reporting::Options,
+}
+
+/// How other tools' files are read.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Inputs {
     /// The base of a UMDH comparison's numbers: 10 if it was made with -d, or else 16
     #[arg(long, value_name = "10|16", value_parser = base)]
     base: Option<u32>,
@@ -31,15 +43,14 @@ pub struct Options {
     /// A counter's name in a perfmon log of an unknown language, as in private_bytes="Prywatne bajty" (may repeat)
     #[arg(long, value_name = "COUNTER=NAME", value_parser = counter)]
     counter: Vec<(Counter, String)>,
-
-    #[command(flatten)]
-    pub report: reporting::Options,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
     Text,
     Json,
+    Html,
+    Recording,
 }
 
 fn base(text: &str) -> Result<u32, String> {
@@ -88,6 +99,25 @@ pub fn read(Input { name, bytes, .. }: Input) -> Result<Recording, Failure> {
     })
 }
 
+impl Inputs {
+    /// Reads other tools' files as one recording.
+    pub fn import(&self, inputs: Vec<Input>) -> Result<Recording, Failure> {
+        let options = import::Options { base: self.base, counters: self.counter.clone(), in_order: false };
+        Ok(import::read(inputs, &options).map_err(|error| Failure::new(error.to_string()))?.recording)
+    }
+
+    /// Reads one recording, or other tools' files.
+    pub fn read(&self, mut inputs: Vec<Input>) -> Result<Recording, Failure> {
+        match inputs.len() {
+            _ if inputs.iter().any(|input| input.kind.is_some()) => self.import(inputs),
+            1 => read(inputs.remove(0)),
+            _ => Err(Failure::new(
+                "only perfmon logs and UMDH logs are read together; give one recording, or compare snapshots with `unbury diff`",
+            )),
+        }
+    }
+}
+
 impl Options {
     pub fn open(&self, paths: &[PathBuf]) -> Result<Vec<Input<'static>>, Failure> {
         if paths
@@ -99,44 +129,59 @@ impl Options {
         paths.iter().map(|path| open(path)).collect()
     }
 
-    /// Reads other tools' files as one recording.
-    pub fn import(&self, inputs: Vec<Input>) -> Result<Recording, Failure> {
-        let options = import::Options { base: self.base, counters: self.counter.clone(), in_order: false };
-        Ok(import::read(inputs, &options).map_err(|error| Failure::new(error.to_string()))?.recording)
+    fn format(&self) -> Format {
+        let extension = self.output.as_ref().and_then(|path| path.extension()).unwrap_or_default();
+        self.format.unwrap_or(match extension.to_ascii_lowercase().to_str() {
+            Some("json") => Format::Json,
+            Some("html" | "htm") => Format::Html,
+            Some("unbury") => Format::Recording,
+            _ => Format::Text,
+        })
+    }
+
+    pub fn is_page(&self) -> bool {
+        self.format() == Format::Html
     }
 
     /// Writes the report. `sources` are what to give `unbury report` to see more.
     pub fn write(
         &self,
-        recording: &Recording,
-        analysis: &Analysis,
+        mut analyser: Analyser,
+        mut writer: Writer,
+        mut analysis: Analysis,
         sources: &[PathBuf],
     ) -> Result<ExitCode, Failure> {
-        let is_json = self
-            .output
-            .as_ref()
-            .and_then(|path| path.extension())
-            .is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
-        let mut words: Vec<String> = sources.iter().map(|path| path.to_string_lossy().into()).collect();
+        if matches!(self.format(), Format::Html | Format::Recording) || analysis.range.is_some() {
+            analyser.name_all(&mut writer, &Progress::default());
+        }
+        let redacted = analyser.redacted(writer.recording(), &mut analysis);
+        let sources = sources.iter().filter(|_| redacted.is_none());
+        let mut words: Vec<String> = sources.map(|path| path.to_string_lossy().into()).collect();
         // A leading dash would read as a flag.
         words.iter_mut().filter(|path| path.starts_with('-')).for_each(|path| path.insert_str(0, "./"));
-        words.extend(self.base.iter().flat_map(|base| ["--base".into(), base.to_string()]));
-        words.extend(
-            self.counter
-                .iter()
-                .flat_map(|(kind, name)| ["--counter".into(), format!("{}={name}", kind.name())]),
-        );
-        let report = Report { recording, analysis, all: self.report.all };
-        let write = |out: &mut dyn Write, colour| match self.format.unwrap_or(if is_json {
-            Format::Json
-        } else {
-            Format::Text
-        }) {
+        if !words.is_empty() {
+            let Inputs { base, counter } = &self.input;
+            words.extend(base.iter().flat_map(|base| ["--base".into(), base.to_string()]));
+            words.extend(
+                counter
+                    .iter()
+                    .flat_map(|(kind, name)| ["--counter".into(), format!("{}={name}", kind.name())]),
+            );
+        }
+        let recording = redacted.as_ref().unwrap_or(writer.recording());
+        let report = Report { recording, analysis: &analysis, all: self.report.all };
+        let write = |out: &mut dyn Write, colour| match self.format() {
             Format::Text => report::text::write_of(report, &words, colour, out),
             Format::Json => report::json::write(report, out),
+            Format::Html => report::html::write(report, report::html::Live::No, out),
+            Format::Recording => recording::file::write(recording, out),
         };
         match &self.output {
+            Some(path) if self.format() == Format::Recording => reporting::replace(path, recording)?,
             Some(path) => output::to_file(path, "-o", |out| write(out, false))?,
+            None if self.format() == Format::Recording && io::stdout().is_terminal() => {
+                return Err(Failure::new("a recording is not text; name a file for it with -o"));
+            }
             None => output::to_stdout(|out| write(out, output::wants_colour(&io::stdout())))?,
         }
         Ok(status::gate(analysis.verdict).filter(|_| self.report.fail_on_leak).unwrap_or(0).into())

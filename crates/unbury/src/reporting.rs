@@ -26,6 +26,10 @@ pub struct Options {
     /// Also look for symbols in this folder, or along a symbol path such as srv*CACHE*URL (may repeat)
     #[arg(long, value_name = "PATH")]
     symbols: Vec<PathBuf>,
+
+    /// Leave out arguments, user and host names, folders and source text
+    #[arg(long)]
+    pub redact: bool,
 }
 
 /// Adds names to a recording as its analysis asks for them.
@@ -33,18 +37,27 @@ pub struct Options {
 pub struct Analyser {
     resolver: Resolver,
     all: bool,
+    redacts: bool,
 }
 
 impl Analyser {
     pub fn new(options: &Options) -> Result<Self, Failure> {
-        let sources = Sources::new(&options.symbols, |name| std::env::var_os(name));
+        Ok(Analyser { all: options.all, ..Self::with(&options.symbols, options.redact)? })
+    }
+
+    pub fn redacts(&self) -> bool {
+        self.redacts
+    }
+
+    pub fn with(symbols: &[PathBuf], redacts: bool) -> Result<Self, Failure> {
+        let sources = Sources::new(symbols, |name| std::env::var_os(name));
         let sources = sources.map_err(|NoSuchFolder(missing)| {
             Failure::new(format!(
                 "{}: no such folder; --symbols takes the folder that holds debug files, or srv*CACHE*URL",
                 missing.display()
             ))
         })?;
-        Ok(Analyser { resolver: Resolver::new(sources), all: options.all })
+        Ok(Analyser { resolver: Resolver::new(sources), all: false, redacts })
     }
 
     /// Shows progress while `work` reads symbols, and perhaps downloads them.
@@ -133,6 +146,19 @@ impl Analyser {
         self.resolve(writer, frames, Effort::Cheap);
     }
 
+    /// Names every frame that costs little to name.
+    pub fn name_all(&mut self, writer: &mut Writer, progress: &Progress) {
+        let frames = (0..writer.recording().frames.len() as u32).map(FrameId);
+        self.reading(progress, |this| this.resolve(writer, frames, Effort::Cheap));
+    }
+
+    /// With `--redact`, redacts the analysis and returns the recording to show with it.
+    pub fn redacted(&self, recording: &Recording, analysis: &mut Analysis) -> Option<Recording> {
+        let mut copy = self.redacts.then(|| recording.clone())?;
+        analysis::redact(&mut copy, analysis);
+        Some(copy)
+    }
+
     /// Saves a recording that was made in memory, with the names that its report needs.
     pub fn save(
         mut self,
@@ -143,10 +169,7 @@ impl Analyser {
     ) -> Result<Analysis, Failure> {
         let analysis = self.analyse(&mut writer, progress);
         self.keep_names(&mut writer, &analysis, progress);
-        let mut file = destination.begin(path);
-        writer.recording().entries().for_each(|entry| file.push(entry));
-        file.flush();
-        file.error().map_or(Ok(analysis), |error| Err(output::unwritable(path, "-o", error)))
+        store(writer.recording(), destination, path).map(|()| analysis)
     }
 
     /// Names the stacks that someone may ask about once the binaries are gone.
@@ -165,6 +188,22 @@ impl Analyser {
             .collect();
         progress.during("saving symbols", || self.resolve(writer, frames, Effort::Cheap));
     }
+}
+
+fn store(recording: &Recording, destination: Destination, path: &Path) -> Result<(), Failure> {
+    let mut file = destination.begin(path);
+    recording.entries().for_each(|entry| file.push(entry));
+    file.flush();
+    file.error().map_or(Ok(()), |error| Err(output::unwritable(path, "-o", error)))
+}
+
+/// Puts a recording at `path`, in place of what is there.
+pub fn replace(path: &Path, recording: &Recording) -> Result<(), Failure> {
+    store(
+        recording,
+        Destination::reserve(path).map_err(|error| output::unwritable(path, "-o", &error))?,
+        path,
+    )
 }
 
 fn describe(Download { name, received, total }: Download) -> String {

@@ -27,6 +27,10 @@ pub struct Options {
     #[command(flatten)]
     pub report: reporting::Options,
 
+    /// Also keep every single event, for exact ranges (slower, and larger)
+    #[arg(long)]
+    trace: bool,
+
     /// Never pause the running program to find what holds its growth
     #[arg(long)]
     no_scan: bool,
@@ -41,6 +45,7 @@ pub fn usual_session() -> capture::Options {
     capture::Options {
         agent: AGENT,
         check_stacks: false,
+        trace: false,
         shows_growth: analysis::shows_growth,
         scan_live: true,
     }
@@ -64,7 +69,12 @@ pub fn check_json(json: Option<&Path>, recording: &Path) -> Result<(), Failure> 
 
 impl Options {
     pub fn session(&self) -> capture::Options {
-        capture::Options { check_stacks: self.check_stacks, scan_live: !self.no_scan, ..usual_session() }
+        capture::Options {
+            check_stacks: self.check_stacks,
+            trace: self.trace,
+            scan_live: !self.no_scan,
+            ..usual_session()
+        }
     }
 
     pub fn recording_path(&self, program: &OsStr, pid: &str) -> PathBuf {
@@ -80,6 +90,11 @@ impl Options {
                 path.display()
             )));
         }
+        if self.report.redact && path.exists() && !path.is_file() && !path.is_dir() {
+            return Err(Failure::new(
+                "--redact rewrites the recording at the end, so -o must name a regular file",
+            ));
+        }
         check_json(self.json.as_deref(), &path)?;
         Destination::reserve(&path).map_err(|error| output::unwritable(&path, "-o", &error))
     }
@@ -93,11 +108,21 @@ impl Options {
         out: impl Write + IsTerminal,
     ) -> (Analysis, bool) {
         let progress = Progress::default();
-        let analysis = analyser.analyse(&mut writer, &progress);
+        let mut analysis = analyser.analyse(&mut writer, &progress);
+        if analyser.redacts() {
+            // Without its folders, a recording cannot find its symbols later.
+            analyser.name_all(&mut writer, &progress);
+        }
         writer.flush();
-        let report = Report { recording: writer.recording(), analysis: &analysis, all: self.report.all };
+        let redacted = analyser.redacted(writer.recording(), &mut analysis);
+        let report = Report {
+            recording: redacted.as_ref().unwrap_or(writer.recording()),
+            analysis: &analysis,
+            all: self.report.all,
+        };
         let (saved, colour) = (
-            (writer.error().is_none() && path.is_file()).then(|| path.to_string_lossy()),
+            (writer.error().is_none() && path.is_file() && redacted.is_none())
+                .then(|| path.to_string_lossy()),
             output::wants_colour(&out),
         );
         // The recording has all that the report has, so a stream that fails loses nothing.
@@ -108,10 +133,11 @@ impl Options {
             .map(|json| output::to_file(json, "--json", |out| report::json::write(report, out)));
         analyser.keep_names(&mut writer, &analysis, &progress);
         writer.flush();
-        let failures = json
-            .and_then(Result::err)
-            .into_iter()
-            .chain(writer.error().map(|error| output::unwritable(path, "-o", error)));
+        let unsaved = writer.error().map(|error| output::unwritable(path, "-o", error));
+        drop(writer);
+        let unredacted =
+            redacted.filter(|_| path.is_file()).and_then(|copy| reporting::replace(path, &copy).err());
+        let failures = json.and_then(Result::err).into_iter().chain(unsaved).chain(unredacted);
         (analysis, failures.map(Failure::print).count() == 0)
     }
 }

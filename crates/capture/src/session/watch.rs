@@ -21,6 +21,7 @@ pub struct Image {
 impl Image {
     pub fn new(program: Program, shared: SharedLedger, options: Options) -> Self {
         shared.ledger().header().check_stacks.store(options.check_stacks.into(), Relaxed);
+        shared.ledger().header().trace.store(options.trace.into(), Relaxed);
         Image { program, shared, late: false }
     }
 
@@ -129,6 +130,7 @@ impl Watch {
         if self.state == State::Detached {
             return Duration::MAX;
         }
+        self.recorder.drain_trace(writer);
         let rest = self.recorder.poll(writer);
         let process = &writer.recording().processes[self.recorder.process];
         if self.options.scan_live
@@ -267,6 +269,7 @@ impl Watch {
             self.image.late.then(blind::older_blocks),
             (!self.image.late && header.layout.late.load(Relaxed) != 0).then(|| blind::started_late(name)),
             (header.check_stacks.load(Relaxed) != 0).then(|| blind::stack_check(counts[0], counts[1])),
+            self.recorder.trace_gap(),
         ];
         spots.into_iter().flatten().collect()
     }

@@ -6,6 +6,8 @@ pub mod graph;
 mod headline;
 pub mod live;
 mod page;
+pub(crate) mod parts;
+mod range;
 mod trace;
 
 use crate::{Report, sites_by_size};
@@ -62,6 +64,9 @@ pub fn write_of<'a>(report: Report<'a>, files: &[String], colour: bool, out: imp
         trace::table(page, &rows)?;
     }
     counters::table(page, report)?;
+    if let Some(slice) = &analysis.range {
+        range::write(page, report, slice)?;
+    }
     if report.all {
         all_stacks(page, report)?;
     }
@@ -230,6 +235,9 @@ fn all_stacks(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
                 (PLAIN, &origin),
                 (PLAIN, &heap.map(|heap| format!(" on {}", process.heaps[heap])).unwrap_or_default()),
             ])?;
+            if let Some(slice) = &report.analysis.range {
+                range::line(page, slice.sites[summary.process][site.index()])?;
+            }
             trace::whole(page, &analysis::places(report.recording, stack), report.recording.end_of(stack))?;
         }
     }

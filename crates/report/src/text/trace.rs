@@ -30,7 +30,7 @@ fn name(place: &Place) -> String {
     }
 }
 
-fn location(place: &Place) -> String {
+pub fn location(place: &Place) -> String {
     match (place.file_name(), place.line, &place.module) {
         (Some(file), Some(line), _) => format!("{file}:{line}"),
         (_, _, Some(module)) if address(place).is_none() => match place.offset & !Frame::IN_FUNCTION {

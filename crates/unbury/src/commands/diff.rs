@@ -68,9 +68,9 @@ pub fn execute(Arguments { files, options }: Arguments) -> Result<ExitCode, Fail
         ));
     }
     if inputs.iter().any(|input| input.kind.is_some()) {
-        let mut writer = Writer::from(progress.during("reading the logs", || options.import(inputs))?);
+        let mut writer = Writer::from(progress.during("reading the logs", || options.input.import(inputs))?);
         let analysis = analyser.analyse(&mut writer, &progress);
-        return options.write(writer.recording(), &analysis, &files);
+        return options.write(analyser, writer, analysis, &files);
     }
     let read = || {
         files
@@ -83,8 +83,13 @@ pub fn execute(Arguments { files, options }: Arguments) -> Result<ExitCode, Fail
     check(&mut snapshots)?;
     let (paths, mut series): (Vec<_>, Vec<_>) = snapshots.into_iter().unzip();
     let mut newest = Writer::from(series.pop().unwrap_or_default());
-    let analysis = analyser.analyse_with(&mut newest, &progress, |newest| {
+    let mut analysis = analyser.analyse_with(&mut newest, &progress, |newest| {
         analysis::diff(&Vec::from_iter(series.iter().chain([newest])))
     });
-    options.write(newest.recording(), &analysis, &[paths[paths.len() - 1].clone()])
+    if options.is_page() {
+        // The page opens on the time between the snapshots.
+        let [from, to] = [&series[0], newest.recording()].map(analysis::lifetimes::duration);
+        analysis.range = Some(analysis::lifetimes::slice(newest.recording(), from, to));
+    }
+    options.write(analyser, newest, analysis, &[paths[paths.len() - 1].clone()])
 }

@@ -13,4 +13,5 @@ pub mod report;
 pub mod run;
 pub mod snapshot;
 pub mod umdh;
+pub mod view;
 pub mod watch;

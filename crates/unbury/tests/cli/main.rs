@@ -15,4 +15,5 @@ mod support;
 mod symbols;
 mod traps;
 mod umdh;
+mod viewing;
 mod watching;

@@ -1,0 +1,145 @@
+//! Takes out what says who ran a program, where, and how: arguments, folders, hosts and source text.
+
+use crate::place::RUNTIME_SOURCES;
+use crate::{Analysis, Place};
+use recording::{BlindSpot, Holder, Recording, Source};
+
+const SEPARATORS: [char; 2] = ['/', '\\'];
+const SYSTEM_HEADERS: &str = "/usr/include/";
+const CODE: &str = "redacted";
+
+fn file_name(path: &str) -> &str {
+    path.rsplit(SEPARATORS).next().unwrap_or_default()
+}
+
+/// A standard library's file keeps the mark of that, or its frames would be blamed.
+fn source_file(path: &mut String) {
+    let plain = path.to_ascii_lowercase().replace('\\', "/");
+    let mark = RUNTIME_SOURCES.into_iter().find(|part| plain.contains(part));
+    let mark = mark.or(plain.starts_with(SYSTEM_HEADERS).then_some(SYSTEM_HEADERS));
+    *path = format!("{}{}", mark.unwrap_or_default(), file_name(path));
+}
+
+/// A server may have replaced its first argument with a whole sentence.
+fn program(first: &str) -> &str {
+    let end = [": ", " -", " /"].iter().filter_map(|argument| first.find(argument)).min();
+    let end = first.to_ascii_lowercase().find(".exe").map(|at| at + 4).or(end);
+    let name = file_name(&first[..end.unwrap_or(first.len())]);
+    if name.to_ascii_lowercase().ends_with(".exe") {
+        name
+    } else {
+        name.split(' ').next().unwrap_or_default()
+    }
+}
+
+/// A counter log's instance may have spaces, and behind a colon, an id or another host's name.
+fn instance(name: &str, hosts: &mut Vec<String>) -> String {
+    match file_name(name).rsplit_once(':').filter(|(_, host)| host.parse::<u32>().is_err()) {
+        Some((name, host)) => {
+            if hosts.iter().all(|known| known != host) {
+                hosts.push(host.into());
+            }
+            format!("{name}:host{}", hosts.iter().take_while(|known| *known != host).count() + 2)
+        }
+        None => file_name(name).into(),
+    }
+}
+
+/// Clang names a lambda or an unnamed type after the path of its file.
+fn function(name: &mut String) {
+    if let Some((at, last)) = name.find(" at ").zip(name.rfind(SEPARATORS)).filter(|(at, last)| at < last) {
+        name.replace_range(at + " at ".len()..=last, "");
+    }
+}
+
+/// A path may have spaces, so everything goes from the first word with a separator to the last.
+fn sentence(text: &mut String) {
+    if let Some((first, last)) = text.find(SEPARATORS).zip(text.rfind(SEPARATORS)) {
+        let start = text[..first].rfind(' ').map_or(0, |space| space + 1);
+        let end = text[last..].find(' ').map_or(text.len(), |space| last + space);
+        text.replace_range(start..end, "[redacted]");
+    }
+}
+
+fn place(place: &mut Place) {
+    place.file.iter_mut().for_each(source_file);
+    place.function.iter_mut().chain(&mut place.short).for_each(function);
+}
+
+fn blind_spots(spots: &mut Vec<BlindSpot>) {
+    spots.iter_mut().for_each(|spot| sentence(&mut spot.message));
+    if spots.iter().all(|spot| spot.code != CODE) {
+        spots.push(BlindSpot::minor(
+            CODE,
+            "Arguments, user and host names, folders and source text were removed.",
+        ));
+    }
+}
+
+/// Redacts a recording and its analysis. The findings and their ids stay the same.
+pub fn redact(recording: &mut Recording, analysis: &mut Analysis) {
+    recording.source_lines.clear();
+    recording.modules.iter_mut().for_each(|module| module.path = module.name().as_bytes().to_vec());
+    for pdb in recording.pe_images.values_mut().filter_map(|image| image.pdb.as_mut()) {
+        *pdb = file_name(pdb).into();
+    }
+    for symbol in recording.symbols.values_mut().flatten() {
+        symbol.file.iter_mut().for_each(source_file);
+        symbol.name.iter_mut().chain(&mut symbol.mangled).for_each(function);
+    }
+    let mut hosts = Vec::new();
+    for process in &mut recording.processes {
+        let command = &mut process.identity.command;
+        command.truncate(1);
+        for first in command {
+            let (old, is_logged) =
+                (first.clone(), process.source == Source::Counters && process.end.is_none());
+            *first = if is_logged { instance(first, &mut hosts) } else { program(first).into() };
+            let whys = analysis.findings.iter_mut().chain(&mut analysis.suspects).map(|one| &mut one.why);
+            let spots = recording.blind_spots.iter_mut().chain(&mut analysis.blind_spots);
+            for text in whys.chain(spots.map(|spot| &mut spot.message)).filter(|_| file_name(&old) != first) {
+                *text = text.replace(file_name(&old), first);
+            }
+        }
+        for holding in
+            process.scan.iter_mut().chain(&mut process.earlier_scan).flat_map(|scan| &mut scan.holdings)
+        {
+            if let Holder::Mapping(name, _) = &mut holding.holder {
+                *name = file_name(name).into();
+            }
+        }
+    }
+    for finding in analysis.findings.iter_mut().chain(&mut analysis.suspects) {
+        let creator = finding.heap.as_mut().and_then(|heap| heap.creator.as_mut());
+        finding.trace.places.iter_mut().chain(creator).for_each(place);
+        finding.held_by.iter_mut().for_each(sentence);
+    }
+    let outstanding = analysis.summaries.iter_mut().flat_map(|summary| &mut summary.outstanding);
+    outstanding.flat_map(|(_, trace)| &mut trace.places).for_each(place);
+    [&mut recording.blind_spots, &mut analysis.blind_spots].into_iter().for_each(blind_spots);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn after(change: fn(&mut String), text: &str) -> String {
+        let mut text = text.into();
+        change(&mut text);
+        text
+    }
+
+    #[test]
+    fn folders_go_even_with_spaces() {
+        let titles =
+            [r"C:\Users\Ann Lee\my app.exe", "postgres: ann db 10.0.0.7", "/opt/ann/tool --key /a/b"];
+        assert_eq!(titles.map(program), ["my app.exe", "postgres", "tool"]);
+        let hosts = &mut Vec::new();
+        let instances = ["my app:41", "a:db7", "b:web", "c:db7"].map(|name| instance(name, hosts));
+        assert_eq!(instances, ["my app:41", "a:host2", "b:host3", "c:host2"]);
+        assert_eq!(after(sentence, r"No C:\Users\Ann Lee\a.pdb here."), "No [redacted] here.");
+        assert_eq!(after(function, "f<(lambda at /home/ann/a.cpp:3:4)>"), "f<(lambda at a.cpp:3:4)>");
+        assert_eq!(after(function, "operator/(A, B)"), "operator/(A, B)");
+        assert_eq!(after(source_file, "/home/ann/gcc/include/c++/12/vector"), "/include/c++/vector");
+    }
+}

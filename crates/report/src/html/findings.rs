@@ -1,0 +1,61 @@
+//! The findings and the suspects, in the words of the text report.
+
+use crate::text::parts;
+use crate::{Report, printable};
+use analysis::{Finding, Kind, Place};
+use recording::{Origin, Stack};
+use serde_json::{Value, json};
+use std::io;
+
+/// The page has this many findings, and as many suspects.
+const MOST: usize = 100;
+
+pub struct Shown<'a> {
+    pub finding: &'a Finding,
+    is_suspect: bool,
+    rank: usize,
+}
+
+pub fn shown<'a>(report: Report<'a>) -> Vec<Shown<'a>> {
+    let ranked = |(list, is_suspect): (&'a Vec<Finding>, bool)| {
+        list.iter().take(MOST).zip(1..).map(move |(finding, rank)| Shown { finding, is_suspect, rank })
+    };
+    [(&report.analysis.findings, false), (&report.analysis.suspects, true)]
+        .into_iter()
+        .flat_map(ranked)
+        .collect()
+}
+
+pub fn place(place: &Place) -> Value {
+    let (name, location) = (printable(&place.label()), printable(&parts::location(place)));
+    json!([
+        name,
+        location,
+        printable(place.module.as_deref().unwrap_or_default()),
+        place.origin == Origin::Runtime
+    ])
+}
+
+pub fn describe(report: Report, &Shown { finding, is_suspect, rank }: &Shown) -> io::Result<Value> {
+    let (trace, blame) = (&finding.trace, finding.trace.blame());
+    let source = blame.and_then(|place| place.line.zip(report.source_line(place).map(printable)));
+    let facts = parts::facts(report, finding).into_iter().map(|(label, text)| (label, printable(&text)));
+    Ok(json!({
+        "id": finding.id,
+        "rank": format!("{}{rank}", if is_suspect { '?' } else { '#' }),
+        "suspect": is_suspect,
+        "lost": finding.kind == Kind::Lost,
+        "process": report.analysis.summaries.iter().position(|summary| summary.process == finding.process),
+        "counter": finding.counter.map(|counter| counter.name()),
+        "title": printable(&parts::title(report, finding)),
+        "rate": parts::rate(report, finding),
+        "why": printable(&finding.why),
+        "facts": Vec::from_iter(facts),
+        "heldBy": Vec::from_iter(finding.held_by.iter().map(|step| printable(step))),
+        "stack": Vec::from_iter(trace.places.iter().map(place)),
+        "complete": trace.end == Stack::Start,
+        "blamed": trace.blamed,
+        "source": source,
+        "text": parts::finding(report, finding)?,
+    }))
+}

@@ -1,0 +1,64 @@
+//! Pieces of the text report, so that the page says the same.
+
+use super::page::Page;
+use super::{figures, trace};
+use crate::Report;
+use analysis::units::{count, duration};
+use analysis::{Finding, Place};
+use std::io;
+
+fn written(write: impl FnOnce(&mut Page<&mut Vec<u8>>) -> io::Result<()>) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    write(&mut Page::new(&mut bytes, false))?;
+    Ok(String::from_utf8_lossy(&bytes).trim_end().into())
+}
+
+pub fn headline(report: Report) -> io::Result<String> {
+    written(|page| super::headline::write(page, report))
+}
+
+pub fn title(report: Report, finding: &Finding) -> String {
+    super::title(report, finding)
+}
+
+pub fn location(place: &Place) -> String {
+    trace::location(place)
+}
+
+/// A finding with its whole stack, to paste into a bug report.
+pub fn finding(report: Report, finding: &Finding) -> io::Result<String> {
+    written(|page| {
+        page.paragraph("", &format!("{}  [{}]", title(report, finding), finding.id))?;
+        trace::blamed(page, Report { all: true, ..report }, &finding.trace)?;
+        super::evidence(page, report, finding)
+    })
+}
+
+pub fn rate(report: Report, finding: &Finding) -> Option<String> {
+    let limit = report.recording.processes[finding.process].limit.and(finding.seconds_to_limit);
+    let limit = limit.map(|seconds| format!(", memory full in {}", duration(seconds)));
+    Some(format!("+{}{}", figures::rate(finding.bytes_per_second?), limit.unwrap_or_default()))
+}
+
+/// What else is known of a finding, each with a label.
+pub fn facts(report: Report, finding: &Finding) -> Vec<(&'static str, String)> {
+    let process = &report.recording.processes[finding.process];
+    let is_one_of_many = report.processes().count() > 1 && finding.counter.is_none();
+    let heap = finding.heap.as_ref().filter(|heap| !heap.is_usual).map(|heap| {
+        let creator =
+            heap.creator.as_ref().map(|place| format!(", created by {}", trace::name_and_location(place)));
+        let variable = heap.variable.as_ref().map(|variable| format!(", whose handle is in {variable}"));
+        format!("{}{}", heap.name, creator.or(variable).unwrap_or_default())
+    });
+    let facts = [
+        ("Process", is_one_of_many.then(|| format!("{} ({})", process.name(), process.identity.pid))),
+        ("Heap", heap),
+        ("Threads", Some(finding.threads.join(", "))),
+        ("UMDH's id", Some(Vec::from_iter(report.backtrace_ids(finding).take(8)).join(", "))),
+        ("Merged", (finding.sites.len() > 1).then(|| count(finding.sites.len() as u64, "stack"))),
+    ];
+    facts
+        .into_iter()
+        .filter_map(|(label, text)| Some((label, text.filter(|text| !text.is_empty())?)))
+        .collect()
+}
