@@ -67,8 +67,8 @@ function options(
     axes: [
       {
         ...axis,
-        size: 24,
-        gap: 0,
+        size: 26,
+        gap: 8,
         space: 70,
         incrs: () =>
           props.census
@@ -78,8 +78,8 @@ function options(
       },
       {
         ...axis,
-        size: 76,
-        gap: 0,
+        size: 72,
+        gap: 8,
         space: 26,
         incrs: props.isSize ? powers(2, 64) : decimal,
         values: (_, values) => figures(values),

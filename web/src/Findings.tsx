@@ -36,7 +36,7 @@ function Growth({ data, finding }: { data: Data; finding: Finding }) {
     const chart = (title: string, { times, bytes }: typeof own, colour: number) => ({
       title,
       isSize: true,
-      height: 116,
+      height: 132,
       times,
       curves: [{ name: title, colour, values: bytes }],
     });
@@ -96,7 +96,7 @@ function Stack({ finding }: { finding: Finding }) {
 
 function Card({ data, state, finding }: ViewProps & { finding: Finding }) {
   return (
-    <article class={finding.suspect ? "card suspect" : "card"}>
+    <article class={`card${finding.suspect ? " suspect" : ""}${finding.counter ? " counted" : ""}`}>
       <header>
         <span class="rank">{finding.rank}</span>
         <h3>{finding.title}</h3>
@@ -161,14 +161,16 @@ export function Findings(view: ViewProps) {
     <section>
       <h2>Blind spots</h2>
       {data.notes.map((note) => (
-        <p class={note.severe ? "note severe" : "note"}>{note.message}</p>
+        <p class={note.severe ? "note severe" : "note"}>
+          {note.message.split("`").map((part, index) => (index % 2 ? <code>{part}</code> : part))}
+        </p>
       ))}
     </section>
   );
   return (
     <>
       {data.verdict === "inconclusive" && notes}
-      {data.verdict === "clean" && (
+      {data.verdict === "clean" && !suspects.length && (
         <p class="card empty">
           <span>Nothing was found lost or piling up{data.live === "running" && " so far"}.</span>
           <button onClick={() => state.set({ view: "timeline" })}>See the timeline</button>

@@ -45,7 +45,7 @@ export function Lifetimes({
         <span class="dim">{isExact ? "Exact: every event is known." : rounding}</span>
         {!census && (
           <code class="actions dim hint">
-            unbury report --from {flag(range[0])} --to {flag(range[1])} --all
+            unbury report FILE --from {flag(range[0])} --to {flag(range[1])} --all
           </code>
         )}
       </div>

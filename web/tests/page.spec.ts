@@ -45,7 +45,7 @@ async function expectSameLifetimes(page: Page, sandbox: Sandbox, file: string, e
   await drag(page, "Outstanding size", 0.31, 0.67);
   await expect(page).toHaveURL(/range=/);
   await page.reload();
-  const flags = (await page.getByText("unbury report --from").innerText()).split(" ").slice(2);
+  const flags = (await page.getByText("unbury report FILE --from").innerText()).split(" ").slice(3);
   type Range = {
     from: number;
     exact: boolean;

@@ -23,7 +23,8 @@ fn source_file(path: &mut String) {
 /// A server may have replaced its first argument with a whole sentence.
 fn program(first: &str) -> &str {
     let end = [": ", " -", " /"].iter().filter_map(|argument| first.find(argument)).min();
-    let end = first.to_ascii_lowercase().find(".exe").map(|at| at + 4).or(end);
+    let end =
+        first.to_ascii_lowercase().find(".exe").filter(|_| first.contains('\\')).map(|at| at + 4).or(end);
     let name = file_name(&first[..end.unwrap_or(first.len())]);
     if name.to_ascii_lowercase().ends_with(".exe") {
         name

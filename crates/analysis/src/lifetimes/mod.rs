@@ -23,8 +23,8 @@ impl Lifetimes {
     /// Each kind with its name and its meaning.
     pub fn kinds(self) -> [(&'static str, &'static str, Amount); 4] {
         [
-            ("AIFO", "allocated in the range, still live at its end", self.aifo),
-            ("AOFO", "older, still live at its end", self.aofo),
+            ("AIFO", "allocated in the range, still live", self.aifo),
+            ("AOFO", "older, still live after the range", self.aofo),
             ("AOFI", "older, freed in the range", self.aofi),
             ("AIFI", "allocated and freed in the range", self.aifi),
         ]

@@ -50,10 +50,11 @@ pub fn facts(report: Report, finding: &Finding) -> Vec<(&'static str, String)> {
         let variable = heap.variable.as_ref().map(|variable| format!(", whose handle is in {variable}"));
         format!("{}{}", heap.name, creator.or(variable).unwrap_or_default())
     });
+    let has_named_thread = finding.threads.iter().any(|thread| !process.name().starts_with(thread));
     let facts = [
         ("Process", is_one_of_many.then(|| format!("{} ({})", process.name(), process.identity.pid))),
         ("Heap", heap),
-        ("Threads", Some(finding.threads.join(", "))),
+        ("Threads", has_named_thread.then(|| finding.threads.join(", "))),
         ("UMDH's id", Some(Vec::from_iter(report.backtrace_ids(finding).take(8)).join(", "))),
         ("Merged", (finding.sites.len() > 1).then(|| count(finding.sites.len() as u64, "stack"))),
     ];

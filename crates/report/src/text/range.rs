@@ -8,11 +8,12 @@ use recording::Origin;
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-/// This many stacks are named.
+/// This many stacks are named, each by this many frames.
 const LISTED: usize = 5;
+const FRAMES: usize = 4;
 
 fn between((from, to): (u64, u64)) -> String {
-    format!("{} s to {} s", from as f64 / 1e9, to as f64 / 1e9)
+    format!("{:.3} s to {:.3} s", from as f64 / 1e9, to as f64 / 1e9)
 }
 
 pub fn write(page: &mut Page<impl Write>, report: Report, slice: &Slice) -> io::Result<()> {
@@ -35,11 +36,10 @@ pub fn write(page: &mut Page<impl Write>, report: Report, slice: &Slice) -> io::
     }
     let row = |(site, kinds): &(&recording::Site, &Lifetimes)| {
         let places = analysis::places(report.recording, site.stack);
-        let blamed = places.iter().position(|place| place.origin != Origin::Runtime).unwrap_or(0);
-        trace::brief(
-            &blocks(kinds.aifo),
-            &analysis::Trace { places, blamed, end: report.recording.end_of(site.stack) },
-        )
+        let shown = places.iter().filter(|place| place.origin != Origin::Runtime).take(FRAMES);
+        let callers = Vec::from_iter(shown.map(|place| place.label())).join(" ← ");
+        let callers = if callers.is_empty() { "the runtime, or an unknown stack".into() } else { callers };
+        (format!("{}  ", blocks(kinds.aifo)), callers, String::new())
     };
     trace::columns(page, &Vec::from_iter(sites.iter().take(LISTED).map(row)))
 }
