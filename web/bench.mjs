@@ -6,35 +6,44 @@ import { pathToFileURL } from "node:url";
 
 const [file, executablePath] = process.argv.slice(2);
 const browser = await chromium.launch({ executablePath });
-const summary = (times) =>
-  `median ${Math.round(times.sort((a, b) => a - b)[times.length >> 1])} ms, worst ${Math.round(times.at(-1))} ms`;
-console.log(`size: ${(statSync(file).size / 1e6).toFixed(1)} MB`);
+const page = await browser.newPage();
+const session = await page.context().newCDPSession(page);
+await page.goto(pathToFileURL(file).href);
+await session.send("Performance.enable", { timeDomain: "threadTicks" });
+const busy = async () =>
+  (await session.send("Performance.getMetrics")).metrics.find(({ name }) => name === "ThreadTime").value * 1000;
 
-/** Changes the address, and gives the time at which that has been painted. */
-const show = (page, hash) =>
-  page.evaluate(async (hash) => {
-    const start = performance.now();
-    if (hash)
-      await new Promise((done) => (addEventListener("hashchange", done, { once: true }), (location.hash = hash)));
-    await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
-    return performance.now() - (hash ? start : 0);
-  }, hash);
-
-const loads = [];
-let page;
-for (let round = 0; round < 5; round++) {
-  await page?.close();
-  page = await browser.newPage();
-  await page.goto(pathToFileURL(file).href);
-  if (!(await page.evaluate(() => document.querySelector(".card h3")))) throw new Error("the page has no finding");
-  loads.push(await show(page, ""));
+/** Prints how long `step` takes until it is painted: by the clock, and on the page's own thread. */
+async function measure(name, rounds, step) {
+  const [clock, processor] = [[], []];
+  for (let round = 1; round <= rounds; round++) {
+    const [used, start] = [await busy(), performance.now()];
+    await step(round);
+    await page.evaluate(() => new Promise((done) => requestAnimationFrame(() => setTimeout(done))));
+    clock.push(performance.now() - start);
+    processor.push((await busy()) - used);
+  }
+  const summary = (times) =>
+    `median ${Math.round(times.sort((a, b) => a - b)[rounds >> 1])} ms, worst ${Math.round(times.at(-1))} ms`;
+  console.log(`${name}: ${summary(clock)}; processor time: ${summary(processor)}`);
 }
-console.log(`first finding: ${summary(loads)}`);
+
+const show = (hash) =>
+  page.evaluate(
+    (hash) =>
+      new Promise((done) => (addEventListener("hashchange", () => done(), { once: true }), (location.hash = hash))),
+    hash,
+  );
+
+console.log(`size: ${(statSync(file).size / 1e6).toFixed(1)} MB`);
+await measure("first finding", 5, async () => {
+  await page.reload();
+  if (!(await page.evaluate(() => !!document.querySelector(".card h3")))) throw new Error("the page has no finding");
+});
 for (const view of ["timeline", "table", "flame"]) {
-  await show(page, `view=${view}`);
-  const times = [];
-  for (let round = 1; round <= 9; round++)
-    times.push(await show(page, `view=${view}&range=${round * 2e13}%0A${round * 3e13 + 3e14}`));
-  console.log(`a range in the ${view}: ${summary(times)}`);
+  await measure(`opening the ${view}`, 1, () => show(`view=${view}`));
+  await measure(`a range in the ${view}`, 9, (round) =>
+    show(`view=${view}&range=${round * 2e13}%0A${round * 3e13 + 3e14}`),
+  );
 }
 await browser.close();

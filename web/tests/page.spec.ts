@@ -116,7 +116,14 @@ test("the flame graph zooms, and compares two ranges", async ({ page, sandbox })
 });
 
 test("names stay text in every view and in the CSV", async ({ page, sandbox }) => {
-  const name = "</script><img src=x onerror=alert(1)><!--";
+  const markup = "</script><img src=x onerror=alert(1)>";
+  sandbox.build("test-programs/page/ten_steps.c");
+  sandbox.run(UNBURY, "run", "-o", "recording", "./program", markup);
+  await page.goto(sandbox.page("report", "recording"));
+  await expect(page.locator(".command")).toHaveText(`./program ${markup}`);
+
+  // A function's short name drops what is between brackets, so this one closes none.
+  const name = "</script <img src=x onerror=alert`1` <!--";
   const address = sandbox.page("report", sandbox.write("trace.csv", trace(`=${name}`)));
   for (const view of ["findings", "timeline&split=finding", "flame", "table"]) {
     await page.goto(`${address}#view=${view}`);
@@ -125,7 +132,7 @@ test("names stay text in every view and in the CSV", async ({ page, sandbox }) =
     await expect(page.locator("img")).toHaveCount(0);
   }
   const [saved] = await Promise.all([page.waitForEvent("download"), button(page, "Export CSV").click()]);
-  expect(readFileSync(await saved.path(), "utf8")).toMatch(/,"'=<\/script>.*Serve.*main.*",200,819200\r\n/);
+  expect(readFileSync(await saved.path(), "utf8")).toMatch(/,"'=<\/script .*Serve.*main.*",200,819200\r\n/);
 });
 
 test("a perfmon log and a UMDH comparison have their views", async ({ page, sandbox }) => {

@@ -9,7 +9,6 @@ use crate::reporting::Analyser;
 use crate::status::Failure;
 use crate::{output, reading, target};
 use http::{Response, Server};
-use recording::Recording;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::{Command, ExitCode, Stdio};
@@ -58,17 +57,6 @@ impl Drop for Attached {
     }
 }
 
-/// A process's recording so far. Tracking begins if it must.
-fn follow(pid: u32) -> Result<(Recording, Option<Attached>), Failure> {
-    let take = || capture::snapshot(pid, false).map_err(Failure::new);
-    if let Some(recording) = take()? {
-        return Ok((recording, None));
-    }
-    record::spawn(pid)?;
-    let attached = Attached(pid);
-    Ok((take()?.ok_or_else(|| Failure::new(format!("process {pid} has ended")))?, Some(attached)))
-}
-
 /// If no browser starts, the printed address is still there.
 fn open_browser(address: &str) {
     let has_screen = ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|name| std::env::var_os(name).is_some());
@@ -99,8 +87,8 @@ pub fn execute(
             let name = sources[0].to_str().filter(|_| sources.len() == 1);
             let pid = name.map(target::find).transpose()?.flatten().ok_or(failure)?.pid;
             capture::catch_interrupts();
-            let (recording, attached) = progress.during("attaching", || follow(pid))?;
-            (recording, Some(pid), attached)
+            let (recording, is_first) = record::snapshot(pid, false, &progress)?;
+            (recording, Some(pid), is_first.then(|| Attached(pid)))
         }
     };
     let (subject, [address, ticket]) =
