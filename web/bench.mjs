@@ -9,7 +9,6 @@ const browser = await chromium.launch({ executablePath });
 const page = await browser.newPage();
 const session = await page.context().newCDPSession(page);
 await page.goto(pathToFileURL(file).href);
-await session.send("Performance.enable", { timeDomain: "threadTicks" });
 const busy = async () =>
   (await session.send("Performance.getMetrics")).metrics.find(({ name }) => name === "ThreadTime").value * 1000;
 
@@ -17,11 +16,14 @@ const busy = async () =>
 async function measure(name, rounds, step) {
   const [clock, processor] = [[], []];
   for (let round = 1; round <= rounds; round++) {
-    const [used, start] = [await busy(), performance.now()];
+    // The count starts again here, as it does when a page loads.
+    await session.send("Performance.disable");
+    await session.send("Performance.enable", { timeDomain: "threadTicks" });
+    const start = performance.now();
     await step(round);
     await page.evaluate(() => new Promise((done) => requestAnimationFrame(() => setTimeout(done))));
     clock.push(performance.now() - start);
-    processor.push((await busy()) - used);
+    processor.push(await busy());
   }
   const summary = (times) =>
     `median ${Math.round(times.sort((a, b) => a - b)[rounds >> 1])} ms, worst ${Math.round(times.at(-1))} ms`;

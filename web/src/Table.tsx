@@ -2,7 +2,7 @@ import { useMemo, useState } from "preact/hooks";
 import { capital, Columns, type Key, KEYS } from "./Columns";
 import { Choice, Search, type ViewProps } from "./controls";
 import { saveCsv } from "./csv";
-import { type Data, facets, stackOf } from "./data";
+import { type Data, facets, HEALTHY, stackOf } from "./data";
 import { USUALLY_LEFT_OUT } from "./Lifetimes";
 import type { Entry, Slice } from "./slice";
 import { Branch, framesOf, type Item, matcher } from "./tree";
@@ -77,7 +77,12 @@ export function Table({ data, state, slice }: ViewProps & { slice: Slice }) {
     setOpened(new Map([...opened, ...some.map((line) => [line.id, value] as const)]));
   const lines = useMemo(() => {
     const below = (line: Line): Line[] =>
-      isOpen(line) ? line.children.toSorted((a, b) => orders[sort](a, b) * (isReversed ? -1 : 1)) : [];
+      isOpen(line)
+        ? line.children.toSorted(
+            (a, b) =>
+              Number(a.key === HEALTHY) - Number(b.key === HEALTHY) || orders[sort](a, b) * (isReversed ? -1 : 1),
+          )
+        : [];
     const [all, waiting]: [Line[], Line[]] = [[], [root]];
     for (let line = waiting.pop(); line; line = waiting.pop()) {
       all.push(line);

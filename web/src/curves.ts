@@ -1,6 +1,6 @@
 // Outstanding bytes and blocks over time.
 
-import { at, type Counter, type Data, eachFlow, type Row, whole } from "./data";
+import { at, type Counter, type Data, eachFlow, HEALTHY, type Row, whole } from "./data";
 
 export interface Curve {
   name: string;
@@ -68,7 +68,7 @@ export function split(data: Data, name: (data: Data, row: Row) => string): { byt
   if (rest.length) own.push(["other", rest]);
   const sums = own.map(([key, rows], colour) => ({
     name: key,
-    colour: key === "other" || key === "not a leak" ? COLOURS : colour,
+    colour: key === "other" || key === HEALTHY ? COLOURS : colour,
     ...outstanding(data, rows),
   }));
   const of = (measure: "bytes" | "blocks") => ({

@@ -123,13 +123,15 @@ export function stackOf(data: Data, row: Row): Place[] {
 
 export const findingName = ({ rank, stack, blamed, title }: Finding) => `${rank} ${stack[blamed]?.[0] ?? title}`;
 
+/** The rows of no finding. */
+export const HEALTHY = "not a leak";
+
 /** The ways to split rows. */
 export const facets = {
   heap: (data: Data, row: Row) => at(data.processes, row.process).heaps[row.heap] || "heap",
   process: (data: Data, row: Row) => at(data.processes, row.process).name,
   module: (data: Data, row: Row) =>
     row.caller === null ? (row.summed ? "other" : "runtime") : at(data.places, row.caller)[2] || "no module",
-  finding: (data: Data, row: Row) =>
-    row.finding === null ? "not a leak" : findingName(at(data.findings, row.finding)),
+  finding: (data: Data, row: Row) => (row.finding === null ? HEALTHY : findingName(at(data.findings, row.finding))),
 };
 export type Facet = keyof typeof facets;
