@@ -1,6 +1,7 @@
 //! Where reports go.
 
 use crate::status::Failure;
+use capture::cause;
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::Path;
@@ -12,12 +13,6 @@ pub fn wants_colour(stream: &impl IsTerminal) -> bool {
         && variable("NO_COLOR").is_empty()
         && variable("TERM") != "dumb"
         && capture::prepare_terminal()
-}
-
-/// An error's cause, without the system's number for it.
-pub fn cause(error: &io::Error) -> String {
-    let text = error.to_string();
-    text.split(" (os error").next().unwrap_or_default().trim_end_matches('.').to_lowercase()
 }
 
 /// The failure to write `path`, which was chosen with `flag`.

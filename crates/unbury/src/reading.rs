@@ -78,7 +78,7 @@ fn counter(text: &str) -> Result<(Counter, String), String> {
 fn unreadable(name: &str, error: &io::Error) -> Failure {
     Failure::new(format!(
         "cannot read {name}: {}; give the path of a recording or a log that you can read",
-        output::cause(error)
+        capture::cause(error)
     ))
 }
 

@@ -160,3 +160,9 @@ pub enum LaunchError {
     #[error("cannot prepare to watch the program: {0}")]
     Setup(std::io::Error),
 }
+
+/// An error's cause as part of a sentence, without the system's number for it.
+pub fn cause(error: &std::io::Error) -> String {
+    let text = error.to_string();
+    text.split(" (os error").next().unwrap_or_default().trim_end().trim_end_matches('.').to_lowercase()
+}

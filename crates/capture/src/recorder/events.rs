@@ -60,16 +60,20 @@ impl Events {
 }
 
 impl Recorder {
+    /// Records the new events, and the stacks that were met so far.
+    pub(super) fn drain_events(&mut self, writer: &mut Writer) {
+        let ledger = self.shared.ledger();
+        let events = self.events.drain(ledger, self.began, |stack| self.stacks.site(ledger, writer, stack));
+        self.stacks.flush(writer);
+        if !events.is_empty() {
+            writer.update(self.process, Update::Events(events));
+        }
+    }
+
     /// Makes room in a trace's ring, which fills long before a tick ends.
     pub fn drain_trace(&mut self, writer: &mut Writer) {
-        let ledger = self.shared.ledger();
-        if ledger.header().trace.load(Relaxed) != 0 {
-            let events =
-                self.events.drain(ledger, self.began, |stack| self.stacks.site(ledger, writer, stack));
-            self.stacks.flush(writer);
-            if !events.is_empty() {
-                writer.update(self.process, Update::Events(events));
-            }
+        if self.shared.ledger().header().trace.load(Relaxed) != 0 {
+            self.drain_events(writer);
         }
     }
 

@@ -132,8 +132,7 @@ impl Recorder {
                 });
             }
         });
-        let events = self.events.drain(ledger, self.began, |stack| self.stacks.site(ledger, writer, stack));
-        self.stacks.flush(writer);
+        self.drain_events(writer);
         writer.update(
             self.process,
             Update::Tick(Tick {
@@ -144,9 +143,8 @@ impl Recorder {
         );
         let sample = self.sample(end);
         let limit = (number % TICKS_PER_LIMIT == 1).then(|| os::limit(self.pid)).flatten();
-        let events = Some(events).filter(|events| !events.is_empty()).map(Update::Events);
         let threads = Some(self.threads.take()).filter(|threads| !threads.is_empty()).map(Update::Threads);
-        [events, threads, sample.map(Update::Sample), limit.map(Update::Limit)]
+        [threads, sample.map(Update::Sample), limit.map(Update::Limit)]
             .into_iter()
             .flatten()
             .for_each(|update| writer.update(self.process, update));

@@ -3,6 +3,7 @@
 use super::{Memory, ScanError};
 use crate::os;
 use ledger::table::*;
+use rangemap::RangeSet;
 use recording::SiteId;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -193,6 +194,13 @@ impl Blocks {
         let before = |limit: u64| self.cells.partition_point(|(address, _)| *address < limit) as u32;
         let first = self.find(range.start).map_or_else(|| before(range.start), |(index, _)| index);
         (first..before(range.end)).map(|index| self.get(index))
+    }
+
+    /// Takes the blocks out of `ranges`.
+    pub fn remove_from(&self, ranges: &mut RangeSet<u64>) {
+        let inside: Vec<_> =
+            ranges.iter().flat_map(|range| self.within(range.clone())).map(Block::range).collect();
+        super::remove(ranges, inside);
     }
 
     /// The index of the block that `pointer` points into, and how far into it.

@@ -19,6 +19,7 @@ use graph::Graph;
 use mark::Reach;
 use rangemap::{RangeMap, RangeSet};
 use recording::{Amount, Classes, FrameId, Holder, Scan};
+use std::ops::Range;
 
 /// The memory of a process that is not changing.
 pub trait Memory {
@@ -66,6 +67,11 @@ pub struct Roots {
     pub owners: RangeMap<u64, Holder>,
     /// How many bytes of `ranges` are in mappings that the program made itself.
     pub program_mapped: u64,
+}
+
+/// Takes `ranges` out of `set`. They may be empty.
+pub fn remove(set: &mut RangeSet<u64>, ranges: impl IntoIterator<Item = Range<u64>>) {
+    ranges.into_iter().filter(|range| !range.is_empty()).for_each(|range| set.remove(range));
 }
 
 /// Why there is no scan, as the end of a sentence, with the fix.

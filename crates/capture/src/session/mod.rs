@@ -90,11 +90,6 @@ impl Session {
         Ok(Session { options, target: Target::Foreign(foreign), pid, first, command, server: Some(server) })
     }
 
-    /// Whether the process has an agent that is tracking.
-    pub fn is_tracking(pid: u32) -> bool {
-        os::is_tracked(pid)
-    }
-
     /// The process's id.
     pub fn pid(&self) -> u32 {
         self.pid

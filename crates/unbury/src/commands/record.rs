@@ -94,7 +94,7 @@ pub fn keep_if_notable(session: Session, program: &OsStr) -> End {
 fn follow_service(pid: u32) -> Result<ExitCode, Failure> {
     loop {
         let start = Instant::now();
-        while !Session::is_tracking(pid) && start.elapsed() < SERVICE_PATIENCE {
+        while !capture::is_tracked(pid) && start.elapsed() < SERVICE_PATIENCE {
             std::thread::sleep(Duration::from_millis(20));
         }
         let process = target::require(&pid.to_string())?;

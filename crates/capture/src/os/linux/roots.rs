@@ -8,7 +8,7 @@ use super::glibc;
 use super::memory::{PAGE, ProcessMemory};
 use super::process::thread_name;
 use crate::os::Knowledge;
-use crate::scan::{Memory, Roots};
+use crate::scan::{Memory, Roots, remove};
 use ledger::Owner;
 use rangemap::{RangeMap, RangeSet};
 use recording::Holder;
@@ -17,10 +17,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// glibc gives a large block a mapping of its own, with this much header.
 const CHUNK_HEADER: u64 = 16;
-
-fn remove(set: &mut RangeSet<u64>, ranges: impl IntoIterator<Item = Range<u64>>) {
-    ranges.into_iter().filter(|range| !range.is_empty()).for_each(|range| set.remove(range));
-}
 
 fn whole_pages(range: Range<u64>) -> Range<u64> {
     range.start & !(PAGE - 1)..range.end.saturating_add(PAGE - 1) & !(PAGE - 1)
@@ -50,12 +46,7 @@ pub fn roots(frozen: &Frozen, known: &Knowledge) -> Roots {
         remove(&mut ranges, allocator.iter().cloned());
     }
     remove(&mut ranges, allocator_globals(memory, known, &thread_pointers));
-    let inside: Vec<_> = ranges
-        .iter()
-        .flat_map(|range| known.blocks.within(range.clone()))
-        .map(|block| block.range())
-        .collect();
-    remove(&mut ranges, inside);
+    known.blocks.remove_from(&mut ranges);
 
     let private = |range: &Range<u64>| memory.area(range.start).is_some_and(|area| !area.is_file());
     Roots {

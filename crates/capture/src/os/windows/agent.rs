@@ -64,7 +64,7 @@ impl Agent {
             match Self::unpack_in(&folder, bytes) {
                 Ok(agent) => return Ok(agent),
                 Err(error) => {
-                    let (folder, cause) = (folder.display(), super::handle::cause(&error));
+                    let (folder, cause) = (folder.display(), crate::cause(&error));
                     failure = io::Error::other(format!(
                         "cannot write to {folder}: {cause}; set LOCALAPPDATA to a folder of yours"
                     ));

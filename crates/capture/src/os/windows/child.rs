@@ -2,10 +2,11 @@
 
 pub use super::agent::Agent;
 use super::foreign::Foreign;
-use super::handle::{cause, check, own, wide};
+use super::handle::{check, own, until_nul, wide};
 use super::remote::{LOADER_DATA, Remote};
 use super::shared::SharedLedger;
 use super::{arguments, enabling, imports, inject, paths, terminal};
+use crate::cause;
 use crate::os::{LaunchError, Program, Spawned};
 use ledger::Mailbox;
 use recording::{BlindSpot, End};
@@ -29,10 +30,7 @@ pub struct Child(Foreign);
 /// have their own rules for quotes.
 fn command_line(program: &Program, count: usize) -> Vec<u16> {
     // SAFETY: the system keeps the string, which ends in a NUL, for the life of the process.
-    let own = unsafe {
-        let start = GetCommandLineW();
-        std::slice::from_raw_parts(start, (0..).take_while(|index| *start.add(*index) != 0).count())
-    };
+    let own = unsafe { until_nul(GetCommandLineW()) };
     let units = |text: String| text.encode_utf16().collect::<Vec<_>>();
     if program.path == program.binary {
         return [arguments::tail(own, count), &[0]].concat();

@@ -1,10 +1,10 @@
 //! What unbury can and cannot do on this system, with a program, or with a process.
 
-use super::handle::cause;
 use super::process::is_tracked;
 use super::remote::{ASK, CAN_DEBUG, Remote};
 use super::shared::SharedLedger;
 use super::{freeze, inject, limits, program};
+use crate::cause;
 use crate::os::{Check, LaunchError, Program};
 use std::ffi::OsStr;
 use std::path::PathBuf;

@@ -3,7 +3,7 @@
 //! Windows then starts `unbury launch` in the program's place. That must exist for as long as the
 //! entry does, and a service runs it with every right, so it is a copy under Program Files.
 
-use super::handle::cause;
+use crate::cause;
 use std::io;
 use std::path::{Path, PathBuf};
 use winreg::RegKey;

@@ -42,21 +42,18 @@ pub fn narrow(units: &[u16]) -> String {
     String::from_utf16_lossy(units.split(|unit| *unit == 0).next().unwrap_or_default())
 }
 
+/// The units before the NUL.
+///
+/// # Safety
+/// `start` must be a string that ends in one, and that lasts while the result is used.
+pub unsafe fn until_nul<'a>(start: *const u16) -> &'a [u16] {
+    // SAFETY: the caller vouches for everything up to the NUL.
+    unsafe { std::slice::from_raw_parts(start, (0..).take_while(|index| *start.add(*index) != 0).count()) }
+}
+
 /// The string that `fill` puts in a buffer of the length that it is given.
 pub fn string_from(fill: impl FnOnce(*mut u16, u32) -> u32) -> Option<String> {
     let mut buffer = vec![0; 1 << 15];
     let len = fill(buffer.as_mut_ptr(), buffer.len() as u32) as usize;
     (1..buffer.len()).contains(&len).then(|| narrow(&buffer))
-}
-
-/// An error as part of a sentence.
-pub fn cause(error: &io::Error) -> String {
-    error
-        .to_string()
-        .split(" (os error")
-        .next()
-        .unwrap_or_default()
-        .trim_end()
-        .trim_end_matches('.')
-        .to_lowercase()
 }

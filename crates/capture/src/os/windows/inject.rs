@@ -1,10 +1,11 @@
 //! Puts the agent into a running process, and takes its hooks out again.
 
 use super::agent::{self, Agent};
-use super::handle::{cause, wide};
+use super::handle::wide;
 use super::remote::{self, CAN_DEBUG, Remote};
 use super::shared::SharedLedger;
 use super::{program, toolhelp};
+use crate::cause;
 use crate::os::Program;
 use ledger::Handover;
 use std::io;

@@ -1,6 +1,6 @@
 //! Facts about running processes.
 
-use super::handle::{narrow, own};
+use super::handle::{narrow, own, until_nul};
 use super::remote::{ASK, PARAMETERS, READ, Remote};
 use super::{agent, arguments, paths, program, toolhelp};
 use crate::os::Identified;
@@ -38,10 +38,7 @@ pub fn thread_name(_pid: u32, thread: u32) -> Option<String> {
             &mut text,
         ) >= 0)
             .then_some(())?;
-        let name = narrow(std::slice::from_raw_parts(
-            text,
-            (0..).take_while(|index| *text.add(*index) != 0).count(),
-        ));
+        let name = narrow(until_nul(text));
         LocalFree(text.cast());
         Some(name).filter(|name| !name.is_empty())
     }

@@ -1,7 +1,8 @@
 //! Finds a program as the command prompt would, and sees what stands in the way of watching it.
 
-use super::handle::{cause, string_from};
+use super::handle::string_from;
 use super::remote::Remote;
+use crate::cause;
 use crate::os::{LaunchError, Program};
 use object::pe::{
     IMAGE_DIRECTORY_ENTRY_COM_DESCRIPTOR, IMAGE_FILE_MACHINE_AMD64, IMAGE_SUBSYSTEM_WINDOWS_GUI,

@@ -9,7 +9,7 @@ use super::memory::{PAGE, ProcessMemory};
 use super::process::thread_name;
 use super::stop::Thread;
 use crate::os::Knowledge;
-use crate::scan::{Memory, Roots};
+use crate::scan::{Memory, Roots, remove};
 use rangemap::{RangeMap, RangeSet};
 use recording::{Holder, Origin, SiteId};
 use std::ops::Range;
@@ -23,10 +23,6 @@ const STORAGE_LIST: u64 = 0x58;
 const MAX_STORAGES: u64 = 4096;
 /// What the third word of each segment of an NT heap begins with.
 const SEGMENT_SIGNATURE: u32 = 0xffee_ffee;
-
-fn remove(set: &mut RangeSet<u64>, ranges: impl IntoIterator<Item = Range<u64>>) {
-    ranges.into_iter().filter(|range| !range.is_empty()).for_each(|range| set.remove(range));
-}
 
 pub fn roots(frozen: &Frozen, known: &Knowledge) -> Roots {
     let (layout, memory) = (known.layout, &frozen.memory);
@@ -48,12 +44,7 @@ pub fn roots(frozen: &Frozen, known: &Knowledge) -> Roots {
     if known.all_blocks_known {
         remove(&mut ranges, heaps.iter().cloned());
     }
-    let inside: Vec<_> = ranges
-        .iter()
-        .flat_map(|range| known.blocks.within(range.clone()))
-        .map(|block| block.range())
-        .collect();
-    remove(&mut ranges, inside);
+    known.blocks.remove_from(&mut ranges);
 
     let mappings = memory.allocations().filter(|(range, _)| unexplained.contains(&range.start));
     let mut owners: RangeMap<u64, Holder> = mappings

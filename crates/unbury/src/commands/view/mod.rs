@@ -77,7 +77,7 @@ pub fn execute(
     let server = Server::bind(port).map_err(|error| {
         Failure::new(format!(
             "cannot listen on port {port}: {}; choose another with --port",
-            output::cause(&error)
+            capture::cause(&error)
         ))
     })?;
     let read = || input.read(sources.iter().map(|path| reading::open(path)).collect::<Result<_, _>>()?);
