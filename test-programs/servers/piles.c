@@ -3,6 +3,7 @@
 #include "../keep.h"
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 void *settings, **pile;
@@ -22,7 +23,7 @@ int main(int argc, char **argv) {
   puts("ready"), fflush(stdout);
   for (int round = 0; job == 's' || read(0, &byte, 1) != 0; round++, usleep(10000)) {
     if (job == 'e' || job == 's') remember();
-    if (job == 'a') memset(mmap(NULL, 1 << 17, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1, 1 << 17);
+    if (job == 'a') memset((void *)syscall(SYS_mmap, NULL, 1 << 17, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1, 1 << 17);
     if (job == 'd' && round % 4 == 0) dup(1);
     free(keep(malloc(100)));
   }

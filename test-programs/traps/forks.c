@@ -1,4 +1,4 @@
-/* Forks in three ways while other threads allocate. The children's leaks are not the parent's. */
+/* Forks in three ways while other threads allocate. The raw clone's leak is not the parent's. */
 #define _GNU_SOURCE
 #include "../keep.h"
 #include <pthread.h>
@@ -24,7 +24,7 @@ int main(void) {
   pthread_t thread;
   for (int i = 0; i < 2; i++) pthread_create(&thread, NULL, churn, NULL);
   for (int i = 0; i < 50; i++) {
-    if (!(child = fork())) planted_leak(), exit(5);
+    if (!(child = fork())) free(keep(malloc(50))), exit(5);
     reap(child);
     if (!(child = vfork())) execl("/bin/sh", "sh", "-c", "exit 5", NULL), _exit(1);
     reap(child);

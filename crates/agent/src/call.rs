@@ -3,7 +3,7 @@
 use crate::cpu::{self, Caller};
 use crate::journal::add;
 use crate::os::{self, Heap};
-use crate::table::Block;
+use crate::table::{Block, Table};
 use crate::thread::{Thread, place};
 use crate::tracker::Tracker;
 use crate::unwind::{self, Stack};
@@ -122,7 +122,7 @@ impl Call {
     pub fn after(self, stack: Stack, address: usize, size: usize, unwritten: usize) -> usize {
         self.move_to(place::AGENT);
         if address != 0 {
-            if self.insert(address, size, stack.id()).is_none() {
+            if self.insert_into(&self.tracker.table, address as u64, size as u64, stack.id()).is_none() {
                 self.tracker.header().counts.drop_one();
             }
             if stack.is_new() || self.tracker.careful.load(Relaxed) {
@@ -133,12 +133,13 @@ impl Call {
         address
     }
 
+    /// Counts a block, and notes it in `table`.
     #[inline(always)]
-    fn insert(self, address: usize, size: usize, stack: u32) -> Option<()> {
+    pub fn insert_into(self, table: &Table, address: u64, size: u64, stack: u32) -> Option<()> {
         let (tracker, born) = (self.tracker, self.tracker.tick());
         let tally = self.thread.journal.tally(tracker, stack, born, born)?;
-        tracker.table.insert(address as u64, Block { size: size as u64, stack, born }, &tracker.arena)?;
-        add(&tally.allocated, size as u64);
+        table.insert(address, Block { size, stack, born }, &tracker.arena)?;
+        add(&tally.allocated, size);
         Some(())
     }
 
@@ -174,17 +175,20 @@ impl Call {
         }
     }
 
+    #[inline(always)]
+    pub fn tally_free(self, block: Block) {
+        match self.thread.journal.tally(self.tracker, block.stack, block.born, self.tracker.tick()) {
+            Some(tally) => add(&tally.freed, block.size),
+            None => self.tracker.header().counts.drop_one(),
+        }
+    }
+
     /// Counts the free of a block that was taken out of the table, or that was never in it.
     #[inline(always)]
-    fn count_free(self, address: usize, block: Block) {
-        let (tracker, now) = (self.tracker, self.tracker.tick());
-
-        match self.thread.journal.tally(tracker, block.stack, block.born, now) {
-            Some(tally) => add(&tally.freed, block.size),
-            None => tracker.header().counts.drop_one(),
-        }
-        if tracker.careful.load(Relaxed) && block.stack != root::COMPLETE {
-            tracker.keep_event(address as u64, block.size, block.stack, true);
+    pub fn count_free(self, address: usize, block: Block) {
+        self.tally_free(block);
+        if self.tracker.careful.load(Relaxed) && block.stack != root::COMPLETE {
+            self.tracker.keep_event(address as u64, block.size, block.stack, true);
         }
     }
 }

@@ -45,8 +45,8 @@ fn home(key: u64, len: usize) -> usize {
 impl Journal {
     /// Gives a zeroed journal its log and its index.
     pub fn create(&self, tracker: &Tracker) -> Option<()> {
-        let (offset, log) = tracker.shared.allocate::<Log>()?;
-        let (chunk_offset, chunk) = tracker.shared.allocate::<Chunk>()?;
+        let (offset, log) = tracker.record::<Log>()?;
+        let (chunk_offset, chunk) = tracker.record::<Chunk>()?;
         self.index.replace(tracker.arena.slice(FIRST_INDEX_LEN)?);
         log.first_chunk.store(chunk_offset, Relaxed);
         self.head.set(chunk_offset);
@@ -169,7 +169,7 @@ impl Journal {
             self.head_start.set(head_end);
             (self.head.replace(oldest.next.load(Relaxed)), oldest)
         } else {
-            tracker.shared.allocate::<Chunk>()?
+            tracker.record::<Chunk>()?
         };
         self.tail.replace(Some(chunk))?.next.store(offset, Release);
         Some(())

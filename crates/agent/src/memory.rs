@@ -157,15 +157,44 @@ struct Region {
     previous: Option<&'static Region>,
 }
 
+/// How much more memory the agent may take. Untouched pages count too, so it errs on the safe side.
+pub struct Allowance(AtomicUsize);
+
+impl Allowance {
+    /// A limit of zero is none.
+    pub fn new(limit: u64) -> Self {
+        Allowance(if limit == 0 { usize::MAX } else { limit as usize }.into())
+    }
+
+    pub fn spend(&self, bytes: usize) -> Option<()> {
+        self.0.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes)).ok().map(drop)
+    }
+}
+
 /// A lock-free bump allocator. It lists its regions in the ledger, so that the scanner skips them.
 pub struct Arena {
     region: Slot<Region>,
     layout: &'static Layout,
+    pub allowance: Allowance,
 }
 
 impl Arena {
-    pub fn new(layout: &'static Layout) -> Self {
-        Arena { region: Slot::empty(), layout }
+    pub fn new(layout: &'static Layout, allowance: Allowance) -> Self {
+        Arena { region: Slot::empty(), layout, allowance }
+    }
+
+    /// The arena of a forked child. It keeps this one's regions, and begins a new one.
+    pub fn fork(&self, layout: &'static Layout) -> Option<Self> {
+        let child = Arena::new(layout, Allowance(self.allowance.0.load(Relaxed).into()));
+        self.regions().try_for_each(|region| child.list(region))?;
+        child.region.set(Some(child.map_region(FIRST_REGION, self.region.get())?));
+        Some(child)
+    }
+
+    fn list(&self, region: Range<usize>) -> Option<()> {
+        let span = self.layout.regions.get(self.layout.region_count.fetch_add(1, Relaxed) as usize)?;
+        span.set(region.start as u64..region.end as u64);
+        Some(())
     }
 
     pub fn one<T: Zeroable>(&self) -> Option<&'static T> {
@@ -201,7 +230,7 @@ impl Arena {
         }
     }
 
-    /// The address ranges, newest first. The arena's owner is in the first page of the last. Each may
+    /// The address ranges, newest first. The arena's owner is in the first page of one. Each may
     /// be unmapped as soon as it is returned.
     pub fn regions(&self) -> impl Iterator<Item = Range<usize>> + use<> {
         core::iter::successors(self.region.get(), |region| region.previous)
@@ -209,6 +238,7 @@ impl Arena {
     }
 
     fn take(&self, size: usize) -> Option<usize> {
+        self.allowance.spend(size)?;
         // Starting every table on a page would make their first lines compete for one cache set.
         let align = if size >= 16 * os::PAGE { os::PAGE } else { 128 };
         loop {
@@ -235,8 +265,7 @@ impl Arena {
         }
         let (start, len) = [wanted, at_least].into_iter().find_map(|len| Some((os::map(len)?, len)))?;
         os::prepare(start..start + os::PAGE).then_some(())?;
-        let span = self.layout.regions.get(self.layout.region_count.fetch_add(1, Relaxed) as usize)?;
-        span.set(start as u64..(start + len) as u64);
+        self.list(start..start + len)?;
         let region =
             Region { next: AtomicUsize::new(start + size_of::<Region>()), end: start + len, previous };
         // SAFETY: the mapping is fresh, and `next` keeps its start from being handed out.

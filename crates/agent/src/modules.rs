@@ -49,6 +49,14 @@ impl Modules {
         known.or_else(|| self.add(tracker, os::Image::at(address)?))
     }
 
+    /// Notes a `parent`'s modules in its forked child, which must not ask the loader: another thread
+    /// may have held its lock.
+    pub fn inherit(&self, tracker: &Tracker, parent: &Modules) {
+        for module in parent.loaded() {
+            self.add(tracker, module.image);
+        }
+    }
+
     #[cold]
     fn add(&self, tracker: &Tracker, image: os::Image) -> Option<&'static Module> {
         let build_id = image.build_id();
@@ -67,7 +75,7 @@ impl Modules {
         }
         let step = |count: u32| (count < u16::MAX.into()).then_some(count + 1);
         let id = self.count.fetch_update(Relaxed, Relaxed, step).ok()? as u16 + 1;
-        let (offset, record) = tracker.shared.allocate::<ledger::Module>()?;
+        let (offset, record) = tracker.record::<ledger::Module>()?;
         record.span.set(image.span().start as u64..image.span().end as u64);
         record.bias.store(image.bias() as u64, Relaxed);
         record.tick.store(tracker.tick(), Relaxed);

@@ -1,5 +1,6 @@
 //! Hands out records of the ledger.
 
+use crate::memory::Allowance;
 use crate::os;
 use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
@@ -53,7 +54,8 @@ impl Shared {
     }
 
     /// A new, zeroed record.
-    pub fn allocate<T: Record>(&self) -> Option<(Offset, &'static T)> {
+    pub fn allocate<T: Record>(&self, allowance: &Allowance) -> Option<(Offset, &'static T)> {
+        allowance.spend(size_of::<T>())?;
         let fit =
             |next: usize| Some(next.next_multiple_of(128) + size_of::<T>()).filter(|end| *end <= self.len);
         let start = self.next.fetch_update(Relaxed, Relaxed, fit).ok()?.next_multiple_of(128);

@@ -49,6 +49,7 @@ impl Index {
 pub struct Stacks {
     index: Slot<Index>,
     next_id: AtomicU32,
+    first: u32,
 }
 
 /// The hash of the stack that `frame` adds to the one whose hash is `callers`. Never zero.
@@ -59,10 +60,23 @@ fn extend(callers: u64, frame: Frame) -> u64 {
 }
 
 impl Stacks {
-    pub fn new(arena: &Arena) -> Option<Self> {
-        let index = Slot::empty();
+    /// A forked child's ids go on from its `parent`'s, which tells its blocks from those it inherited.
+    pub fn new(arena: &Arena, parent: Option<&Stacks>) -> Option<Self> {
+        let (index, first) =
+            (Slot::empty(), parent.map_or(root::COUNT, |parent| parent.next_id.load(Relaxed)));
         index.set(Some(Index::new(arena, FIRST_INDEX_LEN)?));
-        Some(Stacks { index, next_id: AtomicU32::new(root::COUNT) })
+        Some(Stacks { index, next_id: AtomicU32::new(first), first })
+    }
+
+    /// The first id that has a node in this process's ledger.
+    pub fn first(&self) -> u32 {
+        self.first
+    }
+
+    /// The id of the stack that has `marker` inside the `callers`.
+    pub fn marked(&self, tracker: &Tracker, marker: Frame, callers: u32) -> Option<u32> {
+        let hash = extend(0x1319_8a2e_0370_7344 ^ u64::from(callers) << 16, marker);
+        self.index.get()?.find(hash).or_else(|| self.add(tracker, marker, callers, hash))
     }
 
     /// The id of the stack of `frames`, innermost first, and whether it is new. `hashes` is
@@ -94,7 +108,7 @@ impl Stacks {
         let id = self.next_id.fetch_update(Relaxed, Relaxed, step).ok()?;
         let chunk = tracker.header().node_chunks.get(id as usize / CHUNK_NODES)?;
         if chunk.load(Acquire) == 0 {
-            let _ = chunk.compare_exchange(0, tracker.shared.allocate::<NodeChunk>()?.0, AcqRel, Acquire);
+            let _ = chunk.compare_exchange(0, tracker.record::<NodeChunk>()?.0, AcqRel, Acquire);
         }
         let node = Self::node(tracker, id)?;
         node.frame.store(frame.0, Relaxed);
@@ -102,7 +116,7 @@ impl Stacks {
         let index = self.index.get()?;
         index.insert(hash, id.into());
         // Exactly one thread draws this id, so exactly one grows the index.
-        if id as usize == index.0.len() / 4 * 3 {
+        if (id - self.first) as usize == index.0.len() / 4 * 3 {
             self.grow(&tracker.arena, index);
         }
         Some(id)
@@ -111,7 +125,7 @@ impl Stacks {
     #[cold]
     fn grow(&self, arena: &Arena, mut old: &'static Index) {
         // Other threads may have passed the next threshold meanwhile, and then nobody else will.
-        while self.next_id.load(Relaxed) as usize > old.0.len() / 4 * 3 {
+        while (self.next_id.load(Relaxed) - self.first) as usize > old.0.len() / 4 * 3 {
             let Some(larger) = Index::new(arena, old.0.len() * 2) else { return };
             for [hash, id] in old.0.iter().filter(|[_, id]| id.load(Acquire) != 0) {
                 larger.insert(hash.load(Relaxed), id.load(Relaxed));

@@ -17,6 +17,7 @@ pub struct Block {
     pub born: u32,
 }
 
+#[derive(Clone, Copy)]
 struct Tree<const LEN: usize>(&'static Root<LEN>);
 
 impl<const LEN: usize> Tree<LEN> {
@@ -51,6 +52,7 @@ impl<const LEN: usize> Tree<LEN> {
     }
 }
 
+#[derive(Clone, Copy)]
 pub struct Table {
     coarse: Tree<COARSE_LEN>,
     fine: Tree<FINE_LEN>,
@@ -115,6 +117,21 @@ impl Table {
             None => Cell(self.coarse.find(address + (1 << COARSE_BITS))?.load(Relaxed)).as_size(),
         };
         Some(Block { size, stack: cell.stack(), born: cell.born() })
+    }
+
+    /// The coarse cell of `address`, for a use of the caller's own.
+    pub fn word(&self, address: u64, arena: &Arena) -> Option<&'static AtomicU64> {
+        self.coarse.find_or_make(address, arena)
+    }
+
+    /// The same for the fine cell.
+    pub fn fine_word(&self, address: u64, arena: &Arena) -> Option<&'static AtomicU64> {
+        self.fine.find_or_make(address, arena)
+    }
+
+    /// The same if that takes no memory.
+    pub fn existing_fine_word(&self, address: u64) -> Option<&'static AtomicU64> {
+        self.fine.find(address)
     }
 
     /// Whether `word` points into a stretch of address space that has held blocks.

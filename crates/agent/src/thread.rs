@@ -36,6 +36,8 @@ zeroable! {
         pub journal: Journal,
         pub memo: Memo,
         next: Slot<Thread>,
+        /// The address and length of what its latest `vfork` child mapped, and could not give back.
+        pub left_by_child: [Local<usize>; 2],
         pub walk: Walk,
     }
 }

@@ -1,17 +1,17 @@
 //! Everything that the agent knows while it tracks one process.
 
-use crate::memory::Arena;
+use crate::memory::{Allowance, Arena};
 use crate::modules::Modules;
 use crate::os;
+use crate::pools::Pools;
 use crate::shared::Shared;
 use crate::stacks::Stacks;
 use crate::table::Table;
 use crate::thread::Threads;
 use crate::unwind::RuleCache;
-use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
-use ledger::{EVENTS, Header, MAP_EVENTS, Owner};
+use ledger::{EVENTS, Header, Offset, Patch, Record, Role};
 
 /// How long a tracker that is retired waits for threads to leave the allocator.
 const RETIRE_MILLISECONDS: u32 = 3000;
@@ -23,6 +23,7 @@ const _: () = assert!(size_of::<Tracker>() < os::PAGE / 2);
 pub struct Tracker {
     pub shared: Shared,
     pub table: Table,
+    pub pools: Option<Pools>,
     pub modules: Modules,
     /// Set while each call has more to do: keep a single event, or check its stack.
     pub careful: AtomicBool,
@@ -41,33 +42,68 @@ impl Tracker {
     /// `packed` says that the allocator may put two blocks less than 32 bytes apart.
     pub fn new(shared: Shared, packed: bool) -> Option<&'static Tracker> {
         let header = shared.header();
-        let tracker = Arena::new(&header.layout).settle(|arena| {
+        let arena = Arena::new(&header.layout, Allowance::new(header.max_memory.load(Relaxed)));
+        let has = |role: Role| header.patches.iter().map_while(Patch::role).any(|other| other == role);
+        Self::build(shared, Some(arena), None, |arena| {
+            let pools = match has(Role::PoolAllocate) {
+                true => Some(Pools::new(arena, has(Role::PoolReset))?),
+                false => None,
+            };
+            Some((Table::new(arena, packed)?, pools))
+        })
+    }
+
+    /// The tracker of a forked child. It goes on with its copy of the tables, so that the scan knows
+    /// every block, and counts from nothing.
+    #[cfg_attr(windows, allow(dead_code, reason = "Windows does not fork"))]
+    pub fn fork(&'static self, shared: Shared) -> Option<&'static Tracker> {
+        let arena = self.arena.fork(&shared.header().layout);
+        let child = Self::build(shared, arena, Some(&self.stacks), |_| Some((self.table, self.pools)))?;
+        child.modules.inherit(child, &self.modules);
+        Some(child)
+    }
+
+    fn build(
+        shared: Shared,
+        arena: Option<Arena>,
+        parent: Option<&Stacks>,
+        tables: impl FnOnce(&Arena) -> Option<(Table, Option<Pools>)>,
+    ) -> Option<&'static Tracker> {
+        let header = shared.header();
+        let make = |arena| {
+            let (table, pools) = tables(&arena)?;
             Some(Tracker {
                 shared,
-                table: Table::new(&arena, packed)?,
+                table,
+                pools,
                 modules: Modules::new(),
                 careful: AtomicBool::new(true),
                 check_stacks: header.check_stacks.load(Relaxed) != 0,
                 rules: RuleCache::new(&arena)?,
-                stacks: Stacks::new(&arena)?,
+                stacks: Stacks::new(&arena, parent)?,
                 threads: Threads::new(),
                 memo_bytes: AtomicUsize::new(0),
                 pid: os::process_id(),
                 arena,
             })
-        });
-        let Some(tracker) = tracker else {
+        };
+        let Some(tracker) = arena.and_then(|arena| arena.settle(make)) else {
             header.counts.drop_one();
             return None;
         };
         tracker.alert();
-        header
-            .layout
-            .tables
-            .iter()
-            .zip(tracker.table.roots())
+        let layout = &header.layout;
+        layout.first_stack.store(tracker.stacks.first(), Relaxed);
+        let roots = tracker.pools.map_or([0; 2], |pools| pools.blocks.roots()).into_iter();
+        (layout.pool_tables.iter().chain(&layout.tables))
+            .zip(roots.chain(tracker.table.roots()))
             .for_each(|(slot, root)| slot.store(root, Release));
         Some(tracker)
+    }
+
+    /// A new, zeroed record of the ledger.
+    pub fn record<T: Record>(&self) -> Option<(Offset, &'static T)> {
+        self.shared.allocate(&self.arena.allowance)
     }
 
     #[inline(always)]
@@ -151,21 +187,5 @@ impl Tracker {
         event.stack.store(stack, Relaxed);
         event.freed.store(freed.into(), Relaxed);
         event.time.store(os::now(), Release);
-    }
-
-    /// Notes who owns `range` from now on. Call it before an unmap and after a map, so that the
-    /// events are in the order in which the addresses changed hands.
-    #[allow(dead_code, reason = "only some platforms hook mappings")]
-    pub fn note_mapping(&self, range: Range<usize>, owner: Option<Owner>) {
-        let header = self.header();
-        let number = header.map_count.fetch_add(1, Relaxed);
-        let event = &header.map_events[number as usize % MAP_EVENTS];
-        event.number.store(0, Relaxed);
-        event.span.set(range.start as u64..range.end as u64);
-        event.owner.store(owner.map_or(0, |owner| owner as u32), Relaxed);
-        event.number.store(number.wrapping_add(1), Release);
-        if number.wrapping_add(1).is_multiple_of(MAP_EVENTS as u64 / 8) {
-            os::ring(&header.mailbox);
-        }
     }
 }

@@ -17,7 +17,7 @@ pub fn assign(recording: &Recording, findings: &mut [Finding]) {
             .map(|place| format!("{}\0{}", place.label(), place.file_name().unwrap_or_default()));
         let program = recording.processes[finding.process].name();
         let name = name.or(finding.counter.map(|counter| format!("{program}\0{}", counter.name())));
-        let name = name.unwrap_or_default();
+        let name = name.unwrap_or_default() + finding.resource.map_or("", |_| finding.resource_name());
         let ordinal = seen.entry(name.clone()).and_modify(|count| *count += 1).or_default();
         finding.id = format!("{:08x}", crc32fast::hash(format!("{name}\0{ordinal}").as_bytes()));
     }

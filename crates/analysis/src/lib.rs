@@ -3,7 +3,8 @@
 //! A scan's `lost` blocks come by site. `blame` picks the frame that a person would open for each
 //! site, sites with one culprit become one [`Finding`], and `ids` names it for good. `growth` finds
 //! the sites whose blocks pile up, `holders` says what keeps them, and `course` adds how each
-//! finding went over time. Other sources have less to go on: `counters` judges the system's
+//! finding went over time. `resources` does the same for mappings, threads and handles, `memory` explains
+//! the rest, and `family` merges processes. Other sources have less to go on: `counters` judges the system's
 //! counters, `census` lists of live blocks, and `unfreed` what a trace leaves at its end.
 //!
 //! Symbols are expensive, so nothing is resolved in advance. [`analyse`] works with the names that
@@ -16,15 +17,18 @@ mod blame;
 mod census;
 mod counters;
 mod course;
+mod family;
 mod growth;
 mod heaps;
 mod holders;
 mod ids;
 pub mod lifetimes;
 mod lost;
+mod memory;
 pub mod names;
 mod place;
 mod redact;
+mod resources;
 #[cfg(test)]
 mod simulator;
 #[cfg(test)]
@@ -40,7 +44,7 @@ pub use redact::redact;
 use growth::Survey;
 use place::Namer;
 use recording::{
-    Amount, BlindSpot, Counter, End, FrameId, Process, Recording, SiteId, Source, Stack, Totals,
+    Amount, BlindSpot, Counter, End, FrameId, Process, Recording, Resource, SiteId, Source, Stack, Totals,
 };
 use std::borrow::Borrow;
 use std::cmp::Reverse;
@@ -64,7 +68,7 @@ pub enum Verdict {
 }
 
 /// What is wrong with a finding's blocks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     /// Nothing points to them.
     Lost,
@@ -79,18 +83,28 @@ pub struct Finding {
     pub id: String,
     /// The index of the process in the recording.
     pub process: usize,
+    /// The other processes that have the same leak. Their share is in the amount and the rate.
+    pub others: Vec<usize>,
+    /// What leaks, if not heap blocks. Such a finding has no sites.
+    pub resource: Option<Resource>,
+    /// What one of its blocks is called.
+    pub noun: &'static str,
     /// What is wrong.
     pub kind: Kind,
     /// The counter that shows it, if no heap data does. Handles and threads count as blocks.
     pub counter: Option<Counter>,
     /// The blocks, with what they alone hold.
     pub amount: Amount,
+    /// How many of those bytes are only reserved addresses.
+    pub reserved: u64,
     /// Whether it happens again and again, and so will cost more in a longer run.
     pub recurs: bool,
     /// Whether a scan saw these blocks. If not, growing ones may also be lost.
     pub scanned: bool,
     /// How fast it leaks, if the recording shows that.
     pub bytes_per_second: Option<f64>,
+    /// The same for handles, which have no bytes.
+    pub per_second: Option<f64>,
     /// How long until the process reaches its limit at that rate.
     pub seconds_to_limit: Option<f64>,
     /// Its live bytes at even steps of time, for a sparkline. Empty if that would show nothing.
@@ -110,11 +124,41 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// What leaks, for scripts.
+    pub fn resource_name(&self) -> &'static str {
+        match (self.resource, self.counter) {
+            (None, None) => "heap",
+            (Some(Resource::Mapping), _) => "mapping",
+            (Some(Resource::Thread), _) | (_, Some(Counter::Threads)) => "thread",
+            (Some(Resource::Handle), _) | (_, Some(Counter::Handles)) => "handle",
+            (None, Some(_)) => "process",
+        }
+    }
+
+    /// Its bytes, unless it counts only handles or threads.
+    pub fn bytes(&self) -> Option<u64> {
+        let has_bytes = self.counter.is_none_or(Counter::is_size) && self.resource != Some(Resource::Handle);
+        has_bytes.then_some(self.amount.bytes)
+    }
+
+    /// What it costs, to rank it by.
+    fn weight(&self) -> u64 {
+        match self.resource {
+            Some(Resource::Handle) => self.amount.blocks.saturating_mul(Resource::HANDLE_WEIGHT),
+            _ => self.amount.bytes,
+        }
+    }
+
     /// Growth that no scan saw, with nothing more known yet.
     fn unscanned(process: usize, amount: Amount, trace: Trace, why: String) -> Self {
         Finding {
             id: String::new(),
             process,
+            others: Vec::new(),
+            resource: None,
+            noun: "block",
+            reserved: 0,
+            per_second: None,
             kind: Kind::Growing,
             counter: None,
             amount,
@@ -166,6 +210,8 @@ pub struct Summary {
     pub outstanding: Vec<(Amount, Trace)>,
     /// What each of its counters shows.
     pub counters: Vec<Reading>,
+    /// What to know and to do, if its memory is mostly fragmentation.
+    pub fragmentation: Option<String>,
 }
 
 /// What a recording shows.
@@ -195,20 +241,31 @@ pub fn analyse(recording: &Recording) -> Analysis {
             return census::findings(namer, summary);
         }
         let survey = Survey::of_run(Some(recording), process);
-        let mut lost = lost::findings(namer, summary.process, &summary.sites);
+        let mut lost = lost::findings(namer, summary.process, process, &summary.sites);
         lost.iter_mut().for_each(|finding| survey.add_rate(finding));
-        let (growing, mut suspects) = growth::findings(namer, summary, &survey, &mut lost);
+        let (growing, mut suspects) =
+            growth::findings(namer, summary.process, &summary.sites, &survey, &mut lost);
         lost.extend(growing);
         if process.source == Source::Trace {
             unfreed::add(namer, summary, &mut lost, &mut suspects);
         }
+        resources::add(
+            namer,
+            summary,
+            |own| Survey::of_run(Some(recording), own),
+            (&mut lost, &mut suspects),
+        );
         (lost, suspects)
     })
 }
 
-/// Whether a process has growth that is, or may soon be, a finding. It needs no symbols.
+/// Whether a process has growth that is, or may soon be, a finding, or that only a scan can explain. It
+/// needs no symbols.
 pub fn shows_growth(process: &Process) -> bool {
-    Survey::of_run(None, process).shows_growth()
+    let grows = |process| Survey::of_run(None, process).shows_growth();
+    grows(process)
+        || process.resources.get(&Resource::Mapping).is_some_and(grows)
+        || memory::is_unexplained(process)
 }
 
 /// What grew between the first and the last of several snapshots of one run, oldest first. The
@@ -225,7 +282,20 @@ pub fn diff(snapshots: &[impl Borrow<Recording>]) -> Analysis {
             .iter()
             .map(|snapshot| snapshot.borrow().processes.get(summary.process).unwrap_or(&unborn))
             .collect();
-        growth::findings(namer, summary, &Survey::of_snapshots(last, &states), &mut [])
+        let survey = Survey::of_snapshots(last, &states);
+        let (mut found, mut suspects) =
+            growth::findings(namer, summary.process, &summary.sites, &survey, &mut []);
+        let survey = |own: &Process| {
+            let states: Vec<_> = states
+                .iter()
+                .map(|state| {
+                    own.resource.and_then(|resource| state.resources.get(&resource)).unwrap_or(&unborn)
+                })
+                .collect();
+            Survey::of_snapshots(last, &states)
+        };
+        resources::add(namer, summary, survey, (&mut found, &mut suspects));
+        (found, suspects)
     })
 }
 
@@ -237,8 +307,6 @@ fn conclude(
     let namer = Namer::new(recording);
     let (mut findings, mut suspects, mut summaries) = (Vec::new(), Vec::new(), Vec::new());
     let mut blind_spots = recording.blind_spots.clone();
-    let has_unseen_children = blind_spots.iter().any(|spot| spot.code == "children_not_followed");
-    let parents: BTreeSet<u32> = recording.processes.iter().filter_map(|process| process.parent).collect();
     for (index, process) in
         recording.processes.iter().enumerate().filter(|(_, process)| process.end != Some(End::Replaced))
     {
@@ -247,25 +315,32 @@ fn conclude(
             Source::Counters => counters::findings(process, &summary),
             _ => judge(&namer, &summary),
         };
-        course::add(process, found.iter_mut().chain(&mut suspected).collect());
+        course::add(
+            process,
+            found.iter_mut().chain(&mut suspected).filter(|one| one.resource.is_none()).collect(),
+        );
         for finding in found.iter_mut().chain(&mut suspected) {
             finding.heap = heaps::of(&namer, process, finding);
         }
         blind_spots.extend(unfreed::doubt(process, &found, &suspected));
         suspects.extend(suspected);
-        // What a shell loses is not what someone who runs a wrapper script is asking about.
-        let has_children = has_unseen_children || parents.contains(&(index as u32));
-        if process.identity.is_shell && has_children { &mut suspects } else { &mut findings }.extend(found);
+        findings.extend(found);
         if process.source == Source::Agent {
             note_gaps(recording, &summary, &mut blind_spots);
         }
         summaries.push(summary);
     }
+    // The process that the user named comes first, also if it became its last program late.
+    summaries.sort_by_key(|summary| recording.processes[summary.process].parent.is_some());
+    if recording.main_process().is_some_and(|process| process.source == Source::Agent) {
+        family::merge(&mut findings, &mut suspects);
+        family::excuse_bystanders(recording, &mut findings, &mut suspects);
+    }
     blind_spots.extend(counters::gaps(recording, &summaries));
     for list in [&mut findings, &mut suspects] {
         ids::assign(recording, list);
         list.sort_by_cached_key(|finding| {
-            (Reverse((finding.recurs, finding.amount.bytes, finding.amount.blocks)), finding.id.clone())
+            (Reverse((finding.recurs, finding.weight(), finding.amount.blocks)), finding.id.clone())
         });
     }
     counters::keep_largest(&mut suspects);
@@ -302,19 +377,26 @@ fn summarise(namer: &Namer, index: usize) -> Summary {
     let outstanding =
         shown.map(|site| (live(site), blame::without_evidence(namer, process.stack(*site)))).collect();
     let counters = counters::read(process);
-    Summary { process: index, totals: sites.iter().copied().sum(), sites, largest, outstanding, counters }
+    let (totals, fragmentation) = (sites.iter().copied().sum(), memory::fragmentation(process));
+    Summary { process: index, totals, sites, largest, outstanding, counters, fragmentation }
 }
 
 /// Adds the blind spots that show in the figures themselves.
 fn note_gaps(recording: &Recording, summary: &Summary, spots: &mut Vec<BlindSpot>) {
     let process = &recording.processes[summary.process];
     let (name, explained) = (process.name(), spots.iter().any(|spot| spot.severe));
+    let has_children =
+        || recording.processes.iter().any(|child| child.parent.is_some() && !child.sites.is_empty());
     if process.end.is_none() && !explained {
         let message = format!(
             "The recording stops before {name} ends, so its last losses are not known. It may still be running, or unbury was killed."
         );
         spots.push(BlindSpot::severe("recording_incomplete", message));
-    } else if summary.totals.allocated.blocks == 0 && process.parent.is_none() && !explained {
+    } else if summary.totals.allocated.blocks == 0
+        && process.parent.is_none()
+        && !explained
+        && !has_children()
+    {
         let message = format!(
             "No allocation was seen in {name}. Watch it while it does its work, or if it has an allocator of its own, build it with the system's."
         );
@@ -322,7 +404,7 @@ fn note_gaps(recording: &Recording, summary: &Summary, spots: &mut Vec<BlindSpot
     }
     let unknown =
         process.timeline.ticks().iter().fold(0u64, |sum, tick| sum.saturating_add(tick.unknown_frees.blocks));
-    if !process.identity.attached
+    if !(process.identity.attached || process.role.is_fork)
         && unknown >= NOTABLE_UNKNOWN_FREES.max(summary.totals.freed.blocks / NOTABLE_UNKNOWN_SHARE)
     {
         let message = format!(

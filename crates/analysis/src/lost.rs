@@ -5,7 +5,7 @@ use crate::holders;
 use crate::place::{Namer, Place};
 use crate::units::{count, number, size};
 use crate::{Finding, Kind, Trace};
-use recording::{Amount, Loss, Origin, SiteId, Totals};
+use recording::{Amount, Loss, Origin, Process, SiteId, Totals};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -57,8 +57,7 @@ impl Group<'_> {
     }
 }
 
-pub fn findings(namer: &Namer, index: usize, totals: &[Totals]) -> Vec<Finding> {
-    let process = &namer.recording.processes[index];
+pub fn findings(namer: &Namer, index: usize, process: &Process, totals: &[Totals]) -> Vec<Finding> {
     let mut losses: Vec<&Loss> = process.scan.iter().flat_map(|scan| &scan.losses).collect();
     losses.sort_by_key(|loss| Reverse(whole(loss).bytes));
 
@@ -129,23 +128,13 @@ fn finding(namer: &Namer, blamer: &mut Blamer, group: Group, process: usize, tot
     }
     let held_by = cycle.map(|cycle| holders::cycle(namer, blamer, cycle));
     Finding {
-        id: String::new(),
-        process,
         kind: Kind::Lost,
-        counter: None,
         scanned: true,
-        bytes_per_second: None,
-        seconds_to_limit: None,
-        curve: Vec::new(),
         held_by: held_by.unwrap_or_default(),
-        threads: Vec::new(),
-        heap: None,
-        amount,
         recurs: direct.blocks >= RECURRING_BLOCKS
             || group.losses.iter().any(|loss| loss.generations >= RECURRING_GENERATIONS),
-        why,
-        trace: group.trace,
         sites,
+        ..Finding::unscanned(process, amount, group.trace, why)
     }
 }
 

@@ -1,6 +1,8 @@
 //! The blind spots that do not depend on the operating system, in the report's words.
 
 use recording::BlindSpot;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 pub fn agent_missing(program: &str) -> BlindSpot {
     let message = format!(
@@ -9,37 +11,76 @@ pub fn agent_missing(program: &str) -> BlindSpot {
     BlindSpot::severe("agent_not_loaded", message)
 }
 
-pub fn children(program: &str, is_wrapper: bool) -> BlindSpot {
-    let fix = if is_wrapper {
-        "Run the real program under unbury, or have the script start it with `exec`."
-    } else {
-        "To check one of them, run it under unbury itself, in the foreground."
+pub fn children(program: &str, is_wrapper: bool, was_wanted: bool) -> BlindSpot {
+    let fix = match was_wanted {
+        true => {
+            "They were made without `fork` or `posix_spawn`, or before unbury was recording. Attach to them by their ids."
+        }
+        false => "Leave out --no-follow to check them too.",
     };
-    BlindSpot::severe(
-        "children_not_followed",
-        format!("{program} started other processes, which were not followed. {fix}"),
-    )
+    let message = format!("{program} started other processes, which were not followed. {fix}");
+    BlindSpot { severe: was_wanted || is_wrapper, ..BlindSpot::minor("children_not_followed", message) }
+}
+
+pub fn child_unfollowed(why: &str) -> BlindSpot {
+    BlindSpot::severe("child_not_followed", format!("A child process was not followed: {why}."))
+}
+
+pub fn short_runs(counts: &BTreeMap<String, u64>) -> BlindSpot {
+    const NAMED: usize = 4;
+    let mut names: Vec<_> = counts.iter().collect();
+    names.sort_by_key(|(_, count)| Reverse(**count));
+    let names = names
+        .iter()
+        .take(NAMED)
+        .map(|(name, _)| name.as_str())
+        .chain((counts.len() > NAMED).then_some("others"));
+    let message = format!(
+        "Of the short runs of {}, {} were not checked. To check one, run it under unbury itself.",
+        names.collect::<Vec<_>>().join(", "),
+        counts.values().sum::<u64>()
+    );
+    BlindSpot::minor("short_runs", message)
+}
+
+pub fn large_fork(program: &str) -> BlindSpot {
+    let message = format!(
+        "A brief child of {program} was not scanned: it had inherited much, and kept little of its own."
+    );
+    BlindSpot::minor("short_runs", message)
 }
 
 pub fn own_allocator(program: &str, function: &str) -> BlindSpot {
     let message = format!(
-        "{program} has an allocator built in (it defines {function}), and blocks from that are not seen. Link the allocator as a shared library, or build with the system's."
+        "{program} has an allocator built in (it defines {function}) that could not be hooked, so blocks from that are not seen. Link the allocator as a shared library, or build with the system's."
     );
     BlindSpot::severe("own_allocator", message)
 }
 
+pub fn mapping_gap() -> BlindSpot {
+    BlindSpot::minor(
+        "mappings_missed",
+        "The program mapped memory faster than unbury could follow, so some of its mappings are not counted.",
+    )
+}
+
 pub fn own_mappings(mebibytes: u64, severe: bool) -> BlindSpot {
     let message = format!(
-        "The program keeps {mebibytes} MiB in memory that it mapped itself, more than on the heap. Leaks inside its own pools are not seen; if it has a switch to use malloc instead, try that."
+        "The program keeps {mebibytes} MiB in memory that it mapped itself. Each mapping is checked, but not the blocks in its own pools; name their functions with --allocator."
     );
     BlindSpot { severe, ..BlindSpot::minor("own_mappings", message) }
 }
 
-pub fn dropped(count: u64) -> BlindSpot {
+pub fn runtime_pools(switch: &str) -> BlindSpot {
     let message = format!(
-        "unbury's agent ran out of memory and missed {count} allocations or frees. {}",
-        crate::os::words::MORE_MEMORY
+        "The program's runtime keeps small objects in pools, where unbury does not see them one by one. Set {switch} to see them."
     );
+    BlindSpot::minor("runtime_pools", message)
+}
+
+pub fn dropped(count: u64, is_capped: bool) -> BlindSpot {
+    let fix = if is_capped { "Raise --max-memory." } else { crate::os::words::MORE_MEMORY };
+    let message = format!("unbury's agent ran out of memory and missed {count} allocations or frees. {fix}");
     BlindSpot::severe("agent_out_of_memory", message)
 }
 
@@ -102,13 +143,11 @@ pub fn out_of_memory(program: &str) -> BlindSpot {
     )
 }
 
-pub fn outlived(child: &str, pid: u32) -> BlindSpot {
-    BlindSpot::severe(
-        "child_outlived",
-        format!(
-            "{child} was still running when the program that started it ended, and was let go. Watch it for longer with `unbury attach {pid}`."
-        ),
-    )
+pub fn outlived(child: &str, pid: u32, severe: bool) -> BlindSpot {
+    let message = format!(
+        "{child} was still running when the program that started it ended, and was let go. Watch it for longer with --linger, or with `unbury attach {pid}`."
+    );
+    BlindSpot { severe, ..BlindSpot::minor("child_outlived", message) }
 }
 
 pub fn started_late(program: &str) -> BlindSpot {

@@ -11,6 +11,7 @@
 
 mod blind;
 mod control;
+mod functions;
 mod os;
 mod recorder;
 mod sampler;
@@ -19,6 +20,7 @@ mod session;
 mod targets;
 
 pub use control::{detach, snapshot};
+pub use functions::Pool;
 pub use os::{
     Check, LaunchError, catch_interrupts, cause, check_process, check_program, check_system, enabling,
     end_like, host_name, in_background, interrupted, is_ready, is_tracked, leave_terminal, prepare_terminal,

@@ -1,11 +1,11 @@
 //! The fixed start of a ledger: the clock, the mailbox, and where everything else is.
 
 use crate::view::records;
-use crate::{Event, HEAPS, Heap, MapEvent, NODE_CHUNKS, Span, Text};
+use crate::{Event, HEAPS, Heap, MapEvent, NODE_CHUNKS, PATCHES, Patch, Span, Text};
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 /// Marks a ledger, and its layout's version in the last byte.
-pub const MAGIC: u64 = u64::from_le_bytes(*b"unburyL\x03");
+pub const MAGIC: u64 = u64::from_le_bytes(*b"unburyL\x04");
 /// How many of a program's first allocations and frees are kept singly, or with `trace`, may wait.
 pub const EVENTS: usize = 100_000;
 /// How many mapping events may wait for the recorder.
@@ -14,8 +14,11 @@ pub const MAP_EVENTS: usize = 1 << 16;
 pub const REGIONS: usize = 4096;
 /// The environment variable that tells a preloaded agent where its ledger is.
 pub const LEDGER_VARIABLE: &str = "UNBURY_LEDGER";
-/// The value of that variable which tells the agent to make a ledger itself.
+/// The value of that variable, and the answer to a request, which tell the agent to make the file itself.
 pub const OWN_LEDGER: &str = "own";
+/// How the path of such a file begins. The odd spelling keeps the loader from taking a later library
+/// of the program's for the agent.
+pub const OWN_FILES: &str = "/proc/self/./fd/";
 /// The environment variable that carries the user's own `LD_PRELOAD` to the agent, which puts it back.
 pub const PRELOAD_VARIABLE: &str = "UNBURY_LD_PRELOAD";
 
@@ -37,12 +40,22 @@ records! {
         pub unattended: AtomicU32,
         /// Non-zero to compare every stack with the system unwinder's.
         pub check_stacks: AtomicU32,
+        /// Non-zero if the recorder wants to be told of children.
+        pub follow: AtomicU32,
+        /// How many children were forked and have not told it yet.
+        pub unborn: AtomicU32,
+        /// Non-zero once the recorder is done with the ledger, and will answer no request.
+        pub abandoned: AtomicU32,
+        /// The most memory that the agent may take, or zero for no limit.
+        pub max_memory: AtomicU64,
         /// Facts about the process that the scanner cannot learn from outside.
         pub layout: Layout,
         /// Requests from the agent to the recorder.
         pub mailbox: Mailbox,
         /// Where the exiting thread was when it left the program's code.
         pub exit: ExitContext,
+        /// The functions to hook in place, up to the first without a role.
+        pub patches: [Patch; PATCHES],
         /// The newest [`Log`](crate::Log); each links to the one before.
         pub logs: AtomicU32,
         /// The offsets of the chunks that hold stack nodes.
@@ -73,6 +86,12 @@ records! {
     pub struct Layout {
         /// The roots of the coarse and the fine table of live blocks.
         pub tables: [AtomicU64; 2],
+        /// The same for the blocks of the program's own pools, or zeros.
+        pub pool_tables: [AtomicU64; 2],
+        /// The address of the frame that is in every stack through a pool's function, or zero.
+        pub pool_call: AtomicU64,
+        /// In a forked child, a block with a smaller stack id than this is its parent's.
+        pub first_stack: AtomicU32,
         /// The agent's own image.
         pub agent: Span,
         /// The ledger itself, where the system does not name a mapping.
@@ -114,6 +133,10 @@ records! {
         pub hold: AtomicU32,
         /// The id of the thread that is holding them, or zero.
         pub held: AtomicU32,
+        /// The id of the process that asks, which may be a child.
+        pub process: AtomicU32,
+        /// The descriptors of the empty files that it made for a ledger and for the agent, each plus one.
+        pub files: [AtomicU32; 2],
         /// The request's argument, replaced by the answer.
         pub text: Text,
     }
@@ -150,23 +173,40 @@ records! {
 pub enum Request {
     /// The process is about to end: scan it.
     Exit = 1,
-    /// The process is about to run the program in `text`. The answer is the path of a ledger for
-    /// that program, or empty if it must run without the agent.
+    /// The process, or a child that borrows its memory, is about to run the program in `text`. The
+    /// answer is as for [`Request::Forked`], and a path is followed by a colon and what to preload.
     Exec = 2,
     /// The `exec` that was announced failed.
     ExecFailed = 3,
     /// The process has made a child, which is suspended. `text` has the ids of its process and of
     /// its thread, in four bytes each.
     Spawned = 4,
+    /// A child that has a copy of the process's memory wants a ledger. The answer is its path, or
+    /// [`OWN_LEDGER`] to ask again with `files`, or empty if it must go on untracked.
+    Forked = 5,
 }
 
 impl Mailbox {
     /// The request that is waiting, if any.
     pub fn pending(&self) -> Option<Request> {
         let request = self.request.load(core::sync::atomic::Ordering::Acquire);
-        [Request::Exit, Request::Exec, Request::ExecFailed, Request::Spawned]
+        [Request::Exit, Request::Exec, Request::ExecFailed, Request::Spawned, Request::Forked]
             .into_iter()
             .find(|known| *known as u32 == request)
+    }
+}
+
+impl Layout {
+    /// Copies what a forked child has in common with its `parent`.
+    pub fn inherit(&self, parent: &Layout) {
+        fn spans(layout: &Layout) -> [&Span; 4] {
+            [&layout.agent, &layout.libc, &layout.allocator, &layout.allocator_tls]
+        }
+        spans(self).into_iter().zip(spans(parent)).for_each(|(own, theirs)| own.set(theirs.get()));
+        self.pool_call.store(parent.pool_call.load(Relaxed), Relaxed);
+        self.static_tls.store(parent.static_tls.load(Relaxed), Relaxed);
+        self.own_allocator.store(parent.own_allocator.load(Relaxed), Relaxed);
+        self.late.store(parent.late.load(Relaxed), Relaxed);
     }
 }
 

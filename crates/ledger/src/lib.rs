@@ -13,6 +13,7 @@
 mod handover;
 mod header;
 mod journal;
+mod patch;
 mod records;
 pub mod table;
 mod view;
@@ -20,5 +21,6 @@ mod view;
 pub use handover::Handover;
 pub use header::*;
 pub use journal::*;
+pub use patch::*;
 pub use records::*;
 pub use view::{Ledger, Offset, Reach, Record, Zeroable};

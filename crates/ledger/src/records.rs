@@ -82,14 +82,16 @@ records! {
         pub freed: AtomicU32,
     }
 
-    /// A change of who owns a range of addresses.
+    /// A change to a range of addresses.
     pub struct MapEvent {
         /// The event's number plus one. Written last.
         pub number: AtomicU64,
         /// The range.
         pub span: Span,
-        /// An [`Owner`], or zero when the range was unmapped.
-        pub owner: AtomicU32,
+        /// A [`MapChange`].
+        pub change: AtomicU32,
+        /// The stack that made it, or zero.
+        pub stack: AtomicU32,
     }
 
     /// A range of addresses.
@@ -109,14 +111,41 @@ records! {
     }
 }
 
-/// Who made a mapping.
+/// What became of a range of addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
-pub enum Owner {
-    /// The program, so pointers in it keep blocks alive.
-    Program = 1,
-    /// The allocator, whose free memory and metadata point into lost blocks.
-    Allocator = 2,
+pub enum MapChange {
+    /// It was given back. An empty range stands for the whole mapping that has its start.
+    Unmapped,
+    /// The allocator mapped it. Its free memory and metadata point into lost blocks.
+    Allocator,
+    /// The program mapped it, so pointers in it keep blocks alive.
+    Mapped,
+    /// The same without access, so that it costs only addresses.
+    Reserved,
+    /// Whatever was only reserved in it can now be used.
+    Committed,
+    /// Whatever was reserved in it is only reserved again.
+    Decommitted,
+    /// The program can find it without a pointer: it chose the address, or told the system of it.
+    Pinned,
+}
+
+impl MapChange {
+    /// The change with this number.
+    pub fn from_number(number: u32) -> Option<Self> {
+        use MapChange::*;
+        [Unmapped, Allocator, Mapped, Reserved, Committed, Decommitted, Pinned].get(number as usize).copied()
+    }
+}
+
+/// Something other than memory that is counted like a block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Resource {
+    /// A thread that must be joined. Its key is the page of its control block.
+    Thread,
+    /// A descriptor or a handle. Its key is its number.
+    Handle,
 }
 
 /// An address inside an instruction, with the id of the module that was mapped there at the time.
@@ -140,6 +169,16 @@ impl Frame {
     /// The heap that it stands for, if it does.
     pub fn heap(self) -> Option<u16> {
         (self.0 < HEAPS as u64).then_some(self.0 as u16)
+    }
+
+    /// The innermost frame of a stack that made a resource.
+    pub fn of_resource(resource: Resource) -> Self {
+        Frame(HEAPS as u64 + resource as u64)
+    }
+
+    /// The resource that it stands for, if it does.
+    pub fn resource(self) -> Option<Resource> {
+        [Resource::Thread, Resource::Handle].into_iter().find(|known| Self::of_resource(*known) == self)
     }
 
     /// The module's id.

@@ -4,7 +4,7 @@
 //! plain stores. The coarse table has a cell per 32 bytes, which is as close as glibc puts any two
 //! blocks. Other allocators put small blocks closer, and those go in the fine table.
 
-use crate::STACK_BITS;
+use crate::{Resource, STACK_BITS};
 
 /// The table covers addresses below `1 << ADDRESS_BITS`.
 pub const ADDRESS_BITS: u32 = 48;
@@ -22,6 +22,17 @@ pub const FINE_BITS: u32 = if cfg!(all(windows, target_pointer_width = "64")) { 
 pub const FINE_MAX_SIZE: u64 = (1 << COARSE_BITS) - (1 << FINE_BITS);
 /// The last tick that a cell can hold.
 pub const MAX_TICK: u32 = (1 << 24) - 1;
+
+/// No program has addresses from here on, so their cells stand for resources.
+pub const RESOURCES: u64 = 1 << (ADDRESS_BITS - 1);
+/// Each resource has four coarse cells.
+const RESOURCE_BITS: u32 = COARSE_BITS + 2;
+
+/// The address that stands for the resource with this key.
+#[inline]
+pub fn address_of(resource: Resource, key: u64) -> u64 {
+    RESOURCES + resource as u64 * (RESOURCES / 2) + (key << RESOURCE_BITS) % (RESOURCES / 2)
+}
 
 const SIZE_BITS: u32 = 13;
 /// A block of this size or more keeps its size in the next cell.

@@ -32,6 +32,8 @@ pub enum Entry {
     Update(u32, Update),
     /// More about a module that is a Windows image.
     PeImage(ModuleId, PeImage),
+    /// The number of processes that are not listed.
+    Unlisted(u64),
 }
 
 /// One addition to a [`Process`].
@@ -69,6 +71,12 @@ pub enum Update {
     BacktraceIds(Vec<(SiteId, String)>),
     /// Its id after a restart.
     Pid(u32),
+    /// What kind of process it is.
+    Role(Role),
+    /// News of its mappings, threads or handles.
+    Resource(Resource, ResourceUpdate),
+    /// Where its memory is. It replaces a smaller one.
+    Breakdown(Breakdown),
 }
 
 /// An entry that refers to something that the recording does not have.
@@ -115,6 +123,7 @@ impl Recording {
                 check(module.index() < self.modules.len(), "module")?;
                 self.pe_images.insert(module, image);
             }
+            Entry::Unlisted(count) => self.unlisted = count,
             Entry::Update(index, update) => {
                 check(!matches!(update, Update::Parent(parent) if parent >= index), "parent")?;
                 self.processes.get_mut(index as usize).ok_or(Invalid("process"))?.apply(
@@ -139,6 +148,7 @@ impl Recording {
             .chain(self.nodes.chunks(BATCH).map(|nodes| Entry::Nodes(nodes.to_vec())))
             .chain(self.blind_spots.iter().cloned().map(Entry::BlindSpot))
             .chain(processes)
+            .chain((self.unlisted > 0).then_some(Entry::Unlisted(self.unlisted)))
             .chain(self.symbols.iter().map(|(frame, symbols)| Entry::Symbols(*frame, symbols.clone())))
             .chain(
                 self.source_lines
@@ -178,7 +188,34 @@ impl Process {
                 self.earlier_scan = self.scan.take().filter(|_| scan.at_exit);
                 self.scan = Some(scan);
             }
-            Update::End(end) => self.end = Some(end),
+            Update::End(end) => {
+                self.resources.values_mut().for_each(|resource| resource.end = Some(end.clone()));
+                self.end = Some(end);
+            }
+            Update::Role(role) => self.role = role,
+            Update::Breakdown(new) => {
+                self.breakdown = self.breakdown.filter(|old| old.total() > new.total()).or(Some(new))
+            }
+            Update::Resource(resource, update) => {
+                let update = match update {
+                    ResourceUpdate::Sites(sites) => Update::Sites(sites),
+                    ResourceUpdate::Tick(tick) => Update::Tick(tick),
+                    ResourceUpdate::Scan(scan) => Update::Scan(scan),
+                };
+                match self.resources.get_mut(&resource) {
+                    Some(known) => known.apply(update, nodes, frames)?,
+                    None => {
+                        let mut new = Process {
+                            resource: Some(resource),
+                            heaps: vec![String::new(); 2],
+                            end: self.end.clone(),
+                            ..Process::default()
+                        };
+                        new.apply(update, nodes, frames)?;
+                        self.resources.insert(resource, new);
+                    }
+                }
+            }
             Update::Threads(threads) => {
                 check(threads.iter().all(|(site, _)| known(*site)), "thread")?;
                 threads.into_iter().for_each(|(site, name)| self.threads.entry(site).or_default().push(name));
@@ -223,7 +260,16 @@ impl Process {
     fn updates(&self) -> impl Iterator<Item = Update> + '_ {
         let mut ids = self.backtrace_ids.iter().map(|(site, id)| (*site, id.clone()));
         let ids = std::iter::from_fn(move || Some(Vec::from_iter(ids.by_ref().take(BATCH))));
+        let resources = self.resources.iter().flat_map(|(resource, own)| {
+            (own.sites.chunks(BATCH).map(|sites| ResourceUpdate::Sites(sites.to_vec())))
+                .chain(own.timeline.ticks().iter().cloned().map(ResourceUpdate::Tick))
+                .chain(own.earlier_scan.iter().chain(&own.scan).cloned().map(ResourceUpdate::Scan))
+                .map(|update| Update::Resource(*resource, update))
+        });
         (self.heaps.iter().cloned().map(Update::Heap))
+            .chain((self.role != Role::default()).then_some(Update::Role(self.role)))
+            .chain(resources)
+            .chain(self.breakdown.map(Update::Breakdown))
             .chain(self.heap_origins.iter().map(|(heap, origin)| Update::HeapOrigin(*heap, *origin)))
             .chain(self.parent.map(Update::Parent))
             .chain(self.sites.chunks(BATCH).map(|sites| Update::Sites(sites.to_vec())))

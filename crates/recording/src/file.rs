@@ -6,7 +6,7 @@ use std::io::{self, Read, Write};
 /// The high bit and the line ends show when a file went through a transfer in text mode.
 const MAGIC: &[u8; 12] = b"\x89unbury\r\n\x1a\n\0";
 /// The newest format, which is the one that is written.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 /// The most that one chunk may hold, unpacked.
 pub const MAX_CHUNK: usize = 256 << 20;
 /// A chunk is written once it holds this much.

@@ -49,6 +49,8 @@ pub struct Recording {
     pub source_lines: BTreeMap<(String, u32), String>,
     /// The processes.
     pub processes: Vec<Process>,
+    /// How many more descendants there were, each brief and with nothing to report.
+    pub unlisted: u64,
     /// What could not be seen.
     pub blind_spots: Vec<BlindSpot>,
 }

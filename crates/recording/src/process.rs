@@ -1,6 +1,6 @@
 //! One watched process.
 
-use crate::{Amount, Counter, FrameId, Scan, Series, SiteId, Stack, Timeline};
+use crate::{Amount, Breakdown, Counter, FrameId, Resource, Scan, Series, SiteId, Stack, Timeline};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -13,6 +13,14 @@ pub struct Process {
     pub source: Source,
     /// The index of the process that started it, unless the user named this one.
     pub parent: Option<u32>,
+    /// What kind of process it is.
+    pub role: Role,
+    /// Its mappings, threads and handles. Of each, only the sites, the timeline and the scans are its own.
+    pub resources: BTreeMap<Resource, Process>,
+    /// Which of those it is, if it is no process of its own.
+    pub resource: Option<Resource>,
+    /// Where its memory was, at the scan when it had most.
+    pub breakdown: Option<Breakdown>,
     /// The names of its heaps.
     pub heaps: Vec<String>,
     /// Where some of those heaps come from, by their place in `heaps`.
@@ -81,6 +89,15 @@ pub struct Identity {
     pub is_shell: bool,
     /// Whether it was running before tracking began, so that its older blocks are unknown.
     pub attached: bool,
+}
+
+/// What kind of process it is, which decides how much its leaks matter among others'.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Role {
+    /// Whether it was forked and runs no other program, so that it has blocks that are not its own.
+    pub is_fork: bool,
+    /// Whether its program came with the system.
+    pub is_systems: bool,
 }
 
 /// The nearest limit on a process's memory.

@@ -124,7 +124,13 @@ impl Writer {
 
     /// Writes out what was added. Now and then that merges old ticks or samples and rewrites the file.
     pub fn flush(&mut self) {
-        let timelines = self.recording.processes.iter_mut().map(|process| &mut process.timeline);
+        let timelines = self.recording.processes.iter_mut().flat_map(|process| {
+            process
+                .resources
+                .values_mut()
+                .map(|resource| &mut resource.timeline)
+                .chain([&mut process.timeline])
+        });
         let coarsened = timelines.map(|timeline| timeline.coarsen()).filter(|merged| *merged).count() > 0;
         self.write_chunk();
         let series = || self.recording.processes.iter().flat_map(|process| &process.counters);

@@ -21,6 +21,14 @@ pub fn symbol(raw: &str) -> Symbol {
     }
 }
 
+/// Whether a linker's name is that of the function which a person calls `name`, without parameters.
+pub fn is_named(raw: &str, name: &str) -> bool {
+    let is_same =
+        |full: &str| full.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('('));
+    raw.contains(name.rsplit("::").next().unwrap_or(name))
+        && (raw == name || symbol(raw).name.is_some_and(|full| is_same(&full)))
+}
+
 /// A name from DWARF may be a C++ template with dots in it.
 fn plain(raw: &str, original: &str) -> String {
     if raw.contains(['<', '(', ' ']) { raw } else { original }.into()

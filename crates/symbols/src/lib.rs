@@ -20,6 +20,7 @@ mod source;
 mod table;
 
 pub use available::{Available, available};
+pub use demangle::is_named;
 pub use search::{Download, Downloads, NoSuchFolder, Sources};
 
 use opened::Opened;

@@ -77,4 +77,12 @@ impl capture::Observer for Progress {
     fn busy(&self, activity: Option<&str>) {
         self.set(activity);
     }
+
+    fn waiting(&self, name: &str, pid: u32) {
+        if !self.is_silent {
+            crate::output::say(&format!(
+                "{name} ({pid}) goes on in the background; the report comes when it ends, or on Ctrl-C"
+            ));
+        }
+    }
 }

@@ -17,6 +17,22 @@ pub fn duration(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| "write a time such as 500ms, 30s, 10m or 2h".into())
 }
 
+/// `512KiB`, `1M`, or bare bytes.
+pub fn size(text: &str) -> Result<u64, String> {
+    let (number, unit) = text.split_at(text.find(|c: char| c.is_alphabetic()).unwrap_or(text.len()));
+    let unit = unit.to_ascii_lowercase();
+    let power = ["", "k", "m", "g", "t"]
+        .iter()
+        .position(|name| *name == unit.trim_end_matches('b').trim_end_matches('i'));
+    let bytes = power
+        .zip(number.trim().parse::<f64>().ok())
+        .map(|(power, number)| number * 1024f64.powi(power as i32));
+    bytes
+        .filter(|bytes| (0.0..u64::MAX as f64).contains(bytes))
+        .map(|bytes| bytes as u64)
+        .ok_or_else(|| "write a size such as 512KiB, 64M or 2G".into())
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

@@ -4,14 +4,17 @@ use crate::output;
 use crate::progress::Progress;
 use crate::reporting::{self, Analyser};
 use crate::status::Failure;
+use crate::values;
 use analysis::Analysis;
 use recording::{Destination, Writer};
 use report::Report;
 use std::ffi::OsStr;
 use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 const AGENT: &[u8] = include_bytes!(env!("UNBURY_AGENT"));
+const LEAST_MEMORY: u64 = 4 << 20;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -35,9 +38,35 @@ pub struct Options {
     #[arg(long)]
     no_scan: bool,
 
+    /// Do not record the program's children
+    #[arg(long)]
+    no_follow: bool,
+
+    /// Go on this long with children that outlive the program [default: daemons to their end, others 2s]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration, conflicts_with = "no_follow")]
+    linger: Option<Duration>,
+
+    /// Track the blocks of the program's own pool, by its functions; RESET frees a whole pool
+    #[arg(long, value_name = "ALLOC,FREE[,RESET]", value_parser = pool)]
+    allocator: Option<capture::Pool>,
+
+    /// The most memory that unbury may take in each process; past it, new blocks are not tracked
+    #[arg(long, value_name = "SIZE", value_parser = memory_cap)]
+    max_memory: Option<u64>,
+
     /// Compare every stack with the system unwinder's (slow; for testing unbury)
     #[arg(long, hide_short_help = true)]
     check_stacks: bool,
+}
+
+fn pool(text: &str) -> Result<capture::Pool, String> {
+    capture::Pool::parse(text, symbols::is_named)
+}
+
+fn memory_cap(text: &str) -> Result<u64, String> {
+    Some(values::size(text)?)
+        .filter(|size| *size >= LEAST_MEMORY)
+        .ok_or_else(|| "unbury needs at least 4MiB".into())
 }
 
 /// How a session is run when no flag says otherwise.
@@ -48,6 +77,10 @@ pub fn usual_session() -> capture::Options {
         trace: false,
         shows_growth: analysis::shows_growth,
         scan_live: true,
+        follow: true,
+        linger: None,
+        max_memory: None,
+        pool: None,
     }
 }
 
@@ -73,6 +106,10 @@ impl Options {
             check_stacks: self.check_stacks,
             trace: self.trace,
             scan_live: !self.no_scan,
+            follow: !self.no_follow,
+            linger: self.linger,
+            max_memory: self.max_memory,
+            pool: self.allocator.clone(),
             ..usual_session()
         }
     }

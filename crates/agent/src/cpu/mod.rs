@@ -10,6 +10,9 @@ mod win64;
 #[cfg(all(target_arch = "x86_64", windows))]
 pub use win64::*;
 
+#[cfg(target_arch = "x86_64")]
+pub mod trampoline;
+
 impl Caller {
     #[inline(always)]
     pub fn return_address(self) -> usize {

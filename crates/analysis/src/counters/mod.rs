@@ -16,8 +16,6 @@ const MIB: f64 = 1024.0 * KIB;
 /// Shorter growth is only a suspect, in seconds.
 const BRIEF: f64 = 2.0;
 const MAX_SUSPECTS: usize = 5;
-/// What an allocator and the agent may add to each block.
-const BLOCK_OVERHEAD: f64 = 64.0;
 
 /// How a counter went.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -189,23 +187,10 @@ pub fn keep_largest(suspects: &mut Vec<Finding>) {
     });
 }
 
-/// Growth of private bytes that is more than twice the heap's.
-fn unexplained(process: &Process, summary: &Summary) -> Option<BlindSpot> {
+/// By how much private bytes have grown, if they surely have not levelled off.
+pub fn private_growth(summary: &Summary) -> Option<f64> {
     let reading = summary.counters.iter().find(|reading| reading.counter == Counter::PrivateBytes)?;
-    let growth =
-        reading.growth.filter(|growth| doubt(reading, growth).is_none() && growth.gain >= 8.0 * MIB)?;
-    let weight = |amount: Amount| amount.bytes as f64 + BLOCK_OVERHEAD * amount.blocks as f64;
-    let (mut live, mut peak) = (0.0, 0f64);
-    for tick in process.timeline.ticks() {
-        live += tick.rows().map(|row| weight(row.allocated) - weight(row.freed)).sum::<f64>();
-        peak = peak.max(live);
-    }
-    let message = format!(
-        "The private bytes of {} grew by {} and have not levelled off, and its heap does not explain that. Look at memory that it maps itself, the stacks of its threads, an allocator of its own, or fragmentation.",
-        process.name(),
-        size(growth.gain as u64)
-    );
-    (growth.gain > 2.0 * peak).then(|| BlindSpot::minor("unexplained_growth", message))
+    reading.growth.filter(|growth| doubt(reading, growth).is_none()).map(|growth| growth.gain)
 }
 
 /// What the counters cannot show, and what only they show.
@@ -213,8 +198,10 @@ pub fn gaps(recording: &Recording, summaries: &[Summary]) -> Vec<BlindSpot> {
     let (sampled, tracked): (Vec<_>, Vec<_>) = (summaries.iter())
         .map(|summary| (&recording.processes[summary.process], summary))
         .partition(|(process, _)| process.source == Source::Counters);
-    let mut spots: Vec<_> =
-        tracked.iter().filter_map(|(process, summary)| unexplained(process, summary)).collect();
+    let mut spots: Vec<_> = tracked
+        .iter()
+        .filter_map(|(process, summary)| crate::memory::unexplained_growth(process, summary))
+        .collect();
     let readings = || sampled.iter().flat_map(|(_, summary)| &summary.counters);
     if sampled.is_empty() {
         return spots;

@@ -24,10 +24,10 @@ pub use survey::Survey;
 use crate::blame::{Blamer, Health};
 use crate::holders::Holders;
 use crate::place::{Namer, Place};
-use crate::{Finding, Kind, Summary, Trace};
+use crate::{Finding, Kind, Trace};
 use cause::{Cause, Member};
 use evidence::{TABLE_ENTRY, keep_step};
-use recording::{Amount, SiteId};
+use recording::{Amount, SiteId, Totals};
 use standing::{Doubt, Standing};
 use std::cmp::Reverse;
 
@@ -40,7 +40,8 @@ const SIDE_EFFECT: u64 = 8;
 /// The findings and the suspects of one process, besides the `lost` ones.
 pub fn findings(
     namer: &Namer,
-    summary: &Summary,
+    index: usize,
+    totals: &[Totals],
     survey: &Survey,
     lost: &mut [Finding],
 ) -> (Vec<Finding>, Vec<Finding>) {
@@ -56,7 +57,7 @@ pub fn findings(
     piles.truncate(MAX_MEMBERS);
 
     let mut health: Vec<_> =
-        summary.sites.iter().map(|site| Health { allocated: site.allocated.blocks, leaked: 0 }).collect();
+        totals.iter().map(|site| Health { allocated: site.allocated.blocks, leaked: 0 }).collect();
     for (site, amount) in piles.iter().flat_map(|pile| &pile.sites) {
         health[site.index()].leaked = amount.blocks.max(1);
     }
@@ -84,11 +85,11 @@ pub fn findings(
             _ => continue,
         };
         let site = cause.members[0].pile.site;
-        let mut finding = finding(summary.process, survey, &holders, cause);
+        let mut finding = finding(index, survey, &holders, cause);
         if finding.kind == Kind::Growing {
             finding.held_by = holders.path(namer, &mut blamer, site);
         }
-        finding.why = wording::why(survey, standing, &trend, &finding, &summary.sites);
+        finding.why = wording::why(survey, standing, &trend, &finding, totals);
         list.push(finding);
     }
     suspects.sort_by_key(|suspect| Reverse(suspect.amount.bytes));
@@ -122,21 +123,11 @@ fn finding(process: usize, survey: &Survey, holders: &Holders, mut cause: Cause)
     let Member { pile, trace } = cause.members.swap_remove(0);
     let is_lost = survey.is_lost(pile.site);
     Finding {
-        id: String::new(),
-        process,
+        noun: survey.noun,
         kind: if is_lost { Kind::Lost } else { Kind::Growing },
-        counter: None,
-        amount,
-        recurs: true,
         scanned: is_lost || holders.saw(pile.site) || survey.was_scanned(pile),
         bytes_per_second: (rate > 0.0).then(|| rate * amount.bytes as f64 / bytes.max(1.0)),
-        seconds_to_limit: None,
-        curve: Vec::new(),
-        held_by: Vec::new(),
-        threads: Vec::new(),
-        heap: None,
-        why: String::new(),
-        trace,
         sites,
+        ..Finding::unscanned(process, amount, trace, String::new())
     }
 }

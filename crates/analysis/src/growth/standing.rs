@@ -159,8 +159,10 @@ fn is_batch_job(survey: &Survey) -> bool {
     let clock = &survey.clock;
     let seconds = (clock.steps[clock.last()].time - clock.steps[clock.step_at(1.0 / 3.0)].time).max(1e-3);
     let gain: Amount = survey.outlines.iter().map(|outline| outline.gain()).sum();
-    let is_flat_out =
-        gain.blocks as f64 / seconds >= BUILDING_BLOCKS || gain.bytes as f64 / seconds >= BUILDING_BYTES;
+    // Mappings and stacks are large however little is in them.
+    let is_heap = survey.process.resource.is_none();
+    let is_flat_out = gain.blocks as f64 / seconds >= BUILDING_BLOCKS
+        || is_heap && gain.bytes as f64 / seconds >= BUILDING_BYTES;
     let after = &survey.process.timeline.ticks()[clock.step_of.len()..];
     let frees_it =
         || after.iter().flat_map(|tick| tick.rows()).map(|row| row.freed).sum::<Amount>().bytes >= gain.bytes;

@@ -66,6 +66,8 @@ fn part(outline: &Outline, bytes: f64) -> Amount {
 
 pub struct Survey<'a> {
     pub process: &'a Process,
+    /// What one of its blocks is called.
+    pub noun: &'static str,
     pub clock: Clock,
     /// One for each site.
     pub outlines: Vec<Outline>,
@@ -103,9 +105,23 @@ impl<'a> Survey<'a> {
             }
         }
         let replacing = FxHashSet::default();
-        let mut survey = Survey { process, clock, outlines, piles, snapshots: 0, lost, own_piles, replacing };
+        let mut survey = Survey {
+            process,
+            noun: "block",
+            clock,
+            outlines,
+            piles,
+            snapshots: 0,
+            lost,
+            own_piles,
+            replacing,
+        };
         standing::assign(&mut survey);
         survey
+    }
+
+    pub fn counting(self, noun: &'static str) -> Self {
+        Survey { noun, ..self }
     }
 
     /// Judges a whole run. The `recording` has the stacks by which small sites are pooled.

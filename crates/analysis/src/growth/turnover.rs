@@ -1,4 +1,4 @@
-//! After a late attach, a full cache looks as if it were filling: its new entries are seen, and the
+//! After a late attach or a fork, a full cache looks as if it were filling: its new entries are seen, and the
 //! ones that they evict are not. But those are freed, so the frees of unknown blocks are a budget
 //! of growth that is not real. It goes to the sites whose blocks and bytes fit it best.
 
@@ -16,7 +16,7 @@ const VISIBLE: u64 = 1 << 20;
 
 /// Clears the piles that only replace older blocks, judging from the end of this third on.
 pub fn allow_for(survey: &mut Survey, third: usize) {
-    if !survey.process.identity.attached {
+    if !(survey.process.identity.attached || survey.process.role.is_fork) {
         return;
     }
     let from = series::thirds(&survey.clock)[third];

@@ -6,7 +6,7 @@ use super::survey::Survey;
 use super::trend::{Shape, Trend};
 use crate::units::{count, duration, number, size};
 use crate::{Finding, Kind};
-use recording::{Amount, Totals};
+use recording::{Amount, Resource, Totals};
 
 /// The least time that is worth asking for, in seconds.
 const MIN_WATCH: f64 = 10.0;
@@ -50,8 +50,8 @@ pub fn why(
         _ if survey.snapshots > 0 => between_snapshots(survey, trend, finding),
         _ => steady(trend, finding, totals),
     };
-    if finding.kind == Kind::Lost {
-        why += " A scan found nothing that points to these blocks.";
+    if finding.kind == Kind::Lost && survey.process.resource != Some(Resource::Thread) {
+        why += &format!(" A scan found nothing that points to these {}s.", finding.noun);
     }
     why
 }
@@ -63,8 +63,9 @@ pub fn in_step(amount: Amount) -> String {
 
 fn steady(trend: &Trend, finding: &Finding, totals: &[Totals]) -> String {
     let span = duration(trend.seconds);
-    if trend.shape == Shape::Doubling || finding.amount.blocks == 1 {
-        return format!("One buffer keeps being enlarged, and has not levelled off in {span}.");
+    let (one, made) = if finding.noun == "block" { ("buffer", "allocated") } else { (finding.noun, "made") };
+    if finding.amount.blocks == 1 || trend.shape == Shape::Doubling && finding.noun == "block" {
+        return format!("One {one} keeps being enlarged, and has not levelled off in {span}.");
     }
     let here: Totals = finding.sites.iter().map(|(site, _)| totals[site.index()]).sum();
     let stacks = match finding.sites.len() {
@@ -72,14 +73,17 @@ fn steady(trend: &Trend, finding: &Finding, totals: &[Totals]) -> String {
         stacks => format!("by these {}", count(stacks as u64, "stack")),
     };
     format!(
-        "It has not levelled off in {span}: {} of the {} allocated {stacks} piled up.",
+        "It has not levelled off in {span}: {} of the {} {made} {stacks} piled up.",
         number(finding.amount.blocks),
-        count(here.allocated.blocks, "block")
+        count(here.allocated.blocks, finding.noun)
     )
 }
 
 fn between_snapshots(survey: &Survey, trend: &Trend, finding: &Finding) -> String {
-    let grew = format!("It grew by {}", size(finding.amount.bytes));
+    let grew = match survey.process.resource {
+        Some(Resource::Handle) => format!("It grew by {}", count(finding.amount.blocks, finding.noun)),
+        _ => format!("It grew by {}", size(finding.amount.bytes)),
+    };
     let evidence = match trend.shape >= Shape::Doubling && super::standing::is_promising(trend) {
         true => format!("and has not levelled off in {}", duration(trend.seconds)),
         false => "well above the other stacks' noise".into(),

@@ -18,12 +18,15 @@ use std::path::PathBuf;
 // `end_like` ends unbury as the child ended.
 pub use platform::child::{Agent, Child, end_like};
 
-// Following: `successor` prepares for the program that an `exec` will run, and `follow` for a child
-// that has not begun. Each reads the agent's request from the mailbox.
-pub use platform::child::{follow, successor};
+// Following: a `Follower` prepares for the program that an `exec` will run, and for a child. Each
+// reads the agent's request from the mailbox. `is_daemon` says whether a child is meant to go on.
+pub use platform::follow::{Follower, first_command_line, is_daemon};
 
-// Shared memory with a ledger in it, the agent's clock, and sleeping on a word of the ledger.
-pub use platform::shared::{SharedLedger, now, sleep, wake};
+// Shared memory with a ledger in it, and the agent's clock. `wake` ends an agent's wait for a word.
+pub use platform::shared::{SharedLedger, now, wake};
+
+// Waiting for agents: while a ledger has a `Doorbell`, its `rings` end a `sleep`.
+pub use platform::doorbell::{Doorbell, rings, sleep};
 
 // Attaching: `inject` starts the agent in a running process and `eject` stops it. `adopt` takes over
 // a ledger that an agent made for itself. A `Foreign`
@@ -48,7 +51,8 @@ pub use platform::census::Census;
 // Facts about running processes.
 pub use platform::limits::{limit, out_of_memory_kills, private_bytes};
 pub use platform::process::{
-    command_line, host_name, identify_module, is_named, is_tracked, process_ids, process_of, thread_name,
+    command_line, host_name, identify_module, is_named, is_systems, is_tracked, open_for_patching,
+    pool_switch, process_ids, process_of, thread_name,
 };
 
 // A private channel to the recorder of a process.
@@ -62,6 +66,9 @@ pub use platform::memory::{ProcessMemory, large_table};
 pub use platform::roots::roots;
 pub use platform::stop::Stopped;
 pub use platform::trace::as_tracer;
+
+/// Whether the agent can hook an executable's own functions.
+pub const CAN_PATCH: bool = cfg!(target_os = "linux");
 
 // The parts of messages that differ between systems.
 pub use platform::words;
@@ -86,7 +93,7 @@ impl Check {
 
 /// A program file, and what it means for watching it. A platform provides `find`, which searches
 /// for it as a shell would.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Program {
     pub path: PathBuf,
     /// The file that really runs, which for a script is its interpreter.
@@ -95,8 +102,19 @@ pub struct Program {
     pub obstacle: Option<BlindSpot>,
     /// Whether it is a command interpreter, or a script for one.
     pub is_shell: bool,
-    /// A function of an allocator that is linked into it.
-    pub built_in_allocator: Option<&'static str>,
+    /// Whether it came with the system.
+    pub is_systems: bool,
+}
+
+impl Program {
+    pub fn name(&self) -> String {
+        self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    /// Its command line, for when the real one cannot be read.
+    pub fn command(&self) -> Vec<String> {
+        vec![self.path.to_string_lossy().into_owned()]
+    }
 }
 
 /// A process in a [`Census`].

@@ -23,7 +23,12 @@ pub struct Events {
 
 impl Events {
     /// The events since the last call. `began` is the clock's value at the recording's time zero.
-    pub fn drain(&mut self, ledger: Ledger, began: u64, mut site: impl FnMut(u32) -> SiteId) -> Vec<Event> {
+    pub fn drain(
+        &mut self,
+        ledger: Ledger,
+        began: u64,
+        mut site: impl FnMut(u32) -> Option<SiteId>,
+    ) -> Vec<Event> {
         let mut events = Vec::new();
         let (header, first) = (ledger.header(), self.read);
         let claimed = (header.event_count.load(Relaxed) as usize).min(self.released + EVENTS);
@@ -32,8 +37,9 @@ impl Events {
             self.read += 1;
             let address = event.address.load(Relaxed);
             let change = if event.freed.load(Relaxed) == 0 {
+                let Some(site) = site(event.stack.load(Relaxed)) else { continue };
                 self.live.insert(address, self.kept);
-                Change::Allocated { site: site(event.stack.load(Relaxed)), size: event.size.load(Relaxed) }
+                Change::Allocated { site, size: event.size.load(Relaxed) }
             } else {
                 let Some(allocation) = self.live.remove(&address) else { continue };
                 Change::Freed { back: self.kept - allocation }
@@ -63,7 +69,10 @@ impl Recorder {
     /// Records the new events, and the stacks that were met so far.
     pub(super) fn drain_events(&mut self, writer: &mut Writer) {
         let ledger = self.shared.ledger();
-        let events = self.events.drain(ledger, self.began, |stack| self.stacks.site(ledger, writer, stack));
+        let site = |stack| {
+            (!self.stacks.feeds_a_pool(ledger, stack)).then(|| self.stacks.site(ledger, writer, stack))
+        };
+        let events = self.events.drain(ledger, self.began, site);
         self.stacks.flush(writer);
         if !events.is_empty() {
             writer.update(self.process, Update::Events(events));

@@ -1,44 +1,268 @@
 //! Who made each mapping, from the ledger's ring of events.
+//!
+//! A call that maps or commits is a *grant*, which counts as one block until its last page is gone.
+//! A usable page inside a reservation counts for the grant that committed it, and for no other.
 
-use ledger::{Ledger, MAP_EVENTS, Owner};
+use ledger::{Ledger, MAP_EVENTS, MapChange};
 use rangemap::RangeMap;
+use recording::{Amount, Totals};
+use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-#[derive(Default)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Owner {
+    /// Pointers in its mappings keep blocks alive.
+    Program,
+    /// Its free memory and metadata point into lost blocks.
+    Allocator,
+}
+
+/// What the grants of one tally have in common.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Origin {
+    pub stack: u32,
+    pub is_reserved: bool,
+    pub born: u32,
+}
+
+#[derive(Clone)]
+struct Grant {
+    origin: Origin,
+    whole: Range<u64>,
+    left: u64,
+    is_pinned: bool,
+}
+
+/// A mapping as the program sees it: a reservation with all that is committed in it, or a plain one.
+pub struct Unit {
+    pub ranges: Vec<Range<u64>>,
+    pub origin: Origin,
+    pub bytes: u64,
+    pub committed: Vec<(Origin, u64)>,
+}
+
+#[derive(Clone, Default)]
 pub struct Mappings {
     owners: RangeMap<u64, Owner>,
+    reserved: RangeMap<u64, u64>,
+    usable: RangeMap<u64, u64>,
+    /// By the number of their event.
+    grants: FxHashMap<u64, Grant>,
+    tallies: FxHashMap<Origin, Totals>,
     next: u64,
+    /// Whether events were overwritten before they were read.
+    pub has_gap: bool,
+}
+
+fn len(range: &Range<u64>) -> u64 {
+    range.end - range.start
+}
+
+/// The parts of `range` that are in `map`.
+fn within(map: &RangeMap<u64, u64>, range: &Range<u64>) -> Vec<(Range<u64>, u64)> {
+    let clip =
+        |(piece, id): (&Range<u64>, &u64)| (piece.start.max(range.start)..piece.end.min(range.end), *id);
+    map.overlapping(range).map(clip).collect()
 }
 
 impl Mappings {
-    pub fn drain(&mut self, ledger: Ledger) {
+    /// What a forked child starts with: its parent's mappings, none of which it made.
+    pub fn inherit(&self) -> Self {
+        Mappings { owners: self.owners.clone(), ..Mappings::default() }
+    }
+
+    pub fn drain(&mut self, ledger: Ledger, tick: u32) {
         let header = ledger.header();
         let count = header.map_count.load(Acquire);
         if count.wrapping_sub(self.next) > MAP_EVENTS as u64 {
-            // Events were overwritten. Memory without an owner is scanned, which is the safe side.
-            self.owners.clear();
-            self.next = count.saturating_sub(MAP_EVENTS as u64 / 2);
+            // Memory without an owner is scanned and never accused, which is the safe side.
+            self.unmap(&(0..u64::MAX));
+            (self.next, self.has_gap) = (count.saturating_sub(MAP_EVENTS as u64 / 2), true);
         }
         while self.next < count {
             let event = &header.map_events[self.next as usize % MAP_EVENTS];
             let written = || event.number.load(Acquire) == self.next + 1;
-            let Some((range, owner)) =
-                written().then(|| (event.span.get(), event.owner.load(Relaxed))).filter(|_| written())
-            else {
-                return;
-            };
-            match [Owner::Program, Owner::Allocator].into_iter().find(|known| *known as u32 == owner) {
-                _ if range.is_empty() => {}
-                Some(owner) => self.owners.insert(range, owner),
-                None => self.owners.remove(range),
+            let read = || (event.span.get(), event.change.load(Relaxed), event.stack.load(Relaxed));
+            let Some((range, change, stack)) = written().then(read).filter(|_| written()) else { return };
+            if let Some(change) = MapChange::from_number(change).filter(|_| range.start <= range.end) {
+                self.apply(range, change, Origin { stack, is_reserved: false, born: tick });
             }
             self.next += 1;
         }
     }
 
-    #[allow(dead_code, reason = "only some platforms hook mappings")]
+    fn apply(&mut self, range: Range<u64>, change: MapChange, origin: Origin) {
+        let outermost = self.reserved.get(&range.start).or(self.usable.get(&range.start));
+        match change {
+            MapChange::Unmapped if range.is_empty() => {
+                outermost.map(|id| self.grants[id].whole.clone()).inspect(|whole| self.unmap(whole));
+            }
+            _ if range.is_empty() => {}
+            MapChange::Unmapped => self.unmap(&range),
+            MapChange::Allocator => self.give_to_allocator(range),
+            MapChange::Mapped => {
+                self.decommit(&range);
+                self.commit(vec![range.clone()], origin);
+                self.owners.insert(range, Owner::Program);
+            }
+            MapChange::Reserved if self.reserved.gaps(&range).next().is_none() => self.decommit(&range),
+            MapChange::Reserved => {
+                self.unmap(&range);
+                self.grant(range.clone(), len(&range), Origin { is_reserved: true, ..origin });
+                self.reserved.insert(range.clone(), self.next);
+                self.owners.insert(range, Owner::Program);
+            }
+            MapChange::Committed => {
+                let reserved = within(&self.reserved, &range);
+                let fresh = reserved.iter().flat_map(|(piece, _)| self.usable.gaps(piece)).collect();
+                self.commit(fresh, origin);
+            }
+            MapChange::Decommitted => {
+                within(&self.reserved, &range).iter().for_each(|(piece, _)| self.decommit(piece))
+            }
+            MapChange::Pinned => {
+                let id =
+                    self.usable.get(&range.start).filter(|id| self.grants[id].whole == range).or(outermost);
+                id.and_then(|id| self.grants.get_mut(id))
+                    .into_iter()
+                    .for_each(|grant| grant.is_pinned = true);
+            }
+        }
+    }
+
+    fn grant(&mut self, whole: Range<u64>, bytes: u64, origin: Origin) {
+        self.grants.insert(self.next, Grant { origin, whole, left: bytes, is_pinned: false });
+        self.tallies.entry(origin).or_default().allocated += Amount::block(bytes);
+    }
+
+    fn take_back(&mut self, id: u64, bytes: u64) {
+        let Some(grant) = self.grants.get_mut(&id) else { return };
+        grant.left -= bytes;
+        self.tallies.entry(grant.origin).or_default().freed +=
+            Amount { bytes, blocks: (grant.left == 0).into() };
+        if grant.left == 0 {
+            self.grants.remove(&id);
+        }
+    }
+
+    /// Moves the bytes of `range` into or out of the reservations that it lies in.
+    fn shift(&mut self, range: &Range<u64>, side: fn(&mut Totals) -> &mut Amount) {
+        for (piece, id) in within(&self.reserved, range) {
+            *side(self.tallies.entry(self.grants[&id].origin).or_default()) +=
+                Amount { bytes: len(&piece), blocks: 0 };
+        }
+    }
+
+    fn commit(&mut self, pieces: Vec<Range<u64>>, origin: Origin) {
+        let Some((first, last)) = pieces.first().zip(pieces.last()) else { return };
+        self.grant(first.start..last.end, pieces.iter().map(len).sum(), origin);
+        for piece in pieces {
+            self.shift(&piece, |totals| &mut totals.freed);
+            self.usable.insert(piece, self.next);
+        }
+    }
+
+    fn decommit(&mut self, range: &Range<u64>) {
+        for (piece, id) in within(&self.usable, range) {
+            self.take_back(id, len(&piece));
+            self.shift(&piece, |totals| &mut totals.allocated);
+        }
+        self.usable.remove(range.clone());
+    }
+
+    fn unmap(&mut self, range: &Range<u64>) {
+        self.decommit(range);
+        within(&self.reserved, range).into_iter().for_each(|(piece, id)| self.take_back(id, len(&piece)));
+        self.reserved.remove(range.clone());
+        self.owners.remove(range.clone());
+    }
+
+    fn give_to_allocator(&mut self, range: Range<u64>) {
+        self.unmap(&range);
+        self.owners.insert(range, Owner::Allocator);
+    }
+
+    /// Gives the allocator the mappings that have blocks in them: it made those outside any hook.
+    pub fn find_arenas(&mut self, has_blocks: impl Fn(&Range<u64>) -> bool) {
+        let arenas = self.reserved.iter().chain(self.usable.iter()).map(|(range, _)| range.clone());
+        arenas
+            .filter(has_blocks)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|range| self.give_to_allocator(range));
+    }
+
+    /// What was mapped and unmapped since the last call.
+    pub fn take_tallies(&mut self) -> impl Iterator<Item = (Origin, Totals)> + use<> {
+        std::mem::take(&mut self.tallies).into_iter().filter(|(origin, _)| origin.stack != 0)
+    }
+
+    /// The mappings that are lost if nothing points into them.
+    pub fn units(&self) -> Vec<Unit> {
+        let mut units: FxHashMap<u64, Unit> = FxHashMap::default();
+        let plain = self.usable.iter().filter(|(range, _)| !self.reserved.overlaps(range));
+        for (range, id) in self.reserved.iter().chain(plain) {
+            let Grant { origin, is_pinned, .. } = self.grants[id];
+            if is_pinned || origin.stack == 0 {
+                continue;
+            }
+            let unit = units.entry(*id).or_insert(Unit {
+                ranges: Vec::new(),
+                origin,
+                bytes: 0,
+                committed: Vec::new(),
+            });
+            unit.ranges.push(range.clone());
+            unit.bytes += len(range);
+            for (piece, inner) in within(&self.usable, range).into_iter().filter(|_| origin.is_reserved) {
+                unit.bytes -= len(&piece);
+                unit.committed.push((self.grants[&inner].origin, len(&piece)));
+            }
+        }
+        units.into_values().collect()
+    }
+
     pub fn owned_by(&self, owner: Owner) -> impl Iterator<Item = Range<u64>> + '_ {
         self.owners.iter().filter(move |(_, found)| **found == owner).map(|(range, _)| range.clone())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+
+        /// The model knows for each page whether it is reserved and whether it is usable.
+        #[test]
+        fn tallies_add_up_to_the_pages_that_are_mapped(steps in prop::collection::vec((0..6u32, 0..24u64, 1..9u64), 1..60)) {
+            let (mut mappings, mut pages) = (Mappings::default(), [(false, false); 32]);
+            for (number, start, count) in steps {
+                let (change, touched) = (MapChange::from_number(number).unwrap(), start as usize..(start + count) as usize);
+                let was_reserved = pages[touched.clone()].iter().all(|page| page.0);
+                for (reserved, usable) in &mut pages[touched] {
+                    (*reserved, *usable) = match change {
+                        MapChange::Mapped => (*reserved, true),
+                        MapChange::Reserved => (true, false),
+                        MapChange::Committed => (*reserved, *reserved || *usable),
+                        MapChange::Decommitted => (*reserved, !*reserved && *usable),
+                        _ => (false, false),
+                    };
+                }
+                let grants = mappings.grants.len();
+                mappings.apply(start..start + count, change, Origin { stack: 3, is_reserved: false, born: 0 });
+                mappings.next += 1;
+                prop_assert!(!(was_reserved && change == MapChange::Reserved) || mappings.grants.len() <= grants);
+            }
+            let (grants, mut live) = (mappings.grants.len() as u64, [Amount::default(); 2]);
+            mappings.take_tallies().for_each(|(origin, totals)| live[usize::from(origin.is_reserved)] += totals.live());
+            let count = |wanted: fn(&&(bool, bool)) -> bool| pages.iter().filter(wanted).count() as u64;
+            prop_assert_eq!((live[0].bytes, live[1].bytes), (count(|page| page.1), count(|page| page.0 && !page.1)));
+            prop_assert_eq!(live[0].blocks + live[1].blocks, grants);
+        }
     }
 }

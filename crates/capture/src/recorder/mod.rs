@@ -4,12 +4,14 @@ mod events;
 mod heaps;
 mod journals;
 mod mappings;
+mod resources;
 mod scanning;
 mod stacks;
 mod threads;
 
-pub use mappings::Mappings;
+pub use mappings::{Mappings, Owner};
 pub use scanning::When;
+pub use stacks::Known;
 
 use crate::blind;
 use crate::os::{self, SharedLedger};
@@ -17,7 +19,7 @@ use events::Events;
 use journals::Journals;
 use ledger::root;
 use ledger::table::MAX_TICK;
-use recording::{Amount, BlindSpot, Entry, Identity, Row, Sample, Tick, Update, Writer};
+use recording::{Amount, BlindSpot, Entry, Identity, Row, Sample, Tick, Totals, Update, Writer};
 use stacks::Stacks;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
@@ -32,6 +34,8 @@ const SHORTEST_SAMPLE: Duration = Duration::from_millis(100);
 const SAMPLE_SHARE: u32 = 200;
 /// The memory limit is read in one tick of this many.
 const TICKS_PER_LIMIT: u32 = 8;
+/// Fewer live bytes than this are not worth a slow scan.
+const LITTLE: u64 = 1 << 20;
 
 pub struct Recorder {
     shared: SharedLedger,
@@ -54,12 +58,10 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    /// Adds the process to the recording.
-    pub fn new(shared: SharedLedger, identity: Identity, is_child: bool, writer: &mut Writer) -> Self {
-        let (pid, process) = (identity.pid, writer.recording().processes.len());
-        writer.push(Entry::Process(identity));
-        let (rows, journals, events, mappings) = Default::default();
-        let (began, stacks) = (shared.created(), Stacks::new(pid, process));
+    /// `known` are the stacks that it has in common with other processes.
+    pub fn new(shared: SharedLedger, pid: u32, is_child: bool, known: Option<Known>) -> Self {
+        let (rows, journals, events, mappings, process) = Default::default();
+        let (began, stacks) = (shared.created(), Stacks::new(pid, known));
         Recorder {
             shared,
             process,
@@ -80,14 +82,47 @@ impl Recorder {
         }
     }
 
+    /// Adds the process to the recording. Until then only its mappings can be drained.
+    pub fn begin(&mut self, identity: Identity, writer: &mut Writer) {
+        self.process = writer.recording().processes.len();
+        self.stacks.process = self.process;
+        writer.push(Entry::Process(identity));
+    }
+
+    /// Takes over what a forked child has from its `parent`.
+    pub fn inherit(&mut self, parent: &mut Recorder) {
+        parent.drain_mappings();
+        self.mappings = parent.mappings.inherit();
+    }
+
+    pub fn drain_mappings(&mut self) {
+        self.mappings.drain(self.shared.ledger(), self.tick);
+    }
+
+    /// Whether any stack ran through code that did not come with the system.
+    pub fn has_own_code(&self) -> bool {
+        stacks::records(self.shared.ledger()).any(|(_, module)| {
+            module.span.get() != self.shared.ledger().header().layout.agent.get() && !os::is_systems(module)
+        })
+    }
+
+    /// Whether its own blocks are too few to matter.
+    pub fn holds_little(&mut self, writer: &mut Writer) -> bool {
+        self.end_tick(writer);
+        writer.recording().processes[self.process].totals().into_iter().sum::<Totals>().live().bytes < LITTLE
+    }
+
+    pub fn allocations(&self) -> u64 {
+        self.allocations
+    }
+
     fn elapsed(&self) -> Duration {
         Duration::from_nanos(os::now().saturating_sub(self.began))
     }
 
     /// Does the routine work, and returns how long that may now wait.
     pub fn poll(&mut self, writer: &mut Writer) -> Duration {
-        self.shared.ledger().header().mailbox.heartbeat.fetch_add(1, Relaxed);
-        self.mappings.drain(self.shared.ledger());
+        self.drain_mappings();
         if self.elapsed() >= self.tick_due {
             self.end_tick(writer);
             writer.flush();
@@ -108,30 +143,35 @@ impl Recorder {
     }
 
     fn end_tick_at(&mut self, end: u64, writer: &mut Writer) {
+        self.drain_mappings();
         let (ledger, number) = (self.shared.ledger(), self.tick);
         self.tick += 1;
         ledger.header().clock.fetch_add((self.tick <= MAX_TICK).into(), SeqCst);
-        let mut unknown_frees = Amount::default();
+        let (mut unknown_frees, mut resources) = (Amount::default(), Vec::new());
         self.rows.clear();
         self.journals.drain(ledger, number, |gain| {
-            self.allocations = self.allocations.saturating_add(gain.allocated.blocks);
-            if gain.stack == root::COMPLETE {
+            let row = |site| Row {
+                site,
+                born: gain.born.min(number),
+                allocated: gain.allocated,
+                freed: gain.freed,
+            };
+            if gain.stack == root::COMPLETE || stacks::is_inherited(ledger, gain.stack) {
                 unknown_frees += gain.freed;
-            } else {
+            } else if let Some((resource, site)) = self.stacks.marked_site(ledger, writer, gain.stack) {
+                resources.push((resource, row(site)));
+            } else if !self.stacks.feeds_a_pool(ledger, gain.stack) {
                 let site = self.stacks.site(ledger, writer, gain.stack);
+                self.allocations = self.allocations.saturating_add(gain.allocated.blocks);
                 self.frees = self.frees.saturating_add(gain.freed.blocks);
                 // The main thread has the program's name, which says nothing.
                 if gain.allocated.blocks > gain.freed.blocks && gain.thread != self.pid {
                     self.threads.note(self.pid, gain.thread, site);
                 }
-                self.rows.push(Row {
-                    site,
-                    born: gain.born.min(number),
-                    allocated: gain.allocated,
-                    freed: gain.freed,
-                });
+                self.rows.push(row(site));
             }
         });
+        self.end_resource_ticks((number, end), resources, writer);
         self.drain_events(writer);
         writer.update(
             self.process,
@@ -165,9 +205,12 @@ impl Recorder {
         let dropped = header.counts.dropped.load(Relaxed);
         let damaged =
             self.journals.damaged || self.stacks.damaged || header.magic.load(Relaxed) != ledger::MAGIC;
-        [(dropped > 0 && !damaged).then(|| blind::dropped(dropped)), damaged.then(blind::damaged_ledger)]
-            .into_iter()
-            .flatten()
+        let spots = [
+            (dropped > 0 && !damaged).then(|| blind::dropped(dropped, header.max_memory.load(Relaxed) != 0)),
+            damaged.then(blind::damaged_ledger),
+            (self.mappings.has_gap && !damaged).then(blind::mapping_gap),
+        ];
+        spots.into_iter().flatten()
     }
 
     /// Takes what is left in the ledger.

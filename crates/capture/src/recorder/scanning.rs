@@ -2,13 +2,14 @@
 
 use super::Recorder;
 use super::events::Events;
-use super::stacks::{Stacks, modules};
+use super::stacks::{Stacks, is_inherited, modules};
 use crate::blind;
 use crate::os::{self, Frozen, Stopped};
-use crate::scan::{self, Blocks, Context, ScanError};
-use ledger::Ledger;
+use crate::scan::{self, Block, Blocks, Context, ScanError};
+use ledger::{Ledger, Patch, Role, root};
 use rangemap::RangeMap;
-use recording::{Entry, FrameId, Scan, SiteId, Update, Writer};
+use recording::{Breakdown, Entry, FrameId, Identity, Process, Scan, SiteId, Update, Writer};
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::time::{Duration, Instant};
 
@@ -55,6 +56,36 @@ impl Context for Names<'_> {
 
 impl Recorder {
     pub fn scan(&mut self, when: When, writer: &mut Writer) -> Result<(), ScanError> {
+        self.scan_after(Self::end_tick_at, when, writer)
+    }
+
+    /// Whether a scan finds nothing to report. It leaves no trace, so the process need not have begun.
+    pub fn is_clean(&self, when: When) -> bool {
+        let mut scratch = Writer::default();
+        let mut trial = Recorder {
+            mappings: self.mappings.clone(),
+            ..Recorder::new(self.shared.clone(), self.pid, false, None)
+        };
+        trial.begin(Identity::default(), &mut scratch);
+        trial.allocations = FEW_ALLOCATIONS;
+        let has_losses =
+            |process: &Process| process.scan.as_ref().is_some_and(|scan| !scan.losses.is_empty());
+        trial.scan_after(|_, _, _| {}, when, &mut scratch).is_ok()
+            && trial.blind_spots().next().is_none()
+            && !scratch
+                .recording()
+                .processes
+                .iter()
+                .any(|own| has_losses(own) || own.resources.values().any(has_losses))
+    }
+
+    /// `tick` gets the time at which the process was stopped.
+    fn scan_after(
+        &mut self,
+        tick: fn(&mut Self, u64, &mut Writer),
+        when: When,
+        writer: &mut Writer,
+    ) -> Result<(), ScanError> {
         let shared = self.shared.clone();
         let header = shared.ledger().header();
         let open_gate = || {
@@ -66,7 +97,7 @@ impl Recorder {
                 if when == When::Live { Some(os::Copier::prepare(self.pid, self.is_child)) } else { None };
             header.scan_gate.store(1, SeqCst);
             let stopped = self.stop(when)?;
-            self.mappings.drain(shared.ledger());
+            self.drain_mappings();
             let time = self.elapsed().as_nanos() as u64;
             open_gate();
             let frozen = Frozen::new(stopped, copier)?;
@@ -74,12 +105,10 @@ impl Recorder {
                 writer.push(Entry::BlindSpot(blind::scanned_in_place(why)));
             }
             // The time for which the program is paused must not read as a levelling off.
-            self.end_tick_at(time, writer);
-            let found = self.examine(&frozen, when, writer)?;
-            writer.update(self.process, Update::Scan(Scan { time, at_exit: when != When::Live, ..found }));
-            Ok(())
+            tick(self, time, writer);
+            self.examine(&frozen, when, time, writer)
         };
-        let result = os::as_tracer(work, || _ = header.mailbox.heartbeat.fetch_add(1, Relaxed));
+        let result = os::as_tracer(work);
         open_gate();
         result.unwrap_or_else(|why| Err(ScanError(why)))
     }
@@ -100,17 +129,53 @@ impl Recorder {
         }
     }
 
-    fn examine(&mut self, frozen: &Frozen, when: When, writer: &mut Writer) -> Result<Scan, ScanError> {
+    /// The heap's blocks, the pools', and the threads and handles.
+    fn read_blocks(
+        &mut self,
+        frozen: &Frozen,
+        writer: &mut Writer,
+    ) -> Result<(Blocks, Blocks, Vec<Block>), ScanError> {
         let (ledger, memory) = (self.shared.ledger(), &frozen.memory);
-        let header = ledger.header();
-        let mut blocks = Blocks::read(
-            memory,
-            header.layout.tables.each_ref().map(|root| root.load(Acquire)),
-            self.live_blocks(),
-        )?;
-        blocks.rename_stacks(|stack| self.stacks.site(ledger, writer, stack));
+        let read = |tables: &[AtomicU64; 2], expected| {
+            Blocks::read(memory, tables.each_ref().map(|root| root.load(Acquire)), expected)
+        };
+        let (mut heap, resources) = read(&ledger.header().layout.tables, self.live_blocks())?;
+        let (mut pooled, _) = read(&ledger.header().layout.pool_tables, 0)?;
+        for blocks in [&mut heap, &mut pooled] {
+            blocks.rename_stacks(|stack| {
+                self.stacks.site(
+                    ledger,
+                    writer,
+                    if is_inherited(ledger, stack) { root::COMPLETE } else { stack },
+                )
+            });
+        }
         self.stacks.flush(writer);
-        let blocks = blocks.unwrapped(memory);
+        Ok((heap.unwrapped(memory), pooled, resources))
+    }
+
+    fn examine(
+        &mut self,
+        frozen: &Frozen,
+        when: When,
+        time: u64,
+        writer: &mut Writer,
+    ) -> Result<(), ScanError> {
+        let (shared, memory) = (self.shared.clone(), &frozen.memory);
+        let (ledger, header) = (shared.ledger(), shared.ledger().header());
+        let (heap, pooled, resources) = self.read_blocks(frozen, writer)?;
+        self.mappings.find_arenas(|range| heap.within(range.clone()).next().is_some());
+        // A pool that frees in bulk is meant to hold blocks that nothing points to, until it does.
+        let frees_in_bulk = header.patches.iter().map_while(Patch::role).any(|role| role == Role::PoolReset);
+        let awaiting: Vec<u64> = pooled
+            .iter()
+            .filter(|_| frees_in_bulk && when == When::Live)
+            .map(|block| block.address)
+            .collect();
+        let (blocks, carved) = heap.with_pools(pooled);
+        let is_fork = header.layout.first_stack.load(Relaxed) > root::COUNT;
+        let inherited = is_fork.then(|| self.stacks.site(ledger, writer, root::COMPLETE));
+        self.stacks.flush(writer);
 
         let own = self.allocators_own(&blocks, writer);
         let (recording, process) = (writer.recording(), &writer.recording().processes[self.process]);
@@ -126,7 +191,14 @@ impl Recorder {
             all_blocks_known: !attached && header.counts.dropped.load(Relaxed) == 0,
         };
         let mut roots = os::roots(frozen, &knowledge);
-        roots.values.extend(own.into_iter().flatten().map(|block| (0, block)));
+        roots.values.extend(own.into_iter().flatten().chain(awaiting).map(|block| (0, block)));
+        let mut carved = carved.into_iter().collect();
+        blocks.remove_from(&mut carved);
+        roots.ranges.extend(carved);
+        let units = self.mappings.units();
+        (roots.inherited, roots.mappings) =
+            (inherited, units.iter().map(|unit| unit.ranges.clone()).collect());
+        let has_unknown_blocks = !knowledge.all_blocks_known;
         let with_holders = !matches!(when, When::Exit { with_holders: false, .. });
         let mut names = Names {
             ledger,
@@ -138,16 +210,31 @@ impl Recorder {
         let found = scan::classify(memory, &blocks, &roots, with_holders, &mut names);
         self.stacks.flush(writer);
         frozen.check_valid()?;
+        let (found, reached) = found?;
+        let found = Scan { time, at_exit: when != When::Live, ..found };
+        let lost: Vec<_> =
+            units.iter().zip(reached).filter(|(_, is_reached)| !is_reached).map(|(unit, _)| unit).collect();
+        self.note_lost_resources(&found, &lost, &resources, &roots.threads, writer);
+        writer.update(self.process, Update::Scan(found));
+        let breakdown = Breakdown { time, has_unknown_blocks, ..scan::split(&roots.uses, &blocks) };
+        writer.update(self.process, Update::Breakdown(breakdown));
+        self.note_pools(breakdown, writer);
+        Ok(())
+    }
 
-        let heap: u64 = blocks.iter().map(|block| block.size).sum();
-        let noted = writer.recording().blind_spots.iter().any(|spot| spot.code == "own_mappings");
-        if !attached && !noted && roots.program_mapped >= NOTABLE_MAPPED_BYTES.max(heap) {
-            writer.push(Entry::BlindSpot(blind::own_mappings(
-                roots.program_mapped >> 20,
-                self.allocations < FEW_ALLOCATIONS,
-            )));
-        }
-        found
+    /// Says so if much of the program's memory may be in pools that are not hooked.
+    fn note_pools(
+        &self,
+        Breakdown { heap, mappings, has_unknown_blocks, .. }: Breakdown,
+        writer: &mut Writer,
+    ) {
+        let has_pool = self.shared.ledger().header().layout.pool_tables[0].load(Relaxed) != 0;
+        let is_noted = writer.recording().blind_spots.iter().any(|spot| spot.code == "own_mappings");
+        let spot = os::pool_switch(self.pid).map(blind::runtime_pools).or_else(|| {
+            (!(has_unknown_blocks || has_pool || is_noted) && mappings >= NOTABLE_MAPPED_BYTES.max(heap))
+                .then(|| blind::own_mappings(mappings >> 20, self.allocations < FEW_ALLOCATIONS))
+        });
+        spot.into_iter().for_each(|spot| writer.push(Entry::BlindSpot(spot)));
     }
 
     /// What a dedicated allocator allocated for itself. Only its globals hold that, and they are

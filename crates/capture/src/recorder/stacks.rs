@@ -4,10 +4,13 @@ use crate::os;
 use ledger::{CHUNK_NODES, Ledger, NodeChunk, root};
 use rangemap::RangeMap;
 use recording::{
-    Entry, Frame, FrameId, Module, ModuleId, Node, NodeId, Origin, Site, SiteId, Stack, Update, Writer,
+    Entry, Frame, FrameId, Module, ModuleId, Node, NodeId, Origin, Resource, ResourceUpdate, Site, SiteId,
+    Stack, Update, Writer,
 };
 use rustc_hash::FxHashMap;
+use std::hash::Hash;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::{Arc, Mutex};
 
 /// A map from small integers that costs four bytes for each.
 #[derive(Default)]
@@ -34,29 +37,66 @@ fn node(ledger: Ledger, id: u32) -> Option<(ledger::Frame, u32)> {
     ))
 }
 
+/// The modules, with their ids.
+pub fn records(ledger: Ledger<'_>) -> impl Iterator<Item = (u16, &ledger::Module)> {
+    (1..=u16::MAX)
+        .map_while(move |id| Some((id, ledger.get(ledger.header().modules[usize::from(id)].load(Acquire))?)))
+}
+
 /// Where each module is. One that was loaded over another comes later.
 pub fn modules(ledger: Ledger) -> RangeMap<u64, u16> {
-    let record = |id: u16| {
-        Some((
-            ledger.get::<ledger::Module>(ledger.header().modules[usize::from(id)].load(Acquire))?.span.get(),
-            id,
-        ))
-    };
-    (1..=u16::MAX).map_while(record).filter(|(span, _)| !span.is_empty()).collect()
+    records(ledger).map(|(id, module)| (module.span.get(), id)).filter(|(span, _)| !span.is_empty()).collect()
+}
+
+/// Whether a stack is that of a block which a forked child has from its parent.
+#[inline]
+pub fn is_inherited(ledger: Ledger, id: u32) -> bool {
+    (root::COUNT..ledger.header().layout.first_stack.load(Relaxed)).contains(&id)
+}
+
+#[derive(Default)]
+struct Interned {
+    modules: FxHashMap<(Vec<u8>, Vec<u8>), ModuleId>,
+    frames: FxHashMap<Frame, FrameId>,
+    nodes: FxHashMap<Node, NodeId>,
+}
+
+/// The modules, frames and nodes that processes have in common, so that the thousandth run of a
+/// program adds none.
+#[derive(Clone, Default)]
+pub struct Known(Arc<Mutex<Interned>>);
+
+/// The value that `known` has for `key`, which is `new` if it had none, and whether it is new.
+fn intern<K: Eq + Hash, V: Copy + PartialEq>(
+    known: &Option<Known>,
+    map: fn(&mut Interned) -> &mut FxHashMap<K, V>,
+    key: K,
+    new: V,
+) -> (V, bool) {
+    let interned = known.as_ref().and_then(|known| known.0.lock().ok());
+    let value = interned.map_or(new, |mut interned| *map(&mut interned).entry(key).or_insert(new));
+    (value, value == new)
 }
 
 /// Call [`Stacks::flush`] before anything that uses the ids is added to the recording.
+#[derive(Default)]
 pub struct Stacks {
     pub pid: u32,
     pub process: usize,
     /// The recording's heap for each of the ledger's.
     pub heaps: FxHashMap<u16, u32>,
-    modules: FxHashMap<u16, Option<ModuleId>>,
+    known: Option<Known>,
+    /// Each of the ledger's modules in the recording, and what was added to its addresses.
+    modules: FxHashMap<u16, Option<(ModuleId, u64)>>,
     frames: FxHashMap<ledger::Frame, FrameId>,
     /// The recording's node for each of the ledger's stack ids.
     nodes: Dense,
     /// The site for each of the ledger's stack ids.
     sites: Dense,
+    /// The site of each resource, stack id and heap.
+    resource_sites: FxHashMap<(Resource, u32, u32), SiteId>,
+    /// Whether each of the ledger's stacks runs through a pool's function.
+    in_pool: FxHashMap<u32, bool>,
     new_frames: Vec<Frame>,
     new_nodes: Vec<Node>,
     new_sites: Vec<Site>,
@@ -65,21 +105,59 @@ pub struct Stacks {
 }
 
 impl Stacks {
-    pub fn new(pid: u32, process: usize) -> Self {
-        let (modules, frames, nodes, sites, new_frames, new_nodes, new_sites) = Default::default();
-        Stacks {
-            pid,
-            process,
-            heaps: FxHashMap::default(),
-            modules,
-            frames,
-            nodes,
-            sites,
-            new_frames,
-            new_nodes,
-            new_sites,
-            damaged: false,
+    pub fn new(pid: u32, known: Option<Known>) -> Self {
+        Stacks { pid, known, ..Stacks::default() }
+    }
+
+    /// The resource and its site, if the ledger's stack `id` made a thread or a handle.
+    #[inline]
+    pub fn marked_site(
+        &mut self,
+        ledger: Ledger,
+        writer: &mut Writer,
+        id: u32,
+    ) -> Option<(Resource, SiteId)> {
+        (id >= root::COUNT && self.sites.get(id).is_none() && !is_inherited(ledger, id)).then_some(())?;
+        let (marker, callers) = node(ledger, id)?;
+        let resource = match marker.resource()? {
+            ledger::Resource::Thread => Resource::Thread,
+            ledger::Resource::Handle => Resource::Handle,
+        };
+        Some((resource, self.resource_site(ledger, writer, resource, callers, 0)))
+    }
+
+    /// Whether a stack gets memory for a pool. Counting that besides the pool's blocks would count it
+    /// twice, so it shows only if a scan finds it lost.
+    #[inline]
+    pub fn feeds_a_pool(&mut self, ledger: Ledger, id: u32) -> bool {
+        let call = ledger.header().layout.pool_call.load(Relaxed);
+        let callers = |(_, id): &(_, u32)| node(ledger, *id).filter(|_| *id >= root::COUNT);
+        let search =
+            || std::iter::successors(node(ledger, id), callers).any(|(frame, _)| frame.address() == call);
+        call != 0 && *self.in_pool.entry(id).or_insert_with(search)
+    }
+
+    pub fn resource_site(
+        &mut self,
+        ledger: Ledger,
+        writer: &mut Writer,
+        resource: Resource,
+        id: u32,
+        heap: u32,
+    ) -> SiteId {
+        if let Some(site) = self.resource_sites.get(&(resource, id, heap)) {
+            return *site;
         }
+        let stack = self.stack(ledger, writer, id).unwrap_or(Stack::Broken);
+        self.flush(writer);
+        let known = writer.recording().processes[self.process].resources.get(&resource);
+        let site = SiteId(known.map_or(0, |known| known.sites.len() as u32));
+        writer.update(
+            self.process,
+            Update::Resource(resource, ResourceUpdate::Sites(vec![Site { stack, heap }])),
+        );
+        self.resource_sites.insert((resource, id, heap), site);
+        site
     }
 
     /// The site of the ledger's stack `id`.
@@ -117,45 +195,59 @@ impl Stacks {
             missing.push((id, frame));
             id = callers;
         };
-        for (id, frame) in missing.into_iter().rev() {
-            let node = (writer.recording().nodes.len() + self.new_nodes.len()) as u32;
-            let frame = self.frame(ledger, writer, frame);
-            self.new_nodes.push(Node { frame, callers: stack });
-            self.nodes.insert(id, node);
-            stack = Stack::Node(NodeId(node));
+        // A hook's own frame lies between the program and what the real function allocates.
+        let agent = ledger.header().layout.agent.get();
+        for (id, frame) in missing.into_iter().rev().filter(|(_, frame)| !agent.contains(&frame.address())) {
+            let new = NodeId((writer.recording().nodes.len() + self.new_nodes.len()) as u32);
+            let node = Node { frame: self.frame(ledger, writer, frame), callers: stack };
+            let (place, is_new) = intern(&self.known, |known| &mut known.nodes, node, new);
+            self.new_nodes.extend(is_new.then_some(node));
+            self.nodes.insert(id, place.0);
+            stack = Stack::Node(place);
         }
         Some(stack)
     }
 
-    fn frame(&mut self, ledger: Ledger, writer: &mut Writer, frame: ledger::Frame) -> FrameId {
-        if let Some(id) = self.frames.get(&frame) {
+    fn frame(&mut self, ledger: Ledger, writer: &mut Writer, address: ledger::Frame) -> FrameId {
+        if let Some(id) = self.frames.get(&address) {
             return *id;
         }
-        let module = self.module(ledger, writer, frame.module());
-        let bias = module.map_or(0, |module| writer.recording().modules[module.index()].bias);
-        let id = FrameId((writer.recording().frames.len() + self.new_frames.len()) as u32);
-        self.new_frames.push(Frame { module, offset: frame.address().wrapping_sub(bias) });
-        self.frames.insert(frame, id);
+        let (module, bias) = self.placed_module(ledger, writer, address.module()).unzip();
+        let new = FrameId((writer.recording().frames.len() + self.new_frames.len()) as u32);
+        let frame = Frame { module, offset: address.address().wrapping_sub(bias.unwrap_or(0)) };
+        let (id, is_new) = intern(&self.known, |known| &mut known.frames, frame, new);
+        self.new_frames.extend(is_new.then_some(frame));
+        self.frames.insert(address, id);
         id
     }
 
     pub fn module(&mut self, ledger: Ledger, writer: &mut Writer, id: u16) -> Option<ModuleId> {
+        Some(self.placed_module(ledger, writer, id)?.0)
+    }
+
+    fn placed_module(&mut self, ledger: Ledger, writer: &mut Writer, id: u16) -> Option<(ModuleId, u64)> {
         *self.modules.entry(id).or_insert_with(|| {
             let record =
                 ledger.get::<ledger::Module>(ledger.header().modules[usize::from(id)].load(Acquire))?;
             let os::Identified { path, origin, pe_image } = os::identify_module(self.pid, record);
             let build_id = record.build_id.iter().take(record.build_id_len.load(Relaxed) as usize);
-            let is_allocator = ledger.header().layout.allocator.get() == record.span.get();
-            writer.push(Entry::Module(Module {
-                path,
-                build_id: build_id.map(|byte| byte.load(Relaxed)).collect(),
-                bias: record.bias.load(Relaxed),
-                first_tick: record.tick.load(Relaxed),
-                origin: if is_allocator && origin == Origin::System { Origin::Runtime } else { origin },
-            }));
-            let module = ModuleId(writer.recording().modules.len() as u32 - 1);
-            pe_image.into_iter().for_each(|image| writer.push(Entry::PeImage(module, image)));
-            Some(module)
+            let build_id: Vec<u8> = build_id.map(|byte| byte.load(Relaxed)).collect();
+            let (bias, new) = (record.bias.load(Relaxed), ModuleId(writer.recording().modules.len() as u32));
+            let (module, is_new) =
+                intern(&self.known, |known| &mut known.modules, (path.clone(), build_id.clone()), new);
+            if is_new {
+                let is_allocator = ledger.header().layout.allocator.get() == record.span.get();
+                let origin = if is_allocator && origin == Origin::System { Origin::Runtime } else { origin };
+                writer.push(Entry::Module(Module {
+                    path,
+                    build_id,
+                    bias,
+                    first_tick: record.tick.load(Relaxed),
+                    origin,
+                }));
+                pe_image.into_iter().for_each(|image| writer.push(Entry::PeImage(module, image)));
+            }
+            Some((module, bias))
         })
     }
 
@@ -166,7 +258,7 @@ impl Stacks {
 
     /// The recording's id for the allocator's module, if a stack has run through it.
     pub fn allocator(&self, ledger: Ledger) -> Option<ModuleId> {
-        *self.modules.get(&(ledger.header().layout.allocator_module.load(Relaxed) as u16))?
+        Some((*self.modules.get(&(ledger.header().layout.allocator_module.load(Relaxed) as u16))?)?.0)
     }
 
     /// Adds the new frames, nodes and sites to the recording.

@@ -58,8 +58,13 @@ fn pointers(memory: &impl Memory, address: u64, len: usize) -> impl Iterator<Ite
 }
 
 impl Blocks {
-    /// Reads the agent's coarse and fine tables, which hold about `expected` blocks.
-    pub fn read(memory: &impl Memory, tables: [u64; 2], expected: u64) -> Result<Self, ScanError> {
+    /// Reads the agent's coarse and fine tables, which hold about `expected` blocks. Those that stand
+    /// for resources are returned apart.
+    pub fn read(
+        memory: &impl Memory,
+        tables: [u64; 2],
+        expected: u64,
+    ) -> Result<(Self, Vec<Block>), ScanError> {
         let (mut cells, mut large, mut words) = (
             os::large_table(expected.min(i32::MAX as u64) as usize / 16 * 17),
             FxHashMap::default(),
@@ -67,7 +72,7 @@ impl Blocks {
         );
         // A scribbled table could name the same leaf for ever, so read no more than there is.
         let mut budget: u64 = memory.written().iter().map(|range| range.end - range.start).sum();
-        for (root, bits) in tables.into_iter().zip([COARSE_BITS, FINE_BITS]) {
+        for (root, bits) in tables.into_iter().zip([COARSE_BITS, FINE_BITS]).filter(|(root, _)| *root != 0) {
             let mut needs_size = None;
             let branches = pointers(memory, root, ROOT_LEN);
             let leaves = branches.flat_map(|(high, branch)| {
@@ -102,7 +107,9 @@ impl Blocks {
         if cells.len() > i32::MAX as usize {
             return Err(ScanError("there are more than two billion live blocks.".into()));
         }
-        Ok(Self::new(cells, large))
+        let resources = cells.extract_if(.., |(address, _)| *address >= RESOURCES);
+        let resources = resources.map(|cell| Self::block(cell, &large)).collect();
+        Ok((Self::new(cells, large), resources))
     }
 
     pub(super) fn new(mut cells: Vec<(u64, Cell)>, large: FxHashMap<u64, u64>) -> Self {
@@ -174,14 +181,33 @@ impl Blocks {
         Self::new(cells, large)
     }
 
+    /// Adds the blocks of pools, in place of those that they were carved from. Returns where those were.
+    pub fn with_pools(mut self, pooled: Blocks) -> (Self, Vec<Range<u64>>) {
+        if pooled.len() == 0 {
+            return (self, Vec::new());
+        }
+        let range = |cell: (u64, Cell)| Self::block(cell, &self.large).range();
+        let carved = self
+            .cells
+            .extract_if(.., |cell| !range(*cell).is_empty() && pooled.within(range(*cell)).next().is_some());
+        let carved = carved.map(range).collect();
+        self.cells.extend(pooled.cells);
+        self.large.extend(pooled.large);
+        (Self::new(self.cells, self.large), carved)
+    }
+
     pub fn len(&self) -> usize {
         self.cells.len()
     }
 
     #[inline]
     pub fn get(&self, index: u32) -> Block {
-        let (address, cell) = self.cells[index as usize];
-        let size = cell.size().unwrap_or_else(|| self.large.get(&address).copied().unwrap_or(0));
+        Self::block(self.cells[index as usize], &self.large)
+    }
+
+    #[inline]
+    fn block((address, cell): (u64, Cell), large: &FxHashMap<u64, u64>) -> Block {
+        let size = cell.size().unwrap_or_else(|| large.get(&address).copied().unwrap_or(0));
         Block { address, size, site: SiteId(cell.stack()), born: cell.born() }
     }
 

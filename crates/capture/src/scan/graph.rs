@@ -30,16 +30,20 @@ pub struct Graph {
 }
 
 /// Reads ranges that come in rising order with few system calls.
-struct Reader<'a, M> {
+pub struct Reader<'a, M> {
     memory: &'a M,
     window: Range<u64>,
     words: Vec<u64>,
 }
 
-impl<M: Memory> Reader<'_, M> {
+impl<'a, M: Memory> Reader<'a, M> {
+    pub fn new(memory: &'a M) -> Self {
+        Reader { memory, window: 0..0, words: Vec::new() }
+    }
+
     /// Passes on the aligned words of `range`, skipping pages that were never written.
     #[inline]
-    fn visit(&mut self, range: Range<u64>, mut visit: impl FnMut(u64, &[u64])) {
+    pub fn visit(&mut self, range: Range<u64>, mut visit: impl FnMut(u64, &[u64])) {
         let (mut at, end) = (range.start.next_multiple_of(8), range.end & !7);
         while at < end {
             if !self.window.contains(&at) {
@@ -64,7 +68,7 @@ impl Graph {
     pub fn build(memory: &impl Memory, blocks: &Blocks, roots: &Roots) -> Result<Self, ScanError> {
         let (starts, edges) = (os::large_table(blocks.len() + 2), os::large_table(2 * blocks.len()));
         let mut graph = Graph { starts, edges, interior: Vec::new(), origins: Vec::new() };
-        let mut reader = Reader { memory, window: 0..0, words: Vec::new() };
+        let mut reader = Reader::new(memory);
         for block in blocks.iter() {
             graph.starts.push(graph.edges.len() as u32);
             let own = block.range();

@@ -5,20 +5,23 @@
 //! groups the rest under the blocks that hold them. The classes are valgrind's.
 
 mod blocks;
+mod breakdown;
 mod graph;
 mod holders;
 mod interior;
 mod losses;
+mod mappings;
 mod mark;
 #[cfg(test)]
 mod tests;
 
 pub use blocks::{Block, Blocks};
+pub use breakdown::{Uses, split};
 
 use graph::Graph;
 use mark::Reach;
 use rangemap::{RangeMap, RangeSet};
-use recording::{Amount, Classes, FrameId, Holder, Scan};
+use recording::{Amount, Classes, FrameId, Holder, Scan, SiteId};
 use std::ops::Range;
 
 /// The memory of a process that is not changing.
@@ -65,8 +68,14 @@ pub struct Roots {
     pub values: Vec<(u64, u64)>,
     /// Whose the memory is. What is not listed is the runtime's, or a module's globals.
     pub owners: RangeMap<u64, Holder>,
-    /// How many bytes of `ranges` are in mappings that the program made itself.
-    pub program_mapped: u64,
+    /// What the process's memory is used for.
+    pub uses: Uses,
+    /// The control blocks of the threads that have not ended.
+    pub threads: Vec<u64>,
+    /// The site of the blocks that a forked child has from its parent. They are never its loss.
+    pub inherited: Option<SiteId>,
+    /// The pieces of each mapping that may be lost.
+    pub mappings: Vec<Vec<Range<u64>>>,
 }
 
 /// Takes `ranges` out of `set`. They may be empty.
@@ -90,18 +99,28 @@ pub trait Context {
 }
 
 /// Puts each block in one of the four classes, and if asked, finds what holds the reachable ones.
+/// Also says which of the roots' mappings are reached.
 pub fn classify(
     memory: &impl Memory,
     blocks: &Blocks,
     roots: &Roots,
     with_holders: bool,
     context: &mut impl Context,
-) -> Result<Scan, ScanError> {
+) -> Result<(Scan, Vec<bool>), ScanError> {
     let graph = Graph::build(memory, blocks, roots)?;
-    let reach = mark::mark(memory, blocks, &graph);
+    let mut reach = mark::mark(memory, blocks, &graph);
+    let is_own = |block: &Block| Some(block.site) != roots.inherited;
+    if roots.inherited.is_some() {
+        blocks
+            .iter()
+            .zip(&mut reach)
+            .filter(|(block, _)| !is_own(block))
+            .for_each(|(_, reach)| *reach = Reach::Definite);
+    }
+    let reached = mappings::reached(memory, blocks, &reach, roots);
     let (definitely_lost, losses) = losses::group(memory, blocks, &graph, &reach, context);
     let mut classes = Classes { definitely_lost, ..Classes::default() };
-    for (block, reach) in blocks.iter().zip(reach) {
+    for (block, reach) in blocks.iter().zip(reach).filter(|(block, _)| is_own(block)) {
         *match reach {
             Reach::Definite => &mut classes.still_reachable,
             Reach::Possible => &mut classes.possibly_lost,
@@ -111,5 +130,5 @@ pub fn classify(
     classes.indirectly_lost = classes.indirectly_lost - definitely_lost;
     let holdings =
         if with_holders { holders::find(memory, blocks, &graph, roots, context) } else { Vec::new() };
-    Ok(Scan { classes, losses, holdings, ..Scan::default() })
+    Ok((Scan { classes, losses, holdings, ..Scan::default() }, reached))
 }

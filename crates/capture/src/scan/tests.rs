@@ -84,7 +84,7 @@ proptest! {
         let cells = (0..heap.len()).map(|block| (start(block), Cell::new(start(block), SIZE, block as u32, 0)));
         let blocks = Blocks::new(cells.collect(), Default::default());
         let roots = Roots { values: from.iter().map(|pointer| (0, address(*pointer))).collect(), ..Roots::default() };
-        let Scan { classes, losses, holdings, .. } = classify(&memory, &blocks, &roots, true, &mut ()).unwrap();
+        let Scan { classes, losses, holdings, .. } = classify(&memory, &blocks, &roots, true, &mut ()).unwrap().0;
 
         let (definite, any) = (reached(&heap, &from, false), reached(&heap, &from, true));
         let holds: Vec<_> = (0..heap.len()).map(|block| reached(&heap, &[(block, false)], true)).collect();

@@ -1,92 +1,148 @@
 //! Takes turns between a session's processes, and serves other unbury commands.
 
-use super::member::Member;
-use super::{Observer, Options};
+use super::member::{Member, News};
+use super::{Context, Observer};
 use crate::control::{Client, Command};
 use crate::{blind, os};
 use recording::{End, Entry, Recording, Writer};
-use std::sync::atomic::Ordering::Acquire;
 use std::time::{Duration, Instant};
 
 /// The longest that a command from another unbury waits to be noticed.
 const LONGEST_SLEEP: Duration = Duration::from_millis(50);
-/// How long children may take to end after the program has.
+/// How long children may take to end after the program has, and how long the system's programs may.
 const GRACE: Duration = Duration::from_secs(2);
+const SHORT_GRACE: Duration = Duration::from_millis(300);
+/// A program that ends this soon may have been run only to start a daemon.
+const LAUNCH: Duration = Duration::from_secs(10);
 
 pub struct Family<'a, O> {
-    /// The process that the user named, and then its descendants that are running.
+    /// The processes that are running. The one that the user named is the first, until it ends.
     pub members: Vec<Member>,
-    pub attached: bool,
-    pub options: Options,
+    pub context: Context,
     pub writer: &'a mut Writer,
     pub observer: &'a O,
 }
 
+/// The end of the process that the user named.
+struct Ended {
+    end: End,
+    at: Instant,
+    was_launch: bool,
+    is_announced: bool,
+}
+
 impl<O: Observer> Family<'_, O> {
-    /// Records until the first member ends or is let go.
+    /// Records until the first member has ended and no other is worth waiting for, or until it is let go.
     pub fn record(mut self, duration: Option<Duration>) -> End {
-        let (start, mut ended, mut leaving) = (Instant::now(), None, None);
+        let (start, mut ended, mut leaving) = (Instant::now(), None::<Ended>, None);
         loop {
-            let shared = self.members[0].watch.ledger();
-            let doorbell = &shared.ledger().header().mailbox.doorbell;
-            let bell = doorbell.load(Acquire);
-            self.attend();
-            let first = &self.members[0];
-            if first.end.is_some()
-                && (self.members.len() == 1 || ended.get_or_insert_with(Instant::now).elapsed() > GRACE)
-            {
-                self.note_survivors();
-                self.let_go(true);
-                break;
+            let rings = os::rings();
+            if let Some(end) = self.attend() {
+                ended = Some(Ended {
+                    end,
+                    at: Instant::now(),
+                    was_launch: start.elapsed() < LAUNCH,
+                    is_announced: false,
+                });
+                if !self.members.is_empty() {
+                    os::catch_interrupts();
+                }
             }
-            if self.attached
-                && first.end.is_none()
-                && first.watch.announced_status().is_none()
-                && (os::interrupted() || duration.is_some_and(|limit| start.elapsed() >= limit))
-            {
-                self.let_go(true);
+            let is_stopped = || os::interrupted() || duration.is_some_and(|limit| start.elapsed() >= limit);
+            let is_over = match &mut ended {
+                Some(ended) => !self.lingers(ended) || is_stopped(),
+                None => {
+                    self.context.attached
+                        && self.members[0].watch.announced_status().is_none()
+                        && is_stopped()
+                }
+            };
+            if is_over {
+                ended.iter().filter(|ended| !ended.is_announced).for_each(|_| self.note_survivors());
+                self.let_go(self.context.options.scan_live);
                 break;
             }
             if let Some(client) = self.serve() {
                 leaving = Some((client, self.let_go(false)));
                 break;
             }
-            let running = self.members.iter_mut().filter(|member| member.end.is_none());
-            let rest = running.map(|member| member.poll(self.writer)).fold(LONGEST_SLEEP, Duration::min);
+            let rests = self.members.iter_mut().map(|member| member.poll(&self.context, self.writer));
+            let rest = rests.fold(LONGEST_SLEEP, Duration::min);
             self.observer.recorded(self.writer);
-            os::sleep(doorbell, bell, rest);
+            os::sleep(rings, rest);
         }
         // Once `detach` returns, the process must be free for another attach.
         self.members.iter_mut().for_each(|member| member.server = None);
         if let Some((client, error)) = leaving {
             client.reply(error.map_or(Ok(None), Err));
         }
-        let ends: Vec<End> = self.members.into_iter().map(|member| member.finish(self.writer)).collect();
-        ends[0].clone()
+        for member in std::mem::take(&mut self.members) {
+            member.finish(&mut self.context, self.writer);
+        }
+        self.context.roster.conclude(self.writer);
+        self.writer.flush();
+        ended.map_or(End::Running, |ended| ended.end)
     }
 
-    fn attend(&mut self) {
-        let running = self.members.iter_mut().filter(|member| member.end.is_none());
-        let born: Vec<_> =
-            running.filter_map(|member| member.attend(self.options, self.writer, self.observer)).collect();
-        self.members.extend(born);
-        self.members
-            .extract_if(1.., |member| member.end.is_some())
-            .for_each(|member| _ = member.finish(self.writer));
+    /// Returns the end of the process that the user named, when that comes.
+    fn attend(&mut self) -> Option<End> {
+        let attend = |member: &mut Member| member.attend(&mut self.context, self.writer, self.observer);
+        for News { born, cancelled } in self.members.iter_mut().map(attend).collect::<Vec<_>>() {
+            self.members.retain(|member| {
+                Some(member.pid) != cancelled || member.watch.descent.is_none() || member.watch.is_listed()
+            });
+            let listed = self
+                .members
+                .iter_mut()
+                .find(|member| Some(member.pid) == cancelled && member.watch.descent.is_some());
+            listed.into_iter().for_each(|member| member.end = Some(End::Vanished));
+            self.members.extend(born);
+        }
+        let mut own_end = None;
+        for member in self.members.extract_if(.., |member| member.end.is_some()) {
+            let is_named = member.watch.descent.is_none();
+            own_end = Some(member.finish(&mut self.context, self.writer)).filter(|_| is_named).or(own_end);
+        }
+        own_end
+    }
+
+    /// Whether to go on with the processes that have outlived the program.
+    fn lingers(&self, ended: &mut Ended) -> bool {
+        let waited = ended.at.elapsed();
+        if self.members.is_empty() || self.context.options.linger.is_some_and(|limit| waited >= limit) {
+            return false;
+        }
+        let is_daemon = |member: &&Member| {
+            let program = &member.watch.image.program;
+            let is_launched = || ended.was_launch && os::is_daemon(member.pid, program.is_systems);
+            ended.end == End::Exited(0) && !program.is_shell && (member.is_original || is_launched())
+        };
+        let awaited = self
+            .context
+            .options
+            .linger
+            .and(self.members.first())
+            .or_else(|| self.members.iter().find(is_daemon));
+        if let Some(member) =
+            awaited.filter(|_| waited > SHORT_GRACE && !std::mem::replace(&mut ended.is_announced, true))
+        {
+            self.observer.waiting(&member.watch.image.program.name(), member.pid);
+        }
+        let is_brief = self.members.iter().all(|member| member.watch.image.program.is_systems);
+        awaited.is_some() || waited < if is_brief { SHORT_GRACE } else { GRACE }
     }
 
     fn note_survivors(&mut self) {
-        for member in &self.members[1..] {
-            let spot =
-                blind::outlived(self.writer.recording().processes[member.watch.process()].name(), member.pid);
+        for member in self.members.iter().filter(|member| member.watch.is_listed()) {
+            let program = &member.watch.image.program;
+            let spot = blind::outlived(&program.name(), member.pid, !program.is_systems);
             self.writer.push(Entry::BlindSpot(spot));
         }
     }
 
     /// Takes the hooks out of all that still run. Returns why not, if that failed.
     fn let_go(&mut self, scan: bool) -> Option<String> {
-        let running = self.members.iter_mut().filter(|member| member.end.is_none());
-        let errors = running.filter_map(|member| {
+        let errors = self.members.iter_mut().filter_map(|member| {
             if scan {
                 member.watch.scan_last(self.writer, self.observer);
             }
@@ -98,8 +154,9 @@ impl<O: Observer> Family<'_, O> {
     /// Answers the commands that are waiting. Returns the client of one that ends the session.
     fn serve(&mut self) -> Option<Client> {
         for index in 0..self.members.len() {
+            let is_named = self.members[index].watch.descent.is_none();
             match self.members[index].server.as_mut().and_then(|server| server.accept()) {
-                Some((Command::Detach, client)) if self.attached && index == 0 => return Some(client),
+                Some((Command::Detach, client)) if self.context.attached && is_named => return Some(client),
                 Some((Command::Detach, client)) => {
                     client.reply(self.members[index].watch.let_go(self.writer).map_or(Ok(None), Err))
                 }
@@ -117,7 +174,8 @@ impl<O: Observer> Family<'_, O> {
         self.writer.flush();
         let mut copy = Writer::from(self.writer.recording().clone());
         failures.into_iter().for_each(|spot| copy.push(Entry::BlindSpot(spot)));
-        self.members.iter().for_each(|member| member.watch.end_in(&mut copy));
+        self.members.iter().for_each(|member| member.watch.end_in(&self.context, &mut copy));
+        self.context.roster.conclude(&mut copy);
         copy.into_recording()
     }
 }

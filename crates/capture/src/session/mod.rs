@@ -2,21 +2,27 @@
 //! and with it the children that its agent tells of.
 
 mod family;
+mod image;
 mod member;
 mod policy;
+mod roster;
 mod watch;
 
 use crate::control;
-use crate::os::{self, Agent, Child, Foreign, LaunchError, Program, SharedLedger};
+use crate::functions::Pool;
+use crate::os::{self, Agent, Child, Follower, Foreign, LaunchError, Program, SharedLedger};
+use crate::recorder::Known;
 use family::Family;
+use image::Image;
 use member::{Member, Target};
 use recording::{End, Process, Writer};
+use roster::Roster;
 use std::ffi::{OsStr, OsString};
 use std::time::Duration;
-use watch::{Image, Watch};
+use watch::Watch;
 
 /// How to watch a program.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Options {
     /// The agent library's bytes.
     pub agent: &'static [u8],
@@ -28,6 +34,14 @@ pub struct Options {
     pub shows_growth: fn(&Process) -> bool,
     /// Whether to scan a running process without being asked.
     pub scan_live: bool,
+    /// Whether to record the program's children too.
+    pub follow: bool,
+    /// How long to go on with children that outlive the program, if not by their kind.
+    pub linger: Option<Duration>,
+    /// The most memory that the agent may take in each process.
+    pub max_memory: Option<u64>,
+    /// The program's own pool.
+    pub pool: Option<Pool>,
 }
 
 /// Is told how the recording is going.
@@ -36,13 +50,31 @@ pub trait Observer: Sync {
     fn busy(&self, activity: Option<&str>);
     /// The process is about to end. If it has a mount namespace of its own, so do its files.
     fn exiting(&self, _writer: &mut Writer) {}
+    /// The program has ended, and the recording goes on with this process and maybe others.
+    fn waiting(&self, _name: &str, _pid: u32) {}
     /// Called many times a second.
     fn recorded(&self, _writer: &mut Writer) {}
 }
 
+/// What all processes of a session share.
+struct Context {
+    options: Options,
+    attached: bool,
+    follower: Follower,
+    roster: Roster,
+    known: Known,
+}
+
+impl Context {
+    fn image(&mut self, program: Program, shared: SharedLedger) -> Image {
+        let functions = self.roster.functions(&program, self.options.pool.as_ref());
+        Image::new(program, shared, functions, &self.options)
+    }
+}
+
 /// A process with the agent inside.
 pub struct Session {
-    options: Options,
+    context: Context,
     target: Target,
     pid: u32,
     first: Image,
@@ -58,15 +90,19 @@ impl Session {
 
     /// The same for a `program` that is not the command's first word.
     pub fn start_as(program: &OsStr, command: &[OsString], options: Options) -> Result<Self, LaunchError> {
+        let (program, mut roster) = (Program::find(program)?, Roster::default());
+        let functions = roster.functions(&program, options.pool.as_ref());
         let first =
-            Image::new(Program::find(program)?, SharedLedger::create().map_err(LaunchError::Setup)?, options);
+            Image::new(program, SharedLedger::create().map_err(LaunchError::Setup)?, functions, &options);
         let agent = Agent::unpack(options.agent, options.check_stacks).map_err(LaunchError::Setup)?;
         let child = Child::spawn(&first.program, command, first.ledger().map(|ledger| (&agent, ledger)))?;
         let (pid, command) =
             (child.pid(), command.iter().map(|word| word.to_string_lossy().into_owned()).collect());
+        let follower = Follower::new(pid, options.agent, Some(agent));
+        let context = Context { options, attached: false, follower, roster, known: Known::default() };
         Ok(Session {
-            options,
-            target: Target::Child(child, agent),
+            context,
+            target: Target::Child(child),
             pid,
             first,
             command,
@@ -82,12 +118,16 @@ impl Session {
         })?;
         let foreign = Foreign::open(pid)?;
         let command = os::command_line(pid).unwrap_or_default();
-        let adopted = os::adopt(pid);
+        let (adopted, mut roster) = (os::adopt(pid), Roster::default());
         let late = adopted.is_none();
-        let shared = adopted.map_or_else(|| os::inject(pid, options.agent), Ok)?;
-        let mut first = Image::new(program, shared, options);
+        let functions = roster.functions(&program, options.pool.as_ref());
+        let inject =
+            || os::inject(pid, options.agent, &|header| image::instruct(header, &functions, &options));
+        let mut first = Image::new(program, adopted.map_or_else(inject, Ok)?, functions, &options);
         first.late = late;
-        Ok(Session { options, target: Target::Foreign(foreign), pid, first, command, server: Some(server) })
+        let follower = Follower::new(pid, options.agent, None);
+        let context = Context { options, attached: true, follower, roster, known: Known::default() };
+        Ok(Session { context, target: Target::Foreign(foreign), pid, first, command, server: Some(server) })
     }
 
     /// The process's id.
@@ -98,11 +138,11 @@ impl Session {
     /// Records until the process ends. A process that was attached to is also let go after
     /// `duration`, on Ctrl-C, or when `unbury detach` asks.
     pub fn record(self, writer: &mut Writer, duration: Option<Duration>, observer: &impl Observer) -> End {
-        let Session { options, target, pid, first, command, server } = self;
-        let attached = matches!(target, Target::Foreign(_));
-        let watch = Watch::new(first, command, pid, attached, options, writer);
-        let members = vec![Member::new(pid, target, watch, server)];
-        Family { members, attached, options, writer, observer }.record(duration)
+        let Session { mut context, target, pid, first, command, server } = self;
+        let mut watch = Watch::new(first, command, pid, None, &mut context);
+        watch.list(writer);
+        Family { members: vec![Member::new(pid, target, watch, server)], context, writer, observer }
+            .record(duration)
     }
 }
 

@@ -17,6 +17,11 @@ const BYTES_PER_NANOSECOND: u64 = 1;
 /// The limit is near when this fraction of it is left.
 const NEAR_LIMIT: u64 = 8;
 
+/// Whether a scan of so many blocks would hold up a process of this age noticeably.
+pub fn is_costly(blocks: u64, age: Duration) -> bool {
+    Duration::from_nanos(blocks.saturating_mul(NANOSECONDS_PER_BLOCK)) > (age / SHARE).max(SHORTEST_LOOK / 4)
+}
+
 #[derive(Default)]
 pub struct Policy {
     next_look: Duration,

@@ -1,39 +1,18 @@
-//! The program that a process is running now: its requests, its scans and its blind spots.
+//! The program that a process is running now: its scans, its blind spots and its end.
 
-use super::policy::Policy;
-use super::{Observer, Options};
+use super::image::Image;
+use super::policy::{self, Policy};
+use super::{Context, Observer, roster};
 use crate::blind;
-use crate::os::{self, Program, SharedLedger, Spawned};
+use crate::os;
 use crate::recorder::{Recorder, When};
-use ledger::Request;
-use recording::{BlindSpot, End, Entry, Identity, Update, Writer};
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::time::{Duration, SystemTime};
+use recording::{BlindSpot, End, Entry, Identity, Role, Update, Writer};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant, SystemTime};
 
-/// A program that the process runs or is about to run, and its ledger.
-pub struct Image {
-    pub program: Program,
-    shared: SharedLedger,
-    /// Whether the program had begun before its agent did.
-    pub late: bool,
-}
-
-impl Image {
-    pub fn new(program: Program, shared: SharedLedger, options: Options) -> Self {
-        shared.ledger().header().check_stacks.store(options.check_stacks.into(), Relaxed);
-        shared.ledger().header().trace.store(options.trace.into(), Relaxed);
-        Image { program, shared, late: false }
-    }
-
-    /// The ledger, if the program can take the agent.
-    pub fn ledger(&self) -> Option<&SharedLedger> {
-        self.program.obstacle.is_none().then_some(&self.shared)
-    }
-
-    fn agent_started(&self) -> bool {
-        self.shared.ledger().header().pid.load(Acquire) != 0
-    }
-}
+/// One of the system's programs that did less than this, or ran for less, is no reason for doubt.
+const FEW_ALLOCATIONS: u64 = 10_000;
+const BRIEF: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {
@@ -43,19 +22,33 @@ enum State {
     Detached,
 }
 
+/// Where a descendant comes from.
+#[derive(Clone, Copy)]
+pub struct Descent {
+    /// The index in the recording of its nearest ancestor that is there.
+    pub parent: usize,
+    /// If it was forked and runs no other program, about how many blocks it inherited.
+    pub inherited: Option<u64>,
+}
+
 pub struct Watch {
-    image: Image,
-    recorder: Recorder,
-    options: Options,
+    pub image: Image,
+    pub recorder: Recorder,
+    pub descent: Option<Descent>,
+    /// Who it is, while it is young and so not in the recording.
+    young: Option<Identity>,
+    is_routine: bool,
+    since: Instant,
     policy: Policy,
     pid: u32,
-    attached: bool,
     state: State,
     /// The program that an `exec` under way will run.
-    next: Option<Image>,
+    pub next: Option<Image>,
     /// Why the scan that should have come last did not.
     unscanned: Option<String>,
-    forked: bool,
+    /// Whether it, or an earlier program of the process, had children that were followed, and that were not.
+    pub has_followed: bool,
+    has_unseen: bool,
     kills_before: Option<u64>,
 }
 
@@ -64,47 +57,89 @@ impl Watch {
         image: Image,
         command: Vec<String>,
         pid: u32,
-        attached: bool,
-        options: Options,
-        writer: &mut Writer,
+        descent: Option<Descent>,
+        context: &mut Context,
     ) -> Self {
         let began = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
         let identity =
             Identity { pid, command, began, is_shell: image.program.is_shell, attached: image.late };
-        let recorder = Recorder::new(image.shared.clone(), identity, !attached, writer);
-        writer.flush();
-        let (policy, state, kills_before) = (Policy::default(), State::Tracking, os::out_of_memory_kills());
+        let is_routine = descent
+            .is_some_and(|descent| context.roster.is_routine(&image.program, descent.inherited.is_some()));
+        if descent.is_some() && !context.options.trace && (is_routine || image.program.is_systems) {
+            image.header().events_ended.store(1, Relaxed);
+        }
+        let (is_child, known) =
+            (descent.is_none() && !context.attached, descent.map(|_| context.known.clone()));
         Watch {
-            image,
-            recorder,
-            options,
-            policy,
+            recorder: Recorder::new(image.shared.clone(), pid, is_child, known),
+            image: image.listen(),
+            descent,
+            young: Some(identity),
+            is_routine,
+            since: Instant::now(),
+            policy: Policy::default(),
             pid,
-            attached,
-            state,
+            state: State::Tracking,
             next: None,
             unscanned: None,
-            forked: false,
-            kills_before,
+            has_followed: false,
+            has_unseen: false,
+            kills_before: (!is_routine).then(os::out_of_memory_kills).flatten(),
         }
     }
 
-    /// The index of the process in the recording.
-    pub fn process(&self) -> usize {
-        self.recorder.process
+    fn inherited(&self) -> Option<u64> {
+        self.descent?.inherited
     }
 
-    pub fn ledger(&self) -> SharedLedger {
-        self.image.shared.clone()
+    /// Adds the process to the recording, unless it is there.
+    pub fn list(&mut self, writer: &mut Writer) {
+        let Some(mut identity) = self.young.take() else { return };
+        // A forked child's own title would hide which program it is.
+        if self.descent.is_some() && self.inherited().is_none() && self.image.agent_started() {
+            identity.command = os::command_line(self.pid).unwrap_or(identity.command);
+        }
+        self.recorder.begin(identity, writer);
+        let role = Role { is_fork: self.inherited().is_some(), is_systems: self.image.program.is_systems };
+        writer.update(self.recorder.process, Update::Role(role));
+        match self.descent {
+            Some(descent) => writer.update(self.recorder.process, Update::Parent(descent.parent as u32)),
+            None => writer.flush(),
+        }
+    }
+
+    pub fn is_listed(&self) -> bool {
+        self.young.is_none()
+    }
+
+    /// Its program and arguments.
+    pub fn command<'a>(&'a self, writer: &'a Writer) -> &'a [String] {
+        &self
+            .young
+            .as_ref()
+            .unwrap_or_else(|| &writer.recording().processes[self.recorder.process].identity)
+            .command
+    }
+
+    /// The descent of a child of its own.
+    pub fn descent_of_child(&self, is_fork: bool) -> Descent {
+        let parent = self
+            .descent
+            .filter(|_| !self.is_listed())
+            .map_or(self.recorder.process, |descent| descent.parent);
+        Descent {
+            parent,
+            inherited: is_fork.then(|| self.inherited().unwrap_or(0) + self.recorder.live_blocks()),
+        }
     }
 
     /// The status that the process said it would exit with.
     pub fn announced_status(&self) -> Option<u32> {
-        (self.state == State::Exiting).then(|| self.image.shared.ledger().header().exit.status.load(Relaxed))
+        (self.state == State::Exiting).then(|| self.image.header().exit.status.load(Relaxed))
     }
 
-    fn has_forked(&self) -> bool {
-        self.forked || self.image.shared.ledger().header().counts.unseen_children.load(Relaxed) > 0
+    fn has_unseen_children(&self) -> bool {
+        self.has_unseen || self.image.header().counts.unseen_children.load(Relaxed) > 0
     }
 
     fn can_scan(&self) -> bool {
@@ -112,30 +147,41 @@ impl Watch {
     }
 
     /// Moves on to the next program if the process has, and says whether it did.
-    pub fn follow_exec(&mut self, ended: bool, writer: &mut Writer) -> bool {
+    pub fn follow_exec(&mut self, ended: bool, context: &mut Context, writer: &mut Writer) -> bool {
         let Some(next) = self.next.take_if(|next| next.agent_started() || ended) else { return false };
-        self.recorder.finish(writer);
-        writer.update(self.recorder.process, Update::End(End::Replaced));
-        let command = os::command_line(self.pid)
-            .unwrap_or_else(|| vec![next.program.path.to_string_lossy().into_owned()]);
-        *self = Watch {
-            forked: self.has_forked(),
-            ..Watch::new(next, command, self.pid, self.attached, self.options, writer)
-        };
+        if self.is_listed() {
+            self.recorder.finish(writer);
+            writer.update(self.recorder.process, Update::End(End::Replaced));
+        }
+        let command = os::command_line(self.pid).unwrap_or_else(|| next.program.command());
+        let descent = self.descent.map(|descent| Descent { inherited: None, ..descent });
+        let (has_followed, has_unseen) = (self.has_followed, self.has_unseen_children());
+        *self = Watch { has_followed, has_unseen, ..Watch::new(next, command, self.pid, descent, context) };
+        if descent.is_none() {
+            self.list(writer);
+        }
         true
     }
 
     /// Does the routine work, and returns how long that may now wait.
-    pub fn poll(&mut self, writer: &mut Writer) -> Duration {
+    pub fn poll(&mut self, context: &Context, writer: &mut Writer) -> Duration {
         if self.state == State::Detached {
             return Duration::MAX;
+        }
+        if !self.is_listed() {
+            self.recorder.drain_mappings();
+            match roster::youth(self.is_routine, writer).checked_sub(self.since.elapsed()) {
+                Some(rest) if !context.options.trace => return rest,
+                _ => self.list(writer),
+            }
         }
         self.recorder.drain_trace(writer);
         let rest = self.recorder.poll(writer);
         let process = &writer.recording().processes[self.recorder.process];
-        if self.options.scan_live
+        let blocks = self.recorder.live_blocks() + self.inherited().unwrap_or(0);
+        if context.options.scan_live
             && self.can_scan()
-            && self.policy.wants_scan(process, self.recorder.live_blocks(), self.options.shows_growth)
+            && self.policy.wants_scan(process, blocks, context.options.shows_growth)
         {
             // If this fails, so will the last scan, which gives the reason.
             let _ = self.recorder.scan(When::Live, writer);
@@ -144,58 +190,54 @@ impl Watch {
         rest
     }
 
-    /// Returns the child that the request was about, if it is to be watched too.
-    pub fn answer(
-        &mut self,
-        request: Request,
-        writer: &mut Writer,
-        observer: &impl Observer,
-    ) -> Option<Spawned> {
-        let mailbox = &self.image.shared.ledger().header().mailbox;
-        match request {
-            Request::Exit if self.state == State::Tracking => {
-                self.state = State::Exiting;
-                let with_holders = self.options.scan_live
-                    && (self.options.shows_growth)(&writer.recording().processes[self.recorder.process]);
-                self.scan_aloud(
-                    When::Exit { thread: mailbox.owner.load(Relaxed), with_holders },
-                    writer,
-                    observer,
-                );
-                observer.exiting(writer);
-            }
-            Request::Exit => {}
-            Request::Exec => {
-                let next = if self.attached { None } else { os::successor(self.pid, mailbox) };
-                self.next = next.map(|(program, shared)| Image::new(program, shared, self.options));
-                if self.next.is_none() {
-                    mailbox.text.set([]);
-                }
-            }
-            Request::ExecFailed => self.next = None,
-            Request::Spawned => match os::follow(mailbox, self.options.agent) {
-                Ok(child) => return child,
-                Err(spot) => writer.push(Entry::BlindSpot(spot)),
-            },
+    /// Scans a process that is about to end, if it is worth that.
+    pub fn exiting(&mut self, context: &mut Context, writer: &mut Writer, observer: &impl Observer) {
+        if self.state != State::Tracking {
+            return;
         }
-        None
+        self.state = State::Exiting;
+        let thread = self.image.header().mailbox.owner.load(Relaxed);
+        let is_costly =
+            self.inherited().is_some_and(|blocks| policy::is_costly(blocks, self.since.elapsed()));
+        if !self.is_listed() {
+            if self.is_routine && !self.recorder.has_own_code() || is_costly && !roster::has_room(writer) {
+                return self.unscanned = Some(String::new());
+            }
+            if !roster::has_room(writer) && self.recorder.is_clean(When::Exit { thread, with_holders: false })
+            {
+                return;
+            }
+            self.list(writer);
+        }
+        if is_costly && self.recorder.holds_little(writer) {
+            let name = writer.recording().processes[self.recorder.process].name();
+            return writer.push(Entry::BlindSpot(blind::large_fork(name)));
+        }
+        let with_holders = context.options.scan_live
+            && (context.options.shows_growth)(&writer.recording().processes[self.recorder.process]);
+        self.scan_aloud(When::Exit { thread, with_holders }, writer, observer);
+        observer.exiting(writer);
     }
 
     fn scan_aloud(&mut self, when: When, writer: &mut Writer, observer: &impl Observer) {
-        observer.busy(Some("scanning memory"));
-        self.unscanned = self.recorder.scan(when, writer).err().map(|error| error.0);
-        observer.busy(None);
+        // The terminal is still the program's when one of its children ends.
+        let tell = |activity| self.descent.is_none().then(|| observer.busy(activity));
+        tell(Some("scanning memory"));
+        let unscanned = self.recorder.scan(when, writer).err().map(|error| error.0);
+        tell(None);
+        self.unscanned = unscanned;
     }
 
     /// The scan before a process is let go.
     pub fn scan_last(&mut self, writer: &mut Writer, observer: &impl Observer) {
-        if self.options.scan_live {
+        if self.is_listed() && self.can_scan() {
             self.scan_aloud(When::Live, writer, observer);
         }
     }
 
     /// Brings the recording up to date, after a scan if `scan` is set. Returns why that failed.
     pub fn catch_up(&mut self, scan: bool, writer: &mut Writer) -> Option<BlindSpot> {
+        self.is_listed().then_some(())?;
         let outcome = (scan && self.can_scan()).then(|| self.recorder.scan(When::Live, writer));
         if !matches!(outcome, Some(Ok(()))) {
             self.recorder.end_tick(writer);
@@ -204,47 +246,76 @@ impl Watch {
     }
 
     /// Ends the process in a copy of the recording, while it really goes on.
-    pub fn end_in(&self, copy: &mut Writer) {
-        self.recorder.blind_spots().for_each(|spot| copy.push(Entry::BlindSpot(spot)));
-        self.conclude(&End::Running, false, copy);
+    pub fn end_in(&self, context: &Context, copy: &mut Writer) {
+        if self.is_listed() {
+            self.recorder.blind_spots().for_each(|spot| copy.push(Entry::BlindSpot(spot)));
+            self.conclude(&End::Running, false, context, copy);
+        }
     }
 
     /// Takes the agent's hooks out. Returns why not, if that failed.
     pub fn let_go(&mut self, writer: &mut Writer) -> Option<String> {
-        self.recorder.end_tick(writer);
-        let error = os::eject(self.pid).err();
+        if self.is_listed() {
+            self.recorder.end_tick(writer);
+        }
+        // No request can be answered from here on, and a thread may be waiting for one.
+        self.image.header().abandoned.store(1, Relaxed);
+        let error = self.can_scan().then(|| os::eject(self.pid).err()).flatten();
         match &error {
-            Some(why) => writer.push(Entry::BlindSpot(blind::still_hooked(why))),
-            None => self.state = State::Detached,
+            Some(why) if self.is_listed() => writer.push(Entry::BlindSpot(blind::still_hooked(why))),
+            _ => self.state = State::Detached,
         }
         error
     }
 
-    pub fn finish(mut self, end: &End, had_children: bool, writer: &mut Writer) {
+    pub fn finish(mut self, end: &End, had_children: bool, context: &mut Context, writer: &mut Writer) {
+        if context.options.pool.is_some() && self.image.agent_started() && self.inherited().is_none() {
+            context.roster.note_pool(self.image.functions.pool(self.image.header()));
+        }
+        let is_checked = self.state == State::Exiting && self.unscanned.is_none();
+        if !self.is_listed()
+            && (self.is_routine || self.state == State::Exiting)
+            && !self.has_unseen_children()
+        {
+            return context.roster.pass_over((!is_checked).then(|| self.image.program.name()));
+        }
+        self.list(writer);
         self.recorder.finish(writer);
         // An attached process that runs another program has no later image to be judged by.
         if *end == End::Replaced {
             writer.push(Entry::BlindSpot(blind::replaced()));
         }
-        self.conclude(if *end == End::Replaced { &End::Running } else { end }, had_children, writer);
-        writer.flush();
+        let end = if *end == End::Replaced { &End::Running } else { end };
+        let is_unborn = self.image.header().unborn.load(Relaxed) != 0 && *end != End::Running;
+        self.conclude(end, had_children && !self.has_followed || is_unborn, context, writer);
     }
 
-    fn conclude(&self, end: &End, had_children: bool, writer: &mut Writer) {
+    fn conclude(&self, end: &End, had_children: bool, context: &Context, writer: &mut Writer) {
         let process = &writer.recording().processes[self.recorder.process];
-        for spot in self.blind_spots(process.name(), end, had_children, process.scan.is_some()) {
-            writer.push(Entry::BlindSpot(spot));
+        let (name, program) = (process.name(), &self.image.program);
+        let mut spots = self.blind_spots(name, end, process.scan.is_some());
+        let did_little = self.since.elapsed() < BRIEF
+            || self.image.agent_started() && self.recorder.allocations() < FEW_ALLOCATIONS;
+        if self.descent.is_some()
+            && program.is_systems
+            && (self.inherited().is_none() || program.is_shell)
+            && did_little
+        {
+            spots.iter_mut().for_each(|spot| spot.severe = false);
         }
+        if had_children || self.has_unseen_children() {
+            spots.push(blind::children(name, program.is_shell, context.options.follow));
+        }
+        spots.into_iter().for_each(|spot| writer.push(Entry::BlindSpot(spot)));
         writer.update(self.recorder.process, Update::End(end.clone()));
     }
 
-    fn blind_spots(&self, name: &str, end: &End, had_children: bool, ever_scanned: bool) -> Vec<BlindSpot> {
-        let (program, header) = (&self.image.program, self.image.shared.ledger().header());
+    fn blind_spots(&self, name: &str, end: &End, ever_scanned: bool) -> Vec<BlindSpot> {
         if !self.image.agent_started() {
-            return vec![program.obstacle.clone().unwrap_or_else(|| blind::agent_missing(name))];
+            return vec![self.image.program.obstacle.clone().unwrap_or_else(|| blind::agent_missing(name))];
         }
         let unscanned = match (self.state, end) {
-            (State::Exiting, _) | (_, End::Running) => self.unscanned.clone(),
+            (State::Exiting, _) | (_, End::Running) => self.unscanned.clone().filter(|why| !why.is_empty()),
             (State::Detached, _) => {
                 Some(format!("`unbury detach` stopped the tracking before {name} ended."))
             }
@@ -255,22 +326,13 @@ impl Watch {
         };
         let was_killed =
             matches!(end, End::Signaled { name, .. } if name == "SIGKILL") || *end == End::Vanished;
-        let defines_malloc = (header.layout.own_allocator.load(Relaxed) != 0).then_some("malloc");
-        let counts =
-            [&header.counts.stacks_equal, &header.counts.stacks_different].map(|count| count.load(Relaxed));
+        let was_starved = || self.kills_before.is_some() && os::out_of_memory_kills() > self.kills_before;
         let spots = [
-            (had_children || self.has_forked()).then(|| blind::children(name, program.is_shell)),
-            defines_malloc
-                .or(program.built_in_allocator)
-                .map(|function| blind::own_allocator(name, function)),
             unscanned
                 .map(|why| if ever_scanned { blind::scan_outdated(&why) } else { blind::not_scanned(&why) }),
-            (was_killed && os::out_of_memory_kills() > self.kills_before).then(|| blind::out_of_memory(name)),
-            self.image.late.then(blind::older_blocks),
-            (!self.image.late && header.layout.late.load(Relaxed) != 0).then(|| blind::started_late(name)),
-            (header.check_stacks.load(Relaxed) != 0).then(|| blind::stack_check(counts[0], counts[1])),
+            (was_killed && was_starved()).then(|| blind::out_of_memory(name)),
             self.recorder.trace_gap(),
         ];
-        spots.into_iter().flatten().collect()
+        spots.into_iter().flatten().chain(self.image.blind_spots(name)).collect()
     }
 }

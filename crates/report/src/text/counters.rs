@@ -37,9 +37,7 @@ fn rate(reading: &Reading) -> String {
     };
     let figure = match rate.abs() {
         rate if reading.counter.is_size() => figures::rate(rate),
-        rate @ ..0.003 => format!("{:.1}/h", rate * 3600.0),
-        rate @ ..1.0 => format!("{}/h", number((rate * 3600.0) as u64)),
-        rate => format!("{rate:.1}/s"),
+        rate => figures::count_rate(rate),
     };
     let limit = reading.seconds_to_limit.map(|seconds| format!(", full in {}", duration(seconds)));
     format!("{}{figure}{}", if rate < 0.0 { '-' } else { '+' }, limit.unwrap_or_default())

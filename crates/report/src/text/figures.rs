@@ -1,12 +1,21 @@
 //! Rates and curves in a few characters.
 
-use analysis::units::size;
+use analysis::units::{number, size};
 
 /// A rate, per hour if it is slow.
 pub fn rate(bytes_per_second: f64) -> String {
     match bytes_per_second {
         ..100.0 => format!("{}/h", size((bytes_per_second * 3600.0) as u64)),
         _ => format!("{}/s", size(bytes_per_second as u64)),
+    }
+}
+
+/// The same for things that are counted.
+pub fn count_rate(per_second: f64) -> String {
+    match per_second {
+        ..0.003 => format!("{:.1}/h", per_second * 3600.0),
+        ..1.0 => format!("{}/h", number((per_second * 3600.0) as u64)),
+        _ => format!("{per_second:.1}/s"),
     }
 }
 

@@ -55,10 +55,12 @@ pub fn write(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
         };
         return page.line(&[(style, &verdict), (STRONG, &format!("{link}{name}")), (PLAIN, &source)]);
     }
-    let others = match report.processes().filter(|(process, _)| process.parent.is_some()).count() {
+    let others = match report.processes().filter(|(process, _)| process.parent.is_some()).count() as u64
+        + report.recording.unlisted
+    {
         0 => String::new(),
         1 => ", and the process that it started".into(),
-        children => format!(", and the {} processes that it started", number(children as u64)),
+        children => format!(", and the {} processes that it started", number(children)),
     };
     page.line(&[(style, &verdict), (STRONG, &format!("{link}{name}")), (PLAIN, &ending), (PLAIN, &others)])
 }

@@ -5,6 +5,7 @@ mod figures;
 pub mod graph;
 mod headline;
 pub mod live;
+mod memory;
 mod page;
 pub(crate) mod parts;
 mod range;
@@ -14,7 +15,7 @@ use crate::{Report, sites_by_size};
 use analysis::units::{count, duration, number, size};
 use analysis::{Finding, Kind, Trace, Verdict};
 use page::{BAD, DIM, PLAIN, Page, STRONG, WARNING};
-use recording::{Amount, Source};
+use recording::{Amount, Resource, Source};
 use std::io::{self, Write};
 
 /// Without `--all`, this many findings are shown in full, and this many more get a line.
@@ -50,6 +51,7 @@ pub fn write_of<'a>(report: Report<'a>, files: &[String], colour: bool, out: imp
     for (process, summary) in report
         .processes()
         .filter(|(_, summary)| !summary.outstanding.is_empty() && analysis.verdict == Verdict::Inconclusive)
+        .take(IN_FULL)
     {
         page.blank();
         page.line(&[(
@@ -98,20 +100,31 @@ fn title(report: Report, finding: &Finding) -> String {
         return counters::title(report, finding, counter);
     }
     let is_traced = report.recording.processes[finding.process].source == Source::Trace;
-    match finding.kind {
-        Kind::Growing if is_traced && finding.bytes_per_second.is_none() => {
-            format!("{} never freed in {}", size(finding.amount.bytes), count(finding.amount.blocks, "block"))
+    let (bytes, things) = (size(finding.amount.bytes), count(finding.amount.blocks, finding.noun));
+    match (finding.kind, finding.resource) {
+        (_, Some(Resource::Handle)) if finding.per_second.is_none() => format!("{things} left open"),
+        (_, Some(Resource::Handle)) => format!("{things} piled up"),
+        (_, Some(Resource::Thread)) => format!("{bytes} of stacks in {things} never joined"),
+        (Kind::Growing, None) if is_traced && finding.bytes_per_second.is_none() => {
+            format!("{bytes} never freed in {things}")
         }
-        Kind::Growing if report.blocks(finding).is_none_or(|blocks| blocks == 0) => {
-            format!("{} piled up", size(finding.amount.bytes))
+        (Kind::Growing, _) if report.blocks(finding).is_none_or(|blocks| blocks == 0) => {
+            format!("{bytes} piled up")
         }
-        Kind::Growing => {
-            format!("{} piled up in {}", size(finding.amount.bytes), count(finding.amount.blocks, "block"))
-        }
-        Kind::Lost => {
-            format!("{} lost in {}", size(finding.amount.bytes), count(finding.amount.blocks, "block"))
-        }
+        (Kind::Growing, _) => format!("{bytes} piled up in {things}"),
+        (Kind::Lost, _) => format!("{bytes} lost in {things}"),
     }
+}
+
+/// Which processes have a finding, if there are several to choose from.
+fn whose(report: Report, finding: &Finding) -> Option<String> {
+    let process = &report.recording.processes[finding.process];
+    let others = match finding.others.len() {
+        0 => String::new(),
+        others => format!(", and {} more with the same leak", number(others as u64)),
+    };
+    (report.analysis.summaries.len() > 1 && finding.counter.is_none())
+        .then(|| format!("{} ({}){others}", process.name(), process.identity.pid))
 }
 
 fn findings(page: &mut Page<impl Write>, report: Report, findings: &[Finding], mark: &str) -> io::Result<()> {
@@ -161,7 +174,8 @@ fn findings(page: &mut Page<impl Write>, report: Report, findings: &[Finding], m
     }
     if !hidden.is_empty() {
         let amount: Amount = hidden.iter().map(|finding| finding.amount).sum();
-        let is_counted = hidden.iter().all(|one| one.counter.is_none() && report.blocks(one).is_some());
+        let is_counted =
+            hidden.iter().all(|one| one.resource_name() == "heap" && report.blocks(one).is_some());
         let amount = if is_counted { blocks(amount) } else { size(amount.bytes) };
         page.line(&[(DIM, &format!("    and {} more, with {amount}", number(hidden.len() as u64)))])?;
     }
@@ -170,9 +184,7 @@ fn findings(page: &mut Page<impl Write>, report: Report, findings: &[Finding], m
 
 fn evidence(page: &mut Page<impl Write>, report: Report, finding: &Finding) -> io::Result<()> {
     let process = &report.recording.processes[finding.process];
-    if report.processes().count() > 1 && finding.counter.is_none() {
-        page.labelled(DIM, "    process     ", &format!("{} ({})", process.name(), process.identity.pid))?;
-    }
+    whose(report, finding).iter().try_for_each(|whose| page.labelled(DIM, "    process     ", whose))?;
     if let Some(heap) = finding.heap.as_ref().filter(|heap| !heap.is_usual) {
         let origin = match (&heap.creator, &heap.variable) {
             (Some(place), _) => format!(", created by {}", trace::name_and_location(place)),
@@ -206,6 +218,10 @@ fn evidence(page: &mut Page<impl Write>, report: Report, finding: &Finding) -> i
         let curve: Vec<_> = finding.curve.iter().map(|value| value - level).collect();
         let words =
             format!("{} {}{}", figures::sparkline(&curve), figures::rate(rate), limit.unwrap_or_default());
+        page.labelled(DIM, "    growth      ", words.trim_start())?;
+    }
+    if let Some(rate) = finding.per_second {
+        let words = format!("{} {}", figures::sparkline(&finding.curve), figures::count_rate(rate));
         page.labelled(DIM, "    growth      ", words.trim_start())?;
     }
     page.paragraph("    ", &finding.why)
@@ -252,11 +268,11 @@ fn footer(page: &mut Page<impl Write>, report: Report, spots_shown: usize) -> io
             .analysis
             .findings
             .iter()
-            .filter(|one| one.kind == Kind::Growing)
+            .filter(|one| one.kind == Kind::Growing && one.resource.is_none())
             .map(|one| one.amount)
             .sum();
         let at_exit =
-            report.processes().all(|(process, _)| process.scan.as_ref().is_some_and(|scan| scan.at_exit));
+            report.processes().filter_map(|(process, _)| process.scan.as_ref()).all(|scan| scan.at_exit);
         let moment = if at_exit { "at exit" } else { "at the last scan" };
         let rest = if in_use.is_zero() {
             format!("nothing else was in use {moment}")
@@ -286,6 +302,7 @@ fn footer(page: &mut Page<impl Write>, report: Report, spots_shown: usize) -> io
             )?;
         }
     }
+    memory::write(page, report)?;
     for spot in &report.analysis.blind_spots[spots_shown..] {
         page.labelled(WARNING, "Note: ", &spot.message)?;
     }

@@ -35,6 +35,9 @@ pub fn finding(report: Report, finding: &Finding) -> io::Result<String> {
 }
 
 pub fn rate(report: Report, finding: &Finding) -> Option<String> {
+    if let Some(rate) = finding.per_second {
+        return Some(format!("+{}", figures::count_rate(rate)));
+    }
     let limit = report.recording.processes[finding.process].limit.and(finding.seconds_to_limit);
     let limit = limit.map(|seconds| format!(", memory full in {}", duration(seconds)));
     Some(format!("+{}{}", figures::rate(finding.bytes_per_second?), limit.unwrap_or_default()))
@@ -43,7 +46,6 @@ pub fn rate(report: Report, finding: &Finding) -> Option<String> {
 /// What else is known of a finding, each with a label.
 pub fn facts(report: Report, finding: &Finding) -> Vec<(&'static str, String)> {
     let process = &report.recording.processes[finding.process];
-    let is_one_of_many = report.processes().count() > 1 && finding.counter.is_none();
     let heap = finding.heap.as_ref().filter(|heap| !heap.is_usual).map(|heap| {
         let creator =
             heap.creator.as_ref().map(|place| format!(", created by {}", trace::name_and_location(place)));
@@ -52,7 +54,7 @@ pub fn facts(report: Report, finding: &Finding) -> Vec<(&'static str, String)> {
     });
     let has_named_thread = finding.threads.iter().any(|thread| !process.name().starts_with(thread));
     let facts = [
-        ("Process", is_one_of_many.then(|| format!("{} ({})", process.name(), process.identity.pid))),
+        ("Process", super::whose(report, finding)),
         ("Heap", heap),
         ("Threads", has_named_thread.then(|| finding.threads.join(", "))),
         ("UMDH's id", Some(Vec::from_iter(report.backtrace_ids(finding).take(8)).join(", "))),

@@ -52,12 +52,12 @@ fn a_set_uid_program() {
 }
 
 #[test]
-fn a_program_with_a_sanitizer_or_its_own_malloc() {
+fn a_program_with_a_sanitizer_or_a_malloc_too_small_to_hook() {
     let sandbox = Sandbox::new();
     sandbox.shell("echo 'int main() {}' | gcc -fsanitize=address -xc - -o program");
     assert_inconclusive(&sandbox, &["./program"], "sanitizer");
-    sandbox.shell("echo 'char pool[1 << 20]; long used; void *malloc(unsigned long n) { return pool + (used += n) - n; } void free(void *p) {}' > own.c");
-    assert_inconclusive(sandbox.build("traps/ends.c", "own.c"), &["./program"], "own_allocator");
+    sandbox.shell("echo 'char pool[1 << 20]; long used; void free(void *p) {} void *malloc(unsigned long n) { return pool + (used += n) - n; }' > own.c");
+    assert_inconclusive(sandbox.build("traps/ends.c", "-Os own.c"), &["./program"], "own_allocator");
 }
 
 #[test]
@@ -65,19 +65,6 @@ fn a_program_that_never_allocates() {
     let sandbox = Sandbox::new();
     sandbox.shell("echo 'int main() {}' | gcc -xc - -o program");
     assert_inconclusive(&sandbox, &["./program"], "no_allocations");
-}
-
-#[test]
-fn a_wrapper_script_unless_it_execs() {
-    let sandbox = Sandbox::new();
-    sandbox.build("traps/ends.c", "");
-    for shell in ["sh", "bash"] {
-        sandbox.shell(&format!(
-            "printf '#!/usr/bin/env {shell}\\n$1 ./program\\nexit 0\\n' > wrapper; chmod +x wrapper"
-        ));
-        assert_inconclusive(&sandbox, &["./wrapper"], "children_not_followed");
-        assert_eq!(sandbox.run(&["./wrapper", "exec"]).findings(), [PLANTED]);
-    }
 }
 
 #[test]

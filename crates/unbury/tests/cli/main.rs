@@ -5,12 +5,15 @@
 mod allocators;
 mod attaching;
 mod enabling;
+mod family;
 mod findings;
 mod growth;
 mod honesty;
 mod importing;
 mod mariadb;
+mod pools;
 mod recordings;
+mod resources;
 mod support;
 mod symbols;
 mod traps;

@@ -37,6 +37,7 @@ fn a_blocked_call_and_an_ended_main_thread() {
 
 #[test]
 fn forks() {
+    // The child of a raw `clone` is the one that is not followed.
     unharmed("traps/forks.c").blind_spot("children_not_followed");
 }
 

@@ -73,8 +73,8 @@ impl Image {
         count().and_then(|count| self.table(DT_SYMTAB)?.get(..count)).unwrap_or_default()
     }
 
-    /// The address of the default version of the function `name`, if this object defines it.
-    pub fn lookup(self, name: &CStr) -> Option<usize> {
+    /// The default version of the function `name`, if this object defines it.
+    pub fn symbol(self, name: &CStr) -> Option<&'static Elf64_Sym> {
         let (symbols, names) = (self.table::<Elf64_Sym>(DT_SYMTAB)?, self.table::<u8>(DT_STRTAB)?);
         let defines = |index: usize| {
             let symbol = symbols.get(index).filter(|symbol| symbol.st_shndx != 0)?;
@@ -82,7 +82,7 @@ impl Image {
             let version = self.table::<u16>(DT_VERSYM).and_then(|versions| versions.get(index));
             version.is_none_or(|version| version & VERSION_HIDDEN == 0).then_some(symbol)
         };
-        let symbol = match self.gnu_hash() {
+        match self.gnu_hash() {
             Some(table) => {
                 let hash = name
                     .to_bytes()
@@ -90,10 +90,15 @@ impl Image {
                     .fold(5381u32, |hash, byte| hash.wrapping_mul(33).wrapping_add((*byte).into()));
                 let first = *table.buckets.get((hash as usize).checked_rem(table.buckets.len())?)? as usize;
                 let chain = table.chains.get(first.checked_sub(table.first_symbol)?..)?;
-                (first..=first + chain.iter().position(|hash| hash & 1 == 1)?).find_map(defines)?
+                (first..=first + chain.iter().position(|hash| hash & 1 == 1)?).find_map(defines)
             }
-            None => (0..self.symbols().len()).find_map(defines)?,
-        };
+            None => (0..self.symbols().len()).find_map(defines),
+        }
+    }
+
+    /// That function's address.
+    pub fn lookup(self, name: &CStr) -> Option<usize> {
+        let symbol = self.symbol(name)?;
         let address = self.bias().wrapping_add(symbol.st_value as usize);
         if symbol.st_info & 15 != STT_GNU_IFUNC {
             return Some(address);

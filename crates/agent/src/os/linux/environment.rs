@@ -4,7 +4,6 @@
 //! `LD_PRELOAD`, if any, stays in its place under another name.
 
 use core::ffi::{CStr, c_char};
-use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 use ledger::{LEDGER_VARIABLE, PRELOAD_VARIABLE};
 
 pub type Strings = *const *const c_char;
@@ -15,9 +14,6 @@ unsafe extern "C" {
     static mut environ: Strings;
     static __libc_stack_end: *const usize;
 }
-
-/// The agent's own `LD_PRELOAD=…`, with the user's libraries after the first colon.
-static OWN_PRELOAD: AtomicPtr<c_char> = AtomicPtr::new(core::ptr::null_mut());
 
 /// The strings of a null-terminated array, which may itself be null.
 ///
@@ -49,6 +45,30 @@ fn value_of(entry: &'static CStr, name: &str) -> Option<&'static CStr> {
         .ok()
 }
 
+/// The descriptor that a path from the recorder names, if it is one that the agent made.
+pub fn own_descriptor(path: &[u8]) -> Option<usize> {
+    str::from_utf8(path.strip_prefix(ledger::OWN_FILES.as_bytes())?).ok()?.parse().ok()
+}
+
+/// If the program before this one made the ledger and the agent, closes their descriptors.
+pub fn close_inherited(ledger: &CStr) {
+    let agent = get("LD_PRELOAD").and_then(|list| list.to_bytes().split(|byte| *byte == b':').next());
+    for file in [Some(ledger.to_bytes()), agent].into_iter().flatten().filter_map(own_descriptor) {
+        // SAFETY: the descriptor was opened for the agent alone.
+        unsafe { super::arch::syscall(libc::SYS_close, [file]) };
+        super::late::forget_path();
+    }
+}
+
+/// Whether an environment is meant for an agent, as when the program is itself an unbury.
+///
+/// # Safety
+/// `variables` must be an environment.
+pub unsafe fn loads_an_agent(variables: Strings) -> bool {
+    // SAFETY: the caller vouches for the array.
+    unsafe { strings(variables) }.next().is_some_and(|first| value_of(first, LEDGER_VARIABLE).is_some())
+}
+
 /// Gives the program the environment that it would have had without unbury.
 pub fn hide() {
     let array = current();
@@ -60,7 +80,6 @@ pub fn hide() {
         if value_of(ledger, LEDGER_VARIABLE).is_none() || !preload.to_bytes().starts_with(PRELOAD) {
             return;
         }
-        OWN_PRELOAD.store(preload.as_ptr().cast_mut(), Relaxed);
         for (index, entry) in
             strings(array).enumerate().filter(|(_, entry)| value_of(entry, PRELOAD_VARIABLE).is_some())
         {
@@ -70,19 +89,16 @@ pub fn hide() {
     }
 }
 
-/// Fills `buffer` with `user`'s variables and those that load the agent with the ledger at `path`.
-/// [`room_for`] says how large it must be.
+/// Fills `buffer` with `user`'s variables and those that load the agent, as the recorder's `answer`
+/// has them. [`room_for`] says how large it must be.
 ///
 /// # Safety
 /// `user` must be an environment.
-pub unsafe fn reveal(
-    user: Strings,
-    path: impl Iterator<Item = u8>,
-    buffer: &'static mut [u8],
-) -> Option<Strings> {
-    // SAFETY: `hide` stored one of the environment's strings, and the caller vouches for `user`.
-    let (own, user) = unsafe { (CStr::from_ptr(OWN_PRELOAD.load(Relaxed).as_ref()?), strings(user)) };
-    let agent = own.to_bytes().split(|byte| *byte == b':').next()?;
+pub unsafe fn reveal(user: Strings, answer: &ledger::Text, buffer: &'static mut [u8]) -> Option<Strings> {
+    // SAFETY: the caller vouches for `user`.
+    let user = unsafe { strings(user) };
+    let path = answer.iter().take_while(|byte| *byte != b':');
+    let agent = PRELOAD.iter().copied().chain(answer.iter().skip_while(|byte| *byte != b':').skip(1));
     let users_preload = user.clone().filter_map(|entry| entry.to_bytes().strip_prefix(PRELOAD)).last();
     let (array, mut text) = buffer.split_at_mut_checked((user.clone().count() + 3) * 8)?;
     let mut store = |bytes: &mut dyn Iterator<Item = u8>| {
@@ -94,7 +110,7 @@ pub unsafe fn reveal(
     let mut slots = array.as_chunks_mut::<8>().0.iter_mut();
     *slots.next()? = store(&mut LEDGER_VARIABLE.bytes().chain(*b"=").chain(path))?.to_ne_bytes();
     *slots.next()? =
-        store(&mut agent.iter().chain(b":").chain(users_preload.unwrap_or_default()).copied())?.to_ne_bytes();
+        store(&mut agent.chain(users_preload.unwrap_or_default().iter().copied()))?.to_ne_bytes();
     for (slot, entry) in slots.zip(user) {
         let string = match entry.to_bytes().strip_prefix(PRELOAD) {
             Some(value) => store(&mut PRELOAD_VARIABLE.bytes().chain(*b"=").chain(value.iter().copied()))?,

@@ -18,6 +18,7 @@ pub extern "C" fn at_exit(_: usize, status: i32) {
 #[inline(never)]
 pub fn scan(boundary: usize, status: i32) {
     let Some(tracker) = super::start::own_tracker() else { return };
+    super::family::await_births(tracker.header());
     let mut here = Registers::default();
     cpu::capture(&mut here);
     let frames = core::iter::successors(cfi::step_out(here), |(_, registers)| cfi::step_out(*registers));

@@ -40,6 +40,7 @@ fn stop() {
         if tracker.retire() {
             give_back(tracker);
         }
+        start::settle(None);
         hooks::uninstall();
     }
 }
@@ -58,7 +59,7 @@ fn give_back(tracker: &Tracker) {
 
 /// The library was loaded through a descriptor whose number the program will reuse, and a debugger
 /// would open whatever that is by then.
-fn forget_path() {
+pub fn forget_path() {
     if let Some(agent) = Image::at(unbury_attach as *const () as usize) {
         // SAFETY: the loader's copy of the path is longer than one byte, and stays a C string.
         unsafe { (agent.identity() as *mut u8).write_volatile(b'#') };

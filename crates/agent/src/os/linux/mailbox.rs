@@ -1,7 +1,7 @@
 //! Requests to the recorder. Every wait ends if the recorder dies or hangs.
 
 use super::arch::syscall;
-use super::threads::{now, thread_has_ended, thread_id};
+use super::threads::{now, process_id, thread_has_ended, thread_id};
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use ledger::{Header, Mailbox, Request};
@@ -22,8 +22,8 @@ pub fn ring(mailbox: &Mailbox) {
     wake(&mailbox.doorbell);
 }
 
-/// Waits for `word` to become zero. False if the recorder is gone.
-fn wait_for_zero(header: &Header, word: &AtomicU32) -> bool {
+/// Waits for `word` to become zero. False if the recorder is gone, or waiting on this value is not wanted.
+fn wait_for_zero(header: &Header, word: &AtomicU32, is_wanted: impl Fn(u32) -> bool) -> bool {
     let (mut beat, mut since) = (header.mailbox.heartbeat.load(Relaxed), now());
     loop {
         let value = word.load(Acquire);
@@ -35,7 +35,9 @@ fn wait_for_zero(header: &Header, word: &AtomicU32) -> bool {
             (beat, since) = (latest, now());
         }
         let recorder = header.recorder.load(Relaxed);
-        if (recorder != 0 && thread_has_ended(recorder, recorder)) || now() - since > PATIENCE_NANOSECONDS {
+        let is_gone =
+            header.abandoned.load(Relaxed) != 0 || recorder != 0 && thread_has_ended(recorder, recorder);
+        if is_gone || now() - since > PATIENCE_NANOSECONDS || !is_wanted(value) {
             return false;
         }
         let timeout = libc::timespec { tv_sec: 0, tv_nsec: POLL_NANOSECONDS };
@@ -48,7 +50,7 @@ fn wait_for_zero(header: &Header, word: &AtomicU32) -> bool {
 
 #[cold]
 pub fn wait_at_gate(header: &Header) {
-    if !wait_for_zero(header, &header.scan_gate) {
+    if !wait_for_zero(header, &header.scan_gate, |_| true) {
         header.scan_gate.store(0, Relaxed);
     }
 }
@@ -60,23 +62,28 @@ pub fn ask<T>(
     prepare: impl FnOnce(),
     read: impl FnOnce() -> T,
 ) -> Option<T> {
-    if header.unattended.load(Acquire) != 0 {
+    if header.unattended.load(Acquire) != 0 || header.abandoned.load(Relaxed) != 0 {
         return None;
     }
     let (mailbox, me) = (&header.mailbox, thread_id());
+    // The owner may be a child, which has the mailbox too.
+    let is_alive =
+        |owner| [header.pid.load(Relaxed), owner].iter().any(|process| !thread_has_ended(*process, owner));
     while let Err(owner) = mailbox.owner.compare_exchange(0, me, Acquire, Relaxed) {
         // A signal handler that exits while its own thread has the mailbox must not wait for it.
-        if owner == me
-            || thread_has_ended(header.pid.load(Relaxed), owner)
-            || !wait_for_zero(header, &mailbox.owner)
-        {
+        if owner == me || !wait_for_zero(header, &mailbox.owner, is_alive) && is_alive(owner) {
             return None;
+        }
+        if !is_alive(owner) {
+            wait_for_zero(header, &mailbox.request, |_| true).then_some(())?;
+            let _ = mailbox.owner.compare_exchange(owner, 0, Relaxed, Relaxed);
         }
     }
     prepare();
+    mailbox.process.store(process_id(), Relaxed);
     mailbox.request.store(request as u32, Release);
     ring(mailbox);
-    let answer = wait_for_zero(header, &mailbox.request).then(read);
+    let answer = wait_for_zero(header, &mailbox.request, |_| true).then(read);
     mailbox.owner.store(0, Release);
     wake(&mailbox.owner);
     answer

@@ -81,3 +81,45 @@ pub fn is_readable(address: usize) -> bool {
     // SAFETY: the operation is invalid, so nothing changes.
     address != 0 && unsafe { syscall(SYS_rt_sigprocmask, [usize::MAX, address, 0, 8]) } != -EFAULT as isize
 }
+
+/// The word at `address`, if its page is still there.
+pub fn read(address: usize) -> Option<usize> {
+    // SAFETY: the word was just found readable.
+    is_readable(address).then(|| unsafe { (address as *const usize).read_unaligned() })
+}
+
+/// A page that a jump from anywhere in `image` reaches. It is sought below the image, because the
+/// heap may be above.
+pub fn map_near(image: Range<usize>) -> Option<usize> {
+    const STEP: usize = 64 << 10;
+    let flags = (MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE) as usize;
+    (1..1 << 14).map_while(|step| (image.start & !(PAGE - 1)).checked_sub(step * STEP)).find(|place| {
+        // SAFETY: the mapping replaces nothing. An old kernel takes the address as a hint, and a
+        // page elsewhere is given back.
+        unsafe {
+            let start = syscall(SYS_mmap, [*place, PAGE, PROT_READ as usize, flags, usize::MAX, 0]);
+            if start > 0 && start as usize != *place {
+                syscall(SYS_munmap, [start as usize, PAGE]);
+            }
+            start as usize == *place
+        }
+    })
+}
+
+/// Overwrites code, and leaves its pages executable. Some security policies refuse that.
+///
+/// # Safety
+/// No thread may be running these bytes, and the program must work as before with the new ones.
+pub unsafe fn write_code(address: usize, bytes: &[u8]) -> Option<()> {
+    let start = address & !(PAGE - 1);
+    // SAFETY: the pages never lose access that they had, and the caller vouches for the bytes.
+    unsafe {
+        let protect = |access: c_int| {
+            let arguments = [start, address + bytes.len() - start, (access | PROT_READ | PROT_EXEC) as usize];
+            (syscall(SYS_mprotect, arguments) == 0).then_some(())
+        };
+        protect(PROT_WRITE)?;
+        core::ptr::copy_nonoverlapping(bytes.as_ptr(), address as *mut u8, bytes.len());
+        protect(0)
+    }
+}

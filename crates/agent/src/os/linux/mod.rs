@@ -2,13 +2,15 @@
 //!
 //! The dynamic loader binds the C library's allocation functions to this library's exports. The
 //! functions that a program may lack, such as `operator new` and `mallocx`, are not exported,
-//! because programs test for them. They are hooked by `redirect` instead.
+//! because programs test for them. They are hooked by `redirect` instead, and those that no loader
+//! binds by a jump at their start.
 
 pub mod backtrace;
 mod cfi;
 mod dynamic;
 mod environment;
 mod exit;
+mod family;
 mod hooks;
 pub mod image;
 mod late;

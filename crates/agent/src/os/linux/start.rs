@@ -1,7 +1,7 @@
 //! Starts the agent, at the first call of a hook or in its constructor, whichever comes first.
 
 use super::image::{self, Image};
-use super::{arch, environment, exit, hooks, memory, real, service, threads};
+use super::{arch, environment, exit, family, hooks, memory, real, service, threads};
 use crate::memory::Slot;
 use crate::shared::Shared;
 use crate::tracker::Tracker;
@@ -9,7 +9,7 @@ use core::ffi::CStr;
 use core::ops::Range;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use ledger::Span;
+use ledger::{Patch, Span};
 
 /// A page of its own, which the kernel zeroes in a child. That stops tracking even after a raw
 /// `clone`, which runs no handlers.
@@ -18,9 +18,14 @@ struct Current {
     /// Keeps the slot out of the cache set that the starts of all pages share.
     _gap: [u8; 1984],
     slot: Slot<Tracker>,
+    /// Set once it is decided whether this process is tracked.
+    is_settled: AtomicBool,
 }
 
-static CURRENT: Current = Current { _gap: [0; 1984], slot: Slot::empty() };
+static CURRENT: Current =
+    Current { _gap: [0; 1984], slot: Slot::empty(), is_settled: AtomicBool::new(false) };
+/// The same tracker, which a child can still read.
+static INHERITED: Slot<Tracker> = Slot::empty();
 const MAX_STATIC_TLS: usize = 16 << 20;
 
 static STARTED: AtomicBool = AtomicBool::new(false);
@@ -32,8 +37,8 @@ pub static LOADER: Span =
 unsafe extern "C" {
     fn __cxa_atexit(handler: extern "C" fn(usize, i32), argument: usize, library: usize) -> i32;
     fn __register_atfork(
-        prepare: Option<extern "C" fn()>,
-        parent: extern "C" fn(),
+        prepare: extern "C" fn(),
+        parent: Option<extern "C" fn()>,
         child: extern "C" fn(),
         library: usize,
     ) -> i32;
@@ -54,8 +59,12 @@ pub fn own_tracker() -> Option<&'static Tracker> {
 #[cold]
 pub fn start() -> Option<&'static Tracker> {
     if STARTED.load(Acquire) || STARTED.swap(true, AcqRel) {
+        if !CURRENT.is_settled.load(Relaxed) && !family::is_forking() {
+            note_raw_clone();
+        }
         return tracker().get();
     }
+    hooks::built_in::set_starting(hooks::executable_has_allocator());
     hooks::find_real_functions();
     let libc = definer(c"gnu_get_libc_version")?;
     real::CLOCK_GETTIME.store(libc.lookup(c"clock_gettime")?, Relaxed);
@@ -64,30 +73,59 @@ pub fn start() -> Option<&'static Tracker> {
     LOADER.set(wide(definer(c"_r_debug")?.span()));
     let ledger = match environment::get(ledger::LEDGER_VARIABLE)? {
         own if own.to_bytes() == ledger::OWN_LEDGER.as_bytes() => service::own_ledger()?,
-        path => memory::reserve_file(path)?,
+        path => {
+            let ledger = memory::reserve_file(path);
+            environment::close_inherited(path);
+            ledger?
+        }
     };
     // SAFETY: the mapping is shared, and nothing unmaps it.
     let shared = unsafe { Shared::claim(ledger.start, ledger.len()) }?;
     track(shared, false)
 }
 
+/// A child that was made without `fork` runs untracked, and the report must say so.
+fn note_raw_clone() {
+    if let Some(parent) = INHERITED.get().filter(|parent| parent.pid != threads::process_id()) {
+        parent.header().counts.unseen_children.fetch_add(1, Relaxed);
+        settle(None);
+    }
+}
+
+/// Makes `new` this process's tracker.
+pub fn settle(new: Option<&'static Tracker>) {
+    INHERITED.set(new);
+    CURRENT.is_settled.store(true, Relaxed);
+    tracker().set(new);
+}
+
 /// Makes a tracker for the ledger and hooks the allocator. `late` says that the program is already
 /// running, with its calls bound to the real functions.
 pub fn track(shared: Shared, late: bool) -> Option<&'static Tracker> {
     let (libc, allocator) = (definer(c"gnu_get_libc_version")?, Image::at(hooks::real_malloc())?);
-    let new = Tracker::new(shared, allocator.span() != libc.span())?;
+    let patches = &shared.header().patches;
+    let has_built_in = patches.iter().map_while(Patch::role).any(|role| !role.is_pool());
+    let new = Tracker::new(shared, has_built_in || allocator.span() != libc.span())?;
     if new.check_stacks {
         let names = [c"_Unwind_Backtrace", c"_Unwind_GetIPInfo", c"_Unwind_GetCFA"];
         real::UNWINDER.iter().zip(names).for_each(|(slot, name)| slot.store(lookup(name), Relaxed));
     }
-    real::USABLE_SIZE.store(allocator.lookup(c"malloc_usable_size").filter(|_| late).unwrap_or(0), Relaxed);
+    // One allocator cannot measure another's blocks.
+    let usable_size = allocator.lookup(c"malloc_usable_size").filter(|_| late && !has_built_in);
+    real::USABLE_SIZE.store(usable_size.unwrap_or(0), Relaxed);
+    let names = [c"pthread_attr_getdetachstate", c"pthread_attr_getstacksize"];
+    real::THREAD_ATTRIBUTES.iter().zip(names).for_each(|(slot, name)| slot.store(lookup(name), Relaxed));
     describe(new, libc, allocator);
     // The hooks pass calls through until all are in place, so that no free of a tracked block is missed.
     hooks::install(allocator, libc, late);
+    hooks::built_in::install(patches, late);
+    if !late && new.header().follow.load(Relaxed) != 0 {
+        hooks::process::patch_execve(libc);
+    }
     let page = [&raw const CURRENT as usize, memory::PAGE, libc::MADV_WIPEONFORK as usize];
     // SAFETY: the page holds only the slot, and an empty slot is valid.
     unsafe { arch::syscall(libc::SYS_madvise, page) };
-    tracker().set(Some(new));
+    settle(Some(new));
     Some(new)
 }
 
@@ -108,14 +146,19 @@ fn wide(range: Range<usize>) -> Range<u64> {
     range.start as u64..range.end as u64
 }
 
+pub fn name_allocator(tracker: &Tracker) {
+    let module = tracker.modules.at(tracker, hooks::real_malloc());
+    tracker.header().layout.allocator_module.store(module.map_or(0, |module| module.id.into()), Relaxed);
+}
+
 /// Tells the scanner which memory is the allocator's and which is the agent's.
 fn describe(tracker: &Tracker, libc: Image, allocator: Image) {
     let layout = &tracker.header().layout;
     let separate = allocator.span() != libc.span();
     layout.libc.set(wide(libc.span()));
     layout.own_allocator.store(hooks::executable_has_allocator().into(), Relaxed);
-    let module = tracker.modules.at(tracker, allocator.span().start);
-    layout.allocator_module.store(module.map_or(0, |module| module.id.into()), Relaxed);
+    name_allocator(tracker);
+    layout.pool_call.store(tracker.pools.map_or(0, |_| arch::invoked() as u64 - 1), Relaxed);
     image::find_map(|image, storage| {
         let offset = storage.wrapping_sub(arch::thread_pointer());
         let len =
@@ -136,21 +179,13 @@ fn describe(tracker: &Tracker, libc: Image, allocator: Image) {
 
 /// Does what cannot be done inside a hook, where the caller may hold the C library's locks.
 extern "C" fn construct() {
-    extern "C" fn in_parent() {
-        if let Some(tracker) = tracker().get() {
-            tracker.header().counts.unseen_children.fetch_add(1, Relaxed);
-        }
-    }
-    /// For kernels before 4.14, which cannot wipe a page.
-    extern "C" fn in_child() {
-        tracker().set(None);
-    }
     start();
+    hooks::built_in::set_starting(false);
     environment::hide();
     // SAFETY: the handlers have the right types, and the agent is never unloaded.
     unsafe {
         __cxa_atexit(exit::at_exit, 0, 0);
-        __register_atfork(None, in_parent, in_child, 0);
+        __register_atfork(family::before_fork, Some(family::in_parent), family::in_child, 0);
     }
 }
 

@@ -37,10 +37,14 @@ pub fn set_thread(thread: &'static Thread) {
     arch::set_local(core::ptr::from_ref(thread) as usize);
 }
 
-/// Sleeps for a millisecond. `nanosleep` would make the kernel forget how to restart the call that
-/// a borrowed thread was in.
+/// Sleeps for a millisecond.
 pub fn pause() {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 1_000_000 };
+    sleep(1_000_000);
+}
+
+/// `nanosleep` would make the kernel forget how to restart the call that a borrowed thread was in.
+pub fn sleep(nanoseconds: i64) {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: nanoseconds };
     // SAFETY: the call writes only to the time.
     unsafe { syscall(libc::SYS_ppoll, [0, 0, &raw mut time as usize]) };
 }

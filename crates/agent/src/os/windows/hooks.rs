@@ -2,7 +2,7 @@
 
 use super::heaps::{self, Heap};
 use super::process;
-use super::real::{COUNT, Function};
+use super::real::{FIRST_OPTIONAL, Function};
 use super::start::tracker;
 use crate::call::{self, Call, Resized};
 use crate::cpu::{Caller, entry};
@@ -15,8 +15,8 @@ use windows_sys::Win32::System::Memory::HEAP_ZERO_MEMORY;
 type W = usize;
 
 /// Each function's name in ntdll and its hook, in the order of [`Function`].
-pub fn all() -> [(&'static CStr, W); COUNT] {
-    [
+pub fn all() -> impl Iterator<Item = (&'static CStr, W)> {
+    let required: [_; FIRST_OPTIONAL] = [
         (c"RtlAllocateHeap", enter_allocate as *const () as W),
         (c"RtlReAllocateHeap", enter_reallocate as *const () as W),
         (c"RtlFreeHeap", enter_free as *const () as W),
@@ -25,7 +25,8 @@ pub fn all() -> [(&'static CStr, W); COUNT] {
         (c"RtlExitUserProcess", process::exit as *const () as W),
         (c"NtTerminateProcess", process::terminate as *const () as W),
         (c"NtCreateUserProcess", process::spawn as *const () as W),
-    ]
+    ];
+    required.into_iter().chain(super::resources::all())
 }
 
 entry!(enter_allocate, allocate, unwound);

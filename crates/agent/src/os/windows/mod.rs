@@ -17,6 +17,6 @@ mod patch;
 mod pdata;
 mod process;
 pub mod real;
+mod resources;
 pub mod start;
 pub mod threads;
-mod trampoline;

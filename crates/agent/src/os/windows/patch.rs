@@ -7,10 +7,11 @@ use super::image::Image;
 use super::memory::{self, GRANULE};
 use super::others::Others;
 use super::pdata::Info;
-use super::real::{COUNT, FUNCTIONS};
-use super::trampoline::{self, JUMP_LEN, MAX_LEN, MAX_STOLEN, Trampoline};
+use super::real::{COUNT, FIRST_OPTIONAL, FUNCTIONS};
+use crate::cpu::trampoline::{self, MAX_LEN, Trampoline};
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::Relaxed;
+use ledger::JUMP_LEN;
 use windows_sys::Win32::System::Diagnostics::Debug::RtlAddFunctionTable;
 use windows_sys::Win32::System::LibraryLoader::GetProcAddress;
 use windows_sys::Win32::System::Memory::*;
@@ -56,7 +57,7 @@ fn page_near(image: Image) -> Option<usize> {
 impl Patch {
     fn fill(&mut self, ntdll: Image, function: usize, hook: usize) -> Option<usize> {
         let offset = function.checked_sub(ntdll.bias())? as u32;
-        let original = ntdll.bytes_from(offset).get(..MAX_STOLEN)?;
+        let original = ntdll.bytes_from(offset);
         let built = Trampoline::build(original, function, self.trampoline.as_ptr() as usize)?;
         (self.function, self.original, self.trampoline, self.moved) =
             (function, *original.first_chunk()?, built.code, built.moved);
@@ -75,7 +76,7 @@ impl Patch {
 
     fn is(&self, bytes: [u8; JUMP_LEN]) -> bool {
         // SAFETY: ntdll is never unloaded.
-        unsafe { (self.function as *const [u8; JUMP_LEN]).read_volatile() == bytes }
+        self.function != 0 && unsafe { (self.function as *const [u8; JUMP_LEN]).read_volatile() == bytes }
     }
 }
 
@@ -96,14 +97,18 @@ impl Patches {
         let page = page_near(ntdll)?;
         // SAFETY: the page is fresh, and zero is valid for every field.
         let patches = unsafe { &mut *(page as *mut Patches) };
-        for ((patch, entry), (name, hook)) in
-            patches.all.iter_mut().zip(&mut patches.functions).zip(hooks::all())
+        for (((patch, entry), (name, hook)), place) in
+            patches.all.iter_mut().zip(&mut patches.functions).zip(hooks::all()).zip(0..)
         {
             // SAFETY: the name is a C string.
-            let function = unsafe { GetProcAddress(ntdll.bias() as _, name.as_ptr().cast()) }? as usize;
-            let (len, start) =
-                (patch.fill(ntdll, function, hook)?, patch.trampoline.as_ptr() as usize - page);
-            *entry = [start, start + len, patch.unwind.as_ptr() as usize - page].map(|offset| offset as u32);
+            let function = unsafe { GetProcAddress(ntdll.bias() as _, name.as_ptr().cast()) };
+            let len = function.and_then(|function| patch.fill(ntdll, function as usize, hook));
+            if len.is_none() {
+                (place >= FIRST_OPTIONAL).then(|| patch.function = 0)?;
+            }
+            let start = patch.trampoline.as_ptr() as usize - page;
+            *entry = [start, start + len.unwrap_or(1), patch.unwind.as_ptr() as usize - page]
+                .map(|offset| offset as u32);
         }
         // SAFETY: the page is complete, and the table in it stays for good.
         let ready = unsafe {
@@ -138,7 +143,7 @@ impl Patches {
         others.all().iter().all(|thread| evade(thread).is_some())
             // SAFETY: no thread is within these bytes, and each hook stands in for its function.
             && to_do().all(|patch| unsafe { memory::overwrite(patch.function, &patch.jump, true) })
-            && self.all.iter().all(|patch| patch.is(patch.jump))
+            && self.all.iter().take(FIRST_OPTIONAL).all(|patch| patch.is(patch.jump))
     }
 
     /// A function that another tool has hooked over the agent's jump is left alone.

@@ -104,7 +104,10 @@ pub extern "system" fn spawn(
             let header = call.tracker.header();
             let prepare = || header.mailbox.text.set(ids.into_iter().flat_map(u32::to_le_bytes));
             // Without parameters the child is a copy of this process, and has begun already.
-            let can_follow = thread_flags & CREATE_SUSPENDED != 0 && parameters != 0 && ids[0] != 0;
+            let can_follow = thread_flags & CREATE_SUSPENDED != 0
+                && parameters != 0
+                && ids[0] != 0
+                && header.follow.load(Relaxed) != 0;
             if !(can_follow && mailbox::ask(header, Request::Spawned, prepare)) {
                 header.counts.unseen_children.fetch_add(1, Relaxed);
             }

@@ -18,7 +18,9 @@ pub enum Function {
     Spawn,
 }
 
-pub const COUNT: usize = Function::Spawn as usize + 1;
+/// The functions from this place on are those of `resources`. A system may lack any of them.
+pub const FIRST_OPTIONAL: usize = Function::Spawn as usize + 1;
+pub const COUNT: usize = FIRST_OPTIONAL + super::resources::COUNT;
 
 /// The trampoline of each.
 pub static FUNCTIONS: [AtomicUsize; COUNT] = [const { AtomicUsize::new(0) }; COUNT];
@@ -30,28 +32,30 @@ impl Function {
     /// The call must be sound with these arguments.
     #[inline(always)]
     pub unsafe fn call<const N: usize>(self, arguments: [W; N]) -> W {
-        use core::mem::transmute;
-        let function = FUNCTIONS[self as usize].load(Relaxed);
-        let at = |index: usize| arguments.get(index).copied().unwrap_or(0);
-        // SAFETY: a hook is installed only once it has a trampoline, and a function ignores surplus
-        // arguments.
-        unsafe {
-            match *arguments.as_slice() {
-                [a, b, c] => transmute::<W, extern "system" fn(W, W, W) -> W>(function)(a, b, c),
-                [a, b, c, d] => transmute::<W, extern "system" fn(W, W, W, W) -> W>(function)(a, b, c, d),
-                _ => transmute::<W, extern "system" fn(W, W, W, W, W, W, W, W, W, W, W) -> W>(function)(
-                    at(0),
-                    at(1),
-                    at(2),
-                    at(3),
-                    at(4),
-                    at(5),
-                    at(6),
-                    at(7),
-                    at(8),
-                    at(9),
-                    at(10),
-                ),
+        // SAFETY: the caller vouches for the call.
+        unsafe { forward(self as usize, arguments) }
+    }
+}
+
+/// Calls the function in this place of [`FUNCTIONS`].
+///
+/// # Safety
+/// The call must be sound with these arguments.
+#[inline(always)]
+pub unsafe fn forward<const N: usize>(place: usize, arguments: [W; N]) -> W {
+    use core::mem::transmute;
+    type Longest = extern "system" fn(W, W, W, W, W, W, W, W, W, W, W, W, W, W) -> W;
+    let function = FUNCTIONS.get(place).map_or(0, |function| function.load(Relaxed));
+    // SAFETY: a hook is installed only once it has a trampoline, and a function ignores surplus
+    // arguments.
+    unsafe {
+        match *arguments.as_slice() {
+            [a, b, c] => transmute::<W, extern "system" fn(W, W, W) -> W>(function)(a, b, c),
+            [a, b, c, d] => transmute::<W, extern "system" fn(W, W, W, W) -> W>(function)(a, b, c, d),
+            _ => {
+                let [a, b, c, d, e, f, g, h, i, j, k, l, m, n] =
+                    core::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
+                transmute::<W, Longest>(function)(a, b, c, d, e, f, g, h, i, j, k, l, m, n)
             }
         }
     }

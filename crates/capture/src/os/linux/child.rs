@@ -3,8 +3,8 @@
 use super::process::stat_field;
 use super::shared::{AGENT_NAME, Anonymous, SharedLedger};
 use super::signals;
-use crate::os::{LaunchError, Program, Spawned};
-use ledger::{LEDGER_VARIABLE, Mailbox, PRELOAD_VARIABLE};
+use crate::os::{LaunchError, Program};
+use ledger::{LEDGER_VARIABLE, PRELOAD_VARIABLE};
 use nix::sys::signal::{SigSet, SigmaskHow};
 use recording::End;
 use std::ffi::{CString, OsStr, OsString};
@@ -26,6 +26,15 @@ impl Agent {
     pub fn unpack(bytes: &[u8], with_unwinder: bool) -> io::Result<Self> {
         Ok(Agent { library: Anonymous::new(AGENT_NAME, |mut file| file.write_all(bytes))?, with_unwinder })
     }
+
+    /// What goes before the user's own `LD_PRELOAD`. `copy` is another path to the same library.
+    pub(super) fn preload(&self, copy: Option<&str>) -> String {
+        format!(
+            "{}:{}",
+            copy.unwrap_or(&self.library.path),
+            if self.with_unwinder { "libgcc_s.so.1:" } else { "" }
+        )
+    }
 }
 
 fn c_string(parts: &[&[u8]]) -> CString {
@@ -38,15 +47,9 @@ fn environment(preload: Option<(&Agent, &str)>) -> Vec<CString> {
     let variable = |name: &OsStr, value: &OsStr| c_string(&[name.as_bytes(), b"=", value.as_bytes()]);
     let mut all = Vec::new();
     if let Some((agent, ledger)) = preload {
-        let unwinder = if agent.with_unwinder { ":libgcc_s.so.1:" } else { ":" };
         let users = std::env::var_os("LD_PRELOAD").unwrap_or_default();
         all.push(variable(LEDGER_VARIABLE.as_ref(), ledger.as_ref()));
-        all.push(c_string(&[
-            b"LD_PRELOAD=",
-            agent.library.path.as_bytes(),
-            unwinder.as_bytes(),
-            users.as_bytes(),
-        ]));
+        all.push(c_string(&[b"LD_PRELOAD=", agent.preload(None).as_bytes(), users.as_bytes()]));
     }
     all.extend(std::env::vars_os().map(|(name, value)| {
         variable(
@@ -129,19 +132,6 @@ impl Drop for Child {
         signals::release();
         let _ = self.process.try_wait();
     }
-}
-
-/// Answers with the path of a ledger for the program, or with nothing if it must run without one.
-pub fn successor(pid: u32, mailbox: &Mailbox) -> Option<(Program, SharedLedger)> {
-    let (program, shared) =
-        (Program::for_exec(pid, mailbox.text.iter().collect()), SharedLedger::create().ok()?);
-    mailbox.text.set(if program.obstacle.is_none() { shared.path() } else { "" }.bytes());
-    Some((program, shared))
-}
-
-/// The agent here only counts children, so a request to follow one is a stray write.
-pub fn follow(_: &Mailbox, _library: &[u8]) -> Result<Option<Spawned>, recording::BlindSpot> {
-    Err(crate::blind::damaged_ledger())
 }
 
 /// Ends this process as another ended.

@@ -4,7 +4,7 @@ use super::exports::Exports;
 use super::process::{is_tracked, status_field};
 use super::shared::SharedLedger;
 use super::{inject, limits, maps, trace};
-use crate::blind;
+use crate::functions::Functions;
 use crate::os::{Check, LaunchError, Program};
 use std::ffi::OsStr;
 use std::fs::File;
@@ -52,15 +52,14 @@ fn limit(pid: u32) -> Result<String, String> {
     ))
 }
 
-fn check_allocator(program: &Program, name: &str) -> Option<Check> {
-    program
-        .built_in_allocator
-        .map(|function| Check::new("allocator", Err::<&str, _>(blind::own_allocator(name, function).message)))
+fn check_allocator(program: &Program) -> Option<Check> {
+    let function = Functions::find(&program.binary, None).allocator()?.to_owned();
+    Some(Check::new("allocator", Ok(format!("it has one built in ({function}), which is hooked in place"))))
 }
 
 /// The checks of a program's file, and the path of the binary that would run.
 pub fn check_program(name: &OsStr) -> Result<(Vec<Check>, PathBuf), LaunchError> {
-    let (program, name) = (Program::find(name)?, name.to_string_lossy());
+    let program = Program::find(name)?;
     if !program.path.is_file() {
         return Err(program.explain(&std::io::ErrorKind::NotFound.into()));
     }
@@ -68,18 +67,7 @@ pub fn check_program(name: &OsStr) -> Result<(Vec<Check>, PathBuf), LaunchError>
         "agent",
         program.obstacle.as_ref().map_or(Ok("it can be watched"), |spot| Err(spot.message.clone())),
     );
-    let wrapper = program.is_shell.then(|| {
-        Check::new(
-            "children",
-            Err::<&str, _>(
-                "it is a shell script, and only a program that it starts with `exec` is followed".into(),
-            ),
-        )
-    });
-    Ok((
-        [Some(agent), wrapper, check_allocator(&program, &name)].into_iter().flatten().collect(),
-        program.binary,
-    ))
+    Ok(([agent].into_iter().chain(check_allocator(&program)).collect(), program.binary))
 }
 
 /// The checks of a running process, and the path of its binary.
@@ -101,8 +89,7 @@ pub fn check_process(pid: u32) -> (Vec<Check>, PathBuf) {
             .find(|area| !area.is_libc() && !area.file_name().starts_with("ld-"))
             .or(allocators.first());
         checks.extend(
-            check_allocator(program, "It")
-                .or(allocator.map(|area| Check::new("allocator", Ok(area.file_name())))),
+            check_allocator(program).or(allocator.map(|area| Check::new("allocator", Ok(area.file_name())))),
         );
         checks.push(Check::new("limit", limit(pid)));
         if status_field(pid, "Seccomp").as_deref() == Some("2") {

@@ -19,8 +19,9 @@ const DYING_TIME: Duration = Duration::from_secs(30);
 
 pub struct Foreign {
     pid: u32,
-    /// Reads as empty once the program's memory is gone, whether by its end or by `exec`.
-    memory: File,
+    /// Reads as empty once the program's memory is gone, whether by its end or by `exec`. A descendant's
+    /// agent tells of both, so it has none.
+    memory: Option<File>,
     handle: Option<OwnedFd>,
 }
 
@@ -29,12 +30,23 @@ impl Foreign {
         let thread = trace::live_thread(pid);
         let memory =
             File::open(format!("/proc/{thread}/mem")).map_err(|error| trace::refusal(pid, &error))?;
+        Ok(Foreign { memory: Some(memory), ..Self::descendant(pid) })
+    }
+
+    pub(super) fn descendant(pid: u32) -> Self {
         // SAFETY: the call returns a new descriptor or an error.
         let handle = unsafe {
             let descriptor = libc::syscall(libc::SYS_pidfd_open, pid, 0);
             (descriptor >= 0).then(|| OwnedFd::from_raw_fd(descriptor as i32))
         };
-        Ok(Foreign { pid, memory, handle })
+        Foreign { pid, memory: None, handle }
+    }
+
+    fn has_ended(&self) -> bool {
+        let Some(handle) = &self.handle else { return has_ended(trace::live_thread(self.pid)) };
+        let mut request = libc::pollfd { fd: handle.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+        // SAFETY: the call fills in this one request.
+        unsafe { libc::poll(&mut request, 1, 0) == 1 }
     }
 
     /// The wait status of a process that was reaped, which Linux 6.15 and later remember.
@@ -48,7 +60,11 @@ impl Foreign {
 
     /// How the program ended, if it has. `announced` is the status that it said it would exit with.
     pub fn poll(&mut self, announced: Option<u32>) -> Option<End> {
-        self.memory.read_at(&mut [0], 0).ok().filter(|len| *len == 0)?;
+        match (&self.memory, announced) {
+            (Some(memory), _) => _ = memory.read_at(&mut [0], 0).ok().filter(|len| *len == 0)?,
+            (None, Some(status)) => return Some(End::Exited(status.into())),
+            (None, None) => self.has_ended().then_some(())?,
+        }
         let start = Instant::now();
         while !has_ended(self.pid) && start.elapsed() < DYING_TIME {
             if maps::read(self.pid).is_ok_and(|areas| !areas.is_empty()) {

@@ -5,13 +5,13 @@ use super::borrow::{Borrowed, Remote};
 use super::exports::Exports;
 use super::maps;
 use super::process::{has_ended, status_field};
-use super::shared::{AGENT_NAME, Anonymous, LEDGER_NAME, SharedLedger};
+use super::shared::{AGENT_NAME, Anonymous, LEDGER_NAME, SharedLedger, open_empty};
 use super::trace::{self, Stop, Traced, live_thread};
 use crate::os::Program;
+use ledger::Header;
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Write};
-use std::path::Path;
 use std::sync::atomic::Ordering::Acquire;
 use std::time::{Duration, Instant};
 
@@ -129,7 +129,7 @@ fn at_safe_point<T: Send>(
         };
         with_thread(pid, &remote, is_safe, |thread| work(&remote, thread))
     };
-    trace::as_tracer(borrow, || ())?
+    trace::as_tracer(borrow)?
 }
 
 /// The address of one of the agent's functions, if it is loaded.
@@ -145,23 +145,7 @@ fn shared_file(pid: u32, thread: &mut Borrowed, name: &str) -> io::Result<(u64, 
     let name = thread.put(format!("{name}\0").as_bytes())?;
     let descriptor = thread
         .system_call(libc::SYS_memfd_create, &[name, (libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING).into()])?;
-    // The program could swap the descriptor meanwhile, so root must not trust where it leads.
-    let open = || {
-        let handle = File::from(nix::fcntl::open(
-            Path::new(&format!("/proc/{}/fd/{descriptor}", live_thread(pid))),
-            nix::fcntl::OFlag::O_PATH,
-            nix::sys::stat::Mode::empty(),
-        )?);
-        let own = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&handle));
-        let is_new = std::fs::read_link(&own)?.to_string_lossy().starts_with("/memfd:unbury-")
-            && handle.metadata()?.len() == 0;
-        if is_new {
-            File::options().read(true).write(true).open(own)
-        } else {
-            Err(io::Error::other("it closed unbury's file"))
-        }
-    };
-    open()
+    open_empty(live_thread(pid), descriptor)
         .map(|file| (descriptor, file))
         .inspect_err(|_| _ = thread.system_call(libc::SYS_close, &[descriptor]))
 }
@@ -184,8 +168,8 @@ fn load(remote: &Remote, pid: u32, thread: &mut Borrowed, library: &[u8]) -> io:
     loaded.map(drop)
 }
 
-/// Starts tracking, and returns the ledger.
-pub fn inject(pid: u32, library: &[u8]) -> Result<SharedLedger, String> {
+/// Starts tracking, and returns the ledger. `instruct` gets that before the agent does.
+pub fn inject(pid: u32, library: &[u8], instruct: &(dyn Fn(&Header) + Sync)) -> Result<SharedLedger, String> {
     let attach = |remote: &Remote, thread: &mut Borrowed| {
         if agent_function(remote, pid, "unbury_attach").is_none() {
             load(remote, pid, thread, library)?;
@@ -195,6 +179,7 @@ pub fn inject(pid: u32, library: &[u8]) -> Result<SharedLedger, String> {
         let (descriptor, file) = shared_file(pid, thread, LEDGER_NAME)?;
         let shared = SharedLedger::adopt(file, pid)
             .inspect_err(|_| _ = thread.system_call(libc::SYS_close, &[descriptor]))?;
+        instruct(shared.ledger().header());
         thread.call(function, &[descriptor])?;
         match shared.ledger().header().layout.tables[0].load(Acquire) {
             0 => Err(io::Error::other(
@@ -203,7 +188,10 @@ pub fn inject(pid: u32, library: &[u8]) -> Result<SharedLedger, String> {
             _ => Ok(shared),
         }
     };
-    at_safe_point(pid, attach).map_err(|why| format!("cannot attach to process {pid}: {why}"))
+    let shared =
+        at_safe_point(pid, attach).map_err(|why| format!("cannot attach to process {pid}: {why}"))?;
+    super::patching::write_jumps(pid, &shared);
+    Ok(shared)
 }
 
 /// The ledger of an enabled service, which has all since its start. Only root can open it.

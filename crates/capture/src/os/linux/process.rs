@@ -4,8 +4,11 @@ use super::maps;
 use crate::os::Identified;
 use recording::Origin;
 use std::ffi::OsStr;
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 /// The libraries of the C and C++ runtimes, up to the first dot or hyphen of their names.
@@ -34,14 +37,75 @@ pub fn stat_field(pid: u32, number: usize) -> Option<String> {
     after_name.split_whitespace().nth(number - 3).map(str::to_owned)
 }
 
-/// A value in `/proc/PID/status`.
+/// The text of `/proc/PID/status`.
+pub struct Status(String);
+
+impl Status {
+    pub fn of(pid: u32) -> Self {
+        Status(
+            String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/status")).unwrap_or_default()).into(),
+        )
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
+    }
+
+    /// The real and the effective id of its `Uid` or its `Gid`.
+    pub fn ids(&self, name: &str) -> Option<[u32; 2]> {
+        let mut ids = self.get(name)?.split_whitespace().filter_map(|id| id.parse().ok());
+        Some([ids.next()?, ids.next()?])
+    }
+}
+
 pub fn status_field(pid: u32, name: &str) -> Option<String> {
-    let status = std::fs::read(format!("/proc/{pid}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    status
-        .lines()
-        .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
-        .map(|value| value.trim().to_owned())
+    Status::of(pid).get(name).map(str::to_owned)
+}
+
+/// What is at `path` now, without opening it, and a path by which that very thing can be opened.
+pub fn locate(path: &Path) -> io::Result<(File, String)> {
+    let handle = File::options().read(true).custom_flags(libc::O_PATH).open(path)?;
+    let own = format!("/proc/self/fd/{}", handle.as_raw_fd());
+    Ok((handle, own))
+}
+
+/// Opens only a regular file: a pipe would wait, and a device may act.
+pub fn open_regular(path: &Path) -> Option<File> {
+    let (handle, own) = locate(path).ok()?;
+    handle.metadata().ok()?.is_file().then(|| File::open(own).ok())?
+}
+
+pub use open_regular as open_for_patching;
+
+pub fn is_in_system_folder(path: &Path) -> bool {
+    SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder))
+}
+
+/// Whether a module came with the system.
+pub fn is_systems(module: &ledger::Module) -> bool {
+    is_in_system_folder(Path::new(OsStr::from_bytes(&module.path.iter().collect::<Vec<_>>())))
+}
+
+/// The setting that would make a runtime in the process use `malloc` in place of its pools.
+pub fn pool_switch(pid: u32) -> Option<&'static str> {
+    let names: Vec<String> =
+        maps::read(pid).ok()?.iter().filter(|area| area.executable).map(|area| area.file_name()).collect();
+    let is_python = |name: &String| name.trim_start_matches("lib").starts_with("python3");
+    // GLib gave up its slices in 2.76.
+    let is_old_glib = |name: &String| {
+        name.strip_prefix("libglib-2.0.so.0.")
+            .and_then(|rest| rest.split('.').next()?.parse::<u32>().ok())
+            .is_some_and(|version| version < 7600)
+    };
+    let switches = [
+        (names.iter().any(is_python), "PYTHONMALLOC=malloc"),
+        (names.iter().any(is_old_glib), "G_SLICE=always-malloc"),
+    ];
+    let is_unset = |switch: &&str| {
+        let variables = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        !variables.split(|byte| *byte == 0).any(|variable| variable.starts_with(switch.as_bytes()))
+    };
+    switches.into_iter().filter(|(is_there, _)| *is_there).map(|(_, switch)| switch).find(is_unset)
 }
 
 /// Whether a thread is gone or a zombie.
@@ -144,7 +208,7 @@ fn locate_module(pid: u32, seen: Vec<u8>, start: u64) -> (Vec<u8>, Origin) {
     let is_library = name.contains(".so");
     let origin = if is_library && name.split(['.', '-']).next().is_some_and(|stem| RUNTIMES.contains(&stem)) {
         Origin::Runtime
-    } else if SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder)) {
+    } else if is_in_system_folder(&path) {
         Origin::System
     } else {
         Origin::Program

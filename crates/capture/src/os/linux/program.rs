@@ -1,10 +1,10 @@
 //! Finds a program's file, and decides whether the agent can go into it.
 
 use super::arch;
-use super::process::status_field;
+use super::process::{Status, is_in_system_folder, open_regular};
 use crate::os::{LaunchError, Program};
-use nix::unistd::{AccessFlags, access, getegid, geteuid};
-use object::read::elf::{Dyn, FileHeader, ProgramHeader, Sym};
+use nix::unistd::{AccessFlags, access};
+use object::read::elf::{Dyn, FileHeader, ProgramHeader};
 use object::{Endianness, ReadCache, ReadRef, elf};
 use recording::BlindSpot;
 use std::ffi::{CString, OsStr};
@@ -13,12 +13,10 @@ use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 /// The kernel follows this many scripts to an interpreter.
 const MAX_SCRIPTS: usize = 5;
-/// Functions of the common allocators that are linked in without replacing `malloc`.
-const ALLOCATORS: [&str; 7] =
-    ["mi_malloc", "mi_malloc_aligned", "je_malloc", "_rjem_malloc", "_rjem_mallocx", "tc_malloc", "rpmalloc"];
 /// Runtimes that replace `malloc` and refuse to start behind another library.
 const SANITIZERS: [&str; 5] = ["libasan.", "liblsan.", "libtsan.", "libhwasan.", "libclang_rt."];
 
@@ -36,46 +34,45 @@ fn search(name: &OsStr, path_variable: Option<&OsStr>, folder: &Path) -> Option<
 /// The interpreter on a script's first line.
 fn interpreter(path: &Path) -> Option<PathBuf> {
     let mut start = Vec::new();
-    open(path)?.take(256).read_to_end(&mut start).ok()?;
+    open_regular(path)?.take(256).read_to_end(&mut start).ok()?;
     let line = start.strip_prefix(b"#!")?.split(|byte| *byte == b'\n').next()?;
     Some(OsStr::from_bytes(line.split(|byte| b" \t".contains(byte)).find(|word| !word.is_empty())?).into())
 }
 
-/// Opens only a regular file, because opening a pipe would wait.
-fn open(path: &Path) -> Option<File> {
-    path.is_file().then(|| File::open(path).ok())?
-}
-
 fn is_shell(path: &Path) -> bool {
-    let shells = std::fs::read_to_string("/etc/shells").unwrap_or_default();
-    let real = path.canonicalize().ok();
-    real.is_some()
-        && shells.lines().chain(["/bin/sh"]).any(|shell| Path::new(shell).canonicalize().ok() == real)
+    static SHELLS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
+        let listed = std::fs::read_to_string("/etc/shells").unwrap_or_default();
+        listed.lines().chain(["/bin/sh"]).filter_map(|shell| Path::new(shell).canonicalize().ok()).collect()
+    });
+    path.canonicalize().is_ok_and(|real| SHELLS.contains(&real))
 }
 
-fn gains_privileges(path: &Path) -> bool {
+/// Whether the loader would refuse to preload into `path`, for a process with this `status`.
+fn gains_privileges(path: &Path, status: &Status) -> bool {
+    let [[user, effective_user], [group, effective_group]] =
+        ["Uid", "Gid"].map(|name| status.ids(name).unwrap_or_default());
     let Ok(file) = path.metadata() else { return false };
     let has_capabilities = |path: CString| {
         // SAFETY: both names are C strings, and a size of zero only asks for the value's length.
         unsafe { libc::getxattr(path.as_ptr(), c"security.capability".as_ptr(), std::ptr::null_mut(), 0) > 0 }
     };
-    file.mode() & libc::S_ISUID != 0 && file.uid() != geteuid().as_raw()
-        || file.mode() & libc::S_ISGID != 0 && file.gid() != getegid().as_raw()
-        || !geteuid().is_root() && CString::new(path.as_os_str().as_bytes()).is_ok_and(has_capabilities)
+    let becomes = |bit, owner, effective| if file.mode() & bit != 0 { owner } else { effective };
+    becomes(libc::S_ISUID, file.uid(), effective_user) != user
+        || becomes(libc::S_ISGID, file.gid(), effective_group) != group
+        || user != 0 && CString::new(path.as_os_str().as_bytes()).is_ok_and(has_capabilities)
 }
 
 /// A blind spot's code, and what follows the program's name in its message.
 type Obstacle = (&'static str, &'static str);
 
-/// Looks at an ELF file, and returns a function of an allocator that is linked into it.
-fn examine(file: File) -> Result<Option<&'static str>, Obstacle> {
+fn examine(file: File) -> Result<(), Obstacle> {
     const FOREIGN: Obstacle = (
         "foreign_architecture",
         "is built for another kind of processor or for 32 bits, so unbury cannot see inside it. Use a 64-bit build for this machine.",
     );
     let data = &ReadCache::new(file);
     if data.read_bytes_at(0, 4) != Ok(&elf::ELFMAG) {
-        return Ok(None);
+        return Ok(());
     }
     let header = elf::FileHeader64::<Endianness>::parse(data).map_err(|_| FOREIGN)?;
     let endian = header
@@ -127,18 +124,7 @@ fn examine(file: File) -> Result<Option<&'static str>, Obstacle> {
             "is built with a sanitizer, which replaces malloc. Use a build without -fsanitize.",
         ));
     }
-    let Ok(symbols) = sections.symbols(endian, data, elf::SHT_SYMTAB) else { return Ok(None) };
-    let names = sections
-        .section(symbols.string_section())
-        .and_then(|section| object::read::elf::SectionHeader::data(section, endian, data));
-    let names = names.unwrap_or_default();
-    let defined =
-        symbols.iter().filter(|symbol| symbol.st_type() == elf::STT_FUNC && !symbol.is_undefined(endian));
-    Ok(defined.filter_map(|symbol| names.get(symbol.st_name(endian) as usize..)).find_map(|name| {
-        ALLOCATORS
-            .into_iter()
-            .find(|known| name.strip_prefix(known.as_bytes()).is_some_and(|rest| rest.first() == Some(&0)))
-    }))
+    Ok(())
 }
 
 impl Program {
@@ -152,32 +138,17 @@ impl Program {
             };
             LaunchError::NotFound(format!("{name}: no such program in PATH; {fix}"))
         })?;
-        Ok(Self::at(path))
+        Ok(Self::at(path, &Status::of(std::process::id())))
     }
 
     /// `name` is as process `pid` passed it to `exec`.
-    pub fn for_exec(pid: u32, name: Vec<u8>) -> Self {
+    pub(super) fn for_exec(pid: u32, status: &Status, name: Vec<u8>) -> Self {
         let own = Path::new("/proc").join(pid.to_string());
         let name = Path::new(OsStr::from_bytes(name.strip_suffix(b"/").unwrap_or(&name)));
         let name = name.strip_prefix("/proc/self").map_or_else(|_| name.to_owned(), |rest| own.join(rest));
         let folder = own.join("cwd").read_link().unwrap_or_default();
         let path = search(name.as_os_str(), std::env::var_os("PATH").as_deref(), &folder).unwrap_or(name);
-        let mut program = Self::at(path.read_link().ok().filter(|_| path.starts_with(&own)).unwrap_or(path));
-        // The new program opens the agent through `/proc`, and the loader complains aloud if it cannot.
-        let me = std::process::id();
-        let same_user =
-            ["Uid", "Gid"].iter().all(|field| status_field(pid, field) == status_field(me, field));
-        let same_files = ["ns/user", "ns/mnt", "root"].iter().all(|link| {
-            own.join(link).read_link().ok() == Path::new("/proc/self").join(link).read_link().ok()
-        });
-        if !(same_user && same_files) {
-            let message = format!(
-                "The process changed user, root or namespace before it became {}, so unbury could not follow. Start unbury after that change.",
-                program.path.display()
-            );
-            program.obstacle.get_or_insert(BlindSpot::severe("exec_not_followed", message));
-        }
-        program
+        Self::at(path.read_link().ok().filter(|_| path.starts_with(&own)).unwrap_or(path), status)
     }
 
     /// The program that a process is running. It has its privileges already.
@@ -186,12 +157,12 @@ impl Program {
         Self::new(link.read_link().unwrap_or_default(), link, false)
     }
 
-    fn at(path: PathBuf) -> Self {
+    fn at(path: PathBuf, status: &Status) -> Self {
         let binary = std::iter::successors(Some(path.clone()), |path| interpreter(path))
             .take(MAX_SCRIPTS)
             .last()
             .unwrap_or_default();
-        let privileged = gains_privileges(&binary);
+        let privileged = gains_privileges(&binary, status);
         Self::new(path, binary, privileged)
     }
 
@@ -201,7 +172,7 @@ impl Program {
                 "set_uid_program",
                 "is set-uid, set-gid or has capabilities, so the system loads nothing into it. Run unbury as its owner, or run a copy without them.",
             )),
-            false => open(&binary).map_or(Ok(None), examine),
+            false => open_regular(&binary).map_or(Ok(()), examine),
         };
         let name = if binary.starts_with("/proc") { &path } else { &binary }
             .file_name()
@@ -209,7 +180,7 @@ impl Program {
             .to_string_lossy();
         Program {
             obstacle: examined.err().map(|(code, why)| BlindSpot::severe(code, format!("{name} {why}"))),
-            built_in_allocator: examined.ok().flatten(),
+            is_systems: binary.canonicalize().is_ok_and(|real| is_in_system_folder(&real)),
             is_shell: is_shell(&binary),
             path,
             binary,

@@ -8,8 +8,8 @@ use super::glibc;
 use super::memory::{PAGE, ProcessMemory};
 use super::process::thread_name;
 use crate::os::Knowledge;
-use crate::scan::{Memory, Roots, remove};
-use ledger::Owner;
+use crate::recorder::Owner;
+use crate::scan::{Memory, Roots, Uses, remove};
 use rangemap::{RangeMap, RangeSet};
 use recording::Holder;
 use std::ops::Range;
@@ -38,23 +38,27 @@ pub fn roots(frozen: &Frozen, known: &Knowledge) -> Roots {
     );
 
     let mut ranges = memory.written().clone();
-    remove(&mut ranges, agent);
+    remove(&mut ranges, agent.iter().cloned());
     let allocator = allocator_memory(memory, known, &program, &mut unknown);
     let (dead_stacks, thread_pointers) = dead_stacks(frozen, memory, known, &unknown);
-    remove(&mut ranges, dead_stacks);
+    remove(&mut ranges, dead_stacks.iter().cloned());
     if known.all_blocks_known {
         remove(&mut ranges, allocator.iter().cloned());
     }
     remove(&mut ranges, allocator_globals(memory, known, &thread_pointers));
     known.blocks.remove_from(&mut ranges);
 
-    let private = |range: &Range<u64>| memory.area(range.start).is_some_and(|area| !area.is_file());
+    let mut private = memory.written().clone();
+    remove(&mut private, memory.areas.iter().filter(|area| area.shared).map(|area| area.range.clone()));
+    // Each dead stretch is the lower end of a stack.
+    let whole = |dead: &Range<u64>| {
+        unknown.get(&dead.start).or(memory.area(dead.start).map(|area| &area.range)).cloned()
+    };
+    let (stacks, mappings) =
+        (dead_stacks.iter().filter_map(whole).collect(), program.iter().cloned().collect());
     Roots {
-        program_mapped: ranges
-            .intersection(&program)
-            .filter(private)
-            .map(|range| range.end - range.start)
-            .sum(),
+        uses: Uses { private, agent, allocator: allocator.clone(), stacks, mappings },
+        threads: frozen.threads.iter().map(|thread| thread.thread_pointer).collect(),
         values: frozen
             .threads
             .iter()
@@ -68,6 +72,7 @@ pub fn roots(frozen: &Frozen, known: &Knowledge) -> Roots {
             .collect(),
         owners: owners(frozen, memory, known, &program, allocator),
         ranges,
+        ..Roots::default()
     }
 }
 

@@ -4,9 +4,11 @@ use ledger::Ledger;
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::resource::{Resource, getrlimit};
+use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
@@ -24,6 +26,19 @@ pub struct Anonymous {
 
 fn create(name: &str) -> io::Result<File> {
     Ok(memfd_create(name, MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?.into())
+}
+
+/// Opens the empty anonymous file that a process has made for unbury. The process could swap the
+/// descriptor meanwhile, so root must not trust where it leads.
+pub fn open_empty(pid: u32, descriptor: u64) -> io::Result<File> {
+    let (handle, own) = super::process::locate(Path::new(&format!("/proc/{pid}/fd/{descriptor}")))?;
+    let is_new = std::fs::read_link(&own)?.to_string_lossy().starts_with("/memfd:unbury-")
+        && handle.metadata()?.len() == 0
+        && fstatfs(&handle)?.filesystem_type() == TMPFS_MAGIC;
+    match is_new {
+        true => File::options().read(true).write(true).open(own),
+        false => Err(io::Error::other("it closed unbury's file")),
+    }
 }
 
 /// The soft limit on a process's address space.
@@ -71,7 +86,11 @@ pub struct SharedLedger(Arc<Mapping>);
 impl SharedLedger {
     /// A ledger for a child, which inherits this process's limits.
     pub fn create() -> io::Result<Self> {
-        Self::adopt(create(LEDGER_NAME)?, std::process::id())
+        Self::create_for(std::process::id())
+    }
+
+    pub fn create_for(pid: u32) -> io::Result<Self> {
+        Self::adopt(create(LEDGER_NAME)?, pid)
     }
 
     /// A ledger in an empty anonymous file, which leaves process `pid` most of its addresses.
@@ -143,21 +162,6 @@ impl SharedLedger {
 /// The clock that the agent stamps events with, in nanoseconds.
 pub fn now() -> u64 {
     nix::time::ClockId::CLOCK_MONOTONIC.now().map_or(0, |time| Duration::from(time).as_nanos() as u64)
-}
-
-/// Sleeps while `word` is `value`, until a [`wake`], a signal or the timeout.
-pub fn sleep(word: &AtomicU32, value: u32, timeout: Duration) {
-    let timeout = nix::sys::time::TimeSpec::from(timeout);
-    // SAFETY: both pointers are valid for the call, which changes no memory.
-    unsafe {
-        libc::syscall(
-            libc::SYS_futex,
-            word.as_ptr(),
-            libc::FUTEX_WAIT,
-            value,
-            std::ptr::from_ref(timeout.as_ref()),
-        )
-    };
 }
 
 pub fn wake(word: &AtomicU32) {

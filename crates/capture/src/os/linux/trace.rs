@@ -27,16 +27,16 @@ pub enum Stop {
     Ended,
 }
 
-/// Runs `work` on a thread of its own, and calls `meanwhile` now and then until it is done. When a
+/// Runs `work` on a thread of its own, while the agents are told to be patient. When a
 /// tracing thread ends, the kernel releases its tracees, even those that never stopped.
-pub fn as_tracer<T: Send>(work: impl FnOnce() -> T + Send, meanwhile: impl Fn()) -> Result<T, String> {
+pub fn as_tracer<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, String> {
     let (sender, receiver) = channel();
     std::thread::scope(|scope| {
         let tracer = std::thread::Builder::new().spawn_scoped(scope, move || drop(sender.send(work())));
         let tracer = tracer.map_err(|error| format!("unbury could not start a thread ({error})"))?;
         let result = loop {
             match receiver.recv_timeout(Duration::from_millis(100)) {
-                Err(RecvTimeoutError::Timeout) => meanwhile(),
+                Err(RecvTimeoutError::Timeout) => super::doorbell::beat(),
                 result => break result,
             }
         };

@@ -1,15 +1,13 @@
-//! Starts the program with the agent inside, and follows the children that it starts.
+//! Starts the program with the agent inside.
 
 pub use super::agent::Agent;
 use super::foreign::Foreign;
 use super::handle::{check, own, until_nul, wide};
-use super::remote::{LOADER_DATA, Remote};
+use super::remote::Remote;
 use super::shared::SharedLedger;
-use super::{arguments, enabling, imports, inject, paths, terminal};
-use crate::cause;
-use crate::os::{LaunchError, Program, Spawned};
-use ledger::Mailbox;
-use recording::{BlindSpot, End};
+use super::{arguments, enabling, imports, terminal};
+use crate::os::{LaunchError, Program};
+use recording::End;
 use std::ffi::OsString;
 use std::io;
 use std::os::windows::io::{AsRawHandle, OwnedHandle};
@@ -20,9 +18,6 @@ use windows_sys::Win32::System::Console::{
 use windows_sys::Win32::System::Diagnostics::Debug::DebugActiveProcessStop;
 use windows_sys::Win32::System::Environment::GetCommandLineW;
 use windows_sys::Win32::System::Threading::*;
-
-/// What the system starts in a program's name, to host its console or to report its crash.
-const HELPERS: [&str; 3] = ["conhost", "WerFault", "winedbg"];
 
 pub struct Child(Foreign);
 
@@ -123,42 +118,6 @@ impl Child {
     pub fn had_children(&self) -> bool {
         false
     }
-}
-
-/// A process never becomes another program.
-pub fn successor(_pid: u32, _: &Mailbox) -> Option<(Program, SharedLedger)> {
-    None
-}
-
-/// Prepares the child in the request. `None` if it is only one of the system's helpers.
-pub fn follow(mailbox: &Mailbox, library: &[u8]) -> Result<Option<Spawned>, BlindSpot> {
-    let ids: Vec<u8> = mailbox.text.iter().collect();
-    let (&[pid, thread], _) = ids.as_chunks() else { return Err(crate::blind::damaged_ledger()) };
-    let (pid, thread) = (u32::from_le_bytes(pid), u32::from_le_bytes(thread));
-    let unseen = |why: String| {
-        BlindSpot::severe("child_not_followed", format!("A child process was not followed: {why}."))
-    };
-    let process = inject::open(pid).map_err(unseen)?;
-    let (program, shared) =
-        (Program::of(&process), SharedLedger::create().map_err(|error| unseen(cause(&error)))?);
-    if enabling::is_launcher(&program.binary) {
-        return Err(unseen("it is enabled, and so has a recorder of its own".into()));
-    }
-    if HELPERS.iter().any(|name| {
-        program.binary.as_os_str().eq_ignore_ascii_case(format!(r"{}\System32\{name}.exe", *paths::WINDOWS))
-    }) {
-        return Ok(None);
-    }
-    // The id comes from the program, so it is taken only for a process that has not begun.
-    if program.obstacle.is_none() && process.environment_word(LOADER_DATA) == Some(0) {
-        // SAFETY: the call returns a new handle or an error.
-        let thread = unsafe { own(OpenThread(THREAD_SET_CONTEXT, 0, thread)) };
-        let prepare = |thread| {
-            imports::preload(&process, &thread, &Agent::unpack(library, false)?, shared.handover(&process)?)
-        };
-        thread.and_then(prepare).map_err(|error| unseen(cause(&error)))?;
-    }
-    Ok(Some(Spawned { pid, program, shared, process: Foreign(process) }))
 }
 
 /// Ends this process as another ended.

@@ -7,7 +7,7 @@ use super::shared::SharedLedger;
 use super::{program, toolhelp};
 use crate::cause;
 use crate::os::Program;
-use ledger::Handover;
+use ledger::{Handover, Header};
 use std::io;
 use std::time::Duration;
 use windows_sys::Win32::System::LibraryLoader::{GetModuleHandleW, GetProcAddress};
@@ -87,7 +87,7 @@ pub fn is_ready(pid: u32) -> bool {
     toolhelp::modules(pid).contains(&("kernel32.dll".into(), kernel32())) || is_refused()
 }
 
-pub fn inject(pid: u32, library: &[u8]) -> Result<SharedLedger, String> {
+pub fn inject(pid: u32, library: &[u8], instruct: &(dyn Fn(&Header) + Sync)) -> Result<SharedLedger, String> {
     eject(pid)?;
     let (process, refused) = (open(pid)?, |error| refusal(pid, &error));
     let file = Agent::unpack(library, false).map_err(|error| error.to_string())?;
@@ -101,6 +101,7 @@ pub fn inject(pid: u32, library: &[u8]) -> Result<SharedLedger, String> {
         )
     })?;
     let shared = SharedLedger::create().map_err(refused)?;
+    instruct(shared.ledger().header());
     match process
         .call(attach, &bytes_of(shared.handover(&process).map_err(refused)?), PATIENCE)
         .map_err(refused)?

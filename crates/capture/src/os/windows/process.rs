@@ -106,3 +106,18 @@ pub fn identify_module(_pid: u32, record: &ledger::Module) -> Identified {
 pub fn host_name() -> String {
     std::env::var("COMPUTERNAME").unwrap_or_else(|_| "localhost".into())
 }
+
+/// Every descendant is checked in full here, so no module needs to be told apart.
+pub fn is_systems(_: &ledger::Module) -> bool {
+    false
+}
+
+/// No runtime's pools are recognised here.
+pub fn pool_switch(_pid: u32) -> Option<&'static str> {
+    None
+}
+
+/// The agent hooks only ntdll here, so it has no use for an executable's functions.
+pub fn open_for_patching(_: &std::path::Path) -> Option<std::fs::File> {
+    None
+}

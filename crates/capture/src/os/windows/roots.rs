@@ -9,7 +9,8 @@ use super::memory::{PAGE, ProcessMemory};
 use super::process::thread_name;
 use super::stop::Thread;
 use crate::os::Knowledge;
-use crate::scan::{Memory, Roots, remove};
+use crate::recorder::Owner;
+use crate::scan::{Memory, Roots, Uses, remove};
 use rangemap::{RangeMap, RangeSet};
 use recording::{Holder, Origin, SiteId};
 use std::ops::Range;
@@ -28,7 +29,8 @@ pub fn roots(frozen: &Frozen, known: &Knowledge) -> Roots {
     let (layout, memory) = (known.layout, &frozen.memory);
     let regions = layout.regions.iter().take(layout.region_count.load(Relaxed) as usize);
     let mut ranges = memory.written().clone();
-    remove(&mut ranges, regions.chain([&layout.agent, &layout.ledger]).map(|span| span.get()));
+    let agent: Vec<_> = regions.chain([&layout.agent, &layout.ledger]).map(|span| span.get()).collect();
+    remove(&mut ranges, agent.iter().cloned());
 
     let stacks: Vec<_> = frozen.threads.iter().map(|thread| stack(memory, known, thread)).collect();
     let mut unexplained: RangeSet<u64> =
@@ -45,6 +47,20 @@ pub fn roots(frozen: &Frozen, known: &Knowledge) -> Roots {
         remove(&mut ranges, heaps.iter().cloned());
     }
     known.blocks.remove_from(&mut ranges);
+
+    let mut private = memory.written().clone();
+    remove(
+        &mut private,
+        memory.allocations().filter(|(_, kind)| *kind != MEM_PRIVATE).map(|(range, _)| range),
+    );
+    let own = known.mappings.owned_by(Owner::Program).collect();
+    let uses = Uses {
+        private,
+        agent,
+        allocator: heaps.clone(),
+        stacks: stacks.iter().flatten().cloned().collect(),
+        mappings: own,
+    };
 
     let mappings = memory.allocations().filter(|(range, _)| unexplained.contains(&range.start));
     let mut owners: RangeMap<u64, Holder> = mappings
@@ -70,7 +86,7 @@ pub fn roots(frozen: &Frozen, known: &Knowledge) -> Roots {
         }
     }
     values.extend(systems_own(known).map(|block| (0, block)));
-    Roots { ranges, values, owners, program_mapped: 0 }
+    Roots { ranges, values, owners, uses, ..Roots::default() }
 }
 
 /// The whole of the stack that the system made for a thread or its fiber, if it is on that.

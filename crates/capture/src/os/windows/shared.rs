@@ -1,15 +1,14 @@
 //! A ledger in a section. Its pages cost nothing until one side commits them.
 
-use super::handle::{self, check, own};
+use super::handle::{check, own};
 use super::remote::Remote;
 use ledger::{Handover, Header, Ledger};
 use std::io;
 use std::os::windows::io::{AsRawHandle, OwnedHandle};
 use std::ptr::null;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::sync::{Arc, LazyLock, Mutex, Weak};
-use std::time::Duration;
 use windows_sys::Win32::Foundation::INVALID_HANDLE_VALUE;
 use windows_sys::Win32::System::Memory::*;
 use windows_sys::Win32::System::Performance::{QueryPerformanceCounter, QueryPerformanceFrequency};
@@ -21,7 +20,7 @@ const COMMIT_STEP: usize = 1 << 20;
 
 /// Every agent of this recorder rings the same bell.
 // SAFETY: the call returns a new handle or an error.
-static DOORBELL: LazyLock<Option<OwnedHandle>> =
+pub static DOORBELL: LazyLock<Option<OwnedHandle>> =
     LazyLock::new(|| unsafe { own(CreateEventW(null(), 0, 0, null())) }.ok());
 static OPEN: Mutex<Vec<Weak<Mapping>>> = Mutex::new(Vec::new());
 
@@ -118,15 +117,6 @@ pub fn now() -> u64 {
         QueryPerformanceFrequency(&mut frequency);
     }
     ledger::nanoseconds(count as u64, frequency as u64)
-}
-
-/// Sleeps while `word` is `value`, until any agent rings or the timeout.
-pub fn sleep(word: &AtomicU32, value: u32, timeout: Duration) {
-    match &*DOORBELL {
-        _ if word.load(Acquire) != value => {}
-        Some(doorbell) => _ = handle::wait(doorbell, timeout),
-        None => std::thread::sleep(timeout),
-    }
 }
 
 /// Windows cannot wait on a word across processes, so an agent looks at it every millisecond.

@@ -5,14 +5,13 @@ use std::time::Duration;
 
 const BEAT: Duration = Duration::from_millis(200);
 
-/// Runs `work` on a thread of its own, and calls `meanwhile` now and then until it is done.
-pub fn as_tracer<T: Send>(work: impl FnOnce() -> T + Send, meanwhile: impl Fn()) -> Result<T, String> {
+/// Runs `work` on a thread of its own.
+pub fn as_tracer<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, String> {
     std::thread::scope(|scope| {
         let (done, finished) = channel::<()>();
         let worker = std::thread::Builder::new().spawn_scoped(scope, move || (work(), drop(done)).0);
         let worker = worker.map_err(|error| format!("unbury could not start a thread: {error}."))?;
         while finished.recv_timeout(BEAT) == Err(RecvTimeoutError::Timeout) {
-            meanwhile();
             super::shared::beat();
         }
         worker.join().map_err(|_| "the scan failed, which is a bug in unbury.".into())

@@ -49,7 +49,7 @@ pub extern "C" fn through_pointer<const F: W>(result: W, alignment: W, size: W, 
 }
 
 #[inline(always)]
-fn outcome(address: W, size: W) -> Resized {
+pub fn outcome(address: W, size: W) -> Resized {
     match (address, size) {
         (0, 0) => Resized::Freed,
         (0, _) => Resized::Failed,
@@ -148,11 +148,12 @@ pub extern "C" fn after_new(address: W, size: W, ticket: Ticket) -> W {
     }
 }
 
-/// The personality routine of the `operator new` entries. It catches nothing.
+/// The personality routine of the entries whose functions may throw. It catches nothing.
 pub extern "C" fn new_threw(_version: i32, actions: i32) -> i32 {
     const CLEANUP_PHASE: i32 = 2;
     const CONTINUE_UNWIND: i32 = 8;
     if let Some(call) = Call::resume().filter(|_| actions & CLEANUP_PHASE != 0) {
+        call.thread.journal.set_moving(false);
         call.move_to(place::PROGRAM);
     }
     CONTINUE_UNWIND

@@ -4,31 +4,39 @@
 
 use super::super::real::forward;
 use super::super::start::start;
+use super::built_in;
 use crate::call::Call;
+use crate::cpu::Caller;
 use crate::os::PAGE;
+use crate::resources;
 use crate::thread::place;
 use crate::tracker::Tracker;
 use core::ops::Range;
-use ledger::Owner;
+use ledger::MapChange;
 
 type W = usize;
 
 const FAILED: W = W::MAX;
 
-fn owner(tracker: &Tracker, return_address: W) -> Option<Owner> {
+fn is_allocators(tracker: &Tracker, caller: Caller) -> bool {
     // An allocator also maps outside any hook: in its constructor and its own threads.
-    let by_allocator = Call::current().is_some_and(|call| call.place() == place::ALLOCATOR)
-        || tracker.header().layout.allocator.get().contains(&(return_address as u64));
-    Some(if by_allocator { Owner::Allocator } else { Owner::Program })
+    Call::current().is_some_and(|call| call.place() == place::ALLOCATOR)
+        || tracker.header().layout.allocator.get().contains(&(caller.return_address() as u64))
+        || built_in::is_starting()
 }
 
 fn pages(start: W, len: W) -> Option<Range<W>> {
     start.is_multiple_of(PAGE).then_some(start..start.checked_add(len.checked_next_multiple_of(PAGE)?)?)
 }
 
-fn note(range: Option<Range<W>>, owner: impl FnOnce(&Tracker) -> Option<Owner>) {
-    if let (Some(tracker), Some(range)) = (start(), range) {
-        tracker.note_mapping(range, owner(tracker));
+fn note(range: Option<Range<W>>, change: MapChange, caller: Option<Caller>) {
+    let (Some(tracker), Some(range)) = (start(), range.filter(|range| !range.is_empty())) else { return };
+    match (change, caller.is_some_and(|caller| is_allocators(tracker, caller))) {
+        (_, false) => resources::remapped(tracker, range, change, caller),
+        (MapChange::Mapped | MapChange::Reserved, true) => {
+            resources::remapped(tracker, range, MapChange::Allocator, None)
+        }
+        (_, true) => {}
     }
 }
 
@@ -38,31 +46,78 @@ fn real<const F: W>(arguments: [W; 6]) -> W {
     unsafe { forward::<F, 6>(arguments) }
 }
 
-pub extern "C" fn mapped<const F: W>(hint: W, len: W, c: W, d: W, e: W, f: W, from: W) -> W {
-    let address = real::<F>([hint, len, c, d, e, f]);
-    note(pages(address, len), |tracker| owner(tracker, from));
+pub extern "C" fn mapped<const F: W>(hint: W, len: W, access: W, flags: W, e: W, f: W, from: Caller) -> W {
+    let address = real::<F>([hint, len, access, flags, e, f]);
+    let change = if access as i32 == libc::PROT_NONE { MapChange::Reserved } else { MapChange::Mapped };
+    note(pages(address, len), change, Some(from));
+    // Code is reached by relative jumps.
+    if address == hint || access as i32 & libc::PROT_EXEC != 0 {
+        note(pages(address, len), MapChange::Pinned, Some(from));
+    }
     address
 }
 
 pub extern "C" fn unmapped<const F: W>(address: W, len: W) -> W {
-    note(pages(address, len), |_| None);
+    note(pages(address, len), MapChange::Unmapped, None);
     real::<F>([address, len, 0, 0, 0, 0])
 }
 
-pub extern "C" fn remapped<const F: W>(old: W, old_len: W, len: W, flags: W, target: W, _: W, from: W) -> W {
-    note(pages(old, old_len), |_| None);
-    let address = real::<F>([old, old_len, len, flags, target, 0]);
-    note(if address == FAILED { pages(old, old_len) } else { pages(address, len) }, |tracker| {
-        owner(tracker, from)
-    });
+pub extern "C" fn remapped<const F: W>(old: W, old_len: W, len: W, flags: W, to: W, _: W, from: Caller) -> W {
+    if flags as i32 & libc::MREMAP_DONTUNMAP == 0 {
+        note(pages(old, old_len), MapChange::Unmapped, None);
+    }
+    let address = real::<F>([old, old_len, len, flags, to, 0]);
+    let range = if address == FAILED { pages(old, old_len) } else { pages(address, len) };
+    note(range, MapChange::Mapped, Some(from));
     address
 }
 
-pub extern "C" fn break_moved<const F: W>(change: W, _: W, _: W, _: W, _: W, _: W, from: W) -> W {
+pub extern "C" fn protected<const F: W>(address: W, len: W, access: W, _: W, from: Caller) -> i32 {
+    let status = real::<F>([address, len, access, 0, 0, 0]) as i32;
+    let change = if access as i32 == libc::PROT_NONE { MapChange::Decommitted } else { MapChange::Committed };
+    note(pages(address, len).filter(|_| status == 0), change, Some(from));
+    status
+}
+
+fn note_break(old: W, new: W, from: Caller) {
+    if new > old {
+        note(Some(old..new), MapChange::Mapped, Some(from));
+        note(Some(old..new), MapChange::Pinned, Some(from));
+    } else {
+        note(Some(new..old), MapChange::Unmapped, None);
+    }
+}
+
+pub extern "C" fn break_moved<const F: W>(change: W, _: W, _: W, _: W, from: Caller) -> W {
     let old = real::<F>([change, 0, 0, 0, 0, 0]);
-    let new = old.wrapping_add(change);
-    if old != FAILED && new != old {
-        note(Some(old.min(new)..old.max(new)), |tracker| owner(tracker, from).filter(|_| new > old));
+    if old != FAILED {
+        note_break(old, old.wrapping_add(change), from);
     }
     old
+}
+
+pub extern "C" fn break_set<const F: W>(new: W, _: W, _: W, _: W, from: Caller) -> i32 {
+    // SAFETY: with no address, the call only tells where the break is.
+    let old = unsafe { super::super::arch::syscall(libc::SYS_brk, [0]) } as W;
+    let status = real::<F>([new, 0, 0, 0, 0, 0]) as i32;
+    // Before `sbrk` has run, the C library calls this with zero to learn the same.
+    if status == 0 && new != 0 && !start().is_some_and(|tracker| is_in_libc(tracker, from)) {
+        note_break(old, new, from);
+    }
+    status
+}
+
+fn is_in_libc(tracker: &Tracker, caller: Caller) -> bool {
+    tracker.header().layout.libc.get().contains(&(caller.return_address() as u64))
+}
+
+/// Only the kernel may be left knowing where an alternate stack is.
+pub extern "C" fn signal_stack_set<const F: W>(new: W, old: W) -> i32 {
+    let status = real::<F>([new, old, 0, 0, 0, 0]) as i32;
+    if status == 0 && new != 0 {
+        // SAFETY: the kernel has just read the structure.
+        let start = unsafe { (*(new as *const libc::stack_t)).ss_sp } as W;
+        note(Some(start..start.saturating_add(1)), MapChange::Pinned, None);
+    }
+    status
 }

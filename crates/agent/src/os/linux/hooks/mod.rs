@@ -1,10 +1,12 @@
 //! The table of hooked functions.
 
+pub mod built_in;
 mod heap;
 mod mapping;
-mod process;
+pub mod process;
+mod resource;
 
-use super::arch::{enter_around_throw, enter_with_caller, enter_with_return_address};
+use super::arch::{enter_around_throw, enter_wide, enter_with_caller};
 use super::image::{self, Image};
 use super::real::FUNCTIONS;
 use super::redirect::redirect;
@@ -19,6 +21,8 @@ enum When {
     Heap,
     /// Always, as an export.
     Exported,
+    /// When any library defines it. An older C library may not, and programs test for that.
+    Optional,
     /// When a separate allocator defines it.
     Extension,
     /// When the allocator defines it, or the C++ runtime defines all of them. A program's own
@@ -64,7 +68,7 @@ macro_rules! hooks {
         unsafe extern "C" fn $name() { $body }
     };
     (@body caller $hook:ident $name:ident) => { enter_with_caller!($hook::<{ id::$name }>) };
-    (@body wide $hook:ident $name:ident) => { enter_with_return_address!($hook::<{ id::$name }>) };
+    (@body wide $hook:ident $name:ident) => { enter_wide!($hook::<{ id::$name }>) };
     (@body throws $hook:ident $name:ident) => {
         enter_around_throw!(heap::before_new, FUNCTIONS, id::$name, $hook, heap::new_threw)
     };
@@ -102,7 +106,29 @@ hooks! {
     Exported wide mapping::mapped: mmap mmap64;
     Exported wide mapping::unmapped: munmap;
     Exported wide mapping::remapped: mremap;
-    Exported wide mapping::break_moved: sbrk;
+    Exported caller mapping::protected: mprotect;
+    Exported caller mapping::break_moved: sbrk;
+    Exported caller mapping::break_set: brk;
+    Exported caller mapping::signal_stack_set: sigaltstack;
+
+    Exported caller resource::opened:
+        open open64 openat openat64 __open_2 __open64_2 __openat_2 __openat64_2 creat creat64
+        socket accept accept4 dup dup2 dup3 epoll_create epoll_create1 eventfd timerfd_create signalfd
+        inotify_init inotify_init1 mkstemp mkstemp64 mkostemp mkostemp64;
+    Optional caller resource::opened: memfd_create shm_open;
+    Exported caller resource::piped: pipe pipe2;
+    Exported caller resource::paired: socketpair;
+    Exported caller resource::controlled: fcntl;
+    Optional caller resource::controlled: fcntl64;
+    Exported caller resource::file_opened: fopen fopen64 tmpfile tmpfile64;
+    Exported caller resource::folder_opened: opendir;
+    Exported caller resource::closed: close;
+    Exported caller resource::file_closed: fclose;
+    Exported caller resource::folder_closed: closedir;
+    Optional caller resource::thread_created: pthread_create;
+    Optional caller resource::thread_joined:
+        pthread_join pthread_tryjoin_np pthread_timedjoin_np pthread_clockjoin_np;
+    Optional caller resource::thread_detached: pthread_detach;
 
     Exported wide process::exited: _exit _Exit;
     Exported wide process::executed: execve execvpe;
@@ -151,9 +177,7 @@ fn plain_runtime() -> Option<Image> {
 
 /// Hooks what the exports do not cover, which after a `late` start is everything.
 pub fn install(allocator: Image, libc: Image, late: bool) {
-    if executable_has_allocator() {
-        return;
-    }
+    let has_own = executable_has_allocator();
     let separate = Some(allocator).filter(|allocator| allocator.span() != libc.span());
     let operators = separate.filter(|allocator| allocator.lookup(c"_Znwm").is_some());
     let runtime = if operators.is_some() { None } else { plain_runtime() };
@@ -162,7 +186,10 @@ pub fn install(allocator: Image, libc: Image, late: bool) {
         let is_new = hook.name.to_bytes().starts_with(b"_Zn");
         let source = match hook.when {
             When::Exported if !late => continue,
-            When::Exported | When::Heap => None,
+            When::Exported => None,
+            When::Optional => definer(hook.name),
+            _ if has_own => continue,
+            When::Heap => None,
             When::Extension => separate,
             // The runtime's `delete` is a jump to `free`, so a hook would only add cost.
             When::Operator => operators.or(runtime.filter(|_| is_new)),

@@ -2,12 +2,16 @@
 
 use super::super::arch::{enter_with_list, syscall};
 use super::super::environment::{self, Strings};
+use super::super::family::{self, Files};
+use super::super::image::Image;
 use super::super::real::forward;
 use super::super::start::{own_tracker, start};
 use super::super::{exit, mailbox, memory};
 use super::id;
-use crate::tracker::Tracker;
+use crate::call::Call;
+use crate::cpu::trampoline;
 use core::ffi::CStr;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use ledger::Request;
 
 type W = usize;
@@ -21,40 +25,92 @@ pub extern "C" fn exited<const F: W>(status: W) {
     crate::cpu::trap();
 }
 
+/// Set once the C library's `execve` jumps to the agent. Every other form leads there too, also from
+/// `posix_spawn`, `system` and `popen`, where no export is in the way.
+static IS_PATCHED: AtomicBool = AtomicBool::new(false);
+
+/// Call it while there is one thread.
+pub fn patch_execve(libc: Image) {
+    extern "C" fn execve(name: W, arguments: W, variables: W) -> i32 {
+        // SAFETY: these are the program's arguments, and its environment or a superset of it.
+        let real = |variables| unsafe { syscall(libc::SYS_execve, [name, arguments, variables]) as W };
+        // A search along `PATH` fails in most folders.
+        // SAFETY: the kernel only reads the name.
+        let is_missing =
+            unsafe { syscall(libc::SYS_faccessat, [libc::AT_FDCWD as W, name, 0]) } == -libc::ENOENT as isize;
+        let error =
+            if is_missing { real(variables) } else { follow(relative_prefix(name), name, variables, real) };
+        // SAFETY: `errno` is this thread's, or in a `vfork` child, that of the one which waits for it.
+        unsafe { *libc::__errno_location() = -(error as i32) };
+        -1
+    }
+    let patch = || {
+        let function = libc.lookup(c"execve")?;
+        // SAFETY: no other thread runs, and the new function does all that the old one did.
+        unsafe { memory::write_code(function, &trampoline::jump(function, execve as *const () as W)?) }
+    };
+    IS_PATCHED.store(patch().is_some(), Relaxed);
+}
+
+/// What makes a name without a slash mean the file in this folder.
+fn relative_prefix(name: W) -> &'static [u8] {
+    // SAFETY: the name's first byte was just found readable.
+    if memory::is_readable(name) && unsafe { *(name as *const u8) } != b'/' { b"./" } else { b"" }
+}
+
 /// Runs `real` with an environment that loads the agent, if the recorder wants to follow.
 ///
 /// `prefix` and `name` together name the new program. The recorder looks at it, because preloading
 /// into the wrong kind of program would make that program fail.
 fn follow(prefix: &[u8], name: W, variables: W, real: impl FnOnce(W) -> W) -> W {
-    start();
-    let Some(tracker) = own_tracker().filter(|_| memory::is_readable(name)) else { return real(variables) };
+    let is_valid = memory::is_readable(name) && (variables == 0 || memory::is_readable(variables));
+    let Some(tracker) = start().filter(|_| is_valid) else { return real(variables) };
+    let (header, is_child) = (tracker.header(), own_tracker().is_none());
     // SAFETY: the program passed a C string and an environment.
-    let (name, room) =
-        unsafe { (CStr::from_ptr(name as *const _), environment::room_for(variables as Strings)) };
+    let (name, room, is_taken) = unsafe {
+        let variables = variables as Strings;
+        (
+            CStr::from_ptr(name as *const _),
+            environment::room_for(variables),
+            environment::loads_an_agent(variables),
+        )
+    };
+    if is_taken || is_child && header.follow.load(Relaxed) == 0 {
+        header.counts.unseen_children.fetch_add((is_child && !is_taken).into(), Relaxed);
+        return real(variables);
+    }
+    if !is_child {
+        family::await_births(header);
+    }
     let buffer = memory::map(room);
-    let text = &tracker.header().mailbox.text;
-    let read = || {
-        let buffer = buffer.filter(|_| text.iter().next().is_some())?;
+    // A child's mapping outlives its `exec` in the parent, whose thread waits until then.
+    let left = Call::current().filter(|_| is_child).map(|call| &call.thread.left_by_child);
+    if let Some([start, len]) = left {
+        unmap(start.replace(buffer.unwrap_or(0)), len.replace(room));
+    }
+    let read = |answer: &ledger::Text| {
         // SAFETY: the buffer is fresh and zeroed, and is unmapped only after its last use.
         unsafe {
             environment::reveal(
                 variables as Strings,
-                text.iter(),
-                core::slice::from_raw_parts_mut(buffer as *mut u8, room),
+                answer,
+                core::slice::from_raw_parts_mut(buffer? as *mut u8, room),
             )
         }
     };
-    let prepare = || text.set(prefix.iter().chain(name.to_bytes()).copied());
-    let revealed = mailbox::ask(tracker.header(), Request::Exec, prepare, read).flatten();
+    let (text, mut files) = (prefix.iter().chain(name.to_bytes()).copied(), Files::default());
+    let revealed = family::ask(header, (Request::Exec, text), &mut files, read);
     let result = real(revealed.map_or(variables, |revealed| revealed as W));
-    failed(tracker, buffer, room);
+    mailbox::ask(header, Request::ExecFailed, || (), || ());
+    if left.is_none() {
+        unmap(buffer.unwrap_or(0), room);
+    }
     result
 }
 
-fn failed(tracker: &Tracker, buffer: Option<W>, room: W) {
-    mailbox::ask(tracker.header(), Request::ExecFailed, || (), || ());
-    if let Some(buffer) = buffer {
-        // SAFETY: the buffer was mapped for the failed call alone.
+fn unmap(buffer: W, room: W) {
+    if buffer != 0 {
+        // SAFETY: the buffer was mapped for one call alone, which is over.
         unsafe { syscall(libc::SYS_munmap, [buffer, room]) };
     }
 }
@@ -69,13 +125,14 @@ fn descriptor_path(file: i32, buffer: &mut [u8; 32]) -> &[u8] {
 }
 
 pub extern "C" fn executed<const F: W>(name: W, arguments: W, variables: W) -> W {
-    // A name without a slash is searched for by `execvpe`, and is in this folder for `execve`.
-    // SAFETY: the name's first byte was just found readable.
-    let relative = F == id::execve && memory::is_readable(name) && unsafe { *(name as *const u8) } != b'/';
+    start();
     // SAFETY: these are the program's arguments, and its environment or a superset of it.
-    follow(if relative { b"./" } else { b"" }, name, variables, |variables| unsafe {
-        forward::<F, 3>([name, arguments, variables])
-    })
+    let real = |variables| unsafe { forward::<F, 3>([name, arguments, variables]) };
+    match IS_PATCHED.load(Relaxed) {
+        true => real(variables),
+        // `execvpe` searches for a name without a slash.
+        false => follow(if F == id::execve { relative_prefix(name) } else { b"" }, name, variables, real),
+    }
 }
 
 pub extern "C" fn executed_file<const F: W>(file: W, arguments: W, variables: W) -> W {
@@ -98,7 +155,7 @@ pub extern "C" fn executed_at<const F: W>(folder: W, name: W, arguments: W, vari
     })
 }
 
-// The C library builds the remaining forms on its internal `execve`, which no hook sees.
+// The C library builds the remaining forms on its internal `execve`, which no export replaces.
 
 #[cfg_attr(feature = "standalone", unsafe(no_mangle))]
 extern "C" fn execv(name: W, arguments: W) -> W {

@@ -1,5 +1,7 @@
 //! The instructions that Linux on x86-64 needs: system calls, thread-local storage and entry stubs.
 
+pub mod preserving;
+
 use core::arch::{asm, global_asm};
 
 /// The relocation types that store a function's address: `R_X86_64_64`, `GLOB_DAT` and `JUMP_SLOT`.
@@ -78,16 +80,18 @@ macro_rules! enter_with_caller {
     };
 }
 
-/// The body of a naked entry that passes six arguments on to `$hook`, and then the return address.
-macro_rules! enter_with_return_address {
+/// The same for six arguments.
+macro_rules! enter_wide {
     ($hook:path) => {
         core::arch::naked_asm!(
             ".cfi_startproc",
-            "push qword ptr [rsp]",
-            ".cfi_adjust_cfa_offset 8",
+            "mov r11, rsp",
+            "sub rsp, 24",
+            ".cfi_adjust_cfa_offset 24",
+            "mov [rsp], r11", "mov [rsp + 8], rbp",
             "call {}",
-            "pop rcx",
-            ".cfi_adjust_cfa_offset -8",
+            "add rsp, 24",
+            ".cfi_adjust_cfa_offset -24",
             "ret",
             ".cfi_endproc",
             sym $hook,
@@ -150,4 +154,5 @@ macro_rules! enter_around_throw {
     };
 }
 
-pub(super) use {enter_around_throw, enter_with_caller, enter_with_list, enter_with_return_address};
+pub(super) use preserving::{RELAY_LEN, Saved, enter_preserving, invoke, invoked, relay};
+pub(super) use {enter_around_throw, enter_wide, enter_with_caller, enter_with_list};

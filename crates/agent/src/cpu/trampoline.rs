@@ -1,12 +1,9 @@
 //! Copies a function's first instructions to another address, where they must do the same.
 
+use ledger::JUMP_LEN;
 use yaxpeax_arch::LengthedInstruction;
 use yaxpeax_x86::long_mode::{InstDecoder, Instruction, Opcode, Operand, RegSpec};
 
-/// The length of the jump that replaces them.
-pub const JUMP_LEN: usize = 5;
-/// They end at most this far into the function.
-pub const MAX_STOLEN: usize = JUMP_LEN - 1 + 15;
 pub const MAX_LEN: usize = 48;
 
 pub struct Trampoline {
@@ -36,6 +33,38 @@ fn relative_operand(instruction: &Instruction) -> Option<i32> {
     })
 }
 
+fn decode(code: &[u8]) -> Option<(Instruction, &[u8])> {
+    let instruction = InstDecoder::default().decode_slice(code).ok()?;
+    Some((instruction, code.get(..instruction.len().to_const() as usize)?))
+}
+
+/// How far from its own end a branch leads.
+fn branch_offset(bytes: &[u8]) -> Option<i32> {
+    match *bytes {
+        [0xe9, a, b, c, d] | [0x0f, 0x80..=0x8f, a, b, c, d] => Some(i32::from_le_bytes([a, b, c, d])),
+        [0x70..=0x7f | 0xe0..=0xe3 | 0xeb, offset] => Some((offset as i8).into()),
+        _ => None,
+    }
+}
+
+/// Whether a jump can stand at the start of the function that is the first `len` bytes of `code`.
+/// No branch may lead into the jump, and the jump may cover nothing else but padding.
+#[cfg_attr(windows, allow(dead_code, reason = "ntdll does not say how long its functions are"))]
+pub fn has_room(code: &[u8], len: usize) -> bool {
+    let mut at = 0;
+    while at < len.max(JUMP_LEN) {
+        let Some((instruction, bytes)) = code.get(at..).and_then(decode) else { return false };
+        let is_padding = matches!(instruction.opcode(), Opcode::NOP | Opcode::INT);
+        let target =
+            branch_offset(bytes).map(|offset| (at + bytes.len()).wrapping_add_signed(offset as isize));
+        if at >= len && !is_padding || target.is_some_and(|target| (1..JUMP_LEN).contains(&target)) {
+            return false;
+        }
+        at += bytes.len();
+    }
+    len > 0
+}
+
 impl Trampoline {
     /// Builds the code that stands at `place` for the `original` bytes at `function`. `None` if they
     /// are too odd to move.
@@ -44,30 +73,30 @@ impl Trampoline {
             (Trampoline { code: [0; MAX_LEN], len: 0, moved: [0; JUMP_LEN] }, 0);
         while let Some(moved) = trampoline.moved.get_mut(stolen) {
             *moved = trampoline.len as u8;
-            let instruction = InstDecoder::default().decode_slice(original.get(stolen..)?).ok()?;
-            let bytes = original.get(stolen..stolen + instruction.len().to_const() as usize)?;
+            let (instruction, bytes) = decode(original.get(stolen..)?)?;
             stolen += bytes.len();
             let target = |offset: i32| {
                 let target = (function + stolen).wrapping_add_signed(offset as isize);
                 (!(function..function + JUMP_LEN).contains(&target)).then_some(target)
             };
+            let destination = || target(branch_offset(bytes)?);
             match *bytes {
-                [0xe9, a, b, c, d] => {
-                    trampoline.branch(&[0xe9], target(i32::from_le_bytes([a, b, c, d]))?, place)?
+                [0xe9 | 0xeb, ..] => trampoline.branch(&[0xe9], destination()?, place)?,
+                [0x0f, condition @ 0x80..=0x8f, ..] => {
+                    trampoline.branch(&[0x0f, condition], destination()?, place)?
                 }
-                [0x0f, condition @ 0x80..=0x8f, a, b, c, d] => {
-                    trampoline.branch(&[0x0f, condition], target(i32::from_le_bytes([a, b, c, d]))?, place)?
+                [condition @ 0x70..=0x7f, _] => {
+                    trampoline.branch(&[0x0f, condition + 0x10], destination()?, place)?
                 }
-                [condition @ 0x70..=0x7f, offset] => {
-                    trampoline.branch(&[0x0f, condition + 0x10], target((offset as i8).into())?, place)?
+                // The callee returns to the function itself, which has unwind data.
+                [0xe8, a, b, c, d] => {
+                    trampoline.push(&[0xff, 0x35, JUMP_LEN as u8, 0, 0, 0])?;
+                    trampoline.branch(&[0xe9], target(i32::from_le_bytes([a, b, c, d]))?, place)?;
+                    trampoline.push(&(function + stolen).to_le_bytes())?;
                 }
-                // A call may have a thread waiting to return into the patch. After the others, what
-                // follows may be another function.
-                _ if instruction.opcode() == Opcode::JMP && stolen < JUMP_LEN => return None,
-                _ if matches!(instruction.opcode(), Opcode::CALL | Opcode::RETURN | Opcode::INT) => {
-                    return None;
-                }
-                [0xe0..=0xe3, _] | [0xeb, _] => return None,
+                // Any other call may have a thread waiting to return into the patch.
+                _ if instruction.opcode() == Opcode::CALL => return None,
+                [0xe0..=0xe3, _] => return None,
                 _ => {
                     let start = trampoline.len;
                     trampoline.push(bytes)?;
@@ -127,9 +156,24 @@ mod tests {
     }
 
     #[test]
+    fn a_call_returns_to_the_original() {
+        // push rbx; call 0x1106
+        let (code, _) = copy(&[0x53, 0xe8, 0, 1, 0, 0]).unwrap();
+        assert_eq!(code[1..12], [0xff, 0x35, 5, 0, 0, 0, 0xe9, 0xfa, 0xf0, 0xff, 0xff]);
+        assert_eq!(code[12..20], 0x1006u64.to_le_bytes());
+    }
+
+    #[test]
     fn what_cannot_be_moved_is_refused() {
-        let (call, short, looping) =
-            ([0xe8, 0, 1, 0, 0], [0x31, 0xc0, 0xc3, 0xcc, 0xcc], [0x90, 0x75, 0xfd, 0x90, 0x90]);
-        assert!([call, short, looping].iter().all(|original| copy(original).is_none()));
+        let (call, looping) = ([0xff, 0xd0, 0x90, 0x90, 0x90], [0x90, 0x75, 0xfd, 0x90, 0x90]);
+        assert!([call, looping].iter().all(|original| copy(original).is_none()));
+    }
+
+    #[test]
+    fn a_jump_covers_only_the_function_and_its_padding() {
+        assert!(has_room(&[0xc3, 0x0f, 0x1f, 0x40, 0], 1));
+        assert!(!has_room(&[0xc3, 0x53, 0x31, 0xc0, 0xc3], 1));
+        // xor eax, eax; inc eax; cmp eax, edi; jne to the inc
+        assert!(!has_room(&[0x31, 0xc0, 0xff, 0xc0, 0x39, 0xf8, 0x75, 0xfa, 0xc3], 9));
     }
 }

@@ -1,0 +1,126 @@
+//! Gets ledgers for the children that a program forks, and for the programs that it becomes.
+
+use super::arch::syscall;
+use super::start::{self, own_tracker};
+use super::{environment, mailbox, memory, threads};
+use crate::call::Call;
+use crate::memory::Slot;
+use crate::shared::Shared;
+use crate::tracker::Tracker;
+use core::ffi::CStr;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use ledger::{Header, OWN_LEDGER, Request};
+
+/// How long a process that is about to end waits for its children to tell the recorder of themselves.
+const BIRTH_MILLISECONDS: u32 = 1000;
+
+/// The tracker of the process that is forking, if its child is to be followed.
+static PARENT: Slot<Tracker> = Slot::empty();
+
+static FORKING: AtomicBool = AtomicBool::new(false);
+
+/// Empty files that the recorder fills in, for a process that may not open the recorder's own.
+#[derive(Default)]
+pub struct Files([u32; 2]);
+
+impl Files {
+    fn make(&mut self, count: usize) {
+        for (file, name) in self.0.iter_mut().zip([c"unbury-ledger", c"unbury-agent"]).take(count) {
+            let arguments = [name.as_ptr() as usize, libc::MFD_ALLOW_SEALING as usize];
+            // SAFETY: the name is a C string.
+            *file = (unsafe { syscall(libc::SYS_memfd_create, arguments) } + 1).max(0) as u32;
+        }
+    }
+}
+
+impl Drop for Files {
+    fn drop(&mut self) {
+        for file in self.0.iter().filter_map(|file| file.checked_sub(1)) {
+            // SAFETY: the descriptor is the agent's own.
+            unsafe { syscall(libc::SYS_close, [file as usize]) };
+        }
+    }
+}
+
+/// Asks for a ledger, and passes a non-empty answer to `read`.
+pub fn ask<T>(
+    header: &Header,
+    (request, text): (Request, impl Iterator<Item = u8> + Clone),
+    files: &mut Files,
+    mut read: impl FnMut(&ledger::Text) -> Option<T>,
+) -> Option<T> {
+    let mailbox = &header.mailbox;
+    let mut once = |files: &Files| {
+        let prepare = || {
+            mailbox.text.set(text.clone());
+            mailbox.files.iter().zip(files.0).for_each(|(slot, file)| slot.store(file, Relaxed));
+        };
+        let answer = || match mailbox.text.iter().next() {
+            _ if mailbox.text.iter().eq(OWN_LEDGER.bytes()) => Err(()),
+            first => Ok(first.and_then(|_| read(&mailbox.text))),
+        };
+        mailbox::ask(header, request, prepare, answer).unwrap_or(Ok(None))
+    };
+    once(files).unwrap_or_else(|()| {
+        files.make(if request == Request::Exec { 2 } else { 1 });
+        once(files).ok()?
+    })
+}
+
+/// A process that ended now would leave the recorder unaware of a daemon that it has just forked.
+pub fn await_births(header: &Header) {
+    let is_waiting = |_: &u32| header.unborn.load(Acquire) != 0 && header.abandoned.load(Relaxed) == 0;
+    (0..BIRTH_MILLISECONDS * 10).take_while(is_waiting).for_each(|_| threads::sleep(100_000));
+}
+
+/// Whether a `fork` is under way. Handlers that were registered earlier may allocate in its child.
+pub fn is_forking() -> bool {
+    FORKING.load(Relaxed)
+}
+
+pub extern "C" fn in_parent() {
+    FORKING.store(false, Relaxed);
+}
+
+pub extern "C" fn before_fork() {
+    FORKING.store(true, Relaxed);
+    let Some(tracker) = own_tracker() else { return PARENT.set(None) };
+    let header = tracker.header();
+    // A signal handler may fork in the middle of a hook.
+    let is_followed = header.follow.load(Relaxed) != 0 && !Call::is_under_way();
+    PARENT.set(is_followed.then_some(tracker));
+    match is_followed {
+        true => _ = header.unborn.fetch_add(1, AcqRel),
+        false => _ = header.counts.unseen_children.fetch_add(1, Relaxed),
+    }
+}
+
+pub extern "C" fn in_child() {
+    // Kernels before 4.14 cannot wipe a page.
+    start::settle(None);
+    FORKING.store(false, Relaxed);
+    let Some(parent) = PARENT.get() else { return };
+    let open = |text: &ledger::Text| {
+        let mut path = [0; 64];
+        path.iter_mut().zip(text.iter()).for_each(|(slot, byte)| *slot = byte);
+        let path = CStr::from_bytes_until_nul(&path).ok()?;
+        // A jail may have no `/proc`.
+        let own = environment::own_descriptor(path.to_bytes());
+        own.map_or_else(|| memory::reserve_file(path), |file| memory::reserve(file as isize))
+    };
+    let ledger = ask(parent.header(), (Request::Forked, core::iter::empty()), &mut Files::default(), open);
+    // SAFETY: the mapping is shared, and only a detach or this function replaces it.
+    let shared = ledger.and_then(|ledger| unsafe { Shared::claim(ledger.start, ledger.len()) });
+    if let Some(shared) = &shared {
+        shared.header().layout.inherit(&parent.header().layout);
+    }
+    let child = shared.and_then(|shared| parent.fork(shared));
+    child.inspect(|child| start::name_allocator(child));
+    parent.header().unborn.fetch_sub(1, AcqRel);
+    // The child may go on to drop privileges, and must not be able to write its parent's ledger then.
+    let (ledger, used) = parent.shared.close();
+    // SAFETY: this is the only thread, and it is done with the parent's records.
+    unsafe { memory::release(ledger, used) };
+    start::settle(child);
+}

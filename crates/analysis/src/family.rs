@@ -1,0 +1,80 @@
+//! Makes one report of a tree of processes.
+
+use crate::Finding;
+use crate::lost::culprit;
+use recording::{Origin, Recording};
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+
+/// So many of the bystanders' leaks are kept as suspects.
+const MAX_BYSTANDERS: usize = 3;
+
+/// Merges the findings that several processes have for one culprit into the largest. A suspect is
+/// dropped if another process proves it.
+pub fn merge(findings: &mut Vec<Finding>, suspects: &mut Vec<Finding>) {
+    let key = |finding: &Finding| Some((finding.resource, culprit(finding.trace.blame()?)));
+    let mut proven = FxHashMap::default();
+    for (list, is_proof) in [(findings, true), (suspects, false)] {
+        list.sort_by_key(|finding| Reverse(finding.weight()));
+        let (mut merged, mut places) = (Vec::<Finding>::new(), FxHashMap::default());
+        for finding in list.drain(..) {
+            let Some(key) = key(&finding) else {
+                merged.push(finding);
+                continue;
+            };
+            if !is_proof && proven.get(&key).is_some_and(|process| *process != finding.process) {
+                continue;
+            }
+            if is_proof {
+                proven.entry(key.clone()).or_insert(finding.process);
+            }
+            let place = *places.entry((key, finding.kind)).or_insert(merged.len());
+            match merged.get_mut(place).filter(|lead| lead.process != finding.process) {
+                Some(lead) => lead.take_in(finding),
+                None => merged.push(finding),
+            }
+        }
+        *list = merged;
+    }
+}
+
+impl Finding {
+    fn take_in(&mut self, other: Finding) {
+        let sum = |a: Option<f64>, b: Option<f64>| a.into_iter().chain(b).reduce(|a, b| a + b);
+        let rate = sum(self.bytes_per_second, other.bytes_per_second);
+        let share = self.bytes_per_second.zip(rate).map_or(1.0, |(own, all)| own / all);
+        self.seconds_to_limit = self.seconds_to_limit.map(|seconds| seconds * share);
+        (self.bytes_per_second, self.per_second) = (rate, sum(self.per_second, other.per_second));
+        self.amount += other.amount;
+        self.reserved = self.reserved.saturating_add(other.reserved);
+        self.recurs |= other.recurs;
+        if !self.others.contains(&other.process) {
+            self.others.push(other.process);
+        }
+    }
+}
+
+/// Makes suspects of what only comes with running the program: a shell's leaks, and where the tree
+/// has a program of the user's own, what the system's tools lose and do not go on losing.
+pub fn excuse_bystanders(recording: &Recording, findings: &mut Vec<Finding>, suspects: &mut Vec<Finding>) {
+    let is_tree = recording.unlisted > 0
+        || recording.processes.iter().any(|process| process.parent.is_some())
+        || recording.blind_spots.iter().any(|spot| spot.code == "children_not_followed");
+    let has_own = recording.processes.iter().any(|process| !process.role.is_systems);
+    let is_bystander = |finding: &mut Finding| {
+        let process = &recording.processes[finding.process];
+        let is_theirs = finding.trace.blame().is_none_or(|place| place.origin != Origin::Program);
+        let is_steady = finding.bytes_per_second.or(finding.per_second).is_some();
+        is_tree
+            && (process.identity.is_shell || has_own && process.role.is_systems && is_theirs && !is_steady)
+    };
+    for mut finding in
+        findings.extract_if(.., is_bystander).collect::<Vec<_>>().into_iter().take(MAX_BYSTANDERS)
+    {
+        finding.why += &format!(
+            " It is {}'s own, and not the programs' that it helps to run.",
+            recording.processes[finding.process].name()
+        );
+        suspects.push(finding);
+    }
+}

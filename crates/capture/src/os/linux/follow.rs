@@ -1,0 +1,178 @@
+//! Answers the agent's requests for ledgers: for a child that was forked, and for a program that a
+//! process is about to become.
+//!
+//! As a rule the process opens the recorder's files through `/proc`. One that has changed user may
+//! not, so it makes empty files, and the recorder fills them.
+
+use super::child::Agent;
+use super::foreign::Foreign;
+use super::process::{Status, stat_field};
+use super::shared::{Anonymous, SharedLedger, open_empty};
+use crate::blind;
+use crate::os::{Program, Spawned};
+use ledger::{Mailbox, OWN_FILES, OWN_LEDGER};
+use recording::BlindSpot;
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// The field of `/proc/PID/stat`.
+const SESSION: usize = 6;
+
+pub struct Follower {
+    library: &'static [u8],
+    /// `None` after an attach.
+    agent: Option<&'static Agent>,
+    own: Status,
+    /// How many seccomp filters the first process had.
+    filters: Option<String>,
+}
+
+fn shares(pid: u32, links: &[&str]) -> bool {
+    let own = Path::new("/proc").join(pid.to_string());
+    links
+        .iter()
+        .all(|link| own.join(link).read_link().ok() == Path::new("/proc/self").join(link).read_link().ok())
+}
+
+/// Whether a process that has outlived the program is meant to: it is the user's own program, or has
+/// left unbury's session.
+pub fn is_daemon(pid: u32, is_systems: bool) -> bool {
+    !is_systems || stat_field(pid, SESSION) != stat_field(std::process::id(), SESSION)
+}
+
+/// A child that is about to run a program still has its parent's command line.
+pub fn first_command_line(_pid: u32) -> Option<Vec<String>> {
+    None
+}
+
+fn exec_elsewhere(program: &Path) -> BlindSpot {
+    let message = format!(
+        "The process entered another root, namespace or sandbox before it became {}, so unbury could not follow. Start unbury after that change.",
+        program.display()
+    );
+    BlindSpot::severe("exec_not_followed", message)
+}
+
+impl Follower {
+    /// `pid` is the first process.
+    pub fn new(pid: u32, library: &'static [u8], agent: Option<Agent>) -> Self {
+        // Each process costs a few descriptors. The program has its own limit by now.
+        use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
+        let _ = getrlimit(RLIMIT_NOFILE).and_then(|(_, hard)| setrlimit(RLIMIT_NOFILE, hard, hard));
+        let own = Status::of(std::process::id());
+        let filters = if agent.is_some() { own.get("Seccomp_filters") } else { None }.map(str::to_owned);
+        let filters = filters.or_else(|| Status::of(pid).get("Seccomp_filters").map(str::to_owned));
+        // A survivor's `exec` may be about to load the agent as the session ends.
+        Follower { library, agent: agent.map(|agent| &*Box::leak(Box::new(agent))), own, filters }
+    }
+
+    /// A filter may kill a process for a call that it never makes itself.
+    fn is_sandboxed(&self, status: &Status) -> bool {
+        status.get("Seccomp_filters") != self.filters.as_deref()
+    }
+
+    fn can_open_ours(&self, pid: u32, status: &Status) -> bool {
+        ["Uid", "Gid", "CapEff"].iter().all(|field| status.get(field) == self.own.get(field))
+            && shares(pid, &["ns/user", "ns/mnt", "root"])
+    }
+
+    /// Answers with a ledger, and with `agent`, what to preload. `None` if the process must ask again.
+    fn provide(
+        &self,
+        pid: u32,
+        status: &Status,
+        mailbox: &Mailbox,
+        agent: Option<&Agent>,
+    ) -> io::Result<Option<SharedLedger>> {
+        let [ledger, library] = mailbox.files.each_ref().map(|file| file.load(Relaxed).checked_sub(1));
+        let (shared, path, library) = match ledger {
+            None if self.can_open_ours(pid, status) => {
+                let shared = SharedLedger::create_for(pid)?;
+                (shared.clone(), shared.path().to_owned(), None)
+            }
+            None => return Ok(None).inspect(|_| mailbox.text.set(OWN_LEDGER.bytes())),
+            Some(ledger) => {
+                let library = agent.map(|_| library.ok_or(io::ErrorKind::NotFound)).transpose()?;
+                if let Some(library) = library {
+                    Anonymous::adopt(open_empty(pid, library.into())?, |mut file| {
+                        file.write_all(self.library)
+                    })?;
+                }
+                let shared = SharedLedger::adopt(open_empty(pid, ledger.into())?, pid)?;
+                (
+                    shared,
+                    format!("{OWN_FILES}{ledger}"),
+                    library.map(|library| format!("{OWN_FILES}{library}")),
+                )
+            }
+        };
+        let preload =
+            agent.map(|agent| format!(":{}", agent.preload(library.as_deref()))).unwrap_or_default();
+        mailbox.text.set(path.bytes().chain(preload.bytes()));
+        Ok(Some(shared))
+    }
+
+    /// Prepares for the program that process `pid` is about to run. `None` if it must ask again.
+    pub fn successor(
+        &self,
+        pid: u32,
+        mailbox: &Mailbox,
+    ) -> Result<Option<(Program, SharedLedger)>, BlindSpot> {
+        let (name, status) = (mailbox.text.iter().collect(), Status::of(pid));
+        mailbox.text.set([]);
+        let agent = self.agent.ok_or_else(blind::replaced)?;
+        let mut program = Program::for_exec(pid, &status, name);
+        // The loader would complain aloud that it cannot open the agent.
+        let is_elsewhere = || !shares(pid, &["ns/mnt", "root"]);
+        if program.obstacle.is_none()
+            && !self.can_open_ours(pid, &status)
+            && (self.is_sandboxed(&status) || is_elsewhere())
+        {
+            program.obstacle = Some(exec_elsewhere(&program.path));
+        }
+        let unfollowed = |error: io::Error| blind::child_unfollowed(&crate::cause(&error));
+        let shared = match program.obstacle {
+            Some(_) => Some(SharedLedger::create().map_err(unfollowed)?),
+            None => self.provide(pid, &status, mailbox, Some(agent)).map_err(unfollowed)?,
+        };
+        Ok(shared.map(|shared| (program, shared)))
+    }
+
+    /// Prepares for the child of process `parent` that is asking. `forked` is the program that it
+    /// goes on with, unless it is about to run another. `None` if it must ask again.
+    pub fn follow(
+        &self,
+        parent: u32,
+        forked: Option<&Program>,
+        mailbox: &Mailbox,
+    ) -> Result<Option<Spawned>, BlindSpot> {
+        let pid = mailbox.process.load(Relaxed);
+        let status = Status::of(pid);
+        let refuse = |why: &str| {
+            mailbox.text.set([]);
+            blind::child_unfollowed(why)
+        };
+        // The id comes from the program, which must not have root trace whatever it likes.
+        if status.get("PPid") != Some(&parent.to_string()) || status.get("Tgid") != Some(&pid.to_string()) {
+            return Err(refuse("it is in a namespace of its own, or its parent was killed"));
+        }
+        let prepared = match forked {
+            Some(_) if self.is_sandboxed(&status) => return Err(refuse("it runs under a seccomp filter")),
+            Some(program) => {
+                let shared = self
+                    .provide(pid, &status, mailbox, None)
+                    .map_err(|error| refuse(&crate::cause(&error)))?;
+                shared.map(|shared| (program.clone(), shared))
+            }
+            None if self.agent.is_none() => return Err(refuse("after an attach, other programs are not")),
+            None => self.successor(pid, mailbox)?,
+        };
+        Ok(prepared.map(|(program, shared)| Spawned {
+            pid,
+            program,
+            shared,
+            process: Foreign::descendant(pid),
+        }))
+    }
+}

@@ -1,0 +1,76 @@
+//! Follows the children that a program starts. Each is suspended while the agent tells of it.
+
+use super::agent::Agent;
+use super::foreign::Foreign;
+use super::handle::own;
+use super::remote::{LOADER_DATA, Remote};
+use super::shared::SharedLedger;
+use super::{enabling, imports, inject, paths};
+use crate::blind::{self, child_unfollowed};
+use crate::cause;
+use crate::os::{Program, Spawned};
+use ledger::Mailbox;
+use recording::BlindSpot;
+use std::io;
+use windows_sys::Win32::System::Threading::{OpenThread, THREAD_SET_CONTEXT};
+
+pub use super::process::command_line as first_command_line;
+
+/// What the system starts in a program's name, to host its console or to report its crash.
+const HELPERS: [&str; 3] = ["conhost", "WerFault", "winedbg"];
+
+pub struct Follower(&'static [u8]);
+
+/// Services take the place of daemons here, and no program starts those.
+pub fn is_daemon(_pid: u32, _is_systems: bool) -> bool {
+    false
+}
+
+impl Follower {
+    pub fn new(_pid: u32, library: &'static [u8], _: Option<Agent>) -> Self {
+        Follower(library)
+    }
+
+    /// A process never becomes another program, so a request for that is a stray write.
+    pub fn successor(&self, _pid: u32, _: &Mailbox) -> Result<Option<(Program, SharedLedger)>, BlindSpot> {
+        Err(blind::damaged_ledger())
+    }
+
+    fn enter(&self, process: &Remote, thread: u32, shared: &SharedLedger) -> io::Result<()> {
+        // SAFETY: the call returns a new handle or an error.
+        let thread = unsafe { own(OpenThread(THREAD_SET_CONTEXT, 0, thread)) }?;
+        imports::preload(process, &thread, &Agent::unpack(self.0, false)?, shared.handover(process)?)
+    }
+
+    /// Prepares the child in the request. `None` if it is only one of the system's helpers.
+    pub fn follow(
+        &self,
+        _parent: u32,
+        _: Option<&Program>,
+        mailbox: &Mailbox,
+    ) -> Result<Option<Spawned>, BlindSpot> {
+        let ids: Vec<u8> = mailbox.text.iter().collect();
+        let (&[pid, thread], _) = ids.as_chunks() else { return Err(blind::damaged_ledger()) };
+        let (pid, thread) = (u32::from_le_bytes(pid), u32::from_le_bytes(thread));
+        let failed = |error: io::Error| child_unfollowed(&cause(&error));
+        let process = inject::open(pid).map_err(|why| child_unfollowed(&why))?;
+        let (program, shared) = (Program::of(&process), SharedLedger::create().map_err(failed)?);
+        if enabling::is_launcher(&program.binary) {
+            return Err(child_unfollowed("it is enabled, and so has a recorder of its own"));
+        }
+        let is_helper = |name: &&str| {
+            program
+                .binary
+                .as_os_str()
+                .eq_ignore_ascii_case(format!(r"{}\System32\{name}.exe", *paths::WINDOWS))
+        };
+        if HELPERS.iter().any(is_helper) {
+            return Ok(None);
+        }
+        // The id comes from the program, so it is taken only for a process that has not begun.
+        if program.obstacle.is_none() && process.environment_word(LOADER_DATA) == Some(0) {
+            self.enter(&process, thread, &shared).map_err(failed)?;
+        }
+        Ok(Some(Spawned { pid, program, shared, process: Foreign(process) }))
+    }
+}

@@ -1,0 +1,54 @@
+//! Splits a process's private memory by what it is used for.
+
+use super::{Blocks, remove};
+use rangemap::RangeSet;
+use recording::Breakdown;
+use std::ops::Range;
+
+/// A block of this size may have pages that were never used.
+const SPARSE: u64 = 16 << 10;
+
+/// Where the uses lie. They may overlap, and may cover pages that are not private.
+#[derive(Default)]
+pub struct Uses {
+    /// The pages that count.
+    pub private: RangeSet<u64>,
+    pub agent: Vec<Range<u64>>,
+    pub allocator: Vec<Range<u64>>,
+    pub stacks: Vec<Range<u64>>,
+    pub mappings: Vec<Range<u64>>,
+}
+
+fn total(set: &RangeSet<u64>) -> u64 {
+    set.iter().map(|range| range.end - range.start).sum()
+}
+
+pub fn split(uses: &Uses, blocks: &Blocks) -> Breakdown {
+    let mut rest = uses.private.clone();
+    let [agent, allocator, stacks, mappings] = [&uses.agent, &uses.allocator, &uses.stacks, &uses.mappings]
+        .map(|ranges| {
+            let before = total(&rest);
+            remove(&mut rest, ranges.iter().cloned());
+            before - total(&rest)
+        });
+    let used = |range: Range<u64>| match range.end - range.start {
+        size @ ..SPARSE => size,
+        _ => uses
+            .private
+            .overlapping(&range)
+            .map(|part| part.end.min(range.end) - part.start.max(range.start))
+            .sum(),
+    };
+    let heap = blocks.iter().map(|block| used(block.range())).sum::<u64>().min(allocator);
+    let (blocks, other) = (blocks.len() as u64, total(&rest));
+    Breakdown {
+        heap,
+        blocks,
+        allocator: allocator - heap,
+        mappings,
+        stacks,
+        agent,
+        other,
+        ..Breakdown::default()
+    }
+}
