@@ -2,13 +2,19 @@
 
 use import::{Input, Kind, Options};
 use recording::Recording;
-use report::Report;
+use report::{Report, export};
 use std::io::sink;
 
 pub fn report(recording: &Recording) {
     let report = Report { recording, analysis: &analysis::analyse(recording), all: false };
     report::text::write(report, None, false, sink()).unwrap();
     report::json::write(report, sink()).unwrap();
+    let context = export::Context::default();
+    export::csv::write(report, context, sink()).unwrap();
+    export::folded::write(report, sink()).unwrap();
+    export::junit::write(report, context, sink()).unwrap();
+    export::pprof::write(&[report], context, sink()).unwrap();
+    export::sarif::write(report, context, sink()).unwrap();
 }
 
 /// Reads `data` as files of one kind, whatever they look like. In text, a form feed parts them.

@@ -1,10 +1,11 @@
-//! An analysis as text, JSON or a page, and a recording in UMDH's formats.
+//! An analysis as text, JSON, a page or an export, and a recording in UMDH's formats.
 //!
 //! Every report is a function from one [`Report`] to a writer, and decides nothing about leaks.
 //! Names, paths and source lines come from programs and files, so each format keeps them as text.
 
 #![forbid(unsafe_code)]
 
+pub mod export;
 pub mod html;
 pub mod json;
 mod safe;

@@ -3,6 +3,8 @@
 #![forbid(unsafe_code)]
 
 mod commands;
+mod format;
+mod http;
 mod live;
 mod output;
 mod progress;
@@ -14,7 +16,7 @@ mod target;
 mod values;
 mod watching;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
@@ -40,6 +42,7 @@ enum Command {
     Watch(commands::watch::Arguments),
     Report(commands::report::Arguments),
     View(commands::view::Arguments),
+    Serve(commands::serve::Arguments),
     Doctor(commands::doctor::Arguments),
     Umdh(commands::umdh::Arguments),
     Gflags(commands::gflags::Arguments),
@@ -47,6 +50,8 @@ enum Command {
     Launch(commands::launch::Arguments),
     #[command(hide = true)]
     Record(commands::record::Arguments),
+    #[command(hide = true)]
+    Manuals(commands::manuals::Arguments),
 }
 
 /// The tools whose place a copy or a link of the program takes, if it has their name.
@@ -81,6 +86,7 @@ fn main() -> ExitCode {
         Command::List(arguments) => commands::list::execute(arguments),
         Command::Report(arguments) => commands::report::execute(arguments),
         Command::View(arguments) => commands::view::execute(arguments),
+        Command::Serve(arguments) => commands::serve::execute(arguments),
         Command::Doctor(arguments) => commands::doctor::execute(arguments),
         Command::Umdh(arguments) => commands::umdh::execute(arguments),
         Command::Enable(arguments) => commands::enable::enable(arguments),
@@ -89,6 +95,7 @@ fn main() -> ExitCode {
         Command::Gflags(arguments) => commands::gflags::execute(arguments),
         Command::Launch(arguments) => commands::launch::execute(arguments),
         Command::Record(arguments) => commands::record::execute(arguments),
+        Command::Manuals(arguments) => commands::manuals::execute(arguments, Cli::command()),
     };
     result.unwrap_or_else(status::Failure::print)
 }

@@ -1,14 +1,16 @@
 //! What `report` and `diff` share: reading files, and writing a report in a chosen format.
 
+use crate::format::Format;
 use crate::output;
 use crate::progress::Progress;
 use crate::reporting::{self, Analyser};
 use crate::status::{self, Failure};
-use analysis::Analysis;
+use analysis::{Analysis, Verdict};
 use import::Input;
 use recording::file::Error;
-use recording::{Counter, Recording, Writer};
+use recording::{Counter, Recording, Source, Writer};
 use report::Report;
+use report::export::{self, Context};
 use std::fs::File;
 use std::io::{self, BufReader, IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -24,6 +26,10 @@ pub struct Options {
     /// The report's format [default: from the extension of -o, or text]
     #[arg(long, value_name = "F")]
     format: Option<Format>,
+
+    /// The machine that an export says the program ran on [default: this one, for unbury's own recordings]
+    #[arg(long, value_name = "NAME")]
+    host: Option<String>,
 
     #[command(flatten)]
     pub input: Inputs,
@@ -43,14 +49,6 @@ pub struct Inputs {
     /// A counter's name in a perfmon log of an unknown language, as in private_bytes="Prywatne bajty" (may repeat)
     #[arg(long, value_name = "COUNTER=NAME", value_parser = counter)]
     counter: Vec<(Counter, String)>,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
-    Html,
-    Recording,
 }
 
 fn base(text: &str) -> Result<u32, String> {
@@ -130,13 +128,30 @@ impl Options {
     }
 
     fn format(&self) -> Format {
-        let extension = self.output.as_ref().and_then(|path| path.extension()).unwrap_or_default();
-        self.format.unwrap_or(match extension.to_ascii_lowercase().to_str() {
-            Some("json") => Format::Json,
-            Some("html" | "htm") => Format::Html,
-            Some("unbury") => Format::Recording,
-            _ => Format::Text,
-        })
+        self.format.or(self.output.as_deref().map(Format::of)).unwrap_or(Format::Text)
+    }
+
+    /// Refuses what cannot be written, before the work of reading is done or a process is paused.
+    pub fn check(&self, has_range: bool) -> Result<(), Failure> {
+        let format = self.format();
+        if format.is_binary() && self.output.is_none() && io::stdout().is_terminal() {
+            return Err(Failure::new(format!("the {format} format is not text; name a file for it with -o")));
+        }
+        if has_range && !format.takes_range() {
+            return Err(Failure::new(format!(
+                "the {format} format has no place for the lifetimes that --from and --to count; leave them out, or choose text, json, html, csv or parquet"
+            )));
+        }
+        Ok(())
+    }
+
+    /// A recording does not name its machine. Another tool's files are rarely read where they were made.
+    fn host(&self, recording: &Recording) -> Option<String> {
+        let is_own = |process: &recording::Process| {
+            process.source == Source::Agent || process.source == Source::Counters && process.end.is_some()
+        };
+        let is_local = !self.report.redact && recording.processes.iter().any(is_own);
+        self.host.clone().or_else(|| is_local.then(capture::host_name))
     }
 
     pub fn is_page(&self) -> bool {
@@ -151,7 +166,7 @@ impl Options {
         mut analysis: Analysis,
         sources: &[PathBuf],
     ) -> Result<ExitCode, Failure> {
-        if matches!(self.format(), Format::Html | Format::Recording) || analysis.range.is_some() {
+        if self.format().has_every_stack() || analysis.range.is_some() {
             analyser.name_all(&mut writer, &Progress::default());
         }
         let redacted = analyser.redacted(writer.recording(), &mut analysis);
@@ -170,19 +185,34 @@ impl Options {
         }
         let recording = redacted.as_ref().unwrap_or(writer.recording());
         let report = Report { recording, analysis: &analysis, all: self.report.all };
+        let (host, root) = (self.host(recording), std::env::current_dir().ok());
+        let context = Context { host: host.as_deref(), root: root.as_deref() };
         let write = |out: &mut dyn Write, colour| match self.format() {
             Format::Text => report::text::write_of(report, &words, colour, out),
             Format::Json => report::json::write(report, out),
             Format::Html => report::html::write(report, report::html::Live::No, out),
             Format::Recording => recording::file::write(recording, out),
+            Format::Sarif => export::sarif::write(report, context, out),
+            Format::Junit => export::junit::write(report, context, out),
+            Format::Pprof => export::pprof::write(&[report], context, out),
+            Format::Folded => export::folded::write(report, out),
+            Format::Csv => export::csv::write(report, context, out),
+            Format::Parquet => export::parquet::write(report, context, out),
         };
         match &self.output {
             Some(path) if self.format() == Format::Recording => reporting::replace(path, recording)?,
             Some(path) => output::to_file(path, "-o", |out| write(out, false))?,
-            None if self.format() == Format::Recording && io::stdout().is_terminal() => {
-                return Err(Failure::new("a recording is not text; name a file for it with -o"));
-            }
             None => output::to_stdout(|out| write(out, output::wants_colour(&io::stdout())))?,
+        }
+        // A graph with nothing in it must not be taken for a clean run.
+        match (self.format(), analysis.verdict, export::doubt(report)) {
+            (Format::Pprof | Format::Folded, Verdict::Inconclusive, Some(why)) => {
+                output::say(&format!("inconclusive: {why}"))
+            }
+            (Format::Folded, Verdict::Clean, _) if !report.all => {
+                output::say("no leaks, so no stacks; --all gives every stack with its live bytes")
+            }
+            _ => {}
         }
         Ok(status::gate(analysis.verdict).filter(|_| self.report.fail_on_leak).unwrap_or(0).into())
     }

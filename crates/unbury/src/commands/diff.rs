@@ -60,6 +60,7 @@ fn check(snapshots: &mut [(&PathBuf, Recording)]) -> Result<(), Failure> {
 }
 
 pub fn execute(Arguments { files, options }: Arguments) -> Result<ExitCode, Failure> {
+    options.check(false)?;
     let (mut analyser, progress) = (Analyser::new(&options.report)?, Progress::default());
     let inputs = options.open(&files)?;
     if inputs.len() == 1 && inputs[0].kind != Some(Kind::UmdhComparison) {

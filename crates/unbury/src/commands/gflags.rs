@@ -17,6 +17,9 @@ Usage: unbury gflags -i IMAGE [+ust | -ust | FFFFFFFF] [-tracedb MB]
   -tracedb MB   has no effect, because unbury's table of stacks grows by itself
 
 Options may begin with / too. Other flags need Microsoft's gflags.
+
+Example:
+  unbury gflags -i server.exe +ust
 ";
 
 /// Enable and disable with gflags' flags, for existing scripts

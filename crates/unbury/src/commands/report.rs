@@ -77,6 +77,7 @@ fn range(&Arguments { from, to, .. }: &Arguments, recording: &Recording) -> Resu
 }
 
 pub fn execute(arguments: Arguments) -> Result<ExitCode, Failure> {
+    arguments.options.check(arguments.from.or(arguments.to).is_some())?;
     let (mut analyser, progress) = (Analyser::new(&arguments.options.report)?, Progress::default());
     let mut writer = Writer::from(progress.during("reading the recording", || fetch(&arguments))?);
     let range = range(&arguments, writer.recording())?;

@@ -4,13 +4,17 @@
 
 mod allocators;
 mod attaching;
+mod consumers;
 mod enabling;
+mod exporting;
 mod findings;
 mod growth;
+mod help;
 mod honesty;
 mod importing;
 mod mariadb;
 mod recordings;
+mod serving;
 mod support;
 mod symbols;
 mod traps;

@@ -20,6 +20,11 @@ Usage: umdh -p:PID | -pn:NAME [-f:FILE] [-g] [-v[:FILE]]
   -f:FILE    Write there, not to stdout
 
 A flag may begin with / too. `unbury diff OLD NEW` gives a verdict on the same logs.
+
+Example:
+  unbury umdh -pn:server -f:old.log
+  unbury umdh -pn:server -f:new.log
+  unbury umdh -d old.log new.log
 ";
 
 #[derive(Debug, Default, PartialEq)]

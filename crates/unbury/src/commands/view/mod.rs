@@ -4,11 +4,12 @@ mod http;
 mod subject;
 
 use super::record;
+use crate::http::Response;
 use crate::progress::Progress;
 use crate::reporting::Analyser;
 use crate::status::Failure;
 use crate::{output, reading, target};
-use http::{Response, Server};
+use http::Server;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::{Command, ExitCode, Stdio};

@@ -1,6 +1,6 @@
 //! What the page shows: a recording, or the latest state of a process.
 
-use super::http::Response;
+use crate::http::Response;
 use crate::progress::Progress;
 use crate::reporting::Analyser;
 use analysis::Analysis;

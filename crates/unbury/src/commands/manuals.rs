@@ -1,0 +1,92 @@
+//! `unbury manuals`, which packaging runs: man pages and completions from the commands' own definitions.
+
+use crate::status::Failure;
+use clap::{Command, ValueEnum};
+use clap_complete::{Generator, Shell};
+use clap_mangen::Man;
+use clap_mangen::roff::{Roff, roman};
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+/// Write the man pages and the shell completions
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  unbury manuals ~/unbury-manuals")]
+pub struct Arguments {
+    /// Where the folders `man` and `completions` go
+    folder: PathBuf,
+}
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// A section whose lines stay as they are.
+fn verbatim(title: &str, text: &str, out: &mut dyn Write) -> io::Result<()> {
+    let mut roff = Roff::new();
+    roff.control("SH", [title]).control("nf", []);
+    text.lines().for_each(|line| _ = roff.text([roman(line)]));
+    roff.control("fi", []).to_writer(out)
+}
+
+fn page(command: &Command, out: &mut dyn Write) -> io::Result<()> {
+    let man = Man::new(command.clone()).source(format!("unbury {VERSION}")).manual("unbury manual");
+    man.render_title(out)?;
+    man.render_name_section(out)?;
+    // A command that takes another tool's flags has written its whole help itself.
+    if command.is_disable_help_flag_set() {
+        return verbatim("DESCRIPTION", &command.clone().render_long_help().to_string(), out);
+    }
+    let after = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+    let (notes, examples) = after.split_at(after.find("Example").unwrap_or(after.len()));
+    man.render_synopsis_section(out)?;
+    man.render_description_section(out)?;
+    if !notes.is_empty() {
+        Roff::new().control("PP", []).text([roman(notes.trim())]).to_writer(out)?;
+    }
+    man.render_options_section(out)?;
+    if command.has_subcommands() {
+        man.render_subcommands_section(out)?;
+    }
+    verbatim("EXAMPLES", examples.split_once('\n').unwrap_or_default().1, out)
+}
+
+/// The program without its hidden commands, which completions would offer.
+fn visible(all: &Command) -> Command {
+    let mut program = Command::new("unbury")
+        .version(VERSION)
+        .about(all.get_about().cloned().unwrap_or_default())
+        .after_help(all.get_after_help().cloned().unwrap_or_default())
+        .subcommand_required(true)
+        .disable_help_subcommand(true)
+        .subcommands(all.get_subcommands().filter(|command| !command.is_hide_set()).cloned());
+    program.build();
+    program
+}
+
+pub fn execute(Arguments { folder }: Arguments, all: Command) -> Result<ExitCode, Failure> {
+    let program = visible(&all);
+    let save = |part: &str, name: String, write: &dyn Fn(&mut dyn Write) -> io::Result<()>| {
+        let (folder, mut bytes) = (folder.join(part), Vec::new());
+        let path = folder.join(name);
+        (write(&mut bytes)
+            .and_then(|()| std::fs::create_dir_all(folder))
+            .and_then(|()| std::fs::write(&path, bytes)))
+        .map_err(|error| {
+            Failure::new(format!(
+                "cannot write {}: {}; give another folder",
+                path.display(),
+                capture::cause(&error)
+            ))
+        })
+    };
+    for command in [&program].into_iter().chain(program.get_subcommands()) {
+        let name = command.get_display_name().unwrap_or(command.get_name());
+        save("man", format!("{name}.1"), &|out| page(command, out))?;
+    }
+    for shell in Shell::value_variants() {
+        save("completions", shell.file_name("unbury"), &|out| {
+            clap_complete::generate(*shell, &mut program.clone(), "unbury", out);
+            Ok(())
+        })?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
