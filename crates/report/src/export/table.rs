@@ -70,7 +70,7 @@ enum Subject<'a> {
     Suspect(&'a Finding),
     /// A site, its stack, and the finding that counts its blocks.
     Stack(SiteId, Vec<Place>, Option<&'a Finding>),
-    /// A process with no finding or suspect. Without this row, it would be missing from a fleet.
+    /// A process with no other row, which would else be missing from a fleet.
     Process,
 }
 
@@ -166,7 +166,9 @@ pub fn rows<'a>(report: Report<'a>, Context { host, .. }: Context<'a>) -> impl I
         .filter_map(move |(process, subject)| Some(row(summaries.get(&process)?, subject)));
 
     let listed: FxHashSet<_> = findings.iter().chain(suspects).map(|one| one.process).collect();
-    let others = report.processes().filter(move |(_, summary)| !listed.contains(&summary.process));
+    let others = report.processes().filter(move |(process, summary)| {
+        !listed.contains(&summary.process) && (!report.all || process.sites.is_empty())
+    });
 
     let stacks = report.processes().filter(move |_| report.all).flat_map(move |(process, summary)| {
         // From the last, so that a site of several findings goes to the worst.

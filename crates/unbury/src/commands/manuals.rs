@@ -28,7 +28,9 @@ fn verbatim(title: &str, text: &str, out: &mut dyn Write) -> io::Result<()> {
 }
 
 fn page(command: &Command, out: &mut dyn Write) -> io::Result<()> {
-    let man = Man::new(command.clone()).source(format!("unbury {VERSION}")).manual("unbury manual");
+    // A flag that only the long help lists would get no text, and an empty date would shift the title's fields.
+    let man = Man::new(command.clone().mut_args(|flag| flag.hide_short_help(false)));
+    let man = man.date(" ").source(format!("unbury {VERSION}")).manual("unbury manual");
     man.render_title(out)?;
     man.render_name_section(out)?;
     // A command that takes another tool's flags has written its whole help itself.

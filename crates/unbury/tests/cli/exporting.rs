@@ -163,6 +163,8 @@ fn csv_and_parquet_have_the_same_rows_and_no_formula() {
             json!([[LEAKED, process["live_bytes"], process["live_bytes"], 24]])
         );
     }
+    let clean = sandbox.ok(&["report", "clean", "--format", "csv"]);
+    assert!(clean.lines().count() == 2 && clean.contains(",clean,process,"), "{clean}");
     sandbox.ok(&["report", "odd", "-o", "odd.csv"]);
     sandbox.ok(&["report", "odd", "-o", "odd.parquet"]);
     let rows = sandbox.python(&python, "list(csv.DictReader(open(argument, encoding='utf-8')))", "odd.csv");
@@ -207,9 +209,9 @@ fn the_manuals_query_ranks_findings_across_machines() {
     assert_eq!(
         sandbox.query(
             &python,
-            "SELECT host, verdict FROM 'fleet/*.parquet' WHERE type = 'process' ORDER BY host"
+            "SELECT DISTINCT host, verdict, type FROM 'fleet/*.parquet' WHERE verdict != 'leaks' ORDER BY host"
         ),
-        json!([["d", "inconclusive"], ["e", "clean"]])
+        json!([["d", "inconclusive", "process"], ["e", "clean", "stack"]])
     );
 }
 

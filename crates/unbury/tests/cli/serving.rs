@@ -134,6 +134,7 @@ fn serving_never_wakes_the_process_and_caps_its_findings() {
     assert_eq!(switches(), before);
 
     let report = sandbox.json(&["report", &pid]).unwrap();
+    assert_ne!(switches(), before, "a scan would have shown");
     let metrics =
         server.until("the scan's findings", |metrics| values(metrics, "unbury_findings", "lost") == [12.0]);
     let value = |name| values(&metrics, name, "");

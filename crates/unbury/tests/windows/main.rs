@@ -3,6 +3,7 @@
 
 mod attaching;
 mod enabling;
+mod exporting;
 mod findings;
 mod launching;
 mod portable;

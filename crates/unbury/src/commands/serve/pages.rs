@@ -54,7 +54,7 @@ pub fn answer(fleet: &Fleet, is_local: bool, Request { method, path, host }: Req
             return Response::error("501 Not Implemented", "Use GET.\n");
         }
         "/metrics" => scrape(&fleet.now()),
-        "/debug/pprof/heap" | "/debug/pprof/allocs" => profile(&fleet.now(), query),
+        "/debug/pprof/heap" => profile(&fleet.now(), query),
         "/" => Ok(Response::ok("text/plain; charset=utf-8", INDEX.into())),
         _ => Ok(Response::error("404 Not Found", INDEX)),
     };
