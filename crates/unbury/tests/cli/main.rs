@@ -4,16 +4,20 @@
 
 mod allocators;
 mod attaching;
+mod consumers;
 mod enabling;
 mod family;
+mod exporting;
 mod findings;
 mod growth;
+mod help;
 mod honesty;
 mod importing;
 mod mariadb;
 mod pools;
 mod recordings;
 mod resources;
+mod serving;
 mod support;
 mod symbols;
 mod traps;
