@@ -107,6 +107,7 @@ function Card({ data, state, finding }: ViewProps & { finding: Finding }) {
             <button onClick={() => state.set({ view: "table", only: finding.rank })}>Its stacks</button>
           )}
           <Copy text={finding.text} label="Copy as text" />
+          {finding.suppression && <Copy text={finding.suppression} label="Copy a suppression" />}
         </span>
       </header>
       <div>
@@ -172,7 +173,9 @@ export function Findings(view: ViewProps) {
       {data.verdict === "inconclusive" && notes}
       {data.verdict === "clean" && !suspects.length && (
         <p class="card empty">
-          <span>Nothing was found lost or piling up{data.live === "running" && " so far"}.</span>
+          <span>
+            Nothing {data.excused ? "that counts " : ""}was found lost or piling up{data.live === "running" && " so far"}.
+          </span>
           <button onClick={() => state.set({ view: "timeline" })}>See the timeline</button>
         </p>
       )}
@@ -180,6 +183,12 @@ export function Findings(view: ViewProps) {
       {suspects.length > 0 && <h2>Suspects, which do not count as leaks</h2>}
       <Cards {...view} findings={suspects} />
       {data.unlisted > 0 && <p class="note">The text and JSON reports have {data.unlisted} smaller ones too.</p>}
+      {data.excused && (
+        <section>
+          <h2>Not counted</h2>
+          <pre class="note">{data.excused}</pre>
+        </section>
+      )}
       {data.verdict !== "inconclusive" && notes}
     </>
   );

@@ -19,6 +19,7 @@ export interface Finding {
   complete: boolean;
   blamed: number;
   source: [line: number, text: string] | null;
+  suppression: string | null;
   text: string;
 }
 
@@ -66,6 +67,8 @@ export interface Data {
   verdict: "leaks" | "clean" | "inconclusive";
   findings: Finding[];
   unlisted: number;
+  /** What a suppression, a baseline or a threshold took out, as the text report has it. */
+  excused: string;
   notes: { message: string; severe: boolean }[];
   redacted: boolean;
   counters: Counter[];

@@ -16,6 +16,7 @@ mod blame;
 mod census;
 mod counters;
 mod course;
+pub mod gate;
 mod growth;
 mod heaps;
 mod holders;
@@ -24,9 +25,11 @@ pub mod lifetimes;
 mod lost;
 pub mod names;
 mod place;
+pub mod records;
 mod redact;
 #[cfg(test)]
 mod simulator;
+pub mod suppressions;
 #[cfg(test)]
 mod testing;
 mod unfreed;
@@ -179,6 +182,8 @@ pub struct Analysis {
     pub suspects: Vec<Finding>,
     /// What could not be seen, severe ones first.
     pub blind_spots: Vec<BlindSpot>,
+    /// What a [`gate::Gate`] took out of the findings.
+    pub gate: gate::Outcome,
     /// The processes.
     pub summaries: Vec<Summary>,
     /// The frames whose names were asked for.
@@ -280,6 +285,7 @@ fn conclude(
         findings,
         suspects,
         blind_spots,
+        gate: gate::Outcome::default(),
         summaries,
         consulted: namer.into_consulted(),
         range: None,

@@ -110,7 +110,12 @@ pub fn redact(recording: &mut Recording, analysis: &mut Analysis) {
             }
         }
     }
-    for finding in analysis.findings.iter_mut().chain(&mut analysis.suspects) {
+    for rule in &mut analysis.gate.suppressions {
+        rule.file = file_name(&rule.file).into();
+        sentence(&mut rule.name);
+    }
+    let excused = analysis.gate.excused.iter_mut().map(|excused| &mut excused.finding);
+    for finding in analysis.findings.iter_mut().chain(&mut analysis.suspects).chain(excused) {
         let creator = finding.heap.as_mut().and_then(|heap| heap.creator.as_mut());
         finding.trace.places.iter_mut().chain(creator).for_each(place);
         finding.held_by.iter_mut().for_each(sentence);

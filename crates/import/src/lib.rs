@@ -18,6 +18,8 @@ mod text;
 mod trace;
 mod umdh;
 
+pub use text::plain_text;
+
 use recording::{Counter, Entry, Recording};
 use std::io::{self, Cursor, Read};
 

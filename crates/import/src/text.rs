@@ -29,6 +29,12 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     })
 }
 
+/// A whole file as text, whatever its encoding and line ends.
+pub fn plain_text(bytes: &[u8]) -> String {
+    let text = utf16(bytes).map_or_else(|| decode(bytes), |encoding| encoding.decode(bytes).0);
+    text.trim_end_matches(['\0', '\x1a']).replace("\r\n", "\n").replace('\r', "\n").replace('\u{feff}', "")
+}
+
 /// A line without the spaces around it, a byte-order mark, an end-of-file mark or zeros.
 #[inline]
 pub fn trim(line: &[u8]) -> &[u8] {

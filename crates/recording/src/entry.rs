@@ -69,6 +69,10 @@ pub enum Update {
     BacktraceIds(Vec<(SiteId, String)>),
     /// Its id after a restart.
     Pid(u32),
+    /// The suppressions that the program itself supplies.
+    Suppressions(String),
+    /// The blocks that the scan at exit reached, by site.
+    Reached(Vec<Reached>),
 }
 
 /// An entry that refers to something that the recording does not have.
@@ -216,6 +220,11 @@ impl Process {
                 check(ids.iter().all(|(site, _)| known(*site)), "backtrace")?;
                 self.backtrace_ids.extend(ids);
             }
+            Update::Suppressions(text) => self.suppressions = text,
+            Update::Reached(reached) => {
+                check(reached.iter().all(|one| known(one.site)), "class")?;
+                self.reached = reached;
+            }
         }
         Ok(())
     }
@@ -240,6 +249,8 @@ impl Process {
             .chain(self.series().map(|(counter, series)| Update::Series(counter, series.clone())))
             .chain(self.restarts.iter().copied().map(Update::Restart))
             .chain(ids.take_while(|ids| !ids.is_empty()).map(Update::BacktraceIds))
+            .chain((!self.suppressions.is_empty()).then(|| Update::Suppressions(self.suppressions.clone())))
+            .chain((!self.reached.is_empty()).then(|| Update::Reached(self.reached.clone())))
             .chain(self.limit.map(Update::Limit))
             .chain(self.end.iter().cloned().map(Update::End))
     }

@@ -1,6 +1,6 @@
 //! One watched process.
 
-use crate::{Amount, Counter, FrameId, Scan, Series, SiteId, Stack, Timeline};
+use crate::{Amount, Counter, FrameId, Reached, Scan, Series, SiteId, Stack, Timeline};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -27,6 +27,10 @@ pub struct Process {
     pub scan: Option<Scan>,
     /// The latest scan before the one at exit. A tidy program frees the evidence before that.
     pub earlier_scan: Option<Scan>,
+    /// The blocks that the scan at exit reached, by site.
+    pub reached: Vec<Reached>,
+    /// The suppressions that the program itself supplies, as the text of a file of them.
+    pub suppressions: String,
     /// The names of the first few threads that allocated at each site, other than the main one.
     pub threads: BTreeMap<SiteId, Vec<String>>,
     /// UMDH's id of each site, such as `BackTrace00B53`.

@@ -46,6 +46,17 @@ pub struct Loss {
     pub cycle: Vec<Object>,
 }
 
+/// The blocks of one site that are not lost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reached {
+    /// The site.
+    pub site: SiteId,
+    /// Those to which every path has a pointer into the middle of a block.
+    pub possibly_lost: Amount,
+    /// The rest.
+    pub still_reachable: Amount,
+}
+
 /// What is known of a block besides its size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Object {

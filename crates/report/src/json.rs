@@ -1,8 +1,9 @@
 //! The JSON report. `docs/report.schema.json` is its contract: fields may be added, never changed.
 
 use crate::{Report, address, sites_by_size};
-use analysis::lifetimes;
+use analysis::gate::{self, Excused, Reason};
 use analysis::{Finding, Kind, Place, Summary, Verdict};
+use analysis::{lifetimes, suppressions};
 use recording::{Amount, Classes, Counter, End, Process, SiteId, Source};
 use serde::{Serialize, Serializer};
 use std::io::{self, Write};
@@ -16,6 +17,9 @@ struct Document<'a> {
     totals: Option<Classes>,
     findings: Vec<FindingEntry<'a>>,
     suspects: Vec<FindingEntry<'a>>,
+    excused: Vec<ExcusedEntry<'a>>,
+    suppressed: Amount,
+    suppressions: Vec<SuppressionEntry<'a>>,
     range: Option<RangeEntry>,
     stacks: Stacks<'a>,
     counters: Vec<CounterEntry<'a>>,
@@ -81,6 +85,34 @@ struct FindingEntry<'a> {
     held_by: Vec<Step<'a>>,
     backtrace_id: Option<&'a str>,
     backtrace_ids: Vec<&'a str>,
+    call_paths: Vec<CallPath>,
+    suppression: Option<String>,
+}
+
+#[derive(Serialize)]
+struct CallPath {
+    functions: Vec<String>,
+    #[serde(flatten)]
+    amount: Amount,
+}
+
+#[derive(Serialize)]
+struct ExcusedEntry<'a> {
+    reason: &'static str,
+    suppressed_by: Option<usize>,
+    baseline_bytes: Option<u64>,
+    #[serde(flatten)]
+    finding: FindingEntry<'a>,
+}
+
+#[derive(Serialize)]
+struct SuppressionEntry<'a> {
+    name: &'a str,
+    file: &'a str,
+    line: usize,
+    used: bool,
+    #[serde(flatten)]
+    amount: Amount,
 }
 
 #[derive(Serialize)]
@@ -279,6 +311,29 @@ fn finding<'a>(report: Report<'a>, finding: &'a Finding) -> FindingEntry<'a> {
         held_by: finding.held_by.iter().map(|description| Step { description }).collect(),
         backtrace_id: report.backtrace_ids(finding).next(),
         backtrace_ids: report.backtrace_ids(finding).collect(),
+        call_paths: (gate::call_paths(report.recording, finding).into_iter())
+            .map(|gate::CallPath { functions, amount }| CallPath { functions, amount })
+            .collect(),
+        suppression: suppressions::for_finding(report.recording, finding),
+    }
+}
+
+fn excused<'a>(report: Report<'a>, excused: &'a Excused) -> ExcusedEntry<'a> {
+    let (reason, suppressed_by, baseline_bytes) = match excused.reason {
+        Reason::Suppressed(index) => ("suppressed", Some(index), None),
+        Reason::Known(bytes) => ("known", None, bytes),
+        Reason::BelowThreshold => ("below_threshold", None, None),
+    };
+    ExcusedEntry { reason, suppressed_by, baseline_bytes, finding: finding(report, &excused.finding) }
+}
+
+fn suppression(rule: &suppressions::Use) -> SuppressionEntry<'_> {
+    SuppressionEntry {
+        name: &rule.name,
+        file: &rule.file,
+        line: rule.line,
+        used: rule.stacks > 0,
+        amount: rule.amount,
     }
 }
 
@@ -301,6 +356,9 @@ pub fn write(report: Report, mut out: impl Write) -> io::Result<()> {
         totals: report.classes(),
         findings: analysis.findings.iter().map(|one| finding(report, one)).collect(),
         suspects: analysis.suspects.iter().map(|one| finding(report, one)).collect(),
+        excused: analysis.gate.excused.iter().map(|one| excused(report, one)).collect(),
+        suppressed: analysis.gate.suppressed(),
+        suppressions: analysis.gate.suppressions.iter().map(suppression).collect(),
         range: analysis.range.as_ref().map(|slice| RangeEntry {
             from: slice.used.0 as f64 / 1e9,
             to: slice.used.1 as f64 / 1e9,

@@ -10,6 +10,7 @@ pub mod json;
 mod safe;
 pub mod text;
 pub mod umdh;
+pub mod valgrind;
 
 pub use safe::printable;
 

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod commands;
+mod gate;
 mod live;
 mod output;
 mod progress;
@@ -43,6 +44,7 @@ enum Command {
     Doctor(commands::doctor::Arguments),
     Umdh(commands::umdh::Arguments),
     Gflags(commands::gflags::Arguments),
+    Valgrind(commands::valgrind::Arguments),
     #[command(hide = true)]
     Launch(commands::launch::Arguments),
     #[command(hide = true)]
@@ -50,7 +52,7 @@ enum Command {
 }
 
 /// The tools whose place a copy or a link of the program takes, if it has their name.
-const TOOLS: [&str; 2] = ["umdh", "gflags"];
+const TOOLS: [&str; 3] = ["umdh", "gflags", "valgrind"];
 
 fn arguments() -> Vec<OsString> {
     let mut arguments: Vec<_> = std::env::args_os().collect();
@@ -58,7 +60,7 @@ fn arguments() -> Vec<OsString> {
     if let Some(tool) =
         TOOLS.into_iter().find(|tool| name.is_some_and(|name| name.eq_ignore_ascii_case(tool)))
         // A copy starts itself as the background recorder.
-        && arguments.get(1).is_none_or(|word| word != "record")
+        && (tool == "valgrind" || arguments.get(1).is_none_or(|word| word != "record"))
     {
         arguments.insert(1, tool.into());
     }
@@ -87,6 +89,7 @@ fn main() -> ExitCode {
         Command::Disable(arguments) => commands::enable::disable(arguments),
         Command::Watch(arguments) => commands::watch::execute(arguments),
         Command::Gflags(arguments) => commands::gflags::execute(arguments),
+        Command::Valgrind(arguments) => commands::valgrind::execute(arguments),
         Command::Launch(arguments) => commands::launch::execute(arguments),
         Command::Record(arguments) => commands::record::execute(arguments),
     };

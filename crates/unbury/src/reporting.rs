@@ -1,11 +1,14 @@
 //! What every command that ends in a report shares: its options, and the way to an analysis.
 
+use crate::gate::{self, Settings};
 use crate::output;
 use crate::progress::Progress;
 use crate::status::Failure;
+use analysis::gate::Gate;
 use analysis::units::size;
 use analysis::{Analysis, Trace};
 use recording::{Destination, FrameId, Origin, Recording, SiteId, Writer};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use symbols::{Download, Effort, NoSuchFolder, Resolver, Sources};
 
@@ -30,6 +33,17 @@ pub struct Options {
     /// Leave out arguments, user and host names, folders and source text
     #[arg(long)]
     pub redact: bool,
+
+    /// On run and attach, print nothing and keep no recording if the verdict is clean
+    #[arg(short, long)]
+    pub quiet: bool,
+
+    /// Print a suppression for each finding
+    #[arg(long, help_heading = gate::HEADING)]
+    gen_suppressions: bool,
+
+    #[command(flatten)]
+    gate: gate::Options,
 }
 
 /// Adds names to a recording as its analysis asks for them.
@@ -38,11 +52,29 @@ pub struct Analyser {
     resolver: Resolver,
     all: bool,
     redacts: bool,
+    gate: Gate,
 }
 
 impl Analyser {
-    pub fn new(options: &Options) -> Result<Self, Failure> {
-        Ok(Analyser { all: options.all, ..Self::with(&options.symbols, options.redact)? })
+    /// Also completes the options from the project's settings.
+    pub fn new(options: &mut Options) -> Result<Self, Failure> {
+        let (mut analyser, settings) = Self::gated(&options.symbols, options.redact, &options.gate)?;
+        (analyser.all, analyser.gate.writes_suppressions) = (options.all, options.gen_suppressions);
+        options.fail_on_leak |= settings.fail_on_leak;
+        options.quiet |= settings.quiet;
+        options.redact = analyser.redacts;
+        Ok(analyser)
+    }
+
+    /// One that follows these options and the project's settings, and those settings.
+    pub fn gated(
+        symbols: &[PathBuf],
+        redacts: bool,
+        options: &gate::Options,
+    ) -> Result<(Self, Settings), Failure> {
+        let settings = options.settings()?;
+        let analyser = Self::with(&[symbols, &settings.symbols].concat(), redacts || settings.redact)?;
+        Ok((Analyser { gate: options.gate(&settings)?, ..analyser }, settings))
     }
 
     pub fn redacts(&self) -> bool {
@@ -57,7 +89,7 @@ impl Analyser {
                 missing.display()
             ))
         })?;
-        Ok(Analyser { resolver: Resolver::new(sources), all: false, redacts })
+        Ok(Analyser { resolver: Resolver::new(sources), redacts, ..Analyser::default() })
     }
 
     /// Shows progress while `work` reads symbols, and perhaps downloads them.
@@ -112,30 +144,39 @@ impl Analyser {
         mut analyse: impl FnMut(&Recording) -> Analysis,
         waits: bool,
     ) -> Analysis {
-        self.reading(progress, |Analyser { resolver, .. }| {
-            let analysis = loop {
-                let analysis = analyse(writer.recording());
-                let frames = analysis.consulted.iter().copied();
+        self.reading(progress, |Analyser { resolver, gate, .. }| {
+            let learns = |resolver: &mut Resolver, writer: &mut Writer, frames: BTreeSet<FrameId>, effort| {
                 let entries = match waits {
-                    true => resolver.resolve(writer.recording(), frames, Effort::Normal),
-                    false => resolver.resolve_at_once(writer.recording(), frames, Effort::Normal),
+                    true => resolver.resolve(writer.recording(), frames, effort),
+                    false => resolver.resolve_at_once(writer.recording(), frames, effort),
                 };
-                if entries.is_empty() {
+                entries.into_iter().map(|entry| writer.push(entry)).count() > 0
+            };
+            loop {
+                let mut analysis = analyse(writer.recording());
+                if learns(resolver, writer, analysis.consulted.clone(), Effort::Normal) {
+                    continue;
+                }
+                // A baseline compares these lines, so they come before the gate.
+                let findings = analysis.findings.iter().chain(&analysis.suspects);
+                for place in findings.filter_map(|finding| finding.trace.blame()) {
+                    if let Some(entry) = place.file.as_ref().zip(place.line).and_then(|(file, line)| {
+                        resolver.source_line(writer.recording(), place.frame, file, line)
+                    }) {
+                        writer.push(entry);
+                    }
+                }
+                let matched = gate.apply(writer.recording(), &mut analysis);
+                if !learns(resolver, writer, matched, Effort::Full) {
                     break analysis;
                 }
-                entries.into_iter().for_each(|entry| writer.push(entry));
-            };
-            for place in
-                analysis.findings.iter().chain(&analysis.suspects).filter_map(|finding| finding.trace.blame())
-            {
-                if let Some(entry) = place.file.as_ref().zip(place.line).and_then(|(file, line)| {
-                    resolver.source_line(writer.recording(), place.frame, file, line)
-                }) {
-                    writer.push(entry);
-                }
             }
-            analysis
         })
+    }
+
+    /// Names these frames as fully as their debug files allow.
+    pub fn name_fully(&mut self, writer: &mut Writer, progress: &Progress, frames: BTreeSet<FrameId>) {
+        self.reading(progress, |this| this.resolve(writer, frames, Effort::Full));
     }
 
     /// Names the frames of some sites of the main process.
@@ -179,7 +220,8 @@ impl Analyser {
             .summaries
             .iter()
             .flat_map(|summary| summary.largest.iter().map(|site| (summary.process, *site)));
-        let findings = analysis.findings.iter().chain(&analysis.suspects);
+        let excused = analysis.gate.excused.iter().map(|excused| &excused.finding);
+        let findings = analysis.findings.iter().chain(&analysis.suspects).chain(excused);
         let sites = largest.chain(
             findings.flat_map(|finding| finding.sites.iter().map(|(site, _)| (finding.process, *site))),
         );

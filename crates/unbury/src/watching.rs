@@ -1,9 +1,9 @@
 //! What `run` and `attach` share: their outputs, and the report at the end.
 
-use crate::output;
 use crate::progress::Progress;
 use crate::reporting::{self, Analyser};
 use crate::status::Failure;
+use crate::{gate, output};
 use analysis::Analysis;
 use recording::{Destination, Writer};
 use report::Report;
@@ -20,7 +20,7 @@ pub struct Options {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 
-    /// Also write the JSON report there
+    /// Also write the JSON report there, or into that folder
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
 
@@ -45,6 +45,7 @@ pub fn usual_session() -> capture::Options {
     capture::Options {
         agent: AGENT,
         check_stacks: false,
+        holders_at_exit: false,
         trace: false,
         shows_growth: analysis::shows_growth,
         scan_live: true,
@@ -95,7 +96,7 @@ impl Options {
                 "--redact rewrites the recording at the end, so -o must name a regular file",
             ));
         }
-        check_json(self.json.as_deref(), &path)?;
+        check_json(self.json.as_deref().map(|json| gate::json_path(json, program, "PID")).as_deref(), &path)?;
         Destination::reserve(&path).map_err(|error| output::unwritable(&path, "-o", &error))
     }
 
@@ -125,12 +126,17 @@ impl Options {
                 .then(|| path.to_string_lossy()),
             output::wants_colour(&out),
         );
-        // The recording has all that the report has, so a stream that fails loses nothing.
-        let _ = output::buffered(out, |out| report::text::write(report, saved.as_deref(), colour, out));
-        let json = self
-            .json
-            .as_ref()
-            .map(|json| output::to_file(json, "--json", |out| report::json::write(report, out)));
+        let is_silent = self.report.quiet && analysis.verdict == analysis::Verdict::Clean;
+        if !is_silent {
+            // The recording has all that the report has, so a stream that fails loses nothing.
+            let _ = output::buffered(out, |out| report::text::write(report, saved.as_deref(), colour, out));
+        }
+        let json = self.json.as_deref().map(|json| gate::write_json(json, report));
+        if is_silent && self.output.is_none() {
+            drop(writer);
+            let _ = std::fs::remove_file(path);
+            return (analysis, json.and_then(Result::err).map(Failure::print).is_none());
+        }
         analyser.keep_names(&mut writer, &analysis, &progress);
         writer.flush();
         let unsaved = writer.error().map(|error| output::unwritable(path, "-o", error));

@@ -63,6 +63,9 @@ pub use platform::roots::roots;
 pub use platform::stop::Stopped;
 pub use platform::trace::as_tracer;
 
+// Whether a file's owner is this user or the system's administrator.
+pub use platform::owner::is_own_file;
+
 // The parts of messages that differ between systems.
 pub use platform::words;
 

@@ -8,7 +8,7 @@ use crate::os::{self, Frozen, Stopped};
 use crate::scan::{self, Blocks, Context, ScanError};
 use ledger::Ledger;
 use rangemap::RangeMap;
-use recording::{Entry, FrameId, Scan, SiteId, Update, Writer};
+use recording::{Entry, FrameId, Reached, Scan, SiteId, Update, Writer};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::time::{Duration, Instant};
 
@@ -37,6 +37,8 @@ struct Names<'a> {
     stacks: &'a mut Stacks,
     events: &'a Events,
     modules: RangeMap<u64, u16>,
+    /// The process, if it is about to end.
+    exiting: Option<usize>,
 }
 
 impl Context for Names<'_> {
@@ -50,6 +52,12 @@ impl Context for Names<'_> {
 
     fn frame(&mut self, address: u64) -> Option<FrameId> {
         Some(self.stacks.data(self.ledger, self.writer, *self.modules.get(&address)?, address))
+    }
+
+    fn reached(&mut self, count: impl FnOnce() -> Vec<Reached>) {
+        if let Some(process) = self.exiting {
+            self.writer.update(process, Update::Reached(count()));
+        }
     }
 }
 
@@ -134,6 +142,7 @@ impl Recorder {
             stacks: &mut self.stacks,
             events: &self.events,
             modules: modules(ledger),
+            exiting: (when != When::Live).then_some(self.process),
         };
         let found = scan::classify(memory, &blocks, &roots, with_holders, &mut names);
         self.stacks.flush(writer);

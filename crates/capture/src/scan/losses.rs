@@ -3,7 +3,7 @@
 use super::graph::Graph;
 use super::mark::Reach;
 use super::{Blocks, Context, Memory, interior};
-use recording::{Amount, Loss, SiteId};
+use recording::{Amount, Loss, Reached, SiteId};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, VecDeque};
 
@@ -99,6 +99,21 @@ pub fn group(
             .collect(),
     };
     (definite, sites.into_iter().map(loss).collect())
+}
+
+/// The blocks that are not lost, by site.
+pub fn reached(blocks: &Blocks, reach: &[Reach]) -> Vec<Reached> {
+    let mut sites: Vec<[Amount; 2]> = Vec::new();
+    for (block, reach) in blocks.iter().zip(reach).filter(|(_, reach)| **reach != Reach::None) {
+        if sites.len() <= block.site.index() {
+            sites.resize(block.site.index() + 1, Default::default());
+        }
+        sites[block.site.index()][usize::from(*reach == Reach::Definite)] += Amount::block(block.size);
+    }
+    let sites = (0..).map(SiteId).zip(sites).filter(|(_, classes)| *classes != [Amount::default(); 2]);
+    sites
+        .map(|(site, [possibly_lost, still_reachable])| Reached { site, possibly_lost, still_reachable })
+        .collect()
 }
 
 /// The blocks of the shortest loop from `start` back to it, if there is one nearby.

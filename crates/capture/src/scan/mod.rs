@@ -18,7 +18,7 @@ pub use blocks::{Block, Blocks};
 use graph::Graph;
 use mark::Reach;
 use rangemap::{RangeMap, RangeSet};
-use recording::{Amount, Classes, FrameId, Holder, Scan};
+use recording::{Amount, Classes, FrameId, Holder, Reached, Scan};
 use std::ops::Range;
 
 /// The memory of a process that is not changing.
@@ -87,6 +87,8 @@ pub trait Context {
     fn in_module(&self, address: u64) -> bool;
     /// The frame that stands for an address in a module.
     fn frame(&mut self, address: u64) -> Option<FrameId>;
+    /// Takes the blocks that are not lost, by site, if it wants them.
+    fn reached(&mut self, _count: impl FnOnce() -> Vec<Reached>) {}
 }
 
 /// Puts each block in one of the four classes, and if asked, finds what holds the reachable ones.
@@ -100,6 +102,7 @@ pub fn classify(
     let graph = Graph::build(memory, blocks, roots)?;
     let reach = mark::mark(memory, blocks, &graph);
     let (definitely_lost, losses) = losses::group(memory, blocks, &graph, &reach, context);
+    context.reached(|| losses::reached(blocks, &reach));
     let mut classes = Classes { definitely_lost, ..Classes::default() };
     for (block, reach) in blocks.iter().zip(reach) {
         *match reach {

@@ -22,6 +22,8 @@ pub struct Options {
     pub agent: &'static [u8],
     /// Whether to compare every stack with the system unwinder's, which is slow.
     pub check_stacks: bool,
+    /// Whether the scan at exit finds what holds the blocks even if nothing grew.
+    pub holders_at_exit: bool,
     /// Whether to keep every single event, and not only the first.
     pub trace: bool,
     /// Says whether a process's heap is growing, which makes it worth knowing what holds its blocks.

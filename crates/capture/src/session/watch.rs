@@ -155,8 +155,9 @@ impl Watch {
         match request {
             Request::Exit if self.state == State::Tracking => {
                 self.state = State::Exiting;
-                let with_holders = self.options.scan_live
-                    && (self.options.shows_growth)(&writer.recording().processes[self.recorder.process]);
+                let with_holders = self.options.holders_at_exit
+                    || self.options.scan_live
+                        && (self.options.shows_growth)(&writer.recording().processes[self.recorder.process]);
                 self.scan_aloud(
                     When::Exit { thread: mailbox.owner.load(Relaxed), with_holders },
                     writer,

@@ -49,6 +49,7 @@ pub fn data(report: Report, live: Live) -> io::Result<String> {
         },
         "findings": shown.iter().map(|shown| findings::describe(report, shown)).collect::<io::Result<Vec<_>>>()?,
         "unlisted": analysis.findings.len() + analysis.suspects.len() - shown.len(),
+        "excused": text::parts::excused(report)?,
         "notes": Vec::from_iter(notes.clone().map(|spot| json!({"message": printable(&spot.message), "severe": spot.severe}))),
         "redacted": notes.clone().any(|spot| spot.code == "redacted"),
         "counters": counters::describe(report),

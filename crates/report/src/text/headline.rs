@@ -42,9 +42,10 @@ pub fn write(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
         ),
         _ => String::new(),
     };
+    let leak = if report.analysis.gate.has_baseline { "new leak" } else { "leak" };
     let (style, verdict, link) = match report.analysis.verdict {
-        Verdict::Leaks => (BAD, count(report.analysis.findings.len() as u64, "leak"), " in "),
-        Verdict::Clean => (GOOD, "No leaks".into(), " in "),
+        Verdict::Leaks => (BAD, count(report.analysis.findings.len() as u64, leak), " in "),
+        Verdict::Clean => (GOOD, format!("No {leak}s"), " in "),
         Verdict::Inconclusive => (WARNING, "Inconclusive".into(), ": unbury could not check "),
     };
     if let Some((name, source)) = imported(report) {

@@ -2,6 +2,7 @@
 
 mod counters;
 mod figures;
+pub(crate) mod gate;
 pub mod graph;
 mod headline;
 pub mod live;
@@ -47,6 +48,7 @@ pub fn write_of<'a>(report: Report<'a>, files: &[String], colour: bool, out: imp
     }
     findings(page, report, &analysis.findings, "#")?;
     findings(page, report, &analysis.suspects, "?")?;
+    gate::write(page, report)?;
     for (process, summary) in report
         .processes()
         .filter(|(_, summary)| !summary.outstanding.is_empty() && analysis.verdict == Verdict::Inconclusive)

@@ -17,6 +17,11 @@ pub fn headline(report: Report) -> io::Result<String> {
     written(|page| super::headline::write(page, report))
 }
 
+/// What does not count, and why.
+pub fn excused(report: Report) -> io::Result<String> {
+    Ok(written(|page| super::gate::excused(page, report))?.trim_start().into())
+}
+
 pub fn title(report: Report, finding: &Finding) -> String {
     super::title(report, finding)
 }

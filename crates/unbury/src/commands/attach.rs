@@ -41,8 +41,8 @@ fn wait_for(name: &str) -> Result<Running, Failure> {
     }
 }
 
-pub fn execute(Arguments { target, duration, wait, options }: Arguments) -> Result<ExitCode, Failure> {
-    let (analyser, progress) = (Analyser::new(&options.report)?, Progress::default());
+pub fn execute(Arguments { target, duration, wait, mut options }: Arguments) -> Result<ExitCode, Failure> {
+    let (analyser, progress) = (Analyser::new(&mut options.report)?, Progress::default());
     let process = match wait && target.parse::<u32>().is_err() {
         true => progress.during(&format!("waiting for {target}"), || wait_for(&target))?,
         false => target::require(&target)?,

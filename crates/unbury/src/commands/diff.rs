@@ -59,8 +59,8 @@ fn check(snapshots: &mut [(&PathBuf, Recording)]) -> Result<(), Failure> {
     }
 }
 
-pub fn execute(Arguments { files, options }: Arguments) -> Result<ExitCode, Failure> {
-    let (mut analyser, progress) = (Analyser::new(&options.report)?, Progress::default());
+pub fn execute(Arguments { files, mut options }: Arguments) -> Result<ExitCode, Failure> {
+    let (mut analyser, progress) = (Analyser::new(&mut options.report)?, Progress::default());
     let inputs = options.open(&files)?;
     if inputs.len() == 1 && inputs[0].kind != Some(Kind::UmdhComparison) {
         return Err(Failure::new(

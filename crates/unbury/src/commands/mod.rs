@@ -13,5 +13,6 @@ pub mod report;
 pub mod run;
 pub mod snapshot;
 pub mod umdh;
+pub mod valgrind;
 pub mod view;
 pub mod watch;

@@ -76,8 +76,8 @@ fn range(&Arguments { from, to, .. }: &Arguments, recording: &Recording) -> Resu
     }
 }
 
-pub fn execute(arguments: Arguments) -> Result<ExitCode, Failure> {
-    let (mut analyser, progress) = (Analyser::new(&arguments.options.report)?, Progress::default());
+pub fn execute(mut arguments: Arguments) -> Result<ExitCode, Failure> {
+    let (mut analyser, progress) = (Analyser::new(&mut arguments.options.report)?, Progress::default());
     let mut writer = Writer::from(progress.during("reading the recording", || fetch(&arguments))?);
     let range = range(&arguments, writer.recording())?;
     let analysis = analysis::Analysis { range, ..analyser.analyse(&mut writer, &progress) };

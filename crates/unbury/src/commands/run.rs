@@ -3,7 +3,7 @@
 use crate::progress::Progress;
 use crate::reporting::Analyser;
 use crate::status::{self, Failure};
-use crate::watching;
+use crate::{gate, watching};
 use analysis::Verdict;
 use capture::{LaunchError, Session};
 use recording::End;
@@ -33,8 +33,11 @@ pub fn launch_failure(error: LaunchError) -> Failure {
     Failure { status, message: error.to_string() }
 }
 
-pub fn execute(Arguments { options, command }: Arguments) -> Result<ExitCode, Failure> {
-    let analyser = Analyser::new(&options.report).map_err(Failure::in_run)?;
+pub fn execute(Arguments { mut options, command }: Arguments) -> Result<ExitCode, Failure> {
+    if gate::is_listing_tests(&command) {
+        capture::end_like(&capture::run_untracked(&command[0], &command).map_err(launch_failure)?);
+    }
+    let analyser = Analyser::new(&mut options.report).map_err(Failure::in_run)?;
     let destination = options.reserve_outputs(&command[0]).map_err(Failure::in_run)?;
     let session = Session::start(&command, options.session()).map_err(launch_failure)?;
     let path = options.recording_path(&command[0], &session.pid().to_string());

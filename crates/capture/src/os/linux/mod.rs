@@ -17,6 +17,7 @@ pub mod inject;
 pub mod limits;
 mod maps;
 pub mod memory;
+pub mod owner;
 pub mod process;
 mod program;
 pub mod roots;

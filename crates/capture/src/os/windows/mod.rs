@@ -19,6 +19,7 @@ mod imports;
 pub mod inject;
 pub mod limits;
 pub mod memory;
+pub mod owner;
 mod paths;
 mod pe;
 pub mod process;

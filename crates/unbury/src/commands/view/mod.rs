@@ -44,6 +44,9 @@ pub struct Arguments {
     /// Leave out arguments, user and host names, folders and source text
     #[arg(long)]
     redact: bool,
+
+    #[command(flatten)]
+    gate: crate::gate::Options,
 }
 
 /// A process that this command attached to.
@@ -71,9 +74,9 @@ fn open_browser(address: &str) {
 }
 
 pub fn execute(
-    Arguments { sources, port, no_open, input, symbols, redact }: Arguments,
+    Arguments { sources, port, no_open, input, symbols, redact, gate }: Arguments,
 ) -> Result<ExitCode, Failure> {
-    let (analyser, progress) = (Analyser::with(&symbols, redact)?, Progress::default());
+    let (analyser, progress) = (Analyser::gated(&symbols, redact, &gate)?.0, Progress::default());
     let server = Server::bind(port).map_err(|error| {
         Failure::new(format!(
             "cannot listen on port {port}: {}; choose another with --port",

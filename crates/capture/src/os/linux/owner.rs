@@ -1,0 +1,12 @@
+//! Whose a file is.
+
+use std::fs::Metadata;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+/// Whether a file, and the link to it if `path` is one, belong to this user or to root.
+pub fn is_own_file(path: &Path) -> io::Result<bool> {
+    let is_own = |file: Metadata| [0, nix::unistd::geteuid().as_raw()].contains(&file.uid());
+    Ok(is_own(path.symlink_metadata()?) && is_own(path.metadata()?))
+}
