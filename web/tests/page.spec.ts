@@ -17,6 +17,19 @@ test("the ten lost ints show without a click or a scroll, on a phone too", async
   }
 });
 
+test("a copied suppression takes its leak out, and the page still counts it", async ({ page, context, sandbox }) => {
+  await context.grantPermissions(["clipboard-read", "clipboard-write"]);
+  sandbox.record("examples/ten_ints.cpp");
+  await page.goto(sandbox.page("report", "recording"));
+  await button(page, "Copy a suppression").click();
+  await expect(button(page, "Copied")).toBeVisible();
+  const copied = await page.evaluate(() => navigator.clipboard.readText());
+  const file = sandbox.write("copied.supp", copied.replace("leak in", "<img src=x>"));
+  await page.goto(sandbox.page("report", "recording", "--suppressions", file));
+  await expect(page.getByRole("heading", { level: 1 })).toHaveText("No leaks in program");
+  await expect(page.getByText("Suppressed: 40 B in 10 blocks")).toContainText("<img src=x> AllocSmallAmount");
+});
+
 test("the count graph has ten steps", async ({ page, sandbox }) => {
   sandbox.record("test-programs/page/ten_steps.c");
   await page.goto(`${sandbox.page("report", "recording")}#view=timeline`);

@@ -314,7 +314,7 @@ fn finding<'a>(report: Report<'a>, finding: &'a Finding) -> FindingEntry<'a> {
         call_paths: (gate::call_paths(report.recording, finding).into_iter())
             .map(|gate::CallPath { functions, amount }| CallPath { functions, amount })
             .collect(),
-        suppression: suppressions::for_finding(report.recording, finding),
+        suppression: suppressions::for_finding(report.recording, report.analysis, finding),
     }
 }
 

@@ -47,6 +47,12 @@ fn fits(pattern: &str, text: &str) -> bool {
     glob(pattern, text, Some(b'?'))
 }
 
+/// Whether `mangled` is a C++ function of one file, which has only this bare name once it is inlined.
+fn is_static(mangled: &str, name: &str) -> bool {
+    mangled.starts_with("_Z")
+        && ["L", "_GLOBAL__N_1"].iter().any(|mark| mangled.contains(&format!("{mark}{}{name}", name.len())))
+}
+
 impl Frame {
     fn parse(line: &str) -> Option<Frame> {
         if line == "..." {
@@ -96,6 +102,7 @@ impl Frame {
             Frame::Gap => true,
             Frame::Function { written, plain, public } => {
                 names.iter().any(|name| fits(written, name) || name == plain)
+                    || place.inlined && place.function.as_deref().is_some_and(|name| is_static(plain, name))
                     || known.as_ref().is_some_and(|known| fits(public, known))
             }
             Frame::Object(path) => {

@@ -50,6 +50,8 @@ fn only_the_runtimes_inlined_frames_may_be_left_out() {
     assert!(covers(&block("fun:malloc fun:serve"), "std::grow+std::push+serve main"));
     assert!(covers(&block("fun:malloc fun:push<int> fun:serve"), "std::grow+std::push+serve main"));
     assert!(covers(&block("fun:malloc fun:make fun:serve"), "app::make+serve main"));
+    assert!(covers(&block("fun:malloc fun:_ZL4makei fun:serve"), "make+serve main"));
+    assert!(!covers(&block("fun:malloc fun:_ZN4make4partEi fun:serve"), "make+serve main"));
     assert!(!covers(&block("fun:malloc fun:serve"), "make+serve main"));
 }
 
@@ -104,7 +106,8 @@ fn a_finding_keeps_the_stacks_that_no_suppression_covers() {
     assert_eq!((finding.amount.blocks, finding.trace.places[1].label()), (10, "other".into()));
     assert_eq!(Vec::from_iter(analysis.gate.suppressions.iter().map(|rule| rule.amount.bytes)), [0, 580]);
 
-    let whole = gated(&recording, &for_finding(&recording, &analyse(&recording).findings[0]).unwrap());
+    let plain = analyse(&recording);
+    let whole = gated(&recording, &for_finding(&recording, &plain, &plain.findings[0]).unwrap());
     assert_eq!((whole.findings.len(), whole.gate.suppressed().bytes), (0, 740));
 }
 

@@ -4,7 +4,7 @@ use super::Class;
 use super::frames::{bare, in_allocator, mangled, public};
 use crate::gate::parts;
 use crate::place::{Namer, Place};
-use crate::{Finding, Kind};
+use crate::{Analysis, Finding, Kind, Trace};
 use recording::{Origin, Recording};
 
 /// Valgrind takes no more frames than this.
@@ -12,7 +12,7 @@ const MOST_FRAMES: usize = 24;
 /// The length of the hash at the end of a Rust symbol, which changes from build to build.
 const RUST_HASH: usize = "0123456789abcdefE".len();
 
-/// One frame of a suppression: `fun` or `obj`, and the pattern.
+/// One frame of a suppression: `fun`, `obj` or `src`, and the pattern.
 pub type Step = (&'static str, String);
 
 /// A recording does not say which of the allocator's functions was called.
@@ -20,26 +20,31 @@ fn allocator() -> Step {
     ("fun", "*".into())
 }
 
+/// The pattern for a function that has a mangled name.
+fn linked(place: &Place, name: &str, short: &str) -> String {
+    if place.inlined || name.starts_with("_R") {
+        // Valgrind knows an inlined function by its bare name, and Rust's newer symbols vary by build.
+        let is_open = place.origin == Origin::Runtime
+            || place.function.as_deref().is_some_and(|full| full.contains(&format!("{}<", bare(short))));
+        return match place.inlined {
+            true => format!("*{}{}", bare(short), if is_open { "*" } else { "" }),
+            false => short.into(),
+        };
+    }
+    let name = name.split(".llvm.").next().unwrap_or(name);
+    match name.get(..name.len().saturating_sub(RUST_HASH)).filter(|path| path.ends_with("17h")) {
+        Some(path) => format!("{path}*"),
+        None if name.starts_with("_Z") => name.into(),
+        // Microsoft's mangled names are full of wildcards.
+        None => short.into(),
+    }
+}
+
 fn step(recording: &Recording, place: &Place) -> Step {
     let is_library = recording.module_of(place.frame).is_some_and(|module| module.origin == Origin::Runtime);
     let (kind, pattern) = match (mangled(recording, place), &place.short) {
-        (_, None) => ("obj", format!("*{}*", place.module.as_deref().unwrap_or_default())),
-        // An inlined function goes by its bare name, and by the mangled one in a build that calls it.
-        (Some(_), Some(short))
-            if place.inlined && !short.contains(['{', ' ']) && !short.contains("operator") =>
-        {
-            ("fun", format!("*{}*", bare(short)))
-        }
-        (Some(name), Some(short)) if place.inlined || !name.starts_with("_Z") => match name.starts_with("_R")
-        {
-            true if !short.contains('{') => ("fun", format!("*{}*", bare(short))),
-            _ => ("fun", if place.inlined { bare(short) } else { short }.into()),
-        },
-        (Some(name), _) => {
-            let name = name.split(".llvm.").next().unwrap_or(name);
-            let path = name.get(..name.len().saturating_sub(RUST_HASH)).filter(|path| path.ends_with("17h"));
-            ("fun", path.map_or(name.into(), |path| format!("{path}*")))
-        }
+        (_, None) => ("obj", place.module.as_ref().map_or("*".into(), |module| format!("*{module}*"))),
+        (Some(name), Some(short)) => ("fun", linked(place, name, short)),
         (None, Some(short)) if is_library => ("fun", format!("*{}*", public(short))),
         (None, Some(short)) => ("fun", short.clone()),
     };
@@ -70,18 +75,31 @@ pub fn text(name: &str, classes: &[Class], steps: &[Step]) -> String {
     )
 }
 
+/// The blamed line, if its function alone would cover another finding too.
+fn exact_line(analysis: &Analysis, blame: &Place) -> Option<Step> {
+    let excused = analysis.gate.excused.iter().map(|excused| &excused.finding);
+    let mut blames = analysis.findings.iter().chain(excused).filter_map(|other| other.trace.blame());
+    let is_shared = blames.any(|other| other.line != blame.line && other.function == blame.function);
+    let (file, line) = blame.file_name().zip(blame.line).filter(|_| is_shared)?;
+    Some(("src", format!("{}:{line}", file.replace(|character: char| character.is_control(), "?"))))
+}
+
 /// Suppressions that cover a finding, unless it has no stack. They name the blamed function and
-/// what it calls, and no caller, since a finding has every caller's blocks.
-pub fn for_finding(recording: &Recording, finding: &Finding) -> Option<String> {
+/// what it calls. A finding has every caller's blocks, so a caller is named only to tell an inlined
+/// function from others with its bare name.
+pub fn for_finding(recording: &Recording, analysis: &Analysis, finding: &Finding) -> Option<String> {
     let (namer, blame) = (Namer::new(recording), finding.trace.blame()?);
-    let mut patterns: Vec<Vec<Step>> = Vec::new();
+    let (mut patterns, line) = (Vec::<Vec<Step>>::new(), exact_line(analysis, blame));
     for part in parts::of(&namer, finding) {
-        let trace = part.trace(&namer, finding);
-        let first = in_allocator(trace.places.iter()).min(trace.blamed);
-        let from = trace.blamed.saturating_sub(1).max(first);
-        let gap = (from > first).then_some(("", String::new()));
-        let named = trace.places.get(from..=trace.blamed)?.iter().map(|place| step(recording, place));
-        let steps = [allocator()].into_iter().chain(gap).chain(named).collect();
+        let Trace { places, blamed, .. } = part.trace(&namer, finding);
+        let (inner, own) = (&places[in_allocator(places.iter()).min(blamed)..blamed], places.get(blamed)?);
+        let mut steps = vec![allocator()];
+        steps.extend((inner.len() > 1).then_some(("", String::new())));
+        steps.extend(inner.last().map(|callee| step(recording, callee)));
+        steps.push(line.clone().unwrap_or_else(|| step(recording, own)));
+        if line.is_none() && own.inlined && mangled(recording, own).is_some() {
+            steps.extend(places.get(blamed + 1).map(|caller| step(recording, caller)));
+        }
         if !patterns.contains(&steps) {
             patterns.push(steps);
         }

@@ -56,7 +56,7 @@ pub fn describe(report: Report, &Shown { finding, is_suspect, rank }: &Shown) ->
         "complete": trace.end == Stack::Start,
         "blamed": trace.blamed,
         "source": source,
-        "suppression": analysis::suppressions::for_finding(report.recording, finding),
+        "suppression": analysis::suppressions::for_finding(report.recording, report.analysis, finding),
         "text": parts::finding(report, finding)?,
     }))
 }

@@ -85,7 +85,7 @@ pub fn write(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
     for (rank, finding) in (1..).zip(findings) {
         page.blank();
         page.line(&[(DIM, &format!("# To suppress #{rank}, {}:", title(report, finding)))])?;
-        let text = suppressions::for_finding(report.recording, finding);
+        let text = suppressions::for_finding(report.recording, report.analysis, finding);
         let text = text.as_deref().unwrap_or("# It has no stack, so use --baseline or --min-rate.");
         text.lines().try_for_each(|line| page.line(&[(PLAIN, line)]))?;
     }

@@ -108,7 +108,7 @@ impl<'a> Checked<'a> {
 
     fn banner(self) -> [String; 3] {
         [
-            format!("Memcheck's leak report, by unbury {}", env!("CARGO_PKG_VERSION")),
+            format!("Memcheck leak report, by unbury {}", env!("CARGO_PKG_VERSION")),
             NOTICE.into(),
             format!("Command: {}", self.process.identity.command.join(" ")),
         ]

@@ -127,7 +127,9 @@ impl Flags {
                 "--version" => self.question = Some(Question::Version),
                 "-d" => {}
                 _ => {
-                    return Err("there is no such option, or it needs = and a value; --help lists them".into());
+                    return Err(
+                        "there is no such option, or it needs = and a value; --help lists them".into()
+                    );
                 }
             }
             return Ok(());
