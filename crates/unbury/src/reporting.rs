@@ -34,8 +34,8 @@ pub struct Options {
     #[arg(long)]
     pub redact: bool,
 
-    /// On run and attach, print nothing and keep no recording if the verdict is clean
-    #[arg(short, long)]
+    /// Whether the project's settings ask for silence on a clean run.
+    #[arg(skip)]
     pub quiet: bool,
 
     /// Print a suppression for each finding
@@ -61,7 +61,7 @@ impl Analyser {
         let (mut analyser, settings) = Self::gated(&options.symbols, options.redact, &options.gate)?;
         (analyser.all, analyser.gate.writes_suppressions) = (options.all, options.gen_suppressions);
         options.fail_on_leak |= settings.fail_on_leak;
-        options.quiet |= settings.quiet;
+        options.quiet = settings.quiet;
         options.redact = analyser.redacts;
         Ok(analyser)
     }

@@ -27,6 +27,10 @@ pub struct Options {
     #[command(flatten)]
     pub report: reporting::Options,
 
+    /// If the verdict is clean, print nothing, and keep no recording unless -o names one
+    #[arg(short, long)]
+    quiet: bool,
+
     /// Also keep every single event, for exact ranges (slower, and larger)
     #[arg(long)]
     trace: bool,
@@ -126,7 +130,7 @@ impl Options {
                 .then(|| path.to_string_lossy()),
             output::wants_colour(&out),
         );
-        let is_silent = self.report.quiet && analysis.verdict == analysis::Verdict::Clean;
+        let is_silent = (self.quiet || self.report.quiet) && analysis.verdict == analysis::Verdict::Clean;
         if !is_silent {
             // The recording has all that the report has, so a stream that fails loses nothing.
             let _ = output::buffered(out, |out| report::text::write(report, saved.as_deref(), colour, out));

@@ -140,6 +140,7 @@ fn it_is_a_runner_for_cargo_and_nextest() {
     let tests = source("gate/tests.rs");
     let package =
         format!("[package]\nname = 'shop'\nedition = '2021'\n[lib]\npath = {tests:?}\ndoctest = false\n");
+    let package = package + "[profile.release]\ndebug = true\n";
     write(sandbox.path("Cargo.toml"), package).unwrap();
     sandbox.shell("mkdir .cargo known");
     write(
