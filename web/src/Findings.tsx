@@ -174,7 +174,8 @@ export function Findings(view: ViewProps) {
       {data.verdict === "clean" && !suspects.length && (
         <p class="card empty">
           <span>
-            Nothing {data.excused ? "that counts " : ""}was found lost or piling up{data.live === "running" && " so far"}.
+            Nothing {data.excused ? "that counts " : ""}was found lost or piling up
+            {data.live === "running" && " so far"}.
           </span>
           <button onClick={() => state.set({ view: "timeline" })}>See the timeline</button>
         </p>

@@ -33,6 +33,8 @@ pub struct CallPath {
 pub struct Known {
     /// Its id.
     pub id: String,
+    /// What tells it from another finding on its line: its kind and its resource.
+    pub sort: String,
     /// The blamed function's full name.
     pub function: Option<String>,
     /// Its source file's name.
@@ -128,7 +130,8 @@ pub fn find(recording: &Recording, baseline: &[Known], findings: &[Finding]) -> 
     let mut first_like = Vec::new();
     for (index, (known, short)) in baseline.iter().zip(&shorts).enumerate() {
         let id = Some(&known.id).filter(|_| short.is_empty());
-        first_like.push(*culprits.entry((bare(short), &known.file, known.line, id)).or_insert(index));
+        first_like
+            .push(*culprits.entry((bare(short), &known.file, known.line, &known.sort, id)).or_insert(index));
         by_name.entry(bare(short)).or_default().push(index);
     }
     let mut pairs = Vec::new();

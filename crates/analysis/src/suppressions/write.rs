@@ -4,7 +4,7 @@ use super::Class;
 use super::frames::{bare, in_allocator, mangled, public};
 use crate::gate::parts;
 use crate::place::{Namer, Place};
-use crate::{Analysis, Finding, Kind, Trace};
+use crate::{Analysis, Finding, Trace};
 use recording::{Origin, Recording};
 
 /// Valgrind takes no more frames than this.
@@ -61,18 +61,14 @@ pub fn for_stack(recording: &Recording, places: &[Place]) -> Vec<Step> {
 }
 
 /// A suppression as it stands in a file. An empty step is any number of frames.
-pub fn text(name: &str, classes: &[Class], steps: &[Step]) -> String {
-    let kinds: Vec<_> = classes.iter().map(|class| class.name()).collect();
+pub fn text(name: &str, class: Option<Class>, steps: &[Step]) -> String {
+    let kinds = class.map(|class| format!("   match-leak-kinds: {}\n", class.name())).unwrap_or_default();
     let frames = steps.iter().map(|(kind, pattern)| match *kind {
         "" => "   ...\n".into(),
         _ => format!("   {kind}:{pattern}\n"),
     });
     let name = name.replace(|character: char| character.is_control(), " ");
-    format!(
-        "{{\n   {name}\n   Memcheck:Leak\n   match-leak-kinds: {}\n{}}}\n",
-        kinds.join(","),
-        String::from_iter(frames)
-    )
+    format!("{{\n   {name}\n   Memcheck:Leak\n{kinds}{}}}\n", String::from_iter(frames))
 }
 
 /// The blamed line, if its function alone would cover another finding too.
@@ -104,11 +100,7 @@ pub fn for_finding(recording: &Recording, analysis: &Analysis, finding: &Finding
             patterns.push(steps);
         }
     }
-    let classes: &[Class] = match finding.kind {
-        Kind::Lost => &[Class::Definite, Class::Indirect],
-        Kind::Growing if finding.scanned => &[Class::Possible, Class::Reachable],
-        Kind::Growing => &Class::ALL,
-    };
+    // It names no class, because a leak that is lost at exit may be growth in a running process.
     let name = format!("leak in {}", blame.label());
-    patterns.iter().map(|steps| text(&name, classes, steps)).reduce(|all, next| all + &next)
+    patterns.iter().map(|steps| text(&name, None, steps)).reduce(|all, next| all + &next)
 }

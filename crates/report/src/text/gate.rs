@@ -48,7 +48,7 @@ fn findings(
         }
     };
     page.blank();
-    let heading = format!("{heading}: {}", count(excused.len() as u64, "leak"));
+    let heading = format!("{heading}: {}", count(excused.len() as u64, "finding"));
     list(page, report, &heading, &Vec::from_iter(excused.iter().map(row)))
 }
 

@@ -129,7 +129,7 @@ impl<'a> Checked<'a> {
     fn suppression(self, record: &Record, places: &[Place]) -> Option<(Vec<Step>, String)> {
         let steps =
             self.style.writes_suppressions.then(|| suppressions::for_stack(self.recording, places))?;
-        let text = suppressions::text(&format!("<{NEW_SUPPRESSION}>"), &[record.class], &steps);
+        let text = suppressions::text(&format!("<{NEW_SUPPRESSION}>"), Some(record.class), &steps);
         Some((steps, text))
     }
 }

@@ -22,6 +22,8 @@ struct Report {
 #[derive(Deserialize)]
 struct Finding {
     id: String,
+    kind: String,
+    resource: String,
     reason: Option<String>,
     bytes: Option<u64>,
     blocks: Option<u64>,
@@ -45,11 +47,22 @@ struct Calls {
     blocks: u64,
 }
 
-fn known(Finding { id, bytes, blocks, blame, source_line, call_paths, .. }: Finding) -> Known {
+fn known(
+    Finding { id, kind, resource, bytes, blocks, blame, source_line, call_paths, .. }: Finding,
+) -> Known {
     let Frame { function, file, line } = blame.unwrap_or_default();
     let path = |Calls { functions, bytes, blocks }| CallPath { functions, amount: Amount { bytes, blocks } };
     let amount = Amount { bytes: bytes.unwrap_or(0), blocks: blocks.unwrap_or(0) };
-    Known { id, function, file, line, source_line, amount, paths: call_paths.into_iter().map(path).collect() }
+    Known {
+        id,
+        sort: kind + &resource,
+        function,
+        file,
+        line,
+        source_line,
+        amount,
+        paths: call_paths.into_iter().map(path).collect(),
+    }
 }
 
 fn read_one(path: &Path) -> Result<Vec<Known>, Failure> {

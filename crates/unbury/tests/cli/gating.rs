@@ -69,11 +69,26 @@ fn a_fixed_leak_does_not_excuse_a_new_one_in_its_function() {
 }
 
 #[test]
+fn growth_is_known_or_suppressed_like_a_loss_on_the_same_line() {
+    let sandbox = Sandbox::new();
+    let old = sandbox.build("gate/sessions.cpp", "").run(&["./program"]).json;
+    let found = old["findings"].as_array().unwrap();
+    assert_eq!(Vec::from_iter(found.iter().map(|one| &one["kind"])), ["lost", "growing"]);
+    write(sandbox.path("old.json"), old.to_string()).unwrap();
+    write(sandbox.path("my.supp"), found[1]["suppression"].as_str().unwrap()).unwrap();
+
+    let new = sandbox.build("gate/sessions.cpp", "-O0").run(&["--baseline=old.json", "./program"]);
+    assert_eq!((new.findings(), new.json["excused"].as_array().unwrap().len()), (vec![], 2));
+    let report = sandbox.json(&["report", "recording", "--suppressions=my.supp"]).unwrap();
+    assert_eq!((findings(&report).len(), &report["excused"][0]["kind"]), (1, &json!("growing")));
+}
+
+#[test]
 fn thresholds_leave_out_the_small_and_the_slow() {
     let sandbox = Sandbox::new();
     let ran = sandbox.build(KNOWN, "").run(&["--min-size=300", "./program"]);
     assert_eq!((ran.findings().len(), excused(&ran.json, "below_threshold")), (2, 113));
-    assert!(ran.stderr().contains("Below the thresholds: 3 leaks"));
+    assert!(ran.stderr().contains("Below the thresholds: 3 findings"));
 
     // A megabyte a minute.
     let rows =

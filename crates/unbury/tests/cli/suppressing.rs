@@ -98,6 +98,17 @@ fn what_valgrind_generates_is_understood() {
 }
 
 #[test]
+fn a_recording_keeps_the_programs_own_suppressions() {
+    let (sandbox, _) = recorded("");
+    let mut recording =
+        recording::file::read(std::fs::File::open(sandbox.path("recording")).unwrap()).unwrap();
+    recording.processes[0].suppressions = "leak:refund\n".into();
+    recording::file::write(&recording, std::fs::File::create(sandbox.path("recording")).unwrap()).unwrap();
+    let used = json!([{"name": "leak:refund", "file": "program", "line": 1, "used": true, "bytes": 500, "blocks": 1}]);
+    assert_eq!(sandbox.json(&["report", "recording"]).unwrap()["suppressions"], used);
+}
+
+#[test]
 fn a_file_reads_the_same_however_it_was_saved() {
     let (sandbox, _) = recorded("");
     let text = format!("\u{feff}{}leak:order\n", block("... fun:*greet*")).replace('\n', "\r\n");
