@@ -9,7 +9,7 @@ use crate::tracker::Tracker;
 use crate::unwind::{self, Stack};
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::compiler_fence;
-use ledger::root;
+use ledger::{MapChange, root};
 
 /// How much of a block is cleared of stale pointers, for a stack's first block and for the others.
 const SCRUB_FIRST: usize = 16 << 10;
@@ -64,7 +64,13 @@ impl Call {
         let stamp = tracker.stamp();
         thread.memo.expire(tracker.modules.generation());
         thread.journal.advance(stamp as u32 & ledger::table::MAX_TICK);
-        thread.stamp.set(if tracker.careful.load(Relaxed) { 0 } else { stamp });
+        thread.stamp.set(if self.is_careful() { 0 } else { stamp });
+    }
+
+    /// Whether each call has more to do than the hot path does.
+    #[inline(always)]
+    fn is_careful(self) -> bool {
+        self.tracker.careful.load(Relaxed) || self.thread.excusing.get() > 0
     }
 
     /// The tracker and the calling thread's state, which may be an earlier tracker's.
@@ -125,7 +131,7 @@ impl Call {
             if self.insert_into(&self.tracker.table, address as u64, size as u64, stack.id()).is_none() {
                 self.tracker.header().counts.drop_one();
             }
-            if stack.is_new() || self.tracker.careful.load(Relaxed) {
+            if stack.is_new() || self.is_careful() {
                 return self.leave_carefully(stack, address, size, unwritten);
             }
         }
@@ -150,6 +156,9 @@ impl Call {
     fn leave_carefully(self, stack: Stack, address: usize, size: usize, unwritten: usize) -> usize {
         if self.tracker.careful.load(Relaxed) {
             self.tracker.keep_event(address as u64, size as u64, stack.id(), false);
+        }
+        if self.thread.excusing.get() > 0 {
+            crate::resources::remapped(self.tracker, address..address, MapChange::Excused, None);
         }
         let limit = if stack.is_new() { SCRUB_FIRST } else { SCRUB_LATER };
         let end = size.min(unwritten.saturating_add(limit));

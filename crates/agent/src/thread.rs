@@ -36,6 +36,8 @@ zeroable! {
         pub journal: Journal,
         pub memo: Memo,
         next: Slot<Thread>,
+        /// How often it has asked that its blocks be excused, and not yet taken that back.
+        pub excusing: Local<u32>,
         /// The address and length of what its latest `vfork` child mapped, and could not give back.
         pub left_by_child: [Local<usize>; 2],
         pub walk: Walk,
@@ -77,6 +79,7 @@ impl Threads {
         let id = os::thread_id();
         let thread = self.recycle(tracker, id).or_else(|| self.create(tracker, id))?;
         thread.place.store(place::PROGRAM, Relaxed);
+        thread.excusing.set(0);
         thread.walk.forget_readable();
         // The memo points to tallies, which are about to be closed.
         thread.memo.clear();

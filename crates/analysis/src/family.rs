@@ -40,6 +40,9 @@ pub fn merge(findings: &mut Vec<Finding>, suspects: &mut Vec<Finding>) {
 
 impl Finding {
     fn take_in(&mut self, other: Finding) {
+        if self.members.is_empty() {
+            self.members.push(self.clone());
+        }
         let sum = |a: Option<f64>, b: Option<f64>| a.into_iter().chain(b).reduce(|a, b| a + b);
         let rate = sum(self.bytes_per_second, other.bytes_per_second);
         let share = self.bytes_per_second.zip(rate).map_or(1.0, |(own, all)| own / all);
@@ -48,10 +51,19 @@ impl Finding {
         self.amount += other.amount;
         self.reserved = self.reserved.saturating_add(other.reserved);
         self.recurs |= other.recurs;
-        if !self.others.contains(&other.process) {
-            self.others.push(other.process);
-        }
+        self.members.push(other);
     }
+}
+
+/// Lets `keep` work on each process's own finding, and merges what is left again.
+pub fn retain_each(findings: &mut Vec<Finding>, mut keep: impl FnMut(&mut Finding) -> bool) {
+    let apart = |whole: Finding| -> Vec<_> {
+        whole.by_process().iter().map(|own| Finding { id: whole.id.clone(), ..own.clone() }).collect()
+    };
+    *findings = findings.drain(..).flat_map(apart).collect();
+    findings.retain_mut(&mut keep);
+    merge(findings, &mut Vec::new());
+    crate::rank(findings);
 }
 
 /// Makes suspects of what only comes with running the program: a shell's leaks, and where the tree

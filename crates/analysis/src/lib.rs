@@ -18,6 +18,7 @@ mod census;
 mod counters;
 mod course;
 mod family;
+pub mod gate;
 mod growth;
 mod heaps;
 mod holders;
@@ -27,10 +28,12 @@ mod lost;
 mod memory;
 pub mod names;
 mod place;
+pub mod records;
 mod redact;
 mod resources;
 #[cfg(test)]
 mod simulator;
+pub mod suppressions;
 #[cfg(test)]
 mod testing;
 mod unfreed;
@@ -83,9 +86,9 @@ pub struct Finding {
     pub id: String,
     /// The index of the process in the recording.
     pub process: usize,
-    /// The other processes that have the same leak. Their share is in the amount and the rate.
-    pub others: Vec<usize>,
-    /// What leaks, if not heap blocks. Such a finding has no sites.
+    /// If several processes have this leak, each one's own finding. The amount and the rate are their sum.
+    pub members: Vec<Finding>,
+    /// What leaks, if not heap blocks. The sites are then that resource's.
     pub resource: Option<Resource>,
     /// What one of its blocks is called.
     pub noun: &'static str,
@@ -124,6 +127,22 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// The process, or the resource of it, whose sites these are.
+    pub fn owner<'a>(&self, recording: &'a Recording) -> &'a Process {
+        let process = &recording.processes[self.process];
+        self.resource.and_then(|resource| process.resources.get(&resource)).unwrap_or(process)
+    }
+
+    /// Its sites, if they are the heap's.
+    pub fn heap_sites(&self) -> &[(SiteId, Amount)] {
+        if self.resource.is_none() { &self.sites } else { &[] }
+    }
+
+    /// Its part in each process that has it.
+    pub fn by_process(&self) -> &[Finding] {
+        if self.members.is_empty() { std::slice::from_ref(self) } else { &self.members }
+    }
+
     /// What leaks, for scripts.
     pub fn resource_name(&self) -> &'static str {
         match (self.resource, self.counter) {
@@ -154,7 +173,7 @@ impl Finding {
         Finding {
             id: String::new(),
             process,
-            others: Vec::new(),
+            members: Vec::new(),
             resource: None,
             noun: "block",
             reserved: 0,
@@ -225,6 +244,8 @@ pub struct Analysis {
     pub suspects: Vec<Finding>,
     /// What could not be seen, severe ones first.
     pub blind_spots: Vec<BlindSpot>,
+    /// What a [`gate::Gate`] took out of the findings.
+    pub gate: gate::Outcome,
     /// The processes.
     pub summaries: Vec<Summary>,
     /// The frames whose names were asked for.
@@ -339,9 +360,7 @@ fn conclude(
     blind_spots.extend(counters::gaps(recording, &summaries));
     for list in [&mut findings, &mut suspects] {
         ids::assign(recording, list);
-        list.sort_by_cached_key(|finding| {
-            (Reverse((finding.recurs, finding.weight(), finding.amount.blocks)), finding.id.clone())
-        });
+        rank(list);
     }
     counters::keep_largest(&mut suspects);
     blind_spots.sort_by_key(|spot| !spot.severe);
@@ -355,10 +374,17 @@ fn conclude(
         findings,
         suspects,
         blind_spots,
+        gate: gate::Outcome::default(),
         summaries,
         consulted: namer.into_consulted(),
         range: None,
     }
+}
+
+fn rank(findings: &mut [Finding]) {
+    findings.sort_by_cached_key(|finding| {
+        (Reverse((finding.recurs, finding.weight(), finding.amount.blocks)), finding.id.clone())
+    });
 }
 
 fn summarise(namer: &Namer, index: usize) -> Summary {

@@ -95,12 +95,11 @@ impl Judge<'_> {
         sites.map(suspect).collect()
     }
 
-    /// Makes a finding stand by itself: its sites are not the heap's, and handles have no bytes.
+    /// Makes a finding stand by itself: handles have no bytes.
     fn finish(&self, finding: &mut Finding) {
         (finding.resource, finding.noun) = (Some(self.resource), noun(self.namer, self.resource));
         finding.reserved = self.reserved(finding);
         finding.scanned = self.resource != Resource::Handle && self.own.scan.is_some();
-        finding.sites.clear();
         match self.resource {
             Resource::Mapping if finding.reserved == 0 => {}
             Resource::Mapping => {
@@ -117,7 +116,12 @@ impl Judge<'_> {
                 finding.per_second =
                     finding.bytes_per_second.take().map(|rate| rate / Resource::HANDLE_WEIGHT as f64);
                 finding.curve.iter_mut().for_each(|weight| *weight /= Resource::HANDLE_WEIGHT);
-                finding.amount.bytes = 0;
+                finding
+                    .sites
+                    .iter_mut()
+                    .map(|(_, amount)| amount)
+                    .chain([&mut finding.amount])
+                    .for_each(|amount| amount.bytes = 0);
             }
         }
     }
@@ -185,8 +189,10 @@ fn absorb(namer: &Namer, process: &Process, finding: &mut Finding, others: &mut 
     let has_call = |(site, _): &(SiteId, Amount)| {
         namer.recording.frames_of(process.stack(*site)).any(|frame| frame == call.frame)
     };
-    let amount: Amount =
-        others.extract_if(.., |other| other.sites.iter().any(has_call)).map(|other| other.amount).sum();
+    let amount: Amount = others
+        .extract_if(.., |other| other.heap_sites().iter().any(has_call))
+        .map(|other| other.amount)
+        .sum();
     if !amount.is_zero() {
         finding.why +=
             &format!(" They hold {} in {} on the heap.", size(amount.bytes), count(amount.blocks, "block"));

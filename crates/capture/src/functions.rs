@@ -98,6 +98,8 @@ pub struct Functions {
     all: Vec<Function>,
     /// A pool's function that the compiler made a specialised copy of.
     copied: Option<String>,
+    /// The address of the function that returns the program's own suppressions, or zero.
+    suppressions: u64,
 }
 
 fn operator(name: &str) -> Option<Role> {
@@ -149,6 +151,9 @@ impl Functions {
                 name: name.into(),
                 symbol: [symbol.address(), symbol.size()],
             };
+            if name == "__lsan_default_suppressions" {
+                found.suppressions = symbol.address();
+            }
             let known = heap_function(name).filter(|(prefix, ..)| !prefix.is_empty() || symbol.is_global());
             let known = known
                 .map(|(prefix, role, argument)| (Some(prefix), role, argument))
@@ -178,6 +183,7 @@ impl Functions {
 
     /// Lists them for the agent.
     pub fn write(&self, header: &Header) {
+        header.suppressions_function.store(self.suppressions, Relaxed);
         for (function, patch) in self.all.iter().zip(&header.patches).filter(|_| self.all.len() <= PATCHES) {
             patch.role.store(function.role as u32, Relaxed);
             patch.argument.store(function.argument, Relaxed);

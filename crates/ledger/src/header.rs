@@ -54,6 +54,8 @@ records! {
         pub mailbox: Mailbox,
         /// Where the exiting thread was when it left the program's code.
         pub exit: ExitContext,
+        /// The address of `__lsan_default_suppressions` in the executable's file, until the agent has called it.
+        pub suppressions_function: AtomicU64,
         /// The functions to hook in place, up to the first without a role.
         pub patches: [Patch; PATCHES],
         /// The newest [`Log`](crate::Log); each links to the one before.
@@ -90,6 +92,8 @@ records! {
         pub pool_tables: [AtomicU64; 2],
         /// The address of the frame that is in every stack through a pool's function, or zero.
         pub pool_call: AtomicU64,
+        /// The string of suppressions that the program supplies, or zero.
+        pub suppressions: AtomicU64,
         /// In a forked child, a block with a smaller stack id than this is its parent's.
         pub first_stack: AtomicU32,
         /// The agent's own image.
@@ -204,6 +208,7 @@ impl Layout {
         }
         spans(self).into_iter().zip(spans(parent)).for_each(|(own, theirs)| own.set(theirs.get()));
         self.pool_call.store(parent.pool_call.load(Relaxed), Relaxed);
+        self.suppressions.store(parent.suppressions.load(Relaxed), Relaxed);
         self.static_tls.store(parent.static_tls.load(Relaxed), Relaxed);
         self.own_allocator.store(parent.own_allocator.load(Relaxed), Relaxed);
         self.late.store(parent.late.load(Relaxed), Relaxed);

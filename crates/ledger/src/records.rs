@@ -129,13 +129,17 @@ pub enum MapChange {
     Decommitted,
     /// The program can find it without a pointer: it chose the address, or told the system of it.
     Pinned,
+    /// The program says that the block which has the start is no leak.
+    Excused,
 }
 
 impl MapChange {
     /// The change with this number.
     pub fn from_number(number: u32) -> Option<Self> {
         use MapChange::*;
-        [Unmapped, Allocator, Mapped, Reserved, Committed, Decommitted, Pinned].get(number as usize).copied()
+        [Unmapped, Allocator, Mapped, Reserved, Committed, Decommitted, Pinned, Excused]
+            .get(number as usize)
+            .copied()
     }
 }
 

@@ -1,9 +1,10 @@
 //! The JSON report. `docs/report.schema.json` is its contract: fields may be added, never changed.
 
 use crate::{Report, address, sites_by_size};
-use analysis::lifetimes;
+use analysis::gate::{self, Excused, Reason};
 use analysis::{Finding, Kind, Place, Summary, Verdict};
-use recording::{Amount, Classes, Counter, End, Process, SiteId, Source};
+use analysis::{lifetimes, suppressions};
+use recording::{Amount, Classes, Counter, End, Process, Resource, SiteId, Source};
 use serde::{Serialize, Serializer};
 use std::io::{self, Write};
 
@@ -13,9 +14,13 @@ struct Document<'a> {
     verdict: &'static str,
     blind_spots: Vec<BlindSpot<'a>>,
     processes: Vec<ProcessEntry<'a>>,
+    unlisted_processes: u64,
     totals: Option<Classes>,
     findings: Vec<FindingEntry<'a>>,
     suspects: Vec<FindingEntry<'a>>,
+    excused: Vec<ExcusedEntry<'a>>,
+    suppressed: Amount,
+    suppressions: Vec<SuppressionEntry<'a>>,
     range: Option<RangeEntry>,
     stacks: Stacks<'a>,
     counters: Vec<CounterEntry<'a>>,
@@ -54,6 +59,19 @@ struct ProcessEntry<'a> {
     frees: Option<u64>,
     live_bytes: Option<u64>,
     live_blocks: Option<u64>,
+    memory: Option<Memory<'a>>,
+}
+
+#[derive(Serialize)]
+struct Memory<'a> {
+    seconds: f64,
+    heap: u64,
+    allocator: u64,
+    mappings: u64,
+    stacks: u64,
+    other: u64,
+    unbury: u64,
+    fragmentation: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -61,13 +79,16 @@ struct FindingEntry<'a> {
     id: &'a str,
     pid: Option<u32>,
     process: &'a str,
+    other_pids: Vec<u32>,
     kind: &'static str,
     scanned: bool,
     resource: &'static str,
     counter: Option<&'static str>,
     bytes: Option<u64>,
     blocks: Option<u64>,
+    reserved_bytes: Option<u64>,
     bytes_per_second: Option<f64>,
+    blocks_per_second: Option<f64>,
     seconds_to_limit: Option<f64>,
     curve: &'a [u64],
     threads: &'a [String],
@@ -81,6 +102,34 @@ struct FindingEntry<'a> {
     held_by: Vec<Step<'a>>,
     backtrace_id: Option<&'a str>,
     backtrace_ids: Vec<&'a str>,
+    call_paths: Vec<CallPath>,
+    suppression: Option<String>,
+}
+
+#[derive(Serialize)]
+struct CallPath {
+    functions: Vec<String>,
+    #[serde(flatten)]
+    amount: Amount,
+}
+
+#[derive(Serialize)]
+struct ExcusedEntry<'a> {
+    reason: &'static str,
+    suppressed_by: Option<usize>,
+    baseline_bytes: Option<u64>,
+    #[serde(flatten)]
+    finding: FindingEntry<'a>,
+}
+
+#[derive(Serialize)]
+struct SuppressionEntry<'a> {
+    name: &'a str,
+    file: &'a str,
+    line: usize,
+    used: bool,
+    #[serde(flatten)]
+    amount: Amount,
 }
 
 #[derive(Serialize)]
@@ -217,6 +266,16 @@ fn process<'a>((process, summary): (&'a Process, &'a Summary)) -> ProcessEntry<'
         exit_code,
         signal,
         signal_name,
+        memory: process.breakdown.map(|parts| Memory {
+            seconds: parts.time as f64 / 1e9,
+            heap: parts.heap,
+            allocator: parts.allocator,
+            mappings: parts.mappings,
+            stacks: parts.stacks,
+            other: parts.other,
+            unbury: parts.agent,
+            fragmentation: summary.fragmentation.as_deref(),
+        }),
         seconds: Some(seconds).filter(|seconds| *seconds > 0.0 || !process.source.is_census()),
         allocations: traced.map(|totals| totals.allocated.blocks),
         frees: traced.map(|totals| totals.freed.blocks),
@@ -256,7 +315,15 @@ fn finding<'a>(report: Report<'a>, finding: &'a Finding) -> FindingEntry<'a> {
         counter: finding.counter.map(Counter::name),
         bytes: finding.bytes(),
         blocks: report.blocks(finding),
+        other_pids: finding
+            .members
+            .iter()
+            .skip(1)
+            .filter_map(|own| report.recording.processes[own.process].pid())
+            .collect(),
+        reserved_bytes: (finding.resource == Some(Resource::Mapping)).then_some(finding.reserved),
         bytes_per_second: finding.bytes_per_second,
+        blocks_per_second: finding.per_second,
         seconds_to_limit: finding.seconds_to_limit,
         curve: &finding.curve,
         threads: &finding.threads,
@@ -274,6 +341,29 @@ fn finding<'a>(report: Report<'a>, finding: &'a Finding) -> FindingEntry<'a> {
         held_by: finding.held_by.iter().map(|description| Step { description }).collect(),
         backtrace_id: report.backtrace_ids(finding).next(),
         backtrace_ids: report.backtrace_ids(finding).collect(),
+        call_paths: (gate::call_paths(report.recording, finding).into_iter())
+            .map(|gate::CallPath { functions, amount }| CallPath { functions, amount })
+            .collect(),
+        suppression: suppressions::for_finding(report.recording, report.analysis, finding),
+    }
+}
+
+fn excused<'a>(report: Report<'a>, excused: &'a Excused) -> ExcusedEntry<'a> {
+    let (reason, suppressed_by, baseline_bytes) = match excused.reason {
+        Reason::Suppressed(index) => ("suppressed", Some(index), None),
+        Reason::Known(bytes) => ("known", None, bytes),
+        Reason::BelowThreshold => ("below_threshold", None, None),
+    };
+    ExcusedEntry { reason, suppressed_by, baseline_bytes, finding: finding(report, &excused.finding) }
+}
+
+fn suppression(rule: &suppressions::Use) -> SuppressionEntry<'_> {
+    SuppressionEntry {
+        name: &rule.name,
+        file: &rule.file,
+        line: rule.line,
+        used: rule.stacks > 0,
+        amount: rule.amount,
     }
 }
 
@@ -293,9 +383,13 @@ pub fn write(report: Report, mut out: impl Write) -> io::Result<()> {
             .map(|spot| BlindSpot { code: &spot.code, message: &spot.message })
             .collect(),
         processes: report.processes().map(process).collect(),
+        unlisted_processes: report.recording.unlisted,
         totals: report.classes(),
         findings: analysis.findings.iter().map(|one| finding(report, one)).collect(),
         suspects: analysis.suspects.iter().map(|one| finding(report, one)).collect(),
+        excused: analysis.gate.excused.iter().map(|one| excused(report, one)).collect(),
+        suppressed: analysis.gate.suppressed(),
+        suppressions: analysis.gate.suppressions.iter().map(suppression).collect(),
         range: analysis.range.as_ref().map(|slice| RangeEntry {
             from: slice.used.0 as f64 / 1e9,
             to: slice.used.1 as f64 / 1e9,

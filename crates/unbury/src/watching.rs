@@ -1,10 +1,10 @@
 //! What `run` and `attach` share: their outputs, and the report at the end.
 
-use crate::output;
 use crate::progress::Progress;
 use crate::reporting::{self, Analyser};
 use crate::status::Failure;
 use crate::values;
+use crate::{gate, output};
 use analysis::Analysis;
 use recording::{Destination, Writer};
 use report::Report;
@@ -23,12 +23,16 @@ pub struct Options {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 
-    /// Also write the JSON report there
+    /// Also write the JSON report there, or into that folder
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
 
     #[command(flatten)]
     pub report: reporting::Options,
+
+    /// If the verdict is clean, print nothing, and keep no recording unless -o names one
+    #[arg(short, long)]
+    quiet: bool,
 
     /// Also keep every single event, for exact ranges (slower, and larger)
     #[arg(long)]
@@ -64,7 +68,7 @@ fn pool(text: &str) -> Result<capture::Pool, String> {
 }
 
 fn memory_cap(text: &str) -> Result<u64, String> {
-    Some(values::size(text)?)
+    Some(text.parse::<gate::Size>()?.0)
         .filter(|size| *size >= LEAST_MEMORY)
         .ok_or_else(|| "unbury needs at least 4MiB".into())
 }
@@ -74,6 +78,7 @@ pub fn usual_session() -> capture::Options {
     capture::Options {
         agent: AGENT,
         check_stacks: false,
+        holders_at_exit: false,
         trace: false,
         shows_growth: analysis::shows_growth,
         scan_live: true,
@@ -132,7 +137,7 @@ impl Options {
                 "--redact rewrites the recording at the end, so -o must name a regular file",
             ));
         }
-        check_json(self.json.as_deref(), &path)?;
+        check_json(self.json.as_deref().map(|json| gate::json_path(json, program, "PID")).as_deref(), &path)?;
         Destination::reserve(&path).map_err(|error| output::unwritable(&path, "-o", &error))
     }
 
@@ -162,12 +167,17 @@ impl Options {
                 .then(|| path.to_string_lossy()),
             output::wants_colour(&out),
         );
-        // The recording has all that the report has, so a stream that fails loses nothing.
-        let _ = output::buffered(out, |out| report::text::write(report, saved.as_deref(), colour, out));
-        let json = self
-            .json
-            .as_ref()
-            .map(|json| output::to_file(json, "--json", |out| report::json::write(report, out)));
+        let is_silent = (self.quiet || self.report.quiet) && analysis.verdict == analysis::Verdict::Clean;
+        if !is_silent {
+            // The recording has all that the report has, so a stream that fails loses nothing.
+            let _ = output::buffered(out, |out| report::text::write(report, saved.as_deref(), colour, out));
+        }
+        let json = self.json.as_deref().map(|json| gate::write_json(json, report));
+        if is_silent && self.output.is_none() {
+            drop(writer);
+            let _ = std::fs::remove_file(path);
+            return (analysis, json.and_then(Result::err).map(Failure::print).is_none());
+        }
         analyser.keep_names(&mut writer, &analysis, &progress);
         writer.flush();
         let unsaved = writer.error().map(|error| output::unwritable(path, "-o", error));

@@ -69,6 +69,8 @@ pub use platform::trace::as_tracer;
 
 /// Whether the agent can hook an executable's own functions.
 pub const CAN_PATCH: bool = cfg!(target_os = "linux");
+// Whether a file's owner is this user or the system's administrator.
+pub use platform::owner::is_own_file;
 
 // The parts of messages that differ between systems.
 pub use platform::words;

@@ -51,6 +51,8 @@ pub struct Mappings {
     grants: FxHashMap<u64, Grant>,
     tallies: FxHashMap<Origin, Totals>,
     next: u64,
+    /// The addresses in blocks that the program has excused, and the tick in which it did.
+    pub excused: FxHashMap<u64, u32>,
     /// Whether events were overwritten before they were read.
     pub has_gap: bool,
 }
@@ -98,6 +100,7 @@ impl Mappings {
             MapChange::Unmapped if range.is_empty() => {
                 outermost.map(|id| self.grants[id].whole.clone()).inspect(|whole| self.unmap(whole));
             }
+            MapChange::Excused => _ = self.excused.insert(range.start, origin.born),
             _ if range.is_empty() => {}
             MapChange::Unmapped => self.unmap(&range),
             MapChange::Allocator => self.give_to_allocator(range),

@@ -5,10 +5,10 @@ use super::events::Events;
 use super::stacks::{Stacks, is_inherited, modules};
 use crate::blind;
 use crate::os::{self, Frozen, Stopped};
-use crate::scan::{self, Block, Blocks, Context, ScanError};
+use crate::scan::{self, Block, Blocks, Context, Memory, ScanError};
 use ledger::{Ledger, Patch, Role, root};
 use rangemap::RangeMap;
-use recording::{Breakdown, Entry, FrameId, Identity, Process, Scan, SiteId, Update, Writer};
+use recording::{Breakdown, Entry, FrameId, Identity, Process, Reached, Scan, SiteId, Update, Writer};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::time::{Duration, Instant};
@@ -21,6 +21,7 @@ const ALLOCATOR_OWN_BLOCKS: usize = 256;
 /// made fewer allocations than this.
 const NOTABLE_MAPPED_BYTES: u64 = 4 << 20;
 const FEW_ALLOCATIONS: u64 = 100;
+const LONGEST_SUPPRESSIONS: u64 = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum When {
@@ -38,6 +39,8 @@ struct Names<'a> {
     stacks: &'a mut Stacks,
     events: &'a Events,
     modules: RangeMap<u64, u16>,
+    /// The process, if it is about to end.
+    exiting: Option<usize>,
 }
 
 impl Context for Names<'_> {
@@ -51,6 +54,12 @@ impl Context for Names<'_> {
 
     fn frame(&mut self, address: u64) -> Option<FrameId> {
         Some(self.stacks.data(self.ledger, self.writer, *self.modules.get(&address)?, address))
+    }
+
+    fn reached(&mut self, count: impl FnOnce() -> Vec<Reached>) {
+        if let Some(process) = self.exiting {
+            self.writer.update(process, Update::Reached(count()));
+        }
     }
 }
 
@@ -191,7 +200,13 @@ impl Recorder {
             all_blocks_known: !attached && header.counts.dropped.load(Relaxed) == 0,
         };
         let mut roots = os::roots(frozen, &knowledge);
-        roots.values.extend(own.into_iter().flatten().chain(awaiting).map(|block| (0, block)));
+        // A later block at the same address is not excused.
+        let excused = self.mappings.excused.iter().filter_map(|(address, tick)| {
+            Some(blocks.get(blocks.find(*address)?.0))
+                .filter(|block| block.born <= *tick)
+                .map(|block| block.address)
+        });
+        roots.values.extend(own.into_iter().flatten().chain(awaiting).chain(excused).map(|block| (0, block)));
         let mut carved = carved.into_iter().collect();
         blocks.remove_from(&mut carved);
         roots.ranges.extend(carved);
@@ -206,6 +221,7 @@ impl Recorder {
             stacks: &mut self.stacks,
             events: &self.events,
             modules: modules(ledger),
+            exiting: (when != When::Live).then_some(self.process),
         };
         let found = scan::classify(memory, &blocks, &roots, with_holders, &mut names);
         self.stacks.flush(writer);
@@ -219,7 +235,20 @@ impl Recorder {
         let breakdown = Breakdown { time, has_unknown_blocks, ..scan::split(&roots.uses, &blocks) };
         writer.update(self.process, Update::Breakdown(breakdown));
         self.note_pools(breakdown, writer);
+        self.note_suppressions(memory, writer);
         Ok(())
+    }
+
+    fn note_suppressions(&self, memory: &impl Memory, writer: &mut Writer) {
+        let start = self.shared.ledger().header().layout.suppressions.load(Relaxed);
+        if start != 0 && writer.recording().processes[self.process].suppressions.is_empty() {
+            let pieces = (0..LONGEST_SUPPRESSIONS)
+                .step_by(512)
+                .map(|offset| memory.words::<64>(start.wrapping_add(offset)));
+            let text: Vec<u8> =
+                pieces.flatten().flat_map(u64::to_ne_bytes).take_while(|byte| *byte != 0).collect();
+            writer.update(self.process, Update::Suppressions(String::from_utf8_lossy(&text).into()));
+        }
     }
 
     /// Says so if much of the program's memory may be in pools that are not hooked.

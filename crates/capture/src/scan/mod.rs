@@ -21,7 +21,7 @@ pub use breakdown::{Uses, split};
 use graph::Graph;
 use mark::Reach;
 use rangemap::{RangeMap, RangeSet};
-use recording::{Amount, Classes, FrameId, Holder, Scan, SiteId};
+use recording::{Amount, Classes, FrameId, Holder, Reached, Scan, SiteId};
 use std::ops::Range;
 
 /// The memory of a process that is not changing.
@@ -96,6 +96,8 @@ pub trait Context {
     fn in_module(&self, address: u64) -> bool;
     /// The frame that stands for an address in a module.
     fn frame(&mut self, address: u64) -> Option<FrameId>;
+    /// Takes the blocks that are not lost, by site, if it wants them.
+    fn reached(&mut self, _count: impl FnOnce() -> Vec<Reached>) {}
 }
 
 /// Puts each block in one of the four classes, and if asked, finds what holds the reachable ones.
@@ -119,6 +121,9 @@ pub fn classify(
     }
     let reached = mappings::reached(memory, blocks, &reach, roots);
     let (definitely_lost, losses) = losses::group(memory, blocks, &graph, &reach, context);
+    context.reached(|| {
+        losses::reached(blocks, &reach).into_iter().filter(|one| Some(one.site) != roots.inherited).collect()
+    });
     let mut classes = Classes { definitely_lost, ..Classes::default() };
     for (block, reach) in blocks.iter().zip(reach).filter(|(block, _)| is_own(block)) {
         *match reach {

@@ -213,8 +213,9 @@ impl Watch {
             let name = writer.recording().processes[self.recorder.process].name();
             return writer.push(Entry::BlindSpot(blind::large_fork(name)));
         }
-        let with_holders = context.options.scan_live
-            && (context.options.shows_growth)(&writer.recording().processes[self.recorder.process]);
+        let with_holders = context.options.holders_at_exit
+            || context.options.scan_live
+                && (context.options.shows_growth)(&writer.recording().processes[self.recorder.process]);
         self.scan_aloud(When::Exit { thread, with_holders }, writer, observer);
         observer.exiting(writer);
     }

@@ -1,9 +1,10 @@
 //! Folded stacks, for flame graphs: the program and its frames, outermost first, and then bytes.
 
-use super::{bytes, culprit};
+use super::culprit;
 use crate::{Report, printable};
+use analysis::Finding;
 use analysis::Place;
-use recording::{Process, SiteId};
+use recording::{Process, Stack};
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
@@ -12,8 +13,8 @@ fn frame(name: &str) -> String {
     printable(name).replace(';', ":")
 }
 
-fn line(report: Report, process: &Process, site: SiteId) -> String {
-    let places = analysis::places(report.recording, process.stack(site));
+fn line(report: Report, process: &Process, stack: Stack) -> String {
+    let places = analysis::places(report.recording, stack);
     let frames = places.iter().rev().map(Place::label).map(|name| frame(&name));
     Vec::from_iter([frame(process.name())].into_iter().chain(frames)).join(";")
 }
@@ -29,16 +30,22 @@ pub fn write(report: Report, mut out: impl Write) -> io::Result<()> {
         for (site, totals) in
             process.site_ids().zip(&summary.sites).filter(|(_, totals)| totals.live().bytes > 0)
         {
-            add(line(report, process, site), totals.live().bytes);
+            add(line(report, process, process.stack(site)), totals.live().bytes);
         }
     }
-    for finding in report.analysis.findings.iter().filter(|finding| bytes(finding).is_some()) {
+    for finding in report
+        .analysis
+        .findings
+        .iter()
+        .flat_map(Finding::by_process)
+        .filter(|finding| finding.bytes().is_some())
+    {
         let process = &report.recording.processes[finding.process];
         if finding.sites.is_empty() {
             add(format!("{};{}", frame(process.name()), frame(&culprit(finding))), finding.amount.bytes);
         }
-        for (site, amount) in finding.sites.iter().filter(|_| !report.all) {
-            add(line(report, process, *site), amount.bytes);
+        for (site, amount) in finding.sites.iter().filter(|_| !report.all || finding.resource.is_some()) {
+            add(line(report, process, finding.owner(report.recording).stack(*site)), amount.bytes);
         }
     }
     weights

@@ -1,6 +1,6 @@
 //! JUnit's XML, for a build's test report. A leak is a failure, and a severe blind spot an error.
 
-use super::{Context, culprit, doubt, kind, summary, time};
+use super::{Context, culprit, doubt, excuse, kind, summary, time};
 use crate::text::parts;
 use crate::{Report, printable};
 use analysis::Finding;
@@ -53,6 +53,14 @@ fn cases(report: Report) -> io::Result<Vec<Case>> {
     let (findings, suspects) = (&report.analysis.findings, &report.analysis.suspects);
     let mut cases: Vec<_> = (findings.iter().map(|finding| judged(report, finding, "failure", "")))
         .chain(suspects.iter().map(|suspect| judged(report, suspect, "skipped", "Suspect: ")))
+        .chain(
+            report
+                .analysis
+                .gate
+                .excused
+                .iter()
+                .map(|one| judged(report, &one.finding, "skipped", &format!("{}: ", excuse(one.reason)))),
+        )
         .collect::<io::Result<_>>()?;
     let no_leaks = |process, outcome| Case { process, name: "no leaks".into(), outcome };
     match doubt(report) {
@@ -63,7 +71,12 @@ fn cases(report: Report) -> io::Result<Vec<Case>> {
         }
         None => cases.extend(
             (report.processes())
-                .filter(|(_, summary)| findings.iter().all(|finding| finding.process != summary.process))
+                .filter(|(_, summary)| {
+                    findings
+                        .iter()
+                        .flat_map(Finding::by_process)
+                        .all(|finding| finding.process != summary.process)
+                })
                 .map(|(process, _)| no_leaks(Some(process), None)),
         ),
     }

@@ -1,6 +1,6 @@
 //! Tracked processes in Prometheus's text format. The number of series and each label's length are bounded.
 
-use super::{bytes, culprit, has_totals, kind, resource, verdict};
+use super::{culprit, has_totals, kind, verdict};
 use crate::text::parts;
 use crate::{Report, printable};
 use analysis::{Finding, Kind, Verdict};
@@ -129,8 +129,9 @@ impl Families {
             let count = findings.iter().filter(|finding| finding.kind == one).count();
             self.set(FINDINGS, &[own, &[("kind", kind(one))]].concat(), count as f64);
         }
-        let size =
-            |findings: &[Finding]| findings.iter().filter_map(bytes).map(|bytes| bytes as f64).sum::<f64>();
+        let size = |findings: &[Finding]| {
+            findings.iter().filter_map(Finding::bytes).map(|bytes| bytes as f64).sum::<f64>()
+        };
         self.set(LEAKED, own, size(findings));
         self.set(RATE, own, findings.iter().filter_map(|finding| finding.bytes_per_second).sum::<f64>());
         // They fill the same room, so the shares of it that each takes in a second add up.
@@ -147,12 +148,12 @@ impl Families {
             (culprit(finding), finding.trace.blame().map(parts::location).unwrap_or_default());
         let more = [
             ("id", &*finding.id),
-            ("resource", resource(finding)),
+            ("resource", finding.resource_name()),
             ("function", &function),
             ("location", &location),
         ];
         let labels = &[own, &more].concat();
-        self.set(FINDING_BYTES, labels, bytes(finding).map(|bytes| bytes as f64));
+        self.set(FINDING_BYTES, labels, finding.bytes().map(|bytes| bytes as f64));
         self.set(FINDING_BLOCKS, labels, report.blocks(finding).map(|blocks| blocks as f64));
         self.set(FINDING_RATE, labels, finding.bytes_per_second);
         self.set(FINDING_LIMIT, labels, finding.seconds_to_limit);

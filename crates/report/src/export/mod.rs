@@ -14,6 +14,7 @@ mod table;
 
 use crate::Report;
 use crate::text::parts;
+use analysis::gate::Reason;
 use analysis::{Finding, Kind, Place, Verdict};
 use recording::{Counter, Process, Source};
 use std::path::Path;
@@ -27,19 +28,13 @@ pub struct Context<'a> {
     pub root: Option<&'a Path>,
 }
 
-/// What a finding leaks.
-fn resource(finding: &Finding) -> &'static str {
-    match finding.counter {
-        None => "heap",
-        Some(Counter::Handles) => "handle",
-        Some(Counter::Threads) => "thread",
-        Some(_) => "process",
+/// Why a finding does not count.
+fn excuse(reason: Reason) -> &'static str {
+    match reason {
+        Reason::Suppressed(_) => "Suppressed",
+        Reason::Known(_) => "In the baseline",
+        Reason::BelowThreshold => "Below the threshold",
     }
-}
-
-/// A finding's size, unless its resource is only counted.
-fn bytes(finding: &Finding) -> Option<u64> {
-    finding.counter.is_none_or(Counter::is_size).then_some(finding.amount.bytes)
 }
 
 fn kind(kind: Kind) -> &'static str {

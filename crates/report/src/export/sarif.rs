@@ -1,7 +1,8 @@
 //! SARIF 2.1.0, for code scanning. A leak is an error at its blamed line, and a suspect a note.
 
-use super::{Context, bytes, doubt, kind, resource, summary, time, verdict};
+use super::{Context, doubt, excuse, kind, summary, time, verdict};
 use crate::{Report, printable};
+use analysis::gate::Excused;
 use analysis::{Finding, Place};
 use jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -105,8 +106,8 @@ fn result(report: Report, context: Context, finding: &Finding, level: &str, lead
             "id": finding.id,
             "program": process.name(),
             "pid": process.pid(),
-            "resource": resource(finding),
-            "bytes": bytes(finding),
+            "resource": finding.resource_name(),
+            "bytes": finding.bytes(),
             "blocks": report.blocks(finding),
             "bytes_per_second": finding.bytes_per_second,
             "seconds_to_limit": finding.seconds_to_limit,
@@ -155,6 +156,11 @@ pub fn write(report: Report, context: Context, mut out: impl Write) -> io::Resul
     });
     let results = (analysis.findings.iter().map(|finding| result(report, context, finding, "error", "")))
         .chain(inconclusive)
+        .chain(analysis.gate.excused.iter().map(|Excused { finding, reason }| {
+            let mut result = result(report, context, finding, "note", "");
+            result["suppressions"] = json!([{"kind": "external", "justification": excuse(*reason)}]);
+            result
+        }))
         .chain(analysis.suspects.iter().map(|suspect| result(report, context, suspect, "note", "Suspect: ")));
     let run = json!({
         "tool": {"driver": {"name": "unbury", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},

@@ -1,6 +1,6 @@
 //! The rows and columns of CSV and Parquet. Columns may be added at the end, never changed.
 
-use super::{Context, bytes, counts_blocks, has_totals, kind, resource, time, verdict};
+use super::{Context, counts_blocks, has_totals, kind, time, verdict};
 use crate::{Report, sites_by_size};
 use analysis::lifetimes::Lifetimes;
 use analysis::{Finding, Place, Summary};
@@ -28,8 +28,8 @@ pub const COLUMNS: &[(&str, Column)] = &[
     ("type", Text(|row| Some(row.subject.name().into()))),
     ("id", Text(|row| Some(row.owner()?.id.clone()))),
     ("kind", Text(|row| Some(kind(row.finding()?.kind).into()))),
-    ("resource", Text(|row| Some(resource(row.finding()?).into()))),
-    ("bytes", Integer(|row| bytes(row.finding()?))),
+    ("resource", Text(|row| Some(row.finding()?.resource_name().into()))),
+    ("bytes", Integer(|row| row.finding()?.bytes())),
     ("blocks", Integer(|row| row.report.blocks(row.finding()?))),
     ("bytes_per_second", Real(|row| row.finding()?.bytes_per_second)),
     ("seconds_to_limit", Real(|row| row.finding()?.seconds_to_limit)),
@@ -133,7 +133,12 @@ impl Row<'_> {
     fn sites(&self) -> Vec<SiteId> {
         match self.subject {
             Subject::Stack(site, ..) => vec![site],
-            _ => self.finding().iter().flat_map(|finding| &finding.sites).map(|(site, _)| *site).collect(),
+            _ => self
+                .finding()
+                .iter()
+                .flat_map(|finding| finding.heap_sites())
+                .map(|(site, _)| *site)
+                .collect(),
         }
     }
 
@@ -174,7 +179,7 @@ pub fn rows<'a>(report: Report<'a>, Context { host, .. }: Context<'a>) -> impl I
         // From the last, so that a site of several findings goes to the worst.
         let own = findings.iter().rev().filter(|one| one.process == summary.process);
         let owners: FxHashMap<_, _> =
-            own.flat_map(|one| one.sites.iter().map(move |(site, _)| (*site, one))).collect();
+            own.flat_map(|one| one.heap_sites().iter().map(move |(site, _)| (*site, one))).collect();
         sites_by_size(process, summary).into_iter().map(move |site| {
             let places = analysis::places(report.recording, process.stack(site));
             row(summary, Subject::Stack(site, places, owners.get(&site).copied()))

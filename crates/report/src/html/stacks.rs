@@ -132,9 +132,12 @@ pub fn describe(report: Report, shown: &[Shown]) -> Stacks {
             (history.start, history.ends) =
                 (0, (1..=history.ends.len() as u64).map(|log| log * SECOND).collect());
         }
-        let own = shown.iter().enumerate().filter(|(_, shown)| shown.finding.process == summary.process);
-        let leaks = own.flat_map(|(finding, shown)| {
-            shown.finding.sites.iter().map(move |(site, amount)| (finding, site.index(), amount.bytes))
+        let all = shown
+            .iter()
+            .enumerate()
+            .flat_map(|(index, shown)| shown.finding.by_process().iter().map(move |own| (index, own)));
+        let leaks = all.filter(|(_, own)| own.process == summary.process).flat_map(|(finding, own)| {
+            own.heap_sites().iter().map(move |(site, amount)| (finding, site.index(), amount.bytes))
         });
         weights.push(weigh(&history, process.sites.len(), leaks));
         order.extend(process.sites.iter().enumerate().map(|(number, site)| (index, number, *site)));

@@ -2,6 +2,7 @@
 
 mod counters;
 mod figures;
+pub(crate) mod gate;
 pub mod graph;
 mod headline;
 pub mod live;
@@ -48,6 +49,7 @@ pub fn write_of<'a>(report: Report<'a>, files: &[String], colour: bool, out: imp
     }
     findings(page, report, &analysis.findings, "#")?;
     findings(page, report, &analysis.suspects, "?")?;
+    gate::write(page, report)?;
     for (process, summary) in report
         .processes()
         .filter(|(_, summary)| !summary.outstanding.is_empty() && analysis.verdict == Verdict::Inconclusive)
@@ -119,7 +121,7 @@ fn title(report: Report, finding: &Finding) -> String {
 /// Which processes have a finding, if there are several to choose from.
 fn whose(report: Report, finding: &Finding) -> Option<String> {
     let process = &report.recording.processes[finding.process];
-    let others = match finding.others.len() {
+    let others = match finding.by_process().len() - 1 {
         0 => String::new(),
         others => format!(", and {} more with the same leak", number(others as u64)),
     };

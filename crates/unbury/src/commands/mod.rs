@@ -15,5 +15,6 @@ pub mod run;
 pub mod serve;
 pub mod snapshot;
 pub mod umdh;
+pub mod valgrind;
 pub mod view;
 pub mod watch;

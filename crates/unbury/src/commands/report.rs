@@ -76,9 +76,9 @@ fn range(&Arguments { from, to, .. }: &Arguments, recording: &Recording) -> Resu
     }
 }
 
-pub fn execute(arguments: Arguments) -> Result<ExitCode, Failure> {
+pub fn execute(mut arguments: Arguments) -> Result<ExitCode, Failure> {
     arguments.options.check(arguments.from.or(arguments.to).is_some())?;
-    let (mut analyser, progress) = (Analyser::new(&arguments.options.report)?, Progress::default());
+    let (mut analyser, progress) = (Analyser::new(&mut arguments.options.report)?, Progress::default());
     let mut writer = Writer::from(progress.during("reading the recording", || fetch(&arguments))?);
     let range = range(&arguments, writer.recording())?;
     let analysis = analysis::Analysis { range, ..analyser.analyse(&mut writer, &progress) };

@@ -7,5 +7,6 @@ mod exporting;
 mod findings;
 mod launching;
 mod portable;
+mod resources;
 mod servers;
 mod support;

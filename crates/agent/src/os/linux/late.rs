@@ -21,6 +21,7 @@ extern "C" fn unbury_attach(file: i32) {
     // SAFETY: the mapping is shared, and only `give_back` replaces it.
     if let Some(shared) = ledger.and_then(|ledger| unsafe { Shared::claim(ledger.start, ledger.len()) }) {
         start::track(shared, true);
+        hooks::sanitizer::fetch_suppressions();
     }
 }
 

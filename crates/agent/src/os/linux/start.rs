@@ -182,6 +182,7 @@ extern "C" fn construct() {
     start();
     hooks::built_in::set_starting(false);
     environment::hide();
+    hooks::sanitizer::fetch_suppressions();
     // SAFETY: the handlers have the right types, and the agent is never unloaded.
     unsafe {
         __cxa_atexit(exit::at_exit, 0, 0);

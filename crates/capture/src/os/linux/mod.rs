@@ -19,6 +19,7 @@ pub mod inject;
 pub mod limits;
 mod maps;
 pub mod memory;
+pub mod owner;
 mod patching;
 pub mod process;
 mod program;

@@ -3,7 +3,7 @@
 mod tables;
 mod wire;
 
-use super::{Context, bytes, counts_blocks, culprit, kind, resource, signed, time, verdict};
+use super::{Context, counts_blocks, culprit, kind, signed, time, verdict};
 use crate::Report;
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -54,19 +54,24 @@ fn add(tables: &mut Tables, types: &[usize], report: Report, context: Context) {
             ));
         }
     }
-    for finding in &report.analysis.findings {
+    for (id, finding) in report
+        .analysis
+        .findings
+        .iter()
+        .flat_map(|whole| whole.by_process().iter().map(|own| (&*whole.id, own)))
+    {
         let process = &recording.processes[finding.process];
         let mut labels = labels(tables, context, process);
-        let own = [("finding", &*finding.id), ("kind", kind(finding.kind)), ("resource", resource(finding))];
+        let own = [("finding", id), ("kind", kind(finding.kind)), ("resource", finding.resource_name())];
         labels.extend(own.map(|(key, text)| tables.label(key, text)));
         let mut parts: Vec<_> = finding
             .sites
             .iter()
-            .map(|(site, amount)| (tables.stack(recording, process.stack(*site)), *amount))
+            .map(|(site, amount)| (tables.stack(recording, finding.owner(recording).stack(*site)), *amount))
             .collect();
         if parts.is_empty() {
             let amount =
-                Amount { bytes: bytes(finding).unwrap_or(0), blocks: report.blocks(finding).unwrap_or(0) };
+                Amount { bytes: finding.bytes().unwrap_or(0), blocks: report.blocks(finding).unwrap_or(0) };
             parts.push((vec![tables.named(&culprit(finding)), tables.named(process.name())], amount));
         }
         let samples =

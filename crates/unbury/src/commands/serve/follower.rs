@@ -1,5 +1,6 @@
 //! Keeps the verdict on one process fresh. It has its own thread, so a recorder that hangs holds up no other.
 
+use crate::gate;
 use crate::progress::Progress;
 use crate::reporting::Analyser;
 use crate::{output, target};
@@ -21,13 +22,14 @@ pub struct Settings {
     interval: Duration,
     symbols: Vec<PathBuf>,
     redacts: bool,
+    gate: gate::Options,
     /// Held during an analysis, so that all of them together take one core.
     turn: Mutex<()>,
 }
 
 impl Settings {
-    pub fn new(interval: Duration, symbols: Vec<PathBuf>, redacts: bool) -> Self {
-        Settings { interval, symbols, redacts, turn: Mutex::default() }
+    pub fn new(interval: Duration, symbols: Vec<PathBuf>, redacts: bool, gate: gate::Options) -> Self {
+        Settings { interval, symbols, redacts, gate, turn: Mutex::default() }
     }
 }
 
@@ -137,8 +139,9 @@ impl Judge {
         let names = match self.names.take().filter(|names| names.began == began) {
             Some(names) => names,
             None => {
-                let analyser =
-                    Analyser::with(&settings.symbols, settings.redacts).map_err(|failure| failure.message)?;
+                let analyser = Analyser::gated(&settings.symbols, settings.redacts, &settings.gate)
+                    .map_err(|failure| failure.message)?
+                    .0;
                 Names { began, analyser, known: Recording::default() }
             }
         };

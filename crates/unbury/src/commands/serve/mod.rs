@@ -53,6 +53,9 @@ pub struct Arguments {
     /// Leave out arguments, user and host names, folders and source text
     #[arg(long)]
     redact: bool,
+
+    #[command(flatten)]
+    gate: crate::gate::Options,
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {
@@ -86,9 +89,9 @@ fn check(target: &str) -> Result<(), Failure> {
 }
 
 pub fn execute(
-    Arguments { mut targets, listen, interval, max_processes, symbols, redact }: Arguments,
+    Arguments { mut targets, listen, interval, max_processes, symbols, redact, gate }: Arguments,
 ) -> Result<ExitCode, Failure> {
-    Analyser::with(&symbols, redact)?;
+    Analyser::gated(&symbols, redact, &gate)?;
     targets.sort();
     targets.dedup();
     targets.iter().try_for_each(|target| check(target))?;
@@ -101,7 +104,7 @@ pub fn execute(
     })?;
     capture::catch_interrupts();
     let fleet = Arc::new(Fleet::default());
-    let (settings, found) = (Arc::new(Settings::new(interval, symbols, redact)), fleet.clone());
+    let (settings, found) = (Arc::new(Settings::new(interval, symbols, redact, gate)), fleet.clone());
     // A recorder that is stopped can hold up the search too, which must not keep Ctrl-C from working.
     std::thread::spawn(move || {
         loop {

@@ -5,6 +5,7 @@ mod heap;
 mod mapping;
 pub mod process;
 mod resource;
+pub mod sanitizer;
 
 use super::arch::{enter_around_throw, enter_wide, enter_with_caller};
 use super::image::{self, Image};
