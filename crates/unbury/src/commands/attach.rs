@@ -43,6 +43,8 @@ fn wait_for(name: &str) -> Result<Running, Failure> {
 
 pub fn execute(Arguments { target, duration, wait, mut options }: Arguments) -> Result<ExitCode, Failure> {
     let (analyser, progress) = (Analyser::new(&mut options.report)?, Progress::default());
+    // That setting is for test runs, and must not discard a long watch of a server.
+    options.report.quiet = false;
     let process = match wait && target.parse::<u32>().is_err() {
         true => progress.during(&format!("waiting for {target}"), || wait_for(&target))?,
         false => target::require(&target)?,

@@ -1,20 +1,43 @@
 //! Whose a file is.
 
-use super::handle::{check, wide};
+use super::handle::{check, own, wide};
 use std::io;
+use std::os::windows::io::AsRawHandle;
 use std::path::Path;
 use std::ptr::null_mut;
 use windows_sys::Win32::Foundation::LocalFree;
 use windows_sys::Win32::Security::Authorization::{GetNamedSecurityInfoW, SE_FILE_OBJECT};
 use windows_sys::Win32::Security::{
-    CheckTokenMembership, IsWellKnownSid, OWNER_SECURITY_INFORMATION, WinBuiltinAdministratorsSid,
-    WinLocalSystemSid,
+    EqualSid, GetTokenInformation, IsWellKnownSid, OWNER_SECURITY_INFORMATION, PSID, TOKEN_QUERY, TokenUser,
+    WinBuiltinAdministratorsSid, WinLocalSystemSid,
 };
+use windows_sys::Win32::System::Threading::{GetCurrentProcess, OpenProcessToken};
 
-/// Whether a file belongs to this user, a group of theirs, the administrators or the system.
+/// Fills `buffer` with a `TOKEN_USER`, and returns its first field, which points into the rest.
+fn this_user(buffer: &mut [PSID; 32]) -> io::Result<PSID> {
+    let (mut token, mut len, size) = (null_mut(), 0, size_of_val(buffer) as u32);
+    // SAFETY: the first call gives a new handle, and the second writes at most `size` bytes.
+    unsafe {
+        check(OpenProcessToken(GetCurrentProcess(), TOKEN_QUERY, &mut token))?;
+        let token = own(token)?;
+        check(GetTokenInformation(
+            token.as_raw_handle(),
+            TokenUser,
+            buffer.as_mut_ptr().cast(),
+            size,
+            &mut len,
+        ))?;
+    }
+    Ok(buffer[0])
+}
+
+/// Whether a file belongs to this user, the administrators or the system.
 pub fn is_own_file(path: &Path) -> io::Result<bool> {
-    let (name, mut owner, mut descriptor, mut is_member) = (wide(path), null_mut(), null_mut(), 0);
-    // SAFETY: the name ends in a NUL. `owner` points into the descriptor, which is freed last.
+    let (name, mut owner, mut descriptor, mut buffer) =
+        (wide(path), null_mut(), null_mut(), [null_mut(); 32]);
+    let user = this_user(&mut buffer)?;
+    // SAFETY: the name ends in a NUL. `user` points into `buffer`, and `owner` into the descriptor,
+    // which is freed last.
     unsafe {
         let error = GetNamedSecurityInfoW(
             name.as_ptr(),
@@ -29,14 +52,13 @@ pub fn is_own_file(path: &Path) -> io::Result<bool> {
         if error != 0 {
             return Err(io::Error::from_raw_os_error(error as i32));
         }
-        let is_system = |known| IsWellKnownSid(owner, known) != 0;
-        let is_own = match owner.is_null() {
-            // The file system keeps no owners.
-            true => Ok(true),
-            false if is_system(WinBuiltinAdministratorsSid) || is_system(WinLocalSystemSid) => Ok(true),
-            false => check(CheckTokenMembership(null_mut(), owner, &mut is_member)).map(|()| is_member != 0),
-        };
+        // Some file systems keep no owners.
+        let is_own = owner.is_null()
+            || EqualSid(owner, user) != 0
+            || [WinBuiltinAdministratorsSid, WinLocalSystemSid]
+                .into_iter()
+                .any(|known| IsWellKnownSid(owner, known) != 0);
         LocalFree(descriptor);
-        is_own
+        Ok(is_own)
     }
 }
