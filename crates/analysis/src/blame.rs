@@ -205,6 +205,12 @@ fn mark_allocator(places: &mut [Place]) {
     });
     let inside =
         inner.enumerate().filter(|(_, place)| is_entry(place)).last().map_or(0, |(index, _)| index + 1);
+    // Rust reaches the program's global allocator through these.
+    let is_shim = |place: &Place| {
+        let name = name(place).rsplit("::").next().unwrap_or_default();
+        ["__rust_alloc", "__rust_alloc_zeroed", "__rust_realloc"].contains(&name)
+    };
+    let inside = places.iter().position(is_shim).map_or(inside, |shim| inside.max(shim + 1));
     places[..inside].iter_mut().for_each(|place| place.origin = Origin::Runtime);
 }
 

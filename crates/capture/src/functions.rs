@@ -213,13 +213,9 @@ impl Functions {
                 format!("The pool that --allocator names was not seen: {why}."),
             ))
         };
-        // The agent stops at the first function that fails.
-        let failed = patches().take_while(|(_, patch)| patch.address.load(Relaxed) != 0).count();
+        let missing = patches().find(|(_, patch)| patch.address.load(Relaxed) == 0);
         let apart = "Declare it with `__attribute__((noipa))`";
-        match (
-            patches().nth(failed).filter(|(function, _)| function.symbol[0] == 0),
-            patches().all(|(_, patch)| patch.jump.load(Acquire) != 0),
-        ) {
+        match (missing, patches().all(|(_, patch)| patch.jump.load(Acquire) != 0)) {
             (_, true) => Ok(self.copied.as_ref().map(|name| {
                 BlindSpot::minor(
                     "pool_copied",

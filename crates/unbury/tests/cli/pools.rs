@@ -11,8 +11,8 @@ fn a_statically_linked_allocator_is_hooked() {
     for (_, archive) in archives.into_iter().filter(|(library, _)| have(library)) {
         let sandbox = Sandbox::new();
         for (name, flags) in [
-            ("traps/ends.c", ""),
-            ("traps/ends.c", "-s"),
+            ("traps/daemon.c", ""),
+            ("traps/daemon.c", "-s"),
             ("traps/failures.cpp", "-w"),
             ("traps/busy_threads.cpp", ""),
         ] {
@@ -24,9 +24,9 @@ fn a_statically_linked_allocator_is_hooked() {
                 (&alone.stdout, alone.status),
                 "{name} {archive}"
             );
-            // An allocator's caches may still point to a block or two.
+            // An allocator's caches may still point to a block or two, and tcmalloc loses 8 bytes itself.
             assert!(
-                matches!(ran.findings()[..], [(_, bytes, blocks)] if bytes == 111 * blocks),
+                matches!(ran.findings()[..], [(_, bytes, blocks)] | [(_, bytes, blocks), (_, 8, 1)] if bytes == 111 * blocks),
                 "{name} {archive}: {}",
                 ran.stderr()
             );

@@ -82,7 +82,7 @@ fn a_child_that_outlives_the_program_is_scanned_and_let_go() {
     let Some(sandbox) = with_tool() else { return };
     let ran = sandbox.run(&["tool", "launcher", "tool.exe", "linger"]);
     let child = ran.json["processes"][1]["pid"].to_string();
-    assert_eq!(ran.findings(), [PLANTED, PLANTED], "{}", ran.stderr());
+    assert_eq!(ran.findings(), [("planted_leak", 666, 6)], "{}", ran.stderr());
     assert!(ran.blind_spot("child_outlived").contains(&format!("unbury attach {child}")));
     assert!(sandbox.ok(&["doctor", &child]).contains("it can be attached to"));
     sandbox.terminate(&child);

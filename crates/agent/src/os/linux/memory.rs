@@ -93,7 +93,7 @@ pub fn read(address: usize) -> Option<usize> {
 pub fn map_near(image: Range<usize>) -> Option<usize> {
     const STEP: usize = 64 << 10;
     let flags = (MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE) as usize;
-    (1..1 << 14).map_while(|step| (image.start & !(PAGE - 1)).checked_sub(step * STEP)).find(|place| {
+    (1..170).map_while(|step| (image.start & !(PAGE - 1)).checked_sub(step * step * STEP)).find(|place| {
         // SAFETY: the mapping replaces nothing. An old kernel takes the address as a hint, and a
         // page elsewhere is given back.
         unsafe {

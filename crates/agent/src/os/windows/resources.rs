@@ -153,6 +153,7 @@ fn duplicated(call: Hooked) -> W {
 /// Defines an entry for each function with so many arguments, and [`all`].
 macro_rules! hooks {
     ($($hook:expr => $($name:ident $count:literal)*;)*) => {
+        #[allow(clippy::enum_variant_names)]
         enum Id { $($($name,)*)* }
 
         pub const COUNT: usize = [$($(Id::$name,)*)*].len();

@@ -2,7 +2,7 @@
 
 use super::handle::{self, own};
 use super::remote::Remote;
-use super::shared::{self, SharedLedger};
+use super::shared::SharedLedger;
 use super::{agent, inject, toolhelp};
 use crate::scan::ScanError;
 use std::os::windows::io::AsRawHandle;
@@ -44,9 +44,9 @@ impl Hold {
     }
 
     fn wait(&self, is_done: impl Fn() -> bool) -> bool {
-        let (start, doorbell) = (Instant::now(), &self.shared.ledger().header().mailbox.doorbell);
+        let start = Instant::now();
         while !is_done() && start.elapsed() < PATIENCE {
-            shared::sleep(doorbell, doorbell.load(Acquire), STEP);
+            super::doorbell::sleep(0, STEP);
         }
         is_done()
     }

@@ -117,7 +117,7 @@ pub fn install(patches: &[Patch], running: bool) {
             // SAFETY: this is the only thread, and the relay leads to a hook that stands in for the function.
             unsafe { memory::write_code(site.patch.load(Relaxed), &jump[..JUMP_LEN]) }
         };
-        let is_hooked = all().try_for_each(|(patch, role)| prepare(patch, role, &mut page)).is_some()
+        let is_hooked = all().filter(|(patch, role)| prepare(patch, *role, &mut page).is_none()).count() == 0
             && (running || all().try_for_each(write).is_some());
         if !is_hooked {
             all().for_each(|(patch, _)| patch.jump.store(0, Release));
