@@ -1,8 +1,9 @@
 //! One call to the allocator, from the hook's entry to its return.
 
 use crate::cpu::{self, Caller};
-use crate::journal::add;
+use crate::journal::{add, add_many};
 use crate::os::{self, Heap};
+use crate::sampling;
 use crate::table::{Block, Table};
 use crate::thread::{Thread, place};
 use crate::tracker::Tracker;
@@ -64,7 +65,7 @@ impl Call {
         let stamp = tracker.stamp();
         thread.memo.expire(tracker.modules.generation());
         thread.journal.advance(stamp as u32 & ledger::table::MAX_TICK);
-        thread.stamp.set(if self.is_careful() { 0 } else { stamp });
+        thread.stamp.set(if self.is_careful() || thread.sampler.is_on() { 0 } else { stamp });
     }
 
     /// Whether each call has more to do than the hot path does.
@@ -127,6 +128,9 @@ impl Call {
     #[inline(always)]
     pub fn after(self, stack: Stack, address: usize, size: usize, unwritten: usize) -> usize {
         self.move_to(place::AGENT);
+        if self.thread.sampler.is_on() {
+            return self.after_sampling(stack, address, size);
+        }
         if address != 0 {
             if self.insert_into(&self.tracker.table, address as u64, size as u64, stack.id()).is_none() {
                 self.tracker.header().counts.drop_one();
@@ -137,6 +141,50 @@ impl Call {
         }
         self.move_to(place::PROGRAM);
         address
+    }
+
+    #[inline(never)]
+    fn after_sampling(self, stack: Stack, address: usize, size: usize) -> usize {
+        let (Call { tracker, thread }, born) = (self, self.tracker.tick());
+        let (weight, block) =
+            (thread.sampler.weigh(tracker, size), Block { size: size as u64, stack: stack.id(), born });
+        let insert = || {
+            let tally = thread.journal.tally(tracker, block.stack, born, born)?;
+            tracker.samples?.insert(address, block, weight, &tracker.arena)?;
+            add_many(&tally.allocated, block.size, weight.into());
+            Some(())
+        };
+        if address == 0 || weight == 0 {
+            self.move_to(place::PROGRAM);
+            return address;
+        }
+        if insert().is_none() {
+            tracker.header().counts.drop_one();
+        }
+        self.leave_carefully(stack, address, size, size)
+    }
+
+    /// Takes a block out of the table that has it, and returns it with its weight.
+    #[inline(always)]
+    fn take(self, address: usize) -> Option<(Block, u32)> {
+        let sampled = || self.tracker.samples?.remove(address);
+        self.tracker.table.remove(address as u64).map(|block| (block, 1)).or_else(sampled)
+    }
+
+    /// The same for a block that may be in neither. While sampling, most are not, and those do not count.
+    #[inline(always)]
+    fn take_or_measure(self, address: usize, heap: Heap) -> Option<(Block, u32)> {
+        let unknown = || (Block { size: heap.size_of(address), stack: root::COMPLETE, born: 0 }, 1);
+        self.take(address).or_else(|| self.tracker.samples.is_none().then(unknown))
+    }
+
+    /// Undoes [`Call::take`].
+    fn put_back(self, address: usize, (block, weight): (Block, u32)) -> Option<()> {
+        let Tracker { table, samples, sieve, arena, .. } = self.tracker;
+        match samples.filter(|_| weight > 1 || sieve.get().is_some()) {
+            Some(samples) => samples.insert(address, block, weight, arena),
+            None => table.insert(address as u64, block, arena),
+        }
     }
 
     /// Counts a block, and notes it in `table`.
@@ -185,31 +233,29 @@ impl Call {
     }
 
     #[inline(always)]
-    pub fn tally_free(self, block: Block) {
+    pub fn tally_free(self, block: Block, weight: u32) {
         match self.thread.journal.tally(self.tracker, block.stack, block.born, self.tracker.tick()) {
-            Some(tally) => add(&tally.freed, block.size),
+            Some(tally) => add_many(&tally.freed, block.size, weight.into()),
             None => self.tracker.header().counts.drop_one(),
         }
     }
 
     /// Counts the free of a block that was taken out of the table, or that was never in it.
     #[inline(always)]
-    pub fn count_free(self, address: usize, block: Block) {
-        self.tally_free(block);
+    pub fn count_free(self, address: usize, (block, weight): (Block, u32)) {
+        self.tally_free(block, weight);
         if self.tracker.careful.load(Relaxed) && block.stack != root::COMPLETE {
             self.tracker.keep_event(address as u64, block.size, block.stack, true);
         }
     }
 }
 
-/// A live block that is in no table.
-fn unknown(address: usize, heap: Heap) -> Block {
-    Block { size: heap.size_of(address), stack: root::COMPLETE, born: 0 }
-}
-
 /// Tracks the block that `real` returns. `unwritten` is as for [`Call::after`].
 #[inline(always)]
 pub fn allocate(caller: Caller, size: usize, unwritten: usize, real: impl FnOnce() -> usize) -> usize {
+    if let Some(skipped) = sampling::skip(size) {
+        return skipped.call(real);
+    }
     let Some(call) = Call::enter() else { return real() };
     let stack = call.before(caller);
     call.after(stack, real(), size, unwritten)
@@ -229,11 +275,12 @@ pub fn free(address: usize, heap: Heap) {
     if outer == place::PROGRAM {
         call.catch_up();
     }
-    let block = call.tracker.table.remove(address as u64);
+    let block =
+        if outer == place::PROGRAM { call.take_or_measure(address, heap) } else { call.take(address) };
     // A `new` handler frees the program's blocks from inside the allocator. A signal handler that
     // interrupted the agent must keep out of the journal.
-    if outer == place::PROGRAM || (outer == place::ALLOCATOR && block.is_some()) {
-        call.count_free(address, block.unwrap_or_else(|| unknown(address, heap)));
+    if let Some(block) = block.filter(|_| outer != place::AGENT) {
+        call.count_free(address, block);
     }
     call.move_to(outer);
 }
@@ -241,6 +288,9 @@ pub fn free(address: usize, heap: Heap) {
 /// Forgets a block, and calls a `real` free that may itself call a hooked one.
 #[inline(always)]
 pub fn free_through<T>(address: usize, heap: Heap, real: impl FnOnce() -> T) -> T {
+    if sampling::is_ruled_out(address) {
+        return real();
+    }
     if !crate::hot::free(address) {
         free(address, heap);
     }
@@ -266,26 +316,35 @@ pub enum Resized {
     Failed,
 }
 
-/// Tracks a resize as a free and an allocation. Returns the new address, or zero.
+impl Resized {
+    fn address(self) -> usize {
+        if let Resized::To(address, _) = self { address } else { 0 }
+    }
+}
+
+/// Tracks a resize to about `size` as a free and an allocation. Returns the new address, or zero.
 #[inline(always)]
-pub fn resize(caller: Caller, old: usize, real: impl FnOnce() -> Resized) -> usize {
-    let Some(call) = Call::enter() else {
-        return if let Resized::To(address, _) = real() { address } else { 0 };
-    };
+pub fn resize(caller: Caller, old: usize, size: usize, real: impl FnOnce() -> Resized) -> usize {
+    match sampling::is_ruled_out(old).then(|| sampling::skip(size)).flatten() {
+        Some(skipped) => skipped.call(real).address(),
+        None => track_resize(caller, old, real),
+    }
+}
+
+#[inline(never)]
+fn track_resize(caller: Caller, old: usize, real: impl FnOnce() -> Resized) -> usize {
+    let Some(call) = Call::enter() else { return real().address() };
     let Call { tracker, thread } = call;
     if tracker.header().scan_gate.load(Relaxed) != 0 {
         os::wait_at_gate(tracker.header());
     }
     let stack = call.before(caller);
     thread.journal.set_moving(true);
-    let block =
-        (old != 0).then(|| tracker.table.remove(old as u64).unwrap_or_else(|| unknown(old, caller.heap())));
+    let block = (old != 0).then(|| call.take_or_measure(old, caller.heap())).flatten();
     let result = real();
     call.move_to(place::AGENT);
     match (&result, block) {
-        (Resized::Failed, Some(block)) if block.stack != root::COMPLETE => {
-            _ = tracker.table.insert(old as u64, block, &tracker.arena)
-        }
+        (Resized::Failed, Some(block)) if block.0.stack != root::COMPLETE => _ = call.put_back(old, block),
         (Resized::To(..) | Resized::Freed, Some(block)) => call.count_free(old, block),
         _ => {}
     }

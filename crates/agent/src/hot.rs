@@ -7,6 +7,7 @@
 use crate::call::{self, Call};
 use crate::cpu::Caller;
 use crate::journal::add;
+use crate::sampling::{self, Skipped};
 use crate::thread::place;
 use crate::unwind::{Remembered, Stack};
 
@@ -72,11 +73,29 @@ pub fn allocate<A: Copy>(
     ) -> usize {
         call::allocate(caller, size, unwritten, || real(arguments))
     }
-    match before(caller) {
-        Some((call, remembered)) => after(call, remembered, real(arguments), size),
-        // As when `operator new` calls `malloc`.
-        None if Call::unchecked().is_some_and(|call| call.place() == place::ALLOCATOR) => real(arguments),
-        None => slowly(caller, size, unwritten, arguments, real),
+    #[inline(never)]
+    fn quickly<A: Copy>(
+        caller: Caller,
+        size: usize,
+        unwritten: usize,
+        arguments: A,
+        real: impl Fn(A) -> usize,
+    ) -> usize {
+        match before(caller) {
+            Some((call, remembered)) => after(call, remembered, real(arguments), size),
+            // As when `operator new` calls `malloc`.
+            None if Call::unchecked().is_some_and(|call| call.place() == place::ALLOCATOR) => real(arguments),
+            None => slowly(caller, size, unwritten, arguments, real),
+        }
+    }
+    #[inline(never)]
+    fn marked<A>(skipped: Skipped, arguments: A, real: impl Fn(A) -> usize) -> usize {
+        skipped.call(|| real(arguments))
+    }
+    match sampling::skip(size) {
+        Some(skipped) if skipped.is_plain() => real(arguments),
+        Some(skipped) => marked(skipped, arguments, real),
+        None => quickly(caller, size, unwritten, arguments, real),
     }
 }
 

@@ -32,8 +32,13 @@ zeroable! {
 /// Adds a block to a pair of counters that only this thread writes.
 #[inline(always)]
 pub fn add(counters: &[AtomicU64; 2], size: u64) {
-    counters[0].store(counters[0].load(Relaxed).wrapping_add(1), Relaxed);
-    counters[1].store(counters[1].load(Relaxed).wrapping_add(size), Relaxed);
+    add_many(counters, size, 1);
+}
+
+#[inline(always)]
+pub fn add_many(counters: &[AtomicU64; 2], size: u64, blocks: u64) {
+    counters[0].store(counters[0].load(Relaxed).wrapping_add(blocks), Relaxed);
+    counters[1].store(counters[1].load(Relaxed).wrapping_add(size.wrapping_mul(blocks)), Relaxed);
 }
 
 /// The top bits of this product spread nearby stack ids more evenly than chance would.

@@ -3,7 +3,8 @@
 //! A hook in `os` wraps the real allocator in a [`call::Call`]. The call finds the caller's stack
 //! (`unwind`, `stacks`), notes the block in the private `table`, and adds to its thread's `journal`
 //! in the shared ledger. All of that state hangs off one [`tracker::Tracker`]. `hot` is a shortcut
-//! through the same steps for the common case. `resources` and `pools` count other things the same way.
+//! through the same steps for the common case. `resources` and `pools` count other things the same
+//! way, and `sampling` lets most calls pass.
 //!
 //! The rules for code here:
 //! - Take no memory from the watched allocator, and no lock at all. Any thread may be stopped for
@@ -26,6 +27,7 @@ mod os;
 #[cfg_attr(windows, allow(dead_code, reason = "only Linux hooks pools"))]
 mod pools;
 mod resources;
+mod sampling;
 mod shared;
 mod stacks;
 mod table;

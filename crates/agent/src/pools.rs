@@ -36,7 +36,7 @@ fn aligned(address: usize) -> u64 {
 }
 
 fn forget(call: Call, pools: &Pools, address: u64) -> Option<()> {
-    pools.blocks.remove(address).map(|block| call.count_free(address as usize, block))
+    pools.blocks.remove(address).map(|block| call.count_free(address as usize, (block, 1)))
 }
 
 fn insert(call: Call, pools: &Pools, pool: usize, address: u64, size: u64, stack: u32) -> Option<()> {

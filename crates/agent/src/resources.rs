@@ -25,7 +25,7 @@ fn inside(work: impl FnOnce(Call) -> Option<()>) {
 fn forget(call: Call, address: u64) {
     let inherited = |block: &Block| block.stack < call.tracker.stacks.first();
     if let Some(block) = call.tracker.table.remove(address).filter(|block| !inherited(block)) {
-        call.tally_free(block);
+        call.tally_free(block, 1);
     }
 }
 

@@ -67,6 +67,10 @@ impl Table {
         Some(Table { coarse: Tree(arena.one()?), fine: Tree(arena.one()?), fine_below })
     }
 
+    pub fn is_packed(&self) -> bool {
+        self.fine_below != 0
+    }
+
     /// Where the scanner finds the two trees.
     pub fn roots(&self) -> [u64; 2] {
         [self.coarse.0.as_ptr() as u64, self.fine.0.as_ptr() as u64]

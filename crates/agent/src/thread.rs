@@ -6,6 +6,7 @@
 use crate::journal::Journal;
 use crate::memory::{Local, Slot, zeroable};
 use crate::os;
+use crate::sampling::Sampler;
 use crate::tracker::Tracker;
 use crate::unwind::{Memo, Walk};
 use core::sync::atomic::AtomicU32;
@@ -32,9 +33,10 @@ zeroable! {
         owner: AtomicU32,
         /// [`Tracker::stamp`] when the thread last caught up, or zero while it must go slowly.
         pub stamp: Local<u64>,
-        pub tracker: Slot<Tracker>,
+        pub sampler: Sampler,
         pub journal: Journal,
         pub memo: Memo,
+        pub tracker: Slot<Tracker>,
         next: Slot<Thread>,
         /// How often it has asked that its blocks be excused, and not yet taken that back.
         pub excusing: Local<u32>,
@@ -84,6 +86,7 @@ impl Threads {
         // The memo points to tallies, which are about to be closed.
         thread.memo.clear();
         thread.journal.assign(id);
+        thread.sampler.begin(tracker, id);
         Some(thread)
     }
 

@@ -1,9 +1,10 @@
 //! Everything that the agent knows while it tracks one process.
 
-use crate::memory::{Allowance, Arena};
+use crate::memory::{Allowance, Arena, Slot};
 use crate::modules::Modules;
 use crate::os;
 use crate::pools::Pools;
+use crate::sampling::{Samples, Sieve};
 use crate::shared::Shared;
 use crate::stacks::Stacks;
 use crate::table::Table;
@@ -23,6 +24,9 @@ const _: () = assert!(size_of::<Tracker>() < os::PAGE / 2);
 pub struct Tracker {
     pub shared: Shared,
     pub table: Table,
+    /// The sieve of `samples`, for as long as no block is in `table`.
+    pub sieve: Slot<Sieve>,
+    pub samples: Option<Samples>,
     pub pools: Option<Pools>,
     pub modules: Modules,
     /// Set while each call has more to do: keep a single event, or check its stack.
@@ -49,7 +53,8 @@ impl Tracker {
                 true => Some(Pools::new(arena, has(Role::PoolReset))?),
                 false => None,
             };
-            Some((Table::new(arena, packed)?, pools))
+            let samples = if header.interval.load(Relaxed) == 0 { None } else { Some(Samples::new(arena)?) };
+            Some((Table::new(arena, packed)?, samples, pools))
         })
     }
 
@@ -58,7 +63,9 @@ impl Tracker {
     #[cfg_attr(windows, allow(dead_code, reason = "Windows does not fork"))]
     pub fn fork(&'static self, shared: Shared) -> Option<&'static Tracker> {
         let arena = self.arena.fork(&shared.header().layout);
-        let child = Self::build(shared, arena, Some(&self.stacks), |_| Some((self.table, self.pools)))?;
+        let child =
+            Self::build(shared, arena, Some(&self.stacks), |_| Some((self.table, self.samples, self.pools)))?;
+        child.sieve.set(self.sieve.get());
         child.modules.inherit(child, &self.modules);
         Some(child)
     }
@@ -67,17 +74,19 @@ impl Tracker {
         shared: Shared,
         arena: Option<Arena>,
         parent: Option<&Stacks>,
-        tables: impl FnOnce(&Arena) -> Option<(Table, Option<Pools>)>,
+        tables: impl FnOnce(&Arena) -> Option<(Table, Option<Samples>, Option<Pools>)>,
     ) -> Option<&'static Tracker> {
         let header = shared.header();
         let make = |arena| {
-            let (table, pools) = tables(&arena)?;
+            let (table, samples, pools) = tables(&arena)?;
             Some(Tracker {
                 shared,
                 table,
+                sieve: Slot::empty(),
+                samples,
                 pools,
                 modules: Modules::new(),
-                careful: AtomicBool::new(true),
+                careful: AtomicBool::new(samples.is_none()),
                 check_stacks: header.check_stacks.load(Relaxed) != 0,
                 rules: RuleCache::new(&arena)?,
                 stacks: Stacks::new(&arena, parent)?,
@@ -92,7 +101,9 @@ impl Tracker {
             return None;
         };
         tracker.alert();
+        tracker.sieve.set(tracker.samples.map(|samples| samples.sieve));
         let layout = &header.layout;
+        layout.samples.store(tracker.samples.map_or(0, |samples| samples.root()), Relaxed);
         layout.first_stack.store(tracker.stacks.first(), Relaxed);
         let roots = tracker.pools.map_or([0; 2], |pools| pools.blocks.roots()).into_iter();
         (layout.pool_tables.iter().chain(&layout.tables))

@@ -50,6 +50,7 @@ impl Finding {
         (self.bytes_per_second, self.per_second) = (rate, sum(self.per_second, other.per_second));
         self.amount += other.amount;
         self.reserved = self.reserved.saturating_add(other.reserved);
+        self.margin = self.margin.zip(other.margin).map(|(a, b)| (a as f64).hypot(b as f64) as u64);
         self.recurs |= other.recurs;
         self.members.push(other);
     }

@@ -31,6 +31,7 @@ mod place;
 pub mod records;
 mod redact;
 mod resources;
+mod sampling;
 #[cfg(test)]
 mod simulator;
 pub mod suppressions;
@@ -43,6 +44,7 @@ pub use counters::{Reading, Trend};
 pub use heaps::Heap;
 pub use place::{Place, places, places_of};
 pub use redact::redact;
+pub use sampling::Sampling;
 
 use growth::Survey;
 use place::Namer;
@@ -98,6 +100,8 @@ pub struct Finding {
     pub counter: Option<Counter>,
     /// The blocks, with what they alone hold.
     pub amount: Amount,
+    /// If those bytes are estimated from samples, by how much 95 of 100 such estimates are off at most.
+    pub margin: Option<u64>,
     /// How many of those bytes are only reserved addresses.
     pub reserved: u64,
     /// Whether it happens again and again, and so will cost more in a longer run.
@@ -177,6 +181,7 @@ impl Finding {
             resource: None,
             noun: "block",
             reserved: 0,
+            margin: None,
             per_second: None,
             kind: Kind::Growing,
             counter: None,
@@ -231,6 +236,8 @@ pub struct Summary {
     pub counters: Vec<Reading>,
     /// What to know and to do, if its memory is mostly fragmentation.
     pub fragmentation: Option<String>,
+    /// How it was sampled, if it was.
+    pub sampling: Option<Sampling>,
 }
 
 /// What a recording shows.
@@ -264,9 +271,12 @@ pub fn analyse(recording: &Recording) -> Analysis {
         let survey = Survey::of_run(Some(recording), process);
         let mut lost = lost::findings(namer, summary.process, process, &summary.sites);
         lost.iter_mut().for_each(|finding| survey.add_rate(finding));
-        let (growing, mut suspects) =
-            growth::findings(namer, summary.process, &summary.sites, &survey, &mut lost);
-        lost.extend(growing);
+        let own = if summary.sampling.is_some() { &mut [][..] } else { &mut lost };
+        let (growing, mut suspects) = growth::findings(namer, summary.process, &summary.sites, &survey, own);
+        match summary.sampling {
+            Some(_) => (lost, suspects) = sampling::settle(process, lost, growing, suspects),
+            None => lost.extend(growing),
+        }
         if process.source == Source::Trace {
             unfreed::add(namer, summary, &mut lost, &mut suspects);
         }
@@ -306,6 +316,9 @@ pub fn diff(snapshots: &[impl Borrow<Recording>]) -> Analysis {
         let survey = Survey::of_snapshots(last, &states);
         let (mut found, mut suspects) =
             growth::findings(namer, summary.process, &summary.sites, &survey, &mut []);
+        if summary.sampling.is_some() {
+            (found, suspects) = sampling::settle(survey.process, Vec::new(), found, suspects);
+        }
         let survey = |own: &Process| {
             let states: Vec<_> = states
                 .iter()
@@ -357,6 +370,14 @@ fn conclude(
         family::merge(&mut findings, &mut suspects);
         family::excuse_bystanders(recording, &mut findings, &mut suspects);
     }
+    let sampled = summaries
+        .iter()
+        .filter_map(|summary| Some((summary.sampling?, &recording.processes[summary.process])));
+    blind_spots.extend(
+        sampled
+            .max_by_key(|(_, process)| process.timeline.duration())
+            .map(|(sampling, process)| sampling.blind_spot(process)),
+    );
     blind_spots.extend(counters::gaps(recording, &summaries));
     for list in [&mut findings, &mut suspects] {
         ids::assign(recording, list);
@@ -404,7 +425,16 @@ fn summarise(namer: &Namer, index: usize) -> Summary {
         shown.map(|site| (live(site), blame::without_evidence(namer, process.stack(*site)))).collect();
     let counters = counters::read(process);
     let (totals, fragmentation) = (sites.iter().copied().sum(), memory::fragmentation(process));
-    Summary { process: index, totals, sites, largest, outstanding, counters, fragmentation }
+    Summary {
+        process: index,
+        totals,
+        sites,
+        largest,
+        outstanding,
+        counters,
+        fragmentation,
+        sampling: Sampling::of(process),
+    }
 }
 
 /// Adds the blind spots that show in the figures themselves.
@@ -423,9 +453,14 @@ fn note_gaps(recording: &Recording, summary: &Summary, spots: &mut Vec<BlindSpot
         && !explained
         && !has_children()
     {
-        let message = format!(
-            "No allocation was seen in {name}. Watch it while it does its work, or if it has an allocator of its own, build it with the system's."
-        );
+        let message = match summary.sampling {
+            Some(_) => format!(
+                "No allocation of {name} was sampled. It allocates so little that it can be watched without --sample."
+            ),
+            None => format!(
+                "No allocation was seen in {name}. Watch it while it does its work, or if it has an allocator of its own, build it with the system's."
+            ),
+        };
         spots.push(BlindSpot::severe("no_allocations", message));
     }
     let unknown =

@@ -1,8 +1,9 @@
 //! How one unbury asks another, which is recording a process, for a snapshot or to let go.
 //!
-//! A request is one byte. The answer is a zero and a recording, or a one and an error's text.
+//! A request is one byte, and for a rate eight more. The answer is a zero and a recording, or a one and an error's text.
 
 use crate::os;
+use crate::recorder::Rate;
 use recording::Recording;
 use std::io::{self, BufReader, BufWriter, Read, Write};
 
@@ -10,10 +11,22 @@ const MAX_ERROR: u64 = 4096;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Command {
-    Snapshot = b's' as isize,
+    Snapshot,
     /// A snapshot after a scan.
-    Scan = b'r' as isize,
-    Detach = b'd' as isize,
+    Scan,
+    Detach,
+    Rate(Rate),
+}
+
+impl Command {
+    fn bytes(self) -> Vec<u8> {
+        match self {
+            Command::Snapshot => vec![b's'],
+            Command::Scan => vec![b'r'],
+            Command::Detach => vec![b'd'],
+            Command::Rate(rate) => [b"i".as_slice(), &rate.code().to_le_bytes()].concat(),
+        }
+    }
 }
 
 pub struct Server(os::Listener);
@@ -30,9 +43,17 @@ impl Server {
     pub fn accept(&mut self) -> Option<(Command, Client)> {
         let (mut connection, mut byte) = (self.0.accept()?, [0]);
         connection.read_exact(&mut byte).ok()?;
-        let command = [Command::Snapshot, Command::Scan, Command::Detach]
-            .into_iter()
-            .find(|command| *command as u8 == byte[0])?;
+        let mut code = [0; 8];
+        if byte == *b"i" {
+            connection.read_exact(&mut code).ok()?;
+        }
+        let known = [
+            Command::Snapshot,
+            Command::Scan,
+            Command::Detach,
+            Command::Rate(Rate::from_code(u64::from_le_bytes(code))),
+        ];
+        let command = known.into_iter().find(|command| command.bytes()[0] == byte[0])?;
         Some((command, Client(connection)))
     }
 }
@@ -54,7 +75,7 @@ impl Client {
 fn ask(pid: u32, command: Command) -> Result<Option<impl Read>, String> {
     let Some(mut connection) = os::connect(pid)? else { return Ok(None) };
     let mut status = [0];
-    connection.write_all(&[command as u8]).and_then(|()| connection.read_exact(&mut status)).map_err(|_| {
+    connection.write_all(&command.bytes()).and_then(|()| connection.read_exact(&mut status)).map_err(|_| {
         format!("the unbury that records process {pid} did not answer; if it is another user's, ask as that user or as root")
     })?;
     match status {
@@ -71,6 +92,11 @@ pub fn snapshot(pid: u32, scan: bool) -> Result<Option<Recording>, String> {
             .map_err(|error| format!("the recorder of process {pid} sent a bad answer: {error}"))
     };
     ask(pid, if scan { Command::Scan } else { Command::Snapshot })?.map(read).transpose()
+}
+
+/// Changes how many of a sampled process's allocations are tracked. False if nothing is recording it.
+pub fn set_rate(pid: u32, rate: Rate) -> Result<bool, String> {
+    Ok(ask(pid, Command::Rate(rate))?.is_some())
 }
 
 /// Stops tracking a process, even if its recorder has died. False if it was not tracked.

@@ -19,13 +19,14 @@ mod scan;
 mod session;
 mod targets;
 
-pub use control::{detach, snapshot};
+pub use control::{detach, set_rate, snapshot};
 pub use functions::Pool;
 pub use os::{
     Check, LaunchError, catch_interrupts, cause, check_process, check_program, check_system, enabling,
     end_like, host_name, in_background, interrupted, is_own_file, is_ready, is_tracked, leave_terminal,
     prepare_terminal, words,
 };
+pub use recorder::Rate;
 pub use sampler::{Reading, Sampler, Wanted};
 pub use session::{Observer, Options, Session, run_untracked};
 pub use targets::{Running, Tracked, matching, tracked};

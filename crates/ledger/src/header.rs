@@ -15,6 +15,7 @@ pub const REGIONS: usize = 4096;
 /// The environment variable that tells a preloaded agent where its ledger is.
 pub const LEDGER_VARIABLE: &str = "UNBURY_LEDGER";
 /// The value of that variable, and the answer to a request, which tell the agent to make the file itself.
+/// In the variable, a colon and an interval or `auto` may follow, to sample.
 pub const OWN_LEDGER: &str = "own";
 /// How the path of such a file begins. The odd spelling keeps the loader from taking a later library
 /// of the program's for the agent.
@@ -46,6 +47,10 @@ records! {
         pub unborn: AtomicU32,
         /// Non-zero once the recorder is done with the ledger, and will answer no request.
         pub abandoned: AtomicU32,
+        /// The mean number of bytes between samples, or zero to track every block.
+        pub interval: AtomicU64,
+        /// Non-zero if the interval follows the rate of allocation.
+        pub interval_adapts: AtomicU32,
         /// The most memory that the agent may take, or zero for no limit.
         pub max_memory: AtomicU64,
         /// Facts about the process that the scanner cannot learn from outside.
@@ -90,6 +95,8 @@ records! {
         pub tables: [AtomicU64; 2],
         /// The same for the blocks of the program's own pools, or zeros.
         pub pool_tables: [AtomicU64; 2],
+        /// The [table of sampled blocks](crate::samples), or zero if the agent never sampled.
+        pub samples: AtomicU64,
         /// The address of the frame that is in every stack through a pool's function, or zero.
         pub pool_call: AtomicU64,
         /// The string of suppressions that the program supplies, or zero.

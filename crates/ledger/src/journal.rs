@@ -68,7 +68,11 @@ impl Tally {
 
     /// The stack and the birth tick.
     pub fn stack_and_birth(&self) -> (u32, u32) {
-        let key = self.key.load(Relaxed);
+        Self::split(self.key.load(Relaxed))
+    }
+
+    /// Unpacks a [`Tally::key`].
+    pub fn split(key: u64) -> (u32, u32) {
         (key as u32 & ((1 << crate::STACK_BITS) - 1), (key >> crate::STACK_BITS) as u32)
     }
 }

@@ -15,6 +15,7 @@ mod header;
 mod journal;
 mod patch;
 mod records;
+pub mod samples;
 pub mod table;
 mod view;
 

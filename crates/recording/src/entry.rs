@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 const BATCH: usize = 1 << 16;
 /// Older restarts than this many are forgotten.
 const MAX_RESTARTS: usize = 512;
+/// Past this many intervals, every other one is forgotten.
+const MAX_INTERVALS: usize = 4096;
 
 /// One addition to a [`Recording`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -81,6 +83,8 @@ pub enum Update {
     Suppressions(String),
     /// The blocks that the scan at exit reached, by site.
     Reached(Vec<Reached>),
+    /// From this time on, about one allocation in so many bytes is sampled.
+    Interval(u64, u64),
 }
 
 /// An entry that refers to something that the recording does not have.
@@ -196,6 +200,13 @@ impl Process {
                 self.resources.values_mut().for_each(|resource| resource.end = Some(end.clone()));
                 self.end = Some(end);
             }
+            Update::Interval(time, bytes) => {
+                check(self.intervals.last().is_none_or(|(last, _)| *last <= time), "interval")?;
+                if self.intervals.len() == MAX_INTERVALS {
+                    self.intervals = self.intervals.iter().copied().step_by(2).collect();
+                }
+                self.intervals.push((time, bytes));
+            }
             Update::Role(role) => self.role = role,
             Update::Breakdown(new) => {
                 self.breakdown = self.breakdown.filter(|old| old.total() > new.total()).or(Some(new))
@@ -278,6 +289,7 @@ impl Process {
         (self.heaps.iter().cloned().map(Update::Heap))
             .chain((self.role != Role::default()).then_some(Update::Role(self.role)))
             .chain(resources)
+            .chain(self.intervals.iter().map(|(time, bytes)| Update::Interval(*time, *bytes)))
             .chain(self.breakdown.map(Update::Breakdown))
             .chain(self.heap_origins.iter().map(|(heap, origin)| Update::HeapOrigin(*heap, *origin)))
             .chain(self.parent.map(Update::Parent))

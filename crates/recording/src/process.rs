@@ -19,6 +19,9 @@ pub struct Process {
     pub resources: BTreeMap<Resource, Process>,
     /// Which of those it is, if it is no process of its own.
     pub resource: Option<Resource>,
+    /// If it was sampled, each time from which another interval was used, and that in bytes. Its rows
+    /// and losses are then estimates. An interval of zero tracks every block.
+    pub intervals: Vec<(u64, u64)>,
     /// Where its memory was, at the scan when it had most.
     pub breakdown: Option<Breakdown>,
     /// The names of its heaps.

@@ -60,6 +60,13 @@ struct ProcessEntry<'a> {
     live_bytes: Option<u64>,
     live_blocks: Option<u64>,
     memory: Option<Memory<'a>>,
+    sampling: Option<Sampling>,
+}
+
+#[derive(Serialize)]
+struct Sampling {
+    interval: u64,
+    smallest_leak: u64,
 }
 
 #[derive(Serialize)]
@@ -86,6 +93,7 @@ struct FindingEntry<'a> {
     counter: Option<&'static str>,
     bytes: Option<u64>,
     blocks: Option<u64>,
+    bytes_margin: Option<u64>,
     reserved_bytes: Option<u64>,
     bytes_per_second: Option<f64>,
     blocks_per_second: Option<f64>,
@@ -266,6 +274,9 @@ fn process<'a>((process, summary): (&'a Process, &'a Summary)) -> ProcessEntry<'
         exit_code,
         signal,
         signal_name,
+        sampling: summary
+            .sampling
+            .map(|analysis::Sampling { interval, smallest_leak, .. }| Sampling { interval, smallest_leak }),
         memory: process.breakdown.map(|parts| Memory {
             seconds: parts.time as f64 / 1e9,
             heap: parts.heap,
@@ -322,6 +333,7 @@ fn finding<'a>(report: Report<'a>, finding: &'a Finding) -> FindingEntry<'a> {
             .filter_map(|own| report.recording.processes[own.process].pid())
             .collect(),
         reserved_bytes: (finding.resource == Some(Resource::Mapping)).then_some(finding.reserved),
+        bytes_margin: finding.margin,
         bytes_per_second: finding.bytes_per_second,
         blocks_per_second: finding.per_second,
         seconds_to_limit: finding.seconds_to_limit,

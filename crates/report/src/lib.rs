@@ -60,16 +60,17 @@ impl<'a> Report<'a> {
         sites.fold(Lifetimes::default(), |sum, site| sum + *site)
     }
 
-    /// The classes over all processes, if any was scanned.
+    /// The classes over all processes, if any was scanned. Samples can show what is lost, and not what is held.
     fn classes(self) -> Option<Classes> {
-        self.processes().filter_map(|(process, _)| Some(process.scan.as_ref()?.classes)).reduce(|a, b| {
-            Classes {
+        self.processes()
+            .filter(|(_, summary)| summary.sampling.is_none())
+            .filter_map(|(process, _)| Some(process.scan.as_ref()?.classes))
+            .reduce(|a, b| Classes {
                 definitely_lost: a.definitely_lost + b.definitely_lost,
                 indirectly_lost: a.indirectly_lost + b.indirectly_lost,
                 possibly_lost: a.possibly_lost + b.possibly_lost,
                 still_reachable: a.still_reachable + b.still_reachable,
-            }
-        })
+            })
     }
 }
 

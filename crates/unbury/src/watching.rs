@@ -6,6 +6,7 @@ use crate::status::Failure;
 use crate::values;
 use crate::{gate, output};
 use analysis::Analysis;
+use capture::Rate;
 use recording::{Destination, Writer};
 use report::Report;
 use std::ffi::OsStr;
@@ -34,8 +35,11 @@ pub struct Options {
     #[arg(short, long)]
     quiet: bool,
 
+    #[command(flatten)]
+    sampling: Sampling,
+
     /// Also keep every single event, for exact ranges (slower, and larger)
-    #[arg(long)]
+    #[arg(long, conflicts_with = "sample")]
     trace: bool,
 
     /// Never pause the running program to find what holds its growth
@@ -63,6 +67,31 @@ pub struct Options {
     check_stacks: bool,
 }
 
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Sampling {
+    /// Track about one allocation per SIZE bytes, at almost no cost [default SIZE: follows the load]
+    #[arg(long, value_name = "SIZE", num_args = 0..=1, require_equals = true, default_missing_value = "auto", value_parser = rate)]
+    sample: Option<Rate>,
+}
+
+impl Sampling {
+    pub fn rate(&self) -> Rate {
+        self.sample.unwrap_or_default()
+    }
+}
+
+pub fn rate(text: &str) -> Result<Rate, String> {
+    match text {
+        "auto" => Ok(Rate::Adaptive),
+        "exact" => Ok(Rate::Exact),
+        _ => Some(text.parse::<gate::Size>()?.0)
+            .filter(|size| (1..=Rate::LONGEST).contains(size))
+            .map(Rate::Every)
+            .ok_or_else(|| "write a size from 1 to 512MiB, auto, or exact".into()),
+    }
+}
+
 fn pool(text: &str) -> Result<capture::Pool, String> {
     capture::Pool::parse(text, symbols::is_named)
 }
@@ -86,6 +115,7 @@ pub fn usual_session() -> capture::Options {
         linger: None,
         max_memory: None,
         pool: None,
+        rate: Rate::Exact,
     }
 }
 
@@ -115,6 +145,7 @@ impl Options {
             linger: self.linger,
             max_memory: self.max_memory,
             pool: self.allocator.clone(),
+            rate: self.sampling.rate(),
             ..usual_session()
         }
     }

@@ -46,8 +46,9 @@ pub fn findings(
     lost: &mut [Finding],
 ) -> (Vec<Finding>, Vec<Finding>) {
     let process = survey.process;
-    // A diff reports lost blocks by their growth too. Otherwise they have a finding already.
-    let is_open = |site: SiteId| survey.snapshots > 0 || !survey.is_lost(site);
+    // A diff and a sampled run report lost blocks by their growth. Otherwise they have a finding already.
+    let is_open =
+        |site: SiteId| survey.snapshots > 0 || !process.intervals.is_empty() || !survey.is_lost(site);
     let mut piles: Vec<_> =
         survey.piles.iter().filter(|pile| pile.standing != Standing::Healthy && is_open(pile.site)).collect();
     if piles.is_empty() {

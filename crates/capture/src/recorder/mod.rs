@@ -4,12 +4,14 @@ mod events;
 mod heaps;
 mod journals;
 mod mappings;
+mod pacing;
 mod resources;
 mod scanning;
 mod stacks;
 mod threads;
 
 pub use mappings::{Mappings, Owner};
+pub use pacing::Rate;
 pub use scanning::When;
 pub use stacks::Known;
 
@@ -55,6 +57,7 @@ pub struct Recorder {
     stacks: Stacks,
     events: Events,
     mappings: Mappings,
+    pacing: pacing::Pacing,
 }
 
 impl Recorder {
@@ -79,6 +82,7 @@ impl Recorder {
             stacks,
             events,
             mappings,
+            pacing: Default::default(),
         }
     }
 
@@ -133,8 +137,10 @@ impl Recorder {
         self.tick_due.saturating_sub(self.elapsed())
     }
 
+    /// About how many blocks a scan would find in the tables.
     pub fn live_blocks(&self) -> u64 {
-        self.allocations.saturating_sub(self.frees)
+        let is_sampling = self.is_sampled() && self.shared.ledger().header().interval.load(Relaxed) != 0;
+        if is_sampling { 0 } else { self.allocations.saturating_sub(self.frees) }
     }
 
     /// Starts a new tick, and records the one before.
@@ -171,6 +177,7 @@ impl Recorder {
                 self.rows.push(row(site));
             }
         });
+        self.pace(end, writer);
         self.end_resource_ticks((number, end), resources, writer);
         self.drain_events(writer);
         writer.update(

@@ -148,7 +148,9 @@ impl Recorder {
         let read = |tables: &[AtomicU64; 2], expected| {
             Blocks::read(memory, tables.each_ref().map(|root| root.load(Acquire)), expected)
         };
-        let (mut heap, resources) = read(&ledger.header().layout.tables, self.live_blocks())?;
+        let (heap, resources) = read(&ledger.header().layout.tables, self.live_blocks())?;
+        let mut heap =
+            heap.with_samples(&scan::samples::read(memory, ledger.header().layout.samples.load(Relaxed)));
         let (mut pooled, _) = read(&ledger.header().layout.pool_tables, 0)?;
         for blocks in [&mut heap, &mut pooled] {
             blocks.rename_stacks(|stack| {
@@ -189,6 +191,7 @@ impl Recorder {
         let own = self.allocators_own(&blocks, writer);
         let (recording, process) = (writer.recording(), &writer.recording().processes[self.process]);
         let attached = process.identity.attached || header.layout.late.load(Relaxed) != 0;
+        let has_unknown_blocks = attached || header.counts.dropped.load(Relaxed) != 0;
         let knowledge = os::Knowledge {
             recording,
             process,
@@ -197,7 +200,7 @@ impl Recorder {
             mappings: &self.mappings,
             blocks: &blocks,
             dedicated_allocator: own.is_some(),
-            all_blocks_known: !attached && header.counts.dropped.load(Relaxed) == 0,
+            all_blocks_known: !has_unknown_blocks && !self.is_sampled(),
         };
         let mut roots = os::roots(frozen, &knowledge);
         // A later block at the same address is not excused.
@@ -213,8 +216,9 @@ impl Recorder {
         let units = self.mappings.units();
         (roots.inherited, roots.mappings) =
             (inherited, units.iter().map(|unit| unit.ranges.clone()).collect());
-        let has_unknown_blocks = !knowledge.all_blocks_known;
-        let with_holders = !matches!(when, When::Exit { with_holders: false, .. });
+        // A block that is not in the tables may be lost itself, so what it points to is not surely held.
+        let is_sampling = self.is_sampled() && header.interval.load(Relaxed) != 0;
+        let with_holders = !is_sampling && !matches!(when, When::Exit { with_holders: false, .. });
         let mut names = Names {
             ledger,
             writer,

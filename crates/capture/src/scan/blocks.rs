@@ -4,7 +4,7 @@ use super::{Memory, ScanError};
 use crate::os;
 use ledger::table::*;
 use rangemap::RangeSet;
-use recording::SiteId;
+use recording::{Amount, SiteId};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
@@ -30,9 +30,16 @@ pub struct Block {
     pub size: u64,
     pub site: SiteId,
     pub born: u32,
+    /// How many blocks it stands for, which is more than one for a sample.
+    pub weight: u32,
 }
 
 impl Block {
+    #[inline]
+    pub fn amount(self) -> Amount {
+        Amount { bytes: self.size.saturating_mul(self.weight.into()), blocks: self.weight.into() }
+    }
+
     pub fn range(self) -> Range<u64> {
         self.address..self.address + self.size
     }
@@ -43,6 +50,8 @@ pub struct Blocks {
     cells: Vec<(u64, Cell)>,
     /// The sizes that do not fit a cell, by address.
     large: FxHashMap<u64, u64>,
+    /// The weights of samples, by address.
+    weights: FxHashMap<u64, u32>,
     index: FxHashMap<u64, Index>,
     /// The blocks that reach into another leaf, and their indices.
     crossing: Vec<(Range<u64>, u32)>,
@@ -147,7 +156,25 @@ impl Blocks {
             .iter()
             .flat_map(|(range, _)| (range.start >> LEAF_BITS..=range.end >> LEAF_BITS).take(FILTER_LEN));
         index.keys().copied().chain(crossed).for_each(|leaf| filter[leaf as usize % FILTER_LEN] = true);
-        Blocks { cells, large, index, crossing, filter }
+        Blocks { cells, large, weights: FxHashMap::default(), index, crossing, filter }
+    }
+
+    pub fn with_samples(mut self, samples: &[Block]) -> Self {
+        if samples.is_empty() {
+            return self;
+        }
+        self.cells.extend(
+            samples
+                .iter()
+                .map(|block| (block.address, Cell::new(block.address, block.size, block.site.0, block.born))),
+        );
+        self.large.extend(
+            samples.iter().filter(|block| block.size >= LARGE).map(|block| (block.address, block.size)),
+        );
+        Blocks {
+            weights: samples.iter().map(|block| (block.address, block.weight)).collect(),
+            ..Self::new(self.cells, self.large)
+        }
     }
 
     /// Replaces the ledger's stack ids with the recording's sites. Call it once, before any other use.
@@ -168,17 +195,18 @@ impl Blocks {
         if by_site.iter().flatten().all(Option::is_none) {
             return self;
         }
-        let mut large = FxHashMap::default();
+        let (mut large, mut weights) = (FxHashMap::default(), FxHashMap::default());
         let cut = |block: Block| {
             let wrapping =
                 by_site[block.site.index()].flatten().filter(|(before, after)| before + after <= block.size);
             let (before, after) = wrapping.unwrap_or_default();
             let (address, size) = (block.address + before, block.size - before - after);
+            weights.extend((block.weight > 1).then_some((address, block.weight)));
             large.extend((size >= LARGE).then_some((address, size)));
             (address, Cell::new(address, size, block.site.0, block.born))
         };
         let cells = self.iter().map(cut).collect();
-        Self::new(cells, large)
+        Blocks { weights, ..Self::new(cells, large) }
     }
 
     /// Adds the blocks of pools, in place of those that they were carved from. Returns where those were.
@@ -193,7 +221,7 @@ impl Blocks {
         let carved = carved.map(range).collect();
         self.cells.extend(pooled.cells);
         self.large.extend(pooled.large);
-        (Self::new(self.cells, self.large), carved)
+        (Blocks { weights: self.weights, ..Self::new(self.cells, self.large) }, carved)
     }
 
     pub fn len(&self) -> usize {
@@ -202,13 +230,17 @@ impl Blocks {
 
     #[inline]
     pub fn get(&self, index: u32) -> Block {
-        Self::block(self.cells[index as usize], &self.large)
+        let block = Self::block(self.cells[index as usize], &self.large);
+        match self.weights.is_empty() {
+            true => block,
+            false => Block { weight: self.weights.get(&block.address).copied().unwrap_or(1), ..block },
+        }
     }
 
     #[inline]
     fn block((address, cell): (u64, Cell), large: &FxHashMap<u64, u64>) -> Block {
         let size = cell.size().unwrap_or_else(|| large.get(&address).copied().unwrap_or(0));
-        Block { address, size, site: SiteId(cell.stack()), born: cell.born() }
+        Block { address, size, site: SiteId(cell.stack()), born: cell.born(), weight: 1 }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Block> + '_ {

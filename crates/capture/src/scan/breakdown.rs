@@ -39,8 +39,12 @@ pub fn split(uses: &Uses, blocks: &Blocks) -> Breakdown {
             .map(|part| part.end.min(range.end) - part.start.max(range.start))
             .sum(),
     };
-    let heap = blocks.iter().map(|block| used(block.range())).sum::<u64>().min(allocator);
-    let (blocks, other) = (blocks.len() as u64, total(&rest));
+    let heap = blocks
+        .iter()
+        .map(|block| used(block.range()).saturating_mul(block.weight.into()))
+        .fold(0, u64::saturating_add)
+        .min(allocator);
+    let (blocks, other) = (blocks.iter().map(|block| u64::from(block.weight)).sum(), total(&rest));
     Breakdown {
         heap,
         blocks,

@@ -209,7 +209,7 @@ pub fn find(
             }
             fetched -= 1;
             let block = blocks.get(visit.block);
-            tree.nodes[visit.node as usize].amount += Amount::block(block.size);
+            tree.nodes[visit.node as usize].amount += block.amount();
             for target in graph.edges(visit.block).map(|edge| edge.target) {
                 let site = blocks.get(target).site;
                 match claim(target, site == block.site) {

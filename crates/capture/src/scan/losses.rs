@@ -64,7 +64,7 @@ pub fn group(
         }
     }
     candidates.retain(|leader| !deposed[*leader as usize]);
-    let definite = candidates.iter().map(|leader| Amount::block(blocks.get(*leader).size)).sum();
+    let definite = candidates.iter().map(|leader| blocks.get(*leader).amount()).sum();
 
     // That leaves two leaders where a block points into the side of an older cycle, but it is one
     // structure. No leader reaches a later one, so claiming again from the last finds the true ones.
@@ -79,8 +79,7 @@ pub fn group(
     for &index in &lost {
         let (block, leader) = (blocks.get(index), leaders[index as usize]);
         let (direct, held, births) = sites.entry(blocks.get(leader).site).or_default();
-        *if leader == index { direct } else { held.entry(block.site).or_default() } +=
-            Amount::block(block.size);
+        *if leader == index { direct } else { held.entry(block.site).or_default() } += block.amount();
         births.insert(block.born);
     }
     let examples: FxHashMap<SiteId, u32> = candidates
@@ -108,7 +107,7 @@ pub fn reached(blocks: &Blocks, reach: &[Reach]) -> Vec<Reached> {
         if sites.len() <= block.site.index() {
             sites.resize(block.site.index() + 1, Default::default());
         }
-        sites[block.site.index()][usize::from(*reach == Reach::Definite)] += Amount::block(block.size);
+        sites[block.site.index()][usize::from(*reach == Reach::Definite)] += block.amount();
     }
     let sites = (0..).map(SiteId).zip(sites).filter(|(_, classes)| *classes != [Amount::default(); 2]);
     sites

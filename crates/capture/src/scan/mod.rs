@@ -12,6 +12,7 @@ mod interior;
 mod losses;
 mod mappings;
 mod mark;
+pub mod samples;
 #[cfg(test)]
 mod tests;
 
@@ -21,7 +22,7 @@ pub use breakdown::{Uses, split};
 use graph::Graph;
 use mark::Reach;
 use rangemap::{RangeMap, RangeSet};
-use recording::{Amount, Classes, FrameId, Holder, Reached, Scan, SiteId};
+use recording::{Classes, FrameId, Holder, Reached, Scan, SiteId};
 use std::ops::Range;
 
 /// The memory of a process that is not changing.
@@ -130,7 +131,7 @@ pub fn classify(
             Reach::Definite => &mut classes.still_reachable,
             Reach::Possible => &mut classes.possibly_lost,
             Reach::None => &mut classes.indirectly_lost,
-        } += Amount::block(block.size);
+        } += block.amount();
     }
     classes.indirectly_lost = classes.indirectly_lost - definitely_lost;
     let holdings =

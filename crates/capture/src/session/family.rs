@@ -3,6 +3,7 @@
 use super::member::{Member, News};
 use super::{Context, Observer};
 use crate::control::{Client, Command};
+use crate::recorder::Rate;
 use crate::{blind, os};
 use recording::{End, Entry, Recording, Writer};
 use std::time::{Duration, Instant};
@@ -160,11 +161,29 @@ impl<O: Observer> Family<'_, O> {
                 Some((Command::Detach, client)) => {
                     client.reply(self.members[index].watch.let_go(self.writer).map_or(Ok(None), Err))
                 }
+                Some((Command::Rate(rate), client)) => {
+                    client.reply(self.set_rate(index, rate).map(|()| None))
+                }
                 Some((command, client)) => client.reply(Ok(Some(self.snapshot(command == Command::Scan)))),
                 None => {}
             }
         }
         None
+    }
+
+    /// The rate of the process that the user named is that of its descendants too.
+    fn set_rate(&mut self, index: usize, rate: Rate) -> Result<(), String> {
+        let Member { watch, pid, .. } = &self.members[index];
+        if !watch.recorder.set_rate(rate) && rate != Rate::Exact {
+            return Err(format!(
+                "every allocation of process {pid} is tracked, and that cannot be undone; detach, and attach with --sample"
+            ));
+        }
+        if watch.descent.is_none() {
+            self.context.options.rate = rate;
+            self.members.iter().for_each(|member| _ = member.watch.recorder.set_rate(rate));
+        }
+        Ok(())
     }
 
     /// The recording as it would be if it ended now.

@@ -25,6 +25,10 @@ pub fn instruct(header: &Header, functions: &Functions, options: &Options) {
     header.follow.store(options.follow.into(), Relaxed);
     header.max_memory.store(options.max_memory.unwrap_or(0), Relaxed);
     functions.write(header);
+    // An enabled service's agent has chosen already.
+    if header.pid.load(Acquire) == 0 {
+        options.rate.write(header);
+    }
 }
 
 impl Image {

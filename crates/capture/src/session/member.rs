@@ -117,6 +117,9 @@ impl Member {
         let mut watch = Watch::new(image, command, pid, Some(parent.descent_of_child(is_fork)), context);
         if is_fork {
             watch.recorder.inherit(&mut parent.recorder);
+            let (own, parents) = (watch.image.header(), parent.image.header());
+            own.interval.store(parents.interval.load(Relaxed), Relaxed);
+            own.interval_adapts.store(parents.interval_adapts.load(Relaxed), Relaxed);
         }
         Member {
             is_original: self.is_original && is_fork,

@@ -11,7 +11,7 @@ mod watch;
 use crate::control;
 use crate::functions::Pool;
 use crate::os::{self, Agent, Child, Follower, Foreign, LaunchError, Program, SharedLedger};
-use crate::recorder::Known;
+use crate::recorder::{Known, Rate};
 use family::Family;
 use image::Image;
 use member::{Member, Target};
@@ -42,6 +42,8 @@ pub struct Options {
     pub linger: Option<Duration>,
     /// The most memory that the agent may take in each process.
     pub max_memory: Option<u64>,
+    /// How many allocations to track.
+    pub rate: Rate,
     /// The program's own pool.
     pub pool: Option<Pool>,
 }

@@ -103,6 +103,10 @@ fn title(report: Report, finding: &Finding) -> String {
     }
     let is_traced = report.recording.processes[finding.process].source == Source::Trace;
     let (bytes, things) = (size(finding.amount.bytes), count(finding.amount.blocks, finding.noun));
+    let (bytes, things) = match finding.margin.filter(|margin| *margin > 0) {
+        Some(margin) => (format!("{bytes} ± {}", size(margin)), format!("about {things}")),
+        None => (bytes, things),
+    };
     match (finding.kind, finding.resource) {
         (_, Some(Resource::Handle)) if finding.per_second.is_none() => format!("{things} left open"),
         (_, Some(Resource::Handle)) => format!("{things} piled up"),

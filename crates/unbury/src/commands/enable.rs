@@ -11,6 +11,9 @@ use std::process::ExitCode;
 pub struct Enable {
     /// A program's file name, or on Linux a service's name
     image: String,
+
+    #[command(flatten)]
+    sampling: watching::Sampling,
 }
 
 /// Undo `unbury enable`
@@ -21,9 +24,10 @@ pub struct Disable {
     image: String,
 }
 
-pub fn enable(Enable { image }: Enable) -> Result<ExitCode, Failure> {
+pub fn enable(Enable { image, sampling }: Enable) -> Result<ExitCode, Failure> {
     let image = enabling::image_name(&image).map_err(Failure::new)?;
-    let next = enabling::enable(&image, watching::usual_session().agent).map_err(Failure::new)?;
+    let next =
+        enabling::enable(&image, watching::usual_session().agent, sampling.rate()).map_err(Failure::new)?;
     output::say(&format!(
         "later starts of {image} are tracked. {next}, and ask `unbury report PID` at any time."
     ));

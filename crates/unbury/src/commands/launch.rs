@@ -13,6 +13,9 @@ use std::process::ExitCode;
 /// Start an enabled program
 #[derive(clap::Args)]
 pub struct Arguments {
+    #[command(flatten)]
+    sampling: crate::watching::Sampling,
+
     image: OsString,
 
     #[arg(last = true, required = true)]
@@ -26,9 +29,13 @@ fn program(image: &OsStr, command: &[OsString]) -> OsString {
     starts.find(|start| stem(start) == stem(image)).unwrap_or_else(|| image.into())
 }
 
-pub fn execute(Arguments { image, command }: Arguments) -> Result<ExitCode, Failure> {
+pub fn execute(Arguments { sampling, image, command }: Arguments) -> Result<ExitCode, Failure> {
     let program = program(&image, &command);
-    let end = match Session::start_as(&program, &command, record::options()) {
+    let end = match Session::start_as(
+        &program,
+        &command,
+        capture::Options { rate: sampling.rate(), ..record::options() },
+    ) {
         Ok(session) => record::keep_if_notable(session, &image),
         Err(_) => capture::run_untracked(&program, &command).map_err(super::run::launch_failure)?,
     };

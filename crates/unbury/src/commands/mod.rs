@@ -12,6 +12,7 @@ pub mod manuals;
 pub mod record;
 pub mod report;
 pub mod run;
+pub mod sample;
 pub mod serve;
 pub mod snapshot;
 pub mod umdh;

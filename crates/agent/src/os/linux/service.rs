@@ -23,8 +23,8 @@ fn soft_limit(resource: __rlimit_resource_t) -> u64 {
     limit[0]
 }
 
-/// Reserves addresses for a new ledger, whose header is ready.
-pub fn own_ledger() -> Option<Range<usize>> {
+/// Reserves addresses for a new ledger, whose header is ready. `wish` is the variable that asks for it.
+pub fn own_ledger(wish: &core::ffi::CStr) -> Option<Range<usize>> {
     let len = Ledger::len_within(soft_limit(RLIMIT_AS), soft_limit(RLIMIT_FSIZE))
         .filter(|_| is_started_by_systemd())?;
     // SAFETY: the name is a C string, and the descriptor is this function's own.
@@ -39,6 +39,10 @@ pub fn own_ledger() -> Option<Range<usize>> {
     memory::commit(range.start..range.start + size_of::<Header>()).then_some(())?;
     // SAFETY: the header's pages were just made usable, and nothing else is read through this view.
     let header = unsafe { Ledger::new(range.start as *const u8, range.len()) }?.header();
+    if let Some((_, rate)) = wish.to_str().ok().and_then(|wish| wish.split_once(':')) {
+        header.interval_adapts.store((rate == "auto").into(), Release);
+        header.interval.store(rate.parse().unwrap_or(ledger::samples::FIRST_INTERVAL), Release);
+    }
     header.unattended.store(1, Release);
     header.magic.store(ledger::MAGIC, Release);
     Some(range)

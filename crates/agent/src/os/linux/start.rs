@@ -72,7 +72,7 @@ pub fn start() -> Option<&'static Tracker> {
     real::FIND_OBJECT.store(lookup(c"_dl_find_object"), Relaxed);
     LOADER.set(wide(definer(c"_r_debug")?.span()));
     let ledger = match environment::get(ledger::LEDGER_VARIABLE)? {
-        own if own.to_bytes() == ledger::OWN_LEDGER.as_bytes() => service::own_ledger()?,
+        own if own.to_bytes().starts_with(ledger::OWN_LEDGER.as_bytes()) => service::own_ledger(own)?,
         path => {
             let ledger = memory::reserve_file(path);
             environment::close_inherited(path);
@@ -117,7 +117,7 @@ pub fn track(shared: Shared, late: bool) -> Option<&'static Tracker> {
     real::THREAD_ATTRIBUTES.iter().zip(names).for_each(|(slot, name)| slot.store(lookup(name), Relaxed));
     describe(new, libc, allocator);
     // The hooks pass calls through until all are in place, so that no free of a tracked block is missed.
-    hooks::install(allocator, libc, late);
+    hooks::install(allocator, libc, late, new.samples.is_some());
     hooks::built_in::install(patches, late);
     if !late && new.header().follow.load(Relaxed) != 0 {
         hooks::process::patch_execve(libc);

@@ -5,6 +5,7 @@
 //! as a service of its own, outside that sandbox and its limits, and takes the ledger over.
 
 use super::shared::AGENT_NAME;
+use crate::Rate;
 use ledger::{LEDGER_VARIABLE, OWN_LEDGER};
 use std::fs::{self, Permissions};
 use std::io;
@@ -96,7 +97,7 @@ fn own_preload(environment: &str) -> String {
 }
 
 /// Returns what the user should know next.
-pub fn enable(unit: &str, library: &[u8]) -> Result<String, String> {
+pub fn enable(unit: &str, library: &[u8], rate: Rate) -> Result<String, String> {
     if !nix::unistd::geteuid().is_root() {
         return Err(refusal("enable", unit, &io::ErrorKind::PermissionDenied.into()));
     }
@@ -110,9 +111,10 @@ pub fn enable(unit: &str, library: &[u8]) -> Result<String, String> {
         return Err(format!("{} is not unbury's; rename it first", path.display()));
     }
     let (agent, recorder) = (folder.join(format!("{AGENT_NAME}.so")), folder.join("unbury"));
+    let rate = if rate == Rate::Exact { String::new() } else { format!(":{rate}") };
     // `+` runs it as root outside the sandbox, and `-` keeps its failure from being the service's.
     let text = format!(
-        "{MARK}\n[Service]\nEnvironment={LEDGER_VARIABLE}={OWN_LEDGER} LD_PRELOAD={}{}\n\
+        "{MARK}\n[Service]\nEnvironment={LEDGER_VARIABLE}={OWN_LEDGER}{rate} LD_PRELOAD={}{}\n\
          ExecStartPost=-+systemd-run --quiet --no-block --collect --property=StateDirectory=unbury \
          --property=WorkingDirectory={RECORDINGS} {} record --service ${{MAINPID}}\n",
         agent.display(),

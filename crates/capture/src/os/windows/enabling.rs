@@ -3,7 +3,7 @@
 //! Windows then starts `unbury launch` in the program's place. That must exist for as long as the
 //! entry does, and a service runs it with every right, so it is a copy under Program Files.
 
-use crate::cause;
+use crate::{Rate, cause};
 use std::io;
 use std::path::{Path, PathBuf};
 use winreg::RegKey;
@@ -86,7 +86,7 @@ fn tidy(folder: &Path) {
 }
 
 /// Returns what the user should know next.
-pub fn enable(image: &str, _library: &[u8]) -> Result<String, String> {
+pub fn enable(image: &str, _library: &[u8], rate: Rate) -> Result<String, String> {
     if let Some(other) = debugger(image).filter(|other| !other.trim().is_empty() && !is_enabled(image)) {
         return Err(format!(
             r"{image} already starts under {other}; remove the {DEBUGGER} value of HKLM\{OPTIONS}\{image} first, or use `unbury attach`"
@@ -100,7 +100,8 @@ pub fn enable(image: &str, _library: &[u8]) -> Result<String, String> {
         if disposition == RegDisposition::REG_CREATED_NEW_KEY {
             key.set_value(MADE_KEY, &1u32)?;
         }
-        key.set_value(DEBUGGER, &format!("\"{}\" launch \"{image}\" --", launcher.display()))?;
+        let rate = if rate == Rate::Exact { String::new() } else { format!("--sample={rate} ") };
+        key.set_value(DEBUGGER, &format!("\"{}\" launch {rate}\"{image}\" --", launcher.display()))?;
         launcher.parent().map(tidy);
         io::Result::Ok(())
     };

@@ -148,7 +148,7 @@ extern "C" fn dispatch(saved: &mut Saved, index: W, caller: Caller) {
     // SAFETY: this is the program's own call, made once, with all its registers.
     let real = || unsafe { arch::invoke(saved, target, caller.return_slot) };
     let array = || at(place.wrapping_sub(1)).saturating_mul(at(place));
-    let resize = |size: W| call::resize(caller, first, || super::heap::outcome(real(), size));
+    let resize = |size: W| call::resize(caller, first, size, || super::heap::outcome(real(), size));
     if is_starting() {
         set_starting(false);
     }
@@ -164,7 +164,7 @@ extern "C" fn dispatch(saved: &mut Saved, index: W, caller: Caller) {
         Some(Role::Resize) => _ = resize(at(place)),
         Some(Role::ResizeArray) => _ = resize(array()),
         Some(Role::ResizeInPlace) => {
-            call::resize(caller, first, || match real() {
+            call::resize(caller, first, at(place), || match real() {
                 usable if usable < at(place) => Resized::Failed,
                 usable => Resized::To(first, usable),
             });

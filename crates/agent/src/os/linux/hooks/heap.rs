@@ -8,9 +8,11 @@ use super::super::start::{LOADER, tracker};
 use crate::call::{self, Call, Resized};
 use crate::cpu::Caller;
 use crate::hot;
+use crate::sampling;
 use crate::thread::place;
 use crate::unwind::{Remembered, Stack};
 use core::ffi::CStr;
+use core::sync::atomic::Ordering::Relaxed;
 
 type W = usize;
 
@@ -58,16 +60,17 @@ pub fn outcome(address: W, size: W) -> Resized {
 }
 
 pub extern "C" fn resized<const F: W>(old: W, size: W, _: W, _: W, caller: Caller) -> W {
-    call::resize(caller, old, || outcome(real::<F, 2>([old, size]), size))
+    call::resize(caller, old, size, || outcome(real::<F, 2>([old, size]), size))
 }
 
 pub extern "C" fn resized_array<const F: W>(old: W, count: W, size: W, _: W, caller: Caller) -> W {
-    call::resize(caller, old, || outcome(real::<F, 3>([old, count, size]), count.saturating_mul(size)))
+    let total = count.saturating_mul(size);
+    call::resize(caller, old, total, || outcome(real::<F, 3>([old, count, size]), total))
 }
 
 /// For functions that never free the block, even at size zero.
 pub extern "C" fn resized_or_kept<const F: W>(old: W, size: W, c: W, _: W, caller: Caller) -> W {
-    call::resize(caller, old, || match real::<F, 3>([old, size, c]) {
+    call::resize(caller, old, size, || match real::<F, 3>([old, size, c]) {
         0 => Resized::Failed,
         address => Resized::To(address, size),
     })
@@ -76,7 +79,7 @@ pub extern "C" fn resized_or_kept<const F: W>(old: W, size: W, c: W, _: W, calle
 /// `xallocx` returns the block's usable size, which is below `size` if it failed.
 pub extern "C" fn resized_in_place<const F: W>(old: W, size: W, extra: W, flags: W, caller: Caller) -> W {
     let mut usable = 0;
-    call::resize(caller, old, || {
+    call::resize(caller, old, size, || {
         usable = real::<F, 4>([old, size, extra, flags]);
         if usable < size { Resized::Failed } else { Resized::To(old, usable) }
     });
@@ -107,11 +110,20 @@ pub extern "C" fn freed<const F: W>(address: W, _: W, _: W, _: W, caller: Caller
         call::free(address, Heap);
         real::<F, 1>([address]);
     }
-    let from_loader = LOADER.get().contains(&(caller.return_address() as u64));
-    match address {
-        0 => {}
-        _ if !from_loader && hot::free(address) => _ = real::<F, 1>([address]),
-        _ => slowly::<F>(address, from_loader),
+    #[inline(never)]
+    extern "C" fn quickly<const F: W>(address: W) {
+        match address {
+            0 => {}
+            _ if hot::free(address) => _ = real::<F, 1>([address]),
+            _ => slowly::<F>(address, false),
+        }
+    }
+    match () {
+        _ if LOADER.get().contains(&(caller.return_address() as u64)) && address != 0 => {
+            slowly::<F>(address, true)
+        }
+        _ if sampling::is_ruled_out(address) => _ = real::<F, 1>([address]),
+        _ => quickly::<F>(address),
     }
 }
 
@@ -126,10 +138,17 @@ pub struct Ticket {
     stack: W,
 }
 
-pub extern "C" fn before_new(caller: Caller) -> Ticket {
+/// The ticket's stack for a call that is not sampled.
+const SKIPPED: W = W::MAX;
+
+pub extern "C" fn before_new(caller: Caller, size: W) -> Ticket {
     #[inline(never)]
     extern "C" fn slowly(caller: Caller) -> Ticket {
         Ticket { remembered: None, stack: Call::enter().map_or(0, |call| call.before(caller).0 as W) }
+    }
+    if let Some(sampling::Skipped(thread)) = sampling::skip(size) {
+        thread.place.store(place::ALLOCATOR, Relaxed);
+        return Ticket { remembered: None, stack: SKIPPED };
     }
     match hot::before(caller) {
         Some((_, remembered)) => Ticket { remembered: Some(remembered), stack: 0 },
@@ -144,6 +163,7 @@ pub extern "C" fn after_new(address: W, size: W, ticket: Ticket) -> W {
     }
     match (ticket.remembered, Call::resume()) {
         (Some(remembered), Some(call)) => hot::after(call, remembered, address, size),
+        (None, Some(call)) if ticket.stack == SKIPPED => (call.move_to(place::PROGRAM), address).1,
         _ => slowly(address, size, ticket.stack),
     }
 }

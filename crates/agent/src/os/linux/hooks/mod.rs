@@ -177,11 +177,12 @@ fn plain_runtime() -> Option<Image> {
 }
 
 /// Hooks what the exports do not cover, which after a `late` start is everything.
-pub fn install(allocator: Image, libc: Image, late: bool) {
+pub fn install(allocator: Image, libc: Image, late: bool, samples: bool) {
     let has_own = executable_has_allocator();
     let separate = Some(allocator).filter(|allocator| allocator.span() != libc.span());
     let operators = separate.filter(|allocator| allocator.lookup(c"_Znwm").is_some());
-    let runtime = if operators.is_some() { None } else { plain_runtime() };
+    // The runtime's `new` calls `malloc`, and hooking it only spares each unwind a frame.
+    let runtime = if operators.is_some() || samples { None } else { plain_runtime() };
     let mut pairs = [(0, 0); COUNT];
     for ((hook, real), pair) in HOOKS.iter().zip(&FUNCTIONS).zip(&mut pairs) {
         let is_new = hook.name.to_bytes().starts_with(b"_Zn");

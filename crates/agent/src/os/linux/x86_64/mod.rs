@@ -119,7 +119,7 @@ macro_rules! enter_with_list {
 }
 
 /// The body of a naked entry around a function that may throw, so that no exception crosses a Rust
-/// frame. `$before(caller)` returns a non-zero ticket of two words to track the call. Then the function at
+/// frame. `$before(caller, first argument)` returns a non-zero ticket of two words to track the call. Then the function at
 /// `$table[$index]` runs, and `$after(result, first argument, ticket)`. If the function throws,
 /// `$personality` runs instead.
 macro_rules! enter_around_throw {
@@ -130,6 +130,7 @@ macro_rules! enter_around_throw {
             "sub rsp, 40",
             ".cfi_adjust_cfa_offset 40",
             "mov [rsp], rdi", "mov [rsp + 8], rsi", "mov [rsp + 16], rdx",
+            "mov rdx, rdi",
             "lea rdi, [rsp + 40]",
             "mov rsi, rbp",
             "call {before}",

@@ -1,0 +1,31 @@
+//! Reads the agent's table of sampled blocks.
+
+use super::{Block, Memory};
+use ledger::Tally;
+use ledger::samples::{BUCKET_SAMPLES, BUCKETS, Measure};
+use recording::SiteId;
+use rustc_hash::FxHashSet;
+
+const BUCKET_WORDS: usize = 3 * BUCKET_SAMPLES + 1;
+
+/// The blocks in the table at `root`, with the ledger's stack ids for sites.
+pub fn read(memory: &impl Memory, root: u64) -> Vec<Block> {
+    let mut words = vec![0; if root == 0 { 0 } else { BUCKETS * BUCKET_WORDS }];
+    memory.read(root, &mut words);
+    let (mut blocks, mut seen) = (Vec::new(), FxHashSet::default());
+    for first in words.as_chunks::<BUCKET_WORDS>().0 {
+        // A scribbled chain could be a loop.
+        let next = |[.., next]: &[u64; BUCKET_WORDS]| {
+            (*next != 0 && seen.insert(*next)).then(|| memory.words(*next))
+        };
+        for bucket in std::iter::successors(Some(*first), next) {
+            let samples =
+                bucket.as_chunks::<3>().0.iter().filter(|[address, ..]| (8..1 << 47).contains(address));
+            blocks.extend(samples.map(|&[address, key, measure]| {
+                let ((stack, born), measure) = (Tally::split(key), Measure(measure));
+                Block { address, size: measure.size(), site: SiteId(stack), born, weight: measure.weight() }
+            }));
+        }
+    }
+    blocks
+}
