@@ -41,14 +41,15 @@ def peak(command: list[str]) -> float:
 def main() -> None:
     if len(sys.argv) != 2:
         sys.exit(__doc__)
-    print("workload", "native MiB", "extra MiB", "30% + 32 MiB", sep="\t")
+    print("workload", "native MiB", "exact", "30% + 16 MiB", "sampled", sep="\t")
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run([WORKLOAD, "build", folder], check=True)
         for name in subprocess.check_output([WORKLOAD, "list"], text=True).split():
             run = [WORKLOAD, "run", folder, name]
             native = peak(run)
-            extra = peak([*run, sys.argv[1], "run", "-o", f"{folder}/recording", "--"]) - native
-            print(name, f"{native:.0f}", f"{extra:.0f}", f"{0.3 * native + 32:.0f}", sep="\t", flush=True)
+            exact, sampled = (peak([*run, sys.argv[1], "run", *flags, "-o", f"{folder}/recording", "--"]) - native
+                              for flags in ([], ["--sample"]))
+            print(name, *(f"{figure:.0f}" for figure in (native, exact, 0.3 * native + 16, sampled)), sep="\t", flush=True)
 
 
 if __name__ == "__main__":

@@ -60,6 +60,8 @@ impl Modules {
     #[cold]
     fn add(&self, tracker: &Tracker, image: os::Image) -> Option<&'static Module> {
         let build_id = image.build_id();
+        // The free that tells of its unloading must not be let through unseen.
+        tracker.samples.inspect(|samples| samples.sieve.count(image.identity(), 1));
         // A plugin that is loaded again and again keeps its id, and so its stacks.
         let same = |module: &&Module| {
             let stored =

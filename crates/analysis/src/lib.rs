@@ -293,10 +293,7 @@ pub fn analyse(recording: &Recording) -> Analysis {
 /// Whether a process has growth that is, or may soon be, a finding, or that only a scan can explain. It
 /// needs no symbols.
 pub fn shows_growth(process: &Process) -> bool {
-    let grows = |process| Survey::of_run(None, process).shows_growth();
-    grows(process)
-        || process.resources.get(&Resource::Mapping).is_some_and(grows)
-        || memory::is_unexplained(process)
+    Survey::of_run(None, process).shows_growth() || memory::is_unexplained(process)
 }
 
 /// What grew between the first and the last of several snapshots of one run, oldest first. The

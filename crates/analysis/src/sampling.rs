@@ -65,12 +65,17 @@ impl Sampling {
     }
 }
 
+/// The chance that one of an amount's blocks is sampled.
+fn chance(Amount { bytes, blocks }: Amount, interval: f64) -> f64 {
+    let cost = bytes as f64 / blocks.max(1) as f64 + BLOCK_COST;
+    if interval == 0.0 { 1.0 } else { -(-cost / interval).exp_m1() }
+}
+
 /// The number of samples behind an amount, and the variance of its bytes.
-fn evidence(process: &Process, Amount { bytes, blocks }: Amount) -> (f64, f64) {
-    let (blocks, size) = (blocks as f64, bytes as f64 / blocks.max(1) as f64);
-    let chance =
-        |interval: f64| if interval == 0.0 { 1.0 } else { -(-(size + BLOCK_COST) / interval).exp_m1() };
-    let weight = shares(process).map(|(interval, share)| share / chance(interval)).sum::<f64>().max(1.0);
+fn evidence(process: &Process, amount: Amount) -> (f64, f64) {
+    let (blocks, size) = (amount.blocks as f64, amount.bytes as f64 / amount.blocks.max(1) as f64);
+    let weight =
+        shares(process).map(|(interval, share)| share / chance(amount, interval)).sum::<f64>().max(1.0);
     (blocks / weight, blocks * (weight - 1.0) * size * size)
 }
 
@@ -99,9 +104,9 @@ pub fn settle(
             .map(|one| one.generations)
             .sum();
         // A single sample's weight depends on the interval at that moment, which may have been long.
-        let is_sure = f64::from(ticks) >= LOSS_SAMPLES
-            || samples(&loss) >= 4.0 * LOSS_SAMPLES
-            || loss.amount.blocks <= ticks.into();
+        let longest = shares(process).map(|(interval, _)| interval).fold(0.0, f64::max);
+        let least = f64::from(ticks).max(loss.amount.blocks as f64 * chance(loss.amount, longest));
+        let is_sure = least >= LOSS_SAMPLES || loss.amount.blocks <= ticks.into();
         if let Some(growth) = findings.iter_mut().find(|growth| shares_a_site(growth, &loss)) {
             if is_sure && growth.kind == Kind::Growing {
                 (growth.kind, growth.scanned) = (Kind::Lost, true);

@@ -1,8 +1,8 @@
 //! Finds the functions that must be hooked in place: an allocator that is linked into the
 //! executable, and the pool that the user names.
 
+use crate::os::{self, Defined};
 use ledger::{Header, PATCHES, Patch, Role};
-use object::{Object, ObjectSymbol, ReadCache, SymbolKind};
 use recording::BlindSpot;
 use std::path::Path;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -44,7 +44,7 @@ impl Pool {
     /// block among the arguments, and `ALLOC` by `=SIZE`.
     pub fn parse(text: &str, is_named: fn(&str, &str) -> bool) -> Result<Self, String> {
         const FORM: &str = "write ALLOC,FREE or ALLOC,FREE,RESET, such as pool_alloc,pool_free; FREE may be empty if there is a RESET";
-        crate::os::CAN_PATCH.then_some(()).ok_or("pools can be named only on Linux; here their memory is seen as it is taken from the heap or mapped")?;
+        os::CAN_PATCH.then_some(()).ok_or("pools can be named only on Linux; here their memory is seen as it is taken from the heap or mapped")?;
         let parts: Vec<&str> = text.split(',').map(str::trim).collect();
         if !(2..=3).contains(&parts.len())
             || parts[0].is_empty()
@@ -122,9 +122,7 @@ fn heap_function(name: &str) -> Option<(&'static str, Role, u32)> {
 
 impl Functions {
     pub fn find(executable: &Path, pool: Option<&Pool>) -> Self {
-        let mut found = crate::os::open_for_patching(executable)
-            .and_then(|file| Self::read(file, pool))
-            .unwrap_or_default();
+        let mut found = Self::read(executable, pool).unwrap_or_default();
         for (role, argument, name) in pool.iter().flat_map(|pool| &pool.functions) {
             if found.all.iter().all(|function| function.role != *role) {
                 found.all.push(Function {
@@ -138,23 +136,19 @@ impl Functions {
         found
     }
 
-    fn read(file: std::fs::File, pool: Option<&Pool>) -> Option<Self> {
-        let data = ReadCache::new(file);
-        let object = object::File::parse(&data).ok()?;
+    fn read(executable: &Path, pool: Option<&Pool>) -> Option<Self> {
         let (mut found, mut heap) = (Functions::default(), Vec::new());
-        for symbol in object.symbols().chain(object.dynamic_symbols()) {
-            let is_function = symbol.kind() == SymbolKind::Text && symbol.is_definition();
-            let Some(name) = is_function.then(|| symbol.name().ok()).flatten() else { continue };
+        os::each_function(executable, |Defined { name, address, len, is_global }| {
             let function = |role, argument, name: &str| Function {
                 role,
                 argument,
                 name: name.into(),
-                symbol: [symbol.address(), symbol.size()],
+                symbol: [address, len],
             };
             if name == "__lsan_default_suppressions" {
-                found.suppressions = symbol.address();
+                found.suppressions = address;
             }
-            let known = heap_function(name).filter(|(prefix, ..)| !prefix.is_empty() || symbol.is_global());
+            let known = heap_function(name).filter(|(prefix, ..)| !prefix.is_empty() || is_global);
             let known = known
                 .map(|(prefix, role, argument)| (Some(prefix), role, argument))
                 .or(operator(name).map(|role| (None, role, 0)));
@@ -169,7 +163,7 @@ impl Functions {
                     Some(_) => {}
                 }
             }
-        }
+        })?;
         let is_sign = |(prefix, function): &&(Option<&str>, Function)| {
             prefix.is_some_and(|prefix| SIGNS.contains(&&function.name[prefix.len()..]))
         };

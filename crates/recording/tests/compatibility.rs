@@ -139,3 +139,47 @@ fn a_file_of_format_2_reads_as_it_was_written() {
     recording.apply(LAST_OF_FORMAT_2).unwrap();
     assert_eq!(file::read(std::fs::read("tests/format-2.unbury").unwrap().as_slice()).unwrap(), recording);
 }
+
+/// The same with every kind of entry that format 3 adds.
+fn format_3() -> Recording {
+    let (mut recording, site, amount) = (format_2(), SiteId(0), Amount::block(4096));
+    let loss = Loss { site, direct: amount, held: Vec::new(), generations: 1, cycle: Vec::new() };
+    let resources = Resource::ALL.into_iter().flat_map(|resource| {
+        let updates = [
+            ResourceUpdate::Sites(vec![Site { stack: Stack::Node(NodeId(0)), heap: Resource::RESERVED }]),
+            ResourceUpdate::Tick(Tick::new(
+                0,
+                5,
+                &mut [Row { site, born: 0, allocated: amount, freed: Amount::default() }],
+            )),
+            ResourceUpdate::Scan(Scan { time: 5, losses: vec![loss.clone()], ..Scan::default() }),
+        ];
+        updates.map(|update| Update::Resource(resource, update))
+    });
+    let memory = Breakdown {
+        time: 1,
+        heap: 2,
+        blocks: 3,
+        allocator: 4,
+        has_unknown_blocks: true,
+        mappings: 5,
+        stacks: 6,
+        agent: 7,
+        other: 8,
+    };
+    let updates = [
+        Update::Role(Role { is_fork: true, is_systems: false }),
+        Update::Breakdown(memory),
+        Update::Suppressions("leak:f".into()),
+        Update::Reached(vec![Reached { site, possibly_lost: Amount::block(1), still_reachable: amount }]),
+        Update::Interval(0, 65536),
+    ];
+    let entries = resources.chain(updates).map(|update| Entry::Update(0, update)).chain([Entry::Unlisted(9)]);
+    entries.for_each(|entry| recording.apply(entry).unwrap());
+    recording
+}
+
+#[test]
+fn a_file_of_format_3_reads_as_it_was_written() {
+    assert_eq!(file::read(std::fs::read("tests/format-3.unbury").unwrap().as_slice()).unwrap(), format_3());
+}

@@ -37,7 +37,7 @@ impl Sieve {
         self.counter(address).load(Relaxed) != 0
     }
 
-    fn count(&self, address: usize, change: i8) {
+    pub fn count(&self, address: usize, change: i8) {
         let step = |count: u8| (count != u8::MAX).then(|| count.wrapping_add_signed(change));
         let _ = self.counter(address).fetch_update(Relaxed, Relaxed, step);
     }

@@ -36,14 +36,10 @@ pub fn allow_for(survey: &mut Survey, third: usize) {
     let real = sum(&mut survey.process.site_ids().filter(|site| !survey.replacing.contains(site)));
     for pile in survey.piles.iter_mut().filter(|pile| pile.standing != Standing::Healthy) {
         let bytes = gain(pile.site).bytes;
-        if !survey.process.intervals.is_empty() {
+        if survey.process.identity.attached && !survey.process.intervals.is_empty() {
             // Sampling does not see the frees of older blocks, so only the system's count can tell.
             let is_real = bytes >= VISIBLE && grew.is_none_or(|grew| grew >= bytes / 4);
-            pile.standing = if is_real || !survey.process.identity.attached {
-                pile.standing
-            } else {
-                Standing::Doubtful(Doubt::Turnover)
-            };
+            pile.standing = if is_real { pile.standing } else { Standing::Doubtful(Doubt::Turnover) };
         } else if survey.replacing.contains(&pile.site) {
             // The process as a whole grew by this much more than the other sites explain.
             let is_missing =

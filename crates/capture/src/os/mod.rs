@@ -51,8 +51,8 @@ pub use platform::census::Census;
 // Facts about running processes.
 pub use platform::limits::{limit, out_of_memory_kills, private_bytes};
 pub use platform::process::{
-    command_line, host_name, identify_module, is_named, is_systems, is_tracked, open_for_patching,
-    pool_switch, process_ids, process_of, thread_name,
+    command_line, host_name, identify_module, is_named, is_systems, is_tracked, pool_switch, process_ids,
+    process_of, thread_name,
 };
 
 // A private channel to the recorder of a process.
@@ -67,7 +67,8 @@ pub use platform::roots::roots;
 pub use platform::stop::Stopped;
 pub use platform::trace::as_tracer;
 
-/// Whether the agent can hook an executable's own functions.
+// An executable's own functions, and whether the agent can hook them.
+pub use platform::symbols::each_function;
 pub const CAN_PATCH: bool = cfg!(target_os = "linux");
 // Whether a file's owner is this user or the system's administrator.
 pub use platform::owner::is_own_file;
@@ -132,6 +133,14 @@ impl Listed {
     pub fn is(&self, other: &Listed) -> bool {
         (self.pid, self.started) == (other.pid, other.started)
     }
+}
+
+/// A function in an executable's file.
+pub struct Defined<'a> {
+    pub name: &'a str,
+    pub address: u64,
+    pub len: u64,
+    pub is_global: bool,
 }
 
 /// A child of a watched process.

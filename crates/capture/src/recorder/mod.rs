@@ -21,13 +21,13 @@ use events::Events;
 use journals::Journals;
 use ledger::root;
 use ledger::table::MAX_TICK;
-use recording::{Amount, BlindSpot, Entry, Identity, Row, Sample, Tick, Totals, Update, Writer};
+use recording::{Amount, BlindSpot, Counter, Entry, Identity, Row, Sample, Tick, Totals, Update, Writer};
 use stacks::Stacks;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 use threads::Threads;
 
-/// A tick lasts this fraction of the time so far, within these bounds.
+/// A tick lasts this fraction of the time so far, within these bounds. Samples are too few for the shortest.
 const TICKS_PER_AGE: u32 = 32;
 const SHORTEST_TICK: Duration = Duration::from_millis(50);
 const LONGEST_TICK: Duration = Duration::from_secs(1);
@@ -132,7 +132,8 @@ impl Recorder {
             writer.flush();
             // Late ticks get longer, so that their numbers last for years.
             let longest = LONGEST_TICK * (1 << (self.tick >> 21));
-            self.tick_due = self.elapsed() + (self.elapsed() / TICKS_PER_AGE).clamp(SHORTEST_TICK, longest);
+            let shortest = SHORTEST_TICK * if self.is_sampled() { 3 } else { 1 };
+            self.tick_due = self.elapsed() + (self.elapsed() / TICKS_PER_AGE).clamp(shortest, longest);
         }
         self.tick_due.saturating_sub(self.elapsed())
     }
@@ -180,15 +181,15 @@ impl Recorder {
         self.pace(end, writer);
         self.end_resource_ticks((number, end), resources, writer);
         self.drain_events(writer);
+        let sample = self.sample(end);
+        let private_bytes = sample.map_or_else(
+            || os::private_bytes(self.pid),
+            |sample| sample.values[Counter::PrivateBytes as usize],
+        );
         writer.update(
             self.process,
-            Update::Tick(Tick {
-                unknown_frees,
-                private_bytes: os::private_bytes(self.pid),
-                ..Tick::new(number, end, &mut self.rows)
-            }),
+            Update::Tick(Tick { unknown_frees, private_bytes, ..Tick::new(number, end, &mut self.rows) }),
         );
-        let sample = self.sample(end);
         let limit = (number % TICKS_PER_LIMIT == 1).then(|| os::limit(self.pid)).flatten();
         let threads = Some(self.threads.take()).filter(|threads| !threads.is_empty()).map(Update::Threads);
         [threads, sample.map(Update::Sample), limit.map(Update::Limit)]

@@ -7,7 +7,7 @@ use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// An interval that adapts aims at so many samples a second, and at most so many live ones.
-const SAMPLES_PER_SECOND: f64 = 1000.0;
+const SAMPLES_PER_SECOND: f64 = 2000.0;
 const LIVE_SAMPLES: f64 = 50_000.0;
 const SHORTEST_INTERVAL: f64 = 4096.0;
 /// After a burst, it halves in about so many seconds.

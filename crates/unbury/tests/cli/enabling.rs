@@ -33,6 +33,10 @@ kill -KILL "$pid"
 until ./unbury report "/var/lib/unbury/server.$pid.unbury" -o killed.json; do sleep 0.2; done
 systemctl restart shop@one
 ./unbury list >later
+./unbury enable --sample=64 shop@
+systemctl restart shop@one
+pid=$(systemctl show --value -p MainPID shop@one)
+until ./unbury report "$pid" -o sampled.json && grep -q '"verdict": "leaks"' sampled.json; do sleep 0.5; done
 "#;
 
 #[test]
@@ -66,6 +70,11 @@ fn a_sandboxed_service_is_tracked_from_its_start() {
     assert_eq!(running["findings"][0]["held_by"][0]["description"], "pile");
     assert!(running["stacks"].as_array().unwrap().iter().any(|stack| stack["live_bytes"] == 77_777));
     assert!(!running["blind_spots"].to_string().contains("attached_late"));
+    let sampled = parse(read("sampled.json").as_bytes());
+    assert_eq!(
+        (findings(&sampled)[0].0, &sampled["processes"][0]["sampling"]["interval"]),
+        ("remember", &64.into())
+    );
 }
 
 #[test]

@@ -18,6 +18,7 @@ mod mariadb;
 mod pools;
 mod recordings;
 mod resources;
+mod sampling;
 mod serving;
 mod support;
 mod suppressing;

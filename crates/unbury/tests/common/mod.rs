@@ -207,3 +207,36 @@ impl Sandbox {
         output.status.success().then(|| parse(&output.stdout))
     }
 }
+
+/// The live blocks that a report with `--all` has for the stacks through a function.
+pub fn live_blocks(report: &Value, function: &str) -> f64 {
+    let is_through =
+        |one: &&Value| one["stack"].as_array().unwrap().iter().any(|frame| frame["function"] == function);
+    report["stacks"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(is_through)
+        .map(|one| one["live_blocks"].as_f64().unwrap())
+        .sum()
+}
+
+/// Checks a run of `sampling/sizes.c` at 2 KiB. The agent's chance is not seeded, so each bound is
+/// at least five standard deviations wide.
+pub fn check_sampled_sizes(ran: &Ran) {
+    for (function, blocks, share) in
+        [("keep_tiny", 65536.0, 0.11), ("keep_medium", 16384.0, 0.05), ("keep_large", 256.0, 0.0)]
+    {
+        let estimate = live_blocks(&ran.json, function);
+        assert!((estimate / blocks - 1.0).abs() <= share, "{function}: {estimate}");
+    }
+    assert!(
+        matches!(ran.findings()[..], [("lose_some", _, 2000..=4800)]) && ran.json["totals"].is_null(),
+        "{}",
+        ran.stderr()
+    );
+    assert_eq!(
+        ran.json["processes"][0]["sampling"],
+        serde_json::json!({"interval": 2048, "smallest_leak": 20480})
+    );
+}

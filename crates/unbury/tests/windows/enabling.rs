@@ -110,6 +110,16 @@ fn an_enabled_program_starts_once_and_ends_as_ever() {
 }
 
 #[test]
+fn an_enabled_program_can_be_sampled() {
+    let sandbox = sandbox_or_skip!();
+    let Some(image) = Image::new(&sandbox, "sampled") else { return };
+    sandbox.build_as("windows/tool.c", &image.name, "").ok(&["enable", "--sample=4KiB", &image.name]);
+    assert!(image.registry("query", &["/v", "Debugger"]).unwrap().contains("launch --sample=4096 "));
+    let output = sandbox.unbury(&["launch", "--sample=4096", &image.name, "--", &image.name, "echo"]);
+    assert_eq!((text(&output.stderr).trim_end(), output.status.code()), ("to stderr", Some(7)));
+}
+
+#[test]
 fn another_tools_settings_are_left_alone() {
     let sandbox = sandbox_or_skip!();
     let Some(image) = Image::new(&sandbox, "shared") else { return };

@@ -174,3 +174,10 @@ fn libraries_are_seen_from_their_start_and_told_apart_at_one_address() {
     );
     assert_eq!(text(&ran.output.stdout).trim_end(), "one place");
 }
+
+#[test]
+fn sampling_estimates_blocks_of_every_size_and_still_finds_the_lost() {
+    let sandbox = sandbox_or_skip!();
+    let ran = sandbox.build("sampling/sizes.c").run(&["--sample=2KiB", "--all", "program.exe"]);
+    check_sampled_sizes(&ran);
+}

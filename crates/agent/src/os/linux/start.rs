@@ -117,7 +117,7 @@ pub fn track(shared: Shared, late: bool) -> Option<&'static Tracker> {
     real::THREAD_ATTRIBUTES.iter().zip(names).for_each(|(slot, name)| slot.store(lookup(name), Relaxed));
     describe(new, libc, allocator);
     // The hooks pass calls through until all are in place, so that no free of a tracked block is missed.
-    hooks::install(allocator, libc, late, new.samples.is_some());
+    hooks::install(allocator, libc, late);
     hooks::built_in::install(patches, late);
     if !late && new.header().follow.load(Relaxed) != 0 {
         hooks::process::patch_execve(libc);

@@ -28,6 +28,7 @@ pub mod shared;
 mod signals;
 pub mod socket;
 pub mod stop;
+pub mod symbols;
 pub mod terminal;
 pub mod trace;
 pub mod words;

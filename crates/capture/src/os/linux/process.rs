@@ -75,8 +75,6 @@ pub fn open_regular(path: &Path) -> Option<File> {
     handle.metadata().ok()?.is_file().then(|| File::open(own).ok())?
 }
 
-pub use open_regular as open_for_patching;
-
 pub fn is_in_system_folder(path: &Path) -> bool {
     SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder))
 }

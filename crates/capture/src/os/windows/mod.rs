@@ -31,6 +31,7 @@ pub mod roots;
 pub mod shared;
 pub mod socket;
 pub mod stop;
+pub mod symbols;
 pub mod terminal;
 mod toolhelp;
 pub mod trace;

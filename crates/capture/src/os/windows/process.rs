@@ -116,8 +116,3 @@ pub fn is_systems(_: &ledger::Module) -> bool {
 pub fn pool_switch(_pid: u32) -> Option<&'static str> {
     None
 }
-
-/// The agent hooks only ntdll here, so it has no use for an executable's functions.
-pub fn open_for_patching(_: &std::path::Path) -> Option<std::fs::File> {
-    None
-}

@@ -111,19 +111,17 @@ pub extern "C" fn freed<const F: W>(address: W, _: W, _: W, _: W, caller: Caller
         real::<F, 1>([address]);
     }
     #[inline(never)]
-    extern "C" fn quickly<const F: W>(address: W) {
+    extern "C" fn quickly<const F: W>(address: W, caller: Caller) {
+        let from_loader = LOADER.get().contains(&(caller.return_address() as u64));
         match address {
             0 => {}
-            _ if hot::free(address) => _ = real::<F, 1>([address]),
-            _ => slowly::<F>(address, false),
+            _ if !from_loader && hot::free(address) => _ = real::<F, 1>([address]),
+            _ => slowly::<F>(address, from_loader),
         }
     }
-    match () {
-        _ if LOADER.get().contains(&(caller.return_address() as u64)) && address != 0 => {
-            slowly::<F>(address, true)
-        }
-        _ if sampling::is_ruled_out(address) => _ = real::<F, 1>([address]),
-        _ => quickly::<F>(address),
+    match sampling::is_ruled_out(address) {
+        true => _ = real::<F, 1>([address]),
+        false => quickly::<F>(address, caller),
     }
 }
 

@@ -7,7 +7,7 @@ pub mod process;
 mod resource;
 pub mod sanitizer;
 
-use super::arch::{enter_around_throw, enter_wide, enter_with_caller};
+use super::arch::{enter_around_throw, enter_or_fall_back, enter_wide, enter_with_caller};
 use super::image::{self, Image};
 use super::real::FUNCTIONS;
 use super::redirect::redirect;
@@ -137,6 +137,31 @@ hooks! {
     Exported wide process::executed_at: execveat;
 }
 
+/// The C++ runtime's own operators only call `malloc` and `free`. So their hooks do that themselves,
+/// and leave it to the real `new` to call the handler or throw if there is no memory.
+macro_rules! shortcuts {
+    (new: $($new:ident)*; delete: $($delete:ident)*;) => {
+        static SHORTCUTS: &[(usize, unsafe extern "C" fn())] = &[
+            $((id::$new, shortcuts!(@entry enter_or_fall_back!(heap::sized::<{ id::malloc }>, FUNCTIONS, id::$new))),)*
+            $((id::$delete, shortcuts!(@entry enter_with_caller!(heap::freed::<{ id::free }>))),)*
+        ];
+    };
+    (@entry $body:expr) => {{
+        #[unsafe(naked)]
+        unsafe extern "C" fn entry() { $body }
+        entry
+    }};
+}
+
+shortcuts! {
+    new: _Znwm _Znam _ZnwmRKSt9nothrow_t _ZnamRKSt9nothrow_t;
+    delete: _ZdlPv _ZdaPv _ZdlPvm _ZdaPvm;
+}
+
+fn shortcut(index: usize) -> Option<usize> {
+    SHORTCUTS.iter().find(|(id, _)| *id == index).map(|(_, entry)| *entry as usize)
+}
+
 pub fn real_malloc() -> usize {
     FUNCTIONS[id::malloc].load(Relaxed)
 }
@@ -177,15 +202,14 @@ fn plain_runtime() -> Option<Image> {
 }
 
 /// Hooks what the exports do not cover, which after a `late` start is everything.
-pub fn install(allocator: Image, libc: Image, late: bool, samples: bool) {
+pub fn install(allocator: Image, libc: Image, late: bool) {
     let has_own = executable_has_allocator();
     let separate = Some(allocator).filter(|allocator| allocator.span() != libc.span());
     let operators = separate.filter(|allocator| allocator.lookup(c"_Znwm").is_some());
-    // The runtime's `new` calls `malloc`, and hooking it only spares each unwind a frame.
-    let runtime = if operators.is_some() || samples { None } else { plain_runtime() };
+    let runtime = if operators.is_some() { None } else { plain_runtime() };
     let mut pairs = [(0, 0); COUNT];
-    for ((hook, real), pair) in HOOKS.iter().zip(&FUNCTIONS).zip(&mut pairs) {
-        let is_new = hook.name.to_bytes().starts_with(b"_Zn");
+    for (index, ((hook, real), pair)) in HOOKS.iter().zip(&FUNCTIONS).zip(&mut pairs).enumerate() {
+        let (is_new, shortcut) = (hook.name.to_bytes().starts_with(b"_Zn"), runtime.and(shortcut(index)));
         let source = match hook.when {
             When::Exported if !late => continue,
             When::Exported => None,
@@ -193,8 +217,8 @@ pub fn install(allocator: Image, libc: Image, late: bool, samples: bool) {
             _ if has_own => continue,
             When::Heap => None,
             When::Extension => separate,
-            // The runtime's `delete` is a jump to `free`, so a hook would only add cost.
-            When::Operator => operators.or(runtime.filter(|_| is_new)),
+            // The runtime's other forms of `delete` are jumps to `free`, so a hook would only add cost.
+            When::Operator => operators.or(runtime.filter(|_| is_new || shortcut.is_some())),
         };
         // After a detach that could not restore a symbol, its hook is found in its place.
         if let Some(address) =
@@ -202,15 +226,19 @@ pub fn install(allocator: Image, libc: Image, late: bool, samples: bool) {
         {
             real.store(address, Relaxed);
         }
-        *pair = (real.load(Relaxed), hook.entry as usize);
+        *pair = (real.load(Relaxed), shortcut.unwrap_or(hook.entry as usize));
     }
     redirect(&pairs, late);
 }
 
 /// Binds every call to the real function again.
 pub fn uninstall() {
-    let pair = |index: usize| {
-        Some((HOOKS[index].entry as usize, FUNCTIONS[index].load(Relaxed))).filter(|(_, real)| *real != 0)
-    };
-    redirect(&core::array::from_fn::<_, COUNT, _>(|index| pair(index).unwrap_or_default()), true);
+    let entries = HOOKS.iter().map(|hook| hook.entry).enumerate().chain(SHORTCUTS.iter().copied());
+    let mut pairs = [(0, 0); 2 * COUNT];
+    for (pair, (index, entry)) in pairs.iter_mut().zip(entries) {
+        *pair = Some((entry as usize, FUNCTIONS[index].load(Relaxed)))
+            .filter(|(_, real)| *real != 0)
+            .unwrap_or_default();
+    }
+    redirect(&pairs, true);
 }

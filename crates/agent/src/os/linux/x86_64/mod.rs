@@ -80,7 +80,32 @@ macro_rules! enter_with_caller {
     };
 }
 
-/// The same for six arguments.
+/// The same for a function of up to two arguments. If `$hook` returns zero, the call goes on to the
+/// function at `$table[$index]`, with no frame of the agent's left for an exception to cross.
+macro_rules! enter_or_fall_back {
+    ($hook:path, $table:path, $index:expr) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            "mov r8, rsp", "mov r9, rbp",
+            "sub rsp, 24",
+            ".cfi_adjust_cfa_offset 24",
+            "mov [rsp], rdi", "mov [rsp + 8], rsi",
+            "call {hook}",
+            "add rsp, 24",
+            ".cfi_adjust_cfa_offset -24",
+            "test rax, rax",
+            "jz 2f",
+            "ret",
+            "2:",
+            "mov rdi, [rsp - 24]", "mov rsi, [rsp - 16]",
+            "jmp [rip + {table} + 8 * {index}]",
+            ".cfi_endproc",
+            hook = sym $hook, table = sym $table, index = const $index,
+        )
+    };
+}
+
+/// The same as [`enter_with_caller`] for six arguments.
 macro_rules! enter_wide {
     ($hook:path) => {
         core::arch::naked_asm!(
@@ -156,4 +181,4 @@ macro_rules! enter_around_throw {
 }
 
 pub(super) use preserving::{RELAY_LEN, Saved, enter_preserving, invoke, invoked, relay};
-pub(super) use {enter_around_throw, enter_wide, enter_with_caller, enter_with_list};
+pub(super) use {enter_around_throw, enter_or_fall_back, enter_wide, enter_with_caller, enter_with_list};
