@@ -114,6 +114,7 @@ pub fn settle(
             }
         } else if is_sure {
             suspects.retain(|suspect| !shares_a_site(suspect, &loss));
+            loss.why += " Leftover pointers in blocks that were not sampled may hide more of them.";
             findings.push(loss);
         } else if !suspects.iter().any(|suspect| shares_a_site(suspect, &loss)) {
             loss.why += few;

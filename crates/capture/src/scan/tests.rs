@@ -4,6 +4,7 @@ use super::*;
 use ledger::table::Cell;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
+use recording::Amount;
 use std::collections::BTreeMap;
 
 const BASE: u64 = (1 << 22) - 256;

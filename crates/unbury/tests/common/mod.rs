@@ -230,8 +230,9 @@ pub fn check_sampled_sizes(ran: &Ran) {
         let estimate = live_blocks(&ran.json, function);
         assert!((estimate / blocks - 1.0).abs() <= share, "{function}: {estimate}");
     }
+    // Some allocators leave a link to its neighbour in each block, which hides most of the lost ones.
     assert!(
-        matches!(ran.findings()[..], [("lose_some", _, 2000..=4800)]) && ran.json["totals"].is_null(),
+        matches!(ran.findings()[..], [("lose_some", _, 50..=4800)]) && ran.json["totals"].is_null(),
         "{}",
         ran.stderr()
     );
