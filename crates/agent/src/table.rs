@@ -1,11 +1,15 @@
 //! The live blocks, by address. [`ledger::table`] describes the layout.
 
 use crate::memory::{Arena, Slot};
+use crate::os;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use ledger::table::*;
 
 const COARSE_LEN: usize = 1 << (LEAF_BITS - COARSE_BITS);
 const FINE_LEN: usize = 1 << (LEAF_BITS - FINE_BITS);
+
+/// A leaf that is first used within so many cells of its start was reached by small steps.
+const DENSE_CELLS: usize = 32;
 
 type Root<const LEN: usize> = [Slot<[Slot<[AtomicU64; LEN]>; BRANCH_LEN]>; ROOT_LEN];
 
@@ -41,7 +45,15 @@ impl<const LEN: usize> Tree<LEN> {
     #[cold]
     fn make(&self, address: u64, arena: &Arena) -> Option<&'static AtomicU64> {
         let [branch, leaf, cell] = Self::indices(address);
-        Some(&self.0.get(branch)?.fill(arena)?[leaf].fill(arena)?[cell])
+        let cells = self.0.get(branch)?.fill(arena)?[leaf].fill(arena)?;
+        // A heap of small blocks that has grown into this leaf will fill it, and one call costs less
+        // than a fault for each page.
+        let follows_on =
+            (1..DENSE_CELLS).contains(&cell) && self.find(address.wrapping_sub(1 << LEAF_BITS)).is_some();
+        if follows_on && LEN == COARSE_LEN {
+            os::populate(cells.as_ptr() as usize..cells.as_ptr() as usize + size_of_val(cells));
+        }
+        Some(&cells[cell])
     }
 
     #[inline(always)]

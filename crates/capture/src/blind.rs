@@ -84,6 +84,13 @@ pub fn dropped(count: u64, is_capped: bool) -> BlindSpot {
     BlindSpot::severe("agent_out_of_memory", message)
 }
 
+pub fn stackless(count: u64) -> BlindSpot {
+    let message = format!(
+        "unbury's agent had no room for more stacks, so {count} allocations are counted without theirs. --sample needs far fewer."
+    );
+    BlindSpot::minor("stacks_full", message)
+}
+
 pub fn damaged_ledger() -> BlindSpot {
     let message = "The program overwrote unbury's counters, so some figures are wrong. Look for a wild write with a memory checker.";
     BlindSpot::severe("ledger_damaged", message)

@@ -169,6 +169,8 @@ records! {
     pub struct Counts {
         /// Allocations or frees that were not recorded because the agent had no memory left.
         pub dropped: AtomicU64,
+        /// Calls whose stack there was no room for.
+        pub stackless: AtomicU64,
         /// Child processes that the recorder was not told of.
         pub unseen_children: AtomicU64,
         /// Stacks that equalled the system unwinder's.

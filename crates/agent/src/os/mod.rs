@@ -13,8 +13,9 @@ mod windows;
 use windows as platform;
 
 // Memory: `map` gives zeroed private pages, which `prepare` makes usable, as `commit` does for those
-// of the ledger. `discard` gives up pages' contents, and `is_readable` tests a page without a fault.
-pub use platform::memory::{PAGE, commit, discard, is_readable, map, prepare};
+// of the ledger. `populate` says that pages will be needed, `discard` gives up their contents, and
+// `is_readable` tests a page without a fault.
+pub use platform::memory::{PAGE, commit, discard, is_readable, map, populate, prepare};
 
 // Threads: ids, a monotonic clock in nanoseconds, a short sleep, and one word of thread-local storage.
 pub use platform::threads::{now, pause, process_id, set_thread, thread, thread_has_ended, thread_id};

@@ -18,6 +18,7 @@ pub use walk::Walk;
 use crate::cpu::Caller;
 use crate::thread::Thread;
 use crate::tracker::Tracker;
+use core::sync::atomic::Ordering::Relaxed;
 use ledger::root;
 
 /// A stack's id, and whether this is the first time that it was seen.
@@ -58,6 +59,7 @@ pub fn stack(tracker: &Tracker, thread: &Thread, caller: Caller) -> Stack {
 fn unwind(tracker: &Tracker, thread: &Thread, caller: Caller) -> Stack {
     let trace = thread.walk.run(tracker, caller);
     let Some((id, new)) = tracker.stacks.intern(tracker, trace.frames, trace.scratch, trace.root) else {
+        tracker.header().counts.stackless.fetch_add(1, Relaxed);
         return Stack(root::TRUNCATED);
     };
     if let Some(evidence) = trace.evidence {

@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 
 /// A site that holds less is judged only together with others.
 pub const SMALL: u64 = 8 << 10;
-/// The most sites that are judged alone, and the most pools.
+/// So many sites are judged alone, and so many pools. Past that, only those that keep rising are.
 const MAX_SERIES: usize = 2048;
 /// How many frames a pool is narrowed by.
 const MAX_WRAPPERS: usize = 4;
@@ -138,7 +138,10 @@ pub fn candidates(
     pools.retain(|sites| sum(sites) >= SMALL);
     for list in [&mut alone, &mut pools] {
         list.sort_by_cached_key(|sites| (Reverse(sum(sites)), sites[0]));
-        list.truncate(MAX_SERIES);
+        let mut rank = 0..;
+        list.retain(|sites| {
+            rank.next() < Some(MAX_SERIES) || sites.iter().any(|site| outline(site).keeps_rising())
+        });
     }
     alone.extend(pools);
     alone

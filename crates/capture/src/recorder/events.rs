@@ -75,6 +75,10 @@ impl Recorder {
         let events = self.events.drain(ledger, self.began, site);
         self.stacks.flush(writer);
         if !events.is_empty() {
+            if self.events.read == EVENTS && ledger.header().trace.load(Relaxed) == 0 {
+                self.shared.discard_events();
+                self.events.live.shrink_to_fit();
+            }
             writer.update(self.process, Update::Events(events));
         }
     }

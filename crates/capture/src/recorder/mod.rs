@@ -216,6 +216,9 @@ impl Recorder {
         let spots = [
             (dropped > 0 && !damaged).then(|| blind::dropped(dropped, header.max_memory.load(Relaxed) != 0)),
             damaged.then(blind::damaged_ledger),
+            Some(header.counts.stackless.load(Relaxed))
+                .filter(|count| *count > 0 && !damaged)
+                .map(blind::stackless),
             (self.mappings.has_gap && !damaged).then(blind::mapping_gap),
         ];
         spots.into_iter().flatten()

@@ -32,6 +32,12 @@ pub fn prepare(_: Range<usize>) -> bool {
     true
 }
 
+/// Kernels before 5.14 refuse, and the pages then come one by one.
+pub fn populate(range: Range<usize>) {
+    // SAFETY: this advice changes no contents.
+    unsafe { syscall(SYS_madvise, [range.start, range.len(), MADV_POPULATE_WRITE as usize]) };
+}
+
 /// Reserves addresses for the whole of an open file.
 pub fn reserve(file: isize) -> Option<Range<usize>> {
     // SAFETY: only the position of the agent's own descriptor changes.

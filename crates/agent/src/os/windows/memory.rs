@@ -89,3 +89,6 @@ pub unsafe fn overwrite(address: usize, bytes: &[u8], is_code: bool) -> bool {
         allowed
     })
 }
+
+/// Windows has no call that is cheaper than the faults.
+pub fn populate(_: Range<usize>) {}

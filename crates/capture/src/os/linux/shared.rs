@@ -149,6 +149,16 @@ impl SharedLedger {
         unsafe { Ledger::new(self.0.base as *const u8, self.0.len) }.expect("the size was checked")
     }
 
+    /// Gives back the pages of the events, once all are read.
+    pub fn discard_events(&self) {
+        let events = self.ledger().header().events.as_ptr_range();
+        let page = super::memory::PAGE as usize;
+        let (start, end) =
+            ((events.start as usize).next_multiple_of(page), events.end as usize & !(page - 1));
+        // SAFETY: the pages are the ledger's, whose records accept zeros.
+        unsafe { libc::madvise(start as *mut _, end - start, libc::MADV_REMOVE) };
+    }
+
     pub fn path(&self) -> &str {
         &self.0.anonymous.path
     }

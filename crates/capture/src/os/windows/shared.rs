@@ -95,6 +95,9 @@ impl SharedLedger {
         })
     }
 
+    /// The pages of a section cannot be given back.
+    pub fn discard_events(&self) {}
+
     /// The value of [`now`] when it was made.
     pub fn created(&self) -> u64 {
         self.0.created
