@@ -1,6 +1,6 @@
 //! The live blocks of a process, sorted by address.
 
-use super::{Memory, ScanError};
+use super::{Memory, ScanError, table};
 use crate::os;
 use ledger::table::*;
 use rangemap::RangeSet;
@@ -50,13 +50,6 @@ pub struct Blocks {
     filter: Box<[bool; FILTER_LEN]>,
 }
 
-/// The non-zero entries of an array of pointers in the process.
-fn pointers(memory: &impl Memory, address: u64, len: usize) -> impl Iterator<Item = (u64, u64)> {
-    let mut words = vec![0; len];
-    memory.read(address, &mut words);
-    (0..).zip(words).filter(|(_, pointer)| *pointer != 0)
-}
-
 impl Blocks {
     /// Reads the agent's coarse and fine tables, which hold about `expected` blocks. Those that stand
     /// for resources are returned apart.
@@ -65,44 +58,22 @@ impl Blocks {
         tables: [u64; 2],
         expected: u64,
     ) -> Result<(Self, Vec<Block>), ScanError> {
-        let (mut cells, mut large, mut words) = (
-            os::large_table(expected.min(i32::MAX as u64) as usize / 16 * 17),
-            FxHashMap::default(),
-            Vec::new(),
-        );
-        // A scribbled table could name the same leaf for ever, so read no more than there is.
-        let mut budget: u64 = memory.written().iter().map(|range| range.end - range.start).sum();
+        let mut cells = os::large_table(expected.min(i32::MAX as u64) as usize / 16 * 17);
+        let mut large = FxHashMap::default();
         for (root, bits) in tables.into_iter().zip([COARSE_BITS, FINE_BITS]).filter(|(root, _)| *root != 0) {
             let mut needs_size = None;
-            let branches = pointers(memory, root, ROOT_LEN);
-            let leaves = branches.flat_map(|(high, branch)| {
-                pointers(memory, branch, BRANCH_LEN)
-                    .map(move |(low, leaf)| ((high * BRANCH_LEN as u64 + low) << LEAF_BITS, leaf))
-            });
-            for (base, leaf) in leaves {
-                let whole = leaf..leaf.saturating_add(8 << (LEAF_BITS - bits));
-                for part in memory.written().overlapping(&whole) {
-                    let (start, end) = (part.start.max(whole.start), part.end.min(whole.end));
-                    budget = budget
-                        .checked_sub(end - start)
-                        .ok_or_else(|| ScanError("the program overwrote unbury's table of blocks.".into()))?;
-                    words.resize((end - start) as usize / 8, 0);
-                    memory.read(start, &mut words);
-                    for (number, word) in ((start - leaf) / 8..).zip(&words).filter(|(_, word)| **word != 0) {
-                        let (covered, cell) = (base + (number << bits), Cell(*word));
-                        match (cell.start(covered), needs_size.take()) {
-                            (Some(address), _) => {
-                                cells.push((address, cell));
-                                needs_size = cell.size().is_none().then_some(address);
-                            }
-                            (None, Some(address)) if covered - address <= 1 << COARSE_BITS => {
-                                large.insert(address, cell.as_size().min(1 << ADDRESS_BITS));
-                            }
-                            (None, _) => {}
-                        }
+            table::read(memory, root, bits, |covered, cell| {
+                match (cell.start(covered), needs_size.take()) {
+                    (Some(address), _) => {
+                        cells.push((address, cell));
+                        needs_size = cell.size().is_none().then_some(address);
                     }
+                    (None, Some(address)) if covered - address <= 1 << COARSE_BITS => {
+                        large.insert(address, cell.as_size().min(1 << ADDRESS_BITS));
+                    }
+                    (None, _) => {}
                 }
-            }
+            })?;
         }
         if cells.len() > i32::MAX as usize {
             return Err(ScanError("there are more than two billion live blocks.".into()));
@@ -215,11 +186,15 @@ impl Blocks {
         (0..self.len() as u32).map(|index| self.get(index))
     }
 
+    /// How many blocks start below `limit`.
+    pub fn before(&self, limit: u64) -> u32 {
+        self.cells.partition_point(|(address, _)| *address < limit) as u32
+    }
+
     /// The blocks that overlap `range`.
     pub fn within(&self, range: Range<u64>) -> impl DoubleEndedIterator<Item = Block> + '_ {
-        let before = |limit: u64| self.cells.partition_point(|(address, _)| *address < limit) as u32;
-        let first = self.find(range.start).map_or_else(|| before(range.start), |(index, _)| index);
-        (first..before(range.end)).map(|index| self.get(index))
+        let first = self.find(range.start).map_or_else(|| self.before(range.start), |(index, _)| index);
+        (first..self.before(range.end)).map(|index| self.get(index))
     }
 
     /// Takes the blocks out of `ranges`.

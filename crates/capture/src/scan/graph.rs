@@ -1,24 +1,28 @@
 //! Which blocks point to which, from one pass over memory in address order.
 
-use super::{Blocks, Memory, Roots, ScanError};
+use super::reader::{Reader, written};
+use super::{Blocks, Memory, Roots, ScanError, parallel};
 use crate::os;
 use std::hint::black_box;
 use std::ops::{BitXor, Range};
 
-/// How much is read at once: little enough to stay in the processor's cache.
-const WINDOW: u64 = 256 << 10;
+/// A job has at most this many blocks, which start within this many bytes.
+const JOB_BLOCKS: u32 = 1 << 15;
+const JOB_BYTES: u64 = 4 << 20;
 /// How many blocks are worth fetching into the processor's cache at once.
 pub const PREFETCH: usize = 64;
 const INTERIOR: u32 = 1 << 31;
 
 /// A pointer to a block.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Edge {
     pub target: u32,
     /// How far into the block it points, saturated.
     pub offset: u32,
 }
 
+#[derive(Default)]
+#[cfg_attr(test, derive(PartialEq))]
 pub struct Graph {
     /// Where each block's edges start in `edges`. The roots' come after the last block's.
     starts: Vec<u32>,
@@ -29,62 +33,73 @@ pub struct Graph {
     pub origins: Vec<u64>,
 }
 
-/// Reads ranges that come in rising order with few system calls.
-pub struct Reader<'a, M> {
-    memory: &'a M,
-    window: Range<u64>,
-    words: Vec<u64>,
+/// Memory that one thread searches for pointers.
+enum Job {
+    Blocks(Range<u32>),
+    Roots(Range<u64>),
 }
 
-impl<'a, M: Memory> Reader<'a, M> {
-    pub fn new(memory: &'a M) -> Self {
-        Reader { memory, window: 0..0, words: Vec::new() }
+fn jobs(memory: &impl Memory, blocks: &Blocks, roots: &Roots) -> Vec<Job> {
+    let (mut jobs, mut first) = (Vec::new(), 0);
+    while (first as usize) < blocks.len() {
+        let end = blocks.before(blocks.get(first).address + JOB_BYTES).min(first + JOB_BLOCKS);
+        jobs.push(Job::Blocks(first..end));
+        first = end;
     }
-
-    /// Passes on the aligned words of `range`, skipping pages that were never written.
-    #[inline]
-    pub fn visit(&mut self, range: Range<u64>, mut visit: impl FnMut(u64, &[u64])) {
-        let (mut at, end) = (range.start.next_multiple_of(8), range.end & !7);
-        while at < end {
-            if !self.window.contains(&at) {
-                let rest = at..end;
-                let Some(written) = self.memory.written().overlapping(&rest).next() else { return };
-                at = at.max(written.start);
-                self.window = at..written.end.min(at + WINDOW);
-                self.words.resize((self.window.end - at) as usize / 8, 0);
-                self.memory.read(at, &mut self.words);
-            }
-            let stop = end.min(self.window.end);
-            visit(
-                at,
-                &self.words[(at - self.window.start) as usize / 8..(stop - self.window.start) as usize / 8],
-            );
-            at = stop;
-        }
+    let ranges = roots.ranges.iter().filter(|_| blocks.len() > 0);
+    for part in ranges.flat_map(|range| written(memory, range.clone())) {
+        // A cut inside a word would lose it.
+        let starts = (part.start.next_multiple_of(8)..part.end).step_by(JOB_BYTES as usize);
+        jobs.extend(starts.map(|start| Job::Roots(start..part.end.min(start + JOB_BYTES))));
     }
+    jobs
 }
 
 impl Graph {
-    pub fn build(memory: &impl Memory, blocks: &Blocks, roots: &Roots) -> Result<Self, ScanError> {
+    /// One job's share of the graph.
+    fn part(memory: &impl Memory, blocks: &Blocks, job: &Job) -> Self {
+        let mut part = Graph::default();
+        match job {
+            Job::Blocks(indices) => {
+                let mut reader = Reader::below(memory, blocks.get(indices.end - 1).range().end);
+                part.starts.reserve(indices.len());
+                for own in indices.clone().map(|index| blocks.get(index).range()) {
+                    part.starts.push(part.edges.len() as u32);
+                    reader.visit(own.clone(), |_, words| {
+                        let others = words.iter().filter(|word| !own.contains(word));
+                        others.for_each(|word| _ = part.add(blocks.find(*word)))
+                    });
+                }
+            }
+            Job::Roots(range) => Reader::below(memory, range.end).visit(range.clone(), |start, words| {
+                (start..).step_by(8).zip(words).for_each(|(at, word)| part.add_root(at, blocks.find(*word)))
+            }),
+        }
+        part
+    }
+
+    /// Sums that wrap here are refused at the end of [`Graph::build`].
+    fn append(&mut self, part: Graph) {
+        let (edges, interior) = (self.edges.len() as u32, self.interior.len() as u32);
+        let moved = |edge: &u32| if edge & INTERIOR == 0 { *edge } else { edge.wrapping_add(interior) };
+        self.starts.extend(part.starts.iter().map(|start| start.wrapping_add(edges)));
+        self.edges.extend(part.edges.iter().map(moved));
+        self.interior.extend(part.interior);
+        self.origins.extend(part.origins);
+    }
+
+    /// The graph is the same for any number of `threads`.
+    pub fn build(
+        memory: &impl Memory,
+        blocks: &Blocks,
+        roots: &Roots,
+        threads: usize,
+    ) -> Result<Self, ScanError> {
         let (starts, edges) = (os::large_table(blocks.len() + 2), os::large_table(2 * blocks.len()));
-        let mut graph = Graph { starts, edges, interior: Vec::new(), origins: Vec::new() };
-        let mut reader = Reader::new(memory);
-        for block in blocks.iter() {
-            graph.starts.push(graph.edges.len() as u32);
-            let own = block.range();
-            reader.visit(block.range(), |_, words| {
-                words
-                    .iter()
-                    .filter(|word| !own.contains(word))
-                    .for_each(|word| _ = graph.add(blocks.find(*word)))
-            });
-        }
-        graph.starts.push(graph.edges.len() as u32);
-        for range in roots.ranges.iter().filter(|_| blocks.len() > 0) {
-            reader.visit(range.clone(), |start, words| {
-                (start..).step_by(8).zip(words).for_each(|(at, word)| graph.add_root(at, blocks.find(*word)))
-            });
-        }
+        let mut graph = Graph { starts, edges, ..Graph::default() };
+        let work = |job: &Job| Self::part(memory, blocks, job);
+        parallel::in_order(threads, &jobs(memory, blocks, roots), work, |part| graph.append(part));
+        graph.starts.push((graph.edges.len() - graph.origins.len()) as u32);
         for &(origin, value) in &roots.values {
             // A block that a stack pointer points into is a stack, and so in use.
             graph.add_root(

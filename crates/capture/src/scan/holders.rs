@@ -17,9 +17,8 @@ const MAX_NODES: usize = 1 << 20;
 const GLOBALS_PER_SITE: u32 = 8;
 /// A link back to the block before is looked for among this many of a block's pointers.
 const BACK_LINK_SEARCH: usize = 16;
-/// The result has the largest paths of each site, for the sites that hold most.
-const PATHS_PER_SITE: u32 = 2;
-const MAX_PATHS: usize = 8192;
+/// The result has the largest path of every site, and this many of their second largest.
+const SECOND_PATHS: usize = 8192;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Parent {
@@ -104,15 +103,23 @@ impl Tree {
         let mut by_size: Vec<u32> = (0..self.nodes.len() as u32).collect();
         by_size.sort_by_key(|node| Reverse(self.nodes[*node as usize].amount.bytes));
         let mut counts: FxHashMap<SiteId, u32> = FxHashMap::default();
-        let is_main = |node: &u32| {
-            *counts.entry(self.nodes[*node as usize].site).and_modify(|count| *count += 1).or_default()
-                < PATHS_PER_SITE
+        let mut seconds = 0;
+        let is_main = |node: &u32| match *counts
+            .entry(self.nodes[*node as usize].site)
+            .and_modify(|count| *count += 1)
+            .or_default()
+        {
+            0 => true,
+            1 => {
+                seconds += 1;
+                seconds <= SECOND_PATHS
+            }
+            _ => false,
         };
         let mut kept = vec![false; self.nodes.len()];
         by_size
             .into_iter()
             .filter(is_main)
-            .take(MAX_PATHS)
             .flat_map(|node| self.path(node))
             .for_each(|node| kept[node as usize] = true);
         kept

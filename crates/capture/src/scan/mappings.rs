@@ -3,8 +3,8 @@
 //! This is a second pass, which ends as soon as every mapping is found. All mappings stay roots for
 //! the heap, so a wrong verdict on one invents no other leak.
 
-use super::graph::Reader;
 use super::mark::Reach;
+use super::reader::Reader;
 use super::{Blocks, Memory, Roots, remove};
 use std::ops::Range;
 

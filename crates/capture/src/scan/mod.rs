@@ -2,7 +2,8 @@
 //!
 //! It reads the agent's table into sorted `blocks`, streams their contents once to build a `graph`
 //! of pointers, and then works on the graph alone: `mark` finds what the roots reach, and `losses`
-//! groups the rest under the blocks that hold them. The classes are valgrind's.
+//! groups the rest under the blocks that hold them. The classes are valgrind's. For a large process
+//! the two passes that read its memory run in `parallel`.
 
 mod blocks;
 mod breakdown;
@@ -12,6 +13,9 @@ mod interior;
 mod losses;
 mod mappings;
 mod mark;
+mod parallel;
+mod reader;
+mod table;
 #[cfg(test)]
 mod tests;
 
@@ -25,7 +29,7 @@ use recording::{Amount, Classes, FrameId, Holder, Reached, Scan, SiteId};
 use std::ops::Range;
 
 /// The memory of a process that is not changing.
-pub trait Memory {
+pub trait Memory: Sync {
     /// Reads the words at `address`. Those that cannot be read become zero.
     fn read(&self, address: u64, words: &mut [u64]);
     /// The pages that the process has written to. No other can hold a pointer to a block.
@@ -109,7 +113,7 @@ pub fn classify(
     with_holders: bool,
     context: &mut impl Context,
 ) -> Result<(Scan, Vec<bool>), ScanError> {
-    let graph = Graph::build(memory, blocks, roots)?;
+    let graph = Graph::build(memory, blocks, roots, parallel::threads_for(reader::written_bytes(memory)))?;
     let mut reach = mark::mark(memory, blocks, &graph);
     let is_own = |block: &Block| Some(block.site) != roots.inherited;
     if roots.inherited.is_some() {

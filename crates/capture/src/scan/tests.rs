@@ -106,3 +106,44 @@ proptest! {
         }
     }
 }
+
+/// Block `n` of `len` has a site of its own, and points to the start of one block and into another.
+fn chain(len: usize, spacing: usize) -> (Fake, Blocks, Roots) {
+    let start = |block: usize| address((block % len * spacing, false));
+    let words = (0..len)
+        .flat_map(|block| [(start(block), start(block + 1)), (start(block) + 8, start(block * 7 + 3) + 20)]);
+    let globals = 1 << 40..(1 << 40) + (9 << 20);
+    let roots = (0..9).map(|index| (globals.start + (index << 20) + 8, start(index as usize) + index % 2));
+    let written = [BASE..start(len - 1) + SIZE, globals.clone()].into_iter().collect();
+    let cells = (0..len).map(|block| (start(block), Cell::new(start(block), SIZE, block as u32, 0)));
+    let ranges = std::iter::once(globals.start + 3..globals.end).collect();
+    (
+        Fake(words.chain(roots).collect(), written),
+        Blocks::new(cells.collect(), Default::default()),
+        Roots { ranges, ..Roots::default() },
+    )
+}
+
+#[test]
+fn a_graph_of_many_jobs_is_the_same_on_any_number_of_threads() {
+    for (len, spacing) in [(100_000, 1), (1000, 300)] {
+        let (memory, blocks, roots) = chain(len, spacing);
+        let [alone, together] =
+            [1, 3].map(|threads| Graph::build(&memory, &blocks, &roots, threads).unwrap());
+        assert!(alone == together);
+        let edges = |block| {
+            Vec::from_iter(together.edges(block as u32).map(|edge| (edge.target as usize, edge.offset)))
+        };
+        for block in 0..len {
+            let all = [((block + 1) % len, 0), ((block * 7 + 3) % len, 20)];
+            assert_eq!(edges(block), Vec::from_iter(all.into_iter().filter(|(target, _)| *target != block)));
+        }
+        assert_eq!(edges(len), Vec::from_iter((0..9).map(|block| (block, block as u32 % 2))));
+    }
+}
+
+#[test]
+fn every_site_gets_a_holder_however_many_there_are() {
+    let (memory, blocks, roots) = chain(20_000, 1);
+    assert_eq!(classify(&memory, &blocks, &roots, true, &mut ()).unwrap().0.holdings.len(), 20_000);
+}

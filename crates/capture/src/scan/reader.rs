@@ -1,0 +1,59 @@
+//! Reads a process's memory, less the pages that it never wrote.
+
+use super::Memory;
+use std::ops::Range;
+
+/// How much is read at once: little enough to stay in the processor's cache.
+const WINDOW: u64 = 256 << 10;
+
+/// The parts of `range` that were written.
+pub fn written(memory: &impl Memory, range: Range<u64>) -> Vec<Range<u64>> {
+    let parts = memory.written().overlapping(&range);
+    parts.map(|part| part.start.max(range.start)..part.end.min(range.end)).collect()
+}
+
+pub fn written_bytes(memory: &impl Memory) -> u64 {
+    memory.written().iter().map(|range| range.end - range.start).sum()
+}
+
+/// Reads ranges that come in rising order with few system calls.
+pub struct Reader<'a, M> {
+    memory: &'a M,
+    /// Nothing from here on will be asked for.
+    end: u64,
+    window: Range<u64>,
+    words: Vec<u64>,
+}
+
+impl<'a, M: Memory> Reader<'a, M> {
+    pub fn new(memory: &'a M) -> Self {
+        Self::below(memory, u64::MAX)
+    }
+
+    /// One for ranges that stop at `end` or before.
+    pub fn below(memory: &'a M, end: u64) -> Self {
+        Reader { memory, end: end & !7, window: 0..0, words: Vec::new() }
+    }
+
+    /// Passes on the aligned words of `range`, skipping pages that were never written.
+    #[inline]
+    pub fn visit(&mut self, range: Range<u64>, mut visit: impl FnMut(u64, &[u64])) {
+        let (mut at, end) = (range.start.saturating_add(7) & !7, range.end & !7);
+        while at < end {
+            if !self.window.contains(&at) {
+                let rest = at..end;
+                let Some(written) = self.memory.written().overlapping(&rest).next() else { return };
+                at = at.max(written.start);
+                self.window = at..written.end.min(at + WINDOW).min(self.end);
+                self.words.resize((self.window.end - at) as usize / 8, 0);
+                self.memory.read(at, &mut self.words);
+            }
+            let stop = end.min(self.window.end);
+            visit(
+                at,
+                &self.words[(at - self.window.start) as usize / 8..(stop - self.window.start) as usize / 8],
+            );
+            at = stop;
+        }
+    }
+}
