@@ -29,7 +29,7 @@ def peaks(pid: int) -> dict[int, int]:
         children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
     except OSError:
         return {}
-    own = {pid: int(line.split()[1]) << 10 for line in lines if line.startswith("VmHWM:")}
+    own = dict(zip([pid], (int(line.split()[1]) << 10 for line in lines if line.startswith("VmHWM:"))))
     return own | {other: peak for child in children for other, peak in peaks(int(child)).items()}
 
 

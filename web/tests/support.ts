@@ -13,10 +13,16 @@ export const UNBURY = process.env.UNBURY ?? join(ROOT, "target/debug/unbury");
 export class Sandbox {
   readonly folder = mkdtempSync(join(tmpdir(), "unbury-page-"));
   readonly children: Child[] = [];
-  // A test must not reach the symbol servers of whoever runs it.
+  // A test must not reach the symbol servers or the cache of whoever runs it.
   private readonly options = {
     cwd: this.folder,
-    env: { ...process.env, DEBUGINFOD_URLS: "", _NT_SYMBOL_PATH: "", _NT_ALT_SYMBOL_PATH: "" },
+    env: {
+      ...process.env,
+      DEBUGINFOD_URLS: "",
+      _NT_SYMBOL_PATH: "",
+      _NT_ALT_SYMBOL_PATH: "",
+      UNBURY_SYMBOL_CACHE: "off",
+    },
   };
 
   run(program: string, ...words: string[]): string {

@@ -59,7 +59,11 @@ fn has_own_dwarf(files: Files) -> bool {
         main.address().checked_sub(object.relative_address_base())
     };
     match files.dwarf.as_deref().and_then(|dwarf| with_object(dwarf, find_main)) {
-        Some(main) => crate::detail(&Reader::new(files, true).describe(&[main], u64::MAX)[0]) == 2,
+        Some(main) => {
+            let mut reader = Reader::new(files, true);
+            let lines = reader.afford(u64::MAX);
+            crate::detail(&reader.describe(&[main], lines)[0].symbols) == 2
+        }
         None => files.dwarf.is_some() && files.pdb_name.is_none(),
     }
 }

@@ -3,16 +3,19 @@
 //! A [`Resolver`] opens a module only when it is asked about one of its frames. It finds the files
 //! that describe that exact build (`locate`, `pe`), near the module or in the user's [`Sources`]
 //! (`search`). A `reader` asks the PDB or DWARF first, and symbol tables and exports second. An
-//! address that none covers stays nameless: the nearest name would be a wrong one.
+//! address that none covers stays nameless: the nearest name would be a wrong one. Modules are read
+//! in `parallel`, and a `memo` on disk keeps what large files said.
 
 #![forbid(unsafe_code)]
 
 mod available;
 mod demangle;
 mod locate;
+mod memo;
 mod missing;
 mod opened;
 mod os;
+mod parallel;
 mod pe;
 mod reader;
 mod search;
@@ -53,6 +56,15 @@ impl Effort {
             _ => (Reach::Remote, u64::MAX),
         }
     }
+}
+
+/// One module's part of a request.
+struct Job {
+    module: Option<ModuleId>,
+    opened: Opened,
+    frames: BTreeSet<(u64, FrameId)>,
+    /// What is at each of the frames.
+    found: Vec<Vec<Symbol>>,
 }
 
 /// Resolves frames of one recording. The default one uses the sources that the environment names.
@@ -120,51 +132,46 @@ impl Resolver {
             let frame = recording.frames[id.index()];
             by_module.entry(frame.module).or_default().insert((frame.offset, id));
         }
-        let mut entries = Vec::new();
-        for (module, mut frames) in by_module {
-            let reach = module.and_then(|module| self.open(recording, module, effort, waits));
-            frames
-                .retain(|(_, id)| self.tried.get(id).is_none_or(|tried| tried.0 < effort || tried.1 < reach));
-            self.tried.extend(frames.iter().map(|(_, id)| (*id, (effort, reach))));
-            let addresses: Vec<u64> = frames.iter().map(|(address, _)| *address).collect();
-            let found = match module {
-                Some(module) if !addresses.is_empty() => self.describe(recording, module, &addresses, effort),
-                _ => vec![Vec::new(); addresses.len()],
+        let job = |(module, frames): (Option<ModuleId>, _)| {
+            let opened = module.and_then(|module| self.modules.remove(&module)).unwrap_or_default();
+            Job { module, opened, frames, found: Vec::new() }
+        };
+        let (mut jobs, mut entries) = (Vec::from_iter(by_module.into_iter().map(job)), Vec::new());
+        let (sources, tried) = (&self.sources, &self.tried);
+        // A live view opens the files themselves, which then stay readable if the program's are replaced.
+        let memo = sources.memo.as_deref().filter(|_| waits);
+        parallel::for_each(&mut jobs, |Job { module, opened, frames, found }| {
+            let subject = module.map(|id| (&recording.modules[id.index()], recording.pe_images.get(&id)));
+            if let Some(subject) = subject {
+                opened.search(sources, subject, effort.limits(subject.0.origin).0, waits);
+            }
+            frames.retain(|(_, id)| {
+                tried.get(id).is_none_or(|tried| tried.0 < effort || tried.1 < opened.reach)
+            });
+            let addresses = Vec::from_iter(frames.iter().map(|(address, _)| *address));
+            *found = match subject.filter(|_| !addresses.is_empty()) {
+                Some((module, _)) => {
+                    opened.describe(memo, &module.build_id, &addresses, effort.limits(module.origin).1)
+                }
+                None => vec![Vec::new(); addresses.len()],
             };
+        });
+        for Job { module, opened, frames, found } in jobs {
+            self.tried.extend(frames.iter().map(|(_, id)| (*id, (effort, opened.reach))));
+            self.note_source_files(&found, opened.reader.files.built);
+            self.modules.extend(module.map(|module| (module, opened)));
             let is_news = |((_, id), symbols): &(_, Vec<Symbol>)| {
                 recording.symbols.get(id).is_none_or(|stored| detail(stored) < detail(symbols))
             };
-            entries.extend(
-                frames
-                    .into_iter()
-                    .zip(found)
-                    .filter(is_news)
-                    .map(|((_, id), symbols)| Entry::Symbols(id, symbols)),
-            );
+            let news = frames.into_iter().zip(found).filter(is_news);
+            entries.extend(news.map(|((_, id), symbols)| Entry::Symbols(id, symbols)));
         }
         entries
     }
 
-    /// Looks for a module's files, and says how far the search has gone.
-    fn open(&mut self, recording: &Recording, id: ModuleId, effort: Effort, waits: bool) -> Option<Reach> {
-        let (module, image) = (&recording.modules[id.index()], recording.pe_images.get(&id));
-        let opened = self.modules.entry(id).or_default();
-        opened.search(&self.sources, (module, image), effort.limits(module.origin).0, waits);
-        opened.reach
-    }
-
-    fn describe(
-        &mut self,
-        recording: &Recording,
-        id: ModuleId,
-        addresses: &[u64],
-        effort: Effort,
-    ) -> Vec<Vec<Symbol>> {
-        let reader = &mut self.modules.entry(id).or_default().reader;
-        let found = reader.describe(addresses, effort.limits(recording.modules[id.index()].origin).1);
+    fn note_source_files(&mut self, found: &[Vec<Symbol>], built: Option<SystemTime>) {
         let files = found.iter().flatten().filter_map(|symbol| symbol.file.clone());
-        self.source_files.extend(files.map(|file| (file, reader.files.built)));
-        found
+        self.source_files.extend(files.map(|file| (file, built)));
     }
 
     /// An entry with the text of a frame's source line, if the recording lacks it, the frame's debug
@@ -182,9 +189,16 @@ impl Resolver {
         let path = source::file(file)?;
         if !self.source_files.contains_key(file) {
             let frame = recording.frames[frame.index()];
+            let id = frame.module?;
+            let (module, opened) = (&recording.modules[id.index()], self.modules.entry(id).or_default());
             // A line of text is not worth a download.
-            self.open(recording, frame.module?, Effort::Cheap, true);
-            self.describe(recording, frame.module?, &[frame.offset], Effort::Normal);
+            let (reach, budget) =
+                (Effort::Cheap.limits(module.origin).0, Effort::Normal.limits(module.origin).1);
+            opened.search(&self.sources, (module, recording.pe_images.get(&id)), reach, true);
+            let found =
+                opened.describe(self.sources.memo.as_deref(), &module.build_id, &[frame.offset], budget);
+            let built = opened.reader.files.built;
+            self.note_source_files(&found, built);
         }
         let text = source::line(&path, line, *self.source_files.get(file)?)?;
         Some(Entry::SourceLine(file.into(), line, text))

@@ -26,6 +26,8 @@ pub struct Files {
     pub built: Option<SystemTime>,
 }
 
+pub type Stamps = [Option<(u64, u128)>; 5];
+
 pub type Parsed<'a> = object::File<'a, &'a ReadCache<File>>;
 
 /// Parses the file at `path`, reading only the parts that `read` asks for.
@@ -143,6 +145,17 @@ impl Files {
         let dwarf = [&debug, &binary].into_iter().flatten().find(|path| has_dwarf(path)).cloned();
         let supplement = dwarf.as_ref().and_then(|dwarf| supplement(search, dwarf, &folders));
         Files { binary, debug, dwarf, supplement, built, ..Files::default() }
+    }
+
+    /// The size and the time of each file, which tell these from others of the same build.
+    pub fn stamps(&self) -> Stamps {
+        [&self.binary, &self.debug, &self.dwarf, &self.supplement, &self.pdb].map(|path| {
+            let file = path.as_ref()?.metadata().ok()?;
+            Some((
+                file.len(),
+                file.modified().ok()?.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos(),
+            ))
+        })
     }
 
     /// Whether the file that the module's lines would be in was found.

@@ -1,12 +1,18 @@
 //! A module's files so far. The search for them widens as more is asked, if need be in the background.
 
-use crate::locate::Files;
-use crate::reader::Reader;
+use crate::locate::{Files, Stamps};
+use crate::memo::Page;
+use crate::reader::{Lines, Reader};
 use crate::search::{Reach, Search, Sources};
 use crate::{os, pe};
-use recording::{Module, PeImage};
+use recording::{Module, PeImage, Symbol};
+use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 use std::thread::JoinHandle;
+
+/// Files this small are read as fast as their answers could be looked up.
+const WORTH_A_PAGE: u64 = 2 << 20;
 
 /// A module, and what more is known if it is a Windows image.
 type Subject<'a> = (&'a Module, Option<&'a PeImage>);
@@ -20,6 +26,9 @@ pub struct Opened {
     pub reach: Option<Reach>,
     pub troubles: Vec<String>,
     remote: Option<JoinHandle<Found>>,
+    /// What the files were when they were recognised.
+    stamps: Stamps,
+    pages: HashMap<Lines, Page>,
 }
 
 fn find(sources: &Sources, (module, image): Subject, reach: Reach) -> Found {
@@ -49,11 +58,49 @@ impl Opened {
         }
     }
 
+    /// What is at each of the sorted `addresses`. Lines come from files of up to `budget` bytes, or
+    /// from what those said to an earlier run, if that is in the folder `memo`.
+    pub fn describe(
+        &mut self,
+        memo: Option<&Path>,
+        build_id: &[u8],
+        addresses: &[u64],
+        budget: u64,
+    ) -> Vec<Vec<Symbol>> {
+        let Opened { reader, stamps, pages, .. } = self;
+        let (lines, is_large) =
+            (reader.afford(budget), stamps.iter().flatten().any(|(len, _)| *len >= WORTH_A_PAGE));
+        let Some(folder) = memo.filter(|_| is_large && !build_id.is_empty()) else {
+            return reader.describe(addresses, lines).into_iter().map(|answer| answer.symbols).collect();
+        };
+        let page = pages
+            .entry(lines)
+            .or_insert_with(|| Page::open(folder, build_id, &format!("{lines:?} {stamps:?}")));
+        let mut found = Vec::from_iter(addresses.iter().map(|address| page.answers.get(address).cloned()));
+        let (unknown, places): (Vec<u64>, Vec<_>) =
+            addresses.iter().copied().zip(&mut found).filter(|(_, known)| known.is_none()).unzip();
+        if !unknown.is_empty() {
+            let (answers, before) = (reader.describe(&unknown, lines), page.answers.len());
+            // A file that was replaced meanwhile has answered about another build.
+            let is_unchanged = reader.files.stamps() == *stamps;
+            for ((address, place), answer) in unknown.into_iter().zip(places).zip(answers) {
+                page.answers
+                    .extend((answer.is_final && is_unchanged).then(|| (address, answer.symbols.clone())));
+                *place = Some(answer.symbols);
+            }
+            if page.answers.len() > before {
+                let _ = page.save();
+            }
+        }
+        found.into_iter().flatten().collect()
+    }
+
     fn keep(&mut self, (files, troubles): Found, (_, image): Subject, reach: Reach) {
         // Files that are open stay usable when a program's are deleted or replaced under it.
         let rank =
             |files: &Files| (files.has_debug_file(), files.supplement.is_some(), files.binary.is_some());
         if self.reach.is_none() || files != self.reader.files && rank(&files) >= rank(&self.reader.files) {
+            (self.stamps, self.pages) = (files.stamps(), HashMap::new());
             self.reader = Reader::new(files, image.is_some());
         }
         (self.reach, self.troubles) = (Some(reach), troubles);

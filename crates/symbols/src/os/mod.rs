@@ -4,6 +4,7 @@
 //! - `from_windows`: a Windows path as this system can open it.
 //! - `child`: the entry of a folder that has a name, in any case.
 //! - `user_cache`: the folder for all of a user's caches.
+//! - `is_private`, `create_private`: a file or a folder that no other user can write.
 //! - `default_folder`: where to look when there is no symbol path.
 
 #[cfg(not(windows))]

@@ -22,3 +22,12 @@ pub fn user_cache(variable: Variables) -> Option<PathBuf> {
 pub fn default_folder(variable: Variables) -> Option<PathBuf> {
     Some(variable("SystemRoot")?.join("symbols"))
 }
+
+/// What is in a user's profile inherits its access list.
+pub fn is_private(_: &Path) -> bool {
+    true
+}
+
+pub fn create_private(folder: &Path) -> std::io::Result<()> {
+    std::fs::create_dir_all(folder)
+}

@@ -30,6 +30,8 @@ pub struct Sources {
     pub(super) default_store: Option<PathBuf>,
     pub(super) debuginfod_servers: Vec<String>,
     pub(super) debuginfod_cache: Option<PathBuf>,
+    /// Where answers are kept for later runs, unless that is turned off.
+    pub(crate) memo: Option<PathBuf>,
     pub(crate) client: Client,
 }
 
@@ -92,6 +94,9 @@ impl Sources {
         let servers = text(environment, "DEBUGINFOD_URLS");
         Sources {
             list: Vec::new(),
+            memo: variable("UNBURY_SYMBOL_CACHE")
+                .or_else(|| Some(user_cache.as_ref()?.join("unbury").join("names")))
+                .filter(|folder| folder.as_os_str() != "off"),
             default_store: variable("DBGHELP_HOMEDIR")
                 .map(|home| home.join("sym"))
                 .or_else(|| Some(user_cache.as_ref()?.join("unbury").join("symbols"))),

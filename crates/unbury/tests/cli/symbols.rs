@@ -254,3 +254,39 @@ fn a_pdb_comes_from_a_symbol_server() {
     }
     sandbox.shell("diff -r store first; diff -r store second");
 }
+
+/// Makes `program` large enough for its answers to be kept.
+const PAD: &str = "head -c 3000000 /dev/zero > pad; objcopy --add-section .pad=pad program";
+
+#[test]
+fn answers_are_kept_by_build_and_a_later_debug_file_still_wins() {
+    let sandbox = Sandbox::new();
+    sandbox.build(SOURCE, "").shell(&format!("{PAD}; mkdir debug; cp -p program whole; strip -g program"));
+    sandbox.run(&["./program"]);
+    let report = |variables: &[_]| report_with(&sandbox, variables, &["--symbols", "debug"]).json;
+    let line = |variables: &[_]| report(variables)["findings"][0]["blame"]["line"].clone();
+    assert!(line(&[("UNBURY_SYMBOL_CACHE", "off")]).is_null() && !sandbox.path("home").exists());
+    assert!(line(&[]).is_null() && sandbox.path("home/.cache/unbury/names").read_dir().unwrap().count() > 0);
+    sandbox.shell("cp -p whole debug/program.debug");
+    assert_full_detail(&report(&[]), "a debug file that came later");
+    // The file keeps its size and its time, so only the cache can know the lines.
+    sandbox.shell(
+        "objcopy --dump-section .debug_info=info whole copy; head -c $(stat -c %s info) /dev/zero > zeros
+         objcopy --update-section .debug_info=zeros whole debug/program.debug; touch -r whole debug/program.debug",
+    );
+    assert_full_detail(&report(&[]), "from the cache");
+    assert!(line(&[("UNBURY_SYMBOL_CACHE", "off")]).is_null());
+}
+
+#[test]
+fn the_cache_does_not_hide_split_dwarf_that_comes_later() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .build(SOURCE, "-gsplit-dwarf")
+        .shell(&format!("{PAD}; mkdir away; mv *.dwo away; cp program whole; strip program"));
+    sandbox.run(&["./program"]);
+    sandbox.shell("cp whole program");
+    assert_eq!(findings(&report_with(&sandbox, &[], &[]).json)[0].0, "shop::checkout(int)");
+    sandbox.shell("mv away/*.dwo .");
+    assert_full_detail(&report_with(&sandbox, &[], &[]).json, "split");
+}

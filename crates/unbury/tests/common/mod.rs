@@ -61,11 +61,11 @@ impl Sandbox {
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = launch(self.0.path(), program.as_ref());
-        // A test must not reach the symbol servers of whoever runs it.
+        // A test must not reach the symbol servers or the cache of whoever runs it.
         for servers in ["DEBUGINFOD_URLS", "_NT_SYMBOL_PATH", "_NT_ALT_SYMBOL_PATH"] {
             command.env_remove(servers);
         }
-        command.current_dir(self.0.path());
+        command.env("UNBURY_SYMBOL_CACHE", "off").current_dir(self.0.path());
         command
     }
 
