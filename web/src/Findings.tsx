@@ -27,6 +27,10 @@ function Growth({ data, finding }: { data: Data; finding: Finding }) {
           ]
         : [];
     }
+    if (finding.resource) {
+      const { values, ...chart } = finding.resource;
+      return [{ ...chart, height: 170, curves: [{ name: chart.title, colour: 0, values }] }];
+    }
     const total = totals.get(data) ?? outstanding(data, data.rows);
     totals.set(data, total);
     const own = outstanding(
@@ -103,7 +107,7 @@ function Card({ data, state, finding }: ViewProps & { finding: Finding }) {
         {finding.rate && <span class="rate">{finding.rate}</span>}
         <span class="actions">
           <code class="dim">{finding.id}</code>
-          {!finding.counter && (
+          {!finding.counter && !finding.resource && (
             <button onClick={() => state.set({ view: "table", only: finding.rank })}>Its stacks</button>
           )}
           <Copy text={finding.text} label="Copy as text" />

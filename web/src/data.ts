@@ -10,6 +10,8 @@ export interface Finding {
   lost: boolean;
   process: number;
   counter: string | null;
+  /** For mappings, threads and handles, which have no rows: how much was outstanding. */
+  resource: { title: string; isSize: boolean; times: number[]; values: number[] } | null;
   title: string;
   rate: string | null;
   why: string;

@@ -186,3 +186,16 @@ test("the live view follows a process, scans it, saves it and lets it go", async
   shop.stdin.end();
   expect(await once(shop, "exit")).toEqual([0, null]);
 });
+
+test("leaked descriptors have a curve of their own, and workers' leaks one card", async ({ page, sandbox }) => {
+  sandbox.build("test-programs/resources/piles.c");
+  sandbox.run(UNBURY, "run", "-o", "recording", "--", "./program", "socket");
+  await page.goto(sandbox.page("report", "recording"));
+  await expect(page.getByText("leak_socket")).toBeVisible();
+  await expect(chart(page, "Outstanding descriptors of these stacks")).toBeVisible();
+  await expect(button(page, "Its stacks")).toHaveCount(0);
+  sandbox.build("test-programs/family/workers.c");
+  sandbox.run(UNBURY, "run", "-o", "recording", "--", "./program", "3");
+  await page.goto(sandbox.page("report", "recording"));
+  await expect(page.getByText("and 2 more with the same leak")).toBeVisible();
+});

@@ -5,6 +5,7 @@ use crate::trace::{Action, Image, Life, Moment, Trace};
 use crate::{Error, Input, Result, limits};
 use recording::{BlindSpot, Recording};
 use rustc_hash::FxHashMap;
+use std::borrow::Cow;
 
 const MAX_CELLS: usize = 512;
 
@@ -34,23 +35,42 @@ pub fn recognise(line: &[u8]) -> bool {
 /// The cells of a row, by the names in its type's header.
 struct Row<'a> {
     names: &'a [String],
-    cells: Vec<&'a [u8]>,
+    cells: Vec<Cow<'a, [u8]>>,
 }
 
-impl Row<'_> {
+impl<'a> Row<'a> {
+    /// Names are not quoted, so this joins those that their commas have split. Any other extra cell
+    /// would shift the rest.
+    fn new(names: &'a [String], mut cells: Vec<Cow<'a, [u8]>>) -> Parsed<Self> {
+        while cells.pop_if(|cell| cell.is_empty()).is_some() {}
+        let mut join = |column: usize, count: &dyn Fn(&[Cow<[u8]>]) -> Option<usize>| {
+            let extra = cells.len().checked_sub(names.len()).filter(|extra| *extra > 0)?;
+            let parts = column..column + count(&cells[column..=column + extra])?;
+            let whole = cells[parts.clone()].join(&b',');
+            cells.splice(parts, [whole.into()]);
+            Some(())
+        };
+        for (column, name) in names.iter().enumerate() {
+            match name.as_str() {
+                "processnamepid" => {
+                    join(column, &|parts| Some(1 + parts.iter().position(|part| part.ends_with(b")"))?))
+                }
+                "imagefunction" => join(column, &|parts| parts[0].contains(&b'!').then_some(parts.len())),
+                "commandline" | "filename" => join(column, &|parts| Some(parts.len())),
+                _ => None,
+            };
+        }
+        match cells.len() > names.len() {
+            true => Err(format!("the row has {} cells, and its header names {}", cells.len(), names.len())),
+            false => Ok(Row { names, cells }),
+        }
+    }
+
     /// The first of these columns that there is.
     fn cell(&self, names: &[&str]) -> Parsed<&[u8]> {
         let column = names.iter().find_map(|name| self.names.iter().position(|own| own == name));
         let column = column.ok_or_else(|| format!("the header of this row has no {} column", names[0]))?;
-        self.cells.get(column).copied().ok_or_else(|| format!("the row has no {}", names[0]))
-    }
-
-    /// A column whose text may have commas, as the names of C++ functions do. They are not quoted.
-    fn text(&self, name: &str) -> Parsed<Vec<u8>> {
-        self.cell(&[name])?;
-        let parts = self.cells.iter().skip(self.names.iter().position(|own| own == name).unwrap_or(0));
-        Ok(Vec::from_iter(parts.take(1 + self.cells.len().saturating_sub(self.names.len())).copied())
-            .join(&b','))
+        self.cells.get(column).map(AsRef::as_ref).ok_or_else(|| format!("the row has no {}", names[0]))
     }
 
     fn number(&self, names: &[&str]) -> Parsed<u64> {
@@ -78,9 +98,11 @@ struct Dump {
     trace: Trace,
     /// The places of the frames in the trace's list.
     frames: FxHashMap<(u64, Vec<u8>), u64>,
-    /// The time and the thread of the stack that is being read, and its frames.
+    /// The time and the thread of the stack that is being read, and the number in its first row.
     walk: (u64, u32),
-    stack: Vec<u64>,
+    first_number: u64,
+    /// Its frames, each after its number, which counts from the innermost.
+    stack: Vec<(u64, u64)>,
     /// The last process that a heap row named.
     named: Option<u32>,
 }
@@ -88,25 +110,29 @@ struct Dump {
 impl Dump {
     fn end_stack(&mut self) {
         if !self.stack.is_empty() {
-            self.trace.walks.add(self.walk.0, self.walk.1, self.stack.drain(..));
+            self.stack.sort_by_key(|(number, _)| *number);
+            self.trace.walks.add(self.walk.0, self.walk.1, self.stack.drain(..).map(|(_, frame)| frame));
         }
     }
 
     fn frame(&mut self, row: &Row) -> Parsed<()> {
         let (walk, address) = ((row.time()?, row.number(&["threadid"])? as u32), row.number(&["address"])?);
-        if walk != self.walk || row.number(&["no"])? == 1 {
+        let number = row.number(&["no"])?;
+        if walk != self.walk || number == self.first_number {
             self.end_stack();
+            self.first_number = number;
         }
-        let name = row.text("imagefunction")?;
+        let name = row.cell(&["imagefunction"])?.to_vec();
         let image = name.split(|byte| *byte == b'!').next().unwrap_or_default();
         let is_kernel = image.ends_with(b".sys")
             || [&b"ntoskrnl"[..], b"ntkrnl", b"hal.", b"halmacpi"].iter().any(|own| image.starts_with(own));
         self.walk = walk;
         if address < 1 << 63 && !is_kernel {
-            self.stack.push(*self.frames.entry((address, name)).or_insert_with_key(|(_, name)| {
+            let frame = *self.frames.entry((address, name)).or_insert_with_key(|(_, name)| {
                 self.trace.named.push((address, text::decode(name).into_owned()));
                 self.trace.named.len() as u64 - 1
-            }));
+            });
+            self.stack.push((number, frame));
         }
         limits::DEPTH.check(self.stack.len())
     }
@@ -194,23 +220,25 @@ pub fn collect(input: Input) -> Result<Trace> {
             }
             continue;
         };
-        if cells(3).nth(1).is_some_and(|cell| cell.eq_ignore_ascii_case(b"TimeStamp")) {
+        let is_figure = |cell: &[u8]| cell.first().is_some_and(u8::is_ascii_digit);
+        if !cells(MAX_CELLS).any(is_figure)
+            && cells(MAX_CELLS).any(|cell| cell.eq_ignore_ascii_case(b"TimeStamp"))
+        {
             let name = |cell: &[u8]| {
                 cell.iter()
                     .filter(|byte| byte.is_ascii_alphanumeric())
                     .map(|byte| char::from(byte.to_ascii_lowercase()))
                     .collect()
             };
-            *names = cells(MAX_CELLS).map(name).filter(|name: &String| !name.is_empty()).collect();
+            *names = cells(MAX_CELLS).map(name).collect();
+            while names.pop_if(|name| name.is_empty()).is_some() {}
             continue;
         }
-        let mut row = Row { names, cells: cells(MAX_CELLS).collect() };
-        while row.cells.pop_if(|cell| cell.is_empty()).is_some() {}
-        match if names.is_empty() {
-            Err("the header lacks this type of row".into())
-        } else {
-            dump.take(&kind, &row)
-        } {
+        let row = match names.is_empty() {
+            true => Err("the header lacks this type of row".into()),
+            false => Row::new(names, cells(MAX_CELLS).map(Cow::from).collect()),
+        };
+        match row.and_then(|row| dump.take(&kind, &row)) {
             Err(_) if !lines.is_whole => {
                 let message = format!(
                     "{} is cut off at line {}, so the last frees may be missing. Dump the trace again.",

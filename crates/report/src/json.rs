@@ -2,7 +2,7 @@
 
 use crate::{Report, address, sites_by_size};
 use analysis::gate::{self, Excused, Reason};
-use analysis::{Finding, Kind, Place, Summary, Verdict};
+use analysis::{Finding, Place, Summary};
 use analysis::{lifetimes, suppressions};
 use recording::{Amount, Classes, Counter, End, Process, Resource, SiteId, Source};
 use serde::{Serialize, Serializer};
@@ -306,10 +306,7 @@ fn finding<'a>(report: Report<'a>, finding: &'a Finding) -> FindingEntry<'a> {
         id: &finding.id,
         pid: process.pid(),
         process: process.name(),
-        kind: match finding.kind {
-            Kind::Lost => "lost",
-            Kind::Growing => "growing",
-        },
+        kind: crate::kind(finding.kind),
         scanned: finding.scanned,
         resource: finding.resource_name(),
         counter: finding.counter.map(Counter::name),
@@ -372,11 +369,7 @@ pub fn write(report: Report, mut out: impl Write) -> io::Result<()> {
     let analysis = report.analysis;
     let document = Document {
         schema: 1,
-        verdict: match analysis.verdict {
-            Verdict::Leaks => "leaks",
-            Verdict::Clean => "clean",
-            Verdict::Inconclusive => "inconclusive",
-        },
+        verdict: crate::verdict(analysis.verdict),
         blind_spots: analysis
             .blind_spots
             .iter()

@@ -13,10 +13,10 @@ pub mod text;
 pub mod umdh;
 pub mod valgrind;
 
-pub use safe::printable;
+pub use safe::{printable, shortened};
 
 use analysis::lifetimes::{Lifetimes, Slice};
-use analysis::{Analysis, Finding, Place, Summary};
+use analysis::{Analysis, Finding, Kind, Place, Summary, Verdict};
 use recording::{Classes, Frame, Process, Recording, SiteId, Source};
 use std::cmp::Reverse;
 
@@ -71,6 +71,28 @@ impl<'a> Report<'a> {
             }
         })
     }
+}
+
+/// A kind's name in every format that scripts read.
+fn kind(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Lost => "lost",
+        Kind::Growing => "growing",
+    }
+}
+
+fn verdict(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Leaks => "leaks",
+        Verdict::Clean => "clean",
+        Verdict::Inconclusive => "inconclusive",
+    }
+}
+
+/// A process's name in at most `width` characters, and its id if that is known.
+fn who(process: &Process, width: usize) -> String {
+    let name = shortened(&printable(process.name()), width);
+    process.pid().map_or(name.clone(), |pid| format!("{name} ({pid})"))
 }
 
 /// A place's address, unless another tool named it and gave none.

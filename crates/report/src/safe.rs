@@ -1,4 +1,4 @@
-//! Keeps text from controlling a terminal.
+//! Keeps text from controlling a terminal, breaking a document or overrunning a line.
 
 /// `text` with every control character, and every mark that reorders text, spelled out.
 pub fn printable(text: &str) -> String {
@@ -14,6 +14,19 @@ pub fn printable(text: &str) -> String {
         }
     }
     safe
+}
+
+/// The same for XML, which cannot hold the last two characters of the basic plane either.
+pub fn in_xml(text: &str) -> String {
+    printable(text).replace('\u{fffe}', "\\u{fffe}").replace('\u{ffff}', "\\u{ffff}")
+}
+
+/// `text` in at most `width` characters.
+pub fn shortened(text: &str, width: usize) -> String {
+    match text.chars().nth(width) {
+        None => text.into(),
+        Some(_) => text.chars().take(width - 1).chain(['…']).collect(),
+    }
 }
 
 #[cfg(test)]

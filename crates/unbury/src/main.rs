@@ -59,13 +59,15 @@ enum Command {
 /// The tools whose place a copy or a link of the program takes, if it has their name.
 const TOOLS: [&str; 3] = ["umdh", "gflags", "valgrind"];
 
+/// Set when the program starts itself, and then takes its own commands whatever its name.
+const AS_ITSELF: &str = "UNBURY_AS_ITSELF";
+
 fn arguments() -> Vec<OsString> {
     let mut arguments: Vec<_> = std::env::args_os().collect();
     let name = arguments.first().and_then(|program| Path::new(program).file_stem());
     if let Some(tool) =
         TOOLS.into_iter().find(|tool| name.is_some_and(|name| name.eq_ignore_ascii_case(tool)))
-        // A copy starts itself as the background recorder.
-        && (tool == "valgrind" || arguments.get(1).is_none_or(|word| word != "record"))
+        && std::env::var_os(AS_ITSELF).is_none()
     {
         arguments.insert(1, tool.into());
     }
@@ -101,4 +103,28 @@ fn main() -> ExitCode {
         Command::Manuals(arguments) => commands::manuals::execute(arguments, Cli::command()),
     };
     result.unwrap_or_else(status::Failure::print)
+}
+
+#[cfg(test)]
+#[path = "../tests/common/manual.rs"]
+mod manual;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use clap::error::ErrorKind;
+
+    #[test]
+    fn every_command_in_the_manual_parses() {
+        for example in manual::examples() {
+            // Running text may name a command without its arguments.
+            let is_excused = |kind| {
+                kind == ErrorKind::DisplayHelp
+                    || !example.is_in_block && kind == ErrorKind::MissingRequiredArgument
+            };
+            if let Err(error) = Cli::try_parse_from(&example.words) {
+                assert!(is_excused(error.kind()), "{}: {}\n{error}", example.page, example.line);
+            }
+        }
+    }
 }

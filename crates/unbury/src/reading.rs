@@ -209,6 +209,13 @@ impl Options {
             (Format::Pprof | Format::Folded, Verdict::Inconclusive, Some(why)) => {
                 output::say(&format!("inconclusive: {why}"))
             }
+            (Format::Folded, Verdict::Leaks, _)
+                if analysis.findings.iter().any(|one| one.bytes().is_none()) =>
+            {
+                output::say(
+                    "folded stacks weigh bytes, so they lack the leaks that are only counted; pprof has those",
+                )
+            }
             (Format::Folded, Verdict::Clean, _) if !report.all => {
                 output::say("no leaks, so no stacks; --all gives every stack with its live bytes")
             }

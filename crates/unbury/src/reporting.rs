@@ -12,9 +12,6 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use symbols::{Download, Effort, NoSuchFolder, Resolver, Sources};
 
-/// How many callers of a blamed frame a report shows.
-const SHOWN_CALLERS: usize = 5;
-
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Options {
@@ -209,8 +206,20 @@ impl Analyser {
         progress: &Progress,
     ) -> Result<Analysis, Failure> {
         let analysis = self.analyse(&mut writer, progress);
-        self.keep_names(&mut writer, &analysis, progress);
-        store(writer.recording(), destination, path).map(|()| analysis)
+        self.save_analysed(writer, &analysis, destination, path, progress).map(|()| analysis)
+    }
+
+    /// The same for one that this analyser has analysed.
+    pub fn save_analysed(
+        mut self,
+        mut writer: Writer,
+        analysis: &Analysis,
+        destination: Destination,
+        path: &Path,
+        progress: &Progress,
+    ) -> Result<(), Failure> {
+        self.keep_names(&mut writer, analysis, progress);
+        store(writer.recording(), destination, path)
     }
 
     /// Names the stacks that someone may ask about once the binaries are gone.
@@ -267,6 +276,6 @@ fn traces(analysis: &Analysis) -> impl Iterator<Item = &Trace> {
 fn shown_frames(trace: &Trace) -> impl Iterator<Item = FrameId> {
     let (inner, outer) = trace.places.split_at(trace.blamed.min(trace.places.len()));
     let is_shown = |place: &&analysis::Place| place.origin != Origin::Runtime;
-    let outer = outer.iter().filter(is_shown).take(1 + SHOWN_CALLERS);
+    let outer = outer.iter().filter(is_shown).take(1 + report::text::CALLERS);
     inner.iter().filter(is_shown).chain(outer).map(|place| place.frame)
 }

@@ -33,11 +33,5 @@ pub fn program(process: &Running) -> &str {
 
 /// A command line that fits a list.
 pub fn brief(command: &[String]) -> String {
-    const WIDTH: usize = 60;
-    let whole = command.join(" ");
-    if whole.chars().count() <= WIDTH {
-        whole
-    } else {
-        whole.chars().take(WIDTH - 1).chain(['…']).collect()
-    }
+    report::shortened(&command.join(" "), 60)
 }

@@ -71,8 +71,8 @@ impl Outcome {
 
 impl Gate {
     fn is_below_threshold(&self, finding: &Finding) -> bool {
-        // Handles and threads have no size to weigh.
-        finding.amount.bytes > 0
+        // A count of handles or threads has no size to weigh.
+        finding.bytes().is_some_and(|bytes| bytes > 0)
             && (finding.amount.bytes < self.min_size
                 || finding.bytes_per_second.is_some_and(|rate| rate < self.min_rate))
     }

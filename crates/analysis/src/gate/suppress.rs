@@ -20,9 +20,11 @@ fn with_only(namer: &Namer, finding: &Finding, lead: &Part, sites: Sites) -> Fin
     if amount == finding.amount {
         return finding.clone();
     }
-    let share = amount.bytes as f64 / finding.amount.bytes.max(1) as f64;
+    let figure = |amount: Amount| if finding.per_second.is_some() { amount.blocks } else { amount.bytes };
+    let share = figure(amount) as f64 / figure(finding.amount).max(1) as f64;
     Finding {
         bytes_per_second: finding.bytes_per_second.map(|rate| rate * share),
+        per_second: finding.per_second.map(|rate| rate * share),
         curve: finding.curve.iter().map(|bytes| (*bytes as f64 * share) as u64).collect(),
         trace: lead.trace(namer, finding),
         amount,
@@ -72,8 +74,9 @@ pub fn cut(namer: &Namer, matcher: &mut Matcher, finding: &mut Finding, excused:
     let Some(lead) = uncovered else { return false };
     let rest = with_only(namer, finding, lead, left);
     let gone = finding.amount - rest.amount;
-    let (bytes, blocks) = (size(gone.bytes), count(gone.blocks, "block"));
-    let why = format!("{} Suppressed, and left out of the total: {bytes} in {blocks}.", finding.why);
+    let bytes = finding.bytes().map(|_| format!("{} in ", size(gone.bytes))).unwrap_or_default();
+    let things = count(gone.blocks, finding.noun);
+    let why = format!("{} Suppressed, and left out of the total: {bytes}{things}.", finding.why);
     *finding = Finding { why, ..rest };
     true
 }

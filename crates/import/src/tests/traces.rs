@@ -152,3 +152,36 @@ fn what_a_trace_lacks_is_a_blind_spot() {
     let dump = text::dumper(steps, true).replace("Size, Source", "Bytes, Source");
     assert!(read(dump).unwrap_err().starts_with("file: line 11: the header of this row has no size column"));
 }
+
+#[test]
+fn a_dumps_columns_and_frames_may_come_in_any_order_but_none_may_lack_a_name() {
+    let dump = text::dumper(&ten_ints(), true);
+    let seen = |dump: &str| {
+        let recording = read(dump).unwrap();
+        let findings = analyse(&recording).findings.into_iter();
+        Vec::from_iter(findings.map(|one| {
+            (one.amount, Vec::from_iter(one.trace.places.iter().map(|place| place.function.clone())))
+        }))
+    };
+    let changed = |change: fn(&mut Vec<&str>)| {
+        String::from_iter(dump.lines().map(|line| {
+            let mut cells = Vec::from_iter(line.split(", "));
+            if cells.len() > 1 {
+                change(&mut cells);
+            }
+            cells.join(", ") + "\n"
+        }))
+    };
+    let expected = seen(&dump);
+    assert!(expected[0].1.len() > 1);
+    assert_eq!(seen(&changed(|cells| cells[1..].reverse())), expected);
+    assert_eq!(seen(&changed(|cells| cells.insert(2, ""))), expected);
+    assert_eq!(seen(&dump.replace("test_leak.exe (", "test,leak.exe (")), expected);
+    let (events, stacks) = dump.split_at(dump.rfind("P-End").unwrap());
+    assert_eq!(
+        seen(&(events.to_owned() + &String::from_iter(stacks.lines().rev().flat_map(|line| [line, "\n"])))),
+        expected
+    );
+    let extra = read(dump.replace(", MAINPATH", ", 0x8, MAINPATH")).unwrap_err();
+    assert!(extra.contains("the row has 9 cells, and its header names 8"), "{extra}");
+}

@@ -1,8 +1,9 @@
 //! JUnit's XML, for a build's test report. A leak is a failure, and a severe blind spot an error.
 
 use super::{Context, culprit, doubt, excuse, kind, summary, time};
+use crate::Report;
+use crate::safe::in_xml;
 use crate::text::parts;
-use crate::{Report, printable};
 use analysis::Finding;
 use jiff::Timestamp;
 use quick_xml::Writer;
@@ -24,13 +25,8 @@ struct Outcome {
     details: String,
 }
 
-/// XML has no escape for control characters, nor for the last two of the basic plane.
-fn legal(text: &str) -> String {
-    printable(text).replace('\u{fffe}', "\\u{fffe}").replace('\u{ffff}', "\\u{ffff}")
-}
-
 fn legal_lines(text: &str) -> String {
-    Vec::from_iter(text.split('\n').map(legal)).join("\n")
+    Vec::from_iter(text.split('\n').map(in_xml)).join("\n")
 }
 
 /// The name holds no figure and no line, so that a build's history follows one leak.
@@ -84,12 +80,12 @@ fn cases(report: Report) -> io::Result<Vec<Case>> {
 }
 
 fn write_case(xml: &mut Writer<impl Write>, case: &Case) -> io::Result<()> {
-    let (class, name) = (legal(case.process.map_or("unbury", Process::name)), legal(&case.name));
+    let (class, name) = (in_xml(case.process.map_or("unbury", Process::name)), in_xml(&case.name));
     let element = xml.create_element("testcase").with_attributes([("classname", &*class), ("name", &name)]);
     let Some(outcome) = &case.outcome else { return element.write_empty().map(drop) };
     let content = |xml: &mut Writer<_>| {
         xml.create_element(outcome.element)
-            .with_attribute(("message", &*legal(&outcome.message)))
+            .with_attribute(("message", &*in_xml(&outcome.message)))
             .with_attributes((outcome.element != "skipped").then_some(("type", outcome.kind)))
             .write_text_content(BytesText::new(&legal_lines(&outcome.details)))
             .map(drop)
@@ -112,12 +108,12 @@ pub fn write(report: Report, context: Context, mut out: impl Write) -> io::Resul
     let time = process.and_then(time).and_then(|time| Timestamp::from_nanosecond(time.into()).ok());
     let more = [
         ("skipped", Some(count("skipped"))),
-        ("hostname", context.host.map(legal)),
+        ("hostname", context.host.map(in_xml)),
         ("timestamp", time.map(|time| time.strftime("%Y-%m-%dT%H:%M:%S").to_string())),
     ];
     let totals = || totals.iter().map(|(name, value)| (*name, value.as_str()));
     let more = more.iter().filter_map(|(name, value)| Some((*name, value.as_deref()?)));
-    let notes: String = report.analysis.blind_spots.iter().map(|spot| legal(&spot.message) + "\n").collect();
+    let notes: String = report.analysis.blind_spots.iter().map(|spot| in_xml(&spot.message) + "\n").collect();
 
     let mut xml = Writer::new_with_indent(&mut out, ' ', 2);
     xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;

@@ -2,7 +2,7 @@
 
 use super::{culprit, has_totals, kind, verdict};
 use crate::text::parts;
-use crate::{Report, printable};
+use crate::{Report, printable, shortened};
 use analysis::{Finding, Kind, Verdict};
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -75,10 +75,7 @@ struct Families(BTreeMap<Metric, String>);
 type Labels<'a> = [(&'a str, &'a str)];
 
 fn label_value(text: &str) -> String {
-    let mut text = printable(text);
-    if text.chars().count() > LONGEST_LABEL {
-        text = text.chars().take(LONGEST_LABEL - 1).chain(['…']).collect();
-    }
+    let text = shortened(&printable(text), LONGEST_LABEL);
     text.replace('\\', "\\\\").replace('"', "\\\"")
 }
 

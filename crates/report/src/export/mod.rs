@@ -12,11 +12,11 @@ pub mod pprof;
 pub mod sarif;
 mod table;
 
-use crate::Report;
 use crate::text::parts;
+use crate::{Report, kind, verdict};
 use analysis::gate::Reason;
-use analysis::{Finding, Kind, Place, Verdict};
-use recording::{Counter, Process, Source};
+use analysis::{Finding, Place, Verdict};
+use recording::{Counter, Process, Resource, Source};
 use std::path::Path;
 
 /// What an export says besides the report.
@@ -37,21 +37,6 @@ fn excuse(reason: Reason) -> &'static str {
     }
 }
 
-fn kind(kind: Kind) -> &'static str {
-    match kind {
-        Kind::Lost => "lost",
-        Kind::Growing => "growing",
-    }
-}
-
-fn verdict(verdict: Verdict) -> &'static str {
-    match verdict {
-        Verdict::Leaks => "leaks",
-        Verdict::Clean => "clean",
-        Verdict::Inconclusive => "inconclusive",
-    }
-}
-
 /// The blamed function, or for a finding without a stack, its counter.
 fn culprit(finding: &Finding) -> String {
     let unnamed = || finding.counter.map_or("unknown stack", Counter::name).into();
@@ -61,8 +46,18 @@ fn culprit(finding: &Finding) -> String {
 /// A finding in one line.
 fn summary(report: Report, finding: &Finding) -> String {
     let title = parts::title(report, finding);
+    let made = match finding.resource {
+        None => "allocated",
+        Some(Resource::Mapping) => "mapped",
+        Some(Resource::Thread) => "started",
+        Some(Resource::Handle) => "opened",
+    };
+    let across = match finding.by_process().len() {
+        1 => String::new(),
+        many => format!(", in {many} processes"),
+    };
     match finding.trace.blame() {
-        Some(place) => format!("{title}, allocated in {}", place.label()),
+        Some(place) => format!("{title}, {made} in {}{across}", place.label()),
         None => title,
     }
 }

@@ -19,7 +19,7 @@ const RULES: [(&str, &str, &str); 3] = [
     (
         "lost",
         "Lost memory",
-        "Nothing points to these blocks, so they can never be freed. Free them, or give them an owner.",
+        "Nothing refers to these any more, so they can never be released. Release them, or give them an owner.",
     ),
     (
         "growing",

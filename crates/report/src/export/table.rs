@@ -63,6 +63,7 @@ pub const COLUMNS: &[(&str, Column)] = &[
     ("aifo_bytes", Integer(|row| Some(row.lifetimes()?.aifo.bytes))),
     ("aofi_bytes", Integer(|row| Some(row.lifetimes()?.aofi.bytes))),
     ("aofo_bytes", Integer(|row| Some(row.lifetimes()?.aofo.bytes))),
+    ("processes", Integer(|row| Some(row.finding()?.by_process().len() as u64))),
 ];
 
 enum Subject<'a> {
@@ -151,10 +152,13 @@ impl Row<'_> {
     }
 
     fn lifetimes(&self) -> Option<Lifetimes> {
-        let all = &self.report.analysis.range.as_ref()?.sites[self.summary.process];
+        let all = &self.report.analysis.range.as_ref()?.sites;
         match self.subject {
-            Subject::Process => all.iter().copied().reduce(|a, b| a + b),
-            _ => self.sites().iter().map(|site| all[site.index()]).reduce(|a, b| a + b),
+            Subject::Process => all[self.summary.process].iter().copied().reduce(|a, b| a + b),
+            Subject::Stack(site, ..) => Some(all[self.summary.process][site.index()]),
+            Subject::Finding(whole) | Subject::Suspect(whole) => (whole.by_process().iter())
+                .flat_map(|part| part.heap_sites().iter().map(|(site, _)| all[part.process][site.index()]))
+                .reduce(|a, b| a + b),
         }
     }
 }
@@ -177,9 +181,11 @@ pub fn rows<'a>(report: Report<'a>, Context { host, .. }: Context<'a>) -> impl I
 
     let stacks = report.processes().filter(move |_| report.all).flat_map(move |(process, summary)| {
         // From the last, so that a site of several findings goes to the worst.
-        let own = findings.iter().rev().filter(|one| one.process == summary.process);
+        let parts =
+            findings.iter().rev().flat_map(|one| one.by_process().iter().map(move |part| (part, one)));
+        let own = parts.filter(|(part, _)| part.process == summary.process);
         let owners: FxHashMap<_, _> =
-            own.flat_map(|one| one.heap_sites().iter().map(move |(site, _)| (*site, one))).collect();
+            own.flat_map(|(part, one)| part.heap_sites().iter().map(move |(site, _)| (*site, one))).collect();
         sites_by_size(process, summary).into_iter().map(move |site| {
             let places = analysis::places(report.recording, process.stack(site));
             row(summary, Subject::Stack(site, places, owners.get(&site).copied()))

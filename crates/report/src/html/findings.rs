@@ -2,9 +2,11 @@
 
 use crate::text::parts;
 use crate::{Report, printable};
-use analysis::{Finding, Kind, Place};
-use recording::{Origin, Stack};
+use analysis::{Finding, Kind, Place, lifetimes};
+use recording::{Amount, Origin, Resource, Stack};
+use rustc_hash::FxHashSet;
 use serde_json::{Value, json};
+use std::collections::BTreeMap;
 use std::io;
 
 /// The page has this many findings, and as many suspects.
@@ -36,6 +38,33 @@ pub fn place(place: &Place) -> Value {
     ])
 }
 
+/// What a finding of mappings, threads or handles had outstanding. The page's stacks are the heap's alone.
+fn outstanding(report: Report, finding: &Finding) -> Option<Value> {
+    let resource = finding.resource?;
+    let is_size = resource == Resource::Mapping;
+    let figure = |amount: Amount| i128::from(if is_size { amount.bytes } else { amount.blocks });
+    let mut changes = BTreeMap::from([(0, 0), (lifetimes::duration(report.recording), 0)]);
+    for part in finding.by_process() {
+        let start = lifetimes::start(report.recording, &report.recording.processes[part.process]);
+        let sites: FxHashSet<_> = part.sites.iter().map(|(site, _)| *site).collect();
+        for tick in part.owner(report.recording).timeline.ticks() {
+            let own = tick.rows().filter(|row| sites.contains(&row.site));
+            *changes.entry(start.saturating_add(tick.end)).or_default() +=
+                own.map(|row| figure(row.allocated) - figure(row.freed)).sum::<i128>();
+        }
+    }
+    let levels = changes.values().scan(0, |level, change| {
+        *level += change;
+        Some((*level).max(0) as f64)
+    });
+    Some(json!({
+        "title": if is_size { "Mapped by these stacks".into() } else { format!("Outstanding {}s of these stacks", finding.noun) },
+        "isSize": is_size,
+        "times": Vec::from_iter(changes.keys()),
+        "values": Vec::from_iter(levels),
+    }))
+}
+
 pub fn describe(report: Report, &Shown { finding, is_suspect, rank }: &Shown) -> io::Result<Value> {
     let (trace, blame) = (&finding.trace, finding.trace.blame());
     let source = blame.and_then(|place| place.line.zip(report.source_line(place).map(printable)));
@@ -47,6 +76,7 @@ pub fn describe(report: Report, &Shown { finding, is_suspect, rank }: &Shown) ->
         "lost": finding.kind == Kind::Lost,
         "process": report.analysis.summaries.iter().position(|summary| summary.process == finding.process),
         "counter": finding.counter.map(|counter| counter.name()),
+        "resource": outstanding(report, finding),
         "title": printable(&parts::title(report, finding)),
         "rate": parts::rate(report, finding),
         "why": printable(&finding.why),

@@ -7,7 +7,7 @@ mod findings;
 mod stacks;
 
 use crate::{Report, printable, text};
-use analysis::Verdict;
+
 use analysis::lifetimes::{self, Lifetimes};
 use serde_json::json;
 use std::io::{self, Write};
@@ -42,11 +42,7 @@ pub fn data(report: Report, live: Live) -> io::Result<String> {
     let notes = analysis.blind_spots.iter();
     let summary = json!({
         "headline": text::parts::headline(report)?,
-        "verdict": match analysis.verdict {
-            Verdict::Leaks => "leaks",
-            Verdict::Clean => "clean",
-            Verdict::Inconclusive => "inconclusive",
-        },
+        "verdict": crate::verdict(analysis.verdict),
         "findings": shown.iter().map(|shown| findings::describe(report, shown)).collect::<io::Result<Vec<_>>>()?,
         "unlisted": analysis.findings.len() + analysis.suspects.len() - shown.len(),
         "excused": text::parts::excused(report)?,

@@ -142,7 +142,7 @@ pub fn describe(report: Report, shown: &[Shown]) -> Stacks {
         weights.push(weigh(&history, process.sites.len(), leaks));
         order.extend(process.sites.iter().enumerate().map(|(number, site)| (index, number, *site)));
         stacks.processes.push(json!({
-            "name": printable(&process.pid().map_or(process.name().into(), |pid| format!("{} ({pid})", process.name()))),
+            "name": crate::who(process, usize::MAX),
             "command": printable(&process.identity.command.join(" ")),
             "heaps": Vec::from_iter(process.heaps.iter().map(|heap| printable(heap))),
             "start": history.start,

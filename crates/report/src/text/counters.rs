@@ -2,7 +2,7 @@
 
 use super::page::{DIM, PLAIN, Page, WARNING};
 use super::{figures, quoted};
-use crate::Report;
+use crate::{Report, who};
 use analysis::units::{count, duration, number, size};
 use analysis::{Finding, Reading, Summary, Trend};
 use recording::{Counter, Process, Source};
@@ -16,17 +16,13 @@ fn label(counter: Counter) -> String {
     counter.name().replace('_', " ")
 }
 
-fn who(process: &Process) -> String {
-    process.pid().map_or(process.name().into(), |pid| format!("{} ({pid})", process.name()))
-}
-
 pub fn title(report: Report, finding: &Finding, counter: Counter) -> String {
     let gain = match counter {
         Counter::Handles => count(finding.amount.blocks, "handle"),
         Counter::Threads => count(finding.amount.blocks, "thread"),
         _ => format!("{} of {}", size(finding.amount.bytes), label(counter)),
     };
-    format!("{} gained {gain}", who(&report.recording.processes[finding.process]))
+    format!("{} gained {gain}", who(&report.recording.processes[finding.process], usize::MAX))
 }
 
 fn rate(reading: &Reading) -> String {
@@ -69,7 +65,7 @@ pub fn table(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
     for (process, summary) in shown {
         for (index, reading) in summary.counters.iter().enumerate() {
             let (whole, figure) = (reading.whole, if reading.counter.is_size() { size } else { number });
-            let name = if index == 0 { crate::printable(&who(process)) } else { String::new() };
+            let name = if index == 0 { who(process, usize::MAX) } else { String::new() };
             let [first, last, peak] = [whole.first, whole.last, whole.high].map(figure);
             rows.push([
                 name,

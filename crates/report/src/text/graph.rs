@@ -1,6 +1,7 @@
 //! The counters of processes that are being sampled.
 
 use super::page::{DIM, LOCATION, PLAIN, Page, STRONG};
+use crate::who;
 use analysis::units::{count, duration, number, size};
 use recording::{Counter, Process, Recording, Span};
 use std::cmp::Reverse;
@@ -24,11 +25,6 @@ fn gain(process: &Process) -> i128 {
 
 fn signed(bytes: i128) -> String {
     format!("{}{}", if bytes < 0 { '-' } else { '+' }, size(bytes.unsigned_abs() as u64))
-}
-
-fn who(process: &Process) -> String {
-    let name: String = crate::printable(process.name()).chars().take(NAME_WIDTH).collect();
-    format!("{name} ({})", process.identity.pid)
 }
 
 /// The `running` processes, those that gained most first.
@@ -72,7 +68,7 @@ pub fn view(recording: &Recording, running: &[usize], colour: bool, out: impl Wr
         return page.line(&[(PLAIN, "Waiting for the program to start again; Ctrl-C reports")]);
     };
     page.line(&[
-        (STRONG, &format!("Private bytes of {}", who(first))),
+        (STRONG, &format!("Private bytes of {}", who(first, NAME_WIDTH))),
         (DIM, &format!("  over {}; Ctrl-C reports", age(recording))),
     ])?;
     let (rows, [top, bottom]) = chart(private(first));
@@ -83,7 +79,12 @@ pub fn view(recording: &Recording, running: &[usize], colour: bool, out: impl Wr
             .map(|(_, bytes)| size(*bytes));
         page.line(&[(DIM, &format!("{:>10} │", label.unwrap_or_default())), (LOCATION, bars.trim_end())])?;
     }
-    let width = processes.iter().take(LISTED).map(|process| who(process).chars().count()).max().unwrap_or(0);
+    let width = processes
+        .iter()
+        .take(LISTED)
+        .map(|process| who(process, NAME_WIDTH).chars().count())
+        .max()
+        .unwrap_or(0);
     let row = |name: &str, [a, b, c, d, e, f]: [String; 6]| {
         format!("{name:width$} {a:>10} {b:>11} {c:>10} {d:>11} {e:>8} {f:>8}")
     };
@@ -101,7 +102,10 @@ pub fn view(recording: &Recording, running: &[usize], colour: bool, out: impl Wr
         });
         page.line(&[(
             PLAIN,
-            &row(&who(process), [private, signed(gain(process)), space, resident, handles, threads]),
+            &row(
+                &who(process, NAME_WIDTH),
+                [private, signed(gain(process)), space, resident, handles, threads],
+            ),
         )])?;
     }
     match processes.len().saturating_sub(LISTED) {
@@ -115,7 +119,7 @@ pub fn line(recording: &Recording, running: &[usize], out: impl Write) -> io::Re
     let processes = ranked(recording, running);
     let state = match processes.first().and_then(|first| Some((first, private(first).last()?))) {
         Some((first, latest)) => {
-            format!("{} has {} private, {}", who(first), size(latest.last), signed(gain(first)))
+            format!("{} has {} private, {}", who(first, NAME_WIDTH), size(latest.last), signed(gain(first)))
         }
         None => "nothing to sample".into(),
     };

@@ -4,12 +4,11 @@ use super::page::{DIM, PLAIN, Page, STRONG};
 use super::{blocks, figures, trace};
 use crate::Report;
 use analysis::units::{count, duration};
-use recording::{Origin, Recording, SiteId};
+use recording::{Recording, SiteId};
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
 const GROWERS: usize = 5;
-const FRAMES: usize = 4;
 
 /// The sites of the main process that grew most in the later half of the time, and their bytes a second.
 pub fn growers(recording: &Recording) -> Vec<(SiteId, f64)> {
@@ -45,18 +44,8 @@ fn verdict(report: Report) -> String {
 }
 
 fn callers(report: Report, site: SiteId) -> String {
-    let places = report
-        .recording
-        .main_process()
-        .map(|process| analysis::places(report.recording, process.stack(site)))
-        .unwrap_or_default();
-    let labels: Vec<_> = places
-        .iter()
-        .filter(|place| place.origin != Origin::Runtime)
-        .take(FRAMES)
-        .map(|place| place.label())
-        .collect();
-    labels.join(" ← ")
+    let main = report.recording.main_process();
+    main.map(|process| trace::callers(report.recording, process.stack(site))).unwrap_or_default()
 }
 
 /// A few lines for a terminal.

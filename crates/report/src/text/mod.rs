@@ -12,6 +12,8 @@ pub(crate) mod parts;
 mod range;
 mod trace;
 
+pub use trace::CALLERS;
+
 use crate::{Report, sites_by_size};
 use analysis::units::{count, duration, number, size};
 use analysis::{Finding, Kind, Trace, Verdict};
@@ -83,7 +85,7 @@ pub fn write_of<'a>(report: Report<'a>, files: &[String], colour: bool, out: imp
         return Ok(());
     }
     let files: Vec<_> = files.iter().map(|file| quoted(file)).collect();
-    page.line(&[(DIM, "See more: "), (PLAIN, &format!("unbury report --all {}", files.join(" ")))])
+    page.line(&[(DIM, "See more: "), (PLAIN, &format!("unbury view {}", files.join(" ")))])
 }
 
 /// A path as this system's shell reads it back.
@@ -187,14 +189,7 @@ fn findings(page: &mut Page<impl Write>, report: Report, findings: &[Finding], m
 fn evidence(page: &mut Page<impl Write>, report: Report, finding: &Finding) -> io::Result<()> {
     let process = &report.recording.processes[finding.process];
     whose(report, finding).iter().try_for_each(|whose| page.labelled(DIM, "    process     ", whose))?;
-    if let Some(heap) = finding.heap.as_ref().filter(|heap| !heap.is_usual) {
-        let origin = match (&heap.creator, &heap.variable) {
-            (Some(place), _) => format!(", created by {}", trace::name_and_location(place)),
-            (None, Some(variable)) => format!(", whose handle is in {variable}"),
-            (None, None) => String::new(),
-        };
-        page.labelled(DIM, "    heap        ", &format!("{}{origin}", heap.name))?;
-    }
+    parts::heap(finding).iter().try_for_each(|heap| page.labelled(DIM, "    heap        ", heap))?;
     let ids: Vec<_> = report.backtrace_ids(finding).collect();
     if !ids.is_empty() {
         let (shown, hidden) = ids.split_at(if report.all { ids.len() } else { ids.len().min(IN_FULL) });
@@ -205,10 +200,9 @@ fn evidence(page: &mut Page<impl Write>, report: Report, finding: &Finding) -> i
         let label = if finding.kind == Kind::Lost { "    loop        " } else { "    held by     " };
         page.labelled(DIM, label, &finding.held_by.join(" → "))?;
     }
-    // A thread that was never given a name has the program's, cut short.
-    if finding.threads.iter().any(|thread| !process.name().starts_with(thread)) {
-        page.labelled(DIM, "    threads     ", &finding.threads.join(", "))?;
-    }
+    parts::threads(process, finding)
+        .iter()
+        .try_for_each(|names| page.labelled(DIM, "    threads     ", names))?;
     if let Some(rate) = finding.bytes_per_second {
         let limit = process.limit.zip(finding.seconds_to_limit).map(|(limit, seconds)| {
             let whose = if limit.is_cgroup { "its cgroup's" } else { "the machine's" };

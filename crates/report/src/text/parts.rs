@@ -5,6 +5,7 @@ use super::{figures, trace};
 use crate::Report;
 use analysis::units::{count, duration};
 use analysis::{Finding, Place};
+use recording::Process;
 use std::io;
 
 fn written(write: impl FnOnce(&mut Page<&mut Vec<u8>>) -> io::Result<()>) -> io::Result<String> {
@@ -48,20 +49,31 @@ pub fn rate(report: Report, finding: &Finding) -> Option<String> {
     Some(format!("+{}{}", figures::rate(finding.bytes_per_second?), limit.unwrap_or_default()))
 }
 
+/// A finding's heap, unless that is the usual one.
+pub(super) fn heap(finding: &Finding) -> Option<String> {
+    let heap = finding.heap.as_ref().filter(|heap| !heap.is_usual)?;
+    let creator =
+        heap.creator.as_ref().map(|place| format!(", created by {}", trace::name_and_location(place)));
+    let variable = heap.variable.as_ref().map(|variable| format!(", whose handle is in {variable}"));
+    Some(format!("{}{}", heap.name, creator.or(variable).unwrap_or_default()))
+}
+
+/// A finding's threads, if any was given a name. The others have the program's, cut short.
+pub(super) fn threads(process: &Process, finding: &Finding) -> Option<String> {
+    finding
+        .threads
+        .iter()
+        .any(|thread| !process.name().starts_with(thread))
+        .then(|| finding.threads.join(", "))
+}
+
 /// What else is known of a finding, each with a label.
 pub fn facts(report: Report, finding: &Finding) -> Vec<(&'static str, String)> {
     let process = &report.recording.processes[finding.process];
-    let heap = finding.heap.as_ref().filter(|heap| !heap.is_usual).map(|heap| {
-        let creator =
-            heap.creator.as_ref().map(|place| format!(", created by {}", trace::name_and_location(place)));
-        let variable = heap.variable.as_ref().map(|variable| format!(", whose handle is in {variable}"));
-        format!("{}{}", heap.name, creator.or(variable).unwrap_or_default())
-    });
-    let has_named_thread = finding.threads.iter().any(|thread| !process.name().starts_with(thread));
     let facts = [
         ("Process", super::whose(report, finding)),
-        ("Heap", heap),
-        ("Threads", has_named_thread.then(|| finding.threads.join(", "))),
+        ("Heap", heap(finding)),
+        ("Threads", threads(process, finding)),
         ("UMDH's id", Some(Vec::from_iter(report.backtrace_ids(finding).take(8)).join(", "))),
         ("Merged", (finding.sites.len() > 1).then(|| count(finding.sites.len() as u64, "stack"))),
     ];

@@ -4,13 +4,12 @@ use super::page::{DIM, PLAIN, Page, STRONG};
 use super::{blocks, trace};
 use crate::Report;
 use analysis::lifetimes::{Lifetimes, Slice};
-use recording::Origin;
+
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-/// This many stacks are named, each by this many frames.
+/// This many stacks are named.
 const LISTED: usize = 5;
-const FRAMES: usize = 4;
 
 fn between((from, to): (u64, u64)) -> String {
     format!("{:.3} s to {:.3} s", from as f64 / 1e9, to as f64 / 1e9)
@@ -35,10 +34,7 @@ pub fn write(page: &mut Page<impl Write>, report: Report, slice: &Slice) -> io::
         page.line(&[(PLAIN, "The most AIFO came from:")])?;
     }
     let row = |(site, kinds): &(&recording::Site, &Lifetimes)| {
-        let places = analysis::places(report.recording, site.stack);
-        let shown = places.iter().filter(|place| place.origin != Origin::Runtime).take(FRAMES);
-        let callers = Vec::from_iter(shown.map(|place| place.label())).join(" ← ");
-        let callers = if callers.is_empty() { "the runtime, or an unknown stack".into() } else { callers };
+        let callers = trace::callers(report.recording, site.stack);
         (format!("{}  ", blocks(kinds.aifo)), callers, String::new())
     };
     trace::columns(page, &Vec::from_iter(sites.iter().take(LISTED).map(row)))

@@ -1,23 +1,16 @@
 //! Stacks on a page.
 
 use super::page::{DIM, GUTTER, LOCATION, PLAIN, Page, STRONG};
-use crate::{Report, address};
+use crate::{Report, address, shortened};
 use analysis::{Place, Trace};
-use recording::{Frame, Origin, Stack};
+use recording::{Frame, Origin, Recording, Stack};
 use std::io::{self, Write};
 
 /// Without `--all`, a finding shows this many callers.
-const CALLERS: usize = 5;
+pub const CALLERS: usize = 5;
+const ON_A_LINE: usize = 4;
 const NAME_WIDTH: usize = 56;
 const SOURCE_WIDTH: usize = 110;
-
-fn cut(text: &str, width: usize) -> String {
-    if text.chars().count() <= width {
-        text.into()
-    } else {
-        text.chars().take(width - 1).chain(['…']).collect()
-    }
-}
 
 /// A long name keeps its end, which says more than its namespaces.
 fn name(place: &Place) -> String {
@@ -45,6 +38,14 @@ pub fn location(place: &Place) -> String {
 /// A place in running text.
 pub fn name_and_location(place: &Place) -> String {
     format!("{} {}", name(place), location(place)).trim_end().into()
+}
+
+/// The first few frames of a stack that are not the runtime's, on one line.
+pub fn callers(recording: &Recording, stack: Stack) -> String {
+    let places = analysis::places(recording, stack);
+    let shown = places.iter().filter(|place| place.origin != Origin::Runtime).take(ON_A_LINE);
+    let callers = Vec::from_iter(shown.map(Place::label)).join(" ← ");
+    if callers.is_empty() { "the runtime, or an unknown stack".into() } else { callers }
 }
 
 /// Lines of a lead-in, a name and a location, in columns.
@@ -97,7 +98,10 @@ pub fn blamed(page: &mut Page<impl Write>, report: Report, trace: &Trace) -> io:
         (LOCATION, &at),
     ])?;
     if let (Some(text), Some(line)) = (report.source_line(blame), blame.line) {
-        page.line(&[(GUTTER, &format!("    {line:>3} | ")), (PLAIN, &cut(text.trim_start(), SOURCE_WIDTH))])?;
+        page.line(&[
+            (GUTTER, &format!("    {line:>3} | ")),
+            (PLAIN, &shortened(text.trim_start(), SOURCE_WIDTH)),
+        ])?;
     }
     let is_shown = |place: &&Place| report.all || place.origin != Origin::Runtime;
     let inner: Vec<_> = trace.places[..trace.blamed].iter().rev().filter(is_shown).collect();

@@ -1,7 +1,7 @@
 //! Memcheck's XML, in version 4 of its protocol.
 
 use super::{ALLOCATOR, Checked, NEW_SUPPRESSION, bytes, function};
-use crate::printable;
+use crate::safe::in_xml;
 use analysis::Place;
 use analysis::records::Record;
 use analysis::suppressions::{Class, Step};
@@ -9,11 +9,6 @@ use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 use std::fmt::Display;
 use std::io::{self, Write};
-
-/// XML has no way to write these two, nor most control characters.
-fn clean(text: &str) -> String {
-    printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
-}
 
 struct Xml<W: Write>(Writer<W>);
 
@@ -23,7 +18,7 @@ impl<W: Write> Xml<W> {
     }
 
     fn text(&mut self, tag: &str, text: impl Display) -> io::Result<()> {
-        self.raw(tag, &clean(&text.to_string()))
+        self.raw(tag, &in_xml(&text.to_string()))
     }
 
     fn parent(&mut self, tag: &str, children: impl FnOnce(&mut Self) -> io::Result<()>) -> io::Result<()> {
@@ -73,7 +68,7 @@ impl<W: Write> Xml<W> {
             steps
                 .iter()
                 .try_for_each(|(kind, pattern)| xml.parent("sframe", |xml| xml.text(kind, pattern)))?;
-            xml.raw("rawtext", &String::from_iter(text.lines().map(|line| clean(line) + "\n")))
+            xml.raw("rawtext", &String::from_iter(text.lines().map(|line| in_xml(line) + "\n")))
         })
     }
 

@@ -46,6 +46,7 @@ fn spawn(pid: u32) -> Result<(), Failure> {
         let mut command = Command::new(std::env::current_exe()?);
         let mut recorder = capture::in_background(&mut command)
             .args(["record", &pid.to_string()])
+            .env(crate::AS_ITSELF, "1")
             .stdin(Stdio::null())
             .stdout(Stdio::null())
             .stderr(Stdio::piped())
@@ -73,19 +74,19 @@ pub fn options() -> capture::Options {
 pub fn keep_if_notable(session: Session, program: &OsStr) -> End {
     let (pid, mut writer, progress) = (session.pid(), Writer::default(), Progress::silent());
     let end = session.record(&mut writer, None, &progress);
-    let is_notable = match end {
-        End::Running | End::Replaced => false,
-        End::Exited(0) | End::Signaled { number: TERMINATE, .. } => {
-            analysis::analyse(writer.recording()).verdict == Verdict::Leaks
-        }
-        _ => true,
-    };
+    if matches!(end, End::Running | End::Replaced) {
+        return end;
+    }
+    let mut analyser = Analyser::default();
+    let analysis = analyser.analyse(&mut writer, &progress);
+    let is_notable = analysis.verdict == Verdict::Leaks
+        || !matches!(end, End::Exited(0) | End::Signaled { number: TERMINATE, .. });
     let folder = capture::enabling::recordings_folder();
     let path = folder.join(watching::default_path(program, &pid.to_string()));
     if is_notable
         && let Ok(destination) = std::fs::create_dir_all(folder).and_then(|()| Destination::reserve(&path))
     {
-        let _ = Analyser::default().save(writer, destination, &path, &progress);
+        let _ = analyser.save_analysed(writer, &analysis, destination, &path, &progress);
     }
     end
 }

@@ -282,3 +282,33 @@ fn what_cannot_be_exported_is_refused_and_redaction_holds() {
         );
     }
 }
+
+#[test]
+fn descriptors_are_counted_and_not_weighed() {
+    let sandbox = Sandbox::new();
+    let ran = sandbox.build("resources/piles.c", "").run(&["./program", "socket"]);
+    let count = ran.json["findings"][0]["blocks"].as_u64().unwrap();
+    let export = |format| sandbox.unbury(&["report", "recording", "--format", format]);
+    for format in ["sarif", "junit"] {
+        let report = text(&export(format).stdout);
+        assert!(report.contains(&format!("{count} descriptors piled up, opened in leak_socket")), "{report}");
+    }
+    assert!(text(&export("csv").stdout).contains(&format!(",handle,,{count},")));
+    let folded = export("folded");
+    assert!(folded.stdout.is_empty() && text(&folded.stderr).contains("only counted"));
+}
+
+#[test]
+fn a_leak_of_several_processes_is_one_result_with_all_their_stacks() {
+    let sandbox = Sandbox::new();
+    let ran = sandbox.build("family/workers.c", "").run(&["./program", "20"]);
+    let id = ran.json["findings"][0]["id"].as_str().unwrap();
+    let export = |format| sandbox.ok(&["report", "recording", "--format", format]);
+    assert_eq!(export("sarif").matches("allocated in planted_leak, in 20 processes").count(), 1);
+    assert_eq!(weights(&export("folded")), 20 * 333 + 5000);
+    let table = sandbox.ok(&["report", "recording", "--format", "csv", "--all"]);
+    let rows = |kind| Vec::from_iter(table.lines().filter(|row| row.contains(&format!(",{kind},{id},"))));
+    assert!(matches!(rows("finding")[..], [row] if row.ends_with(",20")), "{table}");
+    let pids = rows("stack").into_iter().map(|row| row.split(',').nth(2));
+    assert_eq!(std::collections::BTreeSet::from_iter(pids).len(), 20);
+}

@@ -28,7 +28,7 @@ fn the_readme_shows_the_real_report() {
     let readme = include_str!("../../../../README.md");
     // The totals depend on the C++ library.
     assert!(readme.contains(report.split("Not leaks").next().unwrap()), "{report}");
-    assert!(report.ends_with("See more: unbury report --all recording\n"));
+    assert!(report.ends_with("See more: unbury view recording\n"));
 }
 
 #[test]

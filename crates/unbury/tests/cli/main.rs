@@ -14,6 +14,8 @@ mod growth;
 mod help;
 mod honesty;
 mod importing;
+mod layers;
+mod manual;
 mod mariadb;
 mod pools;
 mod recordings;

@@ -258,3 +258,28 @@ fn bad_arguments_and_requests_are_refused() {
     );
     program.close();
 }
+
+#[test]
+fn each_worker_has_its_own_share_of_a_common_leak() {
+    let sandbox = Sandbox::new();
+    sandbox.build("servers/piles.c", "");
+    let (family, shell) =
+        tracked(&sandbox, &["sh", "-c", "exec 3<&0; ./program memory <&3 & ./program memory <&3 & wait"]);
+    let workers = eventually("both workers", || {
+        let pids = sandbox.shell(&format!("cat /proc/{shell}/task/*/children"));
+        let pids = Vec::from_iter(pids.split_whitespace().map(String::from));
+        let judged = |pid: &String| sandbox.json(&["report", pid, "--no-scan"]);
+        let is_merged = |report: Value| report["findings"][0]["other_pids"][0].is_u64();
+        Some(pids).filter(|pids| pids.len() == 2 && pids.iter().all(|pid| judged(pid).is_some_and(is_merged)))
+    });
+    let server = Server::start(&sandbox, &[&workers[0], &workers[1]]);
+    let metrics =
+        server.until("both leaks", |metrics| values(metrics, "unbury_finding_bytes", "").len() == 2);
+    for label in workers.iter().map(|pid| format!("pid=\"{pid}\"")) {
+        assert!(
+            values(&metrics, "unbury_finding_bytes", &label) <= values(&metrics, "unbury_live_bytes", &label),
+            "{metrics}"
+        );
+    }
+    family.finish();
+}

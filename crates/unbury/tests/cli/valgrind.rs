@@ -152,3 +152,25 @@ add_test(NAME leaky COMMAND ${CMAKE_SOURCE_DIR}/program)\nadd_test(NAME tidy COM
     assert!(said.contains("Memory Leak - 5\n") && said.contains("Potential Memory Leak - 2\n"), "{said}");
     assert_eq!(said.matches("Defects: ").count(), 1, "{said}");
 }
+
+#[test]
+fn children_are_checked_when_asked_and_each_has_its_log() {
+    let sandbox = prepared();
+    sandbox.build("family/workers.c", "");
+    let check = "bin/valgrind --leak-check=full --error-exitcode=7";
+    let workers = |log: &str| log.matches("333 bytes in 3 blocks are definitely lost").count();
+    let (status, log) = run(&sandbox, &format!("{check} --trace-children=yes sh -c './program 3; true'"));
+    assert_eq!(
+        (status, workers(&log), log.matches("5,000 bytes in 1 blocks are").count()),
+        (7, 3, 1),
+        "{log}"
+    );
+    run(&sandbox, &format!("mkdir logs; {check} --trace-children=yes --log-file=logs/%p ./program 2"));
+    let logs = sandbox
+        .path("logs")
+        .read_dir()
+        .unwrap()
+        .map(|log| workers(&read_to_string(log.unwrap().path()).unwrap()));
+    assert_eq!(logs.fold((0, 0), |(logs, all), own| (logs + 1, all + own)), (3, 2));
+    assert_eq!(workers(&run(&sandbox, &format!("{check} ./program 2")).1), 0);
+}

@@ -19,15 +19,12 @@ fn ptrace_is_allowed() -> bool {
 pub fn check_system() -> Vec<Check> {
     let ledger = SharedLedger::create().and_then(|shared| File::open(shared.path()));
     let (scope, privileged) = (trace::yama_scope(), trace::can_trace_anyone());
-    let tracing = |children_only: bool| {
-        match scope {
-        _ if !ptrace_is_allowed() => Err("a seccomp filter forbids ptrace; in a container, allow it with `--cap-add SYS_PTRACE`".into()),
-        3 => Err("Yama forbids all tracing (kernel.yama.ptrace_scope is 3); only a reboot with another setting undoes that".into()),
-        _ if privileged => Ok("any process"),
-        0 => Ok("this user's processes; another's takes sudo"),
-        1 if children_only => Ok("programs that unbury starts"),
-        _ => Err(format!("Yama forbids it (kernel.yama.ptrace_scope is {scope}); use sudo, or run `sudo sysctl kernel.yama.ptrace_scope=0`")),
-    }
+    let tracing = |is_child: bool| match trace::yama_refusal(scope, privileged, is_child) {
+        _ if !ptrace_is_allowed() => Err(trace::SECCOMP_REFUSAL.into()),
+        Some(why) => Err(why),
+        None if privileged => Ok("any process"),
+        None if scope == 0 => Ok("this user's processes; another's takes sudo"),
+        None => Ok("programs that unbury starts"),
     };
     vec![
         Check::new(

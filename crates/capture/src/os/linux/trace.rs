@@ -152,21 +152,32 @@ pub fn can_trace_anyone() -> bool {
     effective.is_some_and(|bits| bits >> CAP_SYS_PTRACE & 1 == 1)
 }
 
+pub const SECCOMP_REFUSAL: &str =
+    "a seccomp filter forbids ptrace; in a container, allow it with `--cap-add SYS_PTRACE`";
+
+/// Why Yama's `scope` forbids tracing, if it does, and the fix.
+pub fn yama_refusal(scope: u32, privileged: bool, is_child: bool) -> Option<String> {
+    match scope {
+        3 => Some("Yama forbids all tracing (kernel.yama.ptrace_scope is 3); only a reboot with another setting undoes that".into()),
+        _ if privileged || scope == 0 || scope == 1 && is_child => None,
+        _ => Some(format!("Yama forbids it (kernel.yama.ptrace_scope is {scope}); run unbury with sudo, or run `sudo sysctl kernel.yama.ptrace_scope=0`")),
+    }
+}
+
 /// Why the system will not let unbury look into a process, and the fix.
 pub fn refusal(pid: u32, error: &dyn std::fmt::Display) -> String {
     let me = std::process::id();
     let is_set = |pid, name| status_field(pid, name).filter(|value| value != "0");
     let (privileged, is_child) = (can_trace_anyone(), status_field(pid, "PPid") == Some(me.to_string()));
-    match (is_set(pid, "TracerPid"), yama_scope()) {
+    let scope = yama_scope();
+    match (is_set(pid, "TracerPid"), yama_refusal(scope, privileged, is_child)) {
         (Some(tracer), _) => format!("process {tracer} is tracing it already; detach that debugger or strace first"),
-        (_, 3) => "Yama forbids all tracing (kernel.yama.ptrace_scope is 3); only a reboot with another setting undoes that".into(),
+        (_, Some(why)) if scope == 3 => why,
         _ if !privileged && status_field(pid, "Uid") != status_field(me, "Uid") => {
             "it is another user's, and unbury lacks CAP_SYS_PTRACE; run unbury with sudo, or in a container with `--cap-add SYS_PTRACE`".into()
         }
-        (_, scope @ (1 | 2)) if !(privileged || scope == 1 && is_child) => {
-            format!("Yama forbids it (kernel.yama.ptrace_scope is {scope}); run unbury with sudo, or run `sudo sysctl kernel.yama.ptrace_scope=0`")
-        }
-        _ if is_set(me, "Seccomp").is_some() => format!("a seccomp filter forbids ptrace ({error}); in a container, allow it with `--cap-add SYS_PTRACE`"),
+        (_, Some(why)) => why,
+        _ if is_set(me, "Seccomp").is_some() => SECCOMP_REFUSAL.into(),
         _ => format!("the system refused access ({error}), as it does once a program has made itself undumpable; run unbury with CAP_SYS_PTRACE, as root has"),
     }
 }

@@ -67,7 +67,10 @@ fn add(tables: &mut Tables, types: &[usize], report: Report, context: Context) {
         let mut parts: Vec<_> = finding
             .sites
             .iter()
-            .map(|(site, amount)| (tables.stack(recording, finding.owner(recording).stack(*site)), *amount))
+            .map(|(site, amount)| {
+                let bytes = finding.bytes().map_or(0, |_| amount.bytes);
+                (tables.stack(recording, finding.owner(recording).stack(*site)), Amount { bytes, ..*amount })
+            })
             .collect();
         if parts.is_empty() {
             let amount =
@@ -92,7 +95,12 @@ pub fn write(reports: &[Report], context: Context, out: impl Write) -> io::Resul
     let (mut tables, types) = (Tables::new(), known_types(reports));
     reports.iter().for_each(|report| add(&mut tables, &types, *report, context));
     let shows_leaks = reports.iter().any(|report| !report.all && !report.analysis.findings.is_empty());
-    let default_sample_type = tables.string(if shows_leaks { "leaked_space" } else { "inuse_space" });
+    let mut findings = reports.iter().flat_map(|report| &report.analysis.findings);
+    let default_sample_type = tables.string(match shows_leaks {
+        true if findings.any(|finding| finding.bytes().is_some()) => "leaked_space",
+        true => "leaked_objects",
+        false => "inuse_space",
+    });
     let mut value_type = |name, unit| ValueType { name: tables.string(name), unit: tables.string(unit) };
     let sample_type =
         types.iter().map(|index| value_type(TYPES[*index], ["count", "bytes"][index % 2])).collect();

@@ -4,7 +4,7 @@ use crate::gate;
 use crate::progress::Progress;
 use crate::reporting::Analyser;
 use crate::{output, target};
-use analysis::{Analysis, Verdict};
+use analysis::{Analysis, Finding, Verdict};
 use capture::Running;
 use recording::{Recording, Writer};
 use report::Report;
@@ -163,8 +163,13 @@ impl Judge {
 fn keep_only(pid: u32, recording: &Recording, analysis: &mut Analysis) {
     let own = recording.processes.iter().rposition(|process| process.identity.pid == pid);
     analysis.summaries.retain(|summary| Some(summary.process) == own);
-    analysis.findings.retain(|finding| Some(finding.process) == own);
-    analysis.suspects.retain(|suspect| Some(suspect.process) == own);
+    for list in [&mut analysis.findings, &mut analysis.suspects] {
+        let share = |whole: &Finding| {
+            let part = whole.by_process().iter().find(|part| Some(part.process) == own)?;
+            Some(Finding { id: whole.id.clone(), ..part.clone() })
+        };
+        *list = list.iter().filter_map(share).collect();
+    }
     if analysis.findings.is_empty() {
         let is_blind = analysis.summaries.is_empty() || analysis.blind_spots.iter().any(|spot| spot.severe);
         analysis.verdict = if is_blind { Verdict::Inconclusive } else { Verdict::Clean };

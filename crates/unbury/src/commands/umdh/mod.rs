@@ -50,8 +50,7 @@ fn snapshot(flags: &Flags, target: &str, progress: &Progress) -> Result<(), Fail
             "process {pid} could not be scanned, which -g needs; see `unbury doctor {pid}`"
         )));
     }
-    let machine = ["COMPUTERNAME", "HOSTNAME"].into_iter().find_map(|name| std::env::var(name).ok());
-    let machine = machine.as_deref().unwrap_or("localhost");
+    let machine = &capture::host_name();
     write(flags, |out| report::umdh::write_log(&recording, process, machine, flags.only_lost, out))?;
     let live = process.totals().into_iter().sum::<recording::Totals>().live();
     let summary = format!(

@@ -51,9 +51,6 @@ only, not for invalid accesses or uninitialised values.
 
 Example:
   unbury valgrind --leak-check=full --error-exitcode=1 ./my_tests
-
-Example:
-  unbury valgrind --leak-check=full --error-exitcode=1 ./my_tests
 ";
 
 /// Check for leaks with valgrind's flags and output, for existing scripts
