@@ -19,7 +19,7 @@ fn main() -> std::io::Result<()> {
     let given: Result<Vec<u32>, _> = std::env::args().skip(1).map(|word| word.parse()).collect();
     let [stacks, percent, ticks] = match given.as_deref() {
         Ok([]) => [100_000, 2, 336],
-        Ok(&[stacks @ 1.., percent, ticks @ 1..]) => [stacks, percent, ticks],
+        Ok(&[stacks, percent, ticks]) if stacks > 0 && ticks > 0 => [stacks, percent, ticks],
         _ => return Err(std::io::Error::other("give no arguments, or STACKS PERCENT TICKS")),
     };
     let mut writer = Writer::default();
