@@ -55,7 +55,7 @@ fn values(metrics: &str, name: &str, label: &str) -> Vec<f64> {
 /// Starts a program under `unbury run`, and returns that and the program's id.
 fn tracked(sandbox: &Sandbox, command: &[&str]) -> (Background, String) {
     let unbury = Background::server(sandbox.command(UNBURY).arg("run").args(command));
-    let pid = sandbox.shell(&format!("cat /proc/{}/task/*/children", unbury.pid())).trim().to_owned();
+    let pid = sandbox.shell(&format!("cat /proc/{0}/task/{0}/children", unbury.pid())).trim().to_owned();
     (unbury, pid)
 }
 
@@ -257,4 +257,29 @@ fn bad_arguments_and_requests_are_refused() {
         [200, 403, 404, 404]
     );
     program.close();
+}
+
+#[test]
+fn each_worker_has_its_own_share_of_a_common_leak() {
+    let sandbox = Sandbox::new();
+    sandbox.build("servers/piles.c", "");
+    let (family, shell) =
+        tracked(&sandbox, &["sh", "-c", "exec 3<&0; ./program memory <&3 & ./program memory <&3 & wait"]);
+    let workers = eventually("both workers", || {
+        let pids = sandbox.shell(&format!("cat /proc/{shell}/task/*/children"));
+        let pids = Vec::from_iter(pids.split_whitespace().map(String::from));
+        let judged = |pid: &String| sandbox.json(&["report", pid, "--no-scan"]);
+        let is_merged = |report: Value| report["findings"][0]["other_pids"][0].is_u64();
+        Some(pids).filter(|pids| pids.len() == 2 && pids.iter().all(|pid| judged(pid).is_some_and(is_merged)))
+    });
+    let server = Server::start(&sandbox, &[&workers[0], &workers[1]]);
+    let metrics =
+        server.until("both leaks", |metrics| values(metrics, "unbury_finding_bytes", "").len() == 2);
+    for label in workers.iter().map(|pid| format!("pid=\"{pid}\"")) {
+        assert!(
+            values(&metrics, "unbury_finding_bytes", &label) <= values(&metrics, "unbury_live_bytes", &label),
+            "{metrics}"
+        );
+    }
+    family.finish();
 }
