@@ -2,7 +2,8 @@
 
 use crate::view::records;
 use crate::{Event, HEAPS, Heap, MapEvent, NODE_CHUNKS, PATCHES, Patch, Span, Text};
-use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU32, AtomicU64};
 
 /// Marks a ledger, and its layout's version in the last byte.
 pub const MAGIC: u64 = u64::from_le_bytes(*b"unburyL\x04");
@@ -120,6 +121,8 @@ records! {
         pub region_count: AtomicU32,
         /// The agent's private memory.
         pub regions: [Span; REGIONS],
+        /// A checksum of the fields that never change, or zero before [`Layout::seal`].
+        pub checksum: AtomicU64,
     }
 
     /// One request at a time from the agent, which waits for the answer.
@@ -193,14 +196,36 @@ pub enum Request {
 impl Mailbox {
     /// The request that is waiting, if any.
     pub fn pending(&self) -> Option<Request> {
-        let request = self.request.load(core::sync::atomic::Ordering::Acquire);
+        let request = self.request.load(Acquire);
         [Request::Exit, Request::Exec, Request::ExecFailed, Request::Spawned, Request::Forked]
             .into_iter()
             .find(|known| *known as u32 == request)
     }
 }
 
+impl Header {
+    /// Whether the fields that never change are as they were.
+    pub fn is_intact(&self) -> bool {
+        let checksum = self.layout.checksum.load(Acquire);
+        self.magic.load(Relaxed) == MAGIC && (checksum == 0 || checksum == self.layout.sum())
+    }
+}
+
 impl Layout {
+    /// Fixes the facts that decide which blocks and roots a scan sees, so that a wild write shows.
+    pub fn seal(&self) {
+        self.checksum.store(self.sum(), Release);
+    }
+
+    fn sum(&self) -> u64 {
+        let spans = [&self.agent, &self.libc, &self.allocator, &self.allocator_tls];
+        let words = (self.tables.iter().chain(&self.pool_tables).chain([&self.pool_call, &self.static_tls]))
+            .chain(spans.into_iter().flat_map(|span| [&span.start, &span.end]))
+            .map(|word| word.load(Relaxed))
+            .chain([self.first_stack.load(Relaxed).into()]);
+        words.fold(MAGIC, |sum, word| (sum ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29)) | 1
+    }
+
     /// Copies what a forked child has in common with its `parent`.
     pub fn inherit(&self, parent: &Layout) {
         fn spans(layout: &Layout) -> [&Span; 4] {

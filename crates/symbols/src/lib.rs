@@ -28,7 +28,6 @@ use recording::{BlindSpot, Entry, FrameId, ModuleId, Origin, Recording, Symbol};
 use search::Reach;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
-use std::time::SystemTime;
 
 /// A debug file up to this size is read even when nobody is waiting for its lines.
 const CHEAP_DEBUG_FILE: u64 = 16 << 20;
@@ -62,9 +61,9 @@ pub struct Resolver {
     modules: HashMap<ModuleId, Opened>,
     /// With what effort each frame was tried, and how far its module had been searched for by then.
     tried: HashMap<FrameId, (Effort, Option<Reach>)>,
-    /// The source files that debug files named, and when their module was built. Only these are
+    /// The source files that debug files named, and what named them. Only these are
     /// read: a path that a recording names could be anything.
-    source_files: HashMap<String, Option<SystemTime>>,
+    source_files: HashMap<String, source::Witness>,
 }
 
 impl Resolver {
@@ -163,7 +162,8 @@ impl Resolver {
         let reader = &mut self.modules.entry(id).or_default().reader;
         let found = reader.describe(addresses, effort.limits(recording.modules[id.index()].origin).1);
         let files = found.iter().flatten().filter_map(|symbol| symbol.file.clone());
-        self.source_files.extend(files.map(|file| (file, reader.files.built)));
+        let (built, author) = (reader.files.built, reader.files.author);
+        self.source_files.extend(files.map(|file| (file, source::Witness { built, author })));
         found
     }
 

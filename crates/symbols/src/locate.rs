@@ -24,6 +24,8 @@ pub struct Files {
     pub pdb_name: Option<String>,
     pub pdb: Option<PathBuf>,
     pub built: Option<SystemTime>,
+    /// A user with fewer rights than this one, who could have written the DWARF.
+    pub author: Option<u32>,
 }
 
 pub type Parsed<'a> = object::File<'a, &'a ReadCache<File>>;
@@ -142,7 +144,8 @@ impl Files {
         }
         let dwarf = [&debug, &binary].into_iter().flatten().find(|path| has_dwarf(path)).cloned();
         let supplement = dwarf.as_ref().and_then(|dwarf| supplement(search, dwarf, &folders));
-        Files { binary, debug, dwarf, supplement, built, ..Files::default() }
+        let author = [&dwarf, &supplement].into_iter().flatten().find_map(|path| os::lesser_author(path));
+        Files { binary, debug, dwarf, supplement, built, author, ..Files::default() }
     }
 
     /// Whether the file that the module's lines would be in was found.

@@ -1,10 +1,10 @@
 //! The reading side of the threads' journals. [`ledger::Log`] describes the protocol.
 
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use ledger::{CHUNK_TALLIES, Chunk, Ledger, Log, Offset};
 use recording::Amount;
 use rustc_hash::FxHashSet;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// More tallies than fit in a ledger, so a count beyond it was scribbled.
 const MAX_BACKLOG: u64 = (Ledger::MAX_LEN / size_of::<ledger::Tally>()) as u64;

@@ -123,6 +123,8 @@ impl Recorder {
     /// Does the routine work, and returns how long that may now wait.
     pub fn poll(&mut self, writer: &mut Writer) -> Duration {
         self.drain_mappings();
+        // No scan is under way, so only a wild write can have shut the gate.
+        self.journals.damaged |= self.shared.ledger().header().scan_gate.swap(0, Relaxed) != 0;
         if self.elapsed() >= self.tick_due {
             self.end_tick(writer);
             writer.flush();
@@ -203,8 +205,7 @@ impl Recorder {
     pub fn blind_spots(&self) -> impl Iterator<Item = BlindSpot> + use<> {
         let header = self.shared.ledger().header();
         let dropped = header.counts.dropped.load(Relaxed);
-        let damaged =
-            self.journals.damaged || self.stacks.damaged || header.magic.load(Relaxed) != ledger::MAGIC;
+        let damaged = self.journals.damaged || self.stacks.damaged || !header.is_intact();
         let spots = [
             (dropped > 0 && !damaged).then(|| blind::dropped(dropped, header.max_memory.load(Relaxed) != 0)),
             damaged.then(blind::damaged_ledger),

@@ -84,7 +84,10 @@ impl Tree {
 
     fn follow(&mut self, from: Visit, site: SiteId, block: u32) -> Visit {
         let (node, is_link) = self.children.get(&(from.node, site)).copied().unwrap_or_else(|| {
-            let earlier = self.path(from.node).find(|node| self.nodes[*node as usize].site == site);
+            /// A list whose blocks come from ever new stacks must not take quadratic time.
+            const LONGEST_LOOP: usize = 256;
+            let earlier =
+                self.path(from.node).take(LONGEST_LOOP).find(|node| self.nodes[*node as usize].site == site);
             let step = earlier
                 .map_or_else(|| (self.add(Parent::Node(from.node), site, block), false), |node| (node, true));
             self.children.insert((from.node, site), step);

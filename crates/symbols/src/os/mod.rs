@@ -5,6 +5,8 @@
 //! - `child`: the entry of a folder that has a name, in any case.
 //! - `user_cache`: the folder for all of a user's caches.
 //! - `default_folder`: where to look when there is no symbol path.
+//! - `lesser_author`: a user with fewer rights than this one, who could have written a file.
+//! - `open_as`: a file, if that user could read it too.
 
 #[cfg(not(windows))]
 mod unix;

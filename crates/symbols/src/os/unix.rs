@@ -1,7 +1,13 @@
 //! Paths on Linux.
 
 use super::{Variables, split_drive};
+use std::fs::{File, Metadata};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+
+/// Stands for a user who owns nothing.
+const ANYONE: u32 = u32::MAX;
 
 pub fn to_path(bytes: &[u8]) -> PathBuf {
     <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).into()
@@ -31,4 +37,31 @@ pub fn user_cache(variable: Variables) -> Option<PathBuf> {
 
 pub fn default_folder(_: Variables) -> Option<PathBuf> {
     None
+}
+
+pub fn lesser_author(path: &Path) -> Option<u32> {
+    Path::new("/proc/self").metadata().ok().filter(|me| me.uid() == 0)?;
+    // In a container's files, neither owners nor paths mean what they do here.
+    if path.starts_with("/proc") {
+        return Some(ANYONE);
+    }
+    let owners = path.ancestors().filter_map(|part| part.symlink_metadata().ok()).map(|part| part.uid());
+    path.metadata().map(|file| file.uid()).into_iter().chain(owners).find(|owner| *owner != 0)
+}
+
+/// The user's groups are not known, so what only a group may read is refused.
+pub fn open_as(user: Option<u32>, path: &Path) -> Option<File> {
+    let Some(user) = user else { return File::open(path).ok() };
+    let allows = |file: Metadata, access: u32| {
+        let wanted = access * if file.uid() == user { 0o100 } else { 0o011 };
+        file.mode() & wanted == wanted
+    };
+    allows(path.metadata().ok()?, 4).then_some(())?;
+    // The user may have changed a link meanwhile, so judge what was opened.
+    let file = File::open(path).ok()?;
+    let real = std::fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).ok()?;
+    let mut folders = real.ancestors().skip(1);
+    (allows(file.metadata().ok()?, 4)
+        && folders.all(|folder| folder.metadata().is_ok_and(|folder| allows(folder, 1))))
+    .then_some(file)
 }

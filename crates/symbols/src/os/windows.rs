@@ -22,3 +22,12 @@ pub fn user_cache(variable: Variables) -> Option<PathBuf> {
 pub fn default_folder(variable: Variables) -> Option<PathBuf> {
     Some(variable("SystemRoot")?.join("symbols"))
 }
+
+/// Owners are not compared on Windows.
+pub fn lesser_author(_: &Path) -> Option<u32> {
+    None
+}
+
+pub fn open_as(_: Option<u32>, path: &Path) -> Option<std::fs::File> {
+    std::fs::File::open(path).ok()
+}

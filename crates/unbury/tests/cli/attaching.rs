@@ -4,20 +4,6 @@ use crate::support::*;
 
 const WAITS: &str = "servers/waits.c";
 
-/// Starts `unbury attach`, and waits until it is recording.
-fn attach(sandbox: &Sandbox, pid: &str) -> Background {
-    let unbury = Background::start(sandbox.command(UNBURY).args([
-        "attach",
-        pid,
-        "-o",
-        "recording",
-        "--json",
-        "report.json",
-    ]));
-    eventually("the attach", || sandbox.json(&["report", "--no-scan", pid]));
-    unbury
-}
-
 fn assert_leaks_found(sandbox: &Sandbox, server: Background, unbury: Background) {
     let output = server.finish();
     assert_eq!(
@@ -44,7 +30,7 @@ fn a_blocked_call_goes_on_and_every_kind_of_binding_is_hooked() {
         waiting_program(&sandbox, flags);
         let server = Background::server(sandbox.command("./program").arg(call));
         sandbox.ok(&["attach", &server.pid(), "--for", "100ms"]);
-        let unbury = attach(&sandbox, &server.pid());
+        let unbury = sandbox.attach(&server.pid());
         assert!(sandbox.json(&["report", &server.pid()]).unwrap()["totals"].is_object());
         assert_leaks_found(&sandbox, server, unbury);
     }
@@ -60,7 +46,7 @@ fn root_reaches_another_user_in_another_mount_namespace() {
     let script = "chmod 755 .; mkdir inner; mount -t tmpfs none inner; mv program late.so inner; cd inner
         exec setpriv --reuid 65534 --regid 65534 --clear-groups ./program read";
     let server = Background::server(sandbox.command("unshare").args(["-m", "sh", "-ec", script]));
-    let unbury = attach(&sandbox, &server.pid());
+    let unbury = sandbox.attach(&server.pid());
     assert!(sandbox.ok(&["doctor", &server.pid()]).contains("ok  symbols"));
     assert_eq!(server.finish().status.code(), Some(6));
     assert_eq!(sandbox.finish(unbury.finish()).findings(), [PLANTED, ("late", 200, 1)]);
@@ -132,7 +118,7 @@ fn a_killed_unbury_leaves_a_process_that_can_be_detached_or_attached_again() {
             .map(str::to_owned)
     };
     for _ in 0..2 {
-        drop(attach(&sandbox, &server.pid()));
+        drop(sandbox.attach(&server.pid()));
         assert!(row().unwrap().contains("gone") && sandbox.json(&["report", "recording"]).is_some());
     }
     sandbox.ok(&["detach", &server.pid()]);

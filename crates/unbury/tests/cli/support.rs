@@ -51,8 +51,38 @@ impl Sandbox {
         self
     }
 
+    /// Starts `unbury attach`, and waits until it is recording.
+    pub fn attach(&self, pid: &str) -> Background {
+        let arguments = ["attach", pid, "-o", "recording", "--json", "report.json"];
+        let unbury = Background::start(self.command(UNBURY).args(arguments));
+        eventually("the attach", || self.json(&["report", "--no-scan", pid]));
+        unbury
+    }
+
+    /// Runs a shell script alone and then with `$watch` set to `unbury run`. It must print the same.
+    pub fn alone_and_watched(&self, script: &str) -> Ran {
+        let alone = self.shell(&format!("watch=env; {script}"));
+        let watched = format!("watch='{UNBURY} run -o recording --json report.json --'; {script}");
+        let ran = self.finish(complete(self.command("sh").args(["-ec", &watched])));
+        assert!(!alone.is_empty() && ran.output.status.success(), "{}", ran.stderr());
+        assert_eq!(text(&ran.output.stdout), alone, "{}", ran.stderr());
+        ran
+    }
+
     pub fn is_root(&self) -> bool {
         std::os::unix::fs::MetadataExt::uid(&self.path("").metadata().unwrap()) == 0
+    }
+}
+
+impl Ran {
+    /// Real programs do lose a few blocks. But in a healthy one nothing grows, and no mapping, thread
+    /// or descriptor is a finding.
+    pub fn assert_healthy(&self) {
+        let is_lost_block = |one: &serde_json::Value| {
+            one["kind"] != "growing"
+                && !["mapping", "thread", "handle"].iter().any(|kind| one["resource"] == *kind)
+        };
+        assert!(self.json["findings"].as_array().unwrap().iter().all(is_lost_block), "{}", self.stderr());
     }
 }
 

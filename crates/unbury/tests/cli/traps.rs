@@ -5,24 +5,98 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Stdio};
 
-fn unharmed(name: &str) -> Ran {
-    let sandbox = Sandbox::new();
-    let alone = sandbox.build(name, "-w").command("./program").output().unwrap();
-    let ran = sandbox.run(&["./program"]);
-    assert_eq!(
-        (text(&ran.output.stdout), ran.output.status),
-        (text(&alone.stdout), alone.status),
-        "{}",
-        ran.stderr()
-    );
-    assert!(alone.status.code().is_some());
+/// Builds a trap's program, which begins by saying that it is ready and waiting for its input to close.
+fn gated(sandbox: &Sandbox, name: &str, flags: &str) {
+    sandbox.build("traps/gate.c", "-c -o gate.o").build(name, &format!("-w gate.o {flags}"));
+}
+
+/// Runs `./program` alone, under `run` and under `attach`, where it must behave the same.
+fn three_ways(sandbox: &Sandbox, arguments: &[&str]) -> [Ran; 2] {
+    let start = || Background::server(sandbox.command("./program").args(arguments));
+    let alone = start().finish();
+    assert!(alone.status.code().is_some(), "{}", text(&alone.stderr));
+    let ran = sandbox.run(&[&["./program"], arguments].concat());
+    let expected = format!("ready\n{}", text(&alone.stdout));
+    assert_eq!((text(&ran.output.stdout), ran.output.status), (expected, alone.status), "{}", ran.stderr());
+    let program = start();
+    let unbury = sandbox.attach(&program.pid());
+    assert_eq!(program.finish(), alone);
+    [ran, sandbox.finish(unbury.finish())]
+}
+
+fn assert_planted(ran: &Ran) {
     let found: Vec<_> = ran
         .findings()
         .into_iter()
         .map(|(name, bytes, blocks)| (name.trim_end_matches("()"), bytes, blocks))
         .collect();
-    assert_eq!(found, [PLANTED], "{}", ran.stderr());
+    assert_eq!(found, [PLANTED], "{}{}", text(&ran.output.stdout), ran.stderr());
+}
+
+fn unharmed_in(sandbox: &Sandbox, name: &str, flags: &str) -> Ran {
+    gated(sandbox, name, flags);
+    let [ran, attached] = three_ways(sandbox, &[]);
+    [&ran, &attached].into_iter().for_each(assert_planted);
     ran
+}
+
+fn unharmed(name: &str) -> Ran {
+    unharmed_in(&Sandbox::new(), name, "")
+}
+
+#[test]
+fn five_thousand_short_threads() {
+    unharmed("traps/short_threads.c");
+}
+
+#[test]
+fn a_hundred_thousand_stacks_and_a_very_deep_one() {
+    unharmed("traps/many_stacks.c");
+}
+
+#[test]
+fn cancellation_inside_hooks() {
+    unharmed("traps/cancellation.cpp");
+}
+
+#[test]
+fn hooks_in_a_handler_on_a_small_stack() {
+    unharmed_in(&Sandbox::new(), "traps/small_signal_stack.c", "-Wl,-z,now");
+}
+
+#[test]
+fn generated_code_that_allocates_and_holds_a_block() {
+    unharmed("traps/generated.c");
+}
+
+#[test]
+fn odd_allocations_and_mappings() {
+    unharmed("traps/variants.c");
+}
+
+#[test]
+fn an_address_space_that_runs_out() {
+    unharmed("traps/address_limit.c");
+}
+
+#[test]
+fn the_loader_is_used_before_main_and_with_its_locks_held() {
+    let sandbox = Sandbox::new();
+    sandbox.build("traps/neighbour.c", "-shared -fPIC -o libneighbour.so");
+    unharmed_in(&sandbox, "traps/early.c", "-L. -lneighbour -Wl,-rpath,'$ORIGIN'");
+    unharmed_in(&sandbox, "traps/loader_locks.c", "-Wl,-rpath,'$ORIGIN'");
+}
+
+#[test]
+fn an_allocator_that_maps_while_it_holds_its_lock() {
+    if have("libjemalloc.so") {
+        let sandbox = Sandbox::new();
+        gated(&sandbox, "traps/short_threads.c", "-ljemalloc");
+        let [ran, attached] = three_ways(&sandbox, &[]);
+        assert_planted(&ran);
+        // After an attach the allocator's older memory is a root, and its caches may hide a block.
+        assert!(matches!(attached.findings()[..], [("planted_leak", ..)]), "{}", attached.stderr());
+    }
 }
 
 #[test]
@@ -43,7 +117,12 @@ fn forks() {
 
 #[test]
 fn execs() {
-    assert_eq!(unharmed("traps/execs.c").json["processes"].as_array().unwrap().len(), 1);
+    let sandbox = Sandbox::new();
+    gated(&sandbox, "traps/execs.c", "");
+    let [ran, attached] = three_ways(&sandbox, &[]);
+    assert_planted(&ran);
+    assert_eq!(ran.json["processes"].as_array().unwrap().len(), 1);
+    attached.blind_spot("exec_not_followed");
 }
 
 #[test]
@@ -82,6 +161,10 @@ fn libraries_that_take_turns_at_one_address() {
     ]);
     assert_eq!(ran.findings(), [("other", 2400, 4), ("first", 800, 4)]);
     assert!(ran.blind_spot("stack_check").ends_with(" 0 differ."));
+    gated(&sandbox, "traps/plugins.c", "");
+    for watched in three_ways(&sandbox, &["./first.so", "./other.so"]) {
+        assert_eq!(watched.findings(), ran.findings());
+    }
 }
 
 #[test]

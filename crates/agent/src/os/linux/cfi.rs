@@ -10,14 +10,18 @@ use gimli::{
 };
 
 type Bytes = EndianSlice<'static, NativeEndian>;
-type Row = UnwindTableRow<usize, Storage>;
+type Row<const RULES: usize> = UnwindTableRow<usize, Storage<RULES>>;
 
-/// Room for what compilers emit, and small enough for the program's stack.
-struct Storage;
+/// How many registers a function saves as a rule, and at most.
+const USUAL: usize = CALLEE_SAVED.len() + 1;
+const MOST: usize = 20;
 
-impl UnwindContextStorage<usize> for Storage {
-    type Rules = [(Register, RegisterRule<usize>); 20];
-    type Stack = [Row; 3];
+/// Room for the rules of so many registers. It is on the program's stack, which may be a signal's.
+struct Storage<const RULES: usize>;
+
+impl<const RULES: usize> UnwindContextStorage<usize> for Storage<RULES> {
+    type Rules = [(Register, RegisterRule<usize>); RULES];
+    type Stack = [Row<RULES>; 3];
 }
 
 /// The unwind data of one function.
@@ -43,8 +47,12 @@ impl Function {
     }
 
     #[inline(never)]
-    fn with_row<T>(&self, address: usize, read: impl FnOnce(&Row) -> Option<T>) -> Option<T> {
-        let mut context = UnwindContext::<usize, Storage>::new_in();
+    fn with_row<const RULES: usize, T>(
+        &self,
+        address: usize,
+        read: impl FnOnce(&Row<RULES>) -> Option<T>,
+    ) -> Option<T> {
+        let mut context = UnwindContext::<usize, Storage<RULES>>::new_in();
         read(
             self.entry
                 .unwind_info_for_address(&self.section, &self.bases, &mut context, address as u64)
@@ -63,7 +71,7 @@ impl Function {
         (fits && matches!(operations.next(), Ok(None))).then_some(offset)
     }
 
-    fn reduce(&self, row: &Row) -> Option<Rule> {
+    fn reduce<const RULES: usize>(&self, row: &Row<RULES>) -> Option<Rule> {
         match row.register(RETURN_ADDRESS)? {
             RegisterRule::Undefined => return Some(Rule::new(Step::End, 0, None)),
             RegisterRule::Offset(-8) => {}
@@ -98,7 +106,10 @@ impl Image {
             Some(function) if function.entry.is_signal_trampoline() => {
                 Rule::new(Step::Interrupted, crate::cpu::SIGNAL_FRAME, Some(crate::cpu::SIGNAL_FRAME_POINTER))
             }
-            Some(function) => function.with_row(address, |row| function.reduce(row)).unwrap_or(Rule::UNKNOWN),
+            Some(function) => function
+                .with_row::<USUAL, _>(address, |row| Some(function.reduce(row)))
+                .unwrap_or_else(|| function.with_row::<MOST, _>(address, |row| function.reduce(row)))
+                .unwrap_or(Rule::UNKNOWN),
             None => Rule::UNKNOWN,
         }
     }
@@ -109,7 +120,7 @@ impl Image {
 pub fn step_out(registers: Registers) -> Option<(usize, Registers)> {
     let address = registers.address.checked_sub(1)?;
     let function = Function::at(Image::at(address)?, address)?;
-    let caller = function.with_row(address, |row| {
+    let caller = function.with_row::<MOST, _>(address, |row| {
         let stack_pointer = match *row.cfa() {
             CfaRule::RegisterAndOffset { register: STACK_POINTER, offset } => {
                 registers.stack_pointer.wrapping_add_signed(offset as isize)

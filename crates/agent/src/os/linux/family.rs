@@ -116,7 +116,7 @@ pub extern "C" fn in_child() {
         shared.header().layout.inherit(&parent.header().layout);
     }
     let child = shared.and_then(|shared| parent.fork(shared));
-    child.inspect(|child| start::name_allocator(child));
+    child.inspect(|child| start::name_allocator(child)).inspect(|child| child.header().layout.seal());
     parent.header().unborn.fetch_sub(1, AcqRel);
     // The child may go on to drop privileges, and must not be able to write its parent's ledger then.
     let (ledger, used) = parent.shared.close();

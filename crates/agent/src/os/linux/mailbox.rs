@@ -2,6 +2,7 @@
 
 use super::arch::syscall;
 use super::threads::{now, process_id, thread_has_ended, thread_id};
+use core::cell::Cell;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use ledger::{Header, Mailbox, Request};
@@ -70,8 +71,16 @@ pub fn ask<T>(
     let is_alive =
         |owner| [header.pid.load(Relaxed), owner].iter().any(|process| !thread_has_ended(*process, owner));
     while let Err(owner) = mailbox.owner.compare_exchange(0, me, Acquire, Relaxed) {
+        // An owner that asks nothing is stopped, or is the work of a wild write.
+        let since = Cell::new(now());
+        let is_at_work = |current| {
+            if current != owner || mailbox.pending().is_some() {
+                since.set(now());
+            }
+            is_alive(current) && now() - since.get() < PATIENCE_NANOSECONDS
+        };
         // A signal handler that exits while its own thread has the mailbox must not wait for it.
-        if owner == me || !wait_for_zero(header, &mailbox.owner, is_alive) && is_alive(owner) {
+        if owner == me || !wait_for_zero(header, &mailbox.owner, is_at_work) && is_alive(owner) {
             return None;
         }
         if !is_alive(owner) {

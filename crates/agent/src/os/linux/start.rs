@@ -116,6 +116,7 @@ pub fn track(shared: Shared, late: bool) -> Option<&'static Tracker> {
     let names = [c"pthread_attr_getdetachstate", c"pthread_attr_getstacksize"];
     real::THREAD_ATTRIBUTES.iter().zip(names).for_each(|(slot, name)| slot.store(lookup(name), Relaxed));
     describe(new, libc, allocator);
+    new.header().layout.seal();
     // The hooks pass calls through until all are in place, so that no free of a tracked block is missed.
     hooks::install(allocator, libc, late);
     hooks::built_in::install(patches, late);

@@ -15,7 +15,9 @@ pub fn thread_id() -> u32 {
 
 pub fn thread_has_ended(process: u32, thread: u32) -> bool {
     // SAFETY: signal zero is not delivered.
-    unsafe { syscall(libc::SYS_tgkill, [process as usize, thread as usize, 0]) == -libc::ESRCH as isize }
+    let result = unsafe { syscall(libc::SYS_tgkill, [process as usize, thread as usize, 0]) };
+    // An id that was read from the ledger may be one that no thread can have.
+    [libc::ESRCH, libc::EINVAL].contains(&(-result as i32))
 }
 
 pub fn now() -> u64 {

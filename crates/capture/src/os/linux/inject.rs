@@ -188,8 +188,9 @@ pub fn inject(pid: u32, library: &[u8], instruct: &(dyn Fn(&Header) + Sync)) -> 
             _ => Ok(shared),
         }
     };
-    let shared =
-        at_safe_point(pid, attach).map_err(|why| format!("cannot attach to process {pid}: {why}"))?;
+    let shared = trace::as_tracer(|| super::seccomp::danger(pid))
+        .and_then(|danger| danger.map_or_else(|| at_safe_point(pid, attach), Err))
+        .map_err(|why| format!("cannot attach to process {pid}: {why}"))?;
     super::patching::write_jumps(pid, &shared);
     Ok(shared)
 }

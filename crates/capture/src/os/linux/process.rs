@@ -10,6 +10,10 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// A folder that cannot exist, for a module whose path is not to be believed.
+const UNVERIFIED: &str = "/proc/unverified";
 
 /// The libraries of the C and C++ runtimes, up to the first dot or hyphen of their names.
 const RUNTIMES: [&str; 12] = [
@@ -186,7 +190,34 @@ pub fn command_line(pid: u32) -> Option<Vec<String>> {
 /// Given the path that the agent saw for the module at `start`, returns a better one and its origin.
 pub fn identify_module(pid: u32, record: &ledger::Module) -> Identified {
     let (path, origin) = locate_module(pid, record.path.iter().collect(), record.span.get().start);
+    let file = Path::new(OsStr::from_bytes(&path));
+    let path = match may_name(pid, file, record.build_id_len.load(Relaxed) != 0) {
+        true => path,
+        false => Path::new(UNVERIFIED).join(file.file_name().unwrap_or_default()).into_os_string().into_vec(),
+    };
     Identified { path, origin, pe_image: None }
+}
+
+/// Whether a process may have unbury read this file. It writes the path itself, and root can read more
+/// than it can. So the file must be one that it has mapped or, once that is unloaded, one that is open to it.
+fn may_name(pid: u32, path: &Path, has_build_id: bool) -> bool {
+    let (true, Ok(file)) = (nix::unistd::geteuid().is_root(), path.metadata()) else { return true };
+    let is_mapped = || {
+        let is_it = |area: &maps::Area| {
+            let name =
+                Path::new(OsStr::from_bytes(&[format!("/proc/{pid}/root").as_bytes(), &area.name].concat()))
+                    .symlink_metadata();
+            area.is_file()
+                && name.is_ok_and(|mapped| (mapped.dev(), mapped.ino()) == (file.dev(), file.ino()))
+        };
+        maps::read(pid).is_ok_and(|areas| areas.iter().any(is_it))
+    };
+    file.mode() & 0o044 == 0o044
+        || match Status::of(pid).ids("Uid") {
+            Some([_, user]) => user == 0 || user == file.uid() || is_mapped(),
+            // It has ended. A file is used only if it has this id, which takes reading it to know.
+            None => has_build_id,
+        }
 }
 
 fn locate_module(pid: u32, seen: Vec<u8>, start: u64) -> (Vec<u8>, Origin) {

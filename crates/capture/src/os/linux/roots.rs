@@ -69,6 +69,7 @@ pub fn roots(frozen: &Frozen, known: &Knowledge) -> Roots {
                     .chain([&thread.stack_pointer])
                     .map(|value| (thread.stack_pointer, *value))
             })
+            .chain(super::generated::pointers(memory, &ranges, known.blocks))
             .collect(),
         owners: owners(frozen, memory, known, &program, allocator),
         ranges,

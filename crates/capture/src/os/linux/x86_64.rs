@@ -8,6 +8,8 @@ use nix::unistd::Pid;
 use std::io;
 
 pub const ELF_MACHINE: object::elf::Machine = object::elf::EM_X86_64;
+/// How a seccomp filter knows this architecture.
+pub const AUDIT_ARCH: u32 = 0xc000_003e;
 /// How far below the stack pointer a function may keep data without moving it.
 const RED_ZONE: u64 = 128;
 /// The kernel's codes for an interrupted system call that it will run again.
@@ -82,6 +84,12 @@ pub fn position(id: Pid) -> nix::Result<Position> {
         _ => will_restart(&r),
     };
     Ok(Position { address: r.rip, stack_pointer: r.rsp, thread_pointer: r.fs_base, is_waiting })
+}
+
+/// The constant, if `code` begins with an instruction that loads a whole word: `movabs`.
+pub fn loaded_constant(code: &[u8]) -> Option<u64> {
+    let [0x48 | 0x49, 0xb8..=0xbf, rest @ ..] = code else { return None };
+    Some(u64::from_le_bytes(*rest.first_chunk()?))
 }
 
 /// The address of the word that says where `errno` is, from the code of `__errno_location`.

@@ -1,0 +1,58 @@
+//! Large real programs give the same results under `unbury run` as alone.
+
+use crate::support::*;
+
+fn healthy(tool: &str, command: &str) -> Option<Ran> {
+    same(tool, command).inspect(Ran::assert_healthy)
+}
+
+fn same(tool: &str, command: &str) -> Option<Ran> {
+    have(tool).then(|| {
+        let ran = Sandbox::new()
+            .alone_and_watched(&format!("suites='{}'; $watch {command}", source("suites").display()));
+        assert!(ran.json["processes"].as_array().unwrap().len() > 1, "{}", ran.stderr());
+        ran
+    })
+}
+
+#[test]
+#[ignore = "slow"]
+fn cpythons_own_tests() {
+    let modules = "threading thread threadsignals fork1 wait4 os posix mmap ctypes subprocess signal fcntl pty \
+        resource faulthandler popen select epoll tempfile";
+    let modules: Vec<_> = modules.split_whitespace().map(|name| format!("test_{name}")).collect();
+    if let Some(ran) = healthy("/usr/bin/python3", &format!("\"$suites/cpython.sh\" {}", modules.join(" "))) {
+        assert!(text(&ran.output.stdout).lines().count() > 1000, "is libpython3-testsuite installed?");
+    }
+}
+
+#[test]
+#[ignore = "slow"]
+fn git() {
+    healthy("git", "\"$suites/git.sh\"");
+}
+
+#[test]
+#[ignore = "slow"]
+fn make_and_gcc() {
+    healthy("make", "\"$suites/build.sh\"");
+}
+
+#[test]
+#[ignore = "slow"]
+fn node() {
+    healthy("node", "node \"$suites/busy.js\"");
+}
+
+#[test]
+#[ignore = "slow"]
+fn java() {
+    healthy("java", "java \"$suites/Busy.java\"");
+}
+
+/// Its report is not judged: it keeps pointers in pools that share their addresses with `malloc`'s.
+#[test]
+#[ignore = "slow"]
+fn chromium() {
+    same("chromium", "\"$suites/chromium.sh\" --no-sandbox");
+}
