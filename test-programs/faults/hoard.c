@@ -1,11 +1,13 @@
-/* Holds half a million blocks from 262,144 stacks, and prints its peak of resident KiB. */
+/* Holds a list of blocks from ever new stacks, and prints its peak of resident KiB. The arguments are
+ * the power of two of the stacks, and the blocks' size. */
 #include "../keep.h"
 
 static void *newest;
+static size_t size;
 
 static NOINLINE void branch(int depth) {
   for (int i = 0; !depth && i < 2; i++) {
-    void **block = malloc(24);
+    void **block = malloc(size);
     *block = newest, newest = block;
   }
   if (!depth) return;
@@ -13,9 +15,10 @@ static NOINLINE void branch(int depth) {
   branch(depth - 1), keep(NULL);
 }
 
-int main(void) {
+int main(int argc, char **argv) {
   char line[200];
-  branch(18);
+  CHECK(argc == 3);
+  size = atoi(argv[2]), branch(atoi(argv[1]));
   FILE *status = fopen("/proc/self/status", "r");
   while (fgets(line, sizeof line, status))
     if (!strncmp(line, "VmHWM:", 6)) printf("%d\n", atoi(line + 6));

@@ -65,8 +65,11 @@ fn a_wild_write_into_each_word_of_the_header() {
 fn max_memory_caps_what_the_agent_takes() {
     let sandbox = Sandbox::new();
     let peak = |stdout: &str| stdout.trim().parse::<u64>().unwrap();
-    let alone = peak(&sandbox.build("faults/hoard.c", "").shell("./program"));
-    let (free, capped) = (sandbox.run(&["./program"]), sandbox.run(&["--max-memory", "8M", "./program"]));
+    let alone = peak(&sandbox.build("faults/hoard.c", "").shell("./program 13 16000"));
+    let (free, capped) = (
+        sandbox.run(&["./program", "13", "16000"]),
+        sandbox.run(&["--max-memory", "8M", "./program", "13", "16000"]),
+    );
     // The agent's code and the ledger's header come on top.
     let (limit, extra) =
         ((8 << 10) + size_of::<Header>() as u64 / 1024, |ran: &Ran| peak(&text(&ran.output.stdout)) - alone);
@@ -83,6 +86,13 @@ fn max_memory_caps_what_the_agent_takes() {
 }
 
 #[test]
+#[ignore = "slow"]
+fn a_list_from_a_quarter_of_a_million_stacks_is_scanned() {
+    let ran = Sandbox::new().build("faults/hoard.c", "").run(&["./program", "18", "24"]);
+    assert!(ran.class("still_reachable").1 >= 1 << 19);
+}
+
+#[test]
 fn temporary_folders_that_are_read_only_or_full() {
     let sandbox = Sandbox::new();
     if !sandbox.is_root() || !sandbox.command("unshare").args(["-m", "true"]).status().unwrap().success() {
@@ -92,7 +102,7 @@ fn temporary_folders_that_are_read_only_or_full() {
     let script = format!(
         "mount -t tmpfs -o ro,noexec none locked; mount -t tmpfs -o size=4k none full; echo > full/filler
         export TMPDIR=$PWD/locked XDG_RUNTIME_DIR=$PWD/locked XDG_CACHE_HOME=$PWD/locked HOME=$PWD/locked
-        (cd locked; '{UNBURY}' run --json ../report.json ../program)
+        (cd locked; '{UNBURY}' run -o ../recording --json ../report.json ../program)
         ! '{UNBURY}' run -o full/recording ./program 2>&1"
     );
     let ran = sandbox.finish(complete(sandbox.command("unshare").args(["-m", "sh", "-ec", &script])));
@@ -120,14 +130,9 @@ fn a_binary_that_is_replaced_meanwhile_lends_no_wrong_names() {
 #[test]
 fn one_unbury_inside_another_and_two_on_one_process() {
     let sandbox = Sandbox::new();
-    let outer = sandbox.build("servers/waits.c", "").run(&[
-        UNBURY,
-        "run",
-        "--json",
-        "inner.json",
-        "./program",
-        "read",
-    ]);
+    let mut nested = sandbox.build("servers/waits.c", "").runner();
+    nested.args([UNBURY, "run", "--json", "inner.json", "./program", "read"]);
+    let outer = sandbox.finish(Background::start(&mut nested).finish());
     assert_eq!(
         (text(&outer.output.stdout).as_str(), outer.output.status.code()),
         ("ready\nclosed\n", Some(6)),
