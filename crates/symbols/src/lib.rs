@@ -31,7 +31,6 @@ use recording::{BlindSpot, Entry, FrameId, ModuleId, Origin, Recording, Symbol};
 use search::Reach;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
-use std::time::SystemTime;
 
 /// A debug file up to this size is read even when nobody is waiting for its lines.
 const CHEAP_DEBUG_FILE: u64 = 16 << 20;
@@ -74,9 +73,9 @@ pub struct Resolver {
     modules: HashMap<ModuleId, Opened>,
     /// With what effort each frame was tried, and how far its module had been searched for by then.
     tried: HashMap<FrameId, (Effort, Option<Reach>)>,
-    /// The source files that debug files named, and when their module was built. Only these are
+    /// The source files that debug files named, and what named them. Only these are
     /// read: a path that a recording names could be anything.
-    source_files: HashMap<String, Option<SystemTime>>,
+    source_files: HashMap<String, source::Witness>,
 }
 
 impl Resolver {
@@ -158,7 +157,7 @@ impl Resolver {
         });
         for Job { module, opened, frames, found } in jobs {
             self.tried.extend(frames.iter().map(|(_, id)| (*id, (effort, opened.reach))));
-            self.note_source_files(&found, opened.reader.files.built);
+            self.note_source_files(&found, opened.reader.files.witness());
             self.modules.extend(module.map(|module| (module, opened)));
             let is_news = |((_, id), symbols): &(_, Vec<Symbol>)| {
                 recording.symbols.get(id).is_none_or(|stored| detail(stored) < detail(symbols))
@@ -169,9 +168,9 @@ impl Resolver {
         entries
     }
 
-    fn note_source_files(&mut self, found: &[Vec<Symbol>], built: Option<SystemTime>) {
+    fn note_source_files(&mut self, found: &[Vec<Symbol>], witness: source::Witness) {
         let files = found.iter().flatten().filter_map(|symbol| symbol.file.clone());
-        self.source_files.extend(files.map(|file| (file, built)));
+        self.source_files.extend(files.map(|file| (file, witness)));
     }
 
     /// An entry with the text of a frame's source line, if the recording lacks it, the frame's debug
@@ -197,8 +196,8 @@ impl Resolver {
             opened.search(&self.sources, (module, recording.pe_images.get(&id)), reach, true);
             let found =
                 opened.describe(self.sources.memo.as_deref(), &module.build_id, &[frame.offset], budget);
-            let built = opened.reader.files.built;
-            self.note_source_files(&found, built);
+            let witness = opened.reader.files.witness();
+            self.note_source_files(&found, witness);
         }
         let text = source::line(&path, line, *self.source_files.get(file)?)?;
         Some(Entry::SourceLine(file.into(), line, text))

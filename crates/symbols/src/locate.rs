@@ -24,6 +24,8 @@ pub struct Files {
     pub pdb_name: Option<String>,
     pub pdb: Option<PathBuf>,
     pub built: Option<SystemTime>,
+    /// A user with fewer rights than this one, who could have written the DWARF.
+    pub author: Option<u32>,
 }
 
 pub type Stamps = [Option<(u64, u128)>; 5];
@@ -144,7 +146,12 @@ impl Files {
         }
         let dwarf = [&debug, &binary].into_iter().flatten().find(|path| has_dwarf(path)).cloned();
         let supplement = dwarf.as_ref().and_then(|dwarf| supplement(search, dwarf, &folders));
-        Files { binary, debug, dwarf, supplement, built, ..Files::default() }
+        let author = [&dwarf, &supplement].into_iter().flatten().find_map(|path| os::lesser_author(path));
+        Files { binary, debug, dwarf, supplement, built, author, ..Files::default() }
+    }
+
+    pub fn witness(&self) -> crate::source::Witness {
+        crate::source::Witness { built: self.built, author: self.author }
     }
 
     /// The size and the time of each file, which tell these from others of the same build.

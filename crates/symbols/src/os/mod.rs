@@ -6,6 +6,8 @@
 //! - `user_cache`: the folder for all of a user's caches.
 //! - `is_private`, `create_private`: a file or a folder that no other user can write.
 //! - `default_folder`: where to look when there is no symbol path.
+//! - `lesser_author`: a user with fewer rights than this one, who could have written a file.
+//! - `open_as`: a file, if that user could read it too.
 
 #[cfg(not(windows))]
 mod unix;

@@ -31,3 +31,12 @@ pub fn is_private(_: &Path) -> bool {
 pub fn create_private(folder: &Path) -> std::io::Result<()> {
     std::fs::create_dir_all(folder)
 }
+
+/// Owners are not compared on Windows.
+pub fn lesser_author(_: &Path) -> Option<u32> {
+    None
+}
+
+pub fn open_as(_: Option<u32>, path: &Path) -> Option<std::fs::File> {
+    std::fs::File::open(path).ok()
+}
