@@ -11,6 +11,7 @@ const MAX_CELLS: usize = 512;
 
 /// Something from a row, or what is wrong with the row.
 type Parsed<T> = std::result::Result<T, String>;
+type Cell<'a> = Cow<'a, [u8]>;
 
 fn separator(line: &[u8]) -> Option<u8> {
     line.iter().copied().find(|byte| b",;\t".contains(byte))
@@ -35,15 +36,15 @@ pub fn recognise(line: &[u8]) -> bool {
 /// The cells of a row, by the names in its type's header.
 struct Row<'a> {
     names: &'a [String],
-    cells: Vec<Cow<'a, [u8]>>,
+    cells: Vec<Cell<'a>>,
 }
 
 impl<'a> Row<'a> {
     /// Names are not quoted, so this joins those that their commas have split. Any other extra cell
     /// would shift the rest.
-    fn new(names: &'a [String], mut cells: Vec<Cow<'a, [u8]>>) -> Parsed<Self> {
+    fn new(names: &'a [String], mut cells: Vec<Cell<'a>>) -> Parsed<Self> {
         while cells.pop_if(|cell| cell.is_empty()).is_some() {}
-        let mut join = |column: usize, count: &dyn Fn(&[Cow<[u8]>]) -> Option<usize>| {
+        let mut join = |column: usize, count: &dyn Fn(&[Cell]) -> Option<usize>| {
             let extra = cells.len().checked_sub(names.len()).filter(|extra| *extra > 0)?;
             let parts = column..column + count(&cells[column..=column + extra])?;
             let whole = cells[parts.clone()].join(&b',');
