@@ -191,7 +191,7 @@ test("leaked descriptors have a curve of their own, and workers' leaks one card"
   sandbox.build("test-programs/resources/piles.c");
   sandbox.run(UNBURY, "run", "-o", "recording", "--", "./program", "socket");
   await page.goto(sandbox.page("report", "recording"));
-  await expect(page.getByText("leak_socket")).toBeVisible();
+  await expect(page.getByText("leak_socket", { exact: true })).toBeVisible();
   await expect(chart(page, "Outstanding descriptors of these stacks")).toBeVisible();
   await expect(button(page, "Its stacks")).toHaveCount(0);
   sandbox.build("test-programs/family/workers.c");
