@@ -38,7 +38,7 @@ fn adapted(example: &Example, pid: &str) -> String {
         }
     }));
     let has = |word| line.contains(&word);
-    let needs_target = ["attach", "snapshot", "detach"].contains(&command)
+    let needs_target = ["attach", "snapshot", "detach", "sample"].contains(&command)
         || command == "serve" && example.words.get(2).is_some_and(|word| !word.starts_with('-'));
     assert!(has(pid) || !needs_target, "{}: add the target of `{}` to TARGETS", example.page, example.line);
     match command {
@@ -87,9 +87,8 @@ fn the_commands_in_the_manual_run() {
         }
         match command {
             "attach" => drop(sandbox.unbury(&["detach", pid])),
-            "report" | "serve" | "detach" if line.contains(pid) => {
-                drop(sandbox.ok(&["snapshot", pid, "-o", "tracked"]))
-            }
+            "snapshot" | "doctor" | "watch" => {}
+            _ if line.contains(pid) => drop(sandbox.ok(&["snapshot", pid, "-o", "tracked"])),
             _ => {}
         }
         if ["view", "serve"].contains(&command) {
