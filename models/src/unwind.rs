@@ -1,0 +1,14 @@
+//! A thread's buffers for unwinding, which no other thread touches.
+
+use crate::memory::zeroable;
+
+zeroable! { pub struct Memo {} }
+zeroable! { pub struct Walk {} }
+
+impl Memo {
+    pub fn clear(&self) {}
+}
+
+impl Walk {
+    pub fn forget_readable(&self) {}
+}
