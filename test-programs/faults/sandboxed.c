@@ -6,6 +6,7 @@
 #include <linux/seccomp.h>
 #include <pthread.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static void *leak(void *unused) { return planted_leak(), unused; }
@@ -20,7 +21,12 @@ int main(int argc, char **argv) {
   };
   prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
   CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+#ifdef THROUGH_SYSCALL
+  CHECK(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, NULL) == -1 && errno == EFAULT);
+  CHECK(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &(struct sock_fprog){4, filter}) == 0);
+#else
   CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, filter}) == 0);
+#endif
   puts("ready"), fflush(stdout);
   CHECK(getchar() == EOF);
   pthread_t thread;

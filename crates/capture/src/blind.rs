@@ -4,6 +4,9 @@ use recording::BlindSpot;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+/// Why a process was not scanned.
+pub const SANDBOXED: &str = "tracking stopped when the program installed a seccomp filter that would kill it for the agent's system calls. Turn its sandbox off to check it.";
+
 pub fn agent_missing(program: &str) -> BlindSpot {
     let message = format!(
         "unbury's agent did not start inside {program}, so nothing was seen. Check that the program starts by itself, and that no sandbox keeps it from loading libraries."

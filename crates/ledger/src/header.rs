@@ -167,6 +167,8 @@ records! {
         pub dropped: AtomicU64,
         /// Child processes that the recorder was not told of.
         pub unseen_children: AtomicU64,
+        /// Non-zero once the agent has stopped, because the program's new sandbox would kill it.
+        pub sandboxed: AtomicU64,
         /// Stacks that equalled the system unwinder's.
         pub stacks_equal: AtomicU64,
         /// Stacks that differed from the system unwinder's.

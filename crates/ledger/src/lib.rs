@@ -15,6 +15,8 @@ mod header;
 mod journal;
 mod patch;
 mod records;
+#[cfg(target_os = "linux")]
+pub mod seccomp;
 pub mod table;
 mod view;
 

@@ -106,6 +106,9 @@ impl Recorder {
                 if when == When::Live { Some(os::Copier::prepare(self.pid, self.is_child)) } else { None };
             header.scan_gate.store(1, SeqCst);
             let stopped = self.stop(when)?;
+            if header.counts.sandboxed.load(SeqCst) != 0 {
+                return Err(ScanError(blind::SANDBOXED.into()));
+            }
             self.drain_mappings();
             let time = self.elapsed().as_nanos() as u64;
             open_gate();

@@ -143,7 +143,14 @@ impl Watch {
     }
 
     fn can_scan(&self) -> bool {
-        self.state == State::Tracking && self.next.is_none() && self.image.agent_started()
+        self.state == State::Tracking
+            && self.next.is_none()
+            && self.image.agent_started()
+            && !self.is_sandboxed()
+    }
+
+    fn is_sandboxed(&self) -> bool {
+        self.image.header().counts.sandboxed.load(Relaxed) != 0
     }
 
     /// Moves on to the next program if the process has, and says whether it did.
@@ -316,6 +323,7 @@ impl Watch {
             return vec![self.image.program.obstacle.clone().unwrap_or_else(|| blind::agent_missing(name))];
         }
         let unscanned = match (self.state, end) {
+            _ if self.is_sandboxed() => Some(blind::SANDBOXED.into()),
             (State::Exiting, _) | (_, End::Running) => self.unscanned.clone().filter(|why| !why.is_empty()),
             (State::Detached, _) => {
                 Some(format!("`unbury detach` stopped the tracking before {name} ended."))

@@ -52,7 +52,7 @@ fn a_wild_write_into_each_word_of_the_header() {
         .chain(around(offset_of!(Header, patches), 8, 24))
         .chain(around(offset_of!(Header, logs), 0, 12))
         .chain(around(offset_of!(Header, modules), 0, 16))
-        .chain(around(offset_of!(Header, counts), 0, 88))
+        .chain(around(offset_of!(Header, counts), 0, 96))
         .chain(around(offset_of!(Header, map_events), 0, 32));
     for offset in words {
         [(4, 0), (4, 0xff), (1, 1)]
@@ -151,6 +151,20 @@ fn one_unbury_inside_another_and_two_on_one_process() {
 const MEMFD_CREATE: &str = "319";
 const TGKILL: &str = "234";
 const REBOOT: &str = "169";
+
+#[test]
+fn tracking_stops_before_a_filter_that_would_kill_for_it() {
+    let sandbox = Sandbox::new();
+    for flags in ["", "-DTHROUGH_SYSCALL"] {
+        let ran = sandbox.build("faults/sandboxed.c", flags).run(&["./program", "kill", TGKILL]);
+        assert_eq!(
+            (text(&ran.output.stdout).as_str(), ran.output.status.code()),
+            ("ready\nclosed\n", Some(0))
+        );
+        assert!(ran.json["verdict"] == "inconclusive" && ran.blind_spot("not_scanned").contains("seccomp"));
+        assert_eq!(sandbox.run(&["./program", "kill", REBOOT]).findings(), [PLANTED]);
+    }
+}
 
 #[test]
 fn an_attach_is_refused_if_a_filter_would_kill_for_it() {

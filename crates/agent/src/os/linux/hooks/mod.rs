@@ -5,9 +5,10 @@ mod heap;
 mod mapping;
 pub mod process;
 mod resource;
+mod sandbox;
 pub mod sanitizer;
 
-use super::arch::{enter_around_throw, enter_wide, enter_with_caller};
+use super::arch::{enter_around_throw, enter_if_first, enter_wide, enter_with_caller};
 use super::image::{self, Image};
 use super::real::FUNCTIONS;
 use super::redirect::redirect;
@@ -70,6 +71,9 @@ macro_rules! hooks {
     };
     (@body caller $hook:ident $name:ident) => { enter_with_caller!($hook::<{ id::$name }>) };
     (@body wide $hook:ident $name:ident) => { enter_wide!($hook::<{ id::$name }>) };
+    (@body chosen $hook:ident $name:ident) => {
+        enter_if_first!(sandbox::first_argument(id::$name), $hook::<{ id::$name }>, FUNCTIONS, id::$name)
+    };
     (@body throws $hook:ident $name:ident) => {
         enter_around_throw!(heap::before_new, FUNCTIONS, id::$name, $hook, heap::new_threw)
     };
@@ -130,6 +134,8 @@ hooks! {
     Optional caller resource::thread_joined:
         pthread_join pthread_tryjoin_np pthread_timedjoin_np pthread_clockjoin_np;
     Optional caller resource::thread_detached: pthread_detach;
+
+    Optional chosen sandbox::entered: prctl syscall;
 
     Exported wide process::exited: _exit _Exit;
     Exported wide process::executed: execve execvpe;

@@ -99,6 +99,21 @@ macro_rules! enter_wide {
     };
 }
 
+/// The body of a naked entry that goes to `$hook` if the first argument is `$value`, and otherwise
+/// straight to the function at `$table[$index]`.
+macro_rules! enter_if_first {
+    ($value:expr, $hook:path, $table:path, $index:expr) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            "cmp edi, {value}",
+            "je {hook}",
+            "jmp [rip + {table} + 8 * {index}]",
+            ".cfi_endproc",
+            value = const $value, hook = sym $hook, table = sym $table, index = const $index,
+        )
+    };
+}
+
 /// The body of a naked entry for a variadic function. It calls `$hook` with the first argument and
 /// a pointer to the others as one array.
 macro_rules! enter_with_list {
@@ -155,4 +170,4 @@ macro_rules! enter_around_throw {
 }
 
 pub(super) use preserving::{RELAY_LEN, Saved, enter_preserving, invoke, invoked, relay};
-pub(super) use {enter_around_throw, enter_wide, enter_with_caller, enter_with_list};
+pub(super) use {enter_around_throw, enter_if_first, enter_wide, enter_with_caller, enter_with_list};

@@ -1,0 +1,125 @@
+//! Whether a seccomp filter would kill a process for the system calls that the agent makes in it.
+
+use libc::*;
+
+/// How a filter knows x86-64.
+const AUDIT_ARCH: u32 = 0xc000_003e;
+
+/// A call's name, its number, and typical values of the arguments that filters look at.
+pub type Call = (&'static str, c_long, [c_int; 4]);
+
+/// What it takes to load the agent and to open a ledger.
+#[rustfmt::skip]
+pub const LOADING: &[Call] = &[
+    ("memfd_create", SYS_memfd_create, [1, (MFD_CLOEXEC | MFD_ALLOW_SEALING) as c_int, 0, 0]),
+    ("openat", SYS_openat, [AT_FDCWD, 1, O_RDONLY | O_CLOEXEC, 0]),
+    ("read", SYS_read, [3, 1, 1, 0]),
+    ("fstat", SYS_fstat, [3, 1, 0, 0]),
+    ("newfstatat", SYS_newfstatat, [3, 1, 1, AT_EMPTY_PATH]),
+    ("lseek", SYS_lseek, [3, 0, SEEK_END, 0]),
+    ("close", SYS_close, [3, 0, 0, 0]),
+    ("mmap", SYS_mmap, [1, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED | MAP_DENYWRITE]),
+    ("mmap", SYS_mmap, [0, 1, PROT_NONE, MAP_SHARED | MAP_NORESERVE]),
+    ("madvise", SYS_madvise, [1, 1, MADV_WIPEONFORK, 0]),
+];
+
+/// What the agent calls while it tracks.
+#[rustfmt::skip]
+pub const TRACKING: &[Call] = &[
+    ("mmap", SYS_mmap, [0, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE]),
+    ("munmap", SYS_munmap, [1, 1, 0, 0]),
+    ("mprotect", SYS_mprotect, [1, 1, PROT_READ | PROT_WRITE, 0]),
+    ("madvise", SYS_madvise, [1, 1, MADV_DONTDUMP, 0]),
+    ("madvise", SYS_madvise, [1, 1, MADV_NOHUGEPAGE, 0]),
+    ("getpid", SYS_getpid, [0; 4]),
+    ("gettid", SYS_gettid, [0; 4]),
+    ("tgkill", SYS_tgkill, [1, 1, 0, 0]),
+    ("futex", SYS_futex, [1, FUTEX_WAKE, 1, 0]),
+    ("ppoll", SYS_ppoll, [0, 0, 1, 0]),
+    ("readlinkat", SYS_readlinkat, [AT_FDCWD, 1, 1, 1]),
+    ("rt_sigprocmask", SYS_rt_sigprocmask, [-1, 1, 0, 8]),
+];
+
+/// What a filter, which is a classic BPF program, answers. `data` is a `seccomp_data`.
+fn evaluate(filter: &[sock_filter], data: &[u32; 16]) -> Option<u32> {
+    let (mut a, mut x, mut memory, mut next) = (0u32, 0, [0; BPF_MEMWORDS as usize], 0);
+    loop {
+        let &sock_filter { code, jt, jf, k } = filter.get(next)?;
+        let code = u32::from(code);
+        let (mode, operation, operand) = (code & 0xe0, code & 0xf0, if code & BPF_X == 0 { k } else { x });
+        let load = || match mode {
+            BPF_ABS => data.get(k as usize / 4).copied(),
+            BPF_MEM => memory.get(k as usize).copied(),
+            BPF_LEN => Some(size_of_val(data) as u32),
+            _ => Some(k),
+        };
+        next += 1;
+        match (code & 7, operation) {
+            (BPF_LD, _) => a = load()?,
+            (BPF_LDX, _) => x = load()?,
+            (BPF_ST, _) => *memory.get_mut(k as usize)? = a,
+            (BPF_STX, _) => *memory.get_mut(k as usize)? = x,
+            (BPF_ALU, BPF_ADD) => a = a.wrapping_add(operand),
+            (BPF_ALU, BPF_SUB) => a = a.wrapping_sub(operand),
+            (BPF_ALU, BPF_MUL) => a = a.wrapping_mul(operand),
+            (BPF_ALU, BPF_DIV) => a = a.checked_div(operand)?,
+            (BPF_ALU, BPF_AND) => a &= operand,
+            (BPF_ALU, BPF_OR) => a |= operand,
+            (BPF_ALU, BPF_XOR) => a ^= operand,
+            (BPF_ALU, BPF_LSH) => a = a.wrapping_shl(operand),
+            (BPF_ALU, BPF_RSH) => a = a.wrapping_shr(operand),
+            (BPF_ALU, BPF_NEG) => a = a.wrapping_neg(),
+            (BPF_JMP, BPF_JA) => next += k as usize,
+            (BPF_JMP, BPF_JEQ) => next += usize::from(if a == operand { jt } else { jf }),
+            (BPF_JMP, BPF_JGT) => next += usize::from(if a > operand { jt } else { jf }),
+            (BPF_JMP, BPF_JGE) => next += usize::from(if a >= operand { jt } else { jf }),
+            (BPF_JMP, BPF_JSET) => next += usize::from(if a & operand != 0 { jt } else { jf }),
+            (BPF_RET, 0) => return Some(k),
+            (BPF_RET, _) => return Some(a),
+            (BPF_MISC, 0) => x = a,
+            (BPF_MISC, _) => a = x,
+            _ => return None,
+        }
+    }
+}
+
+/// The first of the calls for which a filter kills or raises `SIGSYS`.
+pub fn fatal_call(filter: &[sock_filter], calls: &[Call]) -> Option<&'static str> {
+    let is_fatal = |(_, number, arguments): &&Call| {
+        let mut data = [0; 16];
+        (data[0], data[1]) = (*number as u32, AUDIT_ARCH);
+        data[4..].iter_mut().step_by(2).zip(arguments).for_each(|(low, value)| *low = *value as u32);
+        evaluate(filter, &data).is_none_or(|answer| {
+            [SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_KILL_THREAD, SECCOMP_RET_TRAP]
+                .contains(&(answer & SECCOMP_RET_ACTION_FULL))
+        })
+    };
+    calls.iter().find(is_fatal).map(|(name, ..)| *name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_filter_is_judged_by_its_action_and_the_arguments() {
+        let step = |code: u32, k: u32, jt, jf| sock_filter { code: code as u16, jt, jf, k };
+        let against_mapping = |protection: c_int, action| {
+            let filter = [
+                step(BPF_LD | BPF_ABS, 4, 0, 0),
+                step(BPF_JMP | BPF_JEQ, AUDIT_ARCH, 0, 6),
+                step(BPF_LD | BPF_ABS, 0, 0, 0),
+                step(BPF_JMP | BPF_JEQ, SYS_mmap as u32, 0, 3),
+                step(BPF_LD | BPF_ABS, 32, 0, 0),
+                step(BPF_ALU | BPF_AND, protection as u32, 0, 0),
+                step(BPF_JMP | BPF_JEQ, protection as u32, 1, 0),
+                step(BPF_RET, SECCOMP_RET_ALLOW, 0, 0),
+                step(BPF_RET, action, 0, 0),
+            ];
+            fatal_call(&filter, LOADING)
+        };
+        assert_eq!(against_mapping(PROT_EXEC, SECCOMP_RET_TRAP), Some("mmap"));
+        assert_eq!(against_mapping(PROT_EXEC, SECCOMP_RET_ERRNO | 1), None);
+        assert_eq!(against_mapping(PROT_EXEC | PROT_WRITE, SECCOMP_RET_KILL_PROCESS), None);
+    }
+}
