@@ -16,6 +16,8 @@ mod journal;
 mod patch;
 mod records;
 pub mod samples;
+#[cfg(target_os = "linux")]
+pub mod seccomp;
 pub mod table;
 mod view;
 
