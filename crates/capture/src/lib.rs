@@ -9,6 +9,7 @@
 //! The ledger and the process's memory belong to a program that may have a bug, so nothing read
 //! from them is trusted. Only `os` knows which system this is.
 
+mod agents;
 mod blind;
 mod control;
 mod functions;
@@ -19,6 +20,7 @@ mod scan;
 mod session;
 mod targets;
 
+pub use agents::{Agents, Platform};
 pub use control::{detach, set_rate, snapshot};
 pub use functions::Pool;
 pub use os::{

@@ -14,7 +14,7 @@ use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-const AGENT: &[u8] = include_bytes!(env!("UNBURY_AGENT"));
+pub const AGENTS: capture::Agents = include!(concat!(env!("OUT_DIR"), "/agents.rs"));
 const LEAST_MEMORY: u64 = 4 << 20;
 
 #[derive(clap::Args)]
@@ -105,7 +105,7 @@ fn memory_cap(text: &str) -> Result<u64, String> {
 /// How a session is run when no flag says otherwise.
 pub fn usual_session() -> capture::Options {
     capture::Options {
-        agent: AGENT,
+        agents: AGENTS,
         check_stacks: false,
         holders_at_exit: false,
         trace: false,

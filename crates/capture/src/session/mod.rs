@@ -24,8 +24,8 @@ use watch::Watch;
 /// How to watch a program.
 #[derive(Clone)]
 pub struct Options {
-    /// The agent library's bytes.
-    pub agent: &'static [u8],
+    /// The agent libraries.
+    pub agents: crate::Agents,
     /// Whether to compare every stack with the system unwinder's, which is slow.
     pub check_stacks: bool,
     /// Whether the scan at exit finds what holds the blocks even if nothing grew.
@@ -98,11 +98,11 @@ impl Session {
         let functions = roster.functions(&program, options.pool.as_ref());
         let first =
             Image::new(program, SharedLedger::create().map_err(LaunchError::Setup)?, functions, &options);
-        let agent = Agent::unpack(options.agent, options.check_stacks).map_err(LaunchError::Setup)?;
+        let agent = Agent::unpack(options.agents.own(), options.check_stacks).map_err(LaunchError::Setup)?;
         let child = Child::spawn(&first.program, command, first.ledger().map(|ledger| (&agent, ledger)))?;
         let (pid, command) =
             (child.pid(), command.iter().map(|word| word.to_string_lossy().into_owned()).collect());
-        let follower = Follower::new(pid, options.agent, Some(agent));
+        let follower = Follower::new(pid, options.agents.own(), Some(agent));
         let context = Context { options, attached: false, follower, roster, known: Known::default() };
         Ok(Session {
             context,
@@ -126,10 +126,10 @@ impl Session {
         let late = adopted.is_none();
         let functions = roster.functions(&program, options.pool.as_ref());
         let inject =
-            || os::inject(pid, options.agent, &|header| image::instruct(header, &functions, &options));
+            || os::inject(pid, options.agents.own(), &|header| image::instruct(header, &functions, &options));
         let mut first = Image::new(program, adopted.map_or_else(inject, Ok)?, functions, &options);
         first.late = late;
-        let follower = Follower::new(pid, options.agent, None);
+        let follower = Follower::new(pid, options.agents.own(), None);
         let context = Context { options, attached: true, follower, roster, known: Known::default() };
         Ok(Session { context, target: Target::Foreign(foreign), pid, first, command, server: Some(server) })
     }

@@ -1,6 +1,7 @@
 //! `unbury doctor`.
 
 use crate::status::Failure;
+use crate::watching::AGENTS;
 use crate::{output, target};
 use capture::Check;
 use std::ffi::OsString;
@@ -57,7 +58,8 @@ fn check_subject(subject: &OsString) -> Result<(String, Vec<Check>), Failure> {
 pub fn execute(arguments: Arguments) -> Result<ExitCode, Failure> {
     let subject = arguments.subject.as_ref().map(check_subject).transpose()?;
     output::to_stdout(|out| {
-        for (title, checks) in [("This system".into(), capture::check_system())].into_iter().chain(subject) {
+        let system = AGENTS.checks().chain(capture::check_system()).collect();
+        for (title, checks) in [("This system".into(), system)].into_iter().chain(subject) {
             writeln!(out, "{}", report::printable(&title))?;
             for Check { subject, result } in checks {
                 let (mark, text) = result.map_or_else(|why| ("NO", why), |what| ("ok", what));
