@@ -36,7 +36,10 @@ impl Stopped {
     /// Stops every thread but the one that is `exiting`, which is waiting already and has left its
     /// context. So a program with one thread is not traced at exit.
     pub fn new(pid: u32, shared: &SharedLedger, exiting: Option<u32>) -> Result<Self, ScanError> {
-        let context = &shared.ledger().header().exit;
+        let header = shared.ledger().header();
+        let context = &header.exit;
+        // A thread in `vfork` stops only after its child's `exec`, which waits for the recorder's answer.
+        let child_asks = || header.mailbox.pending().is_some() && header.mailbox.process.load(Relaxed) != header.pid.load(Relaxed);
         let waiting = exiting.map(|id| Thread {
             id,
             stack_pointer: context.stack_pointer.load(Relaxed),
@@ -69,9 +72,12 @@ impl Stopped {
             }
             // Even after a failure, each stop is seen through, so that it interrupts no system call.
             for traced in &mut stopped.traced[first..] {
-                match traced.stopped() {
+                match traced.stopped_unless(child_asks) {
                     Some(Stop::Ended) => {}
                     Some(_) => stopped.threads.extend(arch::inspect(traced.id)),
+                    None if child_asks() => {
+                        failure = Some(ScanError("it was starting another program just then; try again.".into()))
+                    }
                     None => {
                         failure = Some(ScanError(format!(
                             "thread {} is stuck in the kernel and did not stop.",

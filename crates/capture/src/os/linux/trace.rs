@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 pub const OPTIONS: Options = Options::PTRACE_O_TRACESYSGOOD;
 /// How long a thread may take to stop. One in an uninterruptible call takes until that returns.
 pub const STOP_TIME: Duration = Duration::from_secs(5);
+const BRIEF_TIME: Duration = Duration::from_millis(50);
 /// A stop comes within this time as a rule, and sleeping for it would take longer. Yielding instead
 /// would give a busy program a whole time slice at every step.
 const SPIN_TIME: Duration = Duration::from_micros(40);
@@ -58,8 +59,12 @@ pub fn live_thread(pid: u32) -> u32 {
 /// Waits for a thread to stop, or gives up with `None`. Nothing is reaped, because the process's
 /// own exit status is wanted elsewhere.
 pub fn wait(thread: Pid, patience: Duration) -> Option<Stop> {
+    wait_while(thread, |waited| waited < patience)
+}
+
+fn wait_while(thread: Pid, is_patient: impl Fn(Duration) -> bool) -> Option<Stop> {
     let start = Instant::now();
-    while start.elapsed() < patience {
+    while is_patient(start.elapsed()) {
         let flags = libc::WEXITED | libc::WSTOPPED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL;
         // SAFETY: the call fills in the zeroed struct, whose status is valid if it names a thread.
         let (result, id, code, status) = unsafe {
@@ -117,7 +122,12 @@ impl Traced {
 
     /// Waits for the stop.
     pub fn stopped(&mut self) -> Option<Stop> {
-        let stop = wait(self.id, STOP_TIME)?;
+        self.stopped_unless(|| false)
+    }
+
+    /// The same, but only briefly once the thread `may_be_stuck`.
+    pub fn stopped_unless(&mut self, may_be_stuck: impl Fn() -> bool) -> Option<Stop> {
+        let stop = wait_while(self.id, |waited| waited < if may_be_stuck() { BRIEF_TIME } else { STOP_TIME })?;
         self.signal = if let Stop::Signal(signal) = stop { signal } else { 0 };
         Some(stop)
     }
