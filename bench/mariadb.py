@@ -10,9 +10,16 @@ def sysbench(folder: str, *arguments: str) -> list[str]:
             "--table-size=10000", "--rand-type=uniform", "--verbosity=1", *arguments]
 
 
-def ask(folder: str, statement: str) -> bool:
-    client = ["mariadb", "--no-defaults", f"--socket={folder}/socket", "--user=root", "-e", statement]
-    return subprocess.run(client, capture_output=True, check=False).returncode == 0
+def ask(folder: str, statement: str) -> str | None:
+    """The rows of the answer, or None if the statement failed."""
+    client = ["mariadb", "--no-defaults", f"--socket={folder}/socket", "--user=root", "--skip-column-names", "-e", statement]
+    answer = subprocess.run(client, capture_output=True, text=True, check=False)
+    return None if answer.returncode else answer.stdout
+
+
+def memory_used(folder: str) -> int:
+    """The bytes that the server itself counts as allocated."""
+    return int((ask(folder, "SHOW GLOBAL STATUS LIKE 'Memory_used'") or "").split()[1])
 
 
 def start(folder: str, prefix: list[str]) -> subprocess.Popen[bytes]:
@@ -20,7 +27,7 @@ def start(folder: str, prefix: list[str]) -> subprocess.Popen[bytes]:
     subprocess.run(["mariadb-install-db", *options, "--auth-root-authentication-method=normal"], check=True, capture_output=True)
     command = ["/usr/sbin/mariadbd", *options, "--skip-networking", f"--socket={folder}/socket", f"--log-error={folder}/log"]
     server = subprocess.Popen([*prefix, *command], stderr=subprocess.DEVNULL)
-    while not ask(folder, "CREATE DATABASE sbtest"):
+    while ask(folder, "CREATE DATABASE sbtest") is None:
         if server.poll() is not None:
             sys.exit("the server did not start")
         time.sleep(0.2)

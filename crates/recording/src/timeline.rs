@@ -69,14 +69,28 @@ impl Tick {
     /// The rows, by site and then by birth.
     #[inline]
     pub fn rows(&self) -> impl Iterator<Item = Row> + '_ {
-        let (mut rest, mut site) = (self.packed.0.as_slice(), 0u32);
-        std::iter::from_fn(move || {
-            let mut next = || varint(&mut rest);
-            site = site.saturating_add(next()?.try_into().ok()?);
-            let born = self.number.saturating_sub(next()?.try_into().ok()?);
-            let mut amount = || Some(Amount { bytes: next()?, blocks: next()? });
-            Some(Row { site: SiteId(site), born, allocated: amount()?, freed: amount()? })
-        })
+        Unpacker { rest: &self.packed.0, site: 0, tick: self.number }
+    }
+}
+
+/// A type of its own, because a closure's loop is not inlined into the analyses that drive it.
+struct Unpacker<'a> {
+    rest: &'a [u8],
+    site: u32,
+    tick: u32,
+}
+
+impl Iterator for Unpacker<'_> {
+    type Item = Row;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Row> {
+        let rest = &mut self.rest;
+        self.site = self.site.saturating_add(varint(rest)?.try_into().ok()?);
+        let born = self.tick.saturating_sub(varint(rest)?.try_into().ok()?);
+        let allocated = Amount { bytes: varint(rest)?, blocks: varint(rest)? };
+        let freed = Amount { bytes: varint(rest)?, blocks: varint(rest)? };
+        Some(Row { site: SiteId(self.site), born, allocated, freed })
     }
 }
 
@@ -94,8 +108,12 @@ fn put_varint(bytes: &mut Vec<u8>, mut value: u64) {
 /// Takes what [`put_varint`] added.
 #[inline(always)]
 fn varint(bytes: &mut &[u8]) -> Option<u64> {
-    let mut value = 0;
-    for shift in (0..64).step_by(7) {
+    let first = *bytes.split_off_first()?;
+    if first < 0x80 {
+        return Some(first.into());
+    }
+    let mut value = u64::from(first & 0x7f);
+    for shift in (1..10).map(|index| 7 * index) {
         let byte = *bytes.split_off_first()?;
         value |= u64::from(byte & 0x7f) << shift;
         if byte < 0x80 {

@@ -29,6 +29,12 @@ use rangemap::{RangeMap, RangeSet};
 use recording::{Classes, FrameId, Holder, Reached, Scan, SiteId};
 use std::ops::Range;
 
+/// A root of this size is left out of a first trial, which may cost this fraction of reading those.
+const LARGE_ROOT: u64 = 1 << 20;
+const TRIAL_SHARE: u64 = 8;
+/// A block costs as much as this many bytes besides its own.
+const BLOCK_WORK: u64 = 256;
+
 /// The memory of a process that is not changing.
 pub trait Memory: Sync {
     /// Reads the words at `address`. Those that cannot be read become zero.
@@ -83,6 +89,21 @@ pub struct Roots {
     pub mappings: Vec<Vec<Range<u64>>>,
 }
 
+impl Roots {
+    /// The globals, stacks and other small roots, if reading them and the blocks is a small part of a scan.
+    fn without_large(&self, memory: &impl Memory, blocks: &Blocks) -> Option<Roots> {
+        let len = |range: &Range<u64>| -> u64 {
+            reader::written(memory, range.clone()).iter().map(|part| part.end - part.start).sum()
+        };
+        let (large, small): (Vec<_>, Vec<_>) =
+            self.ranges.iter().cloned().partition(|range| len(range) >= LARGE_ROOT);
+        let mut left = large.iter().map(len).sum::<u64>() / TRIAL_SHARE;
+        let mut work = small.iter().map(len).chain(blocks.iter().map(|block| block.size + BLOCK_WORK));
+        work.try_for_each(|bytes| left.checked_sub(bytes).map(|rest| left = rest))?;
+        Some(Roots { ranges: small.into_iter().collect(), values: self.values.clone(), ..Roots::default() })
+    }
+}
+
 /// Takes `ranges` out of `set`. They may be empty.
 pub fn remove(set: &mut RangeSet<u64>, ranges: impl IntoIterator<Item = Range<u64>>) {
     ranges.into_iter().filter(|range| !range.is_empty()).for_each(|range| set.remove(range));
@@ -114,16 +135,22 @@ pub fn classify(
     with_holders: bool,
     context: &mut impl Context,
 ) -> Result<(Scan, Vec<bool>), ScanError> {
-    let graph = Graph::build(memory, blocks, roots, parallel::threads_for(reader::written_bytes(memory)))?;
-    let mut reach = mark::mark(memory, blocks, &graph);
     let is_own = |block: &Block| Some(block.site) != roots.inherited;
-    if roots.inherited.is_some() {
-        blocks
-            .iter()
-            .zip(&mut reach)
-            .filter(|(block, _)| !is_own(block))
-            .for_each(|(_, reach)| *reach = Reach::Definite);
-    }
+    let mark_from = |from: &Roots| {
+        let graph = Graph::build(memory, blocks, from, parallel::threads_for(reader::written_bytes(memory)))?;
+        let mut reach = mark::mark(memory, blocks, &graph);
+        if roots.inherited.is_some() {
+            let inherited = blocks.iter().zip(&mut reach).filter(|(block, _)| !is_own(block));
+            inherited.for_each(|(_, reach)| *reach = Reach::Definite);
+        }
+        Ok((graph, reach))
+    };
+    // More roots cannot change that every block is reached.
+    let few = (!with_holders).then(|| roots.without_large(memory, blocks)).flatten();
+    let (graph, reach) = match few.map(|few| mark_from(&few)).transpose()? {
+        Some((graph, reach)) if reach.iter().all(|reach| *reach == Reach::Definite) => (graph, reach),
+        _ => mark_from(roots)?,
+    };
     let reached = mappings::reached(memory, blocks, &reach, roots);
     let (definitely_lost, losses) = losses::group(memory, blocks, &graph, &reach, context);
     context.reached(|| {

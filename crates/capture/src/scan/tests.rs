@@ -148,3 +148,11 @@ fn every_site_gets_a_holder_however_many_there_are() {
     let (memory, blocks, roots) = chain(20_000, 1);
     assert_eq!(classify(&memory, &blocks, &roots, true, &mut ()).unwrap().0.holdings.len(), 20_000);
 }
+
+#[test]
+fn a_block_that_only_a_large_root_holds_is_reached() {
+    let (memory, blocks, roots) = chain(100, 1);
+    assert!(roots.without_large(&memory, &blocks).is_some_and(|few| few.ranges.is_empty()));
+    let scan = classify(&memory, &blocks, &roots, false, &mut ()).unwrap().0;
+    assert_eq!(scan.classes.still_reachable.blocks, 100);
+}

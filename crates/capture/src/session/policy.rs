@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 
 /// Scanning, and looking for growth, may each take about this fraction of the time.
 const SHARE: u32 = 20;
+/// Sampling is meant to cost next to nothing, so its scans get less.
+const SAMPLED_SHARE: u32 = 100;
 const SHORTEST_LOOK: Duration = Duration::from_millis(400);
 /// The next scan comes when the run is this many times as long.
 const BACKOFF: u32 = 3;
@@ -41,10 +43,11 @@ impl Policy {
         let cost = Duration::from_nanos(
             live_blocks.saturating_mul(NANOSECONDS_PER_BLOCK).saturating_add(bytes / BYTES_PER_NANOSECOND),
         );
+        let share = if process.intervals.is_empty() { SHARE } else { SAMPLED_SHARE };
         let urgent = !self.scanned_near_limit
             && process.limit.is_some_and(|limit| limit.available < limit.total / NEAR_LIMIT);
         if age < self.next_look.max(SHORTEST_LOOK)
-            || !(urgent || age >= self.next_scan.max(cost.saturating_mul(SHARE)))
+            || !(urgent || age >= self.next_scan.max(cost.saturating_mul(share)))
         {
             return false;
         }

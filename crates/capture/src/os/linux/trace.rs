@@ -127,7 +127,8 @@ impl Traced {
 
     /// The same, but only briefly once the thread `may_be_stuck`.
     pub fn stopped_unless(&mut self, may_be_stuck: impl Fn() -> bool) -> Option<Stop> {
-        let stop = wait_while(self.id, |waited| waited < if may_be_stuck() { BRIEF_TIME } else { STOP_TIME })?;
+        let stop =
+            wait_while(self.id, |waited| waited < if may_be_stuck() { BRIEF_TIME } else { STOP_TIME })?;
         self.signal = if let Stop::Signal(signal) = stop { signal } else { 0 };
         Some(stop)
     }
