@@ -4,7 +4,7 @@
 //! A usable page inside a reservation counts for the grant that committed it, and for no other.
 
 use ledger::{Ledger, MAP_EVENTS, MapChange};
-use rangemap::RangeMap;
+use rangemap::{RangeMap, RangeSet};
 use recording::{Amount, Totals};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -47,6 +47,8 @@ pub struct Mappings {
     owners: RangeMap<u64, Owner>,
     reserved: RangeMap<u64, u64>,
     usable: RangeMap<u64, u64>,
+    /// What was committed in the allocator's reservations from outside it.
+    lent: RangeSet<u64>,
     /// By the number of their event.
     grants: FxHashMap<u64, Grant>,
     tallies: FxHashMap<Origin, Totals>,
@@ -120,6 +122,7 @@ impl Mappings {
                 let reserved = within(&self.reserved, &range);
                 let fresh = reserved.iter().flat_map(|(piece, _)| self.usable.gaps(piece)).collect();
                 self.commit(fresh, origin);
+                self.lend(range);
             }
             MapChange::Decommitted => {
                 within(&self.reserved, &range).iter().for_each(|(piece, _)| self.decommit(piece))
@@ -179,6 +182,7 @@ impl Mappings {
         within(&self.reserved, range).into_iter().for_each(|(piece, id)| self.take_back(id, len(&piece)));
         self.reserved.remove(range.clone());
         self.owners.remove(range.clone());
+        self.lent.remove(range.clone());
     }
 
     fn give_to_allocator(&mut self, range: Range<u64>) {
@@ -186,14 +190,28 @@ impl Mappings {
         self.owners.insert(range, Owner::Allocator);
     }
 
+    /// Other pools may take their pages from an allocator's reservation. Those hold the program's
+    /// pointers, so they are roots, though no grants.
+    fn lend(&mut self, range: Range<u64>) {
+        let shared = self.owners.overlapping(&range).filter(|(_, owner)| **owner == Owner::Allocator);
+        let pieces = shared.map(|(piece, _)| piece.start.max(range.start)..piece.end.min(range.end));
+        for piece in pieces.collect::<Vec<_>>() {
+            self.owners.insert(piece.clone(), Owner::Program);
+            self.lent.insert(piece);
+        }
+    }
+
     /// Gives the allocator the mappings that have blocks in them: it made those outside any hook.
     pub fn find_arenas(&mut self, has_blocks: impl Fn(&Range<u64>) -> bool) {
-        let arenas = self.reserved.iter().chain(self.usable.iter()).map(|(range, _)| range.clone());
-        arenas
-            .filter(has_blocks)
-            .collect::<Vec<_>>()
-            .into_iter()
-            .for_each(|range| self.give_to_allocator(range));
+        let granted = self.reserved.iter().chain(self.usable.iter()).map(|(range, _)| range);
+        let arenas: Vec<_> =
+            granted.chain(self.lent.iter()).filter(|range| has_blocks(range)).cloned().collect();
+        for arena in arenas {
+            let committed = within(&self.usable, &arena).into_iter().map(|(piece, _)| piece);
+            let others: Vec<_> = committed.filter(|piece| !has_blocks(piece)).collect();
+            self.give_to_allocator(arena);
+            others.into_iter().for_each(|piece| self.lend(piece));
+        }
     }
 
     /// What was mapped and unmapped since the last call.
@@ -236,6 +254,22 @@ mod tests {
     use super::*;
     use proptest::prelude::*;
     use proptest::test_runner::{Config, RngSeed};
+
+    #[test]
+    fn what_another_pool_commits_in_the_allocators_reservation_is_the_programs() {
+        for first in [MapChange::Allocator, MapChange::Reserved] {
+            let mut mappings = Mappings::default();
+            for (range, change) in
+                [(0..100, first), (10..20, MapChange::Committed), (30..40, MapChange::Committed)]
+            {
+                mappings.apply(range, change, Origin { stack: 3, is_reserved: false, born: 0 });
+                mappings.next += 1;
+            }
+            mappings.find_arenas(|range| range.contains(&35));
+            assert_eq!(Vec::from_iter(mappings.owned_by(Owner::Allocator)), [0..10, 20..100]);
+            assert!(mappings.units().is_empty());
+        }
+    }
 
     proptest! {
         #![proptest_config(Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
