@@ -18,6 +18,7 @@ mod census;
 mod counters;
 mod course;
 mod family;
+mod gaps;
 pub mod gate;
 mod growth;
 mod heaps;
@@ -26,6 +27,7 @@ mod ids;
 pub mod lifetimes;
 mod lost;
 mod memory;
+mod model;
 pub mod names;
 mod place;
 pub mod records;
@@ -42,224 +44,19 @@ pub mod units;
 
 pub use counters::{Reading, Trend};
 pub use heaps::Heap;
+pub use model::{Analysis, Finding, Kind, Summary, Trace, Verdict};
 pub use place::{Place, places, places_of};
 pub use redact::redact;
 pub use sampling::Sampling;
 
 use growth::Survey;
 use place::Namer;
-use recording::{
-    Amount, BlindSpot, Counter, End, FrameId, Process, Recording, Resource, SiteId, Source, Stack, Totals,
-};
+use recording::{End, Process, Recording, SiteId, Source};
 use std::borrow::Borrow;
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 
 /// How many of the largest holders are listed.
 const LARGEST: usize = 20;
-/// Frees of unseen blocks are worth a note from this many on, if they are this share of all frees.
-const NOTABLE_UNKNOWN_FREES: u64 = 100;
-const NOTABLE_UNKNOWN_SHARE: u64 = 100;
-
-/// The answer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
-    /// There is a finding.
-    Leaks,
-    /// There is none, and unbury could see enough for that to count.
-    Clean,
-    /// There is none, but a severe blind spot could hide one.
-    Inconclusive,
-}
-
-/// What is wrong with a finding's blocks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Kind {
-    /// Nothing points to them.
-    Lost,
-    /// They are piling up.
-    Growing,
-}
-
-/// One culprit, and all that it leaks.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Finding {
-    /// The same across runs, addresses and rebuilds.
-    pub id: String,
-    /// The index of the process in the recording.
-    pub process: usize,
-    /// If several processes have this leak, each one's own finding. The amount and the rate are their sum.
-    pub members: Vec<Finding>,
-    /// What leaks, if not heap blocks. The sites are then that resource's.
-    pub resource: Option<Resource>,
-    /// What one of its blocks is called.
-    pub noun: &'static str,
-    /// What is wrong.
-    pub kind: Kind,
-    /// The counter that shows it, if no heap data does. Handles and threads count as blocks.
-    pub counter: Option<Counter>,
-    /// The blocks, with what they alone hold.
-    pub amount: Amount,
-    /// If those bytes are estimated from samples, by how much 95 of 100 such estimates are off at most.
-    pub margin: Option<u64>,
-    /// How many of those bytes are only reserved addresses.
-    pub reserved: u64,
-    /// Whether it happens again and again, and so will cost more in a longer run.
-    pub recurs: bool,
-    /// Whether a scan saw these blocks. If not, growing ones may also be lost.
-    pub scanned: bool,
-    /// How fast it leaks, if the recording shows that.
-    pub bytes_per_second: Option<f64>,
-    /// The same for handles, which have no bytes.
-    pub per_second: Option<f64>,
-    /// How long until the process reaches its limit at that rate.
-    pub seconds_to_limit: Option<f64>,
-    /// Its live bytes at even steps of time, for a sparkline. Empty if that would show nothing.
-    pub curve: Vec<u64>,
-    /// The steps from a root to the blocks, or for lost blocks, the loop that they are in.
-    pub held_by: Vec<String>,
-    /// The names of the threads that allocated the blocks.
-    pub threads: Vec<String>,
-    /// The heap that has most of the blocks.
-    pub heap: Option<Heap>,
-    /// The evidence, in plain words.
-    pub why: String,
-    /// The stack that leaks most.
-    pub trace: Trace,
-    /// The sites whose blocks it counts, largest first.
-    pub sites: Vec<(SiteId, Amount)>,
-}
-
-impl Finding {
-    /// The process, or the resource of it, whose sites these are.
-    pub fn owner<'a>(&self, recording: &'a Recording) -> &'a Process {
-        let process = &recording.processes[self.process];
-        self.resource.and_then(|resource| process.resources.get(&resource)).unwrap_or(process)
-    }
-
-    /// Its sites, if they are the heap's.
-    pub fn heap_sites(&self) -> &[(SiteId, Amount)] {
-        if self.resource.is_none() { &self.sites } else { &[] }
-    }
-
-    /// Its part in each process that has it.
-    pub fn by_process(&self) -> &[Finding] {
-        if self.members.is_empty() { std::slice::from_ref(self) } else { &self.members }
-    }
-
-    /// What leaks, for scripts.
-    pub fn resource_name(&self) -> &'static str {
-        match (self.resource, self.counter) {
-            (None, None) => "heap",
-            (Some(Resource::Mapping), _) => "mapping",
-            (Some(Resource::Thread), _) | (_, Some(Counter::Threads)) => "thread",
-            (Some(Resource::Handle), _) | (_, Some(Counter::Handles)) => "handle",
-            (None, Some(_)) => "process",
-        }
-    }
-
-    /// Its bytes, unless it counts only handles or threads.
-    pub fn bytes(&self) -> Option<u64> {
-        let has_bytes = self.counter.is_none_or(Counter::is_size) && self.resource != Some(Resource::Handle);
-        has_bytes.then_some(self.amount.bytes)
-    }
-
-    /// What it costs, to rank it by.
-    fn weight(&self) -> u64 {
-        match self.resource {
-            Some(Resource::Handle) => self.amount.blocks.saturating_mul(Resource::HANDLE_WEIGHT),
-            _ => self.amount.bytes,
-        }
-    }
-
-    /// Growth that no scan saw, with nothing more known yet.
-    fn unscanned(process: usize, amount: Amount, trace: Trace, why: String) -> Self {
-        Finding {
-            id: String::new(),
-            process,
-            members: Vec::new(),
-            resource: None,
-            noun: "block",
-            reserved: 0,
-            margin: None,
-            per_second: None,
-            kind: Kind::Growing,
-            counter: None,
-            amount,
-            recurs: true,
-            scanned: false,
-            bytes_per_second: None,
-            seconds_to_limit: None,
-            curve: Vec::new(),
-            held_by: Vec::new(),
-            threads: Vec::new(),
-            heap: None,
-            why,
-            trace,
-            sites: Vec::new(),
-        }
-    }
-}
-
-/// A stack, and the frame to open.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Trace {
-    /// Innermost first, with inlined frames.
-    pub places: Vec<Place>,
-    /// The index of the blamed place. It is out of range only for an empty stack.
-    pub blamed: usize,
-    /// What lies beyond the outermost frame.
-    pub end: Stack,
-}
-
-impl Trace {
-    /// The frame to open.
-    pub fn blame(&self) -> Option<&Place> {
-        self.places.get(self.blamed)
-    }
-}
-
-/// The totals of a process that was not replaced by another program.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Summary {
-    /// The index of the process in the recording.
-    pub process: usize,
-    /// The totals of each site.
-    pub sites: Vec<Totals>,
-    /// Their sum.
-    pub totals: Totals,
-    /// The sites that hold most, largest first.
-    pub largest: Vec<SiteId>,
-    /// The first few of those with their stacks, when no scan can say anything better.
-    pub outstanding: Vec<(Amount, Trace)>,
-    /// What each of its counters shows.
-    pub counters: Vec<Reading>,
-    /// What to know and to do, if its memory is mostly fragmentation.
-    pub fragmentation: Option<String>,
-    /// How it was sampled, if it was.
-    pub sampling: Option<Sampling>,
-}
-
-/// What a recording shows.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Analysis {
-    /// The answer.
-    pub verdict: Verdict,
-    /// Worst first.
-    pub findings: Vec<Finding>,
-    /// Findings with too little evidence to fail a gate.
-    pub suspects: Vec<Finding>,
-    /// What could not be seen, severe ones first.
-    pub blind_spots: Vec<BlindSpot>,
-    /// What a [`gate::Gate`] took out of the findings.
-    pub gate: gate::Outcome,
-    /// The processes.
-    pub summaries: Vec<Summary>,
-    /// The frames whose names were asked for.
-    pub consulted: BTreeSet<FrameId>,
-    /// The lifetimes in a range of time, if one was chosen. The verdict is on the whole recording.
-    pub range: Option<lifetimes::Slice>,
-}
 
 /// Analyses a recording.
 pub fn analyse(recording: &Recording) -> Analysis {
@@ -357,7 +154,7 @@ fn conclude(
         suspects.extend(suspected);
         findings.extend(found);
         if process.source == Source::Agent {
-            note_gaps(recording, &summary, &mut blind_spots);
+            gaps::note(recording, &summary, &mut blind_spots);
         }
         summaries.push(summary);
     }
@@ -431,44 +228,5 @@ fn summarise(namer: &Namer, index: usize) -> Summary {
         counters,
         fragmentation,
         sampling: Sampling::of(process),
-    }
-}
-
-/// Adds the blind spots that show in the figures themselves.
-fn note_gaps(recording: &Recording, summary: &Summary, spots: &mut Vec<BlindSpot>) {
-    let process = &recording.processes[summary.process];
-    let (name, explained) = (process.name(), spots.iter().any(|spot| spot.severe));
-    let has_children =
-        || recording.processes.iter().any(|child| child.parent.is_some() && !child.sites.is_empty());
-    if process.end.is_none() && !explained {
-        let message = format!(
-            "The recording stops before {name} ends, so its last losses are not known. It may still be running, or unbury was killed."
-        );
-        spots.push(BlindSpot::severe("recording_incomplete", message));
-    } else if summary.totals.allocated.blocks == 0
-        && process.parent.is_none()
-        && !explained
-        && !has_children()
-    {
-        let message = match summary.sampling {
-            Some(_) => format!(
-                "No allocation of {name} was sampled. It allocates so little that it can be watched without --sample."
-            ),
-            None => format!(
-                "No allocation was seen in {name}. Watch it while it does its work, or if it has an allocator of its own, build it with the system's."
-            ),
-        };
-        spots.push(BlindSpot::severe("no_allocations", message));
-    }
-    let unknown =
-        process.timeline.ticks().iter().fold(0u64, |sum, tick| sum.saturating_add(tick.unknown_frees.blocks));
-    if !(process.identity.attached || process.role.is_fork)
-        && unknown >= NOTABLE_UNKNOWN_FREES.max(summary.totals.freed.blocks / NOTABLE_UNKNOWN_SHARE)
-    {
-        let message = format!(
-            "{name} freed {} that it got through functions that unbury does not hook. Leaks of such blocks are not seen, and blocks that only they hold look lost.",
-            units::count(unknown, "block")
-        );
-        spots.push(BlindSpot::minor("unknown_blocks", message));
     }
 }
