@@ -34,9 +34,9 @@ impl Platform {
 pub struct Agents(pub &'static [(Platform, Option<&'static [u8]>)]);
 
 impl Agents {
-    /// The library for programs of unbury's own kind.
-    pub fn own(self) -> &'static [u8] {
-        self.0.first().and_then(|(_, library)| *library).unwrap_or_default()
+    /// The library for a program of this platform, or with `None`, of unbury's own kind.
+    pub fn library(self, platform: Option<Platform>) -> Result<&'static [u8], String> {
+        self.get(platform.unwrap_or(self.0[0].0))
     }
 
     /// The library for a platform. The error names the cause and the fix.

@@ -11,6 +11,7 @@ use windows as platform;
 
 use crate::recorder::Mappings;
 use crate::scan::Blocks;
+use crate::{Agents, Platform};
 use recording::{BlindSpot, Origin, PeImage, Process, Recording};
 use std::path::PathBuf;
 
@@ -101,6 +102,8 @@ pub struct Program {
     pub path: PathBuf,
     /// The file that really runs, which for a script is its interpreter.
     pub binary: PathBuf,
+    /// Which agent it needs. `None` is the one for unbury's own kind.
+    pub platform: Option<Platform>,
     /// Why it must run without the agent.
     pub obstacle: Option<BlindSpot>,
     /// Whether it is a command interpreter, or a script for one.
@@ -110,6 +113,16 @@ pub struct Program {
 }
 
 impl Program {
+    /// Makes it an obstacle if its agent is not among these. Then its platform is `None`.
+    pub fn served_by(mut self, agents: Agents) -> Self {
+        if let Err(why) = agents.library(self.platform) {
+            let message = format!("{} cannot be watched: {why}.", self.name());
+            self.obstacle.get_or_insert(BlindSpot::severe("agent_lacking", message));
+            self.platform = None;
+        }
+        self
+    }
+
     pub fn name(&self) -> String {
         self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }

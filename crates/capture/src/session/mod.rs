@@ -94,15 +94,16 @@ impl Session {
 
     /// The same for a `program` that is not the command's first word.
     pub fn start_as(program: &OsStr, command: &[OsString], options: Options) -> Result<Self, LaunchError> {
-        let (program, mut roster) = (Program::find(program)?, Roster::default());
+        let (program, mut roster) = (Program::find(program)?.served_by(options.agents), Roster::default());
         let functions = roster.functions(&program, options.pool.as_ref());
         let first =
             Image::new(program, SharedLedger::create().map_err(LaunchError::Setup)?, functions, &options);
-        let agent = Agent::unpack(options.agents.own(), options.check_stacks).map_err(LaunchError::Setup)?;
+        let agent = Agent::unpack(options.agents, first.program.platform, options.check_stacks)
+            .map_err(LaunchError::Setup)?;
         let child = Child::spawn(&first.program, command, first.ledger().map(|ledger| (&agent, ledger)))?;
         let (pid, command) =
             (child.pid(), command.iter().map(|word| word.to_string_lossy().into_owned()).collect());
-        let follower = Follower::new(pid, options.agents.own(), Some(agent));
+        let follower = Follower::new(pid, options.agents, Some(agent));
         let context = Context { options, attached: false, follower, roster, known: Known::default() };
         Ok(Session {
             context,
@@ -125,11 +126,13 @@ impl Session {
         let (adopted, mut roster) = (os::adopt(pid), Roster::default());
         let late = adopted.is_none();
         let functions = roster.functions(&program, options.pool.as_ref());
-        let inject =
-            || os::inject(pid, options.agents.own(), &|header| image::instruct(header, &functions, &options));
+        let platform = program.platform;
+        let inject = || {
+            os::inject(pid, options.agents, platform, &|header| image::instruct(header, &functions, &options))
+        };
         let mut first = Image::new(program, adopted.map_or_else(inject, Ok)?, functions, &options);
         first.late = late;
-        let follower = Follower::new(pid, options.agents.own(), None);
+        let follower = Follower::new(pid, options.agents, None);
         let context = Context { options, attached: true, follower, roster, known: Known::default() };
         Ok(Session { context, target: Target::Foreign(foreign), pid, first, command, server: Some(server) })
     }

@@ -26,7 +26,7 @@ pub struct Disable {
 
 pub fn enable(Enable { image, sampling }: Enable) -> Result<ExitCode, Failure> {
     let image = enabling::image_name(&image).map_err(Failure::new)?;
-    let next = enabling::enable(&image, watching::AGENTS.own(), sampling.rate()).map_err(Failure::new)?;
+    let next = enabling::enable(&image, watching::AGENTS, sampling.rate()).map_err(Failure::new)?;
     output::say(&format!(
         "later starts of {image} are tracked. {next}, and ask `unbury report PID` at any time."
     ));

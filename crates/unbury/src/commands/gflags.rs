@@ -59,7 +59,7 @@ pub fn execute(Arguments { words }: Arguments) -> Result<ExitCode, Failure> {
     let (image, wanted) = parse(&words)?;
     let image = enabling::image_name(image).map_err(Failure::new)?;
     match wanted {
-        Some(true) => enabling::enable(&image, watching::AGENTS.own(), capture::Rate::Exact).map(drop),
+        Some(true) => enabling::enable(&image, watching::AGENTS, capture::Rate::Exact).map(drop),
         Some(false) => enabling::disable(&image).map(drop),
         None => Ok(()),
     }

@@ -4,6 +4,7 @@ use super::process::stat_field;
 use super::shared::{AGENT_NAME, Anonymous, SharedLedger};
 use super::signals;
 use crate::os::{LaunchError, Program};
+use crate::{Agents, Platform};
 use ledger::{LEDGER_VARIABLE, PRELOAD_VARIABLE};
 use nix::sys::signal::{SigSet, SigmaskHow};
 use recording::End;
@@ -18,13 +19,19 @@ const CHILD_FAULTS: usize = 11;
 /// The agent library, loadable for as long as this lives.
 pub struct Agent {
     library: Anonymous,
-    with_unwinder: bool,
+    pub(super) platform: Option<Platform>,
+    pub(super) with_unwinder: bool,
 }
 
 impl Agent {
     /// `with_unwinder` also loads the system's unwinder, for the checking mode.
-    pub fn unpack(bytes: &[u8], with_unwinder: bool) -> io::Result<Self> {
-        Ok(Agent { library: Anonymous::new(AGENT_NAME, |mut file| file.write_all(bytes))?, with_unwinder })
+    pub fn unpack(agents: Agents, platform: Option<Platform>, with_unwinder: bool) -> io::Result<Self> {
+        let bytes = agents.library(platform).map_err(io::Error::other)?;
+        Ok(Agent {
+            library: Anonymous::new(AGENT_NAME, |mut file| file.write_all(bytes))?,
+            platform,
+            with_unwinder,
+        })
     }
 
     /// What goes before the user's own `LD_PRELOAD`. `copy` is another path to the same library.

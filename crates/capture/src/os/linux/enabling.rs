@@ -5,7 +5,8 @@
 //! as a service of its own, outside that sandbox and its limits, and takes the ledger over.
 
 use super::shared::AGENT_NAME;
-use crate::Rate;
+use crate::os::Program;
+use crate::{Agents, Platform, Rate};
 use ledger::{LEDGER_VARIABLE, OWN_LEDGER};
 use std::fs::{self, Permissions};
 use std::io;
@@ -96,8 +97,15 @@ fn own_preload(environment: &str) -> String {
     libraries.map(|library| format!(":{}", library.replace('%', "%%"))).collect()
 }
 
+/// The platform of the service's program, if that can be told.
+fn platform(unit: &str) -> Option<Platform> {
+    let command = property(unit, "ExecStart").ok()?;
+    let (path, _) = command.split_once("path=")?.1.split_once(" ;")?;
+    Program::find(path.as_ref()).ok()?.platform
+}
+
 /// Returns what the user should know next.
-pub fn enable(unit: &str, library: &[u8], rate: Rate) -> Result<String, String> {
+pub fn enable(unit: &str, agents: Agents, rate: Rate) -> Result<String, String> {
     if !nix::unistd::geteuid().is_root() {
         return Err(refusal("enable", unit, &io::ErrorKind::PermissionDenied.into()));
     }
@@ -110,6 +118,7 @@ pub fn enable(unit: &str, library: &[u8], rate: Rate) -> Result<String, String> 
     if path.exists() && !is_enabled(unit) {
         return Err(format!("{} is not unbury's; rename it first", path.display()));
     }
+    let library = agents.library(platform(unit)).map_err(|why| format!("cannot enable {unit}: {why}"))?;
     let (agent, recorder) = (folder.join(format!("{AGENT_NAME}.so")), folder.join("unbury"));
     let rate = if rate == Rate::Exact { String::new() } else { format!(":{rate}") };
     // `+` runs it as root outside the sandbox, and `-` keeps its failure from being the service's.

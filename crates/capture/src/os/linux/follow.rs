@@ -8,10 +8,11 @@ use super::child::Agent;
 use super::foreign::Foreign;
 use super::process::{Status, stat_field};
 use super::shared::{Anonymous, SharedLedger, open_empty};
-use crate::blind;
 use crate::os::{Program, Spawned};
+use crate::{Agents, Platform, blind};
 use ledger::{Mailbox, OWN_FILES, OWN_LEDGER};
 use recording::BlindSpot;
+use std::cell::RefCell;
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
@@ -20,12 +21,17 @@ use std::sync::atomic::Ordering::Relaxed;
 const SESSION: usize = 6;
 
 pub struct Follower {
-    library: &'static [u8],
-    /// `None` after an attach.
-    agent: Option<&'static Agent>,
+    agents: Agents,
+    /// Those that have been needed so far. There are none after an attach.
+    unpacked: RefCell<Vec<&'static Agent>>,
     own: Status,
     /// How many seccomp filters the first process had.
     filters: Option<String>,
+}
+
+/// A survivor's `exec` may be about to load the agent as the session ends.
+fn keep(agent: Agent) -> &'static Agent {
+    Box::leak(Box::new(agent))
 }
 
 fn shares(pid: u32, links: &[&str]) -> bool {
@@ -56,15 +62,29 @@ fn exec_elsewhere(program: &Path) -> BlindSpot {
 
 impl Follower {
     /// `pid` is the first process.
-    pub fn new(pid: u32, library: &'static [u8], agent: Option<Agent>) -> Self {
+    pub fn new(pid: u32, agents: Agents, agent: Option<Agent>) -> Self {
         // Each process costs a few descriptors. The program has its own limit by now.
         use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
         let _ = getrlimit(RLIMIT_NOFILE).and_then(|(_, hard)| setrlimit(RLIMIT_NOFILE, hard, hard));
         let own = Status::of(std::process::id());
         let filters = if agent.is_some() { own.get("Seccomp_filters") } else { None }.map(str::to_owned);
         let filters = filters.or_else(|| Status::of(pid).get("Seccomp_filters").map(str::to_owned));
-        // A survivor's `exec` may be about to load the agent as the session ends.
-        Follower { library, agent: agent.map(|agent| &*Box::leak(Box::new(agent))), own, filters }
+        Follower { agents, unpacked: RefCell::new(agent.map(keep).into_iter().collect()), own, filters }
+    }
+
+    fn is_attached(&self) -> bool {
+        self.unpacked.borrow().is_empty()
+    }
+
+    fn agent(&self, platform: Option<Platform>) -> io::Result<&'static Agent> {
+        let mut unpacked = self.unpacked.borrow_mut();
+        if let Some(agent) = unpacked.iter().find(|agent| agent.platform == platform) {
+            return Ok(agent);
+        }
+        let with_unwinder = unpacked.iter().any(|agent| agent.with_unwinder);
+        let agent = keep(Agent::unpack(self.agents, platform, with_unwinder)?);
+        unpacked.push(agent);
+        Ok(agent)
     }
 
     /// A filter may kill a process for a call that it never makes itself.
@@ -94,10 +114,9 @@ impl Follower {
             None => return Ok(None).inspect(|_| mailbox.text.set(OWN_LEDGER.bytes())),
             Some(ledger) => {
                 let library = agent.map(|_| library.ok_or(io::ErrorKind::NotFound)).transpose()?;
-                if let Some(library) = library {
-                    Anonymous::adopt(open_empty(pid, library.into())?, |mut file| {
-                        file.write_all(self.library)
-                    })?;
+                if let Some((library, agent)) = library.zip(agent) {
+                    let bytes = self.agents.library(agent.platform).map_err(io::Error::other)?;
+                    Anonymous::adopt(open_empty(pid, library.into())?, |mut file| file.write_all(bytes))?;
                 }
                 let shared = SharedLedger::adopt(open_empty(pid, ledger.into())?, pid)?;
                 (
@@ -121,8 +140,10 @@ impl Follower {
     ) -> Result<Option<(Program, SharedLedger)>, BlindSpot> {
         let (name, status) = (mailbox.text.iter().collect(), Status::of(pid));
         mailbox.text.set([]);
-        let agent = self.agent.ok_or_else(blind::replaced)?;
-        let mut program = Program::for_exec(pid, &status, name);
+        if self.is_attached() {
+            return Err(blind::replaced());
+        }
+        let mut program = Program::for_exec(pid, &status, name).served_by(self.agents);
         // The loader would complain aloud that it cannot open the agent.
         let is_elsewhere = || !shares(pid, &["ns/mnt", "root"]);
         if program.obstacle.is_none()
@@ -134,7 +155,10 @@ impl Follower {
         let unfollowed = |error: io::Error| blind::child_unfollowed(&crate::cause(&error));
         let shared = match program.obstacle {
             Some(_) => Some(SharedLedger::create().map_err(unfollowed)?),
-            None => self.provide(pid, &status, mailbox, Some(agent)).map_err(unfollowed)?,
+            None => self
+                .agent(program.platform)
+                .and_then(|agent| self.provide(pid, &status, mailbox, Some(agent)))
+                .map_err(unfollowed)?,
         };
         Ok(shared.map(|shared| (program, shared)))
     }
@@ -165,7 +189,7 @@ impl Follower {
                     .map_err(|error| refuse(&crate::cause(&error)))?;
                 shared.map(|shared| (program.clone(), shared))
             }
-            None if self.agent.is_none() => return Err(refuse("after an attach, other programs are not")),
+            None if self.is_attached() => return Err(refuse("after an attach, other programs are not")),
             None => self.successor(pid, mailbox)?,
         };
         Ok(prepared.map(|(program, shared)| Spawned {

@@ -8,6 +8,7 @@ use super::process::{has_ended, status_field};
 use super::shared::{AGENT_NAME, Anonymous, LEDGER_NAME, SharedLedger, open_empty};
 use super::trace::{self, Stop, Traced, live_thread};
 use crate::os::Program;
+use crate::{Agents, Platform};
 use ledger::Header;
 use std::collections::HashMap;
 use std::fs::File;
@@ -169,7 +170,13 @@ fn load(remote: &Remote, pid: u32, thread: &mut Borrowed, library: &[u8]) -> io:
 }
 
 /// Starts tracking, and returns the ledger. `instruct` gets that before the agent does.
-pub fn inject(pid: u32, library: &[u8], instruct: &(dyn Fn(&Header) + Sync)) -> Result<SharedLedger, String> {
+pub fn inject(
+    pid: u32,
+    agents: Agents,
+    platform: Option<Platform>,
+    instruct: &(dyn Fn(&Header) + Sync),
+) -> Result<SharedLedger, String> {
+    let library = agents.library(platform).map_err(|why| format!("cannot attach to process {pid}: {why}"))?;
     let attach = |remote: &Remote, thread: &mut Borrowed| {
         if agent_function(remote, pid, "unbury_attach").is_none() {
             load(remote, pid, thread, library)?;

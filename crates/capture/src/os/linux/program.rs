@@ -2,6 +2,7 @@
 
 use super::arch;
 use super::process::{Status, is_in_system_folder, open_regular};
+use crate::Platform;
 use crate::os::{LaunchError, Program};
 use nix::unistd::{AccessFlags, access};
 use object::read::elf::{Dyn, FileHeader, ProgramHeader};
@@ -65,14 +66,14 @@ fn gains_privileges(path: &Path, status: &Status) -> bool {
 /// A blind spot's code, and what follows the program's name in its message.
 type Obstacle = (&'static str, &'static str);
 
-fn examine(file: File) -> Result<(), Obstacle> {
+fn examine(file: File) -> Result<Option<Platform>, Obstacle> {
     const FOREIGN: Obstacle = (
         "foreign_architecture",
         "is built for another kind of processor or for 32 bits, so unbury cannot see inside it. Use a 64-bit build for this machine.",
     );
     let data = &ReadCache::new(file);
     if data.read_bytes_at(0, 4) != Ok(&elf::ELFMAG) {
-        return Ok(());
+        return Ok(None);
     }
     let header = elf::FileHeader64::<Endianness>::parse(data).map_err(|_| FOREIGN)?;
     let endian = header
@@ -124,7 +125,7 @@ fn examine(file: File) -> Result<(), Obstacle> {
             "is built with a sanitizer, which replaces malloc. Use a build without -fsanitize.",
         ));
     }
-    Ok(())
+    Ok(Some(arch::GLIBC))
 }
 
 impl Program {
@@ -172,13 +173,14 @@ impl Program {
                 "set_uid_program",
                 "is set-uid, set-gid or has capabilities, so the system loads nothing into it. Run unbury as its owner, or run a copy without them.",
             )),
-            false => open_regular(&binary).map_or(Ok(()), examine),
+            false => open_regular(&binary).map_or(Ok(None), examine),
         };
         let name = if binary.starts_with("/proc") { &path } else { &binary }
             .file_name()
             .unwrap_or_default()
             .to_string_lossy();
         Program {
+            platform: examined.ok().flatten(),
             obstacle: examined.err().map(|(code, why)| BlindSpot::severe(code, format!("{name} {why}"))),
             is_systems: binary.canonicalize().is_ok_and(|real| is_in_system_folder(&real)),
             is_shell: is_shell(&binary),

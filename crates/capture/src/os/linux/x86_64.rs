@@ -8,6 +8,7 @@ use nix::unistd::Pid;
 use std::io;
 
 pub const ELF_MACHINE: object::elf::Machine = object::elf::EM_X86_64;
+pub const GLIBC: crate::Platform = crate::Platform::X64Glibc;
 /// How far below the stack pointer a function may keep data without moving it.
 const RED_ZONE: u64 = 128;
 /// The kernel's codes for an interrupted system call that it will run again.

@@ -4,6 +4,7 @@ use super::handle::{check, own, string_from, wide};
 use super::pe::Mapped;
 use super::remote::Remote;
 use super::toolhelp;
+use crate::{Agents, Platform};
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::windows::fs::OpenOptionsExt;
@@ -56,7 +57,8 @@ fn create_loadable(path: &Path) -> io::Result<File> {
 
 impl Agent {
     /// The system's unwinder is always there, so the checking mode needs nothing more.
-    pub fn unpack(bytes: &[u8], _with_unwinder: bool) -> io::Result<Self> {
+    pub fn unpack(agents: Agents, platform: Option<Platform>, _with_unwinder: bool) -> io::Result<Self> {
+        let bytes = agents.library(platform).map_err(io::Error::other)?;
         let homes =
             std::env::var_os("LOCALAPPDATA").map(PathBuf::from).into_iter().chain([std::env::temp_dir()]);
         let mut failure = io::Error::other("no folder");

@@ -3,7 +3,7 @@
 //! Windows then starts `unbury launch` in the program's place. That must exist for as long as the
 //! entry does, and a service runs it with every right, so it is a copy under Program Files.
 
-use crate::{Rate, cause};
+use crate::{Agents, Rate, cause};
 use std::io;
 use std::path::{Path, PathBuf};
 use winreg::RegKey;
@@ -86,7 +86,7 @@ fn tidy(folder: &Path) {
 }
 
 /// Returns what the user should know next.
-pub fn enable(image: &str, _library: &[u8], rate: Rate) -> Result<String, String> {
+pub fn enable(image: &str, _: Agents, rate: Rate) -> Result<String, String> {
     if let Some(other) = debugger(image).filter(|other| !other.trim().is_empty() && !is_enabled(image)) {
         return Err(format!(
             r"{image} already starts under {other}; remove the {DEBUGGER} value of HKLM\{OPTIONS}\{image} first, or use `unbury attach`"

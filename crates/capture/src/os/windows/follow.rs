@@ -7,8 +7,8 @@ use super::remote::{LOADER_DATA, Remote};
 use super::shared::SharedLedger;
 use super::{enabling, imports, inject, paths};
 use crate::blind::{self, child_unfollowed};
-use crate::cause;
 use crate::os::{Program, Spawned};
+use crate::{Agents, cause};
 use ledger::Mailbox;
 use recording::BlindSpot;
 use std::io;
@@ -19,7 +19,7 @@ pub use super::process::command_line as first_command_line;
 /// What the system starts in a program's name, to host its console or to report its crash.
 const HELPERS: [&str; 3] = ["conhost", "WerFault", "winedbg"];
 
-pub struct Follower(&'static [u8]);
+pub struct Follower(Agents);
 
 /// Services take the place of daemons here, and no program starts those.
 pub fn is_daemon(_pid: u32, _is_systems: bool) -> bool {
@@ -27,8 +27,8 @@ pub fn is_daemon(_pid: u32, _is_systems: bool) -> bool {
 }
 
 impl Follower {
-    pub fn new(_pid: u32, library: &'static [u8], _: Option<Agent>) -> Self {
-        Follower(library)
+    pub fn new(_pid: u32, agents: Agents, _: Option<Agent>) -> Self {
+        Follower(agents)
     }
 
     /// A process never becomes another program, so a request for that is a stray write.
@@ -36,10 +36,21 @@ impl Follower {
         Err(blind::damaged_ledger())
     }
 
-    fn enter(&self, process: &Remote, thread: u32, shared: &SharedLedger) -> io::Result<()> {
+    fn enter(
+        &self,
+        program: &Program,
+        process: &Remote,
+        thread: u32,
+        shared: &SharedLedger,
+    ) -> io::Result<()> {
         // SAFETY: the call returns a new handle or an error.
         let thread = unsafe { own(OpenThread(THREAD_SET_CONTEXT, 0, thread)) }?;
-        imports::preload(process, &thread, &Agent::unpack(self.0, false)?, shared.handover(process)?)
+        imports::preload(
+            process,
+            &thread,
+            &Agent::unpack(self.0, program.platform, false)?,
+            shared.handover(process)?,
+        )
     }
 
     /// Prepares the child in the request. `None` if it is only one of the system's helpers.
@@ -54,7 +65,8 @@ impl Follower {
         let (pid, thread) = (u32::from_le_bytes(pid), u32::from_le_bytes(thread));
         let failed = |error: io::Error| child_unfollowed(&cause(&error));
         let process = inject::open(pid).map_err(|why| child_unfollowed(&why))?;
-        let (program, shared) = (Program::of(&process), SharedLedger::create().map_err(failed)?);
+        let (program, shared) =
+            (Program::of(&process).served_by(self.0), SharedLedger::create().map_err(failed)?);
         if enabling::is_launcher(&program.binary) {
             return Err(child_unfollowed("it is enabled, and so has a recorder of its own"));
         }
@@ -69,7 +81,7 @@ impl Follower {
         }
         // The id comes from the program, so it is taken only for a process that has not begun.
         if program.obstacle.is_none() && process.environment_word(LOADER_DATA) == Some(0) {
-            self.enter(&process, thread, &shared).map_err(failed)?;
+            self.enter(&program, &process, thread, &shared).map_err(failed)?;
         }
         Ok(Some(Spawned { pid, program, shared, process: Foreign(process) }))
     }

@@ -5,8 +5,8 @@ use super::handle::wide;
 use super::remote::{self, CAN_DEBUG, Remote};
 use super::shared::SharedLedger;
 use super::{program, toolhelp};
-use crate::cause;
 use crate::os::Program;
+use crate::{Agents, Platform, cause};
 use ledger::{Handover, Header};
 use std::io;
 use std::time::Duration;
@@ -87,10 +87,15 @@ pub fn is_ready(pid: u32) -> bool {
     toolhelp::modules(pid).contains(&("kernel32.dll".into(), kernel32())) || is_refused()
 }
 
-pub fn inject(pid: u32, library: &[u8], instruct: &(dyn Fn(&Header) + Sync)) -> Result<SharedLedger, String> {
+pub fn inject(
+    pid: u32,
+    agents: Agents,
+    platform: Option<Platform>,
+    instruct: &(dyn Fn(&Header) + Sync),
+) -> Result<SharedLedger, String> {
     eject(pid)?;
     let (process, refused) = (open(pid)?, |error| refusal(pid, &error));
-    let file = Agent::unpack(library, false).map_err(|error| error.to_string())?;
+    let file = Agent::unpack(agents, platform, false).map_err(|error| error.to_string())?;
     if file.in_process(&process).is_none() {
         process.call(load_library(), bytemuck::cast_slice(&wide(&file.path)), PATIENCE).map_err(refused)?;
     }
