@@ -75,6 +75,7 @@ pub fn remapped(tracker: &Tracker, range: Range<usize>, change: MapChange, calle
     let number = header.map_count.fetch_add(1, Relaxed);
     let event = &header.map_events[number as usize % MAP_EVENTS];
     event.number.store(0, Relaxed);
+    core::sync::atomic::fence(Release);
     event.span.set(range.start as u64..range.end as u64);
     event.change.store(change as u32, Relaxed);
     event.stack.store(stack.unwrap_or(0), Relaxed);

@@ -1,7 +1,7 @@
 //! The live blocks, by address. [`ledger::table`] describes the layout.
 
 use crate::memory::{Arena, Slot};
-use crate::os;
+use crate::{cpu, os};
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use ledger::table::*;
 
@@ -27,7 +27,7 @@ struct Tree<const LEN: usize>(&'static Root<LEN>);
 impl<const LEN: usize> Tree<LEN> {
     #[inline(always)]
     fn indices(address: u64) -> [usize; 3] {
-        let leaf = (address >> LEAF_BITS) as usize;
+        let leaf = (cpu::untagged(address) >> LEAF_BITS) as usize;
         [leaf / BRANCH_LEN, leaf % BRANCH_LEN, (address >> (LEAF_BITS - LEN.ilog2())) as usize % LEN]
     }
 

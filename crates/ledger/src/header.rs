@@ -1,5 +1,6 @@
 //! The fixed start of a ledger: the clock, the mailbox, and where everything else is.
 
+use crate::processor::Processor;
 use crate::view::records;
 use crate::{Event, HEAPS, Heap, MapEvent, NODE_CHUNKS, PATCHES, Patch, Span, Text};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -21,8 +22,12 @@ pub const OWN_LEDGER: &str = "own";
 /// How the path of such a file begins. The odd spelling keeps the loader from taking a later library
 /// of the program's for the agent.
 pub const OWN_FILES: &str = "/proc/self/./fd/";
-/// The environment variable that carries the user's own `LD_PRELOAD` to the agent, which puts it back.
-pub const PRELOAD_VARIABLE: &str = "UNBURY_LD_PRELOAD";
+/// The variable by which an emulator passes `LD_PRELOAD` on to its guest, without heeding it itself.
+pub const GUEST_VARIABLE: &str = "QEMU_SET_ENV";
+/// Begins the answer to an `exec` whose program needs that.
+pub const FOR_GUEST: u8 = b'>';
+/// What stands before the user's own variable of either name, until the agent puts that back.
+pub const SET_ASIDE: &str = "UNBURY_";
 
 records! {
     /// The start of every ledger.
@@ -114,8 +119,10 @@ records! {
         pub allocator: Span,
         /// The allocator's thread-local storage, as wrapping offsets from the thread pointer.
         pub allocator_tls: Span,
-        /// How far static thread-local storage reaches below the thread pointer.
+        /// How far static thread-local storage reaches from the thread pointer.
         pub static_tls: AtomicU64,
+        /// What the program is built for.
+        pub processor: Processor,
         /// The module id of the allocator.
         pub allocator_module: AtomicU32,
         /// Non-zero when the executable defines `malloc` itself.
@@ -191,8 +198,9 @@ records! {
 pub enum Request {
     /// The process is about to end: scan it.
     Exit = 1,
-    /// The process, or a child that borrows its memory, is about to run the program in `text`. The
-    /// answer is as for [`Request::Forked`], and a path is followed by a colon and what to preload.
+    /// The process, or a child that borrows its memory, is about to run the program in `text`, where
+    /// its first arguments follow, each behind a NUL. The answer is as for [`Request::Forked`], and a
+    /// path is followed by a colon and what to preload.
     Exec = 2,
     /// The `exec` that was announced failed.
     ExecFailed = 3,
@@ -232,6 +240,7 @@ impl Layout {
         let spans = [&self.agent, &self.libc, &self.allocator, &self.allocator_tls];
         let words = (self.tables.iter().chain(&self.pool_tables).chain([&self.pool_call, &self.static_tls]))
             .chain(spans.into_iter().flat_map(|span| [&span.start, &span.end]))
+            .chain(self.processor.words())
             .map(|word| word.load(Relaxed))
             .chain([self.first_stack.load(Relaxed).into()]);
         words.fold(MAGIC, |sum, word| (sum ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29)) | 1
@@ -243,6 +252,8 @@ impl Layout {
             [&layout.agent, &layout.libc, &layout.allocator, &layout.allocator_tls]
         }
         spans(self).into_iter().zip(spans(parent)).for_each(|(own, theirs)| own.set(theirs.get()));
+        let facts = self.processor.words().into_iter().zip(parent.processor.words());
+        facts.for_each(|(own, theirs)| own.store(theirs.load(Relaxed), Relaxed));
         self.pool_call.store(parent.pool_call.load(Relaxed), Relaxed);
         self.suppressions.store(parent.suppressions.load(Relaxed), Relaxed);
         self.static_tls.store(parent.static_tls.load(Relaxed), Relaxed);

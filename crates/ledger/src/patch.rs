@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 /// The most functions that are hooked in place.
 pub const PATCHES: usize = 128;
-/// The length of the jump.
+/// The length of the jump on x86.
 pub const JUMP_LEN: usize = 5;
 
 records! {
@@ -26,6 +26,8 @@ records! {
         pub address: AtomicU64,
         /// The jump, once the agent is ready for it. If other threads run, the recorder writes it.
         pub jump: AtomicU64,
+        /// How many of those bytes it has.
+        pub jump_len: AtomicU32,
     }
 }
 

@@ -146,7 +146,7 @@ impl MapChange {
 /// Something other than memory that is counted like a block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Resource {
-    /// A thread that must be joined. Its key is the page of its control block.
+    /// A thread that must be joined. Its key is the page of its thread pointer.
     Thread,
     /// A descriptor or a handle. Its key is its number.
     Handle,

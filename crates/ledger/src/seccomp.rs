@@ -2,7 +2,10 @@
 
 use libc::*;
 
-/// How a filter knows x86-64.
+/// How a filter knows this processor.
+#[cfg(target_arch = "aarch64")]
+const AUDIT_ARCH: u32 = 0xc000_00b7;
+#[cfg(target_arch = "x86_64")]
 const AUDIT_ARCH: u32 = 0xc000_003e;
 
 /// A call's name, its number, and typical values of the arguments that filters look at.

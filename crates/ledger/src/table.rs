@@ -6,8 +6,8 @@
 
 use crate::{Resource, STACK_BITS};
 
-/// The table covers addresses below `1 << ADDRESS_BITS`.
-pub const ADDRESS_BITS: u32 = 48;
+/// The table covers addresses below `1 << ADDRESS_BITS`. Programs have the lower half.
+pub const ADDRESS_BITS: u32 = 49;
 /// A leaf covers `1 << LEAF_BITS` bytes of address space.
 pub const LEAF_BITS: u32 = 22;
 /// The number of leaves under one entry of the root.

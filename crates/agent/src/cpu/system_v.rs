@@ -18,6 +18,10 @@ pub const CALLEE_SAVED: [gimli::Register; 6] = {
     use gimli::X86_64 as X;
     [X::RBP, X::RBX, X::R12, X::R13, X::R14, X::R15]
 };
+/// The most registers that one function has rules for.
+pub const MOST_RULES: usize = 20;
+/// Whose extensions of DWARF its unwind data has.
+pub const DIALECT: gimli::Vendor = gimli::Vendor::Default;
 
 /// The registers at a hook's entry. Only an entry stub makes one.
 #[derive(Clone, Copy)]

@@ -24,6 +24,19 @@ pub fn jump(from: usize, to: usize) -> Option<[u8; JUMP_LEN]> {
     Some([0xe9, a, b, c, d])
 }
 
+/// What stands at the start of `function` to lead to `to`, and its length.
+#[cfg_attr(windows, allow(dead_code, reason = "it writes its jumps itself"))]
+pub fn detour(_code: &[u8], function: usize, to: usize) -> Option<(u64, usize)> {
+    let [a, b, c, d, e] = jump(function, to)?;
+    Some((u64::from_le_bytes([a, b, c, d, e, 0, 0, 0]), JUMP_LEN))
+}
+
+/// What takes the place of a whole function, and leads to `to`.
+#[cfg_attr(windows, allow(dead_code, reason = "it replaces no function"))]
+pub fn replacement(function: usize, to: usize) -> Option<[u8; JUMP_LEN]> {
+    jump(function, to)
+}
+
 /// The displacement of an operand that counts from the instruction's end.
 fn relative_operand(instruction: &Instruction) -> Option<i32> {
     (0..instruction.operand_count()).find_map(|index| match instruction.operand(index) {

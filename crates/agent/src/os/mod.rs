@@ -14,7 +14,7 @@ use windows as platform;
 
 // Memory: `map` gives zeroed private pages, which `prepare` makes usable, as `commit` does for those
 // of the ledger. `populate` says that pages will be needed, `discard` gives up their contents, and
-// `is_readable` tests a page without a fault.
+// `is_readable` tests a page without a fault. The system's own pages may be larger than `PAGE`.
 pub use platform::memory::{PAGE, commit, discard, is_readable, map, populate, prepare};
 
 // Threads: ids, a monotonic clock in nanoseconds, a short sleep, and one word of thread-local storage.
@@ -26,6 +26,9 @@ pub use platform::start::{start, tracker};
 
 // A loaded executable or library: its place, identity, path and unwind rules.
 pub use platform::image::Image;
+
+// The rule for an instruction that has no unwind data, if the code itself tells it.
+pub use platform::rule_by_code;
 
 // The recorder: `ring` wakes it, and `wait_at_gate` waits, for a bounded time, while it scans.
 pub use platform::mailbox::{ring, wait_at_gate};

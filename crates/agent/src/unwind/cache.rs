@@ -2,9 +2,11 @@
 
 use super::Rule;
 use crate::memory::Arena;
+use crate::os;
 use crate::tracker::Tracker;
 use core::ops::Range;
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::Ordering::{Relaxed, Release};
+use core::sync::atomic::{AtomicU64, fence};
 
 const SETS: usize = 1 << 14;
 const WAYS: usize = 4;
@@ -38,10 +40,12 @@ impl RuleCache {
 
     #[cold]
     fn fill(tracker: &Tracker, set: &[Entry; WAYS], address: usize) -> Rule {
-        let rule = match tracker.modules.at(tracker, address) {
-            Some(module) => module.image.rule(address).in_module(module.id),
-            None => Rule::UNKNOWN,
-        };
+        let module = tracker.modules.at(tracker, address);
+        let rule = module.map(|module| module.image.rule(address)).filter(|rule| *rule != Rule::UNKNOWN);
+        let rule =
+            rule.unwrap_or_else(|| os::rule_by_code(address)).in_module(module.map_or(0, |module| module.id));
+        // The module's record must not come later than a stack that another thread makes with this rule.
+        fence(Release);
         let victim = || &set[(address ^ tracker.tick() as usize) % WAYS];
         let [check, slot] = set.iter().find(|entry| read(entry).0 == 0).unwrap_or_else(victim);
         check.store(address as u64 ^ rule.0, Relaxed);

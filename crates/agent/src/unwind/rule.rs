@@ -1,6 +1,8 @@
 //! How to get from one frame to its caller, packed in a word.
 
-/// How to find the caller's stack pointer. The return address is the word below it.
+use crate::cpu;
+
+/// How to find the caller's stack pointer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
     /// The stack pointer plus the offset.
@@ -21,9 +23,10 @@ pub enum Step {
 
 /// On Windows a function may save registers in the four words above its return address.
 const SAVED_TOP: i64 = 32;
+const WORD: isize = size_of::<usize>() as isize;
 
-/// From the low end: 32 bits of signed offset, 12 of the frame pointer's slot, 4 of step and 16 of
-/// module id.
+/// From the low end: 32 bits of offset and of the return address's place as the processor packs them,
+/// 12 of the frame pointer's slot, 4 of step and 16 of module id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rule(pub u64);
 
@@ -31,14 +34,21 @@ impl Rule {
     pub const UNKNOWN: Rule = Rule((Step::Unknown as u64) << 44);
 
     /// `saved` is where the caller's frame pointer is, counted from its stack pointer, unless the
-    /// function leaves that register alone.
+    /// function leaves that register alone. The return address is the word below that stack pointer.
     pub fn new(step: Step, offset: i64, saved: Option<i64>) -> Rule {
+        Rule::returning(step, offset, saved, Some(-WORD as i64))
+    }
+
+    /// The same with the return address at `return_at` from there, or with `None`, in its register.
+    pub fn returning(step: Step, offset: i64, saved: Option<i64>, return_at: Option<i64>) -> Rule {
+        // The two are saved side by side, even in a large frame.
+        let saved = saved.map(|saved| saved.saturating_sub(return_at.map_or(0, |at| at + WORD as i64)));
         let slot = |saved: i64| {
             let slot = SAVED_TOP.checked_sub(saved).filter(|distance| distance % 8 == 0)? / 8;
             (1..1 << 12).contains(&slot).then_some(slot as u64)
         };
-        match (i32::try_from(offset), saved.map_or(Some(0), slot)) {
-            (Ok(offset), Some(slot)) => Rule((step as u64) << 44 | slot << 32 | u64::from(offset as u32)),
+        match (cpu::pack_frame(offset, return_at), saved.map_or(Some(0), slot)) {
+            (Some(frame), Some(slot)) => Rule((step as u64) << 44 | slot << 32 | u64::from(frame)),
             _ => Rule::UNKNOWN,
         }
     }
@@ -66,13 +76,18 @@ impl Rule {
 
     #[inline(always)]
     pub fn offset(self) -> isize {
-        self.0 as i32 as isize
+        cpu::unpack_frame(self.0 as u32).0
+    }
+
+    #[inline(always)]
+    pub fn return_at(self) -> Option<isize> {
+        cpu::unpack_frame(self.0 as u32).1
     }
 
     #[inline(always)]
     pub fn saved(self) -> Option<isize> {
         let slot = (self.0 >> 32 & 0xfff) as isize;
-        (slot != 0).then_some(SAVED_TOP as isize - slot * 8)
+        (slot != 0).then_some(SAVED_TOP as isize - slot * 8 + self.return_at().map_or(0, |at| at + WORD))
     }
 }
 

@@ -55,6 +55,17 @@ struct Reader<'a> {
 impl Reader<'_> {
     #[inline(always)]
     fn read(&mut self, address: usize) -> Option<usize> {
+        self.read_without(address, 0)
+    }
+
+    /// The address inside the call that the word at `slot` returns from.
+    #[inline(always)]
+    fn call_site(&mut self, slot: usize) -> Option<usize> {
+        Some(cpu::unsigned(self.read_without(slot, cpu::SIGNATURE)?).wrapping_sub(1))
+    }
+
+    #[inline(always)]
+    fn read_without(&mut self, address: usize, bits: usize) -> Option<usize> {
         let page = address / os::PAGE;
         let known = &self.walk.readable[page % READABLE_PAGES];
         // Stored inverted, so that a zeroed entry does not vouch for page zero.
@@ -63,7 +74,7 @@ impl Reader<'_> {
             return None;
         }
         // SAFETY: the word is aligned, and its page was found readable.
-        let value = unsafe { (address as *const usize).read_volatile() };
+        let value = unsafe { (address as *const usize).read_volatile() } & !bits;
         match (memo::slot(self.caller, address, value), self.walk.slots.get(self.slots)) {
             (Some(slot), Some(place)) => {
                 place.set(slot);
@@ -96,9 +107,11 @@ impl Reader<'_> {
     /// Fills in frames, and returns the stack's root. `None` means that it is broken.
     #[inline(always)]
     fn follow(&mut self, tracker: &Tracker, count: &mut usize) -> Option<u32> {
-        let mut address = self.read(self.caller.return_slot)?.wrapping_sub(1);
+        let mut address = self.call_site(self.caller.return_slot)?;
         let mut stack_pointer = self.caller.return_slot + 8;
         let mut frame_pointer = FramePointer::Register;
+        // Where the link register is, in a function that was interrupted and may not have saved it.
+        let mut link = None;
         for frame in self.walk.frames.iter().skip(*count) {
             if address.wrapping_add(1) < os::PAGE {
                 return (address == usize::MAX).then_some(root::COMPLETE);
@@ -121,19 +134,22 @@ impl Reader<'_> {
                     }
                     address = self.read(frame.wrapping_sub(8))?;
                     stack_pointer = self.read(frame.wrapping_add_signed(cpu::INTERRUPTED_STACK_POINTER))?;
+                    link = cpu::INTERRUPTED_LINK.map(|offset| frame.wrapping_add_signed(offset));
                     continue;
                 }
                 Step::End => return Some(root::COMPLETE),
                 Step::Unknown => return None,
             };
-            if next <= stack_pointer {
-                return None;
-            }
+            let return_slot = match (rule.return_at(), link.take()) {
+                (Some(offset), _) if next > stack_pointer => next.wrapping_add_signed(offset),
+                (None, Some(link)) => link,
+                _ => return None,
+            };
             if let Some(saved) = rule.saved() {
                 frame_pointer = FramePointer::SavedAt(next.wrapping_add_signed(saved));
             }
             stack_pointer = next;
-            address = self.read(next - 8)?.wrapping_sub(1);
+            address = self.call_site(return_slot)?;
         }
         Some(root::TRUNCATED)
     }

@@ -13,7 +13,7 @@ use crate::recorder::Mappings;
 use crate::scan::Blocks;
 use crate::{Agents, Platform};
 use recording::{BlindSpot, Origin, PeImage, Process, Recording};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 // Starting a program: the agent made loadable, and a child that gets the terminal and the signals.
 // `end_like` ends unbury as the child ended.
@@ -96,7 +96,7 @@ impl Check {
 }
 
 /// A program file, and what it means for watching it. A platform provides `find`, which searches
-/// for it as a shell would.
+/// for it as a shell would, and `with_arguments`, which sees through an emulator.
 #[derive(Clone, Default)]
 pub struct Program {
     pub path: PathBuf,
@@ -104,6 +104,8 @@ pub struct Program {
     pub binary: PathBuf,
     /// Which agent it needs. `None` is the one for unbury's own kind.
     pub platform: Option<Platform>,
+    /// Set if an emulator runs it: the word of the command line that names it. `path` may be the emulator's.
+    pub guest: Option<String>,
     /// Why it must run without the agent.
     pub obstacle: Option<BlindSpot>,
     /// Whether it is a command interpreter, or a script for one.
@@ -124,12 +126,19 @@ impl Program {
     }
 
     pub fn name(&self) -> String {
-        self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+        let path = self.guest.as_ref().map_or(self.path.as_path(), Path::new);
+        path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    /// A process's command line without an emulator's part of it.
+    pub fn own_words(&self, mut command: Vec<String>) -> Vec<String> {
+        let start = command.iter().position(|word| Some(word) == self.guest.as_ref());
+        command.split_off(start.unwrap_or(0))
     }
 
     /// Its command line, for when the real one cannot be read.
     pub fn command(&self) -> Vec<String> {
-        vec![self.path.to_string_lossy().into_owned()]
+        vec![self.guest.clone().unwrap_or_else(|| self.path.to_string_lossy().into_owned())]
     }
 }
 

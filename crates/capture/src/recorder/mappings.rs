@@ -9,6 +9,7 @@ use recording::{Amount, Totals};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::fence;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Owner {
@@ -86,7 +87,11 @@ impl Mappings {
             let event = &header.map_events[self.next as usize % MAP_EVENTS];
             let written = || event.number.load(Acquire) == self.next + 1;
             let read = || (event.span.get(), event.change.load(Relaxed), event.stack.load(Relaxed));
-            let Some((range, change, stack)) = written().then(read).filter(|_| written()) else { return };
+            let Some((range, change, stack)) =
+                written().then(read).inspect(|_| fence(Acquire)).filter(|_| written())
+            else {
+                return;
+            };
             if let Some(change) = MapChange::from_number(change).filter(|_| range.start <= range.end) {
                 self.apply(range, change, Origin { stack, is_reserved: false, born: tick });
             }

@@ -8,7 +8,7 @@ use recording::{Amount, Loss, Resource, ResourceUpdate, Row, Scan, SiteId, Tick,
 use rustc_hash::FxHashSet;
 use std::collections::BTreeMap;
 
-/// The size of a page, by which the agent divides a thread's id.
+/// The size of a page, by which the agent divides a thread's pointer.
 const PAGE: u64 = 4096;
 
 /// Sums lost things by site.

@@ -6,6 +6,7 @@ use super::stacks::{Stacks, is_inherited, modules};
 use crate::blind;
 use crate::os::{self, Frozen, Stopped};
 use crate::scan::{self, Block, Blocks, Context, Memory, ScanError};
+use ledger::table::ADDRESS_BITS;
 use ledger::{Ledger, Patch, Role, root};
 use rangemap::RangeMap;
 use recording::{Breakdown, Entry, FrameId, Identity, Process, Reached, Scan, SiteId, Update, Writer};
@@ -141,6 +142,11 @@ impl Recorder {
         }
     }
 
+    /// The bits of a pointer that the program's processor ignores.
+    fn tags(&self) -> u64 {
+        self.shared.ledger().header().layout.processor.tags.load(Relaxed) >> ADDRESS_BITS << ADDRESS_BITS
+    }
+
     /// The heap's blocks, the pools', and the threads and handles.
     fn read_blocks(
         &mut self,
@@ -152,8 +158,11 @@ impl Recorder {
             Blocks::read(memory, tables.each_ref().map(|root| root.load(Acquire)), expected)
         };
         let (heap, resources) = read(&ledger.header().layout.tables, self.live_blocks())?;
-        let mut heap =
-            heap.with_samples(&scan::samples::read(memory, ledger.header().layout.samples.load(Relaxed)));
+        let mut heap = heap.with_samples(&scan::samples::read(
+            memory,
+            ledger.header().layout.samples.load(Relaxed),
+            self.tags(),
+        ));
         let (mut pooled, _) = read(&ledger.header().layout.pool_tables, 0)?;
         for blocks in [&mut heap, &mut pooled] {
             blocks.rename_stacks(|stack| {
@@ -186,7 +195,8 @@ impl Recorder {
             .filter(|_| frees_in_bulk && when == When::Live)
             .map(|block| block.address)
             .collect();
-        let (blocks, carved) = heap.with_pools(pooled);
+        let (mut blocks, carved) = heap.with_pools(pooled);
+        blocks.tags = self.tags();
         let is_fork = header.layout.first_stack.load(Relaxed) > root::COUNT;
         let inherited = is_fork.then(|| self.stacks.site(ledger, writer, root::COMPLETE));
         self.stacks.flush(writer);

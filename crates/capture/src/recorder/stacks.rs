@@ -229,7 +229,8 @@ impl Stacks {
         *self.modules.entry(id).or_insert_with(|| {
             let record =
                 ledger.get::<ledger::Module>(ledger.header().modules[usize::from(id)].load(Acquire))?;
-            let os::Identified { path, origin, pe_image } = os::identify_module(self.pid, record);
+            let os::Identified { path, origin, pe_image } =
+                os::identify_module(self.pid, &ledger.header().layout, record);
             let build_id = record.build_id.iter().take(record.build_id_len.load(Relaxed) as usize);
             let build_id: Vec<u8> = build_id.map(|byte| byte.load(Relaxed)).collect();
             let (bias, new) = (record.bias.load(Relaxed), ModuleId(writer.recording().modules.len() as u32));

@@ -57,6 +57,8 @@ pub struct Blocks {
     crossing: Vec<(Range<u64>, u32)>,
     /// Whether any block touches a leaf with this number, modulo the length. Most words fail here.
     filter: Box<[bool; FILTER_LEN]>,
+    /// The bits of a pointer that the processor ignores.
+    pub tags: u64,
 }
 
 impl Blocks {
@@ -127,7 +129,7 @@ impl Blocks {
             .iter()
             .flat_map(|(range, _)| (range.start >> LEAF_BITS..=range.end >> LEAF_BITS).take(FILTER_LEN));
         index.keys().copied().chain(crossed).for_each(|leaf| filter[leaf as usize % FILTER_LEN] = true);
-        Blocks { cells, large, weights: FxHashMap::default(), index, crossing, filter }
+        Blocks { cells, large, weights: FxHashMap::default(), index, crossing, filter, tags: 0 }
     }
 
     pub fn with_samples(mut self, samples: &[Block]) -> Self {
@@ -239,7 +241,8 @@ impl Blocks {
     /// The index of the block that `pointer` points into, and how far into it.
     #[inline(always)]
     pub fn find(&self, pointer: u64) -> Option<(u32, u64)> {
-        self.filter[(pointer >> LEAF_BITS) as usize % FILTER_LEN].then(|| self.search(pointer))?
+        self.filter[(pointer >> LEAF_BITS) as usize % FILTER_LEN]
+            .then(|| self.search(pointer & !self.tags))?
     }
 
     fn search(&self, pointer: u64) -> Option<(u32, u64)> {

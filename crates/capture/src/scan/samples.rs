@@ -3,13 +3,14 @@
 use super::{Block, Memory};
 use ledger::Tally;
 use ledger::samples::{BUCKET_SAMPLES, BUCKETS, Measure};
+use ledger::table::RESOURCES;
 use recording::SiteId;
 use rustc_hash::FxHashSet;
 
 const BUCKET_WORDS: usize = 3 * BUCKET_SAMPLES + 1;
 
-/// The blocks in the table at `root`, with the ledger's stack ids for sites.
-pub fn read(memory: &impl Memory, root: u64) -> Vec<Block> {
+/// The blocks in the table at `root`, with the ledger's stack ids for sites. Their addresses lose their `tags`.
+pub fn read(memory: &impl Memory, root: u64, tags: u64) -> Vec<Block> {
     let mut words = vec![0; if root == 0 { 0 } else { BUCKETS * BUCKET_WORDS }];
     memory.read(root, &mut words);
     let (mut blocks, mut seen) = (Vec::new(), FxHashSet::default());
@@ -19,11 +20,20 @@ pub fn read(memory: &impl Memory, root: u64) -> Vec<Block> {
             (*next != 0 && seen.insert(*next)).then(|| memory.words(*next))
         };
         for bucket in std::iter::successors(Some(*first), next) {
-            let samples =
-                bucket.as_chunks::<3>().0.iter().filter(|[address, ..]| (8..1 << 47).contains(address));
+            let samples = bucket
+                .as_chunks::<3>()
+                .0
+                .iter()
+                .filter(|[address, ..]| (8..RESOURCES).contains(&(address & !tags)));
             blocks.extend(samples.map(|&[address, key, measure]| {
                 let ((stack, born), measure) = (Tally::split(key), Measure(measure));
-                Block { address, size: measure.size(), site: SiteId(stack), born, weight: measure.weight() }
+                Block {
+                    address: address & !tags,
+                    size: measure.size(),
+                    site: SiteId(stack),
+                    born,
+                    weight: measure.weight(),
+                }
             }));
         }
     }

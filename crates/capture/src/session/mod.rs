@@ -94,7 +94,8 @@ impl Session {
 
     /// The same for a `program` that is not the command's first word.
     pub fn start_as(program: &OsStr, command: &[OsString], options: Options) -> Result<Self, LaunchError> {
-        let (program, mut roster) = (Program::find(program)?.served_by(options.agents), Roster::default());
+        let program = Program::find(program)?.with_arguments(&command[1..]).served_by(options.agents);
+        let mut roster = Roster::default();
         let functions = roster.functions(&program, options.pool.as_ref());
         let first =
             Image::new(program, SharedLedger::create().map_err(LaunchError::Setup)?, functions, &options);

@@ -61,6 +61,7 @@ impl Watch {
         context: &mut Context,
     ) -> Self {
         let began = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+        let command = image.program.own_words(command);
         let identity =
             Identity { pid, command, began, is_shell: image.program.is_shell, attached: image.late };
         let is_routine = descent
@@ -97,7 +98,8 @@ impl Watch {
         let Some(mut identity) = self.young.take() else { return };
         // A forked child's own title would hide which program it is.
         if self.descent.is_some() && self.inherited().is_none() && self.image.agent_started() {
-            identity.command = os::command_line(self.pid).unwrap_or(identity.command);
+            identity.command =
+                self.image.program.own_words(os::command_line(self.pid).unwrap_or(identity.command));
         }
         self.recorder.begin(identity, writer);
         let role = Role { is_fork: self.inherited().is_some(), is_systems: self.image.program.is_systems };

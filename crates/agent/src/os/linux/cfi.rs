@@ -1,7 +1,7 @@
 //! Reads `.eh_frame`, and reduces what it says about one instruction to a [`Rule`].
 
 use super::image::Image;
-use crate::cpu::{CALLEE_SAVED, FRAME_POINTER, RETURN_ADDRESS, Registers, STACK_POINTER};
+use crate::cpu::{self, CALLEE_SAVED, FRAME_POINTER, RETURN_ADDRESS, Registers, STACK_POINTER};
 use crate::unwind::{Rule, Step};
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, FrameDescriptionEntry, NativeEndian, Operation,
@@ -14,7 +14,7 @@ type Row<const RULES: usize> = UnwindTableRow<usize, Storage<RULES>>;
 
 /// How many registers a function saves as a rule, and at most.
 const USUAL: usize = CALLEE_SAVED.len() + 1;
-const MOST: usize = 20;
+const MOST: usize = cpu::MOST_RULES;
 
 /// Room for the rules of so many registers. It is on the program's stack, which may be a signal's.
 struct Storage<const RULES: usize>;
@@ -37,8 +37,9 @@ impl Function {
         let bases = BaseAddresses::default().set_eh_frame_hdr(start as u64);
         let index = EhFrameHdr::new(image.bytes_from(start)?, NativeEndian).parse(&bases, 8).ok()?;
         let start = index.eh_frame_ptr().direct().ok()?;
-        let (section, bases) =
+        let (mut section, bases) =
             (EhFrame::new(image.bytes_from(start as usize)?, NativeEndian), bases.set_eh_frame(start));
+        section.set_vendor(cpu::DIALECT);
         let entry = index
             .table()?
             .fde_for_address(&section, &bases, address as u64, EhFrame::cie_from_offset)
@@ -72,11 +73,12 @@ impl Function {
     }
 
     fn reduce<const RULES: usize>(&self, row: &Row<RULES>) -> Option<Rule> {
-        match row.register(RETURN_ADDRESS)? {
-            RegisterRule::Undefined => return Some(Rule::new(Step::End, 0, None)),
-            RegisterRule::Offset(-8) => {}
+        let return_at = match row.register(RETURN_ADDRESS) {
+            Some(RegisterRule::Undefined) => return Some(Rule::new(Step::End, 0, None)),
+            Some(RegisterRule::Offset(offset)) => Some(offset),
+            None | Some(RegisterRule::SameValue) => None,
             _ => return None,
-        }
+        };
         let saved = || match row.register(FRAME_POINTER) {
             None | Some(RegisterRule::SameValue | RegisterRule::Undefined) => Some(None),
             Some(RegisterRule::Offset(offset)) if offset < 0 => Some(Some(offset)),
@@ -84,28 +86,36 @@ impl Function {
         };
         match *row.cfa() {
             CfaRule::RegisterAndOffset { register: STACK_POINTER, offset } => {
-                Some(Rule::new(Step::FromStack, offset, saved()?))
+                Some(Rule::returning(Step::FromStack, offset, saved()?, return_at))
             }
             CfaRule::RegisterAndOffset { register: FRAME_POINTER, offset } => {
-                Some(Rule::new(Step::FromFrame, offset, saved()?))
+                Some(Rule::returning(Step::FromFrame, offset, saved()?, return_at))
             }
             CfaRule::RegisterAndOffset { .. } => None,
             CfaRule::Expression(expression) => {
                 let RegisterRule::Expression(saved) = row.register(FRAME_POINTER)? else { return None };
                 let offset = self.frame_offset(expression, true)?;
-                (self.frame_offset(saved, false)? == 0).then(|| Rule::new(Step::Realigned, offset, None))
+                (self.frame_offset(saved, false)? == 0)
+                    .then(|| Rule::returning(Step::Realigned, offset, None, return_at))
             }
         }
     }
+}
+
+fn signal_rule() -> Rule {
+    Rule::new(Step::Interrupted, cpu::SIGNAL_FRAME, Some(cpu::SIGNAL_FRAME_POINTER))
+}
+
+/// The rule for an instruction that has no unwind data.
+pub fn rule_by_code(address: usize) -> Rule {
+    if super::arch::is_signal_return(address.wrapping_add(1)) { signal_rule() } else { Rule::UNKNOWN }
 }
 
 impl Image {
     /// The rule for the instruction at `address`.
     pub fn rule(self, address: usize) -> Rule {
         match Function::at(self, address) {
-            Some(function) if function.entry.is_signal_trampoline() => {
-                Rule::new(Step::Interrupted, crate::cpu::SIGNAL_FRAME, Some(crate::cpu::SIGNAL_FRAME_POINTER))
-            }
+            Some(function) if function.entry.is_signal_trampoline() => signal_rule(),
             Some(function) => function
                 .with_row::<USUAL, _>(address, |row| Some(function.reduce(row)))
                 .unwrap_or_else(|| function.with_row::<MOST, _>(address, |row| function.reduce(row)))
@@ -138,8 +148,11 @@ pub fn step_out(registers: Registers) -> Option<(usize, Registers)> {
             }
             _ => Some(unchanged),
         };
-        let mut caller =
-            Registers { address: restore(RETURN_ADDRESS, 0)?, stack_pointer, saved: registers.saved };
+        let mut caller = Registers {
+            address: cpu::unsigned(restore(RETURN_ADDRESS, 0)?),
+            stack_pointer,
+            saved: registers.saved,
+        };
         for (value, register) in caller.saved.iter_mut().zip(CALLEE_SAVED) {
             *value = restore(register, *value)?;
         }

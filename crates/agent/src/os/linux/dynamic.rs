@@ -103,8 +103,8 @@ impl Image {
         if symbol.st_info & 15 != STT_GNU_IFUNC {
             return Some(address);
         }
-        // SAFETY: an indirect function's symbol is its resolver, which takes no arguments.
-        Some(unsafe { super::real::call(address, []) })
+        // SAFETY: an indirect function's symbol is its resolver, which takes these arguments.
+        Some(unsafe { super::real::call(address, super::arch::resolver_arguments()) })
     }
 
     /// The places where the loader has stored, or will store, the address of a symbol.

@@ -1,10 +1,10 @@
 //! The variables that load the agent: hidden from the program, and put back for an `exec`.
 //!
-//! Their order is fixed. The ledger's path is first, `LD_PRELOAD` second, and the user's own
-//! `LD_PRELOAD`, if any, stays in its place under another name.
+//! The ledger's path is first and `LD_PRELOAD` second, which for an emulator is wrapped in another
+//! variable. The user's own of either, if any, stays in its place under another name.
 
 use core::ffi::{CStr, c_char};
-use ledger::{LEDGER_VARIABLE, PRELOAD_VARIABLE};
+use ledger::{FOR_GUEST, GUEST_VARIABLE, LEDGER_VARIABLE, SET_ASIDE};
 
 pub type Strings = *const *const c_char;
 
@@ -71,22 +71,42 @@ pub unsafe fn loads_an_agent(variables: Strings) -> bool {
 
 /// Gives the program the environment that it would have had without unbury.
 pub fn hide() {
-    let array = current();
-    // SAFETY: constructors run on one thread. The array only loses entries at its front, because
-    // some runtimes find the auxiliary vector behind its end.
-    unsafe {
-        let mut first = strings(array);
-        let (Some(ledger), Some(preload)) = (first.next(), first.next()) else { return };
-        if value_of(ledger, LEDGER_VARIABLE).is_none() || !preload.to_bytes().starts_with(PRELOAD) {
-            return;
-        }
-        for (index, entry) in
-            strings(array).enumerate().filter(|(_, entry)| value_of(entry, PRELOAD_VARIABLE).is_some())
-        {
-            *array.cast_mut().add(index) = entry.as_ptr().add(PRELOAD_VARIABLE.len() + 1 - PRELOAD.len());
-        }
-        environ = array.add(2);
+    // SAFETY: constructors run on one thread, and the strings are never freed.
+    let mut entries =
+        unsafe { core::slice::from_raw_parts_mut(current().cast_mut(), strings(current()).count()) };
+    // SAFETY: as above.
+    let text = |entry: &*const c_char| unsafe { CStr::from_ptr(*entry) }.to_bytes();
+    let find =
+        |entries: &[*const c_char], name: &str| entries.iter().position(|entry| is_named(text(entry), name));
+    let (Some(ledger), Some(preload)) = (find(entries, LEDGER_VARIABLE), find(entries, "LD_PRELOAD")) else {
+        return;
+    };
+    let is_guest =
+        find(entries, GUEST_VARIABLE).is_some_and(|at| text(&entries[at]).ends_with(text(&entries[preload])));
+    // A service has its variables from systemd, and keeps them.
+    if text(&entries[ledger]).get(LEDGER_VARIABLE.len() + 1) != Some(&b'/') {
+        return;
     }
+    // An emulator may have shuffled them. The array only loses entries at its front, because some
+    // runtimes find the auxiliary vector behind its end.
+    for name in [LEDGER_VARIABLE, "LD_PRELOAD"].into_iter().chain(is_guest.then_some(GUEST_VARIABLE)) {
+        if let Some(at) = find(entries, name) {
+            (0..at).rev().for_each(|index| entries.swap(index, index + 1));
+            entries = &mut entries[1..];
+        }
+    }
+    for entry in entries.iter_mut() {
+        let own = text(entry).strip_prefix(SET_ASIDE.as_bytes());
+        if let Some(own) = own.filter(|own| is_named(own, "LD_PRELOAD") || is_named(own, GUEST_VARIABLE)) {
+            *entry = own.as_ptr().cast();
+        }
+    }
+    // SAFETY: the rest of the array still ends with its null.
+    unsafe { environ = entries.as_ptr() };
+}
+
+fn is_named(entry: &[u8], name: &str) -> bool {
+    entry.strip_prefix(name.as_bytes()).is_some_and(|rest| rest.starts_with(b"="))
 }
 
 /// Fills `buffer` with `user`'s variables and those that load the agent, as the recorder's `answer`
@@ -97,8 +117,14 @@ pub fn hide() {
 pub unsafe fn reveal(user: Strings, answer: &ledger::Text, buffer: &'static mut [u8]) -> Option<Strings> {
     // SAFETY: the caller vouches for `user`.
     let user = unsafe { strings(user) };
-    let path = answer.iter().take_while(|byte| *byte != b':');
-    let agent = PRELOAD.iter().copied().chain(answer.iter().skip_while(|byte| *byte != b':').skip(1));
+    let is_guest = answer.iter().next() == Some(FOR_GUEST);
+    let path = answer.iter().skip(is_guest.into()).take_while(|byte| *byte != b':');
+    let others =
+        user.clone().find_map(|entry| value_of(entry, GUEST_VARIABLE)).filter(|list| !list.is_empty());
+    let others = others.into_iter().flat_map(|list| list.to_bytes().iter().copied().chain(*b","));
+    let wrapping = GUEST_VARIABLE.bytes().chain(*b"=").chain(others).filter(|_| is_guest);
+    let agent =
+        wrapping.chain(PRELOAD.iter().copied()).chain(answer.iter().skip_while(|byte| *byte != b':').skip(1));
     let users_preload = user.clone().filter_map(|entry| entry.to_bytes().strip_prefix(PRELOAD)).last();
     let (array, mut text) = buffer.split_at_mut_checked((user.clone().count() + 3) * 8)?;
     let mut store = |bytes: &mut dyn Iterator<Item = u8>| {
@@ -112,9 +138,10 @@ pub unsafe fn reveal(user: Strings, answer: &ledger::Text, buffer: &'static mut 
     *slots.next()? =
         store(&mut agent.chain(users_preload.unwrap_or_default().iter().copied()))?.to_ne_bytes();
     for (slot, entry) in slots.zip(user) {
-        let string = match entry.to_bytes().strip_prefix(PRELOAD) {
-            Some(value) => store(&mut PRELOAD_VARIABLE.bytes().chain(*b"=").chain(value.iter().copied()))?,
-            None => entry.as_ptr() as usize,
+        let bytes = entry.to_bytes();
+        let string = match bytes.starts_with(PRELOAD) || is_guest && is_named(bytes, GUEST_VARIABLE) {
+            true => store(&mut SET_ASIDE.bytes().chain(bytes.iter().copied()))?,
+            false => entry.as_ptr() as usize,
         };
         *slot = string.to_ne_bytes();
     }

@@ -169,10 +169,12 @@ impl Image {
         let prefix = unsafe {
             match name.first() {
                 Some(b'/') => 0,
-                None => syscall(
-                    libc::SYS_readlinkat,
-                    [0, c"/proc/thread-self/exe".as_ptr() as usize, buffer, room],
-                ),
+                // An emulator answers truly only for the first, which fails once the first thread has ended.
+                None => [c"/proc/self/exe", c"/proc/thread-self/exe"]
+                    .into_iter()
+                    .map(|link| syscall(libc::SYS_readlinkat, [0, link.as_ptr() as usize, buffer, room]))
+                    .find(|len| *len > 0)
+                    .unwrap_or(0),
                 Some(_) => syscall(libc::SYS_getcwd, [buffer, room]),
             }
         };

@@ -1,9 +1,10 @@
 //! Pages, through raw system calls.
 
-use super::arch::syscall;
+use super::arch::{self, page_size, syscall};
 use core::ops::Range;
 use libc::*;
 
+/// The smallest page that a kernel may use.
 pub const PAGE: usize = 4096;
 
 const READ_WRITE: usize = (PROT_READ | PROT_WRITE) as usize;
@@ -32,8 +33,15 @@ pub fn prepare(_: Range<usize>) -> bool {
     true
 }
 
+/// The pages that lie wholly inside `range`.
+fn whole_pages(range: Range<usize>) -> Range<usize> {
+    let page = page_size();
+    range.start.next_multiple_of(page)..range.end & !(page - 1)
+}
+
 /// Kernels before 5.14 refuse, and the pages then come one by one.
 pub fn populate(range: Range<usize>) {
+    let range = whole_pages(range);
     // SAFETY: this advice changes no contents.
     unsafe { syscall(SYS_madvise, [range.start, range.len(), MADV_POPULATE_WRITE as usize]) };
 }
@@ -77,6 +85,7 @@ pub fn commit(range: Range<usize>) -> bool {
 /// # Safety
 /// The pages must be private, and zero must be a valid value for all that they hold.
 pub unsafe fn discard(range: Range<usize>) {
+    let range = whole_pages(range);
     // SAFETY: the caller vouches for the pages.
     unsafe { syscall(SYS_madvise, [range.start, range.len(), MADV_DONTNEED as usize]) };
 }
@@ -99,17 +108,19 @@ pub fn read(address: usize) -> Option<usize> {
 pub fn map_near(image: Range<usize>) -> Option<usize> {
     const STEP: usize = 64 << 10;
     let flags = (MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE) as usize;
-    (1..170).map_while(|step| (image.start & !(PAGE - 1)).checked_sub(step * step * STEP)).find(|place| {
-        // SAFETY: the mapping replaces nothing. An old kernel takes the address as a hint, and a
-        // page elsewhere is given back.
-        unsafe {
-            let start = syscall(SYS_mmap, [*place, PAGE, PROT_READ as usize, flags, usize::MAX, 0]);
-            if start > 0 && start as usize != *place {
-                syscall(SYS_munmap, [start as usize, PAGE]);
+    (1..170).map_while(|step| (image.start & !(page_size() - 1)).checked_sub(step * step * STEP)).find(
+        |place| {
+            // SAFETY: the mapping replaces nothing. An old kernel takes the address as a hint, and a
+            // page elsewhere is given back.
+            unsafe {
+                let start = syscall(SYS_mmap, [*place, PAGE, PROT_READ as usize, flags, usize::MAX, 0]);
+                if start > 0 && start as usize != *place {
+                    syscall(SYS_munmap, [start as usize, PAGE]);
+                }
+                start as usize == *place
             }
-            start as usize == *place
-        }
-    })
+        },
+    )
 }
 
 /// Overwrites code, and leaves its pages executable. Some security policies refuse that.
@@ -117,7 +128,7 @@ pub fn map_near(image: Range<usize>) -> Option<usize> {
 /// # Safety
 /// No thread may be running these bytes, and the program must work as before with the new ones.
 pub unsafe fn write_code(address: usize, bytes: &[u8]) -> Option<()> {
-    let start = address & !(PAGE - 1);
+    let start = address & !(page_size() - 1);
     // SAFETY: the pages never lose access that they had, and the caller vouches for the bytes.
     unsafe {
         let protect = |access: c_int| {
@@ -126,6 +137,7 @@ pub unsafe fn write_code(address: usize, bytes: &[u8]) -> Option<()> {
         };
         protect(PROT_WRITE)?;
         core::ptr::copy_nonoverlapping(bytes.as_ptr(), address as *mut u8, bytes.len());
+        arch::publish_code(address..address + bytes.len());
         protect(0)
     }
 }

@@ -21,6 +21,14 @@ mod redirect;
 mod service;
 pub mod start;
 pub mod threads;
-mod x86_64;
 
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
+#[cfg(target_arch = "aarch64")]
+use aarch64 as arch;
+#[cfg(target_arch = "x86_64")]
+mod x86_64;
+#[cfg(target_arch = "x86_64")]
 use x86_64 as arch;
+
+pub use cfi::rule_by_code;

@@ -5,9 +5,8 @@
 //! rewrites the bindings that exist already. Both go by address, which also catches aliases such
 //! as `tc_malloc`.
 
-use super::arch::syscall;
+use super::arch::{page_size, syscall};
 use super::image::{self, Image};
-use super::memory::PAGE;
 use super::start::{LOADER, is_agent};
 use core::sync::atomic::{AtomicUsize, Ordering::Release};
 use libc::{PF_R, PF_W, PF_X, PROT_EXEC, PROT_READ, PROT_WRITE};
@@ -73,10 +72,11 @@ fn write(image: Image, place: usize, value: usize) {
     let Some((_, segment)) = image.segments(libc::PT_LOAD).find(|(range, _)| range.contains(&place)) else {
         return;
     };
-    let page = place & !(PAGE - 1);
+    let len = page_size();
+    let page = place & !(len - 1);
     let sealed = image
         .segments(libc::PT_GNU_RELRO)
-        .any(|(range, _)| range.start < page + PAGE && page + PAGE <= range.end);
+        .any(|(range, _)| range.start < page + len && page + len <= range.end);
     let flags = if sealed { PF_R } else { segment.p_flags };
     let protection = [(PF_R, PROT_READ), (PF_W, PROT_WRITE), (PF_X, PROT_EXEC)]
         .into_iter()
@@ -86,7 +86,7 @@ fn write(image: Image, place: usize, value: usize) {
     // by the address of an equivalent function. The page never loses access that it had.
     unsafe {
         let protect = |protection: i32| {
-            flags & PF_W != 0 || syscall(libc::SYS_mprotect, [page, PAGE, protection as usize]) == 0
+            flags & PF_W != 0 || syscall(libc::SYS_mprotect, [page, len, protection as usize]) == 0
         };
         if protect(protection | PROT_WRITE) {
             AtomicUsize::from_ptr(place as *mut usize).store(value, Release);

@@ -9,12 +9,14 @@ use core::ffi::CStr;
 use core::ops::Range;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use ledger::processor::Processor;
 use ledger::{Patch, Span};
 
 /// A page of its own, which the kernel zeroes in a child. That stops tracking even after a raw
 /// `clone`, which runs no handlers.
-#[repr(C, align(4096))]
+#[repr(C)]
 struct Current {
+    _page: arch::PageAligned,
     /// Keeps the slot out of the cache set that the starts of all pages share.
     _gap: [u8; 1984],
     slot: Slot<Tracker>,
@@ -22,8 +24,12 @@ struct Current {
     is_settled: AtomicBool,
 }
 
-static CURRENT: Current =
-    Current { _gap: [0; 1984], slot: Slot::empty(), is_settled: AtomicBool::new(false) };
+static CURRENT: Current = Current {
+    _page: arch::PageAligned,
+    _gap: [0; 1984],
+    slot: Slot::empty(),
+    is_settled: AtomicBool::new(false),
+};
 /// The same tracker, which a child can still read.
 static INHERITED: Slot<Tracker> = Slot::empty();
 const MAX_STATIC_TLS: usize = 16 << 20;
@@ -123,7 +129,7 @@ pub fn track(shared: Shared, late: bool) -> Option<&'static Tracker> {
     if !late && new.header().follow.load(Relaxed) != 0 {
         hooks::process::patch_execve(libc);
     }
-    let page = [&raw const CURRENT as usize, memory::PAGE, libc::MADV_WIPEONFORK as usize];
+    let page = [&raw const CURRENT as usize, arch::page_size(), libc::MADV_WIPEONFORK as usize];
     // SAFETY: the page holds only the slot, and an empty slot is valid.
     unsafe { arch::syscall(libc::SYS_madvise, page) };
     settle(Some(new));
@@ -152,6 +158,21 @@ pub fn name_allocator(tracker: &Tracker) {
     tracker.header().layout.allocator_module.store(module.map_or(0, |module| module.id.into()), Relaxed);
 }
 
+fn describe_processor(processor: &Processor) {
+    let facts = [
+        (&processor.machine, arch::ELF_MACHINE.into()),
+        (&processor.page, arch::page_size()),
+        (&processor.tags, !crate::cpu::untagged(u64::MAX) as usize),
+        (&processor.descriptor, arch::descriptor_len()),
+        (&processor.first_stack, environment::current() as usize),
+        // SAFETY: with no address, the call only tells where the break is.
+        (&processor.break_start, unsafe { arch::syscall(libc::SYS_brk, [0]) } as usize),
+        (&processor.break_variable, lookup(c"__curbrk")),
+        (&processor.thread_count, lookup(c"__nptl_nthreads")),
+    ];
+    facts.into_iter().for_each(|(slot, value)| slot.store(value as u64, Relaxed));
+}
+
 /// Tells the scanner which memory is the allocator's and which is the agent's.
 fn describe(tracker: &Tracker, libc: Image, allocator: Image) {
     let layout = &tracker.header().layout;
@@ -159,14 +180,16 @@ fn describe(tracker: &Tracker, libc: Image, allocator: Image) {
     layout.libc.set(wide(libc.span()));
     layout.own_allocator.store(hooks::executable_has_allocator().into(), Relaxed);
     name_allocator(tracker);
+    describe_processor(&layout.processor);
     layout.pool_call.store(tracker.pools.map_or(0, |_| arch::invoked() as u64 - 1), Relaxed);
     image::find_map(|image, storage| {
         let offset = storage.wrapping_sub(arch::thread_pointer());
         let len =
             image.segments(libc::PT_TLS).next().filter(|_| storage != 0).map_or(0, |(range, _)| range.len());
+        let reach = if arch::TLS_IS_ABOVE { offset.wrapping_add(len) } else { offset.wrapping_neg() };
         // A library that was loaded later has its storage on the heap.
-        if len > 0 && offset.wrapping_neg() < MAX_STATIC_TLS {
-            layout.static_tls.fetch_max(offset.wrapping_neg() as u64, Relaxed);
+        if len > 0 && reach < MAX_STATIC_TLS {
+            layout.static_tls.fetch_max(reach as u64, Relaxed);
         }
         if is_agent(image) {
             layout.agent.set(wide(image.span()));

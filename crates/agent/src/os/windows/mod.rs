@@ -20,3 +20,7 @@ pub mod real;
 mod resources;
 pub mod start;
 pub mod threads;
+
+pub fn rule_by_code(_address: usize) -> crate::unwind::Rule {
+    crate::unwind::Rule::UNKNOWN
+}

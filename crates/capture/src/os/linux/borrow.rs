@@ -6,7 +6,7 @@
 use super::arch::{self, Saved};
 use super::exports::{self, Exports};
 use super::maps::{self, Area};
-use super::trace::{self, Stop};
+use super::trace::{self, Progress, Stop};
 use nix::sys::ptrace;
 use nix::unistd::Pid;
 use std::fs::File;
@@ -40,7 +40,13 @@ impl Remote {
             let (libc, text) = (Exports::of(&memory, &areas, index)?, &areas[index].range);
             libc.get("gnu_get_libc_version")?;
             let code = exports::read(&memory, text.start, text.end - text.start)?;
-            let sigreturn = text.start + memchr::memmem::find(&code, arch::SIGRETURN)? as u64;
+            let search =
+                |start, code: &[u8]| Some(start + memchr::memmem::find(code, arch::SIGRETURN)? as u64);
+            let in_kernels = || {
+                let range = &areas.iter().find(|area| area.name == b"[vdso]")?.range;
+                search(range.start, &exports::read(&memory, range.start, range.end - range.start)?)
+            };
+            let sigreturn = search(text.start, &code).or_else(in_kernels)?;
             let slot = libc
                 .get("__errno_location")
                 .and_then(|at| arch::errno_slot(at, code.get(at.checked_sub(text.start)? as usize..)?));
@@ -111,11 +117,17 @@ impl<'a> Borrowed<'a> {
         self.remote.memory.write_all_at(bytes, self.scratch).map(|()| self.scratch)
     }
 
+    /// Makes a stack on which the return from a system call leads to `function`.
+    pub fn stack_that_returns_to(&self, function: u64) -> io::Result<u64> {
+        let (address, bytes) = self.saved.stack_that_returns_to(function, self.frame);
+        self.remote.memory.write_all_at(&bytes, address).map(|()| address)
+    }
+
     /// Calls a function. Returns the result of the last system call that it made.
     pub fn call(&mut self, function: u64, arguments: &[u64]) -> io::Result<i64> {
-        self.saved.call(self.thread, self.frame, function, arguments)?;
+        self.saved.call(self.thread, [self.frame, self.remote.sigreturn], function, arguments)?;
         if !std::mem::replace(&mut self.used, true) {
-            arch::block_signals(self.thread)?;
+            trace::block_signals(self.thread)?;
         }
         self.in_call = true;
         let (mut signal, mut result) = (0, 0);
@@ -127,9 +139,9 @@ impl<'a> Borrowed<'a> {
                 Stop::Cloned => self.clone = Some(Pid::from_raw(ptrace::getevent(self.thread)? as i32)),
                 Stop::Paused => {}
                 Stop::SystemCall => match arch::system_call(self.thread, self.frame)? {
-                    arch::Progress::Returned => break,
-                    arch::Progress::Result(value) => result = value,
-                    arch::Progress::Other => {}
+                    Progress::Returned => break,
+                    Progress::Result(value) => result = value,
+                    Progress::Other => {}
                 },
             }
         }
@@ -149,7 +161,8 @@ impl<'a> Borrowed<'a> {
         if let Some((address, value)) = &self.errno {
             self.remote.memory.write_all_at(value, *address)?;
         }
-        self.saved.call(self.thread, self.frame + 8, self.remote.sigreturn, &[])?;
+        let sigreturn = self.remote.sigreturn;
+        self.saved.call(self.thread, [self.frame + arch::RETURN_LEN, sigreturn], sigreturn, &[])?;
         ptrace::interrupt(self.thread)?;
         trace::resume(self.thread, libc::PTRACE_CONT, 0)?;
         match trace::wait(self.thread, CALL_TIME) {

@@ -45,7 +45,7 @@ impl Census {
 
     pub fn counters(&self, pid: u32) -> Option<[Option<u64>; 5]> {
         let (_, fields) = stat(pid)?;
-        let resident = fields[RESIDENT_PAGES] * super::memory::PAGE;
+        let resident = fields[RESIDENT_PAGES] * super::memory::page_size();
         Some([
             private_bytes(pid),
             Some(fields[VIRTUAL_BYTES]),

@@ -5,7 +5,7 @@ use super::shared::{AGENT_NAME, Anonymous, SharedLedger};
 use super::signals;
 use crate::os::{LaunchError, Program};
 use crate::{Agents, Platform};
-use ledger::{LEDGER_VARIABLE, PRELOAD_VARIABLE};
+use ledger::{GUEST_VARIABLE, LEDGER_VARIABLE, SET_ASIDE};
 use nix::sys::signal::{SigSet, SigmaskHow};
 use recording::End;
 use std::ffi::{CString, OsStr, OsString};
@@ -50,19 +50,22 @@ fn c_string(parts: &[&[u8]]) -> CString {
 
 /// This process's environment, in its own order, behind the variables that the agent looks for
 /// and then hides.
-fn environment(preload: Option<(&Agent, &str)>) -> Vec<CString> {
+fn environment(preload: Option<(&Agent, &str)>, is_guest: bool) -> Vec<CString> {
     let variable = |name: &OsStr, value: &OsStr| c_string(&[name.as_bytes(), b"=", value.as_bytes()]);
     let mut all = Vec::new();
     if let Some((agent, ledger)) = preload {
         let users = std::env::var_os("LD_PRELOAD").unwrap_or_default();
         all.push(variable(LEDGER_VARIABLE.as_ref(), ledger.as_ref()));
-        all.push(c_string(&[b"LD_PRELOAD=", agent.preload(None).as_bytes(), users.as_bytes()]));
+        let carrier = match std::env::var_os(GUEST_VARIABLE).filter(|others| !others.is_empty()) {
+            _ if !is_guest => Vec::new(),
+            Some(others) => [GUEST_VARIABLE.as_bytes(), b"=", others.as_bytes(), b","].concat(),
+            None => [GUEST_VARIABLE.as_bytes(), b"="].concat(),
+        };
+        all.push(c_string(&[&carrier, b"LD_PRELOAD=", agent.preload(None).as_bytes(), users.as_bytes()]));
     }
     all.extend(std::env::vars_os().map(|(name, value)| {
-        variable(
-            if preload.is_some() && name == "LD_PRELOAD" { PRELOAD_VARIABLE.as_ref() } else { &name },
-            &value,
-        )
+        let is_replaced = preload.is_some() && (name == "LD_PRELOAD" || is_guest && name == GUEST_VARIABLE);
+        c_string(&[if is_replaced { SET_ASIDE.as_bytes() } else { b"" }, variable(&name, &value).as_bytes()])
     }));
     all
 }
@@ -81,7 +84,8 @@ impl Child {
     ) -> Result<Self, LaunchError> {
         let path = c_string(&[program.path.as_os_str().as_bytes()]);
         let arguments: Vec<_> = command.iter().map(|word| c_string(&[word.as_bytes()])).collect();
-        let variables = environment(preload.map(|(agent, shared)| (agent, shared.path())));
+        let is_guest = program.guest.is_some();
+        let variables = environment(preload.map(|(agent, shared)| (agent, shared.path())), is_guest);
         let mask = SigSet::all()
             .thread_swap_mask(SigmaskHow::SIG_BLOCK)
             .map_err(|errno| LaunchError::Setup(errno.into()))?;
@@ -91,7 +95,9 @@ impl Child {
         let execute = move || {
             signals::restore_in_child();
             mask.thread_set_mask()?;
-            Err(nix::unistd::execvpe(&path, &arguments, &variables).unwrap_err().into())
+            // Where no emulator takes a guest, `execvpe` would pass it to a shell.
+            let become_it = if is_guest { nix::unistd::execve } else { nix::unistd::execvpe };
+            Err(become_it(&path, &arguments, &variables).unwrap_err().into())
         };
         // SAFETY: unbury has one thread at this point, so the child may do anything.
         let spawned = unsafe { fork.pre_exec(execute) }.spawn();

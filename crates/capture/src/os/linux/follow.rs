@@ -10,7 +10,7 @@ use super::process::{Status, stat_field};
 use super::shared::{Anonymous, SharedLedger, open_empty};
 use crate::os::{Program, Spawned};
 use crate::{Agents, Platform, blind};
-use ledger::{Mailbox, OWN_FILES, OWN_LEDGER};
+use ledger::{FOR_GUEST, Mailbox, OWN_FILES, OWN_LEDGER};
 use recording::BlindSpot;
 use std::cell::RefCell;
 use std::io::{self, Write};
@@ -160,6 +160,9 @@ impl Follower {
                 .and_then(|agent| self.provide(pid, &status, mailbox, Some(agent)))
                 .map_err(unfollowed)?,
         };
+        if program.guest.is_some() && program.obstacle.is_none() && shared.is_some() {
+            mailbox.text.set([FOR_GUEST].into_iter().chain(mailbox.text.iter().collect::<Vec<_>>()));
+        }
         Ok(shared.map(|shared| (program, shared)))
     }
 

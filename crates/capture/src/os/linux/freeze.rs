@@ -5,7 +5,7 @@ use super::borrow::{Borrowed, Remote};
 use super::memory::{ProcessMemory, SMALL_SHARED};
 use super::stop::{Stopped, Thread, refused};
 use super::trace::{self, Traced};
-use super::{arch, inject, limits, maps};
+use super::{inject, limits, maps};
 use crate::scan::ScanError;
 use nix::sys::ptrace::{self, Options};
 use nix::sys::signal::{Signal, kill};
@@ -70,7 +70,7 @@ impl Copier {
             .ok()?;
             let mut borrowed = Borrowed::new(&remote, thread).ok()?;
             // The clone never runs. But if unbury dies at this moment, it returns into `_exit`.
-            let stack = borrowed.put(&remote.libc.get("_exit")?.to_ne_bytes()).ok()?;
+            let stack = borrowed.stack_that_returns_to(remote.libc.get("_exit")?).ok()?;
             // Shared descriptors keep no socket open. With no exit signal, the program's own
             // `wait` never sees the clone; a child's clone is made unbury's child instead.
             let flags =
@@ -104,7 +104,7 @@ impl Drop for Clone {
             let reap = |thread: &mut Borrowed| {
                 thread.system_call(libc::SYS_wait4, &[self.id.as_raw() as u64, 0, flags, 0])
             };
-            let _ = inject::with_thread(*pid, remote, |_: &arch::Position| true, reap);
+            let _ = inject::with_thread(*pid, remote, |_: &trace::Position| true, reap);
         }
     }
 }
@@ -131,13 +131,15 @@ impl Frozen {
                 Ok(clone) => (Some(clone), None),
                 Err(why) => (None, Some(why)),
             });
-        let Stopped { pid, mut traced, threads } = stopped;
+        let Stopped { pid, mut traced, mut threads, guest } = stopped;
+        let waiting = usize::from(traced.iter().all(|traced| traced.id.as_raw() as u32 != threads[0].id));
         if let Some(clone) = &clone {
             traced.clear();
             let _ = std::fs::write(format!("/proc/{}/oom_score_adj", clone.id), "1000");
         }
         let id = clone.as_ref().map_or(threads[0].id, |clone| clone.id.as_raw() as u32);
-        let memory = ProcessMemory::open(id).map_err(|error| refused(id, &error))?;
+        let mut memory = ProcessMemory::open(id).map_err(|error| refused(id, &error))?;
+        guest.map_or(Ok(()), |guest| guest.reveal(&mut memory, &mut threads, waiting))?;
         Ok(Frozen { pid, memory, threads, in_place_because, _held: (traced, clone) })
     }
 }

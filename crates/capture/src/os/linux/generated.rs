@@ -1,15 +1,20 @@
 //! Pointers in the code that a program generates. They are operands, and so are not aligned.
 
-use super::arch;
 use super::memory::{PAGE, ProcessMemory};
+use super::processor::Processor;
 use crate::scan::{Blocks, Memory};
 use rangemap::RangeSet;
 
-/// Enough for an instruction that begins on a page and ends on the next.
+/// Enough for a constant that begins on a page and ends on the next.
 const OVERLAP_WORDS: usize = 2;
 
 /// The page and the value of each constant that points into a block, in the `roots` that are code.
-pub fn pointers(memory: &ProcessMemory, roots: &RangeSet<u64>, blocks: &Blocks) -> Vec<(u64, u64)> {
+pub fn pointers(
+    processor: Processor,
+    memory: &ProcessMemory,
+    roots: &RangeSet<u64>,
+    blocks: &Blocks,
+) -> Vec<(u64, u64)> {
     let areas = memory.areas.iter().filter(|area| area.executable && area.is_anonymous());
     let pieces = areas.flat_map(|area| {
         roots
@@ -21,8 +26,9 @@ pub fn pointers(memory: &ProcessMemory, roots: &RangeSet<u64>, blocks: &Blocks) 
         for start in piece.clone().step_by(PAGE as usize) {
             memory.read(start, &mut words);
             let code: &[u8] = bytemuck::cast_slice(&words);
-            let constants =
-                (0..PAGE.min(piece.end - start)).filter_map(|at| arch::loaded_constant(&code[at as usize..]));
+            let constants = (0..PAGE.min(piece.end - start))
+                .step_by(processor.instruction_step())
+                .filter_map(|at| processor.loaded_constant(&code[at as usize..]));
             found.extend(constants.filter(|value| blocks.find(*value).is_some()).map(|value| (start, value)));
         }
     }

@@ -2,6 +2,7 @@
 
 use super::memory::{PAGE, ProcessMemory};
 use crate::scan::Memory;
+use ledger::processor::AARCH64_DESCRIPTOR_MARK;
 use std::ops::Range;
 
 /// A secondary arena's heaps have this size and alignment.
@@ -36,7 +37,7 @@ pub fn main_arena(memory: &ProcessMemory, range: &Range<u64>) -> Option<Range<u6
     Some(end - 8 * (2 * BINS + POINTERS_BEFORE_BINS)..end)
 }
 
-/// The control block of the thread whose stack ends at `end`. It starts with pointers to itself.
+/// On x86-64, the control block of the thread whose stack ends at `end`. It starts with pointers to itself.
 pub fn thread_at_top(memory: &ProcessMemory, end: u64) -> Option<u64> {
     const WORDS: usize = 1024;
     let start = end.checked_sub(8 * WORDS as u64)?;
@@ -46,6 +47,16 @@ pub fn thread_at_top(memory: &ProcessMemory, end: u64) -> Option<u64> {
         .zip(words.as_chunks::<8>().0)
         .find(|(at, words)| words[0] == *at && words[2] == *at)
         .map(|(at, _)| at)
+}
+
+/// On aarch64, the descriptor of the thread whose stack ends a little above `end`.
+pub fn descriptor_below(memory: &ProcessMemory, end: u64) -> Option<u64> {
+    const WORDS: usize = 2048;
+    let (start, (place, mark)) = (end.checked_sub(8 * WORDS as u64)? & !7, AARCH64_DESCRIPTOR_MARK);
+    let words = memory.words::<WORDS>(start);
+    // The word before the mark is an empty list, which points to itself.
+    let mut pairs = (start..).step_by(8).zip(words.windows(2));
+    pairs.find(|(at, pair)| *pair == [*at, mark]).map(|(at, _)| at + 8 - place)
 }
 
 /// The usable size of the block at `address`, if its header and the next one's say that it is in use.

@@ -1,12 +1,12 @@
 //! Loads the agent into a running process, and turns it on and off.
 
-use super::arch::{self, Position};
+use super::arch;
 use super::borrow::{Borrowed, Remote};
 use super::exports::Exports;
 use super::maps;
 use super::process::{has_ended, status_field};
 use super::shared::{AGENT_NAME, Anonymous, LEDGER_NAME, SharedLedger, open_empty};
-use super::trace::{self, Stop, Traced, live_thread};
+use super::trace::{self, Position, Stop, Traced, live_thread};
 use crate::os::Program;
 use crate::{Agents, Platform};
 use ledger::Header;
@@ -49,6 +49,11 @@ pub fn check_attachable(pid: u32) -> Result<Program, String> {
         && super::socket::recorder_of(pid).is_none()
     {
         return Err(cannot(&trace::refusal(thread, &"traced")));
+    }
+    if super::emulator::is_at_work(thread) && !super::process::is_tracked(pid) {
+        return Err(cannot(
+            "it is an emulator, whose program cannot be entered from outside; start it under `unbury run`",
+        ));
     }
     let program = Program::running(thread);
     match (&program.obstacle, obstacle(thread)) {
@@ -214,6 +219,11 @@ pub fn adopt(pid: u32) -> Option<SharedLedger> {
 
 /// Stops tracking.
 pub fn eject(pid: u32) -> Result<(), String> {
+    if super::emulator::is_at_work(live_thread(pid)) {
+        return Err(format!(
+            "cannot detach from process {pid}: it runs in an emulator, so the agent stays until it ends"
+        ));
+    }
     let detach = |remote: &Remote, thread: &mut Borrowed| {
         agent_function(remote, pid, "unbury_detach").map_or(Ok(0), |function| thread.call(function, &[]))
     };

@@ -11,6 +11,7 @@ use std::io::{self, IoSliceMut};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
+/// The smallest page that a kernel may use.
 pub const PAGE: u64 = 4096;
 /// A mapping this large is checked for being empty before its pages are listed.
 const HUGE: u64 = 4 << 30;
@@ -33,6 +34,12 @@ pub struct ProcessMemory {
     written: RangeSet<u64>,
 }
 
+/// The size of this kernel's pages.
+pub fn page_size() -> u64 {
+    // SAFETY: the call only reads what the kernel always passes.
+    unsafe { libc::getauxval(libc::AT_PAGESZ) }
+}
+
 fn may_hold_pointers(area: &Area) -> bool {
     let name = area.name.as_slice();
     // Reading a device's memory can have effects.
@@ -45,15 +52,16 @@ fn may_hold_pointers(area: &Area) -> bool {
 }
 
 fn list_written(pagemap: &File, area: &Area, written: &mut RangeSet<u64>) -> io::Result<()> {
-    let mut entries = vec![0u64; ((area.range.end - area.range.start) / PAGE).min(1 << 16) as usize];
+    let page = page_size();
+    let mut entries = vec![0u64; ((area.range.end - area.range.start) / page).min(1 << 16) as usize];
     let holds_data =
         |entry: &u64| entry & (PRESENT | SWAPPED) != 0 && (area.shared || entry & FILE_OR_SHARED == 0);
     let mut at = area.range.start;
     while at < area.range.end {
-        entries.truncate(((area.range.end - at) / PAGE) as usize);
-        pagemap.read_exact_at(bytemuck::cast_slice_mut(&mut entries), at / PAGE * 8)?;
+        entries.truncate(((area.range.end - at) / page) as usize);
+        pagemap.read_exact_at(bytemuck::cast_slice_mut(&mut entries), at / page * 8)?;
         for run in entries.chunk_by(|a, b| holds_data(a) == holds_data(b)) {
-            let end = at + run.len() as u64 * PAGE;
+            let end = at + run.len() as u64 * page;
             if holds_data(&run[0]) {
                 written.insert(at..end);
             }
@@ -115,6 +123,28 @@ impl ProcessMemory {
         }
     }
 
+    /// Takes these addresses for never written.
+    pub fn forget(&mut self, ranges: Vec<Range<u64>>) {
+        crate::scan::remove(&mut self.written, ranges);
+    }
+
+    /// Makes `range` the heap that `brk` moves, where the kernel does not know that one.
+    pub fn set_heap(&mut self, range: Range<u64>) {
+        let split = |area: Area| {
+            let [start, end] = [range.start, range.end.max(range.start)]
+                .map(|at| at.clamp(area.range.start, area.range.end));
+            let part = |range, name: &[u8]| Area { range, name: name.into(), ..area };
+            let parts = [
+                part(area.range.start..start, &area.name),
+                Area { executable: false, ..part(start..end, b"[heap]") },
+                part(end..area.range.end, &area.name),
+            ];
+            parts.into_iter().filter(|part| !part.range.is_empty())
+        };
+        (self.areas, self.break_start) =
+            (std::mem::take(&mut self.areas).into_iter().flat_map(split).collect(), None);
+    }
+
     /// The mapping that holds `address`.
     pub fn area(&self, address: u64) -> Option<&Area> {
         let index = self.areas.partition_point(|area| area.range.end <= address);
@@ -157,7 +187,7 @@ pub fn large_table<T>(capacity: usize) -> Vec<T> {
     const HUGE_PAGE: usize = 2 << 20;
     let mut table = Vec::new();
     if table.try_reserve_exact(capacity).is_ok() && capacity * size_of::<T>() >= 2 * HUGE_PAGE {
-        let start = table.as_ptr() as usize & !(PAGE as usize - 1);
+        let start = table.as_ptr() as usize & !(page_size() as usize - 1);
         // SAFETY: this advice changes no contents.
         unsafe { libc::madvise(start as *mut _, capacity * size_of::<T>(), libc::MADV_HUGEPAGE) };
     }

@@ -9,6 +9,7 @@ pub mod census;
 pub mod child;
 pub mod doctor;
 pub mod doorbell;
+mod emulator;
 pub mod enabling;
 mod exports;
 pub mod follow;
@@ -16,6 +17,7 @@ pub mod foreign;
 pub mod freeze;
 mod generated;
 mod glibc;
+mod guest;
 pub mod inject;
 pub mod limits;
 mod maps;
@@ -23,6 +25,7 @@ pub mod memory;
 pub mod owner;
 mod patching;
 pub mod process;
+mod processor;
 mod program;
 pub mod roots;
 mod seccomp;
@@ -34,6 +37,12 @@ pub mod symbols;
 pub mod terminal;
 pub mod trace;
 pub mod words;
-mod x86_64;
 
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
+#[cfg(target_arch = "aarch64")]
+use aarch64 as arch;
+#[cfg(target_arch = "x86_64")]
+mod x86_64;
+#[cfg(target_arch = "x86_64")]
 use x86_64 as arch;

@@ -186,8 +186,9 @@ pub fn command_line(pid: u32) -> Option<Vec<String>> {
 }
 
 /// Given the path that the agent saw for the module at `start`, returns a better one and its origin.
-pub fn identify_module(pid: u32, record: &ledger::Module) -> Identified {
-    let (path, origin) = locate_module(pid, record.path.iter().collect(), record.span.get().start);
+pub fn identify_module(pid: u32, layout: &ledger::Layout, record: &ledger::Module) -> Identified {
+    let is_guest = super::emulator::is_guest(pid, layout);
+    let (path, origin) = locate_module(pid, record.path.iter().collect(), record.span.get().start, is_guest);
     let file = Path::new(OsStr::from_bytes(&path));
     let path = match may_name(pid, file, record.build_id_len.load(Relaxed) != 0) {
         true => path,
@@ -218,7 +219,7 @@ fn may_name(pid: u32, path: &Path, has_build_id: bool) -> bool {
         }
 }
 
-fn locate_module(pid: u32, seen: Vec<u8>, start: u64) -> (Vec<u8>, Origin) {
+fn locate_module(pid: u32, seen: Vec<u8>, start: u64, is_guest: bool) -> (Vec<u8>, Origin) {
     let seen = Path::new(OsStr::from_bytes(seen.strip_suffix(b" (deleted)").unwrap_or(&seen)));
     // In another mount namespace, the same path may be another file or none.
     let root = Path::new("/proc").join(pid.to_string()).join("root");
@@ -237,11 +238,13 @@ fn locate_module(pid: u32, seen: Vec<u8>, start: u64) -> (Vec<u8>, Origin) {
     let is_library = name.contains(".so");
     let origin = if is_library && name.split(['.', '-']).next().is_some_and(|stem| RUNTIMES.contains(&stem)) {
         Origin::Runtime
-    } else if is_in_system_folder(&path) {
+    } else if is_in_system_folder(if is_guest { seen } else { &path }) {
         Origin::System
     } else {
         Origin::Program
     };
+    // An emulator looks for a guest's libraries in a folder of their own first.
+    let path = is_guest.then(mapped).flatten().unwrap_or(path);
     let path = if inode(&through_root(&path)).is_some_and(|theirs| Some(theirs) != inode(&path)) {
         through_root(&path)
     } else {

@@ -1,14 +1,14 @@
 //! Finds a program's file, and decides whether the agent can go into it.
 
-use super::arch;
 use super::process::{Status, is_in_system_folder, open_regular};
+use super::{arch, emulator};
 use crate::Platform;
 use crate::os::{LaunchError, Program};
 use nix::unistd::{AccessFlags, access};
 use object::read::elf::{Dyn, FileHeader, ProgramHeader};
 use object::{Endianness, ReadCache, ReadRef, elf};
 use recording::BlindSpot;
-use std::ffi::{CString, OsStr};
+use std::ffi::{CString, OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
@@ -76,11 +76,10 @@ fn examine(file: File) -> Result<Option<Platform>, Obstacle> {
         return Ok(None);
     }
     let header = elf::FileHeader64::<Endianness>::parse(data).map_err(|_| FOREIGN)?;
-    let endian = header
-        .endian()
-        .ok()
-        .filter(|endian| header.e_machine(*endian) == arch::ELF_MACHINE)
-        .ok_or(FOREIGN)?;
+    let endian = header.endian().ok().filter(|endian| *endian == Endianness::Little).ok_or(FOREIGN)?;
+    let is_arm = header.e_machine(endian) == elf::EM_AARCH64;
+    // An aarch64 program runs in an emulator, if not by itself.
+    (is_arm || header.e_machine(endian) == arch::ELF_MACHINE).then_some(()).ok_or(FOREIGN)?;
     let sections = header.sections(endian, data).unwrap_or_default();
     if [b".note.go.buildid".as_slice(), b".go.buildinfo"]
         .iter()
@@ -125,7 +124,7 @@ fn examine(file: File) -> Result<Option<Platform>, Obstacle> {
             "is built with a sanitizer, which replaces malloc. Use a build without -fsanitize.",
         ));
     }
-    Ok(Some(arch::GLIBC))
+    Ok(Some(if is_arm { Platform::Arm64Glibc } else { arch::GLIBC }))
 }
 
 impl Program {
@@ -142,14 +141,35 @@ impl Program {
         Ok(Self::at(path, &Status::of(std::process::id())))
     }
 
-    /// `name` is as process `pid` passed it to `exec`.
-    pub(super) fn for_exec(pid: u32, status: &Status, name: Vec<u8>) -> Self {
+    /// The guest, if this is an emulator and has one among these arguments.
+    pub fn with_arguments(self, arguments: &[OsString]) -> Self {
+        self.or_guest(&arguments.iter().map(OsString::as_os_str).collect::<Vec<_>>(), Path::new(""))
+    }
+
+    fn or_guest(self, arguments: &[&OsStr], folder: &Path) -> Self {
+        let Some((word, binary)) = emulator::guest(&self.binary, arguments, folder) else { return self };
+        let mut guest = Self::new(binary.clone(), binary, false);
+        if emulator::overrides_preload(arguments.split(|one| *one == word).next().unwrap_or_default()) {
+            let message = format!(
+                "The emulator's options keep unbury's agent out of {}. Set LD_PRELOAD in unbury's environment, and not with -E or -U.",
+                guest.name()
+            );
+            guest.obstacle.get_or_insert(BlindSpot::severe("agent_not_loaded", message));
+        }
+        Program { path: self.path, guest: Some(word.to_string_lossy().into()), ..guest }
+    }
+
+    /// `words` are the name and the first arguments as process `pid` passed them to `exec`, between NULs.
+    pub(super) fn for_exec(pid: u32, status: &Status, words: Vec<u8>) -> Self {
+        let words: Vec<_> = words.split(|byte| *byte == 0).map(OsStr::from_bytes).collect();
+        let name = words[0].as_bytes();
         let own = Path::new("/proc").join(pid.to_string());
-        let name = Path::new(OsStr::from_bytes(name.strip_suffix(b"/").unwrap_or(&name)));
+        let name = Path::new(OsStr::from_bytes(name.strip_suffix(b"/").unwrap_or(name)));
         let name = name.strip_prefix("/proc/self").map_or_else(|_| name.to_owned(), |rest| own.join(rest));
         let folder = own.join("cwd").read_link().unwrap_or_default();
         let path = search(name.as_os_str(), std::env::var_os("PATH").as_deref(), &folder).unwrap_or(name);
         Self::at(path.read_link().ok().filter(|_| path.starts_with(&own)).unwrap_or(path), status)
+            .or_guest(&words[1..], &folder)
     }
 
     /// The program that a process is running. It has its privileges already.
@@ -179,7 +199,10 @@ impl Program {
             .file_name()
             .unwrap_or_default()
             .to_string_lossy();
+        let is_foreign =
+            examined.is_ok() && emulator::machine(&binary).is_some_and(|own| own != arch::ELF_MACHINE.0);
         Program {
+            guest: is_foreign.then(|| path.to_string_lossy().into()),
             platform: examined.ok().flatten(),
             obstacle: examined.err().map(|(code, why)| BlindSpot::severe(code, format!("{name} {why}"))),
             is_systems: binary.canonicalize().is_ok_and(|real| is_in_system_folder(&real)),
@@ -202,6 +225,11 @@ impl Program {
                 }
                 None => format!("{path}: its dynamic loader does not exist; it was built for another system"),
             }),
+            _ if error.raw_os_error() == Some(libc::ENOEXEC) && self.guest.is_some() => {
+                LaunchError::CannotExecute(format!(
+                    "{path}: is built for aarch64; put `qemu-aarch64 -L SYSROOT` before it, where SYSROOT has its libraries"
+                ))
+            }
             _ if self.path.is_dir() => {
                 LaunchError::CannotExecute(format!("{path}: is a folder; name a program"))
             }

@@ -7,6 +7,7 @@ use super::freeze::Frozen;
 use super::glibc;
 use super::memory::{PAGE, ProcessMemory};
 use super::process::thread_name;
+use super::processor::Processor;
 use crate::os::Knowledge;
 use crate::recorder::Owner;
 use crate::scan::{Memory, Roots, Uses, remove};
@@ -18,14 +19,11 @@ use std::sync::atomic::Ordering::Relaxed;
 /// glibc gives a large block a mapping of its own, with this much header.
 const CHUNK_HEADER: u64 = 16;
 
-fn whole_pages(range: Range<u64>) -> Range<u64> {
-    range.start & !(PAGE - 1)..range.end.saturating_add(PAGE - 1) & !(PAGE - 1)
-}
-
 pub fn roots(frozen: &Frozen, known: &Knowledge) -> Roots {
-    let (layout, memory) = (known.layout, &frozen.memory);
+    let (layout, memory, processor) = (known.layout, &frozen.memory, Processor::of(known.layout));
     let regions = layout.regions.iter().take(layout.region_count.load(Relaxed) as usize);
-    let agent: Vec<_> = regions.chain([&layout.agent]).map(|span| whole_pages(span.get())).collect();
+    let agent: Vec<_> =
+        regions.chain([&layout.agent]).map(|span| processor.whole_pages(span.get())).collect();
     let program: RangeSet<u64> = known.mappings.owned_by(Owner::Program).collect();
 
     // What glibc, the loader and raw system calls mapped. The kernel merges neighbours, so the
@@ -69,7 +67,7 @@ pub fn roots(frozen: &Frozen, known: &Knowledge) -> Roots {
                     .chain([&thread.stack_pointer])
                     .map(|value| (thread.stack_pointer, *value))
             })
-            .chain(super::generated::pointers(memory, &ranges, known.blocks))
+            .chain(super::generated::pointers(processor, memory, &ranges, known.blocks))
             .collect(),
         owners: owners(frozen, memory, known, &program, allocator),
         ranges,
@@ -102,8 +100,7 @@ fn owners(
             .area(thread.stack_pointer)
             .filter(|area| area.name == b"[stack]" || area.range.contains(&base));
         let top = stack.map_or(thread.stack_pointer.saturating_add(8), |area| area.range.end);
-        let storage =
-            base.saturating_sub(known.layout.static_tls.load(Relaxed))..base.saturating_add(PAGE / 2);
+        let storage = Processor::of(known.layout).storage(base);
         [(thread.stack_pointer..top, Holder::Stack(name.clone())), (storage, Holder::ThreadLocal(name))]
     });
     unseen
@@ -122,6 +119,7 @@ fn allocator_memory(
     program: &RangeSet<u64>,
     unknown: &mut RangeSet<u64>,
 ) -> Vec<Range<u64>> {
+    let processor = Processor::of(known.layout);
     let mut found: Vec<_> = known.mappings.owned_by(Owner::Allocator).collect();
     for area in memory.areas.iter().filter(|area| area.name == b"[heap]") {
         // Without address randomisation the heap shares a mapping with the executable's globals.
@@ -133,14 +131,14 @@ fn allocator_memory(
     let blocks = unknown.iter().flat_map(|piece| known.blocks.within(piece.clone()));
     found.extend(
         blocks
-            .filter(|block| block.address % PAGE == CHUNK_HEADER || block.size >= 16 * PAGE)
-            .map(|block| whole_pages(block.range())),
+            .filter(|block| block.address % processor.page == CHUNK_HEADER || block.size >= 16 * PAGE)
+            .map(|block| processor.whole_pages(block.range())),
     );
     remove(unknown, found.iter().cloned());
     // An allocator that maps with raw system calls is given away by its blocks.
     found.extend(unknown.iter().filter_map(|piece| {
         let mut blocks = known.blocks.within(piece.clone());
-        Some(whole_pages(blocks.next()?.address..blocks.next_back()?.range().end))
+        Some(processor.whole_pages(blocks.next()?.address..blocks.next_back()?.range().end))
     }));
     remove(unknown, found.iter().cloned());
     found
@@ -183,7 +181,7 @@ fn dead_stacks(
     // Only a guard page shows where a stack begins.
     let guarded =
         |piece: &&Range<u64>| memory.area(piece.start.wrapping_sub(1)).is_some_and(|area| !area.readable);
-    let mut dead = Vec::new();
+    let (mut dead, processor) = (Vec::new(), Processor::of(known.layout));
     for thread in &frozen.threads {
         let first =
             memory.area(thread.stack_pointer).filter(|area| area.name == b"[stack]").map(|area| &area.range);
@@ -197,8 +195,8 @@ fn dead_stacks(
     }
     let mut thread_pointers: Vec<u64> = frozen.threads.iter().map(|thread| thread.thread_pointer).collect();
     for piece in unknown.iter().filter(guarded).filter(|piece| is_unused(piece)) {
-        if let Some(ended) = glibc::thread_at_top(memory, piece.end) {
-            dead.push(piece.start..ended.saturating_sub(known.layout.static_tls.load(Relaxed)));
+        if let Some(ended) = processor.thread_at_top(memory, piece.end) {
+            dead.push(piece.start..processor.storage(ended).start);
             thread_pointers.push(ended);
         }
     }

@@ -152,7 +152,7 @@ impl SharedLedger {
     /// Gives back the pages of the events, once all are read.
     pub fn discard_events(&self) {
         let events = self.ledger().header().events.as_ptr_range();
-        let page = super::memory::PAGE as usize;
+        let page = super::memory::page_size() as usize;
         let (start, end) =
             ((events.start as usize).next_multiple_of(page), events.end as usize & !(page - 1));
         // SAFETY: the pages are the ledger's, whose records accept zeros.

@@ -1,6 +1,7 @@
 //! Holds all of a process's threads still.
 
 use super::arch;
+use super::guest::Guest;
 use super::process::has_ended;
 use super::shared::SharedLedger;
 use super::trace::{self, Stop, Traced};
@@ -22,6 +23,8 @@ pub struct Stopped {
     pub pid: u32,
     pub traced: Vec<Traced>,
     pub threads: Vec<Thread>,
+    /// Set if the process is an emulator, whose threads these then are.
+    pub guest: Option<Guest>,
 }
 
 pub fn refused(pid: u32, error: &dyn std::fmt::Display) -> ScanError {
@@ -48,7 +51,11 @@ impl Stopped {
         if !ids()?.is_superset(&seen) {
             return Err(ScanError("the exiting thread could not be found.".into()));
         }
-        let mut stopped = Stopped { pid, traced: Vec::new(), threads: waiting.into_iter().collect() };
+        let guest = Guest::of(exiting.unwrap_or(pid), &shared.ledger().header().layout);
+        let mut stopped = Stopped { pid, traced: Vec::new(), threads: waiting.into_iter().collect(), guest };
+        if guest.zip(exiting).is_some_and(|(guest, id)| guest.is_alone(id)) {
+            return Ok(stopped);
+        }
         // A thread that is not stopped yet may start another.
         loop {
             let (new, first): (Vec<u32>, _) =

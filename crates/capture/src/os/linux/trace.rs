@@ -27,6 +27,36 @@ pub enum Stop {
     Ended,
 }
 
+/// Where a thread is.
+pub struct Position {
+    pub address: u64,
+    pub stack_pointer: u64,
+    pub thread_pointer: u64,
+    /// Whether it is in a system call that the allocator and the loader do not make.
+    pub is_waiting: bool,
+}
+
+/// What a borrowed thread's stop at a system call means.
+pub enum Progress {
+    /// The function has returned to `sigreturn`.
+    Returned,
+    Result(i64),
+    Other,
+}
+
+pub fn signal_mask(request: libc::c_uint, id: Pid, mask: &mut u64) -> nix::Result<()> {
+    // SAFETY: both requests take the size of the kernel's signal set, and its address.
+    Errno::result(unsafe { libc::ptrace(request, id.as_raw(), 8usize, std::ptr::from_mut(mask)) }).map(drop)
+}
+
+/// Holds the program's signals back while a thread is borrowed, but not faults or glibc's own two.
+pub fn block_signals(id: Pid) -> nix::Result<()> {
+    let open = [libc::SIGSEGV, libc::SIGBUS, libc::SIGSYS, 33]
+        .iter()
+        .fold(0, |mask, signal| mask | 1 << (signal - 1));
+    signal_mask(libc::PTRACE_SETSIGMASK, id, &mut !open)
+}
+
 /// Runs `work` on a thread of its own, while the agents are told to be patient. When a
 /// tracing thread ends, the kernel releases its tracees, even those that never stopped.
 pub fn as_tracer<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, String> {
@@ -130,6 +160,7 @@ impl Traced {
 
 impl Drop for Traced {
     fn drop(&mut self) {
+        super::arch::before_release(self.id, self.is_leader, self.signal);
         if resume(self.id, libc::PTRACE_DETACH, self.signal).is_err() && !self.is_leader {
             let flags = nix::sys::wait::WaitPidFlag::__WALL | nix::sys::wait::WaitPidFlag::WNOHANG;
             let _ = nix::sys::wait::waitpid(self.id, Some(flags));

@@ -1,6 +1,7 @@
 //! A stopped thread's registers on x86-64.
 
 use super::stop::Thread;
+use super::trace::{Position, Progress, signal_mask};
 use libc::user_regs_struct;
 use nix::errno::Errno;
 use nix::sys::ptrace::{self, regset};
@@ -19,6 +20,8 @@ const NT_X86_XSTATE: usize = 0x202;
 
 /// `mov rax, 15; syscall`, as glibc has it for signal handlers to return to.
 pub const SIGRETURN: &[u8] = b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05";
+/// How much of the stack a return takes away.
+pub const RETURN_LEN: u64 = 8;
 /// The room for a borrowed thread's arguments.
 pub const SCRATCH: u64 = 64;
 
@@ -35,6 +38,11 @@ fn registers(id: Pid) -> nix::Result<user_regs_struct> {
         ptrace::setregs(id, r)?;
     }
     Ok(r)
+}
+
+/// The kernel itself ends a call that would be restarted if a handler runs first.
+pub fn before_release(_id: Pid, _is_leader: bool, _signal: i32) -> Option<()> {
+    None
 }
 
 fn will_restart(r: &user_regs_struct) -> bool {
@@ -58,15 +66,6 @@ pub fn inspect(id: Pid) -> nix::Result<Thread> {
     Ok(Thread { id: id.as_raw() as u32, stack_pointer, thread_pointer: r.fs_base, values })
 }
 
-/// Where a thread is.
-pub struct Position {
-    pub address: u64,
-    pub stack_pointer: u64,
-    pub thread_pointer: u64,
-    /// Whether it is in a system call that the allocator and the loader do not make.
-    pub is_waiting: bool,
-}
-
 #[allow(non_upper_case_globals)]
 pub fn position(id: Pid) -> nix::Result<Position> {
     use libc::*;
@@ -85,12 +84,6 @@ pub fn position(id: Pid) -> nix::Result<Position> {
     Ok(Position { address: r.rip, stack_pointer: r.rsp, thread_pointer: r.fs_base, is_waiting })
 }
 
-/// The constant, if `code` begins with an instruction that loads a whole word: `movabs`.
-pub fn loaded_constant(code: &[u8]) -> Option<u64> {
-    let [0x48 | 0x49, 0xb8..=0xbf, rest @ ..] = code else { return None };
-    Some(u64::from_le_bytes(*rest.first_chunk()?))
-}
-
 /// The address of the word that says where `errno` is, from the code of `__errno_location`.
 pub fn errno_slot(function: u64, code: &[u8]) -> Option<u64> {
     let at = memchr::memmem::find(code.get(..16)?, b"\x48\x8b\x05")? + 3;
@@ -98,14 +91,6 @@ pub fn errno_slot(function: u64, code: &[u8]) -> Option<u64> {
         (function + at as u64 + 4)
             .wrapping_add_signed(i32::from_le_bytes(*code.get(at..)?.first_chunk()?).into()),
     )
-}
-
-/// What a borrowed thread's stop at a system call means.
-pub enum Progress {
-    /// The function has returned to `sigreturn`.
-    Returned,
-    Result(i64),
-    Other,
 }
 
 pub fn system_call(id: Pid, frame: u64) -> nix::Result<Progress> {
@@ -117,19 +102,6 @@ pub fn system_call(id: Pid, frame: u64) -> nix::Result<Progress> {
         (_, result) if result == -i64::from(libc::ENOSYS) => Progress::Other,
         (_, result) => Progress::Result(result),
     })
-}
-
-fn signal_mask(request: libc::c_uint, id: Pid, mask: &mut u64) -> nix::Result<()> {
-    // SAFETY: both requests take the size of the kernel's signal set, and its address.
-    Errno::result(unsafe { libc::ptrace(request, id.as_raw(), 8usize, std::ptr::from_mut(mask)) }).map(drop)
-}
-
-/// Holds the program's signals back while a thread is borrowed, but not faults or glibc's own two.
-pub fn block_signals(id: Pid) -> nix::Result<()> {
-    let open = [libc::SIGSEGV, libc::SIGBUS, libc::SIGSYS, 33]
-        .iter()
-        .fold(0, |mask, signal| mask | 1 << (signal - 1));
-    signal_mask(libc::PTRACE_SETSIGMASK, id, &mut !open)
 }
 
 fn vector_state(request: libc::c_uint, id: Pid, state: &mut Vec<u8>) -> nix::Result<()> {
@@ -167,7 +139,13 @@ impl Saved {
 
     /// Points the thread at `function`, with its return address at `stack_pointer`. A system call
     /// that it is about to make or to restart is dropped.
-    pub fn call(&self, id: Pid, stack_pointer: u64, function: u64, arguments: &[u64]) -> nix::Result<()> {
+    pub fn call(
+        &self,
+        id: Pid,
+        [stack_pointer, _]: [u64; 2],
+        function: u64,
+        arguments: &[u64],
+    ) -> nix::Result<()> {
         const DIRECTION_FLAG: u64 = 1 << 10;
         let mut r = self.registers;
         [&mut r.rdi, &mut r.rsi, &mut r.rdx, &mut r.rcx, &mut r.r8, &mut r.r9]
@@ -227,5 +205,10 @@ impl Saved {
             .concat(),
         );
         (frame, scratch, bytes)
+    }
+
+    /// A stack below `frame` on which a return leads to `function`: its address and its bytes.
+    pub fn stack_that_returns_to(&self, function: u64, frame: u64) -> (u64, Vec<u8>) {
+        (frame - 8, function.to_ne_bytes().into())
     }
 }

@@ -85,6 +85,10 @@ pub fn path_of(process: &Remote) -> Option<String> {
 }
 
 impl Program {
+    pub fn with_arguments(self, _: &[std::ffi::OsString]) -> Self {
+        self
+    }
+
     pub fn find(name: &OsStr) -> Result<Self, LaunchError> {
         let path =
             candidates(name).find(|path| path.is_file()).and_then(|path| std::path::absolute(path).ok());

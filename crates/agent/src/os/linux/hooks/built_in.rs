@@ -13,7 +13,7 @@ use crate::{hot, pools};
 use core::ffi::CStr;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
-use ledger::{JUMP_LEN, PATCHES, Patch, Role};
+use ledger::{PATCHES, Patch, Role};
 
 type W = usize;
 
@@ -25,6 +25,7 @@ struct Site {
     patch: AtomicUsize,
     trampoline: AtomicUsize,
     jump: AtomicU64,
+    jump_len: AtomicU32,
     role: AtomicU32,
     argument: AtomicU32,
 }
@@ -34,6 +35,7 @@ static SITES: [Site; PATCHES] = [const {
         patch: AtomicUsize::new(0),
         trampoline: AtomicUsize::new(0),
         jump: AtomicU64::new(0),
+        jump_len: AtomicU32::new(0),
         role: AtomicU32::new(0),
         argument: AtomicU32::new(0),
     }
@@ -87,18 +89,20 @@ fn prepare(patch: &Patch, role: Role, page: &mut &'static mut [Stub]) -> Option<
         }
         let stub = page.split_off_first_mut()?;
         let built = Trampoline::build(code, function, stub.trampoline.as_ptr() as W)?;
-        let [a, b, c, d, e] = trampoline::jump(function, stub.relay.as_ptr() as W)?;
+        let (jump, jump_len) = trampoline::detour(code, function, stub.relay.as_ptr() as W)?;
         // SAFETY: no thread runs in this page before the jumps are written.
         unsafe {
             memory::write_code(stub.trampoline.as_ptr() as W, &built.code)?;
             memory::write_code(stub.relay.as_ptr() as W, &arch::relay(index, enter as *const () as W))?;
         }
         site.trampoline.store(stub.trampoline.as_ptr() as W, Relaxed);
-        site.jump.store(u64::from_le_bytes([a, b, c, d, e, 0, 0, 0]), Relaxed);
+        site.jump.store(jump, Relaxed);
+        site.jump_len.store(jump_len as u32, Relaxed);
         site.patch.store(function, Relaxed);
     }
     site.role.store(role as u32, Relaxed);
     site.argument.store(patch.argument.load(Relaxed), Relaxed);
+    patch.jump_len.store(site.jump_len.load(Relaxed), Relaxed);
     patch.jump.store(site.jump.load(Relaxed), Release);
     Some(())
 }
@@ -115,7 +119,9 @@ pub fn install(patches: &[Patch], running: bool) {
             let (address, jump) = (patch.address.load(Relaxed), patch.jump.load(Relaxed).to_le_bytes());
             let site = SITES.iter().find(|site| site.patch.load(Relaxed) as u64 == address)?;
             // SAFETY: this is the only thread, and the relay leads to a hook that stands in for the function.
-            unsafe { memory::write_code(site.patch.load(Relaxed), &jump[..JUMP_LEN]) }
+            unsafe {
+                memory::write_code(site.patch.load(Relaxed), jump.get(..site.jump_len.load(Relaxed) as W)?)
+            }
         };
         let is_hooked = all().filter(|(patch, role)| prepare(patch, *role, &mut page).is_none()).count() == 0
             && (running || all().try_for_each(write).is_some());

@@ -36,7 +36,7 @@ pub extern "C" fn aligned<const F: W>(alignment: W, size: W, _: W, _: W, caller:
 }
 
 pub extern "C" fn whole_pages<const F: W>(size: W, _: W, _: W, _: W, caller: Caller) -> W {
-    let rounded = size.checked_next_multiple_of(crate::os::PAGE).unwrap_or(size);
+    let rounded = size.checked_next_multiple_of(super::super::arch::page_size()).unwrap_or(size);
     call::allocate(caller, rounded, 0, || real::<F, 1>([size]))
 }
 

@@ -2,12 +2,12 @@
 //!
 //! glibc's own allocator maps without these, and the scanner recognises its memory by shape.
 
+use super::super::arch::page_size;
 use super::super::real::forward;
 use super::super::start::start;
 use super::built_in;
 use crate::call::Call;
 use crate::cpu::Caller;
-use crate::os::PAGE;
 use crate::resources;
 use crate::thread::place;
 use crate::tracker::Tracker;
@@ -26,7 +26,8 @@ fn is_allocators(tracker: &Tracker, caller: Caller) -> bool {
 }
 
 fn pages(start: W, len: W) -> Option<Range<W>> {
-    start.is_multiple_of(PAGE).then_some(start..start.checked_add(len.checked_next_multiple_of(PAGE)?)?)
+    let page = page_size();
+    start.is_multiple_of(page).then_some(start..start.checked_add(len.checked_next_multiple_of(page)?)?)
 }
 
 fn note(range: Option<Range<W>>, change: MapChange, caller: Option<Caller>) {

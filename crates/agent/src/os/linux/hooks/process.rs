@@ -38,16 +38,21 @@ pub fn patch_execve(libc: Image) {
         // SAFETY: the kernel only reads the name.
         let is_missing =
             unsafe { syscall(libc::SYS_faccessat, [libc::AT_FDCWD as W, name, 0]) } == -libc::ENOENT as isize;
-        let error =
-            if is_missing { real(variables) } else { follow(relative_prefix(name), name, variables, real) };
+        let error = if is_missing {
+            real(variables)
+        } else {
+            follow(relative_prefix(name), name, [arguments, variables], real)
+        };
         // SAFETY: `errno` is this thread's, or in a `vfork` child, that of the one which waits for it.
         unsafe { *libc::__errno_location() = -(error as i32) };
         -1
     }
     let patch = || {
-        let function = libc.lookup(c"execve")?;
+        let (function, len) = (libc.lookup(c"execve")?, libc.symbol(c"execve")?.st_size as W);
+        let jump =
+            trampoline::replacement(function, execve as *const () as W).filter(|jump| jump.len() <= len)?;
         // SAFETY: no other thread runs, and the new function does all that the old one did.
-        unsafe { memory::write_code(function, &trampoline::jump(function, execve as *const () as W)?) }
+        unsafe { memory::write_code(function, &jump) }
     };
     IS_PATCHED.store(patch().is_some(), Relaxed);
 }
@@ -62,8 +67,9 @@ fn relative_prefix(name: W) -> &'static [u8] {
 ///
 /// `prefix` and `name` together name the new program. The recorder looks at it, because preloading
 /// into the wrong kind of program would make that program fail.
-fn follow(prefix: &[u8], name: W, variables: W, real: impl FnOnce(W) -> W) -> W {
-    let is_valid = memory::is_readable(name) && (variables == 0 || memory::is_readable(variables));
+fn follow(prefix: &[u8], name: W, [arguments, variables]: [W; 2], real: impl FnOnce(W) -> W) -> W {
+    let is_valid = memory::is_readable(name)
+        && [arguments, variables].iter().all(|list| *list == 0 || memory::is_readable(*list));
     let Some(tracker) = start().filter(|_| is_valid) else { return real(variables) };
     let (header, is_child) = (tracker.header(), own_tracker().is_none());
     // SAFETY: the program passed a C string and an environment.
@@ -98,7 +104,10 @@ fn follow(prefix: &[u8], name: W, variables: W, real: impl FnOnce(W) -> W) -> W 
             )
         }
     };
-    let (text, mut files) = (prefix.iter().chain(name.to_bytes()).copied(), Files::default());
+    // SAFETY: the program passed an array of C strings.
+    let words = unsafe { environment::strings(arguments as Strings) }.skip(1);
+    let words = words.flat_map(|word| [0].iter().chain(word.to_bytes()));
+    let (text, mut files) = (prefix.iter().chain(name.to_bytes()).chain(words).copied(), Files::default());
     let revealed = family::ask(header, (Request::Exec, text), &mut files, read);
     let result = real(revealed.map_or(variables, |revealed| revealed as W));
     mailbox::ask(header, Request::ExecFailed, || (), || ());
@@ -131,14 +140,19 @@ pub extern "C" fn executed<const F: W>(name: W, arguments: W, variables: W) -> W
     match IS_PATCHED.load(Relaxed) {
         true => real(variables),
         // `execvpe` searches for a name without a slash.
-        false => follow(if F == id::execve { relative_prefix(name) } else { b"" }, name, variables, real),
+        false => follow(
+            if F == id::execve { relative_prefix(name) } else { b"" },
+            name,
+            [arguments, variables],
+            real,
+        ),
     }
 }
 
 pub extern "C" fn executed_file<const F: W>(file: W, arguments: W, variables: W) -> W {
     // SAFETY: as for `executed`.
     let real = |variables| unsafe { forward::<F, 3>([file, arguments, variables]) };
-    follow(descriptor_path(file as i32, &mut [0; 32]), c"".as_ptr() as W, variables, real)
+    follow(descriptor_path(file as i32, &mut [0; 32]), c"".as_ptr() as W, [arguments, variables], real)
 }
 
 pub extern "C" fn executed_at<const F: W>(folder: W, name: W, arguments: W, variables: W, flags: W) -> W {
@@ -150,7 +164,7 @@ pub extern "C" fn executed_at<const F: W>(folder: W, name: W, arguments: W, vari
         folder => descriptor_path(folder, &mut buffer),
     };
     // SAFETY: as for `executed`.
-    follow(prefix, name, variables, |variables| unsafe {
+    follow(prefix, name, [arguments, variables], |variables| unsafe {
         forward::<F, 5>([folder, name, arguments, variables, flags])
     })
 }

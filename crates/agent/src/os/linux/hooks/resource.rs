@@ -2,9 +2,9 @@
 //!
 //! The real function runs outside the agent, because it may block, allocate or be cancelled.
 
-use super::super::memory;
 use super::super::real::{self, forward};
 use super::super::start::start;
+use super::super::{arch, memory};
 use crate::cpu::Caller;
 use crate::os::PAGE;
 use crate::resources::{made, released};
@@ -136,14 +136,19 @@ unsafe fn joinable_stack(attributes: W) -> Option<W> {
     (state == libc::PTHREAD_CREATE_JOINABLE).then_some(size)
 }
 
+/// The page of a thread's pointer, which is how a scan knows it.
+fn key(thread: W) -> u64 {
+    (thread.wrapping_add(arch::descriptor_len()) / PAGE) as u64
+}
+
 pub extern "C" fn thread_created<const F: W>(result: W, attributes: W, c: W, d: W, caller: Caller) -> W {
     // SAFETY: the real function is about to read the same attributes.
     let (size, status) = (unsafe { joinable_stack(attributes) }, real::<F>([result, attributes, c, d]));
-    // The new thread may have freed the place of its id by now. A true id points to itself.
+    // The new thread may have freed the place of its id by now.
     if let Some(size) = size.filter(|_| status as i32 == 0)
-        && let Some(thread) = memory::read(result).filter(|thread| memory::read(*thread) == Some(*thread))
+        && let Some(thread) = memory::read(result).filter(|thread| arch::is_thread(*thread))
     {
-        made(caller, Thread, (thread / PAGE) as u64, size as u64);
+        made(caller, Thread, key(thread), size as u64);
     }
     status
 }
@@ -151,12 +156,12 @@ pub extern "C" fn thread_created<const F: W>(result: W, attributes: W, c: W, d: 
 pub extern "C" fn thread_joined<const F: W>(thread: W, b: W, c: W, d: W) -> W {
     let status = real::<F>([thread, b, c, d]);
     if status as i32 == 0 {
-        released(Thread, (thread / PAGE) as u64);
+        released(Thread, key(thread));
     }
     status
 }
 
 pub extern "C" fn thread_detached<const F: W>(thread: W) -> W {
-    released(Thread, (thread / PAGE) as u64);
+    released(Thread, key(thread));
     real::<F>([thread, 0, 0, 0])
 }

@@ -6,6 +6,30 @@ use core::arch::{asm, global_asm};
 
 /// The relocation types that store a function's address: `R_X86_64_64`, `GLOB_DAT` and `JUMP_SLOT`.
 pub const ADDRESS_RELOCATIONS: [u32; 3] = [1, 6, 7];
+pub const ELF_MACHINE: u16 = libc::EM_X86_64;
+/// Thread-local storage is below the thread pointer, and the thread's descriptor above.
+pub const TLS_IS_ABOVE: bool = false;
+
+/// Aligns what holds it to the largest page that a kernel may use.
+#[repr(align(4096))]
+pub struct PageAligned;
+
+pub fn page_size() -> usize {
+    super::memory::PAGE
+}
+
+/// What the resolver of an indirect function takes.
+pub fn resolver_arguments() -> [usize; 0] {
+    []
+}
+
+/// The code that signal handlers return to has unwind data, so it need not be recognised.
+pub fn is_signal_return(_address: usize) -> bool {
+    false
+}
+
+/// The processor notices new code by itself.
+pub unsafe fn publish_code(_: core::ops::Range<usize>) {}
 
 /// Makes a system call without touching `errno`. An error is its number, negated.
 ///
@@ -71,6 +95,16 @@ pub fn thread_pointer() -> usize {
     // SAFETY: the ABI makes the first word of the thread's control block point to itself.
     unsafe { asm!("mov {}, fs:[0]", out(reg) value, options(nostack, readonly, preserves_flags)) };
     value
+}
+
+/// How far a thread's id, which is the address of its descriptor, is below its thread pointer.
+pub fn descriptor_len() -> usize {
+    0
+}
+
+/// Whether there is a thread's descriptor at `address`. One points to itself.
+pub fn is_thread(address: usize) -> bool {
+    super::memory::read(address) == Some(address)
 }
 
 /// The body of a naked entry that passes four arguments on to `$hook`, and then the `Caller`.

@@ -1,0 +1,107 @@
+//! A stopped thread's registers on 64-bit Arm.
+
+mod interrupted;
+mod saved;
+
+pub use interrupted::before_release;
+pub use saved::{SCRATCH, Saved};
+
+use super::stop::Thread;
+use super::trace::{Position, Progress};
+use interrupted::{Call, registers};
+use nix::errno::Errno;
+use nix::sys::ptrace;
+use nix::unistd::Pid;
+
+pub const ELF_MACHINE: object::elf::Machine = object::elf::EM_AARCH64;
+pub const GLIBC: crate::Platform = crate::Platform::Arm64Glibc;
+/// `mov x8, #139; svc #0`, as the kernel's own library has it for signal handlers to return to.
+pub const SIGRETURN: &[u8] = b"\x68\x11\x80\xd2\x01\0\0\xd4";
+/// How much of the stack a return takes away.
+pub const RETURN_LEN: u64 = 0;
+
+/// The sets of registers besides the general ones.
+const VECTORS: usize = 2;
+const THREAD_POINTER: usize = 0x401;
+const SYSTEM_CALL: usize = 0x404;
+
+fn transfer(request: libc::c_uint, id: Pid, set: usize, bytes: &mut [u8]) -> nix::Result<usize> {
+    let mut place = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
+    // SAFETY: both requests take a buffer and its length, which they may shorten.
+    Errno::result(unsafe { libc::ptrace(request as _, id.as_raw(), set, &raw mut place) })?;
+    Ok(place.iov_len)
+}
+
+/// The first `N` bytes of a set of registers.
+fn read_set<const N: usize>(id: Pid, set: usize) -> nix::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    transfer(libc::PTRACE_GETREGSET, id, set, &mut bytes).map(|_| bytes)
+}
+
+fn write_set(id: Pid, set: usize, bytes: &[u8]) -> nix::Result<()> {
+    transfer(libc::PTRACE_SETREGSET, id, set, &mut bytes.to_vec()).map(drop)
+}
+
+fn thread_pointer(id: Pid) -> nix::Result<u64> {
+    read_set(id, THREAD_POINTER).map(u64::from_ne_bytes)
+}
+
+/// Sets which system call the kernel takes the thread to be in. With -1 it is in none.
+fn set_system_call(id: Pid, number: i32) -> nix::Result<()> {
+    write_set(id, SYSTEM_CALL, &number.to_ne_bytes())
+}
+
+/// A thread's roots.
+pub fn inspect(id: Pid) -> nix::Result<Thread> {
+    let r = registers(id)?;
+    let mut values = r.regs.to_vec();
+    // At a system call the vector registers hold only leftovers.
+    if Call::of(id, &r).is_none() {
+        values
+            .extend(read_set::<512>(id, VECTORS)?.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word)));
+    }
+    Ok(Thread { id: id.as_raw() as u32, stack_pointer: r.sp, thread_pointer: thread_pointer(id)?, values })
+}
+
+#[allow(non_upper_case_globals)]
+pub fn position(id: Pid) -> nix::Result<Position> {
+    use libc::*;
+    let r = registers(id)?;
+    // A call that will be restarted looks like one that is about to be made, so only its number tells.
+    let is_waiting = Call::of(id, &r).is_some_and(|Call { number, is_next }| match number {
+        SYS_futex => match r.regs[1] as c_int & FUTEX_CMD_MASK {
+            // This is how glibc waits for a lock, and it may hold another meanwhile.
+            FUTEX_WAIT => is_next && r.regs[2] as u32 != 2,
+            operation => is_next && operation == FUTEX_WAIT_BITSET,
+        },
+        SYS_ppoll | SYS_pselect6 | SYS_epoll_pwait | SYS_accept | SYS_accept4 | SYS_recvfrom
+        | SYS_recvmsg | SYS_sendto | SYS_sendmsg | SYS_wait4 | SYS_waitid | SYS_rt_sigtimedwait => true,
+        SYS_read | SYS_readv | SYS_write | SYS_writev | SYS_connect | SYS_recvmmsg | SYS_nanosleep
+        | SYS_clock_nanosleep | SYS_restart_syscall | SYS_rt_sigsuspend | SYS_epoll_pwait2 | SYS_flock
+        | SYS_fcntl | SYS_ioctl | SYS_splice | SYS_msgrcv | SYS_semop | SYS_semtimedop
+        | SYS_mq_timedreceive | SYS_io_getevents | SYS_io_uring_enter => is_next,
+        _ => false,
+    });
+    Ok(Position { address: r.pc, stack_pointer: r.sp, thread_pointer: thread_pointer(id)?, is_waiting })
+}
+
+/// The address of the word that says where `errno` is, from the code of `__errno_location`.
+pub fn errno_slot(function: u64, code: &[u8]) -> Option<u64> {
+    let words = code.get(..24)?.as_chunks().0.iter().map(|bytes| u32::from_le_bytes(*bytes));
+    let mut words = words.zip((function..).step_by(4));
+    // An `adrp`, and an `ldr` through its register.
+    let (first, at) = words.find(|(word, _)| word & 0x9f00_0000 == 0x9000_0000)?;
+    let (second, _) = words.find(|(word, _)| word & 0xffc0_03e0 == 0xf940_0000 | (first & 31) << 5)?;
+    let pages = i64::from((first << 8) as i32 >> 13) << 2 | i64::from(first >> 29 & 3);
+    Some((at & !0xfff).wrapping_add_signed(pages << 12) + u64::from(second >> 10 & 0xfff) * 8)
+}
+
+pub fn system_call(id: Pid, frame: u64) -> nix::Result<Progress> {
+    let (r, number) = (ptrace::getregs(id)?, i32::from_ne_bytes(read_set(id, SYSTEM_CALL)?));
+    // During the stop, this register says whether the call is over.
+    Ok(match (number.into(), r.regs[7]) {
+        (libc::SYS_rt_sigreturn, 0) if r.sp == frame => Progress::Returned,
+        (-1, _) | (_, 0) => Progress::Other,
+        _ => Progress::Result(r.regs[0] as i64),
+    })
+}

@@ -1,0 +1,80 @@
+//! What a scan does differently for each processor. Under an emulator a program's is not unbury's own.
+
+use super::glibc;
+use super::memory::{PAGE, ProcessMemory};
+use ledger::Layout;
+use object::elf::EM_AARCH64;
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// About how large glibc's descriptor of a thread is.
+const DESCRIPTOR_LEN: u64 = 2048;
+/// No true figure is larger, so one from a scribbled ledger does no harm.
+const LARGEST: u64 = 16 << 20;
+
+#[derive(Clone, Copy)]
+pub struct Processor {
+    is_arm: bool,
+    pub page: u64,
+    descriptor: u64,
+    static_tls: u64,
+}
+
+impl Processor {
+    pub fn of(layout: &Layout) -> Self {
+        let facts = &layout.processor;
+        Processor {
+            is_arm: facts.machine.load(Relaxed) == u64::from(EM_AARCH64.0),
+            page: facts.page.load(Relaxed).clamp(PAGE, LARGEST).next_power_of_two(),
+            descriptor: facts.descriptor.load(Relaxed).min(LARGEST),
+            static_tls: layout.static_tls.load(Relaxed).min(LARGEST),
+        }
+    }
+
+    pub fn whole_pages(self, range: Range<u64>) -> Range<u64> {
+        range.start & !(self.page - 1)..range.end.saturating_add(self.page - 1) & !(self.page - 1)
+    }
+
+    /// The descriptor and the static storage of the thread with this thread pointer.
+    pub fn storage(self, base: u64) -> Range<u64> {
+        let (below, above) =
+            if self.is_arm { (self.descriptor, self.static_tls) } else { (self.static_tls, DESCRIPTOR_LEN) };
+        base.saturating_sub(below)..base.saturating_add(above)
+    }
+
+    /// The pointer of the thread whose stack's mapping ends at `end`.
+    pub fn thread_at_top(self, memory: &ProcessMemory, end: u64) -> Option<u64> {
+        match self.is_arm {
+            true => {
+                Some(glibc::descriptor_below(memory, end.checked_sub(self.static_tls)?)? + self.descriptor)
+            }
+            false => glibc::thread_at_top(memory, end),
+        }
+    }
+
+    /// Instructions start at multiples of this.
+    pub fn instruction_step(self) -> usize {
+        if self.is_arm { 4 } else { 1 }
+    }
+
+    /// The constant, if `code` begins with instructions that load a whole word.
+    pub fn loaded_constant(self, code: &[u8]) -> Option<u64> {
+        if self.is_arm { moved_in_parts(code) } else { moved_whole(code) }
+    }
+}
+
+/// The operand of a `movabs`.
+fn moved_whole(code: &[u8]) -> Option<u64> {
+    let [0x48 | 0x49, 0xb8..=0xbf, rest @ ..] = code else { return None };
+    Some(u64::from_le_bytes(*rest.first_chunk()?))
+}
+
+/// What a `movz` and each `movk` that follows leave in their register.
+fn moved_in_parts(code: &[u8]) -> Option<u64> {
+    const KIND: u32 = 0xff80_0000;
+    let mut words = code.as_chunks().0.iter().map(|bytes| u32::from_le_bytes(*bytes));
+    let first = words.next().filter(|word| word & KIND == 0xd280_0000)?;
+    let rest = words.take(3).take_while(|word| word & (KIND | 31) == 0xf280_0000 | first & 31);
+    let part = |word: u32| u64::from(word >> 5 & 0xffff) << (16 * (word >> 21 & 3));
+    Some(rest.fold(part(first), |value, word| value | part(word)))
+}
