@@ -5,7 +5,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { PAGE = 4096, WORDS = PAGE / 8, RW = PROT_READ | PROT_WRITE, PRIVATE = MAP_PRIVATE | MAP_ANONYMOUS };
+#define PAGE getpagesize()
+#define WORDS (PAGE / 8)
+enum { RW = PROT_READ | PROT_WRITE, PRIVATE = MAP_PRIVATE | MAP_ANONYMOUS };
 
 static NOINLINE void fill(void) {
   void **pages = mmap(NULL, 3 * PAGE, RW, PRIVATE, -1, 0);

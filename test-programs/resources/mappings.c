@@ -3,8 +3,9 @@
 #include "../keep.h"
 #include <signal.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
-enum { PAGE = 4096 };
+#define PAGE getpagesize()
 static char *volatile kept[4];
 
 static inline __attribute__((always_inline)) char *map(size_t pages, int access) {

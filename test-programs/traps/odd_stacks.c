@@ -1,10 +1,11 @@
-/* Allocates from deep recursion, variable and realigned frames, a signal handler on its own stack,
- * a fiber, a callback of the C library and a thread with the smallest stack. */
+/* Allocates from deep recursion, large, variable and realigned frames, a signal handler on its own stack
+ * and in a function without a frame, a fiber, a callback of the C library and a thread with the smallest stack. */
 #include "../keep.h"
 #include <alloca.h>
 #include <limits.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/time.h>
 #include <ucontext.h>
 
 static NOINLINE void allocate(void) {
@@ -29,7 +30,18 @@ static NOINLINE void realigned(int size) {
   keep(buffer);
 }
 
-static void handler(int signal) { deep(signal); }
+static NOINLINE void large(void) {
+  char buffer[300000];
+  keep(buffer), allocate(), keep(buffer);
+}
+
+static volatile sig_atomic_t handled;
+static void handler(int signal) { deep(signal), handled = signal; }
+
+static NOINLINE void spin(void) {
+  while (handled != SIGVTALRM) {}
+}
+
 static int compare(const void *a, const void *b) { return allocate(), *(char *)a - *(char *)b; }
 static void *small(void *unused) { return deep(2), planted_leak(), unused; }
 
@@ -42,6 +54,9 @@ int main(void) {
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler, .sa_flags = flags}, NULL);
     raise(SIGUSR1);
   }
+  signal(SIGVTALRM, handler);
+  setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value = {0, 10000}}, NULL);
+  spin(), large();
   ucontext_t back, fiber;
   getcontext(&fiber);
   fiber.uc_stack = (stack_t){.ss_sp = fiber_stack, .ss_size = sizeof fiber_stack};

@@ -30,9 +30,9 @@ static void raise_on(char *stack, size_t size, void (*handler)(int)) {
 }
 
 int main(void) {
-  size_t size = 1 << 16;
-  char *stack = (char *)mmap(NULL, 4096 + size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) + 4096;
-  CHECK(mprotect(stack - 4096, 4096, PROT_NONE) == 0);
+  size_t size = 1 << 16, page = getpagesize();
+  char *stack = (char *)mmap(NULL, page + size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) + page;
+  CHECK(mprotect(stack - page, page, PROT_NONE) == 0);
   free(keep(malloc(10)));
   raise_on(stack, size, measure);
   size_t small = stack + size - reached + SPARE;

@@ -4,9 +4,12 @@
 #include <errno.h>
 #include <malloc.h>
 #include <sys/mman.h>
+#include <unistd.h>
+
+#define PAGE getpagesize()
 
 static char *map(void *place, size_t pages, int flags) {
-  char *start = mmap(place, pages * 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
+  char *start = mmap(place, pages * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
   CHECK(start != MAP_FAILED);
   return start;
 }
@@ -29,14 +32,14 @@ int main(void) {
   printf("%d\n", errno), free(block);
   for (int round = 0; round < 100; round++) {
     char *start = map(NULL, 8, 0);
-    munmap(start + 4096, 4096), map(start + 3 * 4096, 2, MAP_FIXED);
-    char *moved = mremap(start + 6 * 4096, 2 * 4096, 50 * 4096, MREMAP_MAYMOVE);
-    CHECK(munmap(start, 4096) == 0 && munmap(start + 2 * 4096, 4 * 4096) == 0 && munmap(moved, 50 * 4096) == 0);
+    munmap(start + PAGE, PAGE), map(start + 3 * PAGE, 2, MAP_FIXED);
+    char *moved = mremap(start + 6 * PAGE, 2 * PAGE, 50 * PAGE, MREMAP_MAYMOVE);
+    CHECK(munmap(start, PAGE) == 0 && munmap(start + 2 * PAGE, 4 * PAGE) == 0 && munmap(moved, 50 * PAGE) == 0);
   }
   CHECK(munmap((void *)1, 1) == -1 && errno == EINVAL);
   /* Only a mapping that has moved holds this block. */
   *(root = (void **)map(NULL, 1, 0)) = malloc(50);
-  keep(&root), root = mremap(root, 4096, 1 << 20, MREMAP_MAYMOVE);
+  keep(&root), root = mremap(root, PAGE, 1 << 20, MREMAP_MAYMOVE);
   late = keep(malloc(60));
   planted_leak();
 }

@@ -148,9 +148,10 @@ fn one_unbury_inside_another_and_two_on_one_process() {
     assert_eq!(sandbox.finish(first.finish()).findings(), [PLANTED]);
 }
 
-const MEMFD_CREATE: &str = "319";
-const TGKILL: &str = "234";
-const REBOOT: &str = "169";
+const IS_ARM: bool = cfg!(target_arch = "aarch64");
+const MEMFD_CREATE: &str = if IS_ARM { "279" } else { "319" };
+const TGKILL: &str = if IS_ARM { "131" } else { "234" };
+const REBOOT: &str = if IS_ARM { "142" } else { "169" };
 
 #[test]
 fn tracking_stops_before_a_filter_that_would_kill_for_it() {

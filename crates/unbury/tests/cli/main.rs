@@ -3,6 +3,7 @@
 #![cfg(target_os = "linux")]
 
 mod allocators;
+mod arm;
 mod attaching;
 mod consumers;
 mod enabling;

@@ -19,8 +19,10 @@ fn pile(leak: &str) -> Ran {
 
 #[test]
 fn mappings_that_nothing_points_into_are_lost() {
-    let ran = Sandbox::new().build("resources/mappings.c", "").run(&["./program"]);
-    let pages = |(name, bytes, blocks): (_, u64, u64)| (name, bytes / blocks / 4096);
+    let sandbox = Sandbox::new();
+    let ran = sandbox.build("resources/mappings.c", "").run(&["./program"]);
+    let page: u64 = sandbox.shell("getconf PAGESIZE").trim().parse().unwrap();
+    let pages = |(name, bytes, blocks): (_, u64, u64)| (name, bytes / blocks / page);
     let found: Vec<_> = ran.findings().into_iter().map(pages).collect();
     assert!(
         found.len() == 3
@@ -33,7 +35,7 @@ fn mappings_that_nothing_points_into_are_lost() {
     let reserved = &ran.json["findings"][0];
     assert_eq!(
         reserved["reserved_bytes"].as_u64(),
-        reserved["blocks"].as_u64().map(|blocks| blocks * 98 * 4096)
+        reserved["blocks"].as_u64().map(|blocks| blocks * 98 * page)
     );
     assert_eq!(ran.json["suspects"], serde_json::json!([]));
 }
