@@ -16,8 +16,11 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install stable --profile minimal --component clippy,rustfmt --target x86_64-pc-windows-gnu
-      # The tests attach to processes that are not their children.
-      - run: sudo sysctl kernel.yama.ptrace_scope=0
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          micromamba-binary-path: ${{ runner.temp }}/bin/micromamba
+      # The tests attach to processes that are not their children, and make namespaces.
+      - run: sudo sysctl kernel.yama.ptrace_scope=0 kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
 
   windows:

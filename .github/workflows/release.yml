@@ -11,16 +11,19 @@ permissions:
 jobs:
   build:
     name: Build the packages
-    # The programs need a glibc as new as the one that they are built with.
-    runs-on: ubuntu-22.04
-    timeout-minutes: 60
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-node@v4
         with:
           node-version: 22
       - run: rustup toolchain install stable --profile minimal --target x86_64-pc-windows-gnu
-      - run: sudo apt-get update && sudo apt-get install -y --no-install-recommends dpkg-dev gcc-mingw-w64-x86-64 zip
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          micromamba-binary-path: ${{ runner.temp }}/bin/micromamba
+      - run: bash .ci/install --only dpkg-dev zip
+      - run: bash .ci/toolchains
       - run: packaging/build
       - name: Check that the tag is the program's version
         if: github.ref_type == 'tag'
@@ -39,6 +42,11 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install stable --profile minimal --target x86_64-pc-windows-gnu
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          micromamba-binary-path: ${{ runner.temp }}/bin/micromamba
+      - run: bash .ci/toolchains
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - uses: actions/download-artifact@v4
         with:
           name: packages

@@ -29,6 +29,11 @@ fn plans(own: &str) -> Vec<Plan> {
             vec![first("Windows64"), plan("Windows32", "i686-pc-windows-gnu", Some("i686-w64-mingw32-gcc"))]
         }
         (_, "aarch64") => vec![first("Arm64Glibc")],
+        _ if own.ends_with("musl") => vec![
+            plan("X64Musl", own, Some("musl-gcc")),
+            plan("X64Glibc", "x86_64-unknown-linux-gnu", None),
+            plan("Arm64Glibc", "aarch64-unknown-linux-gnu", Some("aarch64-linux-gnu-gcc")),
+        ],
         _ => vec![
             first("X64Glibc"),
             plan("X64Musl", "x86_64-unknown-linux-musl", Some("musl-gcc")),
@@ -84,10 +89,32 @@ fn find_toolchain(plan: &Plan) -> Option<String> {
     Some(format!("--sysroot={}", sysroot.display()))
 }
 
+/// Links the program against the oldest glibc that it runs on, if `.ci/toolchains` has installed that.
+fn link_against_old_glibc() {
+    let name = format!("glibc/{}-conda-linux-gnu/sysroot", text("CARGO_CFG_TARGET_ARCH"));
+    let sysroot = toolchains().map(|folder| folder.join(name)).filter(|sysroot| sysroot.is_dir());
+    if let Some(sysroot) = sysroot.filter(|_| text("TARGET").ends_with("linux-gnu")) {
+        let sysroot = sysroot.display();
+        // This machine's libgcc_s needs this machine's glibc, but another machine has its own.
+        for argument in [
+            format!("--sysroot={sysroot}"),
+            format!("-B{sysroot}/usr/lib64"),
+            format!("-L{sysroot}/usr/lib64"),
+            "-Wl,--allow-shlib-undefined".into(),
+        ] {
+            println!("cargo::rustc-link-arg-bins={argument}");
+        }
+    }
+}
+
 fn build(workspace: &Path, plan: &Plan, flags: &str) -> Option<PathBuf> {
     // A folder of its own, because the outer cargo holds the lock on the usual one.
     let folder = PathBuf::from(variable("OUT_DIR")).join("agent");
     let (file, link_arguments) = link_plan(&plan.target);
+    // For musl, Rust would otherwise make only static programs.
+    let dynamic = plan.target.ends_with("musl").then_some("-Ctarget-feature=-crt-static");
+    let flags =
+        Vec::from_iter([flags].into_iter().filter(|flags| !flags.is_empty()).chain(dynamic)).join("\x1f");
     let mut cargo = Command::new(variable("CARGO"));
     cargo.args(["rustc", "--locked", "--package", "unbury-agent", "--crate-type", "cdylib"]);
     cargo.args(["--profile", "agent", "--features", "standalone", "--target", &plan.target]);
@@ -135,6 +162,8 @@ fn main() {
     }
     let source = Path::new(&variable("OUT_DIR")).join("agents.rs");
     std::fs::write(source, format!("capture::Agents(&[{list}])")).expect("cargo's folder can be written");
+
+    link_against_old_glibc();
 
     for input in ["crates/agent", "crates/ledger", "Cargo.toml", "Cargo.lock"] {
         println!("cargo::rerun-if-changed={}", workspace.join(input).display());

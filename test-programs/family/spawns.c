@@ -25,6 +25,8 @@ int main(int argc, char **argv) {
   pid_t child;
   char *spawned[] = {"./program", "spawn", NULL}, *bare[] = {"ONLY=this", NULL}, line[4096];
   CHECK(posix_spawn(&child, "./missing", NULL, NULL, spawned, environ) == ENOENT);
+  CHECK(posix_spawnp(&child, "true", NULL, NULL, spawned, bare) == 0);
+  reap(child);
   CHECK(posix_spawn(&child, "/", NULL, NULL, spawned, environ) == EACCES);
   CHECK(posix_spawn(&child, "./program", NULL, NULL, spawned, bare) == 0);
   reap(child);

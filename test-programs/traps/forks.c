@@ -1,4 +1,4 @@
-/* Forks in three ways while other threads allocate. The raw clone's leak is not the parent's. */
+/* Forks in three ways while other threads allocate. A raw clone runs no handlers, and leaks too. */
 #define _GNU_SOURCE
 #include "../keep.h"
 #include <pthread.h>

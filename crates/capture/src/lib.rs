@@ -26,7 +26,7 @@ pub use functions::Pool;
 pub use os::{
     Check, LaunchError, catch_interrupts, cause, check_process, check_program, check_system, enabling,
     end_like, host_name, in_background, interrupted, is_own_file, is_ready, is_tracked, leave_terminal,
-    prepare_terminal, words,
+    prepare_terminal, reach, words,
 };
 pub use recorder::Rate;
 pub use sampler::{Reading, Sampler, Wanted};

@@ -21,7 +21,12 @@ pub enum Available {
 
 /// What there is for the binary at `path`, in it or in the usual places. No server is asked.
 pub fn available(path: &Path) -> Available {
-    let sources = Sources::default();
+    available_in(|_| None, path)
+}
+
+/// The same for one that may be in a container.
+pub fn available_in(opener: crate::Opener, path: &Path) -> Available {
+    let sources = Sources::default().with_containers(opener);
     let search = &mut Search::new(&sources, Reach::Local);
     let (has_lines, has_names) = match Header::read(path) {
         Some(header) => of_pe(search, path, &header),

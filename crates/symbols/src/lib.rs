@@ -9,6 +9,7 @@
 #![forbid(unsafe_code)]
 
 mod available;
+mod container;
 mod demangle;
 mod locate;
 mod memo;
@@ -22,7 +23,8 @@ mod search;
 mod source;
 mod table;
 
-pub use available::{Available, available};
+pub use available::{Available, available, available_in};
+pub use container::{Opener, is_contained};
 pub use demangle::is_named;
 pub use search::{Download, Downloads, NoSuchFolder, Sources};
 
@@ -185,10 +187,11 @@ impl Resolver {
         if recording.source_lines.contains_key(&(file.into(), line)) {
             return None;
         }
-        let path = source::file(file)?;
         if !self.source_files.contains_key(file) {
             let frame = recording.frames[frame.index()];
-            let id = frame.module?;
+            let id = frame
+                .module
+                .filter(|id| source::file(file).is_some() || is_contained(&recording.modules[id.index()]))?;
             let (module, opened) = (&recording.modules[id.index()], self.modules.entry(id).or_default());
             // A line of text is not worth a download.
             let (reach, budget) =
@@ -199,7 +202,7 @@ impl Resolver {
             let witness = opened.reader.files.witness();
             self.note_source_files(&found, witness);
         }
-        let text = source::line(&path, line, *self.source_files.get(file)?)?;
+        let text = source::line(file, line, *self.source_files.get(file)?)?;
         Some(Entry::SourceLine(file.into(), line, text))
     }
 

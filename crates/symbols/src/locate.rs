@@ -1,5 +1,6 @@
 //! Finds the files that describe one exact build of a module. `pe` does that for Windows.
 
+use crate::container::Container;
 use crate::os::{self, to_path};
 use crate::search::{Flaw, Search};
 use object::{Object, ObjectSection, ReadCache};
@@ -26,6 +27,7 @@ pub struct Files {
     pub built: Option<SystemTime>,
     /// A user with fewer rights than this one, who could have written the DWARF.
     pub author: Option<u32>,
+    pub container: Option<Container>,
 }
 
 pub type Stamps = [Option<(u64, u128)>; 5];
@@ -101,13 +103,36 @@ pub fn by_link(binary: &Path, build_id: &[u8], folders: &[PathBuf]) -> Option<Pa
     })
 }
 
-fn supplement(search: &mut Search, dwarf: &Path, folders: &[PathBuf]) -> Option<PathBuf> {
+/// The debug file that a container has for its `binary`, which is at `path` there.
+fn in_container(container: Container, binary: &Path, path: &Path, build_id: &[u8]) -> Option<PathBuf> {
+    let (home, system, link) =
+        (path.parent()?, [PathBuf::from(SYSTEM_FOLDER)], with_object(binary, debug_link));
+    let folders = [home.to_owned(), home.join(".debug"), system[0].join(home.strip_prefix("/").ok()?)];
+    let linked = link.iter().flat_map(|(name, _)| folders.iter().map(move |folder| folder.join(name)));
+    let is_it = |file: &PathBuf| {
+        has_build_id(file, build_id)
+            && (!build_id.is_empty() || checksum(file) == link.as_ref().map(|(_, sum)| *sum))
+    };
+    let names = by_build_id(build_id, &system).chain(linked).filter(|name| name != path);
+    names.filter_map(|name| container.file(&name)).find(is_it)
+}
+
+fn supplement(
+    search: &mut Search,
+    dwarf: &Path,
+    folders: &[PathBuf],
+    container: Option<Container>,
+) -> Option<PathBuf> {
     let (name, build_id) = with_object(dwarf, |object| {
         object.gnu_debugaltlink().ok()?.map(|(name, id)| (to_path(name), id.to_vec()))
     })?;
-    let named = Some(dwarf.canonicalize().ok()?.parent()?.join(&name)).filter(|_| os::is_safe(&name));
+    let real = container.and_then(|_| dwarf.read_link().ok()).or_else(|| dwarf.canonicalize().ok())?;
+    let named = Some(real.parent()?.join(&name)).filter(|_| os::is_safe(&name));
     let (check, name) = (|path: &Path| check_build_id(path, &build_id), name.file_name()?.to_string_lossy());
-    let local = named.into_iter().chain(by_build_id(&build_id, folders)).find(|path| check(path).is_ok());
+    let paths = named.into_iter().chain(by_build_id(&build_id, folders));
+    let both =
+        |path: PathBuf| container.and_then(|container| container.file(&path)).into_iter().chain([path]);
+    let local = paths.flat_map(both).find(|path| check(path).is_ok());
     local.or_else(|| search.on_debuginfod(&build_id, "debuginfo", &name, &check))
 }
 
@@ -121,13 +146,25 @@ impl Files {
             user_folders.iter().map(move |folder| folder.join(format!("{name}{suffix}")))
         };
         let check = |path: &Path| check_build_id(path, build_id);
-        let own = Some(path).filter(|path| os::is_safe(path));
+        let contained = Container::of(&path, search.sources.opener);
+        let own = match &contained {
+            // Once the container is gone, this machine may have the same build at the same path.
+            Some((container, path)) => container.file(path).or_else(|| {
+                has_build_id(path, build_id).then(|| path.clone()).filter(|_| !build_id.is_empty())
+            }),
+            None => Some(path).filter(|path| os::is_safe(path)),
+        };
         let mut binary = own.into_iter().chain(named("")).find(|path| search.accepts(path, &check));
         let mut built = binary.as_deref().and_then(modified);
         let mut debug = None;
         if !binary.as_deref().is_some_and(has_dwarf) {
             debug = by_build_id(build_id, &folders)
                 .find(|path| has_build_id(path, build_id))
+                .or_else(|| {
+                    contained.as_ref().and_then(|(container, path)| {
+                        in_container(*container, binary.as_ref()?, path, build_id)
+                    })
+                })
                 .or_else(|| by_link(binary.as_ref()?, build_id, &folders))
                 .or_else(|| {
                     let mut loose = named(".debug").chain(named(""));
@@ -145,13 +182,17 @@ impl Files {
             built = Some(SystemTime::UNIX_EPOCH);
         }
         let dwarf = [&debug, &binary].into_iter().flatten().find(|path| has_dwarf(path)).cloned();
-        let supplement = dwarf.as_ref().and_then(|dwarf| supplement(search, dwarf, &folders));
+        let container = contained.map(|(container, _)| container);
+        let supplement = dwarf.as_ref().and_then(|dwarf| supplement(search, dwarf, &folders, container));
         let author = [&dwarf, &supplement].into_iter().flatten().find_map(|path| os::lesser_author(path));
-        Files { binary, debug, dwarf, supplement, built, author, ..Files::default() }
+        Files { binary, debug, dwarf, supplement, built, author, container, ..Files::default() }
     }
 
     pub fn witness(&self) -> crate::source::Witness {
-        crate::source::Witness { built: self.built, author: self.author }
+        let owner =
+            || [&self.dwarf, &self.supplement].into_iter().flatten().find_map(|path| os::lesser_owner(path));
+        let container = self.container.map(|container| (container, owner()));
+        crate::source::Witness { built: self.built, author: self.author, container }
     }
 
     /// The size and the time of each file, which tell these from others of the same build.

@@ -44,7 +44,6 @@ pub struct Options {
 }
 
 /// Adds names to a recording as its analysis asks for them.
-#[derive(Default)]
 pub struct Analyser {
     resolver: Resolver,
     all: bool,
@@ -52,7 +51,18 @@ pub struct Analyser {
     gate: Gate,
 }
 
+impl Default for Analyser {
+    fn default() -> Self {
+        Self::of(Sources::default(), false)
+    }
+}
+
 impl Analyser {
+    fn of(sources: Sources, redacts: bool) -> Self {
+        let resolver = Resolver::new(sources.with_containers(capture::reach));
+        Analyser { resolver, all: false, redacts, gate: Gate::default() }
+    }
+
     /// Also completes the options from the project's settings.
     pub fn new(options: &mut Options) -> Result<Self, Failure> {
         let (mut analyser, settings) = Self::gated(&options.symbols, options.redact, &options.gate)?;
@@ -86,7 +96,7 @@ impl Analyser {
                 missing.display()
             ))
         })?;
-        Ok(Analyser { resolver: Resolver::new(sources), redacts, ..Analyser::default() })
+        Ok(Self::of(sources, redacts))
     }
 
     /// Shows progress while `work` reads symbols, and perhaps downloads them.
@@ -235,8 +245,14 @@ impl Analyser {
             findings
                 .flat_map(|finding| finding.heap_sites().iter().map(|(site, _)| (finding.process, *site))),
         );
+        // A container's files cannot be asked later.
+        let is_contained = Vec::from_iter(recording.modules.iter().map(symbols::is_contained));
+        let contained = (0..recording.frames.len() as u32).map(FrameId).filter(|frame| {
+            recording.frames[frame.index()].module.is_some_and(|id| is_contained[id.index()])
+        });
         let frames: Vec<_> = sites
             .flat_map(|(process, site)| recording.frames_of(recording.processes[process].stack(site)))
+            .chain(contained)
             .collect();
         progress.during("saving symbols", || self.resolve(writer, frames, Effort::Cheap));
     }

@@ -21,7 +21,7 @@ pub use platform::child::{Agent, Child, end_like};
 
 // Following: a `Follower` prepares for the program that an `exec` will run, and for a child. Each
 // reads the agent's request from the mailbox. `is_daemon` says whether a child is meant to go on.
-pub use platform::follow::{Follower, first_command_line, is_daemon};
+pub use platform::follow::{Follower, asking_child, first_command_line, is_daemon};
 
 // Shared memory with a ledger in it, and the agent's clock. `wake` ends an agent's wait for a word.
 pub use platform::shared::{SharedLedger, now, wake};
@@ -53,8 +53,12 @@ pub use platform::census::Census;
 pub use platform::limits::{limit, out_of_memory_kills, private_bytes};
 pub use platform::process::{
     command_line, host_name, identify_module, is_named, is_systems, is_tracked, pool_switch, process_ids,
-    process_of, thread_name,
+    process_of,
 };
+
+// Containers: the name of a thread that an agent knows by an id of its own, and a path that opens a file
+// which a recording names in a process's own root.
+pub use platform::container::{agents_thread_name, reach};
 
 // A private channel to the recorder of a process.
 pub use platform::socket::{Connection, Listener, connect, recorder_of};

@@ -19,7 +19,8 @@ pub struct Threads {
 impl Threads {
     pub fn note(&mut self, pid: u32, thread: u32, site: SiteId) {
         let name = *self.current.entry(thread).or_insert_with(|| {
-            let Some(name) = os::thread_name(pid, thread).filter(|_| self.names.len() < NO_NAME.into())
+            let Some(name) =
+                os::agents_thread_name(pid, thread).filter(|_| self.names.len() < NO_NAME.into())
             else {
                 return NO_NAME;
             };

@@ -89,7 +89,7 @@ impl Member {
                 self.watch.next = next.map(|(program, shared)| context.image(program, shared).listen());
             }
             (Request::ExecFailed, None) => self.watch.next = None,
-            (Request::ExecFailed, Some(child)) => news.cancelled = Some(child),
+            (Request::ExecFailed, Some(_)) => news.cancelled = Some(os::asking_child(self.pid, mailbox)),
             (Request::Exec | Request::Spawned | Request::Forked, _) => {
                 let forked = (request == Request::Forked).then_some(&self.watch.image.program);
                 let spawned = context.follower.follow(self.pid, forked, mailbox);

@@ -8,6 +8,7 @@
 //! - `default_folder`: where to look when there is no symbol path.
 //! - `lesser_author`: a user with fewer rights than this one, who could have written a file.
 //! - `open_as`: a file, if that user could read it too.
+//! - `lesser_owner`, `is_open_to`: the same two for a file alone, whatever folders it is in.
 
 #[cfg(not(windows))]
 mod unix;

@@ -67,13 +67,24 @@ pub fn lesser_author(path: &Path) -> Option<u32> {
     path.metadata().map(|file| file.uid()).into_iter().chain(owners).find(|owner| *owner != 0)
 }
 
-/// The user's groups are not known, so what only a group may read is refused.
+pub fn lesser_owner(path: &Path) -> Option<u32> {
+    this_user().filter(|me| *me == 0)?;
+    path.metadata().map_or(Some(ANYONE), |file| Some(file.uid()).filter(|owner| *owner != 0))
+}
+
+/// The user's groups are not known, so what only a group may do is refused.
+fn allows(user: u32, file: &Metadata, access: u32) -> bool {
+    let wanted = access * if file.uid() == user { 0o100 } else { 0o011 };
+    file.mode() & wanted == wanted
+}
+
+pub fn is_open_to(user: Option<u32>, file: &File) -> bool {
+    user.is_none_or(|user| file.metadata().is_ok_and(|file| allows(user, &file, 4)))
+}
+
 pub fn open_as(user: Option<u32>, path: &Path) -> Option<File> {
     let Some(user) = user else { return File::open(path).ok() };
-    let allows = |file: Metadata, access: u32| {
-        let wanted = access * if file.uid() == user { 0o100 } else { 0o011 };
-        file.mode() & wanted == wanted
-    };
+    let allows = |file: Metadata, access: u32| allows(user, &file, access);
     allows(path.metadata().ok()?, 4).then_some(())?;
     // The user may have changed a link meanwhile, so judge what was opened.
     let file = File::open(path).ok()?;

@@ -40,3 +40,11 @@ pub fn lesser_author(_: &Path) -> Option<u32> {
 pub fn open_as(_: Option<u32>, path: &Path) -> Option<std::fs::File> {
     std::fs::File::open(path).ok()
 }
+
+pub fn lesser_owner(_: &Path) -> Option<u32> {
+    None
+}
+
+pub fn is_open_to(_user: Option<u32>, _: &std::fs::File) -> bool {
+    true
+}

@@ -2,7 +2,7 @@
 
 use super::grammar::{self, Element};
 use super::http::Client;
-use crate::os;
+use crate::{Opener, os};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -33,6 +33,7 @@ pub struct Sources {
     /// Where answers are kept for later runs, unless that is turned off.
     pub(crate) memo: Option<PathBuf>,
     pub(crate) client: Client,
+    pub(crate) opener: Opener,
 }
 
 /// A folder that was asked for by name, and is not there.
@@ -107,7 +108,13 @@ impl Sources {
             debuginfod_cache: variable("DEBUGINFOD_CACHE_PATH")
                 .or_else(|| Some(user_cache?.join("debuginfod_client"))),
             client: Client::new(timeout.unwrap_or(TIMEOUT)),
+            opener: |_| None,
         }
+    }
+
+    /// Also reads files in containers, through `opener`.
+    pub fn with_containers(self, opener: Opener) -> Self {
+        Sources { opener, ..self }
     }
 
     fn with_environment(mut self, environment: Environment) -> Self {

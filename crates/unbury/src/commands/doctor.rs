@@ -21,7 +21,7 @@ pub struct Arguments {
 
 fn check_symbols(binary: &Path) -> Check {
     const FIX: &str = "build with -g (or /Zi and /DEBUG), install its debug package, or pass --symbols PATH";
-    let result = match symbols::available(binary) {
+    let result = match symbols::available_in(capture::reach, binary) {
         Available::Lines => Ok("functions, files and lines"),
         Available::Names => Err(format!("function names but no lines; {FIX}")),
         Available::Exports => Err(format!("it is stripped, so only exported functions have names; {FIX}")),

@@ -4,7 +4,9 @@
 
 mod allocators;
 mod attaching;
+mod c_libraries;
 mod consumers;
+mod containers;
 mod enabling;
 mod exporting;
 mod family;

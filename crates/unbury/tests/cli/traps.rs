@@ -11,7 +11,7 @@ fn gated(sandbox: &Sandbox, name: &str, flags: &str) {
 }
 
 /// Runs `./program` alone, under `run` and under `attach`, where it must behave the same.
-fn three_ways(sandbox: &Sandbox, arguments: &[&str]) -> [Ran; 2] {
+pub fn three_ways(sandbox: &Sandbox, arguments: &[&str]) -> [Ran; 2] {
     let start = || Background::server(sandbox.command("./program").args(arguments));
     let alone = start().finish();
     assert!(alone.status.code().is_some(), "{}", text(&alone.stderr));
@@ -24,7 +24,7 @@ fn three_ways(sandbox: &Sandbox, arguments: &[&str]) -> [Ran; 2] {
     [ran, sandbox.finish(unbury.finish())]
 }
 
-fn assert_planted(ran: &Ran) {
+pub fn assert_planted(ran: &Ran) {
     let found: Vec<_> = ran
         .findings()
         .into_iter()
@@ -111,8 +111,11 @@ fn a_blocked_call_and_an_ended_main_thread() {
 
 #[test]
 fn forks() {
-    // The child of a raw `clone` is the one that is not followed.
-    unharmed("traps/forks.c").blind_spot("children_not_followed");
+    let sandbox = Sandbox::new();
+    gated(&sandbox, "traps/forks.c", "");
+    for ran in three_ways(&sandbox, &[]) {
+        assert_eq!(ran.findings(), [("planted_leak", 666, 6)], "{}", ran.stderr());
+    }
 }
 
 #[test]

@@ -110,7 +110,7 @@ impl Image {
                 .with_row::<USUAL, _>(address, |row| Some(function.reduce(row)))
                 .unwrap_or_else(|| function.with_row::<MOST, _>(address, |row| function.reduce(row)))
                 .unwrap_or(Rule::UNKNOWN),
-            None => Rule::UNKNOWN,
+            None => super::c_library::infer_rule(self, address),
         }
     }
 }

@@ -12,7 +12,6 @@ const PRELOAD: &[u8] = b"LD_PRELOAD=";
 
 unsafe extern "C" {
     static mut environ: Strings;
-    static __libc_stack_end: *const usize;
 }
 
 /// The strings of a null-terminated array, which may itself be null.
@@ -29,9 +28,10 @@ pub unsafe fn strings(array: Strings) -> impl Iterator<Item = &'static CStr> + C
 
 /// The process's environment.
 pub fn current() -> Strings {
-    // SAFETY: the loader sets `__libc_stack_end` to the address of `argc`, which the arguments and
-    // the environment follow. That is the only source until the C library has started.
-    unsafe { if environ.is_null() { __libc_stack_end.add(*__libc_stack_end + 2).cast() } else { environ } }
+    // SAFETY: the C library defines the variable.
+    Some(unsafe { environ })
+        .filter(|array| !array.is_null())
+        .unwrap_or_else(super::c_library::first_environment)
 }
 
 /// The value of a variable.
@@ -72,8 +72,7 @@ pub unsafe fn loads_an_agent(variables: Strings) -> bool {
 /// Gives the program the environment that it would have had without unbury.
 pub fn hide() {
     let array = current();
-    // SAFETY: constructors run on one thread. The array only loses entries at its front, because
-    // some runtimes find the auxiliary vector behind its end.
+    // SAFETY: constructors run on one thread, and all that is written is within the array.
     unsafe {
         let mut first = strings(array);
         let (Some(ledger), Some(preload)) = (first.next(), first.next()) else { return };
@@ -85,7 +84,11 @@ pub fn hide() {
         {
             *array.cast_mut().add(index) = entry.as_ptr().add(PRELOAD_VARIABLE.len() + 1 - PRELOAD.len());
         }
-        environ = array.add(2);
+        // The array stays where it is, because musl passes that address to `main`. Some runtimes find
+        // the auxiliary vector behind its end, so the two spare words become an entry to ignore.
+        let (array, len) = (array.cast_mut(), strings(array).count());
+        array.copy_from(array.add(2), len - 1);
+        array.add(len - 1).cast::<[usize; 2]>().write([libc::AT_IGNORE as usize, 0]);
     }
 }
 

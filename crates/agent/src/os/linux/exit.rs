@@ -1,18 +1,12 @@
 //! Has the process scanned, as late as possible before it ends.
 
-use super::{arch, cfi, mailbox, real};
+use super::{arch, cfi, mailbox};
 use crate::cpu::{self, Registers};
 use core::sync::atomic::Ordering::Relaxed;
 use ledger::Request;
 
 /// How many frames may lie between here and the function that ends the process.
 const MAX_FRAMES: usize = 12;
-
-/// An `atexit` handler. It is registered before the loader's own, so it runs after every
-/// destructor. `__libc_freeres` is never called: it crashes whatever still runs.
-pub extern "C" fn at_exit(_: usize, status: i32) {
-    scan(real::EXIT.load(Relaxed), status);
-}
 
 /// Waits for the scan. The frames from here out to the function at `boundary` are not roots.
 #[inline(never)]

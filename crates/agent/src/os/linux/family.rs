@@ -84,23 +84,40 @@ pub extern "C" fn in_parent() {
 }
 
 pub extern "C" fn before_fork() {
+    // A raw clone may come here before any hook.
+    start::start();
     FORKING.store(true, Relaxed);
     let Some(tracker) = own_tracker() else { return PARENT.set(None) };
+    PARENT.set(announce(tracker));
+}
+
+/// Counts a child of the tracker's process. Returns the tracker if the child is to be followed.
+fn announce(tracker: &'static Tracker) -> Option<&'static Tracker> {
     let header = tracker.header();
     // A signal handler may fork in the middle of a hook.
     let is_followed = header.follow.load(Relaxed) != 0 && !Call::is_under_way();
-    PARENT.set(is_followed.then_some(tracker));
     match is_followed {
         true => _ = header.unborn.fetch_add(1, AcqRel),
         false => _ = header.counts.unseen_children.fetch_add(1, Relaxed),
     }
+    is_followed.then_some(tracker)
+}
+
+/// A child that was made without `fork` runs no handlers, so its first hook calls this.
+#[inline(never)]
+pub fn in_raw_clone(parent: &'static Tracker) {
+    start::settle(None);
+    announce(parent).into_iter().for_each(begin_child);
 }
 
 pub extern "C" fn in_child() {
     // Kernels before 4.14 cannot wipe a page.
     start::settle(None);
     FORKING.store(false, Relaxed);
-    let Some(parent) = PARENT.get() else { return };
+    PARENT.get().into_iter().for_each(begin_child);
+}
+
+fn begin_child(parent: &'static Tracker) {
     let open = |text: &ledger::Text| {
         let mut path = [0; 64];
         path.iter_mut().zip(text.iter()).for_each(|(slot, byte)| *slot = byte);

@@ -45,13 +45,15 @@ pub fn find_map<T, F: FnMut(Image, usize) -> Option<T>>(visit: F) -> Option<T> {
         state: *mut c_void,
     ) -> c_int {
         // SAFETY: the loader passes a valid description, and the state that was given to it below.
-        let (info, (visit, result)) = unsafe { (&*info, &mut *state.cast::<(F, Option<T>)>()) };
+        let (info, (visit, result, is_first)) =
+            unsafe { (&*info, &mut *state.cast::<(F, Option<T>, bool)>()) };
+        // musl has the executable's name as it was typed, in memory that a server may write over.
+        let name = if core::mem::take(is_first) { c"".as_ptr() } else { info.dlpi_name };
         let headers = core::ptr::slice_from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
-        *result =
-            visit(Image::new(info.dlpi_addr as usize, info.dlpi_name, headers), info.dlpi_tls_data as usize);
+        *result = visit(Image::new(info.dlpi_addr as usize, name, headers), info.dlpi_tls_data as usize);
         result.is_some().into()
     }
-    let mut state = (visit, None);
+    let mut state = (visit, None, true);
     // SAFETY: the callback's type matches the state's.
     unsafe { libc::dl_iterate_phdr(Some(callback::<T, F>), (&raw mut state).cast()) };
     state.1

@@ -23,6 +23,13 @@ pub fn ring(mailbox: &Mailbox) {
     wake(&mailbox.doorbell);
 }
 
+/// Whether this is a child in a PID namespace of its own, where the ledger's ids mean nothing. It
+/// cannot see its parent then.
+fn is_elsewhere(header: &Header) -> bool {
+    let owner = header.pid.load(Relaxed);
+    owner != process_id() && thread_has_ended(owner, owner)
+}
+
 /// Waits for `word` to become zero. False if the recorder is gone, or waiting on this value is not wanted.
 fn wait_for_zero(header: &Header, word: &AtomicU32, is_wanted: impl Fn(u32) -> bool) -> bool {
     let (mut beat, mut since) = (header.mailbox.heartbeat.load(Relaxed), now());
@@ -36,8 +43,8 @@ fn wait_for_zero(header: &Header, word: &AtomicU32, is_wanted: impl Fn(u32) -> b
             (beat, since) = (latest, now());
         }
         let recorder = header.recorder.load(Relaxed);
-        let is_gone =
-            header.abandoned.load(Relaxed) != 0 || recorder != 0 && thread_has_ended(recorder, recorder);
+        let is_gone = header.abandoned.load(Relaxed) != 0
+            || recorder != 0 && thread_has_ended(recorder, recorder) && !is_elsewhere(header);
         if is_gone || now() - since > PATIENCE_NANOSECONDS || !is_wanted(value) {
             return false;
         }
@@ -68,8 +75,10 @@ pub fn ask<T>(
     }
     let (mailbox, me) = (&header.mailbox, thread_id());
     // The owner may be a child, which has the mailbox too.
-    let is_alive =
-        |owner| [header.pid.load(Relaxed), owner].iter().any(|process| !thread_has_ended(*process, owner));
+    let is_alive = |owner| {
+        [header.pid.load(Relaxed), owner].iter().any(|process| !thread_has_ended(*process, owner))
+            || is_elsewhere(header)
+    };
     while let Err(owner) = mailbox.owner.compare_exchange(0, me, Acquire, Relaxed) {
         // An owner that asks nothing is stopped, or is the work of a wild write.
         let since = Cell::new(now());
@@ -80,7 +89,9 @@ pub fn ask<T>(
             is_alive(current) && now() - since.get() < PATIENCE_NANOSECONDS
         };
         // A signal handler that exits while its own thread has the mailbox must not wait for it.
-        if owner == me || !wait_for_zero(header, &mailbox.owner, is_at_work) && is_alive(owner) {
+        if owner == me && !is_elsewhere(header)
+            || !wait_for_zero(header, &mailbox.owner, is_at_work) && is_alive(owner)
+        {
             return None;
         }
         if !is_alive(owner) {

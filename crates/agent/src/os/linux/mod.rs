@@ -1,4 +1,4 @@
-//! Linux with glibc.
+//! Linux, with glibc or with musl.
 //!
 //! The dynamic loader binds the C library's allocation functions to this library's exports. The
 //! functions that a program may lack, such as `operator new` and `mallocx`, are not exported,
@@ -6,6 +6,7 @@
 //! binds by a jump at their start.
 
 pub mod backtrace;
+mod c_library;
 mod cfi;
 mod dynamic;
 mod environment;

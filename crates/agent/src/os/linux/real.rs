@@ -14,8 +14,9 @@ pub static FIND_OBJECT: AtomicUsize = AtomicUsize::new(0);
 pub static USABLE_SIZE: AtomicUsize = AtomicUsize::new(0);
 /// The C library's `exit`.
 pub static EXIT: AtomicUsize = AtomicUsize::new(0);
-/// `pthread_attr_getdetachstate` and `pthread_attr_getstacksize`, if the program has threads.
-pub static THREAD_ATTRIBUTES: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
+/// `pthread_attr_init`, `pthread_attr_getdetachstate` and `pthread_attr_getstacksize`, if the program
+/// has threads.
+pub static THREAD_ATTRIBUTES: [AtomicUsize; 3] = [const { AtomicUsize::new(0) }; 3];
 /// `_Unwind_Backtrace`, `_Unwind_GetIPInfo` and `_Unwind_GetCFA`, in the checking mode.
 pub static UNWINDER: [AtomicUsize; 3] = [const { AtomicUsize::new(0) }; 3];
 

@@ -16,16 +16,16 @@ fn is_started_by_systemd() -> bool {
     }
 }
 
-fn soft_limit(resource: __rlimit_resource_t) -> u64 {
+fn soft_limit(resource: usize) -> u64 {
     let mut limit = [u64::MAX; 2];
     // SAFETY: the call only fills in the pair.
-    unsafe { syscall(SYS_prlimit64, [0, resource as usize, 0, limit.as_mut_ptr() as usize]) };
+    unsafe { syscall(SYS_prlimit64, [0, resource, 0, limit.as_mut_ptr() as usize]) };
     limit[0]
 }
 
 /// Reserves addresses for a new ledger, whose header is ready. `wish` is the variable that asks for it.
 pub fn own_ledger(wish: &core::ffi::CStr) -> Option<Range<usize>> {
-    let len = Ledger::len_within(soft_limit(RLIMIT_AS), soft_limit(RLIMIT_FSIZE))
+    let len = Ledger::len_within(soft_limit(RLIMIT_AS as usize), soft_limit(RLIMIT_FSIZE as usize))
         .filter(|_| is_started_by_systemd())?;
     // SAFETY: the name is a C string, and the descriptor is this function's own.
     let range = unsafe {

@@ -1,7 +1,7 @@
 //! Starts the agent, at the first call of a hook or in its constructor, whichever comes first.
 
 use super::image::{self, Image};
-use super::{arch, environment, exit, family, hooks, memory, real, service, threads};
+use super::{arch, c_library, environment, family, hooks, memory, real, service, threads};
 use crate::memory::Slot;
 use crate::shared::Shared;
 use crate::tracker::Tracker;
@@ -34,16 +34,6 @@ static STARTED: AtomicBool = AtomicBool::new(false);
 pub static LOADER: Span =
     Span { start: core::sync::atomic::AtomicU64::new(0), end: core::sync::atomic::AtomicU64::new(0) };
 
-unsafe extern "C" {
-    fn __cxa_atexit(handler: extern "C" fn(usize, i32), argument: usize, library: usize) -> i32;
-    fn __register_atfork(
-        prepare: extern "C" fn(),
-        parent: Option<extern "C" fn()>,
-        child: extern "C" fn(),
-        library: usize,
-    ) -> i32;
-}
-
 #[inline(always)]
 pub fn tracker() -> &'static Slot<Tracker> {
     &CURRENT.slot
@@ -59,18 +49,21 @@ pub fn own_tracker() -> Option<&'static Tracker> {
 #[cold]
 pub fn start() -> Option<&'static Tracker> {
     if STARTED.load(Acquire) || STARTED.swap(true, AcqRel) {
-        if !CURRENT.is_settled.load(Relaxed) && !family::is_forking() {
-            note_raw_clone();
+        if !CURRENT.is_settled.load(Relaxed)
+            && !family::is_forking()
+            && let Some(parent) = INHERITED.get().filter(|parent| parent.pid != threads::process_id())
+        {
+            family::in_raw_clone(parent);
         }
         return tracker().get();
     }
     hooks::built_in::set_starting(hooks::executable_has_allocator());
     hooks::find_real_functions();
-    let libc = definer(c"gnu_get_libc_version")?;
+    let libc = definer(c_library::MARK)?;
     real::CLOCK_GETTIME.store(libc.lookup(c"clock_gettime")?, Relaxed);
     real::EXIT.store(libc.lookup(c"exit")?, Relaxed);
     real::FIND_OBJECT.store(lookup(c"_dl_find_object"), Relaxed);
-    LOADER.set(wide(definer(c"_r_debug")?.span()));
+    LOADER.set(wide(c_library::loader().map_or(0..0, Image::span)));
     let ledger = match environment::get(ledger::LEDGER_VARIABLE)? {
         own if own.to_bytes().starts_with(ledger::OWN_LEDGER.as_bytes()) => service::own_ledger(own)?,
         path => {
@@ -84,14 +77,6 @@ pub fn start() -> Option<&'static Tracker> {
     track(shared, false)
 }
 
-/// A child that was made without `fork` runs untracked, and the report must say so.
-fn note_raw_clone() {
-    if let Some(parent) = INHERITED.get().filter(|parent| parent.pid != threads::process_id()) {
-        parent.header().counts.unseen_children.fetch_add(1, Relaxed);
-        settle(None);
-    }
-}
-
 /// Makes `new` this process's tracker.
 pub fn settle(new: Option<&'static Tracker>) {
     INHERITED.set(new);
@@ -102,10 +87,11 @@ pub fn settle(new: Option<&'static Tracker>) {
 /// Makes a tracker for the ledger and hooks the allocator. `late` says that the program is already
 /// running, with its calls bound to the real functions.
 pub fn track(shared: Shared, late: bool) -> Option<&'static Tracker> {
-    let (libc, allocator) = (definer(c"gnu_get_libc_version")?, Image::at(hooks::real_malloc())?);
+    let (libc, allocator) = (definer(c_library::MARK)?, Image::at(hooks::real_malloc())?);
     let patches = &shared.header().patches;
     let has_built_in = patches.iter().map_while(Patch::role).any(|role| !role.is_pool());
-    let new = Tracker::new(shared, has_built_in || allocator.span() != libc.span())?;
+    let new =
+        Tracker::new(shared, c_library::PACKS_BLOCKS || has_built_in || allocator.span() != libc.span())?;
     if new.check_stacks {
         let names = [c"_Unwind_Backtrace", c"_Unwind_GetIPInfo", c"_Unwind_GetCFA"];
         real::UNWINDER.iter().zip(names).for_each(|(slot, name)| slot.store(lookup(name), Relaxed));
@@ -113,7 +99,7 @@ pub fn track(shared: Shared, late: bool) -> Option<&'static Tracker> {
     // One allocator cannot measure another's blocks.
     let usable_size = allocator.lookup(c"malloc_usable_size").filter(|_| late && !has_built_in);
     real::USABLE_SIZE.store(usable_size.unwrap_or(0), Relaxed);
-    let names = [c"pthread_attr_getdetachstate", c"pthread_attr_getstacksize"];
+    let names = [c"pthread_attr_init", c"pthread_attr_getdetachstate", c"pthread_attr_getstacksize"];
     real::THREAD_ATTRIBUTES.iter().zip(names).for_each(|(slot, name)| slot.store(lookup(name), Relaxed));
     describe(new, libc, allocator);
     new.header().layout.seal();
@@ -184,11 +170,7 @@ extern "C" fn construct() {
     hooks::built_in::set_starting(false);
     environment::hide();
     hooks::sanitizer::fetch_suppressions();
-    // SAFETY: the handlers have the right types, and the agent is never unloaded.
-    unsafe {
-        __cxa_atexit(exit::at_exit, 0, 0);
-        __register_atfork(family::before_fork, Some(family::in_parent), family::in_child, 0);
-    }
+    c_library::register_handlers();
 }
 
 #[cfg_attr(feature = "standalone", unsafe(link_section = ".init_array"), used)]

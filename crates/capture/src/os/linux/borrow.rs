@@ -6,6 +6,7 @@
 use super::arch::{self, Saved};
 use super::exports::{self, Exports};
 use super::maps::{self, Area};
+use super::musl;
 use super::trace::{self, Stop};
 use nix::sys::ptrace;
 use nix::unistd::Pid;
@@ -19,11 +20,15 @@ const CALL_TIME: Duration = Duration::from_secs(30);
 /// How much stack a thread must have left to be borrowed.
 const STACK_NEEDED: u64 = 48 << 10;
 
+/// The signal by which glibc has every thread change its user. It waits for each, with a lock held.
+const GLIBC_BROADCAST: i32 = 33;
+
 /// A process, and what is needed of its C library.
 pub struct Remote {
     pub memory: File,
     pub areas: Vec<Area>,
     pub libc: Exports,
+    pub is_musl: bool,
     syscall: u64,
     sigreturn: u64,
     /// Where `errno` is, from the thread pointer.
@@ -31,26 +36,27 @@ pub struct Remote {
 }
 
 impl Remote {
-    /// `id` is a live thread. `Ok(None)` means that glibc is not loaded.
+    /// `id` is a live thread. `Ok(None)` means that neither glibc nor musl is loaded.
     pub fn open(id: u32) -> io::Result<Option<Self>> {
         let (memory, areas) =
             (File::options().read(true).write(true).open(format!("/proc/{id}/mem"))?, maps::read(id)?);
         let find = || {
             let index = areas.iter().position(|area| area.executable && area.is_libc())?;
             let (libc, text) = (Exports::of(&memory, &areas, index)?, &areas[index].range);
-            libc.get("gnu_get_libc_version")?;
+            libc.get("gnu_get_libc_version").or(libc.get(musl::MARK))?;
             let code = exports::read(&memory, text.start, text.end - text.start)?;
             let sigreturn = text.start + memchr::memmem::find(&code, arch::SIGRETURN)? as u64;
-            let slot = libc
-                .get("__errno_location")
-                .and_then(|at| arch::errno_slot(at, code.get(at.checked_sub(text.start)? as usize..)?));
-            let errno = slot
-                .and_then(|slot| Some(u64::from_ne_bytes(exports::read(&memory, slot, 8)?.try_into().ok()?)));
+            let errno = libc.get("__errno_location").and_then(|at| {
+                let code = code.get(at.checked_sub(text.start)? as usize..)?;
+                let in_slot = || exports::read(&memory, arch::errno_slot(at, code)?, 8)?.try_into().ok();
+                musl::errno_offset(code).or_else(|| in_slot().map(u64::from_ne_bytes))
+            });
             Some((libc.get("syscall")?, libc, sigreturn, errno))
         };
         Ok(find().map(|(syscall, libc, sigreturn, errno)| Remote {
             memory,
             areas,
+            is_musl: libc.get(musl::MARK).is_some(),
             libc,
             syscall,
             sigreturn,
@@ -115,7 +121,10 @@ impl<'a> Borrowed<'a> {
     pub fn call(&mut self, function: u64, arguments: &[u64]) -> io::Result<i64> {
         self.saved.call(self.thread, self.frame, function, arguments)?;
         if !std::mem::replace(&mut self.used, true) {
-            arch::block_signals(self.thread)?;
+            arch::block_signals(
+                self.thread,
+                if self.remote.is_musl { musl::BROADCAST } else { GLIBC_BROADCAST },
+            )?;
         }
         self.in_call = true;
         let (mut signal, mut result) = (0, 0);

@@ -1,5 +1,6 @@
 //! What unbury can and cannot do on this system.
 
+use super::container::Root;
 use super::exports::Exports;
 use super::process::{is_tracked, status_field};
 use super::shared::SharedLedger;
@@ -36,7 +37,26 @@ pub fn check_system() -> Vec<Check> {
         Check::new("scan", tracing(true)),
         Check::new("attach", tracing(false)),
         Check::new("limit", limit(std::process::id())),
+        Check::new("kernel", check_kernel(&limits::read("/proc/sys/kernel/osrelease").unwrap_or_default())),
     ]
+}
+
+/// What an older kernel lacks, by the release that brought it. A distribution's may have it earlier.
+fn check_kernel(release: &str) -> Result<String, String> {
+    const NEEDS: [([u32; 2], &str); 4] = [
+        ([3, 17], "memfd_create, without which nothing can be tracked (3.17)"),
+        ([4, 1], "the ids of a container's threads, for its scans and children (4.1)"),
+        ([4, 5], "the count of private bytes, for `watch` and the time to the limit (4.5)"),
+        ([4, 14], "pages that a fork wipes, so a raw clone's blocks count as its parent's (4.14)"),
+    ];
+    let release = release.trim();
+    let version = Vec::from_iter(release.split(['.', '-']).take(2).flat_map(str::parse::<u32>));
+    let lacking =
+        Vec::from_iter(NEEDS.iter().filter(|(since, _)| version[..] < since[..]).map(|(_, what)| *what));
+    match lacking.is_empty() || version.is_empty() {
+        true => Ok(format!("Linux {release}")),
+        false => Err(format!("Linux {release} may lack {}; use a newer kernel", lacking.join("; "))),
+    }
 }
 
 fn limit(pid: u32) -> Result<String, String> {
@@ -99,5 +119,21 @@ pub fn check_process(pid: u32) -> (Vec<Check>, PathBuf) {
             ));
         }
     }
-    (checks, format!("/proc/{pid}/exe").into())
+    let link = PathBuf::from(format!("/proc/{pid}/exe"));
+    // Its debug file is sought in its own root.
+    let theirs =
+        Root::kept(pid).zip(link.read_link().ok()).map(|(root, shown)| root.name(&root.inner(&shown)));
+    (checks, theirs.filter(|path| path.is_file()).unwrap_or(link))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::check_kernel;
+
+    #[test]
+    fn an_old_kernel_is_told_what_it_lacks() {
+        assert!(check_kernel("3.10.0-1160.el7.x86_64").unwrap_err().contains("memfd_create"));
+        assert!(check_kernel("4.9.0").is_err_and(|why| why.contains("fork wipes") && !why.contains("memfd")));
+        assert!(check_kernel("4.14-rc1").is_ok() && check_kernel("10.2.0\n").is_ok());
+    }
 }

@@ -5,7 +5,9 @@
 //! not, so it makes empty files, and the recorder fills them.
 
 use super::child::Agent;
+use super::container::Root;
 use super::foreign::Foreign;
+use super::namespace;
 use super::process::{Status, stat_field};
 use super::shared::{Anonymous, SharedLedger, open_empty};
 use crate::os::{Program, Spawned};
@@ -47,16 +49,21 @@ pub fn is_daemon(pid: u32, is_systems: bool) -> bool {
     !is_systems || stat_field(pid, SESSION) != stat_field(std::process::id(), SESSION)
 }
 
+/// The id here of the child of process `parent` that is using the mailbox.
+pub fn asking_child(parent: u32, mailbox: &Mailbox) -> u32 {
+    let inner = mailbox.process.load(Relaxed);
+    namespace::child(parent, inner).map_or(inner, |(pid, _)| pid)
+}
+
 /// A child that is about to run a program still has its parent's command line.
 pub fn first_command_line(_pid: u32) -> Option<Vec<String>> {
     None
 }
 
-fn exec_elsewhere(program: &Path) -> BlindSpot {
-    let message = format!(
-        "The process entered another root, namespace or sandbox before it became {}, so unbury could not follow. Start unbury after that change.",
-        program.display()
-    );
+fn exec_unfollowed(program: &Program, place: &str, fix: &str) -> BlindSpot {
+    let path = program.path.display();
+    let message =
+        format!("The process entered {place} before it became {path}, so unbury could not follow. {fix}.");
     BlindSpot::severe("exec_not_followed", message)
 }
 
@@ -94,7 +101,7 @@ impl Follower {
 
     fn can_open_ours(&self, pid: u32, status: &Status) -> bool {
         ["Uid", "Gid", "CapEff"].iter().all(|field| status.get(field) == self.own.get(field))
-            && shares(pid, &["ns/user", "ns/mnt", "root"])
+            && shares(pid, &["ns/user", "ns/mnt", "root", "ns/pid"])
     }
 
     /// Answers with a ledger, and with `agent`, what to preload. `None` if the process must ask again.
@@ -143,14 +150,20 @@ impl Follower {
         if self.is_attached() {
             return Err(blind::replaced());
         }
-        let mut program = Program::for_exec(pid, &status, name).served_by(self.agents);
+        let root = Root::foreign(pid);
+        let mut program = Program::for_exec(pid, &status, root.as_ref(), name).served_by(self.agents);
         // The loader would complain aloud that it cannot open the agent.
-        let is_elsewhere = || !shares(pid, &["ns/mnt", "root"]);
-        if program.obstacle.is_none()
-            && !self.can_open_ours(pid, &status)
-            && (self.is_sandboxed(&status) || is_elsewhere())
-        {
-            program.obstacle = Some(exec_elsewhere(&program.path));
+        if program.obstacle.is_none() && !self.can_open_ours(pid, &status) {
+            program.obstacle = match root.is_none_or(|root| root.has_proc()) {
+                false => Some(exec_unfollowed(&program, "a root folder without /proc", "Mount one there")),
+                true => self.is_sandboxed(&status).then(|| {
+                    exec_unfollowed(
+                        &program,
+                        "a seccomp sandbox",
+                        "Start unbury inside that, or attach as root",
+                    )
+                }),
+            };
         }
         let unfollowed = |error: io::Error| blind::child_unfollowed(&crate::cause(&error));
         let shared = match program.obstacle {
@@ -171,16 +184,14 @@ impl Follower {
         forked: Option<&Program>,
         mailbox: &Mailbox,
     ) -> Result<Option<Spawned>, BlindSpot> {
-        let pid = mailbox.process.load(Relaxed);
-        let status = Status::of(pid);
         let refuse = |why: &str| {
             mailbox.text.set([]);
             blind::child_unfollowed(why)
         };
         // The id comes from the program, which must not have root trace whatever it likes.
-        if status.get("PPid") != Some(&parent.to_string()) || status.get("Tgid") != Some(&pid.to_string()) {
-            return Err(refuse("it is in a namespace of its own, or its parent was killed"));
-        }
+        let Some((pid, status)) = namespace::child(parent, mailbox.process.load(Relaxed)) else {
+            return Err(refuse("its parent was killed, or is not the process that made it"));
+        };
         let prepared = match forked {
             Some(_) if self.is_sandboxed(&status) => return Err(refuse("it runs under a seccomp filter")),
             Some(program) => {

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 /// The field of `/proc/PID/stat` that holds a zombie's wait status.
 const EXIT_CODE: usize = 52;
 /// `PIDFD_GET_INFO` for the first, 64-byte `struct pidfd_info`, and its flag for the wait status.
-const GET_INFO: libc::c_ulong = 0xc040_ff0b;
+const GET_INFO: libc::Ioctl = 0xc040_ff0b_u32 as _;
 const INFO_EXIT: u32 = 1 << 3;
 /// How long after its memory is gone a process may take to show whether it died or ran `exec`.
 const DYING_TIME: Duration = Duration::from_secs(30);

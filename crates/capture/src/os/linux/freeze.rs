@@ -32,10 +32,11 @@ impl Copier {
                 return Err("there was too little memory to spare for a copy");
             }
             inject::obstacle(pid).map_or(Ok(()), |_| Err("it cannot be made to copy itself"))?;
-            // A filter may kill a process for a call that it never makes.
-            if super::process::status_field(pid, "Seccomp_filters")
-                != super::process::status_field(std::process::id(), "Seccomp_filters")
-            {
+            // The copy would be that namespace's first process, and its end the namespace's.
+            if super::namespace::has_unshared(pid) {
+                return Err("its children are in another PID namespace");
+            }
+            if !super::seccomp::allows_copy(pid) {
                 return Err("its seccomp filter may forbid a copy");
             }
             let remote = Remote::open(pid).ok().flatten().ok_or("it could not be copied")?;
@@ -75,19 +76,21 @@ impl Copier {
             // `wait` never sees the clone; a child's clone is made unbury's child instead.
             let flags =
                 libc::CLONE_FILES | libc::CLONE_FS | if self.is_child { libc::CLONE_PARENT } else { 0 };
-            let _ = borrowed.system_call(libc::SYS_clone, &[flags as u64, stack, 0, 0, 0]);
-            borrowed.clone
+            let inner = borrowed.system_call(libc::SYS_clone, &[flags as u64, stack, 0, 0, 0]);
+            borrowed.clone.map(|id| (id, inner.unwrap_or(id.as_raw() as u64)))
         };
-        let id = make().ok_or("the system refused a copy")?;
+        let (id, inner) = make().ok_or("the system refused a copy")?;
         trace::wait(id, trace::STOP_TIME);
         let _ = ptrace::setoptions(id, Options::PTRACE_O_EXITKILL);
-        Ok(Clone { id, parent: (!self.is_child).then_some((stopped.pid, remote)) })
+        Ok(Clone { id, inner, parent: (!self.is_child).then_some((stopped.pid, remote)) })
     }
 }
 
 /// A stopped copy of a process, which is killed when this is dropped.
 struct Clone {
     id: Pid,
+    /// Its id in the process's own namespace.
+    inner: u64,
     /// The process that must reap it, unless that is unbury.
     parent: Option<(u32, Remote)>,
 }
@@ -101,9 +104,8 @@ impl Drop for Clone {
         ) {}
         if let Some((pid, remote)) = &self.parent {
             let flags = (libc::__WCLONE | libc::WNOHANG) as u64;
-            let reap = |thread: &mut Borrowed| {
-                thread.system_call(libc::SYS_wait4, &[self.id.as_raw() as u64, 0, flags, 0])
-            };
+            let reap =
+                |thread: &mut Borrowed| thread.system_call(libc::SYS_wait4, &[self.inner, 0, flags, 0]);
             let _ = inject::with_thread(*pid, remote, |_: &arch::Position| true, reap);
         }
     }

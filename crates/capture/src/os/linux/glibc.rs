@@ -41,10 +41,11 @@ pub fn thread_at_top(memory: &ProcessMemory, end: u64) -> Option<u64> {
     const WORDS: usize = 1024;
     let start = end.checked_sub(8 * WORDS as u64)?;
     let words = memory.words::<WORDS>(start);
+    // musl's is less aligned, and once the thread has ended, both of its links are such pointers.
     (start..)
-        .step_by(64)
-        .zip(words.as_chunks::<8>().0)
-        .find(|(at, words)| words[0] == *at && words[2] == *at)
+        .step_by(8)
+        .zip(words.windows(4))
+        .find(|(at, words)| words[0] == *at && words[2] == *at && (at % 64 == 0 || words[3] == *at))
         .map(|(at, _)| at)
 }
 

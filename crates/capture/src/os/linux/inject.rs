@@ -2,11 +2,12 @@
 
 use super::arch::{self, Position};
 use super::borrow::{Borrowed, Remote};
+use super::container::Root;
 use super::exports::Exports;
-use super::maps;
 use super::process::{has_ended, status_field};
 use super::shared::{AGENT_NAME, Anonymous, LEDGER_NAME, SharedLedger, open_empty};
 use super::trace::{self, Stop, Traced, live_thread};
+use super::{maps, musl};
 use crate::os::Program;
 use crate::{Agents, Platform};
 use ledger::Header;
@@ -22,6 +23,8 @@ const SEARCH_TIME: Duration = Duration::from_secs(10);
 const EJECT_TRIES: u32 = 20;
 /// A module that defines one of these has locks that `dlopen` needs.
 const LOCK_OWNERS: [&str; 4] = ["malloc", "_r_debug", "pthread_create", "unbury_attach"];
+
+const NO_PROC: &str = "its root folder has no /proc, through which it loads the agent; mount one there, as `mount -t proc proc ROOT/proc` does";
 
 /// Why a thread of the process cannot be borrowed at all.
 pub fn obstacle(pid: u32) -> Option<&'static str> {
@@ -54,6 +57,7 @@ pub fn check_attachable(pid: u32) -> Result<Program, String> {
     match (&program.obstacle, obstacle(thread)) {
         (Some(spot), _) => Err(cannot(&spot.message)),
         (_, Some(why)) => Err(cannot(why)),
+        _ if Root::kept(pid).is_some_and(|root| !root.has_proc()) => Err(cannot(NO_PROC)),
         _ => Ok(program),
     }
 }
@@ -110,7 +114,8 @@ fn at_safe_point<T: Send>(
 ) -> Result<T, String> {
     let borrow = || {
         let remote = Remote::open(live_thread(pid)).map_err(|error| trace::refusal(pid, &error.kind()))?;
-        let remote = remote.ok_or("it has not loaded glibc, which unbury's agent needs")?;
+        let remote =
+            remote.ok_or("it has loaded neither glibc nor musl, and unbury's agent needs one of them")?;
         let mut owns_locks = HashMap::new();
         let is_safe = |position: &Position| {
             let Some(index) = remote.areas.iter().position(|area| area.range.contains(&position.address))
@@ -122,7 +127,10 @@ fn at_safe_point<T: Send>(
                 exports().is_some_and(|exports| names.iter().any(|name| exports.get(name).is_some()))
             };
             match &remote.areas[index] {
-                area if area.is_libc() || area.name.ends_with(b"libpthread.so.0") => position.is_waiting,
+                area if area.is_libc() && remote.is_musl => {
+                    position.awaited.map_or(position.is_waiting, musl::is_idle_wait)
+                }
+                area if area.is_libc() || area.is_libpthread() => position.is_waiting,
                 // An allocator reads the clock with its locks held.
                 area if area.name == b"[vdso]" => false,
                 _ => !*owns_locks.entry(index).or_insert_with(|| defines(&LOCK_OWNERS)),
@@ -145,7 +153,8 @@ fn agent_function(remote: &Remote, pid: u32, name: &str) -> Option<u64> {
 fn shared_file(pid: u32, thread: &mut Borrowed, name: &str) -> io::Result<(u64, File)> {
     let name = thread.put(format!("{name}\0").as_bytes())?;
     let descriptor = thread
-        .system_call(libc::SYS_memfd_create, &[name, (libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING).into()])?;
+        .system_call(libc::SYS_memfd_create, &[name, (libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING).into()])
+        .map_err(|error| io::Error::new(error.kind(), format!("it could not call memfd_create ({}); that takes Linux 3.17, and a sandbox that allows it", crate::cause(&error))))?;
     open_empty(live_thread(pid), descriptor)
         .map(|file| (descriptor, file))
         .inspect_err(|_| _ = thread.system_call(libc::SYS_close, &[descriptor]))
@@ -160,7 +169,9 @@ fn load(remote: &Remote, pid: u32, thread: &mut Borrowed, library: &[u8]) -> io:
     let (descriptor, file) = shared_file(pid, thread, AGENT_NAME)?;
     let loaded = Anonymous::adopt(file, |mut file| file.write_all(library)).and_then(|_| {
         // The odd spelling keeps the loader from taking a later library of the program's for this one.
-        let path = thread.put(format!("/proc/thread-self/./fd/{descriptor}\0").as_bytes())?;
+        // Linux before 3.17 has only the second, which fails once the first thread has ended.
+        let own = if std::path::Path::new("/proc/thread-self").exists() { "thread-self" } else { "self" };
+        let path = thread.put(format!("/proc/{own}/./fd/{descriptor}\0").as_bytes())?;
         thread.call(dlopen, &[path, (libc::RTLD_NOW | libc::RTLD_NODELETE) as u64])
     });
     if !loaded.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::TimedOut) {

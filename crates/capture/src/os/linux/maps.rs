@@ -30,7 +30,12 @@ impl Area {
 
     pub fn is_libc(&self) -> bool {
         let name = self.file_name();
-        name.starts_with("libc.so") || name.starts_with("libc-2.")
+        ["libc.so", "libc-2.", "ld-musl-", "libc.musl-"].iter().any(|start| name.starts_with(start))
+    }
+
+    /// Before glibc 2.34, threads have a library of their own.
+    pub fn is_libpthread(&self) -> bool {
+        ["libpthread.so", "libpthread-2."].iter().any(|start| self.file_name().starts_with(start))
     }
 
     pub fn is_ledger(&self) -> bool {

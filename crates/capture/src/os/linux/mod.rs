@@ -6,7 +6,9 @@
 
 mod borrow;
 pub mod census;
+mod cgroup;
 pub mod child;
+pub mod container;
 pub mod doctor;
 pub mod doorbell;
 pub mod enabling;
@@ -20,6 +22,8 @@ pub mod inject;
 pub mod limits;
 mod maps;
 pub mod memory;
+mod musl;
+mod namespace;
 pub mod owner;
 mod patching;
 pub mod process;

@@ -1,5 +1,6 @@
 //! Facts about a process, from `/proc`.
 
+use super::container::{Root, identity};
 use super::maps;
 use crate::os::Identified;
 use recording::Origin;
@@ -9,7 +10,7 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// A folder that cannot exist, for a module whose path is not to be believed.
@@ -166,11 +167,9 @@ pub fn owns_ledger(pid: u32) -> bool {
             ledger.range.start + std::mem::offset_of!(ledger::Header, pid) as u64,
             4,
         )?;
-        Some(u32::from_ne_bytes(bytes.try_into().ok()?).to_string())
+        Some(u32::from_ne_bytes(bytes.try_into().ok()?))
     };
-    owner().is_some_and(|owner| {
-        status_field(pid, "NSpid").is_some_and(|ids| ids.split('\t').next_back() == Some(&owner))
-    })
+    owner().is_some_and(|owner| super::namespace::inner_id(&Status::of(pid)) == Some(owner))
 }
 
 pub fn command_line(pid: u32) -> Option<Vec<String>> {
@@ -187,13 +186,22 @@ pub fn command_line(pid: u32) -> Option<Vec<String>> {
 
 /// Given the path that the agent saw for the module at `start`, returns a better one and its origin.
 pub fn identify_module(pid: u32, record: &ledger::Module) -> Identified {
-    let (path, origin) = locate_module(pid, record.path.iter().collect(), record.span.get().start);
-    let file = Path::new(OsStr::from_bytes(&path));
-    let path = match may_name(pid, file, record.build_id_len.load(Relaxed) != 0) {
+    let root = Root::kept(pid);
+    let path = locate_module(pid, root.as_deref(), record.path.iter().collect(), record.span.get().start);
+    // In another root, the same path may be another file or none.
+    let theirs = root.and_then(|root| {
+        let found = root.find(&path)?;
+        (identity(found.handle.metadata()) != identity(path.metadata())).then(|| {
+            root.keep(&found.path);
+            root.name(&found.path)
+        })
+    });
+    let origin = origin_of(&path);
+    let path = theirs.unwrap_or_else(|| match may_name(pid, &path, record.build_id_len.load(Relaxed) != 0) {
         true => path,
-        false => Path::new(UNVERIFIED).join(file.file_name().unwrap_or_default()).into_os_string().into_vec(),
-    };
-    Identified { path, origin, pe_image: None }
+        false => Path::new(UNVERIFIED).join(path.file_name().unwrap_or_default()),
+    });
+    Identified { path: path.into_os_string().into_vec(), origin, pe_image: None }
 }
 
 /// Whether a process may have unbury read this file. It writes the path itself, and root can read more
@@ -218,36 +226,32 @@ fn may_name(pid: u32, path: &Path, has_build_id: bool) -> bool {
         }
 }
 
-fn locate_module(pid: u32, seen: Vec<u8>, start: u64) -> (Vec<u8>, Origin) {
+/// The module's path, as the process has it.
+fn locate_module(pid: u32, root: Option<&Root>, seen: Vec<u8>, start: u64) -> PathBuf {
     let seen = Path::new(OsStr::from_bytes(seen.strip_suffix(b" (deleted)").unwrap_or(&seen)));
-    // In another mount namespace, the same path may be another file or none.
-    let root = Path::new("/proc").join(pid.to_string()).join("root");
-    let through_root = |path: &Path| root.join(path.strip_prefix("/").unwrap_or(path));
-    let inode =
-        |path: &Path| path.metadata().ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()));
-    let exists = |path: &Path| inode(&through_root(path)).or(inode(path)).is_some();
+    let exists = |path: &Path| root.map_or_else(|| path.is_file(), |root| root.find(path).is_some());
     // A relative name is wrong once the program has changed folder, but the kernel knows the file.
     let mapped = || {
-        let area = maps::read(pid).ok()?.into_iter().find(|area| area.range.contains(&start))?;
-        Some(Path::new(OsStr::from_bytes(&area.name)).to_owned()).filter(|path| exists(path))
+        let area =
+            maps::read(pid).ok()?.into_iter().find(|area| area.range.contains(&start) && area.is_file())?;
+        let shown = Path::new(OsStr::from_bytes(&area.name));
+        let inner = root.map(|root| root.inner(shown)).filter(|path| exists(path));
+        // It may have been loaded before the process changed its root.
+        inner.or_else(|| shown.is_file().then(|| shown.to_owned()))
     };
-    let path =
-        if exists(seen) { seen.components().collect() } else { mapped().unwrap_or_else(|| seen.to_owned()) };
+    if exists(seen) { seen.components().collect() } else { mapped().unwrap_or_else(|| seen.to_owned()) }
+}
+
+fn origin_of(path: &Path) -> Origin {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let is_library = name.contains(".so");
-    let origin = if is_library && name.split(['.', '-']).next().is_some_and(|stem| RUNTIMES.contains(&stem)) {
+    if is_library && name.split(['.', '-']).next().is_some_and(|stem| RUNTIMES.contains(&stem)) {
         Origin::Runtime
-    } else if is_in_system_folder(&path) {
+    } else if is_in_system_folder(path) {
         Origin::System
     } else {
         Origin::Program
-    };
-    let path = if inode(&through_root(&path)).is_some_and(|theirs| Some(theirs) != inode(&path)) {
-        through_root(&path)
-    } else {
-        path
-    };
-    (path.into_os_string().into_vec(), origin)
+    }
 }
 
 /// This machine's name.

@@ -1,12 +1,13 @@
 //! Finds a program's file, and decides whether the agent can go into it.
 
-use super::arch;
+use super::container::Root;
 use super::process::{Status, is_in_system_folder, open_regular};
+use super::{arch, musl};
 use crate::Platform;
 use crate::os::{LaunchError, Program};
 use nix::unistd::{AccessFlags, access};
 use object::read::elf::{Dyn, FileHeader, ProgramHeader};
-use object::{Endianness, ReadCache, ReadRef, elf};
+use object::{Endianness, Object, ObjectSymbol, ReadCache, ReadRef, elf};
 use recording::BlindSpot;
 use std::ffi::{CString, OsStr};
 use std::fs::File;
@@ -21,15 +22,30 @@ const MAX_SCRIPTS: usize = 5;
 /// Runtimes that replace `malloc` and refuse to start behind another library.
 const SANITIZERS: [&str; 5] = ["libasan.", "liblsan.", "libtsan.", "libhwasan.", "libclang_rt."];
 
-fn search(name: &OsStr, path_variable: Option<&OsStr>, folder: &Path) -> Option<PathBuf> {
+/// The path here of the file that is at `path` for a process with this `root`.
+fn outer(root: Option<&Root>, path: &Path) -> PathBuf {
+    match root.filter(|_| !path.starts_with("/proc")) {
+        Some(root) => root.name(&root.find(path).map_or_else(|| path.into(), |found| found.path)),
+        None => path.into(),
+    }
+}
+
+fn search(
+    name: &OsStr,
+    path_variable: Option<&OsStr>,
+    root: Option<&Root>,
+    folder: &Path,
+) -> Option<PathBuf> {
     if name.as_bytes().contains(&b'/') {
         return Some(folder.join(name));
     }
     let folders = std::env::split_paths(path_variable.unwrap_or("/bin:/usr/bin".as_ref()));
     let here = |entry: PathBuf| if entry.as_os_str().is_empty() { ".".into() } else { entry };
-    let files: Vec<_> =
-        folders.map(|entry| folder.join(here(entry)).join(name)).filter(|path| path.is_file()).collect();
-    files.iter().find(|path| access(*path, AccessFlags::X_OK).is_ok()).or(files.first()).cloned()
+    let files: Vec<_> = folders
+        .map(|entry| folder.join(here(entry)).join(name))
+        .filter(|path| outer(root, path).is_file())
+        .collect();
+    files.iter().find(|path| access(&outer(root, path), AccessFlags::X_OK).is_ok()).or(files.first()).cloned()
 }
 
 /// The interpreter on a script's first line.
@@ -66,7 +82,17 @@ fn gains_privileges(path: &Path, status: &Status) -> bool {
 /// A blind spot's code, and what follows the program's name in its message.
 type Obstacle = (&'static str, &'static str);
 
-fn examine(file: File) -> Result<Option<Platform>, Obstacle> {
+/// Whether the musl at `loader` is known to be too old for the agent.
+fn is_old_musl(loader: &Path) -> bool {
+    let lacks = |file: ReadCache<File>| {
+        let library = object::read::elf::ElfFile64::<Endianness, _>::parse(&file).ok()?;
+        let has = |name| library.dynamic_symbols().any(|symbol| symbol.name() == Ok(name));
+        Some(has(musl::MARK) && !has(musl::RECENT))
+    };
+    open_regular(loader).map(ReadCache::new).and_then(lacks) == Some(true)
+}
+
+fn examine(file: File, root: Option<&Root>) -> Result<Option<Platform>, Obstacle> {
     const FOREIGN: Obstacle = (
         "foreign_architecture",
         "is built for another kind of processor or for 32 bits, so unbury cannot see inside it. Use a 64-bit build for this machine.",
@@ -103,21 +129,31 @@ fn examine(file: File) -> Result<Option<Platform>, Obstacle> {
     let segments = header.program_headers(endian, data).unwrap_or_default();
     let loader = segments.iter().find_map(|segment| segment.interpreter(endian, data).ok()?);
     // The loader itself can be run as a program.
-    match loader.or_else(|| named(elf::DT_SONAME).next()) {
+    let has = |name: &[u8], part: &str| memchr::memmem::find(name, part.as_bytes()).is_some();
+    let platform = match loader.or_else(|| named(elf::DT_SONAME).next()) {
         None => {
             return Err((
                 "static_program",
                 "is statically linked, so unbury cannot see its allocations. Link it dynamically, without -static.",
             ));
         }
-        Some(loader) if memchr::memmem::find(loader, b"musl").is_some() => {
+        Some(loader) if has(loader, "uClibc") || has(loader, "/system/bin/linker") => {
             return Err((
                 "foreign_libc",
-                "uses musl, and unbury's agent needs glibc. Build it against glibc.",
+                "uses neither glibc nor musl, and unbury's agent needs one. Build it against either.",
             ));
         }
-        Some(_) => {}
-    }
+        Some(loader) if has(loader, "ld-musl") || has(loader, "libc.musl") => {
+            if is_old_musl(&outer(root, Path::new(OsStr::from_bytes(loader)))) {
+                return Err((
+                    "foreign_libc",
+                    "uses a musl from before 1.2.2. Run it with a later one, as Alpine 3.13 has.",
+                ));
+            }
+            arch::MUSL
+        }
+        Some(_) => arch::GLIBC,
+    };
     if named(elf::DT_NEEDED).any(|library| SANITIZERS.iter().any(|name| library.starts_with(name.as_bytes())))
     {
         return Err((
@@ -125,55 +161,68 @@ fn examine(file: File) -> Result<Option<Platform>, Obstacle> {
             "is built with a sanitizer, which replaces malloc. Use a build without -fsanitize.",
         ));
     }
-    Ok(Some(arch::GLIBC))
+    Ok(Some(platform))
 }
 
 impl Program {
     pub fn find(name: &OsStr) -> Result<Self, LaunchError> {
-        let path = search(name, std::env::var_os("PATH").as_deref(), Path::new("")).ok_or_else(|| {
-            let (name, here) = (name.to_string_lossy(), Path::new(name).is_file());
-            let fix = if here {
-                format!("to run the one in this folder, write ./{name}")
-            } else {
-                "check the name, or give its path".into()
-            };
-            LaunchError::NotFound(format!("{name}: no such program in PATH; {fix}"))
-        })?;
-        Ok(Self::at(path, &Status::of(std::process::id())))
+        let path =
+            search(name, std::env::var_os("PATH").as_deref(), None, Path::new("")).ok_or_else(|| {
+                let (name, here) = (name.to_string_lossy(), Path::new(name).is_file());
+                let fix = if here {
+                    format!("to run the one in this folder, write ./{name}")
+                } else {
+                    "check the name, or give its path".into()
+                };
+                LaunchError::NotFound(format!("{name}: no such program in PATH; {fix}"))
+            })?;
+        Ok(Self::at(path, None, &Status::of(std::process::id())))
     }
 
     /// `name` is as process `pid` passed it to `exec`.
-    pub(super) fn for_exec(pid: u32, status: &Status, name: Vec<u8>) -> Self {
+    pub(super) fn for_exec(pid: u32, status: &Status, root: Option<&Root>, name: Vec<u8>) -> Self {
         let own = Path::new("/proc").join(pid.to_string());
         let name = Path::new(OsStr::from_bytes(name.strip_suffix(b"/").unwrap_or(&name)));
         let name = name.strip_prefix("/proc/self").map_or_else(|_| name.to_owned(), |rest| own.join(rest));
-        let folder = own.join("cwd").read_link().unwrap_or_default();
-        let path = search(name.as_os_str(), std::env::var_os("PATH").as_deref(), &folder).unwrap_or(name);
-        Self::at(path.read_link().ok().filter(|_| path.starts_with(&own)).unwrap_or(path), status)
+        let inner = |shown: PathBuf| root.map(|root| root.inner(&shown)).unwrap_or(shown);
+        let folder = inner(own.join("cwd").read_link().unwrap_or_default());
+        let path =
+            search(name.as_os_str(), std::env::var_os("PATH").as_deref(), root, &folder).unwrap_or(name);
+        Self::at(
+            path.read_link().ok().filter(|_| path.starts_with(&own)).map(inner).unwrap_or(path),
+            root,
+            status,
+        )
     }
 
     /// The program that a process is running. It has its privileges already.
     pub(super) fn running(pid: u32) -> Self {
         let link = PathBuf::from(format!("/proc/{pid}/exe"));
-        Self::new(link.read_link().unwrap_or_default(), link, false)
+        Self::new(link.read_link().unwrap_or_default(), link, Root::foreign(pid).as_ref(), false)
     }
 
-    fn at(path: PathBuf, status: &Status) -> Self {
-        let binary = std::iter::successors(Some(path.clone()), |path| interpreter(path))
+    fn at(path: PathBuf, root: Option<&Root>, status: &Status) -> Self {
+        let binary = std::iter::successors(Some(path.clone()), |path| interpreter(&outer(root, path)))
             .take(MAX_SCRIPTS)
             .last()
             .unwrap_or_default();
-        let privileged = gains_privileges(&binary, status);
-        Self::new(path, binary, privileged)
+        let privileged = gains_privileges(&outer(root, &binary), status);
+        Self::new(path, binary, root, privileged)
     }
 
-    fn new(path: PathBuf, binary: PathBuf, privileged: bool) -> Self {
+    fn new(path: PathBuf, binary: PathBuf, root: Option<&Root>, privileged: bool) -> Self {
+        let file = outer(root, &binary);
+        let real = match root {
+            Some(root) if binary.starts_with("/proc") => Some(root.inner(&path)),
+            Some(root) => root.find(&binary).map(|found| found.path),
+            None => binary.canonicalize().ok(),
+        };
         let examined = match privileged {
             true => Err((
                 "set_uid_program",
                 "is set-uid, set-gid or has capabilities, so the system loads nothing into it. Run unbury as its owner, or run a copy without them.",
             )),
-            false => open_regular(&binary).map_or(Ok(None), examine),
+            false => open_regular(&file).map_or(Ok(None), |file| examine(file, root)),
         };
         let name = if binary.starts_with("/proc") { &path } else { &binary }
             .file_name()
@@ -182,10 +231,10 @@ impl Program {
         Program {
             platform: examined.ok().flatten(),
             obstacle: examined.err().map(|(code, why)| BlindSpot::severe(code, format!("{name} {why}"))),
-            is_systems: binary.canonicalize().is_ok_and(|real| is_in_system_folder(&real)),
+            is_systems: real.is_some_and(|real| is_in_system_folder(&real)),
             is_shell: is_shell(&binary),
             path,
-            binary,
+            binary: file,
         }
     }
 

@@ -4,9 +4,9 @@
 //! the program's. Memory of unknown use stays in, so a mistake hides a leak and never invents one.
 
 use super::freeze::Frozen;
-use super::glibc;
 use super::memory::{PAGE, ProcessMemory};
 use super::process::thread_name;
+use super::{glibc, musl};
 use crate::os::Knowledge;
 use crate::recorder::Owner;
 use crate::scan::{Memory, Roots, Uses, remove};
@@ -39,12 +39,17 @@ pub fn roots(frozen: &Frozen, known: &Knowledge) -> Roots {
 
     let mut ranges = memory.written().clone();
     remove(&mut ranges, agent.iter().cloned());
-    let allocator = allocator_memory(memory, known, &program, &mut unknown);
+    let musl = musl::heap(memory, layout.libc.get(), known.blocks);
+    remove(&mut unknown, musl.memory.iter().cloned());
+    let mut allocator = allocator_memory(memory, known, &program, &mut unknown);
+    allocator.extend(musl.memory.iter().cloned());
     let (dead_stacks, thread_pointers) = dead_stacks(frozen, memory, known, &unknown);
     remove(&mut ranges, dead_stacks.iter().cloned());
     if known.all_blocks_known {
         remove(&mut ranges, allocator.iter().cloned());
     }
+    remove(&mut ranges, musl.memory);
+    ranges.extend(musl.unknown.intersection(memory.written()));
     remove(&mut ranges, allocator_globals(memory, known, &thread_pointers));
     known.blocks.remove_from(&mut ranges);
 

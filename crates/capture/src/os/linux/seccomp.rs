@@ -1,13 +1,16 @@
 //! Whether a process's seccomp filters would kill it for the calls that an attach makes.
 
 use super::arch;
+use super::namespace::inner_id;
 use super::process::Status;
 use super::trace::{self, Traced};
 use ledger::seccomp::{LOADING, TRACKING, fatal_call};
-use libc::{BPF_MAXINSNS, c_uint, ptrace, sock_filter};
+use libc::{
+    __WCLONE, BPF_MAXINSNS, CLONE_FILES, CLONE_FS, SYS_clone, SYS_wait4, WNOHANG, ptrace, sock_filter,
+};
 use std::collections::BTreeMap;
 
-const PTRACE_SECCOMP_GET_FILTER: c_uint = 0x420c;
+const PTRACE_SECCOMP_GET_FILTER: trace::Request = 0x420c;
 
 /// A thread's filters. Reading them takes `CAP_SYS_ADMIN`, and no filter on the reader.
 fn read(pid: u32, thread: u32) -> Option<Vec<Vec<sock_filter>>> {
@@ -45,6 +48,26 @@ fn is_general(pid: u32, count: u32) -> bool {
                 parent.get("Name") == Some("systemd") || depth(&parent) != depth(&first)
             })
         })
+}
+
+/// Whether the process may be made to copy itself. A filter may kill it for a call that it never makes,
+/// but that of a container's first process is as a rule the runtime's, which allows any program to fork.
+/// It may stop a thread for a moment, so call it as a tracer.
+pub fn allows_copy(pid: u32) -> bool {
+    let parent_of = |status: &Status| Some(Status::of(status.get("PPid")?.parse().ok()?));
+    let count = filter_count(&Status::of(pid));
+    let first =
+        std::iter::successors(Some(Status::of(pid)), parent_of).find(|status| inner_id(status) == Some(1));
+    let is_runtimes = |first: Status| count == 1 && filter_count(&first) == 1 && parent_of(&first).is_some();
+    let lets_fork = || {
+        let calls = [
+            ("clone", SYS_clone, [CLONE_FILES | CLONE_FS, 1, 0, 0]),
+            ("wait4", SYS_wait4, [1, 0, __WCLONE | WNOHANG, 0]),
+        ];
+        read(pid, trace::live_thread(pid))
+            .is_none_or(|all| all.iter().all(|filter| fatal_call(filter, &calls).is_none()))
+    };
+    count == filter_count(&Status::of(std::process::id())) || first.is_some_and(is_runtimes) && lets_fork()
 }
 
 /// Why an attach might kill the process. It stops a thread for a moment, so call it as a tracer.

@@ -1,13 +1,13 @@
 //! Anonymous files, and a ledger in one.
 
 use ledger::Ledger;
+use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
-use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
 use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, FromRawFd};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
@@ -25,7 +25,15 @@ pub struct Anonymous {
 }
 
 fn create(name: &str) -> io::Result<File> {
-    Ok(memfd_create(name, MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?.into())
+    // glibc has had a function for it only since 2.27.
+    let (name, flags) = (std::ffi::CString::new(name)?, libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING);
+    // SAFETY: the name is a C string.
+    match Errno::result(unsafe { libc::syscall(libc::SYS_memfd_create, name.as_ptr(), flags) }) {
+        // SAFETY: the descriptor is new.
+        Ok(descriptor) => Ok(unsafe { File::from_raw_fd(descriptor as i32) }),
+        Err(Errno::ENOSYS) => Err(io::Error::other("the kernel lacks memfd_create; use Linux 3.17 or later")),
+        Err(errno) => Err(errno.into()),
+    }
 }
 
 /// Opens the empty anonymous file that a process has made for unbury. The process could swap the

@@ -39,9 +39,12 @@ impl Stopped {
         let header = shared.ledger().header();
         let context = &header.exit;
         // A thread in `vfork` stops only after its child's `exec`, which waits for the recorder's answer.
-        let child_asks = || header.mailbox.pending().is_some() && header.mailbox.process.load(Relaxed) != header.pid.load(Relaxed);
+        let child_asks = || {
+            header.mailbox.pending().is_some()
+                && header.mailbox.process.load(Relaxed) != header.pid.load(Relaxed)
+        };
         let waiting = exiting.map(|id| Thread {
-            id,
+            id: super::namespace::outer_thread(pid, id),
             stack_pointer: context.stack_pointer.load(Relaxed),
             thread_pointer: context.thread_pointer.load(Relaxed),
             values: context.registers.iter().map(|register| register.load(Relaxed)).collect(),
@@ -76,7 +79,8 @@ impl Stopped {
                     Some(Stop::Ended) => {}
                     Some(_) => stopped.threads.extend(arch::inspect(traced.id)),
                     None if child_asks() => {
-                        failure = Some(ScanError("it was starting another program just then; try again.".into()))
+                        failure =
+                            Some(ScanError("it was starting another program just then; try again.".into()))
                     }
                     None => {
                         failure = Some(ScanError(format!(

@@ -8,6 +8,12 @@ use std::collections::BTreeSet;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
+/// The type of `ptrace`'s requests.
+#[cfg(not(target_env = "musl"))]
+pub type Request = libc::c_uint;
+#[cfg(target_env = "musl")]
+pub type Request = libc::c_int;
+
 pub const OPTIONS: Options = Options::PTRACE_O_TRACESYSGOOD;
 /// How long a thread may take to stop. One in an uninterruptible call takes until that returns.
 pub const STOP_TIME: Duration = Duration::from_secs(5);
@@ -95,7 +101,7 @@ fn wait_while(thread: Pid, is_patient: impl Fn(Duration) -> bool) -> Option<Stop
 }
 
 /// Lets a thread run, with a signal that `nix` may have no name for.
-pub fn resume(thread: Pid, request: libc::c_uint, signal: i32) -> nix::Result<()> {
+pub fn resume(thread: Pid, request: Request, signal: i32) -> nix::Result<()> {
     // SAFETY: these requests take a signal's number and no memory.
     Errno::result(unsafe { libc::ptrace(request, thread.as_raw(), 0usize, signal as usize) }).map(drop)
 }
@@ -127,7 +133,8 @@ impl Traced {
 
     /// The same, but only briefly once the thread `may_be_stuck`.
     pub fn stopped_unless(&mut self, may_be_stuck: impl Fn() -> bool) -> Option<Stop> {
-        let stop = wait_while(self.id, |waited| waited < if may_be_stuck() { BRIEF_TIME } else { STOP_TIME })?;
+        let stop =
+            wait_while(self.id, |waited| waited < if may_be_stuck() { BRIEF_TIME } else { STOP_TIME })?;
         self.signal = if let Stop::Signal(signal) = stop { signal } else { 0 };
         Some(stop)
     }

@@ -9,6 +9,7 @@ use std::io;
 
 pub const ELF_MACHINE: object::elf::Machine = object::elf::EM_X86_64;
 pub const GLIBC: crate::Platform = crate::Platform::X64Glibc;
+pub const MUSL: crate::Platform = crate::Platform::X64Musl;
 /// How far below the stack pointer a function may keep data without moving it.
 const RED_ZONE: u64 = 128;
 /// The kernel's codes for an interrupted system call that it will run again.
@@ -17,7 +18,7 @@ const ERESTARTNOHAND: i64 = 514;
 const ERESTART_RESTARTBLOCK: i64 = 516;
 const NT_X86_XSTATE: usize = 0x202;
 
-/// `mov rax, 15; syscall`, as glibc has it for signal handlers to return to.
+/// `mov rax, 15; syscall`, as the C library has it for signal handlers to return to.
 pub const SIGRETURN: &[u8] = b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05";
 /// The room for a borrowed thread's arguments.
 pub const SCRATCH: u64 = 64;
@@ -65,6 +66,8 @@ pub struct Position {
     pub thread_pointer: u64,
     /// Whether it is in a system call that the allocator and the loader do not make.
     pub is_waiting: bool,
+    /// If that is a wait for a futex, the value that it waits to see changed.
+    pub awaited: Option<u32>,
 }
 
 #[allow(non_upper_case_globals)]
@@ -82,7 +85,8 @@ pub fn position(id: Pid) -> nix::Result<Position> {
         | SYS_rt_sigtimedwait => true,
         _ => will_restart(&r),
     };
-    Ok(Position { address: r.rip, stack_pointer: r.rsp, thread_pointer: r.fs_base, is_waiting })
+    let awaited = (r.orig_rax as c_long == SYS_futex && will_restart(&r)).then_some(r.rdx as u32);
+    Ok(Position { address: r.rip, stack_pointer: r.rsp, thread_pointer: r.fs_base, is_waiting, awaited })
 }
 
 /// The constant, if `code` begins with an instruction that loads a whole word: `movabs`.
@@ -119,20 +123,20 @@ pub fn system_call(id: Pid, frame: u64) -> nix::Result<Progress> {
     })
 }
 
-fn signal_mask(request: libc::c_uint, id: Pid, mask: &mut u64) -> nix::Result<()> {
+fn signal_mask(request: super::trace::Request, id: Pid, mask: &mut u64) -> nix::Result<()> {
     // SAFETY: both requests take the size of the kernel's signal set, and its address.
     Errno::result(unsafe { libc::ptrace(request, id.as_raw(), 8usize, std::ptr::from_mut(mask)) }).map(drop)
 }
 
-/// Holds the program's signals back while a thread is borrowed, but not faults or glibc's own two.
-pub fn block_signals(id: Pid) -> nix::Result<()> {
-    let open = [libc::SIGSEGV, libc::SIGBUS, libc::SIGSYS, 33]
+/// Holds the program's signals back while a thread is borrowed, but not faults or the C library's `own`.
+pub fn block_signals(id: Pid, own: i32) -> nix::Result<()> {
+    let open = [libc::SIGSEGV, libc::SIGBUS, libc::SIGSYS, own]
         .iter()
         .fold(0, |mask, signal| mask | 1 << (signal - 1));
     signal_mask(libc::PTRACE_SETSIGMASK, id, &mut !open)
 }
 
-fn vector_state(request: libc::c_uint, id: Pid, state: &mut Vec<u8>) -> nix::Result<()> {
+fn vector_state(request: super::trace::Request, id: Pid, state: &mut Vec<u8>) -> nix::Result<()> {
     let mut place = libc::iovec { iov_base: state.as_mut_ptr().cast(), iov_len: state.len() };
     // SAFETY: both requests take a buffer and its length, which they may shorten.
     Errno::result(unsafe { libc::ptrace(request, id.as_raw(), NT_X86_XSTATE, &raw mut place) })?;

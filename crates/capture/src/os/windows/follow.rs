@@ -26,6 +26,11 @@ pub fn is_daemon(_pid: u32, _is_systems: bool) -> bool {
     false
 }
 
+/// Every process has the same ids here.
+pub fn asking_child(_parent: u32, mailbox: &Mailbox) -> u32 {
+    mailbox.process.load(std::sync::atomic::Ordering::Relaxed)
+}
+
 impl Follower {
     pub fn new(_pid: u32, agents: Agents, _: Option<Agent>) -> Self {
         Follower(agents)

@@ -8,6 +8,7 @@ mod agent;
 mod arguments;
 pub mod census;
 pub mod child;
+pub mod container;
 mod crt;
 pub mod doctor;
 pub mod doorbell;

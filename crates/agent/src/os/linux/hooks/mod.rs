@@ -9,6 +9,7 @@ mod sandbox;
 pub mod sanitizer;
 
 use super::arch::{enter_around_throw, enter_if_first, enter_or_fall_back, enter_wide, enter_with_caller};
+use super::c_library::IS_GLIBC;
 use super::image::{self, Image};
 use super::real::FUNCTIONS;
 use super::redirect::redirect;
@@ -30,6 +31,13 @@ enum When {
     /// When the allocator defines it, or the C++ runtime defines all of them. A program's own
     /// operators get their memory from `malloc` or `mmap`, and are seen there.
     Operator,
+}
+
+/// Functions that only glibc is sure to have. An export must have a real function behind it.
+#[allow(non_upper_case_globals)]
+impl When {
+    const GlibcHeap: When = if IS_GLIBC { When::Heap } else { When::Extension };
+    const GlibcExported: When = if IS_GLIBC { When::Exported } else { When::Optional };
 }
 
 pub struct Hook {
@@ -58,6 +66,12 @@ macro_rules! hooks {
         },)*)*];
     };
     (@entry Heap $name:ident $body:expr) => { hooks!(@entry Exported $name $body); };
+    (@entry GlibcHeap $name:ident $body:expr) => { hooks!(@entry GlibcExported $name $body); };
+    (@entry GlibcExported $name:ident $body:expr) => {
+        #[unsafe(naked)]
+        #[cfg_attr(all(feature = "standalone", not(target_env = "musl")), unsafe(no_mangle))]
+        unsafe extern "C" fn $name() { $body }
+    };
     (@entry Exported $name:ident $body:expr) => {
         #[unsafe(naked)]
         #[cfg_attr(feature = "standalone", unsafe(no_mangle))]
@@ -83,10 +97,10 @@ hooks! {
     Heap caller heap::sized: malloc valloc;
     Heap caller heap::zeroed_array: calloc;
     Heap caller heap::aligned: memalign aligned_alloc;
-    Heap caller heap::whole_pages: pvalloc;
+    GlibcHeap caller heap::whole_pages: pvalloc;
     Heap caller heap::through_pointer: posix_memalign;
     Heap caller heap::resized: realloc;
-    Heap caller heap::resized_array: reallocarray;
+    Optional caller heap::resized_array: reallocarray;
     Heap caller heap::freed: free;
 
     Extension caller heap::sized: mallocx mi_malloc mi_malloc_small mi_zalloc mi_malloc_aligned mi_zalloc_aligned;
@@ -108,7 +122,8 @@ hooks! {
         _ZdlPvSt11align_val_t _ZdaPvSt11align_val_t _ZdlPvmSt11align_val_t _ZdaPvmSt11align_val_t
         _ZdlPvSt11align_val_tRKSt9nothrow_t _ZdaPvSt11align_val_tRKSt9nothrow_t;
 
-    Exported wide mapping::mapped: mmap mmap64;
+    Exported wide mapping::mapped: mmap;
+    GlibcExported wide mapping::mapped: mmap64;
     Exported wide mapping::unmapped: munmap;
     Exported wide mapping::remapped: mremap;
     Exported caller mapping::protected: mprotect;
@@ -117,15 +132,17 @@ hooks! {
     Exported caller mapping::signal_stack_set: sigaltstack;
 
     Exported caller resource::opened:
-        open open64 openat openat64 __open_2 __open64_2 __openat_2 __openat64_2 creat creat64
-        socket accept accept4 dup dup2 dup3 epoll_create epoll_create1 eventfd timerfd_create signalfd
-        inotify_init inotify_init1 mkstemp mkstemp64 mkostemp mkostemp64;
+        open openat creat socket accept accept4 dup dup2 dup3 epoll_create epoll_create1 eventfd timerfd_create signalfd
+        inotify_init inotify_init1 mkstemp mkostemp;
+    GlibcExported caller resource::opened:
+        open64 openat64 __open_2 __open64_2 __openat_2 __openat64_2 creat64 mkstemp64 mkostemp64;
     Optional caller resource::opened: memfd_create shm_open;
     Exported caller resource::piped: pipe pipe2;
     Exported caller resource::paired: socketpair;
     Exported caller resource::controlled: fcntl;
     Optional caller resource::controlled: fcntl64;
-    Exported caller resource::file_opened: fopen fopen64 tmpfile tmpfile64;
+    Exported caller resource::file_opened: fopen tmpfile;
+    GlibcExported caller resource::file_opened: fopen64 tmpfile64;
     Exported caller resource::folder_opened: opendir;
     Exported caller resource::closed: close;
     Exported caller resource::file_closed: fclose;
@@ -140,7 +157,7 @@ hooks! {
     Exported wide process::exited: _exit _Exit;
     Exported wide process::executed: execve execvpe;
     Exported wide process::executed_file: fexecve;
-    Exported wide process::executed_at: execveat;
+    Optional wide process::executed_at: execveat;
 }
 
 /// The C++ runtime's own operators only call `malloc` and `free`. So their hooks do that themselves,

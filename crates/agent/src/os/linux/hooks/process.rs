@@ -1,6 +1,7 @@
 //! The hooks on the ways in which a program ends or becomes another.
 
 use super::super::arch::{enter_with_list, syscall};
+use super::super::c_library::{self, SPAWN_STACK};
 use super::super::environment::{self, Strings};
 use super::super::family::{self, Files};
 use super::super::image::Image;
@@ -82,11 +83,11 @@ fn follow(prefix: &[u8], name: W, variables: W, real: impl FnOnce(W) -> W) -> W 
     if !is_child {
         family::await_births(header);
     }
-    let buffer = memory::map(room);
+    let (buffer, len) = (memory::map(SPAWN_STACK + room), SPAWN_STACK + room);
     // A child's mapping outlives its `exec` in the parent, whose thread waits until then.
     let left = Call::current().filter(|_| is_child).map(|call| &call.thread.left_by_child);
-    if let Some([start, len]) = left {
-        unmap(start.replace(buffer.unwrap_or(0)), len.replace(room));
+    if let Some([start, old_len]) = left {
+        unmap(start.replace(buffer.unwrap_or(0)), old_len.replace(len));
     }
     let read = |answer: &ledger::Text| {
         // SAFETY: the buffer is fresh and zeroed, and is unmapped only after its last use.
@@ -94,16 +95,21 @@ fn follow(prefix: &[u8], name: W, variables: W, real: impl FnOnce(W) -> W) -> W 
             environment::reveal(
                 variables as Strings,
                 answer,
-                core::slice::from_raw_parts_mut(buffer? as *mut u8, room),
+                core::slice::from_raw_parts_mut((buffer? + SPAWN_STACK) as *mut u8, room),
             )
         }
     };
-    let (text, mut files) = (prefix.iter().chain(name.to_bytes()).copied(), Files::default());
-    let revealed = family::ask(header, (Request::Exec, text), &mut files, read);
-    let result = real(revealed.map_or(variables, |revealed| revealed as W));
-    mailbox::ask(header, Request::ExecFailed, || (), || ());
+    let ask_and_run = || {
+        let (text, mut files) = (prefix.iter().chain(name.to_bytes()).copied(), Files::default());
+        let revealed = family::ask(header, (Request::Exec, text), &mut files, read);
+        let result = real(revealed.map_or(variables, |revealed| revealed as W));
+        mailbox::ask(header, Request::ExecFailed, || (), || ());
+        result
+    };
+    // SAFETY: nothing else uses the start of the buffer.
+    let result = unsafe { c_library::on_spawn_stack(buffer.filter(|_| is_child), ask_and_run) };
     if left.is_none() {
-        unmap(buffer.unwrap_or(0), room);
+        unmap(buffer.unwrap_or(0), len);
     }
     result
 }

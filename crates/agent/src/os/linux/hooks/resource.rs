@@ -123,13 +123,17 @@ pub extern "C" fn folder_closed<const F: W>(stream: W) -> W {
 /// # Safety
 /// `attributes` must be null or initialised.
 unsafe fn joinable_stack(attributes: W) -> Option<W> {
-    let [state_of, size_of] = real::THREAD_ATTRIBUTES.each_ref().map(|function| function.load(Relaxed));
-    // Zeros are what `pthread_attr_init` stores in the two fields that are read.
-    let (usual, mut state, mut size) = (MaybeUninit::<libc::pthread_attr_t>::zeroed(), 0, 0);
-    let attributes = if attributes == 0 { usual.as_ptr() as W } else { attributes };
-    (state_of != 0 && size_of != 0).then_some(())?;
-    // SAFETY: each call only fills in its second argument.
+    let [initialise, state_of, size_of] =
+        real::THREAD_ATTRIBUTES.each_ref().map(|function| function.load(Relaxed));
+    let (mut usual, mut state, mut size) = (MaybeUninit::<libc::pthread_attr_t>::zeroed(), 0, 0);
+    let (is_usual, usual) = (attributes == 0, usual.as_mut_ptr() as W);
+    let attributes = if is_usual { usual } else { attributes };
+    (initialise != 0 && state_of != 0 && size_of != 0).then_some(())?;
+    // SAFETY: each call only fills in its last argument.
     unsafe {
+        if is_usual {
+            real::call(initialise, [usual]);
+        }
         real::call(state_of, [attributes, &raw mut state as W]);
         real::call(size_of, [attributes, &raw mut size as W]);
     }

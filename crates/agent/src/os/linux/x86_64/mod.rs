@@ -1,5 +1,9 @@
 //! The instructions that Linux on x86-64 needs: system calls, thread-local storage and entry stubs.
 
+#[cfg(target_env = "musl")]
+pub mod detour;
+#[cfg(any(target_env = "musl", test))]
+pub mod epilogue;
 pub mod preserving;
 
 use core::arch::{asm, global_asm};
@@ -28,8 +32,8 @@ pub unsafe fn syscall<const N: usize>(number: libc::c_long, arguments: [usize; N
     result
 }
 
-// Initial-exec, because the dynamic model allocates. One word also fits the room that glibc
-// keeps for libraries that are loaded late.
+// With glibc it is initial-exec, because the dynamic model allocates. One word also fits the room
+// that glibc keeps for libraries that are loaded late.
 global_asm!(
     ".pushsection .tbss, \"awT\", @nobits",
     ".balign 8",
@@ -40,17 +44,42 @@ global_asm!(
     ".popsection",
 );
 
+/// How far that word is from the thread pointer.
+#[cfg(not(target_env = "musl"))]
+#[inline(always)]
+fn local_offset() -> usize {
+    let offset;
+    // SAFETY: reads what the loader has stored for the word.
+    unsafe {
+        asm!("mov {}, [rip + unbury_thread@gottpoff]", out(reg) offset, options(nostack, readonly, preserves_flags));
+    }
+    offset
+}
+
+/// musl keeps no such room. But it gives every thread its storage when it loads a library, so that
+/// the dynamic model never allocates.
+#[cfg(target_env = "musl")]
+#[inline(always)]
+fn local_offset() -> usize {
+    let offset;
+    // SAFETY: the function of a TLS descriptor changes only `rax` and the flags.
+    unsafe {
+        asm!(
+            "leaq unbury_thread@tlsdesc(%rip), %rax",
+            "call *unbury_thread@tlscall(%rax)",
+            out("rax") offset, options(att_syntax, readonly),
+        );
+    }
+    offset
+}
+
 /// The agent's thread-local word.
 #[inline(always)]
 pub fn local() -> usize {
     let value;
     // SAFETY: reads the word that is defined above.
     unsafe {
-        asm!(
-            "mov {0}, [rip + unbury_thread@gottpoff]",
-            "mov {0}, fs:[{0}]",
-            out(reg) value, options(nostack, readonly, preserves_flags),
-        );
+        asm!("mov {0}, fs:[{0}]", inout(reg) local_offset() => value, options(nostack, readonly, preserves_flags));
     }
     value
 }
@@ -58,12 +87,8 @@ pub fn local() -> usize {
 pub fn set_local(value: usize) {
     // SAFETY: writes the word that is defined above.
     unsafe {
-        asm!(
-            "mov {0}, [rip + unbury_thread@gottpoff]",
-            "mov fs:[{0}], {1}",
-            out(reg) _, in(reg) value, options(nostack, preserves_flags),
-        );
-    }
+        asm!("mov fs:[{}], {}", in(reg) local_offset(), in(reg) value, options(nostack, preserves_flags))
+    };
 }
 
 pub fn thread_pointer() -> usize {

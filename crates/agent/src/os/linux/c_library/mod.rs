@@ -1,0 +1,19 @@
+//! What differs between the C libraries. An agent is built for one of them.
+//!
+//! - `IS_GLIBC`: whether it has glibc's own functions, which the agent may then export.
+//! - `PACKS_BLOCKS`: whether its allocator may put two blocks less than 32 bytes apart.
+//! - `MARK`: a symbol that only it defines.
+//! - `loader`: the loader's image, if that frees a library's name when it unloads the library.
+//! - `first_environment`: the environment, for as long as `environ` is not set.
+//! - `infer_rule`: the rule for an instruction that has no unwind data.
+//! - `SPAWN_STACK`, `on_spawn_stack`: how much stack to add for a child of `posix_spawn`, and a call on that.
+//! - `register_handlers`: has the agent called around a `fork`, and as late as possible in an exit.
+
+#[cfg(not(target_env = "musl"))]
+mod glibc;
+#[cfg(not(target_env = "musl"))]
+pub use glibc::*;
+#[cfg(target_env = "musl")]
+mod musl;
+#[cfg(target_env = "musl")]
+pub use musl::*;
