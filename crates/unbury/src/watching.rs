@@ -14,7 +14,7 @@ use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub const AGENTS: capture::Agents = include!(concat!(env!("OUT_DIR"), "/agents.rs"));
+pub static AGENTS: capture::Agents = include!(concat!(env!("OUT_DIR"), "/agents.rs"));
 const LEAST_MEMORY: u64 = 4 << 20;
 
 #[derive(clap::Args)]

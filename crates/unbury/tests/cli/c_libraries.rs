@@ -140,7 +140,8 @@ fn a_growing_list_comes_first_among_caches_under_run_and_under_attach() {
 fn stacks_lead_through_musl_and_its_own_memory_neither_hides_nor_invents_a_loss() {
     let (Some(musl), sandbox) = (musl(), Sandbox::new()) else { return };
     musl.build(&sandbox, "libraries/inside.c", "-DPLUGIN -shared -fPIC -o plugin.so");
-    musl.build(&sandbox, "libraries/inside.c", "");
+    // As Alpine's compiler links it.
+    musl.build(&sandbox, "libraries/inside.c", "-Wl,--eh-frame-hdr");
     let (alone, ran) = (complete(&mut sandbox.command("./program")), sandbox.run(&["--all", "./program"]));
     assert_eq!((text(&ran.output.stdout), ran.output.status), (text(&alone.stdout), alone.status));
     let mut found = Vec::from_iter(ran.findings().into_iter().map(|(name, _, blocks)| (name, blocks)));
@@ -160,14 +161,16 @@ fn stacks_lead_through_musl_and_its_own_memory_neither_hides_nor_invents_a_loss(
 
 #[test]
 fn the_traps_do_no_harm() {
-    for (library, name) in libraries().flat_map(|library| {
-        let library = std::rc::Rc::new(library);
-        ["short_threads", "blocked_call", "daemon", "odd_stacks", "many_stacks"]
-            .map(|name| (library.clone(), name))
-    }) {
-        let sandbox = Sandbox::new();
-        library.build(&sandbox, &format!("traps/{name}.c"), &source("traps/gate.c").to_string_lossy());
-        crate::traps::three_ways(&sandbox, &[]).iter().for_each(crate::traps::assert_planted);
+    for library in libraries() {
+        for name in ["short_threads", "blocked_call", "many_stacks", "small_signal_stack", "generated"] {
+            let sandbox = Sandbox::new();
+            library.build(
+                &sandbox,
+                &format!("traps/{name}.c"),
+                &format!("-Wl,-z,now '{}'", source("traps/gate.c").display()),
+            );
+            crate::traps::three_ways(&sandbox, &[]).iter().for_each(crate::traps::assert_planted);
+        }
     }
 }
 
@@ -179,8 +182,9 @@ fn children_and_execs_may_change_between_the_libraries() {
     musl.build(&sandbox, "family/workers.c", "-o workers");
     // `system` in `spawns.c` runs this machine's shell. A search of this `PATH` fills a spawn's small stack.
     let script = "PATH=$PATH:$(printf '/nowhere:%.0s' $(seq 430))
-        $watch sh -c './with_glibc; env ./with_musl; ./workers 2; exec ./program'";
+        $watch sh -c '(./with_glibc; env ./with_musl) >/dev/null; ./workers 2; exec ./program'";
     let ran = sandbox.alone_and_watched(script);
+    assert!(!ran.stderr().contains("without unwind data"), "{}", ran.stderr());
     let planted =
         ran.findings().into_iter().filter(|(name, ..)| *name == "planted_leak").map(|(.., blocks)| blocks);
     assert_eq!(

@@ -122,7 +122,8 @@ fn run_follows_into_a_container() {
     let sandbox = Sandbox::new();
     if bubblewrap(&sandbox).is_some() {
         sandbox.build("family/workers.c", "");
-        let ran = sandbox.alone_and_watched("$watch unshare -Urpf --mount-proc sh -c './program 3; true'");
+        let ran = sandbox
+            .alone_and_watched("$watch unshare --map-user=1 -pf --mount-proc sh -c './program 3; true'");
         assert_eq!(ran.findings(), [("parents_leak", 5000, 1), ("planted_leak", 999, 9)], "{}", ran.stderr());
     }
 }

@@ -46,6 +46,21 @@ impl Function {
         Some(Function { section, bases, entry })
     }
 
+    /// The same in a module that has no index, as `musl-gcc` links them. This reads all of it.
+    #[cfg(target_env = "musl")]
+    fn unindexed(image: Image, address: usize) -> Option<Function> {
+        /// What follows the length of the section's first record.
+        const FIRST: &[u8] = b"\0\0\0\0\x01zR\0";
+        let constant = image.segments(libc::PT_LOAD).filter(|(_, header)| header.p_flags & libc::PF_W == 0);
+        let bytes = image.bytes_from(constant.last()?.0.start)?;
+        let is_first = |at: &usize| bytes.get(at + 4..).is_some_and(|rest| rest.starts_with(FIRST));
+        let bytes = bytes.get((0..bytes.len()).step_by(4).find(is_first)?..)?;
+        let bases = BaseAddresses::default().set_eh_frame(bytes.as_ptr() as u64);
+        let section = EhFrame::new(bytes, NativeEndian);
+        let entry = section.fde_for_address(&bases, address as u64, EhFrame::cie_from_offset).ok()?;
+        Some(Function { section, bases, entry })
+    }
+
     #[inline(never)]
     fn with_row<const RULES: usize, T>(
         &self,
@@ -100,6 +115,14 @@ impl Function {
 }
 
 impl Image {
+    /// The rule from unwind data that has no index.
+    #[cfg(target_env = "musl")]
+    #[inline(never)]
+    pub fn unindexed_rule(self, address: usize) -> Option<Rule> {
+        let function = Function::unindexed(self, address)?;
+        function.with_row::<USUAL, _>(address, |row| function.reduce(row))
+    }
+
     /// The rule for the instruction at `address`.
     pub fn rule(self, address: usize) -> Rule {
         match Function::at(self, address) {

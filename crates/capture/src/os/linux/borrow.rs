@@ -42,7 +42,10 @@ impl Remote {
             (File::options().read(true).write(true).open(format!("/proc/{id}/mem"))?, maps::read(id)?);
         let find = || {
             let index = areas.iter().position(|area| area.executable && area.is_libc())?;
-            let (libc, text) = (Exports::of(&memory, &areas, index)?, &areas[index].range);
+            // The agent's changes to a symbol table split the mapping, where that holds the code too.
+            let pieces = areas[index..].iter().take_while(|area| area.executable && area.is_libc());
+            let text = &(areas[index].range.start..pieces.last()?.range.end);
+            let libc = Exports::of(&memory, &areas, index)?;
             libc.get("gnu_get_libc_version").or(libc.get(musl::MARK))?;
             let code = exports::read(&memory, text.start, text.end - text.start)?;
             let sigreturn = text.start + memchr::memmem::find(&code, arch::SIGRETURN)? as u64;

@@ -35,7 +35,13 @@ pub fn infer_rule(image: Image, address: usize) -> Rule {
     let segment =
         image.segments(libc::PT_LOAD).map(|(range, _)| range).find(|range| range.contains(&address));
     let infer = |start| arch::epilogue::infer(image.bytes_from(start)?, address - start, is_libc);
-    segment.and_then(|segment| infer(segment.start)).unwrap_or(Rule::UNKNOWN)
+    segment
+        .and_then(|segment| infer(segment.start))
+        // A function that never returns has no epilogue.
+        .or_else(|| {
+            image.segments(libc::PT_GNU_EH_FRAME).next().is_none().then(|| image.unindexed_rule(address))?
+        })
+        .unwrap_or(Rule::UNKNOWN)
 }
 
 /// # Safety
