@@ -24,7 +24,10 @@ impl Sandbox {
     fn cross_build(&self, name: &str, flags: &str) -> &Self {
         let compiler = if name.ends_with(".cpp") { "g++ -std=c++17" } else { "gcc" };
         let source = source(name);
-        self.shell(&format!("aarch64-linux-gnu-{compiler} -w -O2 -g -pthread '{}' -o program {flags}", source.display()));
+        self.shell(&format!(
+            "aarch64-linux-gnu-{compiler} -w -O2 -g -pthread '{}' -o program {flags}",
+            source.display()
+        ));
         self
     }
 
@@ -37,9 +40,16 @@ impl Sandbox {
 #[test]
 fn ten_lost_ints_come_first_with_their_line_however_they_are_built_and_run() {
     let Some(sandbox) = sandbox() else { return };
-    for (flags, options) in [("", ""), (PROTECTED, ""), ("-no-pie -fomit-frame-pointer", "-E A=1"), ("", "-p 65536")] {
+    for (flags, options) in
+        [("", ""), (PROTECTED, ""), ("-no-pie -fomit-frame-pointer", "-E A=1"), ("", "-p 65536")]
+    {
         let ran = sandbox.cross_build(TEN_INTS, flags).emulate("", &format!("{options} ./program"));
-        assert_eq!(ran.findings(), [("AllocSmallAmount(int)", 40, 10)], "{flags} {options}: {}", ran.stderr());
+        assert_eq!(
+            ran.findings(),
+            [("AllocSmallAmount(int)", 40, 10)],
+            "{flags} {options}: {}",
+            ran.stderr()
+        );
         assert_eq!(ran.json["findings"][0]["blame"]["line"], line_of(TEN_INTS, "new int"));
         assert_eq!((text(&ran.output.stdout).as_str(), &ran.json["blind_spots"]), ("sum 45\n", &json!([])));
         assert!(ran.stderr().starts_with("1 leak in program\n"), "{}", ran.stderr());
@@ -52,7 +62,12 @@ fn pointers_with_tags_hold_their_blocks() {
     sandbox.cross_build("reach/tagged.c", "");
     for tagging in [0, 3] {
         let ran = sandbox.emulate("", &format!("-E GLIBC_TUNABLES=glibc.mem.tagging={tagging} ./program"));
-        assert_eq!((ran.findings(), &ran.json["blind_spots"]), (vec![PLANTED], &json!([])), "{}", ran.stderr());
+        assert_eq!(
+            (ran.findings(), &ran.json["blind_spots"]),
+            (vec![PLANTED], &json!([])),
+            "{}",
+            ran.stderr()
+        );
     }
 }
 
@@ -61,9 +76,11 @@ fn a_growing_list_comes_first_among_caches_and_a_healthy_server_is_clean() {
     let Some(sandbox) = sandbox() else { return };
     sandbox.cross_build("servers/shop.cpp", PROTECTED);
     let serve = |argument: &str, is_enough: &dyn Fn(&serde_json::Value) -> bool| {
-        let unbury = Background::server(sandbox.runner().args(EMULATOR.split(' ')).args(["./program", argument]));
+        let unbury =
+            Background::server(sandbox.runner().args(EMULATOR.split(' ')).args(["./program", argument]));
         let is_old = |report: &serde_json::Value| report["processes"][0]["seconds"].as_f64() > Some(5.0);
-        let report = eventually("enough", || sandbox.json(&["report", "recording"]).filter(is_old).filter(is_enough));
+        let report =
+            eventually("enough", || sandbox.json(&["report", "recording"]).filter(is_old).filter(is_enough));
         let now = sandbox.json(&["report", &report["processes"][0]["pid"].to_string()]).unwrap();
         assert_eq!(now["totals"]["definitely_lost"]["blocks"], 0, "{now:#}");
         sandbox.finish(unbury.finish())
@@ -108,7 +125,8 @@ fn other_threads_hold_what_is_on_their_stacks_and_in_their_storage() {
 fn mappings_threads_and_pools_are_tracked() {
     let Some(sandbox) = sandbox() else { return };
     for options in ["", "-p 65536"] {
-        let ran = sandbox.cross_build("resources/mappings.c", "").emulate("", &format!("{options} ./program"));
+        let ran =
+            sandbox.cross_build("resources/mappings.c", "").emulate("", &format!("{options} ./program"));
         let names: Vec<_> = ran.findings().into_iter().map(|(name, ..)| name).collect();
         assert_eq!(names, ["lose_reserved", "lose_tail", "lose_moved"], "{}", ran.stderr());
     }
@@ -117,7 +135,12 @@ fn mappings_threads_and_pools_are_tracked() {
     for flags in ["", "-O0", PROTECTED] {
         let alone = sandbox.cross_build("pools/pool.c", flags).shell(&format!("{EMULATOR} ./program"));
         let ran = sandbox.emulate("--allocator pool_get,pool_put", "./program");
-        assert_eq!((text(&ran.output.stdout), ran.findings()), (alone, vec![("lose_node", 480, 10)]), "{}", ran.stderr());
+        assert_eq!(
+            (text(&ran.output.stdout), ran.findings()),
+            (alone, vec![("lose_node", 480, 10)]),
+            "{}",
+            ran.stderr()
+        );
     }
 }
 
@@ -128,9 +151,15 @@ fn a_script_that_starts_the_emulator_is_followed_and_leaves_no_trace() {
         "echo 'extern char **environ; int main() { while (*environ) puts(*environ++); }' | aarch64-linux-gnu-gcc -w -xc - -o env",
     );
     for start in ["", "env"] {
-        sandbox.alone_and_watched(&format!("env -i PATH=\"$PATH\" A=1 QEMU_SET_ENV=B=2 $watch {start} {EMULATOR} ./env"));
+        sandbox.alone_and_watched(&format!(
+            "env -i PATH=\"$PATH\" A=1 QEMU_SET_ENV=B=2 $watch {start} {EMULATOR} ./env"
+        ));
     }
-    let ran = sandbox.cross_build("family/workers.c", "").run(&["sh", "-c", &format!("{EMULATOR} ./program 3; true")]);
+    let ran = sandbox.cross_build("family/workers.c", "").run(&[
+        "sh",
+        "-c",
+        &format!("{EMULATOR} ./program 3; true"),
+    ]);
     assert_eq!(ran.findings(), [("parents_leak", 5000, 1), ("planted_leak", 999, 9)], "{}", ran.stderr());
 }
 

@@ -5,7 +5,9 @@
 mod allocators;
 mod arm;
 mod attaching;
+mod c_libraries;
 mod consumers;
+mod containers;
 mod enabling;
 mod exporting;
 mod family;

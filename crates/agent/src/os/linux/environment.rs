@@ -12,7 +12,6 @@ const PRELOAD: &[u8] = b"LD_PRELOAD=";
 
 unsafe extern "C" {
     static mut environ: Strings;
-    static __libc_stack_end: *const usize;
 }
 
 /// The strings of a null-terminated array, which may itself be null.
@@ -29,9 +28,10 @@ pub unsafe fn strings(array: Strings) -> impl Iterator<Item = &'static CStr> + C
 
 /// The process's environment.
 pub fn current() -> Strings {
-    // SAFETY: the loader sets `__libc_stack_end` to the address of `argc`, which the arguments and
-    // the environment follow. That is the only source until the C library has started.
-    unsafe { if environ.is_null() { __libc_stack_end.add(*__libc_stack_end + 2).cast() } else { environ } }
+    // SAFETY: the C library defines the variable.
+    Some(unsafe { environ })
+        .filter(|array| !array.is_null())
+        .unwrap_or_else(super::c_library::first_environment)
 }
 
 /// The value of a variable.
@@ -72,7 +72,7 @@ pub unsafe fn loads_an_agent(variables: Strings) -> bool {
 /// Gives the program the environment that it would have had without unbury.
 pub fn hide() {
     // SAFETY: constructors run on one thread, and the strings are never freed.
-    let mut entries =
+    let entries =
         unsafe { core::slice::from_raw_parts_mut(current().cast_mut(), strings(current()).count()) };
     // SAFETY: as above.
     let text = |entry: &*const c_char| unsafe { CStr::from_ptr(*entry) }.to_bytes();
@@ -87,22 +87,27 @@ pub fn hide() {
     if text(&entries[ledger]).get(LEDGER_VARIABLE.len() + 1) != Some(&b'/') {
         return;
     }
-    // An emulator may have shuffled them. The array only loses entries at its front, because some
-    // runtimes find the auxiliary vector behind its end.
-    for name in [LEDGER_VARIABLE, "LD_PRELOAD"].into_iter().chain(is_guest.then_some(GUEST_VARIABLE)) {
-        if let Some(at) = find(entries, name) {
-            (0..at).rev().for_each(|index| entries.swap(index, index + 1));
-            entries = &mut entries[1..];
-        }
+    // An emulator may have shuffled them, so each is first moved to the front.
+    let names = [LEDGER_VARIABLE, "LD_PRELOAD"].into_iter().chain(is_guest.then_some(GUEST_VARIABLE));
+    for name in names {
+        (0..find(entries, name).unwrap_or(0)).rev().for_each(|index| entries.swap(index, index + 1));
     }
+    let entries = &mut entries[usize::from(is_guest)..];
     for entry in entries.iter_mut() {
         let own = text(entry).strip_prefix(SET_ASIDE.as_bytes());
         if let Some(own) = own.filter(|own| is_named(own, "LD_PRELOAD") || is_named(own, GUEST_VARIABLE)) {
             *entry = own.as_ptr().cast();
         }
     }
-    // SAFETY: the rest of the array still ends with its null.
-    unsafe { environ = entries.as_ptr() };
+    // The array stays where it is, because musl passes that address to `main`. Some runtimes find
+    // the auxiliary vector behind its end, so the two spare words become an entry to ignore.
+    // SAFETY: all that is written is within the array and its null.
+    unsafe {
+        let (array, len) = (current().cast_mut().add(is_guest.into()), entries.len());
+        array.copy_from(array.add(2), len - 1);
+        array.add(len - 1).cast::<[usize; 2]>().write([libc::AT_IGNORE as usize, 0]);
+        environ = array;
+    }
 }
 
 fn is_named(entry: &[u8], name: &str) -> bool {

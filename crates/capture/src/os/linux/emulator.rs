@@ -31,14 +31,15 @@ fn takes_guest_variables(path: &Path) -> Option<bool> {
     Some(memchr::memmem::find(constants, format!("\0{name}\0").as_bytes()).is_some())
 }
 
-/// The argument that names the guest, and its path from `folder`, if `binary` is an emulator.
-pub fn guest<'a>(binary: &Path, arguments: &[&'a OsStr], folder: &Path) -> Option<(&'a OsStr, PathBuf)> {
+/// The argument that names the guest, if `binary` is an emulator. `file` finds what an argument names.
+pub fn guest<'a>(
+    binary: &Path,
+    arguments: &[&'a OsStr],
+    file: impl Fn(&OsStr) -> PathBuf,
+) -> Option<&'a OsStr> {
     let words = arguments.iter().take(MAX_OPTIONS).filter(|word| !word.as_bytes().starts_with(b"-"));
-    let (word, path, theirs) = words.copied().find_map(|word| {
-        let path = folder.join(word);
-        machine(&path).map(|machine| (word, path, machine))
-    })?;
-    (machine(binary)? != theirs && takes_guest_variables(binary)?).then_some((word, path))
+    let (word, theirs) = words.copied().find_map(|word| Some((word, machine(&file(word))?)))?;
+    (machine(binary)? != theirs && takes_guest_variables(binary)?).then_some(word)
 }
 
 /// Whether the emulator's `options` would undo unbury's `LD_PRELOAD`.

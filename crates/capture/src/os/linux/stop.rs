@@ -39,9 +39,15 @@ impl Stopped {
     /// Stops every thread but the one that is `exiting`, which is waiting already and has left its
     /// context. So a program with one thread is not traced at exit.
     pub fn new(pid: u32, shared: &SharedLedger, exiting: Option<u32>) -> Result<Self, ScanError> {
-        let context = &shared.ledger().header().exit;
+        let header = shared.ledger().header();
+        let context = &header.exit;
+        // A thread in `vfork` stops only after its child's `exec`, which waits for the recorder's answer.
+        let child_asks = || {
+            header.mailbox.pending().is_some()
+                && header.mailbox.process.load(Relaxed) != header.pid.load(Relaxed)
+        };
         let waiting = exiting.map(|id| Thread {
-            id,
+            id: super::namespace::outer_thread(pid, id),
             stack_pointer: context.stack_pointer.load(Relaxed),
             thread_pointer: context.thread_pointer.load(Relaxed),
             values: context.registers.iter().map(|register| register.load(Relaxed)).collect(),
@@ -51,7 +57,8 @@ impl Stopped {
         if !ids()?.is_superset(&seen) {
             return Err(ScanError("the exiting thread could not be found.".into()));
         }
-        let guest = Guest::of(exiting.unwrap_or(pid), &shared.ledger().header().layout);
+        let exiting = waiting.as_ref().map(|thread| thread.id);
+        let guest = Guest::of(exiting.unwrap_or(pid), &header.layout);
         let mut stopped = Stopped { pid, traced: Vec::new(), threads: waiting.into_iter().collect(), guest };
         if guest.zip(exiting).is_some_and(|(guest, id)| guest.is_alone(id)) {
             return Ok(stopped);
@@ -76,9 +83,13 @@ impl Stopped {
             }
             // Even after a failure, each stop is seen through, so that it interrupts no system call.
             for traced in &mut stopped.traced[first..] {
-                match traced.stopped() {
+                match traced.stopped_unless(child_asks) {
                     Some(Stop::Ended) => {}
                     Some(_) => stopped.threads.extend(arch::inspect(traced.id)),
+                    None if child_asks() => {
+                        failure =
+                            Some(ScanError("it was starting another program just then; try again.".into()))
+                    }
                     None => {
                         failure = Some(ScanError(format!(
                             "thread {} is stuck in the kernel and did not stop.",

@@ -8,9 +8,16 @@ use std::collections::BTreeSet;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
+/// The type of `ptrace`'s requests.
+#[cfg(not(target_env = "musl"))]
+pub type Request = libc::c_uint;
+#[cfg(target_env = "musl")]
+pub type Request = libc::c_int;
+
 pub const OPTIONS: Options = Options::PTRACE_O_TRACESYSGOOD;
 /// How long a thread may take to stop. One in an uninterruptible call takes until that returns.
 pub const STOP_TIME: Duration = Duration::from_secs(5);
+const BRIEF_TIME: Duration = Duration::from_millis(50);
 /// A stop comes within this time as a rule, and sleeping for it would take longer. Yielding instead
 /// would give a busy program a whole time slice at every step.
 const SPIN_TIME: Duration = Duration::from_micros(40);
@@ -34,6 +41,8 @@ pub struct Position {
     pub thread_pointer: u64,
     /// Whether it is in a system call that the allocator and the loader do not make.
     pub is_waiting: bool,
+    /// If that is a wait for a futex, the value that it waits to see changed.
+    pub awaited: Option<u32>,
 }
 
 /// What a borrowed thread's stop at a system call means.
@@ -44,14 +53,14 @@ pub enum Progress {
     Other,
 }
 
-pub fn signal_mask(request: libc::c_uint, id: Pid, mask: &mut u64) -> nix::Result<()> {
+pub fn signal_mask(request: Request, id: Pid, mask: &mut u64) -> nix::Result<()> {
     // SAFETY: both requests take the size of the kernel's signal set, and its address.
     Errno::result(unsafe { libc::ptrace(request, id.as_raw(), 8usize, std::ptr::from_mut(mask)) }).map(drop)
 }
 
-/// Holds the program's signals back while a thread is borrowed, but not faults or glibc's own two.
-pub fn block_signals(id: Pid) -> nix::Result<()> {
-    let open = [libc::SIGSEGV, libc::SIGBUS, libc::SIGSYS, 33]
+/// Holds the program's signals back while a thread is borrowed, but not faults or the C library's `own`.
+pub fn block_signals(id: Pid, own: i32) -> nix::Result<()> {
+    let open = [libc::SIGSEGV, libc::SIGBUS, libc::SIGSYS, own]
         .iter()
         .fold(0, |mask, signal| mask | 1 << (signal - 1));
     signal_mask(libc::PTRACE_SETSIGMASK, id, &mut !open)
@@ -88,8 +97,12 @@ pub fn live_thread(pid: u32) -> u32 {
 /// Waits for a thread to stop, or gives up with `None`. Nothing is reaped, because the process's
 /// own exit status is wanted elsewhere.
 pub fn wait(thread: Pid, patience: Duration) -> Option<Stop> {
+    wait_while(thread, |waited| waited < patience)
+}
+
+fn wait_while(thread: Pid, is_patient: impl Fn(Duration) -> bool) -> Option<Stop> {
     let start = Instant::now();
-    while start.elapsed() < patience {
+    while is_patient(start.elapsed()) {
         let flags = libc::WEXITED | libc::WSTOPPED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL;
         // SAFETY: the call fills in the zeroed struct, whose status is valid if it names a thread.
         let (result, id, code, status) = unsafe {
@@ -120,7 +133,7 @@ pub fn wait(thread: Pid, patience: Duration) -> Option<Stop> {
 }
 
 /// Lets a thread run, with a signal that `nix` may have no name for.
-pub fn resume(thread: Pid, request: libc::c_uint, signal: i32) -> nix::Result<()> {
+pub fn resume(thread: Pid, request: Request, signal: i32) -> nix::Result<()> {
     // SAFETY: these requests take a signal's number and no memory.
     Errno::result(unsafe { libc::ptrace(request, thread.as_raw(), 0usize, signal as usize) }).map(drop)
 }
@@ -147,7 +160,13 @@ impl Traced {
 
     /// Waits for the stop.
     pub fn stopped(&mut self) -> Option<Stop> {
-        let stop = wait(self.id, STOP_TIME)?;
+        self.stopped_unless(|| false)
+    }
+
+    /// The same, but only briefly once the thread `may_be_stuck`.
+    pub fn stopped_unless(&mut self, may_be_stuck: impl Fn() -> bool) -> Option<Stop> {
+        let stop =
+            wait_while(self.id, |waited| waited < if may_be_stuck() { BRIEF_TIME } else { STOP_TIME })?;
         self.signal = if let Stop::Signal(signal) = stop { signal } else { 0 };
         Some(stop)
     }

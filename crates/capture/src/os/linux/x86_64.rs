@@ -9,7 +9,6 @@ use nix::unistd::Pid;
 use std::io;
 
 pub const ELF_MACHINE: object::elf::Machine = object::elf::EM_X86_64;
-pub const GLIBC: crate::Platform = crate::Platform::X64Glibc;
 /// How far below the stack pointer a function may keep data without moving it.
 const RED_ZONE: u64 = 128;
 /// The kernel's codes for an interrupted system call that it will run again.
@@ -18,7 +17,7 @@ const ERESTARTNOHAND: i64 = 514;
 const ERESTART_RESTARTBLOCK: i64 = 516;
 const NT_X86_XSTATE: usize = 0x202;
 
-/// `mov rax, 15; syscall`, as glibc has it for signal handlers to return to.
+/// `mov rax, 15; syscall`, as the C library has it for signal handlers to return to.
 pub const SIGRETURN: &[u8] = b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05";
 /// How much of the stack a return takes away.
 pub const RETURN_LEN: u64 = 8;
@@ -81,7 +80,8 @@ pub fn position(id: Pid) -> nix::Result<Position> {
         | SYS_rt_sigtimedwait => true,
         _ => will_restart(&r),
     };
-    Ok(Position { address: r.rip, stack_pointer: r.rsp, thread_pointer: r.fs_base, is_waiting })
+    let awaited = (r.orig_rax as c_long == SYS_futex && will_restart(&r)).then_some(r.rdx as u32);
+    Ok(Position { address: r.rip, stack_pointer: r.rsp, thread_pointer: r.fs_base, is_waiting, awaited })
 }
 
 /// The address of the word that says where `errno` is, from the code of `__errno_location`.
@@ -104,7 +104,7 @@ pub fn system_call(id: Pid, frame: u64) -> nix::Result<Progress> {
     })
 }
 
-fn vector_state(request: libc::c_uint, id: Pid, state: &mut Vec<u8>) -> nix::Result<()> {
+fn vector_state(request: super::trace::Request, id: Pid, state: &mut Vec<u8>) -> nix::Result<()> {
     let mut place = libc::iovec { iov_base: state.as_mut_ptr().cast(), iov_len: state.len() };
     // SAFETY: both requests take a buffer and its length, which they may shorten.
     Errno::result(unsafe { libc::ptrace(request, id.as_raw(), NT_X86_XSTATE, &raw mut place) })?;

@@ -1,6 +1,7 @@
 //! The hooks on the ways in which a program ends or becomes another.
 
 use super::super::arch::{enter_with_list, syscall};
+use super::super::c_library::{self, SPAWN_STACK};
 use super::super::environment::{self, Strings};
 use super::super::family::{self, Files};
 use super::super::image::Image;
@@ -88,11 +89,11 @@ fn follow(prefix: &[u8], name: W, [arguments, variables]: [W; 2], real: impl FnO
     if !is_child {
         family::await_births(header);
     }
-    let buffer = memory::map(room);
+    let (buffer, len) = (memory::map(SPAWN_STACK + room), SPAWN_STACK + room);
     // A child's mapping outlives its `exec` in the parent, whose thread waits until then.
     let left = Call::current().filter(|_| is_child).map(|call| &call.thread.left_by_child);
-    if let Some([start, len]) = left {
-        unmap(start.replace(buffer.unwrap_or(0)), len.replace(room));
+    if let Some([start, old_len]) = left {
+        unmap(start.replace(buffer.unwrap_or(0)), old_len.replace(len));
     }
     let read = |answer: &ledger::Text| {
         // SAFETY: the buffer is fresh and zeroed, and is unmapped only after its last use.
@@ -100,19 +101,25 @@ fn follow(prefix: &[u8], name: W, [arguments, variables]: [W; 2], real: impl FnO
             environment::reveal(
                 variables as Strings,
                 answer,
-                core::slice::from_raw_parts_mut(buffer? as *mut u8, room),
+                core::slice::from_raw_parts_mut((buffer? + SPAWN_STACK) as *mut u8, room),
             )
         }
     };
     // SAFETY: the program passed an array of C strings.
     let words = unsafe { environment::strings(arguments as Strings) }.skip(1);
     let words = words.flat_map(|word| [0].iter().chain(word.to_bytes()));
-    let (text, mut files) = (prefix.iter().chain(name.to_bytes()).chain(words).copied(), Files::default());
-    let revealed = family::ask(header, (Request::Exec, text), &mut files, read);
-    let result = real(revealed.map_or(variables, |revealed| revealed as W));
-    mailbox::ask(header, Request::ExecFailed, || (), || ());
+    let ask_and_run = || {
+        let (text, mut files) =
+            (prefix.iter().chain(name.to_bytes()).chain(words).copied(), Files::default());
+        let revealed = family::ask(header, (Request::Exec, text), &mut files, read);
+        let result = real(revealed.map_or(variables, |revealed| revealed as W));
+        mailbox::ask(header, Request::ExecFailed, || (), || ());
+        result
+    };
+    // SAFETY: nothing else uses the start of the buffer.
+    let result = unsafe { c_library::on_spawn_stack(buffer.filter(|_| is_child), ask_and_run) };
     if left.is_none() {
-        unmap(buffer.unwrap_or(0), room);
+        unmap(buffer.unwrap_or(0), len);
     }
     result
 }

@@ -14,7 +14,6 @@ use nix::sys::ptrace;
 use nix::unistd::Pid;
 
 pub const ELF_MACHINE: object::elf::Machine = object::elf::EM_AARCH64;
-pub const GLIBC: crate::Platform = crate::Platform::Arm64Glibc;
 /// `mov x8, #139; svc #0`, as the kernel's own library has it for signal handlers to return to.
 pub const SIGRETURN: &[u8] = b"\x68\x11\x80\xd2\x01\0\0\xd4";
 /// How much of the stack a return takes away.
@@ -82,7 +81,13 @@ pub fn position(id: Pid) -> nix::Result<Position> {
         | SYS_mq_timedreceive | SYS_io_getevents | SYS_io_uring_enter => is_next,
         _ => false,
     });
-    Ok(Position { address: r.pc, stack_pointer: r.sp, thread_pointer: thread_pointer(id)?, is_waiting })
+    Ok(Position {
+        address: r.pc,
+        stack_pointer: r.sp,
+        thread_pointer: thread_pointer(id)?,
+        is_waiting,
+        awaited: None,
+    })
 }
 
 /// The address of the word that says where `errno` is, from the code of `__errno_location`.
