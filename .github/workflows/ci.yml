@@ -23,6 +23,22 @@ jobs:
       - run: sudo sysctl kernel.yama.ptrace_scope=0 kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
 
+  arm:
+    name: Linux on Arm
+    runs-on: ubuntu-24.04-arm
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install stable --profile minimal --component clippy
+      - run: bash .ci/install --only g++ valgrind strace golang-go libjemalloc-dev libgoogle-perftools-dev libmimalloc2.0
+      - run: sudo sysctl kernel.yama.ptrace_scope=0 kernel.apparmor_restrict_unprivileged_userns=0
+      - run: cargo clippy --locked --workspace --all-targets -- -D warnings
+      - run: cargo test --locked --workspace --lib
+      - name: Test all that depends on the processor
+        run: >-
+          cargo test --locked --workspace --test cli --
+          allocators:: attaching:: family:: faults:: findings:: growth:: honesty:: pools:: resources:: sampling:: traps::
+
   windows:
     name: Windows with MSVC
     runs-on: windows-2022

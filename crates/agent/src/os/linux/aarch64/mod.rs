@@ -85,6 +85,15 @@ global_asm!(
     ".popsection",
 );
 
+// The compiler's own helpers name a personality routine, which is in `std`. This one lets exceptions pass.
+#[cfg(feature = "standalone")]
+global_asm!(
+    ".globl rust_eh_personality",
+    ".hidden rust_eh_personality",
+    "rust_eh_personality: mov w0, #8",
+    "ret",
+);
+
 #[inline(always)]
 fn local_word() -> *mut usize {
     let offset: usize;
