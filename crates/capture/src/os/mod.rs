@@ -11,8 +11,9 @@ use windows as platform;
 
 use crate::recorder::Mappings;
 use crate::scan::Blocks;
+use crate::{Agents, Platform};
 use recording::{BlindSpot, Origin, PeImage, Process, Recording};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 // Starting a program: the agent made loadable, and a child that gets the terminal and the signals.
 // `end_like` ends unbury as the child ended.
@@ -20,7 +21,7 @@ pub use platform::child::{Agent, Child, end_like};
 
 // Following: a `Follower` prepares for the program that an `exec` will run, and for a child. Each
 // reads the agent's request from the mailbox. `is_daemon` says whether a child is meant to go on.
-pub use platform::follow::{Follower, first_command_line, is_daemon};
+pub use platform::follow::{Follower, asking_child, first_command_line, is_daemon};
 
 // Shared memory with a ledger in it, and the agent's clock. `wake` ends an agent's wait for a word.
 pub use platform::shared::{SharedLedger, now, wake};
@@ -52,8 +53,12 @@ pub use platform::census::Census;
 pub use platform::limits::{limit, out_of_memory_kills, private_bytes};
 pub use platform::process::{
     command_line, host_name, identify_module, is_named, is_systems, is_tracked, pool_switch, process_ids,
-    process_of, thread_name,
+    process_of,
 };
+
+// Containers: the name of a thread that an agent knows by an id of its own, and a path that opens a file
+// which a recording names in a process's own root.
+pub use platform::container::{agents_thread_name, reach};
 
 // A private channel to the recorder of a process.
 pub use platform::socket::{Connection, Listener, connect, recorder_of};
@@ -95,12 +100,16 @@ impl Check {
 }
 
 /// A program file, and what it means for watching it. A platform provides `find`, which searches
-/// for it as a shell would.
+/// for it as a shell would, and `with_arguments`, which sees through an emulator.
 #[derive(Clone, Default)]
 pub struct Program {
     pub path: PathBuf,
     /// The file that really runs, which for a script is its interpreter.
     pub binary: PathBuf,
+    /// Which agent it needs. `None` is the one for unbury's own kind.
+    pub platform: Option<Platform>,
+    /// Set if an emulator runs it: the word of the command line that names it. `path` may be the emulator's.
+    pub guest: Option<String>,
     /// Why it must run without the agent.
     pub obstacle: Option<BlindSpot>,
     /// Whether it is a command interpreter, or a script for one.
@@ -110,13 +119,30 @@ pub struct Program {
 }
 
 impl Program {
+    /// Makes it an obstacle if its agent is not among these. Then its platform is `None`.
+    pub fn served_by(mut self, agents: Agents) -> Self {
+        if let Err(why) = agents.library(self.platform) {
+            let message = format!("{} cannot be watched: {why}.", self.name());
+            self.obstacle.get_or_insert(BlindSpot::severe("agent_lacking", message));
+            self.platform = None;
+        }
+        self
+    }
+
     pub fn name(&self) -> String {
-        self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+        let path = self.guest.as_ref().map_or(self.path.as_path(), Path::new);
+        path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    /// A process's command line without an emulator's part of it.
+    pub fn own_words(&self, mut command: Vec<String>) -> Vec<String> {
+        let start = command.iter().position(|word| Some(word) == self.guest.as_ref());
+        command.split_off(start.unwrap_or(0))
     }
 
     /// Its command line, for when the real one cannot be read.
     pub fn command(&self) -> Vec<String> {
-        vec![self.path.to_string_lossy().into_owned()]
+        vec![self.guest.clone().unwrap_or_else(|| self.path.to_string_lossy().into_owned())]
     }
 }
 

@@ -3,8 +3,11 @@
 #![cfg(target_os = "linux")]
 
 mod allocators;
+mod arm;
 mod attaching;
+mod c_libraries;
 mod consumers;
+mod containers;
 mod enabling;
 mod exporting;
 mod family;

@@ -5,13 +5,16 @@
 //! not, so it makes empty files, and the recorder fills them.
 
 use super::child::Agent;
+use super::container::Root;
 use super::foreign::Foreign;
+use super::namespace;
 use super::process::{Status, stat_field};
 use super::shared::{Anonymous, SharedLedger, open_empty};
-use crate::blind;
 use crate::os::{Program, Spawned};
-use ledger::{Mailbox, OWN_FILES, OWN_LEDGER};
+use crate::{Agents, Platform, blind};
+use ledger::{FOR_GUEST, Mailbox, OWN_FILES, OWN_LEDGER};
 use recording::BlindSpot;
+use std::cell::RefCell;
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
@@ -20,12 +23,17 @@ use std::sync::atomic::Ordering::Relaxed;
 const SESSION: usize = 6;
 
 pub struct Follower {
-    library: &'static [u8],
-    /// `None` after an attach.
-    agent: Option<&'static Agent>,
+    agents: Agents,
+    /// Those that have been needed so far. There are none after an attach.
+    unpacked: RefCell<Vec<&'static Agent>>,
     own: Status,
     /// How many seccomp filters the first process had.
     filters: Option<String>,
+}
+
+/// A survivor's `exec` may be about to load the agent as the session ends.
+fn keep(agent: Agent) -> &'static Agent {
+    Box::leak(Box::new(agent))
 }
 
 fn shares(pid: u32, links: &[&str]) -> bool {
@@ -41,30 +49,49 @@ pub fn is_daemon(pid: u32, is_systems: bool) -> bool {
     !is_systems || stat_field(pid, SESSION) != stat_field(std::process::id(), SESSION)
 }
 
+/// The id here of the child of process `parent` that is using the mailbox.
+pub fn asking_child(parent: u32, mailbox: &Mailbox) -> u32 {
+    let inner = mailbox.process.load(Relaxed);
+    namespace::child(parent, inner).map_or(inner, |(pid, _)| pid)
+}
+
 /// A child that is about to run a program still has its parent's command line.
 pub fn first_command_line(_pid: u32) -> Option<Vec<String>> {
     None
 }
 
-fn exec_elsewhere(program: &Path) -> BlindSpot {
-    let message = format!(
-        "The process entered another root, namespace or sandbox before it became {}, so unbury could not follow. Start unbury after that change.",
-        program.display()
-    );
+fn exec_unfollowed(program: &Program, place: &str, fix: &str) -> BlindSpot {
+    let path = program.path.display();
+    let message =
+        format!("The process entered {place} before it became {path}, so unbury could not follow. {fix}.");
     BlindSpot::severe("exec_not_followed", message)
 }
 
 impl Follower {
     /// `pid` is the first process.
-    pub fn new(pid: u32, library: &'static [u8], agent: Option<Agent>) -> Self {
+    pub fn new(pid: u32, agents: Agents, agent: Option<Agent>) -> Self {
         // Each process costs a few descriptors. The program has its own limit by now.
         use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
         let _ = getrlimit(RLIMIT_NOFILE).and_then(|(_, hard)| setrlimit(RLIMIT_NOFILE, hard, hard));
         let own = Status::of(std::process::id());
         let filters = if agent.is_some() { own.get("Seccomp_filters") } else { None }.map(str::to_owned);
         let filters = filters.or_else(|| Status::of(pid).get("Seccomp_filters").map(str::to_owned));
-        // A survivor's `exec` may be about to load the agent as the session ends.
-        Follower { library, agent: agent.map(|agent| &*Box::leak(Box::new(agent))), own, filters }
+        Follower { agents, unpacked: RefCell::new(agent.map(keep).into_iter().collect()), own, filters }
+    }
+
+    fn is_attached(&self) -> bool {
+        self.unpacked.borrow().is_empty()
+    }
+
+    fn agent(&self, platform: Option<Platform>) -> io::Result<&'static Agent> {
+        let mut unpacked = self.unpacked.borrow_mut();
+        if let Some(agent) = unpacked.iter().find(|agent| agent.platform == platform) {
+            return Ok(agent);
+        }
+        let with_unwinder = unpacked.iter().any(|agent| agent.with_unwinder);
+        let agent = keep(Agent::unpack(self.agents, platform, with_unwinder)?);
+        unpacked.push(agent);
+        Ok(agent)
     }
 
     /// A filter may kill a process for a call that it never makes itself.
@@ -74,7 +101,7 @@ impl Follower {
 
     fn can_open_ours(&self, pid: u32, status: &Status) -> bool {
         ["Uid", "Gid", "CapEff"].iter().all(|field| status.get(field) == self.own.get(field))
-            && shares(pid, &["ns/user", "ns/mnt", "root"])
+            && shares(pid, &["ns/user", "ns/mnt", "root", "ns/pid"])
     }
 
     /// Answers with a ledger, and with `agent`, what to preload. `None` if the process must ask again.
@@ -94,10 +121,9 @@ impl Follower {
             None => return Ok(None).inspect(|_| mailbox.text.set(OWN_LEDGER.bytes())),
             Some(ledger) => {
                 let library = agent.map(|_| library.ok_or(io::ErrorKind::NotFound)).transpose()?;
-                if let Some(library) = library {
-                    Anonymous::adopt(open_empty(pid, library.into())?, |mut file| {
-                        file.write_all(self.library)
-                    })?;
+                if let Some((library, agent)) = library.zip(agent) {
+                    let bytes = self.agents.library(agent.platform).map_err(io::Error::other)?;
+                    Anonymous::adopt(open_empty(pid, library.into())?, |mut file| file.write_all(bytes))?;
                 }
                 let shared = SharedLedger::adopt(open_empty(pid, ledger.into())?, pid)?;
                 (
@@ -121,21 +147,35 @@ impl Follower {
     ) -> Result<Option<(Program, SharedLedger)>, BlindSpot> {
         let (name, status) = (mailbox.text.iter().collect(), Status::of(pid));
         mailbox.text.set([]);
-        let agent = self.agent.ok_or_else(blind::replaced)?;
-        let mut program = Program::for_exec(pid, &status, name);
+        if self.is_attached() {
+            return Err(blind::replaced());
+        }
+        let root = Root::foreign(pid);
+        let mut program = Program::for_exec(pid, &status, root.as_ref(), name).served_by(self.agents);
         // The loader would complain aloud that it cannot open the agent.
-        let is_elsewhere = || !shares(pid, &["ns/mnt", "root"]);
-        if program.obstacle.is_none()
-            && !self.can_open_ours(pid, &status)
-            && (self.is_sandboxed(&status) || is_elsewhere())
-        {
-            program.obstacle = Some(exec_elsewhere(&program.path));
+        if program.obstacle.is_none() && !self.can_open_ours(pid, &status) {
+            program.obstacle = match root.is_none_or(|root| root.has_proc()) {
+                false => Some(exec_unfollowed(&program, "a root folder without /proc", "Mount one there")),
+                true => self.is_sandboxed(&status).then(|| {
+                    exec_unfollowed(
+                        &program,
+                        "a seccomp sandbox",
+                        "Start unbury inside that, or attach as root",
+                    )
+                }),
+            };
         }
         let unfollowed = |error: io::Error| blind::child_unfollowed(&crate::cause(&error));
         let shared = match program.obstacle {
             Some(_) => Some(SharedLedger::create().map_err(unfollowed)?),
-            None => self.provide(pid, &status, mailbox, Some(agent)).map_err(unfollowed)?,
+            None => self
+                .agent(program.platform)
+                .and_then(|agent| self.provide(pid, &status, mailbox, Some(agent)))
+                .map_err(unfollowed)?,
         };
+        if program.guest.is_some() && program.obstacle.is_none() && shared.is_some() {
+            mailbox.text.set([FOR_GUEST].into_iter().chain(mailbox.text.iter().collect::<Vec<_>>()));
+        }
         Ok(shared.map(|shared| (program, shared)))
     }
 
@@ -147,16 +187,14 @@ impl Follower {
         forked: Option<&Program>,
         mailbox: &Mailbox,
     ) -> Result<Option<Spawned>, BlindSpot> {
-        let pid = mailbox.process.load(Relaxed);
-        let status = Status::of(pid);
         let refuse = |why: &str| {
             mailbox.text.set([]);
             blind::child_unfollowed(why)
         };
         // The id comes from the program, which must not have root trace whatever it likes.
-        if status.get("PPid") != Some(&parent.to_string()) || status.get("Tgid") != Some(&pid.to_string()) {
-            return Err(refuse("it is in a namespace of its own, or its parent was killed"));
-        }
+        let Some((pid, status)) = namespace::child(parent, mailbox.process.load(Relaxed)) else {
+            return Err(refuse("its parent was killed, or is not the process that made it"));
+        };
         let prepared = match forked {
             Some(_) if self.is_sandboxed(&status) => return Err(refuse("it runs under a seccomp filter")),
             Some(program) => {
@@ -165,7 +203,7 @@ impl Follower {
                     .map_err(|error| refuse(&crate::cause(&error)))?;
                 shared.map(|shared| (program.clone(), shared))
             }
-            None if self.agent.is_none() => return Err(refuse("after an attach, other programs are not")),
+            None if self.is_attached() => return Err(refuse("after an attach, other programs are not")),
             None => self.successor(pid, mailbox)?,
         };
         Ok(prepared.map(|(program, shared)| Spawned {

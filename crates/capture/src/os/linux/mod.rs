@@ -6,9 +6,12 @@
 
 mod borrow;
 pub mod census;
+mod cgroup;
 pub mod child;
+pub mod container;
 pub mod doctor;
 pub mod doorbell;
+mod emulator;
 pub mod enabling;
 mod exports;
 pub mod follow;
@@ -16,13 +19,17 @@ pub mod foreign;
 pub mod freeze;
 mod generated;
 mod glibc;
+mod guest;
 pub mod inject;
 pub mod limits;
 mod maps;
 pub mod memory;
+mod musl;
+mod namespace;
 pub mod owner;
 mod patching;
 pub mod process;
+mod processor;
 mod program;
 pub mod roots;
 mod seccomp;
@@ -34,6 +41,12 @@ pub mod symbols;
 pub mod terminal;
 pub mod trace;
 pub mod words;
-mod x86_64;
 
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
+#[cfg(target_arch = "aarch64")]
+use aarch64 as arch;
+#[cfg(target_arch = "x86_64")]
+mod x86_64;
+#[cfg(target_arch = "x86_64")]
 use x86_64 as arch;

@@ -1,13 +1,13 @@
 //! Anonymous files, and a ledger in one.
 
 use ledger::Ledger;
+use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
-use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
 use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, FromRawFd};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
@@ -25,7 +25,15 @@ pub struct Anonymous {
 }
 
 fn create(name: &str) -> io::Result<File> {
-    Ok(memfd_create(name, MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?.into())
+    // glibc has had a function for it only since 2.27.
+    let (name, flags) = (std::ffi::CString::new(name)?, libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING);
+    // SAFETY: the name is a C string.
+    match Errno::result(unsafe { libc::syscall(libc::SYS_memfd_create, name.as_ptr(), flags) }) {
+        // SAFETY: the descriptor is new.
+        Ok(descriptor) => Ok(unsafe { File::from_raw_fd(descriptor as i32) }),
+        Err(Errno::ENOSYS) => Err(io::Error::other("the kernel lacks memfd_create; use Linux 3.17 or later")),
+        Err(errno) => Err(errno.into()),
+    }
 }
 
 /// Opens the empty anonymous file that a process has made for unbury. The process could swap the
@@ -152,7 +160,7 @@ impl SharedLedger {
     /// Gives back the pages of the events, once all are read.
     pub fn discard_events(&self) {
         let events = self.ledger().header().events.as_ptr_range();
-        let page = super::memory::PAGE as usize;
+        let page = super::memory::page_size() as usize;
         let (start, end) =
             ((events.start as usize).next_multiple_of(page), events.end as usize & !(page - 1));
         // SAFETY: the pages are the ledger's, whose records accept zeros.

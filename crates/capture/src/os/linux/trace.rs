@@ -8,6 +8,12 @@ use std::collections::BTreeSet;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
+/// The type of `ptrace`'s requests.
+#[cfg(not(target_env = "musl"))]
+pub type Request = libc::c_uint;
+#[cfg(target_env = "musl")]
+pub type Request = libc::c_int;
+
 pub const OPTIONS: Options = Options::PTRACE_O_TRACESYSGOOD;
 /// How long a thread may take to stop. One in an uninterruptible call takes until that returns.
 pub const STOP_TIME: Duration = Duration::from_secs(5);
@@ -26,6 +32,38 @@ pub enum Stop {
     SystemCall,
     Cloned,
     Ended,
+}
+
+/// Where a thread is.
+pub struct Position {
+    pub address: u64,
+    pub stack_pointer: u64,
+    pub thread_pointer: u64,
+    /// Whether it is in a system call that the allocator and the loader do not make.
+    pub is_waiting: bool,
+    /// If that is a wait for a futex, the value that it waits to see changed.
+    pub awaited: Option<u32>,
+}
+
+/// What a borrowed thread's stop at a system call means.
+pub enum Progress {
+    /// The function has returned to `sigreturn`.
+    Returned,
+    Result(i64),
+    Other,
+}
+
+pub fn signal_mask(request: Request, id: Pid, mask: &mut u64) -> nix::Result<()> {
+    // SAFETY: both requests take the size of the kernel's signal set, and its address.
+    Errno::result(unsafe { libc::ptrace(request, id.as_raw(), 8usize, std::ptr::from_mut(mask)) }).map(drop)
+}
+
+/// Holds the program's signals back while a thread is borrowed, but not faults or the C library's `own`.
+pub fn block_signals(id: Pid, own: i32) -> nix::Result<()> {
+    let open = [libc::SIGSEGV, libc::SIGBUS, libc::SIGSYS, own]
+        .iter()
+        .fold(0, |mask, signal| mask | 1 << (signal - 1));
+    signal_mask(libc::PTRACE_SETSIGMASK, id, &mut !open)
 }
 
 /// Runs `work` on a thread of its own, while the agents are told to be patient. When a
@@ -95,7 +133,7 @@ fn wait_while(thread: Pid, is_patient: impl Fn(Duration) -> bool) -> Option<Stop
 }
 
 /// Lets a thread run, with a signal that `nix` may have no name for.
-pub fn resume(thread: Pid, request: libc::c_uint, signal: i32) -> nix::Result<()> {
+pub fn resume(thread: Pid, request: Request, signal: i32) -> nix::Result<()> {
     // SAFETY: these requests take a signal's number and no memory.
     Errno::result(unsafe { libc::ptrace(request, thread.as_raw(), 0usize, signal as usize) }).map(drop)
 }
@@ -141,6 +179,7 @@ impl Traced {
 
 impl Drop for Traced {
     fn drop(&mut self) {
+        super::arch::before_release(self.id, self.is_leader, self.signal);
         if resume(self.id, libc::PTRACE_DETACH, self.signal).is_err() && !self.is_leader {
             let flags = nix::sys::wait::WaitPidFlag::__WALL | nix::sys::wait::WaitPidFlag::WNOHANG;
             let _ = nix::sys::wait::waitpid(self.id, Some(flags));

@@ -1,6 +1,7 @@
 //! The hooks on the ways in which a program ends or becomes another.
 
 use super::super::arch::{enter_with_list, syscall};
+use super::super::c_library::{self, SPAWN_STACK};
 use super::super::environment::{self, Strings};
 use super::super::family::{self, Files};
 use super::super::image::Image;
@@ -38,16 +39,21 @@ pub fn patch_execve(libc: Image) {
         // SAFETY: the kernel only reads the name.
         let is_missing =
             unsafe { syscall(libc::SYS_faccessat, [libc::AT_FDCWD as W, name, 0]) } == -libc::ENOENT as isize;
-        let error =
-            if is_missing { real(variables) } else { follow(relative_prefix(name), name, variables, real) };
+        let error = if is_missing {
+            real(variables)
+        } else {
+            follow(relative_prefix(name), name, [arguments, variables], real)
+        };
         // SAFETY: `errno` is this thread's, or in a `vfork` child, that of the one which waits for it.
         unsafe { *libc::__errno_location() = -(error as i32) };
         -1
     }
     let patch = || {
-        let function = libc.lookup(c"execve")?;
+        let (function, len) = (libc.lookup(c"execve")?, libc.symbol(c"execve")?.st_size as W);
+        let jump =
+            trampoline::replacement(function, execve as *const () as W).filter(|jump| jump.len() <= len)?;
         // SAFETY: no other thread runs, and the new function does all that the old one did.
-        unsafe { memory::write_code(function, &trampoline::jump(function, execve as *const () as W)?) }
+        unsafe { memory::write_code(function, &jump) }
     };
     IS_PATCHED.store(patch().is_some(), Relaxed);
 }
@@ -62,8 +68,9 @@ fn relative_prefix(name: W) -> &'static [u8] {
 ///
 /// `prefix` and `name` together name the new program. The recorder looks at it, because preloading
 /// into the wrong kind of program would make that program fail.
-fn follow(prefix: &[u8], name: W, variables: W, real: impl FnOnce(W) -> W) -> W {
-    let is_valid = memory::is_readable(name) && (variables == 0 || memory::is_readable(variables));
+fn follow(prefix: &[u8], name: W, [arguments, variables]: [W; 2], real: impl FnOnce(W) -> W) -> W {
+    let is_valid = memory::is_readable(name)
+        && [arguments, variables].iter().all(|list| *list == 0 || memory::is_readable(*list));
     let Some(tracker) = start().filter(|_| is_valid) else { return real(variables) };
     let (header, is_child) = (tracker.header(), own_tracker().is_none());
     // SAFETY: the program passed a C string and an environment.
@@ -82,11 +89,11 @@ fn follow(prefix: &[u8], name: W, variables: W, real: impl FnOnce(W) -> W) -> W 
     if !is_child {
         family::await_births(header);
     }
-    let buffer = memory::map(room);
+    let (buffer, len) = (memory::map(SPAWN_STACK + room), SPAWN_STACK + room);
     // A child's mapping outlives its `exec` in the parent, whose thread waits until then.
     let left = Call::current().filter(|_| is_child).map(|call| &call.thread.left_by_child);
-    if let Some([start, len]) = left {
-        unmap(start.replace(buffer.unwrap_or(0)), len.replace(room));
+    if let Some([start, old_len]) = left {
+        unmap(start.replace(buffer.unwrap_or(0)), old_len.replace(len));
     }
     let read = |answer: &ledger::Text| {
         // SAFETY: the buffer is fresh and zeroed, and is unmapped only after its last use.
@@ -94,16 +101,25 @@ fn follow(prefix: &[u8], name: W, variables: W, real: impl FnOnce(W) -> W) -> W 
             environment::reveal(
                 variables as Strings,
                 answer,
-                core::slice::from_raw_parts_mut(buffer? as *mut u8, room),
+                core::slice::from_raw_parts_mut((buffer? + SPAWN_STACK) as *mut u8, room),
             )
         }
     };
-    let (text, mut files) = (prefix.iter().chain(name.to_bytes()).copied(), Files::default());
-    let revealed = family::ask(header, (Request::Exec, text), &mut files, read);
-    let result = real(revealed.map_or(variables, |revealed| revealed as W));
-    mailbox::ask(header, Request::ExecFailed, || (), || ());
+    // SAFETY: the program passed an array of C strings.
+    let words = unsafe { environment::strings(arguments as Strings) }.skip(1);
+    let words = words.flat_map(|word| [0].iter().chain(word.to_bytes()));
+    let ask_and_run = || {
+        let (text, mut files) =
+            (prefix.iter().chain(name.to_bytes()).chain(words).copied(), Files::default());
+        let revealed = family::ask(header, (Request::Exec, text), &mut files, read);
+        let result = real(revealed.map_or(variables, |revealed| revealed as W));
+        mailbox::ask(header, Request::ExecFailed, || (), || ());
+        result
+    };
+    // SAFETY: nothing else uses the start of the buffer.
+    let result = unsafe { c_library::on_spawn_stack(buffer.filter(|_| is_child), ask_and_run) };
     if left.is_none() {
-        unmap(buffer.unwrap_or(0), room);
+        unmap(buffer.unwrap_or(0), len);
     }
     result
 }
@@ -131,14 +147,19 @@ pub extern "C" fn executed<const F: W>(name: W, arguments: W, variables: W) -> W
     match IS_PATCHED.load(Relaxed) {
         true => real(variables),
         // `execvpe` searches for a name without a slash.
-        false => follow(if F == id::execve { relative_prefix(name) } else { b"" }, name, variables, real),
+        false => follow(
+            if F == id::execve { relative_prefix(name) } else { b"" },
+            name,
+            [arguments, variables],
+            real,
+        ),
     }
 }
 
 pub extern "C" fn executed_file<const F: W>(file: W, arguments: W, variables: W) -> W {
     // SAFETY: as for `executed`.
     let real = |variables| unsafe { forward::<F, 3>([file, arguments, variables]) };
-    follow(descriptor_path(file as i32, &mut [0; 32]), c"".as_ptr() as W, variables, real)
+    follow(descriptor_path(file as i32, &mut [0; 32]), c"".as_ptr() as W, [arguments, variables], real)
 }
 
 pub extern "C" fn executed_at<const F: W>(folder: W, name: W, arguments: W, variables: W, flags: W) -> W {
@@ -150,7 +171,7 @@ pub extern "C" fn executed_at<const F: W>(folder: W, name: W, arguments: W, vari
         folder => descriptor_path(folder, &mut buffer),
     };
     // SAFETY: as for `executed`.
-    follow(prefix, name, variables, |variables| unsafe {
+    follow(prefix, name, [arguments, variables], |variables| unsafe {
         forward::<F, 5>([folder, name, arguments, variables, flags])
     })
 }

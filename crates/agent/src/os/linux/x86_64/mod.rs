@@ -1,11 +1,39 @@
 //! The instructions that Linux on x86-64 needs: system calls, thread-local storage and entry stubs.
 
+#[cfg(target_env = "musl")]
+pub mod detour;
+#[cfg(any(target_env = "musl", test))]
+pub mod epilogue;
 pub mod preserving;
 
 use core::arch::{asm, global_asm};
 
 /// The relocation types that store a function's address: `R_X86_64_64`, `GLOB_DAT` and `JUMP_SLOT`.
 pub const ADDRESS_RELOCATIONS: [u32; 3] = [1, 6, 7];
+pub const ELF_MACHINE: u16 = libc::EM_X86_64;
+/// Thread-local storage is below the thread pointer, and the thread's descriptor above.
+pub const TLS_IS_ABOVE: bool = false;
+
+/// Aligns what holds it to the largest page that a kernel may use.
+#[repr(align(4096))]
+pub struct PageAligned;
+
+pub fn page_size() -> usize {
+    super::memory::PAGE
+}
+
+/// What the resolver of an indirect function takes.
+pub fn resolver_arguments() -> [usize; 0] {
+    []
+}
+
+/// The code that signal handlers return to has unwind data, so it need not be recognised.
+pub fn is_signal_return(_address: usize) -> bool {
+    false
+}
+
+/// The processor notices new code by itself.
+pub unsafe fn publish_code(_: core::ops::Range<usize>) {}
 
 /// Makes a system call without touching `errno`. An error is its number, negated.
 ///
@@ -28,8 +56,8 @@ pub unsafe fn syscall<const N: usize>(number: libc::c_long, arguments: [usize; N
     result
 }
 
-// Initial-exec, because the dynamic model allocates. One word also fits the room that glibc
-// keeps for libraries that are loaded late.
+// With glibc it is initial-exec, because the dynamic model allocates. One word also fits the room
+// that glibc keeps for libraries that are loaded late.
 global_asm!(
     ".pushsection .tbss, \"awT\", @nobits",
     ".balign 8",
@@ -40,17 +68,42 @@ global_asm!(
     ".popsection",
 );
 
+/// How far that word is from the thread pointer.
+#[cfg(not(target_env = "musl"))]
+#[inline(always)]
+fn local_offset() -> usize {
+    let offset;
+    // SAFETY: reads what the loader has stored for the word.
+    unsafe {
+        asm!("mov {}, [rip + unbury_thread@gottpoff]", out(reg) offset, options(nostack, readonly, preserves_flags));
+    }
+    offset
+}
+
+/// musl keeps no such room. But it gives every thread its storage when it loads a library, so that
+/// the dynamic model never allocates.
+#[cfg(target_env = "musl")]
+#[inline(always)]
+fn local_offset() -> usize {
+    let offset;
+    // SAFETY: the function of a TLS descriptor changes only `rax` and the flags.
+    unsafe {
+        asm!(
+            "leaq unbury_thread@tlsdesc(%rip), %rax",
+            "call *unbury_thread@tlscall(%rax)",
+            out("rax") offset, options(att_syntax, readonly),
+        );
+    }
+    offset
+}
+
 /// The agent's thread-local word.
 #[inline(always)]
 pub fn local() -> usize {
     let value;
     // SAFETY: reads the word that is defined above.
     unsafe {
-        asm!(
-            "mov {0}, [rip + unbury_thread@gottpoff]",
-            "mov {0}, fs:[{0}]",
-            out(reg) value, options(nostack, readonly, preserves_flags),
-        );
+        asm!("mov {0}, fs:[{0}]", inout(reg) local_offset() => value, options(nostack, readonly, preserves_flags));
     }
     value
 }
@@ -58,12 +111,8 @@ pub fn local() -> usize {
 pub fn set_local(value: usize) {
     // SAFETY: writes the word that is defined above.
     unsafe {
-        asm!(
-            "mov {0}, [rip + unbury_thread@gottpoff]",
-            "mov fs:[{0}], {1}",
-            out(reg) _, in(reg) value, options(nostack, preserves_flags),
-        );
-    }
+        asm!("mov fs:[{}], {}", in(reg) local_offset(), in(reg) value, options(nostack, preserves_flags))
+    };
 }
 
 pub fn thread_pointer() -> usize {
@@ -71,6 +120,16 @@ pub fn thread_pointer() -> usize {
     // SAFETY: the ABI makes the first word of the thread's control block point to itself.
     unsafe { asm!("mov {}, fs:[0]", out(reg) value, options(nostack, readonly, preserves_flags)) };
     value
+}
+
+/// How far a thread's id, which is the address of its descriptor, is below its thread pointer.
+pub fn descriptor_len() -> usize {
+    0
+}
+
+/// Whether there is a thread's descriptor at `address`. One points to itself.
+pub fn is_thread(address: usize) -> bool {
+    super::memory::read(address) == Some(address)
 }
 
 /// The body of a naked entry that passes four arguments on to `$hook`, and then the `Caller`.
