@@ -29,7 +29,7 @@ jobs:
         shell: cmd
     steps:
       - uses: actions/checkout@v4
-      - run: rustup toolchain install stable --profile minimal --component clippy
+      - run: rustup toolchain install stable --profile minimal --component clippy --target i686-pc-windows-msvc
       - run: cargo clippy --locked --workspace --all-targets -- -D warnings
       - name: Test, with Microsoft's compiler on PATH
         run: |

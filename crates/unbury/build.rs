@@ -41,6 +41,10 @@ fn plans(own: &str) -> Vec<Plan> {
 fn link_plan(target: &str) -> (&'static str, &'static [&'static str]) {
     match target {
         // Without a C runtime, which would change what the program loads and allocates.
+        "i686-pc-windows-msvc" => {
+            ("unbury_agent.dll", &["/NODEFAULTLIB", "/ENTRY:unbury_main", "/SAFESEH:NO"])
+        }
+        "i686-pc-windows-gnu" => ("unbury_agent.dll", &["-nostdlib", "-Wl,--entry=_unbury_main@12,--enable-stdcall-fixup"]),
         _ if target.ends_with("msvc") => ("unbury_agent.dll", &["/NODEFAULTLIB", "/ENTRY:unbury_main"]),
         _ if target.contains("windows") => ("unbury_agent.dll", &["-nostdlib", "-Wl,--entry=unbury_main"]),
         // The agent must call its own functions directly, even where the program has one of the same name.

@@ -15,9 +15,9 @@ uintptr_t runtime_encoded;
 extern uintptr_t __security_cookie;
 #else
 /* What Microsoft's runtime gives every module. */
-uintptr_t __security_cookie = 0x2b992ddfa233;
-const IMAGE_LOAD_CONFIG_DIRECTORY64 _load_config_used = {.Size = sizeof _load_config_used,
-                                                         .SecurityCookie = (ULONGLONG)&__security_cookie};
+uintptr_t __security_cookie = (uintptr_t)0x2b992ddfa233;
+const IMAGE_LOAD_CONFIG_DIRECTORY _load_config_used = {.Size = sizeof _load_config_used,
+                                                       .SecurityCookie = (uintptr_t)&__security_cookie};
 #endif
 
 static NOINLINE void fill_thread(void) {
@@ -30,7 +30,8 @@ static NOINLINE void fill_thread(void) {
 static NOINLINE void fill_globals(void) {
   encoded = EncodePointer(calloc(1, 100));
   system_encoded = EncodeSystemPointer(calloc(1, 200));
-  runtime_encoded = _rotl64((uintptr_t)calloc(1, 300), __security_cookie % 64) ^ __security_cookie;
+  uintptr_t plain = (uintptr_t)calloc(1, 300), bits = 8 * sizeof plain, turn = __security_cookie % bits;
+  runtime_encoded = (plain << turn | plain >> (bits - turn) % bits) ^ __security_cookie;
   aligned = _aligned_malloc(400, 256), offset = _aligned_offset_malloc(500, 64, 5);
   mapped = VirtualAlloc(NULL, 4096, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE);
   mapped[7] = calloc(1, 600);

@@ -1,6 +1,6 @@
 //! One call to the allocator, from the hook's entry to its return.
 
-use crate::cpu::{self, Caller};
+use crate::cpu::{self, Caller, WORD};
 use crate::journal::{add, add_many};
 use crate::os::{self, Heap};
 use crate::sampling;
@@ -221,11 +221,12 @@ impl Call {
     /// # Safety
     /// The bytes from `start` to `end` must be the calling thread's to overwrite.
     unsafe fn scrub(self, start: usize, end: usize) {
-        for word in (start.next_multiple_of(8)..end & !7).step_by(8).map(|word| word as *mut u64) {
+        let words = (start.next_multiple_of(WORD)..end & !(WORD - 1)).step_by(WORD);
+        for word in words.map(|word| word as *mut usize) {
             // SAFETY: the word is aligned and in range. It is read as the machine has it.
             unsafe {
                 let value = word.read_volatile();
-                if value != 0 && self.tracker.table.is_near_blocks(value) {
+                if value != 0 && self.tracker.table.is_near_blocks(value as u64) {
                     word.write_volatile(0);
                 }
             }

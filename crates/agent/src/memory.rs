@@ -10,7 +10,8 @@ use core::sync::atomic::{AtomicPtr, AtomicUsize};
 use ledger::{Layout, Zeroable};
 
 const FIRST_REGION: usize = 4 << 20;
-const LARGEST_REGION: usize = 256 << 20;
+/// What is left of the last region is wasted, which matters where addresses have 32 bits.
+const LARGEST_REGION: usize = if usize::BITS > 32 { 256 << 20 } else { FIRST_REGION };
 
 /// Declares a struct as [`Zeroable`], and checks at compile time that its fields are.
 macro_rules! zeroable {
@@ -163,7 +164,7 @@ pub struct Allowance(AtomicUsize);
 impl Allowance {
     /// A limit of zero is none.
     pub fn new(limit: u64) -> Self {
-        Allowance(if limit == 0 { usize::MAX } else { limit as usize }.into())
+        Allowance(usize::try_from(limit).ok().filter(|limit| *limit != 0).unwrap_or(usize::MAX).into())
     }
 
     pub fn spend(&self, bytes: usize) -> Option<()> {
@@ -259,7 +260,7 @@ impl Arena {
     fn map_region(&self, at_least: usize, previous: Option<&'static Region>) -> Option<&'static Region> {
         let count = self.layout.region_count.load(Relaxed);
         let at_least = at_least.next_multiple_of(os::PAGE);
-        let wanted = (FIRST_REGION << (count / 2).min(16)).min(LARGEST_REGION).max(at_least);
+        let wanted = (FIRST_REGION << (count / 2).min(8)).min(LARGEST_REGION).max(at_least);
         if count as usize >= self.layout.regions.len() {
             return None;
         }

@@ -43,10 +43,14 @@ impl Modules {
         self.all().filter(|module| module.loaded.load(Acquire))
     }
 
+    /// The module at `address`, if a stack has run through it.
+    pub fn known(&self, address: usize) -> Option<&'static Module> {
+        self.loaded().find(|module| module.image.span().contains(&address))
+    }
+
     /// The module that is mapped at `address`.
     pub fn at(&self, tracker: &Tracker, address: usize) -> Option<&'static Module> {
-        let known = self.loaded().find(|module| module.image.span().contains(&address));
-        known.or_else(|| self.add(tracker, os::Image::at(address)?))
+        self.known(address).or_else(|| self.add(tracker, os::Image::at(address)?))
     }
 
     /// Notes a `parent`'s modules in its forked child, which must not ask the loader: another thread

@@ -5,6 +5,8 @@ use crate::os;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use ledger::table::*;
 
+const LEAF_BITS: u32 = OWN.leaf_bits;
+const ROOT_LEN: usize = OWN.root_len();
 const COARSE_LEN: usize = 1 << (LEAF_BITS - COARSE_BITS);
 const FINE_LEN: usize = 1 << (LEAF_BITS - FINE_BITS);
 

@@ -28,7 +28,7 @@ pub use os::{
     end_like, host_name, in_background, interrupted, is_own_file, is_ready, is_tracked, leave_terminal,
     prepare_terminal, words,
 };
-pub use recorder::Rate;
+pub use recorder::{Rate, ReadFrameData};
 pub use sampler::{Reading, Sampler, Wanted};
 pub use session::{Observer, Options, Session, run_untracked};
 pub use targets::{Running, Tracked, matching, tracked};

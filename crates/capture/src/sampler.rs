@@ -116,7 +116,7 @@ impl Sampler {
             writer.update(index, Update::Sample(Sample { time: time.as_nanos() as u64, values }));
             if time >= slot.limit_due {
                 slot.limit_due = time + LIMIT_EVERY;
-                os::limit(pid).into_iter().for_each(|limit| writer.update(index, Update::Limit(limit)));
+                os::nearest_limit(pid).into_iter().for_each(|limit| writer.update(index, limit));
             }
             readings.push(Reading { process: index, pid, values });
         }

@@ -151,6 +151,8 @@ records! {
         pub process: AtomicU32,
         /// The descriptors of the empty files that it made for a ledger and for the agent, each plus one.
         pub files: [AtomicU32; 2],
+        /// A [question](crate::question) about a frame, or its answer. It does not take the mailbox.
+        pub question: AtomicU64,
         /// The request's argument, replaced by the answer.
         pub text: Text,
     }

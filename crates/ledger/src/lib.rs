@@ -14,6 +14,7 @@ mod handover;
 mod header;
 mod journal;
 mod patch;
+pub mod question;
 mod records;
 pub mod samples;
 #[cfg(target_os = "linux")]

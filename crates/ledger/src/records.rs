@@ -24,8 +24,10 @@ pub mod root {
     pub const TRUNCATED: u32 = 1;
     /// The outermost frame has no unwind data that the agent understands.
     pub const BROKEN: u32 = 2;
+    /// Some caller was guessed, so frames may be missing or wrong.
+    pub const UNSURE: u32 = 3;
     /// The first id that has a node.
-    pub const COUNT: u32 = 3;
+    pub const COUNT: u32 = 4;
 }
 
 /// The nodes of consecutive stack ids.

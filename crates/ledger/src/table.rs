@@ -6,25 +6,50 @@
 
 use crate::{Resource, STACK_BITS};
 
-/// The table covers addresses below `1 << ADDRESS_BITS`.
-pub const ADDRESS_BITS: u32 = 48;
-/// A leaf covers `1 << LEAF_BITS` bytes of address space.
-pub const LEAF_BITS: u32 = 22;
+/// The proportions of a table, which depend on the width of the process's addresses.
+#[derive(Clone, Copy, Debug)]
+pub struct Shape {
+    /// The table covers addresses below `1 << address_bits`.
+    pub address_bits: u32,
+    /// A leaf covers `1 << leaf_bits` bytes of address space.
+    pub leaf_bits: u32,
+}
+
+impl Shape {
+    /// For a process whose pointers have so many bytes. Where addresses are scarce a leaf is small,
+    /// so that only the pages in which blocks start take any.
+    pub const fn of(word_len: u64) -> Self {
+        match word_len {
+            4 => Shape { address_bits: 33, leaf_bits: 14 },
+            _ => Shape { address_bits: 48, leaf_bits: 22 },
+        }
+    }
+
+    /// The number of entries in the root.
+    pub const fn root_len(self) -> usize {
+        (1 << (self.address_bits - self.leaf_bits)) / BRANCH_LEN
+    }
+
+    /// No program has addresses from here on, so their cells stand for resources.
+    pub const fn resources(self) -> u64 {
+        1 << (self.address_bits - 1)
+    }
+}
+
+/// The shape of this process's own table.
+pub const OWN: Shape = Shape::of(size_of::<usize>() as u64);
 /// The number of leaves under one entry of the root.
 pub const BRANCH_LEN: usize = 1 << 12;
-/// The number of entries in the root.
-pub const ROOT_LEN: usize = (1 << (ADDRESS_BITS - LEAF_BITS)) / BRANCH_LEN;
 /// A coarse cell covers `1 << COARSE_BITS` bytes.
 pub const COARSE_BITS: u32 = 5;
-/// A fine cell covers `1 << FINE_BITS` bytes. The heaps of 64-bit Windows align every block to 16.
-pub const FINE_BITS: u32 = if cfg!(all(windows, target_pointer_width = "64")) { 4 } else { 3 };
+/// A fine cell covers `1 << FINE_BITS` bytes. The NT heap puts no two blocks closer than 16.
+pub const FINE_BITS: u32 = if cfg!(windows) { 4 } else { 3 };
 /// The largest block that an allocator might put less than 32 bytes from the next.
 pub const FINE_MAX_SIZE: u64 = (1 << COARSE_BITS) - (1 << FINE_BITS);
 /// The last tick that a cell can hold.
 pub const MAX_TICK: u32 = (1 << 24) - 1;
 
-/// No program has addresses from here on, so their cells stand for resources.
-pub const RESOURCES: u64 = 1 << (ADDRESS_BITS - 1);
+const RESOURCES: u64 = OWN.resources();
 /// Each resource has four coarse cells.
 const RESOURCE_BITS: u32 = COARSE_BITS + 2;
 

@@ -85,6 +85,8 @@ pub enum Update {
     Reached(Vec<Reached>),
     /// From this time on, about one allocation in so many bytes is sampled.
     Interval(u64, u64),
+    /// The limit on its addresses, which is nearer than the one on memory.
+    AddressLimit(Limit),
 }
 
 /// An entry that refers to something that the recording does not have.
@@ -235,7 +237,8 @@ impl Process {
                 check(threads.iter().all(|(site, _)| known(*site)), "thread")?;
                 threads.into_iter().for_each(|(site, name)| self.threads.entry(site).or_default().push(name));
             }
-            Update::Limit(limit) => self.limit = Some(limit),
+            Update::Limit(limit) => (self.limit, self.limit_is_on_addresses) = (Some(limit), false),
+            Update::AddressLimit(limit) => (self.limit, self.limit_is_on_addresses) = (Some(limit), true),
             Update::HeapOrigin(heap, origin) => {
                 let valid = match origin {
                     HeapOrigin::Created(stack) => exists(stack, nodes),
@@ -309,7 +312,11 @@ impl Process {
             .chain(ids.take_while(|ids| !ids.is_empty()).map(Update::BacktraceIds))
             .chain((!self.suppressions.is_empty()).then(|| Update::Suppressions(self.suppressions.clone())))
             .chain((!self.reached.is_empty()).then(|| Update::Reached(self.reached.clone())))
-            .chain(self.limit.map(Update::Limit))
+            .chain(self.limit.map(if self.limit_is_on_addresses {
+                Update::AddressLimit
+            } else {
+                Update::Limit
+            }))
             .chain(self.end.iter().cloned().map(Update::End))
     }
 }

@@ -119,6 +119,23 @@ pub enum Stack {
     Truncated,
     /// More frames, which could not be unwound.
     Broken,
+    /// Unknown: some caller was guessed, so frames may be missing or wrong.
+    Unsure,
+}
+
+/// What a PDB says of the frames in a stretch of 32-bit code. It is not stored.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FrameData {
+    /// The stretch, as offsets in the image. It may enclose later ones.
+    pub code: std::ops::Range<u32>,
+    /// Where its prologue ends.
+    pub body: u32,
+    /// Whether `size` counts from the frame pointer, and not from the stack pointer there.
+    pub has_frame_pointer: bool,
+    /// The distance to the end of the return address.
+    pub size: u32,
+    /// How far below that the caller's frame pointer is. Zero if it is still in the register.
+    pub saved: u16,
 }
 
 /// One frame of a stack.

@@ -52,6 +52,8 @@ pub struct Process {
     pub restarts: Vec<u64>,
     /// How much memory it may use, as last seen.
     pub limit: Option<Limit>,
+    /// Whether that limit is the end of its address space, which reserved pages count against too.
+    pub limit_is_on_addresses: bool,
     /// How it ended, unless the recording stops first.
     pub end: Option<End>,
 }

@@ -173,6 +173,8 @@ fn format_3() -> Recording {
         Update::Suppressions("leak:f".into()),
         Update::Reached(vec![Reached { site, possibly_lost: Amount::block(1), still_reachable: amount }]),
         Update::Interval(0, 65536),
+        Update::Sites(vec![Site { stack: Stack::Unsure, heap: 0 }]),
+        Update::AddressLimit(Limit { is_cgroup: false, total: 2 << 30, available: 700 }),
     ];
     let entries = resources.chain(updates).map(|update| Entry::Update(0, update)).chain([Entry::Unlisted(9)]);
     entries.for_each(|entry| recording.apply(entry).unwrap());

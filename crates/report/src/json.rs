@@ -106,6 +106,7 @@ struct FindingEntry<'a> {
     source_line: Option<&'a str>,
     stack: Vec<Frame<'a>>,
     stack_complete: bool,
+    stack_unsure: bool,
     stack_count: usize,
     held_by: Vec<Step<'a>>,
     backtrace_id: Option<&'a str>,
@@ -167,6 +168,7 @@ struct Frame<'a> {
 struct StackEntry<'a> {
     pid: Option<u32>,
     stack: Vec<Frame<'a>>,
+    stack_unsure: bool,
     heap: Option<&'a str>,
     live_bytes: u64,
     live_blocks: u64,
@@ -233,6 +235,7 @@ impl Serialize for OneStack<'_> {
         let entry = StackEntry {
             pid: process.pid(),
             stack: places.iter().map(frame).collect(),
+            stack_unsure: report.recording.end_of(process.stack(site)) == recording::Stack::Unsure,
             heap: Some(heap).filter(|name| !name.is_empty()),
             live_bytes: totals.live().bytes,
             live_blocks: totals.live().blocks,
@@ -346,6 +349,7 @@ fn finding<'a>(report: Report<'a>, finding: &'a Finding) -> FindingEntry<'a> {
         source_line: finding.trace.blame().and_then(|place| report.source_line(place)),
         stack: finding.trace.places.iter().map(frame).collect(),
         stack_complete: finding.trace.end == recording::Stack::Start,
+        stack_unsure: finding.trace.end == recording::Stack::Unsure,
         stack_count: finding.sites.len(),
         held_by: finding.held_by.iter().map(|description| Step { description }).collect(),
         backtrace_id: report.backtrace_ids(finding).next(),

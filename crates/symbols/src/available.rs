@@ -54,8 +54,11 @@ fn of_pe(search: &mut Search, path: &Path, header: &Header) -> (bool, bool) {
 /// MinGW's start-up code brings DWARF into every program, so this asks about `main`.
 fn has_own_dwarf(files: Files) -> bool {
     let find_main = |object: &Parsed| {
-        let main =
-            ["WinMain", "wWinMain", "wmain", "main"].iter().find_map(|name| object.symbol_by_name(name))?;
+        let main = ["WinMain", "wWinMain", "wmain", "main"].iter().find_map(|name| {
+            object
+                .symbols()
+                .find(|symbol| symbol.name().is_ok_and(|own| pe::plain(own, !object.is_64()) == *name))
+        })?;
         main.address().checked_sub(object.relative_address_base())
     };
     match files.dwarf.as_deref().and_then(|dwarf| with_object(dwarf, find_main)) {

@@ -24,6 +24,7 @@ mod table;
 
 pub use available::{Available, available};
 pub use demangle::is_named;
+pub use pe::frame_data;
 pub use search::{Download, Downloads, NoSuchFolder, Sources};
 
 use opened::Opened;

@@ -110,6 +110,7 @@ pub fn usual_session() -> capture::Options {
         holders_at_exit: false,
         trace: false,
         shows_growth: analysis::shows_growth,
+        frame_data: symbols::frame_data,
         scan_live: true,
         follow: true,
         linger: None,

@@ -13,6 +13,33 @@ pub use win64::*;
 #[cfg(target_arch = "x86_64")]
 pub mod trampoline;
 
+#[cfg(target_arch = "x86")]
+mod win32;
+#[cfg(any(target_arch = "x86", all(test, target_arch = "x86_64")))]
+pub mod i686;
+#[cfg(target_arch = "x86")]
+pub use {win32::*, i686::trampoline};
+
+/// The bytes of a pointer.
+pub const WORD: usize = size_of::<usize>();
+
+/// A walk that takes the common one's place, for a processor whose code has no unwind tables.
+pub const OWN_WALK: Option<Follow> = {
+    #[cfg(target_arch = "x86")]
+    let own = Some(i686::walk::follow as Follow);
+    #[cfg(not(target_arch = "x86"))]
+    let own = None;
+    own
+};
+
+/// Fills in frames from a count on, and returns the stack's root. `None` means that it is broken.
+type Follow = fn(
+    &mut crate::unwind::Reader,
+    &crate::tracker::Tracker,
+    &[crate::memory::Local<u64>],
+    &mut usize,
+) -> Option<u32>;
+
 impl Caller {
     #[inline(always)]
     pub fn return_address(self) -> usize {

@@ -56,10 +56,11 @@ pub unsafe extern "C" fn wipe() {
     )
 }
 
-/// Defines an entry that passes four arguments on to `$hook`, then the address of the return
-/// address and the frame pointer. `$unwound` is called if an exception leaves through it.
+/// Defines an entry for a function of `$count` arguments. It passes four on to `$hook`, then the
+/// address of the return address and the frame pointer. `$unwound` is called if an exception leaves
+/// through it.
 macro_rules! entry {
-    ($name:ident, $hook:path, $unwound:path) => {
+    ($name:ident, $count:literal, $hook:path, $unwound:path) => {
         #[unsafe(naked)]
         pub unsafe extern "C" fn $name() {
             core::arch::naked_asm!(
@@ -88,6 +89,18 @@ macro_rules! entry {
     };
 }
 pub(crate) use entry;
+
+/// Calls a function that has up to so many arguments. It ignores the others.
+///
+/// # Safety
+/// The call must be sound.
+#[inline(always)]
+pub unsafe fn call_with(function: usize, &[a, b, c, d, e, f, g, h, i, j, k, l, m, n]: &[usize; 14]) -> usize {
+    type W = usize;
+    type Longest = extern "system" fn(W, W, W, W, W, W, W, W, W, W, W, W, W, W) -> W;
+    // SAFETY: the caller vouches for the function.
+    unsafe { core::mem::transmute::<W, Longest>(function)(a, b, c, d, e, f, g, h, i, j, k, l, m, n) }
+}
 
 /// The word at this offset in the calling thread's environment block.
 ///

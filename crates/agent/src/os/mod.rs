@@ -17,6 +17,10 @@ use windows as platform;
 // `is_readable` tests a page without a fault.
 pub use platform::memory::{PAGE, commit, discard, is_readable, map, populate, prepare};
 
+// For a walk without unwind tables, `is_executable` tells code from data.
+#[cfg(target_arch = "x86")]
+pub use platform::memory::is_executable;
+
 // Threads: ids, a monotonic clock in nanoseconds, a short sleep, and one word of thread-local storage.
 pub use platform::threads::{now, pause, process_id, set_thread, thread, thread_has_ended, thread_id};
 

@@ -15,9 +15,9 @@ type Entry = [AtomicU64; 2];
 pub struct RuleCache(&'static [[Entry; WAYS]; SETS]);
 
 #[inline(always)]
-fn read([check, rule]: &Entry) -> (usize, Rule) {
+fn read([check, rule]: &Entry) -> (u64, Rule) {
     let rule = rule.load(Relaxed);
-    ((check.load(Relaxed) ^ rule) as usize, Rule(rule))
+    (check.load(Relaxed) ^ rule, Rule(rule))
 }
 
 impl RuleCache {
@@ -30,7 +30,7 @@ impl RuleCache {
     pub fn get(&self, tracker: &Tracker, address: usize) -> Rule {
         // No multiplication: this is on the chain of dependent loads from one frame to the next.
         let set = &self.0[(address >> 2 ^ address >> 16) % SETS];
-        match set.iter().map(read).find(|(found, _)| *found == address) {
+        match set.iter().map(read).find(|(found, _)| *found == address as u64) {
             Some((_, rule)) => rule,
             None => Self::fill(tracker, set, address),
         }
@@ -51,7 +51,7 @@ impl RuleCache {
 
     /// Drops the rules of code that is no longer mapped.
     pub fn forget(&self, span: Range<usize>) {
-        for entry in self.0.iter().flatten().filter(|entry| span.contains(&read(entry).0)) {
+        for entry in self.0.iter().flatten().filter(|entry| span.contains(&(read(entry).0 as usize))) {
             entry.iter().for_each(|word| word.store(0, Relaxed));
         }
     }

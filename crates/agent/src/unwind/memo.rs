@@ -4,7 +4,7 @@
 //! are the same again, so is the stack. They are compared in the walk's order, in groups that lie
 //! on one page, stopping at the first difference. That touches only pages that a walk would.
 
-use crate::cpu::Caller;
+use crate::cpu::{Caller, WORD};
 use crate::memory::{Local, LocalSlice, zeroable};
 use crate::os;
 use crate::tracker::Tracker;
@@ -38,7 +38,7 @@ pub struct Header {
     tally: Local<Option<&'static Tally>>,
 }
 
-const _: () = assert!(size_of::<Header>() == size_of::<Group>());
+const _: () = assert!(size_of::<Header>() <= size_of::<Group>());
 
 /// An entry that matched. It is valid until the thread's next unwind.
 #[derive(Clone, Copy)]
@@ -50,8 +50,8 @@ impl Remembered {
     /// `group` must be the first of an entry, or zeroed.
     #[inline(always)]
     unsafe fn at(group: &'static Group) -> Self {
-        // SAFETY: the types are cells of the same size and alignment, and the caller vouches
-        // that the last word is null or a reference.
+        // SAFETY: both types are cells, a header fits in a group, and the caller vouches
+        // that its last word is null or a reference.
         Remembered(unsafe { &*core::ptr::from_ref(group).cast() })
     }
 
@@ -78,13 +78,13 @@ pub struct Evidence<'a> {
 /// Packs a word of the stack with its distance from the caller's return address, if they fit.
 #[inline(always)]
 pub fn slot(caller: Caller, address: usize, value: usize) -> Option<u64> {
-    let distance = u16::try_from(address.wrapping_sub(caller.return_slot) / 8).ok()?;
-    (value >> VALUE_BITS == 0).then_some(u64::from(distance) << VALUE_BITS | value as u64)
+    let distance = u16::try_from(address.wrapping_sub(caller.return_slot) / WORD).ok()?;
+    (value as u64 >> VALUE_BITS == 0).then_some(u64::from(distance) << VALUE_BITS | value as u64)
 }
 
 #[inline(always)]
-fn address_of(caller: Caller, slot: &Local<u64>) -> *const u64 {
-    (caller.return_slot as *const u64).wrapping_add((slot.get() >> VALUE_BITS) as usize)
+fn address_of(caller: Caller, slot: &Local<u64>) -> *const usize {
+    (caller.return_slot as *const usize).wrapping_add((slot.get() >> VALUE_BITS) as usize)
 }
 
 zeroable! {
@@ -113,13 +113,13 @@ impl Memo {
         let own = caller.return_address() as u64;
         let wrapper = self.wrapper(caller).filter(|slot| (slot.get() ^ own) << (64 - VALUE_BITS) == 0);
         // SAFETY: a walk found that this function's frame has this size, so a walk would read there.
-        wrapper.map_or(own, |slot| unsafe { address_of(caller, slot).read_volatile() })
+        wrapper.map_or(own, |slot| unsafe { address_of(caller, slot).read_volatile() } as u64)
     }
 
     #[inline(always)]
     fn set_and_tag(&self, caller: Caller) -> Option<(&'static [Local<u64>; WAYS], u32)> {
         let key =
-            self.call_site(caller) ^ (caller.return_slot << 20) as u64 ^ u64::from(caller.heap().id()) << 8;
+            self.call_site(caller) ^ (caller.return_slot as u64) << 20 ^ u64::from(caller.heap().id()) << 8;
         let hash = key.wrapping_mul(0x9e37_79b9_7f4a_7c15);
         Some((self.sets.at(hash.wrapping_shr(self.shift.get()) as usize)?, (hash >> 24) as u32 | 1))
     }
@@ -156,7 +156,7 @@ impl Memo {
         }
         for group in self.groups.get().get(place + 1..place + 1 + header.groups.get() as usize)? {
             // SAFETY: every earlier word was the same, so a walk would read this group's page next.
-            let difference = |slot| unsafe { address_of(caller, slot).read_volatile() } ^ slot.get();
+            let difference = |slot| unsafe { address_of(caller, slot).read_volatile() } as u64 ^ slot.get();
             if group.iter().fold(0, |all, slot| all | difference(slot)) << (64 - VALUE_BITS) != 0 {
                 return None;
             }

@@ -13,7 +13,8 @@ mod walk;
 pub use cache::RuleCache;
 pub use memo::{Memo, Remembered};
 pub use rule::{Rule, Step};
-pub use walk::Walk;
+#[allow(unused_imports, reason = "most processors use the common walk")]
+pub use walk::{FramePointer, Reader, Walk};
 
 use crate::cpu::Caller;
 use crate::thread::Thread;

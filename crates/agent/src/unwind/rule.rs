@@ -32,6 +32,7 @@ impl Rule {
 
     /// `saved` is where the caller's frame pointer is, counted from its stack pointer, unless the
     /// function leaves that register alone.
+    #[cfg_attr(target_arch = "x86", allow(dead_code, reason = "its own walk packs its own rules"))]
     pub fn new(step: Step, offset: i64, saved: Option<i64>) -> Rule {
         let slot = |saved: i64| {
             let slot = SAVED_TOP.checked_sub(saved).filter(|distance| distance % 8 == 0)? / 8;

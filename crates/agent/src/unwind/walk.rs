@@ -38,15 +38,16 @@ pub struct Trace<'a> {
 /// Where the frame pointer's current value is. It is only read when a rule needs it: most code
 /// uses that register for data, which would make equal stacks look different.
 #[derive(Clone, Copy)]
-enum FramePointer {
+pub enum FramePointer {
     Register,
     SavedAt(usize),
     Known(usize),
 }
 
-struct Reader<'a> {
+/// Reads words of the stack, and keeps them as evidence.
+pub struct Reader<'a> {
     walk: &'a Walk,
-    caller: Caller,
+    pub caller: Caller,
     slots: usize,
     used_register: bool,
     expressible: bool,
@@ -54,11 +55,11 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     #[inline(always)]
-    fn read(&mut self, address: usize) -> Option<usize> {
+    pub fn read(&mut self, address: usize) -> Option<usize> {
         let page = address / os::PAGE;
         let known = &self.walk.readable[page % READABLE_PAGES];
         // Stored inverted, so that a zeroed entry does not vouch for page zero.
-        if !address.is_multiple_of(8) || (known.get() != !page && !Self::probe(known, page)) {
+        if !address.is_multiple_of(cpu::WORD) || (known.get() != !page && !Self::probe(known, page)) {
             self.expressible = false;
             return None;
         }
@@ -80,7 +81,7 @@ impl Reader<'_> {
     }
 
     #[inline(always)]
-    fn frame_pointer(&mut self, place: &mut FramePointer) -> Option<usize> {
+    pub fn frame_pointer(&mut self, place: &mut FramePointer) -> Option<usize> {
         let value = match *place {
             FramePointer::Register => {
                 self.used_register = true;
@@ -151,7 +152,11 @@ impl Walk {
         let heap = caller.heap().id();
         self.frames[0].set(Frame::of_heap(heap).0);
         let mut count = usize::from(heap != 0);
-        let root = reader.follow(tracker, &mut count).unwrap_or(root::BROKEN);
+        let root = match cpu::OWN_WALK {
+            Some(follow) => follow(&mut reader, tracker, &self.frames, &mut count),
+            None => reader.follow(tracker, &mut count),
+        };
+        let root = root.unwrap_or(root::BROKEN);
         let count = count.min(MAX_FRAMES);
         let slots = self.slots.get(..reader.slots).filter(|_| reader.expressible);
         let evidence = slots.map(|slots| Evidence { slots, used_register: reader.used_register });

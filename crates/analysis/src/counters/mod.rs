@@ -104,7 +104,9 @@ fn reading(process: &Process, counter: Counter, spans: &[Span], whole: Span) -> 
     let length = seconds(whole.end - whole.start);
     let mean = (length > 0.0).then(|| (whole.last as f64 - whole.first as f64) / length);
     let rate = growth.filter(|_| !is_tooth).map(|growth| growth.per_second);
-    let room = process.limit.filter(|_| counter == Counter::PrivateBytes).map(|limit| limit.available as f64);
+    let is_limited =
+        counter == Counter::PrivateBytes || counter == Counter::VirtualBytes && process.limit_is_on_addresses;
+    let room = process.limit.filter(|_| is_limited).map(|limit| limit.available as f64);
     let seconds_to_limit = room.zip(rate).map(|(room, rate)| room / rate);
     Reading { counter, whole, trend, per_second: rate.or(mean), seconds_to_limit, growth, is_tooth }
 }
@@ -125,7 +127,7 @@ fn doubt(reading: &Reading, growth: &Growth) -> Option<String> {
         "That is little so far"
     } else if !growth.is_steady || length < BRIEF || growth.life.samples < 10 {
         "Warm-up or chance could explain that"
-    } else if reading.counter == Counter::VirtualBytes {
+    } else if reading.counter == Counter::VirtualBytes && reading.seconds_to_limit.is_none() {
         "Address space can grow without using memory"
     } else {
         return None;

@@ -12,7 +12,7 @@ use windows as platform;
 use crate::recorder::Mappings;
 use crate::scan::Blocks;
 use crate::{Agents, Platform};
-use recording::{BlindSpot, Origin, PeImage, Process, Recording};
+use recording::{BlindSpot, Origin, PeImage, Process, Recording, Update};
 use std::path::PathBuf;
 
 // Starting a program: the agent made loadable, and a child that gets the terminal and the signals.
@@ -50,7 +50,7 @@ pub mod enabling {
 pub use platform::census::Census;
 
 // Facts about running processes.
-pub use platform::limits::{limit, out_of_memory_kills, private_bytes};
+pub use platform::limits::{out_of_memory_kills, private_bytes};
 pub use platform::process::{
     command_line, host_name, identify_module, is_named, is_systems, is_tracked, pool_switch, process_ids,
     process_of, thread_name,
@@ -201,6 +201,15 @@ pub enum LaunchError {
     /// unbury could not get ready.
     #[error("cannot prepare to watch the program: {0}")]
     Setup(std::io::Error),
+}
+
+/// The limit that a growing process will meet first: the one on memory, or the end of its addresses.
+pub fn nearest_limit(pid: u32) -> Option<Update> {
+    let memory = platform::limits::limit(pid);
+    let addresses = platform::limits::address_limit(pid);
+    let nearer =
+        addresses.filter(|addresses| memory.is_none_or(|memory| addresses.available < memory.available));
+    nearer.map(Update::AddressLimit).or(memory.map(Update::Limit))
 }
 
 /// An error's cause as part of a sentence, without the system's number for it.

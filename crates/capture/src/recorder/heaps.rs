@@ -61,10 +61,10 @@ impl Stacks {
             }
             for data in memory.written().overlapping(&span) {
                 let (start, end) = (data.start.max(span.start), data.end.min(span.end));
-                let mut words = vec![0; (end - start).min(MAX_SEARCH) as usize / 8];
-                memory.read(start, &mut words);
+                let mut words = vec![0; (end - start).min(MAX_SEARCH) as usize / memory.word_len() as usize];
+                memory.read_words(start, &mut words);
                 if let Some(index) = words.iter().position(|word| *word == value) {
-                    return Some(self.data(ledger, writer, id, start + 8 * index as u64));
+                    return Some(self.data(ledger, writer, id, start + memory.word_len() * index as u64));
                 }
             }
         }

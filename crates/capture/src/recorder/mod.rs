@@ -5,6 +5,7 @@ mod heaps;
 mod journals;
 mod mappings;
 mod pacing;
+mod questions;
 mod resources;
 mod scanning;
 mod stacks;
@@ -12,6 +13,7 @@ mod threads;
 
 pub use mappings::{Mappings, Owner};
 pub use pacing::Rate;
+pub use questions::{Questions, ReadFrameData};
 pub use scanning::When;
 pub use stacks::Known;
 
@@ -192,9 +194,9 @@ impl Recorder {
             self.process,
             Update::Tick(Tick { unknown_frees, private_bytes, ..Tick::new(number, end, &mut self.rows) }),
         );
-        let limit = (number % TICKS_PER_LIMIT == 1).then(|| os::limit(self.pid)).flatten();
+        let limit = (number % TICKS_PER_LIMIT == 1).then(|| os::nearest_limit(self.pid)).flatten();
         let threads = Some(self.threads.take()).filter(|threads| !threads.is_empty()).map(Update::Threads);
-        [threads, sample.map(Update::Sample), limit.map(Update::Limit)]
+        [threads, sample.map(Update::Sample), limit]
             .into_iter()
             .flatten()
             .for_each(|update| writer.update(self.process, update));

@@ -188,6 +188,7 @@ impl Stacks {
                 (root::COMPLETE, _) => break Stack::Start,
                 (root::TRUNCATED, _) => break Stack::Truncated,
                 (root::BROKEN, _) => break Stack::Broken,
+                (root::UNSURE, _) => break Stack::Unsure,
                 (_, Some(node)) => break Stack::Node(NodeId(node)),
                 (_, None) => {}
             }

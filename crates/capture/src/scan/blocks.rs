@@ -8,6 +8,8 @@ use recording::{Amount, SiteId};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
+/// The index here has leaves of its own, which are the same for every process.
+const LEAF_BITS: u32 = 22;
 const FILTER_LEN: usize = 1 << 14;
 
 /// For each equal step of one leaf's worth of addresses, and for its end, how many blocks start
@@ -68,7 +70,7 @@ impl Blocks {
         expected: u64,
     ) -> Result<(Self, Vec<Block>), ScanError> {
         let mut cells = os::large_table(expected.min(i32::MAX as u64) as usize / 16 * 17);
-        let mut large = FxHashMap::default();
+        let (mut large, shape) = (FxHashMap::default(), Shape::of(memory.word_len()));
         for (root, bits) in tables.into_iter().zip([COARSE_BITS, FINE_BITS]).filter(|(root, _)| *root != 0) {
             let mut needs_size = None;
             table::read(memory, root, bits, |covered, cell| {
@@ -78,7 +80,7 @@ impl Blocks {
                         needs_size = cell.size().is_none().then_some(address);
                     }
                     (None, Some(address)) if covered - address <= 1 << COARSE_BITS => {
-                        large.insert(address, cell.as_size().min(1 << ADDRESS_BITS));
+                        large.insert(address, cell.as_size().min(1 << shape.address_bits));
                     }
                     (None, _) => {}
                 }
@@ -87,7 +89,7 @@ impl Blocks {
         if cells.len() > i32::MAX as usize {
             return Err(ScanError("there are more than two billion live blocks.".into()));
         }
-        let resources = cells.extract_if(.., |(address, _)| *address >= RESOURCES);
+        let resources = cells.extract_if(.., |(address, _)| *address >= shape.resources());
         let resources = resources.map(|cell| Self::block(cell, &large)).collect();
         Ok((Self::new(cells, large), resources))
     }

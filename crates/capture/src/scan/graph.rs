@@ -49,7 +49,7 @@ fn jobs(memory: &impl Memory, blocks: &Blocks, roots: &Roots) -> Vec<Job> {
     let ranges = roots.ranges.iter().filter(|_| blocks.len() > 0);
     for part in ranges.flat_map(|range| written(memory, range.clone())) {
         // A cut inside a word would lose it.
-        let starts = (part.start.next_multiple_of(8)..part.end).step_by(JOB_BYTES as usize);
+        let starts = (part.start.next_multiple_of(memory.word_len())..part.end).step_by(JOB_BYTES as usize);
         jobs.extend(starts.map(|start| Job::Roots(start..part.end.min(start + JOB_BYTES))));
     }
     jobs
@@ -72,7 +72,8 @@ impl Graph {
                 }
             }
             Job::Roots(range) => Reader::below(memory, range.end).visit(range.clone(), |start, words| {
-                (start..).step_by(8).zip(words).for_each(|(at, word)| part.add_root(at, blocks.find(*word)))
+                let places = (start..).step_by(memory.word_len() as usize);
+                places.zip(words).for_each(|(at, word)| part.add_root(at, blocks.find(*word)))
             }),
         }
         part

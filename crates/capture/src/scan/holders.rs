@@ -158,11 +158,12 @@ fn followers(blocks: &Blocks, graph: &Graph) -> Vec<bool> {
 
 /// The addresses in older blocks that globals point to, and those globals.
 fn pointers_to_older(memory: &impl Memory, roots: &Roots, context: &impl Context) -> BTreeMap<u64, u64> {
-    let pages =
-        roots.ranges.iter().flat_map(|range| (range.start.next_multiple_of(8)..range.end).step_by(4096));
+    let len = memory.word_len();
+    let pages = (roots.ranges.iter())
+        .flat_map(|range| (range.start.next_multiple_of(len)..range.end).step_by(512 * len as usize));
     let words = pages
         .filter(|page| context.in_module(*page))
-        .flat_map(|page| memory.words::<512>(page).into_iter().zip((page..).step_by(8)));
+        .flat_map(|page| memory.words::<512>(page).into_iter().zip((page..).step_by(len as usize)));
     words
         .filter(|(word, at)| {
             *word != 0 && roots.owners.get(word) == Some(&Holder::OlderBlock) && roots.ranges.contains(at)

@@ -13,16 +13,17 @@ pub fn is_as_good_as_start(memory: &impl Memory, block: Block, offset: u32) -> b
     if memory.is_aligned_start(block, block.address + u64::from(offset)) {
         return true;
     }
-    if !offset.is_multiple_of(8) {
+    let word = memory.word_len() as u32;
+    if !offset.is_multiple_of(word) {
         return false;
     }
     let [first, second] = memory.words(block.address);
     let rest = block.size.saturating_sub(offset.into());
     let counted = match offset {
         // `new T[n]` keeps n before the elements, and some allocation wrappers keep the length.
-        8 => first > 0 && rest.is_multiple_of(first),
+        _ if offset == word || offset == 8 => first > 0 && rest.is_multiple_of(first),
         // The old `std::string` keeps its length, capacity and reference count before the text.
-        24 => second.checked_add(1) == Some(rest) && first <= second,
+        _ if offset == 3 * word => second.checked_add(1) == Some(rest) && first <= second,
         _ => false,
     };
     // A pointer to an object's second base class.
@@ -32,7 +33,7 @@ pub fn is_as_good_as_start(memory: &impl Memory, block: Block, offset: u32) -> b
 }
 
 fn is_virtual_table(memory: &impl Memory, address: u64) -> bool {
-    address.is_multiple_of(8)
+    address.is_multiple_of(memory.word_len())
         && memory.is_constant(address)
         && memory
             .words::<TABLE_ENTRIES>(address)
@@ -44,6 +45,6 @@ fn is_virtual_table(memory: &impl Memory, address: u64) -> bool {
 /// A block's site, and its class if it starts with a pointer to a virtual table.
 pub fn object(memory: &impl Memory, block: Block, context: &mut impl Context) -> Object {
     let table = Some(memory.words::<1>(block.address)[0])
-        .filter(|table| block.size >= 8 && is_virtual_table(memory, *table));
+        .filter(|table| block.size >= memory.word_len() && is_virtual_table(memory, *table));
     Object { site: block.site, class: table.and_then(|table| context.frame(table)) }
 }

@@ -31,14 +31,19 @@ use std::ops::Range;
 
 /// The memory of a process that is not changing.
 pub trait Memory: Sync {
-    /// Reads the words at `address`. Those that cannot be read become zero.
-    fn read(&self, address: u64, words: &mut [u64]);
+    /// Reads the cells of eight bytes at `address`. Those that cannot be read become zero.
+    fn read(&self, address: u64, cells: &mut [u64]);
     /// The pages that the process has written to. No other can hold a pointer to a block.
     fn written(&self) -> &RangeSet<u64>;
     /// Whether `address` is in a module's constant data.
     fn is_constant(&self, address: u64) -> bool;
     /// Whether `address` is in a module's code.
     fn is_code(&self, address: u64) -> bool;
+
+    /// The bytes of one of the process's pointers, and so of a word: eight or four.
+    fn word_len(&self) -> u64 {
+        8
+    }
 
     /// The size of a block that is in no table, if the allocator keeps it in a known place.
     fn block_size(&self, _address: u64) -> Option<u64> {
@@ -56,10 +61,22 @@ pub trait Memory: Sync {
         false
     }
 
+    /// Reads the words at `address`.
+    fn read_words(&self, address: u64, words: &mut [u64]) {
+        if self.word_len() == 8 {
+            return self.read(address, words);
+        }
+        let cells = words.len().div_ceil(2);
+        self.read(address, &mut words[..cells]);
+        for index in (0..words.len()).rev() {
+            words[index] = u64::from((words[index / 2] >> (index % 2 * 32)) as u32);
+        }
+    }
+
     /// The `N` words at `address`.
     fn words<const N: usize>(&self, address: u64) -> [u64; N] {
         let mut words = [0; N];
-        self.read(address, &mut words);
+        self.read_words(address, &mut words);
         words
     }
 }

@@ -23,6 +23,8 @@ pub struct Reader<'a, M> {
     end: u64,
     window: Range<u64>,
     words: Vec<u64>,
+    /// A word has `1 << shift` bytes.
+    shift: u32,
 }
 
 impl<'a, M: Memory> Reader<'a, M> {
@@ -32,27 +34,34 @@ impl<'a, M: Memory> Reader<'a, M> {
 
     /// One for ranges that stop at `end` or before.
     pub fn below(memory: &'a M, end: u64) -> Self {
-        Reader { memory, end: end & !7, window: 0..0, words: Vec::new() }
+        Self::of_units(memory, end, memory.word_len())
+    }
+
+    /// The same for units of `len` bytes, which are either words or cells.
+    pub fn of_units(memory: &'a M, end: u64, len: u64) -> Self {
+        Reader { memory, end: end & !(len - 1), window: 0..0, words: Vec::new(), shift: len.ilog2() }
     }
 
     /// Passes on the aligned words of `range`, skipping pages that were never written.
     #[inline]
     pub fn visit(&mut self, range: Range<u64>, mut visit: impl FnMut(u64, &[u64])) {
-        let (mut at, end) = (range.start.saturating_add(7) & !7, range.end & !7);
+        let (odd, shift) = ((1 << self.shift) - 1, self.shift);
+        let (mut at, end) = (range.start.saturating_add(odd) & !odd, range.end & !odd);
         while at < end {
             if !self.window.contains(&at) {
                 let rest = at..end;
                 let Some(written) = self.memory.written().overlapping(&rest).next() else { return };
                 at = at.max(written.start);
                 self.window = at..written.end.min(at + WINDOW).min(self.end);
-                self.words.resize((self.window.end - at) as usize / 8, 0);
-                self.memory.read(at, &mut self.words);
+                self.words.resize((self.window.end - at) as usize >> shift, 0);
+                match shift {
+                    3 => self.memory.read(at, &mut self.words),
+                    _ => self.memory.read_words(at, &mut self.words),
+                }
             }
             let stop = end.min(self.window.end);
-            visit(
-                at,
-                &self.words[(at - self.window.start) as usize / 8..(stop - self.window.start) as usize / 8],
-            );
+            let [first, last] = [at, stop].map(|address| (address - self.window.start) as usize >> shift);
+            visit(at, &self.words[first..last]);
             at = stop;
         }
     }

@@ -16,7 +16,11 @@ pub fn read(memory: &impl Memory, root: u64) -> Vec<Block> {
     for first in words.as_chunks::<BUCKET_WORDS>().0 {
         // A scribbled chain could be a loop.
         let next = |[.., next]: &[u64; BUCKET_WORDS]| {
-            (*next != 0 && seen.insert(*next)).then(|| memory.words(*next))
+            (*next != 0 && seen.insert(*next)).then(|| {
+                let mut bucket = [0; BUCKET_WORDS];
+                memory.read(*next, &mut bucket);
+                bucket
+            })
         };
         for bucket in std::iter::successors(Some(*first), next) {
             let samples =

@@ -23,7 +23,7 @@ pub fn instruct(header: &Header, functions: &Functions, options: &Options) {
     header.check_stacks.store(options.check_stacks.into(), Relaxed);
     header.trace.store(options.trace.into(), Relaxed);
     header.follow.store(options.follow.into(), Relaxed);
-    header.max_memory.store(options.max_memory.unwrap_or(0), Relaxed);
+    options.max_memory.inspect(|most| header.max_memory.store(*most, Relaxed));
     functions.write(header);
     // An enabled service's agent has chosen already.
     if header.pid.load(Acquire) == 0 {

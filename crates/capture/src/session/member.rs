@@ -129,6 +129,7 @@ impl Member {
 
     /// Does the routine work, and returns how long that may now wait.
     pub fn poll(&mut self, context: &Context, writer: &mut Writer) -> Duration {
+        context.questions.serve(self.pid, self.watch.image.shared.ledger());
         let was_listed = self.watch.is_listed();
         // An exit or an `exec` follows a request at once, and neither rings the bell.
         let soon = self.last_request.elapsed() / 2 + Duration::from_micros(500);

@@ -11,7 +11,7 @@ mod watch;
 use crate::control;
 use crate::functions::Pool;
 use crate::os::{self, Agent, Child, Follower, Foreign, LaunchError, Program, SharedLedger};
-use crate::recorder::{Known, Rate};
+use crate::recorder::{Known, Questions, Rate};
 use family::Family;
 use image::Image;
 use member::{Member, Target};
@@ -34,6 +34,8 @@ pub struct Options {
     pub trace: bool,
     /// Says whether a process's heap is growing, which makes it worth knowing what holds its blocks.
     pub shows_growth: fn(&Process) -> bool,
+    /// Reads what a PDB says of 32-bit frames.
+    pub frame_data: crate::ReadFrameData,
     /// Whether to scan a running process without being asked.
     pub scan_live: bool,
     /// Whether to record the program's children too.
@@ -67,9 +69,15 @@ struct Context {
     follower: Follower,
     roster: Roster,
     known: Known,
+    questions: Questions,
 }
 
 impl Context {
+    fn new(options: Options, attached: bool, follower: Follower, roster: Roster) -> Self {
+        let questions = Questions::new(options.frame_data);
+        Context { options, attached, follower, roster, known: Known::default(), questions }
+    }
+
     fn image(&mut self, program: Program, shared: SharedLedger) -> Image {
         let functions = self.roster.functions(&program, self.options.pool.as_ref());
         Image::new(program, shared, functions, &self.options)
@@ -104,7 +112,7 @@ impl Session {
         let (pid, command) =
             (child.pid(), command.iter().map(|word| word.to_string_lossy().into_owned()).collect());
         let follower = Follower::new(pid, options.agents, Some(agent));
-        let context = Context { options, attached: false, follower, roster, known: Known::default() };
+        let context = Context::new(options, false, follower, roster);
         Ok(Session {
             context,
             target: Target::Child(child),
@@ -133,7 +141,7 @@ impl Session {
         let mut first = Image::new(program, adopted.map_or_else(inject, Ok)?, functions, &options);
         first.late = late;
         let follower = Follower::new(pid, options.agents, None);
-        let context = Context { options, attached: true, follower, roster, known: Known::default() };
+        let context = Context::new(options, true, follower, roster);
         Ok(Session { context, target: Target::Foreign(foreign), pid, first, command, server: Some(server) })
     }
 

@@ -211,7 +211,10 @@ fn evidence(page: &mut Page<impl Write>, report: Report, finding: &Finding) -> i
         let limit = process.limit.zip(finding.seconds_to_limit).map(|(limit, seconds)| {
             let whose = if limit.is_cgroup { "its cgroup's" } else { "the machine's" };
             let total = if limit.total == 0 { "memory".into() } else { size(limit.total) };
-            format!("; fills {whose} {total} in {}", duration(seconds))
+            match process.limit_is_on_addresses {
+                true => format!("; fills its {total} of addresses in {}", duration(seconds)),
+                false => format!("; fills {whose} {total} in {}", duration(seconds)),
+            }
         });
         // A counter holds the whole process, and its growth is only the top of that.
         let level = finding.counter.and(finding.curve.iter().min()).unwrap_or(&0);

@@ -80,6 +80,9 @@ fn ending(end: Stack) -> Option<(String, String, String)> {
     match end {
         Stack::Truncated => Some(remark("… the stack is deeper than unbury follows".into())),
         Stack::Broken => Some(remark("… the stack ends at code without unwind data".into())),
+        Stack::Unsure => {
+            Some(remark("… the stack is unsure: a caller was guessed, so frames may be missing".into()))
+        }
         _ => None,
     }
 }
@@ -133,7 +136,10 @@ pub fn blamed(page: &mut Page<impl Write>, report: Report, trace: &Trace) -> io:
     }
     match hidden.iter().map(|run| run.len()).sum() {
         0 => rows.extend(ending(trace.end)),
-        more => rows.push(remark(format!("… {more} more"))),
+        more => {
+            rows.push(remark(format!("… {more} more")));
+            rows.extend(ending(trace.end).filter(|_| trace.end == Stack::Unsure));
+        }
     }
     columns(page, &rows)
 }

@@ -34,6 +34,11 @@ pub fn undecorated(name: &str, is_32_bit: bool) -> &str {
     name.strip_prefix(['_', '@']).filter(|_| is_32_bit).unwrap_or(name)
 }
 
+/// The same without the size of the arguments.
+pub fn plain(name: &str, is_32_bit: bool) -> &str {
+    undecorated(name, is_32_bit).split('@').next().unwrap_or_default()
+}
+
 impl Marks {
     pub fn new(mut marks: Vec<(u32, Option<String>)>, coverage: Coverage) -> Self {
         marks.sort_unstable();

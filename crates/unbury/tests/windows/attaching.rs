@@ -110,9 +110,9 @@ fn a_service_outlives_its_recorder() {
     service.close();
 }
 
-fn cycle_under_load(cycles: usize) {
+pub fn cycle_under_load(cycles: usize, flags: &str) {
     let sandbox = sandbox_or_skip!();
-    let (server, pid) = sandbox.build("windows/flat_out.c").serve(&["program.exe"]);
+    let (server, pid) = sandbox.build_as("windows/flat_out.c", "program.exe", flags).serve(&["program.exe"]);
     for cycle in 0..cycles {
         let scan = if cycle % 4 == 0 { "--fail-on-leak" } else { "--no-scan" };
         let ran = sandbox.finish(sandbox.unbury(&[
@@ -134,13 +134,13 @@ fn cycle_under_load(cycles: usize) {
 
 #[test]
 fn hooks_go_in_and_out_while_threads_allocate() {
-    cycle_under_load(6);
+    cycle_under_load(6, "");
 }
 
 #[test]
 #[ignore = "a soak"]
 fn hooks_go_in_and_out_many_times() {
-    cycle_under_load(40);
+    cycle_under_load(40, "");
 }
 
 #[test]

@@ -3,9 +3,9 @@
 use crate::support::*;
 use serde_json::json;
 
-const TEN_INTS: &str = "../examples/ten_ints.cpp";
+pub const TEN_INTS: &str = "../examples/ten_ints.cpp";
 
-fn assert_ten_ints(ran: &Ran, how: &str) {
+pub fn assert_ten_ints(ran: &Ran, how: &str) {
     assert_eq!(ran.findings(), [("AllocSmallAmount(int)", 40, 10)], "{how}\n{}", ran.stderr());
     let (blame, line) = (&ran.json["findings"][0]["blame"], line_of(TEN_INTS, "new int"));
     assert_eq!([&blame["file"], &blame["line"]], [&json!("ten_ints.cpp"), &json!(line)], "{how}");
@@ -61,21 +61,15 @@ fn mingws_own_compiler_gives_lines_through_dwarf() {
 #[test]
 fn a_recording_gets_its_names_later_on_this_system() {
     let sandbox = sandbox_or_skip!();
-    std::fs::create_dir(sandbox.path("kept")).unwrap();
-    std::fs::rename(sandbox.build(TEN_INTS).path("program.pdb"), sandbox.path("kept/program.pdb")).unwrap();
-    let ran = sandbox.run(&["program"]);
+    let ran = sandbox.build(TEN_INTS).hide_pdb().run(&["program"]);
     assert!(
         ran.json["findings"][0]["blame"]["line"].is_null() && ran.stderr().contains("--symbols"),
         "{}",
         ran.stderr()
     );
     std::fs::remove_file(sandbox.path("program.exe")).unwrap();
-    let mut report = std::process::Command::new(env!("CARGO_BIN_EXE_unbury"));
-    let output = report
-        .current_dir(sandbox.path(""))
-        .args(["report", "recording", "--symbols=kept", "--format=json"])
-        .output();
-    assert_eq!(findings(&parse(&output.unwrap().stdout)), [("AllocSmallAmount(int)", 40, 10)]);
+    let report = sandbox.report_here(&["--format=json"]);
+    assert_eq!(findings(&parse(report.as_bytes())), [("AllocSmallAmount(int)", 40, 10)]);
 }
 
 #[test]

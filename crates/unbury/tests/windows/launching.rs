@@ -9,7 +9,7 @@ fn with_tool() -> Option<Sandbox> {
 }
 
 /// Where an image's PE header is.
-fn header(image: &[u8]) -> usize {
+pub fn header(image: &[u8]) -> usize {
     u16::from_le_bytes([image[0x3c], image[0x3d]]).into()
 }
 
@@ -113,16 +113,16 @@ fn what_cannot_be_watched_is_refused_with_the_cause() {
     let Some(sandbox) = with_tool() else { return };
     let mut image = std::fs::read(sandbox.path("tool.exe")).unwrap();
     let machine = header(&image) + 4;
-    image[machine..machine + 2].copy_from_slice(&[0x4c, 0x01]);
-    std::fs::write(sandbox.path("old.exe"), image).unwrap();
+    image[machine..machine + 2].copy_from_slice(&[0x64, 0xaa]);
+    std::fs::write(sandbox.path("arm.exe"), image).unwrap();
     std::fs::write(sandbox.path("text.exe"), "no program").unwrap();
     for (name, status, cause) in
-        [("old", 125, "not a 64-bit"), ("text", 126, "cannot start"), ("absent", 127, "no such program")]
+        [("arm", 125, "not an x86"), ("text", 126, "cannot start"), ("absent", 127, "no such program")]
     {
         let output = sandbox.unbury(&["run", name]);
         assert!(output.status.code() == Some(status) && text(&output.stderr).contains(cause), "{output:?}");
     }
-    assert!(sandbox.ok(&["doctor", "old.exe"]).contains("NO  agent"));
+    assert!(sandbox.ok(&["doctor", "arm.exe"]).contains("NO  agent"));
     assert!(sandbox.ok(&["doctor", r".\tool.exe"]).contains("ok  symbols"));
     assert!(sandbox.error(&["attach", "4000000"]).contains("tasklist"));
 }

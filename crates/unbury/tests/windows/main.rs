@@ -6,6 +6,7 @@ mod enabling;
 mod exporting;
 mod findings;
 mod launching;
+mod narrow;
 mod portable;
 mod resources;
 mod servers;

@@ -14,7 +14,9 @@ use std::process::{Command, Output};
 pub const UNBURY: &str = "unbury.exe";
 pub const HAS_MSVC: bool = cfg!(windows);
 
-const MINGW: &str = "x86_64-w64-mingw32";
+/// The flag that makes a 32-bit program.
+pub const NARROW: &str = "-m32";
+
 const LIBRARIES: [&str; 2] = ["ole32", "ws2_32"];
 
 #[cfg(windows)]
@@ -77,9 +79,9 @@ fn words(text: &str) -> Vec<String> {
 }
 
 /// The folder of MinGW's own libraries, for the variant with Windows threads or POSIX ones.
-pub fn gcc_folder(threads: &str) -> String {
+fn gcc_folder(mingw: &str, threads: &str) -> String {
     let file =
-        Command::new(format!("{MINGW}-gcc-{threads}")).arg("-print-libgcc-file-name").output().unwrap();
+        Command::new(format!("{mingw}-gcc-{threads}")).arg("-print-libgcc-file-name").output().unwrap();
     text(&file.stdout).rsplit_once('/').unwrap().0.into()
 }
 
@@ -99,6 +101,8 @@ impl Sandbox {
     pub fn build_as(&self, name: &str, output: &str, flags: &str) -> &Self {
         let (stem, kind) = output.rsplit_once('.').unwrap();
         let language = name.rsplit('.').next().unwrap();
+        let (is_narrow, flags) = (flags.contains(NARROW), flags.replace(NARROW, ""));
+        let mingw = if is_narrow { "i686-w64-mingw32" } else { "x86_64-w64-mingw32" };
         let mut line = if language == "rs" {
             let sysroot = std::env::var("CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUSTFLAGS").unwrap_or_default();
             let target = if HAS_MSVC { "" } else { "--target x86_64-pc-windows-gnu" };
@@ -113,10 +117,10 @@ impl Sandbox {
             let library = if kind == "dll" { "/LD" } else { "" };
             words(&format!("cl /nologo /O2 /Z7 {standard} {library} /Fe{output} /Fo{stem}.obj {libraries}"))
         } else {
-            let gcc = gcc_folder(if flags.contains("-pthread") { "posix" } else { "win32" });
+            let gcc = gcc_folder(mingw, if flags.contains("-pthread") { "posix" } else { "win32" });
             let driver = match language {
                 "cpp" => format!(
-                    "clang++ -std=c++17 -isystem {gcc}/include/c++ -isystem {gcc}/include/c++/{MINGW}"
+                    "clang++ -std=c++17 -isystem {gcc}/include/c++ -isystem {gcc}/include/c++/{mingw}"
                 ),
                 _ => "clang".into(),
             };
@@ -124,13 +128,39 @@ impl Sandbox {
                 if kind == "dll" { format!("-shared -Wl,--out-implib={stem}.lib") } else { String::new() };
             let libraries = LIBRARIES.map(|library| format!("-l{library}")).join(" ");
             words(&format!(
-                "{driver} --target={MINGW} -O2 -fomit-frame-pointer -g -gcodeview -fuse-ld=lld -static -L{gcc} \
+                "{driver} --target={mingw} -O2 -fomit-frame-pointer -g -gcodeview -fuse-ld=lld -static -L{gcc} \
                  -Wl,--pdb={stem}.pdb {library} -o {output} {libraries}"
             ))
         };
         line.push(source(name).to_string_lossy().into_owned());
-        self.tool(&[line, words(flags)].concat());
+        line.extend(words(&flags));
+        if HAS_MSVC && is_narrow {
+            // The prompt's own compiler makes only 64-bit programs.
+            let script = "@call \"%VCINSTALLDIR%Auxiliary\\Build\\vcvarsall.bat\" amd64_x86 >nul && %*";
+            std::fs::write(self.path("x86.bat"), script).unwrap();
+            line.insert(0, self.path("x86.bat").to_string_lossy().into_owned());
+        }
+        self.tool(&line);
         self
+    }
+
+    /// The same for 32 bits.
+    pub fn build_32(&self, name: &str, output: &str, flags: &str) -> &Self {
+        self.build_as(name, output, &format!("{NARROW} {flags}"))
+    }
+
+    /// Moves `program.pdb` to where only [`Sandbox::report_here`] looks.
+    pub fn hide_pdb(&self) -> &Self {
+        std::fs::create_dir(self.path("kept")).unwrap();
+        std::fs::rename(self.path("program.pdb"), self.path("kept/program.pdb")).unwrap();
+        self
+    }
+
+    /// What the unbury of the system that runs the tests reports of `recording`.
+    pub fn report_here(&self, flags: &[&str]) -> String {
+        let mut report = Command::new(env!("CARGO_BIN_EXE_unbury"));
+        report.current_dir(self.path("")).args(["report", "recording", "--symbols=kept"]).args(flags);
+        text(&report.output().unwrap().stdout)
     }
 
     /// Starts a server of `test-programs/windows`, and returns it and its id once it is ready.

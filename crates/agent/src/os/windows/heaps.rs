@@ -4,7 +4,7 @@ use super::start::tracker;
 use super::threads::keeping_last_error;
 use crate::call::Call;
 use crate::tracker::Tracker;
-use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use ledger::HEAPS;
 use windows_sys::Win32::System::Memory::{GetProcessHeap, HeapSize, HeapWalk, PROCESS_HEAP_ENTRY};
@@ -14,14 +14,14 @@ const DESTROYED: u64 = ledger::Heap::DESTROYED;
 const ENTRY_BUSY: u16 = 4;
 
 /// Recent heaps, by their handles.
-static CACHE: [AtomicUsize; 1024] = [const { AtomicUsize::new(0) }; 1024];
+static CACHE: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
 
 /// A heap's handle, with its id in the top bits.
 #[derive(Clone, Copy)]
-pub struct Heap(usize);
+pub struct Heap(u64);
 
 #[inline(always)]
-fn cached(handle: usize) -> &'static AtomicUsize {
+fn cached(handle: usize) -> &'static AtomicU64 {
     &CACHE[(handle >> 16 ^ handle >> 26) % CACHE.len()]
 }
 
@@ -61,14 +61,17 @@ impl Heap {
     /// For a call that needs no id.
     #[inline(always)]
     pub fn unnamed(handle: usize) -> Heap {
-        Heap(handle)
+        Heap(handle as u64)
     }
 
     #[cold]
     fn look_up(handle: usize) -> Heap {
         // A heap allocates from itself while it is being created, before it has its creator's id.
-        let Some(tracker) = tracker().get().filter(|_| !Call::is_under_way()) else { return Heap(handle) };
-        let heap = Heap(handle | find_or_add(tracker, handle).unwrap_or(HEAPS - 1) << ID_SHIFT);
+        let Some(tracker) = tracker().get().filter(|_| !Call::is_under_way()) else {
+            return Heap(handle as u64);
+        };
+        let heap =
+            Heap(handle as u64 | (find_or_add(tracker, handle).unwrap_or(HEAPS - 1) as u64) << ID_SHIFT);
         cached(handle).store(heap.0, Relaxed);
         heap
     }
@@ -80,7 +83,7 @@ impl Heap {
 
     #[inline(always)]
     fn handle(self) -> usize {
-        self.0 & ((1 << ID_SHIFT) - 1)
+        (self.0 & ((1 << ID_SHIFT) - 1)) as usize
     }
 
     /// The size of a block that the program is about to free.

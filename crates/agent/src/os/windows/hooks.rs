@@ -29,11 +29,11 @@ pub fn all() -> impl Iterator<Item = (&'static CStr, W)> {
     required.into_iter().chain(super::resources::all())
 }
 
-entry!(enter_allocate, allocate, unwound);
-entry!(enter_reallocate, reallocate, unwound);
-entry!(enter_free, free, unwound);
-entry!(enter_create, create, unwound);
-entry!(enter_destroy, destroy, unwound);
+entry!(enter_allocate, 3, allocate, unwound);
+entry!(enter_reallocate, 4, reallocate, unwound);
+entry!(enter_free, 3, free, unwound);
+entry!(enter_create, 6, create, unwound);
+entry!(enter_destroy, 1, destroy, unwound);
 
 /// Calls the real function.
 #[inline(always)]
@@ -94,7 +94,7 @@ extern "system" fn destroy(heap: W) -> W {
 }
 
 /// A heap with `HEAP_GENERATE_EXCEPTIONS` fails by raising one, which skips the end of the hook.
-pub extern "system" fn unwound() -> i32 {
+pub extern "C" fn unwound() -> i32 {
     if let Some(call) = Call::resume() {
         call.thread.journal.set_moving(false);
         call.move_to(place::PROGRAM);

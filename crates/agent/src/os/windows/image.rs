@@ -1,7 +1,8 @@
 //! A loaded PE image, read from its own headers in memory. Nothing here takes the loader's lock.
 
+use super::arch::{self, DIRECTORY_COUNT, IMAGE_MAGIC};
+use super::memory;
 use super::ntdll::NtQueryVirtualMemory;
-use super::{memory, pdata};
 use crate::unwind::Rule;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
@@ -14,10 +15,8 @@ use windows_sys::core::PCWSTR;
 const TIMESTAMP: usize = 8;
 const MAGIC: usize = 24;
 const SIZE_OF_IMAGE: usize = 80;
-const DIRECTORY_COUNT: usize = 132;
-const DIRECTORIES: usize = 136;
+const DIRECTORIES: usize = DIRECTORY_COUNT + 4;
 
-const PE32_PLUS: u32 = 0x20b;
 const EXCEPTION_DIRECTORY: usize = 3;
 const DEBUG_DIRECTORY: usize = 6;
 const DEBUG_ENTRY_LEN: usize = 28;
@@ -54,7 +53,7 @@ impl Image {
         let start = image.bytes_from(0);
         image.header =
             start.get(number(start, 0x3c)? as usize..).filter(|header| header.starts_with(b"PE\0\0"))?;
-        (number(image.header, MAGIC)? & 0xffff == PE32_PLUS).then_some(())?;
+        (number(image.header, MAGIC)? & 0xffff == IMAGE_MAGIC).then_some(())?;
         image.len = number(image.header, SIZE_OF_IMAGE)? as usize;
         image.functions = image.directory(EXCEPTION_DIRECTORY).unwrap_or_default();
         image.span().contains(&address).then_some(image)
@@ -62,18 +61,24 @@ impl Image {
 
     /// The readable bytes from this offset on. A packed image may have junk for offsets.
     pub fn bytes_from(self, offset: u32) -> &'static [u8] {
-        let start = self.base + offset as usize;
+        let start = self.base.wrapping_add(offset as usize);
         let len = memory::readable_len(start).min(self.len.saturating_sub(offset as usize));
         // SAFETY: the pages were found readable, and stay so while the image is loaded.
         unsafe { core::slice::from_raw_parts(start as *const u8, len) }
     }
 
-    fn directory(self, index: usize) -> Option<&'static [u8]> {
+    pub fn directory(self, index: usize) -> Option<&'static [u8]> {
         (index < number(self.header, DIRECTORY_COUNT)? as usize).then_some(())?;
         let entry = self.header.get(DIRECTORIES + 8 * index..)?;
         self.bytes_from(number(entry, 0)?).get(..number(entry, 4)? as usize)
     }
 
+    #[allow(dead_code, reason = "each width reads the parts that it needs")]
+    pub fn header(self) -> &'static [u8] {
+        self.header
+    }
+
+    #[allow(dead_code, reason = "each width reads the parts that it needs")]
     pub fn functions(self) -> &'static [[u8; 12]] {
         self.functions.as_chunks().0
     }
@@ -92,7 +97,7 @@ impl Image {
     }
 
     pub fn rule(self, address: usize) -> Rule {
-        pdata::rule(self, (address - self.base) as u32).unwrap_or(Rule::UNKNOWN)
+        arch::rule(self, (address - self.base) as u32).unwrap_or(Rule::UNKNOWN)
     }
 
     /// The GUID and the age, and then the PDB's path.
@@ -122,7 +127,9 @@ impl Image {
         };
         let mut answer = buffer.iter().map(|byte| byte.load(Relaxed));
         if let (0, Some(low), Some(high)) = (status, answer.next(), answer.next()) {
-            record.path.set(answer.skip(14).take(u16::from_le_bytes([low, high]).into()));
+            record
+                .path
+                .set(answer.skip(2 * crate::cpu::WORD - 2).take(u16::from_le_bytes([low, high]).into()));
         }
     }
 }

@@ -27,7 +27,7 @@ pub unsafe fn free(start: usize) {
 
 /// Only addresses: committed pages count against the system's limit even while untouched.
 pub fn map(len: usize) -> Option<usize> {
-    allocate(0..len, MEM_RESERVE, PAGE_READWRITE)
+    allocate(0..len, MEM_RESERVE | super::arch::PLACEMENT, PAGE_READWRITE)
 }
 
 pub fn commit(range: Range<usize>) -> bool {
@@ -55,12 +55,19 @@ pub fn query(address: usize) -> Option<MEMORY_BASIC_INFORMATION> {
     (len != 0).then_some(info)
 }
 
+pub fn can_read(info: &MEMORY_BASIC_INFORMATION) -> bool {
+    info.State == MEM_COMMIT && info.Protect & (PAGE_GUARD | PAGE_NOACCESS | PAGE_EXECUTE) == 0
+}
+
+#[allow(dead_code, reason = "only a walk without unwind tables asks")]
+pub fn is_executable(address: usize) -> bool {
+    let executable = PAGE_EXECUTE | PAGE_EXECUTE_READ | PAGE_EXECUTE_READWRITE | PAGE_EXECUTE_WRITECOPY;
+    query(address).is_some_and(|info| info.State == MEM_COMMIT && info.Protect & executable != 0)
+}
+
 /// How many bytes from `address` on are known to be readable.
 pub fn readable_len(address: usize) -> usize {
-    let is_readable = |info: &MEMORY_BASIC_INFORMATION| {
-        info.State == MEM_COMMIT && info.Protect & (PAGE_GUARD | PAGE_NOACCESS | PAGE_EXECUTE) == 0
-    };
-    query(address).filter(is_readable).map_or(0, |info| info.BaseAddress as usize + info.RegionSize - address)
+    query(address).filter(can_read).map_or(0, |info| info.BaseAddress as usize + info.RegionSize - address)
 }
 
 pub fn is_readable(address: usize) -> bool {

@@ -13,7 +13,8 @@ pub struct Library {
 
 pub type Notify = extern "system" fn(reason: u32, library: &Library, context: usize);
 
-#[link(name = "ntdll", kind = "raw-dylib")]
+#[cfg_attr(not(target_arch = "x86"), link(name = "ntdll", kind = "raw-dylib"))]
+#[cfg_attr(target_arch = "x86", link(name = "ntdll", kind = "raw-dylib", import_name_type = "undecorated"))]
 unsafe extern "system" {
     pub fn LdrRegisterDllNotification(
         flags: u32,
@@ -48,7 +49,8 @@ unsafe extern "system" {
 
 // What compiled code calls by itself. There is no C runtime to provide it.
 #[cfg(feature = "standalone")]
-#[link(name = "ntdll", kind = "raw-dylib")]
+#[cfg_attr(not(target_arch = "x86"), link(name = "ntdll", kind = "raw-dylib"))]
+#[cfg_attr(target_arch = "x86", link(name = "ntdll", kind = "raw-dylib", import_name_type = "undecorated"))]
 #[allow(dead_code)]
 unsafe extern "C" {
     fn memcmp(a: *const c_void, b: *const c_void, len: usize) -> i32;
@@ -56,6 +58,7 @@ unsafe extern "C" {
     fn memmove(to: *mut c_void, from: *const c_void, len: usize) -> *mut c_void;
     fn memset(to: *mut c_void, byte: i32, len: usize) -> *mut c_void;
     fn strlen(text: *const i8) -> usize;
+    #[cfg(target_arch = "x86_64")]
     fn __chkstk();
 }
 
@@ -63,6 +66,10 @@ unsafe extern "C" {
 #[cfg(feature = "standalone")]
 #[allow(non_snake_case, non_upper_case_globals)]
 mod unreached {
+    #[cfg(all(target_env = "gnu", target_arch = "x86"))]
+    #[unsafe(no_mangle)]
+    extern "C" fn rust_eh_personality() {}
+
     #[cfg(target_env = "msvc")]
     #[unsafe(no_mangle)]
     static _fltused: i32 = 0;

@@ -3,17 +3,15 @@
 //! The agent does this, and not the recorder, because the system does not resume the threads that a
 //! killed process had suspended. While they are held, nothing may allocate or take a lock.
 
-use super::backtrace::Context;
+use super::arch::{Context, MAX_THREADS};
 use super::ntdll::{NtGetNextThread, NtQueryInformationThread};
 use super::{memory, threads};
+use crate::cpu::WORD;
 use core::ptr::null_mut;
 use windows_sys::Win32::Foundation::{CloseHandle, HANDLE};
-use windows_sys::Win32::System::Diagnostics::Debug::{
-    CONTEXT_CONTROL_AMD64, GetThreadContext, SetThreadContext,
-};
+use windows_sys::Win32::System::Diagnostics::Debug::{GetThreadContext, SetThreadContext};
 use windows_sys::Win32::System::Threading::*;
 
-const MAX_THREADS: usize = 1 << 18;
 const ACCESS: u32 =
     THREAD_SUSPEND_RESUME | THREAD_GET_CONTEXT | THREAD_SET_CONTEXT | THREAD_QUERY_INFORMATION;
 
@@ -25,32 +23,33 @@ impl Other {
     fn context(&self) -> Option<Context> {
         // Under Wine, a thread whose maker was suspended halfway has no block, and would never answer.
         self.environment()?;
-        let mut context = Context::default();
-        context.0.ContextFlags = CONTEXT_CONTROL_AMD64;
+        let mut context = Context::control();
         // SAFETY: the call fills in the aligned buffer.
         (unsafe { GetThreadContext(self.0, &mut context.0) } != 0).then_some(context)
     }
 
     /// The instruction that it will run next.
     pub fn address(&self) -> Option<usize> {
-        Some(self.context()?.0.Rip as usize)
+        Some(self.context()?.address())
     }
 
     /// # Safety
     /// The code at `address` must do what the thread was about to.
     pub unsafe fn move_to(&self, address: usize) -> Option<()> {
         let mut context = self.context()?;
-        context.0.Rip = address as u64;
+        context.set_address(address);
         // SAFETY: the caller vouches for the address, and the other registers are unchanged.
         (unsafe { SetThreadContext(self.0, &context.0) } != 0).then_some(())
     }
 
     /// The address of its environment block.
     fn environment(&self) -> Option<usize> {
-        let mut basic = [0usize; 6];
+        // Five words and two numbers of four bytes.
+        let mut basic = [0usize; 5 + 8 / WORD];
+        let len = size_of_val(&basic) as u32;
         // SAFETY: the buffer has the size of `THREAD_BASIC_INFORMATION`.
         let status =
-            unsafe { NtQueryInformationThread(self.0, 0, basic.as_mut_ptr().cast(), 48, null_mut()) };
+            unsafe { NtQueryInformationThread(self.0, 0, basic.as_mut_ptr().cast(), len, null_mut()) };
         Some(basic[1]).filter(|address| status == 0 && memory::is_readable(*address))
     }
 }
@@ -64,7 +63,7 @@ pub struct Others {
 impl Others {
     /// The system lists threads oldest first, so one pass also meets those that start meanwhile.
     pub fn suspend() -> Option<Others> {
-        let mut others = Others { list: memory::map(MAX_THREADS * 8)? as *mut HANDLE, len: 0 };
+        let mut others = Others { list: memory::map(MAX_THREADS * WORD)? as *mut HANDLE, len: 0 };
         let (mut thread, mut unkept) = (null_mut(), false);
         // SAFETY: each handle is this function's own, and is kept or closed once the next is known.
         // The list is written only where it was just committed.
@@ -80,7 +79,7 @@ impl Others {
                     return (!previous.is_null()).then_some(others);
                 }
                 let place = others.list.add(others.len);
-                if others.len == MAX_THREADS || !memory::commit(place as usize..place as usize + 8) {
+                if others.len == MAX_THREADS || !memory::commit(place as usize..place as usize + WORD) {
                     CloseHandle(thread);
                     return None;
                 }

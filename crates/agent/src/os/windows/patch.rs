@@ -2,32 +2,26 @@
 //!
 //! The trampolines are made once and never freed, because a thread may be in one at any time.
 
-use super::hooks;
 use super::image::Image;
 use super::memory::{self, GRANULE};
 use super::others::Others;
-use super::pdata::Info;
 use super::real::{COUNT, FIRST_OPTIONAL, FUNCTIONS};
+use super::{arch, hooks};
 use crate::cpu::trampoline::{self, MAX_LEN, Trampoline};
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::Relaxed;
 use ledger::JUMP_LEN;
-use windows_sys::Win32::System::Diagnostics::Debug::RtlAddFunctionTable;
 use windows_sys::Win32::System::LibraryLoader::GetProcAddress;
 use windows_sys::Win32::System::Memory::*;
 
-const MAX_CODES: usize = 14;
 /// How far from ntdll the trampolines may be. A jump reaches twice as far.
 const REACH: usize = 1 << 30;
 
-/// One hooked function. The two pieces of code are aligned, as Control Flow Guard wants its targets.
+/// One hooked function. Its code is aligned, as Control Flow Guard wants its targets.
 #[repr(C, align(16))]
 struct Patch {
     trampoline: [u8; MAX_LEN],
-    /// A jump to the hook, which is too far for the function's own.
-    relay: [u8; 16],
-    /// The trampoline's `UNWIND_INFO`.
-    unwind: [[u8; 2]; 2 + MAX_CODES],
+    extras: arch::Extras,
     function: usize,
     original: [u8; JUMP_LEN],
     jump: [u8; JUMP_LEN],
@@ -38,15 +32,15 @@ struct Patch {
 #[repr(C)]
 pub struct Patches {
     all: [Patch; COUNT],
-    /// A `RUNTIME_FUNCTION` for each trampoline.
-    functions: [[u32; 3]; COUNT],
+    /// What the system's unwinder is told of each trampoline.
+    table: [[u32; 3]; COUNT],
 }
 
 static LATEST: AtomicPtr<Patches> = AtomicPtr::new(core::ptr::null_mut());
 
 fn page_near(image: Image) -> Option<usize> {
     let mut places = (GRANULE..REACH).step_by(GRANULE).flat_map(|step| {
-        [image.span().start.wrapping_sub(step), image.span().end.next_multiple_of(GRANULE) + step]
+        [image.span().start.wrapping_sub(step), image.span().end.next_multiple_of(GRANULE).wrapping_add(step)]
     });
     places.find_map(|start| {
         memory::query(start).filter(|pages| start != 0 && pages.State == MEM_FREE)?;
@@ -55,23 +49,14 @@ fn page_near(image: Image) -> Option<usize> {
 }
 
 impl Patch {
-    fn fill(&mut self, ntdll: Image, function: usize, hook: usize) -> Option<usize> {
+    fn fill(&mut self, ntdll: Image, function: usize, hook: usize) -> Option<()> {
         let offset = function.checked_sub(ntdll.bias())? as u32;
         let original = ntdll.bytes_from(offset);
         let built = Trampoline::build(original, function, self.trampoline.as_ptr() as usize)?;
         (self.function, self.original, self.trampoline, self.moved) =
             (function, *original.first_chunk()?, built.code, built.moved);
-        self.relay[..6].copy_from_slice(&[0xff, 0x25, 0, 0, 0, 0]);
-        self.relay[6..14].copy_from_slice(&hook.to_le_bytes());
-        self.jump = trampoline::jump(function, self.relay.as_ptr() as usize)?;
-        // The whole trampoline counts as prologue, so the function's own codes describe it.
-        let info =
-            Info::find(ntdll, offset).filter(|info| info.start == offset && info.codes.len() <= MAX_CODES);
-        let (version, frame, codes) =
-            info.map_or((1, 0, &[][..]), |info| (info.version, info.frame, info.codes));
-        let header = [[version, built.len as u8], [codes.len() as u8, frame]];
-        self.unwind.iter_mut().zip(header.iter().chain(codes)).for_each(|(slot, pair)| *slot = *pair);
-        Some(built.len)
+        self.jump = trampoline::jump(function, self.extras.fill(ntdll, offset, &built, hook))?;
+        Some(())
     }
 
     fn is(&self, bytes: [u8; JUMP_LEN]) -> bool {
@@ -97,23 +82,18 @@ impl Patches {
         let page = page_near(ntdll)?;
         // SAFETY: the page is fresh, and zero is valid for every field.
         let patches = unsafe { &mut *(page as *mut Patches) };
-        for (((patch, entry), (name, hook)), place) in
-            patches.all.iter_mut().zip(&mut patches.functions).zip(hooks::all()).zip(0..)
-        {
+        for ((patch, (name, hook)), place) in patches.all.iter_mut().zip(hooks::all()).zip(0..) {
             // SAFETY: the name is a C string.
             let function = unsafe { GetProcAddress(ntdll.bias() as _, name.as_ptr().cast()) };
-            let len = function.and_then(|function| patch.fill(ntdll, function as usize, hook));
-            if len.is_none() {
+            if function.and_then(|function| patch.fill(ntdll, function as usize, hook)).is_none() {
                 (place >= FIRST_OPTIONAL).then(|| patch.function = 0)?;
             }
-            let start = patch.trampoline.as_ptr() as usize - page;
-            *entry = [start, start + len.unwrap_or(1), patch.unwind.as_ptr() as usize - page]
-                .map(|offset| offset as u32);
         }
-        // SAFETY: the page is complete, and the table in it stays for good.
+        let trampolines = patches.all.iter().map(|patch| (patch.trampoline.as_ptr() as usize, &patch.extras));
+        // SAFETY: the page is complete, and stays for good.
         let ready = unsafe {
-            VirtualProtect(page as _, size_of::<Patches>(), PAGE_EXECUTE_READ, &mut 0) != 0
-                && RtlAddFunctionTable(patches.functions.as_ptr().cast(), COUNT as u32, page as u64)
+            arch::register(page, &mut patches.table, trampolines)
+                && VirtualProtect(page as _, size_of::<Patches>(), PAGE_EXECUTE_READ, &mut 0) != 0
         };
         ready.then_some(())?;
         FUNCTIONS

@@ -1,5 +1,6 @@
 //! The functions that the hooks forward to.
 
+use crate::cpu::call_with;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -44,18 +45,14 @@ impl Function {
 #[inline(always)]
 pub unsafe fn forward<const N: usize>(place: usize, arguments: [W; N]) -> W {
     use core::mem::transmute;
-    type Longest = extern "system" fn(W, W, W, W, W, W, W, W, W, W, W, W, W, W) -> W;
     let function = FUNCTIONS.get(place).map_or(0, |function| function.load(Relaxed));
-    // SAFETY: a hook is installed only once it has a trampoline, and a function ignores surplus
-    // arguments.
+    // SAFETY: a hook is installed only once it has a trampoline.
     unsafe {
         match *arguments.as_slice() {
             [a, b, c] => transmute::<W, extern "system" fn(W, W, W) -> W>(function)(a, b, c),
             [a, b, c, d] => transmute::<W, extern "system" fn(W, W, W, W) -> W>(function)(a, b, c, d),
             _ => {
-                let [a, b, c, d, e, f, g, h, i, j, k, l, m, n] =
-                    core::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
-                transmute::<W, Longest>(function)(a, b, c, d, e, f, g, h, i, j, k, l, m, n)
+                call_with(function, &core::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0)))
             }
         }
     }

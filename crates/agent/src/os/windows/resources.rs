@@ -150,7 +150,7 @@ fn duplicated(call: Hooked) -> W {
     if call.arguments[2] == THIS_PROCESS { opened::<3>(call) } else { call.forward() }
 }
 
-/// Defines an entry for each function with so many arguments, and [`all`].
+/// Defines an entry for each function with exactly so many arguments, and [`all`].
 macro_rules! hooks {
     ($($hook:expr => $($name:ident $count:literal)*;)*) => {
         #[allow(clippy::enum_variant_names)]
@@ -172,7 +172,7 @@ macro_rules! hooks {
                     };
                     $hook(Hooked { function: FIRST_OPTIONAL + Id::$name as usize, arguments: core::array::from_fn(argument), caller })
                 }
-                entry!($name, hook, unwound);
+                entry!($name, $count, hook, unwound);
                 const NAME: &CStr = match CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()) {
                     Ok(name) => name,
                     Err(_) => panic!(),
@@ -189,15 +189,15 @@ hooks! {
     freed => NtFreeVirtualMemory 4;
     viewed::<6> => NtMapViewOfSection 10;
     viewed::<4> => NtMapViewOfSectionEx 9;
-    unviewed => NtUnmapViewOfSection 4 NtUnmapViewOfSectionEx 4;
-    closed => NtClose 4;
+    unviewed => NtUnmapViewOfSection 2 NtUnmapViewOfSectionEx 3;
+    closed => NtClose 1;
     duplicated => NtDuplicateObject 7;
     opened::<0> =>
-        NtCreateFile 11 NtOpenFile 6 NtCreateNamedPipeFile 14 NtCreateEvent 5 NtOpenEvent 4 NtCreateMutant 4
-        NtOpenMutant 4 NtCreateSemaphore 5 NtOpenSemaphore 4 NtCreateTimer 4 NtCreateSection 7 NtOpenSection 4
-        NtCreateIoCompletion 4 NtCreateKey 7 NtOpenKey 4 NtOpenKeyEx 4 NtOpenProcess 4 NtOpenThread 4
-        NtCreateThreadEx 11 NtCreateJobObject 4;
-    opened::<2> => NtOpenProcessToken 4;
+        NtCreateFile 11 NtOpenFile 6 NtCreateNamedPipeFile 14 NtCreateEvent 5 NtOpenEvent 3 NtCreateMutant 4
+        NtOpenMutant 3 NtCreateSemaphore 5 NtOpenSemaphore 3 NtCreateTimer 4 NtCreateSection 7 NtOpenSection 3
+        NtCreateIoCompletion 4 NtCreateKey 7 NtOpenKey 3 NtOpenKeyEx 4 NtOpenProcess 4 NtOpenThread 4
+        NtCreateThreadEx 11 NtCreateJobObject 3;
+    opened::<2> => NtOpenProcessToken 3;
     opened::<3> => NtOpenProcessTokenEx 4 NtOpenThreadToken 4;
     opened::<4> => NtOpenThreadTokenEx 5;
 }

@@ -1,5 +1,6 @@
 //! Starts the agent. In a new process that happens as it loads, before any of the program's libraries.
 
+use super::arch::{self, LEDGER_LEN};
 use super::heaps::{self, Heap};
 use super::image::{self, Image};
 use super::ntdll::{LdrRegisterDllNotification, Library};
@@ -13,7 +14,7 @@ use crate::shared::Shared;
 use crate::tracker::Tracker;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
-use ledger::{Handover, Ledger};
+use ledger::Handover;
 use windows_sys::Win32::Foundation::CloseHandle;
 use windows_sys::Win32::System::Diagnostics::Debug::{EncodePointer, EncodeSystemPointer};
 use windows_sys::Win32::System::Memory::*;
@@ -86,7 +87,7 @@ fn take_handover() -> Option<Handover> {
     })
 }
 
-entry!(enter_adopt, adopt, super::hooks::unwound);
+entry!(enter_adopt, 0, adopt, super::hooks::unwound);
 
 /// Counts the blocks that the loader made before the agent as its own allocations. They hold the
 /// main thread's thread-local variables, among other things.
@@ -112,6 +113,7 @@ extern "system" fn adopt(
 extern "system" fn notified(reason: u32, library: &Library, _: usize) {
     if let Some(tracker) = tracker().get().filter(|_| reason == LIBRARY_UNLOADED) {
         tracker.modules.unload(tracker, library.base);
+        arch::forget_images();
     }
 }
 
@@ -120,12 +122,14 @@ pub fn track(handover: Handover, late: bool) -> Option<()> {
     mailbox::connect(handover.doorbell, handover.recorder);
     // SAFETY: the handle is the agent's, and the view keeps the section alive.
     let view = unsafe {
-        let view = MapViewOfFile(handover.ledger as _, FILE_MAP_READ | FILE_MAP_WRITE, 0, 0, Ledger::MAX_LEN);
+        let view = MapViewOfFile(handover.ledger as _, FILE_MAP_READ | FILE_MAP_WRITE, 0, 0, LEDGER_LEN);
         CloseHandle(handover.ledger as _);
         Some(view.Value as usize).filter(|view| *view != 0)?
     };
     // SAFETY: the view is shared, and only `late::give_up` unmaps it.
-    let new = Tracker::new(unsafe { Shared::claim(view, Ledger::MAX_LEN) }?, true)?;
+    let shared = unsafe { Shared::claim(view, LEDGER_LEN) }?;
+    arch::adapt(shared.header());
+    let new = Tracker::new(shared, true)?;
     let hooked = hook(new, late);
     if hooked.is_none() {
         // A ledger without an owner tells the recorder that nothing was seen.
@@ -160,7 +164,7 @@ fn describe(tracker: &Tracker, ntdll: Image, late: bool) -> Option<()> {
         span.set(image.span().start as u64..image.span().end as u64);
     }
     let ledger = core::ptr::from_ref(tracker.header()) as u64;
-    layout.ledger.set(ledger..ledger + Ledger::MAX_LEN as u64);
+    layout.ledger.set(ledger..ledger + LEDGER_LEN as u64);
     layout.late.store(late.into(), Relaxed);
     for (pair, encode) in layout.encodings.iter().zip([EncodePointer, EncodeSystemPointer]) {
         // SAFETY: encoding reads nothing through its argument.

@@ -1,6 +1,7 @@
 //! Ids, time and thread-local storage.
 
-use crate::cpu::thread_word;
+use super::arch::SLOTS;
+use crate::cpu::{self, thread_word};
 use crate::thread::Thread;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
@@ -11,13 +12,12 @@ use windows_sys::Win32::System::Performance::{QueryPerformanceCounter, QueryPerf
 use windows_sys::Win32::System::Threading::*;
 
 /// Offsets in a thread's environment block.
-const OWN_ADDRESS: usize = 0x30;
-const PROCESS_ID: usize = 0x40;
-const THREAD_ID: usize = 0x48;
-const SLOTS: usize = 0x1480;
+const OWN_ADDRESS: usize = 6 * cpu::WORD;
+const PROCESS_ID: usize = 8 * cpu::WORD;
+const THREAD_ID: usize = 9 * cpu::WORD;
 const SLOT_COUNT: u32 = 64;
 /// `EnvironmentPointer`, which only the OS/2 subsystem used.
-const SPARE_WORD: usize = 0x38;
+const SPARE_WORD: usize = 7 * cpu::WORD;
 
 /// The offset of the agent's word.
 static WORD: AtomicUsize = AtomicUsize::new(0);
@@ -29,7 +29,7 @@ pub fn claim_word() -> usize {
         // SAFETY: the slot is the agent's own.
         let offset = unsafe {
             match TlsAlloc() {
-                slot @ ..SLOT_COUNT => SLOTS + 8 * slot as usize,
+                slot @ ..SLOT_COUNT => SLOTS + cpu::WORD * slot as usize,
                 slot => {
                     TlsFree(slot);
                     SPARE_WORD

@@ -70,6 +70,11 @@ pub fn out_of_memory_kills() -> Option<u64> {
     field(&read("/proc/vmstat")?, "oom_kill ")
 }
 
+/// Every program that is watched here has more addresses than it can fill.
+pub fn address_limit(_pid: u32) -> Option<Limit> {
+    None
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -3,7 +3,7 @@
 use super::handle::{check, own, string_from, wide};
 use super::pe::Mapped;
 use super::remote::Remote;
-use super::toolhelp;
+use super::wow64;
 use crate::{Agents, Platform};
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -18,6 +18,7 @@ use windows_sys::Win32::Security::SECURITY_ATTRIBUTES;
 use windows_sys::Win32::Storage::FileSystem::*;
 
 const PREFIX: &str = "unbury-agent-";
+const ENDINGS: [&str; 2] = ["-64.dll", "-32.dll"];
 /// Its owner, the system and administrators may change the file. Services under other accounts,
 /// restricted ones and packaged apps may load it.
 const ACCESS: &str =
@@ -25,6 +26,8 @@ const ACCESS: &str =
 
 /// The agent library, which nobody can change or move for as long as this lives.
 pub struct Agent {
+    pub agents: Agents,
+    /// As its kind of process knows it.
     pub path: PathBuf,
     _lock: File,
 }
@@ -59,12 +62,19 @@ impl Agent {
     /// The system's unwinder is always there, so the checking mode needs nothing more.
     pub fn unpack(agents: Agents, platform: Option<Platform>, _with_unwinder: bool) -> io::Result<Self> {
         let bytes = agents.library(platform).map_err(io::Error::other)?;
+        let is_32_bit = platform == Some(Platform::Windows32);
         let homes =
             std::env::var_os("LOCALAPPDATA").map(PathBuf::from).into_iter().chain([std::env::temp_dir()]);
         let mut failure = io::Error::other("no folder");
         for folder in homes.map(|home| home.join("unbury")) {
-            match Self::unpack_in(&folder, bytes) {
-                Ok(agent) => return Ok(agent),
+            match Self::unpack_in(&folder, ENDINGS[usize::from(is_32_bit)], bytes) {
+                Ok((path, _lock)) => {
+                    return Ok(Agent {
+                        agents,
+                        path: if is_32_bit { wow64::unredirected(&path) } else { path },
+                        _lock,
+                    });
+                }
                 Err(error) => {
                     let (folder, cause) = (folder.display(), crate::cause(&error));
                     failure = io::Error::other(format!(
@@ -76,13 +86,14 @@ impl Agent {
         Err(failure)
     }
 
-    fn unpack_in(folder: &Path, bytes: &[u8]) -> io::Result<Self> {
-        let path = std::path::absolute(folder)?.join(format!("{PREFIX}{:08x}.dll", crc32fast::hash(bytes)));
+    fn unpack_in(folder: &Path, ending: &str, bytes: &[u8]) -> io::Result<(PathBuf, File)> {
+        let path =
+            std::path::absolute(folder)?.join(format!("{PREFIX}{:08x}{ending}", crc32fast::hash(bytes)));
         Self::verify(&path, bytes).or_else(|_| {
             std::fs::create_dir_all(folder)?;
             // Other releases' agents go, unless they are in use.
             let files = std::fs::read_dir(folder)?.flatten().map(|entry| entry.file_name());
-            let is_agent = |name: &str| name.starts_with(PREFIX) && name.ends_with(".dll");
+            let is_agent = |name: &str| name.starts_with(PREFIX) && name.ends_with(ending);
             files
                 .filter(|name| name.to_str().is_some_and(is_agent) && path.file_name() != Some(name))
                 .for_each(|name| _ = std::fs::remove_file(folder.join(name)));
@@ -97,13 +108,11 @@ impl Agent {
         })
     }
 
-    fn verify(path: &Path, bytes: &[u8]) -> io::Result<Self> {
+    fn verify(path: &Path, bytes: &[u8]) -> io::Result<(PathBuf, File)> {
         let (file, mut found) =
             (File::options().read(true).share_mode(FILE_SHARE_READ).open(path)?, Vec::new());
         (&file).take(bytes.len() as u64 + 1).read_to_end(&mut found)?;
-        (found == bytes)
-            .then(|| Agent { path: path.into(), _lock: file })
-            .ok_or_else(|| io::Error::other("the file was changed"))
+        (found == bytes).then(|| (path.into(), file)).ok_or_else(|| io::Error::other("the file was changed"))
     }
 
     /// Its path in ASCII, which reads the same in every code page, if it has such a one.
@@ -122,17 +131,19 @@ impl Agent {
 
     /// This agent, if the process has loaded it.
     pub fn in_process<'a>(&self, process: &'a Remote) -> Option<Mapped<'a>> {
-        let (_, base) =
-            toolhelp::modules(process.pid).into_iter().find(|(name, _)| self.path.ends_with(name))?;
+        let (_, base) = process.modules().into_iter().find(|(name, _)| self.path.ends_with(name))?;
         Mapped::at(process, base)
     }
 }
 
 /// The agents, of any release, that are tracking in a process.
 pub fn active(process: &Remote) -> impl Iterator<Item = Mapped<'_>> {
-    let loaded = toolhelp::modules(process.pid).into_iter().filter(|(name, _)| name.starts_with(PREFIX));
+    let loaded = process.modules().into_iter().filter(|(name, _)| name.starts_with(PREFIX));
     let has_tracker = |agent: &Mapped| {
-        agent.export("unbury_tracker").and_then(|slot| process.word(slot)).is_some_and(|tracker| tracker != 0)
+        agent
+            .export("unbury_tracker")
+            .and_then(|slot| process.pointer(slot))
+            .is_some_and(|tracker| tracker != 0)
     };
     loaded.filter_map(|(_, base)| Mapped::at(process, base)).filter(has_tracker)
 }

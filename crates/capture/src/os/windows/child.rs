@@ -66,7 +66,7 @@ fn create(program: &Program, mut line: Vec<u16>) -> io::Result<(Remote, OwnedHan
         if is_enabled {
             DebugActiveProcessStop(made.dwProcessId);
         }
-        Ok((Remote { pid: made.dwProcessId, handle: own(made.hProcess)? }, own(made.hThread)?))
+        Ok((Remote::new(made.dwProcessId, own(made.hProcess)?), own(made.hThread)?))
     }
 }
 
@@ -85,11 +85,14 @@ impl Child {
         terminal::catch_all_interrupts();
         let (process, thread) =
             create(program, command_line(program, command.len())).map_err(|error| program.explain(&error))?;
-        let prepare = |(agent, shared): (&Agent, &SharedLedger)| {
-            imports::preload(&process, &thread, agent, shared.handover(&process)?)
-        };
-        let failure = preload.and_then(|preload| {
-            refusal(&Program::of(&process)).or_else(|| prepare(preload).err().map(LaunchError::Setup))
+        let failure = preload.and_then(|(agent, shared)| {
+            // Only now is it known how wide a .NET program runs.
+            let running = Program::of(&process).served_by(agent.agents);
+            let prepare = || {
+                let agent = Agent::unpack(agent.agents, running.platform, false)?;
+                imports::preload(&process, &thread, &agent, shared.handover(&process)?)
+            };
+            refusal(&running).or_else(|| prepare().err().map(LaunchError::Setup))
         });
         // A launcher is a console program, and may stand for one that has windows.
         if program.has_windows() && std::env::current_exe().is_ok_and(|own| enabling::is_launcher(&own)) {

@@ -18,8 +18,8 @@ pub fn check_system() -> Vec<Check> {
         false => "in place, so a running program is paused for the whole scan",
     };
     let attach = match *CAN_DEBUG {
-        true => "any 64-bit process that is not protected",
-        false => "this user's 64-bit processes; a service takes an administrator's prompt",
+        true => "any process that is not protected",
+        false => "this user's processes; a service takes an administrator's prompt",
     };
     vec![
         Check::new("run", ledger.map(|_| "the agent's ledger can be shared")),
@@ -52,8 +52,13 @@ pub fn check_program(name: &OsStr) -> Result<(Vec<Check>, PathBuf), LaunchError>
 pub fn check_process(pid: u32) -> (Vec<Check>, PathBuf) {
     let state = if is_tracked(pid) { "it is tracked now" } else { "it can be attached to" };
     let path = Remote::open(pid, ASK).ok().and_then(|process| program::path_of(&process));
-    (
-        vec![Check::new("attach", inject::check_attachable(pid).map(|_| state))],
-        path.unwrap_or_default().into(),
-    )
+    let addresses = limits::address_limit(pid).map(|limit| {
+        let (available, total) = (limit.available >> 20, limit.total >> 20);
+        Check::new(
+            "limit",
+            Ok(format!("it is a 32-bit process, with {available} MiB left of its {total} MiB of addresses")),
+        )
+    });
+    let attach = Check::new("attach", inject::check_attachable(pid).map(|_| state));
+    ([attach].into_iter().chain(addresses).collect(), path.unwrap_or_default().into())
 }

@@ -4,7 +4,6 @@
 
 use super::memory::ProcessMemory;
 use super::pe::Mapped;
-use super::toolhelp;
 use crate::os::Knowledge;
 use crate::scan::Memory;
 use std::sync::atomic::Ordering::Relaxed;
@@ -26,11 +25,14 @@ impl Key {
 
     /// The C runtime uses its module's security cookie.
     fn from_cookie(cookie: u64) -> Self {
-        Key { zero: cookie, rotation: cookie as u32 % 64 }
+        Key { zero: cookie, rotation: cookie as u32 }
     }
 
-    fn decode(self, word: u64) -> u64 {
-        (word ^ self.zero).rotate_right(self.rotation)
+    fn decode(self, word: u64, word_len: u64) -> u64 {
+        match word_len {
+            4 => ((word ^ self.zero) as u32).rotate_right(self.rotation).into(),
+            _ => (word ^ self.zero).rotate_right(self.rotation),
+        }
     }
 }
 
@@ -43,21 +45,21 @@ pub fn pointers(memory: &ProcessMemory, known: &Knowledge) -> Vec<(u64, u64)> {
         .iter()
         .map(|pair| Key::from_samples(pair.each_ref().map(|word| word.load(Relaxed))));
     // The shared runtime fills in other modules' tables of exit handlers, with its own cookie.
-    let runtimes =
-        toolhelp::modules(memory.process.pid).into_iter().filter(|(name, _)| name.starts_with("ucrtbase"));
+    let runtimes = memory.process.modules().into_iter().filter(|(name, _)| name.starts_with("ucrtbase"));
     let common: Vec<Key> = system.chain(runtimes.filter_map(|(_, base)| cookie(base))).collect();
-    let (mut found, mut words) = (Vec::new(), Vec::new());
+    let (mut found, mut words, len) = (Vec::new(), Vec::new(), memory.word_len());
     for (image, _) in memory.allocations().filter(|(_, kind)| *kind == MEM_IMAGE) {
         let keys: Vec<Key> = common.iter().copied().chain(cookie(image.start)).collect();
         for data in memory.written().overlapping(&image) {
             let end = data.end.min(image.end);
             for start in (data.start.max(image.start)..end).step_by(WINDOW as usize) {
-                words.resize((end - start).min(WINDOW) as usize / 8, 0);
-                memory.read(start, &mut words);
-                for (at, word) in (start..).step_by(8).zip(&words).filter(|(_, word)| **word != 0) {
+                words.resize((end - start).min(WINDOW) as usize / len as usize, 0);
+                memory.read_words(start, &mut words);
+                for (at, word) in (start..).step_by(len as usize).zip(&words).filter(|(_, word)| **word != 0)
+                {
                     let starts = keys
                         .iter()
-                        .map(|key| key.decode(*word))
+                        .map(|key| key.decode(*word, len))
                         .filter(|plain| matches!(known.blocks.find(*plain), Some((_, 0))));
                     found.extend(starts.map(|block| (at, block)));
                 }

@@ -3,7 +3,7 @@
 use super::agent::Agent;
 use super::foreign::Foreign;
 use super::handle::own;
-use super::remote::{LOADER_DATA, Remote};
+use super::remote::Remote;
 use super::shared::SharedLedger;
 use super::{enabling, imports, inject, paths};
 use crate::blind::{self, child_unfollowed};
@@ -12,7 +12,9 @@ use crate::{Agents, cause};
 use ledger::Mailbox;
 use recording::BlindSpot;
 use std::io;
-use windows_sys::Win32::System::Threading::{OpenThread, THREAD_SET_CONTEXT};
+use windows_sys::Win32::System::Threading::{
+    OpenThread, THREAD_GET_CONTEXT, THREAD_QUERY_INFORMATION, THREAD_SET_CONTEXT,
+};
 
 pub use super::process::command_line as first_command_line;
 
@@ -44,7 +46,9 @@ impl Follower {
         shared: &SharedLedger,
     ) -> io::Result<()> {
         // SAFETY: the call returns a new handle or an error.
-        let thread = unsafe { own(OpenThread(THREAD_SET_CONTEXT, 0, thread)) }?;
+        let thread = unsafe {
+            own(OpenThread(THREAD_GET_CONTEXT | THREAD_SET_CONTEXT | THREAD_QUERY_INFORMATION, 0, thread))
+        }?;
         imports::preload(
             process,
             &thread,
@@ -71,16 +75,15 @@ impl Follower {
             return Err(child_unfollowed("it is enabled, and so has a recorder of its own"));
         }
         let is_helper = |name: &&str| {
-            program
-                .binary
-                .as_os_str()
-                .eq_ignore_ascii_case(format!(r"{}\System32\{name}.exe", *paths::WINDOWS))
+            let paths =
+                ["System32", "SysWOW64"].map(|folder| format!(r"{}\{folder}\{name}.exe", *paths::WINDOWS));
+            paths.iter().any(|path| program.binary.as_os_str().eq_ignore_ascii_case(path))
         };
         if HELPERS.iter().any(is_helper) {
             return Ok(None);
         }
         // The id comes from the program, so it is taken only for a process that has not begun.
-        if program.obstacle.is_none() && process.environment_word(LOADER_DATA) == Some(0) {
+        if program.obstacle.is_none() && process.loader_data() == Some(0) {
             self.enter(&program, &process, thread, &shared).map_err(failed)?;
         }
         Ok(Some(Spawned { pid, program, shared, process: Foreign(process) }))

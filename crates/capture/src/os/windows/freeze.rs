@@ -87,7 +87,7 @@ impl Copier {
                 .then_some(())
                 .ok_or(FAILED)?;
             let handle = BorrowedHandle::borrow_raw(clone).try_clone_to_owned().map_err(|_| FAILED)?;
-            Ok((snapshot, Remote { pid: process.pid, handle }))
+            Ok((snapshot, Remote { handle, ..process }))
         }
     }
 }

@@ -8,6 +8,7 @@ use super::handle::{check, own, wide};
 use super::inject::{bytes_of, load_library};
 use super::pe::Mapped;
 use super::remote::{IMAGE_BASE, Remote};
+use super::wow64;
 use ledger::Handover;
 use object::pe::*;
 use std::io;
@@ -100,6 +101,7 @@ fn build(handover: Handover, library: &str, old: &[u8], offset: u32) -> (Vec<u8>
         offset + (bytes.len() - part.len()) as u32
     };
     let (function, name) = (add(b"\0\0unbury_attach\0"), add(format!("{library}\0").as_bytes()));
+    // To a 32-bit loader, too, this is a list of one.
     let [lookups, addresses] = [(); 2].map(|()| add(bytemuck::bytes_of(&[u64::from(function), 0])));
     let list = [bytemuck::bytes_of(&[lookups, 0, 0, name, addresses]), old, &[0; DESCRIPTOR_LEN]].concat();
     let directory = [add(&list), list.len() as u32];
@@ -110,6 +112,9 @@ fn build(handover: Handover, library: &str, old: &[u8], offset: u32) -> (Vec<u8>
 /// load fails, the program runs without the agent.
 fn queue_load(process: &Remote, thread: &OwnedHandle, agent: &Agent, handover: Handover) -> io::Result<()> {
     process.put(&bytes_of(handover))?;
+    if process.is_32_bit() {
+        return wow64::load_at_start(process, thread, &agent.path);
+    }
     let path = process.put(bytemuck::cast_slice(&wide(&agent.path)))?;
     // SAFETY: the function takes one pointer, and is never called in this process.
     check(unsafe {

@@ -2,9 +2,10 @@
 
 use super::agent::{self, Agent};
 use super::handle::wide;
+use super::pe::Mapped;
+use super::program;
 use super::remote::{self, CAN_DEBUG, Remote};
 use super::shared::SharedLedger;
-use super::{program, toolhelp};
 use crate::os::Program;
 use crate::{Agents, Platform, cause};
 use ledger::{Handover, Header};
@@ -32,6 +33,15 @@ pub fn load_library() -> u64 {
     // SAFETY: kernel32 is always loaded, and the name is a constant.
     unsafe { GetProcAddress(kernel32() as _, s!("LoadLibraryW")) }
         .map_or(0, |function| function as usize as u64)
+}
+
+/// The same in any process, once that has loaded kernel32.
+fn load_library_in(process: &Remote) -> Option<u64> {
+    let (_, base) = process.modules().into_iter().find(|(name, _)| name == "kernel32.dll")?;
+    match process.is_32_bit() {
+        true => Mapped::at(process, base)?.export("LoadLibraryW"),
+        false => (base == kernel32()).then(load_library),
+    }
 }
 
 /// Why process `pid` cannot be worked on, and the fix.
@@ -83,8 +93,9 @@ pub fn check_attachable(pid: u32) -> Result<Program, String> {
 
 /// Whether a new process has come far enough to be attached to.
 pub fn is_ready(pid: u32) -> bool {
-    let is_refused = || open(pid).map_or(true, |process| Program::of(&process).obstacle.is_some());
-    toolhelp::modules(pid).contains(&("kernel32.dll".into(), kernel32())) || is_refused()
+    open(pid).map_or(true, |process| {
+        load_library_in(&process).is_some() || Program::of(&process).obstacle.is_some()
+    })
 }
 
 pub fn inject(
@@ -97,7 +108,8 @@ pub fn inject(
     let (process, refused) = (open(pid)?, |error| refusal(pid, &error));
     let file = Agent::unpack(agents, platform, false).map_err(|error| error.to_string())?;
     if file.in_process(&process).is_none() {
-        process.call(load_library(), bytemuck::cast_slice(&wide(&file.path)), PATIENCE).map_err(refused)?;
+        let load = load_library_in(&process).ok_or_else(|| refused(io::ErrorKind::NotFound.into()))?;
+        process.call(load, bytemuck::cast_slice(&wide(&file.path)), PATIENCE).map_err(refused)?;
     }
     let attach = file.in_process(&process).and_then(|agent| agent.export("unbury_attach")).ok_or_else(|| {
         format!(

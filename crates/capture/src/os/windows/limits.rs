@@ -1,7 +1,9 @@
 //! How much memory a process has, and may have.
 
-use super::remote::{ASK, Remote};
+use super::pe::Mapped;
+use super::remote::{ASK, IMAGE_BASE, READ, Remote};
 use recording::Limit;
+use windows_sys::Win32::System::Memory::MEM_FREE;
 use windows_sys::Win32::System::ProcessStatus::{K32GetProcessMemoryInfo, PROCESS_MEMORY_COUNTERS_EX};
 use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
 
@@ -26,6 +28,19 @@ pub fn limit(_pid: u32) -> Option<Limit> {
         total: status.ullTotalPageFile,
         available: status.ullAvailPageFile,
     })
+}
+
+/// The addresses of a 32-bit process: 2 GiB, or 4 GiB if its executable says that it can handle them.
+pub fn address_limit(pid: u32) -> Option<Limit> {
+    let process = Remote::open(pid, READ).ok().filter(Remote::is_32_bit)?;
+    let executable = Mapped::at(&process, process.environment_word(IMAGE_BASE)?)?;
+    let total: u64 = if executable.is_large_address_aware { 4 << 30 } else { 2 << 30 };
+    let free = process.runs(0).filter(|(_, pages)| pages.State == MEM_FREE);
+    // What lies between the end of an allocation and the next multiple of this can never be used.
+    let usable =
+        free.map(|(range, _)| range.end.min(total).saturating_sub(range.start.next_multiple_of(1 << 16)));
+    let available = usable.sum();
+    process.status().is_none().then_some(Limit { is_cgroup: false, total, available })
 }
 
 /// Windows kills nothing for want of memory.

@@ -8,7 +8,7 @@ use std::io;
 use std::ops::Range;
 use windows_sys::Win32::System::Memory::*;
 
-pub const PAGE: u64 = 4096;
+const PAGE: u64 = 4096;
 /// A larger view of a file or a section is not read: nothing says which of its pages were written,
 /// and reading them all could take hours.
 const LARGEST_VIEW: u64 = 64 << 20;
@@ -101,6 +101,10 @@ impl Memory for ProcessMemory {
 
     fn written(&self) -> &RangeSet<u64> {
         &self.written
+    }
+
+    fn word_len(&self) -> u64 {
+        self.process.word_len
     }
 
     fn is_constant(&self, address: u64) -> bool {

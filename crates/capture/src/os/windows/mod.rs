@@ -1,4 +1,4 @@
-//! 64-bit Windows.
+//! 64-bit Windows, with the 32-bit programs that it runs.
 //!
 //! The agent is a file in the user's folder, because the loader takes nothing else. Its ledger is a
 //! section without a name, which the process gets as a handle. unbury never suspends a running
@@ -36,3 +36,4 @@ pub mod terminal;
 mod toolhelp;
 pub mod trace;
 pub mod words;
+mod wow64;

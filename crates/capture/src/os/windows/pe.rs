@@ -2,8 +2,8 @@
 
 use super::remote::Remote;
 use object::LittleEndian as LE;
-use object::pe::{self, ImageDosHeader, ImageNtHeaders64};
-use object::read::pe::{ExportTable, ImageNtHeaders};
+use object::pe::{self, ImageDosHeader, ImageNtHeaders32, ImageNtHeaders64};
+use object::read::pe::{ExportTable, ImageNtHeaders, ImageOptionalHeader};
 
 const PAGE: usize = 4096;
 /// The most of a directory that is read.
@@ -13,6 +13,7 @@ pub struct Mapped<'a> {
     process: &'a Remote,
     pub base: u64,
     pub len: u64,
+    pub is_large_address_aware: bool,
     /// The address of the table of directories.
     table: u64,
     /// Each one's offset and length.
@@ -20,16 +21,28 @@ pub struct Mapped<'a> {
 }
 
 impl<'a> Mapped<'a> {
-    /// `None` unless it is a 64-bit image.
+    /// `None` unless it is an image of the process's own width.
     pub fn at(process: &'a Remote, base: u64) -> Option<Self> {
+        match process.is_32_bit() {
+            true => Self::read::<ImageNtHeaders32>(process, base),
+            false => Self::read::<ImageNtHeaders64>(process, base),
+        }
+    }
+
+    fn read<Headers: ImageNtHeaders>(process: &'a Remote, base: u64) -> Option<Self> {
         let page = process.read(base, PAGE)?;
         let start = u64::from(ImageDosHeader::parse(&*page).ok()?.nt_headers_offset());
-        let (header, directories) = ImageNtHeaders64::parse(&*page, &mut { start }).ok()?;
+        let (header, directories) = Headers::parse(&*page, &mut { start }).ok()?;
         Some(Mapped {
             process,
             base,
-            len: header.optional_header.size_of_image.get(LE).into(),
-            table: base + start + size_of::<ImageNtHeaders64>() as u64,
+            len: header.optional_header().size_of_image().into(),
+            is_large_address_aware: header
+                .file_header()
+                .characteristics
+                .get(LE)
+                .contains(pe::IMAGE_FILE_LARGE_ADDRESS_AWARE),
+            table: base + start + size_of::<Headers>() as u64,
             directories: directories.iter().map(|directory| directory.address_range()).collect(),
         })
     }
@@ -57,7 +70,10 @@ impl<'a> Mapped<'a> {
     /// The value of the image's `__security_cookie`.
     pub fn security_cookie(&self) -> Option<u64> {
         let (offset, _) = self.directory(pe::IMAGE_DIRECTORY_ENTRY_LOAD_CONFIG)?;
-        let field = std::mem::offset_of!(pe::ImageLoadConfigDirectory64, security_cookie) as u64;
-        self.process.word(self.process.word(self.base + u64::from(offset) + field)?)
+        let field = match self.process.is_32_bit() {
+            true => std::mem::offset_of!(pe::ImageLoadConfigDirectory32, security_cookie),
+            false => std::mem::offset_of!(pe::ImageLoadConfigDirectory64, security_cookie),
+        };
+        self.process.pointer(self.process.pointer(self.base + u64::from(offset) + field as u64)?)
     }
 }

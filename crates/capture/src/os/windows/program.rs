@@ -2,11 +2,11 @@
 
 use super::handle::string_from;
 use super::remote::Remote;
-use crate::cause;
 use crate::os::{LaunchError, Program};
+use crate::{Platform, cause};
 use object::pe::{
-    IMAGE_DIRECTORY_ENTRY_COM_DESCRIPTOR, IMAGE_FILE_MACHINE_AMD64, IMAGE_SUBSYSTEM_WINDOWS_GUI,
-    ImageDosHeader, ImageNtHeaders32,
+    IMAGE_DIRECTORY_ENTRY_COM_DESCRIPTOR, IMAGE_FILE_MACHINE_AMD64, IMAGE_FILE_MACHINE_I386,
+    IMAGE_SUBSYSTEM_WINDOWS_GUI, ImageDosHeader, ImageNtHeaders32,
 };
 use object::read::pe::ImageNtHeaders;
 use object::{LittleEndian as LE, ReadCache, ReadRef};
@@ -39,18 +39,28 @@ fn candidates(name: &OsStr) -> impl Iterator<Item = PathBuf> {
 
 fn other_processor(name: &str) -> BlindSpot {
     let message =
-        format!("{name} is not a 64-bit x86 program, and unbury watches only those. Build it for x64.");
+        format!("{name} is not an x86 program, and unbury watches only those. Build it for x64 or x86.");
     BlindSpot::severe("unsupported_processor", message)
 }
 
-/// Whether the file is a program that runs as anything but 64-bit x86. A .NET one may run as either.
-fn is_for_other_processor(path: &Path) -> Option<bool> {
-    let file = ReadCache::new(std::fs::File::open(path).ok()?);
-    let mut offset = ImageDosHeader::parse(&file).ok()?.nt_headers_offset().into();
-    let machine = (&file).read_at::<ImageNtHeaders32>(offset).ok()?.file_header.machine.get(LE);
-    let directories = ImageNtHeaders32::parse(&file, &mut offset).ok().map(|(_, directories)| directories);
-    let is_managed = directories.is_some_and(|all| all.get(IMAGE_DIRECTORY_ENTRY_COM_DESCRIPTOR).is_some());
-    Some(machine != IMAGE_FILE_MACHINE_AMD64 && !is_managed)
+/// The platform of a program's file, or an error if it is for another processor. A .NET one may run as any.
+fn platform_of(path: &Path, name: &str) -> Result<Option<Platform>, BlindSpot> {
+    let machine = || {
+        let file = ReadCache::new(std::fs::File::open(path).ok()?);
+        let mut offset = ImageDosHeader::parse(&file).ok()?.nt_headers_offset().into();
+        let machine = (&file).read_at::<ImageNtHeaders32>(offset).ok()?.file_header.machine.get(LE);
+        let directories =
+            ImageNtHeaders32::parse(&file, &mut offset).ok().map(|(_, directories)| directories);
+        let is_managed =
+            directories.is_some_and(|all| all.get(IMAGE_DIRECTORY_ENTRY_COM_DESCRIPTOR).is_some());
+        (!is_managed).then_some(machine)
+    };
+    match machine() {
+        None => Ok(None),
+        Some(IMAGE_FILE_MACHINE_AMD64) => Ok(Some(Platform::Windows64)),
+        Some(IMAGE_FILE_MACHINE_I386) => Ok(Some(Platform::Windows32)),
+        Some(_) => Err(other_processor(name)),
+    }
 }
 
 /// Whether Windows keeps even administrators out of the process.
@@ -99,9 +109,13 @@ impl Program {
                 .map_or_else(|| Path::new(&*super::paths::WINDOWS).join(r"System32\cmd.exe"), PathBuf::from)
         };
         let binary = if has_extension(&path, &["bat", "cmd"]) { interpreter() } else { path.clone() };
-        let obstacle =
-            (is_for_other_processor(&binary) == Some(true)).then(|| other_processor(&name.to_string_lossy()));
-        Ok(Program { path, obstacle, ..Self::at(binary) })
+        let found = platform_of(&binary, &name.to_string_lossy());
+        Ok(Program {
+            path,
+            platform: found.clone().ok().flatten(),
+            obstacle: found.err(),
+            ..Self::at(binary)
+        })
     }
 
     fn at(binary: PathBuf) -> Self {
@@ -114,26 +128,23 @@ impl Program {
     /// The program of a process, which need not have begun.
     pub(super) fn of(process: &Remote) -> Self {
         let program = Self::at(path_of(process).unwrap_or_default().into());
-        let (name, mut is_32_bit) = (program.path.file_name().unwrap_or_default().to_string_lossy(), 0);
-        // SAFETY: the call fills in the flag.
-        unsafe { IsWow64Process(process.raw(), &mut is_32_bit) };
+        let name = program.name();
         let forbidding = |what: &str| {
             let message = format!(
                 "{name} is protected: it forbids {what}, which unbury's agent needs. Turn that off for it under Exploit protection in Windows Security."
             );
             BlindSpot::severe("protected", message)
         };
-        let obstacle = match () {
-            _ if is_32_bit != 0 || is_for_other_processor(&program.binary) == Some(true) => {
-                Some(other_processor(&name))
-            }
+        let obstacle = match platform_of(&program.binary, &name) {
+            Err(spot) => Some(spot),
             _ if has_policy(process, ProcessSignaturePolicy, 0b11) => {
                 Some(forbidding("libraries that Microsoft did not sign"))
             }
             _ if has_policy(process, ProcessDynamicCodePolicy, 1) => Some(forbidding("changes to its code")),
             _ => None,
         };
-        Program { obstacle, ..program }
+        let platform = if process.is_32_bit() { Platform::Windows32 } else { Platform::Windows64 };
+        Program { platform: Some(platform), obstacle, ..program }
     }
 
     /// Whether it is built to run without a console.

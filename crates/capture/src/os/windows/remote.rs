@@ -1,6 +1,7 @@
 //! An open process: its memory, its handles, and threads that unbury starts in it.
 
 use super::handle::{self, check, own, wide};
+use super::{toolhelp, wow64};
 use std::io;
 use std::ops::Range;
 use std::os::windows::io::{AsRawHandle, OwnedHandle};
@@ -20,9 +21,9 @@ pub const READ: u32 = ASK | PROCESS_QUERY_INFORMATION | PROCESS_VM_READ;
 pub const CHANGE: u32 =
     READ | PROCESS_VM_WRITE | PROCESS_VM_OPERATION | PROCESS_CREATE_THREAD | PROCESS_DUP_HANDLE;
 
-/// Offsets in a process's environment block.
+/// Offsets in a process's 64-bit environment block. A 32-bit one has half of each.
 pub const IMAGE_BASE: u64 = 0x10;
-pub const LOADER_DATA: u64 = 0x18;
+const LOADER_DATA: u64 = 0x18;
 pub const PARAMETERS: u64 = 0x20;
 
 /// Whether `SeDebugPrivilege` is on. It is turned on only when it is needed, because a child would
@@ -46,9 +47,22 @@ pub static CAN_DEBUG: LazyLock<bool> = LazyLock::new(|| {
 pub struct Remote {
     pub pid: u32,
     pub handle: OwnedHandle,
+    /// The bytes of one of its pointers.
+    pub word_len: u64,
 }
 
 impl Remote {
+    pub fn new(pid: u32, handle: OwnedHandle) -> Self {
+        let mut is_32_bit = 0;
+        // SAFETY: the call fills in the flag.
+        unsafe { IsWow64Process(handle.as_raw_handle(), &mut is_32_bit) };
+        Remote { pid, handle, word_len: if is_32_bit == 0 { 8 } else { 4 } }
+    }
+
+    pub fn is_32_bit(&self) -> bool {
+        self.word_len == 4
+    }
+
     pub fn open(pid: u32, access: u32) -> io::Result<Self> {
         // SAFETY: the call returns a new handle or an error.
         let open = || unsafe { own(OpenProcess(access, 0, pid)) };
@@ -56,7 +70,7 @@ impl Remote {
             io::ErrorKind::PermissionDenied if *CAN_DEBUG => open(),
             _ => Err(error),
         };
-        Ok(Remote { pid, handle: open().or_else(again)? })
+        Ok(Remote::new(pid, open().or_else(again)?))
     }
 
     pub fn raw(&self) -> HANDLE {
@@ -89,7 +103,26 @@ impl Remote {
         Some(u64::from_le_bytes(*self.read(address, 8)?.first_chunk()?))
     }
 
-    /// The word at this offset in its environment block.
+    /// A word of the process's own width.
+    pub fn pointer(&self, address: u64) -> Option<u64> {
+        let mut bytes = [0; 8];
+        self.read_into(address, &mut bytes[..self.word_len as usize]).then(|| u64::from_le_bytes(bytes))
+    }
+
+    /// The address of the loader's data, which is zero until the process has begun.
+    pub fn loader_data(&self) -> Option<u64> {
+        match self.is_32_bit() {
+            true => self.pointer(wow64::environment(self)? + LOADER_DATA / 2),
+            false => self.environment_word(LOADER_DATA),
+        }
+    }
+
+    /// The name, in lower case, and the base of each of its modules that has its own width.
+    pub fn modules(&self) -> Vec<(String, u64)> {
+        if self.is_32_bit() { wow64::modules(self) } else { toolhelp::modules(self.pid) }
+    }
+
+    /// The word at this offset in its 64-bit environment block.
     pub fn environment_word(&self, offset: u64) -> Option<u64> {
         let mut basic = [0u64; 6];
         // SAFETY: the buffer has the size of `PROCESS_BASIC_INFORMATION`.
@@ -112,16 +145,18 @@ impl Remote {
         })
     }
 
+    /// Changes the protection of pages, and returns the one that they had.
+    pub fn protect(&self, address: u64, len: usize, protection: u32) -> io::Result<u32> {
+        let mut before = 0;
+        // SAFETY: only the other process's memory changes.
+        check(unsafe { VirtualProtectEx(self.raw(), address as _, len, protection, &mut before) })
+            .map(|()| before)
+    }
+
     /// Writes to pages that are read-only, and leaves them so.
     pub fn overwrite(&self, address: u64, bytes: &[u8]) -> io::Result<()> {
-        let protect = |protection| {
-            let mut before = 0;
-            // SAFETY: only the other process's memory changes.
-            check(unsafe { VirtualProtectEx(self.raw(), address as _, bytes.len(), protection, &mut before) })
-                .map(|()| before)
-        };
-        let before = protect(PAGE_READWRITE)?;
-        self.write(address, bytes).and(protect(before).map(drop))
+        let before = self.protect(address, bytes.len(), PAGE_READWRITE)?;
+        self.write(address, bytes).and(self.protect(address, bytes.len(), before).map(drop))
     }
 
     /// New pages at `address`, or with zero, anywhere.
@@ -153,7 +188,9 @@ impl Remote {
             let start = info.BaseAddress as u64;
             (len != 0 && info.RegionSize != 0).then(|| (start..start + info.RegionSize as u64, info))
         };
-        std::iter::successors(query(address), move |(range, _)| query(range.end))
+        // Above a 32-bit process's addresses lies only the system's own 64-bit code.
+        let is_own = |(range, _): &(Range<u64>, _)| !self.is_32_bit() || range.start >> 32 == 0;
+        std::iter::successors(query(address), move |(range, _)| query(range.end)).take_while(is_own)
     }
 
     /// Gives the process its own handle, with these rights, to the object of one of unbury's.

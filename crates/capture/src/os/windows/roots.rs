@@ -5,7 +5,7 @@
 
 use super::encoded;
 use super::freeze::Frozen;
-use super::memory::{PAGE, ProcessMemory};
+use super::memory::ProcessMemory;
 use super::process::thread_name;
 use super::stop::Thread;
 use crate::os::Knowledge;
@@ -17,10 +17,10 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use windows_sys::Win32::System::Memory::{MEM_IMAGE, MEM_PRIVATE};
 
-/// The length of a thread's environment block, and where it has the list of each module's
+/// In words: the length of a thread's environment block, and where it has the list of each module's
 /// thread-local variables.
-const ENVIRONMENT_LEN: u64 = 2 * PAGE;
-const STORAGE_LIST: u64 = 0x58;
+const ENVIRONMENT_LEN: u64 = 1024;
+const STORAGE_LIST: u64 = 11;
 const MAX_STORAGES: u64 = 4096;
 /// What the third word of each segment of an NT heap begins with.
 const SEGMENT_SIGNATURE: u32 = 0xffee_ffee;
@@ -72,7 +72,8 @@ pub fn roots(frozen: &Frozen, known: &Knowledge) -> Roots {
         let name = thread_name(memory.process.pid, thread.id).unwrap_or_else(|| thread.id.to_string());
         let storage = storage(memory, known, thread);
         ranges.extend(storage.iter().cloned());
-        let environment = thread.environment..thread.environment.saturating_add(ENVIRONMENT_LEN);
+        let environment =
+            thread.environment..thread.environment.saturating_add(ENVIRONMENT_LEN * memory.word_len());
         owners.extend(
             storage
                 .into_iter()
@@ -91,7 +92,7 @@ pub fn roots(frozen: &Frozen, known: &Knowledge) -> Roots {
 
 /// The whole of the stack that the system made for a thread or its fiber, if it is on that.
 fn stack(memory: &ProcessMemory, known: &Knowledge, thread: &Thread) -> Option<Range<u64>> {
-    let [top, limit] = memory.words(thread.environment.wrapping_add(8));
+    let [top, limit] = memory.words(thread.environment.wrapping_add(memory.word_len()));
     let whole = memory.area(top.wrapping_sub(8)).filter(|area| area.kind == MEM_PRIVATE)?.allocation..top;
     // A library of coroutines may point the block at memory of its own, among other things.
     let is_systems = whole.start < limit
@@ -103,10 +104,13 @@ fn stack(memory: &ProcessMemory, known: &Knowledge, thread: &Thread) -> Option<R
 /// The blocks in which the loader keeps a thread's `thread_local` variables.
 fn storage(memory: &ProcessMemory, known: &Knowledge, thread: &Thread) -> Vec<Range<u64>> {
     let block = |pointer: u64| known.blocks.find(pointer).map(|(index, _)| known.blocks.get(index).range());
-    let [list] = memory.words(thread.environment.wrapping_add(STORAGE_LIST));
-    let mut pointers =
-        vec![0; block(list).map_or(0, |range| ((range.end - list) / 8).min(MAX_STORAGES)) as usize];
-    memory.read(list, &mut pointers);
+    let [list] = memory.words(thread.environment.wrapping_add(STORAGE_LIST * memory.word_len()));
+    let mut pointers = vec![
+        0;
+        block(list).map_or(0, |range| ((range.end - list) / memory.word_len()).min(MAX_STORAGES))
+            as usize
+    ];
+    memory.read_words(list, &mut pointers);
     pointers.into_iter().filter_map(block).filter(|range| !range.is_empty()).collect()
 }
 
@@ -117,7 +121,7 @@ fn heap_memory(memory: &ProcessMemory, known: &Knowledge, unexplained: &RangeSet
     let is_heap = |range: &Range<u64>| {
         known.blocks.within(range.clone()).next().is_some()
             || handles.contains(&range.start)
-            || memory.words::<1>(range.start + 16)[0] as u32 == SEGMENT_SIGNATURE
+            || memory.words::<1>(range.start + 2 * memory.word_len())[0] as u32 == SEGMENT_SIGNATURE
     };
     let private = memory
         .allocations()

@@ -3,9 +3,9 @@
 use super::handle::{self, own};
 use super::remote::Remote;
 use super::shared::SharedLedger;
-use super::{agent, inject, toolhelp};
+use super::{agent, inject, toolhelp, wow64};
 use crate::scan::ScanError;
-use std::os::windows::io::AsRawHandle;
+use std::os::windows::io::{AsRawHandle, OwnedHandle};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
 use windows_sys::Wdk::System::Threading::{NtQueryInformationThread, ThreadBasicInformation};
@@ -66,29 +66,38 @@ impl Drop for Hold {
 #[repr(C, align(16))]
 struct Context(CONTEXT);
 
-fn inspect(id: u32) -> Option<Thread> {
-    let (mut context, mut basic) = (Context::default(), [0u64; 6]);
+/// A 64-bit thread's stack pointer, and its registers that may hold pointers.
+fn registers(thread: &OwnedHandle) -> Option<(u64, Vec<u64>)> {
+    let mut context = Context::default();
     context.0.ContextFlags = CONTEXT_FULL_AMD64;
-    // SAFETY: the handle is new, and each call fills in a buffer of the right size and alignment.
-    // Both views of the vector registers are plain data.
+    // SAFETY: the call fills in the aligned buffer. Both views of the vector registers are plain data.
     let vectors = unsafe {
-        let thread = own(OpenThread(THREAD_GET_CONTEXT | THREAD_QUERY_INFORMATION, 0, id)).ok()?;
-        let (thread, out) = (thread.as_raw_handle(), basic.as_mut_ptr().cast());
-        (NtQueryInformationThread(thread, ThreadBasicInformation, out, 48, std::ptr::null_mut()) == 0)
-            .then_some(())?;
-        // Under Wine, a thread whose maker was suspended halfway has no block, and would never answer.
-        (basic[1] != 0).then_some(())?;
-        handle::check(GetThreadContext(thread, &mut context.0)).ok()?;
+        handle::check(GetThreadContext(thread.as_raw_handle(), &mut context.0)).ok()?;
         context.0.Anonymous.FltSave.XmmRegisters
     };
     let CONTEXT { Rax, Rcx, Rdx, Rbx, Rsp, Rbp, Rsi, Rdi, R8, R9, R10, R11, R12, R13, R14, R15, .. } =
         context.0;
     let general = [Rax, Rcx, Rdx, Rbx, Rbp, Rsi, Rdi, R8, R9, R10, R11, R12, R13, R14, R15];
-    let values = general
-        .into_iter()
-        .chain(vectors.iter().flat_map(|vector| [vector.Low, vector.High as u64]))
-        .collect();
-    Some(Thread { id, stack_pointer: Some(Rsp), environment: basic[1], values })
+    let vectors = vectors.iter().flat_map(|vector| [vector.Low, vector.High as u64]);
+    Some((Rsp, general.into_iter().chain(vectors).collect()))
+}
+
+fn inspect(process: &Remote, id: u32) -> Option<Thread> {
+    let mut basic = [0u64; 6];
+    // SAFETY: the handle is new, and the buffer has the size of `THREAD_BASIC_INFORMATION`.
+    let thread = unsafe {
+        let thread = own(OpenThread(THREAD_GET_CONTEXT | THREAD_QUERY_INFORMATION, 0, id)).ok()?;
+        let (raw, out) = (thread.as_raw_handle(), basic.as_mut_ptr().cast());
+        (NtQueryInformationThread(raw, ThreadBasicInformation, out, 48, std::ptr::null_mut()) == 0)
+            .then_some(thread)?
+    };
+    // Under Wine, a thread whose maker was suspended halfway has no block, and would never answer.
+    let named = Some(basic[1]).filter(|block| *block != 0)?;
+    let (environment, (stack_pointer, values)) = match process.is_32_bit() {
+        true => (wow64::thread_environment(process, named)?, wow64::registers(&thread)?),
+        false => (named, registers(&thread)?),
+    };
+    Some(Thread { id, stack_pointer: Some(stack_pointer), environment, values })
 }
 
 impl Stopped {
@@ -111,14 +120,14 @@ impl Stopped {
         }
         let exit = &header.exit;
         let thread = |id: u32| match exiting {
-            _ if id != holder => inspect(id),
+            _ if id != holder => inspect(&process, id),
             Some(_) => Some(Thread {
                 id,
                 stack_pointer: Some(exit.stack_pointer.load(Relaxed)),
                 environment: exit.thread_pointer.load(Relaxed),
                 values: exit.registers.iter().map(|register| register.load(Relaxed)).collect(),
             }),
-            None => Some(Thread { stack_pointer: None, values: Vec::new(), ..inspect(id)? }),
+            None => Some(Thread { stack_pointer: None, values: Vec::new(), ..inspect(&process, id)? }),
         };
         // A thread that cannot be inspected keeps its whole stack as a root.
         Ok(Stopped {

@@ -1,15 +1,11 @@
 //! The system's own unwinder, for the checking mode and for the end of the process.
 
+use super::Context;
 use crate::cpu::Caller;
 use core::ptr::null_mut;
 use windows_sys::Win32::System::Diagnostics::Debug::{
     CONTEXT, RtlCaptureContext, RtlLookupFunctionEntry, RtlVirtualUnwind,
 };
-
-/// A thread's registers, with the alignment that the system needs and `windows-sys` leaves out.
-#[derive(Clone, Copy, Default)]
-#[repr(C, align(16))]
-pub struct Context(pub CONTEXT);
 
 /// One frame of the calling thread.
 #[derive(Clone, Copy)]

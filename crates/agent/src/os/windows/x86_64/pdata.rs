@@ -3,7 +3,7 @@
 //! The codes list what the prologue did, last step first. Undoing them on symbols and not on
 //! values gives the caller's stack pointer as an offset from one of two registers.
 
-use super::image::{Image, number};
+use super::super::image::{Image, number};
 use crate::unwind::{Rule, Step};
 
 const RBP: u8 = 5;
