@@ -44,7 +44,9 @@ fn link_plan(target: &str) -> (&'static str, &'static [&'static str]) {
         "i686-pc-windows-msvc" => {
             ("unbury_agent.dll", &["/NODEFAULTLIB", "/ENTRY:unbury_main", "/SAFESEH:NO"])
         }
-        "i686-pc-windows-gnu" => ("unbury_agent.dll", &["-nostdlib", "-Wl,--entry=_unbury_main@12,--enable-stdcall-fixup"]),
+        "i686-pc-windows-gnu" => {
+            ("unbury_agent.dll", &["-nostdlib", "-Wl,--entry=_unbury_main@12,--enable-stdcall-fixup"])
+        }
         _ if target.ends_with("msvc") => ("unbury_agent.dll", &["/NODEFAULTLIB", "/ENTRY:unbury_main"]),
         _ if target.contains("windows") => ("unbury_agent.dll", &["-nostdlib", "-Wl,--entry=unbury_main"]),
         // The agent must call its own functions directly, even where the program has one of the same name.

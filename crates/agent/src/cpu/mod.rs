@@ -13,12 +13,12 @@ pub use win64::*;
 #[cfg(target_arch = "x86_64")]
 pub mod trampoline;
 
-#[cfg(target_arch = "x86")]
-mod win32;
 #[cfg(any(target_arch = "x86", all(test, target_arch = "x86_64")))]
 pub mod i686;
 #[cfg(target_arch = "x86")]
-pub use {win32::*, i686::trampoline};
+mod win32;
+#[cfg(target_arch = "x86")]
+pub use {i686::trampoline, win32::*};
 
 /// The bytes of a pointer.
 pub const WORD: usize = size_of::<usize>();

@@ -87,6 +87,13 @@ fn address_of(caller: Caller, slot: &Local<u64>) -> *const usize {
     (caller.return_slot as *const usize).wrapping_add((slot.get() >> VALUE_BITS) as usize)
 }
 
+/// A bit that says that the slot is the one above the frame pointer. Most 32-bit wrappers have one, and
+/// it then shows that the frame has the same size again.
+#[inline(always)]
+fn chained(caller: Caller, slot: &Local<u64>) -> u64 {
+    u64::from(WORD == 4 && address_of(caller, slot) as usize == caller.frame_pointer.wrapping_add(WORD)) << 32
+}
+
 zeroable! {
     pub struct Memo {
         generation: Local<u32>,
@@ -111,7 +118,9 @@ impl Memo {
     #[inline(always)]
     fn call_site(&self, caller: Caller) -> u64 {
         let own = caller.return_address() as u64;
-        let wrapper = self.wrapper(caller).filter(|slot| (slot.get() ^ own) << (64 - VALUE_BITS) == 0);
+        let is_same =
+            |slot: &&Local<u64>| (slot.get() ^ own ^ chained(caller, slot)) << (64 - VALUE_BITS) == 0;
+        let wrapper = self.wrapper(caller).filter(is_same);
         // SAFETY: a walk found that this function's frame has this size, so a walk would read there.
         wrapper.map_or(own, |slot| unsafe { address_of(caller, slot).read_volatile() } as u64)
     }
@@ -181,11 +190,15 @@ impl Memo {
         };
         self.used.set(start + len);
         // The first keeps its place, because a change would hide the entries that it led to.
-        if let (Some(wrapper), [_, next, ..], false) =
-            (self.wrapper(caller), evidence.slots, evidence.used_register)
+        if let (Some(wrapper), [_, next, ..]) = (self.wrapper(caller), evidence.slots)
+            && (!evidence.used_register || chained(caller, next) != 0)
             && wrapper.get() == 0
         {
-            wrapper.set(next.get() >> VALUE_BITS << VALUE_BITS | caller.return_address() as u64);
+            wrapper.set(
+                next.get() >> VALUE_BITS << VALUE_BITS
+                    | chained(caller, next)
+                    | caller.return_address() as u64,
+            );
         }
         if let Some((set, tag)) = self.set_and_tag(caller) {
             set.iter().fold(u64::from(tag) << 32 | start as u64, |newer, way| way.replace(newer));

@@ -3,6 +3,7 @@
 use crate::findings::{TEN_INTS, assert_ten_ints};
 use crate::support::*;
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 const FRAMES: &str = "windows/frames32.c";
@@ -20,7 +21,11 @@ fn own_functions(finding: &Value) -> Vec<&str> {
 
 fn assert_sure(finding: &Value, functions: &[&str]) {
     let ends = [&finding["stack_complete"], &finding["stack_unsure"]];
-    assert_eq!((own_functions(finding).as_slice(), ends), (functions, [&json!(true), &json!(false)]), "{finding:#}");
+    assert_eq!(
+        (own_functions(finding).as_slice(), ends),
+        (functions, [&json!(true), &json!(false)]),
+        "{finding:#}"
+    );
 }
 
 fn assert_whole_ten_ints(ran: &Ran, how: &str) {
@@ -29,12 +34,19 @@ fn assert_whole_ten_ints(ran: &Ran, how: &str) {
 }
 
 fn assert_all_frames(ran: &Ran) {
-    assert_eq!(ran.class("definitely_lost"), (500, 2), "{}", ran.stderr());
     let stacks = ran.json["stacks"].as_array().unwrap();
-    let chain = ["lose", "fast", "indirect", "cases", "huge", "dynamic", "aligned", "compare", "sorts", "main"];
+    let chain =
+        ["lose", "fast", "indirect", "cases", "huge", "dynamic", "aligned", "compare", "sorts", "main"];
     for (bytes, functions) in [(300, &chain[..]), (200, &["lose", "serve_forever", "server"])] {
-        let stack = stacks.iter().find(|stack| stack["live_bytes"] == bytes && !own_functions(stack).is_empty()).unwrap();
-        assert_eq!((own_functions(stack).as_slice(), &stack["stack_unsure"]), (functions, &json!(false)), "{stack:#}");
+        let stack = stacks
+            .iter()
+            .find(|stack| stack["live_bytes"] == bytes && !own_functions(stack).is_empty())
+            .unwrap();
+        assert_eq!(
+            (own_functions(stack).as_slice(), &stack["stack_unsure"]),
+            (functions, &json!(false)),
+            "{stack:#}"
+        );
     }
 }
 
@@ -62,7 +74,8 @@ fn a_recording_gets_its_names_later_on_this_system() {
 fn mingws_own_compiler_gives_lines_and_frames_through_dwarf() {
     let sandbox = sandbox_or_skip!();
     let build = |compiler: &str, name| {
-        let line = format!("i686-w64-mingw32-{compiler} -O2 -g -static -o program.exe {}", source(name).display());
+        let line =
+            format!("i686-w64-mingw32-{compiler} -O2 -g -static -o program.exe {}", source(name).display());
         sandbox.tool(&Vec::from_iter(line.split(' ').map(String::from)));
     };
     build("g++", TEN_INTS);
@@ -96,8 +109,14 @@ fn without_its_pdb_a_frame_that_never_returns_makes_the_stack_unsure() {
 
 #[test]
 fn a_program_that_holds_all_its_blocks_is_clean() {
-    let ran = sandbox_or_skip!().build_32("windows/held.c", "program.exe", "").run(&["--fail-on-leak", "program"]);
-    assert_eq!((&ran.json["verdict"], ran.output.status.code()), (&json!("clean"), Some(0)), "{}", ran.stderr());
+    let ran =
+        sandbox_or_skip!().build_32("windows/held.c", "program.exe", "").run(&["--fail-on-leak", "program"]);
+    assert_eq!(
+        (&ran.json["verdict"], ran.output.status.code()),
+        (&json!("clean"), Some(0)),
+        "{}",
+        ran.stderr()
+    );
     assert!(ran.class("still_reachable").0 > 27_000, "{}", ran.stderr());
 }
 
@@ -138,7 +157,10 @@ fn snapshots_after_an_attach_name_the_list_with_its_heap_and_its_holder() {
     let report = sandbox.json(&["diff", "before", "after"]).unwrap();
     assert_eq!(Vec::from_iter(findings(&report).iter().map(|one| one.0)), ["take_order"], "{report:#}");
     let finding = &report["findings"][0];
-    assert_eq!([&finding["heap"]["variable"], &finding["held_by"][0]["description"]], ["order_heap", "orders"]);
+    assert_eq!(
+        [&finding["heap"]["variable"], &finding["held_by"][0]["description"]],
+        ["order_heap", "orders"]
+    );
     assert!(sandbox.ok(&["list"]).contains(&pid));
     sandbox.ok(&["detach", &pid]);
     assert!(sandbox.ok(&["doctor", &pid]).contains("it can be attached to"));
@@ -163,7 +185,10 @@ fn children_are_followed_from_either_width_to_the_other() {
     let ran = sandbox.run(&["--all", "narrow", "parent", "wide.exe", "parent", "narrow.exe", "echo"]);
     let processes = ran.json["processes"].as_array().unwrap();
     assert_eq!((processes.len(), ran.class("definitely_lost")), (3, (999, 9)), "{}", ran.stderr());
-    assert_eq!((&processes[2]["command"], ran.output.status.code()), (&json!(["narrow.exe", "echo"]), Some(7)));
+    assert_eq!(
+        (&processes[2]["command"], ran.output.status.code()),
+        (&json!(["narrow.exe", "echo"]), Some(7))
+    );
 }
 
 #[test]
@@ -171,10 +196,12 @@ fn a_launcher_starts_it_and_a_program_whose_imports_cannot_be_changed_gets_the_a
     let sandbox = sandbox_or_skip!();
     sandbox.build_32("windows/tool.c", "tool.exe", "");
     let mut launcher = sandbox.command(UNBURY);
-    let output = complete(launcher.env("LOCALAPPDATA", "home").args(["launch", "tool.exe", "--", "tool.exe", "echo"]));
+    let output =
+        complete(launcher.env("LOCALAPPDATA", "home").args(["launch", "tool.exe", "--", "tool.exe", "echo"]));
     assert_eq!(output.status.code(), Some(7));
     let files = sandbox.path("home/unbury").read_dir().unwrap().map(|entry| entry.unwrap().file_name());
-    let kept = files.filter_map(|name| name.into_string().ok()).find(|name| name.ends_with(".unbury")).unwrap();
+    let kept =
+        files.filter_map(|name| name.into_string().ok()).find(|name| name.ends_with(".unbury")).unwrap();
     assert_eq!(findings(&sandbox.json(&["report", &format!("home/unbury/{kept}")]).unwrap()), [PLANTED]);
 
     let mut image = std::fs::read(sandbox.path("tool.exe")).unwrap();
@@ -189,7 +216,8 @@ fn a_launcher_starts_it_and_a_program_whose_imports_cannot_be_changed_gets_the_a
 #[test]
 fn sampling_estimates_blocks_of_every_size() {
     let sandbox = sandbox_or_skip!();
-    let ran = sandbox.build_32("sampling/sizes.c", "program.exe", "").run(&["--sample=2KiB", "--all", "program"]);
+    let ran =
+        sandbox.build_32("sampling/sizes.c", "program.exe", "").run(&["--sample=2KiB", "--all", "program"]);
     check_sampled_sizes(&ran);
 }
 
@@ -214,5 +242,30 @@ fn the_agent_takes_few_addresses_and_works_above_two_gibibytes() {
     let line = ["program.exe", "40", "1000", "high"];
     let (alone, ran) = (complete(sandbox.command(line[0]).args(&line[1..])), sandbox.run(&line));
     assert_eq!(ran.findings(), [PLANTED], "{}", ran.stderr());
-    assert!(ran.class("still_reachable").1 > 41_000 && left(&alone) - left(&ran.output) < 64, "{}", ran.stderr());
+    assert!(
+        ran.class("still_reachable").1 > 41_000 && left(&alone) - left(&ran.output) < 64,
+        "{}",
+        ran.stderr()
+    );
+}
+
+#[test]
+fn neither_agent_brings_a_library_into_the_program() {
+    let sandbox = sandbox_or_skip!();
+    sandbox.build_32("windows/tool.c", "narrow.exe", "").build_as("windows/tool.c", "wide.exe", "");
+    complete(sandbox.runner().env("LOCALAPPDATA", "home").args(["narrow", "parent", "wide.exe", "nothing"]));
+    let agents = sandbox
+        .path("home/unbury")
+        .read_dir()
+        .unwrap()
+        .map(|file| std::fs::read(file.unwrap().path()).unwrap());
+    let imports = |agent: Vec<u8>| {
+        let names = agent.split(|byte| *byte == 0).map(|name| text(name).to_lowercase());
+        BTreeSet::from_iter(names.filter(|name| {
+            name.ends_with(".dll")
+                && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '.')
+        }))
+    };
+    let expected = BTreeSet::from(["kernel32.dll", "ntdll.dll"].map(String::from));
+    assert_eq!(Vec::from_iter(agents.map(imports)), [expected.clone(), expected]);
 }

@@ -3,16 +3,21 @@
 use yaxpeax_arch::LengthedInstruction;
 use yaxpeax_x86::protected_mode::{InstDecoder, Instruction, Opcode, Operand, RegSpec};
 
-/// The registers that a call preserves.
-pub const PRESERVED: [RegSpec; 4] = [RegSpec::ebx(), RegSpec::ebp(), RegSpec::esi(), RegSpec::edi()];
-/// The place of `ebp` among those.
+/// The registers that matter: the four that a call preserves, and then `ecx`.
+const REGISTERS: [RegSpec; 5] =
+    [RegSpec::ebx(), RegSpec::ebp(), RegSpec::esi(), RegSpec::edi(), RegSpec::ecx()];
+/// Places among those.
 pub const EBP: usize = 1;
+pub const EDI: usize = 3;
+pub const ECX: usize = 4;
 
-/// The two registers that frames are counted from.
+/// What frames are counted from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pointer {
     Stack,
     Frame,
+    /// The stack pointer that a function had before it aligned that, and keeps in its frame.
+    Kept,
 }
 
 /// Where a call or a jump leads.
@@ -28,14 +33,16 @@ pub enum Target {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
-    /// With the register's place in [`PRESERVED`], if it is one of those.
+    /// With the register's place in [`REGISTERS`], if it is one of those.
     Push(Option<usize>),
     Pop(Option<usize>),
     /// The first becomes the second plus an offset.
     Set(Pointer, Pointer, i32),
-    /// A preserved register is written to this place.
+    /// A register is written to this place, or read from it.
     Store(usize, Pointer, i32),
-    LoadFramePointer(Pointer, i32),
+    Load(usize, Pointer, i32),
+    /// The stack pointer becomes another register plus an offset.
+    Restore(usize, i32),
     Leave,
     /// The stack pointer changes in some other way.
     LoseStack,
@@ -60,8 +67,8 @@ fn register(operand: &Operand) -> Option<RegSpec> {
     if let Operand::Register { reg } = *operand { Some(reg) } else { None }
 }
 
-fn preserved(operand: &Operand) -> Option<usize> {
-    PRESERVED.iter().position(|known| Some(*known) == register(operand))
+fn listed(operand: &Operand) -> Option<usize> {
+    REGISTERS.iter().position(|known| Some(*known) == register(operand))
 }
 
 fn memory(operand: &Operand) -> Option<(RegSpec, i32)> {
@@ -106,8 +113,8 @@ fn effect(instruction: &Instruction, end: u32) -> Option<Effect> {
     Some(match instruction.opcode() {
         Opcode::NOP => Effect::Padding,
         Opcode::LEA if register(&first).map(|same| (same, 0)) == memory(&second) => Effect::Padding,
-        Opcode::PUSH | Opcode::PUSHF => Effect::Push(preserved(&first)),
-        Opcode::POP | Opcode::POPF => Effect::Pop(preserved(&first)),
+        Opcode::PUSH | Opcode::PUSHF => Effect::Push(listed(&first)),
+        Opcode::POP | Opcode::POPF => Effect::Pop(listed(&first)),
         Opcode::PUSHA => Effect::Set(Pointer::Stack, Pointer::Stack, -32),
         Opcode::POPA => Effect::Set(Pointer::Stack, Pointer::Stack, 32),
         Opcode::LEAVE => Effect::Leave,
@@ -120,12 +127,14 @@ fn effect(instruction: &Instruction, end: u32) -> Option<Effect> {
         Opcode::INT | Opcode::UD2 | Opcode::HLT | Opcode::JMPF | Opcode::RETF | Opcode::IRETD => Effect::Stop,
         Opcode::ADD => set(written.zip(number(&second)))?,
         Opcode::SUB => set(written.zip(number(&second).map(i32::wrapping_neg)))?,
-        Opcode::LEA => set(place(&second))?,
-        Opcode::MOV => match (place(&first).zip(preserved(&second)), place(&second)) {
+        Opcode::LEA => match memory(&second).filter(|_| written == Some(Pointer::Stack)) {
+            Some((base, offset)) if base == RegSpec::ecx() => Effect::Restore(ECX, offset),
+            Some((base, offset)) if base == RegSpec::edi() => Effect::Restore(EDI, offset),
+            _ => set(place(&second))?,
+        },
+        Opcode::MOV => match (place(&first).zip(listed(&second)), listed(&first).zip(place(&second))) {
             (Some(((base, offset), source)), _) => Effect::Store(source, base, offset),
-            (_, Some((base, offset))) if written == Some(Pointer::Frame) => {
-                Effect::LoadFramePointer(base, offset)
-            }
+            (_, Some((destination, (base, offset)))) => Effect::Load(destination, base, offset),
             _ => set(register(&second).and_then(pointer).map(|from| (from, 0)))?,
         },
         Opcode::XCHG if [&first, &second].map(register).contains(&Some(RegSpec::esp())) => Effect::LoseStack,

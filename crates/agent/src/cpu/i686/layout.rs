@@ -10,6 +10,9 @@ pub enum Base {
     Call,
     /// The stack pointer once the callee has popped its arguments.
     Return,
+    /// The frame ends where the word at `size` below the frame pointer says, and the caller's frame pointer
+    /// is at the frame pointer. GCC does this in a function that aligns its stack.
+    Kept,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,9 +40,9 @@ pub struct Site {
 
 /// The bits of the size, of the saved frame pointer's place and of the arguments, each counted in words.
 const SIZE_BITS: u32 = 20;
-const SAVED_BITS: u32 = 13;
+const SAVED_BITS: u32 = 12;
 const POPS_BITS: u32 = 8;
-const SAVED_SHIFT: u32 = 3 + SIZE_BITS;
+const SAVED_SHIFT: u32 = 4 + SIZE_BITS;
 const POPS_SHIFT: u32 = SAVED_SHIFT + SAVED_BITS;
 
 fn words(bytes: u32, bits: u32) -> Option<u64> {
@@ -52,7 +55,7 @@ impl Site {
         let layout = self.layout.and_then(|Layout { base, size, saved }| {
             Some(
                 (base as u64 + 1) << 1
-                    | words(size, SIZE_BITS)? << 3
+                    | words(size, SIZE_BITS)? << 4
                     | words(saved, SAVED_BITS)? << SAVED_SHIFT,
             )
         });
@@ -63,9 +66,9 @@ impl Site {
     #[inline(always)]
     pub fn unpack(Rule(packed): Rule) -> Site {
         let bytes = |shift: u32, bits: u32| ((packed >> shift) as u32 & ((1 << bits) - 1)) * 4;
-        let base =
-            [None, Some(Base::FramePointer), Some(Base::Call), Some(Base::Return)][packed as usize >> 1 & 3];
-        let (size, saved) = (bytes(3, SIZE_BITS), bytes(SAVED_SHIFT, SAVED_BITS));
+        let bases = [Base::FramePointer, Base::Call, Base::Return, Base::Kept];
+        let base = bases.get((packed as usize >> 1 & 7).wrapping_sub(1)).copied();
+        let (size, saved) = (bytes(4, SIZE_BITS), bytes(SAVED_SHIFT, SAVED_BITS));
         Site {
             follows_call: packed & 1 != 0,
             layout: base.map(|base| Layout { base, size, saved }),

@@ -3,6 +3,8 @@
 //! So `trace` reads the code itself, as `decode` presents it, and finds the `layout` of the frame at a
 //! return address. `walk` steps through a stack with those, and checks each step.
 
+#[cfg(all(target_arch = "x86", feature = "standalone"))]
+mod builtins;
 pub mod decode;
 pub mod layout;
 #[cfg(test)]

@@ -26,11 +26,14 @@ impl Code for Bytes {
 
 fn code(hex: &str) -> Bytes {
     let digits = hex.replace(' ', "");
-    Bytes(Vec::from_iter((0..digits.len()).step_by(2).map(|at| u8::from_str_radix(&digits[at..at + 2], 16).unwrap())))
+    Bytes(Vec::from_iter(
+        (0..digits.len()).step_by(2).map(|at| u8::from_str_radix(&digits[at..at + 2], 16).unwrap()),
+    ))
 }
 
 fn traced(hex: &str) -> Option<(Base, u32, u32, u32, bool)> {
-    let Traced { layout: Layout { base, size, saved }, pops, is_guess } = trace::to_return(&code(hex), START)?;
+    let Traced { layout: Layout { base, size, saved }, pops, is_guess } =
+        trace::to_return(&code(hex), START)?;
     Some((base, size, saved, pops, is_guess))
 }
 
@@ -42,6 +45,10 @@ fn an_epilogue_gives_the_frame() {
     assert_eq!(traced("ffd0 c9 c3"), Some((Base::FramePointer, 8, 8, 0, false)));
     // add ebp, 0x78; leave; ret
     assert_eq!(traced("83c578 c9 c3"), Some((Base::FramePointer, 128, 8, 0, false)));
+    // mov ecx, [ebp - 4]; leave; lea esp, [ecx - 4]; ret
+    assert_eq!(traced("8b4dfc c9 8d61fc c3"), Some((Base::Kept, 4, 0, 0, false)));
+    // lea esp, [ebp - 8]; pop ebx; pop edi; pop ebp; lea esp, [edi - 8]; pop edi; ret 4
+    assert_eq!(traced("8d65f8 5b 5f 5d 8d67f8 5f c20400"), Some((Base::Kept, 4, 0, 4, false)));
     // mov esp, ebp; pop ebp; mov esp, ebx; pop ebx; ret
     assert_eq!(traced("8be5 5d 8be3 5b c3"), Some((Base::FramePointer, 8, 8, 0, false)));
 }
@@ -94,16 +101,20 @@ fn calls_are_told_from_other_bytes() {
 
 #[test]
 fn a_site_survives_its_rule() {
-    let layout = Layout { base: Base::Return, size: (4 << 20) - 4, saved: (32 << 10) - 4 };
+    let layout = Layout { base: Base::Return, size: (4 << 20) - 4, saved: (16 << 10) - 4 };
     let site = Site { follows_call: true, layout: Some(layout), pops: 1020 };
     assert_eq!((Site::unpack(site.pack().in_module(7)), site.pack().in_module(7).module()), (site, 7));
-    assert_eq!(Site::unpack(Site { layout: Some(Layout { size: 4 << 20, ..layout }), ..site }.pack()).layout, None);
+    assert_eq!(
+        Site::unpack(Site { layout: Some(Layout { size: 4 << 20, ..layout }), ..site }.pack()).layout,
+        None
+    );
     assert_eq!(Site::unpack(Rule::UNKNOWN), Site::default());
 }
 
 #[test]
 fn a_trampoline_leads_where_the_function_does() {
-    let copy = |hex| Trampoline::build(&code(hex).0, 0x1000, 0x2000).map(|copy| copy.code[..copy.len].to_vec());
+    let copy =
+        |hex| Trampoline::build(&code(hex).0, 0x1000, 0x2000).map(|copy| copy.code[..copy.len].to_vec());
     assert_eq!(copy("8bff 55 8bec 90"), Some(code("8bff 55 8bec e9fbefffff").0));
     assert_eq!(copy("40 85c0 7410"), Some(code("40 85c0 0f840cf0ffff e9f7efffff").0));
     assert_eq!(copy("6a04 e800010000").unwrap()[..12], code("6a04 6807100000 e9fbf0ffff").0);

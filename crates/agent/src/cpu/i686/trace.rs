@@ -4,7 +4,7 @@
 //! make a path doubtful: the callee may pop arguments, or may never return. So the path with the
 //! fewest is taken, and a callee that can be found is followed to its own `ret`.
 
-use super::decode::{EBP, Effect, Pointer, Target, decode};
+use super::decode::{EBP, ECX, EDI, Effect, Pointer, Target, decode};
 use super::layout::{Base, Layout};
 
 /// Bounds on the work of one trace, which runs on the program's stack.
@@ -54,6 +54,9 @@ struct Path {
     pushed_frame: Option<(Place, FramePointer)>,
     /// Where each preserved register was first stored.
     saves: [Option<Place>; 4],
+    /// From where in the frame `edi` and `ecx` were last loaded, and the stack pointer then. Zero if not.
+    loads: [i16; 2],
+    kept_at: i16,
     /// The bytes that were pushed since the last call.
     arguments: u16,
     cost: u16,
@@ -75,6 +78,8 @@ impl Path {
             frame: UNCHANGED,
             pushed_frame: None,
             saves: [None; 4],
+            loads: [0; 2],
+            kept_at: 0,
             arguments: 0,
             cost: 0,
             is_guess: false,
@@ -103,9 +108,14 @@ impl Path {
         }
     }
 
-    fn load_frame_pointer(&mut self, place: Place) {
-        let own = self.pushed_frame.take_if(|(pushed, _)| *pushed == place && place.is_some());
-        self.frame = own.map_or(FramePointer::LoadedFrom(place), |(_, before)| before);
+    fn load(&mut self, register: usize, place: Place) {
+        if register == EBP {
+            let own = self.pushed_frame.take_if(|(pushed, _)| *pushed == place && place.is_some());
+            self.frame = own.map_or(FramePointer::LoadedFrom(place), |(_, before)| before);
+        } else if let Some(load) = self.loads.get_mut(register.wrapping_sub(EDI)) {
+            let offset = place.filter(|(base, _)| *base == Pointer::Frame).map(|(_, offset)| offset);
+            *load = offset.and_then(|offset| offset.try_into().ok()).unwrap_or(0);
+        }
     }
 
     /// Applies an effect that does not lead elsewhere.
@@ -116,9 +126,7 @@ impl Path {
                 register.inspect(|register| self.store(*register, self.stack));
             }
             Effect::Pop(register) => {
-                if register == Some(EBP) {
-                    self.load_frame_pointer(self.stack);
-                }
+                register.inspect(|register| self.load(*register, self.stack));
                 (self.stack, self.arguments) = (moved(self.stack, 4), self.arguments.saturating_sub(4));
             }
             Effect::Set(Pointer::Stack, base, offset) => {
@@ -130,7 +138,11 @@ impl Path {
                 self.frame = FramePointer::Is(self.place(base, offset))
             }
             Effect::Store(register, base, offset) => self.store(register, self.place(base, offset)),
-            Effect::LoadFramePointer(base, offset) => self.load_frame_pointer(self.place(base, offset)),
+            Effect::Load(register, base, offset) => self.load(register, self.place(base, offset)),
+            Effect::Restore(register, offset) => {
+                self.kept_at = self.loads.get(register.wrapping_sub(EDI)).copied().unwrap_or(0);
+                self.stack = (self.kept_at < 0).then_some((Pointer::Kept, offset));
+            }
             Effect::Leave => {
                 self.apply(Effect::Set(Pointer::Stack, Pointer::Frame, 0));
                 self.apply(Effect::Pop(Some(EBP)));
@@ -142,10 +154,18 @@ impl Path {
 
     /// The frame that a path from a return address to a `ret` has undone.
     fn layout(&self) -> Option<Layout> {
-        let Some((base, offset)) = moved(self.stack, 4) else {
-            // A function that aligns its stack keeps a copy of its return address in a usual frame.
-            return (self.frame == FramePointer::LoadedFrom(Some((Pointer::Frame, 0))))
-                .then_some(Layout::USUAL);
+        let is_usual = self.frame == FramePointer::LoadedFrom(Some((Pointer::Frame, 0)));
+        let (base, offset) = match moved(self.stack, 4) {
+            Some((Pointer::Kept, 0)) => {
+                return is_usual.then_some(Layout {
+                    base: Base::Kept,
+                    size: self.kept_at.unsigned_abs().into(),
+                    saved: 0,
+                });
+            }
+            // A function that aligns its stack also has a copy of its return address in a usual frame.
+            Some((Pointer::Kept, _)) | None => return is_usual.then_some(Layout::USUAL),
+            Some(place) => place,
         };
         let saved = match self.frame {
             UNCHANGED => 0,
@@ -200,8 +220,10 @@ fn guess_pops(code: &impl Code, mut at: u32, arguments: u16) -> i32 {
             Some((Effect::Set(Pointer::Stack, Pointer::Stack, offset @ ..=0), _)) if arguments == 0 => {
                 return -offset;
             }
-            Some((Effect::Set(Pointer::Stack, Pointer::Stack, 1..) | Effect::Pop(None), _)) => return 0,
-            Some((Effect::Other | Effect::Store(..), after)) => at = after,
+            Some((Effect::Set(Pointer::Stack, Pointer::Stack, 1..) | Effect::Pop(None | Some(ECX)), _)) => {
+                return 0;
+            }
+            Some((Effect::Other | Effect::Store(..) | Effect::Load(..), after)) => at = after,
             _ => break,
         }
     }

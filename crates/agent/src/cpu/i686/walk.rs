@@ -21,6 +21,10 @@ struct Found {
 }
 
 impl Found {
+    fn is_code(&self) -> bool {
+        self.address != usize::MAX && os::is_executable(self.address)
+    }
+
     fn follows_call(&self) -> bool {
         Site::unpack(self.rule).follows_call
     }
@@ -58,8 +62,8 @@ fn guess(
         (base.checked_sub(stack_pointer)? < LARGEST_FRAME).then_some(())?;
         let found = caller(reader, tracker, base.wrapping_add(8), true)?;
         // Generated code is in no module, and its frames are chained as a rule.
-        let is_generated = found.rule.module() == 0 && found.address != usize::MAX && expected.is_none();
-        (found.follows_call() || is_generated && os::is_executable(found.address)).then_some((found, 8))
+        let is_generated = found.rule.module() == 0 && expected.is_none();
+        (found.follows_call() || is_generated && found.is_code()).then_some((found, 8))
     })
 }
 
@@ -81,6 +85,11 @@ pub fn follow(
                 Base::FramePointer => reader.frame_pointer(&mut frame_pointer)?,
                 Base::Call => own.stack_pointer,
                 Base::Return => own.stack_pointer.wrapping_add(popped),
+                Base::Kept => {
+                    let base = reader.frame_pointer(&mut frame_pointer)?;
+                    let end = reader.read(base.wrapping_sub(layout.size as usize))?;
+                    return Some((end, Layout { saved: end.wrapping_sub(base) as u32, ..Layout::USUAL }));
+                }
             };
             Some((base.checked_add(layout.size as usize)?, layout))
         });
@@ -89,14 +98,18 @@ pub fn follow(
             .and_then(|(end, layout)| Some((caller(reader, tracker, end, true)?, layout)));
         let is_chained = site.layout.is_some_and(|layout| layout.base == Base::FramePointer);
         let (next, saved) = match found {
-            Some((next, _)) if is_chained && next.address == usize::MAX => {
-                return Some(if is_sure { root::COMPLETE } else { root::UNSURE });
-            }
             // The system pushes some return addresses itself, and generated code is not read.
-            Some((next, layout))
-                if next.follows_call() || is_chained && is_sure && os::is_executable(next.address) =>
-            {
+            Some((next, layout)) if next.follows_call() || is_chained && is_sure && next.is_code() => {
                 (next, layout.saved)
+            }
+            // A thread's first frame has no return address, or no frame pointer to go on with.
+            Some((next, layout))
+                if is_chained
+                    && (next.address == usize::MAX
+                        || reader.read(next.stack_pointer.wrapping_sub(layout.saved as usize))
+                            == Some(0)) =>
+            {
+                return Some(if is_sure { root::COMPLETE } else { root::UNSURE });
             }
             _ => match guess(reader, tracker, (own.stack_pointer, &mut frame_pointer), expected) {
                 Some(guessed) => (guessed, is_sure = false).0,

@@ -48,9 +48,8 @@ unsafe extern "system" {
 }
 
 // What compiled code calls by itself. There is no C runtime to provide it.
-#[cfg(feature = "standalone")]
-#[cfg_attr(not(target_arch = "x86"), link(name = "ntdll", kind = "raw-dylib"))]
-#[cfg_attr(target_arch = "x86", link(name = "ntdll", kind = "raw-dylib", import_name_type = "undecorated"))]
+#[cfg(all(feature = "standalone", target_arch = "x86_64"))]
+#[link(name = "ntdll", kind = "raw-dylib")]
 #[allow(dead_code)]
 unsafe extern "C" {
     fn memcmp(a: *const c_void, b: *const c_void, len: usize) -> i32;
@@ -58,7 +57,6 @@ unsafe extern "C" {
     fn memmove(to: *mut c_void, from: *const c_void, len: usize) -> *mut c_void;
     fn memset(to: *mut c_void, byte: i32, len: usize) -> *mut c_void;
     fn strlen(text: *const i8) -> usize;
-    #[cfg(target_arch = "x86_64")]
     fn __chkstk();
 }
 
@@ -66,9 +64,16 @@ unsafe extern "C" {
 #[cfg(feature = "standalone")]
 #[allow(non_snake_case, non_upper_case_globals)]
 mod unreached {
+    /// The last two would bring in GCC's unwinder, and with that a C runtime.
     #[cfg(all(target_env = "gnu", target_arch = "x86"))]
-    #[unsafe(no_mangle)]
-    extern "C" fn rust_eh_personality() {}
+    mod dwarf {
+        #[unsafe(no_mangle)]
+        extern "C" fn rust_eh_personality() {}
+        #[unsafe(no_mangle)]
+        extern "C" fn __register_frame_info() {}
+        #[unsafe(no_mangle)]
+        extern "C" fn __deregister_frame_info() {}
+    }
 
     #[cfg(target_env = "msvc")]
     #[unsafe(no_mangle)]

@@ -9,10 +9,10 @@ pub use frame_data::forget as forget_images;
 
 use super::image::{Image, base_of};
 use super::{heaps, memory};
-use crate::cpu::trampoline::Trampoline;
 use crate::cpu::i686::decode::ends_in_call;
 use crate::cpu::i686::layout::{Layout, Site};
 use crate::cpu::i686::trace::{self, Code};
+use crate::cpu::trampoline::Trampoline;
 use crate::unwind::Rule;
 use code::Loaded;
 use core::sync::atomic::AtomicUsize;
