@@ -15,6 +15,7 @@ mod header;
 mod journal;
 mod patch;
 pub mod processor;
+pub mod question;
 mod records;
 pub mod samples;
 #[cfg(target_os = "linux")]

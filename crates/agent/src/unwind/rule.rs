@@ -35,6 +35,7 @@ impl Rule {
 
     /// `saved` is where the caller's frame pointer is, counted from its stack pointer, unless the
     /// function leaves that register alone. The return address is the word below that stack pointer.
+    #[cfg_attr(target_arch = "x86", allow(dead_code, reason = "its own walk packs its own rules"))]
     pub fn new(step: Step, offset: i64, saved: Option<i64>) -> Rule {
         Rule::returning(step, offset, saved, Some(-WORD as i64))
     }

@@ -13,7 +13,8 @@ pub struct Library {
 
 pub type Notify = extern "system" fn(reason: u32, library: &Library, context: usize);
 
-#[link(name = "ntdll", kind = "raw-dylib")]
+#[cfg_attr(not(target_arch = "x86"), link(name = "ntdll", kind = "raw-dylib"))]
+#[cfg_attr(target_arch = "x86", link(name = "ntdll", kind = "raw-dylib", import_name_type = "undecorated"))]
 unsafe extern "system" {
     pub fn LdrRegisterDllNotification(
         flags: u32,
@@ -47,7 +48,7 @@ unsafe extern "system" {
 }
 
 // What compiled code calls by itself. There is no C runtime to provide it.
-#[cfg(feature = "standalone")]
+#[cfg(all(feature = "standalone", target_arch = "x86_64"))]
 #[link(name = "ntdll", kind = "raw-dylib")]
 #[allow(dead_code)]
 unsafe extern "C" {
@@ -63,6 +64,17 @@ unsafe extern "C" {
 #[cfg(feature = "standalone")]
 #[allow(non_snake_case, non_upper_case_globals)]
 mod unreached {
+    /// The last two would bring in GCC's unwinder, and with that a C runtime.
+    #[cfg(all(target_env = "gnu", target_arch = "x86"))]
+    mod dwarf {
+        #[unsafe(no_mangle)]
+        extern "C" fn rust_eh_personality() {}
+        #[unsafe(no_mangle)]
+        extern "C" fn __register_frame_info() {}
+        #[unsafe(no_mangle)]
+        extern "C" fn __deregister_frame_info() {}
+    }
+
     #[cfg(target_env = "msvc")]
     #[unsafe(no_mangle)]
     static _fltused: i32 = 0;

@@ -33,3 +33,8 @@ pub fn limit(pid: u32) -> Option<Limit> {
 pub fn out_of_memory_kills() -> Option<u64> {
     field(&read("/proc/vmstat")?, "oom_kill ")
 }
+
+/// Every program that is watched here has more addresses than it can fill.
+pub fn address_limit(_pid: u32) -> Option<Limit> {
+    None
+}
