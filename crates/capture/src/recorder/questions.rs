@@ -51,7 +51,8 @@ impl Questions {
             records(ledger).filter(|(_, module)| module.span.get().contains(&address)).last()?;
         let build_id = module.build_id.iter().take(module.build_id_len.load(Relaxed) as usize);
         let read = |build_id: &Vec<u8>| {
-            let os::Identified { path, pe_image, .. } = os::identify_module(pid, module);
+            let os::Identified { path, pe_image, .. } =
+                os::identify_module(pid, &ledger.header().layout, module);
             pe_image
                 .map(|image| (self.read)(&String::from_utf8_lossy(&path), build_id, &image))
                 .unwrap_or_default()

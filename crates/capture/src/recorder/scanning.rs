@@ -6,7 +6,7 @@ use super::stacks::{Stacks, is_inherited, modules};
 use crate::blind;
 use crate::os::{self, Frozen, Stopped};
 use crate::scan::{self, Block, Blocks, Context, Memory, ScanError};
-use ledger::table::ADDRESS_BITS;
+use ledger::table::OWN;
 use ledger::{Ledger, Patch, Role, root};
 use rangemap::RangeMap;
 use recording::{Breakdown, Entry, FrameId, Identity, Process, Reached, Scan, SiteId, Update, Writer};
@@ -144,7 +144,8 @@ impl Recorder {
 
     /// The bits of a pointer that the program's processor ignores.
     fn tags(&self) -> u64 {
-        self.shared.ledger().header().layout.processor.tags.load(Relaxed) >> ADDRESS_BITS << ADDRESS_BITS
+        self.shared.ledger().header().layout.processor.tags.load(Relaxed) >> OWN.address_bits
+            << OWN.address_bits
     }
 
     /// The heap's blocks, the pools', and the threads and handles.

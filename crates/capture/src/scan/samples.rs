@@ -3,7 +3,7 @@
 use super::{Block, Memory};
 use ledger::Tally;
 use ledger::samples::{BUCKET_SAMPLES, BUCKETS, Measure};
-use ledger::table::RESOURCES;
+use ledger::table::OWN;
 use recording::SiteId;
 use rustc_hash::FxHashSet;
 
@@ -28,7 +28,7 @@ pub fn read(memory: &impl Memory, root: u64, tags: u64) -> Vec<Block> {
                 .as_chunks::<3>()
                 .0
                 .iter()
-                .filter(|[address, ..]| (8..RESOURCES).contains(&(address & !tags)));
+                .filter(|[address, ..]| (8..OWN.resources()).contains(&(address & !tags)));
             blocks.extend(samples.map(|&[address, key, measure]| {
                 let ((stack, born), measure) = (Tally::split(key), Measure(measure));
                 Block {

@@ -18,10 +18,12 @@ const LOADING_MILLISECONDS: u32 = 2000;
 /// says that other threads may be binding symbols meanwhile.
 pub fn redirect(pairs: &[(usize, usize)], running: bool) {
     let used = || pairs.iter().filter(|(old, _)| *old != 0);
-    let span =
-        used().map(|(old, _)| *old).min().unwrap_or(1)..=used().map(|(old, _)| *old).max().unwrap_or(0);
+    // Every symbol of the C library is looked up, so one bit rules out most.
+    let (mut sieve, bit) = ([0u64; 32], |address: usize| (address >> 10 & 31, 1 << (address >> 4 & 63)));
+    used().map(|(old, _)| bit(*old)).for_each(|(word, bit)| sieve[word] |= bit);
     let replacement = |address: usize| {
-        span.contains(&address).then(|| used().find(|(old, _)| *old == address))?.map(|(_, new)| *new)
+        let (word, bit) = bit(address);
+        (sieve[word] & bit != 0).then(|| used().find(|(old, _)| *old == address))?.map(|(_, new)| *new)
     };
     let pass = || {
         let mut complete = true;
@@ -48,10 +50,11 @@ pub fn redirect(pairs: &[(usize, usize)], running: bool) {
 }
 
 fn rebind(image: Image, defines: bool, replacement: impl Fn(usize) -> Option<usize>) {
+    let mut writer = Writer { image, opened: None };
     let symbols = if defines { image.symbols() } else { &[] };
     for symbol in symbols.iter().filter(|symbol| symbol.st_shndx != 0) {
         if let Some(new) = replacement(image.bias().wrapping_add(symbol.st_value as usize)) {
-            write(image, &raw const symbol.st_value as usize, new.wrapping_sub(image.bias()));
+            writer.write(&raw const symbol.st_value as usize, new.wrapping_sub(image.bias()));
         }
     }
     // The loader keeps the allocator's addresses in variables that no relocation names.
@@ -62,35 +65,57 @@ fn rebind(image: Image, defines: bool, replacement: impl Fn(usize) -> Option<usi
     for place in image.bindings().filter(|place| place.is_multiple_of(8)).chain(variables) {
         // SAFETY: the loader has written to this word, so it is mapped.
         if let Some(new) = replacement(unsafe { (place as *const usize).read_volatile() }) {
-            write(image, place, new);
+            writer.write(place, new);
         }
     }
 }
 
-/// Stores a word in `image`, and leaves its page as protected as it was.
-fn write(image: Image, place: usize, value: usize) {
-    let Some((_, segment)) = image.segments(libc::PT_LOAD).find(|(range, _)| range.contains(&place)) else {
-        return;
-    };
-    let len = page_size();
-    let page = place & !(len - 1);
-    let sealed = image
-        .segments(libc::PT_GNU_RELRO)
-        .any(|(range, _)| range.start < page + len && page + len <= range.end);
-    let flags = if sealed { PF_R } else { segment.p_flags };
-    let protection = [(PF_R, PROT_READ), (PF_W, PROT_WRITE), (PF_X, PROT_EXEC)]
-        .into_iter()
-        .filter(|(flag, _)| flags & flag != 0)
-        .fold(0, |all, (_, protection)| all | protection);
-    // SAFETY: the word is an aligned address that the loader owns, and it is replaced in one store
-    // by the address of an equivalent function. The page never loses access that it had.
-    unsafe {
-        let protect = |protection: i32| {
-            flags & PF_W != 0 || syscall(libc::SYS_mprotect, [page, len, protection as usize]) == 0
-        };
-        if protect(protection | PROT_WRITE) {
-            AtomicUsize::from_ptr(place as *mut usize).store(value, Release);
-            protect(protection);
+/// Stores words in an image, and leaves its pages as protected as they were.
+struct Writer {
+    image: Image,
+    /// The page that is writable only for now, and its own protection.
+    opened: Option<(usize, i32)>,
+}
+
+impl Writer {
+    fn write(&mut self, place: usize, value: usize) {
+        if self.open(place).is_some() {
+            // SAFETY: the word is a writable, aligned address that the loader owns, and it is replaced in
+            // one store by the address of an equivalent function.
+            unsafe { AtomicUsize::from_ptr(place as *mut usize) }.store(value, Release);
         }
     }
+
+    fn open(&mut self, place: usize) -> Option<()> {
+        let (len, page) = (page_size(), place & !(page_size() - 1));
+        let (_, segment) = self.image.segments(libc::PT_LOAD).find(|(range, _)| range.contains(&place))?;
+        let sealed = (self.image.segments(libc::PT_GNU_RELRO))
+            .any(|(range, _)| range.start < page + len && page + len <= range.end);
+        let flags = if sealed { PF_R } else { segment.p_flags };
+        if flags & PF_W != 0 || self.opened.is_some_and(|(opened, _)| opened == page) {
+            return Some(());
+        }
+        self.close();
+        let protection = [(PF_R, PROT_READ), (PF_W, PROT_WRITE), (PF_X, PROT_EXEC)]
+            .into_iter()
+            .filter(|(flag, _)| flags & flag != 0)
+            .fold(0, |all, (_, protection)| all | protection);
+        self.opened = protect(page, protection | PROT_WRITE).then_some((page, protection));
+        self.opened.map(drop)
+    }
+
+    fn close(&mut self) {
+        self.opened.take().map(|(page, protection)| protect(page, protection));
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+fn protect(page: usize, protection: i32) -> bool {
+    // SAFETY: a writer never takes away access that the page had before it came.
+    unsafe { syscall(libc::SYS_mprotect, [page, page_size(), protection as usize]) == 0 }
 }

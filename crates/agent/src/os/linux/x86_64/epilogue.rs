@@ -167,7 +167,7 @@ fn decode(code: &[u8]) -> Option<(Instruction, &[u8])> {
 }
 
 fn ends_in_call(code: &[u8]) -> bool {
-    let last = |len: usize| Some(code.get(code.len().checked_sub(len)?..)?);
+    let last = |len: usize| code.get(code.len().checked_sub(len)?..);
     // Only two opcodes make a call, and a prefix before them changes no length.
     (2..=7).filter_map(last).filter(|bytes| matches!(bytes[0], 0xe8 | 0xff)).any(|bytes| {
         decode(bytes).is_some_and(|(call, used)| call.opcode() == Opcode::CALL && used.len() == bytes.len())
