@@ -312,12 +312,21 @@ pub fn unseen<T>(real: impl FnOnce() -> T) -> T {
 pub enum Resized {
     /// It is at this address, with this size.
     To(usize, usize),
-    #[allow(dead_code, reason = "only some allocators free at size zero")]
     Freed,
     Failed,
 }
 
 impl Resized {
+    /// What C's `realloc` means by returning `address`.
+    #[inline(always)]
+    pub fn of(address: usize, size: usize) -> Self {
+        match (address, size) {
+            (0, 0) => Resized::Freed,
+            (0, _) => Resized::Failed,
+            _ => Resized::To(address, size),
+        }
+    }
+
     fn address(self) -> usize {
         if let Resized::To(address, _) = self { address } else { 0 }
     }

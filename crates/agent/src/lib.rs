@@ -4,7 +4,7 @@
 //! (`unwind`, `stacks`), notes the block in the private `table`, and adds to its thread's `journal`
 //! in the shared ledger. All of that state hangs off one [`tracker::Tracker`]. `hot` is a shortcut
 //! through the same steps for the common case. `resources` and `pools` count other things the same
-//! way, and `sampling` lets most calls pass.
+//! way, `built_in` hooks an executable's own functions, and `sampling` lets most calls pass.
 //!
 //! The rules for code here:
 //! - Take no memory from the watched allocator, and no lock at all. Any thread may be stopped for
@@ -17,6 +17,8 @@
 // Without the feature nothing is exported, so the entry points look unused.
 #![cfg_attr(not(feature = "standalone"), allow(dead_code))]
 
+#[cfg_attr(target_arch = "x86", allow(dead_code, reason = "its calling conventions are too many to hook"))]
+mod built_in;
 mod call;
 mod cpu;
 mod hot;
@@ -24,7 +26,6 @@ mod journal;
 mod memory;
 mod modules;
 mod os;
-#[cfg_attr(windows, allow(dead_code, reason = "only Linux hooks pools"))]
 mod pools;
 mod resources;
 mod sampling;

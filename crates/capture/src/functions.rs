@@ -4,6 +4,7 @@
 use crate::os::{self, Defined};
 use ledger::{Header, PATCHES, Patch, Role};
 use recording::BlindSpot;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
@@ -31,6 +32,10 @@ const HEAP: [(Role, u32, &str); 8] = [
     ),
 ];
 
+/// Lists the functions of a Windows executable whose names are wanted, with their offsets. The last argument
+/// asks for those too that only a slow search finds.
+pub type ListFunctions = fn(&Path, &dyn Fn(&str) -> bool, bool) -> Vec<(String, Range<u32>)>;
+
 /// A program's own pool, as `--allocator` names it.
 #[derive(Clone, Debug)]
 pub struct Pool {
@@ -44,7 +49,6 @@ impl Pool {
     /// block among the arguments, and `ALLOC` by `=SIZE`.
     pub fn parse(text: &str, is_named: fn(&str, &str) -> bool) -> Result<Self, String> {
         const FORM: &str = "write ALLOC,FREE or ALLOC,FREE,RESET, such as pool_alloc,pool_free; FREE may be empty if there is a RESET";
-        os::CAN_PATCH.then_some(()).ok_or("pools can be named only on Linux; here their memory is seen as it is taken from the heap or mapped")?;
         let parts: Vec<&str> = text.split(',').map(str::trim).collect();
         if !(2..=3).contains(&parts.len())
             || parts[0].is_empty()
@@ -121,8 +125,8 @@ fn heap_function(name: &str) -> Option<(&'static str, Role, u32)> {
 }
 
 impl Functions {
-    pub fn find(executable: &Path, pool: Option<&Pool>) -> Self {
-        let mut found = Self::read(executable, pool).unwrap_or_default();
+    pub fn find(executable: &Path, pool: Option<&Pool>, list: ListFunctions) -> Self {
+        let mut found = Self::read(executable, pool, list).unwrap_or_default();
         for (role, argument, name) in pool.iter().flat_map(|pool| &pool.functions) {
             if found.all.iter().all(|function| function.role != *role) {
                 found.all.push(Function {
@@ -136,9 +140,16 @@ impl Functions {
         found
     }
 
-    fn read(executable: &Path, pool: Option<&Pool>) -> Option<Self> {
+    fn read(executable: &Path, pool: Option<&Pool>, list: ListFunctions) -> Option<Self> {
+        let is_pools = |name: &str| {
+            pool.is_some_and(|pool| pool.functions.iter().any(|(.., wanted)| (pool.is_named)(name, wanted)))
+        };
+        // Where `malloc` leads to the hooks by itself, only other names need their own.
+        let is_wanted =
+            |name: &str| is_pools(name) || heap_function(name).is_some_and(|(prefix, ..)| !prefix.is_empty());
+        let listed = || list(executable, &is_wanted, pool.is_some());
         let (mut found, mut heap) = (Functions::default(), Vec::new());
-        os::each_function(executable, |Defined { name, address, len, is_global }| {
+        os::each_function(executable, listed, |Defined { name, address, len, is_global }| {
             let function = |role, argument, name: &str| Function {
                 role,
                 argument,
@@ -208,7 +219,7 @@ impl Functions {
             ))
         };
         let missing = patches().find(|(_, patch)| patch.address.load(Relaxed) == 0);
-        let apart = "Declare it with `__attribute__((noipa))`";
+        let apart = os::words::KEEP_APART;
         match (missing, patches().all(|(_, patch)| patch.jump.load(Acquire) != 0)) {
             (_, true) => Ok(self.copied.as_ref().map(|name| {
                 BlindSpot::minor(
@@ -217,7 +228,8 @@ impl Functions {
                 )
             })),
             (Some((function, _)), _) => unhooked(format!(
-                "neither the program nor a library that it starts with has a function {}. Check the name, and that it is not stripped or inlined",
+                "{} has a function {}. Check the name, and that it is not stripped or inlined",
+                os::words::POOL_PLACES,
                 function.name
             )),
             (None, _) => unhooked(format!(
@@ -232,7 +244,6 @@ mod tests {
     use super::*;
 
     #[test]
-    #[cfg_attr(not(target_os = "linux"), ignore = "pools can be named only on Linux")]
     fn a_pool_is_named_by_two_or_three_functions() {
         let parse = |text| Pool::parse(text, |a, b| a == b).map(|pool| pool.functions);
         let function = |role, argument, name: &str| (role, argument, name.to_owned());

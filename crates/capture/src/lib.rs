@@ -22,7 +22,7 @@ mod targets;
 
 pub use agents::{Agents, Platform};
 pub use control::{detach, set_rate, snapshot};
-pub use functions::Pool;
+pub use functions::{ListFunctions, Pool};
 pub use os::{
     Check, LaunchError, catch_interrupts, cause, check_process, check_program, check_system, enabling,
     end_like, host_name, in_background, interrupted, is_own_file, is_ready, is_tracked, leave_terminal,

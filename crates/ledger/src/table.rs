@@ -13,6 +13,9 @@ pub struct Shape {
     pub address_bits: u32,
     /// A leaf covers `1 << leaf_bits` bytes of address space.
     pub leaf_bits: u32,
+    /// A fine cell covers `1 << fine_bits` bytes. A 32-bit process has only the NT heap, which puts no two
+    /// blocks closer than 16.
+    pub fine_bits: u32,
 }
 
 impl Shape {
@@ -20,8 +23,8 @@ impl Shape {
     /// so that only the pages in which blocks start take any.
     pub const fn of(word_len: u64) -> Self {
         match word_len {
-            4 => Shape { address_bits: 33, leaf_bits: 14 },
-            _ => Shape { address_bits: 49, leaf_bits: 22 },
+            4 => Shape { address_bits: 33, leaf_bits: 14, fine_bits: 4 },
+            _ => Shape { address_bits: 49, leaf_bits: 22, fine_bits: 3 },
         }
     }
 
@@ -42,8 +45,8 @@ pub const OWN: Shape = Shape::of(size_of::<usize>() as u64);
 pub const BRANCH_LEN: usize = 1 << 12;
 /// A coarse cell covers `1 << COARSE_BITS` bytes.
 pub const COARSE_BITS: u32 = 5;
-/// A fine cell covers `1 << FINE_BITS` bytes. The NT heap puts no two blocks closer than 16.
-pub const FINE_BITS: u32 = if cfg!(windows) { 4 } else { 3 };
+/// A fine cell of this process covers `1 << FINE_BITS` bytes.
+pub const FINE_BITS: u32 = OWN.fine_bits;
 /// The largest block that an allocator might put less than 32 bytes from the next.
 pub const FINE_MAX_SIZE: u64 = (1 << COARSE_BITS) - (1 << FINE_BITS);
 /// The last tick that a cell can hold.

@@ -26,7 +26,7 @@ mod table;
 pub use available::{Available, available, available_in};
 pub use container::{Opener, is_contained};
 pub use demangle::is_named;
-pub use pe::frame_data;
+pub use pe::{frame_data, functions};
 pub use search::{Download, Downloads, NoSuchFolder, Sources};
 
 use opened::Opened;

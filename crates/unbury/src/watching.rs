@@ -111,6 +111,7 @@ pub fn usual_session() -> capture::Options {
         trace: false,
         shows_growth: analysis::shows_growth,
         frame_data: symbols::frame_data,
+        functions: symbols::functions,
         scan_live: true,
         follow: true,
         linger: None,

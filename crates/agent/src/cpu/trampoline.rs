@@ -62,7 +62,6 @@ fn branch_offset(bytes: &[u8]) -> Option<i32> {
 
 /// Whether a jump can stand at the start of the function that is the first `len` bytes of `code`.
 /// No branch may lead into the jump, and the jump may cover nothing else but padding.
-#[cfg_attr(windows, allow(dead_code, reason = "ntdll does not say how long its functions are"))]
 pub fn has_room(code: &[u8], len: usize) -> bool {
     let mut at = 0;
     while at < len.max(JUMP_LEN) {

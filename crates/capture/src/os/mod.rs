@@ -72,9 +72,8 @@ pub use platform::roots::roots;
 pub use platform::stop::Stopped;
 pub use platform::trace::as_tracer;
 
-// An executable's own functions, and whether the agent can hook them.
+// An executable's own functions.
 pub use platform::symbols::each_function;
-pub const CAN_PATCH: bool = cfg!(target_os = "linux");
 // Whether a file's owner is this user or the system's administrator.
 pub use platform::owner::is_own_file;
 

@@ -73,7 +73,9 @@ impl Blocks {
     ) -> Result<(Self, Vec<Block>), ScanError> {
         let mut cells = os::large_table(expected.min(i32::MAX as u64) as usize / 16 * 17);
         let (mut large, shape) = (FxHashMap::default(), Shape::of(memory.word_len()));
-        for (root, bits) in tables.into_iter().zip([COARSE_BITS, FINE_BITS]).filter(|(root, _)| *root != 0) {
+        for (root, bits) in
+            tables.into_iter().zip([COARSE_BITS, shape.fine_bits]).filter(|(root, _)| *root != 0)
+        {
             let mut needs_size = None;
             table::read(memory, root, bits, |covered, cell| {
                 match (cell.start(covered), needs_size.take()) {

@@ -36,6 +36,8 @@ pub struct Options {
     pub shows_growth: fn(&Process) -> bool,
     /// Reads what a PDB says of 32-bit frames.
     pub frame_data: crate::ReadFrameData,
+    /// Finds the functions to hook in a Windows executable.
+    pub functions: crate::ListFunctions,
     /// Whether to scan a running process without being asked.
     pub scan_live: bool,
     /// Whether to record the program's children too.
@@ -79,7 +81,7 @@ impl Context {
     }
 
     fn image(&mut self, program: Program, shared: SharedLedger) -> Image {
-        let functions = self.roster.functions(&program, self.options.pool.as_ref());
+        let functions = self.roster.functions(&program, &self.options);
         Image::new(program, shared, functions, &self.options)
     }
 }
@@ -104,7 +106,7 @@ impl Session {
     pub fn start_as(program: &OsStr, command: &[OsString], options: Options) -> Result<Self, LaunchError> {
         let program = Program::find(program)?.with_arguments(&command[1..]).served_by(options.agents);
         let mut roster = Roster::default();
-        let functions = roster.functions(&program, options.pool.as_ref());
+        let functions = roster.functions(&program, &options);
         let first =
             Image::new(program, SharedLedger::create().map_err(LaunchError::Setup)?, functions, &options);
         let agent = Agent::unpack(options.agents, first.program.platform, options.check_stacks)
@@ -134,7 +136,7 @@ impl Session {
         let command = os::command_line(pid).unwrap_or_default();
         let (adopted, mut roster) = (os::adopt(pid), Roster::default());
         let late = adopted.is_none();
-        let functions = roster.functions(&program, options.pool.as_ref());
+        let functions = roster.functions(&program, &options);
         let platform = program.platform;
         let inject = || {
             os::inject(pid, options.agents, platform, &|header| image::instruct(header, &functions, &options))

@@ -5,7 +5,7 @@
 //! came with the system is not even scanned, once its first few runs were.
 
 use crate::blind;
-use crate::functions::{Functions, Pool};
+use crate::functions::Functions;
 use crate::os::Program;
 use recording::{BlindSpot, Entry, Writer};
 use rustc_hash::FxHashMap;
@@ -53,9 +53,14 @@ impl Roster {
         *self.runs.entry(program.binary.clone()).and_modify(|runs| *runs += 1).or_default() >= CHECKED_RUNS
     }
 
-    pub fn functions(&mut self, program: &Program, pool: Option<&Pool>) -> Arc<Functions> {
+    pub fn functions(&mut self, program: &Program, options: &super::Options) -> Arc<Functions> {
         let key = (program.binary.clone(), program.binary.metadata().and_then(|file| file.modified()).ok());
-        self.functions.entry(key).or_insert_with(|| Functions::find(&program.binary, pool).into()).clone()
+        self.functions
+            .entry(key)
+            .or_insert_with(|| {
+                Functions::find(&program.binary, options.pool.as_ref(), options.functions).into()
+            })
+            .clone()
     }
 
     /// Counts a descendant that is not listed. `unchecked` is its name if it was not scanned either.

@@ -49,7 +49,7 @@ pub struct Image {
     code: Vec<Range<u32>>,
     /// Each entry of `.pdata`, and the start of the function that it is part of.
     functions: Vec<(Range<u32>, u32)>,
-    symbols: Marks,
+    pub symbols: Marks,
     exports: Marks,
 }
 

@@ -2,6 +2,7 @@
 
 use crate::demangle;
 use recording::Symbol;
+use std::ops::Range;
 
 /// What is known of the place around an address.
 #[derive(Clone, Copy)]
@@ -50,6 +51,14 @@ impl Marks {
     pub fn at(&self, address: u32) -> impl Iterator<Item = &str> {
         let from = &self.marks[self.marks.partition_point(|(start, _)| *start < address)..];
         from.iter().take_while(move |(start, _)| *start == address).filter_map(|(_, name)| name.as_deref())
+    }
+
+    /// Each name, with the addresses up to the next mark.
+    pub fn extents(&self) -> impl Iterator<Item = (&str, Range<u32>)> {
+        self.marks.iter().enumerate().filter_map(|(index, (start, name))| {
+            let (end, _) = self.marks[index..].iter().find(|(next, _)| next > start)?;
+            Some((name.as_deref()?, *start..*end))
+        })
     }
 
     pub fn symbol(&self, address: u32, extent: Extent) -> Option<Symbol> {

@@ -1,6 +1,7 @@
 //! Windows modules, on any system. All addresses count from the start of the image.
 
 mod frames;
+mod functions;
 mod image;
 mod locate;
 mod marks;
@@ -8,6 +9,7 @@ mod pdb;
 mod program;
 
 pub use frames::frame_data;
+pub use functions::functions;
 pub use image::{Header, Image};
 pub use locate::find;
 pub use marks::plain;

@@ -9,6 +9,8 @@ use std::ops::Range;
 pub struct Procedure {
     pub range: Range<u32>,
     pub name: String,
+    /// Whether this is only a part that was moved out of it.
+    pub is_part: bool,
 }
 
 pub struct Variable {
@@ -94,11 +96,19 @@ impl Program {
         Some(piece)
     }
 
+    /// Puts every unit that has code into `units`.
+    pub fn load_code(&mut self) {
+        let starts = self.pieces.iter().filter(|piece| piece.is_code).map(|piece| piece.range.start);
+        starts.collect::<Vec<_>>().into_iter().for_each(|start| _ = self.load(start));
+    }
+
     fn read_unit(&mut self, index: usize) -> Option<Unit> {
         let module = self.file.module_info(&self.debug.modules().ok()?.nth(index).ok()??).ok()??;
         let (mut unit, mut symbols) = (Unit::default(), module.symbols().ok()?);
         while let Ok(Some(symbol)) = symbols.next() {
-            let (start, len, name) = match symbol.parse() {
+            let parsed = symbol.parse();
+            let is_part = matches!(parsed, Ok(SymbolData::SeparatedCode(_)));
+            let (start, len, name) = match parsed {
                 Ok(SymbolData::Procedure(code)) => (code.offset, code.len, code.name.to_string().into()),
                 // A part that was moved out follows its procedure.
                 Ok(SymbolData::SeparatedCode(code)) => match unit.procedures.last() {
@@ -115,7 +125,11 @@ impl Program {
                 }
                 _ => continue,
             };
-            unit.procedures.extend(range(start, len, &self.addresses).map(|range| Procedure { range, name }));
+            unit.procedures.extend(range(start, len, &self.addresses).map(|range| Procedure {
+                range,
+                name,
+                is_part,
+            }));
         }
         Some(unit)
     }

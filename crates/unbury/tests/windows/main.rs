@@ -7,6 +7,7 @@ mod exporting;
 mod findings;
 mod launching;
 mod narrow;
+mod pools;
 mod portable;
 mod resources;
 mod servers;

@@ -29,7 +29,8 @@ fn main() {
     if std::env::args().len() == 1 {
         return serve(0..5000, &mut cache, std::mem::forget);
     }
-    println!("ready");
+    // Under Wine, the id that a test sees is another one.
+    println!("ready{}", if cfg!(windows) { format!(" {}", std::process::id()) } else { String::new() });
     let input = std::thread::spawn(|| std::io::read_to_string(std::io::stdin()));
     while !input.is_finished() {
         serve(0..100, &mut cache, |reply| kept.push(reply));

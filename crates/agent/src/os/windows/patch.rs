@@ -1,4 +1,4 @@
-//! Puts jumps to the hooks at the starts of ntdll's functions, and takes them out again.
+//! Puts jumps to the hooks at the starts of functions, and takes them out again.
 //!
 //! The trampolines are made once and never freed, because a thread may be in one at any time.
 
@@ -14,53 +14,53 @@ use ledger::JUMP_LEN;
 use windows_sys::Win32::System::LibraryLoader::GetProcAddress;
 use windows_sys::Win32::System::Memory::*;
 
-/// How far from ntdll the trampolines may be. A jump reaches twice as far.
+/// How far from their module the trampolines may be. A jump reaches twice as far.
 const REACH: usize = 1 << 30;
 
 /// One hooked function. Its code is aligned, as Control Flow Guard wants its targets.
 #[repr(C, align(16))]
-struct Patch {
-    trampoline: [u8; MAX_LEN],
+pub struct Patch {
+    pub trampoline: [u8; MAX_LEN],
     extras: arch::Extras,
     function: usize,
     original: [u8; JUMP_LEN],
-    jump: [u8; JUMP_LEN],
+    pub jump: [u8; JUMP_LEN],
     moved: [u8; JUMP_LEN],
 }
 
-/// A page near ntdll, which is executable and constant once it is filled in.
+/// A page near a module, which is executable and constant once it is filled in.
 #[repr(C)]
-pub struct Patches {
-    all: [Patch; COUNT],
+pub struct Patches<const N: usize = COUNT> {
+    pub all: [Patch; N],
     /// What the system's unwinder is told of each trampoline.
-    table: [[u32; 3]; COUNT],
+    table: [[u32; 3]; N],
 }
 
 static LATEST: AtomicPtr<Patches> = AtomicPtr::new(core::ptr::null_mut());
 
-fn page_near(image: Image) -> Option<usize> {
+fn page_near(image: Image, len: usize) -> Option<usize> {
     let mut places = (GRANULE..REACH).step_by(GRANULE).flat_map(|step| {
         [image.span().start.wrapping_sub(step), image.span().end.next_multiple_of(GRANULE).wrapping_add(step)]
     });
     places.find_map(|start| {
         memory::query(start).filter(|pages| start != 0 && pages.State == MEM_FREE)?;
-        memory::allocate(start..start + size_of::<Patches>(), MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE)
+        memory::allocate(start..start + len, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE)
     })
 }
 
 impl Patch {
-    fn fill(&mut self, ntdll: Image, function: usize, hook: usize) -> Option<()> {
-        let offset = function.checked_sub(ntdll.bias())? as u32;
-        let original = ntdll.bytes_from(offset);
+    fn fill(&mut self, image: Image, function: usize, hook: usize) -> Option<()> {
+        let offset = function.checked_sub(image.bias())? as u32;
+        let original = image.bytes_from(offset);
         let built = Trampoline::build(original, function, self.trampoline.as_ptr() as usize)?;
         (self.function, self.original, self.trampoline, self.moved) =
             (function, *original.first_chunk()?, built.code, built.moved);
-        self.jump = trampoline::jump(function, self.extras.fill(ntdll, offset, &built, hook))?;
+        self.jump = trampoline::jump(function, self.extras.fill(image, offset, &built, hook))?;
         Some(())
     }
 
     fn is(&self, bytes: [u8; JUMP_LEN]) -> bool {
-        // SAFETY: ntdll is never unloaded.
+        // SAFETY: neither ntdll nor the executable is ever unloaded.
         self.function != 0 && unsafe { (self.function as *const [u8; JUMP_LEN]).read_volatile() == bytes }
     }
 }
@@ -79,29 +79,43 @@ impl Patches {
     }
 
     fn build(ntdll: Image) -> Option<&'static Patches> {
-        let page = page_near(ntdll)?;
-        // SAFETY: the page is fresh, and zero is valid for every field.
-        let patches = unsafe { &mut *(page as *mut Patches) };
-        for ((patch, (name, hook)), place) in patches.all.iter_mut().zip(hooks::all()).zip(0..) {
+        let find = |(name, hook): (&core::ffi::CStr, usize)| {
             // SAFETY: the name is a C string.
-            let function = unsafe { GetProcAddress(ntdll.bias() as _, name.as_ptr().cast()) };
-            if function.and_then(|function| patch.fill(ntdll, function as usize, hook)).is_none() {
-                (place >= FIRST_OPTIONAL).then(|| patch.function = 0)?;
+            unsafe { GetProcAddress(ntdll.bias() as _, name.as_ptr().cast()) }
+                .map(|function| (function as usize, hook))
+        };
+        let patches = Self::new(ntdll, hooks::all().map(find), FIRST_OPTIONAL)?;
+        FUNCTIONS
+            .iter()
+            .zip(&patches.all)
+            .for_each(|(real, patch)| real.store(patch.trampoline.as_ptr() as usize, Relaxed));
+        LATEST.store(core::ptr::from_ref(patches).cast_mut(), Relaxed);
+        Some(patches)
+    }
+}
+
+impl<const N: usize> Patches<N> {
+    /// For `functions` of `image`, each with its hook. Only the first so many are `required`.
+    pub fn new(
+        image: Image,
+        functions: impl Iterator<Item = Option<(usize, usize)>>,
+        required: usize,
+    ) -> Option<&'static Self> {
+        let page = page_near(image, size_of::<Self>())?;
+        // SAFETY: the page is fresh, and zero is valid for every field.
+        let patches = unsafe { &mut *(page as *mut Self) };
+        for ((patch, pair), place) in patches.all.iter_mut().zip(functions).zip(0..) {
+            if pair.and_then(|(function, hook)| patch.fill(image, function, hook)).is_none() {
+                (place >= required).then(|| patch.function = 0)?;
             }
         }
         let trampolines = patches.all.iter().map(|patch| (patch.trampoline.as_ptr() as usize, &patch.extras));
         // SAFETY: the page is complete, and stays for good.
         let ready = unsafe {
             arch::register(page, &mut patches.table, trampolines)
-                && VirtualProtect(page as _, size_of::<Patches>(), PAGE_EXECUTE_READ, &mut 0) != 0
+                && VirtualProtect(page as _, size_of::<Self>(), PAGE_EXECUTE_READ, &mut 0) != 0
         };
-        ready.then_some(())?;
-        FUNCTIONS
-            .iter()
-            .zip(&patches.all)
-            .for_each(|(real, patch)| real.store(patch.trampoline.as_ptr() as usize, Relaxed));
-        LATEST.store(patches, Relaxed);
-        Some(patches)
+        ready.then_some(patches)
     }
 
     /// Says whether every function now leads to its hook.

@@ -150,11 +150,15 @@ fn hook(new: &'static Tracker, late: bool) -> Option<()> {
     describe(new, ntdll, late)?;
     heaps::begin(new);
     let word = threads::claim_word();
+    arch::built_in::prepare(&new.header().patches);
     let (patches, others) = (Patches::prepare(ntdll)?, Others::suspend()?);
     // SAFETY: the threads are suspended, so their environment blocks stay.
     let is_zero = |word: *mut usize| unsafe { word.read_volatile() } == 0;
     OWNS_WORD.store(OWNS_WORD.load(Relaxed) || others.words(word).all(is_zero), Relaxed);
-    (OWNS_WORD.load(Relaxed) && patches.install(&others)).then(|| tracker().set(Some(new)))
+    (OWNS_WORD.load(Relaxed) && patches.install(&others)).then(|| {
+        arch::built_in::hook(&new.header().patches, &others);
+        tracker().set(Some(new));
+    })
 }
 
 /// Tells the scanner which memory is the system's and which is the agent's.

@@ -70,7 +70,7 @@ fn limit(pid: u32) -> Result<String, String> {
 }
 
 fn check_allocator(program: &Program) -> Option<Check> {
-    let function = Functions::find(&program.binary, None).allocator()?.to_owned();
+    let function = Functions::find(&program.binary, None, |_, _, _| Vec::new()).allocator()?.to_owned();
     Some(Check::new("allocator", Ok(format!("it has one built in ({function}), which is hooked in place"))))
 }
 

@@ -8,7 +8,11 @@ use std::ffi::CStr;
 use std::path::Path;
 
 /// Passes on those of both symbol tables. Each table's names are read at once, as there may be a million.
-pub fn each_function(executable: &Path, mut visit: impl FnMut(Defined)) -> Option<()> {
+pub fn each_function(
+    executable: &Path,
+    _: impl FnOnce() -> Vec<(String, std::ops::Range<u32>)>,
+    mut visit: impl FnMut(Defined),
+) -> Option<()> {
     let data = &ReadCache::new(open_regular(executable)?);
     let header = elf::FileHeader64::<Endianness>::parse(data).ok()?;
     let endian = header.endian().ok()?;

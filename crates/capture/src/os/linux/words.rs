@@ -8,3 +8,7 @@ pub const FIRST_HEAP: &str = "malloc";
 pub const MORE_MEMORY: &str = "Raise the limit on address space (`ulimit -v`).";
 /// What follows a program's name when it ended by a way that the agent does not see.
 pub const UNSEEN_END: &str = "ended without passing through the C library's exit.";
+/// Where a pool's functions were looked for, as a negative subject.
+pub const POOL_PLACES: &str = "neither the program nor a library that it starts with";
+/// How to keep a function whole.
+pub const KEEP_APART: &str = "Declare it with `__attribute__((noipa))`";

@@ -1,8 +1,17 @@
 //! The functions that an executable defines.
 
 use crate::os::Defined;
+use std::ops::Range;
+use std::path::Path;
 
-/// The agent hooks only ntdll here, so it has no use for them.
-pub fn each_function(_: &std::path::Path, _: impl FnMut(Defined)) -> Option<()> {
-    None
+/// Passes on those that are `listed`: they are in a PDB as a rule, which is not this crate's to read.
+pub fn each_function(
+    _: &Path,
+    listed: impl FnOnce() -> Vec<(String, Range<u32>)>,
+    mut visit: impl FnMut(Defined),
+) -> Option<()> {
+    for (name, code) in listed() {
+        visit(Defined { name: &name, address: code.start.into(), len: code.len() as u64, is_global: true });
+    }
+    Some(())
 }

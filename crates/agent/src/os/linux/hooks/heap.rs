@@ -50,22 +50,13 @@ pub extern "C" fn through_pointer<const F: W>(result: W, alignment: W, size: W, 
     status
 }
 
-#[inline(always)]
-pub fn outcome(address: W, size: W) -> Resized {
-    match (address, size) {
-        (0, 0) => Resized::Freed,
-        (0, _) => Resized::Failed,
-        _ => Resized::To(address, size),
-    }
-}
-
 pub extern "C" fn resized<const F: W>(old: W, size: W, _: W, _: W, caller: Caller) -> W {
-    call::resize(caller, old, size, || outcome(real::<F, 2>([old, size]), size))
+    call::resize(caller, old, size, || Resized::of(real::<F, 2>([old, size]), size))
 }
 
 pub extern "C" fn resized_array<const F: W>(old: W, count: W, size: W, _: W, caller: Caller) -> W {
     let total = count.saturating_mul(size);
-    call::resize(caller, old, total, || outcome(real::<F, 3>([old, count, size]), total))
+    call::resize(caller, old, total, || Resized::of(real::<F, 3>([old, count, size]), total))
 }
 
 /// For functions that never free the block, even at size zero.

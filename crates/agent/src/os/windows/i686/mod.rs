@@ -118,3 +118,10 @@ pub unsafe fn register<'a>(
 ) -> bool {
     true
 }
+
+/// An executable's own functions have many calling conventions, so none is hooked. The recorder says so.
+pub mod built_in {
+    pub fn prepare(_: &[ledger::Patch]) {}
+
+    pub fn hook(_: &[ledger::Patch], _: &super::super::others::Others) {}
+}

@@ -1,7 +1,9 @@
 //! What is special to a 64-bit process.
 
 pub mod backtrace;
+pub mod built_in;
 mod pdata;
+mod preserving;
 
 pub use pdata::rule;
 
@@ -61,13 +63,13 @@ pub struct Extras {
 }
 
 impl Extras {
-    /// Describes the copy of the function at this offset in ntdll. Returns where that function must jump to.
-    pub fn fill(&mut self, ntdll: Image, offset: u32, copy: &Trampoline, hook: usize) -> usize {
+    /// Describes the copy of the function at this offset in the image. Returns where that function must jump to.
+    pub fn fill(&mut self, image: Image, offset: u32, copy: &Trampoline, hook: usize) -> usize {
         self.relay[..6].copy_from_slice(&[0xff, 0x25, 0, 0, 0, 0]);
         self.relay[6..14].copy_from_slice(&hook.to_le_bytes());
         // The whole trampoline counts as prologue, so the function's own codes describe it.
         let info =
-            Info::find(ntdll, offset).filter(|info| info.start == offset && info.codes.len() <= MAX_CODES);
+            Info::find(image, offset).filter(|info| info.start == offset && info.codes.len() <= MAX_CODES);
         let (version, frame, codes) =
             info.map_or((1, 0, &[][..]), |info| (info.version, info.frame, info.codes));
         let header = [[version, copy.len as u8], [codes.len() as u8, frame]];
