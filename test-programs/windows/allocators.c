@@ -35,9 +35,10 @@ static LONG WINAPI recover(EXCEPTION_POINTERS *exception) {
 }
 
 int main(void) {
+  size_t too_much = sizeof(size_t) > 4 ? (size_t)(1ull << 46) : 0xf0000000;
   private_heap = make_heap();
   void *handler = AddVectoredExceptionHandler(1, recover);
-  if (!setjmp(after_failure)) CHECK(!HeapAlloc(private_heap, HEAP_GENERATE_EXCEPTIONS, (size_t)1 << 46) && !"it raises");
+  if (!setjmp(after_failure)) CHECK(!HeapAlloc(private_heap, HEAP_GENERATE_EXCEPTIONS, too_much) && !"it raises");
   RemoveVectoredExceptionHandler(handler);
   for (volatile int i = 0; i < 1100; i++) arena();
   large(), on_private_heap(), local(), global(), task(), resized();

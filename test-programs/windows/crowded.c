@@ -13,13 +13,20 @@ static unsigned free_mebibytes(void) {
   return total >> 20;
 }
 
-static void *low[1 << 15];
+static NOINLINE void take_low_addresses(void) {
+  static char *volatile taken[1000];
+  MEMORY_BASIC_INFORMATION pages;
+  int count = 0;
+  for (uintptr_t at = 1 << 16; at < 1u << 31 && VirtualQuery((void *)at, &pages, sizeof pages); at += pages.RegionSize)
+    if (pages.State == MEM_FREE && at + pages.RegionSize > (at + 0xffff & ~0xffff)) {
+      uintptr_t start = at + 0xffff & ~0xffff, end = min(at + pages.RegionSize, 1u << 31);
+      taken[count++] = VirtualAlloc((void *)start, end - start, MEM_RESERVE, PAGE_NOACCESS);
+    }
+}
 
 int main(int argc, char **argv) {
   size_t size = atoi(argv[2]);
-  for (size_t granule = 1; argc > 3 && granule < 1 << 15; granule++)
-    low[granule] = VirtualAlloc((void *)(granule << 16), 1 << 16, MEM_RESERVE, PAGE_NOACCESS);
-  keep(low);
+  if (argc > 3) take_low_addresses();
   for (size_t count = ((size_t)atoi(argv[1]) << 20) / size; count > 0; count--) {
     void **block = calloc(1, size);
     CHECK(block);

@@ -1,7 +1,7 @@
 //! How each finding went over time: its curve, its threads, and when memory will run out.
 
 use crate::Finding;
-use recording::Process;
+use recording::{Limit, Process};
 
 /// The points of a curve.
 pub const POINTS: usize = 24;
@@ -11,6 +11,11 @@ const MAX_THREADS: usize = 8;
 /// Curves are drawn for this many findings, the largest.
 const MAX_CURVES: usize = 256;
 
+pub fn seconds_to(limit: Option<Limit>, finding: &Finding) -> Option<f64> {
+    let rate = finding.bytes_per_second.filter(|rate| *rate > 0.0);
+    limit.zip(rate).map(|(limit, rate)| limit.available as f64 / rate)
+}
+
 pub fn add(process: &Process, mut findings: Vec<&mut Finding>) {
     for finding in &mut findings {
         for name in finding.sites.iter().filter_map(|(site, _)| process.threads.get(site)).flatten() {
@@ -18,8 +23,7 @@ pub fn add(process: &Process, mut findings: Vec<&mut Finding>) {
                 finding.threads.push(name.clone());
             }
         }
-        let rate = finding.bytes_per_second.filter(|rate| *rate > 0.0);
-        finding.seconds_to_limit = process.limit.zip(rate).map(|(limit, rate)| limit.available as f64 / rate);
+        finding.seconds_to_limit = seconds_to(process.limit, finding);
     }
     findings.retain(|finding| finding.recurs && finding.curve.is_empty());
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.amount.bytes));

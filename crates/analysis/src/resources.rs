@@ -170,7 +170,13 @@ pub fn add<'a>(
             suspected.extend(left);
         }
         course::add(own, found.iter_mut().chain(&mut suspected).collect());
-        found.iter_mut().chain(&mut suspected).for_each(|finding| judge.finish(finding));
+        // A mapping need not use memory, but it always uses addresses.
+        let addresses =
+            process.limit.filter(|_| resource == Resource::Mapping && process.limit_is_on_addresses);
+        for finding in found.iter_mut().chain(&mut suspected) {
+            finding.seconds_to_limit = course::seconds_to(addresses, finding);
+            judge.finish(finding);
+        }
         for finding in &mut found {
             [&mut *findings, &mut *suspects]
                 .into_iter()

@@ -28,6 +28,7 @@ struct Slot {
     kin: Option<String>,
     process: Option<Listed>,
     limit_due: Duration,
+    gauge: os::Gauge,
 }
 
 /// One process's counters in a round of samples.
@@ -116,7 +117,7 @@ impl Sampler {
             writer.update(index, Update::Sample(Sample { time: time.as_nanos() as u64, values }));
             if time >= slot.limit_due {
                 slot.limit_due = time + LIMIT_EVERY;
-                os::nearest_limit(pid).into_iter().for_each(|limit| writer.update(index, limit));
+                slot.gauge.read(pid).into_iter().for_each(|limit| writer.update(index, limit));
             }
             readings.push(Reading { process: index, pid, values });
         }
@@ -135,7 +136,8 @@ impl Sampler {
         if let Some(index) =
             self.slots.iter().position(|slot| slot.process.is_none() && kin.is_some() && slot.kin == kin)
         {
-            self.slots[index].process = Some(process.clone());
+            (self.slots[index].process, self.slots[index].gauge) =
+                (Some(process.clone()), Default::default());
             writer.update(index, Update::Restart(time.as_nanos() as u64));
             writer.update(index, Update::Pid(process.pid));
             return Some(index);
@@ -149,7 +151,12 @@ impl Sampler {
             attached: true,
         }));
         writer.update(self.slots.len(), Update::Source(Source::Counters));
-        self.slots.push(Slot { kin, process: Some(process.clone()), limit_due: time });
+        self.slots.push(Slot {
+            kin,
+            process: Some(process.clone()),
+            limit_due: time,
+            gauge: Default::default(),
+        });
         Some(self.slots.len() - 1)
     }
 

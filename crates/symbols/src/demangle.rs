@@ -10,7 +10,8 @@ pub fn symbol(raw: &str) -> Symbol {
         let mangled = name.is_some().then(|| raw.into());
         return Symbol { mangled, name: name.or_else(|| Some(raw.into())), ..Symbol::default() };
     }
-    let unversioned = raw.split('@').next().unwrap_or(raw);
+    // After an `@` comes a version, or the size of the arguments. A 32-bit `__fastcall` name also begins with one.
+    let unversioned = raw.split('@').find(|part| !part.is_empty()).unwrap_or(raw);
     // Compilers name their copies of a function `f.constprop.0` or `f.cold`.
     let original = unversioned.split('.').next().filter(|name| !name.is_empty()).unwrap_or(unversioned);
     let name = rust(unversioned).or_else(|| cpp(original));
@@ -118,6 +119,10 @@ mod tests {
             ("parse.isra.0", "parse"),
             ("fopen@@GLIBC_2.2.5", "fopen"),
             ("f", "f"),
+            ("pops@8", "pops"),
+            ("@fast@12", "fast"),
+            ("@_Z4fasti@4", "fast(int)"),
+            ("?put@@YGXPBD@Z", "put(char const*)"),
             ("_Zbroken", "_Zbroken"),
             ("_ZTVN4shop5OrderE", "vtable for shop::Order"),
             ("?AllocSmallAmount@@YAPEAHH@Z", "AllocSmallAmount(int)"),

@@ -14,6 +14,7 @@ use crate::scan::Blocks;
 use crate::{Agents, Platform};
 use recording::{BlindSpot, Origin, PeImage, Process, Recording, Update};
 use std::path::PathBuf;
+use std::task::Poll;
 
 // Starting a program: the agent made loadable, and a child that gets the terminal and the signals.
 // `end_like` ends unbury as the child ended.
@@ -203,13 +204,24 @@ pub enum LaunchError {
     Setup(std::io::Error),
 }
 
-/// The limit that a growing process will meet first: the one on memory, or the end of its addresses.
-pub fn nearest_limit(pid: u32) -> Option<Update> {
-    let memory = platform::limits::limit(pid);
-    let addresses = platform::limits::address_limit(pid);
-    let nearer =
-        addresses.filter(|addresses| memory.is_none_or(|memory| addresses.available < memory.available));
-    nearer.map(Update::AddressLimit).or(memory.map(Update::Limit))
+/// Reads the limit that a growing process will meet first: the one on memory, or the end of its addresses.
+#[derive(Default)]
+#[allow(dead_code, reason = "only some platforms count addresses")]
+pub struct Gauge {
+    /// How far a count of free addresses has come, and what it has found.
+    address: u64,
+    free: u64,
+}
+
+impl Gauge {
+    /// Counting the addresses of a fragmented process takes several calls, and only the last has news.
+    pub fn read(&mut self, pid: u32) -> Option<Update> {
+        let Poll::Ready(addresses) = platform::limits::address_limit(pid, self) else { return None };
+        let memory = platform::limits::limit(pid);
+        let nearer =
+            addresses.filter(|addresses| memory.is_none_or(|memory| addresses.available < memory.available));
+        nearer.map(Update::AddressLimit).or(memory.map(Update::Limit))
+    }
 }
 
 /// An error's cause as part of a sentence, without the system's number for it.

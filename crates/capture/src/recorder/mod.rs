@@ -60,6 +60,7 @@ pub struct Recorder {
     events: Events,
     mappings: Mappings,
     pacing: pacing::Pacing,
+    gauge: os::Gauge,
 }
 
 impl Recorder {
@@ -85,6 +86,7 @@ impl Recorder {
             events,
             mappings,
             pacing: Default::default(),
+            gauge: Default::default(),
         }
     }
 
@@ -194,7 +196,7 @@ impl Recorder {
             self.process,
             Update::Tick(Tick { unknown_frees, private_bytes, ..Tick::new(number, end, &mut self.rows) }),
         );
-        let limit = (number % TICKS_PER_LIMIT == 1).then(|| os::nearest_limit(self.pid)).flatten();
+        let limit = (number % TICKS_PER_LIMIT == 1).then(|| self.gauge.read(self.pid)).flatten();
         let threads = Some(self.threads.take()).filter(|threads| !threads.is_empty()).map(Update::Threads);
         [threads, sample.map(Update::Sample), limit]
             .into_iter()

@@ -8,6 +8,8 @@ use std::time::Duration;
 
 const FRAMES: &str = "windows/frames32.c";
 const SERVICE: &str = "windows/service.c";
+/// Where unbury keeps its files when the tool starts it `abroad`.
+const ABROAD: &str = "漢 ü/unbury";
 const WITH_FRAME_POINTERS: &str = if HAS_MSVC { "/Oy-" } else { "-fno-omit-frame-pointer" };
 /// As Microsoft's compiler has it, where only the PDB describes frames.
 const WITHOUT_TABLES: &str = if HAS_MSVC { "" } else { "-fno-asynchronous-unwind-tables -fno-unwind-tables" };
@@ -195,14 +197,14 @@ fn children_are_followed_from_either_width_to_the_other() {
 fn a_launcher_starts_it_and_a_program_whose_imports_cannot_be_changed_gets_the_agent_later() {
     let sandbox = sandbox_or_skip!();
     sandbox.build_32("windows/tool.c", "tool.exe", "");
-    let mut launcher = sandbox.command(UNBURY);
-    let output =
-        complete(launcher.env("LOCALAPPDATA", "home").args(["launch", "tool.exe", "--", "tool.exe", "echo"]));
+    let output = complete(
+        sandbox.command("tool.exe").args(["abroad", UNBURY, "launch", "tool.exe", "--", "tool.exe", "echo"]),
+    );
     assert_eq!(output.status.code(), Some(7));
-    let files = sandbox.path("home/unbury").read_dir().unwrap().map(|entry| entry.unwrap().file_name());
-    let kept =
-        files.filter_map(|name| name.into_string().ok()).find(|name| name.ends_with(".unbury")).unwrap();
-    assert_eq!(findings(&sandbox.json(&["report", &format!("home/unbury/{kept}")]).unwrap()), [PLANTED]);
+    let mut files = sandbox.path(ABROAD).read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let kept = files.find(|path| path.extension().is_some_and(|ending| ending == "unbury")).unwrap();
+    std::fs::rename(kept, sandbox.path("launched")).unwrap();
+    assert_eq!(findings(&sandbox.json(&["report", "launched"]).unwrap()), [PLANTED]);
 
     let mut image = std::fs::read(sandbox.path("tool.exe")).unwrap();
     let address_table = crate::launching::header(&image) + 120 + 12 * 8;
@@ -239,26 +241,26 @@ fn the_agent_takes_few_addresses_and_works_above_two_gibibytes() {
     let flags = if HAS_MSVC { "/link /LARGEADDRESSAWARE" } else { "-Wl,--large-address-aware" };
     sandbox.build_32("windows/crowded.c", "program.exe", flags);
     let left = |output: &std::process::Output| text(&output.stdout).trim().parse::<u32>().unwrap();
-    let line = ["program.exe", "40", "1000", "high"];
+    let line = ["program.exe", "40", "1000"];
     let (alone, ran) = (complete(sandbox.command(line[0]).args(&line[1..])), sandbox.run(&line));
-    assert_eq!(ran.findings(), [PLANTED], "{}", ran.stderr());
-    assert!(
-        ran.class("still_reachable").1 > 41_000 && left(&alone) - left(&ran.output) < 64,
-        "{}",
-        ran.stderr()
-    );
+    assert!((32..64).contains(&(left(&alone) - left(&ran.output))), "{alone:?} {:?}", ran.output);
+    for ran in [ran, sandbox.run(&[&line[..], &["high"]].concat())] {
+        assert_eq!(ran.findings(), [PLANTED], "{}", ran.stderr());
+        assert!(ran.class("still_reachable").1 > 41_000, "{}", ran.stderr());
+    }
 }
 
 #[test]
 fn neither_agent_brings_a_library_into_the_program() {
     let sandbox = sandbox_or_skip!();
     sandbox.build_32("windows/tool.c", "narrow.exe", "").build_as("windows/tool.c", "wide.exe", "");
-    complete(sandbox.runner().env("LOCALAPPDATA", "home").args(["narrow", "parent", "wide.exe", "nothing"]));
-    let agents = sandbox
-        .path("home/unbury")
-        .read_dir()
-        .unwrap()
-        .map(|file| std::fs::read(file.unwrap().path()).unwrap());
+    complete(
+        sandbox
+            .command("wide.exe")
+            .args(["abroad", UNBURY, "run", "narrow", "parent", "wide.exe", "nothing"]),
+    );
+    let agents =
+        sandbox.path(ABROAD).read_dir().unwrap().map(|file| std::fs::read(file.unwrap().path()).unwrap());
     let imports = |agent: Vec<u8>| {
         let names = agent.split(|byte| *byte == 0).map(|name| text(name).to_lowercase());
         BTreeSet::from_iter(names.filter(|name| {

@@ -71,8 +71,8 @@ pub fn out_of_memory_kills() -> Option<u64> {
 }
 
 /// Every program that is watched here has more addresses than it can fill.
-pub fn address_limit(_pid: u32) -> Option<Limit> {
-    None
+pub fn address_limit(_pid: u32, _: &mut crate::os::Gauge) -> std::task::Poll<Option<Limit>> {
+    None.into()
 }
 
 #[cfg(test)]

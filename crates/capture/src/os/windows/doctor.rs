@@ -5,9 +5,13 @@ use super::remote::{ASK, CAN_DEBUG, Remote};
 use super::shared::SharedLedger;
 use super::{freeze, inject, limits, program};
 use crate::cause;
-use crate::os::{Check, LaunchError, Program};
+use crate::os::{Check, Gauge, LaunchError, Program};
 use std::ffi::OsStr;
 use std::path::PathBuf;
+use std::task::Poll;
+
+/// Enough for the most fragmented 32-bit process.
+const COUNTING_STEPS: usize = 2048;
 
 /// The checks that need no program.
 pub fn check_system() -> Vec<Check> {
@@ -52,7 +56,10 @@ pub fn check_program(name: &OsStr) -> Result<(Vec<Check>, PathBuf), LaunchError>
 pub fn check_process(pid: u32) -> (Vec<Check>, PathBuf) {
     let state = if is_tracked(pid) { "it is tracked now" } else { "it can be attached to" };
     let path = Remote::open(pid, ASK).ok().and_then(|process| program::path_of(&process));
-    let addresses = limits::address_limit(pid).map(|limit| {
+    let mut gauge = Gauge::default();
+    let mut steps = std::iter::repeat_with(|| limits::address_limit(pid, &mut gauge)).take(COUNTING_STEPS);
+    let counted = steps.find_map(|step| if let Poll::Ready(limit) = step { Some(limit) } else { None });
+    let addresses = counted.flatten().map(|limit| {
         let (available, total) = (limit.available >> 20, limit.total >> 20);
         Check::new(
             "limit",

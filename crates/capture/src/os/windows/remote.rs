@@ -124,6 +124,11 @@ impl Remote {
 
     /// The word at this offset in its 64-bit environment block.
     pub fn environment_word(&self, offset: u64) -> Option<u64> {
+        self.word(self.environment()? + offset)
+    }
+
+    /// The address of that block.
+    pub fn environment(&self) -> Option<u64> {
         let mut basic = [0u64; 6];
         // SAFETY: the buffer has the size of `PROCESS_BASIC_INFORMATION`.
         let status = unsafe {
@@ -135,7 +140,7 @@ impl Remote {
                 null_mut(),
             )
         };
-        self.word((status == 0).then_some(basic[1])? + offset)
+        (status == 0).then_some(basic[1])
     }
 
     pub fn write(&self, address: u64, bytes: &[u8]) -> io::Result<()> {

@@ -41,7 +41,12 @@ pub fn environment(process: &Remote) -> Option<u64> {
             null_mut(),
         )
     };
-    Some(address).filter(|address| status == 0 && *address != 0)
+    match address {
+        _ if status != 0 || address == 0 => None,
+        // Wine says only that there is one. It is in the page after the other.
+        1 => Some(process.environment()? + 0x1000),
+        _ => Some(address),
+    }
 }
 
 /// A thread's 32-bit environment block, given the block that the system names for it.
