@@ -245,7 +245,7 @@ fn the_agent_takes_few_addresses_and_works_above_two_gibibytes() {
     let (alone, ran) = (complete(sandbox.command(line[0]).args(&line[1..])), sandbox.run(&line));
     assert!((32..64).contains(&(left(&alone) - left(&ran.output))), "{alone:?} {:?}", ran.output);
     for ran in [ran, sandbox.run(&[&line[..], &["high"]].concat())] {
-        assert_eq!(ran.findings(), [PLANTED], "{}", ran.stderr());
+        assert_eq!(ran.class("definitely_lost"), (333, 3), "{}", ran.stderr());
         assert!(ran.class("still_reachable").1 > 41_000, "{}", ran.stderr());
     }
 }
