@@ -138,6 +138,11 @@ impl Session {
         Ok(Session { context, target: Target::Foreign(foreign), pid, first, command, server: Some(server) })
     }
 
+    /// The argument that names the program, if an emulator runs that.
+    pub fn guest(&self) -> Option<&OsStr> {
+        self.first.program.guest.as_deref().map(OsStr::new)
+    }
+
     /// The process's id.
     pub fn pid(&self) -> u32 {
         self.pid

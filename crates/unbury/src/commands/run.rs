@@ -40,7 +40,7 @@ pub fn execute(Arguments { mut options, command }: Arguments) -> Result<ExitCode
     let analyser = Analyser::new(&mut options.report).map_err(Failure::in_run)?;
     let destination = options.reserve_outputs(&command[0]).map_err(Failure::in_run)?;
     let session = Session::start(&command, options.session()).map_err(launch_failure)?;
-    let path = options.recording_path(&command[0], &session.pid().to_string());
+    let path = options.recording_path(session.guest().unwrap_or(&command[0]), &session.pid().to_string());
     let mut writer = destination.begin(&path);
     let end = session.record(&mut writer, None, &Progress::default());
     let (analysis, saved) = options.conclude(writer, &path, analyser, std::io::stderr());

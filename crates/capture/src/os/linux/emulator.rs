@@ -1,9 +1,10 @@
 //! Recognises QEMU's emulator for single programs, and the program that it runs: its *guest*.
 
-use super::maps;
+use super::maps::{self, Area};
 use super::process::open_regular;
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSection, ReadCache};
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
@@ -57,15 +58,19 @@ pub fn is_guest(pid: u32, layout: &ledger::Layout) -> bool {
         .is_some_and(|machine| own != 0 && u64::from(machine) != own)
 }
 
-/// Whether a process is an emulator: it has mapped a program for another processor, and can run one.
-pub fn is_at_work(pid: u32) -> bool {
+/// The modules of the guest, if the process is an emulator. Its `areas` have them mapped as mere data.
+pub fn guests_modules(pid: u32, areas: &[Area]) -> Option<Vec<&Area>> {
     let own = PathBuf::from(format!("/proc/{pid}/exe"));
-    let is_foreign = |area: &maps::Area| {
-        let path = Path::new(OsStr::from_bytes(&area.name));
-        area.is_file()
-            && area.offset == 0
-            && machine(path).is_some_and(|theirs| Some(theirs) != machine(&own))
+    let code: BTreeSet<_> = areas.iter().filter(|area| area.executable).map(|area| &area.name).collect();
+    let data = areas.iter().filter(|area| area.is_file() && area.offset == 0 && !code.contains(&area.name));
+    let is_foreign = |area: &&Area| {
+        machine(Path::new(OsStr::from_bytes(&area.name))).is_some_and(|theirs| Some(theirs) != machine(&own))
     };
-    maps::read(pid).is_ok_and(|areas| areas.iter().any(is_foreign))
-        && takes_guest_variables(&own) == Some(true)
+    let modules: Vec<_> = data.filter(is_foreign).collect();
+    (!modules.is_empty() && takes_guest_variables(&own)?).then_some(modules)
+}
+
+/// Whether a process is an emulator that has a guest.
+pub fn is_at_work(pid: u32) -> bool {
+    maps::read(pid).is_ok_and(|areas| guests_modules(pid, &areas).is_some())
 }

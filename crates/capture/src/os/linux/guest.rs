@@ -129,14 +129,17 @@ impl Guest {
                     code.extend(all.into_iter().filter(|(_, is_code)| *is_code).map(|(range, _)| range))
                 }
                 None if [b"[heap]".as_slice(), b"[stack]"].contains(&area.name.as_slice())
-                    || area.is_anonymous() && (area.executable || area.writable && is_stack()) =>
+                    || area.is_anonymous() && area.writable && is_stack() =>
                 {
                     emulators.push(area.range.clone())
                 }
                 None => {}
             }
         }
-        memory.forget(emulators);
+        // The emulator takes write access from the pages whose code it has translated.
+        let translated =
+            memory.areas.iter().filter(|area| area.is_anonymous() && area.executable && !area.writable);
+        memory.amend_written(translated.map(|area| area.range.clone()).collect(), emulators);
         let [break_end] = memory.words(self.break_variable);
         for area in &mut memory.areas {
             match area.name.as_slice() {

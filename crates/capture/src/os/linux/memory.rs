@@ -123,9 +123,10 @@ impl ProcessMemory {
         }
     }
 
-    /// Takes these addresses for never written.
-    pub fn forget(&mut self, ranges: Vec<Range<u64>>) {
-        crate::scan::remove(&mut self.written, ranges);
+    /// Takes `more` addresses for written, and `fewer` for never written.
+    pub fn amend_written(&mut self, more: Vec<Range<u64>>, fewer: Vec<Range<u64>>) {
+        self.written.extend(more);
+        crate::scan::remove(&mut self.written, fewer);
     }
 
     /// Makes `range` the heap that `brk` moves, where the kernel does not know that one.

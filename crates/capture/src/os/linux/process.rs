@@ -91,8 +91,10 @@ pub fn is_systems(module: &ledger::Module) -> bool {
 
 /// The setting that would make a runtime in the process use `malloc` in place of its pools.
 pub fn pool_switch(pid: u32) -> Option<&'static str> {
-    let names: Vec<String> =
-        maps::read(pid).ok()?.iter().filter(|area| area.executable).map(|area| area.file_name()).collect();
+    let areas = maps::read(pid).ok()?;
+    let own = || areas.iter().filter(|area| area.executable).collect();
+    let modules = super::emulator::guests_modules(pid, &areas).unwrap_or_else(own);
+    let names: Vec<String> = modules.iter().map(|area| area.file_name()).collect();
     let is_python = |name: &String| name.trim_start_matches("lib").starts_with("python3");
     // GLib gave up its slices in 2.76.
     let is_old_glib = |name: &String| {

@@ -1,5 +1,6 @@
 //! The steps of `ptrace` that stopping and borrowing threads share.
 
+use super::arch;
 use super::process::{has_ended, status_field};
 use nix::errno::Errno;
 use nix::sys::ptrace::{self, Options};
@@ -144,18 +145,20 @@ pub struct Traced {
     is_leader: bool,
     /// The signal that it was about to get.
     signal: i32,
+    before: arch::Before,
 }
 
 impl Traced {
     /// Traces a thread and tells it to stop. `Ok(None)` means that it has ended.
     pub fn seize(pid: u32, thread: u32) -> nix::Result<Option<Self>> {
         let id = Pid::from_raw(thread as i32);
+        let before = arch::before_stop(id);
         match ptrace::seize(id, OPTIONS) {
             Ok(()) => _ = ptrace::interrupt(id),
             Err(_) if has_ended(thread) => return Ok(None),
             Err(error) => return Err(error),
         }
-        Ok(Some(Traced { id, is_leader: pid == thread, signal: 0 }))
+        Ok(Some(Traced { id, is_leader: pid == thread, signal: 0, before }))
     }
 
     /// Waits for the stop.
@@ -168,6 +171,7 @@ impl Traced {
         let stop =
             wait_while(self.id, |waited| waited < if may_be_stuck() { BRIEF_TIME } else { STOP_TIME })?;
         self.signal = if let Stop::Signal(signal) = stop { signal } else { 0 };
+        arch::after_stop(self.id, &self.before, self.signal);
         Some(stop)
     }
 
@@ -179,7 +183,7 @@ impl Traced {
 
 impl Drop for Traced {
     fn drop(&mut self) {
-        super::arch::before_release(self.id, self.is_leader, self.signal);
+        arch::before_release(self.id, self.is_leader, self.signal);
         if resume(self.id, libc::PTRACE_DETACH, self.signal).is_err() && !self.is_leader {
             let flags = nix::sys::wait::WaitPidFlag::__WALL | nix::sys::wait::WaitPidFlag::WNOHANG;
             let _ = nix::sys::wait::waitpid(self.id, Some(flags));

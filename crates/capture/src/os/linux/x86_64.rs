@@ -39,6 +39,18 @@ fn registers(id: Pid) -> nix::Result<user_regs_struct> {
     Ok(r)
 }
 
+/// The registers say all there is to know of an interrupted call, so nothing is noted before a stop.
+pub struct Before;
+
+pub fn before_stop(_id: Pid) -> Before {
+    Before
+}
+
+/// Reading the registers does what is needed.
+pub fn after_stop(_id: Pid, _: &Before, _signal: i32) -> Option<()> {
+    None
+}
+
 /// The kernel itself ends a call that would be restarted if a handler runs first.
 pub fn before_release(_id: Pid, _is_leader: bool, _signal: i32) -> Option<()> {
     None

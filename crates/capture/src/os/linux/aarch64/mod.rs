@@ -3,12 +3,12 @@
 mod interrupted;
 mod saved;
 
-pub use interrupted::before_release;
+pub use interrupted::{Before, after_stop, before_release, before_stop};
 pub use saved::{SCRATCH, Saved};
 
 use super::stop::Thread;
 use super::trace::{Position, Progress};
-use interrupted::{Call, registers};
+use interrupted::Call;
 use nix::errno::Errno;
 use nix::sys::ptrace;
 use nix::unistd::Pid;
@@ -52,7 +52,7 @@ fn set_system_call(id: Pid, number: i32) -> nix::Result<()> {
 
 /// A thread's roots.
 pub fn inspect(id: Pid) -> nix::Result<Thread> {
-    let r = registers(id)?;
+    let r = ptrace::getregs(id)?;
     let mut values = r.regs.to_vec();
     // At a system call the vector registers hold only leftovers.
     if Call::of(id, &r).is_none() {
@@ -65,7 +65,7 @@ pub fn inspect(id: Pid) -> nix::Result<Thread> {
 #[allow(non_upper_case_globals)]
 pub fn position(id: Pid) -> nix::Result<Position> {
     use libc::*;
-    let r = registers(id)?;
+    let r = ptrace::getregs(id)?;
     // A call that will be restarted looks like one that is about to be made, so only its number tells.
     let is_waiting = Call::of(id, &r).is_some_and(|Call { number, is_next }| match number {
         SYS_futex => match r.regs[1] as c_int & FUTEX_CMD_MASK {
