@@ -80,6 +80,7 @@ pub fn assert_ten_ints(report: &Value, function: &str, name: &str, marker: &str)
 pub fn await_orders(sandbox: &Sandbox, pid: &str) -> Value {
     let is_named = |report: &Value| report["findings"][0]["held_by"][0].is_object();
     let report = eventually("the orders", || sandbox.json(&["report", pid]).filter(is_named));
+    assert!(sandbox.json(&["report", pid]).is_some(), "a second scan");
     let first = &report["findings"][0];
     assert!(
         matches!(findings(&report)[..], [("take_order", ..)]) && first["kind"] == "growing",
@@ -171,6 +172,18 @@ fn the_traps_do_no_harm() {
             );
             crate::traps::three_ways(&sandbox, &[]).iter().for_each(crate::traps::assert_planted);
         }
+    }
+}
+
+#[test]
+fn the_agent_may_be_loaded_into_the_gap_in_an_old_loader() {
+    let (Some(glibc), sandbox) = (old_glibc(), Sandbox::new()) else { return };
+    glibc.build(&sandbox, ORDERS, "");
+    // Where it goes depends on the random layout.
+    for _ in 0..12 {
+        let server = Background::server(sandbox.command("./program").arg("healthy"));
+        sandbox.ok(&["attach", &server.pid(), "--for", "0", "--no-scan", "-o", "recording"]);
+        server.close();
     }
 }
 

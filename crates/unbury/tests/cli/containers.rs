@@ -124,7 +124,7 @@ fn run_follows_into_a_container() {
         sandbox.build("family/workers.c", "");
         let ran = sandbox
             .alone_and_watched("$watch unshare --map-user=1 -pf --mount-proc sh -c './program 3; true'");
-        assert_eq!(ran.findings(), [("parents_leak", 5000, 1), ("planted_leak", 999, 9)], "{}", ran.stderr());
+        assert_eq!(ran.findings(), [("planted_leak", 999, 9), ("parents_leak", 5000, 1)], "{}", ran.stderr());
     }
 }
 

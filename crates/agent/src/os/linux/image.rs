@@ -8,6 +8,8 @@ use core::sync::atomic::Ordering::Relaxed;
 use libc::{Elf64_Ehdr, Elf64_Phdr, dl_phdr_info};
 
 const NT_GNU_BUILD_ID: u32 = 3;
+/// No library fits between segments that are this close.
+const LARGEST_GAP: usize = 64 << 10;
 
 /// Its methods may be called only while the object is loaded, except `span`.
 #[derive(Clone, Copy)]
@@ -62,7 +64,13 @@ pub fn find_map<T, F: FnMut(Image, usize) -> Option<T>>(visit: F) -> Option<T> {
 impl Image {
     fn new(bias: usize, name: *const c_char, headers: *const [Elf64_Phdr]) -> Self {
         let mut image = Image { start: usize::MAX, end: 0, bias, name, headers };
+        // SAFETY: the call only reads the auxiliary vector, which always has this entry.
+        let is_loader = bias != 0 && bias as u64 == unsafe { libc::getauxval(libc::AT_BASE) };
         for (range, _) in image.segments(libc::PT_LOAD) {
+            // The kernel leaves the gap in an old loader free, and other libraries go there.
+            if is_loader && image.end != 0 && range.start.saturating_sub(image.end) > LARGEST_GAP {
+                break;
+            }
             (image.start, image.end) = (image.start.min(range.start), image.end.max(range.end));
         }
         image

@@ -3,7 +3,7 @@
 use super::stop::Thread;
 use libc::user_regs_struct;
 use nix::errno::Errno;
-use nix::sys::ptrace::{self, regset};
+use nix::sys::ptrace;
 use nix::unistd::Pid;
 use std::io;
 
@@ -51,7 +51,12 @@ pub fn inspect(id: Pid) -> nix::Result<Thread> {
     ];
     // At a system call the vector registers and the red zone hold only leftovers.
     if !in_system_call {
-        let vectors = ptrace::getregset::<regset::NT_PRFPREG>(id)?.xmm_space;
+        // SAFETY: the request fills in this struct, for which zeros are valid.
+        let vectors = unsafe {
+            let mut state: libc::user_fpregs_struct = std::mem::zeroed();
+            Errno::result(libc::ptrace(libc::PTRACE_GETFPREGS, id.as_raw(), 0usize, &raw mut state))?;
+            state.xmm_space
+        };
         values
             .extend(vectors.as_chunks().0.iter().map(|[low, high]| u64::from(*high) << 32 | u64::from(*low)));
     }
@@ -123,9 +128,10 @@ pub fn system_call(id: Pid, frame: u64) -> nix::Result<Progress> {
     })
 }
 
-fn signal_mask(request: super::trace::Request, id: Pid, mask: &mut u64) -> nix::Result<()> {
+fn signal_mask(request: libc::c_uint, id: Pid, mask: &mut u64) -> nix::Result<()> {
     // SAFETY: both requests take the size of the kernel's signal set, and its address.
-    Errno::result(unsafe { libc::ptrace(request, id.as_raw(), 8usize, std::ptr::from_mut(mask)) }).map(drop)
+    Errno::result(unsafe { libc::ptrace(request as _, id.as_raw(), 8usize, std::ptr::from_mut(mask)) })
+        .map(drop)
 }
 
 /// Holds the program's signals back while a thread is borrowed, but not faults or the C library's `own`.
