@@ -4,7 +4,7 @@ use super::stop::Thread;
 use super::trace::{Position, Progress, signal_mask};
 use libc::user_regs_struct;
 use nix::errno::Errno;
-use nix::sys::ptrace::{self, regset};
+use nix::sys::ptrace;
 use nix::unistd::Pid;
 use std::io;
 
@@ -69,7 +69,12 @@ pub fn inspect(id: Pid) -> nix::Result<Thread> {
     ];
     // At a system call the vector registers and the red zone hold only leftovers.
     if !in_system_call {
-        let vectors = ptrace::getregset::<regset::NT_PRFPREG>(id)?.xmm_space;
+        // SAFETY: the request fills in this struct, for which zeros are valid.
+        let vectors = unsafe {
+            let mut state: libc::user_fpregs_struct = std::mem::zeroed();
+            Errno::result(libc::ptrace(libc::PTRACE_GETFPREGS, id.as_raw(), 0usize, &raw mut state))?;
+            state.xmm_space
+        };
         values
             .extend(vectors.as_chunks().0.iter().map(|[low, high]| u64::from(*high) << 32 | u64::from(*low)));
     }
