@@ -141,7 +141,7 @@ impl Path {
             Effect::Load(register, base, offset) => self.load(register, self.place(base, offset)),
             Effect::Restore(register, offset) => {
                 self.kept_at = self.loads.get(register.wrapping_sub(EDI)).copied().unwrap_or(0);
-                self.stack = (self.kept_at < 0).then_some((Pointer::Kept, offset));
+                (self.stack, self.is_guess) = ((self.kept_at < 0).then_some((Pointer::Kept, offset)), false);
             }
             Effect::Leave => {
                 self.apply(Effect::Set(Pointer::Stack, Pointer::Frame, 0));
@@ -370,7 +370,8 @@ pub fn to_return(code: &impl Code, address: u32) -> Option<Traced> {
     let (path, pops) = Search::run(code, Path::new(address, true), Goal::Layout).ok()?;
     let layout = path.layout()?;
     // A path that undoes nothing may be all of the next function.
-    let is_guess = path.is_guess && path.stack.is_some() || path.has_strayed || layout.size == 4;
+    let undoes_nothing = layout.base == Base::Return && layout.size == 4;
+    let is_guess = path.is_guess && path.stack.is_some() || path.has_strayed || undoes_nothing;
     Some(Traced { layout, pops: pops.into(), is_guess })
 }
 
