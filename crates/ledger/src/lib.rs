@@ -14,6 +14,8 @@ mod handover;
 mod header;
 mod journal;
 mod patch;
+pub mod processor;
+pub mod question;
 mod records;
 pub mod samples;
 #[cfg(target_os = "linux")]

@@ -24,8 +24,10 @@ pub mod root {
     pub const TRUNCATED: u32 = 1;
     /// The outermost frame has no unwind data that the agent understands.
     pub const BROKEN: u32 = 2;
+    /// Some caller was guessed, so frames may be missing or wrong.
+    pub const UNSURE: u32 = 3;
     /// The first id that has a node.
-    pub const COUNT: u32 = 3;
+    pub const COUNT: u32 = 4;
 }
 
 /// The nodes of consecutive stack ids.
@@ -146,7 +148,7 @@ impl MapChange {
 /// Something other than memory that is counted like a block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Resource {
-    /// A thread that must be joined. Its key is the page of its control block.
+    /// A thread that must be joined. Its key is the page of its thread pointer.
     Thread,
     /// A descriptor or a handle. Its key is its number.
     Handle,

@@ -12,8 +12,8 @@ use windows as platform;
 use crate::recorder::Mappings;
 use crate::scan::Blocks;
 use crate::{Agents, Platform};
-use recording::{BlindSpot, Origin, PeImage, Process, Recording};
-use std::path::PathBuf;
+use recording::{BlindSpot, Origin, PeImage, Process, Recording, Update};
+use std::path::{Path, PathBuf};
 
 // Starting a program: the agent made loadable, and a child that gets the terminal and the signals.
 // `end_like` ends unbury as the child ended.
@@ -50,7 +50,7 @@ pub mod enabling {
 pub use platform::census::Census;
 
 // Facts about running processes.
-pub use platform::limits::{limit, out_of_memory_kills, private_bytes};
+pub use platform::limits::{out_of_memory_kills, private_bytes};
 pub use platform::process::{
     command_line, host_name, identify_module, is_named, is_systems, is_tracked, pool_switch, process_ids,
     process_of,
@@ -100,7 +100,7 @@ impl Check {
 }
 
 /// A program file, and what it means for watching it. A platform provides `find`, which searches
-/// for it as a shell would.
+/// for it as a shell would, and `with_arguments`, which sees through an emulator.
 #[derive(Clone, Default)]
 pub struct Program {
     pub path: PathBuf,
@@ -108,6 +108,8 @@ pub struct Program {
     pub binary: PathBuf,
     /// Which agent it needs. `None` is the one for unbury's own kind.
     pub platform: Option<Platform>,
+    /// Set if an emulator runs it: the word of the command line that names it. `path` may be the emulator's.
+    pub guest: Option<String>,
     /// Why it must run without the agent.
     pub obstacle: Option<BlindSpot>,
     /// Whether it is a command interpreter, or a script for one.
@@ -128,12 +130,19 @@ impl Program {
     }
 
     pub fn name(&self) -> String {
-        self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+        let path = self.guest.as_ref().map_or(self.path.as_path(), Path::new);
+        path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    /// A process's command line without an emulator's part of it.
+    pub fn own_words(&self, mut command: Vec<String>) -> Vec<String> {
+        let start = command.iter().position(|word| Some(word) == self.guest.as_ref());
+        command.split_off(start.unwrap_or(0))
     }
 
     /// Its command line, for when the real one cannot be read.
     pub fn command(&self) -> Vec<String> {
-        vec![self.path.to_string_lossy().into_owned()]
+        vec![self.guest.clone().unwrap_or_else(|| self.path.to_string_lossy().into_owned())]
     }
 }
 
@@ -205,6 +214,15 @@ pub enum LaunchError {
     /// unbury could not get ready.
     #[error("cannot prepare to watch the program: {0}")]
     Setup(std::io::Error),
+}
+
+/// The limit that a growing process will meet first: the one on memory, or the end of its addresses.
+pub fn nearest_limit(pid: u32) -> Option<Update> {
+    let memory = platform::limits::limit(pid);
+    let addresses = platform::limits::address_limit(pid);
+    let nearer =
+        addresses.filter(|addresses| memory.is_none_or(|memory| addresses.available < memory.available));
+    nearer.map(Update::AddressLimit).or(memory.map(Update::Limit))
 }
 
 /// An error's cause as part of a sentence, without the system's number for it.

@@ -8,6 +8,8 @@ use recording::{Amount, SiteId};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
+/// The index here has leaves of its own, which are the same for every process.
+const LEAF_BITS: u32 = 22;
 const FILTER_LEN: usize = 1 << 14;
 
 /// For each equal step of one leaf's worth of addresses, and for its end, how many blocks start
@@ -57,6 +59,8 @@ pub struct Blocks {
     crossing: Vec<(Range<u64>, u32)>,
     /// Whether any block touches a leaf with this number, modulo the length. Most words fail here.
     filter: Box<[bool; FILTER_LEN]>,
+    /// The bits of a pointer that the processor ignores.
+    pub tags: u64,
 }
 
 impl Blocks {
@@ -68,7 +72,7 @@ impl Blocks {
         expected: u64,
     ) -> Result<(Self, Vec<Block>), ScanError> {
         let mut cells = os::large_table(expected.min(i32::MAX as u64) as usize / 16 * 17);
-        let mut large = FxHashMap::default();
+        let (mut large, shape) = (FxHashMap::default(), Shape::of(memory.word_len()));
         for (root, bits) in tables.into_iter().zip([COARSE_BITS, FINE_BITS]).filter(|(root, _)| *root != 0) {
             let mut needs_size = None;
             table::read(memory, root, bits, |covered, cell| {
@@ -78,7 +82,7 @@ impl Blocks {
                         needs_size = cell.size().is_none().then_some(address);
                     }
                     (None, Some(address)) if covered - address <= 1 << COARSE_BITS => {
-                        large.insert(address, cell.as_size().min(1 << ADDRESS_BITS));
+                        large.insert(address, cell.as_size().min(1 << shape.address_bits));
                     }
                     (None, _) => {}
                 }
@@ -87,7 +91,7 @@ impl Blocks {
         if cells.len() > i32::MAX as usize {
             return Err(ScanError("there are more than two billion live blocks.".into()));
         }
-        let resources = cells.extract_if(.., |(address, _)| *address >= RESOURCES);
+        let resources = cells.extract_if(.., |(address, _)| *address >= shape.resources());
         let resources = resources.map(|cell| Self::block(cell, &large)).collect();
         Ok((Self::new(cells, large), resources))
     }
@@ -127,7 +131,7 @@ impl Blocks {
             .iter()
             .flat_map(|(range, _)| (range.start >> LEAF_BITS..=range.end >> LEAF_BITS).take(FILTER_LEN));
         index.keys().copied().chain(crossed).for_each(|leaf| filter[leaf as usize % FILTER_LEN] = true);
-        Blocks { cells, large, weights: FxHashMap::default(), index, crossing, filter }
+        Blocks { cells, large, weights: FxHashMap::default(), index, crossing, filter, tags: 0 }
     }
 
     pub fn with_samples(mut self, samples: &[Block]) -> Self {
@@ -239,7 +243,8 @@ impl Blocks {
     /// The index of the block that `pointer` points into, and how far into it.
     #[inline(always)]
     pub fn find(&self, pointer: u64) -> Option<(u32, u64)> {
-        self.filter[(pointer >> LEAF_BITS) as usize % FILTER_LEN].then(|| self.search(pointer))?
+        self.filter[(pointer >> LEAF_BITS) as usize % FILTER_LEN]
+            .then(|| self.search(pointer & !self.tags))?
     }
 
     fn search(&self, pointer: u64) -> Option<(u32, u64)> {

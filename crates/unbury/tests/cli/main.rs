@@ -3,6 +3,7 @@
 #![cfg(target_os = "linux")]
 
 mod allocators;
+mod arm;
 mod attaching;
 mod c_libraries;
 mod consumers;

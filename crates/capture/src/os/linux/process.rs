@@ -185,9 +185,11 @@ pub fn command_line(pid: u32) -> Option<Vec<String>> {
 }
 
 /// Given the path that the agent saw for the module at `start`, returns a better one and its origin.
-pub fn identify_module(pid: u32, record: &ledger::Module) -> Identified {
+pub fn identify_module(pid: u32, layout: &ledger::Layout, record: &ledger::Module) -> Identified {
     let root = Root::kept(pid);
-    let path = locate_module(pid, root.as_deref(), record.path.iter().collect(), record.span.get().start);
+    let (seen, is_guest): (Vec<u8>, _) =
+        (record.path.iter().collect(), super::emulator::is_guest(pid, layout));
+    let path = locate_module(pid, root.as_deref(), &seen, record.span.get().start, is_guest);
     // In another root, the same path may be another file or none.
     let theirs = root.and_then(|root| {
         let found = root.find(&path)?;
@@ -196,7 +198,7 @@ pub fn identify_module(pid: u32, record: &ledger::Module) -> Identified {
             root.name(&found.path)
         })
     });
-    let origin = origin_of(&path);
+    let origin = origin_of(if is_guest { Path::new(OsStr::from_bytes(&seen)) } else { &path });
     let path = theirs.unwrap_or_else(|| match may_name(pid, &path, record.build_id_len.load(Relaxed) != 0) {
         true => path,
         false => Path::new(UNVERIFIED).join(path.file_name().unwrap_or_default()),
@@ -227,8 +229,8 @@ fn may_name(pid: u32, path: &Path, has_build_id: bool) -> bool {
 }
 
 /// The module's path, as the process has it.
-fn locate_module(pid: u32, root: Option<&Root>, seen: Vec<u8>, start: u64) -> PathBuf {
-    let seen = Path::new(OsStr::from_bytes(seen.strip_suffix(b" (deleted)").unwrap_or(&seen)));
+fn locate_module(pid: u32, root: Option<&Root>, seen: &[u8], start: u64, is_guest: bool) -> PathBuf {
+    let seen = Path::new(OsStr::from_bytes(seen.strip_suffix(b" (deleted)").unwrap_or(seen)));
     let exists = |path: &Path| root.map_or_else(|| path.is_file(), |root| root.find(path).is_some());
     // A relative name is wrong once the program has changed folder, but the kernel knows the file.
     let mapped = || {
@@ -239,7 +241,12 @@ fn locate_module(pid: u32, root: Option<&Root>, seen: Vec<u8>, start: u64) -> Pa
         // It may have been loaded before the process changed its root.
         inner.or_else(|| shown.is_file().then(|| shown.to_owned()))
     };
-    if exists(seen) { seen.components().collect() } else { mapped().unwrap_or_else(|| seen.to_owned()) }
+    // An emulator looks for a guest's libraries in a folder of their own first.
+    if !is_guest && exists(seen) {
+        seen.components().collect()
+    } else {
+        mapped().unwrap_or_else(|| seen.to_owned())
+    }
 }
 
 fn origin_of(path: &Path) -> Origin {

@@ -2,14 +2,14 @@
 
 use super::container::Root;
 use super::process::{Status, is_in_system_folder, open_regular};
-use super::{arch, musl};
+use super::{arch, emulator, musl};
 use crate::Platform;
 use crate::os::{LaunchError, Program};
 use nix::unistd::{AccessFlags, access};
 use object::read::elf::{Dyn, FileHeader, ProgramHeader};
 use object::{Endianness, Object, ObjectSymbol, ReadCache, ReadRef, elf};
 use recording::BlindSpot;
-use std::ffi::{CString, OsStr};
+use std::ffi::{CString, OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
@@ -102,11 +102,10 @@ fn examine(file: File, root: Option<&Root>) -> Result<Option<Platform>, Obstacle
         return Ok(None);
     }
     let header = elf::FileHeader64::<Endianness>::parse(data).map_err(|_| FOREIGN)?;
-    let endian = header
-        .endian()
-        .ok()
-        .filter(|endian| header.e_machine(*endian) == arch::ELF_MACHINE)
-        .ok_or(FOREIGN)?;
+    let endian = header.endian().ok().filter(|endian| *endian == Endianness::Little).ok_or(FOREIGN)?;
+    let is_arm = header.e_machine(endian) == elf::EM_AARCH64;
+    // An aarch64 program runs in an emulator, if not by itself.
+    (is_arm || header.e_machine(endian) == arch::ELF_MACHINE).then_some(()).ok_or(FOREIGN)?;
     let sections = header.sections(endian, data).unwrap_or_default();
     if [b".note.go.buildid".as_slice(), b".go.buildinfo"]
         .iter()
@@ -150,9 +149,10 @@ fn examine(file: File, root: Option<&Root>) -> Result<Option<Platform>, Obstacle
                     "uses a musl from before 1.2.2. Run it with a later one, as Alpine 3.13 has.",
                 ));
             }
-            arch::MUSL
+            if is_arm { Platform::Arm64Musl } else { Platform::X64Musl }
         }
-        Some(_) => arch::GLIBC,
+        Some(_) if is_arm => Platform::Arm64Glibc,
+        Some(_) => Platform::X64Glibc,
     };
     if named(elf::DT_NEEDED).any(|library| SANITIZERS.iter().any(|name| library.starts_with(name.as_bytes())))
     {
@@ -179,10 +179,31 @@ impl Program {
         Ok(Self::at(path, None, &Status::of(std::process::id())))
     }
 
-    /// `name` is as process `pid` passed it to `exec`.
-    pub(super) fn for_exec(pid: u32, status: &Status, root: Option<&Root>, name: Vec<u8>) -> Self {
+    /// The guest, if this is an emulator and has one among these arguments.
+    pub fn with_arguments(self, arguments: &[OsString]) -> Self {
+        self.or_guest(&arguments.iter().map(OsString::as_os_str).collect::<Vec<_>>(), None, Path::new(""))
+    }
+
+    fn or_guest(self, arguments: &[&OsStr], root: Option<&Root>, folder: &Path) -> Self {
+        let file = |word: &OsStr| outer(root, &folder.join(word));
+        let Some(word) = emulator::guest(&self.binary, arguments, file) else { return self };
+        let mut guest = Self::new(folder.join(word), folder.join(word), root, false);
+        if emulator::overrides_preload(arguments.split(|one| *one == word).next().unwrap_or_default()) {
+            let message = format!(
+                "The emulator's options keep unbury's agent out of {}. Set LD_PRELOAD in unbury's environment, and not with -E or -U.",
+                guest.name()
+            );
+            guest.obstacle.get_or_insert(BlindSpot::severe("agent_not_loaded", message));
+        }
+        Program { path: self.path, guest: Some(word.to_string_lossy().into()), ..guest }
+    }
+
+    /// `words` are the name and the first arguments as process `pid` passed them to `exec`, between NULs.
+    pub(super) fn for_exec(pid: u32, status: &Status, root: Option<&Root>, words: Vec<u8>) -> Self {
+        let words: Vec<_> = words.split(|byte| *byte == 0).map(OsStr::from_bytes).collect();
+        let name = words[0].as_bytes();
         let own = Path::new("/proc").join(pid.to_string());
-        let name = Path::new(OsStr::from_bytes(name.strip_suffix(b"/").unwrap_or(&name)));
+        let name = Path::new(OsStr::from_bytes(name.strip_suffix(b"/").unwrap_or(name)));
         let name = name.strip_prefix("/proc/self").map_or_else(|_| name.to_owned(), |rest| own.join(rest));
         let inner = |shown: PathBuf| root.map(|root| root.inner(&shown)).unwrap_or(shown);
         let folder = inner(own.join("cwd").read_link().unwrap_or_default());
@@ -193,6 +214,7 @@ impl Program {
             root,
             status,
         )
+        .or_guest(&words[1..], root, &folder)
     }
 
     /// The program that a process is running. It has its privileges already.
@@ -228,7 +250,10 @@ impl Program {
             .file_name()
             .unwrap_or_default()
             .to_string_lossy();
+        let is_foreign =
+            examined.is_ok() && emulator::machine(&file).is_some_and(|own| own != arch::ELF_MACHINE.0);
         Program {
+            guest: is_foreign.then(|| path.to_string_lossy().into()),
             platform: examined.ok().flatten(),
             obstacle: examined.err().map(|(code, why)| BlindSpot::severe(code, format!("{name} {why}"))),
             is_systems: real.is_some_and(|real| is_in_system_folder(&real)),
@@ -251,6 +276,11 @@ impl Program {
                 }
                 None => format!("{path}: its dynamic loader does not exist; it was built for another system"),
             }),
+            _ if error.raw_os_error() == Some(libc::ENOEXEC) && self.guest.is_some() => {
+                LaunchError::CannotExecute(format!(
+                    "{path}: is built for aarch64; put `qemu-aarch64 -L SYSROOT` before it, where SYSROOT has its libraries"
+                ))
+            }
             _ if self.path.is_dir() => {
                 LaunchError::CannotExecute(format!("{path}: is a folder; name a program"))
             }
