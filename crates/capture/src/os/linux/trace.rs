@@ -56,7 +56,8 @@ pub enum Progress {
 
 pub fn signal_mask(request: libc::c_uint, id: Pid, mask: &mut u64) -> nix::Result<()> {
     // SAFETY: both requests take the size of the kernel's signal set, and its address.
-    Errno::result(unsafe { libc::ptrace(request as _, id.as_raw(), 8usize, std::ptr::from_mut(mask)) }).map(drop)
+    Errno::result(unsafe { libc::ptrace(request as _, id.as_raw(), 8usize, std::ptr::from_mut(mask)) })
+        .map(drop)
 }
 
 /// Holds the program's signals back while a thread is borrowed, but not faults or the C library's `own`.
