@@ -1,5 +1,6 @@
-/* Piles up what its argument says until its input closes: "memory" on the heap, "mappings",
- * "descriptors", or "nothing". As a "service" it piles up memory until it is killed. */
+/* Piles up what its argument says until its input closes: "memory" on the heap (the default),
+ * "mappings", "descriptors", or "nothing".
+ * As a "service" it piles up memory until it is killed. */
 #include "../keep.h"
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -17,7 +18,8 @@ static NOINLINE void remember(void) {
 }
 
 int main(int argc, char **argv) {
-  char byte, job = argv[1][0] == 'm' ? argv[1][1] : argv[1][0];
+  const char *what = argc > 1 ? argv[1] : "memory";
+  char byte, job = what[0] == 'm' ? what[1] : what[0];
   load_settings();
   fcntl(0, F_SETFL, O_NONBLOCK);
   puts("ready"), fflush(stdout);

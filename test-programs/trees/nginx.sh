@@ -14,4 +14,6 @@ kill -HUP "$(cat nginx.pid)"
 requests
 kill -QUIT "$(cat nginx.pid)"
 wait $!
+# A daemon is no child of this shell, and removes these last.
+await test ! -e nginx.pid -a ! -e socket
 grep -e alert -e emerg error.log || true

@@ -35,7 +35,7 @@ static LONG WINAPI recover(EXCEPTION_POINTERS *exception) {
 }
 
 int main(void) {
-  size_t too_much = sizeof(size_t) > 4 ? (size_t)(1ull << 46) : 0xf0000000;
+  size_t too_much = sizeof(size_t) > 4 ? (size_t)(1ull << 50) : 0xf0000000;
   private_heap = make_heap();
   void *handler = AddVectoredExceptionHandler(1, recover);
   if (!setjmp(after_failure)) CHECK(!HeapAlloc(private_heap, HEAP_GENERATE_EXCEPTIONS, too_much) && !"it raises");

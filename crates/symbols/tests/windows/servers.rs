@@ -111,6 +111,8 @@ fn a_slow_or_absent_server_is_given_up_on_once() {
     let note = |url: &str| {
         let mut resolver =
             built.resolver_with(&[&format!("srv*@/cache*{url}")], &[("UNBURY_SYMBOL_TIMEOUT", "0.5")]);
+        // Modules that come together are searched for at the same time, so the second comes later.
+        outcome(&mut resolver, built.recording(&["inlined"]));
         outcome(&mut resolver, with_a_second_module(built.recording(&["inlined"])))
     };
     let silent = Server::new(|_, stream| wait_for_hang_up(stream));

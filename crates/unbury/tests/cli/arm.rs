@@ -5,7 +5,9 @@
 use crate::support::*;
 use serde_json::json;
 
-const EMULATOR: &str = "qemu-aarch64 -cpu max,pauth-impdef=on -L /usr/aarch64-linux-gnu";
+/// With 64 KiB pages, QEMU 7.2 takes the rest of the loader's last page for unmapped. Cargo's long library
+/// path would push the names of preloaded libraries there.
+const EMULATOR: &str = "qemu-aarch64 -cpu max,pauth-impdef=on -U LD_LIBRARY_PATH -L /usr/aarch64-linux-gnu";
 const PROTECTED: &str = "-mbranch-protection=standard";
 const TEN_INTS: &str = "../examples/ten_ints.cpp";
 

@@ -125,7 +125,11 @@ fn execs() {
     let [ran, attached] = three_ways(&sandbox, &[]);
     assert_planted(&ran);
     assert_eq!(ran.json["processes"].as_array().unwrap().len(), 1);
-    attached.blind_spot("exec_not_followed");
+    // If the last program has ended before unbury looks, it sees only that the first was never scanned.
+    let spots = attached.json["blind_spots"].as_array().unwrap();
+    let admits = |code| spots.iter().any(|spot| spot["code"] == code);
+    assert!(admits("exec_not_followed") || admits("not_scanned"), "{}", attached.stderr());
+    assert_eq!(attached.json["verdict"], "inconclusive");
 }
 
 #[test]
