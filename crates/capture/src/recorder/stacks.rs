@@ -54,9 +54,19 @@ pub fn is_inherited(ledger: Ledger, id: u32) -> bool {
     (root::COUNT..ledger.header().layout.first_stack.load(Relaxed)).contains(&id)
 }
 
+/// Tells modules apart. Two files without build ids may have one path, as a system library has for
+/// programs of each width.
+#[derive(PartialEq, Eq, Hash)]
+struct Build {
+    path: Vec<u8>,
+    id: Vec<u8>,
+    len: u64,
+    timestamp: u32,
+}
+
 #[derive(Default)]
 struct Interned {
-    modules: FxHashMap<(Vec<u8>, Vec<u8>), ModuleId>,
+    modules: FxHashMap<Build, ModuleId>,
     frames: FxHashMap<Frame, FrameId>,
     nodes: FxHashMap<Node, NodeId>,
 }
@@ -235,10 +245,16 @@ impl Stacks {
             let build_id = record.build_id.iter().take(record.build_id_len.load(Relaxed) as usize);
             let build_id: Vec<u8> = build_id.map(|byte| byte.load(Relaxed)).collect();
             let (bias, new) = (record.bias.load(Relaxed), ModuleId(writer.recording().modules.len() as u32));
-            let (module, is_new) =
-                intern(&self.known, |known| &mut known.modules, (path.clone(), build_id.clone()), new);
+            let span = record.span.get();
+            let build = Build {
+                path: path.clone(),
+                id: build_id.clone(),
+                len: span.end.saturating_sub(span.start),
+                timestamp: record.timestamp.load(Relaxed),
+            };
+            let (module, is_new) = intern(&self.known, |known| &mut known.modules, build, new);
             if is_new {
-                let is_allocator = ledger.header().layout.allocator.get() == record.span.get();
+                let is_allocator = ledger.header().layout.allocator.get() == span;
                 let origin = if is_allocator && origin == Origin::System { Origin::Runtime } else { origin };
                 writer.push(Entry::Module(Module {
                     path,

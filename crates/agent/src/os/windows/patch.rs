@@ -14,9 +14,6 @@ use ledger::JUMP_LEN;
 use windows_sys::Win32::System::LibraryLoader::GetProcAddress;
 use windows_sys::Win32::System::Memory::*;
 
-/// How far from their module the trampolines may be. A jump reaches twice as far.
-const REACH: usize = 1 << 30;
-
 /// One hooked function. Its code is aligned, as Control Flow Guard wants its targets.
 #[repr(C, align(16))]
 pub struct Patch {
@@ -39,7 +36,10 @@ pub struct Patches<const N: usize = COUNT> {
 static LATEST: AtomicPtr<Patches> = AtomicPtr::new(core::ptr::null_mut());
 
 fn page_near(image: Image, len: usize) -> Option<usize> {
-    let mut places = (GRANULE..REACH).step_by(GRANULE).flat_map(|step| {
+    let Some(reach) = arch::REACH else {
+        return memory::allocate(0..len, MEM_RESERVE | MEM_COMMIT | arch::PLACEMENT, PAGE_READWRITE);
+    };
+    let mut places = (GRANULE..reach).step_by(GRANULE).flat_map(|step| {
         [image.span().start.wrapping_sub(step), image.span().end.next_multiple_of(GRANULE).wrapping_add(step)]
     });
     places.find_map(|start| {

@@ -34,6 +34,8 @@ pub const LEDGER_LEN: usize = 32 << 20;
 pub const MAX_THREADS: usize = 1 << 16;
 /// `MEM_TOP_DOWN`, so that the agent's memory does not cut up what the program has given back.
 pub const PLACEMENT: u32 = 0x10_0000;
+/// A jump reaches every address, so trampolines may be anywhere.
+pub const REACH: Option<usize> = None;
 
 /// Unless the user says otherwise, the agent takes at most this part of the address space.
 const SHARE: u64 = 8;

@@ -23,6 +23,8 @@ pub const LEDGER_LEN: usize = Ledger::MAX_LEN;
 pub const MAX_THREADS: usize = 1 << 18;
 /// Where in the address space the agent's memory goes, as a flag of `VirtualAlloc`.
 pub const PLACEMENT: u32 = 0;
+/// How far from their module trampolines may be. A jump reaches twice as far.
+pub const REACH: Option<usize> = Some(1 << 30);
 
 const MAX_CODES: usize = 14;
 
