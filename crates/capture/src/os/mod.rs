@@ -22,7 +22,8 @@ pub use platform::child::{Agent, Child, end_like};
 
 // Following: a `Follower` prepares for the program that an `exec` will run, and for a child. Each
 // reads the agent's request from the mailbox. `is_daemon` says whether a child is meant to go on.
-pub use platform::follow::{Follower, asking_child, first_command_line, is_daemon};
+// `SETTLING_MILLISECONDS` is how long a new process usually takes to become the program that it stays.
+pub use platform::follow::{Follower, SETTLING_MILLISECONDS, asking_child, first_command_line, is_daemon};
 
 // Shared memory with a ledger in it, and the agent's clock. `wake` ends an agent's wait for a word.
 pub use platform::shared::{SharedLedger, now, wake};

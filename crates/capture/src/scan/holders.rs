@@ -4,7 +4,7 @@
 //! through the same sites are summed in one node of a tree, and a path that comes back to a site
 //! folds into that site's node. So a list of a million blocks is one step.
 
-use super::graph::{Graph, PREFETCH};
+use super::graph::{Edge, Graph, PREFETCH};
 use super::{Blocks, Context, Memory, Roots, interior};
 use recording::{Amount, Holder, Holding, SiteId};
 use rustc_hash::FxHashMap;
@@ -129,16 +129,18 @@ impl Tree {
     }
 }
 
-const RANKS: u8 = 4;
+const RANKS: u8 = 8;
 
 /// Roots are searched in this order. A name says most, and unknown memory is full of stale pointers.
-fn rank(parent: &Parent) -> u8 {
-    match parent {
+/// Within each kind, what leads into the middle of a block comes last: it may be any number.
+fn rank(parent: &Parent, edge: Edge) -> u8 {
+    let kind = match parent {
         Parent::Global(_) => 0,
         Parent::Other(Holder::ThreadLocal(_) | Holder::Stack(_)) => 1,
         Parent::Other(Holder::Mapping(..)) => 2,
         _ => 3,
-    }
+    };
+    2 * kind + u8::from(edge.offset != 0)
 }
 
 /// Marks the blocks that follow another of their site in a one-way list or tree. Such a block is
@@ -196,7 +198,7 @@ pub fn find(
         };
         for (edge, origin) in graph.edges(graph.roots()).zip(&graph.origins) {
             let parent = parent(*origin);
-            if (is_last || rank(&parent) == round) && claim(edge.target, false) == Some(true) {
+            if (is_last || rank(&parent, edge) == round) && claim(edge.target, false) == Some(true) {
                 let is_older = parent == Parent::Other(Holder::OlderBlock);
                 let node = tree.top(parent, blocks.get(edge.target).site, edge.target);
                 if is_older {

@@ -108,6 +108,18 @@ proptest! {
     }
 }
 
+#[test]
+fn a_number_that_leads_into_a_held_block_is_not_taken_for_its_holder() {
+    let [head, tail] = [0, 1].map(|block| address((block, false)));
+    let memory = Fake([(head, tail)].into(), std::iter::once(BASE..BASE + 4096).collect());
+    let cells = [head, tail].into_iter().zip(0..).map(|(at, site)| (at, Cell::new(at, SIZE, site, 0)));
+    let blocks = Blocks::new(cells.collect(), Default::default());
+    let roots = Roots { values: vec![(0, address((1, true))), (0, head)], ..Roots::default() };
+    let holdings = classify(&memory, &blocks, &roots, true, &mut ()).unwrap().0.holdings;
+    let holders = holdings.iter().map(|holding| (holding.object.site.index(), holding.holder.clone()));
+    assert_eq!(Vec::from_iter(holders), [(0, Holder::Runtime), (1, Holder::Blocks(0))]);
+}
+
 /// Block `n` of `len` has a site of its own, and points to the start of one block and into another.
 fn chain(len: usize, spacing: usize) -> (Fake, Blocks, Roots) {
     let start = |block: usize| address((block % len * spacing, false));

@@ -6,7 +6,7 @@
 
 use crate::blind;
 use crate::functions::Functions;
-use crate::os::Program;
+use crate::os::{self, Program};
 use recording::{BlindSpot, Entry, Writer};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -38,7 +38,7 @@ pub fn has_room(writer: &Writer) -> bool {
 pub fn youth(is_routine: bool, writer: &Writer) -> Duration {
     Duration::from_millis(match () {
         _ if is_routine => 10_000,
-        _ if has_room(writer) => 100,
+        _ if has_room(writer) => os::SETTLING_MILLISECONDS,
         _ => 1000,
     })
 }

@@ -191,6 +191,14 @@ fn children_are_followed_from_either_width_to_the_other() {
         (&processes[2]["command"], ran.output.status.code()),
         (&json!(["narrow.exe", "echo"]), Some(7))
     );
+    // The system's libraries may have one path for both widths, and are different files all the same.
+    let stacks = ran.json["stacks"].as_array().unwrap();
+    let planted = |process: &Value| {
+        let is_it = |stack: &&Value| stack["pid"] == process["pid"] && stack["live_bytes"] == 333;
+        let frames = stacks.iter().find(is_it).unwrap()["stack"].as_array().unwrap();
+        Vec::from_iter(frames.iter().rev().take(2).map(|frame| &frame["function"]))
+    };
+    assert_eq!(planted(&processes[0]), planted(&processes[2]));
 }
 
 #[test]

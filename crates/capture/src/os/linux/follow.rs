@@ -19,6 +19,9 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
+/// Time for a `fork` to be followed by its `exec`.
+pub const SETTLING_MILLISECONDS: u64 = 100;
+
 /// The field of `/proc/PID/stat`.
 const SESSION: usize = 6;
 

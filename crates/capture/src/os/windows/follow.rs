@@ -18,6 +18,9 @@ use windows_sys::Win32::System::Threading::{
 
 pub use super::process::command_line as first_command_line;
 
+/// A process never becomes another program.
+pub const SETTLING_MILLISECONDS: u64 = 0;
+
 /// What the system starts in a program's name, to host its console or to report its crash.
 const HELPERS: [&str; 3] = ["conhost", "WerFault", "winedbg"];
 
