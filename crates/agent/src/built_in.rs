@@ -110,6 +110,9 @@ pub fn dispatch(index: W, arguments: [W; 6], caller: Caller, invoke: impl Fn(W) 
             let stored = || if real() as i32 == 0 { unsafe { *(first as *const W) } } else { 0 };
             return call::allocate(caller, at(place), 0, stored);
         }
+        Some(Role::AllocatePath) if at(1) != 0 => _ = real(),
+        // SAFETY: that is what the recorder knows a function of this name to return.
+        Some(Role::AllocateString | Role::AllocatePath) => return unsafe { call::string(caller, real) },
         Some(Role::Resize) => return resize(at(place)),
         Some(Role::ResizeArray) => return resize(array()),
         Some(Role::ResizeInPlace) => {

@@ -8,6 +8,7 @@ use crate::table::{Block, Table};
 use crate::thread::{Thread, place};
 use crate::tracker::Tracker;
 use crate::unwind::{self, Stack};
+use core::ffi::CStr;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::compiler_fence;
 use ledger::{MapChange, root};
@@ -260,6 +261,21 @@ pub fn allocate(caller: Caller, size: usize, unwritten: usize, real: impl FnOnce
     let Some(call) = Call::enter() else { return real() };
     let stack = call.before(caller);
     call.after(stack, real(), size, unwritten)
+}
+
+/// Tracks the string that an allocator's own `strdup` returns, which does not call `malloc`.
+///
+/// # Safety
+/// `real` must return null or a new C string.
+#[inline(always)]
+pub unsafe fn string(caller: Caller, real: impl FnOnce() -> usize) -> usize {
+    let Some(call) = Call::enter() else { return real() };
+    let stack = call.before(caller);
+    let address = real();
+    // SAFETY: the caller vouches for it.
+    let text = (address != 0).then(|| unsafe { CStr::from_ptr(address as *const _) });
+    let size = text.map_or(0, |text| text.count_bytes() + 1);
+    call.after(stack, address, size, size)
 }
 
 /// Forgets a block. Call it before the real free, after which another thread may get the address.

@@ -13,7 +13,7 @@ const PREFIXES: [&str; 6] = ["", "je_", "_rjem_", "tc_", "mi_", "rp"];
 /// An allocator has at least one of these.
 const SIGNS: [&str; 3] = ["malloc", "mallocx", "malloc_aligned"];
 /// Their functions, with the place of the size, or of the block to free.
-const HEAP: [(Role, u32, &str); 8] = [
+const HEAP: [(Role, u32, &str); 10] = [
     (
         Role::Allocate,
         0,
@@ -22,6 +22,8 @@ const HEAP: [(Role, u32, &str); 8] = [
     (Role::Allocate, 1, "memalign aligned_alloc"),
     (Role::AllocateArray, 1, "calloc mallocn calloc_aligned new_n"),
     (Role::AllocateInto, 2, "posix_memalign"),
+    (Role::AllocateString, 0, "strdup strndup"),
+    (Role::AllocatePath, 0, "realpath"),
     (Role::Resize, 1, "realloc rallocx reallocf rezalloc realloc_aligned rezalloc_aligned new_realloc"),
     (Role::ResizeArray, 2, "reallocarray reallocn recalloc recalloc_aligned new_reallocn"),
     (Role::ResizeInPlace, 1, "xallocx"),

@@ -41,6 +41,10 @@ pub enum Role {
     AllocateArray,
     /// It stores a block through its first argument, and returns zero.
     AllocateInto,
+    /// It returns a new C string.
+    AllocateString,
+    /// The same, unless its second argument is a buffer for the string.
+    AllocatePath,
     /// It returns the block in its first argument, resized.
     Resize,
     /// The same for an array.
@@ -62,10 +66,12 @@ impl Role {
     #[inline]
     pub fn from_number(number: u32) -> Option<Self> {
         use Role::*;
-        const ALL: [Role; 10] = [
+        const ALL: [Role; 12] = [
             Allocate,
             AllocateArray,
             AllocateInto,
+            AllocateString,
+            AllocatePath,
             Resize,
             ResizeArray,
             ResizeInPlace,

@@ -35,6 +35,13 @@ fn a_statically_linked_allocator_is_hooked() {
 }
 
 #[test]
+fn strings_that_a_linked_allocator_makes_by_itself_are_seen() {
+    let ran = Sandbox::new().build("pools/strings.c", "-fno-builtin").run(&["./program"]);
+    let expected = [("by_strdup", 150, 10), ("by_strndup", 100, 10), ("by_realpath", 50, 10)];
+    assert_eq!(ran.findings(), expected, "{}", ran.stderr());
+}
+
+#[test]
 fn a_rust_service_with_mimalloc_under_run_and_attach() {
     let (sandbox, built) = (Sandbox::new(), concat!(env!("CARGO_TARGET_TMPDIR"), "/service"));
     let manifest = source("pools/service/Cargo.toml");

@@ -11,7 +11,6 @@ use crate::hot;
 use crate::sampling;
 use crate::thread::place;
 use crate::unwind::{Remembered, Stack};
-use core::ffi::CStr;
 use core::sync::atomic::Ordering::Relaxed;
 
 type W = usize;
@@ -77,15 +76,9 @@ pub extern "C" fn resized_in_place<const F: W>(old: W, size: W, extra: W, flags:
     usable
 }
 
-/// For an allocator's own `strdup`, which does not call `malloc`.
 pub extern "C" fn string<const F: W>(a: W, b: W, _: W, _: W, caller: Caller) -> W {
-    let Some(call) = Call::enter() else { return real::<F, 2>([a, b]) };
-    let stack = call.before(caller);
-    let address = real::<F, 2>([a, b]);
-    // SAFETY: the function returns null or a new C string.
-    let text = (address != 0).then(|| unsafe { CStr::from_ptr(address as *const _) });
-    let size = text.map_or(0, |text| text.count_bytes() + 1);
-    call.after(stack, address, size, size)
+    // SAFETY: these functions return null or a new C string.
+    unsafe { call::string(caller, || real::<F, 2>([a, b])) }
 }
 
 pub extern "C" fn path<const F: W>(name: W, buffer: W, _: W, _: W, caller: Caller) -> W {
