@@ -120,11 +120,10 @@ impl Tree {
             _ => false,
         };
         let mut kept = vec![false; self.nodes.len()];
-        by_size
-            .into_iter()
-            .filter(is_main)
-            .flat_map(|node| self.path(node))
-            .for_each(|node| kept[node as usize] = true);
+        for node in by_size.into_iter().filter(is_main) {
+            // A path can be as long as there are sites, so it is followed only up to one that is kept.
+            self.path(node).find(|node| std::mem::replace(&mut kept[*node as usize], true));
+        }
         kept
     }
 }
