@@ -1,5 +1,5 @@
 //! The agent's lock-free structures and the recorder's reader, from their own source files, under
-//! loom. `amount`, `os`, `tracker` and `unwind` stand in for what those files need around them.
+//! loom. `amount`, `os`, `sampling`, `tracker` and `unwind` stand in for what those files need around them.
 
 #![cfg(test)]
 #![allow(dead_code, reason = "the models use only a part of each file")]
@@ -15,6 +15,7 @@ mod journals;
 mod memory;
 mod os;
 mod races;
+mod sampling;
 #[path = "../../crates/agent/src/shared.rs"]
 mod shared;
 #[path = "../../crates/agent/src/stacks.rs"]
