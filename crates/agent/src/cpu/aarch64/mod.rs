@@ -145,12 +145,12 @@ mod tests {
 
     #[test]
     fn a_return_address_may_be_near_either_end_of_a_large_frame() {
-        let large = 30 << 20;
+        let large = 15 << 20;
         for (offset, at) in [(0, None), (16, Some(-8)), (large, Some(-4088)), (large, Some(4088 - large))] {
             let unpacked = pack_frame(offset, at).map(unpack_frame);
             assert_eq!(unpacked, Some((offset as isize, at.map(|at| at as isize))));
         }
-        for (offset, at) in [(32 << 20, -8), (large, -large / 2), (20, -8)] {
+        for (offset, at) in [(16 << 20, -8), (large, -large / 2), (20, -8)] {
             assert_eq!(pack_frame(offset, Some(at)), None);
         }
     }
