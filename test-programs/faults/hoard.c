@@ -1,6 +1,7 @@
 /* Holds a list of blocks from ever new stacks, and prints its peak of resident KiB. The arguments are
  * the power of two of the stacks, and the blocks' size. */
 #include "../keep.h"
+#include <sys/prctl.h>
 
 static void *newest;
 static size_t size;
@@ -18,6 +19,8 @@ static NOINLINE void branch(int depth) {
 int main(int argc, char **argv) {
   char line[200];
   CHECK(argc == 3);
+  /* The kernel would fill in the heap at a time of its own choice. */
+  prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
   size = atoi(argv[2]), branch(atoi(argv[1]));
   FILE *status = fopen("/proc/self/status", "r");
   while (fgets(line, sizeof line, status))

@@ -1,5 +1,5 @@
-/* A handler opens, maps and allocates on an alternate stack with 4 KiB to spare above a guard page.
- * Then a timer's handler opens files in the middle of other hooks. */
+/* A handler opens, maps and allocates on an alternate stack above a guard page, with less to spare than
+ * SIGSTKSZ leaves. Then a timer's handler opens files in the middle of other hooks. */
 #include "../keep.h"
 #include <fcntl.h>
 #include <signal.h>
@@ -7,7 +7,9 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-#ifndef SPARE
+#if !defined SPARE && defined __aarch64__
+#define SPARE 6144
+#elif !defined SPARE
 #define SPARE 4096
 #endif
 

@@ -153,7 +153,7 @@ fn mappings_threads_and_pools_are_tracked() {
 fn a_script_that_starts_the_emulator_is_followed_and_leaves_no_trace() {
     let Some(sandbox) = sandbox() else { return };
     sandbox.shell(
-        "echo 'extern char **environ; int main() { while (*environ) puts(*environ++); }' | aarch64-linux-gnu-gcc -w -xc - -o env",
+        "echo 'extern char **environ; int puts(const char *); int main() { while (*environ) puts(*environ++); }' | aarch64-linux-gnu-gcc -w -xc - -o env",
     );
     for start in ["", "env"] {
         sandbox.alone_and_watched(&format!(

@@ -72,7 +72,9 @@ fn a_wrapper_script_is_seen_through() {
 #[test]
 fn among_hundreds_of_short_processes_the_one_that_leaks_is_found_and_the_rest_are_counted() {
     let sandbox = Sandbox::new();
-    sandbox.build("traps/ends.c", "").shell("echo 'int main() { puts(\"\"); }' | gcc -w -xc - -o healthy");
+    sandbox
+        .build("traps/ends.c", "")
+        .shell("echo 'int puts(const char *); int main() { puts(\"\"); }' | gcc -w -xc - -o healthy");
     let ran =
         sandbox.run(&["sh", "-c", "for i in $(seq 300); do ./healthy; cat /dev/null; done; ./program; true"]);
     assert_eq!(ran.findings(), [PLANTED], "{}", ran.stderr());

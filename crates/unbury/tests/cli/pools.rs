@@ -61,7 +61,9 @@ fn a_rust_service_with_mimalloc_under_run_and_attach() {
 #[test]
 fn a_named_pool_is_tracked_and_its_callers_keep_their_registers() {
     let sandbox = Sandbox::new();
-    for flags in ["", "-O0", "-no-pie -fcf-protection"] {
+    let landing_pads =
+        if cfg!(target_arch = "x86_64") { "-fcf-protection" } else { "-mbranch-protection=bti" };
+    for flags in ["", "-O0", &format!("-no-pie {landing_pads}")] {
         let alone = sandbox.build("pools/pool.c", flags).shell("./program");
         for functions in ["pool_get,pool_put", "pool_get:2,pool_put:2", "pool_get=48,pool_put"] {
             let ran = sandbox.run(&["--allocator", functions, "./program"]);
@@ -100,7 +102,7 @@ fn a_pool_that_frees_in_bulk_leaks_only_when_that_is_forgotten() {
 fn a_pool_in_a_library_is_found_by_its_exports() {
     let sandbox = Sandbox::new();
     sandbox.build("pools/pool.c", "-shared -fPIC -Dmain=work -o libpool.so");
-    sandbox.shell("echo 'int main() { work(1, 0); }' | gcc -w -xc - -o program -L. -lpool -Wl,-rpath,.");
+    sandbox.shell("echo 'int work(int, char **); int main() { work(1, 0); }' | gcc -w -xc - -o program -L. -lpool -Wl,-rpath,.");
     assert_eq!(
         sandbox.run(&["--allocator", "pool_get,pool_put", "./program"]).findings(),
         [("lose_node", 480, 10)]

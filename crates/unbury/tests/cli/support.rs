@@ -18,12 +18,10 @@ pub fn complete(command: &mut Command) -> Output {
     command.output().unwrap()
 }
 
-/// Whether a tool is installed. Without it a test is skipped aloud, except in CI.
+/// Whether a tool or a library is installed. Without it a test is skipped aloud, except in CI.
 pub fn have(tool: &str) -> bool {
-    let found = Command::new("sh")
-        .args(["-c", &format!("command -v {tool} || /sbin/ldconfig -p | grep -F {tool}")])
-        .output()
-        .unwrap();
+    let search = if tool.starts_with("lib") { "/sbin/ldconfig -p | grep -F" } else { "command -v" };
+    let found = Command::new("sh").args(["-c", &format!("{search} {tool}")]).output().unwrap();
     if !found.status.success() {
         assert!(std::env::var_os("CI").is_none(), "{tool} is not installed");
         skip(tool);

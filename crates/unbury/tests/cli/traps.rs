@@ -84,7 +84,11 @@ fn the_loader_is_used_before_main_and_with_its_locks_held() {
     let sandbox = Sandbox::new();
     sandbox.build("traps/neighbour.c", "-shared -fPIC -o libneighbour.so");
     unharmed_in(&sandbox, "traps/early.c", "-L. -lneighbour -Wl,-rpath,'$ORIGIN'");
-    unharmed_in(&sandbox, "traps/loader_locks.c", "-Wl,-rpath,'$ORIGIN'");
+    gated(&sandbox, "traps/loader_locks.c", "-Wl,-rpath,'$ORIGIN'");
+    let [ran, attached] = three_ways(&sandbox, &[]);
+    assert_planted(&ran);
+    // After an attach the heap's free memory is a root, and what the loader left there may hide a block.
+    assert!(matches!(attached.findings()[..], [("planted_leak", ..)]), "{}", attached.stderr());
 }
 
 #[test]
@@ -198,8 +202,10 @@ fn stacks_equal_the_system_unwinders() {
         sandbox.build("traps/odd_stacks.c", flags);
         check(&["./program"], 300);
     }
-    sandbox.build("symbols/forgets.rs", "");
-    check(&["./program"], 200);
+    if have("rustc") {
+        sandbox.build("symbols/forgets.rs", "");
+        check(&["./program"], 200);
+    }
     if have("/usr/bin/python3") {
         check(&["/usr/bin/python3", "-c", "import json, decimal, unittest"], 50_000);
     }

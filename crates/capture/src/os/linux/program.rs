@@ -59,7 +59,12 @@ fn interpreter(path: &Path) -> Option<PathBuf> {
 fn is_shell(path: &Path) -> bool {
     static SHELLS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
         let listed = std::fs::read_to_string("/etc/shells").unwrap_or_default();
-        listed.lines().chain(["/bin/sh"]).filter_map(|shell| Path::new(shell).canonicalize().ok()).collect()
+        // A small image may have shells and no list of them.
+        listed
+            .lines()
+            .chain(["/bin/sh", "/bin/bash"])
+            .filter_map(|shell| Path::new(shell).canonicalize().ok())
+            .collect()
     });
     path.canonicalize().is_ok_and(|real| SHELLS.contains(&real))
 }
