@@ -126,7 +126,7 @@ export function stackOf(data: Data, row: Row): Place[] {
   return places.reverse();
 }
 
-export const findingName = ({ rank, stack, blamed, title }: Finding) => `${rank} ${stack[blamed]?.[0] ?? title}`;
+const findingName = ({ rank, stack, blamed, title }: Finding) => `${rank} ${stack[blamed]?.[0] ?? title}`;
 
 /** The rows of no finding. */
 export const HEALTHY = "not a leak";
@@ -139,4 +139,3 @@ export const facets = {
     row.caller === null ? (row.summed ? "other" : "runtime") : at(data.places, row.caller)[2] || "no module",
   finding: (data: Data, row: Row) => (row.finding === null ? HEALTHY : findingName(at(data.findings, row.finding))),
 };
-export type Facet = keyof typeof facets;

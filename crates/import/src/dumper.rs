@@ -2,8 +2,8 @@
 
 use crate::text::{self, Lines};
 use crate::trace::{Action, Image, Life, Moment, Trace};
-use crate::{Error, Input, Result, limits};
-use recording::{BlindSpot, Recording};
+use crate::{Input, Result, limits};
+use recording::BlindSpot;
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
 
@@ -255,9 +255,4 @@ pub fn collect(input: Input) -> Result<Trace> {
     }
     dump.end_stack();
     Ok(dump.trace)
-}
-
-pub fn read(input: Input) -> Result<Recording> {
-    let name = input.name.clone();
-    collect(input)?.replay().map_err(|why| Error::of(&name, why))
 }

@@ -156,10 +156,15 @@ pub fn read(mut inputs: Vec<Input>, options: &Options) -> Result<Imported> {
             return Err(Error::of(&first.name, message));
         }
         Kind::UmdhComparison => umdh::read_comparison(inputs.remove(0), options)?,
-        Kind::Etl => etl::read(inputs.remove(0))?,
-        Kind::Dumper => dumper::read(inputs.remove(0))?,
+        Kind::Etl => replay(inputs.remove(0), etl::collect)?,
+        Kind::Dumper => replay(inputs.remove(0), dumper::collect)?,
     };
     Ok(Imported { recording, overheads: Vec::new() })
+}
+
+fn replay(input: Input, collect: fn(Input) -> Result<trace::Trace>) -> Result<Recording> {
+    let name = input.name.clone();
+    collect(input)?.replay().map_err(|why| Error::of(&name, why))
 }
 
 fn add(recording: &mut Recording, entry: Entry) {

@@ -10,7 +10,7 @@ use crate::{Error, Input, Result};
 use buffers::{Buffers, Stop};
 use events::{Event, HEAP, IMAGE, PROCESS, Provider, SESSION, STACK};
 use fields::Fields;
-use recording::{BlindSpot, Recording};
+use recording::BlindSpot;
 
 /// 1970 as a FILETIME.
 const EPOCH: u64 = 116_444_736_000_000_000;
@@ -185,9 +185,4 @@ pub fn collect(mut input: Input) -> Result<Trace> {
         trace.note_losses(session.lost);
     }
     Ok(trace)
-}
-
-pub fn read(input: Input) -> Result<Recording> {
-    let name = input.name.clone();
-    collect(input)?.replay().map_err(|why| Error::of(&name, why))
 }
