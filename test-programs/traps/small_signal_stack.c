@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #if !defined SPARE && defined __aarch64__
-#define SPARE 6144
+#define SPARE 9216
 #elif !defined SPARE
 #define SPARE 4096
 #endif

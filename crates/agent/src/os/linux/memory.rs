@@ -103,24 +103,25 @@ pub fn read(address: usize) -> Option<usize> {
     is_readable(address).then(|| unsafe { (address as *const usize).read_unaligned() })
 }
 
-/// A page that a jump from anywhere in `image` reaches. It is sought below the image, because the
-/// heap may be above.
-pub fn map_near(image: Range<usize>) -> Option<usize> {
+/// A page near `image` that a jump `reaches`. It is sought below the image first, because an
+/// executable's heap is above. Below a library there may be no gap within a short jump's reach.
+pub fn map_near(image: Range<usize>, reaches: impl Fn(usize) -> bool) -> Option<usize> {
     const STEP: usize = 64 << 10;
     let flags = (MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE) as usize;
-    (1..170).map_while(|step| (image.start & !(page_size() - 1)).checked_sub(step * step * STEP)).find(
-        |place| {
-            // SAFETY: the mapping replaces nothing. An old kernel takes the address as a hint, and a
-            // page elsewhere is given back.
-            unsafe {
-                let start = syscall(SYS_mmap, [*place, PAGE, PROT_READ as usize, flags, usize::MAX, 0]);
-                if start > 0 && start as usize != *place {
-                    syscall(SYS_munmap, [start as usize, PAGE]);
-                }
-                start as usize == *place
+    let below = (1..170).map_while(|step| (image.start & !(page_size() - 1)).checked_sub(step * step * STEP));
+    // Even steps take next to nothing from the room of the stack, which is above the last library.
+    let above = (0..2048).map(|step| image.end.next_multiple_of(STEP) + step * STEP);
+    below.chain(above).filter(|place| reaches(*place) && reaches(place + PAGE)).find(|place| {
+        // SAFETY: the mapping replaces nothing. An old kernel takes the address as a hint, and a
+        // page elsewhere is given back.
+        unsafe {
+            let start = syscall(SYS_mmap, [*place, PAGE, PROT_READ as usize, flags, usize::MAX, 0]);
+            if start > 0 && start as usize != *place {
+                syscall(SYS_munmap, [start as usize, PAGE]);
             }
-        },
-    )
+            start as usize == *place
+        }
+    })
 }
 
 /// Overwrites code, and leaves its pages executable. Some security policies refuse that.

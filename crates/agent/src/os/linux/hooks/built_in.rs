@@ -55,8 +55,9 @@ fn build(
     page: &mut &'static mut [Stub],
 ) -> Option<()> {
     let code = image.bytes_from(function).filter(|code| trampoline::has_room(code, len))?;
-    if page.first().is_none_or(|stub| trampoline::jump(function, stub.relay.as_ptr() as W).is_none()) {
-        let start = memory::map_near(image.span())?;
+    let reaches = |place| trampoline::jump(function, place).is_some();
+    if page.first().is_none_or(|stub| !reaches(stub.relay.as_ptr() as W)) {
+        let start = memory::map_near(image.span(), reaches)?;
         // SAFETY: the page is fresh and never unmapped, and zeros make a stub.
         *page = unsafe { core::slice::from_raw_parts_mut(start as *mut Stub, PAGE / size_of::<Stub>()) };
     }
