@@ -5,6 +5,7 @@
 mod allocators;
 mod arm;
 mod attaching;
+mod blocking_calls;
 mod c_libraries;
 mod consumers;
 mod containers;
