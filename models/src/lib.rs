@@ -7,6 +7,8 @@
 extern crate self as recording;
 
 mod amount;
+#[path = "../../crates/agent/src/arena.rs"]
+mod arena;
 #[path = "../../crates/agent/src/journal.rs"]
 mod journal;
 #[path = "../../crates/capture/src/recorder/journals.rs"]

@@ -32,6 +32,11 @@ pub fn prepare(_: Range<usize>) -> bool {
 }
 
 pub use prepare as commit;
+pub use prepare as extend;
+
+pub fn pause() {
+    loom::thread::yield_now();
+}
 
 /// Leaves the pages as they were, which the contract allows.
 pub unsafe fn discard(_: Range<usize>) {}

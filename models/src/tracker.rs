@@ -1,6 +1,6 @@
 //! The parts of a tracker that the structures use.
 
-use crate::memory::{Allowance, Arena};
+use crate::arena::{Allowance, Arena};
 use crate::os;
 use crate::shared::Shared;
 use crate::stacks::Stacks;

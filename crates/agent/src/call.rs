@@ -258,6 +258,7 @@ pub fn allocate(caller: Caller, size: usize, unwritten: usize, real: impl FnOnce
     if let Some(skipped) = sampling::skip(size) {
         return skipped.call(real);
     }
+    os::make_room(size..=size);
     let Some(call) = Call::enter() else { return real() };
     let stack = call.before(caller);
     call.after(stack, real(), size, unwritten)
@@ -353,12 +354,14 @@ impl Resized {
 pub fn resize(caller: Caller, old: usize, size: usize, real: impl FnOnce() -> Resized) -> usize {
     match sampling::is_ruled_out(old).then(|| sampling::skip(size)).flatten() {
         Some(skipped) => skipped.call(real).address(),
-        None => track_resize(caller, old, real),
+        None => track_resize(caller, old, size, real),
     }
 }
 
 #[inline(never)]
-fn track_resize(caller: Caller, old: usize, real: impl FnOnce() -> Resized) -> usize {
+fn track_resize(caller: Caller, old: usize, size: usize, real: impl FnOnce() -> Resized) -> usize {
+    // A block may grow where it is.
+    os::make_room(0..=size);
     let Some(call) = Call::enter() else { return real().address() };
     let Call { tracker, thread } = call;
     if tracker.header().scan_gate.load(Relaxed) != 0 {

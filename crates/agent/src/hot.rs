@@ -7,9 +7,11 @@
 use crate::call::{self, Call};
 use crate::cpu::Caller;
 use crate::journal::add;
+use crate::os;
 use crate::sampling::{self, Skipped};
 use crate::thread::place;
 use crate::unwind::{Remembered, Stack};
+use ledger::table::LARGE;
 
 /// Enters the agent if the thread is tracked, in the program, and up to date with the clock.
 #[inline(always)]
@@ -23,9 +25,10 @@ fn enter() -> Option<Call> {
     Some(call)
 }
 
-/// Gets ready to call the real allocator, if the caller's stack is remembered.
+/// Gets ready to call the real allocator, if the block is of ordinary size and the caller's stack is remembered.
 #[inline(always)]
-pub fn before(caller: Caller) -> Option<(Call, Remembered)> {
+pub fn before(caller: Caller, size: usize) -> Option<(Call, Remembered)> {
+    ((size as u64) < LARGE).then_some(())?;
     let call = enter()?;
     let remembered = call.thread.memo.find(caller);
     call.move_to(if remembered.is_some() { place::ALLOCATOR } else { place::PROGRAM });
@@ -51,7 +54,10 @@ pub fn after(call: Call, remembered: Remembered, address: usize, size: usize) ->
 fn after_slowly(call: Call, remembered: Remembered, address: usize, size: usize) -> usize {
     let (journal, stack) = (&call.thread.journal, remembered.id());
     remembered.tally().set(journal.tally(call.tracker, stack, journal.tick(), journal.tick()));
-    call.after(Stack::known(stack), address, size, size)
+    let address = call.after(Stack::known(stack), address, size, size);
+    // A heap of small blocks comes here each time that it has grown into a new leaf of the table.
+    os::make_room(0..=0);
+    address
 }
 
 /// As [`call::allocate`]. `real` takes the arguments, so that the fallback need not save them.
@@ -81,7 +87,7 @@ pub fn allocate<A: Copy>(
         arguments: A,
         real: impl Fn(A) -> usize,
     ) -> usize {
-        match before(caller) {
+        match before(caller, size) {
             Some((call, remembered)) => after(call, remembered, real(arguments), size),
             // As when `operator new` calls `malloc`.
             None if Call::unchecked().is_some_and(|call| call.place() == place::ALLOCATOR) => real(arguments),

@@ -78,6 +78,11 @@ impl Journal {
         }
     }
 
+    /// Any thread may ask, because the log never changes once the journal is in use.
+    pub fn is_moving(&self) -> bool {
+        self.log.get().is_some_and(|log| log.moving.load(Acquire) != 0)
+    }
+
     /// The tick that the open tallies belong to.
     #[inline(always)]
     pub fn tick(&self) -> u32 {

@@ -17,6 +17,7 @@
 // Without the feature nothing is exported, so the entry points look unused.
 #![cfg_attr(not(feature = "standalone"), allow(dead_code))]
 
+mod arena;
 #[cfg_attr(target_arch = "x86", allow(dead_code, reason = "its calling conventions are too many to hook"))]
 mod built_in;
 mod call;

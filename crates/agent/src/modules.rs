@@ -99,11 +99,13 @@ impl Modules {
     /// Forgets the module that has this identity, if any: its addresses may soon be another's.
     #[cold]
     pub fn unload(&self, tracker: &Tracker, identity: usize) {
-        for module in self.loaded().filter(|module| module.identity.load(Relaxed) == identity) {
-            module.loaded.store(false, Release);
-            tracker.rules.forget(module.image.span());
-            self.generation.fetch_add(1, AcqRel);
-            tracker.alert();
-        }
+        tracker.visit(|| {
+            for module in self.loaded().filter(|module| module.identity.load(Relaxed) == identity) {
+                module.loaded.store(false, Release);
+                tracker.rules.forget(module.image.span());
+                self.generation.fetch_add(1, AcqRel);
+                tracker.alert();
+            }
+        });
     }
 }

@@ -2,9 +2,9 @@
 //!
 //! The pool's functions run outside the agent, so what they take from the heap is tracked as ever.
 
+use crate::arena::Arena;
 use crate::call::Call;
 use crate::cpu::Caller;
-use crate::memory::Arena;
 use crate::table::Table;
 use crate::thread::place;
 use crate::unwind;

@@ -11,7 +11,7 @@ use crate::unwind;
 use core::ops::Range;
 use core::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
 use ledger::table::{COARSE_BITS, address_of};
-use ledger::{Frame, MAP_EVENTS, MapChange, Resource};
+use ledger::{Frame, Header, MAP_EVENTS, MapChange, Resource};
 
 /// Runs `work` inside the agent. A `vfork` child has its parent's memory and handles of its own.
 fn inside(work: impl FnOnce(Call) -> Option<()>) {
@@ -71,14 +71,17 @@ pub fn remapped(tracker: &Tracker, range: Range<usize>, change: MapChange, calle
         call.move_to(place::PROGRAM);
         Some(stack.id())
     });
-    let header = tracker.header();
+    tracker.visit(|| announce(tracker.header(), range, change, stack.unwrap_or(0)));
+}
+
+fn announce(header: &Header, range: Range<usize>, change: MapChange, stack: u32) {
     let number = header.map_count.fetch_add(1, Relaxed);
     let event = &header.map_events[number as usize % MAP_EVENTS];
     event.number.store(0, Relaxed);
     core::sync::atomic::fence(Release);
     event.span.set(range.start as u64..range.end as u64);
     event.change.store(change as u32, Relaxed);
-    event.stack.store(stack.unwrap_or(0), Relaxed);
+    event.stack.store(stack, Relaxed);
     event.number.store(number.wrapping_add(1), Release);
     if number.wrapping_add(1).is_multiple_of(MAP_EVENTS as u64 / 8) {
         os::ring(&header.mailbox);

@@ -1,14 +1,18 @@
 //! Hands out records of the ledger.
 
-use crate::memory::Allowance;
+use crate::arena::Allowance;
 use crate::os;
 use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use ledger::{Header, Ledger, Offset, Record};
 
-/// The ledger is made usable in steps of this size, so that `mlockall` does not fill all of it.
+/// The ledger is made usable in steps of this size, so that the rest counts against no limit.
 const COMMIT_STEP: usize = 1 << 20;
+/// How much of it is usable at first.
+pub const FIRST_LEN: usize = size_of::<Header>().next_multiple_of(COMMIT_STEP);
+/// How long a thread that could not make more usable waits to see whether another has.
+const GROWTH_MILLISECONDS: u32 = 200;
 
 /// The agent's side of a ledger.
 pub struct Shared {
@@ -22,9 +26,9 @@ impl Shared {
     /// Takes over a ledger that is reserved at `base`, unless it is not one or has an owner.
     ///
     /// # Safety
-    /// `base..base + len` must be a shared mapping that nothing else unmaps.
+    /// `base` must be the start of a shared mapping of a file of `len` bytes, which nothing else unmaps.
     pub unsafe fn claim(base: usize, len: usize) -> Option<Self> {
-        let committed = size_of::<Header>().next_multiple_of(COMMIT_STEP);
+        let committed = FIRST_LEN;
         if len < committed || !os::commit(base..base + committed) {
             return None;
         }
@@ -46,11 +50,32 @@ impl Shared {
         (offset as usize + size_of::<T>() <= self.committed.load(Acquire)).then(|| self.ledger.get(offset))?
     }
 
-    /// Hands out no more records. Returns the mapping, and the length of the part that has any.
-    pub fn close(&self) -> (Range<usize>, usize) {
-        self.next.store(self.len, Relaxed);
+    /// The part that is usable.
+    pub fn mapping(&self) -> Range<usize> {
         let base = core::ptr::from_ref(self.header()) as usize;
-        (base..base + self.len, self.committed.load(Acquire))
+        base..base + self.committed.load(Acquire)
+    }
+
+    /// Hands out no more records.
+    pub fn close(&self) {
+        self.next.store(self.len, Relaxed);
+    }
+
+    /// Makes the ledger usable up to `end`.
+    #[cold]
+    fn reach(&self, end: usize) -> Option<()> {
+        let end = end.next_multiple_of(COMMIT_STEP).min(self.len);
+        for _ in 0..GROWTH_MILLISECONDS {
+            let mapping = self.mapping();
+            if mapping.len() >= end || os::extend(mapping.end..mapping.start + end) {
+                self.committed.fetch_max(end, AcqRel);
+                return Some(());
+            }
+            os::pause();
+        }
+        // Or else every later call would wait as long.
+        self.close();
+        None
     }
 
     /// A new, zeroed record.
@@ -59,14 +84,8 @@ impl Shared {
         let fit =
             |next: usize| Some(next.next_multiple_of(128) + size_of::<T>()).filter(|end| *end <= self.len);
         let start = self.next.fetch_update(Relaxed, Relaxed, fit).ok()?.next_multiple_of(128);
-        let committed = self.committed.load(Acquire);
-        if start + size_of::<T>() > committed {
-            let end = (start + size_of::<T>()).next_multiple_of(COMMIT_STEP).min(self.len);
-            let base = core::ptr::from_ref(self.header()) as usize;
-            if !os::commit(base + committed..base + end) {
-                return None;
-            }
-            self.committed.fetch_max(end, AcqRel);
+        if start + size_of::<T>() > self.committed.load(Acquire) {
+            self.reach(start + size_of::<T>())?;
         }
         Some((start as Offset, self.get(start as Offset)?))
     }

@@ -4,7 +4,8 @@
 //! the same stack, which the recorder merges, so nothing here needs a lock. Two stacks with the
 //! same 64-bit hash are taken to be one.
 
-use crate::memory::{Arena, Local, Slot, discard};
+use crate::arena::Arena;
+use crate::memory::{Local, Slot, discard};
 use crate::tracker::Tracker;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};

@@ -1,6 +1,7 @@
 //! The live blocks, by address. [`ledger::table`] describes the layout.
 
-use crate::memory::{Arena, Slot};
+use crate::arena::Arena;
+use crate::memory::Slot;
 use crate::{cpu, os};
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use ledger::table::*;

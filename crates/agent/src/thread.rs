@@ -50,30 +50,37 @@ pub struct Threads {
     newest: Slot<Thread>,
     /// Where the last search for a dead owner stopped.
     cursor: Slot<Thread>,
-    /// How many threads are in [`Threads::join`].
-    joining: AtomicU32,
+    /// How many threads are in [`Threads::visit`].
+    visiting: AtomicU32,
 }
 
 impl Threads {
     pub fn new() -> Self {
-        Threads { newest: Slot::empty(), cursor: Slot::empty(), joining: AtomicU32::new(0) }
+        Threads { newest: Slot::empty(), cursor: Slot::empty(), visiting: AtomicU32::new(0) }
+    }
+
+    /// Does `work` if the tracker is current, and keeps its memory valid meanwhile. It is for a thread
+    /// that cannot mark itself as inside a hook.
+    pub fn visit<T>(&self, tracker: &Tracker, work: impl FnOnce() -> T) -> Option<T> {
+        self.visiting.fetch_add(1, SeqCst);
+        let result = tracker.is_current().then(work);
+        self.visiting.fetch_sub(1, SeqCst);
+        result
     }
 
     /// State for the calling thread, which has none.
     pub fn join(&self, tracker: &'static Tracker) -> Option<&'static Thread> {
-        self.joining.fetch_add(1, SeqCst);
-        let thread = tracker.is_current().then(|| self.assign(tracker)).flatten();
-        self.joining.fetch_sub(1, SeqCst);
-        thread
+        self.visit(tracker, || self.assign(tracker))?
     }
 
     /// Whether no thread is inside a hook.
     pub fn are_outside(&self, process: u32) -> bool {
         let is_outside = |thread: &Thread| {
-            thread.place.load(Acquire) == place::PROGRAM
+            // A resize writes to its journal once more after it has left.
+            thread.place.load(Acquire) == place::PROGRAM && !thread.journal.is_moving()
                 || os::thread_has_ended(process, thread.owner.load(Relaxed))
         };
-        self.joining.load(SeqCst) == 0
+        self.visiting.load(SeqCst) == 0
             && core::iter::successors(self.newest.get(), |thread| thread.next.get()).all(is_outside)
     }
 
@@ -104,7 +111,7 @@ impl Threads {
     }
 
     fn create(&self, tracker: &'static Tracker, id: u32) -> Option<&'static Thread> {
-        let thread = tracker.arena.one::<Thread>()?;
+        let thread = tracker.arena.one_lasting::<Thread>()?;
         thread.journal.create(tracker)?;
         thread.owner.store(id, Relaxed);
         thread.tracker.set(Some(tracker));

@@ -1,6 +1,7 @@
 //! Everything that the agent knows while it tracks one process.
 
-use crate::memory::{Allowance, Arena, Slot};
+use crate::arena::{Allowance, Arena};
+use crate::memory::Slot;
 use crate::modules::Modules;
 use crate::os;
 use crate::pools::Pools;
@@ -16,7 +17,7 @@ use ledger::{EVENTS, Header, Offset, Patch, Record, Role};
 
 /// How long a tracker that is retired waits for threads to leave the allocator.
 const RETIRE_MILLISECONDS: u32 = 3000;
-/// How long a trace waits for a recorder that may have died, before the program goes on without it.
+/// How long a trace waits for a recorder that is busy, before the program goes on without it.
 const TRACE_NANOSECONDS: u64 = 5_000_000_000;
 
 const _: () = assert!(size_of::<Tracker>() < os::PAGE / 2);
@@ -38,6 +39,8 @@ pub struct Tracker {
     pub threads: Threads,
     /// The bytes that the threads' memos hold together.
     pub memo_bytes: AtomicUsize,
+    /// Set once it is no longer current. Unlike the slot, a child can still read this.
+    pub is_retired: AtomicBool,
     /// The ledger's copy can be scribbled on, and a `vfork` child must be told from its parent.
     pub pid: u32,
 }
@@ -92,6 +95,7 @@ impl Tracker {
                 stacks: Stacks::new(&arena, parent)?,
                 threads: Threads::new(),
                 memo_bytes: AtomicUsize::new(0),
+                is_retired: AtomicBool::new(false),
                 pid: os::process_id(),
                 arena,
             })
@@ -146,11 +150,20 @@ impl Tracker {
         os::tracker().get().is_some_and(|current| core::ptr::eq(current, self))
     }
 
-    /// Stops tracking, and waits until no thread is inside a hook. False if one stays there.
+    /// Does `work` from outside any hook, unless tracking has stopped. Its memory stays valid meanwhile.
+    pub fn visit<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        self.threads.visit(self, work)
+    }
+
+    /// Stops tracking, and waits until no thread is inside a hook. False if one stays there, or another
+    /// thread has done this.
     ///
     /// A thread marks itself as inside before it checks that the tracker is still current. The
     /// pause lets such a mark become visible, which spares the hot path a fence.
     pub fn retire(&self) -> bool {
+        if self.is_retired.swap(true, SeqCst) {
+            return false;
+        }
         os::tracker().set(None);
         self.alert();
         let quiet = |_| {
@@ -177,13 +190,17 @@ impl Tracker {
             if !self.is_current() {
                 break;
             }
-            if !is_traced || os::now().saturating_sub(*since.get_or_insert_with(os::now)) > TRACE_NANOSECONDS
-            {
+            let start = *since.get_or_insert_with(os::now);
+            let is_late = || os::now().saturating_sub(start) > TRACE_NANOSECONDS;
+            let is_over =
+                || header.events_released.load(Relaxed) != released || !self.is_current() || is_late();
+            if is_traced {
+                os::ring(&header.mailbox);
+            }
+            if !is_traced || !os::wait(header, is_over) || is_late() {
                 header.events_ended.store(1, Relaxed);
                 break;
             }
-            os::ring(&header.mailbox);
-            os::pause();
         }
         None
     }

@@ -87,6 +87,30 @@ pub fn dropped(count: u64, is_capped: bool) -> BlindSpot {
     BlindSpot::severe("agent_out_of_memory", message)
 }
 
+pub fn shed(program: &str, limit: ledger::Limit) -> BlindSpot {
+    let (what, fix) = match limit {
+        ledger::Limit::AddressSpace => ("its address space", "Raise `ulimit -v`"),
+        ledger::Limit::DataSize => ("its limit on data size", "Raise `ulimit -d`"),
+        ledger::Limit::LockedMemory => ("its limit on locked memory", "Raise `ulimit -l`"),
+        ledger::Limit::ControlGroup => ("its control group's memory", "Raise that limit, or use --sample,"),
+    };
+    let message = format!(
+        "{program} needed all of {what}, so unbury stopped tracking it and gave its own memory back. What it and its later children did from then on is not known. {fix} to check all of the run."
+    );
+    BlindSpot::severe("tracking_shed", message)
+}
+
+pub fn unanswered(program: &str) -> BlindSpot {
+    let message = format!(
+        "unbury was stopped for a time, and {program} did not wait for it. Children that it started then, and an end that came then, were not checked."
+    );
+    BlindSpot::severe("recorder_stopped", message)
+}
+
+pub fn out_of_descriptors() -> BlindSpot {
+    child_unfollowed("its limit on open files left no room to load the agent; raise `ulimit -n`")
+}
+
 pub fn stackless(count: u64) -> BlindSpot {
     let message = format!(
         "unbury's agent had no room for more stacks, so {count} allocations are counted without theirs. --sample needs far fewer."

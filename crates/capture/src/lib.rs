@@ -13,6 +13,7 @@ mod agents;
 mod blind;
 mod control;
 mod functions;
+mod headroom;
 mod os;
 mod recorder;
 mod sampler;

@@ -2,12 +2,12 @@
 
 use crate::processor::Processor;
 use crate::view::records;
-use crate::{Event, HEAPS, Heap, MapEvent, NODE_CHUNKS, PATCHES, Patch, Span, Text};
+use crate::{Event, HEAPS, Heap, Limits, MapEvent, NODE_CHUNKS, PATCHES, Patch, Span, Text};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
 /// Marks a ledger, and its layout's version in the last byte.
-pub const MAGIC: u64 = u64::from_le_bytes(*b"unburyL\x04");
+pub const MAGIC: u64 = u64::from_le_bytes(*b"unburyL\x05");
 /// How many of a program's first allocations and frees are kept singly, or with `trace`, may wait.
 pub const EVENTS: usize = 100_000;
 /// How many mapping events may wait for the recorder.
@@ -26,8 +26,11 @@ pub const OWN_FILES: &str = "/proc/self/./fd/";
 pub const GUEST_VARIABLE: &str = "QEMU_SET_ENV";
 /// Begins the answer to an `exec` whose program needs that.
 pub const FOR_GUEST: u8 = b'>';
-/// What stands before the user's own variable of either name, until the agent puts that back.
-pub const SET_ASIDE: &str = "UNBURY_";
+/// Takes the place of the first letter of the user's own variables of these names, until the agent puts
+/// that back. The length stays, and so does the place of every string.
+pub const SET_ASIDE: u8 = b'#';
+/// With this variable, glibc's loader lists a program's libraries in place of running it, as for `ldd`.
+pub const LISTING_VARIABLE: &str = "LD_TRACE_LOADED_OBJECTS";
 
 records! {
     /// The start of every ledger.
@@ -59,6 +62,8 @@ records! {
         pub interval_adapts: AtomicU32,
         /// The most memory that the agent may take, or zero for no limit.
         pub max_memory: AtomicU64,
+        /// The program's limits.
+        pub limits: Limits,
         /// Facts about the process that the scanner cannot learn from outside.
         pub layout: Layout,
         /// Requests from the agent to the recorder.
@@ -145,6 +150,12 @@ records! {
         pub doorbell: AtomicU32,
         /// Changes while the recorder is alive and working.
         pub heartbeat: AtomicU32,
+        /// The value of the doorbell that the recorder heard last. It hears even while it is busy.
+        pub echo: AtomicU32,
+        /// Set by an agent that has given up waiting, until the recorder is back. No request is made meanwhile.
+        pub absent: AtomicU32,
+        /// Non-zero if the environment of an `exec` has [`LISTING_VARIABLE`].
+        pub is_listing: AtomicU32,
         /// The id of the thread that is using the mailbox, or zero.
         pub owner: AtomicU32,
         /// A [`Request`]. The recorder answers by setting it to zero; the agent sleeps on it.
@@ -185,6 +196,10 @@ records! {
         pub stackless: AtomicU64,
         /// Child processes that the recorder was not told of.
         pub unseen_children: AtomicU64,
+        /// Forks, `exec`s and exits that went on without the recorder, because that was stopped.
+        pub unanswered: AtomicU64,
+        /// Children and programs that were not followed, because the process had too few descriptors to spare.
+        pub out_of_descriptors: AtomicU64,
         /// Non-zero once the agent has stopped, because the program's new sandbox would kill it.
         pub sandboxed: AtomicU64,
         /// Stacks that equalled the system unwinder's.
@@ -212,15 +227,21 @@ pub enum Request {
     /// A child that has a copy of the process's memory wants a ledger. The answer is its path, or
     /// [`OWN_LEDGER`] to ask again with `files`, or empty if it must go on untracked.
     Forked = 5,
+    /// The agent is about to give its memory back to a program that needs it: scan while that is possible.
+    Shedding = 6,
 }
 
 impl Mailbox {
     /// The request that is waiting, if any.
     pub fn pending(&self) -> Option<Request> {
         let request = self.request.load(Acquire);
-        [Request::Exit, Request::Exec, Request::ExecFailed, Request::Spawned, Request::Forked]
-            .into_iter()
-            .find(|known| *known as u32 == request)
+        use Request::*;
+        [Exit, Exec, ExecFailed, Spawned, Forked, Shedding].into_iter().find(|known| *known as u32 == request)
+    }
+
+    /// Marks `request` as answered, unless another has taken its place.
+    pub fn finish(&self, request: Request) {
+        let _ = self.request.compare_exchange(request as u32, 0, Release, Relaxed);
     }
 }
 

@@ -12,7 +12,10 @@
 
 mod handover;
 mod header;
+#[cfg(target_os = "linux")]
+pub mod interrupted;
 mod journal;
+mod limits;
 mod patch;
 pub mod processor;
 pub mod question;
@@ -26,6 +29,7 @@ mod view;
 pub use handover::Handover;
 pub use header::*;
 pub use journal::*;
+pub use limits::{Limit, Limits};
 pub use patch::*;
 pub use records::*;
 pub use view::{Ledger, Offset, Reach, Record, Zeroable};

@@ -22,7 +22,8 @@ pub const LOADING: &[Call] = &[
     ("lseek", SYS_lseek, [3, 0, SEEK_END, 0]),
     ("close", SYS_close, [3, 0, 0, 0]),
     ("mmap", SYS_mmap, [1, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED | MAP_DENYWRITE]),
-    ("mmap", SYS_mmap, [0, 1, PROT_NONE, MAP_SHARED | MAP_NORESERVE]),
+    ("mmap", SYS_mmap, [1, 1, PROT_NONE, MAP_SHARED | MAP_NORESERVE]),
+    ("clock_gettime", SYS_clock_gettime, [CLOCK_MONOTONIC, 1, 0, 0]),
     ("madvise", SYS_madvise, [1, 1, MADV_WIPEONFORK, 0]),
 ];
 
@@ -30,6 +31,7 @@ pub const LOADING: &[Call] = &[
 #[rustfmt::skip]
 pub const TRACKING: &[Call] = &[
     ("mmap", SYS_mmap, [0, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE]),
+    ("mremap", SYS_mremap, [1, 1, 1, 0]),
     ("munmap", SYS_munmap, [1, 1, 0, 0]),
     ("mprotect", SYS_mprotect, [1, 1, PROT_READ | PROT_WRITE, 0]),
     ("madvise", SYS_madvise, [1, 1, MADV_DONTDUMP, 0]),
@@ -41,6 +43,23 @@ pub const TRACKING: &[Call] = &[
     ("ppoll", SYS_ppoll, [0, 0, 1, 0]),
     ("readlinkat", SYS_readlinkat, [AT_FDCWD, 1, 1, 1]),
     ("rt_sigprocmask", SYS_rt_sigprocmask, [-1, 1, 0, 8]),
+];
+
+/// What it takes to finish a call that a stop cut short.
+#[rustfmt::skip]
+pub const RESUMING: &[Call] = &[
+    ("clock_gettime", SYS_clock_gettime, [CLOCK_MONOTONIC, 1, 0, 0]),
+    ("fstat", SYS_fstat, [3, 1, 0, 0]),
+    ("fcntl", SYS_fcntl, [3, F_GETFL, 0, 0]),
+    ("getsockopt", SYS_getsockopt, [3, SOL_SOCKET, SO_TYPE, 1]),
+    ("ioctl", SYS_ioctl, [3, FIONREAD as c_int, 1, 0]),
+    ("ioctl", SYS_ioctl, [3, TCGETS as c_int, 1, 0]),
+    ("read", SYS_read, [3, 1, 1, 0]),
+    ("write", SYS_write, [3, 1, 1, 0]),
+    ("sendto", SYS_sendto, [3, 1, 1, MSG_DONTWAIT | MSG_NOSIGNAL]),
+    ("recvfrom", SYS_recvfrom, [3, 1, 1, MSG_DONTWAIT]),
+    ("ppoll", SYS_ppoll, [1, 1, 1, 1]),
+    ("rt_sigprocmask", SYS_rt_sigprocmask, [SIG_SETMASK, 1, 0, 8]),
 ];
 
 /// What a filter, which is a classic BPF program, answers. `data` is a `seccomp_data`.

@@ -12,10 +12,13 @@ mod windows;
 #[cfg(windows)]
 use windows as platform;
 
-// Memory: `map` gives zeroed private pages, which `prepare` makes usable, as `commit` does for those
-// of the ledger. `populate` says that pages will be needed, `discard` gives up their contents, and
+// Memory: `map` gives zeroed private pages, which `prepare` makes usable, as `commit` does for the
+// start of the ledger and `extend` for what follows. `populate` says that pages will be needed, `discard` gives up their contents, and
 // `is_readable` tests a page without a fault. The system's own pages may be larger than `PAGE`.
-pub use platform::memory::{PAGE, commit, discard, is_readable, map, populate, prepare};
+pub use platform::memory::{PAGE, commit, discard, extend, is_readable, map, populate, prepare};
+
+// Limits: `make_room` comes before the program takes memory, and may stop the tracking to let it.
+pub use platform::limits::make_room;
 
 // For a walk without unwind tables, `is_executable` tells code from data.
 #[cfg(target_arch = "x86")]
@@ -34,8 +37,8 @@ pub use platform::image::Image;
 // The rule for an instruction that has no unwind data, if the code itself tells it.
 pub use platform::rule_by_code;
 
-// The recorder: `ring` wakes it, and `wait_at_gate` waits, for a bounded time, while it scans.
-pub use platform::mailbox::{ring, wait_at_gate};
+// The recorder: `ring` wakes it, and `wait` lasts only while it is at work, as does `wait_at_gate` while it scans.
+pub use platform::mailbox::{ring, wait, wait_at_gate};
 
 // The system's own unwinder, for the checking mode.
 pub use platform::backtrace::system_backtrace;

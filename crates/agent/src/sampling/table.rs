@@ -1,6 +1,7 @@
 //! The sampled blocks, by address. [`ledger::samples`] describes the layout.
 
-use crate::memory::{Arena, Slot, zeroable};
+use crate::arena::Arena;
+use crate::memory::{Slot, zeroable};
 use crate::table::Block;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU8, AtomicU64};
@@ -51,7 +52,7 @@ pub struct Samples {
 
 impl Samples {
     pub fn new(arena: &Arena) -> Option<Self> {
-        Some(Samples { sieve: arena.one()?, buckets: arena.one()? })
+        Some(Samples { sieve: arena.one_lasting()?, buckets: arena.one()? })
     }
 
     /// Where the scanner finds the buckets.

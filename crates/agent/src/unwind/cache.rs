@@ -1,7 +1,7 @@
 //! The rule for each code address, shared by all threads.
 
 use super::Rule;
-use crate::memory::Arena;
+use crate::arena::Arena;
 use crate::os;
 use crate::tracker::Tracker;
 use core::ops::Range;

@@ -58,6 +58,10 @@ pub use platform::process::{
     process_of,
 };
 
+// Limits: `memory_limit` is the one that a process meets first, and `group_limit` that of the control group
+// which `group_of` names. `size_limits` are those on its address space and its data.
+pub use platform::limits::{group_limit, group_of, limit as memory_limit, size_limits};
+
 // Containers: the name of a thread that an agent knows by an id of its own, and a path that opens a file
 // which a recording names in a process's own root.
 pub use platform::container::{agents_thread_name, reach};

@@ -224,14 +224,13 @@ impl Recorder {
             Some(header.counts.stackless.load(Relaxed))
                 .filter(|count| *count > 0 && !damaged)
                 .map(blind::stackless),
+            (header.counts.out_of_descriptors.load(Relaxed) > 0 && !damaged).then(blind::out_of_descriptors),
             (self.mappings.has_gap && !damaged).then(blind::mapping_gap),
         ];
         spots.into_iter().flatten()
     }
 
-    /// Takes what is left in the ledger.
-    pub fn finish(&mut self, writer: &mut Writer) {
-        self.end_tick(writer);
+    pub fn note_blind_spots(&self, writer: &mut Writer) {
         self.blind_spots().for_each(|spot| writer.push(Entry::BlindSpot(spot)));
     }
 }

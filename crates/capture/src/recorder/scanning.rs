@@ -3,11 +3,11 @@
 use super::Recorder;
 use super::events::Events;
 use super::stacks::{Stacks, is_inherited, modules};
-use crate::blind;
 use crate::os::{self, Frozen, Stopped};
 use crate::scan::{self, Block, Blocks, Context, Memory, ScanError};
+use crate::{blind, headroom};
 use ledger::table::OWN;
-use ledger::{Ledger, Patch, Role, root};
+use ledger::{Ledger, Patch, Request, Role, root};
 use rangemap::RangeMap;
 use recording::{Breakdown, Entry, FrameId, Identity, Process, Reached, Scan, SiteId, Update, Writer};
 use std::sync::atomic::AtomicU64;
@@ -103,6 +103,8 @@ impl Recorder {
             os::wake(&header.scan_gate);
         };
         let work = || {
+            // So that a scan which cannot be afforded pauses nothing.
+            self.room_for_pointers(when)?;
             let copier =
                 if when == When::Live { Some(os::Copier::prepare(self.pid, self.is_child)) } else { None };
             header.scan_gate.store(1, SeqCst);
@@ -110,12 +112,19 @@ impl Recorder {
             if header.counts.sandboxed.load(SeqCst) != 0 {
                 return Err(ScanError(blind::SANDBOXED.into()));
             }
+            if header.limits.shed().is_some() {
+                return Err(ScanError("tracking stopped just then, to leave the program its memory.".into()));
+            }
             self.drain_mappings();
             let time = self.elapsed().as_nanos() as u64;
             open_gate();
             let frozen = Frozen::new(stopped, copier)?;
             if let Some(why) = &frozen.in_place_because {
                 writer.push(Entry::BlindSpot(blind::scanned_in_place(why)));
+            } else if when == When::Live {
+                // The copy has all that an agent which is shedding would give up.
+                header.mailbox.finish(Request::Shedding);
+                os::wake(&header.mailbox.request);
             }
             // The time for which the program is paused must not read as a levelling off.
             tick(self, time, writer);
@@ -124,6 +133,10 @@ impl Recorder {
         let result = os::as_tracer(work);
         open_gate();
         result.unwrap_or_else(|why| Err(ScanError(why)))
+    }
+
+    fn room_for_pointers(&self, when: When) -> Result<u64, ScanError> {
+        headroom::for_pointers(self.pid, self.live_blocks(), when == When::Live)
     }
 
     /// Stops the threads at a moment when every block is in the table.
@@ -187,6 +200,7 @@ impl Recorder {
     ) -> Result<(), ScanError> {
         let (shared, memory) = (self.shared.clone(), &frozen.memory);
         let (ledger, header) = (shared.ledger(), shared.ledger().header());
+        let room = self.room_for_pointers(when)?;
         let (heap, pooled, resources) = self.read_blocks(frozen, writer)?;
         self.mappings.find_arenas(|range| heap.within(range.clone()).next().is_some());
         // A pool that frees in bulk is meant to hold blocks that nothing points to, until it does.
@@ -241,7 +255,7 @@ impl Recorder {
             modules: modules(ledger),
             exiting: (when != When::Live).then_some(self.process),
         };
-        let found = scan::classify(memory, &blocks, &roots, with_holders, &mut names);
+        let found = scan::classify(memory, &blocks, &roots, with_holders, room, &mut names);
         self.stacks.flush(writer);
         frozen.check_valid()?;
         let (found, reached) = found?;

@@ -89,17 +89,31 @@ impl Graph {
         self.origins.extend(part.origins);
     }
 
-    /// The graph is the same for any number of `threads`.
+    /// The bytes that its pointers take.
+    fn size(&self) -> u64 {
+        (size_of_val(&self.edges[..]) + size_of_val(&self.interior[..]) + size_of_val(&self.origins[..]))
+            as u64
+    }
+
+    /// The graph is the same for any number of `threads`. Its pointers may take `room` bytes.
     pub fn build(
         memory: &impl Memory,
         blocks: &Blocks,
         roots: &Roots,
         threads: usize,
+        room: u64,
     ) -> Result<Self, ScanError> {
         let (starts, edges) = (os::large_table(blocks.len() + 2), os::large_table(2 * blocks.len()));
         let mut graph = Graph { starts, edges, ..Graph::default() };
         let work = |job: &Job| Self::part(memory, blocks, job);
-        parallel::in_order(threads, &jobs(memory, blocks, roots), work, |part| graph.append(part));
+        parallel::in_order(threads, &jobs(memory, blocks, roots), work, |part| {
+            if graph.size() <= room {
+                graph.append(part);
+            }
+        });
+        if graph.size() > room {
+            return Err(ScanError("the heap's pointers take more memory than the program's limit leaves. Raise the limit, or use --sample.".into()));
+        }
         graph.starts.push((graph.edges.len() - graph.origins.len()) as u32);
         for &(origin, value) in &roots.values {
             // A block that a stack pointer points into is a stack, and so in use.

@@ -144,17 +144,19 @@ pub trait Context {
 }
 
 /// Puts each block in one of the four classes, and if asked, finds what holds the reachable ones.
-/// Also says which of the roots' mappings are reached.
+/// Also says which of the roots' mappings are reached. The pointers between blocks may take `room` bytes.
 pub fn classify(
     memory: &impl Memory,
     blocks: &Blocks,
     roots: &Roots,
     with_holders: bool,
+    room: u64,
     context: &mut impl Context,
 ) -> Result<(Scan, Vec<bool>), ScanError> {
     let is_own = |block: &Block| Some(block.site) != roots.inherited;
     let mark_from = |from: &Roots| {
-        let graph = Graph::build(memory, blocks, from, parallel::threads_for(reader::written_bytes(memory)))?;
+        let threads = parallel::threads_for(reader::written_bytes(memory));
+        let graph = Graph::build(memory, blocks, from, threads, room)?;
         let mut reach = mark::mark(memory, blocks, &graph);
         if roots.inherited.is_some() {
             let inherited = blocks.iter().zip(&mut reach).filter(|(block, _)| !is_own(block));

@@ -67,7 +67,7 @@ impl<O: Observer> Family<'_, O> {
                 leaving = Some((client, self.let_go(false)));
                 break;
             }
-            let rests = self.members.iter_mut().map(|member| member.poll(&self.context, self.writer));
+            let rests = self.members.iter_mut().map(|member| member.poll(&mut self.context, self.writer));
             let rest = rests.fold(LONGEST_SLEEP, Duration::min);
             self.observer.recorded(self.writer);
             os::sleep(rings, rest);

@@ -5,9 +5,9 @@ use super::watch::Watch;
 use super::{Context, Observer};
 use crate::control;
 use crate::os::{self, Child, Foreign, Spawned};
-use ledger::Request;
+use ledger::{Mailbox, Request};
 use recording::{End, Entry, Writer};
-use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
 
 pub enum Target {
@@ -34,6 +34,15 @@ pub struct News {
     pub cancelled: Option<u32>,
 }
 
+/// Lets an agent that gave up on the recorder ask again. A request from before is void.
+fn welcome_back(mailbox: &Mailbox) {
+    if let Some(request) = mailbox.pending() {
+        mailbox.text.set([]);
+        mailbox.finish(request);
+    }
+    mailbox.absent.store(0, Release);
+}
+
 impl Member {
     pub fn new(pid: u32, target: Target, watch: Watch, server: Option<control::Server>) -> Self {
         Member { pid, watch, server, end: None, is_original: true, target, last_request: Instant::now() }
@@ -53,6 +62,9 @@ impl Member {
         }
         let shared = self.watch.image.shared.clone();
         let mailbox = &shared.ledger().header().mailbox;
+        if mailbox.absent.load(Acquire) != 0 {
+            welcome_back(mailbox);
+        }
         let Some(request) = mailbox.pending().filter(|_| self.end.is_none()) else { return News::default() };
         let news = self.answer(request, context, writer, observer).unwrap_or_else(|spot| {
             writer.push(Entry::BlindSpot(spot));
@@ -60,7 +72,7 @@ impl Member {
             let is_own = request == Request::Exec && self.child_that_asks().is_none();
             News { born: None, cancelled: (is_own && self.watch.descent.is_some()).then_some(self.pid) }
         });
-        mailbox.request.store(0, Release);
+        mailbox.finish(request);
         os::wake(&mailbox.request);
         self.last_request = Instant::now();
         news
@@ -82,6 +94,7 @@ impl Member {
         let (mailbox, mut news) = (&shared.ledger().header().mailbox, News::default());
         match (request, child) {
             (Request::Exit, _) => self.watch.exiting(context, writer, observer),
+            (Request::Shedding, _) => self.watch.scan_before_shedding(context, writer),
             // An attached process's end tells of its `exec`, which may yet fail.
             (Request::Exec, None) if context.attached && self.watch.descent.is_none() => mailbox.text.set([]),
             (Request::Exec, None) => {
@@ -128,7 +141,7 @@ impl Member {
     }
 
     /// Does the routine work, and returns how long that may now wait.
-    pub fn poll(&mut self, context: &Context, writer: &mut Writer) -> Duration {
+    pub fn poll(&mut self, context: &mut Context, writer: &mut Writer) -> Duration {
         context.questions.serve(self.pid, self.watch.image.shared.ledger());
         let was_listed = self.watch.is_listed();
         // An exit or an `exec` follows a request at once, and neither rings the bell.

@@ -6,10 +6,12 @@ mod image;
 mod member;
 mod policy;
 mod roster;
+mod shedding;
 mod watch;
 
 use crate::control;
 use crate::functions::Pool;
+use crate::headroom::Groups;
 use crate::os::{self, Agent, Child, Follower, Foreign, LaunchError, Program, SharedLedger};
 use crate::recorder::{Known, Questions, Rate};
 use family::Family;
@@ -72,12 +74,21 @@ struct Context {
     roster: Roster,
     known: Known,
     questions: Questions,
+    groups: Groups,
 }
 
 impl Context {
     fn new(options: Options, attached: bool, follower: Follower, roster: Roster) -> Self {
         let questions = Questions::new(options.frame_data);
-        Context { options, attached, follower, roster, known: Known::default(), questions }
+        Context {
+            options,
+            attached,
+            follower,
+            roster,
+            known: Known::default(),
+            questions,
+            groups: Groups::default(),
+        }
     }
 
     fn image(&mut self, program: Program, shared: SharedLedger) -> Image {

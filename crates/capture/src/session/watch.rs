@@ -2,6 +2,7 @@
 
 use super::image::Image;
 use super::policy::{self, Policy};
+use super::shedding::Shedding;
 use super::{Context, Observer, roster};
 use crate::blind;
 use crate::os;
@@ -20,6 +21,8 @@ enum State {
     /// The agent has asked for the scan at exit.
     Exiting,
     Detached,
+    /// The agent has given its memory back, to leave the program this limit.
+    Shed(ledger::Limit),
 }
 
 /// Where a descendant comes from.
@@ -40,6 +43,7 @@ pub struct Watch {
     is_routine: bool,
     since: Instant,
     policy: Policy,
+    shedding: Shedding,
     pid: u32,
     state: State,
     /// The program that an `exec` under way will run.
@@ -79,6 +83,7 @@ impl Watch {
             is_routine,
             since: Instant::now(),
             policy: Policy::default(),
+            shedding: Shedding::new(pid, descent.is_some()),
             pid,
             state: State::Tracking,
             next: None,
@@ -151,6 +156,10 @@ impl Watch {
             && !self.is_sandboxed()
     }
 
+    fn has_shed(&self) -> bool {
+        matches!(self.state, State::Shed(_))
+    }
+
     fn is_sandboxed(&self) -> bool {
         self.image.header().counts.sandboxed.load(Relaxed) != 0
     }
@@ -159,7 +168,8 @@ impl Watch {
     pub fn follow_exec(&mut self, ended: bool, context: &mut Context, writer: &mut Writer) -> bool {
         let Some(next) = self.next.take_if(|next| next.agent_started() || ended) else { return false };
         if self.is_listed() {
-            self.recorder.finish(writer);
+            self.recorder.end_tick(writer);
+            self.recorder.note_blind_spots(writer);
             writer.update(self.recorder.process, Update::End(End::Replaced));
         }
         let command = os::command_line(self.pid).unwrap_or_else(|| next.program.command());
@@ -173,10 +183,49 @@ impl Watch {
     }
 
     /// Does the routine work, and returns how long that may now wait.
-    pub fn poll(&mut self, context: &Context, writer: &mut Writer) -> Duration {
-        if self.state == State::Detached {
+    pub fn poll(&mut self, context: &mut Context, writer: &mut Writer) -> Duration {
+        let rest = self.heed_limits(context, writer);
+        match self.state {
+            State::Detached | State::Shed(_) => Duration::MAX,
+            _ => rest.min(self.record(context, writer)),
+        }
+    }
+
+    /// Returns how long that may now wait.
+    fn heed_limits(&mut self, context: &mut Context, writer: &mut Writer) -> Duration {
+        self.notice_shedding(writer);
+        if !self.can_scan() {
             return Duration::MAX;
         }
+        let shared = self.image.shared.clone();
+        let header = shared.ledger().header();
+        self.shedding.poll(header, &mut context.groups).unwrap_or_else(|| {
+            self.list(writer);
+            self.shedding.shed(header, || self.recorder.end_tick(writer));
+            Duration::ZERO
+        })
+    }
+
+    /// Ends the record of the heap if the agent has shed its tracking. Later ticks would read as a levelling off.
+    fn notice_shedding(&mut self, writer: &mut Writer) {
+        if let Some(limit) = self.image.header().limits.shed().filter(|_| self.state == State::Tracking) {
+            self.list(writer);
+            self.recorder.end_tick(writer);
+            writer.flush();
+            self.state = State::Shed(limit);
+        }
+    }
+
+    /// The last chance to prove what the process has lost.
+    pub fn scan_before_shedding(&mut self, context: &Context, writer: &mut Writer) {
+        self.list(writer);
+        if context.options.scan_live && self.can_scan() {
+            // The report says anyway that the rest of the run was not seen.
+            let _ = self.recorder.scan(When::Live, writer);
+        }
+    }
+
+    fn record(&mut self, context: &Context, writer: &mut Writer) -> Duration {
         if !self.is_listed() {
             self.recorder.drain_mappings();
             match roster::youth(self.is_routine, writer).checked_sub(self.since.elapsed()) {
@@ -247,7 +296,7 @@ impl Watch {
 
     /// Brings the recording up to date, after a scan if `scan` is set. Returns why that failed.
     pub fn catch_up(&mut self, scan: bool, writer: &mut Writer) -> Option<BlindSpot> {
-        self.is_listed().then_some(())?;
+        (self.is_listed() && !self.has_shed()).then_some(())?;
         let outcome = (scan && self.can_scan()).then(|| self.recorder.scan(When::Live, writer));
         if !matches!(outcome, Some(Ok(()))) {
             self.recorder.end_tick(writer);
@@ -258,21 +307,23 @@ impl Watch {
     /// Ends the process in a copy of the recording, while it really goes on.
     pub fn end_in(&self, context: &Context, copy: &mut Writer) {
         if self.is_listed() {
-            self.recorder.blind_spots().for_each(|spot| copy.push(Entry::BlindSpot(spot)));
+            self.recorder.note_blind_spots(copy);
             self.conclude(&End::Running, false, context, copy);
         }
     }
 
     /// Takes the agent's hooks out. Returns why not, if that failed.
     pub fn let_go(&mut self, writer: &mut Writer) -> Option<String> {
-        if self.is_listed() {
+        self.notice_shedding(writer);
+        if self.is_listed() && !self.has_shed() {
             self.recorder.end_tick(writer);
         }
         // No request can be answered from here on, and a thread may be waiting for one.
         self.image.header().abandoned.store(1, Relaxed);
-        let error = self.can_scan().then(|| os::eject(self.pid).err()).flatten();
+        let error = (self.can_scan() || self.has_shed()).then(|| os::eject(self.pid).err()).flatten();
         match &error {
             Some(why) if self.is_listed() => writer.push(Entry::BlindSpot(blind::still_hooked(why))),
+            _ if self.has_shed() => {}
             _ => self.state = State::Detached,
         }
         error
@@ -282,6 +333,7 @@ impl Watch {
         if context.options.pool.is_some() && self.image.agent_started() && self.inherited().is_none() {
             context.roster.note_pool(self.image.functions.pool(self.image.header()));
         }
+        self.notice_shedding(writer);
         let is_checked = self.state == State::Exiting && self.unscanned.is_none();
         if !self.is_listed()
             && (self.is_routine || self.state == State::Exiting)
@@ -290,7 +342,10 @@ impl Watch {
             return context.roster.pass_over((!is_checked).then(|| self.image.program.name()));
         }
         self.list(writer);
-        self.recorder.finish(writer);
+        if !self.has_shed() {
+            self.recorder.end_tick(writer);
+        }
+        self.recorder.note_blind_spots(writer);
         // An attached process that runs another program has no later image to be judged by.
         if *end == End::Replaced {
             writer.push(Entry::BlindSpot(blind::replaced()));
@@ -324,7 +379,9 @@ impl Watch {
         if !self.image.agent_started() {
             return vec![self.image.program.obstacle.clone().unwrap_or_else(|| blind::agent_missing(name))];
         }
+        let was_left_waiting = self.image.header().counts.unanswered.load(Relaxed) > 0;
         let unscanned = match (self.state, end) {
+            (State::Shed(_), _) => None,
             _ if self.is_sandboxed() => Some(blind::SANDBOXED.into()),
             (State::Exiting, _) | (_, End::Running) => self.unscanned.clone().filter(|why| !why.is_empty()),
             (State::Detached, _) => {
@@ -333,6 +390,7 @@ impl Watch {
             (_, End::Signaled { name: signal, .. }) => Some(format!(
                 "{signal} killed {name} first. Let it exit by itself, or ask `unbury report PID` while it runs."
             )),
+            _ if was_left_waiting => Some(format!("unbury was stopped when {name} ended.")),
             _ => Some(format!("{name} {}", os::words::UNSEEN_END)),
         };
         let was_killed =
@@ -343,6 +401,8 @@ impl Watch {
                 .map(|why| if ever_scanned { blind::scan_outdated(&why) } else { blind::not_scanned(&why) }),
             (was_killed && was_starved()).then(|| blind::out_of_memory(name)),
             self.recorder.trace_gap(),
+            was_left_waiting.then(|| blind::unanswered(name)),
+            if let State::Shed(limit) = self.state { Some(blind::shed(name, limit)) } else { None },
         ];
         spots.into_iter().flatten().chain(self.image.blind_spots(name)).collect()
     }

@@ -1,7 +1,8 @@
 //! The variables that load the agent: hidden from the program, and put back for an `exec`.
 //!
-//! The ledger's path is first and `LD_PRELOAD` second, which for an emulator is wrapped in another
-//! variable. The user's own of either, if any, stays in its place under another name.
+//! They come last, so that the program's own strings lie where they would have: `LD_PRELOAD`, which for
+//! an emulator is wrapped in another variable, and then the ledger's path. The user's own of these, if
+//! any, stay in their places with another first letter.
 
 use core::ffi::{CStr, c_char};
 use ledger::{FOR_GUEST, GUEST_VARIABLE, LEDGER_VARIABLE, SET_ASIDE};
@@ -9,6 +10,8 @@ use ledger::{FOR_GUEST, GUEST_VARIABLE, LEDGER_VARIABLE, SET_ASIDE};
 pub type Strings = *const *const c_char;
 
 const PRELOAD: &[u8] = b"LD_PRELOAD=";
+/// The variables that may have been set aside.
+const REPLACED: [&str; 3] = ["LD_PRELOAD", LEDGER_VARIABLE, GUEST_VARIABLE];
 
 unsafe extern "C" {
     static mut environ: Strings;
@@ -37,7 +40,14 @@ pub fn current() -> Strings {
 /// The value of a variable.
 pub fn get(name: &str) -> Option<&'static CStr> {
     // SAFETY: the environment's strings are never freed.
-    unsafe { strings(current()) }.find_map(|entry| value_of(entry, name))
+    unsafe { value_in(current(), name) }
+}
+
+/// # Safety
+/// `variables` must be an environment, and stay valid while the result is used.
+pub unsafe fn value_in(variables: Strings, name: &str) -> Option<&'static CStr> {
+    // SAFETY: the caller vouches for the array.
+    unsafe { strings(variables) }.find_map(|entry| value_of(entry, name))
 }
 
 fn value_of(entry: &'static CStr, name: &str) -> Option<&'static CStr> {
@@ -66,7 +76,10 @@ pub fn close_inherited(ledger: &CStr) {
 /// `variables` must be an environment.
 pub unsafe fn loads_an_agent(variables: Strings) -> bool {
     // SAFETY: the caller vouches for the array.
-    unsafe { strings(variables) }.next().is_some_and(|first| value_of(first, LEDGER_VARIABLE).is_some())
+    let last = unsafe { strings(variables) }.last();
+    // A service's value is no path, and its children do not load the agent by it.
+    last.and_then(|last| value_of(last, LEDGER_VARIABLE))
+        .is_some_and(|path| path.to_bytes().starts_with(b"/"))
 }
 
 /// Gives the program the environment that it would have had without unbury.
@@ -93,10 +106,13 @@ pub fn hide() {
         (0..find(entries, name).unwrap_or(0)).rev().for_each(|index| entries.swap(index, index + 1));
     }
     let entries = &mut entries[usize::from(is_guest)..];
-    for entry in entries.iter_mut() {
-        let own = text(entry).strip_prefix(SET_ASIDE.as_bytes());
-        if let Some(own) = own.filter(|own| is_named(own, "LD_PRELOAD") || is_named(own, GUEST_VARIABLE)) {
-            *entry = own.as_ptr().cast();
+    for entry in entries.iter() {
+        let Some(rest) = text(entry).strip_prefix(&[SET_ASIDE]) else { continue };
+        if let Some(name) =
+            REPLACED.iter().find(|name| name.get(1..).is_some_and(|tail| is_named(rest, tail)))
+        {
+            // SAFETY: the kernel has put the string on the stack, where it is writable.
+            unsafe { entry.cast_mut().cast::<u8>().write(name.as_bytes()[0]) };
         }
     }
     // The array stays where it is, because musl passes that address to `main`. Some runtimes find
@@ -139,17 +155,18 @@ pub unsafe fn reveal(user: Strings, answer: &ledger::Text, buffer: &'static mut 
         Some(string.as_ptr() as usize)
     };
     let mut slots = array.as_chunks_mut::<8>().0.iter_mut();
-    *slots.next()? = store(&mut LEDGER_VARIABLE.bytes().chain(*b"=").chain(path))?.to_ne_bytes();
-    *slots.next()? =
-        store(&mut agent.chain(users_preload.unwrap_or_default().iter().copied()))?.to_ne_bytes();
-    for (slot, entry) in slots.zip(user) {
+    for entry in user {
         let bytes = entry.to_bytes();
-        let string = match bytes.starts_with(PRELOAD) || is_guest && is_named(bytes, GUEST_VARIABLE) {
-            true => store(&mut SET_ASIDE.bytes().chain(bytes.iter().copied()))?,
+        let is_replaced = |name: &&str| is_named(bytes, name) && (is_guest || *name != GUEST_VARIABLE);
+        let string = match REPLACED.iter().any(is_replaced) {
+            true => store(&mut [SET_ASIDE].into_iter().chain(bytes.iter().copied().skip(1)))?,
             false => entry.as_ptr() as usize,
         };
-        *slot = string.to_ne_bytes();
+        *slots.next()? = string.to_ne_bytes();
     }
+    *slots.next()? =
+        store(&mut agent.chain(users_preload.unwrap_or_default().iter().copied()))?.to_ne_bytes();
+    *slots.next()? = store(&mut LEDGER_VARIABLE.bytes().chain(*b"=").chain(path))?.to_ne_bytes();
     Some(array.as_ptr().cast())
 }
 

@@ -2,7 +2,7 @@
 
 use super::arch::syscall;
 use super::start::{self, own_tracker};
-use super::{environment, mailbox, memory, threads};
+use super::{environment, late, limits, mailbox, memory, patience, threads};
 use crate::call::Call;
 use crate::memory::Slot;
 use crate::shared::Shared;
@@ -20,17 +20,30 @@ static PARENT: Slot<Tracker> = Slot::empty();
 
 static FORKING: AtomicBool = AtomicBool::new(false);
 
+const NAMES: [&CStr; 2] = [c"unbury-ledger", c"unbury-agent"];
+
 /// Empty files that the recorder fills in, for a process that may not open the recorder's own.
 #[derive(Default)]
 pub struct Files([u32; 2]);
 
 impl Files {
-    fn make(&mut self, count: usize) {
-        for (file, name) in self.0.iter_mut().zip([c"unbury-ledger", c"unbury-agent"]).take(count) {
+    /// Returns whether the process had the descriptors for that.
+    fn make(&mut self, count: usize) -> bool {
+        for (file, name) in self.0.iter_mut().zip(NAMES).take(count) {
             let arguments = [name.as_ptr() as usize, libc::MFD_ALLOW_SEALING as usize];
             // SAFETY: the name is a C string.
-            *file = (unsafe { syscall(libc::SYS_memfd_create, arguments) } + 1).max(0) as u32;
+            match unsafe { syscall(libc::SYS_memfd_create, arguments) } {
+                made @ 0.. => *file = made as u32 + 1,
+                error if error == -libc::EMFILE as isize => return false,
+                _ => {}
+            }
         }
+        true
+    }
+
+    /// The same for a ledger and the agent, if that leaves the loader one to open libraries with.
+    fn make_for_exec(&mut self) -> bool {
+        self.make(2) && Files::default().make(1)
     }
 }
 
@@ -43,10 +56,10 @@ impl Drop for Files {
     }
 }
 
-/// Asks for a ledger, and passes a non-empty answer to `read`.
+/// Asks for a ledger, and passes a non-empty answer to `read`. `is_listing` is as in the mailbox.
 pub fn ask<T>(
     header: &Header,
-    (request, text): (Request, impl Iterator<Item = u8> + Clone),
+    (request, text, is_listing): (Request, impl Iterator<Item = u8> + Clone, bool),
     files: &mut Files,
     mut read: impl FnMut(&ledger::Text) -> Option<T>,
 ) -> Option<T> {
@@ -54,6 +67,7 @@ pub fn ask<T>(
     let mut once = |files: &Files| {
         let prepare = || {
             mailbox.text.set(text.clone());
+            mailbox.is_listing.store(is_listing.into(), Relaxed);
             mailbox.files.iter().zip(files.0).for_each(|(slot, file)| slot.store(file, Relaxed));
         };
         let answer = || match mailbox.text.iter().next() {
@@ -63,14 +77,19 @@ pub fn ask<T>(
         mailbox::ask(header, request, prepare, answer).unwrap_or(Ok(None))
     };
     once(files).unwrap_or_else(|()| {
-        files.make(if request == Request::Exec { 2 } else { 1 });
+        let has_files = if request == Request::Exec { files.make_for_exec() } else { files.make(1) };
+        if !has_files {
+            *files = Files::default();
+            header.counts.out_of_descriptors.fetch_add(1, Relaxed);
+            return None;
+        }
         once(files).ok()?
     })
 }
 
 /// A process that ended now would leave the recorder unaware of a daemon that it has just forked.
 pub fn await_births(header: &Header) {
-    let is_waiting = |_: &u32| header.unborn.load(Acquire) != 0 && header.abandoned.load(Relaxed) == 0;
+    let is_waiting = |_: &u32| header.unborn.load(Acquire) != 0 && !patience::is_absent(header);
     (0..BIRTH_MILLISECONDS * 10).take_while(is_waiting).for_each(|_| threads::sleep(100_000));
 }
 
@@ -107,17 +126,23 @@ fn announce(tracker: &'static Tracker) -> Option<&'static Tracker> {
 #[inline(never)]
 pub fn in_raw_clone(parent: &'static Tracker) {
     start::settle(None);
+    limits::forget_shedder();
     announce(parent).into_iter().for_each(begin_child);
 }
 
 pub extern "C" fn in_child() {
     // Kernels before 4.14 cannot wipe a page.
     start::settle(None);
+    limits::forget_shedder();
     FORKING.store(false, Relaxed);
     PARENT.get().into_iter().for_each(begin_child);
 }
 
 fn begin_child(parent: &'static Tracker) {
+    // Another thread may have been giving its memory back just as this one forked.
+    if parent.is_retired.load(Relaxed) {
+        return;
+    }
     let open = |text: &ledger::Text| {
         let mut path = [0; 64];
         path.iter_mut().zip(text.iter()).for_each(|(slot, byte)| *slot = byte);
@@ -126,7 +151,8 @@ fn begin_child(parent: &'static Tracker) {
         let own = environment::own_descriptor(path.to_bytes());
         own.map_or_else(|| memory::reserve_file(path), |file| memory::reserve(file as isize))
     };
-    let ledger = ask(parent.header(), (Request::Forked, core::iter::empty()), &mut Files::default(), open);
+    let ledger =
+        ask(parent.header(), (Request::Forked, core::iter::empty(), false), &mut Files::default(), open);
     // SAFETY: the mapping is shared, and only a detach or this function replaces it.
     let shared = ledger.and_then(|ledger| unsafe { Shared::claim(ledger.start, ledger.len()) });
     if let Some(shared) = &shared {
@@ -136,8 +162,7 @@ fn begin_child(parent: &'static Tracker) {
     child.inspect(|child| start::name_allocator(child)).inspect(|child| child.header().layout.seal());
     parent.header().unborn.fetch_sub(1, AcqRel);
     // The child may go on to drop privileges, and must not be able to write its parent's ledger then.
-    let (ledger, used) = parent.shared.close();
     // SAFETY: this is the only thread, and it is done with the parent's records.
-    unsafe { memory::release(ledger, used) };
+    unsafe { late::release_ledger(parent) };
     start::settle(child);
 }

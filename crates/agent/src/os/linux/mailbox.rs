@@ -1,15 +1,16 @@
-//! Requests to the recorder. Every wait ends if the recorder dies or hangs.
+//! Requests to the recorder. [`super::patience`] ends every wait if that is stopped, dies or hangs.
 
 use super::arch::syscall;
-use super::threads::{now, process_id, thread_has_ended, thread_id};
+use super::patience::{Patience, STEP_NANOSECONDS, is_absent};
+use super::threads::{now, pause, process_id, thread_has_ended, thread_id};
 use core::cell::Cell;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use ledger::{Header, Mailbox, Request};
 
-const POLL_NANOSECONDS: i64 = 50_000_000;
-/// How long the recorder may show no sign of life.
-const PATIENCE_NANOSECONDS: u64 = 10_000_000_000;
+/// How long a thread may have the mailbox without asking anything. It is then stopped, or is the
+/// work of a wild write.
+const IDLE_OWNER_NANOSECONDS: u64 = 10_000_000_000;
 
 fn wake(word: &AtomicU32) {
     // SAFETY: waking changes no memory.
@@ -25,30 +26,35 @@ pub fn ring(mailbox: &Mailbox) {
 
 /// Whether this is a child in a PID namespace of its own, where the ledger's ids mean nothing. It
 /// cannot see its parent then.
-fn is_elsewhere(header: &Header) -> bool {
+pub fn is_elsewhere(header: &Header) -> bool {
     let owner = header.pid.load(Relaxed);
     owner != process_id() && thread_has_ended(owner, owner)
 }
 
+/// Waits until `is_done`. False if the recorder is gone.
+pub fn wait(header: &Header, mut is_done: impl FnMut() -> bool) -> bool {
+    let mut patience = Patience::new(header);
+    while !is_done() {
+        if !patience.lasts() {
+            return false;
+        }
+        pause();
+    }
+    true
+}
+
 /// Waits for `word` to become zero. False if the recorder is gone, or waiting on this value is not wanted.
 fn wait_for_zero(header: &Header, word: &AtomicU32, is_wanted: impl Fn(u32) -> bool) -> bool {
-    let (mut beat, mut since) = (header.mailbox.heartbeat.load(Relaxed), now());
+    let mut patience = Patience::new(header);
     loop {
         let value = word.load(Acquire);
         if value == 0 {
             return true;
         }
-        let latest = header.mailbox.heartbeat.load(Relaxed);
-        if latest != beat {
-            (beat, since) = (latest, now());
-        }
-        let recorder = header.recorder.load(Relaxed);
-        let is_gone = header.abandoned.load(Relaxed) != 0
-            || recorder != 0 && thread_has_ended(recorder, recorder) && !is_elsewhere(header);
-        if is_gone || now() - since > PATIENCE_NANOSECONDS || !is_wanted(value) {
+        if !patience.lasts() || !is_wanted(value) {
             return false;
         }
-        let timeout = libc::timespec { tv_sec: 0, tv_nsec: POLL_NANOSECONDS };
+        let timeout = libc::timespec { tv_sec: 0, tv_nsec: STEP_NANOSECONDS as i64 };
         let arguments =
             [word.as_ptr() as usize, libc::FUTEX_WAIT as usize, value as usize, &raw const timeout as usize];
         // SAFETY: waiting changes no memory.
@@ -70,9 +76,22 @@ pub fn ask<T>(
     prepare: impl FnOnce(),
     read: impl FnOnce() -> T,
 ) -> Option<T> {
-    if header.unattended.load(Acquire) != 0 || header.abandoned.load(Relaxed) != 0 {
+    if header.unattended.load(Acquire) != 0 {
         return None;
     }
+    let answer = (!is_absent(header)).then(|| exchange(header, request, prepare, read)).flatten();
+    if answer.is_none() && header.mailbox.absent.load(Relaxed) != 0 && request != Request::ExecFailed {
+        header.counts.unanswered.fetch_add(1, Relaxed);
+    }
+    answer
+}
+
+fn exchange<T>(
+    header: &Header,
+    request: Request,
+    prepare: impl FnOnce(),
+    read: impl FnOnce() -> T,
+) -> Option<T> {
     let (mailbox, me) = (&header.mailbox, thread_id());
     // The owner may be a child, which has the mailbox too.
     let is_alive = |owner| {
@@ -80,13 +99,12 @@ pub fn ask<T>(
             || is_elsewhere(header)
     };
     while let Err(owner) = mailbox.owner.compare_exchange(0, me, Acquire, Relaxed) {
-        // An owner that asks nothing is stopped, or is the work of a wild write.
         let since = Cell::new(now());
         let is_at_work = |current| {
             if current != owner || mailbox.pending().is_some() {
                 since.set(now());
             }
-            is_alive(current) && now() - since.get() < PATIENCE_NANOSECONDS
+            is_alive(current) && now() - since.get() < IDLE_OWNER_NANOSECONDS
         };
         // A signal handler that exits while its own thread has the mailbox must not wait for it.
         if owner == me && !is_elsewhere(header)
@@ -99,11 +117,16 @@ pub fn ask<T>(
             let _ = mailbox.owner.compare_exchange(owner, 0, Relaxed, Relaxed);
         }
     }
-    prepare();
-    mailbox.process.store(process_id(), Relaxed);
-    mailbox.request.store(request as u32, Release);
-    ring(mailbox);
-    let answer = wait_for_zero(header, &mailbox.request, |_| true).then(read);
+    // The owner before this one may have given up on a request that the recorder is yet to finish.
+    let mut answer = None;
+    if !is_absent(header) {
+        prepare();
+        mailbox.process.store(process_id(), Relaxed);
+        mailbox.request.store(request as u32, Release);
+        ring(mailbox);
+        answer = wait_for_zero(header, &mailbox.request, |_| true).then(read);
+        mailbox.finish(request);
+    }
     mailbox.owner.store(0, Release);
     wake(&mailbox.owner);
     answer

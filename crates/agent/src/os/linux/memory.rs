@@ -1,7 +1,11 @@
 //! Pages, through raw system calls.
 
 use super::arch::{self, page_size, syscall};
+use crate::shared::FIRST_LEN;
 use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicUsize};
+use ledger::Ledger;
 use libc::*;
 
 /// The smallest page that a kernel may use.
@@ -9,11 +13,18 @@ pub const PAGE: usize = 4096;
 
 const READ_WRITE: usize = (PROT_READ | PROT_WRITE) as usize;
 
-fn map_with(len: usize, protection: usize, flags: c_int, file: isize) -> Option<usize> {
+/// How many places are tried for a ledger.
+const LEDGER_PLACES: usize = 8;
+
+/// Set once the program may have asked for all new mappings to be locked.
+pub static UNDOES_LOCKS: AtomicBool = AtomicBool::new(false);
+
+fn map_with(hint: usize, len: usize, protection: usize, flags: c_int, file: isize) -> Option<usize> {
     let flags = (flags | MAP_NORESERVE) as usize;
     // SAFETY: a mapping at an address of the kernel's choice replaces nothing.
     let start =
-        usize::try_from(unsafe { syscall(SYS_mmap, [0, len, protection, flags, file as usize, 0]) }).ok()?;
+        usize::try_from(unsafe { syscall(SYS_mmap, [hint, len, protection, flags, file as usize, 0]) })
+            .ok()?;
     // SAFETY: these two pieces of advice change no contents.
     unsafe {
         syscall(SYS_madvise, [start, len, MADV_DONTDUMP as usize]);
@@ -24,7 +35,49 @@ fn map_with(len: usize, protection: usize, flags: c_int, file: isize) -> Option<
 }
 
 pub fn map(len: usize) -> Option<usize> {
-    map_with(len, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1)
+    if !UNDOES_LOCKS.load(Relaxed) {
+        return map_with(0, len, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    }
+    // The kernel fills a locked mapping as soon as it is accessible.
+    let start = map_with(0, len, 0, MAP_PRIVATE | MAP_ANONYMOUS, -1)?;
+    unlock(start..start + len);
+    commit(start..start + len).then_some(start)
+}
+
+pub fn unlock(range: Range<usize>) {
+    // SAFETY: the call changes no contents.
+    unsafe { syscall(SYS_munlock, [range.start, range.len()]) };
+}
+
+/// # Safety
+/// Nothing may use these pages again.
+pub unsafe fn unmap(range: Range<usize>) {
+    // SAFETY: the caller vouches for it.
+    unsafe { syscall(SYS_munmap, [range.start, range.len()]) };
+}
+
+/// Puts the pages of `range` in the place of those at `target`, in one step.
+///
+/// # Safety
+/// Both must be the agent's, and whatever uses the target must be sound with the new contents.
+pub unsafe fn move_over(range: Range<usize>, target: usize) {
+    let flags = (MREMAP_MAYMOVE | MREMAP_FIXED) as usize;
+    // SAFETY: the caller vouches for it.
+    unsafe { syscall(SYS_mremap, [range.start, range.len(), range.len(), flags, target]) };
+}
+
+/// Whether the process's limits would let it map `len` bytes more, if need be `as_data`.
+pub fn has_room(len: usize, as_data: bool) -> bool {
+    let protection = if as_data && !UNDOES_LOCKS.load(Relaxed) { READ_WRITE } else { 0 };
+    let flags = (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE) as usize;
+    // SAFETY: the mapping replaces nothing, and nothing uses it.
+    unsafe {
+        let start = syscall(SYS_mmap, [0, len, protection, flags, usize::MAX, 0]);
+        if start >= 0 {
+            unmap(start as usize..start as usize + len);
+        }
+        start != -ENOMEM as isize
+    }
 }
 
 /// The kernel does this at the first touch.
@@ -46,14 +99,34 @@ pub fn populate(range: Range<usize>) {
     unsafe { syscall(SYS_madvise, [range.start, range.len(), MADV_POPULATE_WRITE as usize]) };
 }
 
-/// Reserves addresses for the whole of an open file.
+/// Maps the start of the ledger in an open file, and returns the addresses that all of it would take.
+///
+/// The rest is mapped as it is needed, because even unused addresses count against a limit. So the
+/// ledger goes far below the libraries, where the kernel puts nothing that would be in its way.
 pub fn reserve(file: isize) -> Option<Range<usize>> {
+    /// An earlier ledger leaves less than this behind, and each new one begins that much higher.
+    const LEFT_BEHIND: usize = 1 << 20;
+    static EARLIER: AtomicUsize = AtomicUsize::new(0);
     // SAFETY: only the position of the agent's own descriptor changes.
     let len = usize::try_from(unsafe { syscall(SYS_lseek, [file as usize, 0, SEEK_END as usize]) }).ok()?;
-    map_with(len, 0, MAP_SHARED, file).map(|start| start..start + len)
+    let far_below = (&raw const EARLIER as usize / 2).next_multiple_of(LEFT_BEHIND);
+    let first = far_below + EARLIER.fetch_add(1, Relaxed) * LEFT_BEHIND;
+    for place in 0..LEDGER_PLACES {
+        let hint = first + place * Ledger::MAX_LEN;
+        let start = map_with(hint, FIRST_LEN, 0, MAP_SHARED, file)?;
+        if start == hint || place + 1 == LEDGER_PLACES {
+            if UNDOES_LOCKS.load(Relaxed) {
+                unlock(start..start + FIRST_LEN);
+            }
+            return Some(start..start + len);
+        }
+        // SAFETY: the mapping was just made.
+        unsafe { unmap(start..start + FIRST_LEN) };
+    }
+    None
 }
 
-/// Reserves addresses for the file at `path`, and keeps no descriptor: daemons close them.
+/// The same for the file at `path`. It keeps no descriptor: daemons close them.
 pub fn reserve_file(path: &core::ffi::CStr) -> Option<Range<usize>> {
     let arguments = [AT_FDCWD as usize, path.as_ptr() as usize, (O_RDWR | O_CLOEXEC) as usize];
     // SAFETY: the path is a C string.
@@ -64,17 +137,11 @@ pub fn reserve_file(path: &core::ffi::CStr) -> Option<Range<usize>> {
     range
 }
 
-/// Lets go of a shared mapping, and leaves zeroed private pages in its first `kept` bytes.
-///
-/// # Safety
-/// Zero must be a valid value for all that those bytes hold, and nothing may use the rest.
-pub unsafe fn release(range: Range<usize>, kept: usize) {
-    let flags = (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED) as usize;
-    // SAFETY: the caller vouches for the range.
-    unsafe {
-        syscall(SYS_mmap, [range.start, kept, READ_WRITE, flags, usize::MAX, 0]);
-        syscall(SYS_munmap, [range.start + kept, range.len() - kept]);
-    }
+/// Lengthens the mapping that ends at the start of `range`. That fails if another thread just has.
+pub fn extend(range: Range<usize>) -> bool {
+    let page = page_size();
+    // SAFETY: without `MREMAP_MAYMOVE` nothing moves, and nothing is replaced.
+    unsafe { syscall(SYS_mremap, [range.start - page, page, page + range.len(), 0]) > 0 }
 }
 
 pub fn commit(range: Range<usize>) -> bool {

@@ -1,6 +1,7 @@
 //! Makes a ledger for a service that starts with no recorder at hand. One takes it over later.
 
 use super::arch::syscall;
+use super::limits::{self, soft_limit};
 use super::{environment, memory, threads};
 use core::ops::Range;
 use core::sync::atomic::Ordering::Release;
@@ -14,13 +15,6 @@ fn is_started_by_systemd() -> bool {
         // SAFETY: the call has no effect.
         None => (unsafe { syscall(SYS_getppid, []) }) == 1,
     }
-}
-
-fn soft_limit(resource: usize) -> u64 {
-    let mut limit = [u64::MAX; 2];
-    // SAFETY: the call only fills in the pair.
-    unsafe { syscall(SYS_prlimit64, [0, resource, 0, limit.as_mut_ptr() as usize]) };
-    limit[0]
 }
 
 /// Reserves addresses for a new ledger, whose header is ready. `wish` is the variable that asks for it.
@@ -43,6 +37,7 @@ pub fn own_ledger(wish: &core::ffi::CStr) -> Option<Range<usize>> {
         header.interval_adapts.store((rate == "auto").into(), Release);
         header.interval.store(rate.parse().unwrap_or(ledger::samples::FIRST_INTERVAL), Release);
     }
+    limits::read_into(&header.limits);
     header.unattended.store(1, Release);
     header.magic.store(ledger::MAGIC, Release);
     Some(range)

@@ -1,7 +1,7 @@
 //! Starts the agent, at the first call of a hook or in its constructor, whichever comes first.
 
 use super::image::{self, Image};
-use super::{arch, c_library, environment, family, hooks, memory, real, service, threads};
+use super::{arch, c_library, environment, family, hooks, limits, memory, real, service, threads};
 use crate::memory::Slot;
 use crate::shared::Shared;
 use crate::tracker::Tracker;
@@ -119,6 +119,9 @@ pub fn track(shared: Shared, late: bool) -> Option<&'static Tracker> {
     // SAFETY: the page holds only the slot, and an empty slot is valid.
     unsafe { arch::syscall(libc::SYS_madvise, page) };
     settle(Some(new));
+    if new.header().limits.locks_memory.load(Relaxed) != 0 {
+        limits::keep_unlocked(new);
+    }
     Some(new)
 }
 
@@ -194,6 +197,7 @@ extern "C" fn construct() {
     environment::hide();
     hooks::sanitizer::fetch_suppressions();
     c_library::register_handlers();
+    limits::make_room(0..=0);
 }
 
 #[cfg_attr(feature = "standalone", unsafe(link_section = ".init_array"), used)]

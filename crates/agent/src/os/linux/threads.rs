@@ -2,6 +2,8 @@
 
 use super::arch::{self, syscall};
 use crate::thread::Thread;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
 
 pub fn process_id() -> u32 {
     // SAFETY: the call has no effect.
@@ -20,13 +22,35 @@ pub fn thread_has_ended(process: u32, thread: u32) -> bool {
     [libc::ESRCH, libc::EINVAL].contains(&(-result as i32))
 }
 
-pub fn now() -> u64 {
+static USES_KERNEL_CLOCK: AtomicBool = AtomicBool::new(false);
+
+/// The C library's clock reads the processor's, which is fatal in a thread that has turned that off.
+pub fn use_kernel_clock() {
+    USES_KERNEL_CLOCK.store(true, Relaxed);
+}
+
+fn nanoseconds(time: libc::timespec) -> u64 {
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// The monotonic clock, by a system call.
+pub fn kernel_time() -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    let clock_gettime = super::real::CLOCK_GETTIME.load(core::sync::atomic::Ordering::Relaxed);
+    // SAFETY: the call only fills in the time.
+    unsafe { syscall(libc::SYS_clock_gettime, [libc::CLOCK_MONOTONIC as usize, &raw mut time as usize]) };
+    nanoseconds(time)
+}
+
+pub fn now() -> u64 {
+    if USES_KERNEL_CLOCK.load(Relaxed) {
+        return kernel_time();
+    }
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    let clock_gettime = super::real::CLOCK_GETTIME.load(Relaxed);
     // SAFETY: a tracker exists only once this is the C library's own `clock_gettime`, which
     // cannot fail with these arguments.
     unsafe { super::real::call(clock_gettime, [libc::CLOCK_MONOTONIC as usize, &raw mut time as usize]) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+    nanoseconds(time)
 }
 
 #[inline(always)]

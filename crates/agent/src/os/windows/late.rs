@@ -70,8 +70,11 @@ pub fn give_up(tracker: &'static Tracker) {
 /// No thread may have a reference into the tracker, other than in its thread-local word.
 unsafe fn free(tracker: &'static Tracker, others: &Others) {
     mailbox::connect(0, 0);
-    let (ledger, regions) = (tracker.shared.close().0, tracker.arena.regions());
-    let is_the_trackers = |value: usize| tracker.arena.regions().any(|region| region.contains(&value));
+    let ledger = tracker.shared.mapping();
+    // The tracker itself is in the lasting ones, so they go last.
+    let regions = tracker.arena.tables.regions().chain(tracker.arena.lasting.regions());
+    let is_the_trackers =
+        |value: usize| tracker.arena.lasting.regions().any(|region| region.contains(&value));
     // SAFETY: with those words cleared, the caller vouches that nothing leads to this memory.
     unsafe {
         others.words(threads::claim_word()).filter(|word| is_the_trackers(**word)).for_each(|word| *word = 0);

@@ -34,6 +34,7 @@ pub fn commit(range: Range<usize>) -> bool {
     allocate(range, MEM_COMMIT, PAGE_READWRITE).is_some()
 }
 
+pub use commit as extend;
 pub use commit as prepare;
 
 /// # Safety

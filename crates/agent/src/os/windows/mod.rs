@@ -8,6 +8,7 @@ mod heaps;
 mod hooks;
 pub mod image;
 mod late;
+pub mod limits;
 pub mod mailbox;
 pub mod memory;
 mod ntdll;

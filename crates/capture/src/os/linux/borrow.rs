@@ -1,13 +1,15 @@
 //! Makes a stopped thread call functions, and then go on as if nothing had happened.
 //!
-//! The calls look like a signal handler: they return into `sigreturn`, above a frame that holds the
+//! The thread may be on a fiber's stack, whose size cannot be known. So nothing is written near its
+//! stack pointer: functions run on a stack that is mapped for them, and a system call needs none.
+//!
+//! Each call looks like a signal handler: it returns into `sigreturn`, above a frame that holds the
 //! thread's state. So if unbury is killed halfway, the thread still finds its own way back.
 
 use super::arch::{self, Saved};
-use super::exports::{self, Exports};
-use super::maps::{self, Area};
-use super::musl;
+use super::remote::Remote;
 use super::trace::{self, Progress, Stop};
+use super::{exports, musl, rseq};
 use nix::sys::ptrace;
 use nix::unistd::Pid;
 use std::fs::File;
@@ -17,81 +19,47 @@ use std::time::Duration;
 
 /// How long a call may take. `dlopen` may wait for another thread's.
 const CALL_TIME: Duration = Duration::from_secs(30);
-/// How much stack a thread must have left to be borrowed.
-const STACK_NEEDED: u64 = 48 << 10;
+/// Several times what `dlopen` and the agent's start take. It counts against the program's limits.
+const STACK_LEN: u64 = 128 << 10;
 
 /// The signal by which glibc has every thread change its user. It waits for each, with a lock held.
 const GLIBC_BROADCAST: i32 = 33;
 
-/// A process, and what is needed of its C library.
-pub struct Remote {
-    pub memory: File,
-    pub areas: Vec<Area>,
-    pub libc: Exports,
-    pub is_musl: bool,
-    syscall: u64,
-    sigreturn: u64,
-    /// Where `errno` is, from the thread pointer.
-    errno: Option<u64>,
+/// The address of a signal frame, and of room for arguments.
+#[derive(Clone, Copy)]
+struct Frame {
+    address: u64,
+    scratch: u64,
 }
 
-impl Remote {
-    /// `id` is a live thread. `Ok(None)` means that neither glibc nor musl is loaded.
-    pub fn open(id: u32) -> io::Result<Option<Self>> {
-        let (memory, areas) =
-            (File::options().read(true).write(true).open(format!("/proc/{id}/mem"))?, maps::read(id)?);
-        let find = || {
-            let index = areas.iter().position(|area| area.executable && area.is_libc())?;
-            // The agent's changes to a symbol table split the mapping, where that holds the code too.
-            let pieces = areas[index..].iter().take_while(|area| area.executable && area.is_libc());
-            let text = &(areas[index].range.start..pieces.last()?.range.end);
-            let libc = Exports::of(&memory, &areas, index)?;
-            libc.get("gnu_get_libc_version").or(libc.get(musl::MARK))?;
-            let code = exports::read(&memory, text.start, text.end - text.start)?;
-            let search =
-                |start, code: &[u8]| Some(start + memchr::memmem::find(code, arch::SIGRETURN)? as u64);
-            let in_kernels = || {
-                let range = &areas.iter().find(|area| area.name == b"[vdso]")?.range;
-                search(range.start, &exports::read(&memory, range.start, range.end - range.start)?)
-            };
-            let sigreturn = search(text.start, &code).or_else(in_kernels)?;
-            let errno = libc.get("__errno_location").and_then(|at| {
-                let code = code.get(at.checked_sub(text.start)? as usize..)?;
-                let in_slot = || exports::read(&memory, arch::errno_slot(at, code)?, 8)?.try_into().ok();
-                musl::errno_offset(code).or_else(|| in_slot().map(u64::from_ne_bytes))
-            });
-            Some((libc.get("syscall")?, libc, sigreturn, errno))
-        };
-        Ok(find().map(|(syscall, libc, sigreturn, errno)| Remote {
-            memory,
-            areas,
-            is_musl: libc.get(musl::MARK).is_some(),
-            libc,
-            syscall,
-            sigreturn,
-            errno,
-        }))
+/// Bytes of the program's that were overwritten, by address, oldest first.
+#[derive(Clone, Default)]
+pub struct Overwritten(Vec<(u64, Vec<u8>)>);
+
+impl Overwritten {
+    fn keep(&mut self, memory: &File, address: u64, len: usize) -> io::Result<()> {
+        let bytes = exports::read(memory, address, len as u64).ok_or(io::ErrorKind::NotFound)?;
+        self.0.push((address, bytes));
+        Ok(())
     }
 
-    /// Whether a thread is on its own stack, with room to spare. A fiber's size cannot be known.
-    pub fn has_room(&self, stack_pointer: u64, thread_pointer: u64) -> bool {
-        let stack = self.areas.iter().find(|area| area.range.contains(&stack_pointer));
-        stack.is_some_and(|area| {
-            area.name == b"[stack]"
-                || area.range.contains(&thread_pointer) && stack_pointer - area.range.start >= STACK_NEEDED
-        })
+    /// Puts them back, in the process or in a copy of it.
+    pub fn restore(&self, memory: &File) -> io::Result<()> {
+        self.0.iter().rev().try_for_each(|(address, bytes)| memory.write_all_at(bytes, *address))
     }
 }
 
 /// A thread on loan. Dropping it puts the thread back as it was, still traced and stopped.
 pub struct Borrowed<'a> {
     remote: &'a Remote,
-    thread: Pid,
+    pub thread: Pid,
     saved: Saved,
-    errno: Option<(u64, Vec<u8>)>,
-    /// The address of the signal frame, and of room for arguments.
-    frame: u64,
-    scratch: u64,
+    pub overwritten: Overwritten,
+    /// The frame at the far end of the thread's own stack, for as long as it has no other. A stack that
+    /// is nearly used up has none, and is then unprotected for the two calls that map and unmap the other.
+    far_frame: Option<Frame>,
+    /// The start of the stack that was mapped, and the frame at its top.
+    mapped: Option<(u64, Frame)>,
     /// Whether the thread has run, and whether a call is still running.
     used: bool,
     in_call: bool,
@@ -100,49 +68,109 @@ pub struct Borrowed<'a> {
 }
 
 impl<'a> Borrowed<'a> {
-    /// `thread` must be traced with [`trace::OPTIONS`], and stopped.
+    /// `thread` must be traced with [`trace::OPTIONS`], and stopped. It does not run before the first call.
     pub fn new(remote: &'a Remote, thread: Pid) -> io::Result<Self> {
+        rseq::abort(thread, &remote.memory)?;
         let saved = Saved::read(thread)?;
-        let (frame, scratch, bytes) = saved.signal_frame(remote.sigreturn);
-        remote.memory.write_all_at(&bytes, frame)?;
-        let errno = remote.errno.map(|offset| saved.thread_pointer().wrapping_add(offset));
-        let errno = errno.and_then(|address| Some((address, exports::read(&remote.memory, address, 4)?)));
-        Ok(Borrowed {
+        let position = arch::position(thread)?;
+        let mut borrowed = Borrowed {
             remote,
             thread,
             saved,
-            errno,
-            frame,
-            scratch,
+            overwritten: Overwritten::default(),
+            far_frame: None,
+            mapped: None,
             used: false,
             in_call: false,
             clone: None,
-        })
+        };
+        if let Some(offset) = remote.errno {
+            let errno = position.thread_pointer.wrapping_add(offset);
+            // A thread that the C library did not make may have none.
+            let _ = borrowed.overwritten.keep(&remote.memory, errno, size_of::<libc::c_int>());
+        }
+        if let Some(top) = remote.far_end(thread, &position) {
+            let (address, scratch, bytes) = borrowed.saved.signal_frame(top, remote.sigreturn);
+            borrowed.overwrite(address, &bytes)?;
+            borrowed.far_frame = Some(Frame { address, scratch });
+        }
+        Ok(borrowed)
+    }
+
+    fn overwrite(&mut self, address: u64, bytes: &[u8]) -> io::Result<()> {
+        self.overwritten.keep(&self.remote.memory, address, bytes.len())?;
+        self.remote.memory.write_all_at(bytes, address)
+    }
+
+    /// The frame on the stack that is mapped for functions.
+    fn mapped_frame(&mut self) -> io::Result<Frame> {
+        if let Some((_, frame)) = self.mapped {
+            return Ok(frame);
+        }
+        let access = (libc::PROT_READ | libc::PROT_WRITE) as u64;
+        let flags = (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_STACK) as u64;
+        let start = self.system_call(libc::SYS_mmap, &[0, STACK_LEN, access, flags, u64::MAX, 0]).map_err(
+            |error| {
+                io::Error::new(error.kind(), format!("it has no memory to spare ({})", crate::cause(&error)))
+            },
+        )?;
+        let (address, scratch, bytes) = self.saved.signal_frame(start + STACK_LEN, self.remote.sigreturn);
+        self.remote.memory.write_all_at(&bytes, address)?;
+        let frame = Frame { address, scratch };
+        self.mapped = Some((start, frame));
+        Ok(frame)
+    }
+
+    /// The frame that a system call returns to.
+    fn current_frame(&self) -> Option<Frame> {
+        self.mapped.map(|(_, frame)| frame).or(self.far_frame)
     }
 
     /// Puts up to [`arch::SCRATCH`] bytes where the next call can use them.
-    pub fn put(&self, bytes: &[u8]) -> io::Result<u64> {
+    pub fn put(&mut self, bytes: &[u8]) -> io::Result<u64> {
         assert!(bytes.len() as u64 <= arch::SCRATCH);
-        self.remote.memory.write_all_at(bytes, self.scratch).map(|()| self.scratch)
+        let scratch = self.mapped_frame()?.scratch;
+        self.remote.memory.write_all_at(bytes, scratch).map(|()| scratch)
     }
 
     /// Makes a stack on which the return from a system call leads to `function`.
-    pub fn stack_that_returns_to(&self, function: u64) -> io::Result<u64> {
-        let (address, bytes) = self.saved.stack_that_returns_to(function, self.frame);
-        self.remote.memory.write_all_at(&bytes, address).map(|()| address)
+    pub fn stack_that_returns_to(&mut self, function: u64) -> io::Result<u64> {
+        let Some(frame) = self.far_frame else {
+            let frame = self.mapped_frame()?;
+            let (address, bytes) = self.saved.stack_that_returns_to(function, frame.address);
+            return self.remote.memory.write_all_at(&bytes, address).map(|()| address);
+        };
+        let (address, bytes) = self.saved.stack_that_returns_to(function, frame.address);
+        self.overwrite(address, &bytes).map(|()| address)
     }
 
-    /// Calls a function. Returns the result of the last system call that it made.
-    pub fn call(&mut self, function: u64, arguments: &[u64]) -> io::Result<i64> {
-        self.saved.call(self.thread, [self.frame, self.remote.sigreturn], function, arguments)?;
-        if !std::mem::replace(&mut self.used, true) {
-            trace::block_signals(
-                self.thread,
-                if self.remote.is_musl { musl::BROADCAST } else { GLIBC_BROADCAST },
-            )?;
-        }
+    /// Calls a function.
+    pub fn call(&mut self, function: u64, arguments: &[u64]) -> io::Result<()> {
+        let frame = self.mapped_frame()?.address;
+        self.saved.call(self.thread, [frame, self.remote.sigreturn], function, arguments)?;
+        let broadcast = if self.remote.is_musl { musl::BROADCAST } else { GLIBC_BROADCAST };
+        self.run(frame, Some(broadcast), |progress| matches!(progress, Progress::Returned)).map(drop)
+    }
+
+    /// Makes a system call, and turns its failure into an error.
+    pub fn system_call(&mut self, number: libc::c_long, arguments: &[u64]) -> io::Result<u64> {
+        let frame = self.current_frame().map_or(0, |frame| frame.address);
+        let code = self.remote.system_call;
+        self.saved.system_call(self.thread, [frame, self.remote.sigreturn], code, number, arguments)?;
+        let result = match self.run(frame, None, |progress| !matches!(progress, Progress::Other))? {
+            Progress::Result(result) => result,
+            // This result cannot be told from the start of a call.
+            _ => (-libc::ENOSYS).into(),
+        };
+        u64::try_from(result).map_err(|_| io::Error::from_raw_os_error(-result as i32))
+    }
+
+    /// Lets the thread run until it `is_done`. Of the program's signals only the `open` one reaches it.
+    fn run(&mut self, frame: u64, open: Option<i32>, is_done: fn(&Progress) -> bool) -> io::Result<Progress> {
+        self.used = true;
+        trace::block_signals(self.thread, open)?;
         self.in_call = true;
-        let (mut signal, mut result) = (0, 0);
+        let mut signal = 0;
         loop {
             trace::resume(self.thread, libc::PTRACE_SYSCALL, std::mem::take(&mut signal))?;
             match trace::wait(self.thread, CALL_TIME).ok_or(io::ErrorKind::TimedOut)? {
@@ -150,31 +178,26 @@ impl<'a> Borrowed<'a> {
                 Stop::Signal(pending) => signal = pending,
                 Stop::Cloned => self.clone = Some(Pid::from_raw(ptrace::getevent(self.thread)? as i32)),
                 Stop::Paused => {}
-                Stop::SystemCall => match arch::system_call(self.thread, self.frame)? {
-                    Progress::Returned => break,
-                    Progress::Result(value) => result = value,
-                    Progress::Other => {}
-                },
+                Stop::SystemCall => {
+                    let progress = arch::system_call(self.thread, frame)?;
+                    if is_done(&progress) {
+                        self.in_call = false;
+                        return Ok(progress);
+                    }
+                }
             }
         }
-        self.in_call = false;
-        Ok(result)
     }
 
-    /// Makes a system call, and turns its failure into an error.
-    pub fn system_call(&mut self, number: libc::c_long, arguments: &[u64]) -> io::Result<u64> {
-        let result = self.call(self.remote.syscall, &[&[number as u64], arguments].concat())?;
-        u64::try_from(result).map_err(|_| io::Error::from_raw_os_error(-result as i32))
-    }
-
-    /// The thread is about to enter `sigreturn`, which would forget how to restart an interrupted
+    /// The thread is on its way to `sigreturn`, which would forget how to restart an interrupted
     /// call. So skip that, stop where signals are delivered, and set the state from here.
-    fn give_back(&self) -> io::Result<()> {
-        if let Some((address, value)) = &self.errno {
-            self.remote.memory.write_all_at(value, *address)?;
+    fn give_back(&mut self) -> io::Result<()> {
+        if let Some((start, _)) = self.mapped.take() {
+            let _ = self.system_call(libc::SYS_munmap, &[start, STACK_LEN]);
         }
+        let frame = self.far_frame.map_or(0, |frame| frame.address);
         let sigreturn = self.remote.sigreturn;
-        self.saved.call(self.thread, [self.frame + arch::RETURN_LEN, sigreturn], sigreturn, &[])?;
+        self.saved.call(self.thread, [frame + arch::RETURN_LEN, sigreturn], sigreturn, &[])?;
         ptrace::interrupt(self.thread)?;
         trace::resume(self.thread, libc::PTRACE_CONT, 0)?;
         match trace::wait(self.thread, CALL_TIME) {
@@ -187,8 +210,8 @@ impl<'a> Borrowed<'a> {
 impl Drop for Borrowed<'_> {
     fn drop(&mut self) {
         // A call that is still running, or a failure here, leaves the way back to `sigreturn`.
-        if self.used && !self.in_call {
-            let _ = self.give_back();
+        if !self.in_call && (!self.used || self.give_back().is_ok()) {
+            let _ = self.overwritten.restore(&self.remote.memory);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Starts the program as a child, with the agent preloaded.
 
 use super::process::stat_field;
+use super::relay::Relay;
 use super::shared::{AGENT_NAME, Anonymous, SharedLedger};
 use super::signals;
 use crate::os::{LaunchError, Program};
@@ -48,31 +49,38 @@ fn c_string(parts: &[&[u8]]) -> CString {
     CString::new(parts.concat()).expect("arguments and variables hold no NUL")
 }
 
-/// This process's environment, in its own order, behind the variables that the agent looks for
-/// and then hides.
+/// This process's environment, in its own order, and then the variables that the agent looks for and
+/// hides. They come last because servers that set their title rely on the others following the arguments.
 fn environment(preload: Option<(&Agent, &str)>, is_guest: bool) -> Vec<CString> {
-    let variable = |name: &OsStr, value: &OsStr| c_string(&[name.as_bytes(), b"=", value.as_bytes()]);
+    let is_replaced = |name: &OsStr| {
+        preload.is_some()
+            && (name == "LD_PRELOAD" || name == LEDGER_VARIABLE || is_guest && name == GUEST_VARIABLE)
+    };
     let mut all = Vec::new();
+    for (name, value) in std::env::vars_os() {
+        let mut entry = [name.as_bytes(), b"=", value.as_bytes()].concat();
+        if is_replaced(&name) {
+            entry[0] = SET_ASIDE;
+        }
+        all.push(c_string(&[&entry]));
+    }
     if let Some((agent, ledger)) = preload {
         let users = std::env::var_os("LD_PRELOAD").unwrap_or_default();
-        all.push(variable(LEDGER_VARIABLE.as_ref(), ledger.as_ref()));
         let carrier = match std::env::var_os(GUEST_VARIABLE).filter(|others| !others.is_empty()) {
             _ if !is_guest => Vec::new(),
             Some(others) => [GUEST_VARIABLE.as_bytes(), b"=", others.as_bytes(), b","].concat(),
             None => [GUEST_VARIABLE.as_bytes(), b"="].concat(),
         };
         all.push(c_string(&[&carrier, b"LD_PRELOAD=", agent.preload(None).as_bytes(), users.as_bytes()]));
+        all.push(c_string(&[LEDGER_VARIABLE.as_bytes(), b"=", ledger.as_bytes()]));
     }
-    all.extend(std::env::vars_os().map(|(name, value)| {
-        let is_replaced = preload.is_some() && (name == "LD_PRELOAD" || is_guest && name == GUEST_VARIABLE);
-        c_string(&[if is_replaced { SET_ASIDE.as_bytes() } else { b"" }, variable(&name, &value).as_bytes()])
-    }));
     all
 }
 
 pub struct Child {
     process: std::process::Child,
     end: Option<End>,
+    relay: Option<Relay>,
 }
 
 impl Child {
@@ -101,33 +109,35 @@ impl Child {
         };
         // SAFETY: unbury has one thread at this point, so the child may do anything.
         let spawned = unsafe { fork.pre_exec(execute) }.spawn();
-        signals::forward_to(spawned.as_ref().map_or(0, |process| process.id() as i32));
+        let relay = spawned.as_ref().ok().map(|process| Relay::start(process.id()));
         let _ = SigSet::empty().thread_set_mask();
-        Ok(Child { process: spawned.map_err(|error| program.explain(&error))?, end: None })
+        Ok(Child { process: spawned.map_err(|error| program.explain(&error))?, end: None, relay })
     }
 
     pub fn pid(&self) -> u32 {
         self.process.id()
     }
 
-    /// How it ended, if it has. It stays a zombie, so that its id is not reused meanwhile.
+    /// The code and the status of a change of the kind in `flags`, if there is one.
+    fn change(&self, flags: libc::c_int) -> Option<(libc::c_int, libc::c_int)> {
+        // SAFETY: the call fills in the zeroed struct, whose status is valid if it names a child.
+        unsafe {
+            let mut info: libc::siginfo_t = std::mem::zeroed();
+            libc::waitid(libc::P_PID, self.pid(), &mut info, flags | libc::WNOHANG);
+            (info.si_pid() != 0).then(|| (info.si_code, info.si_status()))
+        }
+    }
+
+    /// How it ended, if it has. It stays a zombie, so that its id is not reused meanwhile. While it
+    /// is stopped, so is unbury.
     pub fn poll(&mut self) -> Option<End> {
         if self.end.is_none() {
-            // SAFETY: the call fills in the zeroed struct, whose status is valid if it names a child.
-            let (pid, code, status) = unsafe {
-                let mut info: libc::siginfo_t = std::mem::zeroed();
-                libc::waitid(
-                    libc::P_PID,
-                    self.pid(),
-                    &mut info,
-                    libc::WEXITED | libc::WNOHANG | libc::WNOWAIT,
-                );
-                (info.si_pid(), info.si_code, info.si_status())
-            };
-            self.end = match code {
-                _ if pid == 0 => None,
-                libc::CLD_EXITED => Some(End::Exited(status.into())),
-                libc::CLD_KILLED | libc::CLD_DUMPED => Some(signals::end_from_status(status)),
+            if let Some((libc::CLD_STOPPED, signal)) = self.change(libc::WSTOPPED) {
+                signals::stop_with_program(signal);
+            }
+            self.end = match self.change(libc::WEXITED | libc::WNOWAIT) {
+                Some((libc::CLD_EXITED, status)) => Some(End::Exited(status.into())),
+                Some((libc::CLD_KILLED | libc::CLD_DUMPED, signal)) => Some(signals::end_from_status(signal)),
                 _ => None,
             };
         }
@@ -142,6 +152,8 @@ impl Child {
 
 impl Drop for Child {
     fn drop(&mut self) {
+        // Before the program's id is free for another process.
+        self.relay = None;
         signals::release();
         let _ = self.process.try_wait();
     }

@@ -27,6 +27,7 @@ impl Doorbell {
                 wait(&mailbox.doorbell, heard, Duration::from_secs(1));
                 mailbox.heartbeat.store(HEARTBEAT.load(Relaxed), Relaxed);
                 let rung = mailbox.doorbell.load(Acquire);
+                mailbox.echo.store(rung, Relaxed);
                 if std::mem::replace(&mut heard, rung) != rung {
                     BELL.fetch_add(1, Release);
                     wake(&BELL);

@@ -154,7 +154,9 @@ impl Follower {
             return Err(blind::replaced());
         }
         let root = Root::foreign(pid);
-        let mut program = Program::for_exec(pid, &status, root.as_ref(), name).served_by(self.agents);
+        let is_listing = mailbox.is_listing.load(Relaxed) != 0;
+        let mut program =
+            Program::for_exec(pid, &status, root.as_ref(), name, is_listing).served_by(self.agents);
         // The loader would complain aloud that it cannot open the agent.
         if program.obstacle.is_none() && !self.can_open_ours(pid, &status) {
             program.obstacle = match root.is_none_or(|root| root.has_proc()) {

@@ -1,11 +1,13 @@
 //! A process's memory, held still for a scan: in place, or as a copy-on-write clone so that the
 //! pause is short.
 
-use super::borrow::{Borrowed, Remote};
+use super::borrow::Borrowed;
 use super::memory::{ProcessMemory, SMALL_SHARED};
+use super::remote::Remote;
 use super::stop::{Stopped, Thread, refused};
-use super::trace::{self, Traced};
-use super::{inject, limits, maps};
+use super::trace;
+use super::traced::Traced;
+use super::{arch, inject, limits, maps};
 use crate::scan::ScanError;
 use nix::sys::ptrace::{self, Options};
 use nix::sys::signal::{Signal, kill};
@@ -46,23 +48,27 @@ impl Copier {
                     && !area.is_ledger()
                     && area.range.end - area.range.start > SMALL_SHARED
             });
-            if large_shared || maps::any_not_inherited(pid) {
-                Err("a copy would lack some of its memory")
-            } else {
-                Ok(remote)
+            let flags = maps::Flags::of(pid);
+            // The copy would wait for that handler, and the program would hear of a child.
+            if flags.has_own_fault_handler {
+                return Err("it handles page faults itself");
             }
+            if large_shared || flags.has_uninherited {
+                return Err("a copy would lack some of its memory");
+            }
+            Ok(remote)
         };
         Copier { remote: remote(), is_child }
     }
 
     fn copy(self, stopped: &Stopped) -> Result<Clone, &'static str> {
         let remote = self.remote?;
-        let fits = |traced: &&Traced| {
-            let thread = stopped.threads.iter().find(|thread| thread.id == traced.id.as_raw() as u32);
-            traced.is_paused()
-                && thread.is_some_and(|thread| remote.has_room(thread.stack_pointer, thread.thread_pointer))
+        let has_far_end = |traced: &&Traced| {
+            arch::position(traced.id).is_ok_and(|position| remote.far_end(traced.id, &position).is_some())
         };
-        let thread = stopped.traced.iter().find(fits).ok_or("none of its threads could make a copy")?.id;
+        let mut paused = stopped.traced.iter().filter(|traced| traced.is_paused());
+        let chosen = paused.clone().find(has_far_end).or(paused.next());
+        let thread = chosen.ok_or("none of its threads could make a copy")?.id;
         let make = || {
             ptrace::setoptions(
                 thread,
@@ -77,11 +83,13 @@ impl Copier {
             let flags =
                 libc::CLONE_FILES | libc::CLONE_FS | if self.is_child { libc::CLONE_PARENT } else { 0 };
             let inner = borrowed.system_call(libc::SYS_clone, &[flags as u64, stack, 0, 0, 0]);
-            borrowed.clone.map(|id| (id, inner.unwrap_or(id.as_raw() as u64)))
+            borrowed.clone.map(|id| (id, inner.unwrap_or(id.as_raw() as u64), borrowed.overwritten.clone()))
         };
-        let (id, inner) = make().ok_or("the system refused a copy")?;
+        let (id, inner, overwritten) = make().ok_or("the system refused a copy")?;
         trace::wait(id, trace::STOP_TIME);
         let _ = ptrace::setoptions(id, Options::PTRACE_O_EXITKILL);
+        let memory = std::fs::File::options().write(true).open(format!("/proc/{id}/mem"));
+        let _ = memory.and_then(|memory| overwritten.restore(&memory));
         Ok(Clone { id, inner, parent: (!self.is_child).then_some((stopped.pid, remote)) })
     }
 }

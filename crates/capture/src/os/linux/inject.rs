@@ -1,20 +1,22 @@
 //! Loads the agent into a running process, and turns it on and off.
 
 use super::arch;
-use super::borrow::{Borrowed, Remote};
+use super::borrow::Borrowed;
 use super::container::Root;
 use super::exports::Exports;
 use super::process::{has_ended, status_field};
+use super::remote::Remote;
 use super::shared::{AGENT_NAME, Anonymous, LEDGER_NAME, SharedLedger, open_empty};
-use super::trace::{self, Position, Stop, Traced, live_thread};
-use super::{maps, musl};
+use super::trace::{self, Position, Stop, live_thread};
+use super::traced::Tracer;
+use super::{maps, musl, seccomp, sleep};
 use crate::os::Program;
 use crate::{Agents, Platform};
 use ledger::Header;
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Write};
-use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::{Duration, Instant};
 
 /// How long to look for a thread that can be borrowed.
@@ -82,25 +84,29 @@ pub fn with_thread<T>(
     work: impl FnOnce(&mut Borrowed) -> io::Result<T>,
 ) -> Result<T, String> {
     let start = Instant::now();
+    let mut tracer = Tracer::new(pid);
     while start.elapsed() < SEARCH_TIME {
         let mut any_alive = false;
-        for id in trace::thread_ids(pid).unwrap_or_default() {
-            let Some(mut traced) =
-                Traced::seize(pid, id).map_err(|error| trace::refusal(id, &error.desc()))?
-            else {
-                continue;
-            };
+        let mut ids = Vec::from_iter(trace::thread_ids(pid).unwrap_or_default());
+        ids.sort_by_cached_key(|id| sleep::disturbance(*id));
+        for id in ids {
+            let seized = tracer.seize_one(id).map_err(|error| trace::refusal(id, &error.desc()))?;
+            let Some(mut traced) = seized else { continue };
             any_alive = true;
             let stop = traced.stopped().ok_or_else(|| format!("its thread {id} is stuck in the kernel"))?;
             let Ok(position) = arch::position(traced.id) else { continue };
-            if stop == Stop::Paused
-                && remote.has_room(position.stack_pointer, position.thread_pointer)
-                && suitable(&position)
-            {
-                return Borrowed::new(remote, traced.id).and_then(|mut thread| work(&mut thread)).map_err(|error| match error.kind() {
-                    io::ErrorKind::TimedOut => "it did not finish loading in time, as when another thread holds the loader's lock; try again".into(),
-                    _ => error.to_string(),
-                });
+            // A call that was cut short is a wait, wherever it was made. And only the agent can finish it.
+            let is_suitable = traced.needs_agent()
+                || suitable(&position)
+                || position.is_waiting && traced.is_finishing(position.address);
+            if stop == Stop::Paused && is_suitable {
+                return match Borrowed::new(remote, traced.id).and_then(|mut thread| work(&mut thread)) {
+                    Err(error) if error.kind() == io::ErrorKind::TimedOut => {
+                        traced.leave_as_it_is();
+                        Err("it did not finish loading in time, as when another thread holds the loader's lock; try again".into())
+                    }
+                    result => result.map_err(|error| error.to_string()),
+                };
             }
         }
         if !any_alive {
@@ -182,7 +188,7 @@ fn load(remote: &Remote, pid: u32, thread: &mut Borrowed, library: &[u8]) -> io:
     if !loaded.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::TimedOut) {
         thread.system_call(libc::SYS_close, &[descriptor])?;
     }
-    loaded.map(drop)
+    loaded
 }
 
 /// Starts tracking, and returns the ledger. `instruct` gets that before the agent does.
@@ -194,6 +200,8 @@ pub fn inject(
 ) -> Result<SharedLedger, String> {
     let library = agents.library(platform).map_err(|why| format!("cannot attach to process {pid}: {why}"))?;
     let attach = |remote: &Remote, thread: &mut Borrowed| {
+        // These are let go once the agent is there to finish their calls.
+        let _held = seccomp::check(pid, Some(thread.thread)).map_err(io::Error::other)?;
         if agent_function(remote, pid, "unbury_attach").is_none() {
             load(remote, pid, thread, library)?;
         }
@@ -203,6 +211,7 @@ pub fn inject(
         let shared = SharedLedger::adopt(file, pid)
             .inspect_err(|_| _ = thread.system_call(libc::SYS_close, &[descriptor]))?;
         instruct(shared.ledger().header());
+        shared.ledger().header().limits.locks_memory.store(super::limits::locks_memory(pid).into(), Release);
         thread.call(function, &[descriptor])?;
         match shared.ledger().header().layout.tables[0].load(Acquire) {
             0 => Err(io::Error::other(
@@ -211,8 +220,8 @@ pub fn inject(
             _ => Ok(shared),
         }
     };
-    let shared = trace::as_tracer(|| super::seccomp::danger(pid))
-        .and_then(|danger| danger.map_or_else(|| at_safe_point(pid, attach), Err))
+    let shared = seccomp::check_unread(pid)
+        .and_then(|()| at_safe_point(pid, attach))
         .map_err(|why| format!("cannot attach to process {pid}: {why}"))?;
     super::patching::write_jumps(pid, &shared);
     Ok(shared)
@@ -236,7 +245,7 @@ pub fn eject(pid: u32) -> Result<(), String> {
         ));
     }
     let detach = |remote: &Remote, thread: &mut Borrowed| {
-        agent_function(remote, pid, "unbury_detach").map_or(Ok(0), |function| thread.call(function, &[]))
+        agent_function(remote, pid, "unbury_detach").map_or(Ok(()), |function| thread.call(function, &[]))
     };
     let has_ledger =
         || maps::read(live_thread(pid)).is_ok_and(|areas| areas.iter().any(|area| area.is_ledger()));

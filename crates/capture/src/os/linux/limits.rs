@@ -29,6 +29,28 @@ pub fn limit(pid: u32) -> Option<Limit> {
     [machine].into_iter().chain(super::cgroup::limits(pid)).min_by_key(|limit| limit.available)
 }
 
+/// Names the control groups that a process is in.
+pub fn group_of(pid: u32) -> Option<String> {
+    read(format!("/proc/{pid}/cgroup"))
+}
+
+/// The limit that its groups will reach first.
+pub fn group_limit(pid: u32) -> Option<Limit> {
+    super::cgroup::limits(pid).into_iter().min_by_key(|limit| limit.available)
+}
+
+/// The soft limits on a process's address space and data size. The largest number is none.
+pub fn size_limits(pid: u32) -> Option<[u64; 2]> {
+    let limits = read(format!("/proc/{pid}/limits"))?;
+    Some(["Max address space", "Max data size"].map(|name| field(&limits, name).unwrap_or(u64::MAX)))
+}
+
+pub fn locks_memory(pid: u32) -> bool {
+    read(format!("/proc/{pid}/status"))
+        .and_then(|status| field(&status, "VmLck:"))
+        .is_some_and(|size| size > 0)
+}
+
 /// How many processes the kernel has killed for want of memory.
 pub fn out_of_memory_kills() -> Option<u64> {
     field(&read("/proc/vmstat")?, "oom_kill ")

@@ -89,13 +89,34 @@ pub fn untouched(pid: u32) -> io::Result<Vec<u64>> {
     Ok(starts.into_iter().filter(|(_, empty)| *empty).map(|(start, _)| start).collect())
 }
 
-/// Whether any writable mapping is left out of a child, by `MADV_DONTFORK`.
-pub fn any_not_inherited(pid: u32) -> bool {
-    let text = String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/smaps")).unwrap_or_default())
-        .into_owned();
-    text.lines()
-        .filter_map(|line| line.strip_prefix("VmFlags:"))
-        .any(|flags| flags.contains(" dc") && flags.contains(" wr") && !flags.contains(" sh"))
+/// What the flags of a process's mappings mean for a copy of it.
+#[derive(Default)]
+pub struct Flags {
+    /// Whether any of the program's writable memory is left out of a child, or wiped in it.
+    pub has_uninherited: bool,
+    /// Whether any is registered with `userfaultfd`.
+    pub has_own_fault_handler: bool,
+}
+
+impl Flags {
+    pub fn of(pid: u32) -> Self {
+        let mut found = Flags::default();
+        let mut len = 0;
+        for line in
+            std::fs::read(format!("/proc/{pid}/smaps")).unwrap_or_default().split(|byte| *byte == b'\n')
+        {
+            if let Some(area) = parse(line) {
+                len = area.range.end - area.range.start;
+            }
+            let Some(flags) = line.strip_prefix(b"VmFlags:") else { continue };
+            let has = |flag: &[u8]| flags.split(|byte| *byte == b' ').any(|one| one == flag);
+            // A single page that is wiped only tells a library of a fork, as the agent's own does.
+            let is_wiped = has(b"wf") && len > super::memory::page_size();
+            found.has_uninherited |= (has(b"dc") || is_wiped) && has(b"wr") && !has(b"sh");
+            found.has_own_fault_handler |= has(b"um") || has(b"ui") || has(b"uw");
+        }
+        found
+    }
 }
 
 #[cfg(test)]

@@ -26,8 +26,12 @@ const FILE_OR_SHARED: u64 = 1 << 61;
 
 pub struct ProcessMemory {
     id: u32,
-    /// For sandboxes that refuse `process_vm_readv`, which is twice as fast.
-    file: Option<File>,
+    /// Half as fast as `process_vm_readv`. But that waits for a program that handles its own page faults,
+    /// and this fails instead.
+    file: File,
+    /// The pages that are in memory, and so can be read without a fault. It is empty if a sandbox
+    /// refuses `process_vm_readv`.
+    present: RangeSet<u64>,
     pub areas: Vec<Area>,
     /// Where the heap that `brk` moves begins.
     pub break_start: Option<u64>,
@@ -51,24 +55,16 @@ fn may_hold_pointers(area: &Area) -> bool {
         && !(device || special || area.is_ledger())
 }
 
-fn list_written(pagemap: &File, area: &Area, written: &mut RangeSet<u64>) -> io::Result<()> {
-    let page = page_size();
-    let mut entries = vec![0u64; ((area.range.end - area.range.start) / page).min(1 << 16) as usize];
-    let holds_data =
-        |entry: &u64| entry & (PRESENT | SWAPPED) != 0 && (area.shared || entry & FILE_OR_SHARED == 0);
-    let mut at = area.range.start;
-    while at < area.range.end {
-        entries.truncate(((area.range.end - at) / page) as usize);
-        pagemap.read_exact_at(bytemuck::cast_slice_mut(&mut entries), at / page * 8)?;
-        for run in entries.chunk_by(|a, b| holds_data(a) == holds_data(b)) {
-            let end = at + run.len() as u64 * page;
-            if holds_data(&run[0]) {
-                written.insert(at..end);
-            }
-            at = end;
+/// Adds the runs of `entries` that are `wanted` to `set`. The first is for the page at `start`.
+fn add_runs(set: &mut RangeSet<u64>, start: u64, entries: &[u64], wanted: impl Fn(u64) -> bool) {
+    let mut at = start;
+    for run in entries.chunk_by(|a, b| wanted(*a) == wanted(*b)) {
+        let end = at + run.len() as u64 * page_size();
+        if wanted(run[0]) {
+            set.insert(at..end);
         }
+        at = end;
     }
-    Ok(())
 }
 
 impl ProcessMemory {
@@ -79,25 +75,42 @@ impl ProcessMemory {
         let any_huge = areas.iter().any(|area| may_hold_pointers(area) && size(&area.range) >= HUGE);
         let untouched = if any_huge { maps::untouched(id)? } else { Vec::new() };
         let pagemap = File::open(format!("/proc/{id}/pagemap"));
-        let mut written = RangeSet::new();
+        let break_start = stat_field(id, BREAK_START).and_then(|address| address.parse().ok());
+        let file = File::open(format!("/proc/{id}/mem"))?;
+        let (present, written) = Default::default();
+        let mut memory = ProcessMemory { id, file, present, areas: Vec::new(), break_start, written };
         for area in areas
             .iter()
             .filter(|area| may_hold_pointers(area) && untouched.binary_search(&area.range.start).is_err())
         {
-            let whole = area.shared && size(&area.range) <= SMALL_SHARED;
-            let listed = !whole
-                && pagemap.as_ref().is_ok_and(|pagemap| list_written(pagemap, area, &mut written).is_ok());
-            if !listed && area.writable {
-                written.insert(area.range.clone());
+            let is_listed = pagemap.as_ref().is_ok_and(|pagemap| memory.list_pages(pagemap, area).is_ok());
+            let is_read_whole = area.shared && size(&area.range) <= SMALL_SHARED;
+            if area.writable && (is_read_whole || !is_listed) {
+                memory.written.insert(area.range.clone());
             }
         }
-        let break_start = stat_field(id, BREAK_START).and_then(|address| address.parse().ok());
-        let mut memory = ProcessMemory { id, file: None, areas, break_start, written };
-        if memory.probe().is_err() {
-            memory.file = Some(File::open(format!("/proc/{id}/mem"))?);
-            memory.probe()?;
+        memory.areas = areas;
+        if memory.present.first().is_some_and(|first| memory.read_some(first.start, &mut [0]).is_err()) {
+            memory.present.clear();
         }
+        memory.probe()?;
         Ok(memory)
+    }
+
+    fn list_pages(&mut self, pagemap: &File, area: &Area) -> io::Result<()> {
+        let page = page_size();
+        let mut entries = vec![0u64; ((area.range.end - area.range.start) / page).min(1 << 16) as usize];
+        let holds_data =
+            |entry| entry & (PRESENT | SWAPPED) != 0 && (area.shared || entry & FILE_OR_SHARED == 0);
+        let mut at = area.range.start;
+        while at < area.range.end {
+            entries.truncate(((area.range.end - at) / page) as usize);
+            pagemap.read_exact_at(bytemuck::cast_slice_mut(&mut entries), at / page * 8)?;
+            add_runs(&mut self.written, at, &entries, holds_data);
+            add_runs(&mut self.present, at, &entries, |entry| entry & PRESENT != 0);
+            at += entries.len() as u64 * page;
+        }
+        Ok(())
     }
 
     fn probe(&self) -> io::Result<()> {
@@ -114,13 +127,14 @@ impl ProcessMemory {
     }
 
     fn read_some(&self, address: u64, bytes: &mut [u8]) -> io::Result<usize> {
-        let remote = [RemoteIoVec { base: address as usize, len: bytes.len() }];
-        match &self.file {
-            Some(file) => file.read_at(bytes, address),
-            None => {
-                Ok(process_vm_readv(Pid::from_raw(self.id as i32), &mut [IoSliceMut::new(bytes)], &remote)?)
-            }
-        }
+        let Some(present) = self.present.get(&address) else { return self.file.read_at(bytes, address) };
+        let len = bytes.len().min((present.end - address) as usize);
+        let remote = [RemoteIoVec { base: address as usize, len }];
+        Ok(process_vm_readv(
+            Pid::from_raw(self.id as i32),
+            &mut [IoSliceMut::new(&mut bytes[..len])],
+            &remote,
+        )?)
     }
 
     /// Takes `more` addresses for written, and `fewer` for never written.

@@ -4,6 +4,7 @@
 //! `/proc/PID/fd`. So there is no folder to be full, read-only, `noexec` or open to other users,
 //! and nothing to clean up after a kill.
 
+mod awake;
 mod borrow;
 pub mod census;
 mod cgroup;
@@ -31,15 +32,21 @@ mod patching;
 pub mod process;
 mod processor;
 mod program;
+mod relay;
+mod remote;
+mod resuming;
 pub mod roots;
+mod rseq;
 mod seccomp;
 pub mod shared;
 mod signals;
+mod sleep;
 pub mod socket;
 pub mod stop;
 pub mod symbols;
 pub mod terminal;
 pub mod trace;
+mod traced;
 pub mod words;
 
 #[cfg(target_arch = "aarch64")]

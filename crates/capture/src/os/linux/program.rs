@@ -97,6 +97,17 @@ fn is_old_musl(loader: &Path) -> bool {
     open_regular(loader).map(ReadCache::new).and_then(lacks) == Some(true)
 }
 
+/// Whether a program that the agent could go into is a dynamic loader: only that names no loader itself.
+fn is_loader(path: &Path) -> bool {
+    let lacks_loader = |file: ReadCache<File>| {
+        let header = elf::FileHeader64::<Endianness>::parse(&file).ok()?;
+        let endian = header.endian().ok()?;
+        let segments = header.program_headers(endian, &file).ok()?;
+        Some(segments.iter().all(|segment| segment.p_type(endian) != elf::PT_INTERP))
+    };
+    open_regular(path).map(ReadCache::new).and_then(lacks_loader) == Some(true)
+}
+
 fn examine(file: File, root: Option<&Root>) -> Result<Option<Platform>, Obstacle> {
     const FOREIGN: Obstacle = (
         "foreign_architecture",
@@ -186,7 +197,38 @@ impl Program {
 
     /// The guest, if this is an emulator and has one among these arguments.
     pub fn with_arguments(self, arguments: &[OsString]) -> Self {
-        self.or_guest(&arguments.iter().map(OsString::as_os_str).collect::<Vec<_>>(), None, Path::new(""))
+        let arguments: Vec<_> = arguments.iter().map(OsString::as_os_str).collect();
+        let is_listing = std::env::var_os(ledger::LISTING_VARIABLE).is_some();
+        let program = self.or_guest(&arguments, None, Path::new(""));
+        program.unless_listed(&arguments, is_listing).unless_confined(std::process::id())
+    }
+
+    /// Keeps the agent out if the limits of process `pid` are so low that merely loading it could matter.
+    fn unless_confined(mut self, pid: u32) -> Self {
+        /// About what the agent takes at its start, and the margin that it leaves.
+        const LEAST: u64 = 32 << 20;
+        let [address_space, data_size] = super::limits::size_limits(pid).unwrap_or([u64::MAX; 2]);
+        let limits = [(address_space, ledger::Limit::AddressSpace), (data_size, ledger::Limit::DataSize)];
+        if let Some((_, limit)) = limits.into_iter().find(|(bytes, _)| *bytes < LEAST) {
+            let spot = crate::blind::shed(&self.name(), limit);
+            self.obstacle.get_or_insert(spot);
+        }
+        self
+    }
+
+    /// Keeps the agent out if the loader will only describe the program, since it would describe the
+    /// agent too. `is_listing` says that the environment asks for that.
+    fn unless_listed(mut self, arguments: &[&OsStr], is_listing: bool) -> Self {
+        // These are the loader's own options. musl's also lists if it is called `ldd`.
+        let describes = |word: &&OsStr| word.as_bytes().starts_with(b"--list") || *word == "--verify";
+        let is_asked =
+            || arguments.iter().take_while(|word| **word != "--").any(describes) || self.name() == "ldd";
+        let is_glibc = matches!(self.platform, Some(Platform::X64Glibc | Platform::Arm64Glibc));
+        if is_listing && is_glibc || is_asked() && is_loader(&self.binary) {
+            let message = format!("The loader only listed what {} needs, and did not run it.", self.name());
+            self.obstacle.get_or_insert(BlindSpot::minor("only_listed", message));
+        }
+        self
     }
 
     fn or_guest(self, arguments: &[&OsStr], root: Option<&Root>, folder: &Path) -> Self {
@@ -204,7 +246,13 @@ impl Program {
     }
 
     /// `words` are the name and the first arguments as process `pid` passed them to `exec`, between NULs.
-    pub(super) fn for_exec(pid: u32, status: &Status, root: Option<&Root>, words: Vec<u8>) -> Self {
+    pub(super) fn for_exec(
+        pid: u32,
+        status: &Status,
+        root: Option<&Root>,
+        words: Vec<u8>,
+        is_listing: bool,
+    ) -> Self {
         let words: Vec<_> = words.split(|byte| *byte == 0).map(OsStr::from_bytes).collect();
         let name = words[0].as_bytes();
         let own = Path::new("/proc").join(pid.to_string());
@@ -220,6 +268,8 @@ impl Program {
             status,
         )
         .or_guest(&words[1..], root, &folder)
+        .unless_listed(&words[1..], is_listing)
+        .unless_confined(pid)
     }
 
     /// The program that a process is running. It has its privileges already.

@@ -1,32 +1,47 @@
 //! Whether a process's seccomp filters would kill it for the calls that an attach makes.
 
-use super::arch;
 use super::namespace::inner_id;
 use super::process::Status;
-use super::trace::{self, Traced};
-use ledger::seccomp::{LOADING, TRACKING, fatal_call};
+use super::sleep;
+use super::trace;
+use super::traced::{Traced, Tracer};
+use ledger::seccomp::{Call, LOADING, RESUMING, TRACKING, fatal_call};
 use libc::{
     __WCLONE, BPF_MAXINSNS, CLONE_FILES, CLONE_FS, SYS_clone, SYS_wait4, WNOHANG, ptrace, sock_filter,
 };
+use nix::unistd::Pid;
 use std::collections::BTreeMap;
 
 const PTRACE_SECCOMP_GET_FILTER: trace::Request = 0x420c;
+const UNREADABLE: &str = "it has a seccomp filter of its own, which may kill it for the agent's calls; run unbury as root outside any container, so that it can read the filter";
 
-/// A thread's filters. Reading them takes `CAP_SYS_ADMIN`, and no filter on the reader.
-fn read(pid: u32, thread: u32) -> Option<Vec<Vec<sock_filter>>> {
-    let mut traced = Traced::seize(pid, thread).ok()??;
-    traced.stopped()?;
-    // This also has an interrupted call restarted.
-    arch::position(traced.id).ok()?;
+/// Reading filters takes `CAP_SYS_ADMIN`, and no filter on the reader.
+fn may_read() -> bool {
+    const CAP_SYS_ADMIN: u32 = 21;
+    trace::has_capability(CAP_SYS_ADMIN) && filter_count(&Status::of(std::process::id())) == 0
+}
+
+/// A stopped thread's filters.
+fn read(thread: Pid) -> Option<Vec<Vec<sock_filter>>> {
     let one = |index: usize| {
         let mut filter = vec![sock_filter { code: 0, jt: 0, jf: 0, k: 0 }; BPF_MAXINSNS as usize];
         // SAFETY: the kernel writes one filter, and none is longer than the buffer.
-        let len =
-            unsafe { ptrace(PTRACE_SECCOMP_GET_FILTER, traced.id.as_raw(), index, filter.as_mut_ptr()) };
+        let len = unsafe { ptrace(PTRACE_SECCOMP_GET_FILTER, thread.as_raw(), index, filter.as_mut_ptr()) };
         filter.truncate(len.try_into().ok()?);
         Some(filter)
     };
     Some((0..).map_while(one).collect::<Vec<_>>()).filter(|filters| !filters.is_empty())
+}
+
+/// Stops a thread, if its filters could then be read.
+fn stop(pid: u32, thread: u32) -> Option<Traced> {
+    may_read().then_some(())?;
+    let mut traced = Tracer::new(pid).seize_one(thread).ok()??;
+    traced.stopped().map(|_| traced)
+}
+
+fn first_fatal(filters: &[Vec<sock_filter>], calls: &[Call]) -> Option<&'static str> {
+    filters.iter().find_map(|filter| fatal_call(filter, calls))
 }
 
 /// Kernels before 5.9 only say whether there are any.
@@ -64,22 +79,57 @@ pub fn allows_copy(pid: u32) -> bool {
             ("clone", SYS_clone, [CLONE_FILES | CLONE_FS, 1, 0, 0]),
             ("wait4", SYS_wait4, [1, 0, __WCLONE | WNOHANG, 0]),
         ];
-        read(pid, trace::live_thread(pid))
-            .is_none_or(|all| all.iter().all(|filter| fatal_call(filter, &calls).is_none()))
+        let filters = stop(pid, trace::live_thread(pid)).and_then(|traced| read(traced.id));
+        filters.is_none_or(|filters| first_fatal(&filters, &calls).is_none())
     };
     count == filter_count(&Status::of(std::process::id())) || first.is_some_and(is_runtimes) && lets_fork()
 }
 
-/// Why an attach might kill the process. It stops a thread for a moment, so call it as a tracer.
-pub fn danger(pid: u32) -> Option<String> {
-    let threads = trace::thread_ids(pid).ok()?.into_iter();
-    let kinds: BTreeMap<_, _> = threads.rev().map(|id| (filter_count(&Status::of(id)), id)).collect();
-    kinds.into_iter().filter(|(count, _)| *count > 0).find_map(|(count, thread)| match read(pid, thread) {
-        Some(filters) => filters.iter().find_map(|filter| fatal_call(filter, LOADING).or(fatal_call(filter, TRACKING))).map(|call| {
-            format!("its seccomp filter would kill it when the agent calls {call}; allow that call, or turn its sandbox off")
-        }),
-        None => (!is_general(pid, count)).then(|| {
-            "it has a seccomp filter of its own, which may kill it for the agent's calls; run unbury as root outside any container, so that it can read the filter".into()
-        }),
-    })
+/// Whether the agent may finish a call for a stopped thread.
+pub fn allows_resuming(pid: u32, thread: Pid) -> bool {
+    match filter_count(&Status::of(thread.as_raw() as u32)) {
+        0 => true,
+        count => read(thread)
+            .map_or_else(|| is_general(pid, count), |filters| first_fatal(&filters, RESUMING).is_none()),
+    }
+}
+
+/// For each number of filters that threads have, the one of them that a stop disturbs least.
+fn kinds(pid: u32) -> BTreeMap<u32, u32> {
+    let threads = trace::thread_ids(pid).unwrap_or_default().into_iter();
+    let mut filtered: Vec<_> =
+        threads.map(|id| (filter_count(&Status::of(id)), id)).filter(|(count, _)| *count > 0).collect();
+    filtered.sort_by_cached_key(|(_, id)| std::cmp::Reverse(sleep::disturbance(*id)));
+    filtered.into_iter().collect()
+}
+
+/// Says why an attach might kill the process, if that is clear without stopping any thread.
+pub fn check_unread(pid: u32) -> Result<(), String> {
+    match may_read() || kinds(pid).into_keys().all(|count| is_general(pid, count)) {
+        true => Ok(()),
+        false => Err(UNREADABLE.into()),
+    }
+}
+
+/// Says why an attach might kill the process. Call it as a tracer, with any thread that is `stopped` already.
+///
+/// It may have to stop others. It returns those whose calls only the agent can finish.
+pub fn check(pid: u32, stopped: Option<Pid>) -> Result<Vec<Traced>, String> {
+    let mut held = Vec::new();
+    for (count, thread) in kinds(pid) {
+        let at_hand = stopped.filter(|id| filter_count(&Status::of(id.as_raw() as u32)) == count);
+        let traced = if at_hand.is_none() { stop(pid, thread) } else { None };
+        let filters = at_hand.or(traced.as_ref().map(|traced| traced.id)).and_then(read);
+        held.extend(traced.filter(Traced::needs_agent));
+        let Some(filters) = filters else {
+            is_general(pid, count).then_some(()).ok_or(UNREADABLE)?;
+            continue;
+        };
+        if let Some(call) = first_fatal(&filters, LOADING).or(first_fatal(&filters, TRACKING)) {
+            return Err(format!(
+                "its seccomp filter would kill it when the agent calls {call}; allow that call, or turn its sandbox off"
+            ));
+        }
+    }
+    Ok(held)
 }

@@ -1,5 +1,6 @@
 //! Anonymous files, and a ledger in one.
 
+use super::limits;
 use ledger::Ledger;
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
@@ -49,14 +50,6 @@ pub fn open_empty(pid: u32, descriptor: u64) -> io::Result<File> {
     }
 }
 
-/// The soft limit on a process's address space.
-fn address_limit(pid: u32) -> Option<u64> {
-    let limits = std::fs::read_to_string(format!("/proc/{pid}/limits")).ok()?;
-    limits
-        .lines()
-        .find_map(|line| line.strip_prefix("Max address space")?.split_whitespace().next()?.parse().ok())
-}
-
 impl Anonymous {
     /// Makes the file, lets `fill` write it, and then seals its size.
     pub fn new(name: &str, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Result<Self> {
@@ -101,17 +94,19 @@ impl SharedLedger {
         Self::adopt(create(LEDGER_NAME)?, pid)
     }
 
-    /// A ledger in an empty anonymous file, which leaves process `pid` most of its addresses.
+    /// A ledger for process `pid`, in an empty anonymous file.
     pub fn adopt(file: File, pid: u32) -> io::Result<Self> {
-        let limits = (address_limit(pid).unwrap_or(u64::MAX), getrlimit(Resource::RLIMIT_FSIZE)?.0);
-        let len = Ledger::len_within(limits.0, limits.1).ok_or_else(|| {
-            let needed = Ledger::MIN_LEN >> 20;
-            io::Error::other(format!(
-                "the limit on file size is below {needed} MiB; raise it with `ulimit -f`"
-            ))
-        })?;
+        let [address_space, data_size] = limits::size_limits(pid).unwrap_or([u64::MAX; 2]);
+        let len =
+            Ledger::len_within(address_space, getrlimit(Resource::RLIMIT_FSIZE)?.0).ok_or_else(|| {
+                let needed = Ledger::MIN_LEN >> 20;
+                io::Error::other(format!(
+                    "the limit on file size is below {needed} MiB; raise it with `ulimit -f`"
+                ))
+            })?;
         let shared = Self::map(Anonymous::adopt(file, |file| file.set_len(len as u64))?, len)?;
         shared.introduce(pid);
+        shared.ledger().header().limits.set(address_space, data_size);
         shared.ledger().header().magic.store(ledger::MAGIC, Release);
         Ok(shared)
     }

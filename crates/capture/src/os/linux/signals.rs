@@ -1,14 +1,12 @@
 //! Leaves signals to the program: unbury passes on those meant for it, and outlives them.
 
-use libc::c_int;
+use super::relay;
+use libc::{SIGCONT, SIGINT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, c_int};
 use recording::End;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 
-/// The child, or zero once it has ended.
-static CHILD: AtomicI32 = AtomicI32::new(0);
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
-static LEADS_SESSION: AtomicBool = AtomicBool::new(false);
 /// The signals that were ignored, and the standard streams that were closed, when unbury started.
 static IGNORED: AtomicU64 = AtomicU64::new(0);
 static CLOSED: AtomicU8 = AtomicU8::new(0);
@@ -18,80 +16,129 @@ static CLOSED: AtomicU8 = AtomicU8::new(0);
 #[unsafe(link_section = ".init_array")]
 static REMEMBER: extern "C" fn() = {
     extern "C" fn remember() {
-        // SAFETY: these calls only ask, and write to a local of the right type.
-        unsafe {
-            for signal in handled().chain([libc::SIGPIPE]) {
-                let mut action: libc::sigaction = std::mem::zeroed();
-                libc::sigaction(signal, std::ptr::null(), &mut action);
-                IGNORED.fetch_or(u64::from(action.sa_sigaction == libc::SIG_IGN) << (signal - 1), Relaxed);
-            }
-            for stream in 0..3 {
-                CLOSED.fetch_or(u8::from(libc::fcntl(stream, libc::F_GETFD) < 0) << stream, Relaxed);
-            }
+        for signal in catchable().filter(|signal| current(*signal).sa_sigaction == libc::SIG_IGN) {
+            IGNORED.fetch_or(1 << (signal - 1), Relaxed);
+        }
+        for stream in 0..3 {
+            // SAFETY: the call only asks.
+            let is_closed = unsafe { libc::fcntl(stream, libc::F_GETFD) } < 0;
+            CLOSED.fetch_or(u8::from(is_closed) << stream, Relaxed);
         }
     }
     remember
 };
 
-fn handled() -> impl Iterator<Item = c_int> {
-    use libc::*;
-    [
-        SIGHUP, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGTERM, SIGWINCH, SIGPWR, SIGABRT, SIGCONT,
-        SIGCHLD, SIGXFSZ,
-    ]
-    .into_iter()
-    .chain(SIGRTMIN()..=SIGRTMAX())
+/// The signals between the two ranges are the C library's own.
+fn catchable() -> impl Iterator<Item = c_int> {
+    let standard = (1..=libc::SIGSYS).filter(|signal| ![libc::SIGKILL, libc::SIGSTOP].contains(signal));
+    standard.chain(libc::SIGRTMIN()..=libc::SIGRTMAX())
 }
 
-extern "C" fn pass_on(signal: c_int, info: &libc::siginfo_t, _: usize) {
-    let child = CHILD.load(Relaxed);
-    // SAFETY: a signal from a process has a sender, and `getpid` and `kill` are safe in a handler.
-    unsafe {
-        // The terminal signals the whole group, except that only a session's leader gets its hang-up.
-        let for_child = match info.si_code {
-            ..=0 => info.si_pid() != child && info.si_pid() != libc::getpid(),
-            _ => signal == libc::SIGHUP && LEADS_SESSION.load(Relaxed),
+/// What a signal does.
+#[derive(Clone, Copy)]
+pub enum Action {
+    Default,
+    Ignore,
+    Call(extern "C" fn(c_int, &libc::siginfo_t, usize)),
+}
+
+impl Action {
+    /// What it did when unbury started.
+    fn original(signal: c_int) -> Self {
+        if IGNORED.load(Relaxed) >> (signal - 1) & 1 == 1 { Action::Ignore } else { Action::Default }
+    }
+
+    pub fn set(self, signal: c_int) {
+        let mut action = current(signal);
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
+        action.sa_sigaction = match self {
+            Action::Default => libc::SIG_DFL,
+            Action::Ignore => libc::SIG_IGN,
+            Action::Call(handler) => handler as *const () as usize,
         };
-        if for_child && child != 0 {
-            let errno = *libc::__errno_location();
-            libc::kill(child, signal);
-            *libc::__errno_location() = errno;
-        }
+        // SAFETY: the call fills in the set. Handlers that do not interrupt each other keep signals in order.
+        unsafe { libc::sigfillset(&mut action.sa_mask) };
+        install(signal, &action);
     }
 }
 
-fn set(signal: c_int, handler: usize) {
-    // SAFETY: the handler is a default, or `pass_on`, whose type suits SA_SIGINFO.
+fn current(signal: c_int) -> libc::sigaction {
+    // SAFETY: the call only fills in the structure, for which zeros are valid.
     unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
-        (action.sa_sigaction, action.sa_flags) = (handler, libc::SA_SIGINFO | libc::SA_RESTART);
-        libc::sigaction(signal, &action, std::ptr::null_mut());
+        let mut action = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action);
+        action
     }
 }
 
-/// Catches the signals. Block them first, until [`forward_to`] knows the child.
+fn install(signal: c_int, action: &libc::sigaction) {
+    // SAFETY: the action is one that was in force, or has a handler whose type suits its flags.
+    unsafe { libc::sigaction(signal, action, std::ptr::null_mut()) };
+}
+
+pub fn is_default(signal: c_int) -> bool {
+    current(signal).sa_sigaction == libc::SIG_DFL
+}
+
+extern "C" fn for_program(signal: c_int, info: &libc::siginfo_t, _: usize) {
+    use libc::{
+        SI_TIMER, SIGBUS, SIGCHLD, SIGFPE, SIGILL, SIGPIPE, SIGSEGV, SIGSYS, SIGTRAP, SIGXCPU, SIGXFSZ,
+    };
+    let errno = nix::errno::Errno::last_raw();
+    let is_from_kernel = info.si_code > 0;
+    match signal {
+        // unbury's own fault then strikes again, and ends it.
+        SIGSEGV | SIGBUS | SIGFPE | SIGILL | SIGTRAP | SIGSYS if is_from_kernel => {
+            Action::Default.set(signal)
+        }
+        SIGCHLD | SIGXCPU | SIGXFSZ | SIGPIPE if is_from_kernel => {}
+        _ if info.si_code == SI_TIMER || relay::sender(info) == std::process::id() as i32 => {}
+        // It may be unbury that wrote from the background, and it would try again for ever.
+        SIGTTOU if is_from_kernel => {
+            relay::pass_on(info);
+            stop_with_program(signal);
+        }
+        _ => relay::pass_on(info),
+    }
+    nix::errno::Errno::set_raw(errno);
+}
+
+/// Catches every signal for the program. Block them first, until the relay has started.
 pub fn catch() {
-    LEADS_SESSION.store(nix::unistd::getsid(None) == Ok(nix::unistd::getpid()), Relaxed);
-    handled().for_each(|signal| set(signal, pass_on as *const () as usize));
+    catchable().for_each(|signal| Action::Call(for_program).set(signal));
 }
 
-pub fn forward_to(child: i32) {
-    CHILD.store(child, Relaxed);
-}
-
-fn original(signal: c_int) -> usize {
-    if IGNORED.load(Relaxed) >> (signal - 1) & 1 == 1 { libc::SIG_IGN } else { libc::SIG_DFL }
-}
-
-/// Lets Ctrl-C and `kill` end unbury again, once there is no child to pass them to.
+/// Lets Ctrl-C, Ctrl-Z and `kill` act on unbury again, once there is no program to pass them to.
 pub fn release() {
-    forward_to(0);
-    [libc::SIGINT, libc::SIGTERM].into_iter().for_each(|signal| set(signal, original(signal)));
+    for signal in [SIGINT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT] {
+        Action::original(signal).set(signal);
+    }
+}
+
+/// Stops unbury as `signal` does by default, and returns when it is continued. It is safe in a handler.
+pub fn stop_by(signal: c_int) {
+    let before = current(signal);
+    Action::Default.set(signal);
+    // SAFETY: the calls fill in the two sets, for which zeros are valid, and leave the mask as it was.
+    unsafe {
+        let (mut only, mut mask) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::sigaddset(&mut only, signal);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &only, &mut mask);
+        libc::raise(signal);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &mask, std::ptr::null_mut());
+    }
+    install(signal, &before);
+}
+
+/// Shows whoever started unbury that `signal` has stopped the program, as a shell needs for its jobs.
+pub fn stop_with_program(signal: c_int) {
+    relay::expect_stop();
+    stop_by(signal);
 }
 
 /// In a new child, undoes what unbury and its runtime changed.
 pub fn restore_in_child() {
-    handled().chain([libc::SIGPIPE]).for_each(|signal| set(signal, original(signal)));
+    catchable().for_each(|signal| Action::original(signal).set(signal));
     for stream in (0..3).filter(|stream| CLOSED.load(Relaxed) >> stream & 1 == 1) {
         // SAFETY: nothing in the child uses the stream before the `exec`.
         unsafe { libc::close(stream) };
@@ -100,7 +147,7 @@ pub fn restore_in_child() {
 
 /// Dies of `signal`, if that is a signal that kills.
 pub fn die_of(signal: c_int) {
-    set(signal, libc::SIG_DFL);
+    Action::Default.set(signal);
     let _ = nix::sys::signal::SigSet::empty().thread_set_mask();
     // SAFETY: these end the process. Not being dumpable leaves the program's core file alone.
     unsafe {
@@ -112,17 +159,17 @@ pub fn die_of(signal: c_int) {
 /// Makes Ctrl-C, `kill` and a closed terminal only set a flag, so that unbury can let go tidily.
 /// A second one ends it at once.
 pub fn catch_interrupts() {
-    extern "C" fn note(signal: c_int) {
+    extern "C" fn note(signal: c_int, _: &libc::siginfo_t, _: usize) {
         INTERRUPTED.store(true, Relaxed);
-        set(signal, libc::SIG_DFL);
+        // A closing terminal hangs up twice: once by itself, and once through the shell.
+        if signal != libc::SIGHUP {
+            Action::Default.set(signal);
+        }
     }
     // A job in the background starts with SIGINT ignored, and is still meant to be stopped with it.
-    let hang_up = Some(libc::SIGHUP).filter(|signal| original(*signal) == libc::SIG_DFL);
-    [libc::SIGINT, libc::SIGTERM]
-        .into_iter()
-        .chain(hang_up)
-        .for_each(|signal| set(signal, note as *const () as usize));
-    set(libc::SIGXFSZ, libc::SIG_IGN);
+    let hang_up = Some(libc::SIGHUP).filter(|signal| matches!(Action::original(*signal), Action::Default));
+    [SIGINT, SIGTERM].into_iter().chain(hang_up).for_each(|signal| Action::Call(note).set(signal));
+    Action::Ignore.set(libc::SIGXFSZ);
 }
 
 /// Whether one of those signals came.

@@ -4,7 +4,8 @@ use super::arch;
 use super::guest::Guest;
 use super::process::has_ended;
 use super::shared::SharedLedger;
-use super::trace::{self, Stop, Traced};
+use super::trace::{self, Stop};
+use super::traced::{Traced, Tracer};
 use crate::scan::ScanError;
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
@@ -63,10 +64,12 @@ impl Stopped {
         if guest.zip(exiting).is_some_and(|(guest, id)| guest.is_alone(id)) {
             return Ok(stopped);
         }
+        let mut tracer = Tracer::new(pid);
         // A thread that is not stopped yet may start another.
         loop {
-            let (new, first): (Vec<u32>, _) =
-                (ids()?.into_iter().filter(|id| seen.insert(*id)).collect(), stopped.traced.len());
+            let new = ids()?.into_iter().filter(|id| seen.insert(*id));
+            let new: Vec<_> = new.map(|id| tracer.observe(id)).collect();
+            let first = stopped.traced.len();
             if new.is_empty() {
                 return if stopped.threads.is_empty() {
                     Err(refused(pid, &"no thread is left"))
@@ -75,10 +78,10 @@ impl Stopped {
                 };
             }
             let mut failure = None;
-            for id in new {
-                match Traced::seize(pid, id) {
+            for thread in &new {
+                match tracer.seize(thread) {
                     Ok(traced) => stopped.traced.extend(traced),
-                    Err(error) => failure = Some(refused(id, &error.desc())),
+                    Err(error) => failure = Some(refused(thread.id, &error.desc())),
                 }
             }
             // Even after a failure, each stop is seen through, so that it interrupts no system call.

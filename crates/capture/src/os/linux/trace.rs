@@ -1,9 +1,9 @@
 //! The steps of `ptrace` that stopping and borrowing threads share.
 
-use super::arch;
+use super::awake::{self, Awake};
 use super::process::{has_ended, status_field};
 use nix::errno::Errno;
-use nix::sys::ptrace::{self, Options};
+use nix::sys::ptrace::Options;
 use nix::unistd::Pid;
 use std::collections::BTreeSet;
 use std::sync::mpsc::{RecvTimeoutError, channel};
@@ -18,7 +18,6 @@ pub type Request = libc::c_int;
 pub const OPTIONS: Options = Options::PTRACE_O_TRACESYSGOOD;
 /// How long a thread may take to stop. One in an uninterruptible call takes until that returns.
 pub const STOP_TIME: Duration = Duration::from_secs(5);
-const BRIEF_TIME: Duration = Duration::from_millis(50);
 /// A stop comes within this time as a rule, and sleeping for it would take longer. Yielding instead
 /// would give a busy program a whole time slice at every step.
 const SPIN_TIME: Duration = Duration::from_micros(40);
@@ -60,11 +59,9 @@ pub fn signal_mask(request: libc::c_uint, id: Pid, mask: &mut u64) -> nix::Resul
         .map(drop)
 }
 
-/// Holds the program's signals back while a thread is borrowed, but not faults or the C library's `own`.
-pub fn block_signals(id: Pid, own: i32) -> nix::Result<()> {
-    let open = [libc::SIGSEGV, libc::SIGBUS, libc::SIGSYS, own]
-        .iter()
-        .fold(0, |mask, signal| mask | 1 << (signal - 1));
+/// Holds the program's signals back while a thread is borrowed, but not faults or an `open` one.
+pub fn block_signals(id: Pid, open: Option<i32>) -> nix::Result<()> {
+    let open = ledger::interrupted::FAULTS | open.map_or(0, |signal| 1 << (signal - 1));
     signal_mask(libc::PTRACE_SETSIGMASK, id, &mut !open)
 }
 
@@ -72,12 +69,16 @@ pub fn block_signals(id: Pid, own: i32) -> nix::Result<()> {
 /// tracing thread ends, the kernel releases its tracees, even those that never stopped.
 pub fn as_tracer<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, String> {
     let (sender, receiver) = channel();
+    let awake = Awake::new();
     std::thread::scope(|scope| {
         let tracer = std::thread::Builder::new().spawn_scoped(scope, move || drop(sender.send(work())));
         let tracer = tracer.map_err(|error| format!("unbury could not start a thread ({error})"))?;
         let result = loop {
-            match receiver.recv_timeout(Duration::from_millis(100)) {
-                Err(RecvTimeoutError::Timeout) => super::doorbell::beat(),
+            match receiver.recv_timeout(awake::RENEWAL) {
+                Err(RecvTimeoutError::Timeout) => {
+                    awake.renew();
+                    super::doorbell::beat();
+                }
                 result => break result,
             }
         };
@@ -102,7 +103,7 @@ pub fn wait(thread: Pid, patience: Duration) -> Option<Stop> {
     wait_while(thread, |waited| waited < patience)
 }
 
-fn wait_while(thread: Pid, is_patient: impl Fn(Duration) -> bool) -> Option<Stop> {
+pub fn wait_while(thread: Pid, is_patient: impl Fn(Duration) -> bool) -> Option<Stop> {
     let start = Instant::now();
     while is_patient(start.elapsed()) {
         let flags = libc::WEXITED | libc::WSTOPPED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL;
@@ -140,58 +141,6 @@ pub fn resume(thread: Pid, request: Request, signal: i32) -> nix::Result<()> {
     Errno::result(unsafe { libc::ptrace(request, thread.as_raw(), 0usize, signal as usize) }).map(drop)
 }
 
-/// A traced thread, which is let go when this is dropped.
-pub struct Traced {
-    pub id: Pid,
-    is_leader: bool,
-    /// The signal that it was about to get.
-    signal: i32,
-    before: arch::Before,
-}
-
-impl Traced {
-    /// Traces a thread and tells it to stop. `Ok(None)` means that it has ended.
-    pub fn seize(pid: u32, thread: u32) -> nix::Result<Option<Self>> {
-        let id = Pid::from_raw(thread as i32);
-        let before = arch::before_stop(id);
-        match ptrace::seize(id, OPTIONS) {
-            Ok(()) => _ = ptrace::interrupt(id),
-            Err(_) if has_ended(thread) => return Ok(None),
-            Err(error) => return Err(error),
-        }
-        Ok(Some(Traced { id, is_leader: pid == thread, signal: 0, before }))
-    }
-
-    /// Waits for the stop.
-    pub fn stopped(&mut self) -> Option<Stop> {
-        self.stopped_unless(|| false)
-    }
-
-    /// The same, but only briefly once the thread `may_be_stuck`.
-    pub fn stopped_unless(&mut self, may_be_stuck: impl Fn() -> bool) -> Option<Stop> {
-        let stop =
-            wait_while(self.id, |waited| waited < if may_be_stuck() { BRIEF_TIME } else { STOP_TIME })?;
-        self.signal = if let Stop::Signal(signal) = stop { signal } else { 0 };
-        arch::after_stop(self.id, &self.before, self.signal);
-        Some(stop)
-    }
-
-    /// Whether it is stopped for no reason of its own, and so can be borrowed.
-    pub fn is_paused(&self) -> bool {
-        self.signal == 0
-    }
-}
-
-impl Drop for Traced {
-    fn drop(&mut self) {
-        arch::before_release(self.id, self.is_leader, self.signal);
-        if resume(self.id, libc::PTRACE_DETACH, self.signal).is_err() && !self.is_leader {
-            let flags = nix::sys::wait::WaitPidFlag::__WALL | nix::sys::wait::WaitPidFlag::WNOHANG;
-            let _ = nix::sys::wait::waitpid(self.id, Some(flags));
-        }
-    }
-}
-
 /// Yama's setting, or zero without Yama.
 pub fn yama_scope() -> u32 {
     std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope")
@@ -200,11 +149,16 @@ pub fn yama_scope() -> u32 {
         .unwrap_or(0)
 }
 
-pub fn can_trace_anyone() -> bool {
-    const CAP_SYS_PTRACE: u32 = 19;
+/// Whether unbury has the capability with this number.
+pub fn has_capability(number: u32) -> bool {
     let effective =
         status_field(std::process::id(), "CapEff").and_then(|bits| u64::from_str_radix(&bits, 16).ok());
-    effective.is_some_and(|bits| bits >> CAP_SYS_PTRACE & 1 == 1)
+    effective.is_some_and(|bits| bits >> number & 1 == 1)
+}
+
+pub fn can_trace_anyone() -> bool {
+    const CAP_SYS_PTRACE: u32 = 19;
+    has_capability(CAP_SYS_PTRACE)
 }
 
 pub const SECCOMP_REFUSAL: &str =

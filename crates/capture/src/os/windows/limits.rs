@@ -58,6 +58,19 @@ pub fn address_limit(pid: u32, gauge: &mut Gauge) -> Poll<Option<Limit>> {
     if is_whole { Some(Limit { is_cgroup: false, total, available: free }).into() } else { Poll::Pending }
 }
 
+/// Windows has no control groups, and kills nothing when a job is full.
+pub fn group_of(_pid: u32) -> Option<String> {
+    None
+}
+
+pub fn group_limit(_pid: u32) -> Option<Limit> {
+    None
+}
+
+pub fn size_limits(_pid: u32) -> Option<[u64; 2]> {
+    None
+}
+
 /// Windows kills nothing for want of memory.
 pub fn out_of_memory_kills() -> Option<u64> {
     None

@@ -4,6 +4,7 @@
 //! has no landing pads, and does not ask the loader to check for them.
 
 pub mod preserving;
+pub mod resuming;
 
 use super::memory;
 use core::arch::{asm, global_asm};
@@ -221,20 +222,23 @@ macro_rules! enter_or_fall_back {
     };
 }
 
-/// The body of a naked entry that goes to `$hook` if the first argument is `$value`, and otherwise
+/// The body of a naked entry that goes to `$hook` if the first argument is among five `$values`, and otherwise
 /// straight to the function at `$table[$index]`.
 macro_rules! enter_if_first {
-    ($value:expr, $hook:path, $table:path, $index:expr) => {
+    ($values:expr, $hook:path, $table:path, $index:expr) => {
         core::arch::naked_asm!(
             ".cfi_startproc",
-            "cmp w0, #{value}",
-            "b.ne 2f",
-            "b {hook}",
-            "2:",
+            ".irp value, {a}, {b}, {c}, {d}, {e}",
+            "cmp w0, #\\value",
+            "b.eq 2f",
+            ".endr",
             $crate::os::linux::aarch64::load_real!(),
             "br x16",
+            "2:",
+            "b {hook}",
             ".cfi_endproc",
-            value = const $value, hook = sym $hook, table = sym $table, index = const $index,
+            a = const $values[0], b = const $values[1], c = const $values[2], d = const $values[3], e = const $values[4],
+            hook = sym $hook, table = sym $table, index = const $index,
         )
     };
 }

@@ -125,16 +125,17 @@ const SKIPPED: W = W::MAX;
 
 pub extern "C" fn before_new(caller: Caller, size: W) -> Ticket {
     #[inline(never)]
-    extern "C" fn slowly(caller: Caller) -> Ticket {
+    extern "C" fn slowly(caller: Caller, size: W) -> Ticket {
+        crate::os::make_room(size..=size);
         Ticket { remembered: None, stack: Call::enter().map_or(0, |call| call.before(caller).0 as W) }
     }
     if let Some(sampling::Skipped(thread)) = sampling::skip(size) {
         thread.place.store(place::ALLOCATOR, Relaxed);
         return Ticket { remembered: None, stack: SKIPPED };
     }
-    match hot::before(caller) {
+    match hot::before(caller, size) {
         Some((_, remembered)) => Ticket { remembered: Some(remembered), stack: 0 },
-        None => slowly(caller),
+        None => slowly(caller, size),
     }
 }
 
@@ -155,7 +156,8 @@ pub extern "C" fn new_threw(_version: i32, actions: i32) -> i32 {
     const CLEANUP_PHASE: i32 = 2;
     const CONTINUE_UNWIND: i32 = 8;
     if let Some(call) = Call::resume().filter(|_| actions & CLEANUP_PHASE != 0) {
-        call.thread.journal.set_moving(false);
+        // A call that was not sampled does not keep a retired tracker's ledger mapped.
+        call.tracker.visit(|| call.thread.journal.set_moving(false));
         call.move_to(place::PROGRAM);
     }
     CONTINUE_UNWIND

@@ -3,6 +3,7 @@
 //! glibc's own allocator maps without these, and the scanner recognises its memory by shape.
 
 use super::super::arch::page_size;
+use super::super::limits;
 use super::super::real::forward;
 use super::super::start::start;
 use super::built_in;
@@ -12,6 +13,7 @@ use crate::resources;
 use crate::thread::place;
 use crate::tracker::Tracker;
 use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
 use ledger::MapChange;
 
 type W = usize;
@@ -47,7 +49,18 @@ fn real<const F: W>(arguments: [W; 6]) -> W {
     unsafe { forward::<F, 6>(arguments) }
 }
 
+/// An allocator may hold a lock that threads inside hooks wait for, so the agent cannot make room then.
+fn make_room(len: W, caller: Caller) {
+    if !start().is_some_and(|tracker| is_allocators(tracker, caller)) {
+        limits::make_room(len..=len);
+    }
+}
+
 pub extern "C" fn mapped<const F: W>(hint: W, len: W, access: W, flags: W, e: W, f: W, from: Caller) -> W {
+    // A fixed mapping takes the place of a reservation, as a rule.
+    if flags as i32 & libc::MAP_FIXED == 0 {
+        make_room(len, from);
+    }
     let address = real::<F>([hint, len, access, flags, e, f]);
     let change = if access as i32 == libc::PROT_NONE { MapChange::Reserved } else { MapChange::Mapped };
     note(pages(address, len), change, Some(from));
@@ -64,6 +77,7 @@ pub extern "C" fn unmapped<const F: W>(address: W, len: W) -> W {
 }
 
 pub extern "C" fn remapped<const F: W>(old: W, old_len: W, len: W, flags: W, to: W, _: W, from: Caller) -> W {
+    make_room(len.saturating_sub(old_len), from);
     if flags as i32 & libc::MREMAP_DONTUNMAP == 0 {
         note(pages(old, old_len), MapChange::Unmapped, None);
     }
@@ -74,6 +88,12 @@ pub extern "C" fn remapped<const F: W>(old: W, old_len: W, len: W, flags: W, to:
 }
 
 pub extern "C" fn protected<const F: W>(address: W, len: W, access: W, _: W, from: Caller) -> i32 {
+    // Pages that become writable count as data.
+    if start().is_some_and(|tracker| tracker.header().limits.data_size.load(Relaxed) != 0)
+        && access as i32 & libc::PROT_WRITE != 0
+    {
+        make_room(len, from);
+    }
     let status = real::<F>([address, len, access, 0, 0, 0]) as i32;
     let change = if access as i32 == libc::PROT_NONE { MapChange::Decommitted } else { MapChange::Committed };
     note(pages(address, len).filter(|_| status == 0), change, Some(from));
@@ -90,6 +110,7 @@ fn note_break(old: W, new: W, from: Caller) {
 }
 
 pub extern "C" fn break_moved<const F: W>(change: W, _: W, _: W, _: W, from: Caller) -> W {
+    make_room((change as isize).max(0) as W, from);
     let old = real::<F>([change, 0, 0, 0, 0, 0]);
     if old != FAILED {
         note_break(old, old.wrapping_add(change), from);
@@ -100,6 +121,7 @@ pub extern "C" fn break_moved<const F: W>(change: W, _: W, _: W, _: W, from: Cal
 pub extern "C" fn break_set<const F: W>(new: W, _: W, _: W, _: W, from: Caller) -> i32 {
     // SAFETY: with no address, the call only tells where the break is.
     let old = unsafe { super::super::arch::syscall(libc::SYS_brk, [0]) } as W;
+    make_room(new.saturating_sub(old), from);
     let status = real::<F>([new, 0, 0, 0, 0, 0]) as i32;
     // Before `sbrk` has run, the C library calls this with zero to learn the same.
     if status == 0 && new != 0 && !start().is_some_and(|tracker| is_in_libc(tracker, from)) {

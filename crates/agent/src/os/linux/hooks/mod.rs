@@ -5,6 +5,7 @@ mod heap;
 mod mapping;
 pub mod process;
 mod resource;
+mod restriction;
 mod sandbox;
 pub mod sanitizer;
 
@@ -15,7 +16,10 @@ use super::real::FUNCTIONS;
 use super::redirect::redirect;
 use super::start::{definer, is_agent};
 use core::ffi::CStr;
+use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
+
+static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
 
 /// When a function is hooked.
 #[derive(Clone, Copy, PartialEq)]
@@ -86,7 +90,7 @@ macro_rules! hooks {
     (@body caller $hook:ident $name:ident) => { enter_with_caller!($hook::<{ id::$name }>) };
     (@body wide $hook:ident $name:ident) => { enter_wide!($hook::<{ id::$name }>) };
     (@body chosen $hook:ident $name:ident) => {
-        enter_if_first!(sandbox::first_argument(id::$name), $hook::<{ id::$name }>, FUNCTIONS, id::$name)
+        enter_if_first!(restriction::first_arguments(id::$name), $hook::<{ id::$name }>, FUNCTIONS, id::$name)
     };
     (@body throws $hook:ident $name:ident) => {
         enter_around_throw!(heap::before_new, FUNCTIONS, id::$name, $hook, heap::new_threw)
@@ -152,7 +156,13 @@ hooks! {
         pthread_join pthread_tryjoin_np pthread_timedjoin_np pthread_clockjoin_np;
     Optional caller resource::thread_detached: pthread_detach;
 
-    Optional chosen sandbox::entered: prctl syscall;
+    Optional chosen restriction::controlled: prctl;
+    Optional chosen restriction::numbered: syscall;
+    Exported caller restriction::limited: setrlimit;
+    GlibcExported caller restriction::limited: setrlimit64;
+    Exported caller restriction::limited_for: prlimit;
+    GlibcExported caller restriction::limited_for: prlimit64;
+    Exported caller restriction::locked: mlockall;
 
     Exported wide process::exited: _exit _Exit;
     Exported wide process::executed: execve execvpe;
@@ -252,10 +262,14 @@ pub fn install(allocator: Image, libc: Image, late: bool) {
         *pair = (real.load(Relaxed), shortcut.unwrap_or(hook.entry as usize));
     }
     redirect(&pairs, late);
+    IS_INSTALLED.store(true, Relaxed);
 }
 
 /// Binds every call to the real function again.
 pub fn uninstall() {
+    if !IS_INSTALLED.swap(false, Relaxed) {
+        return;
+    }
     let entries = HOOKS.iter().map(|hook| hook.entry).enumerate().chain(SHORTCUTS.iter().copied());
     let mut pairs = [(0, 0); 2 * COUNT];
     for (pair, (index, entry)) in pairs.iter_mut().zip(entries) {

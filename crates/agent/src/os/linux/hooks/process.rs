@@ -7,7 +7,7 @@ use super::super::family::{self, Files};
 use super::super::image::Image;
 use super::super::real::forward;
 use super::super::start::{own_tracker, start};
-use super::super::{exit, mailbox, memory};
+use super::super::{exit, mailbox, memory, procfs};
 use super::id;
 use crate::call::Call;
 use crate::cpu::trampoline;
@@ -74,12 +74,13 @@ fn follow(prefix: &[u8], name: W, [arguments, variables]: [W; 2], real: impl FnO
     let Some(tracker) = start().filter(|_| is_valid) else { return real(variables) };
     let (header, is_child) = (tracker.header(), own_tracker().is_none());
     // SAFETY: the program passed a C string and an environment.
-    let (name, room, is_taken) = unsafe {
+    let (name, room, is_taken, is_listing) = unsafe {
         let variables = variables as Strings;
         (
             CStr::from_ptr(name as *const _),
             environment::room_for(variables),
             environment::loads_an_agent(variables),
+            environment::value_in(variables, ledger::LISTING_VARIABLE).is_some(),
         )
     };
     if is_taken || is_child && header.follow.load(Relaxed) == 0 {
@@ -111,7 +112,7 @@ fn follow(prefix: &[u8], name: W, [arguments, variables]: [W; 2], real: impl FnO
     let ask_and_run = || {
         let (text, mut files) =
             (prefix.iter().chain(name.to_bytes()).chain(words).copied(), Files::default());
-        let revealed = family::ask(header, (Request::Exec, text), &mut files, read);
+        let revealed = family::ask(header, (Request::Exec, text, is_listing), &mut files, read);
         let result = real(revealed.map_or(variables, |revealed| revealed as W));
         mailbox::ask(header, Request::ExecFailed, || (), || ());
         result
@@ -133,8 +134,7 @@ fn unmap(buffer: W, room: W) {
 
 /// The start of a path that names what descriptor `file` refers to.
 fn descriptor_path(file: i32, buffer: &mut [u8; 32]) -> &[u8] {
-    let digits =
-        (0..=file.max(1).ilog10()).rev().map(|power| b'0' + (file.max(0) / 10i32.pow(power) % 10) as u8);
+    let digits = procfs::digits(file.max(0) as u32);
     let path = b"/proc/self/fd/".iter().copied().chain(digits).chain(*b"/");
     let len = buffer.iter_mut().zip(path).map(|(slot, byte)| *slot = byte).count();
     &buffer[..len]

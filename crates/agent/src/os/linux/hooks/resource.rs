@@ -118,11 +118,11 @@ pub extern "C" fn folder_closed<const F: W>(stream: W) -> W {
     stream_closed::<F, true>(stream)
 }
 
-/// The size of the stack of a thread with these attributes, unless it need not be joined.
+/// The size of the stack of a thread with these attributes, and whether it must be joined.
 ///
 /// # Safety
 /// `attributes` must be null or initialised.
-unsafe fn joinable_stack(attributes: W) -> Option<W> {
+unsafe fn stack_of(attributes: W) -> Option<(W, bool)> {
     let [initialise, state_of, size_of] =
         real::THREAD_ATTRIBUTES.each_ref().map(|function| function.load(Relaxed));
     let (mut usual, mut state, mut size) = (MaybeUninit::<libc::pthread_attr_t>::zeroed(), 0, 0);
@@ -137,7 +137,7 @@ unsafe fn joinable_stack(attributes: W) -> Option<W> {
         real::call(state_of, [attributes, &raw mut state as W]);
         real::call(size_of, [attributes, &raw mut size as W]);
     }
-    (state == libc::PTHREAD_CREATE_JOINABLE).then_some(size)
+    Some((size, state == libc::PTHREAD_CREATE_JOINABLE))
 }
 
 /// The page of a thread's pointer, which is how a scan knows it.
@@ -147,9 +147,12 @@ fn key(thread: W) -> u64 {
 
 pub extern "C" fn thread_created<const F: W>(result: W, attributes: W, c: W, d: W, caller: Caller) -> W {
     // SAFETY: the real function is about to read the same attributes.
-    let (size, status) = (unsafe { joinable_stack(attributes) }, real::<F>([result, attributes, c, d]));
+    let (size, is_joinable) = unsafe { stack_of(attributes) }.unwrap_or_default();
+    crate::os::make_room(size..=size);
+    let status = real::<F>([result, attributes, c, d]);
     // The new thread may have freed the place of its id by now.
-    if let Some(size) = size.filter(|_| status as i32 == 0)
+    if is_joinable
+        && status as i32 == 0
         && let Some(thread) = memory::read(result).filter(|thread| arch::is_thread(*thread))
     {
         made(caller, Thread, key(thread), size as u64);

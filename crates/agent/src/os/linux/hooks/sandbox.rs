@@ -1,21 +1,13 @@
-//! The hooks on the two ways to install a seccomp filter. The agent stops before one that would kill
-//! the program for the agent's own system calls.
+//! The agent stops before a seccomp filter that would kill the program for the agent's own system calls.
 
-use super::super::real::forward;
-use super::super::{memory, start};
-use super::id;
-use core::sync::atomic::Ordering::SeqCst;
-use ledger::seccomp::{TRACKING, fatal_call};
+use super::super::{memory, procfs, start};
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use ledger::seccomp::{Call, LOADING, TRACKING, fatal_call};
 
 type W = usize;
 
-/// What `prctl` or `syscall` is called with to install one.
-pub const fn first_argument(hook: W) -> i32 {
-    if hook == id::prctl { libc::PR_SET_SECCOMP } else { libc::SYS_seccomp as i32 }
-}
-
 /// Whether the `sock_fprog` at `program` is fatal. Programs pass null to learn what the kernel supports.
-fn is_fatal(program: W) -> Option<bool> {
+fn is_fatal(program: W, calls: &[Call]) -> Option<bool> {
     let (len, start) = (memory::read(program)? as u16 as W, memory::read(program + 8)?);
     let is_there = len > 0
         && start.is_multiple_of(4)
@@ -25,23 +17,39 @@ fn is_fatal(program: W) -> Option<bool> {
             .all(|step| memory::is_readable(start.wrapping_add(step * 8)));
     // SAFETY: the instructions are aligned, and were just found readable.
     let filter = is_there.then(|| unsafe { core::slice::from_raw_parts(start as *const _, len) })?;
-    Some(fatal_call(filter, TRACKING).is_some())
+    Some(fatal_call(filter, calls).is_some())
 }
 
-pub extern "C" fn entered<const F: W>(first: W, mode: W, c: W, d: W, e: W) -> W {
-    let (strict, filter, program) = match F {
-        id::prctl => (libc::SECCOMP_MODE_STRICT, libc::SECCOMP_MODE_FILTER, c),
-        _ => (libc::SECCOMP_SET_MODE_STRICT, libc::SECCOMP_SET_MODE_FILTER, d),
-    };
-    // Strict mode with flags is another way to ask what is supported.
-    let is_strict = mode as u32 == strict && (F == id::prctl || c as u32 == 0);
-    if let Some(tracker) = start::own_tracker()
-        && (is_strict || mode as u32 == filter && is_fatal(program) == Some(true))
-    {
+fn stop_tracking() {
+    if let Some(tracker) = start::own_tracker() {
         tracker.header().counts.sandboxed.store(1, SeqCst);
         tracker.retire();
         start::settle(None);
     }
-    // SAFETY: these are the program's own arguments.
-    unsafe { forward::<F, 5>([first, mode, c, d, e]) }
+}
+
+fn before_filter(program: W) {
+    if is_fatal(program, LOADING) == Some(true) {
+        procfs::IS_FORBIDDEN.store(true, Relaxed);
+    }
+    if is_fatal(program, TRACKING) == Some(true) {
+        stop_tracking();
+    }
+}
+
+pub fn before_prctl(mode: W, program: W) {
+    match mode as u32 {
+        libc::SECCOMP_MODE_STRICT => stop_tracking(),
+        libc::SECCOMP_MODE_FILTER => before_filter(program),
+        _ => {}
+    }
+}
+
+pub fn before_seccomp(operation: W, flags: W, program: W) {
+    match operation as u32 {
+        // Strict mode with flags is another way to ask what is supported.
+        libc::SECCOMP_SET_MODE_STRICT if flags as u32 == 0 => stop_tracking(),
+        libc::SECCOMP_SET_MODE_FILTER => before_filter(program),
+        _ => {}
+    }
 }

@@ -5,6 +5,7 @@ pub mod detour;
 #[cfg(any(target_env = "musl", test))]
 pub mod epilogue;
 pub mod preserving;
+pub mod resuming;
 
 use core::arch::{asm, global_asm};
 
@@ -183,17 +184,20 @@ macro_rules! enter_wide {
     };
 }
 
-/// The body of a naked entry that goes to `$hook` if the first argument is `$value`, and otherwise
+/// The body of a naked entry that goes to `$hook` if the first argument is among five `$values`, and otherwise
 /// straight to the function at `$table[$index]`.
 macro_rules! enter_if_first {
-    ($value:expr, $hook:path, $table:path, $index:expr) => {
+    ($values:expr, $hook:path, $table:path, $index:expr) => {
         core::arch::naked_asm!(
             ".cfi_startproc",
-            "cmp edi, {value}",
+            ".irp value, {a}, {b}, {c}, {d}, {e}",
+            "cmp edi, \\value",
             "je {hook}",
+            ".endr",
             "jmp [rip + {table} + 8 * {index}]",
             ".cfi_endproc",
-            value = const $value, hook = sym $hook, table = sym $table, index = const $index,
+            a = const $values[0], b = const $values[1], c = const $values[2], d = const $values[3], e = const $values[4],
+            hook = sym $hook, table = sym $table, index = const $index,
         )
     };
 }

@@ -5,8 +5,11 @@
 
 use super::super::exports;
 use super::super::process::Status;
+use super::super::sleep::{Sleep, current_call};
 use super::super::trace::{self, Stop, signal_mask};
-use super::set_system_call;
+use super::saved::{FIRST_REGISTER, Saved};
+use super::{CALL_LEN, set_system_call};
+use ledger::interrupted::{Interrupted, Resumption};
 use libc::*;
 use nix::errno::Errno;
 use nix::sys::ptrace;
@@ -42,24 +45,14 @@ impl Call {
     }
 }
 
-/// What the kernel said of a thread just before it was told to stop: the number and the six arguments
-/// of the call that it waited in, and its `sp` and `pc`. The first argument is lost once the call fails.
-pub struct Before(Vec<u64>);
-
-pub fn before_stop(id: Pid) -> Before {
-    let text = std::fs::read_to_string(format!("/proc/{id}/syscall")).unwrap_or_default();
-    let number =
-        |word: &str| word.strip_prefix("0x").map_or_else(|| word.parse(), |hex| u64::from_str_radix(hex, 16));
-    Before(text.split_whitespace().map_while(|word| number(word).ok()).collect())
-}
-
-/// The descriptor that a process must be passing to `epoll_wait`, if it has only one such.
-fn only_epoll(id: Pid) -> Option<u64> {
-    let files = std::fs::read_dir(format!("/proc/{id}/fd")).ok()?.flatten();
-    let mut found = files.filter(|file| {
-        file.path().read_link().is_ok_and(|name| name.as_os_str() == "anon_inode:[eventpoll]")
-    });
-    found.next().filter(|_| found.next().is_none())?.file_name().to_str()?.parse().ok()
+/// The first argument of the call that a stopped thread made last, which its result has overwritten.
+///
+/// The kernel still has it, but shows it only for a thread that it takes to be in a call.
+fn first_argument(id: Pid, number: c_long) -> Option<u64> {
+    set_system_call(id, number as i32).ok()?;
+    let call = current_call(id.as_raw() as u32);
+    set_system_call(id, -1).ok()?;
+    call.map(|(_, arguments)| arguments[0])
 }
 
 fn signals(status: &Status, name: &str) -> u64 {
@@ -78,31 +71,67 @@ fn follows_a_handler(id: Pid, r: &user_regs_struct) -> bool {
     memchr::memmem::find(&below.unwrap_or_default(), bytemuck::bytes_of(&[r.sp, r.pc])).is_some()
 }
 
-/// `epoll_wait` and a few others fail after a stop, although no handler runs. This moves the thread back
-/// to such a call. `signal` is the one that it stopped for, or zero.
-pub fn after_stop(id: Pid, Before(before): &Before, signal: i32) -> Option<()> {
-    let mut r = ptrace::getregs(id).ok().filter(|r| r.regs[0] == INTERRUPTED)?;
-    // `close` has done its work even then.
-    let call = Call::of(id, &r).filter(|call| !call.is_next && call.number != SYS_close)?;
-    (only(signal) & signals(&Status::of(id.as_raw() as u32), "SigCgt") == 0).then_some(())?;
-    r.regs[0] = match before.as_slice() {
-        [number, first, rest @ ..]
-            if *number == r.regs[8] && *rest == [&r.regs[1..6], &[r.sp, r.pc]].concat() =>
-        {
-            *first
-        }
-        // It made the call only just now.
-        _ if [SYS_epoll_pwait, SYS_epoll_pwait2].contains(&call.number) && !follows_a_handler(id, &r) => {
-            only_epoll(id)?
-        }
-        _ => return None,
-    };
-    r.pc -= 4;
-    // This ends a mask that was to last only as long as the call.
-    let mut mask = 0;
-    signal_mask(PTRACE_GETSIGMASK, id, &mut mask).ok()?;
-    signal_mask(PTRACE_SETSIGMASK, id, &mut mask).ok()?;
-    ptrace::setregs(id, r).ok()
+/// A system call that has returned to a thread just as that was stopped.
+#[derive(Clone, Copy)]
+pub struct Returned {
+    pub call: Interrupted,
+    registers: user_regs_struct,
+}
+
+impl Returned {
+    /// `sleep` is what was seen of the thread before the stop. `signal` is the one that it stopped for, or zero.
+    pub fn read(id: Pid, sleep: Option<&Sleep>, signal: i32) -> Option<Self> {
+        let r = ptrace::getregs(id).ok()?;
+        let number = Call::of(id, &r).filter(|call| !call.is_next)?.number;
+        // Its handler ends the call, as it would have without the stop.
+        (only(signal) & signals(&Status::of(id.as_raw() as u32), "SigCgt") == 0).then_some(())?;
+        let mut arguments = *r.regs.first_chunk::<6>()?;
+        arguments[0] = first_argument(id, number)?;
+        // After a handler the last call was `sigreturn`, whose first argument is a leftover.
+        let is_as_seen =
+            sleep.is_some_and(|sleep| sleep.number == number as u64 && sleep.arguments == arguments);
+        (is_as_seen || !follows_a_handler(id, &r)).then_some(())?;
+        let call =
+            Interrupted { number: number as u64, arguments, result: r.regs[0] as i64, ..Default::default() };
+        Some(Returned { call, registers: r })
+    }
+
+    pub fn address(&self) -> u64 {
+        self.registers.pc
+    }
+
+    /// Moves the thread back to the call. [`before_release`] undoes that if a handler runs first.
+    pub fn restart(&self, id: Pid) -> nix::Result<()> {
+        let mut r = self.registers;
+        r.regs[0] = self.call.arguments[0];
+        r.pc -= CALL_LEN;
+        // This ends a mask that was to last only as long as the call.
+        let mut mask = 0;
+        signal_mask(PTRACE_GETSIGMASK, id, &mut mask)?;
+        signal_mask(PTRACE_SETSIGMASK, id, &mut mask)?;
+        ptrace::setregs(id, r)
+    }
+
+    /// Lets the thread go on at `address`, with the call's result.
+    pub fn go_on_at(&self, id: Pid, address: u64) -> nix::Result<()> {
+        ptrace::setregs(id, user_regs_struct { pc: address, ..self.registers })
+    }
+
+    /// Lets the thread go on at the agent's entry, as in a signal handler. `write` puts bytes on its stack.
+    pub fn enter(
+        &self,
+        id: Pid,
+        agent: &Resumption<u64>,
+        write: impl FnOnce(u64, &[u8]) -> Option<()>,
+    ) -> Option<()> {
+        let saved = Saved::after_call(id, self.registers, self.call.mask).ok()?;
+        let call = self.registers.sp.checked_sub(size_of::<Interrupted>() as u64)? & !15;
+        let (frame, _, mut bytes) = saved.signal_frame(call, agent.way_back);
+        bytes.resize((call - frame) as usize, 0);
+        bytes.extend(bytemuck::cast_slice(&self.call.words()));
+        write(frame, &bytes)?;
+        saved.call(id, [frame, agent.way_back], agent.entry, &[call, frame + FIRST_REGISTER]).ok()
+    }
 }
 
 /// The registers of a thread that is going to run something else. One that sleeps is first let go as far

@@ -3,7 +3,7 @@
 mod interrupted;
 mod saved;
 
-pub use interrupted::{Before, after_stop, before_release, before_stop};
+pub use interrupted::{Returned, before_release};
 pub use saved::{SCRATCH, Saved};
 
 use super::stop::Thread;
@@ -18,6 +18,10 @@ pub const ELF_MACHINE: object::elf::Machine = object::elf::EM_AARCH64;
 pub const SIGRETURN: &[u8] = b"\x68\x11\x80\xd2\x01\0\0\xd4";
 /// How much of the stack a return takes away.
 pub const RETURN_LEN: u64 = 0;
+/// `svc #0; ret`.
+pub const SYSTEM_CALL_CODE: &[u8] = b"\x01\0\0\xd4\xc0\x03\x5f\xd6";
+/// The length of the instruction that makes a system call.
+pub const CALL_LEN: u64 = 4;
 
 /// The sets of registers besides the general ones.
 const VECTORS: usize = 2;
@@ -48,6 +52,10 @@ fn thread_pointer(id: Pid) -> nix::Result<u64> {
 /// Sets which system call the kernel takes the thread to be in. With -1 it is in none.
 fn set_system_call(id: Pid, number: i32) -> nix::Result<()> {
     write_set(id, SYSTEM_CALL, &number.to_ne_bytes())
+}
+
+pub fn set_address(id: Pid, address: u64) -> nix::Result<()> {
+    ptrace::setregs(id, libc::user_regs_struct { pc: address, ..ptrace::getregs(id)? })
 }
 
 /// A thread's roots.

@@ -2,7 +2,7 @@
 
 use super::super::trace::signal_mask;
 use super::interrupted::lasting_registers;
-use super::{VECTORS, read_set, set_system_call, thread_pointer, transfer, write_set};
+use super::{VECTORS, read_set, set_system_call, transfer, write_set};
 use libc::user_regs_struct;
 use nix::sys::ptrace;
 use nix::unistd::Pid;
@@ -20,6 +20,8 @@ const VECTORS_LEN: usize = 528;
 const HEADER_LEN: usize = 16;
 /// A frame has a `siginfo`, a `ucontext` up to its records, and room for those.
 const RECORDS: usize = 128 + 176 + 288;
+/// Where a frame has the first register: behind the `siginfo`, the start of the `ucontext` and a fault's address.
+pub const FIRST_REGISTER: u64 = 128 + 176 + 8;
 const FRAME_LEN: usize = RECORDS + 4096;
 
 /// The length of each vector in bytes, if a header says that the scalable registers are in use.
@@ -35,7 +37,6 @@ fn scalable_len(vector: u16) -> usize {
 #[derive(Clone)]
 pub struct Saved {
     registers: user_regs_struct,
-    thread_pointer: u64,
     vectors: [u8; VECTORS_LEN],
     /// The length of a scalable vector and the whole set, if they are in use.
     scalable: Option<(u16, Vec<u8>)>,
@@ -59,9 +60,16 @@ impl Saved {
             let len = transfer(libc::PTRACE_GETREGSET, id, SCALABLE, set)?;
             set.truncate(len);
         }
-        let (thread_pointer, vectors, mut mask) = (thread_pointer(id)?, read_set(id, VECTORS)?, 0);
+        let vectors = read_set(id, VECTORS)?;
+        let mut mask = 0;
         signal_mask(libc::PTRACE_GETSIGMASK, id, &mut mask)?;
-        Ok(Saved { registers, thread_pointer, vectors, scalable, mask })
+        Ok(Saved { registers, vectors, scalable, mask })
+    }
+
+    /// The state of a thread that has these registers just after a system call, which ends the use of
+    /// scalable vectors.
+    pub fn after_call(id: Pid, registers: user_regs_struct, mask: u64) -> nix::Result<Self> {
+        Ok(Saved { registers, vectors: read_set(id, VECTORS)?, scalable: None, mask })
     }
 
     pub fn restore(&self, id: Pid) -> io::Result<()> {
@@ -71,10 +79,6 @@ impl Saved {
         }
         signal_mask(libc::PTRACE_SETSIGMASK, id, &mut self.mask.clone())?;
         Ok(ptrace::setregs(id, self.registers)?)
-    }
-
-    pub fn thread_pointer(&self) -> u64 {
-        self.thread_pointer
     }
 
     /// Points the thread at `function`, which will return to `sigreturn` with this `stack_pointer`. A
@@ -96,9 +100,24 @@ impl Saved {
         set_system_call(id, -1)
     }
 
-    /// A signal frame, below the stack that is in use, from which `sigreturn` restores this state.
-    /// Returns its address, the address of [`SCRATCH`] free bytes behind it, and its bytes.
-    pub fn signal_frame(&self, _sigreturn: u64) -> (u64, u64, Vec<u8>) {
+    /// Points the thread at `code`, which makes this system call and returns as for [`Saved::call`].
+    pub fn system_call(
+        &self,
+        id: Pid,
+        way_back: [u64; 2],
+        code: u64,
+        number: libc::c_long,
+        arguments: &[u64],
+    ) -> nix::Result<()> {
+        let mut registers = [0; 9];
+        registers[..arguments.len()].copy_from_slice(arguments);
+        registers[8] = number as u64;
+        self.call(id, way_back, code, &registers)
+    }
+
+    /// A signal frame that ends at `top`, from which `sigreturn` restores this state. Returns its
+    /// address, the address of [`SCRATCH`] free bytes behind it, and its bytes.
+    pub fn signal_frame(&self, top: u64, _sigreturn: u64) -> (u64, u64, Vec<u8>) {
         const VECTORS_MARK: u32 = 0x4650_8001;
         const SCALABLE_MARK: u32 = 0x5356_4501;
         /// Flags that no alternate stack can have, which leave the thread's as it is.
@@ -116,15 +135,16 @@ impl Saved {
         if let Some((len, set)) = &self.scalable {
             record(SCALABLE_MARK, [&u64::from(*len).to_le_bytes(), &set[HEADER_LEN..][..scalable_len(*len)]]);
         }
-        bytes.resize(FRAME_LEN, 0);
-        let scratch = (r.sp - SCRATCH) & !15;
-        (scratch - FRAME_LEN as u64, scratch, bytes)
+        // The kernel reads no further than an empty record.
+        bytes.resize(bytes.len() + HEADER_LEN, 0);
+        let scratch = (top - SCRATCH) & !15;
+        (scratch - bytes.len() as u64, scratch, bytes)
     }
 
     /// A stack below `frame` on which a return leads to `function`: its address and its bytes.
     pub fn stack_that_returns_to(&self, function: u64, frame: u64) -> (u64, Vec<u8>) {
         let registers = user_regs_struct { pc: function, sp: frame, pstate: 0, ..self.registers };
-        let (address, _, bytes) = Saved { registers, mask: u64::MAX, ..self.clone() }.signal_frame(0);
+        let (address, _, bytes) = Saved { registers, mask: u64::MAX, ..self.clone() }.signal_frame(frame, 0);
         (address, bytes)
     }
 }

@@ -1,0 +1,69 @@
+//! Leaves a program the memory of its control group, which the agent's tables and a scan draw on too.
+
+use crate::os;
+use crate::scan::ScanError;
+use recording::Limit;
+use rustc_hash::FxHashMap;
+use std::time::{Duration, Instant};
+
+/// About how fast a program can fill fresh pages.
+const BYTES_PER_SECOND: f64 = 2e9;
+/// A look takes some hundred microseconds. A group without a limit may be given one.
+const SHORTEST_REST: Duration = Duration::from_millis(4);
+const LONGEST_REST: Duration = Duration::from_secs(5);
+/// What is kept free: enough for the program to fill until the agent has gone, or a share of a small group.
+const LARGEST_MARGIN: u64 = 64 << 20;
+const MARGIN_SHARE: u64 = 10;
+/// What a scan takes for each block, besides the pointers between them.
+const SCAN_BYTES_PER_BLOCK: u64 = 44;
+/// A scan of a process with so little memory is not worth asking for the limit first.
+const TRIFLE: u64 = 4 << 20;
+
+/// How much of a limit unbury may take.
+fn spare(limit: Limit) -> u64 {
+    limit.available.saturating_sub(LARGEST_MARGIN.min(limit.total / MARGIN_SHARE))
+}
+
+/// The control groups of a session's processes, by name. Many processes share each.
+#[derive(Default)]
+pub struct Groups(FxHashMap<String, Group>);
+
+struct Group {
+    is_full: bool,
+    next_look: Instant,
+}
+
+impl Groups {
+    /// For how long the group `name`, which has process `pid`, is sure to have room. `None` if it has none.
+    pub fn room_for(&mut self, name: &str, pid: u32) -> Option<Duration> {
+        let now = Instant::now();
+        if self.0.get(name).is_none_or(|group| now >= group.next_look) {
+            let spare = os::group_limit(pid).map_or(u64::MAX, spare);
+            let rest =
+                Duration::from_secs_f64(spare as f64 / BYTES_PER_SECOND).clamp(SHORTEST_REST, LONGEST_REST);
+            self.0.insert(name.into(), Group { is_full: spare == 0, next_look: now + rest });
+        }
+        self.0.get(name).filter(|group| !group.is_full).map(|group| group.next_look - now)
+    }
+}
+
+/// How many bytes a scan of process `pid`, which has so many `blocks`, may take for their pointers.
+///
+/// It runs in unbury, so unbury's own limit counts. If that is exceeded, the kernel kills the largest
+/// process under it, which is the program.
+pub fn for_pointers(pid: u32, blocks: u64, program_runs: bool) -> Result<u64, ScanError> {
+    let needed = blocks.saturating_mul(SCAN_BYTES_PER_BLOCK);
+    if needed < TRIFLE && os::private_bytes(pid).is_none_or(|bytes| bytes < TRIFLE) {
+        return Ok(u64::MAX);
+    }
+    let spare = os::memory_limit(std::process::id()).map_or(u64::MAX, spare);
+    // A running program goes on growing meanwhile.
+    let spare = if program_runs { spare / 2 } else { spare };
+    spare.checked_sub(needed).ok_or_else(|| {
+        ScanError(format!(
+            "a scan takes about {} MiB, and the program's memory limit leaves {} MiB. Raise the limit, or use --sample.",
+            needed.div_ceil(1 << 20),
+            spare >> 20
+        ))
+    })
+}

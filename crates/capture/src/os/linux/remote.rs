@@ -1,0 +1,90 @@
+//! A process, and what borrowing one of its threads needs of its C library.
+
+use super::exports::{self, Exports};
+use super::maps::{self, Area};
+use super::process::process_of;
+use super::trace::Position;
+use super::{arch, musl};
+use nix::unistd::Pid;
+use std::fs::File;
+use std::io;
+
+/// How much of a stack's far end is used. It holds two signal frames, and leaves a copy of the
+/// process room to exit.
+const FAR_END: u64 = 32 << 10;
+/// The thread must be this much further away, so that its red zone is safe too.
+const FAR_END_MARGIN: u64 = 4 << 10;
+/// The first thread's stack may have grown since the mappings were read, as a rule by no more than this.
+const STACK_GROWTH: u64 = 8 << 20;
+
+pub struct Remote {
+    pub memory: File,
+    pub areas: Vec<Area>,
+    pub libc: Exports,
+    pub is_musl: bool,
+    /// The addresses of [`arch::SYSTEM_CALL_CODE`] and [`arch::SIGRETURN`].
+    pub system_call: u64,
+    pub sigreturn: u64,
+    /// Where `errno` is, from the thread pointer.
+    pub errno: Option<u64>,
+}
+
+impl Remote {
+    /// `id` is a live thread. `Ok(None)` means that neither glibc nor musl is loaded.
+    pub fn open(id: u32) -> io::Result<Option<Self>> {
+        let memory = File::options().read(true).write(true).open(format!("/proc/{id}/mem"))?;
+        Ok(Self::examine(memory, maps::read(id)?))
+    }
+
+    fn examine(memory: File, areas: Vec<Area>) -> Option<Self> {
+        let index = areas.iter().position(|area| area.executable && area.is_libc())?;
+        // The agent's changes to a symbol table split the mapping, where that holds the code too.
+        let pieces = areas[index..].iter().take_while(|area| area.executable && area.is_libc());
+        let text = areas[index].range.start..pieces.last()?.range.end;
+        let libc = Exports::of(&memory, &areas, index)?;
+        libc.get("gnu_get_libc_version").or(libc.get(musl::MARK))?;
+        let code = exports::read(&memory, text.start, text.end - text.start)?;
+        let locate = |wanted: &[u8]| {
+            let search = |start, code: &[u8]| Some(start + memchr::memmem::find(code, wanted)? as u64);
+            search(text.start, &code).or_else(|| {
+                let kernels = &areas.iter().find(|area| area.name == b"[vdso]")?.range;
+                search(kernels.start, &exports::read(&memory, kernels.start, kernels.end - kernels.start)?)
+            })
+        };
+        let system_call = locate(arch::SYSTEM_CALL_CODE)?;
+        let sigreturn = locate(arch::SIGRETURN)?;
+        let errno = libc.get("__errno_location").and_then(|at| {
+            let code = code.get(at.checked_sub(text.start)? as usize..)?;
+            let in_slot = || exports::read(&memory, arch::errno_slot(at, code)?, 8)?.try_into().ok();
+            musl::errno_offset(code).or_else(|| in_slot().map(u64::from_ne_bytes))
+        });
+        let is_musl = libc.get(musl::MARK).is_some();
+        Some(Remote { memory, areas, libc, is_musl, system_call, sigreturn, errno })
+    }
+
+    /// The stack that the system or the C library gave to a thread, whichever it is running on.
+    fn own_stack(&self, thread: Pid, position: &Position) -> Option<&Area> {
+        let id = thread.as_raw() as u32;
+        if process_of(id) == Some(id) {
+            return self.areas.iter().find(|area| area.name == b"[stack]");
+        }
+        // Only a guard page shows that the mapping is a stack, and nothing else besides.
+        let is_its = |[guard, stack]: &&[Area; 2]| {
+            stack.range.contains(&position.thread_pointer)
+                && !guard.readable
+                && guard.range.end == stack.range.start
+        };
+        self.areas.windows(2).filter_map(<[Area]>::first_chunk).find(is_its).map(|[_, stack]| stack)
+    }
+
+    /// An address near the far end of a thread's own stack, below which it has nothing just now.
+    pub fn far_end(&self, thread: Pid, position: &Position) -> Option<u64> {
+        let stack = self.own_stack(thread, position)?;
+        let (start, top) = (stack.range.start, stack.range.start + FAR_END);
+        let growth = if stack.name == b"[stack]" { STACK_GROWTH } else { 0 };
+        let is_near = (start.saturating_sub(growth)..top + FAR_END_MARGIN).contains(&position.stack_pointer);
+        // A thread's own variables are at the top of its stack.
+        let is_small = stack.range.end - start < 2 * FAR_END;
+        (!is_near && !is_small).then_some(top)
+    }
+}

@@ -1,0 +1,42 @@
+//! Restartable sequences: stretches of code that must begin again if anything else has run.
+//!
+//! The kernel sees to that as a thread returns from a stop. But a borrowed thread returns to other
+//! code first, and the kernel then forgets the sequence. So the recorder aborts it beforehand.
+
+use super::{arch, exports};
+use nix::unistd::Pid;
+use std::fs::File;
+
+/// From Linux 5.13.
+const PTRACE_GET_RSEQ_CONFIGURATION: super::trace::Request = 0x420f;
+/// Where a thread's `struct rseq` has the address of the current sequence's description.
+const CURRENT_SEQUENCE: u64 = 8;
+
+/// The address of a thread's `struct rseq`, if it has registered one.
+fn registration(thread: Pid) -> Option<u64> {
+    let mut configuration = [0u64; 3];
+    let len = size_of_val(&configuration);
+    // SAFETY: the request writes at most `len` bytes.
+    let result =
+        unsafe { libc::ptrace(PTRACE_GET_RSEQ_CONFIGURATION, thread.as_raw(), len, &raw mut configuration) };
+    (result > 0 && configuration[0] != 0).then_some(configuration[0])
+}
+
+fn words<const N: usize>(memory: &File, address: u64) -> Option<[u64; N]> {
+    let bytes = exports::read(memory, address, N as u64 * 8)?;
+    let words: Vec<u64> = bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word)).collect();
+    words.try_into().ok()
+}
+
+/// Where a stopped thread must go on, if it is inside a sequence.
+fn abort_address(thread: Pid, memory: &File) -> Option<u64> {
+    let [sequence] = words(memory, registration(thread)?.wrapping_add(CURRENT_SEQUENCE))?;
+    let [_version_and_flags, start, len, abort] = words(memory, sequence)?;
+    let address = arch::position(thread).ok()?.address;
+    (address.wrapping_sub(start) < len).then_some(abort)
+}
+
+/// Moves a stopped thread out of the sequence that it is in, as a preemption would.
+pub fn abort(thread: Pid, memory: &File) -> nix::Result<()> {
+    abort_address(thread, memory).map_or(Ok(()), |address| arch::set_address(thread, address))
+}
