@@ -4,11 +4,21 @@
 //! by itself. The others return early: with a part of their work done, or with `EINTR`, after which
 //! their timeout would begin afresh. So the recorder lets such a thread go on in the agent, which
 //! does the rest of the call and returns to the program with the whole result.
+//!
+//! The thread's stack may be a fiber's, with nothing to spare. So the agent works in one of its own
+//! [`Rooms`], and goes back to the program's stack pointer only to wait, where handlers expect to run.
 
+use core::sync::atomic::{AtomicU32, AtomicU64};
 use libc::*;
 
 /// The name under which the agent exports its [`Resumption`].
 pub const RESUMPTION_SYMBOL: &str = "unbury_resumption";
+/// The same for its [`Rooms`].
+pub const ROOMS_SYMBOL: &str = "unbury_rooms";
+/// How many there are. Further calls take as much of their thread's own stack.
+pub const ROOMS: usize = 256;
+/// The bytes for one call: the program's registers, and about 1.7 times the stack that the agent needs.
+pub const ROOM_LEN: usize = if cfg!(target_arch = "x86_64") { 3072 } else { 4096 };
 /// The result of a call that was interrupted before it had done anything.
 pub const INTERRUPTED: i64 = -EINTR as i64;
 /// The signals that stay open while the agent works. Blocking a fault makes it fatal.
@@ -20,7 +30,7 @@ const RING_WAITS: u64 = 1;
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Resumption<Address> {
-    /// Where a thread goes on, with its signals blocked and an [`Interrupted`] on its stack.
+    /// Where a thread goes on, with its signals blocked and its stack pointer in a room.
     pub entry: Address,
     /// Follows the one instruction with which the agent makes a call that may block.
     pub after_wait: Address,
@@ -28,6 +38,15 @@ pub struct Resumption<Address> {
     pub after_stop: Address,
     /// Returns from `entry` to the program, on a processor where that takes `sigreturn`.
     pub way_back: Address,
+}
+
+/// Memory of the agent's that the recorder gives out to threads, while they are stopped.
+#[repr(C, align(16))]
+pub struct Rooms {
+    /// For each room, the thread that has had it, and whether that is still using it.
+    pub claims: [[AtomicU32; 2]; ROOMS],
+    /// Each is a stack, with an [`Interrupted`] at its top.
+    pub rooms: [[AtomicU64; ROOM_LEN / 8]; ROOMS],
 }
 
 /// A call and its result so far.
@@ -48,6 +67,14 @@ pub struct Interrupted {
     pub control_len: u64,
     /// Non-zero if the thread was seen asleep in this very call.
     pub was_asleep: u64,
+    /// The stack pointer to wait with.
+    pub waiting_stack: u64,
+    /// The address of the word to clear when the room is no longer in use.
+    pub in_use: u64,
+    /// The address of the program's registers.
+    pub frame: u64,
+    /// Keeps the size a multiple of a stack's alignment.
+    pub padding: u64,
 }
 
 /// How a call names its bytes.
@@ -79,6 +106,10 @@ pub enum Kind {
     Milliseconds { timeout: usize, mask: Option<usize> },
     /// Waits for the time in a `timespec`, or with a null one, for ever.
     Timespec { timeout: usize, mask: Option<usize> },
+    /// Waits with a signal mask of its own, and counts its timeout down by itself. Before a restart the
+    /// kernel would let in the signals that only this mask holds back. With `is_indirect` the argument is
+    /// the address of the mask's address.
+    Masked { mask: usize, is_indirect: bool },
     /// `io_getevents`.
     Events,
     /// `io_uring_enter`.
@@ -118,6 +149,9 @@ impl Kind {
             SYS_epoll_pwait2 => Kind::Timespec { timeout: 3, mask: Some(4) },
             SYS_rt_sigtimedwait => Kind::Timespec { timeout: 2, mask: None },
             SYS_semtimedop => Kind::Timespec { timeout: 3, mask: None },
+            SYS_ppoll => Kind::Masked { mask: 3, is_indirect: false },
+            SYS_pselect6 => Kind::Masked { mask: 5, is_indirect: true },
+            SYS_rt_sigsuspend => Kind::Masked { mask: 0, is_indirect: false },
             SYS_io_getevents | SYS_IO_PGETEVENTS => Kind::Events,
             SYS_io_uring_enter => Kind::Ring,
             _ => return None,
@@ -127,17 +161,9 @@ impl Kind {
 
 impl Interrupted {
     /// Its fields, as they lie in memory.
-    pub fn words(&self) -> [u64; size_of::<Self>() / 8] {
-        let Interrupted {
-            number,
-            arguments: [a, b, c, d, e, f],
-            result,
-            mask,
-            began,
-            control_len,
-            was_asleep,
-        } = *self;
-        [number, a, b, c, d, e, f, result as u64, mask, began, control_len, was_asleep]
+    pub fn words(self) -> [u64; size_of::<Self>() / 8] {
+        // SAFETY: it is made of nothing but integers of that size.
+        unsafe { core::mem::transmute(self) }
     }
 
     /// The `MSG_` flags of a transfer.
@@ -154,6 +180,7 @@ impl Interrupted {
         let arguments = &self.arguments;
         let did_nothing = self.result == INTERRUPTED;
         let did_less_than = |wanted: u64| did_nothing || self.result > 0 && (self.result as u64) < wanted;
+        let is_given = |place: Option<usize>| place.is_some_and(|place| arguments[place] != 0);
         match Kind::of(self.number) {
             None => false,
             Some(Kind::Transfer { .. }) if self.flags() & MSG_DONTWAIT != 0 => false,
@@ -162,8 +189,13 @@ impl Interrupted {
             Some(Kind::Copy { len, .. }) => did_less_than(arguments[len]),
             Some(Kind::Random) => did_less_than(arguments[1]),
             Some(Kind::Connection { .. }) => did_nothing,
-            Some(Kind::Milliseconds { timeout, .. }) => did_nothing && arguments[timeout] as i32 > 0,
-            Some(Kind::Timespec { timeout, .. }) => did_nothing && arguments[timeout] != 0,
+            Some(Kind::Milliseconds { timeout, mask }) => {
+                did_nothing && (arguments[timeout] as i32 > 0 || is_given(mask))
+            }
+            Some(Kind::Timespec { timeout, mask }) => {
+                did_nothing && (arguments[timeout] != 0 || is_given(mask))
+            }
+            Some(Kind::Masked { mask, .. }) => did_nothing && is_given(Some(mask)),
             Some(Kind::Events) => did_less_than(arguments[1]),
             Some(Kind::Ring) => {
                 let [_, to_submit, to_complete, flags, ..] = arguments.map(|word| u64::from(word as u32));

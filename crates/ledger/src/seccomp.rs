@@ -59,6 +59,7 @@ pub const RESUMING: &[Call] = &[
     ("sendto", SYS_sendto, [3, 1, 1, MSG_DONTWAIT | MSG_NOSIGNAL]),
     ("recvfrom", SYS_recvfrom, [3, 1, 1, MSG_DONTWAIT]),
     ("ppoll", SYS_ppoll, [1, 1, 1, 1]),
+    ("rt_sigaction", SYS_rt_sigaction, [SIGINT, 0, 1, 8]),
     ("rt_sigprocmask", SYS_rt_sigprocmask, [SIG_SETMASK, 1, 0, 8]),
 ];
 

@@ -15,6 +15,11 @@ pub fn read(memory: &File, address: u64, len: u64) -> Option<Vec<u8>> {
     memory.read_exact_at(&mut bytes, address).ok().map(|()| bytes)
 }
 
+pub fn words(memory: &File, address: u64, count: usize) -> Option<Vec<u64>> {
+    let bytes = read(memory, address, count as u64 * 8)?;
+    Some(bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word)).collect())
+}
+
 pub struct Exports {
     bias: u64,
     symbols: Vec<u8>,

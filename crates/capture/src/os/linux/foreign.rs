@@ -2,10 +2,10 @@
 
 use super::process::{has_ended, stat_field};
 use super::signals::end_from_status;
-use super::{maps, trace};
+use super::{descriptors, maps, trace};
 use recording::End;
 use std::fs::File;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
@@ -34,12 +34,7 @@ impl Foreign {
     }
 
     pub(super) fn descendant(pid: u32) -> Self {
-        // SAFETY: the call returns a new descriptor or an error.
-        let handle = unsafe {
-            let descriptor = libc::syscall(libc::SYS_pidfd_open, pid, 0);
-            (descriptor >= 0).then(|| OwnedFd::from_raw_fd(descriptor as i32))
-        };
-        Foreign { pid, memory: None, handle }
+        Foreign { pid, memory: None, handle: descriptors::of_process(pid) }
     }
 
     fn has_ended(&self) -> bool {

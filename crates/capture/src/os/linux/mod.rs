@@ -10,6 +10,7 @@ pub mod census;
 mod cgroup;
 pub mod child;
 pub mod container;
+mod descriptors;
 pub mod doctor;
 pub mod doorbell;
 mod emulator;

@@ -97,6 +97,21 @@ fn is_old_musl(loader: &Path) -> bool {
     open_regular(loader).map(ReadCache::new).and_then(lacks) == Some(true)
 }
 
+/// Whether a loader with these arguments only prints something. Its options come before the program.
+fn asks_for_description(mut arguments: &[&OsStr]) -> bool {
+    while let Some((option, rest)) = arguments.split_first() {
+        arguments = match option.as_bytes() {
+            b"--verify" | b"--version" | b"--help" => return true,
+            name if name.starts_with(b"--list") => return true,
+            b"--inhibit-cache" => rest,
+            // Every other option takes a value.
+            name if name.starts_with(b"--") && name != b"--" => rest.get(1..).unwrap_or_default(),
+            _ => return false,
+        };
+    }
+    false
+}
+
 /// Whether a program that the agent could go into is a dynamic loader: only that names no loader itself.
 fn is_loader(path: &Path) -> bool {
     let lacks_loader = |file: ReadCache<File>| {
@@ -219,10 +234,8 @@ impl Program {
     /// Keeps the agent out if the loader will only describe the program, since it would describe the
     /// agent too. `is_listing` says that the environment asks for that.
     fn unless_listed(mut self, arguments: &[&OsStr], is_listing: bool) -> Self {
-        // These are the loader's own options. musl's also lists if it is called `ldd`.
-        let describes = |word: &&OsStr| word.as_bytes().starts_with(b"--list") || *word == "--verify";
-        let is_asked =
-            || arguments.iter().take_while(|word| **word != "--").any(describes) || self.name() == "ldd";
+        // musl's loader also lists if it is called `ldd`.
+        let is_asked = || asks_for_description(arguments) || self.name() == "ldd";
         let is_glibc = matches!(self.platform, Some(Platform::X64Glibc | Platform::Arm64Glibc));
         if is_listing && is_glibc || is_asked() && is_loader(&self.binary) {
             let message = format!("The loader only listed what {} needs, and did not run it.", self.name());

@@ -2,25 +2,44 @@
 //! [`ledger::interrupted`] says why.
 
 use super::arch::{self, Returned};
+use super::descriptors::{is_on_file, is_timed_terminal};
 use super::exports::{self, Exports};
 use super::maps::{self, Area};
+use super::seccomp;
 use super::shared::now;
 use super::sleep::Sleep;
 use super::trace::{self, signal_mask};
-use super::{emulator, seccomp};
-use ledger::interrupted::{FAULTS, INTERRUPTED, Kind, RESUMPTION_SYMBOL, Resumption};
+use ledger::interrupted::{
+    FAULTS, INTERRUPTED, Interrupted, Kind, RESUMPTION_SYMBOL, ROOM_LEN, ROOMS, ROOMS_SYMBOL, Resumption,
+    Rooms,
+};
 use nix::unistd::Pid;
 use std::cell::OnceCell;
 use std::fs::File;
+use std::mem::offset_of;
+use std::os::unix::fs::FileExt;
 
-/// More than the agent takes of a thread's stack for that, below what the recorder puts there.
-const STACK_NEEDED: u64 = 1024;
+/// A run of words that begins `start` bytes below the top of a room.
+pub struct Saving {
+    pub start: u64,
+    pub words: usize,
+}
+
+/// Who has had a room.
+#[derive(Clone, Copy)]
+struct Claim {
+    index: u64,
+    thread: u32,
+    is_in_use: bool,
+}
 
 /// The agent in a process.
 struct Agent {
+    pid: u32,
     memory: File,
     areas: Vec<Area>,
     addresses: Resumption<u64>,
+    rooms: u64,
 }
 
 impl Agent {
@@ -29,19 +48,77 @@ impl Agent {
         let areas = maps::read(thread).ok()?;
         let index = areas.iter().position(|area| area.is_agent() && area.executable)?;
         let memory = File::options().read(true).write(true).open(format!("/proc/{thread}/mem")).ok()?;
-        let symbol = Exports::of(&memory, &areas, index)?.get(RESUMPTION_SYMBOL)?;
-        let words: [u64; 4] = bytemuck::try_pod_read_unaligned(&exports::read(&memory, symbol, 32)?).ok()?;
-        // They are elsewhere while the library is being loaded. And a guest's agent is not for its emulator.
+        let exports = Exports::of(&memory, &areas, index)?;
+        let words: [u64; 4] = exports::words(&memory, exports.get(RESUMPTION_SYMBOL)?, 4)?.try_into().ok()?;
+        // They are elsewhere while the library is being loaded.
         let is_usable = words.iter().all(|word| areas[index].range.contains(word));
         let [entry, after_wait, after_stop, way_back] = words;
         let addresses = Resumption { entry, after_wait, after_stop, way_back };
-        (is_usable && !emulator::is_at_work(thread)).then_some(Agent { memory, areas, addresses })
+        let rooms = exports.get(ROOMS_SYMBOL)?;
+        is_usable.then_some(Agent { pid, memory, areas, addresses, rooms })
     }
 
-    /// Whether the stack goes on far enough below `address`. The first thread's grows by itself.
-    fn has_stack_below(&self, address: u64) -> bool {
-        let Some(area) = self.areas.iter().find(|area| area.range.contains(&address)) else { return false };
-        area.writable && (area.name == b"[stack]" || address - area.range.start >= STACK_NEEDED)
+    fn claims(&self) -> Vec<Claim> {
+        let words = exports::words(&self.memory, self.rooms, ROOMS).unwrap_or_default();
+        let claim =
+            |(word, index): (u64, u64)| Claim { index, thread: word as u32, is_in_use: word >> 32 != 0 };
+        words.into_iter().zip(0..).map(claim).collect()
+    }
+
+    fn top_of(&self, claim: Claim) -> u64 {
+        self.rooms + offset_of!(Rooms, rooms) as u64 + (claim.index + 1) * ROOM_LEN as u64
+    }
+
+    fn is_alive(&self, claim: Claim) -> bool {
+        std::path::Path::new(&format!("/proc/{}/task/{}", self.pid, claim.thread)).exists()
+    }
+
+    /// Gives a room to a thread. Returns its top, and the address of the word that says that it is in use.
+    ///
+    /// A thread may still be reading a room that it has left, so no other gets that while it lives. One
+    /// that is in use may be so by a call that a handler has interrupted.
+    fn claim_room(&self, thread: u32) -> Option<(u64, u64)> {
+        let claims = self.claims();
+        let own = claims.iter().find(|claim| claim.thread == thread && !claim.is_in_use);
+        let unused = || claims.iter().find(|claim| claim.thread == 0);
+        let claim = *own.or_else(unused).or_else(|| claims.iter().find(|claim| !self.is_alive(**claim)))?;
+        let address = self.rooms + claim.index * 8;
+        self.memory.write_all_at(bytemuck::bytes_of(&[thread, 1]), address).ok()?;
+        Some((self.top_of(claim), address + 4))
+    }
+
+    /// Whether a thread's stack has a room's length free below `top`. The first thread's grows by itself.
+    fn has_stack_below(&self, top: u64) -> bool {
+        let Some(area) = self.areas.iter().find(|area| area.range.contains(&top)) else { return false };
+        area.writable && (area.name == b"[stack]" || top - area.range.start >= ROOM_LEN as u64)
+    }
+
+    /// Points a stopped thread at the entry.
+    fn enter(&self, thread: Pid, mut returned: Returned) -> Option<()> {
+        let top = match self.claim_room(thread.as_raw() as u32) {
+            Some((top, in_use)) => {
+                returned.call.in_use = in_use;
+                returned.call.waiting_stack = returned.stack_pointer();
+                top
+            }
+            None => {
+                let top = Some(returned.stack_in_use() & !15).filter(|top| self.has_stack_below(*top))?;
+                // Nothing reads this word.
+                returned.call.in_use = top - 8;
+                returned.call.waiting_stack = top - ROOM_LEN as u64;
+                top
+            }
+        };
+        returned.enter(thread, &self.addresses, &self.memory, top).ok()
+    }
+}
+
+/// Whether the program could tell that the kernel has restarted a call.
+fn is_changed_by_restart(thread: Pid, call: &Interrupted) -> bool {
+    match Kind::of(call.number) {
+        Some(Kind::Masked { .. } | Kind::Events) => call.may_be_unfinished(),
+        Some(Kind::Transfer { is_sending: false, .. }) => is_timed_terminal(thread, call.arguments[0] as i32),
+        _ => false,
     }
 }
 
@@ -52,13 +129,15 @@ impl CutShort {
     /// `sleep` is what was seen of the thread before the stop.
     pub fn new(thread: Pid, mut returned: Returned, sleep: Option<&Sleep>) -> Option<Self> {
         let call = &mut returned.call;
+        if returned.restarts && !is_changed_by_restart(thread, call) {
+            return None;
+        }
         if call.result != INTERRUPTED && !call.may_be_unfinished() {
             return None;
         }
         // A stop does not end a read from a file, and the loader makes those with its lock held.
-        let descriptor = format!("/proc/{thread}/fd/{}", call.arguments[0] as i32);
-        let is_on_file = || std::fs::metadata(descriptor).is_ok_and(|file| file.is_file());
-        if call.result > 0 && matches!(Kind::of(call.number), Some(Kind::Transfer { .. })) && is_on_file() {
+        let is_transfer = matches!(Kind::of(call.number), Some(Kind::Transfer { .. }));
+        if call.result > 0 && is_transfer && is_on_file(thread, call.arguments[0] as i32) {
             return None;
         }
         let same = sleep.filter(|sleep| sleep.number == call.number && sleep.arguments == call.arguments);
@@ -100,6 +179,16 @@ impl Resumer {
         self.agent().is_some_and(|agent| places(agent).contains(&address))
     }
 
+    /// The registers that the agent keeps for threads whose calls it is finishing, by thread.
+    pub fn kept_registers(&self) -> Vec<(u32, Vec<u64>)> {
+        let Some(agent) = self.agent() else { return Vec::new() };
+        let Saving { start, words } = arch::SAVED_REGISTERS;
+        let kept = |claim: Claim| {
+            Some((claim.thread, exports::words(&agent.memory, agent.top_of(claim) - start, words)?))
+        };
+        agent.claims().into_iter().filter(|claim| claim.is_in_use).filter_map(kept).collect()
+    }
+
     /// Points a stopped thread at the agent. If that cannot be done, the thread stays as it is.
     pub fn hand_over(&self, thread: Pid, CutShort(returned): &CutShort) -> Option<()> {
         let agent = self.agent()?;
@@ -109,11 +198,7 @@ impl Resumer {
             returned.go_on_at(thread, agent.addresses.after_stop).ok()?;
         } else {
             (returned.call.may_be_unfinished() && seccomp::allows_resuming(self.pid, thread)).then_some(())?;
-            returned.enter(thread, &agent.addresses, |address, bytes| {
-                use std::os::unix::fs::FileExt;
-                agent.has_stack_below(address).then_some(())?;
-                agent.memory.write_all_at(bytes, address).ok()
-            })?;
+            agent.enter(thread, returned)?;
         }
         // A handler must not run before the agent can notice it.
         signal_mask(libc::PTRACE_SETSIGMASK, thread, &mut (returned.call.mask | !FAULTS)).ok()

@@ -22,16 +22,10 @@ fn registration(thread: Pid) -> Option<u64> {
     (result > 0 && configuration[0] != 0).then_some(configuration[0])
 }
 
-fn words<const N: usize>(memory: &File, address: u64) -> Option<[u64; N]> {
-    let bytes = exports::read(memory, address, N as u64 * 8)?;
-    let words: Vec<u64> = bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word)).collect();
-    words.try_into().ok()
-}
-
 /// Where a stopped thread must go on, if it is inside a sequence.
 fn abort_address(thread: Pid, memory: &File) -> Option<u64> {
-    let [sequence] = words(memory, registration(thread)?.wrapping_add(CURRENT_SEQUENCE))?;
-    let [_version_and_flags, start, len, abort] = words(memory, sequence)?;
+    let sequence = exports::words(memory, registration(thread)?.wrapping_add(CURRENT_SEQUENCE), 1)?[0];
+    let [_version_and_flags, start, len, abort] = exports::words(memory, sequence, 4)?.try_into().ok()?;
     let address = arch::position(thread).ok()?.address;
     (address.wrapping_sub(start) < len).then_some(abort)
 }

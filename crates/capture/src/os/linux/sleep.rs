@@ -109,7 +109,7 @@ pub fn disturbance(thread: u32) -> impl Ord {
 fn control_len(thread: u32, message: u64) -> Option<u64> {
     let memory = File::open(format!("/proc/{thread}/mem")).ok()?;
     let place = message.wrapping_add(std::mem::offset_of!(libc::msghdr, msg_controllen) as u64);
-    Some(u64::from_ne_bytes(exports::read(&memory, place, 8)?.try_into().ok()?))
+    exports::words(&memory, place, 1)?.pop()
 }
 
 impl Sleep {

@@ -71,11 +71,7 @@ impl Stopped {
             let new: Vec<_> = new.map(|id| tracer.observe(id)).collect();
             let first = stopped.traced.len();
             if new.is_empty() {
-                return if stopped.threads.is_empty() {
-                    Err(refused(pid, &"no thread is left"))
-                } else {
-                    Ok(stopped)
-                };
+                break;
             }
             let mut failure = None;
             for thread in &new {
@@ -103,5 +99,15 @@ impl Stopped {
             }
             failure.map_or(Ok(()), Err)?;
         }
+        if stopped.threads.is_empty() {
+            return Err(refused(pid, &"no thread is left"));
+        }
+        if !stopped.traced.is_empty() {
+            for (id, values) in tracer.resumer.kept_registers() {
+                let owner = stopped.threads.iter_mut().find(|thread| thread.id == id);
+                owner.into_iter().for_each(|thread| thread.values.extend(&values));
+            }
+        }
+        Ok(stopped)
     }
 }

@@ -19,7 +19,7 @@ const BRIEF_TIME: Duration = Duration::from_millis(50);
 pub struct Tracer {
     pid: u32,
     clocks: Clocks,
-    resumer: Rc<Resumer>,
+    pub resumer: Rc<Resumer>,
 }
 
 /// A thread that is about to be stopped. Looking at it takes time, so look at all before stopping any.
@@ -89,7 +89,7 @@ impl Traced {
             .filter(|returned| returned.call.number != libc::SYS_close as u64);
         if let Some(returned) = returned {
             // This is all that most such calls need, and it holds even if unbury is killed before the release.
-            if returned.call.result == INTERRUPTED {
+            if returned.call.result == INTERRUPTED && !returned.restarts {
                 let _ = returned.restart(self.id);
             }
             self.cut_short = CutShort::new(self.id, returned, self.sleep.as_ref());

@@ -1,7 +1,7 @@
 //! Finishes a system call that a stop cut short. [`ledger::interrupted`] says how a thread gets here.
 //!
-//! This needs no tracker and no recorder, so it goes on after a detach. It runs on whatever stack the
-//! program made the call on, so it keeps its frames small, and calls nothing in the C library.
+//! This needs no tracker and no recorder, so it goes on after a detach. It has little
+//! stack, so it keeps its frames small, and calls nothing in the C library.
 //!
 //! Signals are blocked, except inside a wait. So a handler ends the call just as it would have.
 
@@ -12,30 +12,38 @@ mod transfer;
 mod wait;
 
 use super::arch::resuming;
-use ledger::interrupted::{Interrupted, Kind, Resumption};
+use ledger::interrupted::{Interrupted, Kind, Resumption, Rooms};
 pub use wait::Outcome;
 
 #[cfg_attr(feature = "standalone", unsafe(export_name = "unbury_resumption"))]
-static RESUMPTION: Resumption<unsafe extern "C" fn()> = resuming::ADDRESSES;
+static RESUMPTION: Resumption<unsafe extern "C" fn()> = Resumption {
+    entry: resuming::entry,
+    after_wait: resuming::after_wait,
+    after_stop: resuming::after_stop,
+    way_back: resuming::way_back,
+};
 
-/// Returns the result that the call would have had, with the program's signal mask back in force.
+#[cfg_attr(feature = "standalone", unsafe(export_name = "unbury_rooms"))]
+// SAFETY: they are made of integers.
+static ROOMS: Rooms = unsafe { core::mem::zeroed() };
+
+/// Returns the result that the call would have had.
 ///
 /// # Safety
 /// The calling thread must have made this call, and not yet have seen its result.
 pub unsafe extern "C" fn finish(call: &Interrupted) -> i64 {
     // SAFETY: the caller vouches for the call.
     let call = unsafe { wait::Unfinished::new(call) };
-    let result = match Kind::of(call.number) {
+    match Kind::of(call.number) {
         Some(Kind::Transfer { is_sending, buffer, .. }) => transfer::finish(call, is_sending, buffer),
         Some(Kind::Copy { from, to, len }) => transfer::finish_copy(call, from, to, len),
         Some(Kind::Random) => transfer::finish_random(call),
         Some(Kind::Connection { is_sending }) => transfer::finish_connection(call, is_sending),
         Some(Kind::Milliseconds { timeout, mask }) => timed::finish_milliseconds(call, timeout, mask),
         Some(Kind::Timespec { timeout, mask }) => timed::finish_timespec(call, timeout, mask),
+        Some(Kind::Masked { mask, is_indirect }) => timed::finish_masked(call, mask, is_indirect),
         Some(Kind::Events) => timed::finish_events(call),
         Some(Kind::Ring) => timed::finish_ring(call),
         None => call.result,
-    };
-    wait::set_mask(call.mask);
-    result
+    }
 }

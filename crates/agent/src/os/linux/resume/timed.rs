@@ -36,12 +36,16 @@ fn address_of(span: &Option<timespec>) -> u64 {
     span.as_ref().map_or(0, |span| &raw const *span as u64)
 }
 
+#[inline(never)]
 pub fn finish_milliseconds(call: Unfinished, timeout: usize, mask: Option<usize>) -> i64 {
     let mut arguments = call.arguments;
     let has_mask = mask.is_some_and(|place| arguments[place] != 0);
-    let deadline = Deadline::after(call.began, u64::from(arguments[timeout] as u32) * MILLISECOND);
+    let milliseconds = u64::try_from(arguments[timeout] as i32).ok();
+    let deadline = milliseconds.map(|milliseconds| Deadline::after(call.began, milliseconds * MILLISECOND));
     loop {
-        arguments[timeout] = deadline.nanoseconds_left().div_ceil(MILLISECOND);
+        if let Some(deadline) = deadline {
+            arguments[timeout] = deadline.nanoseconds_left().div_ceil(MILLISECOND);
+        }
         // SAFETY: this is the program's call, with a shorter timeout.
         let outcome = unsafe { call.block(call.number as c_long, &arguments, has_mask) };
         if !outcome.is_void() {
@@ -50,6 +54,7 @@ pub fn finish_milliseconds(call: Unfinished, timeout: usize, mask: Option<usize>
     }
 }
 
+#[inline(never)]
 pub fn finish_timespec(call: Unfinished, timeout: usize, mask: Option<usize>) -> i64 {
     let mut arguments = call.arguments;
     let has_mask = mask.is_some_and(|place| arguments[place] != 0);
@@ -66,6 +71,20 @@ pub fn finish_timespec(call: Unfinished, timeout: usize, mask: Option<usize>) ->
     }
 }
 
+#[inline(never)]
+pub fn finish_masked(call: Unfinished, mask: usize, is_indirect: bool) -> i64 {
+    // SAFETY: the call has read the mask's address there.
+    let has_mask = !is_indirect || unsafe { (call.arguments[mask] as *const u64).read_unaligned() } != 0;
+    loop {
+        // SAFETY: this is the program's call.
+        let outcome = unsafe { call.block(call.number as c_long, &call.arguments, has_mask) };
+        if !outcome.is_void() {
+            return outcome.result;
+        }
+    }
+}
+
+#[inline(never)]
 pub fn finish_events(call: Unfinished) -> i64 {
     let [context, least, most, events, timeout, masks] = call.arguments;
     // SAFETY: `io_pgetevents` takes null, or the address of a mask's address. The other is the timeout.
@@ -87,6 +106,7 @@ pub fn finish_events(call: Unfinished) -> i64 {
     }
 }
 
+#[inline(never)]
 pub fn finish_ring(call: Unfinished) -> i64 {
     let [ring, _, to_complete, flags, argument, argument_len] = call.arguments;
     // A timeout in the ring ends a wait for several completions with fewer, and a second wait might never end.

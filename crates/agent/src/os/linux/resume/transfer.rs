@@ -4,7 +4,7 @@
 use super::super::threads::kernel_time;
 use super::descriptor::{Descriptor, Medium};
 use super::stream::{LONGEST_TRANSFER, Stream};
-use super::wait::{Deadline, Outcome, Polled, Unfinished};
+use super::wait::{Deadline, Outcome, Polled, Unfinished, all_handlers_restart};
 use core::slice;
 use ledger::interrupted::{Buffer, INTERRUPTED};
 use libc::*;
@@ -55,6 +55,13 @@ pub fn finish_connection(call: Unfinished, is_sending: bool) -> i64 {
 pub fn finish(call: Unfinished, is_sending: bool, buffer: Buffer) -> i64 {
     let [descriptor, address, len, ..] = call.arguments;
     let descriptor = Descriptor(descriptor as i32);
+    if call.result == INTERRUPTED
+        && !is_sending
+        && descriptor.medium() == Medium::OtherDevice
+        && let Some((0, Some(timeout))) = descriptor.raw_terminal()
+    {
+        return finish_timed_terminal(call, descriptor, timeout);
+    }
     let first = first_result(call, descriptor, is_sending, EAGAIN);
     let Some(done) = part_done(first) else { return first.result };
     if call.flags() & MSG_PEEK != 0 {
@@ -91,6 +98,16 @@ unsafe fn pieces_of<'a>(message: &msghdr) -> &'a [iovec] {
         // SAFETY: the caller vouches for the array.
         len => unsafe { slice::from_raw_parts(message.msg_iov, len) },
     }
+}
+
+/// A read that returns the first byte that comes, or nothing after `timeout`.
+fn finish_timed_terminal(call: Unfinished, terminal: Descriptor, timeout: u64) -> i64 {
+    match call.poll(terminal.0, POLLIN, Some(Deadline::after(call.began, timeout))) {
+        Polled::TimedOut => return 0,
+        Polled::Interrupted if !all_handlers_restart() => return INTERRUPTED,
+        _ => {}
+    }
+    first_result(call, terminal, false, EAGAIN).result
 }
 
 /// A peek takes nothing away, so it can begin again.

@@ -2,8 +2,8 @@
 
 use super::super::arch::{resuming, syscall};
 use super::super::threads::kernel_time;
-use ledger::interrupted::{FAULTS, INTERRUPTED, Interrupted};
-use libc::{SIG_SETMASK, SYS_ppoll, SYS_rt_sigprocmask, c_long, pollfd, timespec};
+use ledger::interrupted::{INTERRUPTED, Interrupted};
+use libc::{SA_RESTART, SIG_IGN, SYS_ppoll, SYS_rt_sigaction, c_long, pollfd, timespec};
 
 const NANOSECONDS: u64 = 1_000_000_000;
 /// The size of the kernel's signal set.
@@ -65,10 +65,16 @@ pub enum Polled {
     Interrupted,
 }
 
-pub fn set_mask(mask: u64) {
-    let arguments = [SIG_SETMASK as usize, &raw const mask as usize, 0, MASK_LEN as usize];
-    // SAFETY: the call only reads the mask.
-    unsafe { syscall(SYS_rt_sigprocmask, arguments) };
+/// Whether a call that a handler has interrupted is sure to be restarted. Which handler ran is not known.
+#[inline(never)]
+pub fn all_handlers_restart() -> bool {
+    (1..=64).all(|signal| {
+        // The kernel's `sigaction`: the handler, the flags, the way back and a mask.
+        let mut action = [0u64; 4];
+        // SAFETY: the call only fills in the structure.
+        unsafe { syscall(SYS_rt_sigaction, [signal, 0, action.as_mut_ptr() as usize, MASK_LEN as usize]) };
+        action[0] as usize <= SIG_IGN || action[1] & SA_RESTART as u64 != 0
+    })
 }
 
 /// A call that this thread is in the middle of. So its arguments are valid, and the memory that they
@@ -94,15 +100,18 @@ impl<'a> Unfinished<'a> {
     /// Waits for `events`. A negative descriptor never has any.
     pub fn poll(self, descriptor: i32, events: i16, deadline: Option<Deadline>) -> Polled {
         let mut request = pollfd { fd: descriptor, events, revents: 0 };
-        // The kernel counts this down, and so restarts the call by itself after a stop.
+        // The kernel counts this down.
         let mut left = deadline.map(Deadline::span_left);
         let timeout = left.as_mut().map_or(0, |left| &raw mut *left as u64);
         let arguments = [&raw mut request as u64, 1, timeout, &raw const self.mask as u64, MASK_LEN, 0];
-        // SAFETY: the call writes only to the request and the time.
-        match unsafe { resuming::wait(&arguments, SYS_ppoll) }.result {
-            0 => Polled::TimedOut,
-            1 => Polled::Ready(request.revents),
-            _ => Polled::Interrupted,
+        loop {
+            // SAFETY: the call writes only to the request and the time.
+            match unsafe { resuming::wait(self.0, SYS_ppoll, &arguments, false) } {
+                outcome if outcome.is_void() => {}
+                Outcome { result: 0, .. } => return Polled::TimedOut,
+                Outcome { result: 1, .. } => return Polled::Ready(request.revents),
+                _ => return Polled::Interrupted,
+            }
         }
     }
 
@@ -112,16 +121,11 @@ impl<'a> Unfinished<'a> {
     /// # Safety
     /// The call must be sound with these arguments.
     pub unsafe fn block(self, number: c_long, arguments: &[u64; 6], has_own_mask: bool) -> Outcome {
-        if !has_own_mask {
-            if self.poll(-1, 0, Some(Deadline(0))) == Polled::Interrupted {
-                return Outcome { result: INTERRUPTED, was_stopped: false };
-            }
-            set_mask(self.mask);
+        if !has_own_mask && self.poll(-1, 0, Some(Deadline(0))) == Polled::Interrupted {
+            return Outcome { result: INTERRUPTED, was_stopped: false };
         }
         // SAFETY: the caller vouches for the call.
-        let outcome = unsafe { resuming::wait(arguments, number) };
-        set_mask(self.mask | !FAULTS);
-        outcome
+        unsafe { resuming::wait(self.0, number, arguments, !has_own_mask) }
     }
 
     /// Makes the program's call again, as it was.

@@ -5,9 +5,10 @@
 
 use super::super::exports;
 use super::super::process::Status;
+use super::super::resuming::Saving;
 use super::super::sleep::{Sleep, current_call};
 use super::super::trace::{self, Stop, signal_mask};
-use super::saved::{FIRST_REGISTER, Saved};
+use super::saved::{FIRST_REGISTER, PLAIN_FRAME_LEN, SCRATCH, Saved};
 use super::{CALL_LEN, set_system_call};
 use ledger::interrupted::{Interrupted, Resumption};
 use libc::*;
@@ -15,6 +16,7 @@ use nix::errno::Errno;
 use nix::sys::ptrace;
 use nix::unistd::Pid;
 use std::fs::File;
+use std::os::unix::fs::FileExt;
 
 /// `svc #0`.
 const CALL: u32 = 0xd400_0001;
@@ -71,18 +73,40 @@ fn follows_a_handler(id: Pid, r: &user_regs_struct) -> bool {
     memchr::memmem::find(&below.unwrap_or_default(), bytemuck::bytes_of(&[r.sp, r.pc])).is_some()
 }
 
+/// Where a room has the program's registers.
+pub const SAVED_REGISTERS: Saving =
+    Saving { start: size_of::<Interrupted>() as u64 + SCRATCH + PLAIN_FRAME_LEN - FIRST_REGISTER, words: 31 };
+
 /// A system call that has returned to a thread just as that was stopped.
 #[derive(Clone, Copy)]
 pub struct Returned {
     pub call: Interrupted,
+    /// Whether the kernel is going to make the call again by itself.
+    pub restarts: bool,
+    /// As they are once the call has returned.
     registers: user_regs_struct,
 }
 
 impl Returned {
     /// `sleep` is what was seen of the thread before the stop. `signal` is the one that it stopped for, or zero.
     pub fn read(id: Pid, sleep: Option<&Sleep>, signal: i32) -> Option<Self> {
-        let r = ptrace::getregs(id).ok()?;
-        let number = Call::of(id, &r).filter(|call| !call.is_next)?.number;
+        let mut r = ptrace::getregs(id).ok()?;
+        let Call { number, is_next } = Call::of(id, &r)?;
+        if is_next {
+            // A thread that is only about to make the call looks the same, but was not seen in it.
+            let sleep =
+                sleep.filter(|sleep| sleep.number == number as u64 && sleep.arguments[..] == r.regs[..6])?;
+            r.regs[0] = INTERRUPTED;
+            r.pc += CALL_LEN;
+            let result = INTERRUPTED as i64;
+            let call = Interrupted {
+                number: sleep.number,
+                arguments: sleep.arguments,
+                result,
+                ..Default::default()
+            };
+            return Some(Returned { call, restarts: true, registers: r });
+        }
         // Its handler ends the call, as it would have without the stop.
         (only(signal) & signals(&Status::of(id.as_raw() as u32), "SigCgt") == 0).then_some(())?;
         let mut arguments = *r.regs.first_chunk::<6>()?;
@@ -93,7 +117,7 @@ impl Returned {
         (is_as_seen || !follows_a_handler(id, &r)).then_some(())?;
         let call =
             Interrupted { number: number as u64, arguments, result: r.regs[0] as i64, ..Default::default() };
-        Some(Returned { call, registers: r })
+        Some(Returned { call, restarts: false, registers: r })
     }
 
     pub fn address(&self) -> u64 {
@@ -117,20 +141,25 @@ impl Returned {
         ptrace::setregs(id, user_regs_struct { pc: address, ..self.registers })
     }
 
-    /// Lets the thread go on at the agent's entry, as in a signal handler. `write` puts bytes on its stack.
-    pub fn enter(
-        &self,
-        id: Pid,
-        agent: &Resumption<u64>,
-        write: impl FnOnce(u64, &[u8]) -> Option<()>,
-    ) -> Option<()> {
-        let saved = Saved::after_call(id, self.registers, self.call.mask).ok()?;
-        let call = self.registers.sp.checked_sub(size_of::<Interrupted>() as u64)? & !15;
+    /// The lowest address of its stack that the program is using.
+    pub fn stack_in_use(&self) -> u64 {
+        self.registers.sp
+    }
+
+    pub fn stack_pointer(&self) -> u64 {
+        self.registers.sp
+    }
+
+    /// Lets the thread go on at the agent's entry, as in a signal handler, in the room that ends at `top`.
+    pub fn enter(&self, id: Pid, agent: &Resumption<u64>, memory: &File, top: u64) -> std::io::Result<()> {
+        let saved = Saved::after_call(id, self.registers, self.call.mask)?;
+        let call = top - size_of::<Interrupted>() as u64;
         let (frame, _, mut bytes) = saved.signal_frame(call, agent.way_back);
+        debug_assert_eq!(top - SAVED_REGISTERS.start, frame + FIRST_REGISTER);
         bytes.resize((call - frame) as usize, 0);
-        bytes.extend(bytemuck::cast_slice(&self.call.words()));
-        write(frame, &bytes)?;
-        saved.call(id, [frame, agent.way_back], agent.entry, &[call, frame + FIRST_REGISTER]).ok()
+        bytes.extend(bytemuck::cast_slice(&Interrupted { frame, ..self.call }.words()));
+        memory.write_all_at(&bytes, frame)?;
+        Ok(saved.call(id, [frame, agent.way_back], agent.entry, &[call, frame + FIRST_REGISTER])?)
     }
 }
 

@@ -3,7 +3,7 @@
 mod interrupted;
 mod saved;
 
-pub use interrupted::{Returned, before_release};
+pub use interrupted::{Returned, SAVED_REGISTERS, before_release};
 pub use saved::{SCRATCH, Saved};
 
 use super::stop::Thread;

@@ -23,6 +23,8 @@ const RECORDS: usize = 128 + 176 + 288;
 /// Where a frame has the first register: behind the `siginfo`, the start of the `ucontext` and a fault's address.
 pub const FIRST_REGISTER: u64 = 128 + 176 + 8;
 const FRAME_LEN: usize = RECORDS + 4096;
+/// How much of that is used without scalable vectors.
+pub const PLAIN_FRAME_LEN: u64 = (RECORDS + VECTORS_LEN + HEADER_LEN) as u64;
 
 /// The length of each vector in bytes, if a header says that the scalable registers are in use.
 fn live_vector_len(header: &[u8]) -> Option<u16> {

@@ -1,16 +1,23 @@
 //! A system call that has returned to a thread just as that was stopped.
 
+use super::super::resuming::Saving;
 use super::super::sleep::Sleep;
 use super::RED_ZONE;
-use ledger::interrupted::{INTERRUPTED, Interrupted, Resumption, SYS_IO_PGETEVENTS};
+use ledger::interrupted::{INTERRUPTED, Interrupted, Resumption};
 use libc::user_regs_struct;
 use nix::sys::ptrace;
 use nix::unistd::Pid;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
 
 /// The kernel's codes for an interrupted system call that it will run again.
 const ERESTARTSYS: i64 = 512;
 const ERESTARTNOHAND: i64 = 514;
 const ERESTART_RESTARTBLOCK: i64 = 516;
+
+/// Where a room has the program's registers, among them the call's arguments.
+pub const SAVED_REGISTERS: Saving = Saving { start: 64 + size_of::<Interrupted>() as u64, words: 8 + 7 };
 
 pub fn will_restart(r: &user_regs_struct) -> bool {
     r.orig_rax as i64 >= 0 && (-ERESTART_RESTARTBLOCK..=-ERESTARTSYS).contains(&(r.rax as i64))
@@ -19,6 +26,8 @@ pub fn will_restart(r: &user_regs_struct) -> bool {
 #[derive(Clone, Copy)]
 pub struct Returned {
     pub call: Interrupted,
+    /// Whether the kernel is going to make the call again by itself.
+    pub restarts: bool,
     registers: user_regs_struct,
 }
 
@@ -28,12 +37,11 @@ impl Returned {
         let r = ptrace::getregs(id).ok()?;
         // `syscall` leaves its return address in `rcx`. A thread that is elsewhere is about to run a handler.
         (r.orig_rax as i64 >= 0 && r.rcx == r.rip).then_some(())?;
-        // The kernel would restart this one with its whole timeout.
-        let begins_afresh = r.orig_rax as i64 == SYS_IO_PGETEVENTS && will_restart(&r);
-        let result = if begins_afresh { INTERRUPTED } else { r.rax as i64 };
+        let restarts = will_restart(&r);
+        let result = if restarts { INTERRUPTED } else { r.rax as i64 };
         let arguments = [r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9];
         let call = Interrupted { number: r.orig_rax, arguments, result, ..Interrupted::default() };
-        Some(Returned { call, registers: r })
+        Some(Returned { call, restarts, registers: r })
     }
 
     pub fn address(&self) -> u64 {
@@ -51,18 +59,24 @@ impl Returned {
         ptrace::setregs(id, user_regs_struct { rip: address, rax, orig_rax: u64::MAX, ..self.registers })
     }
 
-    /// Lets the thread go on at the agent's entry. `write` puts bytes on its stack.
-    pub fn enter(
-        &self,
-        id: Pid,
-        agent: &Resumption<u64>,
-        write: impl FnOnce(u64, &[u8]) -> Option<()>,
-    ) -> Option<()> {
-        let frame = [self.call.words().as_slice(), &[self.registers.rip, self.registers.eflags]].concat();
-        let rsp = self.registers.rsp.checked_sub(RED_ZONE + size_of_val(frame.as_slice()) as u64)?;
-        write(rsp, bytemuck::cast_slice(&frame))?;
-        let registers = user_regs_struct { rip: agent.entry, rsp, orig_rax: u64::MAX, ..self.registers };
-        ptrace::setregs(id, registers).ok()
+    /// The lowest address of its stack that the program is using.
+    pub fn stack_in_use(&self) -> u64 {
+        self.registers.rsp.saturating_sub(RED_ZONE)
+    }
+
+    pub fn stack_pointer(&self) -> u64 {
+        self.registers.rsp
+    }
+
+    /// Lets the thread go on at the agent's entry, in the room that ends at `top`.
+    pub fn enter(&self, id: Pid, agent: &Resumption<u64>, memory: &File, top: u64) -> io::Result<()> {
+        let r = self.registers;
+        let frame = top - SAVED_REGISTERS.start;
+        let registers = [r.rip, r.rsp, r.rbx, r.rbp, r.r12, r.r13, r.r14, r.r15];
+        let words = [registers.as_slice(), &Interrupted { frame, ..self.call }.words()].concat();
+        memory.write_all_at(bytemuck::cast_slice(&words), frame)?;
+        let entered = user_regs_struct { rip: agent.entry, rsp: frame, rbx: frame, orig_rax: u64::MAX, ..r };
+        Ok(ptrace::setregs(id, entered)?)
     }
 }
 

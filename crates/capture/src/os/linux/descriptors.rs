@@ -1,0 +1,55 @@
+//! Another process's descriptors.
+
+use super::process::process_of;
+use nix::unistd::Pid;
+use std::fs::Metadata;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::fs::FileTypeExt;
+
+fn metadata(thread: Pid, descriptor: i32) -> Option<Metadata> {
+    std::fs::metadata(format!("/proc/{thread}/fd/{descriptor}")).ok()
+}
+
+pub fn is_on_file(thread: Pid, descriptor: i32) -> bool {
+    metadata(thread, descriptor).is_some_and(|file| file.is_file())
+}
+
+/// Takes over the result of a system call that returns a new descriptor.
+///
+/// # Safety
+/// It must be such a result.
+unsafe fn own(result: libc::c_long) -> Option<OwnedFd> {
+    // SAFETY: the caller vouches that nothing else owns it.
+    (result >= 0).then(|| unsafe { OwnedFd::from_raw_fd(result as i32) })
+}
+
+/// A descriptor that stands for a process, from Linux 5.3.
+pub fn of_process(pid: u32) -> Option<OwnedFd> {
+    // SAFETY: the call returns a new descriptor or an error.
+    unsafe { own(libc::syscall(libc::SYS_pidfd_open, pid, 0)) }
+}
+
+/// A copy of a descriptor, from Linux 5.6. Opening its file anew could act on a device.
+fn copy(thread: Pid, descriptor: i32) -> Option<OwnedFd> {
+    let process = of_process(process_of(thread.as_raw() as u32)?)?;
+    // SAFETY: the call returns a new descriptor or an error.
+    unsafe { own(libc::syscall(libc::SYS_pidfd_getfd, process.as_raw_fd(), descriptor, 0)) }
+}
+
+/// Whether it is a terminal on which a read gives up after a time.
+pub fn is_timed_terminal(thread: Pid, descriptor: i32) -> bool {
+    // The link's text is safe to look at, whatever file system it leads to.
+    let name = std::fs::read_link(format!("/proc/{thread}/fd/{descriptor}")).unwrap_or_default();
+    let is_device = name.starts_with("/dev")
+        && metadata(thread, descriptor).is_some_and(|file| file.file_type().is_char_device());
+    let Some(terminal) = is_device.then(|| copy(thread, descriptor)).flatten() else { return false };
+    // SAFETY: the call fills in the settings, for which zeros are valid.
+    let (status, settings) = unsafe {
+        let mut settings: libc::termios = std::mem::zeroed();
+        (libc::tcgetattr(terminal.as_raw_fd(), &mut settings), settings)
+    };
+    status == 0
+        && settings.c_lflag & libc::ICANON == 0
+        && settings.c_cc[libc::VMIN] == 0
+        && settings.c_cc[libc::VTIME] > 0
+}
