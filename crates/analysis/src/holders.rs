@@ -17,6 +17,9 @@ const TABLE: u64 = 16;
 /// How far up a path a shared holder is looked for.
 const MAX_CLIMB: usize = 32;
 
+/// What comes before the name of a mapped file that holds blocks.
+pub const MAPPING_OF: &str = "the mapping of ";
+
 /// One scan's holdings, by site.
 pub struct Holders<'a> {
     holdings: &'a [Holding],
@@ -175,7 +178,7 @@ fn root(namer: &Namer, holder: &Holder) -> String {
         Holder::Stack(thread) => format!("the stack of thread {thread}"),
         Holder::ThreadLocal(thread) => format!("a thread-local variable of {thread}"),
         Holder::Mapping(name, bytes) if name.is_empty() => format!("a mapping of {}", size(*bytes)),
-        Holder::Mapping(name, _) => format!("the mapping of {name}"),
+        Holder::Mapping(name, _) => format!("{MAPPING_OF}{name}"),
         Holder::OlderBlockOf(frame) => format!("{} → an older block", root(namer, &Holder::Global(*frame))),
         Holder::OlderBlock => "a block from before tracking began".into(),
         Holder::Runtime | Holder::Blocks(_) => "the runtime".into(),

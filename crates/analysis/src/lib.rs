@@ -46,7 +46,7 @@ pub use counters::{Reading, Trend};
 pub use heaps::Heap;
 pub use model::{Analysis, Finding, Kind, Summary, Trace, Verdict};
 pub use place::{Place, places, places_of};
-pub use redact::redact;
+pub use redact::{redact, redact_entry};
 pub use sampling::Sampling;
 
 use growth::Survey;

@@ -1,12 +1,18 @@
-//! Takes out what says who ran a program, where, and how: arguments, folders, hosts and source text.
+//! Takes out what says who ran a program, where, and how: arguments, folders, hosts, data files and
+//! source text.
 
+use crate::holders::MAPPING_OF;
 use crate::place::RUNTIME_SOURCES;
-use crate::{Analysis, Place};
-use recording::{BlindSpot, Holder, Recording, Source};
+use crate::{Analysis, Finding, Place};
+use recording::{
+    BlindSpot, Entry, Holder, Module, PeImage, Recording, ResourceUpdate, Scan, Source, Symbol, Update,
+};
 
 const SEPARATORS: [char; 2] = ['/', '\\'];
 const SYSTEM_HEADERS: &str = "/usr/include/";
 const CODE: &str = "redacted";
+/// What every mapped file is called.
+const MAPPED_FILE: &str = "a file";
 
 fn file_name(path: &str) -> &str {
     path.rsplit(SEPARATORS).next().unwrap_or_default()
@@ -67,27 +73,87 @@ fn place(place: &mut Place) {
     place.function.iter_mut().chain(&mut place.short).for_each(function);
 }
 
+fn finding(redacted: &mut Finding) {
+    let creator = redacted.heap.as_mut().and_then(|heap| heap.creator.as_mut());
+    redacted.trace.places.iter_mut().chain(creator).for_each(place);
+    for step in &mut redacted.held_by {
+        if step.starts_with(MAPPING_OF) {
+            *step = format!("{MAPPING_OF}{MAPPED_FILE}");
+        }
+        sentence(step);
+    }
+    redacted.members.iter_mut().for_each(finding);
+}
+
+fn module(module: &mut Module) {
+    module.path = module.name().as_bytes().to_vec();
+}
+
+fn image(image: &mut PeImage) {
+    if let Some(pdb) = &mut image.pdb {
+        *pdb = file_name(pdb).into();
+    }
+}
+
+fn symbol(symbol: &mut Symbol) {
+    symbol.file.iter_mut().for_each(source_file);
+    symbol.name.iter_mut().chain(&mut symbol.mangled).for_each(function);
+}
+
+fn scan(scan: &mut Scan) {
+    for holding in &mut scan.holdings {
+        if let Holder::Mapping(name, _) = &mut holding.holder
+            && !name.is_empty()
+        {
+            *name = MAPPED_FILE.into();
+        }
+    }
+}
+
+fn notice() -> BlindSpot {
+    BlindSpot::minor(CODE, "Arguments, user and host names, folders and source text were removed.")
+}
+
 fn blind_spots(spots: &mut Vec<BlindSpot>) {
     spots.iter_mut().for_each(|spot| sentence(&mut spot.message));
     if spots.iter().all(|spot| spot.code != CODE) {
-        spots.push(BlindSpot::minor(
-            CODE,
-            "Arguments, user and host names, folders and source text were removed.",
-        ));
+        spots.push(notice());
     }
+}
+
+/// What a redacted file gets in place of one entry of a live process's `recording`. Such a file is fit to
+/// share at every moment, also if its recorder is killed.
+pub fn redact_entry(recording: &Recording, mut entry: Entry) -> Vec<Entry> {
+    match &mut entry {
+        Entry::SourceLine(..) => return Vec::new(),
+        Entry::Module(own) => module(own),
+        Entry::PeImage(_, own) => image(own),
+        Entry::Symbols(_, symbols) => symbols.iter_mut().for_each(symbol),
+        Entry::Update(_, Update::Scan(own) | Update::Resource(_, ResourceUpdate::Scan(own))) => scan(own),
+        Entry::BlindSpot(spot) => {
+            // A message calls a process by its title, which may be a whole sentence.
+            for title in recording.processes.iter().filter_map(|process| process.identity.command.first()) {
+                if !file_name(title).is_empty() {
+                    spot.message = spot.message.replace(file_name(title), program(title));
+                }
+            }
+            sentence(&mut spot.message);
+        }
+        Entry::Process(identity) => {
+            identity.command = Vec::from_iter(identity.command.first().map(|first| program(first).into()));
+            return vec![entry, Entry::BlindSpot(notice())];
+        }
+        Entry::Frames(_) | Entry::Nodes(_) | Entry::Update(..) | Entry::Unlisted(_) => {}
+    }
+    vec![entry]
 }
 
 /// Redacts a recording and its analysis. The findings and their ids stay the same.
 pub fn redact(recording: &mut Recording, analysis: &mut Analysis) {
     recording.source_lines.clear();
-    recording.modules.iter_mut().for_each(|module| module.path = module.name().as_bytes().to_vec());
-    for pdb in recording.pe_images.values_mut().filter_map(|image| image.pdb.as_mut()) {
-        *pdb = file_name(pdb).into();
-    }
-    for symbol in recording.symbols.values_mut().flatten() {
-        symbol.file.iter_mut().for_each(source_file);
-        symbol.name.iter_mut().chain(&mut symbol.mangled).for_each(function);
-    }
+    recording.modules.iter_mut().for_each(module);
+    recording.pe_images.values_mut().for_each(image);
+    recording.symbols.values_mut().flatten().for_each(symbol);
     let mut hosts = Vec::new();
     for process in &mut recording.processes {
         let command = &mut process.identity.command;
@@ -102,12 +168,9 @@ pub fn redact(recording: &mut Recording, analysis: &mut Analysis) {
                 *text = text.replace(file_name(&old), first);
             }
         }
-        for holding in
-            process.scan.iter_mut().chain(&mut process.earlier_scan).flat_map(|scan| &mut scan.holdings)
-        {
-            if let Holder::Mapping(name, _) = &mut holding.holder {
-                *name = file_name(name).into();
-            }
+        process.scan.iter_mut().chain(&mut process.earlier_scan).for_each(scan);
+        for resource in process.resources.values_mut() {
+            resource.scan.iter_mut().chain(&mut resource.earlier_scan).for_each(scan);
         }
     }
     for rule in &mut analysis.gate.suppressions {
@@ -115,11 +178,7 @@ pub fn redact(recording: &mut Recording, analysis: &mut Analysis) {
         sentence(&mut rule.name);
     }
     let excused = analysis.gate.excused.iter_mut().map(|excused| &mut excused.finding);
-    for finding in analysis.findings.iter_mut().chain(&mut analysis.suspects).chain(excused) {
-        let creator = finding.heap.as_mut().and_then(|heap| heap.creator.as_mut());
-        finding.trace.places.iter_mut().chain(creator).for_each(place);
-        finding.held_by.iter_mut().for_each(sentence);
-    }
+    analysis.findings.iter_mut().chain(&mut analysis.suspects).chain(excused).for_each(finding);
     let outstanding = analysis.summaries.iter_mut().flat_map(|summary| &mut summary.outstanding);
     outstanding.flat_map(|(_, trace)| &mut trace.places).for_each(place);
     [&mut recording.blind_spots, &mut analysis.blind_spots].into_iter().for_each(blind_spots);

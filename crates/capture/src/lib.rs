@@ -10,6 +10,7 @@
 //! from them is trusted. Only `os` knows which system this is.
 
 mod agents;
+mod allocator;
 mod blind;
 mod control;
 mod functions;
@@ -21,8 +22,10 @@ mod session;
 mod targets;
 
 pub use agents::{Agents, Platform};
+pub use allocator::{Allocator, try_reserve_exact};
 pub use control::{detach, set_rate, snapshot};
 pub use functions::{ListFunctions, Pool};
+pub use os::recorder_of;
 pub use os::{
     Check, LaunchError, catch_interrupts, cause, check_process, check_program, check_system, enabling,
     end_like, host_name, in_background, interrupted, is_own_file, is_ready, is_tracked, leave_terminal,

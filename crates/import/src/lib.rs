@@ -20,8 +20,10 @@ mod umdh;
 
 pub use text::plain_text;
 
-use recording::{Counter, Entry, Recording};
+use recording::{BlindSpot, Counter, Entry, Recording};
+use std::cell::Cell;
 use std::io::{self, Cursor, Read};
+use std::rc::Rc;
 
 /// How much is read to recognise a file, at first and at most. UMDH may say much about symbols first.
 const HEADS: [u64; 2] = [64 << 10, 4 << 20];
@@ -88,6 +90,8 @@ pub struct Input<'a> {
     /// Its bytes.
     pub bytes: Box<dyn Read + 'a>,
     utf16: Option<&'static encoding_rs::Encoding>,
+    /// Set by its reader, if that stops where the text ends and the file goes on.
+    has_damaged_tail: Rc<Cell<bool>>,
 }
 
 fn recognise_text(head: &str) -> Option<Kind> {
@@ -117,7 +121,8 @@ impl<'a> Input<'a> {
                 break;
             }
         }
-        Ok(Input { kind, name: name.into(), bytes: Box::new(Cursor::new(head).chain(file)), utf16 })
+        let bytes = Box::new(Cursor::new(head).chain(file));
+        Ok(Input { kind, name: name.into(), bytes, utf16, has_damaged_tail: Rc::default() })
     }
 }
 
@@ -131,7 +136,20 @@ pub struct Imported {
 }
 
 /// Reads files of one kind: consecutive perfmon logs, a series of UMDH logs, or one of any other.
-pub fn read(mut inputs: Vec<Input>, options: &Options) -> Result<Imported> {
+pub fn read(inputs: Vec<Input>, options: &Options) -> Result<Imported> {
+    let tails =
+        Vec::from_iter(inputs.iter().map(|input| (input.name.clone(), input.has_damaged_tail.clone())));
+    let mut imported = read_by_kind(inputs, options)?;
+    for (name, _) in tails.iter().filter(|(_, is_damaged)| is_damaged.get()) {
+        let message = format!(
+            "{name} is damaged (it goes on with what is not text), so this report covers only the part before that. Copy it again, or record again."
+        );
+        add(&mut imported.recording, Entry::BlindSpot(BlindSpot::severe("damaged_recording", message)));
+    }
+    Ok(imported)
+}
+
+fn read_by_kind(mut inputs: Vec<Input>, options: &Options) -> Result<Imported> {
     let Some(first) = inputs.first() else { return Ok(Imported::default()) };
     let unknown = |input: &Input| {
         Error::of(

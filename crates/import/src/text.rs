@@ -5,8 +5,10 @@ use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::io::{ErrorKind, Read};
 use std::ops::Range;
+use std::rc::Rc;
 
 const CHUNK: usize = 64 << 10;
 
@@ -63,6 +65,11 @@ pub fn hex(word: &[u8]) -> Option<u64> {
     number(word.strip_prefix(b"0x").unwrap_or(word), 16)
 }
 
+/// Whether a byte may be what a crash or a disk leaves in place of text. No line has a whole chunk of such.
+fn is_filler(byte: &u8) -> bool {
+    *byte == 0 || !byte.is_ascii()
+}
+
 pub struct Lines<'a> {
     pub name: String,
     /// The number of the current line.
@@ -74,10 +81,11 @@ pub struct Lines<'a> {
     line: Range<usize>,
     unread: Range<usize>,
     after_return: bool,
+    has_damaged_tail: Rc<Cell<bool>>,
 }
 
 impl<'a> Lines<'a> {
-    pub fn new(Input { name, bytes, utf16, .. }: Input<'a>) -> Self {
+    pub fn new(Input { name, bytes, utf16, has_damaged_tail, .. }: Input<'a>) -> Self {
         let input = match utf16 {
             Some(_) => Box::new(DecodeReaderBytesBuilder::new().encoding(utf16).build(bytes)),
             None => bytes,
@@ -91,6 +99,7 @@ impl<'a> Lines<'a> {
             line: 0..0,
             unread: 0..0,
             after_return: false,
+            has_damaged_tail,
         }
     }
 
@@ -133,7 +142,16 @@ impl<'a> Lines<'a> {
 
     #[cold]
     fn refill(&mut self) -> Result<bool> {
+        if self.has_damaged_tail.get() {
+            return Ok(false);
+        }
         let kept = self.unread.len();
+        let line = &self.buffer[self.unread.clone()];
+        if self.number > 0 && kept >= CHUNK && line[kept - CHUNK..].iter().all(is_filler) {
+            self.unread.end -= line.iter().rev().take_while(|byte| is_filler(byte)).count();
+            self.has_damaged_tail.set(true);
+            return Ok(false);
+        }
         let excess = |excess| Error::of(&self.name, format!("line {}: {excess}", self.number + 1));
         limits::LINE.check(kept).map_err(excess)?;
         if self.unread.start > 0 {

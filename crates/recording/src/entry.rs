@@ -102,9 +102,22 @@ fn exists(stack: Stack, nodes: usize) -> bool {
     !matches!(stack, Stack::Node(id) if id.index() >= nodes)
 }
 
+impl Entry {
+    /// Masks the passwords and tokens in it.
+    pub(crate) fn mask_secrets(&mut self) {
+        match self {
+            Entry::Process(identity) => identity.command = secrets::mask_command(&identity.command),
+            Entry::BlindSpot(spot) => spot.message = secrets::mask_sentence(&spot.message),
+            _ => {}
+        }
+    }
+}
+
 impl Recording {
     /// Adds an entry, or leaves the recording as it was.
-    pub fn apply(&mut self, entry: Entry) -> Result<(), Invalid> {
+    pub fn apply(&mut self, mut entry: Entry) -> Result<(), Invalid> {
+        // An older recording, or another tool's file, may still have them.
+        entry.mask_secrets();
         match entry {
             Entry::Module(module) => self.modules.push(module),
             Entry::Frames(frames) => {

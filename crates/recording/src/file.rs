@@ -5,6 +5,8 @@ use std::io::{self, Read, Write};
 
 /// The high bit and the line ends show when a file went through a transfer in text mode.
 const MAGIC: &[u8; 12] = b"\x89unbury\r\n\x1a\n\0";
+/// How the packed bytes of every chunk begin.
+const ZSTD_MAGIC: [u8; 4] = zstd::zstd_safe::MAGICNUMBER.to_le_bytes();
 /// The newest format, which is the one that is written.
 pub const VERSION: u32 = 3;
 /// The most that one chunk may hold, unpacked.
@@ -40,9 +42,9 @@ pub fn recognise(head: &[u8]) -> bool {
     head.starts_with(&MAGIC[..7])
 }
 
-/// Writes the start of a file.
-pub(crate) fn write_header(mut out: impl Write) -> io::Result<()> {
-    out.write_all(&[MAGIC.as_slice(), &VERSION.to_le_bytes()].concat())
+/// The start of a file.
+pub(crate) fn header() -> Vec<u8> {
+    [MAGIC.as_slice(), &VERSION.to_le_bytes()].concat()
 }
 
 /// Entries that wait to be written as a chunk.
@@ -50,9 +52,11 @@ pub(crate) fn write_header(mut out: impl Write) -> io::Result<()> {
 pub(crate) struct Chunk(Vec<u8>);
 
 impl Chunk {
-    /// Adds an entry, and says whether the chunk is full.
-    pub(crate) fn push(&mut self, entry: &Entry) -> bool {
+    pub(crate) fn push(&mut self, entry: &Entry) {
         self.0 = postcard::to_extend(entry, std::mem::take(&mut self.0)).expect("entries serialise");
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
         self.0.len() >= FULL_CHUNK
     }
 
@@ -73,11 +77,17 @@ impl Chunk {
 }
 
 /// Writes a whole recording.
-pub fn write(recording: &Recording, mut out: impl Write) -> io::Result<()> {
-    write_header(&mut out)?;
+pub fn write(recording: &Recording, out: impl Write) -> io::Result<()> {
+    write_entries(recording.entries(), out)
+}
+
+/// Writes the recording that these entries build.
+pub(crate) fn write_entries(entries: impl Iterator<Item = Entry>, mut out: impl Write) -> io::Result<()> {
+    out.write_all(&header())?;
     let mut chunk = Chunk::default();
-    for entry in recording.entries() {
-        if chunk.push(&entry) {
+    for entry in entries {
+        chunk.push(&entry);
+        if chunk.is_full() {
             chunk.write(&mut out)?;
         }
     }
@@ -99,10 +109,16 @@ fn read_chunk(mut input: impl Read, recording: &mut Recording) -> Result<bool, E
         (&[a, b, c], _) => [a, b, c].map(|word| u32::from_le_bytes(word) as usize),
         _ => return Err(damaged("it is cut short")),
     };
-    if len > MAX_CHUNK || packed_len > zstd::zstd_safe::compress_bound(len) {
+    // No chunk is empty. The zeros that a crash leaves would read as millions of such, with good checksums.
+    if !(1..=MAX_CHUNK).contains(&len) || packed_len > zstd::zstd_safe::compress_bound(len) {
         return Err(damaged("a chunk has an impossible size"));
     }
-    let packed = read_up_to(&mut input, packed_len)?;
+    // Noise may pass for the sizes of a huge chunk, which is then not worth reading.
+    let mut packed = read_up_to(&mut input, packed_len.min(ZSTD_MAGIC.len()))?;
+    if !ZSTD_MAGIC.starts_with(&packed) {
+        return Err(damaged("a chunk does not unpack"));
+    }
+    input.take((packed_len - packed.len()) as u64).read_to_end(&mut packed)?;
     if packed.len() < packed_len {
         return Err(damaged("it is cut short"));
     }

@@ -5,18 +5,20 @@
 //! of the file survives is a valid recording. Applying an entry checks every id in it, so code that
 //! holds a recording may index it freely.
 //!
-//! A recording holds totals per allocation site over time, not events: see [`Timeline`].
+//! A recording holds totals per allocation site over time, not events: see [`Timeline`]. It holds
+//! no passwords or tokens: see [`secrets`]. Its file, and every other, is written through [`output`].
 
 #![forbid(unsafe_code)]
 
-mod claim;
 mod counters;
 mod entry;
 pub mod file;
 mod model;
+pub mod output;
 mod process;
 mod resources;
 mod scan;
+pub mod secrets;
 mod timeline;
 mod writer;
 
@@ -27,4 +29,4 @@ pub use process::*;
 pub use resources::*;
 pub use scan::*;
 pub use timeline::{Row, Rows, Tick, Timeline};
-pub use writer::{Destination, Writer};
+pub use writer::{Filter, Writer};

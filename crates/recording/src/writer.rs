@@ -1,78 +1,16 @@
 //! Builds a recording in memory and in its file at once.
 
 use crate::file::{self, Chunk};
-use crate::{Entry, Recording, Update, claim};
-use std::fs::{File, OpenOptions};
-use std::io;
+use crate::output::{Destination, GrowingFile, Incomplete};
+use crate::{Entry, Recording, Update};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use tempfile::NamedTempFile;
 
 /// The file is rewritten once it has this many single samples, and more than memory has spans.
 const LOOSE_SAMPLES: usize = 4096;
 
-/// A place that was found writable. Until [`Destination::begin`], whatever is there stays intact.
-pub struct Destination(Place);
-
-enum Place {
-    /// A regular file, which is replaced by renaming this one over it.
-    Beside(NamedTempFile),
-    /// A device or a pipe, or a file in a folder that takes no new ones.
-    Direct(File),
-}
-
-fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(".unbury-");
-    // The crate's own error would name the temporary file, which the user never asked for.
-    builder.tempfile_in(folder).map_err(|error| io::Error::from(error.kind()))
-}
-
-/// Where a link leads, so that the link survives.
-fn resolve(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| path.into())
-}
-
-impl Destination {
-    /// Checks that a recording can be written at `path`, or at any new name in the same folder.
-    pub fn reserve(path: &Path) -> io::Result<Self> {
-        if path.is_file() && claim::is_claimed(path) {
-            return Err(claim::taken());
-        }
-        let existing = match OpenOptions::new().write(true).open(path) {
-            Ok(file) if !file.metadata()?.is_file() => return Ok(Destination(Place::Direct(file))),
-            Ok(file) => Some(file),
-            Err(error) if error.kind() == io::ErrorKind::NotFound && path.file_name().is_some() => None,
-            Err(error) => return Err(error),
-        };
-        match (temporary_beside(&resolve(path)), existing) {
-            (Ok(temporary), _) => Ok(Destination(Place::Beside(temporary))),
-            (Err(_), Some(file)) => Ok(Destination(Place::Direct(file))),
-            (Err(error), None) => Err(error),
-        }
-    }
-
-    /// Replaces what is at `path` with an empty recording.
-    pub fn begin(self, path: &Path) -> Writer {
-        let path = resolve(path);
-        let replaceable = matches!(self.0, Place::Beside(_)).then(|| path.clone());
-        let file = match self.0 {
-            Place::Beside(temporary) => install(temporary, &path),
-            Place::Direct(file) => {
-                // A device or a pipe has no length to set.
-                let _ = file.set_len(0);
-                Ok(file)
-            }
-        };
-        let file = file.and_then(|file| file::write_header(&file).map(|()| file));
-        Writer { file: Some(file), replaceable, ..Writer::default() }
-    }
-}
-
-fn install(temporary: NamedTempFile, path: &Path) -> io::Result<File> {
-    claim::claim(temporary.as_file());
-    Ok(temporary.persist(path)?)
-}
+/// Gives the entries that a file gets in place of one. The recording has at least those before it.
+pub type Filter = fn(&Recording, Entry) -> Vec<Entry>;
 
 /// A recording that is being made. If its file fails, it goes on in memory, so the report still
 /// comes.
@@ -80,8 +18,8 @@ fn install(temporary: NamedTempFile, path: &Path) -> io::Result<File> {
 pub struct Writer {
     recording: Recording,
     chunk: Chunk,
-    file: Option<io::Result<File>>,
-    replaceable: Option<PathBuf>,
+    file: Option<GrowingFile>,
+    filter: Option<Filter>,
     /// The samples that were added since the file was last rewritten.
     loose_samples: usize,
 }
@@ -93,7 +31,21 @@ impl From<Recording> for Writer {
     }
 }
 
+fn write_whole(recording: &Recording, filter: Option<Filter>, out: &mut dyn Write) -> io::Result<()> {
+    match filter {
+        Some(filter) => {
+            file::write_entries(recording.entries().flat_map(|entry| filter(recording, entry)), out)
+        }
+        None => file::write(recording, out),
+    }
+}
+
 impl Writer {
+    /// Begins an empty recording at `destination`. What a `filter` takes out never reaches the disk.
+    pub fn begin(destination: Destination, filter: Option<Filter>) -> Self {
+        Writer { file: Some(destination.begin(&file::header())), filter, ..Writer::default() }
+    }
+
     /// The recording so far.
     pub fn recording(&self) -> &Recording {
         &self.recording
@@ -104,15 +56,28 @@ impl Writer {
         self.recording
     }
 
+    /// The name of its file, if it can be read from there.
+    pub fn path(&self) -> Option<&Path> {
+        self.file.as_ref()?.path()
+    }
+
     /// Adds an entry.
     ///
     /// # Panics
     /// If it refers to something that was not added before.
-    pub fn push(&mut self, entry: Entry) {
+    pub fn push(&mut self, mut entry: Entry) {
         self.loose_samples += usize::from(matches!(entry, Entry::Update(_, Update::Sample(_))));
-        let full = matches!(self.file, Some(Ok(_))) && self.chunk.push(&entry);
+        if self.file.as_ref().is_some_and(|file| file.error().is_none()) {
+            entry.mask_secrets();
+            match self.filter {
+                Some(filter) => {
+                    filter(&self.recording, entry.clone()).iter().for_each(|kept| self.chunk.push(kept))
+                }
+                None => self.chunk.push(&entry),
+            }
+        }
         self.recording.apply(entry).expect("a source adds only valid entries");
-        if full {
+        if self.chunk.is_full() {
             self.write_chunk();
         }
     }
@@ -136,34 +101,34 @@ impl Writer {
         let series = || self.recording.processes.iter().flat_map(|process| &process.counters);
         let is_loose = self.loose_samples >= LOOSE_SAMPLES
             && self.loose_samples >= series().map(|series| series.spans().len()).sum();
-        if (coarsened || is_loose) && matches!(self.file, Some(Ok(_))) {
+        if (coarsened || is_loose)
+            && let Some(file) = &mut self.file
+        {
             self.loose_samples = 0;
-            self.rewrite();
+            // If this fails, the longer file is still whole.
+            file.rewrite(|out| write_whole(&self.recording, self.filter, out));
         }
-    }
-
-    /// If this fails, the longer file is still whole.
-    fn rewrite(&mut self) -> Option<()> {
-        let path = self.replaceable.as_ref()?;
-        let temporary = temporary_beside(path).ok()?;
-        file::write(&self.recording, temporary.as_file()).ok()?;
-        // Windows does not replace a file that is open, so a reader also makes this wait for next time.
-        self.file = None;
-        let longer = |_| OpenOptions::new().append(true).open(path).inspect(claim::claim);
-        self.file = Some(install(temporary, path).or_else(longer));
-        Some(())
     }
 
     fn write_chunk(&mut self) {
-        if let Some(Ok(file)) = &self.file
-            && let Err(error) = self.chunk.write(file)
-        {
-            self.file = Some(Err(error));
+        if let Some(file) = &mut self.file {
+            file.append(|out| self.chunk.write(out));
         }
     }
 
-    /// Why the file is incomplete, if it is.
-    pub fn error(&self) -> Option<&io::Error> {
-        self.file.as_ref()?.as_ref().err()
+    /// Completes and closes the file, and returns its name if it is a regular one. The recording stays
+    /// in memory.
+    pub fn finish(&mut self) -> Result<Option<PathBuf>, Incomplete> {
+        self.flush();
+        let Some(mut file) = self.file.take() else { return Ok(None) };
+        file.recreate_if_gone(|out| write_whole(&self.recording, self.filter, out));
+        file.finish()
+    }
+
+    /// Deletes the file. The recording stays in memory.
+    pub fn discard_file(&mut self) {
+        if let Some(file) = self.file.take() {
+            file.remove();
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
+use unbury_recording::output::{Access, Destination};
 use unbury_recording::*;
 
 /// For each tick, rows of a site, an age and a size.
@@ -15,7 +16,7 @@ fn plans(ticks: std::ops::Range<usize>) -> impl Strategy<Value = Plan> {
 fn record(plan: &Plan) -> (Recording, Vec<u8>) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("recording");
-    let mut writer = Destination::reserve(&path).unwrap().begin(&path);
+    let mut writer = Writer::begin(Destination::named(&path, Access::Owner).unwrap(), None);
     writer.push(Entry::Process(Identity { pid: 7, command: vec!["a b".into()], ..Identity::default() }));
     writer.push(Entry::Frames(vec![Frame { module: None, offset: u64::MAX }]));
     writer.push(Entry::Nodes(vec![Node { frame: FrameId(0), callers: Stack::Broken }]));
@@ -32,7 +33,7 @@ fn record(plan: &Plan) -> (Recording, Vec<u8>) {
         writer.update(0, Update::Tick(Tick::new(number, u64::from(number) * 1000, &mut rows)));
         writer.flush();
     }
-    assert!(writer.error().is_none());
+    writer.finish().unwrap();
     (writer.recording().clone(), std::fs::read(path).unwrap())
 }
 
@@ -88,7 +89,7 @@ fn an_entry_that_refers_to_nothing_is_refused() {
 fn weeks_of_samples_keep_the_file_small_and_equal_to_memory() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("recording");
-    let mut writer = Destination::reserve(&path).unwrap().begin(&path);
+    let mut writer = Writer::begin(Destination::named(&path, Access::Owner).unwrap(), None);
     writer.push(Entry::Process(Identity::default()));
     for minute in 0..50_000u64 {
         let values = [1, 2, 3, 4, 5].map(|counter| Some(minute * minute % (counter << 30)));
@@ -98,4 +99,19 @@ fn weeks_of_samples_keep_the_file_small_and_equal_to_memory() {
     let bytes = std::fs::read(path).unwrap();
     assert!(bytes.len() < 400_000, "{}", bytes.len());
     assert_eq!(&file::read(bytes.as_slice()).unwrap(), writer.recording());
+}
+
+#[test]
+fn a_damaged_tail_is_not_read() {
+    let (whole, bytes) = record(&vec![vec![(0, 0, 8)]]);
+    // The last has the sizes of a chunk of 200 MiB.
+    for pattern in [&[0][..], &[0xff], b"junk\n", &[0, 0, 0x80, 0x0c]] {
+        let tail = pattern.repeat(1000);
+        let file = [bytes.as_slice(), &tail].concat();
+        let mut unread = file.as_slice();
+        let read = file::read(&mut unread).unwrap();
+        assert!(tail.len() - unread.len() <= 16, "{pattern:?}");
+        assert_eq!(read.processes, whole.processes);
+        assert_eq!(read.blind_spots[0].code, "damaged_recording");
+    }
 }

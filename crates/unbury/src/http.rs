@@ -45,7 +45,8 @@ pub fn serve(listener: TcpListener, answer: impl Fn(Request) -> Response + Send 
     for stream in listener.incoming().flatten() {
         if Arc::strong_count(&answer) <= MOST_CONNECTIONS {
             let answer = answer.clone();
-            std::thread::spawn(move || converse(stream, &*answer));
+            // Without a thread, the connection is closed and the server goes on.
+            let _ = crate::threads::spawn(move || converse(stream, &*answer));
         }
     }
 }

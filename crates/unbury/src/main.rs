@@ -11,9 +11,12 @@ mod output;
 mod progress;
 mod reading;
 mod reporting;
+mod results;
 mod screen;
+mod slips;
 mod status;
 mod target;
+mod threads;
 mod values;
 mod watching;
 
@@ -21,6 +24,9 @@ use clap::{CommandFactory, Parser, Subcommand};
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
+
+#[global_allocator]
+static ALLOCATOR: capture::Allocator = capture::Allocator::new(status::out_of_memory);
 
 /// Finds memory leaks in native programs, and names the leak first.
 #[derive(Parser)]
@@ -76,12 +82,21 @@ fn arguments() -> Vec<OsString> {
 }
 
 fn main() -> ExitCode {
-    let cli = match Cli::try_parse_from(arguments()) {
+    let arguments = arguments();
+    let is_run = arguments.get(1).is_some_and(|word| word == "run");
+    let cli = match Cli::try_parse_from(&arguments) {
         Ok(cli) => cli,
         Err(error) => {
-            return status::usage(&error, std::env::args_os().nth(1).is_some_and(|word| word == "run"));
+            return match slips::explain(&error, &arguments) {
+                Some(failure) if is_run => failure.in_run().print(),
+                Some(failure) => failure.print(),
+                None => status::usage(&error, is_run),
+            };
         }
     };
+    if matches!(cli.command, Command::Run(_) | Command::Valgrind(_) | Command::Launch(_)) {
+        status::leave_small_statuses_to_the_program();
+    }
     let result = match cli.command {
         Command::Run(arguments) => commands::run::execute(arguments),
         Command::Attach(arguments) => commands::attach::execute(arguments),

@@ -1,25 +1,26 @@
 //! What `report` and `diff` share: reading files, and writing a report in a chosen format.
 
-use crate::format::Format;
-use crate::output;
+use crate::format::{self, Format, Setting};
+use crate::output::{self, Guard, Output};
 use crate::progress::Progress;
 use crate::reporting::{self, Analyser};
 use crate::status::{self, Failure};
 use analysis::{Analysis, Verdict};
 use import::Input;
 use recording::file::Error;
-use recording::{Counter, Recording, Source, Writer};
+use recording::output::Access;
+use recording::{Counter, Recording, Writer};
 use report::Report;
-use report::export::{self, Context};
+use report::export;
 use std::fs::File;
-use std::io::{self, BufReader, IsTerminal, Write};
+use std::io::{self, BufReader, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Options {
-    /// Where the report goes [default: stdout]
+    /// Where the report goes; - is stdout [default: stdout]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 
@@ -80,10 +81,17 @@ fn unreadable(name: &str, error: &io::Error) -> Failure {
     ))
 }
 
-/// Opens a file, and tells by its content whether another tool wrote it.
+/// Opens a file, or stdin for `-`, and tells by its content whether another tool wrote it.
 pub fn open(path: &Path) -> Result<Input<'static>, Failure> {
     let name = path.to_string_lossy();
+    if name == "-" && !path.exists() {
+        return Input::open(&name, io::stdin()).map_err(|error| unreadable(&name, &error));
+    }
     File::open(path).and_then(|file| Input::open(&name, file)).map_err(|error| unreadable(&name, &error))
+}
+
+pub fn open_all(paths: &[PathBuf]) -> Result<Vec<Input<'static>>, Failure> {
+    paths.iter().map(|path| open(path)).collect()
 }
 
 /// Reads a recording.
@@ -117,24 +125,27 @@ impl Inputs {
 }
 
 impl Options {
-    pub fn open(&self, paths: &[PathBuf]) -> Result<Vec<Input<'static>>, Failure> {
-        if paths
-            .iter()
-            .any(|path| self.output.as_ref().is_some_and(|output| output::is_same_file(output, path)))
-        {
-            return Err(Failure::new("-o names the recording itself; choose another file for the report"));
-        }
-        paths.iter().map(|path| open(path)).collect()
+    fn format(&self) -> Format {
+        self.format.or(self.output.as_deref().and_then(Format::of)).unwrap_or(Format::Text)
     }
 
-    fn format(&self) -> Format {
-        self.format.or(self.output.as_deref().map(Format::of)).unwrap_or(Format::Text)
+    /// The file for the report, if it does not go to stdout.
+    fn file(&self) -> Option<&Path> {
+        self.output.as_deref().filter(|path| *path != Path::new(output::STDOUT))
+    }
+
+    /// Finds out whether that file can be written, and is none of the inputs.
+    pub fn reserve(&self, mut guard: Guard, sources: &[PathBuf]) -> Result<Option<Output>, Failure> {
+        guard.protect("the file to report on", sources);
+        guard.protect("the standard input", ["/dev/stdin"]);
+        let access = if self.format() == Format::Recording { Access::Owner } else { Access::Usual };
+        self.file().map(|path| guard.reserve(path, "-o", access)).transpose()
     }
 
     /// Refuses what cannot be written, before the work of reading is done or a process is paused.
     pub fn check(&self, has_range: bool) -> Result<(), Failure> {
         let format = self.format();
-        if format.is_binary() && self.output.is_none() && io::stdout().is_terminal() {
+        if format.is_binary() && self.file().is_none() && io::stdout().is_terminal() {
             return Err(Failure::new(format!("the {format} format is not text; name a file for it with -o")));
         }
         if has_range && !format.takes_range() {
@@ -143,15 +154,6 @@ impl Options {
             )));
         }
         Ok(())
-    }
-
-    /// A recording does not name its machine. Another tool's files are rarely read where they were made.
-    fn host(&self, recording: &Recording) -> Option<String> {
-        let is_own = |process: &recording::Process| {
-            process.source == Source::Agent || process.source == Source::Counters && process.end.is_some()
-        };
-        let is_local = !self.report.redact && recording.processes.iter().any(is_own);
-        self.host.clone().or_else(|| is_local.then(capture::host_name))
     }
 
     pub fn is_page(&self) -> bool {
@@ -165,15 +167,14 @@ impl Options {
         mut writer: Writer,
         mut analysis: Analysis,
         sources: &[PathBuf],
+        file: Option<Output>,
     ) -> Result<ExitCode, Failure> {
         if self.format().has_every_stack() || analysis.range.is_some() {
             analyser.name_all(&mut writer, &Progress::default());
         }
         let redacted = analyser.redacted(writer.recording(), &mut analysis);
         let sources = sources.iter().filter(|_| redacted.is_none());
-        let mut words: Vec<String> = sources.map(|path| path.to_string_lossy().into()).collect();
-        // A leading dash would read as a flag.
-        words.iter_mut().filter(|path| path.starts_with('-')).for_each(|path| path.insert_str(0, "./"));
+        let mut words = Vec::from_iter(sources.map(|path| format::as_argument(path)));
         if !words.is_empty() {
             let Inputs { base, counter } = &self.input;
             words.extend(base.iter().flat_map(|base| ["--base".into(), base.to_string()]));
@@ -185,24 +186,18 @@ impl Options {
         }
         let recording = redacted.as_ref().unwrap_or(writer.recording());
         let report = Report { recording, analysis: &analysis, all: self.report.all };
-        let (host, root) = (self.host(recording), std::env::current_dir().ok());
-        let context = Context { host: host.as_deref(), root: root.as_deref() };
-        let write = |out: &mut dyn Write, colour| match self.format() {
-            Format::Text => report::text::write_of(report, &words, colour, out),
-            Format::Json => report::json::write(report, out),
-            Format::Html => report::html::write(report, report::html::Live::No, out),
-            Format::Recording => recording::file::write(recording, out),
-            Format::Sarif => export::sarif::write(report, context, out),
-            Format::Junit => export::junit::write(report, context, out),
-            Format::Pprof => export::pprof::write(&[report], context, out),
-            Format::Folded => export::folded::write(report, out),
-            Format::Csv => export::csv::write(report, context, out),
-            Format::Parquet => export::parquet::write(report, context, out),
+        let usual_host = || format::usual_host(recording).filter(|_| !self.report.redact);
+        let setting = Setting {
+            sources: words,
+            host: self.host.clone().or_else(usual_host),
+            colour: file.is_none() && output::wants_colour(&io::stdout()),
         };
-        match &self.output {
-            Some(path) if self.format() == Format::Recording => reporting::replace(path, recording)?,
-            Some(path) => output::to_file(path, "-o", |out| write(out, false))?,
-            None => output::to_stdout(|out| write(out, output::wants_colour(&io::stdout())))?,
+        match file {
+            Some(file) => {
+                Guard::check_sources(writer.recording(), &file)?;
+                file.write(|out| self.format().write(report, &setting, out))?;
+            }
+            None => output::to_stdout(|out| self.format().write(report, &setting, out))?,
         }
         // A graph with nothing in it must not be taken for a clean run.
         match (self.format(), analysis.verdict, export::doubt(report)) {

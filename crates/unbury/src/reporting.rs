@@ -1,15 +1,15 @@
 //! What every command that ends in a report shares: its options, and the way to an analysis.
 
 use crate::gate::{self, Settings};
-use crate::output;
+use crate::output::{Guard, Output};
 use crate::progress::Progress;
 use crate::status::Failure;
 use analysis::gate::Gate;
 use analysis::units::size;
 use analysis::{Analysis, Trace};
-use recording::{Destination, FrameId, Origin, Recording, SiteId, Writer};
+use recording::{FrameId, Origin, Recording, SiteId, Writer};
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use symbols::{Download, Effort, NoSuchFolder, Resolver, Sources};
 
 #[derive(clap::Args)]
@@ -49,6 +49,8 @@ pub struct Analyser {
     all: bool,
     redacts: bool,
     gate: Gate,
+    /// Knows the files that it has read.
+    guard: Guard,
 }
 
 impl Default for Analyser {
@@ -60,7 +62,7 @@ impl Default for Analyser {
 impl Analyser {
     fn of(sources: Sources, redacts: bool) -> Self {
         let resolver = Resolver::new(sources.with_containers(capture::reach));
-        Analyser { resolver, all: false, redacts, gate: Gate::default() }
+        Analyser { resolver, all: false, redacts, gate: Gate::default(), guard: Guard::default() }
     }
 
     /// Also completes the options from the project's settings.
@@ -81,7 +83,13 @@ impl Analyser {
     ) -> Result<(Self, Settings), Failure> {
         let settings = options.settings()?;
         let analyser = Self::with(&[symbols, &settings.symbols].concat(), redacts || settings.redact)?;
-        Ok((Analyser { gate: options.gate(&settings)?, ..analyser }, settings))
+        let guard = options.guard(&settings);
+        Ok((Analyser { gate: options.gate(&settings)?, guard, ..analyser }, settings))
+    }
+
+    /// What keeps outputs off the settings, suppressions and baselines.
+    pub fn guard(&self) -> Guard {
+        self.guard.clone()
     }
 
     pub fn redacts(&self) -> bool {
@@ -128,7 +136,11 @@ impl Analyser {
         }
         let mut analysis = self.settle(writer, progress, analyse, true);
         let shown = traces(&analysis).flat_map(shown_frames);
-        let missing = self.resolver.missing(writer.recording(), shown);
+        let mut missing = self.resolver.missing(writer.recording(), shown);
+        for spot in &mut missing {
+            // It may quote the address of a symbol server.
+            spot.message = recording::secrets::mask_sentence(&spot.message);
+        }
         analysis.blind_spots.extend(missing);
         analysis
     }
@@ -207,33 +219,36 @@ impl Analyser {
         Some(copy)
     }
 
-    /// Saves a recording that was made in memory, with the names that its report needs.
+    /// Saves a recording that was made in memory, with the names that its report needs. Returns the
+    /// file's name.
     pub fn save(
-        mut self,
-        mut writer: Writer,
-        destination: Destination,
-        path: &Path,
+        &mut self,
+        writer: &mut Writer,
+        output: Output,
         progress: &Progress,
-    ) -> Result<Analysis, Failure> {
-        let analysis = self.analyse(&mut writer, progress);
-        self.save_analysed(writer, &analysis, destination, path, progress).map(|()| analysis)
+    ) -> Result<PathBuf, Failure> {
+        let analysis = self.analyse(writer, progress);
+        self.save_analysed(writer, &analysis, output, progress)
     }
 
     /// The same for one that this analyser has analysed.
     pub fn save_analysed(
-        mut self,
-        mut writer: Writer,
+        &mut self,
+        writer: &mut Writer,
         analysis: &Analysis,
-        destination: Destination,
-        path: &Path,
+        output: Output,
         progress: &Progress,
-    ) -> Result<(), Failure> {
-        self.keep_names(&mut writer, analysis, progress);
-        store(writer.recording(), destination, path)
+    ) -> Result<PathBuf, Failure> {
+        self.keep_names(writer, analysis, progress);
+        output.write(|out| recording::file::write(writer.recording(), out))
     }
 
     /// Names the stacks that someone may ask about once the binaries are gone.
     pub fn keep_names(&mut self, writer: &mut Writer, analysis: &Analysis, progress: &Progress) {
+        if self.redacts {
+            // Without its folders, a recording cannot find its symbols later.
+            return self.name_all(writer, progress);
+        }
         let recording = writer.recording();
         let largest = analysis
             .summaries
@@ -256,22 +271,6 @@ impl Analyser {
             .collect();
         progress.during("saving symbols", || self.resolve(writer, frames, Effort::Cheap));
     }
-}
-
-fn store(recording: &Recording, destination: Destination, path: &Path) -> Result<(), Failure> {
-    let mut file = destination.begin(path);
-    recording.entries().for_each(|entry| file.push(entry));
-    file.flush();
-    file.error().map_or(Ok(()), |error| Err(output::unwritable(path, "-o", error)))
-}
-
-/// Puts a recording at `path`, in place of what is there.
-pub fn replace(path: &Path, recording: &Recording) -> Result<(), Failure> {
-    store(
-        recording,
-        Destination::reserve(path).map_err(|error| output::unwritable(path, "-o", &error))?,
-        path,
-    )
 }
 
 fn describe(Download { name, received, total }: Download) -> String {

@@ -1,7 +1,11 @@
 //! Exit statuses and error lines, decided in one place.
 
 use analysis::Verdict;
+use std::io::Write;
+use std::path::Path;
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
 
 /// Any error of a command other than `run`.
 pub const ERROR: u8 = 2;
@@ -11,6 +15,10 @@ pub const LEAK: u8 = 23;
 pub const OWN_FAILURE: u8 = 125;
 pub const CANNOT_EXECUTE: u8 = 126;
 pub const NOT_FOUND: u8 = 127;
+
+/// The status and the end of the message for when memory runs out, since nothing can be made then.
+static OUT_OF_MEMORY: AtomicU8 = AtomicU8::new(ERROR);
+static WHERE_THE_RECORDING_IS: OnceLock<String> = OnceLock::new();
 
 /// One line that names the cause and the fix, and a status.
 pub struct Failure {
@@ -51,4 +59,28 @@ pub fn gate(verdict: Verdict) -> Option<u8> {
         Verdict::Inconclusive => Some(OWN_FAILURE),
         Verdict::Clean => None,
     }
+}
+
+/// For a command that ends as the program does.
+pub fn leave_small_statuses_to_the_program() {
+    OUT_OF_MEMORY.store(OWN_FAILURE, Relaxed);
+}
+
+/// Notes the file that is being recorded to, for [`out_of_memory`] to name.
+pub fn note_recording(path: &Path) {
+    let name = report::printable(&path.to_string_lossy());
+    let _ = WHERE_THE_RECORDING_IS.set(format!(". The recording so far is in {name}"));
+}
+
+/// Ends unbury with one line. It runs inside the allocator, so it allocates nothing.
+pub fn out_of_memory() -> ! {
+    // Other threads that run out too wait here for the end.
+    static FIRST: Mutex<()> = Mutex::new(());
+    let _first = FIRST.lock();
+    let recording = WHERE_THE_RECORDING_IS.get().map_or("", String::as_str);
+    let _ = writeln!(
+        std::io::stderr(),
+        "unbury: out of memory; raise the limit on it, or use a machine that has more{recording}"
+    );
+    std::process::exit(OUT_OF_MEMORY.load(Relaxed).into())
 }

@@ -2,6 +2,8 @@
 
 use crate::status::Failure;
 use capture::Running;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 
 /// The one process that `target` stands for, if there is any.
 pub fn find(target: &str) -> Result<Option<Running>, Failure> {
@@ -28,10 +30,22 @@ pub fn require(target: &str) -> Result<Running, Failure> {
 /// The program of a process. A server may have replaced its first argument with a whole sentence.
 pub fn program(process: &Running) -> &str {
     let first = &process.command[0];
-    if std::path::Path::new(first).is_file() { first } else { first.split(' ').next().unwrap_or_default() }
+    if Path::new(first).is_file() { first } else { first.split(' ').next().unwrap_or_default() }
 }
 
-/// A command line that fits a list.
+/// The files that the first word of a command may stand for, here and along `PATH`.
+pub fn program_files(name: &OsStr) -> Vec<PathBuf> {
+    let mut with_suffix = name.to_owned();
+    with_suffix.push(std::env::consts::EXE_SUFFIX);
+    let variable = std::env::var_os("PATH").unwrap_or_default();
+    let is_bare = Path::new(name).file_name() == Some(name);
+    let searched = std::env::split_paths(&variable).filter(|_| is_bare);
+    let folders = [PathBuf::new()].into_iter().chain(searched);
+    let files = folders.flat_map(|folder| [folder.join(name), folder.join(&with_suffix)]);
+    files.filter(|file| file.is_file()).collect()
+}
+
+/// A command line that fits a list, without its secrets.
 pub fn brief(command: &[String]) -> String {
-    report::shortened(&command.join(" "), 60)
+    report::shortened(&recording::secrets::mask_command(command).join(" "), 60)
 }

@@ -1,17 +1,19 @@
 //! What `run` and `attach` share: their outputs, and the report at the end.
 
+use crate::format::{self, Setting};
+use crate::output::{self, Guard};
 use crate::progress::Progress;
 use crate::reporting::{self, Analyser};
+use crate::results::{Named, Reports, Results};
 use crate::status::Failure;
-use crate::values;
-use crate::{gate, output};
+use crate::{gate, values};
 use analysis::Analysis;
 use capture::Rate;
-use recording::{Destination, Writer};
+use recording::Writer;
 use report::Report;
 use std::ffi::OsStr;
-use std::io::{IsTerminal, Write};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
 use std::time::Duration;
 
 pub static AGENTS: capture::Agents = include!(concat!(env!("OUT_DIR"), "/agents.rs"));
@@ -20,11 +22,11 @@ const LEAST_MEMORY: u64 = 4 << 20;
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Options {
-    /// Where the recording goes [default: PROGRAM.PID.unbury]
+    /// Where the recording goes; a name such as leaks.html gets that report instead [default: PROGRAM.PID.unbury]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 
-    /// Also write the JSON report there, or into that folder
+    /// Also write the JSON report there, into that folder, or with - to stdout
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
 
@@ -121,20 +123,42 @@ pub fn usual_session() -> capture::Options {
     }
 }
 
-/// `PROGRAM.PID.unbury`.
-pub fn default_path(program: &OsStr, pid: &str) -> PathBuf {
-    let mut name = Path::new(program).file_name().unwrap_or_default().to_owned();
-    name.push(format!(".{pid}.unbury"));
-    name.into()
+/// Where the text report goes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stream {
+    Stdout,
+    Stderr,
 }
 
-/// Finds out whether the JSON report can be written later, beside the `recording`.
-pub fn check_json(json: Option<&Path>, recording: &Path) -> Result<(), Failure> {
-    let Some(json) = json else { return Ok(()) };
-    if output::is_same_file(json, recording) {
-        return Err(Failure::new("-o and --json name the same file; give each its own"));
+impl Stream {
+    /// Stdout, unless one of the other reports goes there.
+    pub fn beside(reports: &Reports) -> Self {
+        if reports.use_stdout() { Stream::Stderr } else { Stream::Stdout }
     }
-    output::check(json).map_err(|error| output::unwritable(json, "--json", &error))
+
+    /// Prints the text report. `sources` are what to give `unbury report` to see more.
+    pub fn print(self, report: Report, sources: &[String]) -> Result<(), Failure> {
+        let write = |out: &mut dyn io::Write, colour| report::text::write_of(report, sources, colour, out);
+        match self {
+            Stream::Stdout => output::to_stdout(|out| write(out, output::wants_colour(&io::stdout()))),
+            Stream::Stderr => {
+                // If this fails, there is nowhere to say so.
+                let _ = output::buffered(io::stderr(), |out| write(out, output::wants_colour(&io::stderr())));
+                Ok(())
+            }
+        }
+    }
+}
+
+/// How a recording ended.
+pub struct Conclusion {
+    pub analysis: Analysis,
+    /// Whether every file was written.
+    pub is_complete: bool,
+    /// The recording's file, if it is kept.
+    pub recording: Option<PathBuf>,
+    /// Whether the user knows its name, from `-o` or from the report.
+    pub is_known: bool,
 }
 
 impl Options {
@@ -152,72 +176,63 @@ impl Options {
         }
     }
 
-    pub fn recording_path(&self, program: &OsStr, pid: &str) -> PathBuf {
-        self.output.clone().unwrap_or_else(|| default_path(program, pid))
+    /// Whether `--sample` was given.
+    pub fn samples(&self) -> bool {
+        self.sampling.sample.is_some()
     }
 
     /// Finds out, before the program is touched, whether the results can be saved.
-    pub fn reserve_outputs(&self, program: &OsStr) -> Result<Destination, Failure> {
-        let path = self.recording_path(program, "PID");
-        if output::is_same_file(&path, program.as_ref()) && path.exists() {
-            return Err(Failure::new(format!(
-                "{} is the program itself; choose another name with -o",
-                path.display()
-            )));
-        }
-        if self.report.redact && path.exists() && !path.is_file() && !path.is_dir() {
-            return Err(Failure::new(
-                "--redact rewrites the recording at the end, so -o must name a regular file",
-            ));
-        }
-        check_json(self.json.as_deref().map(|json| gate::json_path(json, program, "PID")).as_deref(), &path)?;
-        Destination::reserve(&path).map_err(|error| output::unwritable(&path, "-o", &error))
+    pub fn reserve(&self, program: &OsStr, guard: Guard) -> Result<Results, Failure> {
+        Results::reserve(Named::of(self.output.as_deref()), self.json.as_deref(), program, guard)
     }
 
-    /// Reports on a finished recording and completes its file. Also says whether all was saved.
+    /// Reports on a finished recording and completes its file. `is_named` says that `-o` names that.
     pub fn conclude(
         &self,
         mut writer: Writer,
-        path: &Path,
+        is_named: bool,
+        reports: Reports,
         mut analyser: Analyser,
-        out: impl Write + IsTerminal,
-    ) -> (Analysis, bool) {
+        stream: Stream,
+    ) -> Conclusion {
         let progress = Progress::default();
         let mut analysis = analyser.analyse(&mut writer, &progress);
-        if analyser.redacts() {
-            // Without its folders, a recording cannot find its symbols later.
+        if reports.have_every_stack() {
             analyser.name_all(&mut writer, &progress);
         }
         writer.flush();
         let redacted = analyser.redacted(writer.recording(), &mut analysis);
-        let report = Report {
-            recording: redacted.as_ref().unwrap_or(writer.recording()),
-            analysis: &analysis,
-            all: self.report.all,
-        };
-        let (saved, colour) = (
-            (writer.error().is_none() && path.is_file() && redacted.is_none())
-                .then(|| path.to_string_lossy()),
-            output::wants_colour(&out),
-        );
+        let recording = redacted.as_ref().unwrap_or(writer.recording());
+        let report = Report { recording, analysis: &analysis, all: self.report.all };
         let is_silent = (self.quiet || self.report.quiet) && analysis.verdict == analysis::Verdict::Clean;
+        let is_kept = is_named || !is_silent;
+        // A path has folders, which a redacted report must not.
+        let shown = writer.path().filter(|_| is_kept && redacted.is_none()).map(PathBuf::from);
+        let setting = Setting {
+            sources: Vec::from_iter(shown.as_deref().map(format::as_argument)),
+            host: format::usual_host(recording).filter(|_| redacted.is_none()),
+            colour: false,
+        };
         if !is_silent {
             // The recording has all that the report has, so a stream that fails loses nothing.
-            let _ = output::buffered(out, |out| report::text::write(report, saved.as_deref(), colour, out));
+            let _ = stream.print(report, &setting.sources);
         }
-        let json = self.json.as_deref().map(|json| gate::write_json(json, report));
-        if is_silent && self.output.is_none() {
-            drop(writer);
-            let _ = std::fs::remove_file(path);
-            return (analysis, json.and_then(Result::err).map(Failure::print).is_none());
+        let told = shown.filter(|_| report::text::points_to_sources(report));
+        let mut failures = reports.write(report, &setting);
+        if is_kept {
+            analyser.keep_names(&mut writer, &analysis, &progress);
+        } else {
+            writer.discard_file();
         }
-        analyser.keep_names(&mut writer, &analysis, &progress);
-        writer.flush();
-        let unsaved = writer.error().map(|error| output::unwritable(path, "-o", error));
-        drop(writer);
-        let unredacted =
-            redacted.filter(|_| path.is_file()).and_then(|copy| reporting::replace(path, &copy).err());
-        let failures = json.and_then(Result::err).into_iter().chain(unsaved).chain(unredacted);
-        (analysis, failures.map(Failure::print).count() == 0)
+        let recording = writer.finish().unwrap_or_else(|error| {
+            failures.push(output::incomplete(error));
+            None
+        });
+        Conclusion {
+            analysis,
+            is_complete: failures.into_iter().map(Failure::print).count() == 0,
+            is_known: recording == told || recording == self.output,
+            recording,
+        }
     }
 }

@@ -79,13 +79,17 @@ pub fn write_of<'a>(report: Report<'a>, files: &[String], colour: bool, out: imp
     page.blank();
     footer(page, report, leading)?;
     counters::next_step(page, report)?;
-    let has_more =
-        report.processes().any(|(process, _)| !process.sites.is_empty()) || counters::has_more(report);
-    if report.all || files.is_empty() || !has_more {
+    if files.is_empty() || !points_to_sources(report) {
         return Ok(());
     }
     let files: Vec<_> = files.iter().map(|file| quoted(file)).collect();
     page.line(&[(DIM, "See more: "), (PLAIN, &format!("unbury view {}", files.join(" ")))])
+}
+
+/// Whether the report ends by naming its sources, because they have more to show.
+pub fn points_to_sources(report: Report) -> bool {
+    let has_stacks = report.processes().any(|(process, _)| !process.sites.is_empty());
+    !report.all && (has_stacks || counters::has_more(report))
 }
 
 /// A path as this system's shell reads it back.

@@ -4,7 +4,8 @@ use crate::live::LiveView;
 use crate::progress::Progress;
 use crate::reporting::Analyser;
 use crate::status::{self, Failure};
-use crate::{output, target, values, watching};
+use crate::watching::{self, Stream};
+use crate::{output, target, values};
 use capture::{Running, Session};
 use std::process::ExitCode;
 use std::time::Duration;
@@ -50,20 +51,26 @@ pub fn execute(Arguments { target, duration, wait, mut options }: Arguments) -> 
         false => target::require(&target)?,
     };
     let program = target::program(&process);
-    let destination = options.reserve_outputs(program.as_ref())?;
+    let mut guard = analyser.guard();
+    guard.protect_process(&process);
+    let results = options.reserve(program.as_ref(), guard)?.of_process(program.as_ref(), process.pid);
     capture::catch_interrupts();
     let session = progress
         .during("attaching", || Session::attach(process.pid, options.session()))
         .map_err(Failure::new)?;
-    output::say(&format!(
-        "watching process {} ({}); Ctrl-C reports and lets it go",
-        process.pid,
-        target::brief(&process.command)
-    ));
-    let path = options.recording_path(program.as_ref(), &process.pid.to_string());
-    let (mut writer, view) = (destination.begin(&path), LiveView::new(analyser));
+    let mut writer = results.recording.record(analyser.redacts());
+    let command =
+        if analyser.redacts() { String::new() } else { format!(" ({})", target::brief(&process.command)) };
+    // A terminal that hangs up gets no later word of the file.
+    let file = writer.path().map(|path| format!(", into {}", path.display())).unwrap_or_default();
+    output::say(&format!("watching process {}{command}{file}; Ctrl-C reports and lets it go", process.pid));
+    let view = LiveView::new(analyser);
     session.record(&mut writer, duration, &view);
-    let (analysis, saved) = options.conclude(writer, &path, view.close(), std::io::stdout());
-    let gate = status::gate(analysis.verdict).filter(|_| options.report.fail_on_leak);
-    Ok(gate.unwrap_or(if saved { 0 } else { status::ERROR }).into())
+    let stream = Stream::beside(&results.reports);
+    let conclusion = options.conclude(writer, results.is_named, results.reports, view.close(), stream);
+    if let Some(recording) = &conclusion.recording {
+        output::announce(recording);
+    }
+    let gate = status::gate(conclusion.analysis.verdict).filter(|_| options.report.fail_on_leak);
+    Ok(gate.unwrap_or(if conclusion.is_complete { 0 } else { status::ERROR }).into())
 }

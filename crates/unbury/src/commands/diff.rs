@@ -62,7 +62,8 @@ fn check(snapshots: &mut [(&PathBuf, Recording)]) -> Result<(), Failure> {
 pub fn execute(Arguments { files, mut options }: Arguments) -> Result<ExitCode, Failure> {
     options.check(false)?;
     let (mut analyser, progress) = (Analyser::new(&mut options.report)?, Progress::default());
-    let inputs = options.open(&files)?;
+    let file = options.reserve(analyser.guard(), &files)?;
+    let inputs = reading::open_all(&files)?;
     if inputs.len() == 1 && inputs[0].kind != Some(Kind::UmdhComparison) {
         return Err(Failure::new(
             "diff takes two or more snapshots, as in `unbury diff OLD NEW`; `unbury report` takes one",
@@ -71,7 +72,7 @@ pub fn execute(Arguments { files, mut options }: Arguments) -> Result<ExitCode, 
     if inputs.iter().any(|input| input.kind.is_some()) {
         let mut writer = Writer::from(progress.during("reading the logs", || options.input.import(inputs))?);
         let analysis = analyser.analyse(&mut writer, &progress);
-        return options.write(analyser, writer, analysis, &files);
+        return options.write(analyser, writer, analysis, &files, file);
     }
     let read = || {
         files
@@ -92,5 +93,5 @@ pub fn execute(Arguments { files, mut options }: Arguments) -> Result<ExitCode, 
         let [from, to] = [&series[0], newest.recording()].map(analysis::lifetimes::duration);
         analysis.range = Some(analysis::lifetimes::slice(newest.recording(), from, to));
     }
-    options.write(analyser, newest, analysis, &[paths[paths.len() - 1].clone()])
+    options.write(analyser, newest, analysis, &[paths[paths.len() - 1].clone()], file)
 }

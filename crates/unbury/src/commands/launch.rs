@@ -36,7 +36,8 @@ pub fn execute(Arguments { sampling, image, command }: Arguments) -> Result<Exit
         &command,
         capture::Options { rate: sampling.rate(), ..record::options() },
     ) {
-        Ok(session) => record::keep_if_notable(session, &image),
+        // There is nobody to tell of the file, or that it could not be written.
+        Ok(session) => record::keep_if_notable(session, &image).0,
         Err(_) => capture::run_untracked(&program, &command).map_err(super::run::launch_failure)?,
     };
     capture::end_like(&end)

@@ -5,6 +5,7 @@ use clap::{Command, ValueEnum};
 use clap_complete::{Generator, Shell};
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
+use recording::output::{Access, Destination};
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -67,12 +68,12 @@ fn visible(all: &Command) -> Command {
 pub fn execute(Arguments { folder }: Arguments, all: Command) -> Result<ExitCode, Failure> {
     let program = visible(&all);
     let save = |part: &str, name: String, write: &dyn Fn(&mut dyn Write) -> io::Result<()>| {
-        let (folder, mut bytes) = (folder.join(part), Vec::new());
+        let folder = folder.join(part);
         let path = folder.join(name);
-        (write(&mut bytes)
-            .and_then(|()| std::fs::create_dir_all(folder))
-            .and_then(|()| std::fs::write(&path, bytes)))
-        .map_err(|error| {
+        let written = std::fs::create_dir_all(folder)
+            .and_then(|()| Destination::named(&path, Access::Usual))
+            .and_then(|destination| destination.write(write));
+        written.map(drop).map_err(|error| {
             Failure::new(format!(
                 "cannot write {}: {}; give another folder",
                 path.display(),
@@ -86,8 +87,10 @@ pub fn execute(Arguments { folder }: Arguments, all: Command) -> Result<ExitCode
     }
     for shell in Shell::value_variants() {
         save("completions", shell.file_name("unbury"), &|out| {
-            clap_complete::generate(*shell, &mut program.clone(), "unbury", out);
-            Ok(())
+            // The generator panics if a write fails, and memory does not.
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut program.clone(), "unbury", &mut script);
+            out.write_all(&script)
         })?;
     }
     Ok(ExitCode::SUCCESS)

@@ -1,14 +1,17 @@
 //! The background recorder that `unbury snapshot` and an enabled service start. It is not a command for users.
 
+use crate::output::{self, Output};
 use crate::progress::Progress;
 use crate::reporting::Analyser;
 use crate::status::Failure;
-use crate::{target, watching};
+use crate::{results, target, watching};
 use analysis::Verdict;
-use capture::Session;
-use recording::{Destination, End, Recording, Writer};
+use capture::{Running, Session};
+use recording::output::Access;
+use recording::{End, Recording, Writer};
 use std::ffi::OsStr;
 use std::io::{self, Read};
+use std::path::PathBuf;
 use std::process::{Command, ExitCode, Stdio};
 use std::time::{Duration, Instant};
 
@@ -69,26 +72,44 @@ pub fn options() -> capture::Options {
     capture::Options { scan_live: false, ..watching::usual_session() }
 }
 
+/// The name of a process's recording, unless a file has that already.
+pub fn usual_name(process: &Running) -> PathBuf {
+    results::default_path(target::program(process).as_ref(), &process.pid.to_string())
+}
+
+/// Whether a process's recorder is one of these, which have no file until the process ends.
+pub fn is_in_background(pid: u32) -> bool {
+    let recorder =
+        capture::recorder_of(pid).and_then(|recorder| capture::matching(&recorder.to_string()).pop());
+    let command = recorder.and_then(|recorder| recorder.command.into_iter().nth(1));
+    matches!(command.as_deref(), Some("record" | "launch"))
+}
+
 /// Records an enabled program. It may start thousands of times, so only a run that leaked or failed
-/// leaves a file, and there is nobody to tell if that cannot be written.
-pub fn keep_if_notable(session: Session, program: &OsStr) -> End {
-    let (pid, mut writer, progress) = (session.pid(), Writer::default(), Progress::silent());
+/// leaves a file, or one whose recorder is told to stop. Returns the program's end, and that file.
+pub fn keep_if_notable(session: Session, program: &OsStr) -> (End, Result<Option<PathBuf>, Failure>) {
+    let name = results::default_path(program, &session.pid().to_string());
+    let mut writer = Writer::default();
+    let progress = Progress::silent();
     let end = session.record(&mut writer, None, &progress);
-    if matches!(end, End::Running | End::Replaced) {
-        return end;
+    // `unbury detach` has saved the recording itself.
+    let is_detached = end == End::Running && !capture::interrupted();
+    if is_detached || end == End::Replaced {
+        return (end, Ok(None));
     }
     let mut analyser = Analyser::default();
     let analysis = analyser.analyse(&mut writer, &progress);
     let is_notable = analysis.verdict == Verdict::Leaks
         || !matches!(end, End::Exited(0) | End::Signaled { number: TERMINATE, .. });
-    let folder = capture::enabling::recordings_folder();
-    let path = folder.join(watching::default_path(program, &pid.to_string()));
-    if is_notable
-        && let Ok(destination) = std::fs::create_dir_all(folder).and_then(|()| Destination::reserve(&path))
-    {
-        let _ = analyser.save_analysed(writer, &analysis, destination, &path, &progress);
+    if !is_notable {
+        return (end, Ok(None));
     }
-    end
+    let folder = capture::enabling::recordings_folder();
+    // If this fails, so does the next step, which says why.
+    let _ = std::fs::create_dir_all(&folder);
+    let file = Output::unused(&folder.join(&name), "`unbury snapshot -o`", Access::Owner);
+    let saved = file.and_then(|file| analyser.save_analysed(&mut writer, &analysis, file, &progress));
+    (end, saved.map(Some))
 }
 
 /// Records a service's main process, through each program that it becomes.
@@ -100,7 +121,12 @@ fn follow_service(pid: u32) -> Result<ExitCode, Failure> {
         }
         let process = target::require(&pid.to_string())?;
         let session = Session::attach(pid, options()).map_err(Failure::new)?;
-        if keep_if_notable(session, target::program(&process).as_ref()) != End::Replaced {
+        let (end, saved) = keep_if_notable(session, target::program(&process).as_ref());
+        // What is said here goes to the system's journal.
+        if let Some(path) = saved? {
+            output::announce(&path);
+        }
+        if end != End::Replaced {
             return Ok(ExitCode::SUCCESS);
         }
     }
@@ -115,11 +141,14 @@ pub fn execute(Arguments { pid, service }: Arguments) -> Result<ExitCode, Failur
     let session = Session::attach(pid, options()).map_err(Failure::new)?;
     capture::leave_terminal();
     let (mut writer, progress) = (Writer::default(), Progress::default());
-    // If the process dies while it is tracked, this is the only record of why.
-    if session.record(&mut writer, None, &progress) != End::Running {
-        let path = watching::default_path(process.command[0].as_ref(), &pid.to_string());
-        let destination = Destination::reserve(&path).map_err(|error| Failure::new(error.to_string()))?;
-        Analyser::default().save(writer, destination, &path, &progress)?;
+    let end = session.record(&mut writer, None, &progress);
+    // If the process dies while it is tracked, this is the only record of why. `unbury detach` saves its own.
+    if end != End::Running || capture::interrupted() {
+        Analyser::default().save(
+            &mut writer,
+            Output::here_or_temporary(&usual_name(&process))?,
+            &progress,
+        )?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -38,7 +38,7 @@ pub struct Arguments {
 
 fn fetch(arguments: &Arguments) -> Result<Recording, Failure> {
     let (options, source) = (&arguments.options, &arguments.sources[0]);
-    let file = match options.open(&arguments.sources) {
+    let file = match reading::open_all(&arguments.sources) {
         Ok(inputs) if inputs.iter().any(|input| input.kind.is_some()) => return options.input.import(inputs),
         inputs => inputs.and_then(|inputs| options.input.read(inputs)),
     };
@@ -79,8 +79,9 @@ fn range(&Arguments { from, to, .. }: &Arguments, recording: &Recording) -> Resu
 pub fn execute(mut arguments: Arguments) -> Result<ExitCode, Failure> {
     arguments.options.check(arguments.from.or(arguments.to).is_some())?;
     let (mut analyser, progress) = (Analyser::new(&mut arguments.options.report)?, Progress::default());
+    let file = arguments.options.reserve(analyser.guard(), &arguments.sources)?;
     let mut writer = Writer::from(progress.during("reading the recording", || fetch(&arguments))?);
     let range = range(&arguments, writer.recording())?;
     let analysis = analysis::Analysis { range, ..analyser.analyse(&mut writer, &progress) };
-    arguments.options.write(analyser, writer, analysis, &arguments.sources)
+    arguments.options.write(analyser, writer, analysis, &arguments.sources, file)
 }

@@ -3,7 +3,8 @@
 use crate::progress::Progress;
 use crate::reporting::Analyser;
 use crate::status::{self, Failure};
-use crate::{gate, watching};
+use crate::watching::{self, Conclusion, Stream};
+use crate::{gate, output, slips, target};
 use analysis::Verdict;
 use capture::{LaunchError, Session};
 use recording::End;
@@ -37,13 +38,28 @@ pub fn execute(Arguments { mut options, command }: Arguments) -> Result<ExitCode
     if gate::is_listing_tests(&command) {
         capture::end_like(&capture::run_untracked(&command[0], &command).map_err(launch_failure)?);
     }
+    let program = &command[0];
+    if options.samples()
+        && let Some(failure) = slips::detached_size(program)
+        && target::program_files(program).is_empty()
+    {
+        return Err(failure.in_run());
+    }
     let analyser = Analyser::new(&mut options.report).map_err(Failure::in_run)?;
-    let destination = options.reserve_outputs(&command[0]).map_err(Failure::in_run)?;
+    let mut guard = analyser.guard();
+    guard.protect_command(&command);
+    let results = options.reserve(program, guard).map_err(Failure::in_run)?;
     let session = Session::start(&command, options.session()).map_err(launch_failure)?;
-    let path = options.recording_path(session.guest().unwrap_or(&command[0]), &session.pid().to_string());
-    let mut writer = destination.begin(&path);
+    let results = results.of_process(session.guest().unwrap_or(program), session.pid());
+    let mut writer = results.recording.record(analyser.redacts());
     let end = session.record(&mut writer, None, &Progress::default());
-    let (analysis, saved) = options.conclude(writer, &path, analyser, std::io::stderr());
+    // One Ctrl-C too many, meant for the program, must not cost the report.
+    capture::catch_interrupts();
+    let Conclusion { analysis, is_complete, recording, is_known } =
+        options.conclude(writer, results.is_named, results.reports, analyser, Stream::Stderr);
+    if let Some(recording) = recording.filter(|_| !is_known) {
+        output::announce(&recording);
+    }
 
     let succeeded = end == End::Exited(0);
     let saw_nothing = analysis.summaries.iter().all(|summary| summary.totals.allocated.is_zero());
@@ -52,7 +68,7 @@ pub fn execute(Arguments { mut options, command }: Arguments) -> Result<ExitCode
         .filter(|_| analysis.verdict == Verdict::Leaks || succeeded || saw_nothing);
     match gate.filter(|_| options.report.fail_on_leak) {
         Some(status) => Ok(status.into()),
-        None if !saved && succeeded => Ok(status::OWN_FAILURE.into()),
+        None if !is_complete && succeeded => Ok(status::OWN_FAILURE.into()),
         None => capture::end_like(&end),
     }
 }

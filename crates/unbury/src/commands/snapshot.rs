@@ -1,13 +1,18 @@
 //! `unbury snapshot`.
 
 use super::record;
+use crate::format::Format;
+use crate::output::{self, Guard, Output};
 use crate::progress::Progress;
 use crate::reporting::Analyser;
 use crate::status::Failure;
-use crate::{output, target, watching};
+use crate::{results, target};
 use analysis::units::{count, size};
-use recording::{Destination, Writer};
-use std::path::PathBuf;
+use capture::Running;
+use recording::Writer;
+use recording::output::Access;
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 /// Save the heap's state now; attaches first if it must, and leaves tracking on
@@ -19,7 +24,7 @@ pub struct Arguments {
     /// A process id or a program's name
     target: String,
 
-    /// Where the snapshot goes [default: PROGRAM.PID.N.unbury, with the next free N]
+    /// Where the snapshot goes; - is stdout [default: PROGRAM.PID.N.unbury, with the next free N]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 
@@ -28,21 +33,50 @@ pub struct Arguments {
     scan: bool,
 }
 
+/// `PROGRAM.PID.N.unbury`, with the next free N.
+fn next_name(process: &Running) -> PathBuf {
+    let program = target::program(process).as_ref();
+    let mut names = (1..).map(|number| results::default_path(program, &format!("{}.{number}", process.pid)));
+    names.find(|name| name.symlink_metadata().is_err()).unwrap_or_default()
+}
+
+fn reserve(path: &Path, process: &Running) -> Result<Output, Failure> {
+    // Those who come from UMDH call their snapshots .txt.
+    if let Some(format) = Format::of_report(path).filter(|format| *format != Format::Text) {
+        return Err(Failure::new(format!(
+            "a snapshot is a recording, not {format}; give it a name such as before.unbury, or write `unbury report {} -o {}`",
+            process.pid,
+            path.display()
+        )));
+    }
+    let mut guard = Guard::default();
+    guard.protect_process(process);
+    let file = guard.reserve(path, "-o", Access::Owner)?;
+    if file.is_stdout() && std::io::stdout().is_terminal() {
+        return Err(Failure::new("a snapshot is not text; name a file for it with -o"));
+    }
+    Ok(file)
+}
+
 pub fn execute(arguments: Arguments) -> Result<ExitCode, Failure> {
-    let (process, progress) = (target::require(&arguments.target)?, Progress::default());
-    let (pid, numbered) = (process.pid, |number| {
-        watching::default_path(target::program(&process).as_ref(), &format!("{}.{number}", process.pid))
-    });
-    let path =
-        arguments.output.or_else(|| (1..).map(numbered).find(|path| !path.exists())).unwrap_or_default();
-    let destination = Destination::reserve(&path).map_err(|error| output::unwritable(&path, "-o", &error))?;
+    let process = target::require(&arguments.target)?;
+    let pid = process.pid;
+    let file = match &arguments.output {
+        Some(path) => reserve(path, &process)?,
+        None => Output::unused(&next_name(&process), "-o", Access::Owner)?,
+    };
+    let progress = Progress::default();
     let (recording, is_first) = record::snapshot(pid, arguments.scan, &progress)?;
-    let analysis = Analyser::default().save(Writer::from(recording), destination, &path, &progress)?;
+    let mut writer = Writer::from(recording);
+    let mut analyser = Analyser::default();
+    let analysis = analyser.analyse(&mut writer, &progress);
+    let path = analyser.save_analysed(&mut writer, &analysis, file, &progress)?;
     let live: recording::Amount = analysis.summaries.iter().map(|summary| summary.totals.live()).sum();
     output::say(&match is_first {
         true => format!(
-            "saved {}, and process {pid} is now tracked. Take another later (with --scan to see what holds the growth), compare with `unbury diff`, and stop with `unbury detach {pid}`.",
-            path.display()
+            "saved {}, and process {pid} is now tracked. Take another later (with --scan to see what holds the growth), compare with `unbury diff`, and stop with `unbury detach {pid}`. If it ends first, its recording is saved as {}.",
+            path.display(),
+            record::usual_name(&process).display()
         ),
         false => format!(
             "saved {}: {} in {} since tracking began",

@@ -77,8 +77,8 @@ fn read_one(path: &Path) -> Result<Vec<Known>, Failure> {
     Ok(report.findings.into_iter().chain(kept).map(known).collect())
 }
 
-/// The findings of these reports, and of the reports in these folders.
-pub fn read(paths: &[PathBuf]) -> Result<Vec<Known>, Failure> {
+/// These reports, and the reports in these folders.
+pub fn reports(paths: &[PathBuf]) -> Vec<PathBuf> {
     let mut files = Vec::new();
     for path in paths {
         match path.read_dir() {
@@ -89,5 +89,10 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<Known>, Failure> {
         }
     }
     files.sort();
-    Ok(files.iter().map(|file| read_one(file)).collect::<Result<Vec<_>, _>>()?.concat())
+    files
+}
+
+/// The findings of all those.
+pub fn read(paths: &[PathBuf]) -> Result<Vec<Known>, Failure> {
+    Ok(reports(paths).iter().map(|file| read_one(file)).collect::<Result<Vec<_>, _>>()?.concat())
 }

@@ -41,7 +41,7 @@ pub fn is_trusted(path: &Path, fix: &str) -> bool {
 pub fn suppressions<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Result<Suppressions, Failure> {
     let (mut all, mut seen) = (Suppressions::default(), Vec::<&Path>::new());
     for path in paths {
-        if seen.iter().any(|earlier| output::is_same_file(earlier, path)) {
+        if seen.iter().any(|earlier| recording::output::is_same_file(earlier, path)) {
             continue;
         }
         seen.push(path);

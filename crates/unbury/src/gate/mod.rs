@@ -7,9 +7,10 @@ mod settings;
 mod thresholds;
 
 pub use files::{is_trusted, read, suppressions};
-pub use runner::{is_listing_tests, json_path, write_json};
+pub use runner::is_listing_tests;
 pub use settings::Settings;
 
+use crate::output::Guard;
 use crate::status::Failure;
 use analysis::gate::Gate;
 use std::path::PathBuf;
@@ -56,15 +57,28 @@ impl Options {
         path.map_or(Ok(Settings::default()), |path| settings::read(&path))
     }
 
+    fn baseline<'a>(&'a self, settings: &'a Settings) -> &'a [PathBuf] {
+        if self.no_baseline || !self.baseline.is_empty() { &self.baseline } else { &settings.baseline }
+    }
+
+    /// What keeps outputs off the files that the gate reads.
+    pub fn guard(&self, settings: &Settings) -> Guard {
+        let mut guard = Guard::default();
+        guard.protect("the project's settings", &settings.file);
+        guard.protect("a file of suppressions", self.suppressions.iter().chain(&settings.suppressions));
+        let baseline = baseline::reports(self.baseline(settings));
+        guard.protect("the baseline (to make it anew, give --no-baseline)", baseline);
+        guard
+    }
+
     /// Suppressions add to those of the settings, and the other flags replace theirs.
     pub fn gate(&self, settings: &Settings) -> Result<Gate, Failure> {
-        let baseline =
-            if self.no_baseline || !self.baseline.is_empty() { &self.baseline } else { &settings.baseline };
+        let baseline = self.baseline(settings);
         Ok(Gate {
             suppressions: suppressions(self.suppressions.iter().chain(&settings.suppressions))?,
             baseline: (!baseline.is_empty()).then(|| baseline::read(baseline)).transpose()?,
             min_size: self.min_size.or(settings.min_size).map_or(0, |size| size.0),
-            min_rate: self.min_rate.or(settings.min_rate).map_or(0.0, |rate| rate.0),
+            min_rate: self.min_rate.or(settings.min_rate).map_or(0.0, |rate| rate.bytes_per_second),
             writes_suppressions: false,
         })
     }

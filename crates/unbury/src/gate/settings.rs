@@ -2,6 +2,7 @@
 
 use super::files;
 use super::thresholds::{Rate, Size};
+use crate::output;
 use crate::status::Failure;
 use serde::{Deserialize, Deserializer};
 use std::path::{Path, PathBuf};
@@ -24,6 +25,9 @@ pub struct Settings {
     pub fail_on_leak: bool,
     pub quiet: bool,
     pub redact: bool,
+    /// Where they come from.
+    #[serde(skip)]
+    pub file: Option<PathBuf>,
 }
 
 fn paths<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<PathBuf>, D::Error> {
@@ -59,6 +63,13 @@ pub fn read(path: &Path) -> Result<Settings, Failure> {
         };
         Failure::new(format!("{}:{}: {what}{hint}", path.display(), before.matches('\n').count() + 1))
     })?;
+    if settings.min_rate.is_some_and(|rate| rate.lacks_time) {
+        output::say(&format!(
+            "{}: min-rate has no time, so it counts for each second; write one, as in \"1MiB/h\" or \"1MiB/s\"",
+            path.display()
+        ));
+    }
+    settings.file = Some(path.into());
     let folder = path.parent().unwrap_or(Path::new(""));
     // A symbol path, such as srv*CACHE*URL, is not a file's.
     let folders = settings.symbols.iter_mut().filter(|path| !path.to_string_lossy().contains(['*', ';']));

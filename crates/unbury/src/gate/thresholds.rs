@@ -9,10 +9,14 @@ use std::str::FromStr;
 #[serde(try_from = "Written")]
 pub struct Size(pub u64);
 
-/// Bytes a second.
+/// How fast something leaks.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "Written")]
-pub struct Rate(pub f64);
+pub struct Rate {
+    pub bytes_per_second: f64,
+    /// Whether it was written as a size alone. Whoever means "an hour" then excuses 3,600 times too much.
+    pub lacks_time: bool,
+}
 
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "write a number of bytes, or a text such as \"4KiB\"")]
@@ -22,10 +26,10 @@ enum Written {
 }
 
 impl Written {
-    fn parse<T: FromStr>(self) -> Result<T, T::Err> {
+    fn text(self) -> String {
         match self {
-            Written::Number(number) => number.to_string().parse(),
-            Written::Text(text) => text.parse(),
+            Written::Number(number) => number.to_string(),
+            Written::Text(text) => text,
         }
     }
 }
@@ -38,11 +42,24 @@ impl FromStr for Size {
     }
 }
 
+impl Rate {
+    fn read(text: &str) -> Result<Self, &'static str> {
+        let bytes_per_second = values::rate(text)?;
+        Ok(Rate { bytes_per_second, lacks_time: !text.contains('/') && bytes_per_second > 0.0 })
+    }
+}
+
+/// A flag must have the time. A project's settings may be older than that rule, and get a warning.
 impl FromStr for Rate {
-    type Err = &'static str;
+    type Err = String;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        values::rate(text).map(Rate)
+        match Rate::read(text)? {
+            rate if rate.lacks_time => {
+                Err(format!("a rate needs a time; write {text}/h, {text}/min or {text}/s"))
+            }
+            rate => Ok(rate),
+        }
     }
 }
 
@@ -50,7 +67,7 @@ impl TryFrom<Written> for Size {
     type Error = &'static str;
 
     fn try_from(written: Written) -> Result<Self, Self::Error> {
-        written.parse()
+        written.text().parse()
     }
 }
 
@@ -58,6 +75,6 @@ impl TryFrom<Written> for Rate {
     type Error = &'static str;
 
     fn try_from(written: Written) -> Result<Self, Self::Error> {
-        written.parse()
+        Rate::read(&written.text())
     }
 }

@@ -3,7 +3,7 @@
 use crate::gate;
 use crate::progress::Progress;
 use crate::reporting::Analyser;
-use crate::{output, target};
+use crate::{output, target, threads};
 use analysis::{Analysis, Finding, Verdict};
 use capture::Running;
 use recording::{Recording, Writer};
@@ -70,7 +70,7 @@ impl Follower {
     pub fn start(process: Running, settings: Arc<Settings>) -> Self {
         let status = Arc::new(Mutex::new(Status::Awaited(Look::new(&process, Instant::now(), None).into())));
         let ((alive, dropped), shared) = (mpsc::channel(), status.clone());
-        std::thread::spawn(move || {
+        let started = threads::spawn(move || {
             let mut judge = Judge { process, settings, names: None, complaint: None };
             loop {
                 let start = Instant::now();
@@ -82,6 +82,9 @@ impl Follower {
                 }
             }
         });
+        if let Err(failure) = started {
+            output::say(&failure.message);
+        }
         Follower { status, _alive: alive }
     }
 

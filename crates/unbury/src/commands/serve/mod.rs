@@ -9,7 +9,7 @@ mod pages;
 
 use crate::reporting::Analyser;
 use crate::status::Failure;
-use crate::{http, output, target, values};
+use crate::{http, output, target, threads, values};
 use fleet::Fleet;
 use follower::Settings;
 use std::io::Write;
@@ -106,20 +106,18 @@ pub fn execute(
     let fleet = Arc::new(Fleet::default());
     let (settings, found) = (Arc::new(Settings::new(interval, symbols, redact, gate)), fleet.clone());
     // A recorder that is stopped can hold up the search too, which must not keep Ctrl-C from working.
-    std::thread::spawn(move || {
+    threads::spawn(move || {
         loop {
             found.search(&targets, max_processes, &settings);
             std::thread::sleep(interval);
         }
-    });
+    })?;
     let start = Instant::now();
     while !fleet.is_ready() && start.elapsed() < FIRST_LOOK {
         std::thread::sleep(Duration::from_millis(20));
     }
     let is_local = address.ip().is_loopback();
-    std::thread::spawn(move || {
-        http::serve(listener, move |request| pages::answer(&fleet, is_local, request))
-    });
+    threads::spawn(move || http::serve(listener, move |request| pages::answer(&fleet, is_local, request)))?;
     output::say(match is_local {
         true => "serving metrics at this address, and a profile at /debug/pprof/heap, until Ctrl-C",
         false => {

@@ -3,16 +3,19 @@
 mod flags;
 
 use super::record;
+use crate::output::{self, Guard, Output};
 use crate::progress::Progress;
 use crate::reporting::Analyser;
 use crate::status::Failure;
-use crate::{output, reading, target};
+use crate::{reading, target};
 use flags::Flags;
 use import::Kind;
 use recording::Writer;
+use recording::output::Access;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 /// Take and compare snapshots with UMDH's flags and formats, for existing scripts
@@ -23,15 +26,24 @@ pub struct Arguments {
     words: Vec<OsString>,
 }
 
-fn write(flags: &Flags, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Failure> {
-    match &flags.output {
-        Some(path) => output::to_file(path, "-f:", |out| write(out)),
+fn reserve(guard: &mut Guard, path: &Option<PathBuf>, flag: &str) -> Result<Option<Output>, Failure> {
+    path.as_ref().map(|path| guard.reserve(path, flag, Access::Usual)).transpose()
+}
+
+fn write(file: Option<Output>, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Failure> {
+    match file {
+        Some(file) => file.write(write).map(drop),
         None => output::to_stdout(|out| write(out)),
     }
 }
 
 fn snapshot(flags: &Flags, target: &str, progress: &Progress) -> Result<(), Failure> {
-    let pid = target::require(target)?.pid;
+    let process = target::require(target)?;
+    let pid = process.pid;
+    let mut guard = Guard::default();
+    guard.protect_process(&process);
+    let file = reserve(&mut guard, &flags.output, "-f:")?;
+    let diagnostics = reserve(&mut guard, &flags.diagnostics, "-v:")?;
     let (recording, is_first) = record::snapshot(pid, flags.only_lost, progress)?;
     if is_first {
         output::say(&format!(
@@ -51,7 +63,7 @@ fn snapshot(flags: &Flags, target: &str, progress: &Progress) -> Result<(), Fail
         )));
     }
     let machine = &capture::host_name();
-    write(flags, |out| report::umdh::write_log(&recording, process, machine, flags.only_lost, out))?;
+    write(file, |out| report::umdh::write_log(&recording, process, machine, flags.only_lost, out))?;
     let live = process.totals().into_iter().sum::<recording::Totals>().live();
     let summary = format!(
         "process {pid} has {} bytes in {} tracked blocks, from {} stacks",
@@ -59,8 +71,8 @@ fn snapshot(flags: &Flags, target: &str, progress: &Progress) -> Result<(), Fail
         live.blocks,
         process.sites.len()
     );
-    match &flags.diagnostics {
-        Some(path) => output::to_file(path, "-v:", |out| writeln!(out, "{summary}"))?,
+    match diagnostics {
+        Some(file) => drop(file.write(|out| writeln!(out, "{summary}"))?),
         None if flags.is_verbose => output::say(&summary),
         None => {}
     }
@@ -68,7 +80,10 @@ fn snapshot(flags: &Flags, target: &str, progress: &Progress) -> Result<(), Fail
 }
 
 fn compare(flags: &Flags, progress: &Progress) -> Result<(), Failure> {
-    let inputs = flags.logs.iter().map(|path| reading::open(path)).collect::<Result<Vec<_>, _>>()?;
+    let mut guard = Guard::default();
+    guard.protect("one of the logs", &flags.logs);
+    let file = reserve(&mut guard, &flags.output, "-f:")?;
+    let inputs = reading::open_all(&flags.logs)?;
     if let Some(other) = inputs.iter().find(|input| input.kind != Some(Kind::UmdhLog)) {
         return Err(Failure::new(format!(
             "{}: not a UMDH log; take one with `umdh -p:PID -f:FILE`",
@@ -92,19 +107,13 @@ fn compare(flags: &Flags, progress: &Progress) -> Result<(), Failure> {
     // The limits of UMDH's method are no news to someone who uses it.
     analysis.blind_spots.retain(|spot| !["no_scan", "one_snapshot"].contains(&spot.code.as_str()));
     analysis.blind_spots.iter().for_each(|spot| output::say(&spot.message));
-    write(flags, |out| {
+    write(file, |out| {
         report::umdh::write_comparison(writer.recording(), &logs.overheads, flags.is_decimal, out)
     })
 }
 
 pub fn execute(arguments: Arguments) -> Result<ExitCode, Failure> {
     let (flags, progress) = (Flags::parse(arguments.words)?, Progress::default());
-    if let Some(path) = flags.output.as_ref().filter(|_| !flags.wants_help) {
-        if flags.logs.iter().any(|log| output::is_same_file(log, path)) {
-            return Err(Failure::new("-f: names one of the logs; choose another file for the comparison"));
-        }
-        output::check(path).map_err(|error| output::unwritable(path, "-f:", &error))?;
-    }
     match (&flags.target, flags.logs.len()) {
         _ if flags.wants_help => output::to_stdout(|out| out.write_all(flags::HELP.as_bytes()))?,
         (Some(target), 0) => snapshot(&flags, target, &progress)?,

@@ -4,16 +4,19 @@ mod flags;
 mod sink;
 
 use super::run::launch_failure;
+use crate::output::{self, Guard};
 use crate::progress::Progress;
 use crate::reporting::Analyser;
 use crate::status::{self, Failure};
-use crate::{gate, output, watching};
+use crate::{gate, watching};
 use analysis::records::{self, Records, Wanted};
 use analysis::suppressions::Suppressions;
 use capture::Session;
 use flags::{Flags, Question};
+use recording::output::is_same_file;
 use recording::{BlindSpot, End, Writer};
 use report::valgrind::{self, Checked};
+use sink::Reserved;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -71,7 +74,7 @@ fn standing_options() -> Result<Vec<String>, Failure> {
     };
     let home = std::env::home_dir().map(|home| home.join(OPTIONS_FILE));
     let here = Some(Path::new(OPTIONS_FILE))
-        .filter(|here| home.as_ref().is_none_or(|home| !output::is_same_file(home, here)));
+        .filter(|here| home.as_ref().is_none_or(|home| !is_same_file(home, here)));
     let texts =
         [read(home)?, std::env::var("VALGRIND_OPTS").unwrap_or_default(), read(here.map(Into::into))?];
     let lines = texts.iter().flat_map(|text| text.lines()).filter(|line| !line.trim_start().starts_with('#'));
@@ -109,33 +112,47 @@ fn examine(
     (all(writer), blind_spots)
 }
 
+/// `shared` is the sink for all processes, unless each has its own.
 fn write(
     flags: &Flags,
     invocation: &[String],
     processes: &[Checked],
-    mut shared: Option<Box<dyn Write>>,
+    mut shared: Option<Reserved>,
+    guard: &Guard,
 ) -> Result<(), Failure> {
     let sink = flags.xml.as_ref().unwrap_or(&flags.log);
     for group in processes.chunks(if sink.is_per_process() { 1 } else { processes.len().max(1) }) {
-        let out = shared.take().map_or_else(|| sink.open(group[0].process.identity.pid), Ok)?;
+        let own = || sink.reserve(&group[0].process.identity.pid.to_string(), &mut guard.clone());
         let first = group.iter().position(|checked| !flags.style.quiet || checked.has_news());
-        let written = output::buffered(out, |out| match flags.xml {
+        shared.take().map_or_else(own, Ok)?.write(|out| match flags.xml {
             Some(_) => valgrind::xml::write(group, invocation, flags.comment.as_deref(), out),
             None => (group.iter().enumerate()).try_for_each(|(index, checked)| {
                 valgrind::text::write(*checked, first == Some(index), &mut *out)
             }),
-        });
-        written
-            .map_err(|error| Failure::new(format!("cannot write the report: {}", capture::cause(&error))))?;
+        })?;
     }
     Ok(())
 }
 
+/// Keeps the logs off the files that the check reads.
+fn guard(flags: &Flags, command: &[OsString]) -> Guard {
+    let mut guard = Guard::default();
+    guard.protect("a file of suppressions", &flags.suppressions);
+    let home = std::env::home_dir().map(|home| home.join(OPTIONS_FILE));
+    guard.protect("a file of options", home.into_iter().chain([OPTIONS_FILE.into()]));
+    guard.protect_command(command);
+    guard
+}
+
 fn check(flags: &Flags, invocation: &[String], command: &[OsString]) -> Result<ExitCode, Failure> {
     let suppressions = gate::suppressions(flags.suppressions.iter())?;
-    let shared = flags.xml.as_ref().unwrap_or(&flags.log).reserve()?;
-    // Harnesses read the log even when the XML has the report.
-    let log = flags.xml.as_ref().map(|_| flags.log.reserve()).transpose()?;
+    let mut guard = guard(flags, command);
+    let mut reserve = |sink: &sink::Sink| {
+        // A name with a process's id is only tried now.
+        sink.reserve("PID", &mut guard).map(|reserved| Some(reserved).filter(|_| !sink.is_per_process()))
+    };
+    let shared = reserve(flags.xml.as_ref().unwrap_or(&flags.log))?;
+    let unused_log = if flags.xml.is_some() { reserve(&flags.log)? } else { None };
     let mut writer = Writer::default();
     let end = Session::start(command, session(flags)).map_err(launch_failure)?.record(
         &mut writer,
@@ -158,8 +175,11 @@ fn check(flags: &Flags, invocation: &[String], command: &[OsString]) -> Result<E
         }
     }));
     processes.sort_by_key(|checked| checked.process.parent.is_some());
-    let is_written = write(flags, invocation, &processes, shared).map_err(Failure::print).is_ok();
-    drop(log);
+    let invocation = recording::secrets::mask_command(invocation);
+    let written = write(flags, &invocation, &processes, shared, &guard);
+    // Harnesses read the log even when the XML has the report.
+    let emptied = unused_log.map_or(Ok(()), |log| log.write(|_| Ok(())));
+    let is_written = written.and(emptied).map_err(Failure::print).is_ok();
     if flags.xml.is_some() {
         blind_spots.iter().filter(|spot| spot.severe).for_each(|spot| output::say(&spot.message));
     }

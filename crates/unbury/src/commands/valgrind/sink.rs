@@ -1,11 +1,11 @@
 //! Where the log or the XML goes.
 
-use crate::output;
+use crate::output::{self, Guard, Output};
 use crate::status::Failure;
-use std::fs::{File, OpenOptions};
+use recording::output::Access;
 use std::io::{self, Write};
 use std::net::TcpStream;
-use std::path::Path;
+use std::path::PathBuf;
 
 /// Valgrind's port, for an address without one.
 const PORT: u16 = 1500;
@@ -17,6 +17,23 @@ pub enum Sink {
     Socket(String),
     /// The parts of a file's name, between which the process's id goes.
     File(String, Vec<String>),
+}
+
+/// A sink that is ready for a report.
+pub enum Reserved {
+    Stream(Box<dyn Write>),
+    File(Output),
+}
+
+impl Reserved {
+    pub fn write(self, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Failure> {
+        match self {
+            Reserved::File(file) => file.write(content).map(drop),
+            Reserved::Stream(stream) => output::buffered(stream, |out| content(out)).map_err(|error| {
+                Failure::new(format!("cannot write the report: {}", capture::cause(&error)))
+            }),
+        }
+    }
 }
 
 /// Splits a name at each `%p`, and fills in `%q{VARIABLE}`, `%n` and `%%`.
@@ -62,44 +79,34 @@ impl Sink {
         matches!(self, Sink::File(_, parts) if parts.len() > 1)
     }
 
-    /// Opens the one stream that all processes share, or checks that each can have its own.
-    pub fn reserve(&self) -> Result<Option<Box<dyn Write>>, Failure> {
-        match self {
-            Sink::File(flag, parts) if self.is_per_process() => {
-                let name = parts.join("PID");
-                output::check(Path::new(&name))
-                    .map(|()| None)
-                    .map_err(|error| output::unwritable(name.as_ref(), flag, &error))
-            }
-            _ => self.open(0).map(Some),
-        }
-    }
-
-    pub fn open(&self, pid: u32) -> Result<Box<dyn Write>, Failure> {
+    /// Finds out whether the report on a process can be written. A file stays as it is until then.
+    pub fn reserve(&self, pid: &str, guard: &mut Guard) -> Result<Reserved, Failure> {
         let failure = |what: String, error: io::Error| {
             Failure::new(format!("cannot {what}: {}", capture::cause(&error)))
         };
-        Ok(match self {
+        let stream: Box<dyn Write> = match self {
             Sink::Stdout => Box::new(io::stdout()),
             Sink::Stderr => Box::new(io::stderr()),
-            Sink::Descriptor(number) => Box::new(
-                (OpenOptions::new().append(true).open(format!("/dev/fd/{number}"))).map_err(|error| {
-                    failure(
-                        format!("write to descriptor {number}, which must be an open file or pipe"),
-                        error,
-                    )
-                })?,
-            ),
+            Sink::Descriptor(number) => {
+                Box::new((std::fs::File::options().append(true).open(format!("/dev/fd/{number}"))).map_err(
+                    |error| {
+                        failure(
+                            format!("write to descriptor {number}, which must be an open file or pipe"),
+                            error,
+                        )
+                    },
+                )?)
+            }
             Sink::Socket(address) => Box::new(
                 TcpStream::connect(address)
                     .map_err(|error| failure(format!("reach a listener at {address}"), error))?,
             ),
             Sink::File(flag, parts) => {
-                let name = parts.join(&pid.to_string());
-                Box::new(
-                    File::create(&name).map_err(|error| output::unwritable(name.as_ref(), flag, &error))?,
-                )
+                return guard
+                    .reserve(&PathBuf::from(parts.join(pid)), flag, Access::Usual)
+                    .map(Reserved::File);
             }
-        })
+        };
+        Ok(Reserved::Stream(stream))
     }
 }

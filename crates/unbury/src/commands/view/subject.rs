@@ -40,6 +40,13 @@ impl Subject {
         self.redacted = self.analyser.redacted(&self.named, &mut self.analysis);
     }
 
+    /// Shows the whole recording of a process that has ended or was let go.
+    pub fn show_last(&mut self, recording: Recording) {
+        self.pid = None;
+        self.live = Live::Ended;
+        self.show(recording, &Progress::silent());
+    }
+
     fn refresh(&mut self, scan: bool) -> io::Result<()> {
         let Some(pid) = self.pid else { return Ok(()) };
         let began = |recording: &Recording| recording.processes.first().map(|process| process.identity.began);

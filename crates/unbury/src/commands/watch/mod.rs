@@ -2,16 +2,21 @@
 
 mod perfmon;
 
+use crate::format::{self, Setting};
+use crate::output::{self, Guard};
+use crate::results::{Named, Results};
 use crate::screen::Screen;
 use crate::status::{self, Failure};
-use crate::{output, target, values, watching};
-use capture::{Sampler, Wanted};
-use recording::{Destination, Writer};
+use crate::watching::Stream;
+use crate::{target, values};
+use capture::{Reading, Running, Sampler, Wanted};
+use recording::output::Access;
+use recording::{Recording, Writer};
 use report::Report;
-use std::io::{stderr, stdout};
-use std::path::{Path, PathBuf};
+use std::io::stderr;
+use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 const REDRAW: Duration = Duration::from_millis(250);
@@ -40,11 +45,11 @@ pub struct Arguments {
     #[arg(long = "for", value_name = "DURATION", value_parser = values::duration)]
     duration: Option<Duration>,
 
-    /// Where the recording goes; a .csv or .tsv name gives a perfmon log [default: PROGRAM.PID.unbury]
+    /// Where the recording goes; a .csv or .tsv name gives a perfmon log, and one such as memory.html a report [default: PROGRAM.PID.unbury]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 
-    /// Also write the JSON report there
+    /// Also write the JSON report there, into that folder, or with - to stdout
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
 
@@ -59,9 +64,13 @@ fn interval(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| "the shortest is 100ms".into())
 }
 
-/// What the targets stand for, and the recording's usual name.
-fn resolve(targets: &[String]) -> Result<(Vec<Wanted>, PathBuf), Failure> {
-    let (mut wanted, mut first) = (Vec::new(), None);
+/// What the targets stand for, and the first process of each.
+fn resolve(targets: &[String]) -> Result<(Vec<Wanted>, Vec<Running>), Failure> {
+    if targets.is_empty() {
+        return Ok((vec![Wanted::All], Vec::new()));
+    }
+    let mut wanted = Vec::new();
+    let mut processes = Vec::new();
     for name in targets {
         let matches = capture::matching(name);
         // A name may have many processes. With none, this is the error.
@@ -71,25 +80,33 @@ fn resolve(targets: &[String]) -> Result<(Vec<Wanted>, PathBuf), Failure> {
         } else {
             Wanted::Name(name.clone())
         });
-        first.get_or_insert(process);
+        processes.push(process);
     }
-    Ok(match first {
-        Some(process) => {
-            (wanted, watching::default_path(target::program(&process).as_ref(), &process.pid.to_string()))
-        }
-        None => (vec![Wanted::All], watching::default_path("all".as_ref(), &std::process::id().to_string())),
-    })
+    Ok((wanted, processes))
 }
 
-/// The recording, and a perfmon log in place of its file if the name asks for one.
-fn open(path: &Path, json: Option<&Path>) -> Result<(Writer, Option<perfmon::Log>), Failure> {
-    watching::check_json(json, path)?;
-    let unwritable = |error| output::unwritable(path, "-o", &error);
-    match perfmon::separator(path) {
-        Some(separator) => {
-            Ok((Writer::default(), Some(perfmon::Log::create(path, separator).map_err(unwritable)?)))
-        }
-        None => Ok((Destination::reserve(path).map_err(unwritable)?.begin(path), None)),
+/// Where the results go. With `is_log`, `-o` names a perfmon log, which takes the recording's place.
+fn reserve(arguments: &Arguments, processes: &[Running], is_log: bool) -> Result<Results, Failure> {
+    let mut guard = Guard::default();
+    processes.iter().for_each(|process| guard.protect_process(process));
+    let program = processes.first().map_or("all", target::program).as_ref();
+    let pid = processes.first().map_or(std::process::id(), |process| process.pid);
+    let named = match arguments.output.as_deref() {
+        // A log has no command lines, so it need not be private.
+        Some(path) if is_log => Named::Recording(path, Access::Usual),
+        path => Named::of(path),
+    };
+    Ok(Results::reserve(named, arguments.json.as_deref(), program, guard)?.of_process(program, pid))
+}
+
+fn draw(screen: &mut Screen, recording: &Recording, readings: &[Reading]) {
+    let running = Vec::from_iter(readings.iter().map(|reading| reading.process));
+    if screen.in_place {
+        let mut view = Vec::new();
+        let _ = report::text::graph::view(recording, &running, output::wants_colour(&stderr()), &mut view);
+        screen.replace(&view);
+    } else {
+        let _ = report::text::graph::line(recording, &running, stderr());
     }
 }
 
@@ -102,31 +119,21 @@ fn wait(sampler: &Sampler, due: Duration, end: Option<Duration>) -> bool {
     !capture::interrupted() && until == due
 }
 
-pub fn execute(arguments: Arguments) -> Result<ExitCode, Failure> {
-    let (wanted, usual_path) = resolve(&arguments.targets)?;
-    let path = arguments.output.unwrap_or(usual_path);
-    let (mut writer, mut log) = open(&path, arguments.json.as_deref())?;
-    capture::catch_interrupts();
-    let (mut sampler, mut screen, mut view_due) = (Sampler::new(wanted), Screen::new(), Duration::ZERO);
+/// Takes samples until it is time to stop, and passes each round to `log`.
+fn sample(
+    arguments: &Arguments,
+    wanted: Vec<Wanted>,
+    writer: &mut Writer,
+    mut log: impl FnMut(&Recording, SystemTime, &[Reading]),
+) {
+    let mut sampler = Sampler::new(wanted);
+    let mut screen = Screen::new();
+    let mut view_due = Duration::ZERO;
     loop {
-        let (time, readings) = sampler.sample(&mut writer);
-        if let Some(log) = &mut log {
-            log.add(writer.recording(), sampler.began() + time, &readings);
-        }
+        let (time, readings) = sampler.sample(writer);
+        log(writer.recording(), sampler.began() + time, &readings);
         if time >= view_due {
-            let (running, mut view): (Vec<_>, _) =
-                (readings.iter().map(|reading| reading.process).collect(), Vec::new());
-            if screen.in_place {
-                let _ = report::text::graph::view(
-                    writer.recording(),
-                    &running,
-                    output::wants_colour(&stderr()),
-                    &mut view,
-                );
-                screen.replace(&view);
-            } else {
-                let _ = report::text::graph::line(writer.recording(), &running, stderr());
-            }
+            draw(&mut screen, writer.recording(), &readings);
             view_due = time + screen.pause(REDRAW, time);
         }
         let next = (sampler.elapsed().as_nanos() / arguments.interval.as_nanos() + 1)
@@ -136,27 +143,49 @@ pub fn execute(arguments: Arguments) -> Result<ExitCode, Failure> {
         }
     }
     screen.replace(b"");
-    sampler.finish(&mut writer);
+    sampler.finish(writer);
+}
 
-    let analysis = analysis::analyse(writer.recording());
-    let report = Report {
-        recording: writer.recording(),
-        analysis: &analysis,
-        all: arguments.all && !arguments.targets.is_empty(),
+pub fn execute(arguments: Arguments) -> Result<ExitCode, Failure> {
+    let (wanted, processes) = resolve(&arguments.targets)?;
+    let separator = arguments.output.as_deref().and_then(perfmon::separator);
+    let Results { recording: file, reports, .. } = reserve(&arguments, &processes, separator.is_some())?;
+    capture::catch_interrupts();
+    let mut writer = Writer::default();
+    let saved = match separator {
+        Some(separator) => {
+            let mut log = perfmon::Log::begin(file, separator);
+            sample(&arguments, wanted, &mut writer, |recording, time, readings| {
+                log.add(recording, time, readings)
+            });
+            log.finish()
+        }
+        None => {
+            writer = file.record(false);
+            sample(&arguments, wanted, &mut writer, |_, _, _| {});
+            writer.finish()
+        }
     };
-    let error = log.as_ref().map_or(writer.error(), perfmon::Log::error);
-    let saved = (error.is_none() && path.is_file()).then(|| path.to_string_lossy());
-    output::to_stdout(|out| {
-        report::text::write(report, saved.as_deref(), output::wants_colour(&stdout()), out)
-    })?;
-    if let Some(json) = &arguments.json {
-        output::to_file(json, "--json", |out| report::json::write(report, out))?;
+    let path = saved.as_ref().ok().cloned().flatten();
+
+    let recording = writer.recording();
+    let analysis = analysis::analyse(recording);
+    let report =
+        Report { recording, analysis: &analysis, all: arguments.all && !arguments.targets.is_empty() };
+    let setting = Setting {
+        sources: Vec::from_iter(path.as_deref().map(format::as_argument)),
+        host: format::usual_host(recording),
+        colour: false,
+    };
+    // After a hangup the text has nowhere to go, and the files are still wanted.
+    let mut failures = Vec::from_iter(Stream::beside(&reports).print(report, &setting.sources).err());
+    failures.extend(reports.write(report, &setting));
+    failures.extend(saved.map_err(output::incomplete).err());
+    if let Some(path) = &path {
+        output::announce(path);
     }
-    if let Some(missing @ 1..) = log.as_ref().map(|log| log.left_out(writer.recording())) {
-        output::say(&format!(
-            "a perfmon log cannot gain columns, so it lacks {missing} of these processes, which started later; a recording has them all"
-        ));
+    if failures.into_iter().map(Failure::print).count() > 0 {
+        return Ok(status::ERROR.into());
     }
-    error.map_or(Ok(()), |error| Err(output::unwritable(&path, "-o", error)))?;
     Ok(status::gate(analysis.verdict).filter(|_| arguments.fail_on_leak).unwrap_or(0).into())
 }

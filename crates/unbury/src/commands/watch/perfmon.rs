@@ -1,22 +1,37 @@
 //! Writes samples as a perfmon log, in PDH's CSV or TSV.
+//!
+//! A log has one header, and a process that appears later needs columns in it. So a wider header is
+//! added at once, as in logs that were joined, and the file is then rewritten with only that one.
 
+use crate::output::Output;
 use capture::Reading;
 use recording::Recording;
+use recording::output::{GrowingFile, Incomplete};
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, Write};
-use std::path::Path;
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 /// perfmon's names, in the order of [`recording::Counter::ALL`]. The id shows a reader each restart.
 const COUNTERS: [&str; 6] =
     ["Private Bytes", "Virtual Bytes", "Working Set", "Handle Count", "Thread Count", "ID Process"];
+/// What perfmon writes where it has no value.
+const BLANK: &str = " ";
+/// A log up to this size is rewritten within the shortest interval. A larger one waits until it has
+/// doubled, or until the end, so that weeks of new processes do not copy it again and again.
+const SMALL_LOG: usize = 8 << 20;
 
 pub struct Log {
-    file: io::Result<File>,
+    file: GrowingFile,
     separator: &'static str,
-    /// How many processes have columns, once the header is written.
-    processes: Option<usize>,
+    /// The cells of the latest header.
+    header: Vec<String>,
+    /// Whether the file has earlier, narrower headers too.
+    is_ragged: bool,
+    /// About how many bytes it has, and had when it was last rewritten.
+    size: usize,
+    rewritten_size: usize,
 }
 
 /// The separator that the file's name asks for, if it is a log's.
@@ -54,20 +69,47 @@ fn header(recording: &Recording, separator: &str) -> Vec<String> {
     cells
 }
 
+fn row(cells: &[String], separator: &str) -> String {
+    format!("\"{}\"\r\n", cells.join(&format!("\"{separator}\"")))
+}
+
+/// Copies the log at `path` with one header, and with blanks where a process did not run yet.
+fn widen(path: &Path, header: &[String], separator: &str, out: &mut dyn Write) -> io::Result<()> {
+    out.write_all(row(header, separator).as_bytes())?;
+    let blank = format!("{separator}\"{BLANK}\"");
+    for line in BufReader::new(File::open(path)?).lines() {
+        let line = line?;
+        if !line.starts_with("\"(PDH-") {
+            // Times and numbers have no separator in them.
+            let missing = header.len().saturating_sub(line.split(separator).count());
+            write!(out, "{line}{}\r\n", blank.repeat(missing))?;
+        }
+    }
+    Ok(())
+}
+
 impl Log {
-    pub fn create(path: &Path, separator: &'static str) -> io::Result<Self> {
-        Ok(Log { file: Ok(File::create(path)?), separator, processes: None })
+    /// Begins a log, which gets its header with the first row.
+    pub fn begin(output: Output, separator: &'static str) -> Self {
+        Log {
+            file: output.begin(b""),
+            separator,
+            header: Vec::new(),
+            is_ragged: false,
+            size: 0,
+            rewritten_size: 0,
+        }
     }
 
     /// Adds a row. Each is one write, so a kill loses at most that.
     pub fn add(&mut self, recording: &Recording, time: SystemTime, readings: &[Reading]) {
-        if self.processes.is_none() {
-            self.write(header(recording, self.separator));
+        let width = 1 + recording.processes.len() * COUNTERS.len();
+        if width > self.header.len() {
+            self.is_ragged = !self.header.is_empty();
+            self.header = header(recording, self.separator);
+            self.append(&row(&self.header, self.separator));
         }
-        let mut cells = vec![
-            " ".to_owned();
-            1 + *self.processes.get_or_insert(recording.processes.len()) * COUNTERS.len()
-        ];
+        let mut cells = vec![BLANK.to_owned(); width];
         cells[0] =
             jiff::Timestamp::try_from(time).unwrap_or_default().strftime("%m/%d/%Y %H:%M:%S%.3f").to_string();
         for reading in readings {
@@ -77,25 +119,30 @@ impl Log {
                 .filter_map(|(cell, value)| Some((cell, value?)))
                 .for_each(|(cell, value)| *cell = value.to_string());
         }
-        self.write(cells);
-    }
-
-    fn write(&mut self, cells: Vec<String>) {
-        let row = format!("\"{}\"\r\n", cells.join(&format!("\"{}\"", self.separator)));
-        if let Ok(file) = &mut self.file
-            && let Err(error) = file.write_all(row.as_bytes())
-        {
-            self.file = Err(error);
+        self.append(&row(&cells, self.separator));
+        if self.size <= SMALL_LOG || self.size >= 2 * self.rewritten_size {
+            self.straighten();
         }
     }
 
-    /// How many of the recording's processes have no columns.
-    pub fn left_out(&self, recording: &Recording) -> usize {
-        recording.processes.len() - self.processes.unwrap_or(0)
+    fn append(&mut self, row: &str) {
+        self.size += row.len();
+        self.file.append(|out| out.write_all(row.as_bytes()));
     }
 
-    /// Why the file is incomplete, if it is.
-    pub fn error(&self) -> Option<&io::Error> {
-        self.file.as_ref().err()
+    /// Leaves only the latest header. A pipe, or a file that cannot be rewritten, keeps them all.
+    fn straighten(&mut self) {
+        if self.is_ragged
+            && let Some(path) = self.file.path().map(Path::to_owned)
+        {
+            self.is_ragged = !self.file.rewrite(|out| widen(&path, &self.header, self.separator, out));
+            self.rewritten_size = self.size;
+        }
+    }
+
+    /// Completes the file, and returns its name if it is a regular one.
+    pub fn finish(mut self) -> Result<Option<PathBuf>, Incomplete> {
+        self.straighten();
+        self.file.finish()
     }
 }
