@@ -11,6 +11,10 @@ use std::ops::Range;
 use std::rc::Rc;
 
 const CHUNK: usize = 64 << 10;
+/// So many bytes of each chunk are looked at, to see whether the file is still text.
+const SAMPLE: usize = 1 << 10;
+/// After this much that is not text, none is expected any more. A smaller hole costs only its own lines.
+const LONGEST_HOLE: usize = 4 << 20;
 
 /// The kind of UTF-16 that a file is in, by its mark or by its zero bytes.
 pub fn utf16(head: &[u8]) -> Option<&'static Encoding> {
@@ -65,9 +69,14 @@ pub fn hex(word: &[u8]) -> Option<u64> {
     number(word.strip_prefix(b"0x").unwrap_or(word), 16)
 }
 
-/// Whether a byte may be what a crash or a disk leaves in place of text. No line has a whole chunk of such.
-fn is_filler(byte: &u8) -> bool {
-    *byte == 0 || !byte.is_ascii()
+/// Whether `bytes` are what a crash or a disk leaves in place of text: zeros, noise, or one byte repeated.
+fn is_filler(bytes: &[u8]) -> bool {
+    // One random byte in nine is a control character. A log has none but its tabs and line ends.
+    const MOST_CONTROLS: usize = SAMPLE / 16;
+    let controls = bytes.iter().filter(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace());
+    // Padding with spaces or separators is text.
+    let is_repeated = !b" \t\r\n,;".contains(&bytes[0]) && bytes.iter().all(|byte| *byte == bytes[0]);
+    controls.count() > MOST_CONTROLS || is_repeated || bytes.iter().all(|byte| !byte.is_ascii())
 }
 
 pub struct Lines<'a> {
@@ -81,6 +90,8 @@ pub struct Lines<'a> {
     line: Range<usize>,
     unread: Range<usize>,
     after_return: bool,
+    /// How many of the latest bytes were not text.
+    hole: usize,
     has_damaged_tail: Rc<Cell<bool>>,
 }
 
@@ -99,6 +110,7 @@ impl<'a> Lines<'a> {
             line: 0..0,
             unread: 0..0,
             after_return: false,
+            hole: 0,
             has_damaged_tail,
         }
     }
@@ -142,16 +154,12 @@ impl<'a> Lines<'a> {
 
     #[cold]
     fn refill(&mut self) -> Result<bool> {
-        if self.has_damaged_tail.get() {
+        if self.hole > LONGEST_HOLE && self.number > 0 {
+            self.has_damaged_tail.set(true);
+            self.unread = 0..0;
             return Ok(false);
         }
         let kept = self.unread.len();
-        let line = &self.buffer[self.unread.clone()];
-        if self.number > 0 && kept >= CHUNK && line[kept - CHUNK..].iter().all(is_filler) {
-            self.unread.end -= line.iter().rev().take_while(|byte| is_filler(byte)).count();
-            self.has_damaged_tail.set(true);
-            return Ok(false);
-        }
         let excess = |excess| Error::of(&self.name, format!("line {}: {excess}", self.number + 1));
         limits::LINE.check(kept).map_err(excess)?;
         if self.unread.start > 0 {
@@ -165,6 +173,9 @@ impl<'a> Lines<'a> {
             }
         };
         self.unread = 0..kept + read;
+        if read >= SAMPLE {
+            self.hole = if is_filler(&self.buffer[kept..kept + SAMPLE]) { self.hole + read } else { 0 };
+        }
         Ok(read > 0)
     }
 }

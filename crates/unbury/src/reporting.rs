@@ -27,7 +27,7 @@ pub struct Options {
     #[arg(long, value_name = "PATH")]
     symbols: Vec<PathBuf>,
 
-    /// Leave out arguments, user and host names, folders and source text
+    /// Leave out arguments, names of users, hosts and data files, folders and source text
     #[arg(long)]
     pub redact: bool,
 

@@ -87,7 +87,8 @@ proptest! {
 
 #[test]
 fn an_endless_line_is_refused_at_the_limit() {
-    let endless = std::io::Read::chain(&b"8 bytes + 0 at 0 by BackTrace1\n"[..], std::io::repeat(b'A'));
+    // One byte over and over would be a damaged tail, unless text is padded with it.
+    let endless = std::io::Read::chain(&b"8 bytes + 0 at 0 by BackTrace1\n"[..], std::io::repeat(b','));
     let error = crate::read(vec![Input::open("file", endless).unwrap()], &Options::default()).unwrap_err();
     assert!(error.to_string().starts_with("file: line 2: there are more than 16777216 bytes"), "{error}");
 }

@@ -10,7 +10,7 @@ use capture::Running;
 use recording::{Recording, Writer};
 use std::process::ExitCode;
 
-/// Stop tracking a process and give the memory back
+/// Stop tracking a process and give the memory back; saves what a background recorder has
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  unbury detach mariadbd")]
 pub struct Arguments {

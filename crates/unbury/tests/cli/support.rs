@@ -37,6 +37,12 @@ impl Sandbox {
         text(&output.stdout)
     }
 
+    /// The same for a script that calls `unbury` by that name.
+    pub fn script(&self, script: &str) -> String {
+        let folder = Path::new(UNBURY).parent().unwrap().display();
+        self.shell(&format!("PATH='{folder}':$PATH\n{script}"))
+    }
+
     /// Builds `./program` from a file of `test-programs`, optimised and without frame pointers.
     pub fn build(&self, name: &str, flags: &str) -> &Self {
         let compiler = match name.rsplit('.').next() {

@@ -80,6 +80,6 @@ fn mistakes_name_their_fix() {
     sandbox.shell("echo hello > notes");
     assert!(sandbox.error(&["umdh", "notes", "notes"]).contains("not a UMDH log"));
     assert!(sandbox.error(&["umdh", "-p", "1"]).contains("after a colon"));
-    assert!(sandbox.error(&["umdh", "notes", "-f:notes"]).contains("names one of the logs"));
+    assert!(sandbox.error(&["umdh", "notes", "-f:notes"]).contains("is one of the logs"));
     assert!(["-?", "/h", "--help"].iter().all(|flag| sandbox.ok(&["umdh", flag]).contains("-pn:NAME")));
 }

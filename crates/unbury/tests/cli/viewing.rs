@@ -24,15 +24,15 @@ fn a_range_counts_lifetimes_and_a_bad_one_says_why() {
 fn redaction_keeps_the_findings_and_nothing_private() {
     let sandbox = Sandbox::new();
     let program = sandbox.build("page/ten_steps.c", "").path("program").display().to_string();
-    let whole = sandbox.run(&[&program, "--password=hunter2"]);
+    let whole = sandbox.run(&[&program, "--user=ann-lee"]);
     let folder = sandbox.path("").file_name().unwrap().to_string_lossy().into_owned();
-    let secrets = ["hunter2", &folder, "test-programs", "sizeof(int)"];
+    let secrets = ["ann-lee", &folder, "test-programs", "sizeof(int)"];
     assert!(secrets.iter().all(|secret| whole.json.to_string().contains(secret)));
     sandbox.ok(&["report", "recording", "--redact", "-o", "shared.unbury"]);
     let mut reports = Vec::from(["text", "json", "html"].map(|format| {
         text(&sandbox.unbury(&["report", "recording", "--all", "--redact", "--format", format]).stdout)
     }));
-    reports.push(sandbox.run(&["--redact", &program, "--password=hunter2"]).json.to_string());
+    reports.push(sandbox.run(&["--redact", &program, "--user=ann-lee"]).json.to_string());
     for name in ["shared.unbury", "recording"] {
         let copy = recording::file::read(std::fs::File::open(sandbox.path(name)).unwrap()).unwrap();
         assert!(copy.modules.iter().all(|module| !module.path.contains(&b'/')));

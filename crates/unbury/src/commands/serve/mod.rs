@@ -50,7 +50,7 @@ pub struct Arguments {
     #[arg(long, value_name = "PATH")]
     symbols: Vec<PathBuf>,
 
-    /// Leave out arguments, user and host names, folders and source text
+    /// Leave out arguments, names of users, hosts and data files, folders and source text
     #[arg(long)]
     redact: bool,
 
