@@ -1,13 +1,13 @@
 //! Makes running out of memory a message, where Rust would abort.
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 use std::collections::TryReserveError;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-thread_local! {
-    /// Whether this thread's caller can do without the memory. It has no destructor, so it never allocates.
-    static MAY_FAIL: Cell<bool> = const { Cell::new(false) };
-}
+/// The size of the block that a caller is asking for and can do without, or zero. A flag for each thread
+/// would itself need memory on Windows.
+static OPTIONAL_SIZE: AtomicUsize = AtomicUsize::new(0);
 
 /// The system's allocator, and what to do when that has no more.
 pub struct Allocator {
@@ -20,9 +20,8 @@ impl Allocator {
         Allocator { give_up }
     }
 
-    fn checked(&self, block: *mut u8) -> *mut u8 {
-        // The flag stays set, so that an allocation on the way out cannot come here again.
-        if block.is_null() && !MAY_FAIL.replace(true) {
+    fn checked(&self, block: *mut u8, size: usize) -> *mut u8 {
+        if block.is_null() && size != OPTIONAL_SIZE.load(Relaxed) {
             (self.give_up)();
         }
         block
@@ -33,17 +32,17 @@ impl Allocator {
 unsafe impl GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller keeps the same contract.
-        self.checked(unsafe { System.alloc(layout) })
+        self.checked(unsafe { System.alloc(layout) }, layout.size())
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller keeps the same contract.
-        self.checked(unsafe { System.alloc_zeroed(layout) })
+        self.checked(unsafe { System.alloc_zeroed(layout) }, layout.size())
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: the caller keeps the same contract, and the block is the system's.
-        self.checked(unsafe { System.realloc(block, layout, size) })
+        self.checked(unsafe { System.realloc(block, layout, size) }, size)
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
@@ -54,9 +53,12 @@ unsafe impl GlobalAlloc for Allocator {
 
 /// [`Vec::try_reserve_exact`], which under an [`Allocator`] would end the process before it could fail.
 pub fn try_reserve_exact<T>(table: &mut Vec<T>, additional: usize) -> Result<(), TryReserveError> {
-    let before = MAY_FAIL.replace(true);
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
+    let size = table.len().saturating_add(additional).saturating_mul(size_of::<T>());
+    OPTIONAL_SIZE.store(size, Relaxed);
     let reserved = table.try_reserve_exact(additional);
-    MAY_FAIL.set(before);
+    OPTIONAL_SIZE.store(0, Relaxed);
     reserved
 }
 

@@ -77,6 +77,7 @@ fn a_secret_inside_an_argument_is_masked_and_the_rest_stays() {
         "server: ann's worker --token § [idle]",
     ];
     assert_masked(&["hunter2", "swordfish", "p4$$/w0rd!"], &commands);
+    assert_masked(&["hunter2"], &["git|clone|https://§@host/repo"]);
 }
 
 #[test]

@@ -8,7 +8,7 @@ const QUOTES: [char; 2] = ['"', '\''];
 const SCHEMES: &str = "apikey basic bearer bot negotiate ntlm oauth token";
 /// Names that are a secret's even in `name:value`, where most are a script's or a test filter's.
 const BEFORE_BARE_COLON: [&str; 3] = ["pass", "passwd", "password"];
-/// A user name in a URL that is this long, and has no password, is a token.
+/// A user name in any URL that is this long, and has no password, is a token.
 const SHORTEST_TOKEN: usize = 16;
 
 /// What the text is.
@@ -28,14 +28,14 @@ fn shifted(range: Range<usize>, offset: usize) -> Range<usize> {
     range.start + offset..range.end + offset
 }
 
-/// The password in what follows a URL's `://`.
-fn url_password(rest: &str) -> Option<Range<usize>> {
+/// The password in what follows a URL's `://`. On the web, a user name without one is usually a token.
+fn url_password(rest: &str, is_web: bool) -> Option<Range<usize>> {
     let url = rest.split(char::is_whitespace).next()?;
     let authority = url.split(['/', '?', '#']).next()?;
     if let Some(at) = authority.rfind('@') {
         return match authority[..at].find(':') {
             Some(colon) => Some(colon + 1..at),
-            None => (at >= SHORTEST_TOKEN).then_some(0..at),
+            None => (is_web || at >= SHORTEST_TOKEN).then_some(0..at),
         };
     }
     // People do not escape their passwords, so one may have a slash. What is no port is taken for that.
@@ -52,7 +52,8 @@ fn url_passwords(text: &str) -> Vec<Range<usize>> {
     let mut start = 0;
     for piece in text.split(MARK) {
         if start > 0 {
-            secrets.extend(url_password(piece).map(|password| shifted(password, start)));
+            let is_web = ["http://", "https://"].iter().any(|scheme| text[..start].ends_with(scheme));
+            secrets.extend(url_password(piece, is_web).map(|password| shifted(password, start)));
         }
         start += piece.len() + MARK.len();
     }

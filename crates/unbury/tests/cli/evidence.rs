@@ -179,9 +179,9 @@ fn a_recording_that_fails_or_is_killed_halfway_keeps_the_one_that_it_replaced() 
     let sandbox = recorded();
     let older = std::fs::read(sandbox.path("recording")).unwrap();
     let server = Background::server(sandbox.build(PILES, "-o server").command("./server").arg("nothing"));
-    // One block of the limit takes the start of the file, and not the stacks.
-    let said =
-        sandbox.script(&format!("ulimit -f 1; ! unbury attach {} --for 1s -o recording 2>&1", server.pid()));
+    // One block takes the start of the file and a few samples.
+    let watch = format!("unbury watch {} --interval 100ms --for 2s -o recording", server.pid());
+    let said = sandbox.script(&format!("ulimit -f 1; ! {watch} 2>&1"));
     server.close();
     assert!(said.contains("too large") && said.contains("what was written is in recording-2"), "{said}");
     assert_eq!(std::fs::read(sandbox.path("recording")).unwrap(), older);
