@@ -5,10 +5,16 @@ use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::io::{ErrorKind, Read};
 use std::ops::Range;
+use std::rc::Rc;
 
 const CHUNK: usize = 64 << 10;
+/// So many bytes of each chunk are looked at, to see whether the file is still text.
+const SAMPLE: usize = 1 << 10;
+/// After this much that is not text, none is expected any more. A smaller hole costs only its own lines.
+const LONGEST_HOLE: usize = 4 << 20;
 
 /// The kind of UTF-16 that a file is in, by its mark or by its zero bytes.
 pub fn utf16(head: &[u8]) -> Option<&'static Encoding> {
@@ -63,6 +69,16 @@ pub fn hex(word: &[u8]) -> Option<u64> {
     number(word.strip_prefix(b"0x").unwrap_or(word), 16)
 }
 
+/// Whether `bytes` are what a crash or a disk leaves in place of text: zeros, noise, or one byte repeated.
+fn is_filler(bytes: &[u8]) -> bool {
+    // One random byte in nine is a control character. A log has none but its tabs and line ends.
+    const MOST_CONTROLS: usize = SAMPLE / 16;
+    let controls = bytes.iter().filter(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace());
+    // Padding with spaces or separators is text.
+    let is_repeated = !b" \t\r\n,;".contains(&bytes[0]) && bytes.iter().all(|byte| *byte == bytes[0]);
+    controls.count() > MOST_CONTROLS || is_repeated || bytes.iter().all(|byte| !byte.is_ascii())
+}
+
 pub struct Lines<'a> {
     pub name: String,
     /// The number of the current line.
@@ -74,10 +90,13 @@ pub struct Lines<'a> {
     line: Range<usize>,
     unread: Range<usize>,
     after_return: bool,
+    /// How many of the latest bytes were not text.
+    hole: usize,
+    has_damaged_tail: Rc<Cell<bool>>,
 }
 
 impl<'a> Lines<'a> {
-    pub fn new(Input { name, bytes, utf16, .. }: Input<'a>) -> Self {
+    pub fn new(Input { name, bytes, utf16, has_damaged_tail, .. }: Input<'a>) -> Self {
         let input = match utf16 {
             Some(_) => Box::new(DecodeReaderBytesBuilder::new().encoding(utf16).build(bytes)),
             None => bytes,
@@ -91,6 +110,8 @@ impl<'a> Lines<'a> {
             line: 0..0,
             unread: 0..0,
             after_return: false,
+            hole: 0,
+            has_damaged_tail,
         }
     }
 
@@ -133,6 +154,11 @@ impl<'a> Lines<'a> {
 
     #[cold]
     fn refill(&mut self) -> Result<bool> {
+        if self.hole > LONGEST_HOLE && self.number > 0 {
+            self.has_damaged_tail.set(true);
+            self.unread = 0..0;
+            return Ok(false);
+        }
         let kept = self.unread.len();
         let excess = |excess| Error::of(&self.name, format!("line {}: {excess}", self.number + 1));
         limits::LINE.check(kept).map_err(excess)?;
@@ -147,6 +173,9 @@ impl<'a> Lines<'a> {
             }
         };
         self.unread = 0..kept + read;
+        if read >= SAMPLE {
+            self.hole = if is_filler(&self.buffer[kept..kept + SAMPLE]) { self.hole + read } else { 0 };
+        }
         Ok(read > 0)
     }
 }
