@@ -100,6 +100,7 @@ fn count(tracker: &Tracker, thread: &Thread, stack: u32, tick: u32) {
 fn drain(tracker: &Tracker, journals: &mut Journals) -> u64 {
     let mut sum = 0;
     journals.drain(tracker.ledger, u32::MAX, |gain| sum += gain.allocated.blocks * u64::from(gain.stack));
+    journals.release(tracker.ledger);
     assert!(!journals.damaged);
     sum
 }

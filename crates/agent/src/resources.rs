@@ -82,7 +82,8 @@ fn announce(header: &Header, range: Range<usize>, change: MapChange, stack: u32)
     event.span.set(range.start as u64..range.end as u64);
     event.change.store(change as u32, Relaxed);
     event.stack.store(stack, Relaxed);
-    event.number.store(number.wrapping_add(1), Release);
+    event.read_in.store(0, Relaxed);
+    event.number.store(number.wrapping_add(1) as u32, Release);
     if number.wrapping_add(1).is_multiple_of(MAP_EVENTS as u64 / 8) {
         os::ring(&header.mailbox);
     }

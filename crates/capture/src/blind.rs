@@ -102,8 +102,21 @@ pub fn shed(program: &str, limit: ledger::Limit) -> BlindSpot {
 
 pub fn unanswered(program: &str) -> BlindSpot {
     let message = format!(
-        "unbury was stopped for a time, and {program} did not wait for it. Children that it started then, and an end that came then, were not checked."
+        "unbury was stopped or killed for a time, and {program} did not wait for it. Children that it started then, and an end that came then, were not checked."
     );
+    BlindSpot::severe("recorder_stopped", message)
+}
+
+pub fn recorder_replaced() -> BlindSpot {
+    BlindSpot::minor(
+        "recorder_replaced",
+        "The background recorder was killed, and another went on. What happened in between is counted as one moment.",
+    )
+}
+
+pub fn lost_with_recorder(child: &str) -> BlindSpot {
+    let message =
+        format!("{child} ended while the background recorder was dead, so its end was not checked.");
     BlindSpot::severe("recorder_stopped", message)
 }
 

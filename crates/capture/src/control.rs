@@ -1,13 +1,16 @@
 //! How one unbury asks another, which is recording a process, for a snapshot or to let go.
 //!
-//! A request is one byte, and for a rate eight more. The answer is a zero and a recording, or a one and an error's text.
+//! A request is one byte, and for a rate eight more. The answer is a zero and what was asked for, or a
+//! one and an error's text.
 
 use crate::os;
 use crate::recorder::Rate;
 use recording::Recording;
 use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::path::PathBuf;
 
-const MAX_ERROR: u64 = 4096;
+/// The longest error or path in an answer.
+const MAX_TEXT: u64 = 4096;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Command {
@@ -15,6 +18,8 @@ pub enum Command {
     /// A snapshot after a scan.
     Scan,
     Detach,
+    /// The path of the recording's file.
+    File,
     Rate(Rate),
 }
 
@@ -24,6 +29,7 @@ impl Command {
             Command::Snapshot => vec![b's'],
             Command::Scan => vec![b'r'],
             Command::Detach => vec![b'd'],
+            Command::File => vec![b'f'],
             Command::Rate(rate) => [b"i".as_slice(), &rate.code().to_le_bytes()].concat(),
         }
     }
@@ -51,6 +57,7 @@ impl Server {
             Command::Snapshot,
             Command::Scan,
             Command::Detach,
+            Command::File,
             Command::Rate(Rate::from_code(u64::from_le_bytes(code))),
         ];
         let command = known.into_iter().find(|command| command.bytes()[0] == byte[0])?;
@@ -59,6 +66,11 @@ impl Server {
 }
 
 impl Client {
+    /// Answers [`Command::File`].
+    pub fn name_file(mut self, path: Option<PathBuf>) {
+        let _ = write!(self.0, "\0{}", path.unwrap_or_default().display());
+    }
+
     /// A client that has gone away needs no answer, so errors are dropped.
     pub fn reply(self, answer: Result<Option<Recording>, String>) {
         let mut out = BufWriter::new(self.0);
@@ -75,12 +87,17 @@ impl Client {
 fn ask(pid: u32, command: Command) -> Result<Option<impl Read>, String> {
     let Some(mut connection) = os::connect(pid)? else { return Ok(None) };
     let mut status = [0];
-    connection.write_all(&command.bytes()).and_then(|()| connection.read_exact(&mut status)).map_err(|_| {
-        format!("the unbury that records process {pid} did not answer; if it is another user's, ask as that user or as root")
-    })?;
+    let unanswered = |_| {
+        format!(
+            "the unbury that records process {pid} did not answer; if it is another user's, ask as that user or as root"
+        )
+    };
+    connection.write_all(&command.bytes()).map_err(unanswered)?;
+    os::await_answer(&connection, pid)?;
+    connection.read_exact(&mut status).map_err(unanswered)?;
     match status {
         [0] => Ok(Some(BufReader::new(connection))),
-        _ => Err(io::read_to_string(connection.take(MAX_ERROR)).unwrap_or_default()),
+        _ => Err(io::read_to_string(connection.take(MAX_TEXT)).unwrap_or_default()),
     }
 }
 
@@ -92,6 +109,12 @@ pub fn snapshot(pid: u32, scan: bool) -> Result<Option<Recording>, String> {
             .map_err(|error| format!("the recorder of process {pid} sent a bad answer: {error}"))
     };
     ask(pid, if scan { Command::Scan } else { Command::Snapshot })?.map(read).transpose()
+}
+
+/// The absolute path of the file that a process is being recorded to, for a message.
+pub fn file_of(pid: u32) -> Option<PathBuf> {
+    let path = io::read_to_string(ask(pid, Command::File).ok()??.take(MAX_TEXT)).ok()?;
+    (!path.is_empty()).then(|| path.into())
 }
 
 /// Changes how many of a sampled process's allocations are tracked. False if nothing is recording it.

@@ -24,7 +24,7 @@ mod targets;
 
 pub use agents::{Agents, Platform};
 pub use allocator::{Allocator, try_reserve_exact};
-pub use control::{detach, set_rate, snapshot};
+pub use control::{detach, file_of, set_rate, snapshot};
 pub use functions::{ListFunctions, Pool};
 pub use os::recorder_of;
 pub use os::{
@@ -34,5 +34,5 @@ pub use os::{
 };
 pub use recorder::{Rate, ReadFrameData};
 pub use sampler::{Reading, Sampler, Wanted};
-pub use session::{Observer, Options, Session, run_untracked};
+pub use session::{Observer, Options, Session, orphaned_file, run_untracked};
 pub use targets::{Running, Tracked, matching, tracked};

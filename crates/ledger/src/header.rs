@@ -68,6 +68,8 @@ records! {
         pub layout: Layout,
         /// Requests from the agent to the recorder.
         pub mailbox: Mailbox,
+        /// What the recorder leaves for the one that may have to take its place.
+        pub succession: Succession,
         /// Where the exiting thread was when it left the program's code.
         pub exit: ExitContext,
         /// The address of `__lsan_default_suppressions` in the executable's file, until the agent has called it.
@@ -173,6 +175,16 @@ records! {
         pub question: AtomicU64,
         /// The request's argument, replaced by the answer.
         pub text: Text,
+    }
+
+    /// How to go on with a recording whose recorder was killed. The agent does not use it.
+    pub struct Succession {
+        /// The value of the events' clock at the process's time zero.
+        pub time_zero: AtomicU64,
+        /// When the recording says that the process began, which tells it from another tracking of the process.
+        pub began: AtomicU64,
+        /// The absolute path of the recording, or nothing if no other recorder may go on with it.
+        pub file: Text,
     }
 
     /// The exiting thread's state, without the C library's exit frames. Their unused slots hold

@@ -25,6 +25,8 @@ records! {
         pub closed: AtomicU64,
         /// How many of those the recorder is done with. Their chunks can be used again.
         pub consumed: AtomicU64,
+        /// For a later recorder: the low half of `consumed`, and above it the chunk of the tally before that.
+        pub bookmark: AtomicU64,
         /// Non-zero while the thread is in `realloc`, when its block is in no table.
         pub moving: AtomicU32,
     }

@@ -68,6 +68,8 @@ records! {
         pub handle: AtomicU64,
         /// The stack that created it, or zero if the agent did not see that.
         pub creator: AtomicU32,
+        /// For a later recorder: its place among the recording's heaps plus one, or zero.
+        pub recorded: AtomicU32,
     }
 
     /// One allocation or free.
@@ -86,8 +88,10 @@ records! {
 
     /// A change to a range of addresses.
     pub struct MapEvent {
-        /// The event's number plus one. Written last.
-        pub number: AtomicU64,
+        /// The low half of the event's number plus one. Written last.
+        pub number: AtomicU32,
+        /// For a later recorder: the tick in which the event was read plus one, or zero.
+        pub read_in: AtomicU32,
         /// The range.
         pub span: Span,
         /// A [`MapChange`].

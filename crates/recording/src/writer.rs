@@ -46,6 +46,15 @@ impl Writer {
         Writer { file: Some(destination.begin(&file::header())), filter, ..Writer::default() }
     }
 
+    /// Goes on with a recording, at a `destination` that has nothing more than that.
+    pub fn resume(destination: Destination, recording: Recording) -> Self {
+        let mut head = Vec::new();
+        file::write(&recording, &mut head).expect("a vector takes any bytes");
+        let mut file = destination.begin(&head);
+        file.forget_older();
+        Writer { file: Some(file), recording, ..Writer::default() }
+    }
+
     /// The recording so far.
     pub fn recording(&self) -> &Recording {
         &self.recording

@@ -41,6 +41,9 @@ pub use platform::terminal::{
     catch_interrupts, in_background, interrupted, leave_terminal, prepare_terminal,
 };
 
+// An `Orphan` is the ledger of a process whose recorder was killed, which another can `adopt`.
+pub use platform::orphan::Orphan;
+
 /// Tracking every later start of a program, which Windows calls an image and Linux a service.
 pub mod enabling {
     pub use super::platform::enabling::{
@@ -66,8 +69,8 @@ pub use platform::limits::{group_limit, group_of, limit as memory_limit, size_li
 // which a recording names in a process's own root.
 pub use platform::container::{agents_thread_name, reach};
 
-// A private channel to the recorder of a process.
-pub use platform::socket::{Connection, Listener, connect, recorder_of};
+// A private channel to the recorder of a process. `await_answer` fails if that is stopped and cannot be woken.
+pub use platform::socket::{Connection, Listener, await_answer, connect, recorder_of};
 
 // Scanning: `Stopped` holds every thread still, and `Frozen` turns that into a `scan::Memory`, with
 // a `Copier` as a copy so that the threads can go on. They may exist only inside `as_tracer`, which

@@ -59,6 +59,12 @@ impl Events {
         events
     }
 
+    /// Keeps no further event. Those that another recorder read cannot be paired with them.
+    pub fn end(&mut self, ledger: Ledger) {
+        self.read = EVENTS;
+        ledger.header().events_ended.store(1, Relaxed);
+    }
+
     /// The place in time of the block at `address`, if it was among the first.
     pub fn order(&self, address: u64) -> Option<u32> {
         self.live.get(&address).copied()

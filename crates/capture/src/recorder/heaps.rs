@@ -25,14 +25,25 @@ impl Stacks {
             self.heap(ledger, writer, 0);
             self.describe_heap(ledger, writer, id)
         };
-        let heap = self.heaps.len() as u32;
+        let heap = writer.recording().processes[self.process].heaps.len() as u32;
         self.heaps.insert(id, heap);
+        ledger.header().heaps[usize::from(id)].recorded.store(heap + 1, Relaxed);
         writer.update(self.process, Update::Heap(name));
         if let Some(origin) = origin {
             self.flush(writer);
             writer.update(self.process, Update::HeapOrigin(heap, origin));
         }
         heap
+    }
+
+    /// Learns the numbers that an earlier recorder gave. The recording has the first `count` of them.
+    pub fn resume_heaps(&mut self, ledger: Ledger, count: usize) {
+        for (record, id) in ledger.header().heaps.iter().zip(0..=u16::MAX) {
+            match record.recorded.load(Relaxed).checked_sub(1) {
+                Some(heap) if (heap as usize) < count => _ = self.heaps.insert(id, heap),
+                _ => record.recorded.store(0, Relaxed),
+            }
+        }
     }
 
     fn describe_heap(

@@ -81,8 +81,19 @@ impl Cursor {
             }
         }
         self.taken.drain(..(self.position - start) as usize);
-        log.consumed.store(self.position, Release);
         Some(())
+    }
+
+    /// Moves to where an earlier recorder was.
+    fn go_to_bookmark(&mut self, log: &Log) {
+        let bookmark = log.bookmark.load(Relaxed);
+        let consumed = log.consumed.load(Relaxed);
+        if bookmark != 0 {
+            // That recorder may have died between storing the two.
+            let ahead = (bookmark as u32).wrapping_sub(consumed as u32);
+            self.position = consumed.saturating_add(ahead.into());
+            self.chunk = (bookmark >> 32) as Offset;
+        }
     }
 }
 
@@ -107,6 +118,29 @@ impl Journals {
         let before = self.cursors.len();
         self.cursors.retain_mut(|cursor| cursor.drain(ledger, through, &mut visit).is_some());
         self.damaged |= self.cursors.len() < before;
+    }
+
+    /// Lets the agent reuse what was passed on. Call it once that is in the recording's file, so that a
+    /// recorder which is killed takes nothing with it.
+    pub fn release(&self, ledger: Ledger) {
+        for cursor in &self.cursors {
+            let Some(log) = ledger.get::<Log>(cursor.log) else { continue };
+            log.bookmark.store(u64::from(cursor.chunk) << 32 | u64::from(cursor.position as u32), Relaxed);
+            log.consumed.store(cursor.position, Release);
+        }
+    }
+
+    /// Goes on after a recorder that had passed on everything up to the end of tick `recorded`.
+    pub fn resume(&mut self, ledger: Ledger, recorded: Option<u32>) {
+        self.find_new(ledger);
+        for cursor in &mut self.cursors {
+            if let Some(log) = ledger.get(cursor.log) {
+                cursor.go_to_bookmark(log);
+            }
+        }
+        if let Some(tick) = recorded {
+            self.drain(ledger, tick, |_| {});
+        }
     }
 
     /// Whether any thread holds a block that is in no table.

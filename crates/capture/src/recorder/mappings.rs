@@ -3,7 +3,7 @@
 //! A call that maps or commits is a *grant*, which counts as one block until its last page is gone.
 //! A usable page inside a reservation counts for the grant that committed it, and for no other.
 
-use ledger::{Ledger, MAP_EVENTS, MapChange};
+use ledger::{Ledger, MAP_EVENTS, MapChange, MapEvent};
 use rangemap::{RangeMap, RangeSet};
 use recording::{Amount, Totals};
 use rustc_hash::FxHashMap;
@@ -77,7 +77,24 @@ impl Mappings {
         Mappings { owners: self.owners.clone(), ..Mappings::default() }
     }
 
+    /// Applies the new events, as made in `tick`.
     pub fn drain(&mut self, ledger: Ledger, tick: u32) {
+        self.read(ledger, |event| {
+            event.read_in.store(tick.saturating_add(1), Relaxed);
+            Some(tick)
+        });
+    }
+
+    /// Goes on after a recorder that had counted all events up to the end of tick `recorded`.
+    pub fn resume(&mut self, ledger: Ledger, recorded: u32) {
+        self.read(ledger, |event| {
+            event.read_in.load(Relaxed).checked_sub(1).filter(|tick| *tick <= recorded)
+        });
+        self.tallies.clear();
+    }
+
+    /// Applies the next events, up to the first that has no `tick_of` its own.
+    fn read(&mut self, ledger: Ledger, tick_of: impl Fn(&MapEvent) -> Option<u32>) {
         let header = ledger.header();
         let count = header.map_count.load(Acquire);
         if count.wrapping_sub(self.next) > MAP_EVENTS as u64 {
@@ -87,13 +104,14 @@ impl Mappings {
         }
         while self.next < count {
             let event = &header.map_events[self.next as usize % MAP_EVENTS];
-            let written = || event.number.load(Acquire) == self.next + 1;
+            let written = || event.number.load(Acquire) == (self.next + 1) as u32;
             let read = || (event.span.get(), event.change.load(Relaxed), event.stack.load(Relaxed));
             let Some((range, change, stack)) =
                 written().then(read).inspect(|_| fence(Acquire)).filter(|_| written())
             else {
                 return;
             };
+            let Some(tick) = tick_of(event) else { return };
             if let Some(change) = MapChange::from_number(change).filter(|_| range.start <= range.end) {
                 self.apply(range, change, Origin { stack, is_reserved: false, born: tick });
             }

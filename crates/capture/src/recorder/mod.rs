@@ -3,19 +3,21 @@
 mod events;
 mod heaps;
 mod journals;
+mod known;
 mod mappings;
 mod pacing;
 mod questions;
 mod resources;
+mod resuming;
 mod scanning;
 mod stacks;
 mod threads;
 
+pub use known::Known;
 pub use mappings::{Mappings, Owner};
 pub use pacing::Rate;
 pub use questions::{Questions, ReadFrameData};
 pub use scanning::When;
-pub use stacks::Known;
 
 use crate::blind;
 use crate::os::{self, SharedLedger};
@@ -94,6 +96,9 @@ impl Recorder {
     pub fn begin(&mut self, identity: Identity, writer: &mut Writer) {
         self.process = writer.recording().processes.len();
         self.stacks.process = self.process;
+        let succession = &self.shared.ledger().header().succession;
+        succession.time_zero.store(self.began, Relaxed);
+        succession.began.store(identity.began, Relaxed);
         writer.push(Entry::Process(identity));
     }
 
@@ -136,6 +141,7 @@ impl Recorder {
         if self.elapsed() >= self.tick_due {
             self.end_tick(writer);
             writer.flush();
+            self.journals.release(self.shared.ledger());
             // Late ticks get longer, so that their numbers last for years.
             let longest = LONGEST_TICK * (1 << (self.tick >> 21));
             let shortest = SHORTEST_TICK * if self.is_sampled() { 3 } else { 1 };

@@ -70,6 +70,14 @@ pub struct Pacing {
     recorded: Option<u64>,
 }
 
+impl Pacing {
+    /// Goes on from `time`, when these blocks were `live`.
+    pub fn resume(&mut self, time: u64, live: Amount) {
+        self.time = time;
+        self.live = cost(live);
+    }
+}
+
 fn cost(amount: Amount) -> f64 {
     amount.bytes as f64 + amount.blocks as f64 * BLOCK_COST as f64
 }

@@ -1,16 +1,15 @@
 //! Copies the stacks that a ledger's tallies name into the recording, each once.
 
+use super::known::{Build, Earlier, Known, intern};
 use crate::os;
 use ledger::{CHUNK_NODES, Ledger, NodeChunk, root};
 use rangemap::RangeMap;
 use recording::{
-    Entry, Frame, FrameId, Module, ModuleId, Node, NodeId, Origin, Resource, ResourceUpdate, Site, SiteId,
-    Stack, Update, Writer,
+    Entry, Frame, FrameId, Module, ModuleId, Node, NodeId, Origin, Recording, Resource, ResourceUpdate, Site,
+    SiteId, Stack, Update, Writer,
 };
 use rustc_hash::FxHashMap;
-use std::hash::Hash;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::sync::{Arc, Mutex};
 
 /// A map from small integers that costs four bytes for each.
 #[derive(Default)]
@@ -54,40 +53,6 @@ pub fn is_inherited(ledger: Ledger, id: u32) -> bool {
     (root::COUNT..ledger.header().layout.first_stack.load(Relaxed)).contains(&id)
 }
 
-/// Tells modules apart. Two files without build ids may have one path, as a system library has for
-/// programs of each width.
-#[derive(PartialEq, Eq, Hash)]
-struct Build {
-    path: Vec<u8>,
-    id: Vec<u8>,
-    len: u64,
-    timestamp: u32,
-}
-
-#[derive(Default)]
-struct Interned {
-    modules: FxHashMap<Build, ModuleId>,
-    frames: FxHashMap<Frame, FrameId>,
-    nodes: FxHashMap<Node, NodeId>,
-}
-
-/// The modules, frames and nodes that processes have in common, so that the thousandth run of a
-/// program adds none.
-#[derive(Clone, Default)]
-pub struct Known(Arc<Mutex<Interned>>);
-
-/// The value that `known` has for `key`, which is `new` if it had none, and whether it is new.
-fn intern<K: Eq + Hash, V: Copy + PartialEq>(
-    known: &Option<Known>,
-    map: fn(&mut Interned) -> &mut FxHashMap<K, V>,
-    key: K,
-    new: V,
-) -> (V, bool) {
-    let interned = known.as_ref().and_then(|known| known.0.lock().ok());
-    let value = interned.map_or(new, |mut interned| *map(&mut interned).entry(key).or_insert(new));
-    (value, value == new)
-}
-
 /// Call [`Stacks::flush`] before anything that uses the ids is added to the recording.
 #[derive(Default)]
 pub struct Stacks {
@@ -96,6 +61,7 @@ pub struct Stacks {
     /// The recording's heap for each of the ledger's.
     pub heaps: FxHashMap<u16, u32>,
     known: Option<Known>,
+    earlier: Earlier,
     /// Each of the ledger's modules in the recording, and what was added to its addresses.
     modules: FxHashMap<u16, Option<(ModuleId, u64)>>,
     frames: FxHashMap<ledger::Frame, FrameId>,
@@ -117,6 +83,15 @@ pub struct Stacks {
 impl Stacks {
     pub fn new(pid: u32, known: Option<Known>) -> Self {
         Stacks { pid, known, ..Stacks::default() }
+    }
+
+    /// Goes on with the stacks that an earlier recorder made for this process.
+    pub fn resume(&mut self, ledger: Ledger, recording: &Recording) {
+        let process = &recording.processes[self.process];
+        let (earlier, known) = Earlier::of(recording, process);
+        self.earlier = earlier;
+        self.known = Some(known);
+        self.resume_heaps(ledger, process.heaps.len());
     }
 
     /// The resource and its site, if the ledger's stack `id` made a thread or a handle.
@@ -160,12 +135,13 @@ impl Stacks {
         }
         let stack = self.stack(ledger, writer, id).unwrap_or(Stack::Broken);
         self.flush(writer);
-        let known = writer.recording().processes[self.process].resources.get(&resource);
-        let site = SiteId(known.map_or(0, |known| known.sites.len() as u32));
-        writer.update(
-            self.process,
-            Update::Resource(resource, ResourceUpdate::Sites(vec![Site { stack, heap }])),
-        );
+        let site = self.earlier.site(Some(resource), Site { stack, heap }).unwrap_or_else(|| {
+            let known = writer.recording().processes[self.process].resources.get(&resource);
+            let new = SiteId(known.map_or(0, |known| known.sites.len() as u32));
+            let update = ResourceUpdate::Sites(vec![Site { stack, heap }]);
+            writer.update(self.process, Update::Resource(resource, update));
+            new
+        });
         self.resource_sites.insert((resource, id, heap), site);
         site
     }
@@ -185,8 +161,9 @@ impl Stacks {
             return self.site(ledger, writer, root::BROKEN).0;
         };
         let heap = self.heap(ledger, writer, heap);
-        let site = (writer.recording().processes[self.process].sites.len() + self.new_sites.len()) as u32;
-        self.new_sites.push(Site { stack, heap });
+        let new = (writer.recording().processes[self.process].sites.len() + self.new_sites.len()) as u32;
+        let site = self.earlier.site(None, Site { stack, heap }).map_or(new, |earlier| earlier.0);
+        self.new_sites.extend((site == new).then_some(Site { stack, heap }));
         self.sites.insert(id, site);
         site
     }
@@ -252,6 +229,9 @@ impl Stacks {
                 len: span.end.saturating_sub(span.start),
                 timestamp: record.timestamp.load(Relaxed),
             };
+            if let Some(module) = self.earlier.module(writer.recording(), &build, bias) {
+                return Some((module, bias));
+            }
             let (module, is_new) = intern(&self.known, |known| &mut known.modules, build, new);
             if is_new {
                 let is_allocator = ledger.header().layout.allocator.get() == span;

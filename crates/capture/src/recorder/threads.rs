@@ -1,7 +1,7 @@
 //! The names of the threads that allocate at each site.
 
 use crate::os;
-use recording::SiteId;
+use recording::{Process, SiteId};
 use rustc_hash::FxHashMap;
 
 const NAMES_PER_SITE: usize = 3;
@@ -16,19 +16,35 @@ pub struct Threads {
     new: Vec<(SiteId, String)>,
 }
 
+/// Where `name` is in `names`, which gain it if they have room.
+fn place(names: &mut Vec<String>, name: String) -> u16 {
+    let place = names.iter().position(|known| *known == name).unwrap_or(names.len());
+    if place == names.len() && place < NO_NAME.into() {
+        names.push(name);
+    }
+    place as u16
+}
+
 impl Threads {
     pub fn note(&mut self, pid: u32, thread: u32, site: SiteId) {
-        let name = *self.current.entry(thread).or_insert_with(|| {
-            let Some(name) =
-                os::agents_thread_name(pid, thread).filter(|_| self.names.len() < NO_NAME.into())
-            else {
-                return NO_NAME;
-            };
-            self.names.iter().position(|known| *known == name).unwrap_or_else(|| {
-                self.names.push(name);
-                self.names.len() - 1
-            }) as u16
-        });
+        let look_up =
+            || os::agents_thread_name(pid, thread).map_or(NO_NAME, |name| place(&mut self.names, name));
+        let name = *self.current.entry(thread).or_insert_with(look_up);
+        self.add(name, site);
+    }
+
+    /// Learns the names that an earlier recorder noted.
+    pub fn resume(&mut self, process: &Process) {
+        for (site, names) in &process.threads {
+            for name in names {
+                let name = place(&mut self.names, name.clone());
+                self.add(name, *site);
+            }
+        }
+        self.new.clear();
+    }
+
+    fn add(&mut self, name: u16, site: SiteId) {
         self.by_site.resize(self.by_site.len().max(site.index() + 1), [NO_NAME; NAMES_PER_SITE]);
         let slot = self.by_site[site.index()].iter_mut().find(|slot| **slot == name || **slot == NO_NAME);
         if let Some(slot) = slot.filter(|slot| **slot != name) {

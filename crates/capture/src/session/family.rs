@@ -164,6 +164,9 @@ impl<O: Observer> Family<'_, O> {
                 Some((Command::Rate(rate), client)) => {
                     client.reply(self.set_rate(index, rate).map(|()| None))
                 }
+                Some((Command::File, client)) => {
+                    client.name_file(self.writer.path().and_then(|path| std::path::absolute(path).ok()))
+                }
                 Some((command, client)) => client.reply(Ok(Some(self.snapshot(command == Command::Scan)))),
                 None => {}
             }

@@ -37,6 +37,12 @@ impl Image {
         Image { program, shared, functions, late: false, doorbell: None }
     }
 
+    /// One whose agent an earlier recorder has instructed.
+    pub fn resumed(program: Program, shared: SharedLedger, functions: Arc<Functions>, late: bool) -> Self {
+        shared.ledger().header().abandoned.store(0, Release);
+        Image { program, shared, functions, late, doorbell: None }
+    }
+
     /// Has the agent's requests wake the recorder. This starts a thread, so it waits for the first fork.
     pub fn listen(mut self) -> Self {
         if self.doorbell.is_none() && self.program.obstacle.is_none() {

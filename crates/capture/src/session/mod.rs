@@ -7,7 +7,10 @@ mod member;
 mod policy;
 mod roster;
 mod shedding;
+mod succession;
 mod watch;
+
+pub use succession::orphaned_file;
 
 use crate::control;
 use crate::functions::Pool;
@@ -105,6 +108,8 @@ pub struct Session {
     first: Image,
     command: Vec<String>,
     server: Option<control::Server>,
+    /// Whether it goes on with the recording of a recorder that was killed.
+    is_resumed: bool,
 }
 
 impl Session {
@@ -134,6 +139,7 @@ impl Session {
             first,
             command,
             server: control::Server::claim(pid).ok(),
+            is_resumed: false,
         })
     }
 
@@ -156,7 +162,15 @@ impl Session {
         first.late = late;
         let follower = Follower::new(pid, options.agents, None);
         let context = Context::new(options, true, follower, roster);
-        Ok(Session { context, target: Target::Foreign(foreign), pid, first, command, server: Some(server) })
+        Ok(Session {
+            context,
+            target: Target::Foreign(foreign),
+            pid,
+            first,
+            command,
+            server: Some(server),
+            is_resumed: false,
+        })
     }
 
     /// The argument that names the program, if an emulator runs that.
@@ -172,11 +186,17 @@ impl Session {
     /// Records until the process ends. A process that was attached to is also let go after
     /// `duration`, on Ctrl-C, or when `unbury detach` asks.
     pub fn record(self, writer: &mut Writer, duration: Option<Duration>, observer: &impl Observer) -> End {
-        let Session { mut context, target, pid, first, command, server } = self;
+        let Session { mut context, target, pid, first, command, server, is_resumed } = self;
         let mut watch = Watch::new(first, command, pid, None, &mut context);
+        let mut descendants = Vec::new();
+        if is_resumed {
+            watch.resume(0, writer);
+            descendants = succession::resume_descendants(&mut context, writer);
+        }
         watch.list(writer);
-        Family { members: vec![Member::new(pid, target, watch, server)], context, writer, observer }
-            .record(duration)
+        let mut members = vec![Member::new(pid, target, watch, server)];
+        members.extend(descendants);
+        Family { members, context, writer, observer }.record(duration)
     }
 }
 

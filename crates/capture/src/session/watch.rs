@@ -115,6 +115,12 @@ impl Watch {
         }
     }
 
+    /// Makes it the process with this index, which an earlier recorder added.
+    pub fn resume(&mut self, index: usize, writer: &Writer) {
+        self.young = None;
+        self.recorder.resume(index, writer.recording());
+    }
+
     pub fn is_listed(&self) -> bool {
         self.young.is_none()
     }

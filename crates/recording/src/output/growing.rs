@@ -148,15 +148,18 @@ impl GrowingFile {
         }
     }
 
+    /// Deletes the file that it replaced, unless it has failed.
+    pub fn forget_older(&mut self) {
+        if let Some(older) = self.older.take_if(|_| self.file.is_ok()) {
+            let _ = fs::remove_file(older);
+        }
+    }
+
     /// Closes it, and returns its name if it is a regular file.
-    pub fn finish(self) -> Result<Option<PathBuf>, Incomplete> {
+    pub fn finish(mut self) -> Result<Option<PathBuf>, Incomplete> {
+        self.forget_older();
         match self.file {
-            Ok(_) => {
-                if let Some(older) = self.older {
-                    let _ = fs::remove_file(older);
-                }
-                Ok(self.location.map(|_| self.path))
-            }
+            Ok(_) => Ok(self.location.map(|_| self.path)),
             Err(error) => {
                 let replaced = self.older.zip(self.location);
                 let beginning = replaced.and_then(|(older, location)| restore(&older, &location));

@@ -32,7 +32,7 @@ pub fn execute(_: Arguments) -> Result<ExitCode, Failure> {
         if tracked.iter().any(|one| one.recorder.is_none()) {
             writeln!(
                 out,
-                "\nWhere the recorder is gone, `unbury detach PID` removes the hooks and `unbury attach PID` starts afresh."
+                "\nWhere the recorder is gone, `unbury detach PID` removes the hooks and `unbury attach PID` starts afresh. If it was a background recorder, `unbury snapshot PID` goes on with its recording."
             )?;
         }
         Ok(())

@@ -1,17 +1,20 @@
 //! The background recorder that `unbury snapshot` and an enabled service start. It is not a command for users.
+//!
+//! It writes its file as it goes. If it is killed, the next command that asks for the process starts
+//! another, which goes on in that file.
 
 use crate::output::{self, Output};
 use crate::progress::Progress;
 use crate::reporting::Analyser;
 use crate::status::Failure;
 use crate::{results, target, watching};
-use analysis::Verdict;
+use analysis::{Analysis, Verdict};
 use capture::{Running, Session};
-use recording::output::Access;
+use recording::output::{Access, Destination};
 use recording::{End, Recording, Writer};
 use std::ffi::OsStr;
 use std::io::{self, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 use std::time::{Duration, Instant};
 
@@ -34,13 +37,33 @@ const SERVICE_PATIENCE: Duration = Duration::from_secs(2);
 pub fn snapshot(pid: u32, scan: bool, progress: &Progress) -> Result<(Recording, bool), Failure> {
     let take =
         || progress.during("taking the snapshot", || capture::snapshot(pid, scan)).map_err(Failure::new);
+    let is_afresh = replace_if_killed(pid, progress);
     if let Some(recording) = take()? {
-        return Ok((recording, false));
+        return Ok((recording, is_afresh));
     }
     // Another snapshot may have started a recorder meanwhile, and that one will do.
     let started = progress.during("attaching", || spawn(pid));
     let ended = || Failure::new(format!("process {pid} ended before the snapshot"));
     Ok((take()?.ok_or_else(|| started.err().unwrap_or_else(ended))?, true))
+}
+
+/// If the process's background recorder was killed, starts another. True if that had to begin afresh.
+pub fn replace_if_killed(pid: u32, progress: &Progress) -> bool {
+    let Some(file) = capture::orphaned_file(pid) else { return false };
+    let is_started = progress.during("attaching", || spawn(pid)).is_ok();
+    let is_resumed =
+        is_started && capture::file_of(pid).is_some_and(|new| new.as_os_str() == &*file.to_string_lossy());
+    let outcome = if is_resumed { "another goes on in" } else { "what it had recorded is in" };
+    output::say(&format!(
+        "the recorder of process {pid} was killed; {outcome} {}",
+        from_here(&file).display()
+    ));
+    is_started && !is_resumed
+}
+
+/// An absolute path, as short as it can be in this folder.
+pub fn from_here(path: &Path) -> &Path {
+    std::env::current_dir().ok().and_then(|here| path.strip_prefix(here).ok()).unwrap_or(path)
 }
 
 /// Starts a recorder for the process, and waits until it has attached.
@@ -77,39 +100,57 @@ pub fn usual_name(process: &Running) -> PathBuf {
     results::default_path(target::program(process).as_ref(), &process.pid.to_string())
 }
 
-/// Whether a process's recorder is one of these, which have no file until the process ends.
-pub fn is_in_background(pid: u32) -> bool {
-    let recorder =
-        capture::recorder_of(pid).and_then(|recorder| capture::matching(&recorder.to_string()).pop());
-    let command = recorder.and_then(|recorder| recorder.command.into_iter().nth(1));
-    matches!(command.as_deref(), Some("record" | "launch"))
+/// The subcommand that a process's recorder runs, such as `record`, and the recorder's id.
+pub fn recorder_of(pid: u32) -> Option<(String, u32)> {
+    let recorder = capture::matching(&capture::recorder_of(pid)?.to_string()).pop()?;
+    Some((recorder.command.into_iter().nth(1)?, recorder.pid))
+}
+
+/// Begins the session's file. Without one, the recording is made in memory.
+fn begin(session: &Session, file: Result<Output, Failure>) -> Writer {
+    let writer = file.map_or_else(|_| Writer::default(), |file| file.record(false));
+    writer.path().inspect(|path| session.allow_successor(path));
+    writer
+}
+
+/// Completes the recording's file. If it has none, or that has failed, writes the one from `spare`.
+fn save(
+    mut writer: Writer,
+    mut analyser: Analyser,
+    analysis: &Analysis,
+    spare: impl FnOnce() -> Result<Output, Failure>,
+) -> Result<PathBuf, Failure> {
+    let progress = Progress::silent();
+    analyser.keep_names(&mut writer, analysis, &progress);
+    match writer.finish() {
+        Ok(Some(path)) => Ok(path),
+        _ => analyser.save_analysed(&mut writer, analysis, spare()?, &progress),
+    }
 }
 
 /// Records an enabled program. It may start thousands of times, so only a run that leaked or failed
-/// leaves a file, or one whose recorder is told to stop. Returns the program's end, and that file.
+/// leaves its file, or one whose recorder is stopped. Returns the program's end, and that file.
 pub fn keep_if_notable(session: Session, program: &OsStr) -> (End, Result<Option<PathBuf>, Failure>) {
     let name = results::default_path(program, &session.pid().to_string());
-    let mut writer = Writer::default();
+    let file = || {
+        let folder = capture::enabling::recordings_folder();
+        // If this fails, so does the next step, which says why.
+        let _ = std::fs::create_dir_all(&folder);
+        Output::unused(&folder.join(&name), "`unbury snapshot -o`", Access::Owner)
+    };
+    let mut writer = begin(&session, file());
     let progress = Progress::silent();
     let end = session.record(&mut writer, None, &progress);
-    // `unbury detach` has saved the recording itself.
-    let is_detached = end == End::Running && !capture::interrupted();
-    if is_detached || end == End::Replaced {
-        return (end, Ok(None));
-    }
     let mut analyser = Analyser::default();
-    let analysis = analyser.analyse(&mut writer, &progress);
-    let is_notable = analysis.verdict == Verdict::Leaks
-        || !matches!(end, End::Exited(0) | End::Signaled { number: TERMINATE, .. });
-    if !is_notable {
-        return (end, Ok(None));
+    let analysis = (end != End::Replaced).then(|| analyser.analyse(&mut writer, &progress));
+    let is_orderly = matches!(end, End::Exited(0) | End::Signaled { number: TERMINATE, .. });
+    match analysis.filter(|analysis| analysis.verdict == Verdict::Leaks || !is_orderly) {
+        Some(analysis) => (end, save(writer, analyser, &analysis, file).map(Some)),
+        None => {
+            writer.discard_file();
+            (end, Ok(None))
+        }
     }
-    let folder = capture::enabling::recordings_folder();
-    // If this fails, so does the next step, which says why.
-    let _ = std::fs::create_dir_all(&folder);
-    let file = Output::unused(&folder.join(&name), "`unbury snapshot -o`", Access::Owner);
-    let saved = file.and_then(|file| analyser.save_analysed(&mut writer, &analysis, file, &progress));
-    (end, saved.map(Some))
 }
 
 /// Records a service's main process, through each program that it becomes.
@@ -138,17 +179,27 @@ pub fn execute(Arguments { pid, service }: Arguments) -> Result<ExitCode, Failur
         return follow_service(pid);
     }
     let process = target::require(&pid.to_string())?;
-    let session = Session::attach(pid, options()).map_err(Failure::new)?;
-    capture::leave_terminal();
-    let (mut writer, progress) = (Writer::default(), Progress::default());
-    let end = session.record(&mut writer, None, &progress);
-    // If the process dies while it is tracked, this is the only record of why. `unbury detach` saves its own.
-    if end != End::Running || capture::interrupted() {
-        Analyser::default().save(
-            &mut writer,
-            Output::here_or_temporary(&usual_name(&process))?,
-            &progress,
-        )?;
-    }
+    let file = || Output::here_or_temporary(&usual_name(&process));
+    let (session, mut writer) = match Session::resume(pid, options()) {
+        Some((session, recording, path)) => {
+            capture::leave_terminal();
+            let writer = match Destination::named(&path, Access::Owner) {
+                Ok(destination) => Writer::resume(destination, recording),
+                Err(_) => Writer::from(recording),
+            };
+            (session, writer)
+        }
+        None => {
+            let session = Session::attach(pid, options()).map_err(Failure::new)?;
+            capture::leave_terminal();
+            let writer = begin(&session, file());
+            (session, writer)
+        }
+    };
+    let progress = Progress::silent();
+    session.record(&mut writer, None, &progress);
+    let mut analyser = Analyser::default();
+    let analysis = analyser.analyse(&mut writer, &progress);
+    save(writer, analyser, &analysis, file)?;
     Ok(ExitCode::SUCCESS)
 }

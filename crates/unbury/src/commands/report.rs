@@ -49,6 +49,7 @@ fn fetch(arguments: &Arguments) -> Result<Recording, Failure> {
     let Some(process) = source.to_str().map(target::find).transpose()?.flatten() else {
         return file;
     };
+    super::record::replace_if_killed(process.pid, &Progress::silent());
     capture::snapshot(process.pid, !arguments.no_scan).map_err(Failure::new)?.ok_or_else(|| {
         Failure::new(format!(
             "process {0} is not being recorded; watch it with `unbury attach {0}`",

@@ -74,9 +74,14 @@ pub fn execute(arguments: Arguments) -> Result<ExitCode, Failure> {
     let live: recording::Amount = analysis.summaries.iter().map(|summary| summary.totals.live()).sum();
     output::say(&match is_first {
         true => format!(
-            "saved {}, and process {pid} is now tracked. Take another later (with --scan to see what holds the growth), compare with `unbury diff`, and stop with `unbury detach {pid}`. If it ends first, its recording is saved as {}.",
+            "saved {}, and process {pid} is now tracked. Take another later (with --scan to see what holds the growth), compare with `unbury diff`, and stop with `unbury detach {pid}`.{}",
             path.display(),
-            record::usual_name(&process).display()
+            capture::file_of(pid)
+                .map(|file| format!(
+                    " Until then, or until it ends, it is recorded to {}.",
+                    record::from_here(&file).display()
+                ))
+                .unwrap_or_default()
         ),
         false => format!(
             "saved {}: {} in {} since tracking began",

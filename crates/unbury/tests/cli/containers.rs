@@ -141,35 +141,12 @@ fn a_root_without_proc_is_refused_with_the_fix() {
     assert!(ran.blind_spot("exec_not_followed").contains("without /proc"));
 }
 
-/// A memory group below the test's own, which is removed again.
-struct Group(std::path::PathBuf);
-
-impl Group {
-    fn with_limit(bytes: u64) -> Option<Self> {
-        let membership = std::fs::read_to_string("/proc/self/cgroup").ok()?;
-        let own = |mark: &str| membership.lines().find_map(|line| Some(line.split_once(mark)?.1));
-        let (parent, file) = match own(":memory:") {
-            Some(path) => (format!("/sys/fs/cgroup/memory{path}"), "memory.limit_in_bytes"),
-            None => (format!("/sys/fs/cgroup{}", own("0::")?), "memory.max"),
-        };
-        let folder = std::path::Path::new(&parent).join(format!("unbury-test-{}", std::process::id()));
-        let group = std::fs::create_dir(&folder).ok().map(|()| Group(folder))?;
-        std::fs::write(group.0.join(file), bytes.to_string()).ok().map(|()| group)
-    }
-}
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        eventually("the group to empty", || std::fs::remove_dir(&self.0).ok());
-    }
-}
-
 #[test]
 fn the_containers_limit_is_the_limit() {
     let (Some(library), sandbox) = (musl(), Sandbox::new()) else { return };
     let Some(command) = image(&sandbox, &library, ORDERS, "") else { return };
     let Some(group) = Group::with_limit(300 << 20) else { return skip("the right to make a memory cgroup") };
-    let join = format!("sh -c 'echo $$ > {}/cgroup.procs; exec \"$@\"' sh", group.0.display());
+    let join = group.prefix();
     let (server, pid) = start(&sandbox, &format!("{join} {command}"));
     assert!(sandbox.ok(&["doctor", &pid]).contains("of the cgroup's 300 MiB"));
     let unbury = sandbox.attach(&pid);

@@ -48,6 +48,7 @@ fn a_wild_write_into_each_word_of_the_header() {
     let words = (0..offset_of!(Header, layout.regions) + 16)
         .step_by(4)
         .chain(around(offset_of!(Header, mailbox), 8, 44))
+        .chain(around(offset_of!(Header, succession), 0, 24))
         .chain(around(offset_of!(Header, exit), 0, 24))
         .chain(around(offset_of!(Header, patches), 8, 24))
         .chain(around(offset_of!(Header, logs), 0, 12))

@@ -109,8 +109,12 @@ fn a_background_recorder_that_is_detached_or_terminated_leaves_its_recording() {
 
     sandbox.ok(&["snapshot", &pid, "-o", "first"]);
     eventually("blocks", || has_the_pile(&sandbox, &pid));
-    sandbox.script(&format!("kill -TERM $(unbury list | awk '$1 == {pid} {{ print $2 }}')"));
-    eventually("the recording", || has_the_pile(&sandbox, &format!("program.{pid}-2.unbury")));
+    let recorder = sandbox.recorder_of(&pid);
+    kill("TERM", &recorder);
+    await_end(&recorder);
+    let name = format!("program.{pid}-2.unbury");
+    assert!(has_the_pile(&sandbox, &name).is_some());
+    assert!(!sandbox.ok(&["report", &name]).contains("The recording stops"));
     server.close();
 }
 

@@ -5,6 +5,7 @@ mod common;
 
 pub use common::*;
 use std::ffi::OsStr;
+use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Command, Output};
 
@@ -73,6 +74,11 @@ impl Sandbox {
         ran
     }
 
+    /// The id of the unbury that records a process.
+    pub fn recorder_of(&self, pid: &str) -> String {
+        self.script(&format!("unbury list | awk '$1 == {pid} {{ print $2 }}'")).trim().into()
+    }
+
     pub fn is_root(&self) -> bool {
         std::os::unix::fs::MetadataExt::uid(&self.path("").metadata().unwrap()) == 0
     }
@@ -100,5 +106,78 @@ impl Background {
 
     pub fn pid(&self) -> String {
         self.0.id().to_string()
+    }
+
+    /// Its next line of output. Nothing is read ahead.
+    pub fn line(&mut self) -> String {
+        let (output, mut line) = (self.0.stdout.as_mut().unwrap(), String::new());
+        BufReader::with_capacity(1, output).read_line(&mut line).unwrap();
+        line.trim_end().into()
+    }
+
+    /// The id that a program gives in its first line.
+    pub fn ready_pid(&mut self) -> String {
+        let line = self.line();
+        line.strip_prefix("ready ").unwrap_or_else(|| panic!("not ready: {line:?}")).into()
+    }
+
+    /// Has `servers/on_request.c` do these jobs.
+    pub fn ask(&mut self, jobs: &[&str]) {
+        for job in jobs {
+            writeln!(self.0.stdin.as_mut().unwrap(), "{job}").unwrap();
+            assert_eq!(self.line(), "done", "{job}");
+        }
+    }
+}
+
+/// The letter for a process's state, such as `T` for stopped, unless it is gone.
+pub fn state_of(pid: &str) -> Option<char> {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    stat.rsplit_once(") ")?.1.chars().next()
+}
+
+pub fn await_state(pid: &str, state: char) {
+    eventually(&format!("state {state} of {pid}"), || (state_of(pid) == Some(state)).then_some(()));
+}
+
+pub fn await_end(pid: &str) {
+    eventually(&format!("the end of {pid}"), || state_of(pid).is_none_or(|state| state == 'Z').then_some(()));
+}
+
+/// Sends a signal to a process, or with a minus before its id, to its group.
+pub fn kill(signal: &str, pid: &str) {
+    assert!(Command::new("kill").args(["-s", signal, "--", pid]).status().unwrap().success());
+}
+
+pub fn blind_codes(report: &serde_json::Value) -> Vec<&str> {
+    report["blind_spots"].as_array().unwrap().iter().map(|spot| spot["code"].as_str().unwrap()).collect()
+}
+
+/// A memory group below the test's own, which is removed again.
+pub struct Group(pub std::path::PathBuf);
+
+impl Group {
+    pub fn with_limit(bytes: u64) -> Option<Self> {
+        let membership = std::fs::read_to_string("/proc/self/cgroup").ok()?;
+        let own = |mark: &str| membership.lines().find_map(|line| Some(line.split_once(mark)?.1));
+        let (parent, file) = match own(":memory:") {
+            Some(path) => (format!("/sys/fs/cgroup/memory{path}"), "memory.limit_in_bytes"),
+            None => (format!("/sys/fs/cgroup{}", own("0::")?), "memory.max"),
+        };
+        let folder =
+            std::path::Path::new(&parent).join(format!("unbury-test-{}-{bytes}", std::process::id()));
+        let group = std::fs::create_dir(&folder).ok().map(|()| Group(folder))?;
+        std::fs::write(group.0.join(file), bytes.to_string()).ok().map(|()| group)
+    }
+
+    /// The words before a shell command that run it in the group.
+    pub fn prefix(&self) -> String {
+        format!("sh -c 'echo $$ > {}/cgroup.procs; exec \"$@\"' sh", self.0.display())
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        eventually("the group to empty", || std::fs::remove_dir(&self.0).ok());
     }
 }

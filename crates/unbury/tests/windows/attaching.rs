@@ -51,6 +51,27 @@ fn two_snapshots_name_the_list_with_its_heap_and_its_holder() {
 }
 
 #[test]
+fn a_killed_background_recorder_is_replaced_and_its_snapshots_still_compare() {
+    let sandbox = sandbox_or_skip!();
+    let (service, pid) = sandbox.build(SERVICE).serve(&["program.exe"]);
+    sandbox.ok(&["snapshot", &pid, "-o", "before"]);
+    std::thread::sleep(Duration::from_secs(2));
+    sandbox.terminate(&listed(&sandbox, &pid).unwrap()[1]);
+    eventually("the recorder's end", || listed(&sandbox, &pid).filter(|row| row[1] == "gone"));
+    sandbox.ok(&["snapshot", &pid, "-o", "between"]);
+    std::thread::sleep(Duration::from_secs(2));
+    sandbox.ok(&["snapshot", &pid, "--scan", "-o", "after"]);
+    let report = sandbox.json(&["diff", "before", "after"]).unwrap();
+    assert_eq!(blamed(&report), ["take_order"], "{report:#}");
+    let finding = &report["findings"][0];
+    assert_eq!(finding["heap"]["variable"], "order_heap");
+    assert_eq!(finding["held_by"][0]["description"], "orders");
+    let said = text(&sandbox.unbury(&["detach", &pid]).stderr);
+    assert!(said.contains(&format!("the recording is in program.{pid}.unbury")), "{said}");
+    service.close();
+}
+
+#[test]
 fn attach_reports_growth_and_stays_quiet_about_a_cache() {
     let sandbox = sandbox_or_skip!();
     sandbox.build(SERVICE);

@@ -23,6 +23,13 @@ extern "system" fn unbury_attach(handover: &Handover) -> u32 {
     start::track(*handover, true).is_some().into()
 }
 
+/// Goes on with another recorder, which has the same ledger.
+#[cfg_attr(feature = "standalone", unsafe(no_mangle))]
+extern "system" fn unbury_reconnect(handover: &Handover) -> u32 {
+    mailbox::connect(handover);
+    1
+}
+
 /// Restores ntdll's functions and gives the memory back. The library stays loaded, because a thread
 /// may be on its way back through a hook.
 #[cfg_attr(feature = "standalone", unsafe(no_mangle))]
@@ -69,7 +76,7 @@ pub fn give_up(tracker: &'static Tracker) {
 /// # Safety
 /// No thread may have a reference into the tracker, other than in its thread-local word.
 unsafe fn free(tracker: &'static Tracker, others: &Others) {
-    mailbox::connect(0, 0);
+    mailbox::connect(&Handover::default());
     let ledger = tracker.shared.mapping();
     // The tracker itself is in the lasting ones, so they go last.
     let regions = tracker.arena.tables.regions().chain(tracker.arena.lasting.regions());

@@ -5,7 +5,7 @@ use super::others::Others;
 use super::threads::{keeping_last_error, now, thread_id};
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use ledger::{Header, Mailbox, Request};
+use ledger::{Handover, Header, Mailbox, Request};
 use windows_sys::Win32::Foundation::{CloseHandle, WAIT_TIMEOUT};
 use windows_sys::Win32::System::Threading::{SetEvent, WaitForSingleObject};
 
@@ -14,10 +14,13 @@ const PATIENCE_NANOSECONDS: u64 = 10_000_000_000;
 
 static DOORBELL: AtomicUsize = AtomicUsize::new(0);
 static RECORDER: AtomicUsize = AtomicUsize::new(0);
+/// If the recorder is killed, the next one gets the ledger through this handle.
+#[cfg_attr(feature = "standalone", unsafe(export_name = "unbury_section"))]
+static SECTION: AtomicUsize = AtomicUsize::new(0);
 
-/// Takes over the handles of a recorder's event and process, or with zeros, closes them.
-pub fn connect(doorbell: u64, recorder: u64) {
-    for (slot, handle) in [(&DOORBELL, doorbell), (&RECORDER, recorder)] {
+/// Takes over a recorder's handles, and closes those from before.
+pub fn connect(&Handover { ledger, doorbell, recorder, .. }: &Handover) {
+    for (slot, handle) in [(&SECTION, ledger), (&DOORBELL, doorbell), (&RECORDER, recorder)] {
         if let old @ 1.. = slot.swap(handle as usize, SeqCst) {
             // SAFETY: the handle was the agent's own.
             unsafe { CloseHandle(old as _) };

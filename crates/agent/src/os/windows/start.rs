@@ -119,13 +119,11 @@ extern "system" fn notified(reason: u32, library: &Library, _: usize) {
 
 /// Makes a tracker for the ledger and hooks the heap. `late` says that the program has begun.
 pub fn track(handover: Handover, late: bool) -> Option<()> {
-    mailbox::connect(handover.doorbell, handover.recorder);
-    // SAFETY: the handle is the agent's, and the view keeps the section alive.
-    let view = unsafe {
-        let view = MapViewOfFile(handover.ledger as _, FILE_MAP_READ | FILE_MAP_WRITE, 0, 0, LEDGER_LEN);
-        CloseHandle(handover.ledger as _);
-        Some(view.Value as usize).filter(|view| *view != 0)?
-    };
+    mailbox::connect(&handover);
+    // SAFETY: the handle is the agent's, and a view at an address of the system's choice replaces nothing.
+    let view =
+        unsafe { MapViewOfFile(handover.ledger as _, FILE_MAP_READ | FILE_MAP_WRITE, 0, 0, LEDGER_LEN) };
+    let view = Some(view.Value as usize).filter(|view| *view != 0)?;
     // SAFETY: the view is shared, and only `late::give_up` unmaps it.
     let shared = unsafe { Shared::claim(view, LEDGER_LEN) }?;
     arch::adapt(shared.header());

@@ -1,9 +1,10 @@
 //! Starts the program as a child, with the agent preloaded.
 
-use super::process::stat_field;
+use super::process::{is_stopped, stat_field};
 use super::relay::Relay;
 use super::shared::{AGENT_NAME, Anonymous, SharedLedger};
 use super::signals;
+use super::trace::live_thread;
 use crate::os::{LaunchError, Program};
 use crate::{Agents, Platform};
 use ledger::{GUEST_VARIABLE, LEDGER_VARIABLE, SET_ASIDE};
@@ -13,9 +14,14 @@ use std::ffi::{CString, OsStr, OsString};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
+use std::time::{Duration, Instant};
 
 /// The field of `/proc/PID/stat` that counts the page faults of children that were waited for.
 const CHILD_FAULTS: usize = 11;
+
+/// How long unbury runs after it was continued, before it stops again if the program has not gone on. That
+/// is time to pass the signal on, or to take the question of another unbury that woke it.
+const AWAKE_TIME: Duration = Duration::from_millis(200);
 
 /// The agent library, loadable for as long as this lives.
 pub struct Agent {
@@ -81,6 +87,8 @@ pub struct Child {
     process: std::process::Child,
     end: Option<End>,
     relay: Option<Relay>,
+    /// While it is stopped: by which signal, and when unbury is next to stop too.
+    stop: Option<(libc::c_int, Instant)>,
 }
 
 impl Child {
@@ -111,7 +119,7 @@ impl Child {
         let spawned = unsafe { fork.pre_exec(execute) }.spawn();
         let relay = spawned.as_ref().ok().map(|process| Relay::start(process.id()));
         let _ = SigSet::empty().thread_set_mask();
-        Ok(Child { process: spawned.map_err(|error| program.explain(&error))?, end: None, relay })
+        Ok(Child { process: spawned.map_err(|error| program.explain(&error))?, end: None, relay, stop: None })
     }
 
     pub fn pid(&self) -> u32 {
@@ -128,13 +136,23 @@ impl Child {
         }
     }
 
+    /// Stops unbury while the program is stopped, as a shell must see for its jobs.
+    fn stop_along(&mut self) {
+        if let Some((libc::CLD_STOPPED, signal)) = self.change(libc::WSTOPPED) {
+            self.stop = Some((signal, Instant::now()));
+        }
+        let Some((signal, _)) = self.stop.take_if(|(_, due)| *due <= Instant::now()) else { return };
+        if is_stopped(live_thread(self.pid())) {
+            signals::stop_with_program(signal);
+            self.stop = Some((signal, Instant::now() + AWAKE_TIME));
+        }
+    }
+
     /// How it ended, if it has. It stays a zombie, so that its id is not reused meanwhile. While it
     /// is stopped, so is unbury.
     pub fn poll(&mut self) -> Option<End> {
         if self.end.is_none() {
-            if let Some((libc::CLD_STOPPED, signal)) = self.change(libc::WSTOPPED) {
-                signals::stop_with_program(signal);
-            }
+            self.stop_along();
             self.end = match self.change(libc::WEXITED | libc::WNOWAIT) {
                 Some((libc::CLD_EXITED, status)) => Some(End::Exited(status.into())),
                 Some((libc::CLD_KILLED | libc::CLD_DUMPED, signal)) => Some(signals::end_from_status(signal)),

@@ -37,6 +37,11 @@ impl Foreign {
         Foreign { pid, memory: None, handle: descriptors::of_process(pid) }
     }
 
+    /// The same process, as one whose agent tells of its `exec`.
+    pub fn into_descendant(self) -> Self {
+        Foreign { memory: None, ..self }
+    }
+
     fn has_ended(&self) -> bool {
         let Some(handle) = &self.handle else { return has_ended(trace::live_thread(self.pid)) };
         let mut request = libc::pollfd { fd: handle.as_raw_fd(), events: libc::POLLIN, revents: 0 };

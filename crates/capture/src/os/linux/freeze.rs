@@ -7,7 +7,7 @@ use super::remote::Remote;
 use super::stop::{Stopped, Thread, refused};
 use super::trace;
 use super::traced::Traced;
-use super::{arch, inject, limits, maps};
+use super::{inject, limits, maps};
 use crate::scan::ScanError;
 use nix::sys::ptrace::{self, Options};
 use nix::sys::signal::{Signal, kill};
@@ -63,12 +63,7 @@ impl Copier {
 
     fn copy(self, stopped: &Stopped) -> Result<Clone, &'static str> {
         let remote = self.remote?;
-        let has_far_end = |traced: &&Traced| {
-            arch::position(traced.id).is_ok_and(|position| remote.far_end(traced.id, &position).is_some())
-        };
-        let mut paused = stopped.traced.iter().filter(|traced| traced.is_paused());
-        let chosen = paused.clone().find(has_far_end).or(paused.next());
-        let thread = chosen.ok_or("none of its threads could make a copy")?.id;
+        let thread = stopped.thread_to_borrow(&remote).ok_or("none of its threads could make a copy")?;
         let make = || {
             ptrace::setoptions(
                 thread,

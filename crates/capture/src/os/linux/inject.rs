@@ -161,7 +161,7 @@ fn agent_function(remote: &Remote, pid: u32, name: &str) -> Option<u64> {
 
 /// Has the thread make an anonymous file, and opens it here too. That works across users and
 /// namespaces, where no path is common to both.
-fn shared_file(pid: u32, thread: &mut Borrowed, name: &str) -> io::Result<(u64, File)> {
+pub fn shared_file(pid: u32, thread: &mut Borrowed, name: &str) -> io::Result<(u64, File)> {
     let name = thread.put(format!("{name}\0").as_bytes())?;
     let descriptor = thread
         .system_call(libc::SYS_memfd_create, &[name, (libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING).into()])

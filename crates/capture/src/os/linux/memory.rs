@@ -201,7 +201,7 @@ impl Memory for ProcessMemory {
 pub fn large_table<T>(capacity: usize) -> Vec<T> {
     const HUGE_PAGE: usize = 2 << 20;
     let mut table = Vec::new();
-    if table.try_reserve_exact(capacity).is_ok() && capacity * size_of::<T>() >= 2 * HUGE_PAGE {
+    if crate::try_reserve_exact(&mut table, capacity).is_ok() && capacity * size_of::<T>() >= 2 * HUGE_PAGE {
         let start = table.as_ptr() as usize & !(page_size() as usize - 1);
         // SAFETY: this advice changes no contents.
         unsafe { libc::madvise(start as *mut _, capacity * size_of::<T>(), libc::MADV_HUGEPAGE) };

@@ -28,6 +28,7 @@ mod maps;
 pub mod memory;
 mod musl;
 mod namespace;
+pub mod orphan;
 pub mod owner;
 mod patching;
 pub mod process;

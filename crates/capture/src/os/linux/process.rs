@@ -153,6 +153,12 @@ pub fn is_named(pid: u32, name: &str) -> bool {
         || std::fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(|path| matches(&path))
 }
 
+/// Whether a signal has stopped the process.
+pub fn is_stopped(pid: u32) -> bool {
+    const STATE: usize = 3;
+    stat_field(pid, STATE).is_some_and(|state| state == "T")
+}
+
 /// Whether the agent is tracking in a process.
 pub fn is_tracked(pid: u32) -> bool {
     super::socket::recorder_of(pid).is_some() || owns_ledger(pid)

@@ -4,7 +4,7 @@
 //! like one to unbury alone. So the relay is a process of its own beside the two, which leaves all of
 //! its signals pending. unbury tells it of each signal. If it has not got that too, it passes it on.
 
-use super::process::stat_field;
+use super::process::{self, stat_field};
 use libc::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, c_int, siginfo_t};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{ForkResult, Pid, fork, getpgid, getpid};
@@ -20,7 +20,6 @@ const SERVICE_NANOSECONDS: i64 = 20_000_000;
 /// How often it looks whether a stopped program runs again.
 const STOPPED_MILLISECONDS: c_int = 20;
 /// Fields of `/proc/PID/stat`.
-const STATE: usize = 3;
 const ARGUMENTS_START: usize = 48;
 const ARGUMENTS_END: usize = 49;
 
@@ -70,6 +69,11 @@ impl Drop for Relay {
             let _ = nix::sys::wait::waitpid(*relay, None);
         }
     }
+}
+
+/// Whether a child of an unbury is its relay, and not its program.
+pub fn is_relay(child: u32) -> bool {
+    process::status_field(child, "Name").is_some_and(|name| name.as_bytes() == NAME.to_bytes())
 }
 
 fn tell_relay(info: &siginfo_t) -> bool {
@@ -144,7 +148,7 @@ fn rename() {
 }
 
 fn serve(mut pipe: PipeReader, unbury: Pid, program: Pid) {
-    let is_stopped = |id: Pid| stat_field(id.as_raw() as u32, STATE).is_some_and(|state| state == "T");
+    let is_stopped = |id: Pid| process::is_stopped(id.as_raw() as u32);
     let mut awaits_program = false;
     loop {
         let mut request = libc::pollfd { fd: pipe.as_raw_fd(), events: libc::POLLIN, revents: 0 };

@@ -126,6 +126,15 @@ impl SharedLedger {
         Some(shared)
     }
 
+    /// A ledger that `fill` writes into an empty anonymous file. It has the greatest size, so that it
+    /// is at least as long as the agent believes.
+    pub fn copied(file: File, pid: u32, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Result<Self> {
+        let prepare = |file: &File| file.set_len(Ledger::MAX_LEN as u64).and_then(|()| fill(file));
+        let shared = Self::map(Anonymous::adopt(file, prepare)?, Ledger::MAX_LEN)?;
+        shared.introduce(pid);
+        Ok(shared)
+    }
+
     fn map(anonymous: Anonymous, len: usize) -> io::Result<Self> {
         if anonymous.file.metadata()?.len() != len as u64 {
             return Err(io::Error::other("the program resized its ledger"));

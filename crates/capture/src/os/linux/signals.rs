@@ -6,6 +6,9 @@ use recording::End;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 
+/// The payload of a SIGCONT that is meant for unbury itself.
+const WAKE_TO_ANSWER: usize = usize::from_le_bytes(*b"unburyW1");
+
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 /// The signals that were ignored, and the standard streams that were closed, when unbury started.
 static IGNORED: AtomicU64 = AtomicU64::new(0);
@@ -93,6 +96,10 @@ extern "C" fn for_program(signal: c_int, info: &libc::siginfo_t, _: usize) {
         }
         SIGCHLD | SIGXCPU | SIGXFSZ | SIGPIPE if is_from_kernel => {}
         _ if info.si_code == SI_TIMER || relay::sender(info) == std::process::id() as i32 => {}
+        // SAFETY: a queued signal has a payload.
+        SIGCONT
+            if info.si_code == libc::SI_QUEUE
+                && unsafe { info.si_value() }.sival_ptr as usize == WAKE_TO_ANSWER => {}
         // It may be unbury that wrote from the background, and it would try again for ever.
         SIGTTOU if is_from_kernel => {
             relay::pass_on(info);
@@ -134,6 +141,13 @@ pub fn stop_by(signal: c_int) {
 pub fn stop_with_program(signal: c_int) {
     relay::expect_stop();
     stop_by(signal);
+}
+
+/// Continues another unbury that stopped with its program, and leaves that stopped. Says whether it could.
+pub fn wake_to_answer(unbury: u32) -> bool {
+    let payload = libc::sigval { sival_ptr: WAKE_TO_ANSWER as *mut _ };
+    // SAFETY: the payload is only a number.
+    unsafe { libc::sigqueue(unbury as i32, SIGCONT, payload) == 0 }
 }
 
 /// In a new child, undoes what unbury and its runtime changed.

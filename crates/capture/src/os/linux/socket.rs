@@ -1,15 +1,21 @@
 //! The socket on which a recorder listens. Its name is abstract, so it dies with the recorder.
 
-use super::process::stat_field;
+use super::process::{is_stopped, stat_field};
+use super::{relay, signals};
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 use nix::unistd::geteuid;
 use std::io;
+use std::os::fd::AsRawFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::time::Duration;
 
 /// The field of `/proc/PID/stat` that tells a process from an earlier one with its id.
 const START_TIME: usize = 22;
+/// The one that has its parent's id.
+const PARENT: usize = 4;
+/// How often a client that waits looks whether the recorder is stopped.
+const LOOK_MILLISECONDS: libc::c_int = 100;
 /// How long a recorder lets a client hold it up.
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -63,4 +69,30 @@ pub fn connect(pid: u32) -> Result<Option<Connection>, String> {
 /// The id of the process that records this one.
 pub fn recorder_of(pid: u32) -> Option<u32> {
     Some(peer(&UnixStream::connect_addr(&address(pid).ok()?).ok()?)?.0)
+}
+
+/// Waits until the recorder of a process begins to answer. `unbury run` stops along with its program, for the
+/// sake of job control, and is then woken for this answer alone.
+pub fn await_answer(connection: &Connection, pid: u32) -> Result<(), String> {
+    let Some((recorder @ 1.., _)) = peer(connection) else { return Ok(()) };
+    let mut request = libc::pollfd { fd: connection.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+    let mut was_stopped_alone = false;
+    // SAFETY: the call fills in this one request.
+    while unsafe { libc::poll(&mut request, 1, LOOK_MILLISECONDS) } < 1 {
+        let has_stopped_child = || {
+            let is_child = |id: &u32| stat_field(*id, PARENT) == Some(recorder.to_string());
+            super::process::process_ids().filter(is_child).any(|id| is_stopped(id) && !relay::is_relay(id))
+        };
+        let is_stopped = is_stopped(recorder);
+        let is_woken = is_stopped && has_stopped_child() && signals::wake_to_answer(recorder);
+        let is_stopped_alone = is_stopped && !is_woken;
+        // Once may be the moment between the program's going on and unbury's.
+        if is_stopped_alone && was_stopped_alone {
+            return Err(format!(
+                "the unbury that records process {pid} is stopped; let it go on with `fg` or `kill -CONT {recorder}`"
+            ));
+        }
+        was_stopped_alone = is_stopped_alone;
+    }
+    Ok(())
 }

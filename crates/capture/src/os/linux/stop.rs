@@ -3,10 +3,12 @@
 use super::arch;
 use super::guest::Guest;
 use super::process::has_ended;
+use super::remote::Remote;
 use super::shared::SharedLedger;
 use super::trace::{self, Stop};
 use super::traced::{Traced, Tracer};
 use crate::scan::ScanError;
+use nix::unistd::Pid;
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -109,5 +111,13 @@ impl Stopped {
             }
         }
         Ok(stopped)
+    }
+
+    /// A thread that can make system calls for unbury, if possible one whose stack has room to spare.
+    pub fn thread_to_borrow(&self, remote: &Remote) -> Option<Pid> {
+        let has_far_end =
+            |id: &Pid| arch::position(*id).is_ok_and(|position| remote.far_end(*id, &position).is_some());
+        let mut paused = self.traced.iter().filter(|traced| traced.is_paused()).map(|traced| traced.id);
+        paused.clone().find(has_far_end).or(paused.next())
     }
 }

@@ -12,6 +12,11 @@ impl Foreign {
     }
 
     /// How the program ended, if it has. Windows always says, so its own word is not needed.
+    /// There is no `exec` here, so a descendant ends like any other process.
+    pub fn into_descendant(self) -> Self {
+        self
+    }
+
     pub fn poll(&mut self, _announced: Option<u32>) -> Option<End> {
         self.0.status().map(|status| End::Exited(status.into()))
     }

@@ -15,7 +15,7 @@ use windows_sys::Win32::System::LibraryLoader::{GetModuleHandleW, GetProcAddress
 use windows_sys::core::{s, w};
 
 /// How long a thread of unbury's may wait for the process's loader.
-const PATIENCE: Duration = Duration::from_secs(30);
+pub const PATIENCE: Duration = Duration::from_secs(30);
 
 pub fn bytes_of(
     Handover { magic, ledger, doorbell, recorder, changed: [[a, b], [c, d]] }: Handover,

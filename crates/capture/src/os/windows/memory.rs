@@ -128,6 +128,6 @@ impl Memory for ProcessMemory {
 pub fn large_table<T>(capacity: usize) -> Vec<T> {
     let mut table = Vec::new();
     // The capacity is an estimate from the ledger, which may have been scribbled on.
-    let _ = table.try_reserve(capacity);
+    let _ = crate::try_reserve_exact(&mut table, capacity);
     table
 }

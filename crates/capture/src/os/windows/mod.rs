@@ -22,6 +22,7 @@ mod imports;
 pub mod inject;
 pub mod limits;
 pub mod memory;
+pub mod orphan;
 pub mod owner;
 mod paths;
 mod pe;

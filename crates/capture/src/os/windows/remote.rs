@@ -208,6 +208,17 @@ impl Remote {
         Ok(theirs as u64)
     }
 
+    /// A copy of one of the process's handles, with no more rights than the process has.
+    pub fn take_copy(&self, handle: u64) -> io::Result<OwnedHandle> {
+        let mut ours = null_mut();
+        // SAFETY: the handle stays the process's, and the call fills in a new one.
+        unsafe {
+            let here = GetCurrentProcess();
+            check(DuplicateHandle(self.raw(), handle as _, here, &mut ours, 0, 0, DUPLICATE_SAME_ACCESS))?;
+            own(ours)
+        }
+    }
+
     /// Starts a thread at `function`, and returns it and its id.
     pub fn start_thread(&self, function: u64, argument: u64) -> io::Result<(OwnedHandle, u32)> {
         let mut id = 0;

@@ -43,18 +43,22 @@ pub struct SharedLedger(Arc<Mapping>);
 
 impl SharedLedger {
     pub fn create() -> io::Result<Self> {
-        let (len, protection) = (Ledger::MAX_LEN, PAGE_READWRITE | SEC_RESERVE);
-        // SAFETY: the first call returns a new handle, and a view at an address of the system's
-        // choice replaces nothing.
-        let (base, section) = unsafe {
-            let section =
-                own(CreateFileMappingW(INVALID_HANDLE_VALUE, null(), protection, 0, len as u32, null()))?;
-            (
-                MapViewOfFile(section.as_raw_handle(), FILE_MAP_READ | FILE_MAP_WRITE, 0, 0, len).Value
-                    as usize,
-                section,
-            )
-        };
+        let (len, protection) = (Ledger::MAX_LEN as u32, PAGE_READWRITE | SEC_RESERVE);
+        // SAFETY: the call returns a new handle or an error.
+        let section =
+            unsafe { own(CreateFileMappingW(INVALID_HANDLE_VALUE, null(), protection, 0, len, null())) };
+        let shared = Self::view(section?)?;
+        shared.introduce();
+        shared.ledger().header().magic.store(ledger::MAGIC, Release);
+        Ok(shared)
+    }
+
+    /// Maps a section, and writes nothing to it.
+    pub fn view(section: OwnedHandle) -> io::Result<Self> {
+        let access = FILE_MAP_READ | FILE_MAP_WRITE;
+        // SAFETY: a view at an address of the system's choice replaces nothing.
+        let base =
+            unsafe { MapViewOfFile(section.as_raw_handle(), access, 0, 0, Ledger::MAX_LEN) }.Value as usize;
         check((base != 0).into())?;
         // An offset that the program scribbled may lead to pages that the agent never committed.
         let committed = AtomicUsize::new(0);
@@ -68,13 +72,16 @@ impl SharedLedger {
         let shared =
             SharedLedger(Arc::new(Mapping { section, base, reach: Box::new(reach), created: now() }));
         check((shared.0.reach)(size_of::<Header>()).into())?;
-        shared.ledger().header().recorder.store(std::process::id(), Release);
-        shared.ledger().header().magic.store(ledger::MAGIC, Release);
+        Ok(shared)
+    }
+
+    /// Tells the agent who its recorder is, and from now on, that it is alive.
+    pub fn introduce(&self) {
+        self.ledger().header().recorder.store(std::process::id(), Release);
         if let Ok(mut open) = OPEN.lock() {
             open.retain(|mapping| mapping.strong_count() > 0);
-            open.push(Arc::downgrade(&shared.0));
+            open.push(Arc::downgrade(&self.0));
         }
-        Ok(shared)
     }
 
     pub fn ledger(&self) -> Ledger<'_> {

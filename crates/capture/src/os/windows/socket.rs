@@ -158,3 +158,8 @@ pub fn recorder_of(pid: u32) -> Option<u32> {
     // SAFETY: the call fills in the id.
     check(unsafe { GetNamedPipeServerProcessId(pipe.as_raw_handle(), &mut recorder) }).ok().map(|()| recorder)
 }
+
+/// Windows has no job control, so a recorder that listens also answers.
+pub fn await_answer(_: &Connection, _pid: u32) -> Result<(), String> {
+    Ok(())
+}

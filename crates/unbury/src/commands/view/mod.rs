@@ -98,6 +98,7 @@ impl View {
         let name = sources[0].to_str().filter(|_| sources.len() == 1);
         let process = name.map(target::find).transpose()?.flatten().ok_or(failure)?;
         let pid = process.pid;
+        super::record::replace_if_killed(pid, &self.progress);
         capture::catch_interrupts();
         if capture::recorder_of(pid).is_none() {
             let analyser = self.analyser()?;
