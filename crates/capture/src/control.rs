@@ -8,6 +8,7 @@ use crate::recorder::Rate;
 use recording::Recording;
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::path::PathBuf;
+use std::time::Duration;
 
 /// The longest error or path in an answer.
 const MAX_TEXT: u64 = 4096;
@@ -109,6 +110,18 @@ pub fn snapshot(pid: u32, scan: bool) -> Result<Option<Recording>, String> {
             .map_err(|error| format!("the recorder of process {pid} sent a bad answer: {error}"))
     };
     ask(pid, if scan { Command::Scan } else { Command::Snapshot })?.map(read).transpose()
+}
+
+/// Waits for as long as the recorder of a process is stopped. Says whether it was.
+pub fn await_recorder(pid: u32) -> bool {
+    const STEP: Duration = Duration::from_millis(100);
+    let Some(recorder) = os::recorder_of(pid).filter(|recorder| os::is_stopped(*recorder)) else {
+        return false;
+    };
+    while os::is_stopped(recorder) {
+        std::thread::sleep(STEP);
+    }
+    true
 }
 
 /// The absolute path of the file that a process is being recorded to, for a message.

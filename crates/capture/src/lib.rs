@@ -24,7 +24,7 @@ mod targets;
 
 pub use agents::{Agents, Platform};
 pub use allocator::{Allocator, try_reserve_exact};
-pub use control::{detach, file_of, set_rate, snapshot};
+pub use control::{await_recorder, detach, file_of, set_rate, snapshot};
 pub use functions::{ListFunctions, Pool};
 pub use os::recorder_of;
 pub use os::{

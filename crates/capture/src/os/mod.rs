@@ -57,8 +57,8 @@ pub use platform::census::Census;
 // Facts about running processes.
 pub use platform::limits::{out_of_memory_kills, private_bytes};
 pub use platform::process::{
-    command_line, host_name, identify_module, is_named, is_systems, is_tracked, pool_switch, process_ids,
-    process_of,
+    command_line, host_name, identify_module, is_named, is_stopped, is_systems, is_tracked, pool_switch,
+    process_ids, process_of,
 };
 
 // Limits: `memory_limit` is the one that a process meets first, and `group_limit` that of the control group

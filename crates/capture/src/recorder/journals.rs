@@ -130,7 +130,8 @@ impl Journals {
         }
     }
 
-    /// Goes on after a recorder that had passed on everything up to the end of tick `recorded`.
+    /// Goes on after a recorder that had passed on everything up to the end of tick `recorded`. A call that
+    /// a thread was in when that tick ended may have been counted in it since, and is then missed.
     pub fn resume(&mut self, ledger: Ledger, recorded: Option<u32>) {
         self.find_new(ledger);
         for cursor in &mut self.cursors {

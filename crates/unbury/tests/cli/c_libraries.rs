@@ -118,7 +118,7 @@ fn a_growing_list_comes_first_among_caches_under_run_and_under_attach() {
     for library in libraries() {
         let sandbox = Sandbox::new();
         let unbury = Background::server(library.build(&sandbox, ORDERS, "").runner().arg("./program"));
-        await_orders(&sandbox, sandbox.shell(&format!("pgrep -o -P {}", unbury.pid())).trim());
+        await_orders(&sandbox, &sandbox.program_of(&unbury));
         let ran = sandbox.finish(unbury.finish());
         let server = Background::server(&mut sandbox.command("./program"));
         sandbox.ok(&["attach", &server.pid(), "--for", "100ms", "-o", "earlier"]);

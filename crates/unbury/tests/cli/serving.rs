@@ -55,7 +55,7 @@ fn values(metrics: &str, name: &str, label: &str) -> Vec<f64> {
 /// Starts a program under `unbury run`, and returns that and the program's id.
 fn tracked(sandbox: &Sandbox, command: &[&str]) -> (Background, String) {
     let unbury = Background::server(sandbox.command(UNBURY).arg("run").args(command));
-    let pid = sandbox.shell(&format!("cat /proc/{0}/task/{0}/children", unbury.pid())).trim().to_owned();
+    let pid = sandbox.program_of(&unbury);
     (unbury, pid)
 }
 

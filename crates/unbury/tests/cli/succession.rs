@@ -54,15 +54,16 @@ fn every_count_is_exact_across_two_kills() {
 }
 
 #[test]
-fn kills_at_any_moment_under_load_lose_no_count() {
+fn each_kill_under_load_misses_at_most_the_call_that_was_under_way() {
+    const KILLS: u64 = 10;
     let sandbox = Sandbox::new();
     let mut server = Background::server(&mut sandbox.build(ON_REQUEST, "").command("./program"));
     let pid = server.pid();
     sandbox.ok(&["snapshot", &pid, "-o", "snapshot"]);
-    let mut rounds = 0;
+    let mut rounds: u64 = 0;
     std::thread::scope(|scope| {
         let killer = scope.spawn(|| {
-            for _ in 0..10 {
+            for _ in 0..KILLS {
                 kill_recorder(&sandbox, &pid);
                 sandbox.ok(&["snapshot", &pid, "--scan", "-o", "snapshot"]);
             }
@@ -76,7 +77,10 @@ fn kills_at_any_moment_under_load_lose_no_count() {
     server.close();
     let file = format!("program.{pid}.unbury");
     eventually("the end", || open(&sandbox, &file).processes[0].end.clone());
-    assert_eq!(counts(&open(&sandbox, &file).processes[0])[0], [(rounds * 10, rounds * 9)]);
+    let [heap, _] = counts(&open(&sandbox, &file).processes[0]);
+    let [(allocated, freed)] = heap[..] else { panic!("not one site: {heap:?}") };
+    let missed = allocated.abs_diff(rounds * 10) + freed.abs_diff(rounds * 9);
+    assert!(missed <= KILLS, "{heap:?} after {rounds} rounds");
 }
 
 #[test]

@@ -74,6 +74,11 @@ impl Sandbox {
         ran
     }
 
+    /// The id of the program that `unbury run` has started. In a container, the relay is a later child.
+    pub fn program_of(&self, unbury: &Background) -> String {
+        self.shell(&format!("pgrep -o -P {}", unbury.pid())).trim().into()
+    }
+
     /// The id of the unbury that records a process.
     pub fn recorder_of(&self, pid: &str) -> String {
         self.script(&format!("unbury list | awk '$1 == {pid} {{ print $2 }}'")).trim().into()

@@ -106,6 +106,19 @@ fn a_signal_to_the_group_ends_unbury_as_it_ends_the_program() {
 }
 
 #[test]
+fn the_program_is_unburys_only_child_and_nothing_is_left_behind() {
+    let sandbox = Sandbox::new();
+    let (mut unbury, pid) = start_job(sandbox.build(SIGNALS, ""), &[]);
+    kill(QUEUED, &unbury.pid());
+    assert_eq!(unbury.line(), QUEUED);
+    let group = sandbox.shell(&format!("pgrep -g {}", unbury.pid()));
+    let is_in_container = sandbox.shell("stat -L -c %i /proc/self/ns/pid") != "4026531836\n";
+    assert!(is_in_container || sandbox.shell(&format!("pgrep -P {}", unbury.pid())).trim() == pid);
+    finish_job(&sandbox, unbury);
+    group.lines().for_each(await_end);
+}
+
+#[test]
 fn the_environment_keeps_its_order_and_its_place() {
     let sandbox = Sandbox::new();
     sandbox.build("surroundings/title.c", "");

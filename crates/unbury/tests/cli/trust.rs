@@ -54,8 +54,7 @@ fn another_user_reaches_neither_the_agent_nor_a_ledger_nor_a_recording() {
     let Some(sandbox) = as_root() else { return };
     sandbox.build("servers/waits.c", "").shell(&format!("cp '{UNBURY}' ."));
     let unbury = Background::server(sandbox.runner().args(["./program", "read"]));
-    let program = sandbox.shell(&format!("pgrep -P {}", unbury.pid()));
-    let program = program.trim();
+    let program = sandbox.program_of(&unbury);
     let files = sandbox
         .shell(&format!("find /proc/{}/fd /proc/{program}/map_files -lname '*unbury-*'", unbury.pid()));
     assert!(files.lines().count() >= 4, "{files}");

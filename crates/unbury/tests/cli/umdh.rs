@@ -63,7 +63,7 @@ fn the_flag_g_lists_only_what_nothing_points_to() {
     std::fs::write(sandbox.path("loses.c"), program).unwrap();
     sandbox.shell("gcc -O2 -g loses.c -o loses_fifty");
     let run = Background::server(sandbox.runner().args(["--", "./loses_fifty"]));
-    let pid = sandbox.shell(&format!("cat /proc/{}/task/*/children", run.pid())).trim().to_owned();
+    let pid = sandbox.program_of(&run);
     let [all, lost] = ["-v", "-g"].map(|flag| sandbox.ok(&["umdh", &format!("-p:{pid}"), flag]));
     run.close();
     assert!(all.contains("\n1E61 bytes + ") && !lost.contains("\n1E61 bytes + "), "{lost}");

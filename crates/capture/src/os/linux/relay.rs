@@ -7,9 +7,11 @@
 use super::process::{self, stat_field};
 use libc::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, c_int, siginfo_t};
 use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::waitpid;
 use nix::unistd::{ForkResult, Pid, fork, getpgid, getpid};
-use std::io::{self, PipeReader, PipeWriter, Read};
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -44,31 +46,65 @@ impl Relay {
         Relay(started)
     }
 
+    /// Scripts take unbury's only child for the program, so the relay is left to init if that will reap it.
     fn spawn(program: Pid) -> io::Result<(Pid, PipeWriter)> {
         let (reader, writer) = io::pipe()?;
         let unbury = getpid();
-        // SAFETY: the child takes no lock but the allocator's, which `fork` leaves usable.
-        match unsafe { fork() }? {
-            ForkResult::Parent { child } => Ok((child, writer)),
-            ForkResult::Child => {
-                close_all_but(reader.as_raw_fd());
-                rename();
-                serve(reader, unbury, program);
-                // SAFETY: nothing of unbury's is to be flushed or dropped here.
-                unsafe { libc::_exit(0) }
-            }
-        }
+        let relay = || {
+            close_all_but(reader.as_raw_fd());
+            rename();
+            serve(&reader, unbury, program);
+        };
+        let id = if has_real_init() { fork_orphan(relay)? } else { fork_child(relay)? };
+        Ok((id, writer))
     }
 }
 
 impl Drop for Relay {
     fn drop(&mut self) {
+        // While it takes messages it is alive, and its id is not another's.
+        let is_alive = tell_relay(&no_signal());
         [&PROGRAM, &RELAY, &PIPE].iter().for_each(|slot| slot.store(0, Relaxed));
-        if let Some((relay, _)) = &self.0 {
+        if let Some((relay, _)) = self.0.as_ref().filter(|_| is_alive) {
             let _ = kill(*relay, Signal::SIGKILL);
-            let _ = nix::sys::wait::waitpid(*relay, None);
+            let _ = waitpid(*relay, None);
         }
     }
+}
+
+/// A container's first process is often one that reaps no orphans, such as `sleep`.
+fn has_real_init() -> bool {
+    /// The kernel's `PROC_PID_INIT_INO`.
+    const FIRST_NAMESPACE: u64 = 0xefff_fffc;
+    std::fs::metadata("/proc/self/ns/pid").is_ok_and(|namespace| namespace.ino() == FIRST_NAMESPACE)
+}
+
+fn fork_child(work: impl FnOnce()) -> io::Result<Pid> {
+    // SAFETY: the child takes no lock but the allocator's, which `fork` leaves usable.
+    match unsafe { fork() }? {
+        ForkResult::Parent { child } => Ok(child),
+        ForkResult::Child => {
+            work();
+            // SAFETY: nothing of unbury's is to be flushed or dropped here.
+            unsafe { libc::_exit(0) }
+        }
+    }
+}
+
+fn fork_orphan(work: impl FnOnce()) -> io::Result<Pid> {
+    let (mut reader, mut writer) = io::pipe()?;
+    let parent = fork_child(move || {
+        let _ = fork_child(work).and_then(|orphan| writer.write_all(&orphan.as_raw().to_ne_bytes()));
+    })?;
+    let _ = waitpid(parent, None);
+    let mut id = [0; size_of::<libc::pid_t>()];
+    reader.read_exact(&mut id)?;
+    Ok(Pid::from_raw(libc::pid_t::from_ne_bytes(id)))
+}
+
+fn no_signal() -> siginfo_t {
+    // SAFETY: zeros are a valid structure.
+    unsafe { std::mem::zeroed() }
 }
 
 /// Whether a child of an unbury is its relay, and not its program.
@@ -87,7 +123,7 @@ fn tell_relay(info: &siginfo_t) -> bool {
 pub fn pass_on(info: &siginfo_t) {
     let relay = RELAY.load(Relaxed);
     // It may have been stopped along with the others.
-    if info.si_signo == SIGCONT && relay != 0 {
+    if info.si_signo == SIGCONT && relay != 0 && tell_relay(&no_signal()) {
         let _ = kill(Pid::from_raw(relay), Signal::SIGCONT);
     }
     if !tell_relay(info)
@@ -102,8 +138,7 @@ pub fn pass_on(info: &siginfo_t) {
 /// Says that unbury is about to stop because the program has. If the program alone is continued or
 /// killed, the relay then continues unbury.
 pub fn expect_stop() {
-    // SAFETY: zeros are a valid structure, which names no signal.
-    tell_relay(&unsafe { std::mem::zeroed() });
+    tell_relay(&no_signal());
 }
 
 /// The process that sent a signal, or zero for the kernel.
@@ -147,7 +182,7 @@ fn rename() {
     arguments[..room].iter_mut().zip(NAME.to_bytes()).for_each(|(slot, byte)| *slot = *byte);
 }
 
-fn serve(mut pipe: PipeReader, unbury: Pid, program: Pid) {
+fn serve(mut pipe: &PipeReader, unbury: Pid, program: Pid) {
     let is_stopped = |id: Pid| process::is_stopped(id.as_raw() as u32);
     let mut awaits_program = false;
     loop {

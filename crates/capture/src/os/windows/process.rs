@@ -72,6 +72,11 @@ pub fn is_tracked(pid: u32) -> bool {
     Remote::open(pid, READ).is_ok_and(|process| agent::active(&process).next().is_some())
 }
 
+/// Windows has no job control.
+pub fn is_stopped(_pid: u32) -> bool {
+    false
+}
+
 pub fn command_line(pid: u32) -> Option<Vec<String>> {
     let read = |process: Remote| {
         let string = process.environment_word(PARAMETERS)?.checked_add(COMMAND_LINE)?;

@@ -120,13 +120,19 @@ impl Judge {
     fn look(&mut self) -> Option<Look> {
         let pid = self.process.pid;
         self.process = capture::matching(&pid.to_string()).pop()?;
-        let (answer, time) = (capture::snapshot(pid, false), Instant::now());
+        // While the recorder is stopped, the last figures stay, and their age shows it.
+        capture::await_recorder(pid);
+        let mut answer = capture::snapshot(pid, false);
+        while answer.is_err() && capture::await_recorder(pid) {
+            answer = capture::snapshot(pid, false);
+        }
+        let time = Instant::now();
         let judged = match answer {
             Ok(Some(recording)) => self.judge(recording),
             _ if !capture::is_tracked(pid) => return None,
-            Ok(None) => {
-                Err(format!("the recorder of process {pid} is gone; start afresh with `unbury attach {pid}`"))
-            }
+            Ok(None) => Err(format!(
+                "the recorder of process {pid} is gone; start another with `unbury snapshot {pid}`"
+            )),
             Err(why) => Err(why),
         };
         let complaint = judged.as_ref().err().cloned();
