@@ -67,7 +67,8 @@ pub fn execute(Arguments { target, duration, wait, mut options }: Arguments) -> 
     let view = LiveView::new(analyser);
     session.record(&mut writer, duration, &view);
     let stream = Stream::beside(&results.reports);
-    let conclusion = options.conclude(writer, results.is_named, results.reports, view.close(), stream);
+    let analyser = view.close(&mut writer);
+    let conclusion = options.conclude(writer, results.is_named, results.reports, analyser, stream);
     if let Some(recording) = &conclusion.recording {
         output::announce(recording);
     }

@@ -119,6 +119,26 @@ fn the_program_is_unburys_only_child_and_nothing_is_left_behind() {
 }
 
 #[test]
+fn what_the_program_closes_is_closed() {
+    let sandbox = Sandbox::new();
+    // The program goes on only once the other ends of its pipes have seen it close them.
+    let program = "echo one; echo two >&3; exec >&- 3>&-; timeout 60 cat go >&2";
+    let script = format!(
+        "rm -f out extra go; mkfifo out extra go
+         $watch sh -c '{program}' > out 3> extra & job=$!
+         exec 4< out 5< extra; cat <&4; cat <&5
+         timeout 5 tee go < /dev/null; wait $job"
+    );
+    sandbox.alone_and_watched(&script);
+}
+
+#[test]
+fn sockets_from_a_service_manager_are_addressed_to_the_program() {
+    let script = r#"sh -c 'LISTEN_PID=$$ WATCHDOG_PID=1 exec "$@"' sh $watch sh -c 'echo $((LISTEN_PID - $$)) $WATCHDOG_PID'"#;
+    Sandbox::new().alone_and_watched(script);
+}
+
+#[test]
 fn the_environment_keeps_its_order_and_its_place() {
     let sandbox = Sandbox::new();
     sandbox.build("surroundings/title.c", "");

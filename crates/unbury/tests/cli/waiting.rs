@@ -50,6 +50,26 @@ fn the_program_runs_on_when_unbury_is_stopped_or_killed_and_not_reaped() {
 }
 
 #[test]
+fn the_program_does_not_wait_for_a_terminal_that_takes_no_output() {
+    let sandbox = Sandbox::new();
+    let mut server = Background::server(&mut sandbox.build(ON_REQUEST, "").command("./program"));
+    let pid = server.pid();
+    let mut unbury = sandbox.attach(&pid);
+    // A full pipe holds up the live view as Ctrl-S does.
+    let fill =
+        format!("dd if=/dev/zero of=/proc/{}/fd/2 bs=1 oflag=nonblock 2> /dev/null || :", unbury.pid());
+    sandbox.shell(&fill);
+    let blocked = format!("grep -ls pipe_write /proc/{}/task/*/wchan || :", unbury.pid());
+    eventually("a write that blocks", || (!sandbox.shell(&blocked).is_empty()).then_some(()));
+    server.ask(&["worker 1", "lose 3", "return 1"]);
+    server.close();
+    std::io::copy(unbury.0.stderr.as_mut().unwrap(), &mut std::io::sink()).unwrap();
+    let ran = sandbox.finish(unbury.finish());
+    assert_eq!(ran.findings(), [("lose_block", 333, 3)]);
+    assert!(!blind_codes(&ran.json).contains(&"recorder_stopped"));
+}
+
+#[test]
 fn children_are_followed_again_once_unbury_goes_on() {
     let sandbox = Sandbox::new();
     let mut server = Background::server(&mut sandbox.build(ON_REQUEST, "").command("./program"));

@@ -34,10 +34,13 @@ pub fn ring(mailbox: &Mailbox) {
     keeping_last_error(|| unsafe { SetEvent(DOORBELL.load(Relaxed) as _) });
 }
 
-/// Waits until `is_done`. False if the recorder is gone.
+/// Waits until `is_done`. False if the recorder is gone. After that, no thread waits until it is back.
 pub fn wait(header: &Header, mut is_done: impl FnMut() -> bool) -> bool {
     let (mut beat, mut since) = (header.mailbox.heartbeat.load(Relaxed), now());
     while !is_done() {
+        if header.mailbox.absent.load(Relaxed) != 0 {
+            return false;
+        }
         let latest = header.mailbox.heartbeat.load(Relaxed);
         if latest != beat {
             (beat, since) = (latest, now());
@@ -45,6 +48,7 @@ pub fn wait(header: &Header, mut is_done: impl FnMut() -> bool) -> bool {
         // SAFETY: waiting changes no memory.
         let outcome = keeping_last_error(|| unsafe { WaitForSingleObject(RECORDER.load(Relaxed) as _, 1) });
         if outcome != WAIT_TIMEOUT || now() - since > PATIENCE_NANOSECONDS {
+            header.mailbox.absent.store(1, Release);
             return false;
         }
     }

@@ -15,7 +15,6 @@ use crate::tracker::Tracker;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 use ledger::Handover;
-use windows_sys::Win32::Foundation::CloseHandle;
 use windows_sys::Win32::System::Diagnostics::Debug::{EncodePointer, EncodeSystemPointer};
 use windows_sys::Win32::System::Memory::*;
 use windows_sys::core::w;

@@ -83,6 +83,17 @@ fn environment(preload: Option<(&Agent, &str)>, is_guest: bool) -> Vec<CString> 
     all
 }
 
+/// A service manager names the process that its sockets and its watchdog are for. In a new child, this
+/// puts the child's id in place of unbury's.
+fn readdress(variables: &mut [CString], unbury: u32) {
+    for name in ["LISTEN_PID", "WATCHDOG_PID"] {
+        let entry = |pid: u32| c_string(&[format!("{name}={pid}").as_bytes()]);
+        if let Some(variable) = variables.iter_mut().find(|variable| **variable == entry(unbury)) {
+            *variable = entry(std::process::id());
+        }
+    }
+}
+
 pub struct Child {
     process: std::process::Child,
     end: Option<End>,
@@ -101,7 +112,8 @@ impl Child {
         let path = c_string(&[program.path.as_os_str().as_bytes()]);
         let arguments: Vec<_> = command.iter().map(|word| c_string(&[word.as_bytes()])).collect();
         let is_guest = program.guest.is_some();
-        let variables = environment(preload.map(|(agent, shared)| (agent, shared.path())), is_guest);
+        let mut variables = environment(preload.map(|(agent, shared)| (agent, shared.path())), is_guest);
+        let unbury = std::process::id();
         let mask = SigSet::all()
             .thread_swap_mask(SigmaskHow::SIG_BLOCK)
             .map_err(|errno| LaunchError::Setup(errno.into()))?;
@@ -111,6 +123,7 @@ impl Child {
         let execute = move || {
             signals::restore_in_child();
             mask.thread_set_mask()?;
+            readdress(&mut variables, unbury);
             // Where no emulator takes a guest, `execvpe` would pass it to a shell.
             let become_it = if is_guest { nix::unistd::execve } else { nix::unistd::execvpe };
             Err(become_it(&path, &arguments, &variables).unwrap_err().into())
@@ -119,6 +132,9 @@ impl Child {
         let spawned = unsafe { fork.pre_exec(execute) }.spawn();
         let relay = spawned.as_ref().ok().map(|process| Relay::start(process.id()));
         let _ = SigSet::empty().thread_set_mask();
+        if spawned.is_ok() {
+            super::inherited::give_up();
+        }
         Ok(Child { process: spawned.map_err(|error| program.explain(&error))?, end: None, relay, stop: None })
     }
 

@@ -22,6 +22,7 @@ pub mod freeze;
 mod generated;
 mod glibc;
 mod guest;
+mod inherited;
 pub mod inject;
 pub mod limits;
 mod maps;

@@ -161,9 +161,9 @@ fn send(program: Pid, info: &siginfo_t) {
 
 /// The program's pipes must end when it closes them, and unbury's files when that does.
 fn close_all_but(kept: c_int) {
-    let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
-    let open: Vec<c_int> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-    for descriptor in open.into_iter().filter(|descriptor| *descriptor != kept) {
+    for descriptor in
+        super::inherited::open_descriptors().into_iter().filter(|descriptor| *descriptor != kept)
+    {
         // SAFETY: this process never returns to the code that owns them.
         unsafe { libc::close(descriptor) };
     }

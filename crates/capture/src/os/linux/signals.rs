@@ -83,6 +83,11 @@ pub fn is_default(signal: c_int) -> bool {
     current(signal).sa_sigaction == libc::SIG_DFL
 }
 
+fn is_wake_to_answer(info: &libc::siginfo_t) -> bool {
+    // SAFETY: a queued signal has a payload.
+    info.si_code == libc::SI_QUEUE && unsafe { info.si_value() }.sival_ptr as usize == WAKE_TO_ANSWER
+}
+
 extern "C" fn for_program(signal: c_int, info: &libc::siginfo_t, _: usize) {
     use libc::{
         SI_TIMER, SIGBUS, SIGCHLD, SIGFPE, SIGILL, SIGPIPE, SIGSEGV, SIGSYS, SIGTRAP, SIGXCPU, SIGXFSZ,
@@ -96,10 +101,7 @@ extern "C" fn for_program(signal: c_int, info: &libc::siginfo_t, _: usize) {
         }
         SIGCHLD | SIGXCPU | SIGXFSZ | SIGPIPE if is_from_kernel => {}
         _ if info.si_code == SI_TIMER || relay::sender(info) == std::process::id() as i32 => {}
-        // SAFETY: a queued signal has a payload.
-        SIGCONT
-            if info.si_code == libc::SI_QUEUE
-                && unsafe { info.si_value() }.sival_ptr as usize == WAKE_TO_ANSWER => {}
+        SIGCONT if is_wake_to_answer(info) => {}
         // It may be unbury that wrote from the background, and it would try again for ever.
         SIGTTOU if is_from_kernel => {
             relay::pass_on(info);

@@ -9,7 +9,7 @@ use std::ptr::{null, null_mut};
 use std::sync::LazyLock;
 use std::time::Duration;
 use windows_sys::Wdk::System::Threading::{NtQueryInformationProcess, ProcessBasicInformation};
-use windows_sys::Win32::Foundation::{DuplicateHandle, GetLastError, HANDLE};
+use windows_sys::Win32::Foundation::{DUPLICATE_SAME_ACCESS, DuplicateHandle, GetLastError, HANDLE};
 use windows_sys::Win32::Security::*;
 use windows_sys::Win32::System::Diagnostics::Debug::{ReadProcessMemory, WriteProcessMemory};
 use windows_sys::Win32::System::Memory::*;

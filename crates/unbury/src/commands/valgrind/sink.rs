@@ -85,7 +85,11 @@ impl Sink {
             Failure::new(format!("cannot {what}: {}", capture::cause(&error)))
         };
         let stream: Box<dyn Write> = match self {
-            Sink::Stdout => Box::new(io::stdout()),
+            Sink::Stdout => {
+                // Two sinks may share it. unbury's own stdout is closed once the program has started.
+                let copy = Guard::default().reserve(output::STDOUT.as_ref(), "--log-fd", Access::Usual);
+                return copy.map(Reserved::File);
+            }
             Sink::Stderr => Box::new(io::stderr()),
             Sink::Descriptor(number) => {
                 Box::new((std::fs::File::options().append(true).open(format!("/dev/fd/{number}"))).map_err(
