@@ -121,7 +121,7 @@ fn standing(survey: &Survey, pile: &Pile, states: &[State], noise: f64) -> Stand
             _ => {}
         }
     }
-    let plateau = 1.0 - clock.steps[trend.top].work;
+    let plateau = 1.0 - clock.steps[trend.settled].work;
     let was_there = states[0].live(pile.site).blocks > 0;
     match trend.shape {
         Shape::Levelled | Shape::Slowing if is_telling && trend.generations >= 3 => pile.standing,

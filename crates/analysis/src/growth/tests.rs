@@ -238,6 +238,29 @@ fn a_diff_of_a_healthy_server_from_its_attach_is_clean() {
 }
 
 #[test]
+fn a_cache_that_fills_at_once_and_then_wobbles_is_no_leak() {
+    for seed in 0..300 {
+        let mut random = crate::simulator::Random::new(seed);
+        let mut heap = crate::testing::Heap::default();
+        let site = heap.site("cache serve@2 main");
+        let mut snapshots = vec![heap.recording.clone()];
+        let mut live = 0;
+        for number in 0..60u32 {
+            let wanted = (1880 + (240.0 * random.unit()) as u64).min(700 * u64::from(number + 1));
+            let blocks = |blocks| Amount { blocks, bytes: blocks * 1000 };
+            let mut rows = [
+                Row { site, born: number, allocated: blocks(wanted), freed: blocks(0) },
+                Row { site, born: number.saturating_sub(1), allocated: blocks(0), freed: blocks(live) },
+            ];
+            heap.update(Update::Tick(Tick::new(number, u64::from(number + 1) * SECOND / 15, &mut rows)));
+            live = wanted;
+        }
+        snapshots.push(heap.recording);
+        assert_eq!(blamed(&diff(&snapshots).findings), [""; 0], "{seed}");
+    }
+}
+
+#[test]
 fn absurd_figures_are_survived() {
     let mut random = crate::simulator::Random::new(7);
     let mut figure = move || [0, 1, 70_000, u64::MAX / 2, u64::MAX][(random.unit() * 5.0) as usize];

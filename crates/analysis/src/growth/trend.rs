@@ -61,6 +61,8 @@ pub struct Trend {
     /// The steps at which the growth began, and by which nearly all of it was there.
     pub onset: usize,
     pub top: usize,
+    /// The step after which it rose no more than it wanders.
+    pub settled: usize,
     /// The seconds from the onset to the last rise.
     pub seconds: f64,
     /// The most seconds between two rises.
@@ -105,7 +107,10 @@ pub fn judge(series: &Series, clock: &Clock) -> Trend {
             best = trend;
         }
     }
-    Trend { fall, ..best }
+    // The floor of a series that wanders always rises at its end, after the last dip.
+    let level = floor[clock.last()] - fall;
+    let settled = floor.partition_point(|bytes| *bytes < level).min(best.top);
+    Trend { fall, settled, ..best }
 }
 
 /// The survivors by birth, summed, up to the last step whose healthy blocks have all been freed.
