@@ -43,8 +43,9 @@ impl Draft {
         &self.file
     }
 
-    pub fn into_file(self) -> File {
-        self.file
+    /// The open file, once it is installed at `path`.
+    pub fn into_file(self, path: &Path) -> File {
+        os::renamed(self.file, path)
     }
 
     /// Waits until the content is on the disk, where the file system can tell.

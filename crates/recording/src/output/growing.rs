@@ -119,7 +119,7 @@ impl GrowingFile {
         self.file = Err(io::ErrorKind::Interrupted.into());
         let is_replaced = draft.install(&location).is_ok();
         self.file = if is_replaced {
-            Ok(draft.into_file())
+            Ok(draft.into_file(&location))
         } else {
             File::options().append(true).open(&location).inspect(os::claim)
         };

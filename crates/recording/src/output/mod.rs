@@ -102,7 +102,7 @@ fn replace(
         return Err(being_recorded());
     }
     match draft.install(path) {
-        Ok(()) => Ok(draft.into_file()),
+        Ok(()) => Ok(draft.into_file(path)),
         // A file that is mounted into a container, or is another user's in /tmp, cannot be renamed over.
         Err(_) if exists => overwrite(path, &draft.content()?),
         Err(error) => Err(error),
@@ -123,7 +123,8 @@ fn create(
         let _ = std::fs::remove_file(&unused);
         return Err(error);
     }
-    Ok((unused, draft.into_file()))
+    let file = draft.into_file(&unused);
+    Ok((unused, file))
 }
 
 fn open_device(path: &Path) -> io::Result<File> {

@@ -67,7 +67,8 @@ fn a_killed_background_recorder_is_replaced_and_its_snapshots_still_compare() {
     assert_eq!(finding["heap"]["variable"], "order_heap");
     assert_eq!(finding["held_by"][0]["description"], "orders");
     let said = text(&sandbox.unbury(&["detach", &pid]).stderr);
-    assert!(said.contains(&format!("the recording is in program.{pid}.unbury")), "{said}");
+    assert!(said.contains(&format!("the recording is in program.exe.{pid}.unbury")), "{said}");
+    assert!(!sandbox.path(&format!("program.exe.{pid}-2.unbury")).exists());
     service.close();
 }
 

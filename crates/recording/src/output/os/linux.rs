@@ -36,6 +36,10 @@ pub fn give_name(file: &File, name: &Path) -> io::Result<()> {
     Ok(rustix::fs::linkat(CWD, descriptor_path(file), CWD, name, AtFlags::SYMLINK_FOLLOW)?)
 }
 
+pub fn renamed(file: File, _name: &Path) -> File {
+    file
+}
+
 /// Only root may give a file away, and some file systems have no modes, so failures are passed over.
 pub fn copy_access(older: &Metadata, file: &File) {
     let _ = std::os::unix::fs::fchown(file, None, Some(older.gid()));

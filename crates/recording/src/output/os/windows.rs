@@ -23,6 +23,11 @@ pub fn give_name(_: &File, _name: &Path) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
+/// Wine forgets the volume of a handle whose file was renamed, and the file then seems to be another.
+pub fn renamed(file: File, name: &Path) -> File {
+    File::options().append(true).open(name).unwrap_or(file)
+}
+
 pub fn copy_access(_older: &Metadata, _: &File) {}
 
 /// A lock would keep readers out too. Having the file open for writing is claim enough.
