@@ -6,6 +6,7 @@
 //! arguments, `text` inside one of them, and `names` and `tokens` hold what they look for. Each finds
 //! stretches of the text, so all else stays exactly as it was. When in doubt, they mask.
 
+mod escaped;
 mod names;
 #[cfg(test)]
 mod tests;

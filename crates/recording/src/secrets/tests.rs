@@ -81,6 +81,17 @@ fn a_secret_inside_an_argument_is_masked_and_the_rest_stays() {
 }
 
 #[test]
+fn a_secret_is_masked_behind_percent_escapes() {
+    let commands = [
+        "app|https://host/?db=postgres%3A%2F%2Fann%3A§%40db%2Fshop&page=2",
+        "app|https://host/login?next=%2Fv1%3Fuser%3Dann%26token%3D§%26page%3D2",
+        "app|--data=%7B%22password%22%3A%22§%22%2C%22port%22%3A1%7D",
+        "app|postgres://ann%40example.com:§@db/shop",
+    ];
+    assert_masked(&["hunter2", "p%C3%A4ss", "pässwörd"], &commands);
+}
+
+#[test]
 fn a_token_is_known_by_its_shape() {
     // These are put together here, so that no scanner takes this file for a leak.
     let body = "A1b2C3d4".repeat(4);
@@ -111,6 +122,7 @@ fn what_tells_processes_and_tests_apart_stays() {
         "git|clone|git@host:ann/repo|ssh://git@host:22/repo|https://host:8443/@ann?page=2|http://[::1]:80/a@b",
         "env|PWD=/home/ann|npm_config_registry_mirror=x|PATH=/bin:/opt/node@18/bin|mysql|-p|shop",
         r"C:\Users\ann@work\app.exe|/port:80",
+        "app|https://host/?next=https%3A%2F%2Fother%3A8443%2Fa%3Fpage%3D2|date|+%H:%M|100%",
         "postgres: ann shop 10.0.0.7(5432) idle",
         "sh|-c|PASSWORD= ./app; mkdir -pv a",
     ] {
@@ -128,7 +140,7 @@ proptest! {
     #![proptest_config(Config { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
-    fn any_text_is_cut_between_characters(command in r#"(password|-p|-u|://|Bearer|é|[-=:@/|'"\\ ;&{\[a]){0,16}"#) {
+    fn any_text_is_cut_between_characters(command in r#"(password|-p|-u|://|Bearer|é|%|%3A|%3D|%40|[-=:@/|'"\\ ;&{\[a]){0,16}"#) {
         let words = command.split('|').count();
         prop_assert_eq!(masked(&command).split('|').count(), words);
         mask_sentence(&command);

@@ -1,6 +1,6 @@
 //! Secrets inside one piece of text: in URLs, connection strings, headers and JSON.
 
-use super::{names, tokens};
+use super::{escaped, names, tokens};
 use std::ops::Range;
 
 const QUOTES: [char; 2] = ['"', '\''];
@@ -188,7 +188,12 @@ fn field_values(text: &str, kind: Kind) -> Vec<Range<usize>> {
     secrets
 }
 
+fn plain_secrets_in(text: &str, kind: Kind) -> Vec<Range<usize>> {
+    [url_passwords(text), login_passwords(text), field_values(text, kind), tokens::secrets_in(text)].concat()
+}
+
 /// The secrets that can be told without splitting `text` into a command's words.
 pub fn secrets_in(text: &str, kind: Kind) -> Vec<Range<usize>> {
-    [url_passwords(text), login_passwords(text), field_values(text, kind), tokens::secrets_in(text)].concat()
+    let escaped = escaped::secrets_in(text, |plain| plain_secrets_in(plain, kind));
+    [plain_secrets_in(text, kind), escaped].concat()
 }
