@@ -220,8 +220,15 @@ pub enum LaunchError {
     #[error("{0}")]
     Refused(String),
     /// unbury could not get ready.
-    #[error("cannot prepare to watch the program: {0}")]
+    #[error("cannot prepare to watch the program: {}", cause_and_remedy(.0))]
     Setup(std::io::Error),
+}
+
+fn cause_and_remedy(error: &std::io::Error) -> String {
+    match platform::limits::remedy(error) {
+        Some(remedy) => format!("{}; {remedy}", cause(error)),
+        None => error.to_string(),
+    }
 }
 
 /// Reads the limit that a growing process will meet first: the one on memory, or the end of its addresses.

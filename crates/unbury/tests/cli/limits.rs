@@ -48,6 +48,15 @@ fn a_program_with_room_to_spare_is_tracked_under_its_own_limits() {
 }
 
 #[test]
+fn a_limit_that_leaves_unbury_no_start_is_named() {
+    for descriptors in [5, 6] {
+        let line = format!("(ulimit -n {descriptors}; exec unbury run -- echo ran) 2>&1 || echo $?");
+        let said = Sandbox::new().script(&line);
+        assert!(said.contains("raise `ulimit -n`") && said.lines().skip(1).eq(["125"]), "{said}");
+    }
+}
+
+#[test]
 fn a_shell_that_lowers_its_limit_still_runs_its_children() {
     let script =
         r#"$watch bash -c 'ulimit -v 1000000; x=$(head -c 3000000 /dev/zero | tr "\0" x); echo ${#x}'"#;

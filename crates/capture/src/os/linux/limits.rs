@@ -60,3 +60,12 @@ pub fn out_of_memory_kills() -> Option<u64> {
 pub fn address_limit(_pid: u32, _: &mut crate::os::Gauge) -> std::task::Poll<Option<Limit>> {
     None.into()
 }
+
+/// What to do about an error that a limit on unbury itself causes.
+pub fn remedy(error: &std::io::Error) -> Option<&'static str> {
+    match error.raw_os_error()? {
+        libc::EMFILE => Some("raise `ulimit -n` for unbury, which the program may lower again"),
+        libc::ENOMEM => Some("raise `ulimit -v` for unbury, which the program may lower again"),
+        _ => None,
+    }
+}

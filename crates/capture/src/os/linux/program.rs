@@ -355,6 +355,9 @@ impl Program {
             io::ErrorKind::PermissionDenied => LaunchError::CannotExecute(format!(
                 "{path}: permission denied; make it executable with `chmod +x`"
             )),
+            _ if error.raw_os_error() == Some(libc::EMFILE) => {
+                LaunchError::Setup(io::Error::from_raw_os_error(libc::EMFILE))
+            }
             _ => LaunchError::CannotExecute(format!("{path}: cannot execute it: {error}")),
         }
     }

@@ -75,3 +75,8 @@ pub fn size_limits(_pid: u32) -> Option<[u64; 2]> {
 pub fn out_of_memory_kills() -> Option<u64> {
     None
 }
+
+/// Windows has no limits that a shell passes on.
+pub fn remedy(_: &std::io::Error) -> Option<&'static str> {
+    None
+}
