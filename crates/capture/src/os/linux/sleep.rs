@@ -90,7 +90,7 @@ impl Clocks {
 }
 
 /// The number and the arguments of the call that a thread is in, unless it is running.
-pub fn current_call(thread: u32) -> Option<(u64, [u64; 6])> {
+fn current_call(thread: u32) -> Option<(u64, [u64; 6])> {
     let text = std::fs::read_to_string(format!("/proc/{thread}/syscall")).ok()?;
     let mut words = text.split_whitespace();
     let number = words.next()?.parse().ok()?;

@@ -6,7 +6,7 @@
 use super::super::exports;
 use super::super::process::Status;
 use super::super::resuming::Saving;
-use super::super::sleep::{Sleep, current_call};
+use super::super::sleep::Sleep;
 use super::super::trace::{self, Stop, signal_mask};
 use super::saved::{FIRST_REGISTER, PLAIN_FRAME_LEN, SCRATCH, Saved};
 use super::{CALL_LEN, set_system_call};
@@ -49,12 +49,18 @@ impl Call {
 
 /// The first argument of the call that a stopped thread made last, which its result has overwritten.
 ///
-/// The kernel still has it, but shows it only for a thread that it takes to be in a call.
-fn first_argument(id: Pid, number: c_long) -> Option<u64> {
-    set_system_call(id, number as i32).ok()?;
-    let call = current_call(id.as_raw() as u32);
-    set_system_call(id, -1).ok()?;
-    call.map(|(_, arguments)| arguments[0])
+/// The kernel still has it. Linux 5.3 and later show it at a seccomp stop, and tell such a stop only by
+/// its signal's code. Putting the thread back into its call is no way: newer kernels then discard the value.
+fn first_argument(id: Pid) -> Option<u64> {
+    let real = ptrace::getsiginfo(id).ok()?;
+    let mut pretended = real;
+    pretended.si_code = SIGTRAP | PTRACE_EVENT_SECCOMP << 8;
+    ptrace::setsiginfo(id, &pretended).ok()?;
+    let info = ptrace::syscall_info(id);
+    ptrace::setsiginfo(id, &real).ok()?;
+    let info = info.ok().filter(|info| info.op == PTRACE_SYSCALL_INFO_SECCOMP)?;
+    // SAFETY: `op` says that the kernel filled in this member.
+    Some(unsafe { info.u.seccomp.args[0] })
 }
 
 fn signals(status: &Status, name: &str) -> u64 {
@@ -110,7 +116,11 @@ impl Returned {
         // Its handler ends the call, as it would have without the stop.
         (only(signal) & signals(&Status::of(id.as_raw() as u32), "SigCgt") == 0).then_some(())?;
         let mut arguments = *r.regs.first_chunk::<6>()?;
-        arguments[0] = first_argument(id, number)?;
+        let as_last_seen = || {
+            let sleep = sleep.filter(|sleep| sleep.number == number as u64)?;
+            sleep.lasted_until_stop(id.as_raw() as u32).then_some(sleep.arguments[0])
+        };
+        arguments[0] = first_argument(id).or_else(as_last_seen)?;
         // After a handler the last call was `sigreturn`, whose first argument is a leftover.
         let is_as_seen =
             sleep.is_some_and(|sleep| sleep.number == number as u64 && sleep.arguments == arguments);
