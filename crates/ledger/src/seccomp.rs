@@ -61,7 +61,12 @@ pub const RESUMING: &[Call] = &[
     ("ppoll", SYS_ppoll, [1, 1, 1, 1]),
     ("rt_sigaction", SYS_rt_sigaction, [SIGINT, 0, 1, 8]),
     ("rt_sigprocmask", SYS_rt_sigprocmask, [SIG_SETMASK, 1, 0, 8]),
+    #[cfg(target_arch = "aarch64")]
+    ("rt_sigreturn", SYS_rt_sigreturn, [0; 4]),
 ];
+
+/// How the kernel goes on with a sleep that a stop has interrupted.
+pub const RESTART: Call = ("restart_syscall", SYS_restart_syscall, [0; 4]);
 
 /// What a filter, which is a classic BPF program, answers. `data` is a `seccomp_data`.
 fn evaluate(filter: &[sock_filter], data: &[u32; 16]) -> Option<u32> {
@@ -106,17 +111,23 @@ fn evaluate(filter: &[sock_filter], data: &[u32; 16]) -> Option<u32> {
     }
 }
 
+/// What a filter does about a call.
+fn action(filter: &[sock_filter], (_, number, arguments): &Call) -> Option<u32> {
+    let mut data = [0; 16];
+    (data[0], data[1]) = (*number as u32, AUDIT_ARCH);
+    data[4..].iter_mut().step_by(2).zip(arguments).for_each(|(low, value)| *low = *value as u32);
+    evaluate(filter, &data).map(|answer| answer & SECCOMP_RET_ACTION_FULL)
+}
+
+/// Whether a filter lets a call through, and does not even make it fail.
+pub fn allows(filter: &[sock_filter], call: &Call) -> bool {
+    matches!(action(filter, call), Some(SECCOMP_RET_ALLOW | SECCOMP_RET_LOG))
+}
+
 /// The first of the calls for which a filter kills or raises `SIGSYS`.
 pub fn fatal_call(filter: &[sock_filter], calls: &[Call]) -> Option<&'static str> {
-    let is_fatal = |(_, number, arguments): &&Call| {
-        let mut data = [0; 16];
-        (data[0], data[1]) = (*number as u32, AUDIT_ARCH);
-        data[4..].iter_mut().step_by(2).zip(arguments).for_each(|(low, value)| *low = *value as u32);
-        evaluate(filter, &data).is_none_or(|answer| {
-            [SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_KILL_THREAD, SECCOMP_RET_TRAP]
-                .contains(&(answer & SECCOMP_RET_ACTION_FULL))
-        })
-    };
+    const FATAL: [u32; 3] = [SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_KILL_THREAD, SECCOMP_RET_TRAP];
+    let is_fatal = |call: &&Call| action(filter, call).is_none_or(|action| FATAL.contains(&action));
     calls.iter().find(is_fatal).map(|(name, ..)| *name)
 }
 

@@ -28,6 +28,7 @@ mod pools;
 mod recordings;
 mod resources;
 mod sampling;
+mod sandboxes;
 mod secrets;
 mod serving;
 mod slips;

@@ -181,11 +181,25 @@ impl<'a> Borrowed<'a> {
                 Stop::SystemCall => {
                     let progress = arch::system_call(self.thread, frame)?;
                     if is_done(&progress) {
+                        if matches!(progress, Progress::Returned) {
+                            self.put_off_sigreturn()?;
+                        }
                         self.in_call = false;
                         return Ok(progress);
                     }
                 }
             }
+        }
+    }
+
+    /// Moves a thread that is entering `sigreturn` back to before that. A seccomp filter sees a dropped call
+    /// as call -1, and a list of allowed calls kills for that. So a harmless one takes its place.
+    fn put_off_sigreturn(&mut self) -> io::Result<()> {
+        arch::replace_call(self.thread, libc::SYS_getpid, self.remote.sigreturn)?;
+        trace::resume(self.thread, libc::PTRACE_SYSCALL, 0)?;
+        match trace::wait(self.thread, CALL_TIME) {
+            Some(Stop::SystemCall) => Ok(()),
+            _ => Err(io::ErrorKind::NotFound.into()),
         }
     }
 

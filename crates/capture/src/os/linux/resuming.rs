@@ -93,6 +93,12 @@ impl Agent {
         area.writable && (area.name == b"[stack]" || top - area.range.start >= ROOM_LEN as u64)
     }
 
+    /// Whether the code at `address` loads every register anew for each system call.
+    fn reloads_registers(&self, address: u64) -> bool {
+        let area = self.areas.iter().find(|area| area.range.contains(&address));
+        area.is_some_and(|area| area.is_libc() || area.is_libpthread() || area.is_agent())
+    }
+
     /// Points a stopped thread at the entry.
     fn enter(&self, thread: Pid, mut returned: Returned) -> Option<()> {
         let top = match self.claim_room(thread.as_raw() as u32) {
@@ -128,6 +134,9 @@ pub struct CutShort(Returned);
 impl CutShort {
     /// `sleep` is what was seen of the thread before the stop.
     pub fn new(thread: Pid, mut returned: Returned, sleep: Option<&Sleep>) -> Option<Self> {
+        if returned.restart_overwrites {
+            return Some(CutShort(returned));
+        }
         let call = &mut returned.call;
         if returned.restarts && !is_changed_by_restart(thread, call) {
             return None;
@@ -194,7 +203,12 @@ impl Resumer {
         let agent = self.agent()?;
         let mut returned = *returned;
         signal_mask(libc::PTRACE_GETSIGMASK, thread, &mut returned.call.mask).ok()?;
-        if returned.address() == agent.addresses.after_wait {
+        if returned.restart_overwrites {
+            let matters = !agent.reloads_registers(returned.address());
+            (matters && seccomp::allows_resuming(self.pid, thread)).then_some(())?;
+            returned.take_over_restart(thread)?;
+            agent.enter(thread, returned)?;
+        } else if returned.address() == agent.addresses.after_wait {
             returned.go_on_at(thread, agent.addresses.after_stop).ok()?;
         } else {
             (returned.call.may_be_unfinished() && seccomp::allows_resuming(self.pid, thread)).then_some(())?;

@@ -1,11 +1,11 @@
-//! Whether a process's seccomp filters would kill it for the calls that an attach makes.
+//! Whether a process's seccomp filters would kill it for the calls that an attach or a stop makes it make.
 
 use super::namespace::inner_id;
 use super::process::Status;
 use super::sleep;
 use super::trace;
 use super::traced::{Traced, Tracer};
-use ledger::seccomp::{Call, LOADING, RESUMING, TRACKING, fatal_call};
+use ledger::seccomp::{Call, LOADING, RESTART, RESUMING, TRACKING, allows, fatal_call};
 use libc::{
     __WCLONE, BPF_MAXINSNS, CLONE_FILES, CLONE_FS, SYS_clone, SYS_wait4, WNOHANG, ptrace, sock_filter,
 };
@@ -56,9 +56,9 @@ fn is_general(pid: u32, count: u32) -> bool {
     let parent_of = |status: &Status| Some(Status::of(status.get("PPid")?.parse().ok()?));
     let depth = |status: &Status| status.get("NSpid").map(|ids| ids.split('\t').count());
     let line = std::iter::successors(Some(Status::of(pid)), parent_of);
-    let first = line.take_while(|status| filter_count(status) >= count).last();
+    let first = || line.take_while(|status| filter_count(status) >= count).last();
     count <= filter_count(&Status::of(std::process::id()))
-        || first.is_some_and(|first| {
+        || first().is_some_and(|first| {
             parent_of(&first).is_some_and(|parent| {
                 parent.get("Name") == Some("systemd") || depth(&parent) != depth(&first)
             })
@@ -85,13 +85,25 @@ pub fn allows_copy(pid: u32) -> bool {
     count == filter_count(&Status::of(std::process::id())) || first.is_some_and(is_runtimes) && lets_fork()
 }
 
-/// Whether the agent may finish a call for a stopped thread.
-pub fn allows_resuming(pid: u32, thread: Pid) -> bool {
+/// Whether each of a stopped thread's filters `is_harmless`, or if they cannot be read, is a general one.
+fn all_filters(pid: u32, thread: Pid, is_harmless: impl Fn(&[sock_filter]) -> bool) -> bool {
     match filter_count(&Status::of(thread.as_raw() as u32)) {
         0 => true,
-        count => read(thread)
-            .map_or_else(|| is_general(pid, count), |filters| first_fatal(&filters, RESUMING).is_none()),
+        count => match read(thread) {
+            Some(filters) => filters.iter().all(|filter| is_harmless(filter)),
+            None => is_general(pid, count),
+        },
     }
+}
+
+/// Whether the agent may finish a call for a stopped thread.
+pub fn allows_resuming(pid: u32, thread: Pid) -> bool {
+    all_filters(pid, thread, |filter| fatal_call(filter, RESUMING).is_none())
+}
+
+/// Whether the kernel may go on with a stopped thread's sleep in its usual way.
+pub fn allows_restart(pid: u32, thread: Pid) -> bool {
+    all_filters(pid, thread, |filter| allows(filter, &RESTART))
 }
 
 /// For each number of filters that threads have, the one of them that a stop disturbs least.

@@ -3,6 +3,7 @@
 use super::arch::{self, Returned};
 use super::process::has_ended;
 use super::resuming::{CutShort, Resumer};
+use super::seccomp;
 use super::sleep::{Clocks, Sleep};
 use super::trace::{self, OPTIONS, STOP_TIME, Stop};
 use ledger::interrupted::INTERRUPTED;
@@ -47,7 +48,7 @@ impl Tracer {
         }
         Ok(Some(Traced {
             id,
-            is_leader: self.pid == thread.id,
+            pid: self.pid,
             signal: 0,
             sleep: thread.sleep,
             cut_short: None,
@@ -65,7 +66,7 @@ impl Tracer {
 /// A traced thread, which is let go when this is dropped.
 pub struct Traced {
     pub id: Pid,
-    is_leader: bool,
+    pid: u32,
     /// The signal that it was about to get.
     signal: i32,
     sleep: Option<Sleep>,
@@ -84,6 +85,11 @@ impl Traced {
         let is_patient = |waited| waited < if may_be_stuck() { BRIEF_TIME } else { STOP_TIME };
         let stop = trace::wait_while(self.id, is_patient)?;
         self.signal = if let Stop::Signal(signal) = stop { signal } else { 0 };
+        // The program never makes that call itself, so its filter need not allow it.
+        if arch::awaits_restart(self.id, self.signal) && !seccomp::allows_restart(self.pid, self.id) {
+            let _ = arch::begin_afresh(self.id);
+            return Some(stop);
+        }
         // `close` has done its work even if it was interrupted.
         let returned = Returned::read(self.id, self.sleep.as_ref(), self.signal)
             .filter(|returned| returned.call.number != libc::SYS_close as u64);
@@ -120,10 +126,11 @@ impl Traced {
 
 impl Drop for Traced {
     fn drop(&mut self) {
+        let is_leader = self.id.as_raw() as u32 == self.pid;
         if self.cut_short.as_ref().and_then(|call| self.resumer.hand_over(self.id, call)).is_none() {
-            arch::before_release(self.id, self.is_leader, self.signal);
+            arch::before_release(self.id, is_leader, self.signal);
         }
-        if trace::resume(self.id, libc::PTRACE_DETACH, self.signal).is_err() && !self.is_leader {
+        if trace::resume(self.id, libc::PTRACE_DETACH, self.signal).is_err() && !is_leader {
             let _ = waitpid(self.id, Some(WaitPidFlag::__WALL | WaitPidFlag::WNOHANG));
         }
     }

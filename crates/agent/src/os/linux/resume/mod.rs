@@ -44,6 +44,7 @@ pub unsafe extern "C" fn finish(call: &Interrupted) -> i64 {
         Some(Kind::Masked { mask, is_indirect }) => timed::finish_masked(call, mask, is_indirect),
         Some(Kind::Events) => timed::finish_events(call),
         Some(Kind::Ring) => timed::finish_ring(call),
-        None => call.result,
+        // This is `restart_syscall`, made here so that the program keeps its registers.
+        None => call.repeat().result,
     }
 }

@@ -7,12 +7,12 @@ use super::super::exports;
 use super::super::process::Status;
 use super::super::resuming::Saving;
 use super::super::sleep::Sleep;
-use super::super::trace::{self, Stop, signal_mask};
+use super::super::trace::signal_mask;
+use super::CALL_LEN;
 use super::saved::{FIRST_REGISTER, PLAIN_FRAME_LEN, SCRATCH, Saved};
-use super::{CALL_LEN, set_system_call};
+use super::sleeping::{awaits_restart, lasting_registers};
 use ledger::interrupted::{Interrupted, Resumption};
 use libc::*;
-use nix::errno::Errno;
 use nix::sys::ptrace;
 use nix::unistd::Pid;
 use std::fs::File;
@@ -89,6 +89,8 @@ pub struct Returned {
     pub call: Interrupted,
     /// Whether the kernel is going to make the call again by itself.
     pub restarts: bool,
+    /// Whether that may overwrite a register which the call itself would have kept.
+    pub restart_overwrites: bool,
     /// As they are once the call has returned.
     registers: user_regs_struct,
 }
@@ -111,7 +113,8 @@ impl Returned {
                 result,
                 ..Default::default()
             };
-            return Some(Returned { call, restarts: true, registers: r });
+            let restart_overwrites = awaits_restart(id, signal);
+            return Some(Returned { call, restarts: true, restart_overwrites, registers: r });
         }
         // Its handler ends the call, as it would have without the stop.
         (only(signal) & signals(&Status::of(id.as_raw() as u32), "SigCgt") == 0).then_some(())?;
@@ -127,7 +130,7 @@ impl Returned {
         (is_as_seen || !follows_a_handler(id, &r)).then_some(())?;
         let call =
             Interrupted { number: number as u64, arguments, result: r.regs[0] as i64, ..Default::default() };
-        Some(Returned { call, restarts: false, registers: r })
+        Some(Returned { call, restarts: false, restart_overwrites: false, registers: r })
     }
 
     pub fn address(&self) -> u64 {
@@ -144,6 +147,14 @@ impl Returned {
         signal_mask(PTRACE_GETSIGMASK, id, &mut mask)?;
         signal_mask(PTRACE_SETSIGMASK, id, &mut mask)?;
         ptrace::setregs(id, r)
+    }
+
+    /// Turns the call into `restart_syscall`, if the kernel does. That overwrites the register with the call's
+    /// number, which a loop around an inlined call may have loaded just once.
+    pub fn take_over_restart(&mut self, id: Pid) -> Option<()> {
+        let r = lasting_registers(id).ok()?;
+        let is_restart = r.pc + CALL_LEN == self.registers.pc && r.regs[8] == SYS_restart_syscall as u64;
+        is_restart.then(|| self.call.number = r.regs[8])
     }
 
     /// Lets the thread go on at `address`, with the call's result.
@@ -171,36 +182,6 @@ impl Returned {
         memory.write_all_at(&bytes, frame)?;
         Ok(saved.call(id, [frame, agent.way_back], agent.entry, &[call, frame + FIRST_REGISTER])?)
     }
-}
-
-/// The registers of a thread that is going to run something else. One that sleeps is first let go as far
-/// as the restart, because only then does its call become one that sleeps just the remaining time.
-pub fn lasting_registers(id: Pid) -> nix::Result<user_regs_struct> {
-    let mut r = ptrace::getregs(id)?;
-    let has_timeout = |number| {
-        [SYS_nanosleep, SYS_clock_nanosleep].contains(&number) || number == SYS_futex && r.regs[3] != 0
-    };
-    if !Call::of(id, &r).is_some_and(|call| call.is_next && has_timeout(call.number)) {
-        return Ok(r);
-    }
-    trace::resume(id, PTRACE_SYSCALL, 0)?;
-    match trace::wait(id, trace::STOP_TIME) {
-        Some(Stop::SystemCall) => {
-            r.regs[8] = ptrace::getregs(id)?.regs[8];
-            ptrace::setregs(id, r)?;
-            set_system_call(id, -1)?;
-        }
-        Some(Stop::Paused) => r = ptrace::getregs(id)?,
-        // The start of its handler is as good a place as the call.
-        Some(Stop::Signal(signal)) => {
-            ptrace::interrupt(id)?;
-            trace::resume(id, PTRACE_CONT, signal)?;
-            trace::wait(id, trace::STOP_TIME).filter(|stop| *stop == Stop::Paused).ok_or(Errno::EAGAIN)?;
-            r = ptrace::getregs(id)?;
-        }
-        _ => return Err(Errno::ESRCH),
-    }
-    Ok(r)
 }
 
 /// Ends the call that a thread would restart if a handler is about to run, as that would have done.

@@ -2,9 +2,11 @@
 
 mod interrupted;
 mod saved;
+mod sleeping;
 
 pub use interrupted::{Returned, SAVED_REGISTERS, before_release};
 pub use saved::{SCRATCH, Saved};
+pub use sleeping::{awaits_restart, begin_afresh};
 
 use super::stop::Thread;
 use super::trace::{Position, Progress};
@@ -56,6 +58,12 @@ fn set_system_call(id: Pid, number: i32) -> nix::Result<()> {
 
 pub fn set_address(id: Pid, address: u64) -> nix::Result<()> {
     ptrace::setregs(id, libc::user_regs_struct { pc: address, ..ptrace::getregs(id)? })
+}
+
+/// Has a thread that is entering a system call make this one instead, and then go on at `address`.
+pub fn replace_call(id: Pid, number: libc::c_long, address: u64) -> nix::Result<()> {
+    set_address(id, address)?;
+    set_system_call(id, number as i32)
 }
 
 /// A thread's roots.

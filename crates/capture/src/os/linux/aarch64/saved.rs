@@ -1,7 +1,7 @@
 //! All of a thread's state, and a signal's frame that restores it.
 
 use super::super::trace::signal_mask;
-use super::interrupted::lasting_registers;
+use super::sleeping::lasting_registers;
 use super::{VECTORS, read_set, set_system_call, transfer, write_set};
 use libc::user_regs_struct;
 use nix::sys::ptrace;

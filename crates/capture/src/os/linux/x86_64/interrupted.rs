@@ -23,11 +23,23 @@ pub fn will_restart(r: &user_regs_struct) -> bool {
     r.orig_rax as i64 >= 0 && (-ERESTART_RESTARTBLOCK..=-ERESTARTSYS).contains(&(r.rax as i64))
 }
 
+/// Whether the thread will go on with `restart_syscall`, unless a handler runs first.
+pub fn awaits_restart(id: Pid, _signal: i32) -> bool {
+    ptrace::getregs(id).is_ok_and(|r| will_restart(&r) && r.rax as i64 == -ERESTART_RESTARTBLOCK)
+}
+
+/// Has a thread that [`awaits_restart`] make its own call again instead.
+pub fn begin_afresh(id: Pid) -> nix::Result<()> {
+    ptrace::setregs(id, user_regs_struct { rax: -ERESTARTNOHAND as u64, ..ptrace::getregs(id)? })
+}
+
 #[derive(Clone, Copy)]
 pub struct Returned {
     pub call: Interrupted,
     /// Whether the kernel is going to make the call again by itself.
     pub restarts: bool,
+    /// Never here, where a restart changes only the register that takes the result.
+    pub restart_overwrites: bool,
     registers: user_regs_struct,
 }
 
@@ -41,7 +53,7 @@ impl Returned {
         let result = if restarts { INTERRUPTED } else { r.rax as i64 };
         let arguments = [r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9];
         let call = Interrupted { number: r.orig_rax, arguments, result, ..Interrupted::default() };
-        Some(Returned { call, restarts, registers: r })
+        Some(Returned { call, restarts, restart_overwrites: false, registers: r })
     }
 
     pub fn address(&self) -> u64 {
@@ -51,6 +63,11 @@ impl Returned {
     /// Has the kernel make the call again, unless a handler runs first.
     pub fn restart(&self, id: Pid) -> nix::Result<()> {
         ptrace::setregs(id, user_regs_struct { rax: -ERESTARTNOHAND as u64, ..self.registers })
+    }
+
+    /// Here the kernel keeps every restart for itself.
+    pub fn take_over_restart(&mut self, _: Pid) -> Option<()> {
+        None
     }
 
     /// Lets the thread go on at `address`, with the call's result.

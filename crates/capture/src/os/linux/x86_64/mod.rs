@@ -3,7 +3,7 @@
 mod interrupted;
 mod saved;
 
-pub use interrupted::{Returned, SAVED_REGISTERS, before_release};
+pub use interrupted::{Returned, SAVED_REGISTERS, awaits_restart, before_release, begin_afresh};
 pub use saved::{SCRATCH, Saved};
 
 use super::stop::Thread;
@@ -78,6 +78,12 @@ pub fn errno_slot(function: u64, code: &[u8]) -> Option<u64> {
         (function + at as u64 + 4)
             .wrapping_add_signed(i32::from_le_bytes(*code.get(at..)?.first_chunk()?).into()),
     )
+}
+
+/// Has a thread that is entering a system call make this one instead, and then go on at `address`.
+pub fn replace_call(id: Pid, number: libc::c_long, address: u64) -> nix::Result<()> {
+    let r = ptrace::getregs(id)?;
+    ptrace::setregs(id, libc::user_regs_struct { orig_rax: number as u64, rip: address, ..r })
 }
 
 pub fn system_call(id: Pid, frame: u64) -> nix::Result<Progress> {

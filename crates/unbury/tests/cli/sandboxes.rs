@@ -1,0 +1,99 @@
+//! A program's seccomp filter never kills it for something that unbury did.
+
+use crate::support::*;
+
+const IS_ARM: bool = cfg!(target_arch = "aarch64");
+const MEMFD_CREATE: &str = if IS_ARM { "279" } else { "319" };
+const TGKILL: &str = if IS_ARM { "131" } else { "234" };
+const REBOOT: &str = if IS_ARM { "142" } else { "169" };
+
+fn can_read_filters(sandbox: &Sandbox) -> bool {
+    sandbox.is_root()
+        && sandbox.command("unshare").args(["-m", "true"]).status().unwrap().success()
+        && sandbox.shell("cat /proc/self/status").contains("Seccomp:\t0")
+}
+
+#[test]
+fn tracking_stops_before_a_filter_that_would_kill_for_it() {
+    let sandbox = Sandbox::new();
+    for flags in ["", "-DTHROUGH_SYSCALL"] {
+        let ran = sandbox.build("faults/sandboxed.c", flags).run(&["./program", "kill", TGKILL]);
+        assert_eq!(
+            (text(&ran.output.stdout).as_str(), ran.output.status.code()),
+            ("ready\nclosed\n", Some(0))
+        );
+        assert!(ran.json["verdict"] == "inconclusive" && ran.blind_spot("not_scanned").contains("seccomp"));
+        assert_eq!(sandbox.run(&["./program", "kill", REBOOT]).findings(), [PLANTED]);
+    }
+}
+
+#[test]
+fn an_attach_is_refused_if_a_filter_would_kill_for_it() {
+    let sandbox = Sandbox::new();
+    sandbox.build("faults/sandboxed.c", "");
+    let can_read = can_read_filters(&sandbox);
+    for (call, name) in [(MEMFD_CREATE, "memfd_create"), (TGKILL, "tgkill")] {
+        let server = Background::server(sandbox.command("./program").args(["kill", call]));
+        let error = sandbox.error(&["attach", &server.pid()]);
+        assert!(error.contains(if can_read { name } else { "seccomp filter" }), "{error}");
+        server.close();
+    }
+    if !can_read {
+        return skip("root with CAP_SYS_ADMIN");
+    }
+    for filter in [["kill", REBOOT], ["refuse", TGKILL]] {
+        let server = Background::server(sandbox.command("./program").args(filter));
+        let unprivileged =
+            format!("! setpriv --bounding-set -sys_admin '{UNBURY}' attach --for 0 {} 2>&1", server.pid());
+        assert!(sandbox.shell(&unprivileged).contains("filter of its own"));
+        let unbury = sandbox.attach(&server.pid());
+        server.close();
+        assert_eq!(sandbox.finish(unbury.finish()).findings(), [PLANTED]);
+    }
+    // A filter that a container's first process has is taken for the runtime's.
+    let container = Background::server(sandbox.command("unshare").args([
+        "-pf",
+        "--mount-proc",
+        "--kill-child",
+        "./program",
+        "kill",
+        REBOOT,
+    ]));
+    let pid = sandbox.shell(&format!("pgrep -P {}", container.pid()));
+    sandbox.shell(&format!("setpriv --bounding-set -sys_admin '{UNBURY}' attach --for 0 {pid}"));
+    container.close();
+}
+
+#[test]
+fn sleepers_under_a_list_of_allowed_calls_outlive_scans() {
+    let sandbox = Sandbox::new();
+    sandbox.build("faults/allow_list.c", "");
+    for mode in ["allow", "kill", "refuse"] {
+        let mut server = Background::server(sandbox.runner().args(["./program", mode]));
+        let pid = server.line();
+        for _ in 0..3 {
+            sandbox.shell(&format!("'{UNBURY}' snapshot {pid} --scan -o snapshot"));
+        }
+        let ran = sandbox.finish(server.finish());
+        assert_eq!(text(&ran.output.stdout), "closed\n", "{mode}: {}", ran.stderr());
+        assert_eq!(ran.findings(), [PLANTED]);
+    }
+}
+
+#[test]
+fn sleepers_under_a_list_of_allowed_calls_outlive_attaches() {
+    let sandbox = Sandbox::new();
+    sandbox.build("faults/allow_list.c", "");
+    if !can_read_filters(&sandbox) {
+        return skip("root with CAP_SYS_ADMIN");
+    }
+    for mode in ["allow", "kill", "refuse"] {
+        let mut server = Background::server(sandbox.command("./program").arg(mode));
+        let pid = server.line();
+        for _ in 0..3 {
+            sandbox.shell(&format!("'{UNBURY}' attach {pid} --for 0 -o recording"));
+        }
+        let output = server.finish();
+        assert_eq!(text(&output.stdout), "closed\n", "{mode}: {output:?}");
+    }
+}
