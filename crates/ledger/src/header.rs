@@ -158,6 +158,8 @@ records! {
         pub absent: AtomicU32,
         /// Non-zero if the environment of an `exec` has [`LISTING_VARIABLE`].
         pub is_listing: AtomicU32,
+        /// Non-zero if the process has installed a seccomp filter under which no agent can start.
+        pub forbids_loading: AtomicU32,
         /// The id of the thread that is using the mailbox, or zero.
         pub owner: AtomicU32,
         /// A [`Request`]. The recorder answers by setting it to zero; the agent sleeps on it.

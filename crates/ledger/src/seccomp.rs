@@ -11,10 +11,16 @@ const AUDIT_ARCH: u32 = 0xc000_003e;
 /// A call's name, its number, and typical values of the arguments that filters look at.
 pub type Call = (&'static str, c_long, [c_int; 4]);
 
-/// What it takes to load the agent and to open a ledger.
+/// What an attach calls to bring the agent and a ledger in.
+pub const INJECTING: &[Call] =
+    &[("memfd_create", SYS_memfd_create, [1, (MFD_CLOEXEC | MFD_ALLOW_SEALING) as c_int, 0, 0])];
+
+/// What the agent calls before an `exec` that it follows.
+pub const FOLLOWING: &[Call] = &[("faccessat", SYS_faccessat, [AT_FDCWD, 1, F_OK, 0])];
+
+/// What it takes to load the agent, to open a ledger and to name the libraries.
 #[rustfmt::skip]
 pub const LOADING: &[Call] = &[
-    ("memfd_create", SYS_memfd_create, [1, (MFD_CLOEXEC | MFD_ALLOW_SEALING) as c_int, 0, 0]),
     ("openat", SYS_openat, [AT_FDCWD, 1, O_RDONLY | O_CLOEXEC, 0]),
     ("read", SYS_read, [3, 1, 1, 0]),
     ("fstat", SYS_fstat, [3, 1, 0, 0]),
@@ -25,11 +31,13 @@ pub const LOADING: &[Call] = &[
     ("mmap", SYS_mmap, [1, 1, PROT_NONE, MAP_SHARED | MAP_NORESERVE]),
     ("clock_gettime", SYS_clock_gettime, [CLOCK_MONOTONIC, 1, 0, 0]),
     ("madvise", SYS_madvise, [1, 1, MADV_WIPEONFORK, 0]),
+    ("brk", SYS_brk, [0; 4]),
+    ("getcwd", SYS_getcwd, [1, 1, 0, 0]),
 ];
 
 /// What the agent calls while it tracks.
 #[rustfmt::skip]
-pub const TRACKING: &[Call] = &[
+const TRACKING: &[Call] = &[
     ("mmap", SYS_mmap, [0, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE]),
     ("mremap", SYS_mremap, [1, 1, 1, 0]),
     ("munmap", SYS_munmap, [1, 1, 0, 0]),
@@ -129,6 +137,13 @@ pub fn fatal_call(filter: &[sock_filter], calls: &[Call]) -> Option<&'static str
     const FATAL: [u32; 3] = [SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_KILL_THREAD, SECCOMP_RET_TRAP];
     let is_fatal = |call: &&Call| action(filter, call).is_none_or(|action| FATAL.contains(&action));
     calls.iter().find(is_fatal).map(|(name, ..)| *name)
+}
+
+/// The same for the calls of tracking. The agent unlocks its memory only once the process locks all of its own.
+pub fn fatal_in_tracking(filter: &[sock_filter], locks_memory: bool) -> Option<&'static str> {
+    let may_lock = locks_memory || allows(filter, &("mlockall", SYS_mlockall, [MCL_CURRENT, 0, 0, 0]));
+    let unlocking = || fatal_call(filter, &[("munlock", SYS_munlock, [1, 1, 0, 0])]).filter(|_| may_lock);
+    fatal_call(filter, TRACKING).or_else(unlocking)
 }
 
 #[cfg(test)]

@@ -1,9 +1,11 @@
 //! A program's seccomp filter never kills it for something that unbury did.
 
 use crate::support::*;
+use std::io::{BufRead, BufReader};
 
 const IS_ARM: bool = cfg!(target_arch = "aarch64");
 const MEMFD_CREATE: &str = if IS_ARM { "279" } else { "319" };
+const LSEEK: &str = if IS_ARM { "62" } else { "8" };
 const TGKILL: &str = if IS_ARM { "131" } else { "234" };
 const REBOOT: &str = if IS_ARM { "142" } else { "169" };
 
@@ -96,4 +98,63 @@ fn sleepers_under_a_list_of_allowed_calls_outlive_attaches() {
         let output = server.finish();
         assert_eq!(text(&output.stdout), "closed\n", "{mode}: {output:?}");
     }
+}
+
+/// Whatever the program survives alone with one call forbidden, it must survive when it is watched.
+fn check_each_forbidden(sandbox: &Sandbox, numbers: impl Iterator<Item = String>) {
+    let can_attach = can_read_filters(sandbox);
+    let (mut tried, mut deaths) = (0, Vec::new());
+    for number in numbers {
+        for work in ["fork", "exec", "dlopen", "lock", "thread", "second-filter"] {
+            let line = ["./program", &number, work];
+            let survives = |program: Background| program.finish().status.success();
+            if !survives(Background::start(sandbox.command("env").args(line))) {
+                continue;
+            }
+            tried += 1;
+            if !survives(Background::start(sandbox.runner().args(line))) {
+                deaths.push(format!("run: {line:?}"));
+            }
+            if can_attach {
+                let program = Background::server(sandbox.command("env").args(line));
+                let mut attach = sandbox.command(UNBURY);
+                let mut unbury =
+                    Background::start(attach.args(["attach", &program.pid(), "-o", "recording"]));
+                // Its first line says that it has attached, or why it has not.
+                BufReader::new(unbury.0.stderr.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+                if !survives(program) {
+                    deaths.push(format!("attach: {line:?}"));
+                }
+                unbury.finish();
+            }
+        }
+    }
+    assert!(tried > 0 && deaths.is_empty(), "of {tried}: {deaths:#?}");
+}
+
+#[test]
+fn a_call_that_the_agent_seldom_makes_may_be_forbidden() {
+    let sandbox = Sandbox::new();
+    let suspects = sandbox.build("faults/one_call_forbidden.c", "").shell("./program suspects");
+    check_each_forbidden(&sandbox, suspects.split_whitespace().map(String::from));
+}
+
+#[test]
+#[ignore = "slow"]
+fn any_one_call_may_be_forbidden() {
+    /// Above the number of every call of Linux 6.18.
+    const CALLS: u32 = 480;
+    let sandbox = Sandbox::new();
+    sandbox.build("faults/one_call_forbidden.c", "");
+    check_each_forbidden(&sandbox, (0..CALLS).map(|number| number.to_string()));
+}
+
+#[test]
+fn an_exec_under_a_filter_is_followed_unless_that_would_kill() {
+    let sandbox = Sandbox::new();
+    sandbox.build("faults/one_call_forbidden.c", "");
+    let ran = sandbox.run(&["./program", LSEEK, "exec"]);
+    assert!(ran.blind_spot("exec_not_followed").contains("seccomp"));
+    let ran = sandbox.run(&["./program", MEMFD_CREATE, "exec"]);
+    assert!(!ran.json["blind_spots"].to_string().contains("exec_not_followed"), "{}", ran.stderr());
 }

@@ -2,7 +2,7 @@
 
 use super::arch::syscall;
 use super::start::{self, own_tracker};
-use super::{environment, late, limits, mailbox, memory, patience, threads};
+use super::{environment, late, limits, mailbox, memory, patience, procfs, threads};
 use crate::call::Call;
 use crate::memory::Slot;
 use crate::shared::Shared;
@@ -68,6 +68,7 @@ pub fn ask<T>(
         let prepare = || {
             mailbox.text.set(text.clone());
             mailbox.is_listing.store(is_listing.into(), Relaxed);
+            mailbox.forbids_loading.store(procfs::IS_FORBIDDEN.load(Relaxed).into(), Relaxed);
             mailbox.files.iter().zip(files.0).for_each(|(slot, file)| slot.store(file, Relaxed));
         };
         let answer = || match mailbox.text.iter().next() {

@@ -1,7 +1,7 @@
 //! A loaded ELF object, read from its own headers in memory.
 
 use super::arch::syscall;
-use super::real;
+use super::{procfs, real};
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
@@ -185,6 +185,7 @@ impl Image {
                     .map(|link| syscall(libc::SYS_readlinkat, [0, link.as_ptr() as usize, buffer, room]))
                     .find(|len| *len > 0)
                     .unwrap_or(0),
+                Some(_) if procfs::IS_FORBIDDEN.load(Relaxed) => 0,
                 Some(_) => syscall(libc::SYS_getcwd, [buffer, room]),
             }
         };

@@ -5,7 +5,7 @@ use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 use libc::{AT_FDCWD, O_CLOEXEC, O_RDONLY, SYS_close, SYS_openat, SYS_read};
 
-/// Set once a seccomp filter may kill the process for opening a file.
+/// Set once a seccomp filter may kill the process for a call about a file, or another that loading the agent takes.
 pub static IS_FORBIDDEN: AtomicBool = AtomicBool::new(false);
 
 /// Enough for a path here, and for the fields that are wanted of a file.

@@ -157,17 +157,17 @@ impl Follower {
         let is_listing = mailbox.is_listing.load(Relaxed) != 0;
         let mut program =
             Program::for_exec(pid, &status, root.as_ref(), name, is_listing).served_by(self.agents);
+        let in_sandbox = |program: &Program| {
+            exec_unfollowed(program, "a seccomp sandbox", "Start unbury inside that, or attach as root")
+        };
+        if program.obstacle.is_none() && mailbox.forbids_loading.load(Relaxed) != 0 {
+            program.obstacle = Some(in_sandbox(&program));
+        }
         // The loader would complain aloud that it cannot open the agent.
         if program.obstacle.is_none() && !self.can_open_ours(pid, &status) {
             program.obstacle = match root.is_none_or(|root| root.has_proc()) {
                 false => Some(exec_unfollowed(&program, "a root folder without /proc", "Mount one there")),
-                true => self.is_sandboxed(&status).then(|| {
-                    exec_unfollowed(
-                        &program,
-                        "a seccomp sandbox",
-                        "Start unbury inside that, or attach as root",
-                    )
-                }),
+                true => self.is_sandboxed(&status).then(|| in_sandbox(&program)),
             };
         }
         let unfollowed = |error: io::Error| blind::child_unfollowed(&crate::cause(&error));

@@ -5,7 +5,7 @@ use super::process::Status;
 use super::sleep;
 use super::trace;
 use super::traced::{Traced, Tracer};
-use ledger::seccomp::{Call, LOADING, RESTART, RESUMING, TRACKING, allows, fatal_call};
+use ledger::seccomp::{INJECTING, LOADING, RESTART, RESUMING, allows, fatal_call, fatal_in_tracking};
 use libc::{
     __WCLONE, BPF_MAXINSNS, CLONE_FILES, CLONE_FS, SYS_clone, SYS_wait4, WNOHANG, ptrace, sock_filter,
 };
@@ -38,10 +38,6 @@ fn stop(pid: u32, thread: u32) -> Option<Traced> {
     may_read().then_some(())?;
     let mut traced = Tracer::new(pid).seize_one(thread).ok()??;
     traced.stopped().map(|_| traced)
-}
-
-fn first_fatal(filters: &[Vec<sock_filter>], calls: &[Call]) -> Option<&'static str> {
-    filters.iter().find_map(|filter| fatal_call(filter, calls))
 }
 
 /// Kernels before 5.9 only say whether there are any.
@@ -80,7 +76,7 @@ pub fn allows_copy(pid: u32) -> bool {
             ("wait4", SYS_wait4, [1, 0, __WCLONE | WNOHANG, 0]),
         ];
         let filters = stop(pid, trace::live_thread(pid)).and_then(|traced| read(traced.id));
-        filters.is_none_or(|filters| first_fatal(&filters, &calls).is_none())
+        filters.iter().flatten().all(|filter| fatal_call(filter, &calls).is_none())
     };
     count == filter_count(&Status::of(std::process::id())) || first.is_some_and(is_runtimes) && lets_fork()
 }
@@ -137,7 +133,11 @@ pub fn check(pid: u32, stopped: Option<Pid>) -> Result<Vec<Traced>, String> {
             is_general(pid, count).then_some(()).ok_or(UNREADABLE)?;
             continue;
         };
-        if let Some(call) = first_fatal(&filters, LOADING).or(first_fatal(&filters, TRACKING)) {
+        let fatal = |filter: &Vec<sock_filter>| {
+            let loading = fatal_call(filter, INJECTING).or(fatal_call(filter, LOADING));
+            loading.or_else(|| fatal_in_tracking(filter, super::limits::locks_memory(pid)))
+        };
+        if let Some(call) = filters.iter().find_map(fatal) {
             return Err(format!(
                 "its seccomp filter would kill it when the agent calls {call}; allow that call, or turn its sandbox off"
             ));

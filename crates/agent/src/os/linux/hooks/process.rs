@@ -37,8 +37,8 @@ pub fn patch_execve(libc: Image) {
         let real = |variables| unsafe { syscall(libc::SYS_execve, [name, arguments, variables]) as W };
         // A search along `PATH` fails in most folders.
         // SAFETY: the kernel only reads the name.
-        let is_missing =
-            unsafe { syscall(libc::SYS_faccessat, [libc::AT_FDCWD as W, name, 0]) } == -libc::ENOENT as isize;
+        let look_up = || unsafe { syscall(libc::SYS_faccessat, [libc::AT_FDCWD as W, name, 0]) };
+        let is_missing = !procfs::IS_FORBIDDEN.load(Relaxed) && look_up() == -libc::ENOENT as isize;
         let error = if is_missing {
             real(variables)
         } else {
@@ -58,10 +58,16 @@ pub fn patch_execve(libc: Image) {
     IS_PATCHED.store(patch().is_some(), Relaxed);
 }
 
+/// Whether an argument of the program's is there to be read. That takes a system call, which a process that
+/// is no longer tracked may have forbidden itself.
+fn may_read(address: W) -> bool {
+    start().is_some() && memory::is_readable(address)
+}
+
 /// What makes a name without a slash mean the file in this folder.
 fn relative_prefix(name: W) -> &'static [u8] {
     // SAFETY: the name's first byte was just found readable.
-    if memory::is_readable(name) && unsafe { *(name as *const u8) } != b'/' { b"./" } else { b"" }
+    if may_read(name) && unsafe { *(name as *const u8) } != b'/' { b"./" } else { b"" }
 }
 
 /// Runs `real` with an environment that loads the agent, if the recorder wants to follow.
@@ -69,8 +75,7 @@ fn relative_prefix(name: W) -> &'static [u8] {
 /// `prefix` and `name` together name the new program. The recorder looks at it, because preloading
 /// into the wrong kind of program would make that program fail.
 fn follow(prefix: &[u8], name: W, [arguments, variables]: [W; 2], real: impl FnOnce(W) -> W) -> W {
-    let is_valid = memory::is_readable(name)
-        && [arguments, variables].iter().all(|list| *list == 0 || memory::is_readable(*list));
+    let is_valid = may_read(name) && [arguments, variables].iter().all(|list| *list == 0 || may_read(*list));
     let Some(tracker) = start().filter(|_| is_valid) else { return real(variables) };
     let (header, is_child) = (tracker.header(), own_tracker().is_none());
     // SAFETY: the program passed a C string and an environment.
@@ -166,7 +171,7 @@ pub extern "C" fn executed_at<const F: W>(folder: W, name: W, arguments: W, vari
     let mut buffer = [0; 32];
     let prefix = match folder as i32 {
         // SAFETY: the name's first byte was just found readable.
-        _ if memory::is_readable(name) && unsafe { *(name as *const u8) } == b'/' => b"",
+        _ if may_read(name) && unsafe { *(name as *const u8) } == b'/' => b"",
         libc::AT_FDCWD => b"./".as_slice(),
         folder => descriptor_path(folder, &mut buffer),
     };

@@ -1,13 +1,18 @@
 //! The agent stops before a seccomp filter that would kill the program for the agent's own system calls.
 
 use super::super::{memory, procfs, start};
+use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use ledger::seccomp::{Call, LOADING, TRACKING, fatal_call};
+use ledger::seccomp::{FOLLOWING, LOADING, fatal_call, fatal_in_tracking};
+use libc::sock_filter;
 
 type W = usize;
 
-/// Whether the `sock_fprog` at `program` is fatal. Programs pass null to learn what the kernel supports.
-fn is_fatal(program: W, calls: &[Call]) -> Option<bool> {
+/// Set once the agent has stopped for a filter. Even looking at another one would take calls of its own.
+static HAS_STOPPED: AtomicBool = AtomicBool::new(false);
+
+/// Shows `judge` the `sock_fprog` at `program`. Programs pass null to learn what the kernel supports.
+fn with_filter(program: W, judge: impl FnOnce(&[sock_filter])) -> Option<()> {
     let (len, start) = (memory::read(program)? as u16 as W, memory::read(program + 8)?);
     let is_there = len > 0
         && start.is_multiple_of(4)
@@ -17,11 +22,14 @@ fn is_fatal(program: W, calls: &[Call]) -> Option<bool> {
             .all(|step| memory::is_readable(start.wrapping_add(step * 8)));
     // SAFETY: the instructions are aligned, and were just found readable.
     let filter = is_there.then(|| unsafe { core::slice::from_raw_parts(start as *const _, len) })?;
-    Some(fatal_call(filter, calls).is_some())
+    judge(filter);
+    Some(())
 }
 
 fn stop_tracking() {
+    procfs::IS_FORBIDDEN.store(true, Relaxed);
     if let Some(tracker) = start::own_tracker() {
+        HAS_STOPPED.store(true, Relaxed);
         tracker.header().counts.sandboxed.store(1, SeqCst);
         tracker.retire();
         start::settle(None);
@@ -29,12 +37,17 @@ fn stop_tracking() {
 }
 
 fn before_filter(program: W) {
-    if is_fatal(program, LOADING) == Some(true) {
-        procfs::IS_FORBIDDEN.store(true, Relaxed);
+    if HAS_STOPPED.load(Relaxed) {
+        return;
     }
-    if is_fatal(program, TRACKING) == Some(true) {
-        stop_tracking();
-    }
+    with_filter(program, |filter| {
+        if fatal_call(filter, LOADING).or(fatal_call(filter, FOLLOWING)).is_some() {
+            procfs::IS_FORBIDDEN.store(true, Relaxed);
+        }
+        if fatal_in_tracking(filter, memory::UNDOES_LOCKS.load(Relaxed)).is_some() {
+            stop_tracking();
+        }
+    });
 }
 
 pub fn before_prctl(mode: W, program: W) {
