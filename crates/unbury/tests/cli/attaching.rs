@@ -39,7 +39,7 @@ fn a_blocked_call_goes_on_and_every_kind_of_binding_is_hooked() {
 #[test]
 fn root_reaches_another_user_in_another_mount_namespace() {
     let sandbox = Sandbox::new();
-    if !sandbox.is_root() || !sandbox.command("unshare").args(["-m", "true"]).status().unwrap().success() {
+    if !sandbox.is_admin() {
         return skip("root, and the right to make a mount namespace");
     }
     waiting_program(&sandbox, "");

@@ -96,7 +96,7 @@ fn a_list_from_a_quarter_of_a_million_stacks_is_scanned() {
 #[test]
 fn temporary_folders_that_are_read_only_or_full() {
     let sandbox = Sandbox::new();
-    if !sandbox.is_root() || !sandbox.command("unshare").args(["-m", "true"]).status().unwrap().success() {
+    if !sandbox.is_admin() {
         return skip("root, and the right to make a mount namespace");
     }
     sandbox.build("traps/ends.c", "").shell("mkdir locked full");

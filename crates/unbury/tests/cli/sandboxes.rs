@@ -10,9 +10,7 @@ const TGKILL: &str = if IS_ARM { "131" } else { "234" };
 const REBOOT: &str = if IS_ARM { "142" } else { "169" };
 
 fn can_read_filters(sandbox: &Sandbox) -> bool {
-    sandbox.is_root()
-        && sandbox.command("unshare").args(["-m", "true"]).status().unwrap().success()
-        && sandbox.shell("cat /proc/self/status").contains("Seccomp:\t0")
+    sandbox.is_admin() && sandbox.shell("cat /proc/self/status").contains("Seccomp:\t0")
 }
 
 #[test]

@@ -87,6 +87,11 @@ impl Sandbox {
     pub fn is_root(&self) -> bool {
         std::os::unix::fs::MetadataExt::uid(&self.path("").metadata().unwrap()) == 0
     }
+
+    /// Whether the tests run as root with `CAP_SYS_ADMIN`.
+    pub fn is_admin(&self) -> bool {
+        self.is_root() && self.command("unshare").args(["-m", "true"]).status().unwrap().success()
+    }
 }
 
 impl Ran {

@@ -133,9 +133,10 @@ pub fn check(pid: u32, stopped: Option<Pid>) -> Result<Vec<Traced>, String> {
             is_general(pid, count).then_some(()).ok_or(UNREADABLE)?;
             continue;
         };
+        let locks_memory = super::limits::locks_memory(pid);
         let fatal = |filter: &Vec<sock_filter>| {
             let loading = fatal_call(filter, INJECTING).or(fatal_call(filter, LOADING));
-            loading.or_else(|| fatal_in_tracking(filter, super::limits::locks_memory(pid)))
+            loading.or_else(|| fatal_in_tracking(filter, locks_memory))
         };
         if let Some(call) = filters.iter().find_map(fatal) {
             return Err(format!(

@@ -22,6 +22,15 @@ pub const STOP_TIME: Duration = Duration::from_secs(5);
 /// would give a busy program a whole time slice at every step.
 const SPIN_TIME: Duration = Duration::from_micros(40);
 
+/// The kernel's codes for an interrupted system call that it will run again.
+const ERESTARTSYS: i64 = 512;
+pub const ERESTART_RESTARTBLOCK: i64 = 516;
+
+/// Whether a system call's result, as a tracer sees it, is one of those.
+pub fn is_restart_code(result: u64) -> bool {
+    (-ERESTART_RESTARTBLOCK..=-ERESTARTSYS).contains(&(result as i64))
+}
+
 /// Why a traced thread is not running.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stop {

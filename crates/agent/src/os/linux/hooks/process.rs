@@ -75,8 +75,12 @@ fn relative_prefix(name: W) -> &'static [u8] {
 /// `prefix` and `name` together name the new program. The recorder looks at it, because preloading
 /// into the wrong kind of program would make that program fail.
 fn follow(prefix: &[u8], name: W, [arguments, variables]: [W; 2], real: impl FnOnce(W) -> W) -> W {
-    let is_valid = may_read(name) && [arguments, variables].iter().all(|list| *list == 0 || may_read(*list));
-    let Some(tracker) = start().filter(|_| is_valid) else { return real(variables) };
+    let is_valid = || {
+        memory::is_readable(name)
+            && [arguments, variables].iter().all(|list| *list == 0 || memory::is_readable(*list))
+    };
+    // Looking at the arguments takes system calls, so it comes second.
+    let Some(tracker) = start().filter(|_| is_valid()) else { return real(variables) };
     let (header, is_child) = (tracker.header(), own_tracker().is_none());
     // SAFETY: the program passed a C string and an environment.
     let (name, room, is_taken, is_listing) = unsafe {

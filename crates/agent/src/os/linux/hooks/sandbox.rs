@@ -11,8 +11,11 @@ type W = usize;
 /// Set once the agent has stopped for a filter. Even looking at another one would take calls of its own.
 static HAS_STOPPED: AtomicBool = AtomicBool::new(false);
 
-/// Shows `judge` the `sock_fprog` at `program`. Programs pass null to learn what the kernel supports.
-fn with_filter(program: W, judge: impl FnOnce(&[sock_filter])) -> Option<()> {
+/// The filter of the `sock_fprog` at `program`. Programs pass null to learn what the kernel supports.
+///
+/// # Safety
+/// The filter is the program's, and must not be used once its call has returned.
+unsafe fn filter_at<'a>(program: W) -> Option<&'a [sock_filter]> {
     let (len, start) = (memory::read(program)? as u16 as W, memory::read(program + 8)?);
     let is_there = len > 0
         && start.is_multiple_of(4)
@@ -21,9 +24,7 @@ fn with_filter(program: W, judge: impl FnOnce(&[sock_filter])) -> Option<()> {
             .chain([len - 1])
             .all(|step| memory::is_readable(start.wrapping_add(step * 8)));
     // SAFETY: the instructions are aligned, and were just found readable.
-    let filter = is_there.then(|| unsafe { core::slice::from_raw_parts(start as *const _, len) })?;
-    judge(filter);
-    Some(())
+    is_there.then(|| unsafe { core::slice::from_raw_parts(start as *const _, len) })
 }
 
 fn stop_tracking() {
@@ -40,14 +41,14 @@ fn before_filter(program: W) {
     if HAS_STOPPED.load(Relaxed) {
         return;
     }
-    with_filter(program, |filter| {
-        if fatal_call(filter, LOADING).or(fatal_call(filter, FOLLOWING)).is_some() {
-            procfs::IS_FORBIDDEN.store(true, Relaxed);
-        }
-        if fatal_in_tracking(filter, memory::UNDOES_LOCKS.load(Relaxed)).is_some() {
-            stop_tracking();
-        }
-    });
+    // SAFETY: it is used only here, before the call.
+    let Some(filter) = (unsafe { filter_at(program) }) else { return };
+    if fatal_call(filter, LOADING).or(fatal_call(filter, FOLLOWING)).is_some() {
+        procfs::IS_FORBIDDEN.store(true, Relaxed);
+    }
+    if fatal_in_tracking(filter, memory::UNDOES_LOCKS.load(Relaxed)).is_some() {
+        stop_tracking();
+    }
 }
 
 pub fn before_prctl(mode: W, program: W) {

@@ -10,7 +10,7 @@ use super::super::sleep::Sleep;
 use super::super::trace::signal_mask;
 use super::CALL_LEN;
 use super::saved::{FIRST_REGISTER, PLAIN_FRAME_LEN, SCRATCH, Saved};
-use super::sleeping::{awaits_restart, lasting_registers};
+use super::sleeping::{lasting_registers, may_become_restart};
 use ledger::interrupted::{Interrupted, Resumption};
 use libc::*;
 use nix::sys::ptrace;
@@ -113,7 +113,7 @@ impl Returned {
                 result,
                 ..Default::default()
             };
-            let restart_overwrites = awaits_restart(id, signal);
+            let restart_overwrites = may_become_restart(number, &r, signal);
             return Some(Returned { call, restarts: true, restart_overwrites, registers: r });
         }
         // Its handler ends the call, as it would have without the stop.

@@ -12,21 +12,20 @@ use libc::{
 use nix::errno::Errno;
 use nix::sys::ptrace;
 use nix::unistd::Pid;
-use std::ops::RangeInclusive;
 
-/// The kernel's own results for a call that it will make again, from `ERESTART_RESTARTBLOCK` to `ERESTARTSYS`.
-const RESTART_CODES: RangeInclusive<i64> = -516..=-512;
-
-/// Whether the kernel may remember the call's deadline, and go on with it through `restart_syscall`.
-fn has_timeout(number: c_long, r: &user_regs_struct) -> bool {
-    [SYS_nanosleep, SYS_clock_nanosleep].contains(&number) || number == SYS_futex && r.regs[3] != 0
+/// Whether the kernel may remember the deadline of a thread's next call, and go on with it through
+/// `restart_syscall`. `signal` is the one that the thread stopped for, or zero.
+pub fn may_become_restart(number: c_long, r: &user_regs_struct, signal: i32) -> bool {
+    let has_timeout =
+        [SYS_nanosleep, SYS_clock_nanosleep].contains(&number) || number == SYS_futex && r.regs[3] != 0;
+    // The step would swallow the signal.
+    has_timeout && signal == 0
 }
 
-/// Whether the thread may go on with `restart_syscall`. `signal` is the one that it stopped for, or zero.
+/// The same for a thread whose registers have not been read yet.
 pub fn awaits_restart(id: Pid, signal: i32) -> bool {
-    let is_sleep = |r| Call::of(id, &r).is_some_and(|call| call.is_next && has_timeout(call.number, &r));
-    // The step would swallow the signal.
-    signal == 0 && ptrace::getregs(id).is_ok_and(is_sleep)
+    let Ok(r) = ptrace::getregs(id) else { return false };
+    Call::of(id, &r).is_some_and(|call| call.is_next && may_become_restart(call.number, &r, signal))
 }
 
 /// Has a thread that [`awaits_restart`] make its own call again instead.
@@ -67,7 +66,7 @@ fn pass_through(id: Pid, mut r: user_regs_struct, may_restart: bool) -> nix::Res
     trace::resume(id, PTRACE_SYSCALL, 0)?;
     trace::wait(id, STOP_TIME).filter(|stop| *stop == Stop::SystemCall).ok_or(Errno::ESRCH)?;
     let result = ptrace::getregs(id)?.regs[0];
-    if RESTART_CODES.contains(&(result as i64)) {
+    if trace::is_restart_code(result) {
         r.regs[8] = number;
     } else {
         (r.regs[0], r.pc) = (result, r.pc + CALL_LEN);

@@ -2,6 +2,7 @@
 
 use super::super::resuming::Saving;
 use super::super::sleep::Sleep;
+use super::super::trace::{ERESTART_RESTARTBLOCK, is_restart_code};
 use super::RED_ZONE;
 use ledger::interrupted::{INTERRUPTED, Interrupted, Resumption};
 use libc::user_regs_struct;
@@ -11,16 +12,14 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-/// The kernel's codes for an interrupted system call that it will run again.
-const ERESTARTSYS: i64 = 512;
+/// The kernel's code for a call that it will run again unless a handler runs first.
 const ERESTARTNOHAND: i64 = 514;
-const ERESTART_RESTARTBLOCK: i64 = 516;
 
 /// Where a room has the program's registers, among them the call's arguments.
 pub const SAVED_REGISTERS: Saving = Saving { start: 64 + size_of::<Interrupted>() as u64, words: 8 + 7 };
 
 pub fn will_restart(r: &user_regs_struct) -> bool {
-    r.orig_rax as i64 >= 0 && (-ERESTART_RESTARTBLOCK..=-ERESTARTSYS).contains(&(r.rax as i64))
+    r.orig_rax as i64 >= 0 && is_restart_code(r.rax)
 }
 
 /// Whether the thread will go on with `restart_syscall`, unless a handler runs first.
