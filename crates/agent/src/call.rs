@@ -8,7 +8,6 @@ use crate::table::{Block, Table};
 use crate::thread::{Thread, place};
 use crate::tracker::Tracker;
 use crate::unwind::{self, Stack};
-use core::ffi::CStr;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::compiler_fence;
 use ledger::{MapChange, root};
@@ -167,7 +166,7 @@ impl Call {
 
     /// Takes a block out of the table that has it, and returns it with its weight.
     #[inline(always)]
-    fn take(self, address: usize) -> Option<(Block, u32)> {
+    pub fn take(self, address: usize) -> Option<(Block, u32)> {
         let sampled = || self.tracker.samples?.remove(address);
         self.tracker.table.remove(address as u64).map(|block| (block, 1)).or_else(sampled)
     }
@@ -267,15 +266,15 @@ pub fn allocate(caller: Caller, size: usize, unwritten: usize, real: impl FnOnce
 /// Tracks the string that an allocator's own `strdup` returns, which does not call `malloc`.
 ///
 /// # Safety
-/// `real` must return null or a new C string.
+/// `real` must return null, or a new string of this `Unit` that ends with a zero.
 #[inline(always)]
-pub unsafe fn string(caller: Caller, real: impl FnOnce() -> usize) -> usize {
+pub unsafe fn string<Unit: Copy + Into<u32>>(caller: Caller, real: impl FnOnce() -> usize) -> usize {
     let Some(call) = Call::enter() else { return real() };
     let stack = call.before(caller);
     let address = real();
-    // SAFETY: the caller vouches for it.
-    let text = (address != 0).then(|| unsafe { CStr::from_ptr(address as *const _) });
-    let size = text.map_or(0, |text| text.count_bytes() + 1);
+    // SAFETY: the caller vouches for every unit up to the zero.
+    let is_text = |index: &usize| unsafe { (address as *const Unit).add(*index).read() }.into() != 0;
+    let size = if address == 0 { 0 } else { ((0..).take_while(is_text).count() + 1) * size_of::<Unit>() };
     call.after(stack, address, size, size)
 }
 
@@ -344,6 +343,12 @@ impl Resized {
         }
     }
 
+    /// The same for a function that never frees the block, even at size zero.
+    #[inline(always)]
+    pub fn or_kept(address: usize, size: usize) -> Self {
+        if address == 0 { Resized::Failed } else { Resized::To(address, size) }
+    }
+
     fn address(self) -> usize {
         if let Resized::To(address, _) = self { address } else { 0 }
     }
@@ -368,7 +373,7 @@ fn track_resize(caller: Caller, old: usize, size: usize, real: impl FnOnce() -> 
         os::wait_at_gate(tracker.header());
     }
     let stack = call.before(caller);
-    thread.journal.set_moving(true);
+    thread.journal.set_moving(Some(old));
     let block = (old != 0).then(|| call.take_or_measure(old, caller.heap())).flatten();
     let result = real();
     call.move_to(place::AGENT);
@@ -380,6 +385,6 @@ fn track_resize(caller: Caller, old: usize, size: usize, real: impl FnOnce() -> 
     let (address, size) = if let Resized::To(address, size) = result { (address, size) } else { (0, 0) };
     // A program may have used the old block past the size that it asked for, so scrub none of it.
     let address = call.after(stack, address, size, if old == 0 { 0 } else { size });
-    thread.journal.set_moving(false);
+    thread.journal.set_moving(None);
     address
 }

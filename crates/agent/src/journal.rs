@@ -70,11 +70,11 @@ impl Journal {
         self.close(self.tick.get());
     }
 
-    /// Tells the scanner whether this thread holds a block that is in no table.
+    /// Tells the scanner whether this thread holds a block that is in no table, and where that was.
     #[inline(always)]
-    pub fn set_moving(&self, moving: bool) {
+    pub fn set_moving(&self, from: Option<usize>) {
         if let Some(log) = self.log.get() {
-            log.moving.store(moving.into(), Release);
+            log.moving.store(from.map_or(0, |address| address.max(1) as u64), Release);
         }
     }
 

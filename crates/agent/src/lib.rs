@@ -20,10 +20,12 @@
 mod arena;
 #[cfg_attr(target_arch = "x86", allow(dead_code, reason = "its calling conventions are too many to hook"))]
 mod built_in;
+mod bulk;
 mod call;
 mod cpu;
 mod hot;
 mod journal;
+mod lists;
 mod memory;
 mod modules;
 mod os;

@@ -5,28 +5,23 @@
 use crate::arena::Arena;
 use crate::call::Call;
 use crate::cpu::Caller;
+use crate::lists::Lists;
 use crate::table::Table;
 use crate::thread::place;
 use crate::unwind;
-use core::sync::atomic::AtomicU64;
-use core::sync::atomic::Ordering::{AcqRel, Relaxed};
+use core::sync::atomic::Ordering::Relaxed;
 
-/// The link of a pool's oldest block. A block that is in no list has zero.
-const LAST: u64 = 1;
-
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Pools {
     pub blocks: Table,
-    /// For pools that free in bulk: each one's newest block, and for each block the one before it.
-    /// A block that is freed singly stays in its list.
-    lists: Option<[Table; 2]>,
+    /// For pools that free in bulk, each one's blocks. A block that is freed singly stays in its list.
+    lists: Option<Lists>,
 }
 
 impl Pools {
     pub fn new(arena: &Arena, frees_in_bulk: bool) -> Option<Self> {
-        let table = || Table::new(arena, true);
-        let lists = if frees_in_bulk { Some([table()?, table()?]) } else { None };
-        Some(Pools { blocks: table()?, lists })
+        let lists = if frees_in_bulk { Some(Lists::new(arena)?) } else { None };
+        Some(Pools { blocks: Table::new(arena, true)?, lists })
     }
 }
 
@@ -46,13 +41,7 @@ fn insert(call: Call, pools: &Pools, pool: usize, address: u64, size: u64, stack
     if call.tracker.careful.load(Relaxed) {
         call.tracker.keep_event(address, size, stack, false);
     }
-    let Some([newest, links]) = &pools.lists else { return Some(()) };
-    let link = links.fine_word(address, &call.tracker.arena)?;
-    if link.load(Relaxed) == 0 {
-        let before = newest.fine_word(aligned(pool), &call.tracker.arena)?.swap(address, AcqRel);
-        link.store(before.max(LAST), Relaxed);
-    }
-    Some(())
+    pools.lists.as_ref().map_or(Some(()), |lists| lists.add(aligned(pool), address, &call.tracker.arena))
 }
 
 fn inside(work: impl FnOnce(Call, &Pools)) {
@@ -80,13 +69,10 @@ pub fn free(candidates: &[usize]) {
 
 /// Forgets all blocks of a pool, and those of the pool that has no name.
 pub fn reset(pool: usize) {
-    let take = |word: Option<&AtomicU64>| word.map(|word| word.swap(0, AcqRel)).filter(|next| *next > LAST);
     inside(|call, pools| {
-        let Some([newest, links]) = &pools.lists else { return };
+        let Some(lists) = &pools.lists else { return };
         for pool in [aligned(pool), 0] {
-            let first = take(newest.existing_fine_word(pool));
-            core::iter::successors(first, |address| take(links.existing_fine_word(*address)))
-                .for_each(|address| _ = forget(call, pools, address));
+            lists.take(pool).for_each(|address| _ = forget(call, pools, address));
         }
     });
 }

@@ -37,6 +37,9 @@ impl Shared {
         let header = ledger.header();
         let ours = header.magic.load(Acquire) == ledger::MAGIC
             && header.pid.compare_exchange(0, os::process_id(), AcqRel, Acquire).is_ok();
+        if ours {
+            header.layout.ledger.set(base as u64..(base + committed) as u64);
+        }
         ours.then(|| Shared { ledger, len, next: size_of::<Header>().into(), committed: committed.into() })
     }
 
@@ -69,6 +72,7 @@ impl Shared {
             let mapping = self.mapping();
             if mapping.len() >= end || os::extend(mapping.end..mapping.start + end) {
                 self.committed.fetch_max(end, AcqRel);
+                self.header().layout.ledger.end.fetch_max((mapping.start + end) as u64, Relaxed);
                 return Some(());
             }
             os::pause();

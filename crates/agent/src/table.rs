@@ -67,23 +67,42 @@ impl<const LEN: usize> Tree<LEN> {
     }
 }
 
-#[derive(Clone, Copy)]
 pub struct Table {
     coarse: Tree<COARSE_LEN>,
     fine: Tree<FINE_LEN>,
     /// Blocks smaller than this go in the fine tree. Zero for an allocator that never needs it.
-    fine_below: u64,
+    fine_below: AtomicU64,
+}
+
+/// The copy has the same cells.
+impl Clone for Table {
+    fn clone(&self) -> Self {
+        Table { fine_below: self.fine_below().into(), ..*self }
+    }
 }
 
 impl Table {
     /// `packed` says that the allocator may put two blocks less than 32 bytes apart.
     pub fn new(arena: &Arena, packed: bool) -> Option<Self> {
-        let fine_below = if packed { FINE_MAX_SIZE + 1 } else { 0 };
-        Some(Table { coarse: Tree(arena.one()?), fine: Tree(arena.one()?), fine_below })
+        let table = Table { coarse: Tree(arena.one()?), fine: Tree(arena.one()?), fine_below: 0.into() };
+        if packed {
+            table.pack();
+        }
+        Some(table)
+    }
+
+    /// Makes it fit for such an allocator from now on. Earlier blocks stay where they are, and are found there.
+    pub fn pack(&self) {
+        self.fine_below.store(FINE_MAX_SIZE + 1, Relaxed);
+    }
+
+    #[inline(always)]
+    fn fine_below(&self) -> u64 {
+        self.fine_below.load(Relaxed)
     }
 
     pub fn is_packed(&self) -> bool {
-        self.fine_below != 0
+        self.fine_below() != 0
     }
 
     /// Where the scanner finds the two trees.
@@ -99,7 +118,7 @@ impl Table {
             let next = self.coarse.find_or_make(address + (1 << COARSE_BITS), arena)?;
             next.store(Cell::of_size(block.size).0, Relaxed);
         }
-        let slot = if block.size < self.fine_below {
+        let slot = if block.size < self.fine_below() {
             self.fine.find_or_make(address, arena)?
         } else {
             self.coarse.find_or_make(address, arena)?
@@ -112,7 +131,7 @@ impl Table {
     #[inline(always)]
     pub fn insert_ordinary(&self, address: u64, size: u64, stack: u32, born: u32) -> bool {
         let cell = Cell::new(address, size, stack, born);
-        let slot = if size < self.fine_below { self.fine.find(address) } else { self.coarse.find(address) };
+        let slot = if size < self.fine_below() { self.fine.find(address) } else { self.coarse.find(address) };
         slot.filter(|_| size < LARGE && address != 0).map(|slot| slot.store(cell.0, Relaxed)).is_some()
     }
 

@@ -1,6 +1,7 @@
 //! Everything that the agent knows while it tracks one process.
 
 use crate::arena::{Allowance, Arena};
+use crate::lists::Lists;
 use crate::memory::Slot;
 use crate::modules::Modules;
 use crate::os;
@@ -29,6 +30,8 @@ pub struct Tracker {
     pub sieve: Slot<Sieve>,
     pub samples: Option<Samples>,
     pub pools: Option<Pools>,
+    /// The pages of each of jemalloc's arenas that the program has named, once there is any.
+    pub arenas: Slot<Lists>,
     pub modules: Modules,
     /// Set while each call has more to do: keep a single event, or check its stack.
     pub careful: AtomicBool,
@@ -66,9 +69,11 @@ impl Tracker {
     #[cfg_attr(windows, allow(dead_code, reason = "Windows does not fork"))]
     pub fn fork(&'static self, shared: Shared) -> Option<&'static Tracker> {
         let arena = self.arena.fork(&shared.header().layout);
-        let child =
-            Self::build(shared, arena, Some(&self.stacks), |_| Some((self.table, self.samples, self.pools)))?;
+        let child = Self::build(shared, arena, Some(&self.stacks), |_| {
+            Some((self.table.clone(), self.samples, self.pools.clone()))
+        })?;
         child.sieve.set(self.sieve.get());
+        child.arenas.set(self.arenas.get());
         child.modules.inherit(child, &self.modules);
         Some(child)
     }
@@ -88,6 +93,7 @@ impl Tracker {
                 sieve: Slot::empty(),
                 samples,
                 pools,
+                arenas: Slot::empty(),
                 modules: Modules::new(),
                 careful: AtomicBool::new(samples.is_none()),
                 check_stacks: header.check_stacks.load(Relaxed) != 0,
@@ -109,7 +115,7 @@ impl Tracker {
         let layout = &header.layout;
         layout.samples.store(tracker.samples.map_or(0, |samples| samples.root()), Relaxed);
         layout.first_stack.store(tracker.stacks.first(), Relaxed);
-        let roots = tracker.pools.map_or([0; 2], |pools| pools.blocks.roots()).into_iter();
+        let roots = tracker.pools.as_ref().map_or([0; 2], |pools| pools.blocks.roots()).into_iter();
         (layout.pool_tables.iter().chain(&layout.tables))
             .zip(roots.chain(tracker.table.roots()))
             .for_each(|(slot, root)| slot.store(root, Release));

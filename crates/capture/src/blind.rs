@@ -60,10 +60,47 @@ pub fn own_allocator(program: &str, function: &str) -> BlindSpot {
     BlindSpot::severe("own_allocator", message)
 }
 
+pub fn unhooked_library(library: &str) -> BlindSpot {
+    let message = format!(
+        "{library} has an allocator that could not be hooked, so blocks from that are not seen. Have the program load it at its start, or build it with the system's allocator."
+    );
+    BlindSpot::severe("own_allocator", message)
+}
+
+pub fn stripped_allocator(module: &str, allocator: &str) -> BlindSpot {
+    let message = format!(
+        "{module} uses a copy of {allocator} that could not be hooked, so blocks from that are not seen. Use a build that has its symbols, or that uses the system's allocator."
+    );
+    BlindSpot::severe("own_allocator", message)
+}
+
+pub fn unlisted_frees() -> BlindSpot {
+    BlindSpot::severe(
+        "own_allocator",
+        "The program destroyed heaps of mimalloc with their blocks, and those count as not freed. Link it with `-u mi_heap_visit_blocks`, so that unbury can list them.",
+    )
+}
+
+pub fn worker_unwatched(pid: u32, why: &str) -> BlindSpot {
+    BlindSpot::severe("child_not_followed", format!("The worker with the id {pid} is not watched: {why}."))
+}
+
+/// `others` are the names and ids of descendants.
+pub fn other_programs(program: &str, others: &[(String, u32)], severe: bool) -> BlindSpot {
+    const NAMED: usize = 8;
+    let mut names: Vec<_> = others.iter().take(NAMED).map(|(name, pid)| format!("{name} ({pid})")).collect();
+    names.extend((others.len() > NAMED).then(|| format!("and {} more", others.len() - NAMED)));
+    let message = format!(
+        "These descendants of {program} are not watched: {}. Attach to one by its id.",
+        names.join(", ")
+    );
+    BlindSpot { severe, ..BlindSpot::minor("descendants_not_watched", message) }
+}
+
 pub fn mapping_gap() -> BlindSpot {
-    BlindSpot::minor(
+    BlindSpot::severe(
         "mappings_missed",
-        "The program mapped memory faster than unbury could follow, so some of its mappings are not counted.",
+        "The program mapped memory faster than unbury could follow, so a leak of mappings may be missed. --no-scan leaves unbury more time for that.",
     )
 }
 

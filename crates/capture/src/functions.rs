@@ -1,38 +1,14 @@
 //! Finds the functions that must be hooked in place: an allocator that is linked into the
-//! executable, and the pool that the user names.
+//! executable or a library, and the pool that the user names.
 
-use crate::os::{self, Defined};
+use crate::interfaces::{self, Allocator};
+use crate::os::{self, Defined, Library};
 use ledger::{Header, PATCHES, Patch, Role};
 use recording::BlindSpot;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
-
-/// What the common allocators put before the usual names.
-const PREFIXES: [&str; 6] = ["", "je_", "_rjem_", "tc_", "mi_", "rp"];
-/// An allocator has at least one of these.
-const SIGNS: [&str; 3] = ["malloc", "mallocx", "malloc_aligned"];
-/// Their functions, with the place of the size, or of the block to free.
-const HEAP: [(Role, u32, &str); 10] = [
-    (
-        Role::Allocate,
-        0,
-        "malloc valloc pvalloc mallocx zalloc malloc_small zalloc_small malloc_aligned zalloc_aligned malloc_aligned_at zalloc_aligned_at new new_aligned new_nothrow new_aligned_nothrow newarray",
-    ),
-    (Role::Allocate, 1, "memalign aligned_alloc"),
-    (Role::AllocateArray, 1, "calloc mallocn calloc_aligned new_n"),
-    (Role::AllocateInto, 2, "posix_memalign"),
-    (Role::AllocateString, 0, "strdup strndup"),
-    (Role::AllocatePath, 0, "realpath"),
-    (Role::Resize, 1, "realloc rallocx reallocf rezalloc realloc_aligned rezalloc_aligned new_realloc"),
-    (Role::ResizeArray, 2, "reallocarray reallocn recalloc recalloc_aligned new_reallocn"),
-    (Role::ResizeInPlace, 1, "xallocx"),
-    (
-        Role::Free,
-        0,
-        "free cfree dallocx sdallocx free_sized free_aligned_sized free_size free_aligned free_size_aligned delete deletearray delete_sized deletearray_sized",
-    ),
-];
 
 /// Lists the functions of a Windows executable whose names are wanted, with their offsets. The last argument
 /// asks for those too that only a slow search finds.
@@ -108,22 +84,47 @@ pub struct Functions {
     suppressions: u64,
 }
 
-fn operator(name: &str) -> Option<Role> {
-    let new = name.strip_prefix("_Znwm").or(name.strip_prefix("_Znam")).map(|rest| (Role::Allocate, rest));
-    let delete = name.strip_prefix("_ZdlPv").or(name.strip_prefix("_ZdaPv"));
-    let (role, rest) = new.or(delete.map(|rest| (Role::Free, rest.strip_prefix('m').unwrap_or(rest))))?;
-    let rest = rest.strip_prefix("St11align_val_t").unwrap_or(rest);
-    matches!(rest, "" | "RKSt9nothrow_t").then_some(role)
+impl Function {
+    /// Describes it for the agent. Its address counts from `bias`.
+    fn write(&self, patch: &Patch, bias: u64) {
+        let [address, len] = self.symbol;
+        patch.argument.store(self.argument, Relaxed);
+        patch.symbol[0].store(address.wrapping_add(bias), Relaxed);
+        patch.symbol[1].store(len, Relaxed);
+        patch.role.store(self.role as u32, Relaxed);
+    }
 }
 
-fn heap_function(name: &str) -> Option<(&'static str, Role, u32)> {
-    PREFIXES.into_iter().find_map(|prefix| {
-        let rest = name.strip_prefix(prefix).filter(|rest| rest.len() < 20)?;
-        let (role, argument, _) = HEAP
-            .iter()
-            .find(|(.., names)| names.contains(rest) && names.split(' ').any(|known| known == rest))?;
-        Some((prefix, *role, *argument))
-    })
+/// The functions of a module that may be an allocator's, each with its plain name.
+#[derive(Default)]
+struct Candidates(Vec<(String, [u64; 2])>);
+
+impl Candidates {
+    fn add(&mut self, defined: &Defined) {
+        let Some(name) = interfaces::plain_name(defined.name) else { return };
+        // Any file may have a `free` of its own.
+        let is_standard = || Allocator::signed("malloc").is_some_and(|plain| plain.function(&name).is_some());
+        if defined.is_global || !is_standard() {
+            self.0.push((name.into(), [defined.address, defined.len]));
+        }
+    }
+
+    /// Those that do belong to an allocator. C++'s operators do if the module `defines_them` for one.
+    fn choose(&self, defines_them: impl Fn(&Allocator) -> bool) -> Vec<Function> {
+        let mut allocators: Vec<_> = self.0.iter().filter_map(|(name, _)| Allocator::signed(name)).collect();
+        allocators.sort_by_key(|allocator| allocator.prefix);
+        allocators.dedup();
+        let has_operators = allocators.iter().any(defines_them);
+        let function = |(name, symbol): &(String, [u64; 2])| {
+            let operator = interfaces::operator(name).filter(|_| has_operators).map(|role| (role, 0));
+            let (role, argument) = allocators.iter().find_map(|one| one.function(name)).or(operator)?;
+            Some(Function { role, argument, name: name.clone(), symbol: *symbol })
+        };
+        let mut functions: Vec<_> = self.0.iter().filter_map(function).collect();
+        functions.sort_by_key(|function| function.symbol[0]);
+        functions.dedup_by_key(|function| function.symbol[0]);
+        functions
+    }
 }
 
 impl Functions {
@@ -147,11 +148,12 @@ impl Functions {
             pool.is_some_and(|pool| pool.functions.iter().any(|(.., wanted)| (pool.is_named)(name, wanted)))
         };
         // Where `malloc` leads to the hooks by itself, only other names need their own.
-        let is_wanted =
-            |name: &str| is_pools(name) || heap_function(name).is_some_and(|(prefix, ..)| !prefix.is_empty());
+        let is_wanted = |name: &str| is_pools(name) || interfaces::is_prefixed(name);
         let listed = || list(executable, &is_wanted, pool.is_some());
-        let (mut found, mut heap) = (Functions::default(), Vec::new());
-        os::each_function(executable, listed, |Defined { name, address, len, is_global }| {
+        let (mut found, mut candidates) = (Functions::default(), Candidates::default());
+        os::each_function(executable, listed, |defined| {
+            candidates.add(&defined);
+            let Defined { name, address, len, .. } = defined;
             let function = |role, argument, name: &str| Function {
                 role,
                 argument,
@@ -161,11 +163,6 @@ impl Functions {
             if name == "__lsan_default_suppressions" {
                 found.suppressions = address;
             }
-            let known = heap_function(name).filter(|(prefix, ..)| !prefix.is_empty() || is_global);
-            let known = known
-                .map(|(prefix, role, argument)| (Some(prefix), role, argument))
-                .or(operator(name).map(|role| (None, role, 0)));
-            heap.extend(known.map(|(prefix, role, argument)| (prefix, function(role, argument, name))));
             for (role, argument, wanted) in pool
                 .iter()
                 .flat_map(|pool| pool.functions.iter().filter(|(.., wanted)| (pool.is_named)(name, wanted)))
@@ -177,31 +174,65 @@ impl Functions {
                 }
             }
         })?;
-        let is_sign = |(prefix, function): &&(Option<&str>, Function)| {
-            prefix.is_some_and(|prefix| SIGNS.contains(&&function.name[prefix.len()..]))
-        };
-        let allocators: Vec<_> = heap.iter().filter(is_sign).map(|(prefix, _)| *prefix).collect();
-        heap.retain(|(prefix, _)| allocators.contains(prefix) || prefix.is_none() && !allocators.is_empty());
-        found.all.extend(heap.into_iter().map(|(_, function)| function));
+        found.all.extend(candidates.choose(|_| true));
         found.all.sort_by_key(|function| function.symbol[0]);
         found.all.dedup_by_key(|function| function.symbol[0]);
+        // The agent takes those that follow each other for one allocator, or for the pool.
+        found.all.sort_by_key(|function| function.role.is_pool());
         Some(found)
+    }
+
+    /// Those of the allocators in a library.
+    pub fn of_library(library: &Library) -> Self {
+        let mut candidates = Candidates::default();
+        os::each_function(&library.path, Vec::new, |defined| candidates.add(&defined));
+        // Other libraries have a copy of the C++ runtime's operators, which only call `malloc`.
+        let mut all = candidates.choose(|allocator| allocator.prefix.is_empty());
+        if library.is_c_library {
+            // Its other functions call these.
+            let is_basic =
+                |role| !matches!(role, Role::AllocateString | Role::AllocatePath | Role::ResizeArray);
+            all.retain(|function| is_basic(function.role));
+        }
+        Functions { all, ..Functions::default() }
     }
 
     /// Lists them for the agent.
     pub fn write(&self, header: &Header) {
         header.suppressions_function.store(self.suppressions, Relaxed);
         for (function, patch) in self.all.iter().zip(&header.patches).filter(|_| self.all.len() <= PATCHES) {
-            patch.role.store(function.role as u32, Relaxed);
-            patch.argument.store(function.argument, Relaxed);
-            patch.symbol.iter().zip(function.symbol).for_each(|(slot, word)| slot.store(word, Relaxed));
+            function.write(patch, 0);
             patch.name.iter().zip(function.name.bytes()).for_each(|(slot, byte)| slot.store(byte, Relaxed));
         }
     }
 
+    /// The same for the functions of each of these libraries.
+    pub fn write_all(libraries: &[(Library, Arc<Functions>)], header: &Header) {
+        let mut patches = header.library_patches.iter();
+        for (library, functions) in libraries {
+            if library.is_c_library {
+                // Its own `sigaction` would show the agent's handlers.
+                header.uncaught.store(u64::MAX, Relaxed);
+            }
+            if functions.all.len() > patches.len() {
+                header.layout.unhooked.store(library.span.start, Relaxed);
+                continue;
+            }
+            for (function, patch) in functions.all.iter().zip(&mut patches) {
+                patch.library.set(library.span.clone());
+                patch.jump.store(0, Relaxed);
+                patch.address.store(0, Relaxed);
+                function.write(patch, library.bias);
+            }
+        }
+        patches.take(1).for_each(|end| end.role.store(Role::Unused as u32, Relaxed));
+    }
+
     /// A function of a built-in allocator.
     pub fn allocator(&self) -> Option<&str> {
-        Some(&self.all.iter().find(|function| function.role == Role::Allocate)?.name)
+        let allocates =
+            |function: &&Function| matches!(function.role, Role::Allocate | Role::AllocateInArena);
+        Some(&self.all.iter().find(allocates)?.name)
     }
 
     pub fn is_allocator_hooked(&self, header: &Header) -> bool {
@@ -224,7 +255,7 @@ impl Functions {
         let apart = os::words::KEEP_APART;
         match (missing, patches().all(|(_, patch)| patch.jump.load(Acquire) != 0)) {
             (_, true) => Ok(self.copied.as_ref().map(|name| {
-                BlindSpot::minor(
+                BlindSpot::severe(
                     "pool_copied",
                     format!("The compiler made copies of {name}, and calls to those are not seen. {apart}."),
                 )
@@ -264,14 +295,6 @@ mod tests {
             ["", "get", "get,", ",put", "a,b,c,d", "get:0,put", "get=x,put"]
                 .into_iter()
                 .all(|text| parse(text).is_err())
-        );
-    }
-
-    #[test]
-    fn placement_operators_are_no_allocators() {
-        assert_eq!(
-            ["_Znam", "_ZdlPvmSt11align_val_t", "_ZnwmPv", "_ZdlPvS_"].map(operator),
-            [Some(Role::Allocate), Some(Role::Free), None, None]
         );
     }
 }

@@ -15,6 +15,7 @@ mod blind;
 mod control;
 mod functions;
 mod headroom;
+mod interfaces;
 mod os;
 mod recorder;
 mod sampler;
@@ -29,10 +30,10 @@ pub use functions::{ListFunctions, Pool};
 pub use os::recorder_of;
 pub use os::{
     Check, LaunchError, catch_interrupts, cause, check_process, check_program, check_system, enabling,
-    end_like, host_name, in_background, interrupted, is_own_file, is_ready, is_tracked, leave_terminal,
-    prepare_terminal, reach, words,
+    end_like, host_name, in_background, interrupted, is_own_file, is_ready, is_tracked, kept_files,
+    leave_terminal, prepare_terminal, reach, words,
 };
 pub use recorder::{Rate, ReadFrameData};
 pub use sampler::{Reading, Sampler, Wanted};
 pub use session::{Observer, Options, Session, orphaned_file, run_untracked};
-pub use targets::{Running, Tracked, matching, tracked};
+pub use targets::{Running, Tracked, matching, server_among, tracked};

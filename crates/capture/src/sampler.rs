@@ -79,6 +79,9 @@ impl Sampler {
     /// Samples every wanted process, and returns the time of that and the values.
     pub fn sample(&mut self, writer: &mut Writer) -> (Duration, Vec<Reading>) {
         let (time, census) = (self.elapsed(), Census::take());
+        if writer.recording().host.is_none() {
+            writer.push(Entry::Host(os::host_name()));
+        }
         let mut known = std::mem::take(&mut self.known);
         let mut newcomers = Vec::new();
         for process in census.processes() {
@@ -117,7 +120,7 @@ impl Sampler {
             writer.update(index, Update::Sample(Sample { time: time.as_nanos() as u64, values }));
             if time >= slot.limit_due {
                 slot.limit_due = time + LIMIT_EVERY;
-                slot.gauge.read(pid).into_iter().for_each(|limit| writer.update(index, limit));
+                slot.gauge.read(pid, 0).into_iter().for_each(|limit| writer.update(index, limit));
             }
             readings.push(Reading { process: index, pid, values });
         }

@@ -2,18 +2,20 @@
 
 use crate::processor::Processor;
 use crate::view::records;
-use crate::{Event, HEAPS, Heap, Limits, MapEvent, NODE_CHUNKS, PATCHES, Patch, Span, Text};
+use crate::{Event, HEAPS, Heap, Holds, Limits, MapEvent, NODE_CHUNKS, PATCHES, Patch, Span, Text};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
 /// Marks a ledger, and its layout's version in the last byte.
-pub const MAGIC: u64 = u64::from_le_bytes(*b"unburyL\x05");
+pub const MAGIC: u64 = u64::from_le_bytes(*b"unburyL\x06");
 /// How many of a program's first allocations and frees are kept singly, or with `trace`, may wait.
 pub const EVENTS: usize = 100_000;
 /// How many mapping events may wait for the recorder.
 pub const MAP_EVENTS: usize = 1 << 16;
 /// How many regions of private memory the agent may take. They double in size up to a cap.
 pub const REGIONS: usize = 4096;
+/// How many libraries with a hooked allocator are listed.
+pub const HOOKED_LIBRARIES: usize = 32;
 /// The environment variable that tells a preloaded agent where its ledger is.
 pub const LEDGER_VARIABLE: &str = "UNBURY_LEDGER";
 /// The value of that variable, and the answer to a request, which tell the agent to make the file itself.
@@ -62,6 +64,8 @@ records! {
         pub interval_adapts: AtomicU32,
         /// The most memory that the agent may take, or zero for no limit.
         pub max_memory: AtomicU64,
+        /// The signals that the agent must not catch, with the first as the lowest bit.
+        pub uncaught: AtomicU64,
         /// The program's limits.
         pub limits: Limits,
         /// Facts about the process that the scanner cannot learn from outside.
@@ -76,6 +80,10 @@ records! {
         pub suppressions_function: AtomicU64,
         /// The functions to hook in place, up to the first without a role.
         pub patches: [Patch; PATCHES],
+        /// The same for the allocators in libraries: those at an attach, or the answer to [`Request::Libraries`].
+        pub library_patches: [Patch; PATCHES],
+        /// The pointers that the program has given to the kernel.
+        pub holds: Holds,
         /// The newest [`Log`](crate::Log); each links to the one before.
         pub logs: AtomicU32,
         /// The offsets of the chunks that hold stack nodes.
@@ -118,7 +126,7 @@ records! {
         pub first_stack: AtomicU32,
         /// The agent's own image.
         pub agent: Span,
-        /// The ledger itself, where the system does not name a mapping.
+        /// The ledger itself, as far as it is mapped.
         pub ledger: Span,
         /// The image of the system's lowest library: libc, or ntdll.
         pub libc: Span,
@@ -134,6 +142,10 @@ records! {
         pub allocator_module: AtomicU32,
         /// Non-zero when the executable defines `malloc` itself.
         pub own_allocator: AtomicU32,
+        /// The libraries whose allocators are hooked in place, up to the first that is empty.
+        pub hooked: [Span; HOOKED_LIBRARIES],
+        /// An address in a library whose allocator could not be hooked, or zero.
+        pub unhooked: AtomicU64,
         /// Non-zero when the program had begun before the agent did, so that some blocks are unknown.
         pub late: AtomicU32,
         /// For each of the system's ways to disguise a pointer, what it makes of zero and of one.
@@ -194,12 +206,14 @@ records! {
     pub struct ExitContext {
         /// The status that the process will exit with.
         pub status: AtomicU32,
+        /// The signal that it will die of instead, or zero.
+        pub signal: AtomicU32,
         /// The stack pointer.
         pub stack_pointer: AtomicU64,
         /// The thread pointer.
         pub thread_pointer: AtomicU64,
-        /// The callee-saved registers.
-        pub registers: [AtomicU64; 12],
+        /// The registers that a call preserves, or after a signal, all of them.
+        pub registers: [AtomicU64; 96],
     }
 
     /// Counts of rare events.
@@ -216,6 +230,8 @@ records! {
         pub out_of_descriptors: AtomicU64,
         /// Non-zero once the agent has stopped, because the program's new sandbox would kill it.
         pub sandboxed: AtomicU64,
+        /// Heaps that were destroyed with their blocks in them, where the agent could not list those.
+        pub unlisted_frees: AtomicU64,
         /// Stacks that equalled the system unwinder's.
         pub stacks_equal: AtomicU64,
         /// Stacks that differed from the system unwinder's.
@@ -243,6 +259,8 @@ pub enum Request {
     Forked = 5,
     /// The agent is about to give its memory back to a program that needs it: scan while that is possible.
     Shedding = 6,
+    /// The loader has mapped or unmapped libraries. The answer is in [`Header::library_patches`].
+    Libraries = 7,
 }
 
 impl Mailbox {
@@ -250,7 +268,9 @@ impl Mailbox {
     pub fn pending(&self) -> Option<Request> {
         let request = self.request.load(Acquire);
         use Request::*;
-        [Exit, Exec, ExecFailed, Spawned, Forked, Shedding].into_iter().find(|known| *known as u32 == request)
+        [Exit, Exec, ExecFailed, Spawned, Forked, Shedding, Libraries]
+            .into_iter()
+            .find(|known| *known as u32 == request)
     }
 
     /// Marks `request` as answered, unless another has taken its place.
@@ -296,6 +316,7 @@ impl Layout {
         self.static_tls.store(parent.static_tls.load(Relaxed), Relaxed);
         self.own_allocator.store(parent.own_allocator.load(Relaxed), Relaxed);
         self.late.store(parent.late.load(Relaxed), Relaxed);
+        self.hooked.iter().zip(&parent.hooked).for_each(|(own, theirs)| own.set(theirs.get()));
     }
 }
 

@@ -27,8 +27,8 @@ records! {
         pub consumed: AtomicU64,
         /// For a later recorder: the low half of `consumed`, and above it the chunk of the tally before that.
         pub bookmark: AtomicU64,
-        /// Non-zero while the thread is in `realloc`, when its block is in no table.
-        pub moving: AtomicU32,
+        /// While the thread is in `realloc`, the block's old address or else one. It is in no table then.
+        pub moving: AtomicU64,
     }
 
     /// A run of tallies.

@@ -12,6 +12,7 @@
 
 mod handover;
 mod header;
+mod holds;
 #[cfg(target_os = "linux")]
 pub mod interrupted;
 mod journal;
@@ -28,6 +29,7 @@ mod view;
 
 pub use handover::Handover;
 pub use header::*;
+pub use holds::{Hold, Holds};
 pub use journal::*;
 pub use limits::{Limit, Limits};
 pub use patch::*;

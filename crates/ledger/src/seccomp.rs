@@ -18,6 +18,25 @@ pub const INJECTING: &[Call] =
 /// What the agent calls before an `exec` that it follows.
 pub const FOLLOWING: &[Call] = &[("faccessat", SYS_faccessat, [AT_FDCWD, 1, F_OK, 0])];
 
+/// What it takes to put a jump at the start of a function.
+#[rustfmt::skip]
+pub const PATCHING: &[Call] = &[
+    ("mmap", SYS_mmap, [1, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE]),
+    ("mprotect", SYS_mprotect, [1, 1, PROT_READ | PROT_WRITE | PROT_EXEC, 0]),
+    ("mprotect", SYS_mprotect, [1, 1, PROT_READ | PROT_EXEC, 0]),
+];
+
+/// What it takes to catch a fatal signal, and then to die of it.
+#[rustfmt::skip]
+pub const CATCHING: &[Call] = &[
+    ("rt_sigaction", SYS_rt_sigaction, [SIGTERM, 1, 1, 8]),
+    ("rt_sigreturn", SYS_rt_sigreturn, [0; 4]),
+    ("rt_tgsigqueueinfo", SYS_rt_tgsigqueueinfo, [1, 1, SIGSEGV, 1]),
+    ("tgkill", SYS_tgkill, [1, 1, SIGTERM, 0]),
+    ("getpid", SYS_getpid, [0; 4]),
+    ("gettid", SYS_gettid, [0; 4]),
+];
+
 /// What it takes to load the agent, to open a ledger and to name the libraries.
 #[rustfmt::skip]
 pub const LOADING: &[Call] = &[

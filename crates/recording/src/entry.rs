@@ -36,6 +36,8 @@ pub enum Entry {
     PeImage(ModuleId, PeImage),
     /// The number of processes that are not listed.
     Unlisted(u64),
+    /// The machine that the processes ran on.
+    Host(String),
 }
 
 /// One addition to a [`Process`].
@@ -87,6 +89,10 @@ pub enum Update {
     Interval(u64, u64),
     /// The limit on its addresses, which is nearer than the one on memory.
     AddressLimit(Limit),
+    /// Where its memory is in use. It replaces a smaller one, unless that is the first.
+    Usage(Usage),
+    /// What the latest scan found only through pointers in unusual forms.
+    WeaklyHeld(Amount),
 }
 
 /// An entry that refers to something that the recording does not have.
@@ -147,6 +153,7 @@ impl Recording {
                 self.pe_images.insert(module, image);
             }
             Entry::Unlisted(count) => self.unlisted = count,
+            Entry::Host(name) => self.host = Some(name),
             Entry::Update(index, update) => {
                 check(!matches!(update, Update::Parent(parent) if parent >= index), "parent")?;
                 self.processes.get_mut(index as usize).ok_or(Invalid("process"))?.apply(
@@ -170,6 +177,7 @@ impl Recording {
             .chain(self.frames.chunks(BATCH).map(|frames| Entry::Frames(frames.to_vec())))
             .chain(self.nodes.chunks(BATCH).map(|nodes| Entry::Nodes(nodes.to_vec())))
             .chain(self.blind_spots.iter().cloned().map(Entry::BlindSpot))
+            .chain(self.host.clone().map(Entry::Host))
             .chain(processes)
             .chain((self.unlisted > 0).then_some(Entry::Unlisted(self.unlisted)))
             .chain(self.symbols.iter().map(|(frame, symbols)| Entry::Symbols(*frame, symbols.clone())))
@@ -226,6 +234,22 @@ impl Process {
             Update::Breakdown(new) => {
                 self.breakdown = self.breakdown.filter(|old| old.total() > new.total()).or(Some(new))
             }
+            Update::Usage(new) => {
+                let is_valid = |filling: &Filling| match filling.resource {
+                    Some(resource) => self
+                        .resources
+                        .get(&resource)
+                        .is_some_and(|own| filling.site.index() < own.sites.len()),
+                    None => known(filling.site),
+                };
+                check(new.fillings.iter().all(is_valid), "usage")?;
+                match self.usages.get_mut(1) {
+                    Some(later) if later.parts.total() > new.parts.total() => {}
+                    Some(later) => *later = new,
+                    None => self.usages.push(new),
+                }
+            }
+            Update::WeaklyHeld(amount) => self.weakly_held = amount,
             Update::Resource(resource, update) => {
                 let update = match update {
                     ResourceUpdate::Sites(sites) => Update::Sites(sites),
@@ -310,6 +334,8 @@ impl Process {
             .chain(self.heap_origins.iter().map(|(heap, origin)| Update::HeapOrigin(*heap, *origin)))
             .chain(self.parent.map(Update::Parent))
             .chain(self.sites.chunks(BATCH).map(|sites| Update::Sites(sites.to_vec())))
+            .chain(self.usages.iter().cloned().map(Update::Usage))
+            .chain((!self.weakly_held.is_zero()).then_some(Update::WeaklyHeld(self.weakly_held)))
             .chain(self.timeline.ticks().iter().cloned().map(Update::Tick))
             .chain(self.events.chunks(BATCH).map(|events| Update::Events(events.to_vec())))
             .chain(self.earlier_scan.iter().chain(&self.scan).cloned().map(Update::Scan))

@@ -8,7 +8,7 @@ const MAGIC: &[u8; 12] = b"\x89unbury\r\n\x1a\n\0";
 /// How the packed bytes of every chunk begin.
 const ZSTD_MAGIC: [u8; 4] = zstd::zstd_safe::MAGICNUMBER.to_le_bytes();
 /// The newest format, which is the one that is written.
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 /// The most that one chunk may hold, unpacked.
 pub const MAX_CHUNK: usize = 256 << 20;
 /// A chunk is written once it holds this much.

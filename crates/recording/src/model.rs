@@ -34,6 +34,8 @@ ids! {
 /// Everything that is known about one or more processes.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Recording {
+    /// The machine that the processes ran on, if that is known.
+    pub host: Option<String>,
     /// Executables and libraries.
     pub modules: Vec<Module>,
     /// What more is known of those that are Windows images.

@@ -1,6 +1,8 @@
 //! One watched process.
 
-use crate::{Amount, Breakdown, Counter, FrameId, Reached, Resource, Scan, Series, SiteId, Stack, Timeline};
+use crate::{
+    Amount, Breakdown, Counter, FrameId, Reached, Resource, Scan, Series, SiteId, Stack, Timeline, Usage,
+};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -24,6 +26,10 @@ pub struct Process {
     pub intervals: Vec<(u64, u64)>,
     /// Where its memory was, at the scan when it had most.
     pub breakdown: Option<Breakdown>,
+    /// The same in more detail: at its first scan, and at the later one when it had most.
+    pub usages: Vec<Usage>,
+    /// What the latest scan counted as possibly lost because a pointer in an unusual form may hold it.
+    pub weakly_held: Amount,
     /// The names of its heaps.
     pub heaps: Vec<String>,
     /// Where some of those heaps come from, by their place in `heaps`.
@@ -232,6 +238,11 @@ impl Process {
     /// When its last tick or sample was, in nanoseconds.
     pub fn duration(&self) -> u64 {
         self.counters.iter().map(Series::end).fold(self.timeline.duration(), u64::max)
+    }
+
+    /// Whether it is known to be no more, so that it holds nothing now.
+    pub fn has_ended(&self) -> bool {
+        self.end.as_ref().is_some_and(|end| *end != End::Running)
     }
 
     /// The stack of a site.

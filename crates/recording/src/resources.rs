@@ -1,6 +1,6 @@
 //! What a process holds besides heap blocks, and where its memory is.
 
-use crate::{Scan, Site, Tick};
+use crate::{Scan, Site, SiteId, Tick};
 use serde::{Deserialize, Serialize};
 
 /// Something that is counted like blocks, in a [`Process`](crate::Process) of its own.
@@ -65,4 +65,26 @@ impl Breakdown {
             .into_iter()
             .fold(0, u64::saturating_add)
     }
+}
+
+/// What a scan saw of where memory is in use.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    /// The parts of the process's memory.
+    pub parts: Breakdown,
+    /// The sites whose large blocks or mappings use most of it.
+    pub fillings: Vec<Filling>,
+}
+
+/// How far the large blocks or the mappings of one site are filled. Memory is used only once it is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Filling {
+    /// Whose site it is, if not the heap's.
+    pub resource: Option<Resource>,
+    /// The site.
+    pub site: SiteId,
+    /// The bytes that were asked for.
+    pub size: u64,
+    /// The bytes that were written.
+    pub used: u64,
 }

@@ -101,6 +101,8 @@ pub enum Holder {
     Runtime,
     /// A block from before tracking began, which the global variable at this address points to.
     OlderBlockOf(FrameId),
+    /// The kernel, which keeps pointers for epoll, timers and the like.
+    Kernel,
 }
 
 impl Scan {

@@ -12,7 +12,7 @@ use windows as platform;
 use crate::recorder::Mappings;
 use crate::scan::Blocks;
 use crate::{Agents, Platform};
-use recording::{BlindSpot, Origin, PeImage, Process, Recording, Update};
+use recording::{BlindSpot, Limit, Origin, PeImage, Process, Recording, Update};
 use std::path::{Path, PathBuf};
 use std::task::Poll;
 
@@ -23,7 +23,10 @@ pub use platform::child::{Agent, Child, end_like};
 // Following: a `Follower` prepares for the program that an `exec` will run, and for a child. Each
 // reads the agent's request from the mailbox. `is_daemon` says whether a child is meant to go on.
 // `SETTLING_MILLISECONDS` is how long a new process usually takes to become the program that it stays.
-pub use platform::follow::{Follower, SETTLING_MILLISECONDS, asking_child, first_command_line, is_daemon};
+// `uncaught_signals` are those that a program's agent must leave alone.
+pub use platform::follow::{
+    Follower, SETTLING_MILLISECONDS, asking_child, first_command_line, is_daemon, uncaught_signals,
+};
 
 // Shared memory with a ledger in it, and the agent's clock. `wake` ends an agent's wait for a word.
 pub use platform::shared::{SharedLedger, now, wake};
@@ -64,6 +67,16 @@ pub use platform::process::{
 // Limits: `memory_limit` is the one that a process meets first, and `group_limit` that of the control group
 // which `group_of` names. `size_limits` are those on its address space and its data.
 pub use platform::limits::{group_limit, group_of, limit as memory_limit, size_limits};
+
+// `Libraries` has the files that a process has mapped as code, and `kept_files` opens those that are gone from their paths.
+pub use platform::libraries::{Libraries, kept_files};
+
+// Relatives: each process with its parent, whether two run the same file, and whether one is a new child
+// that its agent will tell of.
+pub use platform::relatives::{is_being_followed, parents, run_one_program};
+
+// `Overhead` measures what the agent adds to a process's counters.
+pub use platform::overhead::Overhead;
 
 // Containers: the name of a thread that an agent knows by an id of its own, and a path that opens a file
 // which a recording names in a process's own root.
@@ -177,6 +190,30 @@ pub struct Defined<'a> {
     pub is_global: bool,
 }
 
+/// Tells a library's file from every other: its device, its number there, and when it was written.
+pub type Build = (u64, u64, i64, i64);
+
+/// A library in a process.
+#[derive(Clone)]
+pub struct Library {
+    pub span: std::ops::Range<u64>,
+    /// What was added to the addresses in its file.
+    pub bias: u64,
+    pub build: Build,
+    /// It opens the file until the process's libraries are next listed.
+    pub path: PathBuf,
+    /// Whether it is a second copy of the C library, in another namespace.
+    pub is_c_library: bool,
+}
+
+/// The agent's part of a process's counters, in bytes.
+#[derive(Clone, Copy, Default)]
+pub struct Own {
+    pub private: u64,
+    pub addresses: u64,
+    pub resident: u64,
+}
+
 /// A child of a watched process.
 pub struct Spawned {
     pub pid: u32,
@@ -192,6 +229,14 @@ pub struct Identified {
     pub pe_image: Option<PeImage>,
 }
 
+/// Pointers that the program has given to the kernel.
+#[allow(dead_code, reason = "only some platforms note any")]
+pub struct Hold {
+    /// The thread with whose end the kernel forgets them, as the agent knows it.
+    pub thread: Option<u32>,
+    pub pointers: [u64; 3],
+}
+
 /// What the recorder knows that helps to find the roots.
 #[allow(dead_code, reason = "each platform reads the parts that it needs")]
 pub struct Knowledge<'a> {
@@ -205,6 +250,12 @@ pub struct Knowledge<'a> {
     pub dedicated_allocator: bool,
     /// If false, the allocator's memory may hold unknown blocks, so it must be a root.
     pub all_blocks_known: bool,
+    /// The old address of each block that a thread is resizing, and that is therefore in no table.
+    pub moving: &'a [u64],
+    /// The pointers that the agent saw go to the kernel.
+    pub holds: &'a [Hold],
+    /// The keys of the threads that must yet be joined, unless some may have been made unseen.
+    pub joinable: Option<&'a [u64]>,
 }
 
 /// Why a program did not start.
@@ -242,9 +293,11 @@ pub struct Gauge {
 
 impl Gauge {
     /// Counting the addresses of a fragmented process takes several calls, and only the last has news.
-    pub fn read(&mut self, pid: u32) -> Option<Update> {
+    /// The agent's `own` bytes count as room, since the program would have them without it.
+    pub fn read(&mut self, pid: u32, own: u64) -> Option<Update> {
         let Poll::Ready(addresses) = platform::limits::address_limit(pid, self) else { return None };
-        let memory = platform::limits::limit(pid);
+        let with_own = |limit: Limit| Limit { available: limit.available.saturating_add(own), ..limit };
+        let memory = platform::limits::limit(pid).map(with_own);
         let nearer =
             addresses.filter(|addresses| memory.is_none_or(|memory| addresses.available < memory.available));
         nearer.map(Update::AddressLimit).or(memory.map(Update::Limit))

@@ -144,12 +144,10 @@ impl Journals {
         }
     }
 
-    /// Whether any thread holds a block that is in no table.
-    pub fn any_moving(&mut self, ledger: Ledger) -> bool {
+    /// The old addresses of the blocks that threads are resizing, and that are in no table.
+    pub fn moving(&mut self, ledger: Ledger) -> Vec<u64> {
         self.find_new(ledger);
-        self.cursors
-            .iter()
-            .filter_map(|cursor| ledger.get::<Log>(cursor.log))
-            .any(|log| log.moving.load(Acquire) != 0)
+        let logs = self.cursors.iter().filter_map(|cursor| ledger.get::<Log>(cursor.log));
+        logs.map(|log| log.moving.load(Acquire)).filter(|address| *address != 0).collect()
     }
 }

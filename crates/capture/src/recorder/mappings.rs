@@ -267,6 +267,12 @@ impl Mappings {
         units.into_values().collect()
     }
 
+    /// The usable pieces of the program's mappings, each with where it comes from.
+    pub fn usable(&self) -> impl Iterator<Item = (Range<u64>, Origin)> + '_ {
+        let pieces = self.usable.iter().map(|(range, id)| (range.clone(), self.grants[id].origin));
+        pieces.filter(|(_, origin)| origin.stack != 0)
+    }
+
     pub fn owned_by(&self, owner: Owner) -> impl Iterator<Item = Range<u64>> + '_ {
         self.owners.iter().filter(move |(_, found)| **found == owner).map(|(range, _)| range.clone())
     }

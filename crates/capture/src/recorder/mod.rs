@@ -12,6 +12,7 @@ mod resuming;
 mod scanning;
 mod stacks;
 mod threads;
+mod usage;
 
 pub use known::Known;
 pub use mappings::{Mappings, Owner};
@@ -26,6 +27,7 @@ use journals::Journals;
 use ledger::root;
 use ledger::table::MAX_TICK;
 use recording::{Amount, BlindSpot, Counter, Entry, Identity, Row, Sample, Tick, Totals, Update, Writer};
+use rustc_hash::FxHashSet;
 use stacks::Stacks;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
@@ -63,6 +65,11 @@ pub struct Recorder {
     mappings: Mappings,
     pacing: pacing::Pacing,
     gauge: os::Gauge,
+    overhead: os::Overhead,
+    /// The agent's part of the counters, when they were last sampled.
+    own: os::Own,
+    /// The modules that were searched for an allocator without symbols.
+    searched_modules: FxHashSet<u16>,
 }
 
 impl Recorder {
@@ -89,6 +96,9 @@ impl Recorder {
             mappings,
             pacing: Default::default(),
             gauge: Default::default(),
+            overhead: Default::default(),
+            own: Default::default(),
+            searched_modules: Default::default(),
         }
     }
 
@@ -106,6 +116,12 @@ impl Recorder {
     pub fn inherit(&mut self, parent: &mut Recorder) {
         parent.drain_mappings();
         self.mappings = parent.mappings.inherit();
+        self.stacks.libraries = parent.stacks.libraries.clone();
+    }
+
+    /// The files that the process has mapped as code.
+    pub fn libraries(&mut self) -> &mut os::Libraries {
+        &mut self.stacks.libraries
     }
 
     pub fn drain_mappings(&mut self) {
@@ -142,12 +158,16 @@ impl Recorder {
             self.end_tick(writer);
             writer.flush();
             self.journals.release(self.shared.ledger());
-            // Late ticks get longer, so that their numbers last for years.
-            let longest = LONGEST_TICK * (1 << (self.tick >> 21));
-            let shortest = SHORTEST_TICK * if self.is_sampled() { 3 } else { 1 };
-            self.tick_due = self.elapsed() + (self.elapsed() / TICKS_PER_AGE).clamp(shortest, longest);
+            self.schedule_tick();
         }
         self.tick_due.saturating_sub(self.elapsed())
+    }
+
+    fn schedule_tick(&mut self) {
+        // Late ticks get longer, so that their numbers last for years.
+        let longest = LONGEST_TICK * (1 << (self.tick >> 21));
+        let shortest = SHORTEST_TICK * if self.is_sampled() { 3 } else { 1 };
+        self.tick_due = self.elapsed() + (self.elapsed() / TICKS_PER_AGE).clamp(shortest, longest);
     }
 
     /// About how many blocks a scan would find in the tables.
@@ -195,14 +215,15 @@ impl Recorder {
         self.drain_events(writer);
         let sample = self.sample(end);
         let private_bytes = sample.map_or_else(
-            || os::private_bytes(self.pid),
+            || Some(os::private_bytes(self.pid)?.saturating_sub(self.own.private)),
             |sample| sample.values[Counter::PrivateBytes as usize],
         );
         writer.update(
             self.process,
             Update::Tick(Tick { unknown_frees, private_bytes, ..Tick::new(number, end, &mut self.rows) }),
         );
-        let limit = (number % TICKS_PER_LIMIT == 1).then(|| self.gauge.read(self.pid)).flatten();
+        let limit =
+            (number % TICKS_PER_LIMIT == 1).then(|| self.gauge.read(self.pid, self.own.private)).flatten();
         let threads = Some(self.threads.take()).filter(|threads| !threads.is_empty()).map(Update::Threads);
         [threads, sample.map(Update::Sample), limit]
             .into_iter()
@@ -210,13 +231,24 @@ impl Recorder {
             .for_each(|update| writer.update(self.process, update));
     }
 
-    /// The system's counters, unless they were read a moment ago.
+    /// The system's counters without the agent's part, unless they were read a moment ago.
     fn sample(&mut self, time: u64) -> Option<Sample> {
         let start = self.elapsed();
         (start >= self.sample_due).then_some(())?;
         let values = os::Census::take().counters(self.pid);
+        let layout = &self.shared.ledger().header().layout;
+        self.own = values.and_then(|_| self.overhead.measure(self.pid, layout)).unwrap_or(self.own);
         self.sample_due = start + SHORTEST_SAMPLE.max((self.elapsed() - start) * SAMPLE_SHARE);
-        Some(Sample { time, values: values? })
+        let mut values = values?;
+        let os::Own { private, addresses, resident } = self.own;
+        for (counter, own) in [
+            (Counter::PrivateBytes, private),
+            (Counter::VirtualBytes, addresses),
+            (Counter::WorkingSet, resident),
+        ] {
+            values[counter as usize] = values[counter as usize].map(|value| value.saturating_sub(own));
+        }
+        Some(Sample { time, values })
     }
 
     /// What the agent missed so far.
@@ -224,6 +256,7 @@ impl Recorder {
         let header = self.shared.ledger().header();
         let dropped = header.counts.dropped.load(Relaxed);
         let damaged = self.journals.damaged || self.stacks.damaged || !header.is_intact();
+        let unhooked = self.stacks.libraries.name_at(header.layout.unhooked.load(Relaxed));
         let spots = [
             (dropped > 0 && !damaged).then(|| blind::dropped(dropped, header.max_memory.load(Relaxed) != 0)),
             damaged.then(blind::damaged_ledger),
@@ -231,6 +264,8 @@ impl Recorder {
                 .filter(|count| *count > 0 && !damaged)
                 .map(blind::stackless),
             (header.counts.out_of_descriptors.load(Relaxed) > 0 && !damaged).then(blind::out_of_descriptors),
+            unhooked.filter(|_| !damaged).map(|library| blind::unhooked_library(&library)),
+            (header.counts.unlisted_frees.load(Relaxed) > 0 && !damaged).then(blind::unlisted_frees),
             (self.mappings.has_gap && !damaged).then(blind::mapping_gap),
         ];
         spots.into_iter().flatten()

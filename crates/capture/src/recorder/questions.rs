@@ -52,7 +52,7 @@ impl Questions {
         let build_id = module.build_id.iter().take(module.build_id_len.load(Relaxed) as usize);
         let read = |build_id: &Vec<u8>| {
             let os::Identified { path, pe_image, .. } =
-                os::identify_module(pid, &ledger.header().layout, module);
+                os::identify_module(pid, &ledger.header().layout, module, &mut os::Libraries::default());
             pe_image
                 .map(|image| (self.read)(&String::from_utf8_lossy(&path), build_id, &image))
                 .unwrap_or_default()

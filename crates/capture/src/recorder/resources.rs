@@ -40,7 +40,7 @@ impl Losses {
 }
 
 impl Recorder {
-    fn mapping_site(&mut self, origin: Origin, writer: &mut Writer) -> SiteId {
+    pub(super) fn mapping_site(&mut self, origin: Origin, writer: &mut Writer) -> SiteId {
         let heap = if origin.is_reserved { Resource::RESERVED } else { 0 };
         self.stacks.resource_site(self.shared.ledger(), writer, Resource::Mapping, origin.stack, heap)
     }
@@ -80,13 +80,14 @@ impl Recorder {
     }
 
     /// Records the mappings that a `scan` found lost, and the joinable threads that have ended.
-    /// `made` has the ledger's stack ids for sites, and `running` the threads' control blocks.
+    /// `made` has the ledger's stack ids for sites, and `running` the threads' control blocks, if no
+    /// thread will be joined any more.
     pub(super) fn note_lost_resources(
         &mut self,
         scan: &Scan,
         lost: &[&Unit],
         made: &[Block],
-        running: &[u64],
+        running: Option<&[u64]>,
         writer: &mut Writer,
     ) {
         let (mut mappings, mut threads) = (Losses::default(), Losses::default());
@@ -98,10 +99,11 @@ impl Recorder {
                 .collect();
             mappings.add(self.mapping_site(unit.origin, writer), unit.bytes, unit.origin.born, held);
         }
-        let running: FxHashSet<u64> =
-            running.iter().map(|block| address_of(ledger::Resource::Thread, block / PAGE)).collect();
-        // While the program runs, it may yet join a thread that has ended.
-        for block in made.iter().filter(|block| scan.at_exit && !running.contains(&block.address)) {
+        let key = |block: &u64| address_of(ledger::Resource::Thread, block / PAGE);
+        let running: Option<FxHashSet<u64>> = running.map(|blocks| blocks.iter().map(key).collect());
+        let has_ended =
+            |block: &&Block| running.as_ref().is_some_and(|running| !running.contains(&block.address));
+        for block in made.iter().filter(has_ended) {
             if let Some((Resource::Thread, site)) =
                 self.stacks.marked_site(self.shared.ledger(), writer, block.site.0)
             {

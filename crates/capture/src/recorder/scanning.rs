@@ -3,25 +3,24 @@
 use super::Recorder;
 use super::events::Events;
 use super::stacks::{Stacks, is_inherited, modules};
+use super::usage::FEW_ALLOCATIONS;
 use crate::os::{self, Frozen, Stopped};
 use crate::scan::{self, Block, Blocks, Context, Memory, ScanError};
 use crate::{blind, headroom};
 use ledger::table::OWN;
 use ledger::{Ledger, Patch, Request, Role, root};
 use rangemap::RangeMap;
-use recording::{Breakdown, Entry, FrameId, Identity, Process, Reached, Scan, SiteId, Update, Writer};
+use recording::{Entry, FrameId, Identity, Process, Reached, Scan, SiteId, Update, Writer};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::time::{Duration, Instant};
 
-/// How long a scan waits for threads to come out of `realloc`.
+/// How long a scan waits for threads to come out of `realloc`. One that is still in it makes more memory a root.
 const SETTLE_TIME: Duration = Duration::from_secs(2);
+/// A thread that is dying of a signal may be in it for good, or hold a lock that another waits for there.
+const SETTLE_TIME_AT_DEATH: Duration = Duration::from_millis(50);
 /// An allocator's library with more live blocks of its own than this is not only an allocator.
 const ALLOCATOR_OWN_BLOCKS: usize = 256;
-/// Private mappings are worth a note from this size on, and rule out "clean" for a program that
-/// made fewer allocations than this.
-const NOTABLE_MAPPED_BYTES: u64 = 4 << 20;
-const FEW_ALLOCATIONS: u64 = 100;
 const LONGEST_SUPPRESSIONS: u64 = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,6 +31,22 @@ pub enum When {
         with_holders: bool,
     },
     Live,
+}
+
+/// What the ledger said while the threads were stopped. It goes on changing while a copy is scanned.
+struct Moment {
+    time: u64,
+    moving: Vec<u64>,
+    holds: Vec<os::Hold>,
+}
+
+fn holds(header: &ledger::Header) -> Vec<os::Hold> {
+    let copy = |hold: &ledger::Hold| {
+        let [first, second] = hold.pointers.each_ref().map(|pointer| pointer.load(Relaxed));
+        let thread = Some(hold.thread.load(Relaxed)).filter(|thread| *thread != 0);
+        os::Hold { thread, pointers: [hold.key.load(Relaxed), first, second] }
+    };
+    header.holds.iter().map(copy).collect()
 }
 
 struct Names<'a> {
@@ -66,7 +81,15 @@ impl Context for Names<'_> {
 
 impl Recorder {
     pub fn scan(&mut self, when: When, writer: &mut Writer) -> Result<(), ScanError> {
-        self.scan_after(Self::end_tick_at, when, writer)
+        let result = self.scan_after(Self::end_tick_at, when, writer);
+        // A program that was paused catches up. In a tick of its own, that would read as a burst after a plateau.
+        self.schedule_tick();
+        result
+    }
+
+    /// Whether a signal is ending the process, which then has not tidied up.
+    fn is_dying(&self) -> bool {
+        self.shared.ledger().header().exit.signal.load(Relaxed) != 0
     }
 
     /// Whether a scan finds nothing to report. It leaves no trace, so the process need not have begun.
@@ -76,6 +99,7 @@ impl Recorder {
             mappings: self.mappings.clone(),
             ..Recorder::new(self.shared.clone(), self.pid, false, None)
         };
+        trial.stacks.libraries = self.stacks.libraries.clone();
         trial.begin(Identity::default(), &mut scratch);
         trial.allocations = FEW_ALLOCATIONS;
         let has_losses =
@@ -117,6 +141,7 @@ impl Recorder {
             }
             self.drain_mappings();
             let time = self.elapsed().as_nanos() as u64;
+            let moment = Moment { time, moving: self.journals.moving(shared.ledger()), holds: holds(header) };
             open_gate();
             let frozen = Frozen::new(stopped, copier)?;
             if let Some(why) = &frozen.in_place_because {
@@ -128,7 +153,7 @@ impl Recorder {
             }
             // The time for which the program is paused must not read as a levelling off.
             tick(self, time, writer);
-            self.examine(&frozen, when, time, writer)
+            self.examine(&frozen, when, &moment, writer)
         };
         let result = os::as_tracer(work);
         open_gate();
@@ -143,11 +168,12 @@ impl Recorder {
     fn stop(&mut self, when: When) -> Result<Stopped, ScanError> {
         let (ledger, start) = (self.shared.ledger(), Instant::now());
         let exiting = if let When::Exit { thread, .. } = when { Some(thread) } else { None };
+        let limit = if self.is_dying() { SETTLE_TIME_AT_DEATH } else { SETTLE_TIME };
         loop {
-            let patient = start.elapsed() < SETTLE_TIME;
-            if !(patient && self.journals.any_moving(ledger)) {
+            let is_late = start.elapsed() >= limit;
+            if is_late || self.journals.moving(ledger).is_empty() {
                 let stopped = Stopped::new(self.pid, &self.shared, exiting)?;
-                if !(patient && self.journals.any_moving(ledger)) {
+                if is_late || self.journals.moving(ledger).is_empty() {
                     return Ok(stopped);
                 }
             }
@@ -195,9 +221,10 @@ impl Recorder {
         &mut self,
         frozen: &Frozen,
         when: When,
-        time: u64,
+        &Moment { time, ref moving, ref holds }: &Moment,
         writer: &mut Writer,
     ) -> Result<(), ScanError> {
+        let has_tidied_up = when != When::Live && !self.is_dying();
         let (shared, memory) = (self.shared.clone(), &frozen.memory);
         let (ledger, header) = (shared.ledger(), shared.ledger().header());
         let room = self.room_for_pointers(when)?;
@@ -205,11 +232,8 @@ impl Recorder {
         self.mappings.find_arenas(|range| heap.within(range.clone()).next().is_some());
         // A pool that frees in bulk is meant to hold blocks that nothing points to, until it does.
         let frees_in_bulk = header.patches.iter().map_while(Patch::role).any(|role| role == Role::PoolReset);
-        let awaiting: Vec<u64> = pooled
-            .iter()
-            .filter(|_| frees_in_bulk && when == When::Live)
-            .map(|block| block.address)
-            .collect();
+        let awaiting: Vec<u64> =
+            pooled.iter().filter(|_| frees_in_bulk && !has_tidied_up).map(|block| block.address).collect();
         let (mut blocks, carved) = heap.with_pools(pooled);
         blocks.tags = self.tags();
         let is_fork = header.layout.first_stack.load(Relaxed) > root::COUNT;
@@ -220,7 +244,11 @@ impl Recorder {
         let (recording, process) = (writer.recording(), &writer.recording().processes[self.process]);
         let attached = process.identity.attached || header.layout.late.load(Relaxed) != 0;
         let has_unknown_blocks = attached || header.counts.dropped.load(Relaxed) != 0;
+        let joinable: Vec<u64> = resources.iter().map(|block| block.address).collect();
         let knowledge = os::Knowledge {
+            moving,
+            holds,
+            joinable: (!has_unknown_blocks).then_some(&joinable),
             recording,
             process,
             heaps: &header.heaps,
@@ -258,15 +286,17 @@ impl Recorder {
         let found = scan::classify(memory, &blocks, &roots, with_holders, room, &mut names);
         self.stacks.flush(writer);
         frozen.check_valid()?;
-        let (found, reached) = found?;
+        let scan::Classified { scan: found, mappings: reached, weakly_held } = found?;
         let found = Scan { time, at_exit: when != When::Live, ..found };
         let lost: Vec<_> =
             units.iter().zip(reached).filter(|(_, is_reached)| !is_reached).map(|(unit, _)| unit).collect();
-        self.note_lost_resources(&found, &lost, &resources, &roots.threads, writer);
+        // Until it has tidied up, the program may yet join a thread that has ended.
+        self.note_lost_resources(&found, &lost, &resources, has_tidied_up.then_some(&roots.threads), writer);
         writer.update(self.process, Update::Scan(found));
-        let breakdown = Breakdown { time, has_unknown_blocks, ..scan::split(&roots.uses, &blocks) };
-        writer.update(self.process, Update::Breakdown(breakdown));
-        self.note_pools(breakdown, writer);
+        if weakly_held != writer.recording().processes[self.process].weakly_held {
+            writer.update(self.process, Update::WeaklyHeld(weakly_held));
+        }
+        self.note_usage(memory, (&roots.uses, &blocks), time, has_unknown_blocks, writer);
         self.note_suppressions(memory, writer);
         Ok(())
     }
@@ -281,21 +311,6 @@ impl Recorder {
                 pieces.flatten().flat_map(u64::to_ne_bytes).take_while(|byte| *byte != 0).collect();
             writer.update(self.process, Update::Suppressions(String::from_utf8_lossy(&text).into()));
         }
-    }
-
-    /// Says so if much of the program's memory may be in pools that are not hooked.
-    fn note_pools(
-        &self,
-        Breakdown { heap, mappings, has_unknown_blocks, .. }: Breakdown,
-        writer: &mut Writer,
-    ) {
-        let has_pool = self.shared.ledger().header().layout.pool_tables[0].load(Relaxed) != 0;
-        let is_noted = writer.recording().blind_spots.iter().any(|spot| spot.code == "own_mappings");
-        let spot = os::pool_switch(self.pid).map(blind::runtime_pools).or_else(|| {
-            (!(has_unknown_blocks || has_pool || is_noted) && mappings >= NOTABLE_MAPPED_BYTES.max(heap))
-                .then(|| blind::own_mappings(mappings >> 20, self.allocations < FEW_ALLOCATIONS))
-        });
-        spot.into_iter().for_each(|spot| writer.push(Entry::BlindSpot(spot)));
     }
 
     /// What a dedicated allocator allocated for itself. Only its globals hold that, and they are

@@ -36,6 +36,12 @@ fn node(ledger: Ledger, id: u32) -> Option<(ledger::Frame, u32)> {
     ))
 }
 
+/// The module that has the innermost frame of a stack.
+pub fn innermost_module(ledger: Ledger<'_>, id: u32) -> Option<(u16, &ledger::Module)> {
+    let module = node(ledger, id).filter(|_| id >= root::COUNT)?.0.module();
+    Some((module, ledger.get(ledger.header().modules[usize::from(module)].load(Acquire))?))
+}
+
 /// The modules, with their ids.
 pub fn records(ledger: Ledger<'_>) -> impl Iterator<Item = (u16, &ledger::Module)> {
     (1..=u16::MAX)
@@ -60,6 +66,8 @@ pub struct Stacks {
     pub process: usize,
     /// The recording's heap for each of the ledger's.
     pub heaps: FxHashMap<u16, u32>,
+    /// The files of the process's modules.
+    pub libraries: os::Libraries,
     known: Option<Known>,
     earlier: Earlier,
     /// Each of the ledger's modules in the recording, and what was added to its addresses.
@@ -218,7 +226,7 @@ impl Stacks {
             let record =
                 ledger.get::<ledger::Module>(ledger.header().modules[usize::from(id)].load(Acquire))?;
             let os::Identified { path, origin, pe_image } =
-                os::identify_module(self.pid, &ledger.header().layout, record);
+                os::identify_module(self.pid, &ledger.header().layout, record, &mut self.libraries);
             let build_id = record.build_id.iter().take(record.build_id_len.load(Relaxed) as usize);
             let build_id: Vec<u8> = build_id.map(|byte| byte.load(Relaxed)).collect();
             let (bias, new) = (record.bias.load(Relaxed), ModuleId(writer.recording().modules.len() as u32));

@@ -235,6 +235,18 @@ impl Blocks {
         (first..self.before(range.end)).map(|index| self.get(index))
     }
 
+    /// From `address` to the next block, unless it is in one.
+    pub fn gap_from(&self, address: u64) -> Option<Range<u64>> {
+        let next = self.cells.get(self.before(address) as usize).map_or(u64::MAX, |(start, _)| *start);
+        Some(address..next).filter(|gap| !gap.is_empty() && self.find(address).is_none())
+    }
+
+    /// The blocks that are too large for a cell, in no order.
+    pub fn large(&self) -> impl Iterator<Item = Block> + '_ {
+        let starts = self.large.keys().filter_map(|address| self.find(*address));
+        starts.filter(|(_, offset)| *offset == 0).map(|(index, _)| self.get(index))
+    }
+
     /// Takes the blocks out of `ranges`.
     pub fn remove_from(&self, ranges: &mut RangeSet<u64>) {
         let inside: Vec<_> =

@@ -23,9 +23,18 @@ fn total(set: &RangeSet<u64>) -> u64 {
     set.iter().map(|range| range.end - range.start).sum()
 }
 
+impl Uses {
+    /// How many bytes of `range` count.
+    pub fn used(&self, range: &Range<u64>) -> u64 {
+        let parts = self.private.overlapping(range);
+        parts.map(|part| part.end.min(range.end) - part.start.max(range.start)).sum()
+    }
+}
+
 pub fn split(uses: &Uses, blocks: &Blocks) -> Breakdown {
     let mut rest = uses.private.clone();
-    let [agent, allocator, stacks, mappings] = [&uses.agent, &uses.allocator, &uses.stacks, &uses.mappings]
+    // A stack that the program gave to a thread counts as the block or the mapping that it is.
+    let [agent, allocator, mappings, stacks] = [&uses.agent, &uses.allocator, &uses.mappings, &uses.stacks]
         .map(|ranges| {
             let before = total(&rest);
             remove(&mut rest, ranges.iter().cloned());
@@ -33,11 +42,7 @@ pub fn split(uses: &Uses, blocks: &Blocks) -> Breakdown {
         });
     let used = |range: Range<u64>| match range.end - range.start {
         size @ ..SPARSE => size,
-        _ => uses
-            .private
-            .overlapping(&range)
-            .map(|part| part.end.min(range.end) - part.start.max(range.start))
-            .sum(),
+        _ => uses.used(&range),
     };
     let heap = blocks
         .iter()

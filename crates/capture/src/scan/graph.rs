@@ -57,18 +57,23 @@ fn jobs(memory: &impl Memory, blocks: &Blocks, roots: &Roots) -> Vec<Job> {
 
 impl Graph {
     /// One job's share of the graph.
-    fn part(memory: &impl Memory, blocks: &Blocks, job: &Job) -> Self {
+    fn part(memory: &impl Memory, blocks: &Blocks, roots: &Roots, job: &Job) -> Self {
         let mut part = Graph::default();
         match job {
             Job::Blocks(indices) => {
-                let mut reader = Reader::below(memory, blocks.get(indices.end - 1).range().end);
+                let span = blocks.get(indices.start).address..blocks.get(indices.end - 1).range().end;
+                let has_dead = roots.dead.overlaps(&span);
+                let mut reader = Reader::below(memory, span.end);
                 part.starts.reserve(indices.len());
                 for own in indices.clone().map(|index| blocks.get(index).range()) {
                     part.starts.push(part.edges.len() as u32);
-                    reader.visit(own.clone(), |_, words| {
-                        let others = words.iter().filter(|word| !own.contains(word));
-                        others.for_each(|word| _ = part.add(blocks.find(*word)))
-                    });
+                    let mut search = |range: Range<u64>| {
+                        reader.visit(range, |_, words| {
+                            let others = words.iter().filter(|word| !own.contains(word));
+                            others.for_each(|word| _ = part.add(blocks.find(*word)))
+                        })
+                    };
+                    if has_dead { roots.dead.gaps(&own).for_each(search) } else { search(own.clone()) }
                 }
             }
             Job::Roots(range) => Reader::below(memory, range.end).visit(range.clone(), |start, words| {
@@ -105,7 +110,7 @@ impl Graph {
     ) -> Result<Self, ScanError> {
         let (starts, edges) = (os::large_table(blocks.len() + 2), os::large_table(2 * blocks.len()));
         let mut graph = Graph { starts, edges, ..Graph::default() };
-        let work = |job: &Job| Self::part(memory, blocks, job);
+        let work = |job: &Job| Self::part(memory, blocks, roots, job);
         parallel::in_order(threads, &jobs(memory, blocks, roots), work, |part| {
             if graph.size() <= room {
                 graph.append(part);

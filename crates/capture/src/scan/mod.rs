@@ -2,11 +2,13 @@
 //!
 //! It reads the agent's table into sorted `blocks`, streams their contents once to build a `graph`
 //! of pointers, and then works on the graph alone: `mark` finds what the roots reach, and `losses`
-//! groups the rest under the blocks that hold them. The classes are valgrind's. For a large process
+//! groups the rest under the blocks that hold them, once `weak` has looked again for pointers in
+//! unusual `forms`. The classes are valgrind's. For a large process
 //! the two passes that read its memory run in `parallel`.
 
 mod blocks;
 mod breakdown;
+mod forms;
 mod graph;
 mod holders;
 mod interior;
@@ -19,6 +21,7 @@ pub mod samples;
 mod table;
 #[cfg(test)]
 mod tests;
+mod weak;
 
 pub use blocks::{Block, Blocks};
 pub use breakdown::{Uses, split};
@@ -26,7 +29,7 @@ pub use breakdown::{Uses, split};
 use graph::Graph;
 use mark::Reach;
 use rangemap::{RangeMap, RangeSet};
-use recording::{Classes, FrameId, Holder, Reached, Scan, SiteId};
+use recording::{Amount, Classes, FrameId, Holder, Reached, Scan, SiteId};
 use std::ops::Range;
 
 /// A root of this size is left out of a first trial, which may cost this fraction of reading those.
@@ -67,6 +70,11 @@ pub trait Memory: Sync {
         false
     }
 
+    /// Whether the word at `place` is a stack pointer that a switch to another stack has saved there.
+    fn is_saved_stack_pointer(&self, _place: u64, _stack_pointer: u64) -> bool {
+        false
+    }
+
     /// Reads the words at `address`.
     fn read_words(&self, address: u64, words: &mut [u64]) {
         if self.word_len() == 8 {
@@ -104,6 +112,30 @@ pub struct Roots {
     pub inherited: Option<SiteId>,
     /// The pieces of each mapping that may be lost.
     pub mappings: Vec<Vec<Range<u64>>>,
+    /// The parts of blocks that hold nothing, such as the storage of a thread that has ended.
+    pub dead: RangeSet<u64>,
+    /// The stack below each thread's pointer. It is dead, unless the thread is on a fiber further up.
+    pub below_stack_pointers: Vec<Range<u64>>,
+    pub in_flight: InFlight,
+}
+
+/// Requests that the kernel is working on, each with a pointer that it shows to nobody.
+#[derive(Clone, Default)]
+pub struct InFlight {
+    pub count: u64,
+    /// The words of the latest requests, whether those have ended or not.
+    pub recent: Vec<u64>,
+    /// Whether some may be older than those.
+    pub has_older: bool,
+}
+
+/// What a scan found.
+pub struct Classified {
+    pub scan: Scan,
+    /// For each of the roots' mappings, whether it is reached.
+    pub mappings: Vec<bool>,
+    /// The blocks that would be lost but for pointers in unusual forms.
+    pub weakly_held: Amount,
 }
 
 impl Roots {
@@ -117,7 +149,8 @@ impl Roots {
         let mut left = large.iter().map(len).sum::<u64>() / TRIAL_SHARE;
         let mut work = small.iter().map(len).chain(blocks.iter().map(|block| block.size + BLOCK_WORK));
         work.try_for_each(|bytes| left.checked_sub(bytes).map(|rest| left = rest))?;
-        Some(Roots { ranges: small.into_iter().collect(), values: self.values.clone(), ..Roots::default() })
+        let (values, dead) = (self.values.clone(), self.dead.clone());
+        Some(Roots { ranges: small.into_iter().collect(), values, dead, ..Roots::default() })
     }
 }
 
@@ -144,7 +177,7 @@ pub trait Context {
 }
 
 /// Puts each block in one of the four classes, and if asked, finds what holds the reachable ones.
-/// Also says which of the roots' mappings are reached. The pointers between blocks may take `room` bytes.
+/// The pointers between blocks may take `room` bytes.
 pub fn classify(
     memory: &impl Memory,
     blocks: &Blocks,
@@ -152,7 +185,7 @@ pub fn classify(
     with_holders: bool,
     room: u64,
     context: &mut impl Context,
-) -> Result<(Scan, Vec<bool>), ScanError> {
+) -> Result<Classified, ScanError> {
     let is_own = |block: &Block| Some(block.site) != roots.inherited;
     let mark_from = |from: &Roots| {
         let threads = parallel::threads_for(reader::written_bytes(memory));
@@ -166,11 +199,12 @@ pub fn classify(
     };
     // More roots cannot change that every block is reached.
     let few = (!with_holders).then(|| roots.without_large(memory, blocks)).flatten();
-    let (graph, reach) = match few.map(|few| mark_from(&few)).transpose()? {
+    let (graph, mut reach) = match few.map(|few| mark_from(&few)).transpose()? {
         Some((graph, reach)) if reach.iter().all(|reach| *reach == Reach::Definite) => (graph, reach),
         _ => mark_from(roots)?,
     };
-    let reached = mappings::reached(memory, blocks, &reach, roots);
+    let weakly_held = weak::excuse(memory, blocks, &graph, roots, &mut reach);
+    let mappings = mappings::reached(memory, blocks, &reach, roots);
     let (definitely_lost, losses) = losses::group(memory, blocks, &graph, &reach, context);
     context.reached(|| {
         losses::reached(blocks, &reach).into_iter().filter(|one| Some(one.site) != roots.inherited).collect()
@@ -186,5 +220,5 @@ pub fn classify(
     classes.indirectly_lost = classes.indirectly_lost - definitely_lost;
     let holdings =
         if with_holders { holders::find(memory, blocks, &graph, roots, context) } else { Vec::new() };
-    Ok((Scan { classes, losses, holdings, ..Scan::default() }, reached))
+    Ok(Classified { scan: Scan { classes, losses, holdings, ..Scan::default() }, mappings, weakly_held })
 }

@@ -85,7 +85,7 @@ proptest! {
         let cells = (0..heap.len()).map(|block| (start(block), Cell::new(start(block), SIZE, block as u32, 0)));
         let blocks = Blocks::new(cells.collect(), Default::default());
         let roots = Roots { values: from.iter().map(|pointer| (0, address(*pointer))).collect(), ..Roots::default() };
-        let Scan { classes, losses, holdings, .. } = classify(&memory, &blocks, &roots, true, u64::MAX, &mut ()).unwrap().0;
+        let Scan { classes, losses, holdings, .. } = classify(&memory, &blocks, &roots, true, u64::MAX, &mut ()).unwrap().scan;
 
         let (definite, any) = (reached(&heap, &from, false), reached(&heap, &from, true));
         let holds: Vec<_> = (0..heap.len()).map(|block| reached(&heap, &[(block, false)], true)).collect();
@@ -115,7 +115,7 @@ fn a_number_that_leads_into_a_held_block_is_not_taken_for_its_holder() {
     let cells = [head, tail].into_iter().zip(0..).map(|(at, site)| (at, Cell::new(at, SIZE, site, 0)));
     let blocks = Blocks::new(cells.collect(), Default::default());
     let roots = Roots { values: vec![(0, address((1, true))), (0, head)], ..Roots::default() };
-    let holdings = classify(&memory, &blocks, &roots, true, u64::MAX, &mut ()).unwrap().0.holdings;
+    let holdings = classify(&memory, &blocks, &roots, true, u64::MAX, &mut ()).unwrap().scan.holdings;
     let holders = holdings.iter().map(|holding| (holding.object.site.index(), holding.holder.clone()));
     assert_eq!(Vec::from_iter(holders), [(0, Holder::Runtime), (1, Holder::Blocks(0))]);
 }
@@ -158,13 +158,16 @@ fn a_graph_of_many_jobs_is_the_same_on_any_number_of_threads() {
 #[test]
 fn every_site_gets_a_holder_however_many_there_are() {
     let (memory, blocks, roots) = chain(20_000, 1);
-    assert_eq!(classify(&memory, &blocks, &roots, true, u64::MAX, &mut ()).unwrap().0.holdings.len(), 20_000);
+    assert_eq!(
+        classify(&memory, &blocks, &roots, true, u64::MAX, &mut ()).unwrap().scan.holdings.len(),
+        20_000
+    );
 }
 
 #[test]
 fn a_block_that_only_a_large_root_holds_is_reached() {
     let (memory, blocks, roots) = chain(100, 1);
     assert!(roots.without_large(&memory, &blocks).is_some_and(|few| few.ranges.is_empty()));
-    let scan = classify(&memory, &blocks, &roots, false, u64::MAX, &mut ()).unwrap().0;
+    let scan = classify(&memory, &blocks, &roots, false, u64::MAX, &mut ()).unwrap().scan;
     assert_eq!(scan.classes.still_reachable.blocks, 100);
 }

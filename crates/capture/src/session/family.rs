@@ -1,6 +1,7 @@
 //! Takes turns between a session's processes, and serves other unbury commands.
 
 use super::member::{Member, News};
+use super::workers::Workers;
 use super::{Context, Observer};
 use crate::control::{Client, Command};
 use crate::recorder::Rate;
@@ -10,15 +11,18 @@ use std::time::{Duration, Instant};
 
 /// The longest that a command from another unbury waits to be noticed.
 const LONGEST_SLEEP: Duration = Duration::from_millis(50);
-/// How long children may take to end after the program has, and how long the system's programs may.
+/// How long children may take to end after the program has. Even the system's programs may yet start the user's.
 const GRACE: Duration = Duration::from_secs(2);
-const SHORT_GRACE: Duration = Duration::from_millis(300);
+/// A shorter wait for a daemon is not worth a word.
+const SILENT_WAIT: Duration = Duration::from_millis(300);
 /// A program that ends this soon may have been run only to start a daemon.
 const LAUNCH: Duration = Duration::from_secs(10);
 
 pub struct Family<'a, O> {
     /// The processes that are running. The one that the user named is the first, until it ends.
     pub members: Vec<Member>,
+    /// After an attach, until they are all among those.
+    pub workers: Option<Workers>,
     pub context: Context,
     pub writer: &'a mut Writer,
     pub observer: &'a O,
@@ -35,7 +39,8 @@ struct Ended {
 impl<O: Observer> Family<'_, O> {
     /// Records until the first member has ended and no other is worth waiting for, or until it is let go.
     pub fn record(mut self, duration: Option<Duration>) -> End {
-        let (start, mut ended, mut leaving) = (Instant::now(), None::<Ended>, None);
+        let mut start = Instant::now();
+        let (mut ended, mut leaving) = (None::<Ended>, None);
         loop {
             let rings = os::rings();
             if let Some(end) = self.attend() {
@@ -49,28 +54,33 @@ impl<O: Observer> Family<'_, O> {
                     os::catch_interrupts();
                 }
             }
+            let is_gathering = self.gather(os::interrupted());
+            if is_gathering {
+                // Each is watched for as long as the user asked.
+                start = Instant::now();
+            }
             let is_stopped = || os::interrupted() || duration.is_some_and(|limit| start.elapsed() >= limit);
             let is_over = match &mut ended {
                 Some(ended) => !self.lingers(ended) || is_stopped(),
                 None => {
-                    self.context.attached
-                        && self.members[0].watch.announced_status().is_none()
-                        && is_stopped()
+                    self.context.attached && self.members[0].watch.announced_end().is_none() && is_stopped()
                 }
             };
             if is_over {
+                self.gather(true);
                 ended.iter().filter(|ended| !ended.is_announced).for_each(|_| self.note_survivors());
                 self.let_go(self.context.options.scan_live);
                 break;
             }
-            if let Some(client) = self.serve() {
+            // A first snapshot must have every worker.
+            if !is_gathering && let Some(client) = self.serve() {
                 leaving = Some((client, self.let_go(false)));
                 break;
             }
             let rests = self.members.iter_mut().map(|member| member.poll(&mut self.context, self.writer));
             let rest = rests.fold(LONGEST_SLEEP, Duration::min);
             self.observer.recorded(self.writer);
-            os::sleep(rings, rest);
+            os::sleep(rings, if is_gathering { Duration::ZERO } else { rest });
         }
         // Once `detach` returns, the process must be free for another attach.
         self.members.iter_mut().for_each(|member| member.server = None);
@@ -125,20 +135,30 @@ impl<O: Observer> Family<'_, O> {
             .and(self.members.first())
             .or_else(|| self.members.iter().find(is_daemon));
         if let Some(member) =
-            awaited.filter(|_| waited > SHORT_GRACE && !std::mem::replace(&mut ended.is_announced, true))
+            awaited.filter(|_| waited > SILENT_WAIT && !std::mem::replace(&mut ended.is_announced, true))
         {
             self.observer.waiting(&member.watch.image.program.name(), member.pid);
         }
-        let is_brief = self.members.iter().all(|member| member.watch.image.program.is_systems);
-        awaited.is_some() || waited < if is_brief { SHORT_GRACE } else { GRACE }
+        awaited.is_some() || waited < GRACE
     }
 
     fn note_survivors(&mut self) {
-        for member in self.members.iter().filter(|member| member.watch.is_listed()) {
+        for member in &self.members {
             let program = &member.watch.image.program;
-            let spot = blind::outlived(&program.name(), member.pid, !program.is_systems);
-            self.writer.push(Entry::BlindSpot(spot));
+            // What a shell goes on to run is not known.
+            let may_hide_a_leak = !program.is_systems || program.is_shell;
+            self.writer.push(Entry::BlindSpot(blind::outlived(&program.name(), member.pid, may_hide_a_leak)));
         }
+    }
+
+    /// Takes in the next of the workers that are older than the attach. False once there is none.
+    fn gather(&mut self, is_over: bool) -> bool {
+        let Some(workers) = &mut self.workers else { return false };
+        let goes_on = !is_over && workers.step(&mut self.members, &mut self.context, self.writer);
+        if let Some(workers) = self.workers.take_if(|_| !goes_on) {
+            workers.conclude(&self.members, &self.context, self.writer);
+        }
+        goes_on
     }
 
     /// Takes the hooks out of all that still run. Returns why not, if that failed.

@@ -1,9 +1,10 @@
 //! A program that a process runs or is about to run, and its ledger.
 
 use super::Options;
+use super::roster::Roster;
 use crate::blind;
 use crate::functions::Functions;
-use crate::os::{Doorbell, Program, SharedLedger};
+use crate::os::{self, Doorbell, Libraries, Program, SharedLedger};
 use ledger::Header;
 use recording::BlindSpot;
 use std::sync::Arc;
@@ -15,11 +16,13 @@ pub struct Image {
     pub functions: Arc<Functions>,
     /// Whether the program had begun before its agent did.
     pub late: bool,
+    /// Those that an attach found, until the recorder has them.
+    pub libraries: Libraries,
     doorbell: Option<Doorbell>,
 }
 
 /// Tells an agent that has not started yet what to do.
-pub fn instruct(header: &Header, functions: &Functions, options: &Options) {
+fn instruct(header: &Header, functions: &Functions, options: &Options) {
     header.check_stacks.store(options.check_stacks.into(), Relaxed);
     header.trace.store(options.trace.into(), Relaxed);
     header.follow.store(options.follow.into(), Relaxed);
@@ -34,13 +37,35 @@ pub fn instruct(header: &Header, functions: &Functions, options: &Options) {
 impl Image {
     pub fn new(program: Program, shared: SharedLedger, functions: Arc<Functions>, options: &Options) -> Self {
         instruct(shared.ledger().header(), &functions, options);
-        Image { program, shared, functions, late: false, doorbell: None }
+        shared.ledger().header().uncaught.fetch_or(os::uncaught_signals(&program), Relaxed);
+        Image { program, shared, functions, late: false, libraries: Libraries::default(), doorbell: None }
+    }
+
+    /// Puts the agent into a running process, or takes over the ledger that its own agent has made.
+    pub fn attached(
+        pid: u32,
+        program: Program,
+        roster: &mut Roster,
+        options: &Options,
+    ) -> Result<Self, String> {
+        let functions = roster.functions(&program, options);
+        if let Some(shared) = os::adopt(pid) {
+            return Ok(Image::new(program, shared, functions, options));
+        }
+        let mut libraries = Libraries::default();
+        let allocators = roster.allocators(libraries.take_new(pid, None));
+        let prepare = |header: &Header| {
+            instruct(header, &functions, options);
+            Functions::write_all(&allocators, header);
+        };
+        let shared = os::inject(pid, options.agents, program.platform, &prepare)?;
+        Ok(Image { program, shared, functions, late: true, libraries, doorbell: None })
     }
 
     /// One whose agent an earlier recorder has instructed.
     pub fn resumed(program: Program, shared: SharedLedger, functions: Arc<Functions>, late: bool) -> Self {
         shared.ledger().header().abandoned.store(0, Release);
-        Image { program, shared, functions, late, doorbell: None }
+        Image { program, shared, functions, late, libraries: Libraries::default(), doorbell: None }
     }
 
     /// Has the agent's requests wake the recorder. This starts a thread, so it waits for the first fork.

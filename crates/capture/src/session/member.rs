@@ -53,7 +53,7 @@ impl Member {
         loop {
             self.end = match &mut self.target {
                 Target::Child(child) => child.poll(),
-                Target::Foreign(foreign) => foreign.poll(self.watch.announced_status()),
+                Target::Foreign(foreign) => foreign.poll(self.watch.announced_end()),
             };
             if !self.watch.follow_exec(self.end.is_some(), context, writer) {
                 break;
@@ -95,6 +95,7 @@ impl Member {
         match (request, child) {
             (Request::Exit, _) => self.watch.exiting(context, writer, observer),
             (Request::Shedding, _) => self.watch.scan_before_shedding(context, writer),
+            (Request::Libraries, _) => self.watch.list_allocators(context),
             // An attached process's end tells of its `exec`, which may yet fail.
             (Request::Exec, None) if context.attached && self.watch.descent.is_none() => mailbox.text.set([]),
             (Request::Exec, None) => {

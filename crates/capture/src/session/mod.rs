@@ -9,6 +9,7 @@ mod roster;
 mod shedding;
 mod succession;
 mod watch;
+mod workers;
 
 pub use succession::orphaned_file;
 
@@ -20,11 +21,12 @@ use crate::recorder::{Known, Questions, Rate};
 use family::Family;
 use image::Image;
 use member::{Member, Target};
-use recording::{End, Process, Writer};
+use recording::{End, Entry, Process, Writer};
 use roster::Roster;
 use std::ffi::{OsStr, OsString};
 use std::time::Duration;
 use watch::Watch;
+use workers::Workers;
 
 /// How to watch a program.
 #[derive(Clone)]
@@ -151,15 +153,8 @@ impl Session {
         })?;
         let foreign = Foreign::open(pid)?;
         let command = os::command_line(pid).unwrap_or_default();
-        let (adopted, mut roster) = (os::adopt(pid), Roster::default());
-        let late = adopted.is_none();
-        let functions = roster.functions(&program, &options);
-        let platform = program.platform;
-        let inject = || {
-            os::inject(pid, options.agents, platform, &|header| image::instruct(header, &functions, &options))
-        };
-        let mut first = Image::new(program, adopted.map_or_else(inject, Ok)?, functions, &options);
-        first.late = late;
+        let mut roster = Roster::default();
+        let first = Image::attached(pid, program, &mut roster, &options)?;
         let follower = Follower::new(pid, options.agents, None);
         let context = Context::new(options, true, follower, roster);
         Ok(Session {
@@ -189,6 +184,8 @@ impl Session {
         let Session { mut context, target, pid, first, command, server, is_resumed } = self;
         let mut watch = Watch::new(first, command, pid, None, &mut context);
         let mut descendants = Vec::new();
+        writer.push(Entry::Host(os::host_name()));
+        let workers = (context.attached && !is_resumed).then(|| Workers::of(pid));
         if is_resumed {
             watch.resume(0, writer);
             descendants = succession::resume_descendants(&mut context, writer);
@@ -196,7 +193,7 @@ impl Session {
         watch.list(writer);
         let mut members = vec![Member::new(pid, target, watch, server)];
         members.extend(descendants);
-        Family { members, context, writer, observer }.record(duration)
+        Family { members, workers, context, writer, observer }.record(duration)
     }
 }
 

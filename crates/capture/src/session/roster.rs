@@ -6,7 +6,7 @@
 
 use crate::blind;
 use crate::functions::Functions;
-use crate::os::{self, Program};
+use crate::os::{self, Library, Program};
 use recording::{BlindSpot, Entry, Writer};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -23,6 +23,8 @@ const CHECKED_RUNS: u32 = 3;
 pub struct Roster {
     runs: FxHashMap<PathBuf, u32>,
     functions: FxHashMap<(PathBuf, Option<SystemTime>), Arc<Functions>>,
+    /// The same for libraries, by their builds.
+    in_libraries: FxHashMap<os::Build, Arc<Functions>>,
     /// How many ended without being listed, and by name, how many of those were not scanned.
     unlisted: u64,
     unchecked: BTreeMap<String, u64>,
@@ -61,6 +63,16 @@ impl Roster {
                 Functions::find(&program.binary, options.pool.as_ref(), options.functions).into()
             })
             .clone()
+    }
+
+    /// Each library with the functions of its allocators.
+    pub fn allocators(&mut self, libraries: Vec<Library>) -> Vec<(Library, Arc<Functions>)> {
+        let with_functions = |library: Library| {
+            let read = || Functions::of_library(&library).into();
+            let functions = self.in_libraries.entry(library.build).or_insert_with(read).clone();
+            (library, functions)
+        };
+        libraries.into_iter().map(with_functions).collect()
     }
 
     /// Counts a descendant that is not listed. `unchecked` is its name if it was not scanned either.

@@ -5,6 +5,7 @@ use super::policy::{self, Policy};
 use super::shedding::Shedding;
 use super::{Context, Observer, roster};
 use crate::blind;
+use crate::functions::Functions;
 use crate::os;
 use crate::recorder::{Recorder, When};
 use recording::{BlindSpot, End, Entry, Identity, Role, Update, Writer};
@@ -50,6 +51,8 @@ pub struct Watch {
     pub next: Option<Image>,
     /// Why the scan that should have come last did not.
     unscanned: Option<String>,
+    /// Whether its record has ended with the scan before it is let go.
+    has_last_scan: bool,
     /// Whether it, or an earlier program of the process, had children that were followed, and that were not.
     pub has_followed: bool,
     has_unseen: bool,
@@ -58,7 +61,7 @@ pub struct Watch {
 
 impl Watch {
     pub fn new(
-        image: Image,
+        mut image: Image,
         command: Vec<String>,
         pid: u32,
         descent: Option<Descent>,
@@ -75,8 +78,10 @@ impl Watch {
         }
         let (is_child, known) =
             (descent.is_none() && !context.attached, descent.map(|_| context.known.clone()));
+        let mut recorder = Recorder::new(image.shared.clone(), pid, is_child, known);
+        *recorder.libraries() = std::mem::take(&mut image.libraries);
         Watch {
-            recorder: Recorder::new(image.shared.clone(), pid, is_child, known),
+            recorder,
             image: image.listen(),
             descent,
             young: Some(identity),
@@ -88,6 +93,7 @@ impl Watch {
             state: State::Tracking,
             next: None,
             unscanned: None,
+            has_last_scan: false,
             has_followed: false,
             has_unseen: false,
             kills_before: (!is_routine).then(os::out_of_memory_kills).flatten(),
@@ -146,9 +152,19 @@ impl Watch {
         }
     }
 
-    /// The status that the process said it would exit with.
-    pub fn announced_status(&self) -> Option<u32> {
-        (self.state == State::Exiting).then(|| self.image.header().exit.status.load(Relaxed))
+    /// What the process has said of how it will end.
+    pub fn announced_end(&self) -> Option<&ledger::ExitContext> {
+        (self.state == State::Exiting).then(|| &self.image.header().exit)
+    }
+
+    /// Tells the agent of the allocators in the libraries that are new.
+    pub fn list_allocators(&mut self, context: &mut Context) {
+        // The libraries that the kernel shows are then the emulator's.
+        if self.image.program.guest.is_none() {
+            let header = self.image.header();
+            let new = self.recorder.libraries().take_new(self.pid, Some(header.layout.libc.get().start));
+            Functions::write_all(&context.roster.allocators(new), header);
+        }
     }
 
     fn has_unseen_children(&self) -> bool {
@@ -260,6 +276,8 @@ impl Watch {
             return;
         }
         self.state = State::Exiting;
+        // A signal may have come on the way to an `exec`.
+        self.next = None;
         let thread = self.image.header().mailbox.owner.load(Relaxed);
         let is_costly =
             self.inherited().is_some_and(|blocks| policy::is_costly(blocks, self.since.elapsed()));
@@ -293,10 +311,16 @@ impl Watch {
         self.unscanned = unscanned;
     }
 
+    /// Whether its heap is still recorded. What it does after the last scan would only show unbury's own pause.
+    fn has_more_ticks(&self) -> bool {
+        !self.has_shed() && !self.has_last_scan
+    }
+
     /// The scan before a process is let go.
     pub fn scan_last(&mut self, writer: &mut Writer, observer: &impl Observer) {
         if self.is_listed() && self.can_scan() {
             self.scan_aloud(When::Live, writer, observer);
+            self.has_last_scan = self.unscanned.is_none();
         }
     }
 
@@ -321,7 +345,7 @@ impl Watch {
     /// Takes the agent's hooks out. Returns why not, if that failed.
     pub fn let_go(&mut self, writer: &mut Writer) -> Option<String> {
         self.notice_shedding(writer);
-        if self.is_listed() && !self.has_shed() {
+        if self.is_listed() && self.has_more_ticks() {
             self.recorder.end_tick(writer);
         }
         // No request can be answered from here on, and a thread may be waiting for one.
@@ -348,7 +372,7 @@ impl Watch {
             return context.roster.pass_over((!is_checked).then(|| self.image.program.name()));
         }
         self.list(writer);
-        if !self.has_shed() {
+        if self.has_more_ticks() {
             self.recorder.end_tick(writer);
         }
         self.recorder.note_blind_spots(writer);

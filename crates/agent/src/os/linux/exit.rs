@@ -1,32 +1,95 @@
-//! Has the process scanned, as late as possible before it ends.
+//! Has the process scanned, as late as possible before it exits.
 
-use super::{arch, cfi, mailbox};
-use crate::cpu::{self, Registers};
+use super::start::{self, own_tracker};
+use super::{arch, c_library, cfi, dying, family, mailbox, memory, procfs};
+use crate::cpu::{self, Registers, trampoline};
 use core::sync::atomic::Ordering::Relaxed;
-use ledger::Request;
+use core::sync::atomic::{AtomicU32, AtomicUsize};
+use ledger::{Header, Request};
 
 /// How many frames may lie between here and the function that ends the process.
 const MAX_FRAMES: usize = 12;
 
+/// The process that has been scanned for its exit. One exit passes several of the agent's functions.
+static SCANNED: AtomicU32 = AtomicU32::new(0);
+/// The C library's function in which every exit ends, if it has room for a jump. Once it has one, this is [`PATCHED`].
+static LAST_STEP: AtomicUsize = AtomicUsize::new(0);
+const PATCHED: usize = 1;
+
+/// How a process is about to end.
+pub enum Ending {
+    Status(i32),
+    Signal(i32),
+}
+
+/// Waits for the scan. The calling thread's roots are the stack from `stack_pointer` on, and `registers`.
+pub fn ask(header: &Header, ending: Ending, stack_pointer: u64, registers: impl Iterator<Item = u64>) {
+    family::await_births(header);
+    let exit = &header.exit;
+    let prepare = || {
+        match ending {
+            Ending::Status(status) => exit.status.store(status as u32 & 0xff, Relaxed),
+            Ending::Signal(signal) => exit.signal.store(signal as u32, Relaxed),
+        }
+        exit.stack_pointer.store(stack_pointer, Relaxed);
+        exit.thread_pointer.store(arch::thread_pointer() as u64, Relaxed);
+        let values = registers.chain(core::iter::repeat(0));
+        exit.registers.iter().zip(values).for_each(|(slot, value)| slot.store(value, Relaxed));
+    };
+    mailbox::ask(header, Request::Exit, prepare, || ());
+}
+
 /// Waits for the scan. The frames from here out to the function at `boundary` are not roots.
 #[inline(never)]
 pub fn scan(boundary: usize, status: i32) {
-    let Some(tracker) = super::start::own_tracker() else { return };
-    super::family::await_births(tracker.header());
+    let Some(tracker) = own_tracker() else { return };
+    dying::give_way();
+    if SCANNED.load(Relaxed) == tracker.pid {
+        return;
+    }
     let mut here = Registers::default();
     cpu::capture(&mut here);
     let frames = core::iter::successors(cfi::step_out(here), |(_, registers)| cfi::step_out(*registers));
     let outside = frames.take(MAX_FRAMES).find(|(function, _)| *function == boundary);
     let registers = outside.map_or(here, |(_, registers)| registers);
-    let exit = &tracker.header().exit;
-    let prepare = || {
-        exit.status.store(status as u32 & 0xff, Relaxed);
-        exit.stack_pointer.store(registers.stack_pointer as u64, Relaxed);
-        exit.thread_pointer.store(arch::thread_pointer() as u64, Relaxed);
-        exit.registers
-            .iter()
-            .zip(registers.saved)
-            .for_each(|(slot, value)| slot.store(value as u64, Relaxed));
+    let saved = registers.saved.into_iter().map(|value| value as u64);
+    ask(tracker.header(), Ending::Status(status), registers.stack_pointer as u64, saved);
+    SCANNED.store(tracker.pid, Relaxed);
+    dying::give_way();
+}
+
+/// Stands in for the C library's last step.
+extern "C" fn last_step(status: i32) {
+    scan(last_step as *const () as usize, status);
+    for number in [libc::SYS_exit_group, libc::SYS_exit] {
+        // SAFETY: the program has asked for its end.
+        unsafe { arch::syscall(number, [status as usize]) };
+    }
+    cpu::trap();
+}
+
+/// Call it before any hook is in place.
+pub fn find_last_step() {
+    let find = || {
+        let libc = start::definer(c_library::MARK)?;
+        let function = libc.lookup(c_library::LAST_STEP).filter(|at| libc.span().contains(at))?;
+        let jump = trampoline::replacement(function, last_step as *const () as usize)?;
+        (libc.symbol(c_library::LAST_STEP)?.st_size >= jump.len() as u64).then_some(function)
     };
-    mailbox::ask(tracker.header(), Request::Exit, prepare, || ());
+    if LAST_STEP.load(Relaxed) == 0 {
+        LAST_STEP.store(find().unwrap_or(0), Relaxed);
+    }
+}
+
+/// Leads every exit to the agent, also those that the C library makes for itself, as `daemon` and
+/// `quick_exit` do. False if that cannot be done. Call it while there is one thread, or on the way to an exit.
+pub fn patch_last_step() -> bool {
+    let function = LAST_STEP.load(Relaxed);
+    let patch = || {
+        (function != 0 && !procfs::IS_FORBIDDEN.load(Relaxed) && own_tracker().is_some()).then_some(())?;
+        let jump = trampoline::replacement(function, last_step as *const () as usize)?;
+        // SAFETY: a thread in these bytes would be ending the process, and the new function does so too.
+        unsafe { memory::write_code(function, &jump) }
+    };
+    function == PATCHED || patch().inspect(|()| LAST_STEP.store(PATCHED, Relaxed)).is_some()
 }

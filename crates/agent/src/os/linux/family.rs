@@ -2,7 +2,7 @@
 
 use super::arch::syscall;
 use super::start::{self, own_tracker};
-use super::{environment, late, limits, mailbox, memory, patience, procfs, threads};
+use super::{environment, late, limits, mailbox, memory, patience, procfs, signals, threads};
 use crate::call::Call;
 use crate::memory::Slot;
 use crate::shared::Shared;
@@ -128,6 +128,7 @@ fn announce(tracker: &'static Tracker) -> Option<&'static Tracker> {
 pub fn in_raw_clone(parent: &'static Tracker) {
     start::settle(None);
     limits::forget_shedder();
+    signals::inherit();
     announce(parent).into_iter().for_each(begin_child);
 }
 
@@ -135,6 +136,7 @@ pub extern "C" fn in_child() {
     // Kernels before 4.14 cannot wipe a page.
     start::settle(None);
     limits::forget_shedder();
+    signals::inherit();
     FORKING.store(false, Relaxed);
     PARENT.get().into_iter().for_each(begin_child);
 }

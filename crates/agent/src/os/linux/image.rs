@@ -61,6 +61,27 @@ pub fn find_map<T, F: FnMut(Image, usize) -> Option<T>>(visit: F) -> Option<T> {
     state.1
 }
 
+/// A number that rises whenever an object is loaded or unloaded, in any namespace. This takes the loader's lock.
+pub fn changes() -> u64 {
+    unsafe extern "C" fn callback(info: *mut dl_phdr_info, _: usize, count: *mut c_void) -> c_int {
+        // SAFETY: the loader passes a valid description, and the count that was given to it below.
+        unsafe { *count.cast() = (*info).dlpi_adds.wrapping_add((*info).dlpi_subs) };
+        1
+    }
+    let mut count = 0u64;
+    // SAFETY: the callback's type matches the count's.
+    unsafe { libc::dl_iterate_phdr(Some(callback), (&raw mut count).cast()) };
+    count
+}
+
+/// Whether the loader has finished with the object at `address`. Before glibc 2.35 there is no way to ask.
+pub fn is_relocated(address: usize) -> Option<bool> {
+    let find_object = Some(real::FIND_OBJECT.load(Relaxed)).filter(|function| *function != 0)?;
+    let mut found = core::mem::MaybeUninit::<Found>::uninit();
+    // SAFETY: `_dl_find_object` only fills in its second argument.
+    Some(unsafe { real::call(find_object, [address, found.as_mut_ptr() as usize]) } as c_int == 0)
+}
+
 impl Image {
     fn new(bias: usize, name: *const c_char, headers: *const [Elf64_Phdr]) -> Self {
         let mut image = Image { start: usize::MAX, end: 0, bias, name, headers };
@@ -110,15 +131,6 @@ impl Image {
                 core::ptr::slice_from_raw_parts(first, header.e_phnum.into()),
             ))
         }
-    }
-
-    /// Whether the loader has finished with it. Before glibc 2.35 there is no way to ask.
-    pub fn is_relocated(self) -> bool {
-        let find_object = real::FIND_OBJECT.load(Relaxed);
-        let mut found = core::mem::MaybeUninit::<Found>::uninit();
-        // SAFETY: `_dl_find_object` only fills in its second argument.
-        find_object == 0
-            || unsafe { real::call(find_object, [self.start, found.as_mut_ptr() as usize]) } as c_int == 0
     }
 
     /// The addresses and the header of each segment of this type.

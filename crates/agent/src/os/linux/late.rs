@@ -5,11 +5,12 @@
 
 use super::arch::{page_size, syscall};
 use super::image::Image;
-use super::{hooks, memory, start, threads};
+use super::{hooks, memory, procfs, signals, start, threads};
 use crate::call::Call;
 use crate::shared::Shared;
 use crate::tracker::Tracker;
 use core::mem::offset_of;
+use core::sync::atomic::Ordering::Relaxed;
 use ledger::Header;
 
 /// Begins tracking into the ledger that is open as `file`, and closes that.
@@ -24,6 +25,9 @@ extern "C" fn unbury_attach(file: i32) {
     unsafe { syscall(libc::SYS_close, [file as usize]) };
     // SAFETY: the mapping is shared, and only `release_ledger` replaces it.
     if let Some(shared) = ledger.and_then(|ledger| unsafe { Shared::claim(ledger.start, ledger.len()) }) {
+        if shared.header().mailbox.forbids_loading.load(Relaxed) != 0 {
+            procfs::IS_FORBIDDEN.store(true, Relaxed);
+        }
         start::track(shared, true);
         hooks::sanitizer::fetch_suppressions();
     }
@@ -42,11 +46,15 @@ extern "C" fn unbury_detach() {
 fn stop() {
     // In the other order, the last stacks and frees would be seen through half of the hooks.
     start::tracker().get().into_iter().for_each(end_tracking);
+    // A child that is not tracked has its parent's handlers.
+    signals::spare(u64::MAX);
     hooks::uninstall();
+    hooks::built_in::uninstall();
 }
 
 /// Retires a tracker and gives its memory back. The hooks then pass every call through.
 pub fn end_tracking(tracker: &Tracker) {
+    signals::spare(u64::MAX);
     if tracker.retire() {
         // SAFETY: no thread is inside the agent, and none can enter it. Zero is valid for all that is
         // lasting, except the tracker in a first page.

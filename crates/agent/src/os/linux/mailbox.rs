@@ -80,10 +80,22 @@ pub fn ask<T>(
         return None;
     }
     let answer = (!is_absent(header)).then(|| exchange(header, request, prepare, read)).flatten();
-    if answer.is_none() && header.mailbox.absent.load(Relaxed) != 0 && request != Request::ExecFailed {
+    let leaves_a_gap = !matches!(request, Request::ExecFailed | Request::Libraries);
+    if answer.is_none() && header.mailbox.absent.load(Relaxed) != 0 && leaves_a_gap {
         header.counts.unanswered.fetch_add(1, Relaxed);
     }
     answer
+}
+
+/// Frees the mailbox if the calling thread was using it when a fatal signal came.
+pub fn abandon_own_request(header: &Header) {
+    let mailbox = &header.mailbox;
+    if mailbox.owner.load(Acquire) == thread_id() && !is_elsewhere(header) {
+        // The thread may not have got as far as ringing.
+        ring(mailbox);
+        wait_for_zero(header, &mailbox.request, |_| true);
+        mailbox.owner.store(0, Release);
+    }
 }
 
 fn exchange<T>(

@@ -8,6 +8,7 @@
 pub mod backtrace;
 mod c_library;
 mod cfi;
+mod dying;
 mod dynamic;
 mod environment;
 mod exit;
@@ -15,6 +16,7 @@ mod family;
 mod hooks;
 pub mod image;
 mod late;
+mod libraries;
 pub mod limits;
 pub mod mailbox;
 pub mod memory;
@@ -24,6 +26,7 @@ pub mod real;
 mod redirect;
 mod resume;
 mod service;
+mod signals;
 pub mod start;
 pub mod threads;
 

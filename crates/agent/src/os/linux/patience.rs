@@ -1,8 +1,8 @@
 //! How long to wait for the recorder: while it is at work, and not at all once it is stopped or dead.
 
 use super::mailbox::{is_elsewhere, ring};
-use super::procfs;
 use super::threads::{now, thread_has_ended};
+use super::{dying, procfs};
 use core::sync::atomic::Ordering::{Relaxed, Release};
 use ledger::Header;
 
@@ -72,6 +72,9 @@ impl<'a> Patience<'a> {
         }
         if now() - self.last_step < STEP_NANOSECONDS {
             return true;
+        }
+        if dying::is_overdue() {
+            return false;
         }
         self.last_step = now();
         let unheard = self.echo.note(mailbox.echo.load(Relaxed));

@@ -29,7 +29,7 @@ pub fn redirect(pairs: &[(usize, usize)], running: bool) {
         let mut complete = true;
         image::find_map(|image, _| {
             // The loader still writes to a library that it is relocating, so its pages must stay as they are.
-            let ready = !running || image.is_relocated();
+            let ready = !running || image::is_relocated(image.span().start) != Some(false);
             if ready && !is_agent(image) {
                 let defines =
                     used().any(|(old, new)| image.span().contains(old) || image.span().contains(new));

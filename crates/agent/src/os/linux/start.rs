@@ -1,7 +1,8 @@
 //! Starts the agent, at the first call of a hook or in its constructor, whichever comes first.
 
 use super::image::{self, Image};
-use super::{arch, c_library, environment, family, hooks, limits, memory, real, service, threads};
+use super::{arch, c_library, environment, exit, family, hooks, libraries, limits, memory};
+use super::{real, service, signals, threads};
 use crate::memory::Slot;
 use crate::shared::Shared;
 use crate::tracker::Tracker;
@@ -110,8 +111,9 @@ pub fn track(shared: Shared, late: bool) -> Option<&'static Tracker> {
     describe(new, libc, allocator);
     new.header().layout.seal();
     // The hooks pass calls through until all are in place, so that no free of a tracked block is missed.
+    exit::find_last_step();
     hooks::install(allocator, libc, late);
-    hooks::built_in::install(patches, late);
+    hooks::built_in::install(patches, &new.header().layout, late, |_| false);
     if !late && new.header().follow.load(Relaxed) != 0 {
         hooks::process::patch_execve(libc);
     }
@@ -119,6 +121,11 @@ pub fn track(shared: Shared, late: bool) -> Option<&'static Tracker> {
     // SAFETY: the page holds only the slot, and an empty slot is valid.
     unsafe { arch::syscall(libc::SYS_madvise, page) };
     settle(Some(new));
+    if !late {
+        exit::patch_last_step();
+    }
+    signals::catch(libc, new.header().uncaught.load(Relaxed));
+    libraries::begin(new, late);
     if new.header().limits.locks_memory.load(Relaxed) != 0 {
         limits::keep_unlocked(new);
     }
@@ -170,7 +177,7 @@ fn describe(tracker: &Tracker, libc: Image, allocator: Image) {
     layout.own_allocator.store(hooks::executable_has_allocator().into(), Relaxed);
     name_allocator(tracker);
     describe_processor(&layout.processor);
-    layout.pool_call.store(tracker.pools.map_or(0, |_| arch::invoked() as u64 - 1), Relaxed);
+    layout.pool_call.store(tracker.pools.as_ref().map_or(0, |_| arch::invoked() as u64 - 1), Relaxed);
     image::find_map(|image, storage| {
         let offset = storage.wrapping_sub(arch::thread_pointer());
         let len =

@@ -96,7 +96,7 @@ extern "system" fn destroy(heap: W) -> W {
 /// A heap with `HEAP_GENERATE_EXCEPTIONS` fails by raising one, which skips the end of the hook.
 pub extern "C" fn unwound() -> i32 {
     if let Some(call) = Call::resume() {
-        call.thread.journal.set_moving(false);
+        call.thread.journal.set_moving(None);
         call.move_to(place::PROGRAM);
     }
     ExceptionContinueSearch

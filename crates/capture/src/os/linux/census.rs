@@ -2,6 +2,7 @@
 
 use super::limits::private_bytes;
 use super::process::process_ids;
+use super::trace::live_thread;
 use crate::os::Listed;
 
 /// Places among the fields of `/proc/PID/stat` that follow the name.
@@ -16,13 +17,25 @@ pub struct Census;
 
 /// A process's name and the fields after it, unless it has ended or is a thread of the kernel.
 fn stat(pid: u32) -> Option<(String, Vec<u64>)> {
+    let (name, mut fields, is_alive) = stat_of_thread(pid)?;
+    if is_alive || fields[THREADS] < 2 {
+        return is_alive.then_some((name, fields));
+    }
+    // Its first thread has ended. Another has its memory, and a start of its own.
+    let (_, other, is_alive) = stat_of_thread(live_thread(pid))?;
+    [VIRTUAL_BYTES, RESIDENT_PAGES].into_iter().for_each(|place| fields[place] = other[place]);
+    is_alive.then_some((name, fields))
+}
+
+/// The same for one thread, with whether that has any memory.
+fn stat_of_thread(pid: u32) -> Option<(String, Vec<u64>, bool)> {
     let bytes = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
     let text = String::from_utf8_lossy(&bytes);
     let (name, rest) = text.split_once('(')?.1.rsplit_once(") ")?;
     let fields: Vec<u64> = rest.split(' ').map(|field| field.parse().unwrap_or(0)).collect();
-    let is_alive =
-        rest.split(' ').nth(STATE) != Some("Z") && fields.len() > RESIDENT_PAGES && fields[VIRTUAL_BYTES] > 0;
-    is_alive.then(|| (name.into(), fields))
+    fields.get(RESIDENT_PAGES)?;
+    let is_alive = rest.split(' ').nth(STATE) != Some("Z") && fields[VIRTUAL_BYTES] > 0;
+    Some((name.into(), fields, is_alive))
 }
 
 /// Linux 6.2 and later give the count as the folder's size, and to every user.
@@ -50,7 +63,7 @@ impl Census {
             private_bytes(pid),
             Some(fields[VIRTUAL_BYTES]),
             Some(resident),
-            descriptors(pid),
+            descriptors(pid).filter(|count| *count > 0).or_else(|| descriptors(live_thread(pid))),
             Some(fields[THREADS]),
         ])
     }

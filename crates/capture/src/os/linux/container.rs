@@ -83,7 +83,9 @@ impl Root {
             ["root", "ns/mnt"].map(|link| identity(Path::new("/proc").join(name).join(link).metadata()))
         };
         let own = key("self");
-        (key(&pid.to_string()) != own).then(|| Self::open(pid))?.filter(|root| root.key() != own)
+        (key(&super::trace::live_thread(pid).to_string()) != own)
+            .then(|| Self::open(pid))?
+            .filter(|root| root.key() != own)
     }
 
     /// The same, kept so that its files outlast the process. If that has ended, the one that was kept.
@@ -158,7 +160,8 @@ impl Root {
     /// Whether it has a `/proc` that shows the process. One of a namespace that it is not in would not.
     pub fn has_proc(&self) -> bool {
         let Some(found) = self.find("/proc".as_ref()) else { return false };
-        let (status, own) = (Status::of(self.pid), format!("/proc/{}/ns/pid", self.pid));
+        let (status, own) =
+            (Status::of(self.pid), format!("/proc/{}/ns/pid", super::trace::live_thread(self.pid)));
         let is_there = |id: &str| {
             identity(path_of(&found.handle).join(id).join("ns/pid").metadata())
                 == identity(std::fs::metadata(&own))

@@ -53,3 +53,16 @@ pub fn is_timed_terminal(thread: Pid, descriptor: i32) -> bool {
         && settings.c_cc[libc::VMIN] == 0
         && settings.c_cc[libc::VTIME] > 0
 }
+
+/// What waits to be read from a pipe. It stays there.
+pub fn peek(thread: Pid, descriptor: i32) -> Option<Vec<u8>> {
+    let (pipe, mut len) = (copy(thread, descriptor)?, 0 as libc::c_int);
+    // SAFETY: the call only fills in the number.
+    (unsafe { libc::ioctl(pipe.as_raw_fd(), libc::FIONREAD, &mut len) } == 0 && len > 0).then_some(())?;
+    let (mut reader, writer) = std::io::pipe().ok()?;
+    // SAFETY: the call takes no memory, and leaves the first pipe as it was.
+    unsafe { libc::tee(pipe.as_raw_fd(), writer.as_raw_fd(), len as usize, libc::SPLICE_F_NONBLOCK) };
+    drop(writer);
+    let mut bytes = Vec::new();
+    std::io::Read::read_to_end(&mut reader, &mut bytes).ok().map(|_| bytes)
+}

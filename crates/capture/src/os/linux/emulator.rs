@@ -1,7 +1,7 @@
 //! Recognises QEMU's emulator for single programs, and the program that it runs: its *guest*.
 
 use super::maps::{self, Area};
-use super::process::open_regular;
+use super::process::{executable, open_regular};
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSection, ReadCache};
 use std::collections::BTreeSet;
@@ -54,13 +54,12 @@ pub fn overrides_preload(options: &[&OsStr]) -> bool {
 /// Whether the process whose agent wrote this layout is a guest.
 pub fn is_guest(pid: u32, layout: &ledger::Layout) -> bool {
     let own = layout.processor.machine.load(std::sync::atomic::Ordering::Relaxed);
-    machine(Path::new(&format!("/proc/{pid}/exe")))
-        .is_some_and(|machine| own != 0 && u64::from(machine) != own)
+    machine(&executable(pid)).is_some_and(|machine| own != 0 && u64::from(machine) != own)
 }
 
 /// The modules of the guest, if the process is an emulator. Its `areas` have them mapped as mere data.
 pub fn guests_modules(pid: u32, areas: &[Area]) -> Option<Vec<&Area>> {
-    let own = PathBuf::from(format!("/proc/{pid}/exe"));
+    let own = executable(pid);
     let code: BTreeSet<_> = areas.iter().filter(|area| area.executable).map(|area| &area.name).collect();
     let data = areas.iter().filter(|area| area.is_file() && area.offset == 0 && !code.contains(&area.name));
     let is_foreign = |area: &&Area| {

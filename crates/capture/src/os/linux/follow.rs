@@ -52,6 +52,11 @@ pub fn is_daemon(pid: u32, is_systems: bool) -> bool {
     !is_systems || stat_field(pid, SESSION) != stat_field(std::process::id(), SESSION)
 }
 
+/// An emulator takes a fault that is sent again for one in its own code.
+pub fn uncaught_signals(program: &Program) -> u64 {
+    if program.guest.is_some() { 1 << (libc::SIGSEGV - 1) | 1 << (libc::SIGBUS - 1) } else { 0 }
+}
+
 /// The id here of the child of process `parent` that is using the mailbox.
 pub fn asking_child(parent: u32, mailbox: &Mailbox) -> u32 {
     let inner = mailbox.process.load(Relaxed);

@@ -3,10 +3,12 @@
 use super::process::{has_ended, stat_field};
 use super::signals::end_from_status;
 use super::{descriptors, maps, trace};
+use ledger::ExitContext;
 use recording::End;
 use std::fs::File;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::FileExt;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 /// The field of `/proc/PID/stat` that holds a zombie's wait status.
@@ -58,15 +60,19 @@ impl Foreign {
         (result == 0 && info[0] & INFO_EXIT != 0).then_some(info[15] as i32)
     }
 
-    /// How the program ended, if it has. `announced` is the status that it said it would exit with.
-    pub fn poll(&mut self, announced: Option<u32>) -> Option<End> {
-        match (&self.memory, announced) {
+    /// How the program ended, if it has. `announced` is what it said of that.
+    pub fn poll(&mut self, announced: Option<&ExitContext>) -> Option<End> {
+        let announced = announced.map(|exit| match exit.signal.load(Relaxed) {
+            0 => End::Exited(exit.status.load(Relaxed).into()),
+            signal => end_from_status(signal as i32 & 0x7f),
+        });
+        match (&self.memory, &announced) {
             (Some(memory), _) => _ = memory.read_at(&mut [0], 0).ok().filter(|len| *len == 0)?,
-            (None, Some(status)) => return Some(End::Exited(status.into())),
+            (None, Some(_)) => return announced,
             (None, None) => self.has_ended().then_some(())?,
         }
         let start = Instant::now();
-        while !has_ended(self.pid) && start.elapsed() < DYING_TIME {
+        while !has_ended(trace::live_thread(self.pid)) && start.elapsed() < DYING_TIME {
             if maps::read(self.pid).is_ok_and(|areas| !areas.is_empty()) {
                 return Some(End::Replaced);
             }
@@ -75,11 +81,6 @@ impl Foreign {
         let status = stat_field(self.pid, EXIT_CODE)
             .and_then(|status| status.parse().ok())
             .or_else(|| self.remembered_status());
-        Some(
-            status
-                .map(end_from_status)
-                .or(announced.map(|status| End::Exited(status.into())))
-                .unwrap_or(End::Vanished),
-        )
+        Some(status.map(end_from_status).or(announced).unwrap_or(End::Vanished))
     }
 }

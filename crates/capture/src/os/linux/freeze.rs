@@ -2,6 +2,7 @@
 //! pause is short.
 
 use super::borrow::Borrowed;
+use super::kernel::{Held, Sources};
 use super::memory::{ProcessMemory, SMALL_SHARED};
 use super::remote::Remote;
 use super::stop::{Stopped, Thread, refused};
@@ -21,12 +22,14 @@ const SPARE: u64 = 4;
 pub struct Copier {
     remote: Result<Remote, &'static str>,
     is_child: bool,
+    sources: Sources,
 }
 
 impl Copier {
     /// `is_child` says that unbury started the process.
     pub fn prepare(pid: u32, is_child: bool) -> Self {
-        let remote = || {
+        let mut sources = Sources::list(trace::live_thread(pid));
+        let mut remote = || {
             if limits::limit(pid)
                 .zip(limits::private_bytes(pid))
                 .is_some_and(|(limit, used)| limit.available < used / SPARE)
@@ -41,7 +44,8 @@ impl Copier {
             if !super::seccomp::allows_copy(pid) {
                 return Err("its seccomp filter may forbid a copy");
             }
-            let remote = Remote::open(pid).ok().flatten().ok_or("it could not be copied")?;
+            let remote =
+                Remote::open(trace::live_thread(pid)).ok().flatten().ok_or("it could not be copied")?;
             let large_shared = remote.areas.iter().any(|area| {
                 area.shared
                     && area.writable
@@ -56,9 +60,10 @@ impl Copier {
             if large_shared || flags.has_uninherited {
                 return Err("a copy would lack some of its memory");
             }
+            sources.pages = flags.wiped_pages;
             Ok(remote)
         };
-        Copier { remote: remote(), is_child }
+        Copier { remote: remote(), is_child, sources }
     }
 
     fn copy(self, stopped: &Stopped) -> Result<Clone, &'static str> {
@@ -118,6 +123,8 @@ pub struct Frozen {
     pub pid: u32,
     pub memory: ProcessMemory,
     pub threads: Vec<Thread>,
+    /// What it had only through the kernel.
+    pub kernel: Held,
     /// Why a running process could not be copied.
     pub in_place_because: Option<&'static str>,
     _held: (Vec<Traced>, Option<Clone>),
@@ -131,6 +138,11 @@ impl Frozen {
 
     /// With a `copier`, lets the threads go at once if it can.
     pub fn new(stopped: Stopped, copier: Option<Copier>) -> Result<Self, ScanError> {
+        let thread = stopped.threads[0].id;
+        let kernel = match &copier {
+            Some(copier) => copier.sources.read(thread),
+            None => Sources::list(thread).read(thread),
+        };
         let (clone, in_place_because) =
             copier.map(|copier| copier.copy(&stopped)).map_or((None, None), |made| match made {
                 Ok(clone) => (Some(clone), None),
@@ -145,6 +157,6 @@ impl Frozen {
         let id = clone.as_ref().map_or(threads[0].id, |clone| clone.id.as_raw() as u32);
         let mut memory = ProcessMemory::open(id).map_err(|error| refused(id, &error))?;
         guest.map_or(Ok(()), |guest| guest.reveal(&mut memory, &mut threads, waiting))?;
-        Ok(Frozen { pid, memory, threads, in_place_because, _held: (traced, clone) })
+        Ok(Frozen { pid, memory, threads, kernel, in_place_because, _held: (traced, clone) })
     }
 }

@@ -2,14 +2,15 @@
 
 use super::memory::{PAGE, ProcessMemory};
 use crate::scan::Memory;
-use ledger::processor::AARCH64_DESCRIPTOR_MARK;
 use std::ops::Range;
 
 /// A secondary arena's heaps have this size and alignment.
 const HEAP_SIZE: u64 = 64 << 20;
-/// `struct malloc_state` has this many bins, each a pair of links, after this many other pointers.
+/// `struct malloc_state` has this many bins, each a pair of links. Before them come the top chunk and the
+/// last remainder, and before those the fast bins, which glibc has up to 2.42.
 const BINS: u64 = 127;
-const POINTERS_BEFORE_BINS: u64 = 12;
+const POINTERS_BEFORE_BINS: u64 = 2;
+const FAST_BINS: usize = 10;
 
 /// The secondary heaps that start in `range`.
 pub fn heaps(memory: &ProcessMemory, range: &Range<u64>) -> impl Iterator<Item = Range<u64>> {
@@ -34,7 +35,13 @@ pub fn main_arena(memory: &ProcessMemory, range: &Range<u64>) -> Option<Range<u6
     let last = (0..words.len().saturating_sub(1))
         .rfind(|index| words[*index..][..2] == [address(*index) - 16; 2])?;
     let end = address(last + 2);
-    Some(end - 8 * (2 * BINS + POINTERS_BEFORE_BINS)..end)
+    let top = end - 8 * (2 * BINS + POINTERS_BEFORE_BINS);
+    // Without fast bins, other variables are there. A fast bin leads to a chunk of just its own size.
+    let fast = top - 8 * FAST_BINS as u64;
+    let is_bin =
+        |(chunk, index): (u64, u64)| chunk == 0 || memory.words::<2>(chunk)[1] & !7 == 32 + 16 * index;
+    let has_fast_bins = memory.words::<FAST_BINS>(fast).into_iter().zip(0..).all(is_bin);
+    Some(if has_fast_bins { fast..end } else { top..end })
 }
 
 /// On x86-64, the control block of the thread whose stack ends at `end`. It starts with pointers to itself.
@@ -48,16 +55,6 @@ pub fn thread_at_top(memory: &ProcessMemory, end: u64) -> Option<u64> {
         .zip(words.windows(4))
         .find(|(at, words)| words[0] == *at && words[2] == *at && (at % 64 == 0 || words[3] == *at))
         .map(|(at, _)| at)
-}
-
-/// On aarch64, the descriptor of the thread whose stack ends a little above `end`.
-pub fn descriptor_below(memory: &ProcessMemory, end: u64) -> Option<u64> {
-    const WORDS: usize = 2048;
-    let (start, (place, mark)) = (end.checked_sub(8 * WORDS as u64)? & !7, AARCH64_DESCRIPTOR_MARK);
-    let words = memory.words::<WORDS>(start);
-    // The word before the mark is an empty list, which points to itself.
-    let mut pairs = (start..).step_by(8).zip(words.windows(2));
-    pairs.find(|(at, pair)| *pair == [*at, mark]).map(|(at, _)| at + 8 - place)
 }
 
 /// The usable size of the block at `address`, if its header and the next one's say that it is in use.

@@ -200,8 +200,8 @@ pub fn inject(
 ) -> Result<SharedLedger, String> {
     let library = agents.library(platform).map_err(|why| format!("cannot attach to process {pid}: {why}"))?;
     let attach = |remote: &Remote, thread: &mut Borrowed| {
-        // These are let go once the agent is there to finish their calls.
-        let _held = seccomp::check(pid, Some(thread.thread)).map_err(io::Error::other)?;
+        // Its threads are let go once the agent is there to finish their calls.
+        let checked = seccomp::check(pid, Some(thread.thread)).map_err(io::Error::other)?;
         if agent_function(remote, pid, "unbury_attach").is_none() {
             load(remote, pid, thread, library)?;
         }
@@ -210,8 +210,11 @@ pub fn inject(
         let (descriptor, file) = shared_file(pid, thread, LEDGER_NAME)?;
         let shared = SharedLedger::adopt(file, pid)
             .inspect_err(|_| _ = thread.system_call(libc::SYS_close, &[descriptor]))?;
-        instruct(shared.ledger().header());
-        shared.ledger().header().limits.locks_memory.store(super::limits::locks_memory(pid).into(), Release);
+        let header = shared.ledger().header();
+        instruct(header);
+        header.uncaught.fetch_or(if checked.forbids_catching { u64::MAX } else { 0 }, Release);
+        header.mailbox.forbids_loading.store(checked.forbids_patching.into(), Release);
+        header.limits.locks_memory.store(super::limits::locks_memory(pid).into(), Release);
         thread.call(function, &[descriptor])?;
         match shared.ledger().header().layout.tables[0].load(Acquire) {
             0 => Err(io::Error::other(

@@ -14,7 +14,9 @@ pub(super) fn field(text: &str, name: &str) -> Option<u64> {
 
 /// Anonymous memory, in or out of swap.
 pub fn private_bytes(pid: u32) -> Option<u64> {
-    let status = read(format!("/proc/{pid}/status"))?;
+    let of_thread = |id: u32| read(format!("/proc/{id}/status")).filter(|status| status.contains("RssAnon:"));
+    // The first thread may have ended.
+    let status = of_thread(pid).or_else(|| of_thread(super::trace::live_thread(pid)))?;
     Some((field(&status, "RssAnon:")? + field(&status, "VmSwap:").unwrap_or(0)) << 10)
 }
 

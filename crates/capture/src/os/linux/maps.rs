@@ -14,6 +14,8 @@ pub struct Area {
     pub shared: bool,
     /// Where it starts in its file.
     pub offset: u64,
+    /// Its file's number, or zero.
+    pub inode: u64,
     /// A path, a name in brackets, or nothing.
     pub name: Vec<u8>,
 }
@@ -31,6 +33,10 @@ impl Area {
     pub fn is_libc(&self) -> bool {
         let name = self.file_name();
         ["libc.so", "libc-2.", "ld-musl-", "libc.musl-"].iter().any(|start| name.starts_with(start))
+    }
+
+    pub fn is_loader(&self) -> bool {
+        ["ld-", "ld.so"].iter().any(|start| self.file_name().starts_with(start))
     }
 
     /// Before glibc 2.34, threads have a library of their own.
@@ -65,13 +71,14 @@ fn parse(line: &[u8]) -> Option<Area> {
         executable: execute == b'x',
         shared: share == b's',
         offset: u64::from_str_radix(str::from_utf8(fields.next()?).ok()?, 16).ok()?,
-        name: fields.nth(2).unwrap_or_default().trim_ascii_start().to_vec(),
+        inode: str::from_utf8(fields.nth(1)?).ok()?.parse().ok()?,
+        name: fields.next().unwrap_or_default().trim_ascii_start().to_vec(),
     })
 }
 
 /// The mappings, in address order.
 pub fn read(pid: u32) -> io::Result<Vec<Area>> {
-    Ok(std::fs::read(format!("/proc/{pid}/maps"))?.split(|byte| *byte == b'\n').filter_map(parse).collect())
+    Ok(super::process::read_of(pid, "maps")?.split(|byte| *byte == b'\n').filter_map(parse).collect())
 }
 
 /// The starts of the mappings that have no page in memory or in swap.
@@ -92,8 +99,10 @@ pub fn untouched(pid: u32) -> io::Result<Vec<u64>> {
 /// What the flags of a process's mappings mean for a copy of it.
 #[derive(Default)]
 pub struct Flags {
-    /// Whether any of the program's writable memory is left out of a child, or wiped in it.
+    /// Whether any of the program's memory is left out of a child, or wiped in it, besides these pages.
     pub has_uninherited: bool,
+    /// The single pages that are wiped in a child. As a rule one only tells a library of a fork, as the agent's does.
+    pub wiped_pages: Vec<Range<u64>>,
     /// Whether any is registered with `userfaultfd`.
     pub has_own_fault_handler: bool,
 }
@@ -101,18 +110,22 @@ pub struct Flags {
 impl Flags {
     pub fn of(pid: u32) -> Self {
         let mut found = Flags::default();
-        let mut len = 0;
-        for line in
-            std::fs::read(format!("/proc/{pid}/smaps")).unwrap_or_default().split(|byte| *byte == b'\n')
-        {
+        let (mut range, mut has_data) = (0..0, false);
+        for line in super::process::read_of(pid, "smaps").unwrap_or_default().split(|byte| *byte == b'\n') {
             if let Some(area) = parse(line) {
-                len = area.range.end - area.range.start;
+                (range, has_data) = (area.range, false);
             }
+            has_data |=
+                (line.starts_with(b"Anonymous:") || line.starts_with(b"Swap:")) && !line.ends_with(b" 0 kB");
             let Some(flags) = line.strip_prefix(b"VmFlags:") else { continue };
             let has = |flag: &[u8]| flags.split(|byte| *byte == b' ').any(|one| one == flag);
-            // A single page that is wiped only tells a library of a fork, as the agent's own does.
-            let is_wiped = has(b"wf") && len > super::memory::page_size();
-            found.has_uninherited |= (has(b"dc") || is_wiped) && has(b"wr") && !has(b"sh");
+            if has(b"wf") && range.end - range.start <= super::memory::page_size() {
+                found.wiped_pages.push(range.clone());
+            } else if has(b"dc") || has(b"wf") {
+                // The kernel's own shared mappings, such as rings, have this flag and hold nothing.
+                let is_kernels = has(b"sh") && (has(b"de") || has(b"io") || has(b"pf"));
+                found.has_uninherited |= (has(b"wr") || has_data) && !is_kernels;
+            }
             found.has_own_fault_handler |= has(b"um") || has(b"ui") || has(b"uw");
         }
         found

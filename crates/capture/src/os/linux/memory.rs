@@ -20,9 +20,12 @@ pub const SMALL_SHARED: u64 = 64 << 20;
 /// The field of `/proc/PID/stat`.
 const BREAK_START: usize = 47;
 /// The bits of an entry of `/proc/PID/pagemap`.
-const PRESENT: u64 = 1 << 63;
-const SWAPPED: u64 = 1 << 62;
+pub const PRESENT: u64 = 1 << 63;
+pub const SWAPPED: u64 = 1 << 62;
 const FILE_OR_SHARED: u64 = 1 << 61;
+/// A guard that `madvise` has put into a mapping. It also shows as swapped.
+const GUARD: u64 = 1 << 58;
+pub const EXCLUSIVE: u64 = 1 << 56;
 
 pub struct ProcessMemory {
     id: u32,
@@ -50,13 +53,29 @@ fn may_hold_pointers(area: &Area) -> bool {
     let device =
         name.starts_with(b"/dev/") && !name.starts_with(b"/dev/zero") && !name.starts_with(b"/dev/shm/");
     let special = name.starts_with(b"[v") || name.starts_with(b"anon_inode:");
-    area.readable
-        && (area.writable || !(area.shared || area.executable))
-        && !(device || special || area.is_ledger())
+    // A page keeps what was written to it when it is protected. But a file that is only read holds no addresses.
+    let is_memory = ["/dev/zero", "/memfd:", "/SYSV"].iter().any(|start| name.starts_with(start.as_bytes()));
+    let may_be_written =
+        area.writable || if area.shared { is_memory } else { !(area.executable && area.is_file()) };
+    may_be_written && !(device || special || area.is_ledger())
+}
+
+/// Passes on the entries of `/proc/PID/pagemap` for `range`, in pieces, each after its first address.
+pub fn page_entries(pagemap: &File, range: Range<u64>, mut take: impl FnMut(u64, &[u64])) -> io::Result<()> {
+    let page = page_size();
+    let mut entries = vec![0u64; ((range.end - range.start) / page).min(1 << 16) as usize];
+    let mut at = range.start;
+    while at < range.end {
+        entries.truncate(((range.end - at) / page) as usize);
+        pagemap.read_exact_at(bytemuck::cast_slice_mut(&mut entries), at / page * 8)?;
+        take(at, &entries);
+        at += entries.len() as u64 * page;
+    }
+    Ok(())
 }
 
 /// Adds the runs of `entries` that are `wanted` to `set`. The first is for the page at `start`.
-fn add_runs(set: &mut RangeSet<u64>, start: u64, entries: &[u64], wanted: impl Fn(u64) -> bool) {
+pub fn add_runs(set: &mut RangeSet<u64>, start: u64, entries: &[u64], wanted: impl Fn(u64) -> bool) {
     let mut at = start;
     for run in entries.chunk_by(|a, b| wanted(*a) == wanted(*b)) {
         let end = at + run.len() as u64 * page_size();
@@ -85,7 +104,7 @@ impl ProcessMemory {
         {
             let is_listed = pagemap.as_ref().is_ok_and(|pagemap| memory.list_pages(pagemap, area).is_ok());
             let is_read_whole = area.shared && size(&area.range) <= SMALL_SHARED;
-            if area.writable && (is_read_whole || !is_listed) {
+            if is_read_whole || area.writable && !is_listed {
                 memory.written.insert(area.range.clone());
             }
         }
@@ -98,19 +117,16 @@ impl ProcessMemory {
     }
 
     fn list_pages(&mut self, pagemap: &File, area: &Area) -> io::Result<()> {
-        let page = page_size();
-        let mut entries = vec![0u64; ((area.range.end - area.range.start) / page).min(1 << 16) as usize];
-        let holds_data =
-            |entry| entry & (PRESENT | SWAPPED) != 0 && (area.shared || entry & FILE_OR_SHARED == 0);
-        let mut at = area.range.start;
-        while at < area.range.end {
-            entries.truncate(((area.range.end - at) / page) as usize);
-            pagemap.read_exact_at(bytemuck::cast_slice_mut(&mut entries), at / page * 8)?;
-            add_runs(&mut self.written, at, &entries, holds_data);
-            add_runs(&mut self.present, at, &entries, |entry| entry & PRESENT != 0);
-            at += entries.len() as u64 * page;
-        }
-        Ok(())
+        let holds_data = |entry| {
+            entry & (PRESENT | SWAPPED) != 0
+                && entry & GUARD == 0
+                && (area.shared || entry & FILE_OR_SHARED == 0)
+        };
+        page_entries(pagemap, area.range.clone(), |start, entries| {
+            add_runs(&mut self.written, start, entries, holds_data);
+            // Only the file reads a page that is protected.
+            add_runs(&mut self.present, start, entries, |entry| entry & PRESENT != 0 && area.readable);
+        })
     }
 
     fn probe(&self) -> io::Result<()> {
@@ -190,6 +206,10 @@ impl Memory for ProcessMemory {
 
     fn block_size(&self, address: u64) -> Option<u64> {
         super::glibc::block_size(self, address)
+    }
+
+    fn is_saved_stack_pointer(&self, place: u64, stack_pointer: u64) -> bool {
+        super::fibers::is_saved_stack_pointer(self, place, stack_pointer)
     }
 
     fn is_code(&self, address: u64) -> bool {

@@ -28,8 +28,12 @@ pub fn outer_thread(pid: u32, inner: u32) -> u32 {
 
 /// The lines of a process's mappings that show a ledger.
 fn ledgers(pid: u32) -> Vec<String> {
-    let text = super::limits::read(format!("/proc/{pid}/maps")).unwrap_or_default();
-    text.lines().filter(|line| line.contains(super::shared::LEDGER_NAME)).map(String::from).collect()
+    let text = super::process::read_of(pid, "maps").unwrap_or_default();
+    String::from_utf8_lossy(&text)
+        .lines()
+        .filter(|line| line.contains(super::shared::LEDGER_NAME))
+        .map(String::from)
+        .collect()
 }
 
 /// The name of the thread that process `pid` calls `inner`.
@@ -63,6 +67,7 @@ pub(super) fn child(parent: u32, inner: u32) -> Option<(u32, Status)> {
 
 /// Whether the process's next child would be in another namespace than itself.
 pub fn has_unshared(pid: u32) -> bool {
-    let [own, next] = ["pid", "pid_for_children"].map(|name| format!("/proc/{pid}/ns/{name}"));
+    let [own, next] =
+        ["pid", "pid_for_children"].map(|name| format!("/proc/{}/ns/{name}", super::trace::live_thread(pid)));
     std::fs::symlink_metadata(&next).is_ok() && std::fs::read_link(own).ok() != std::fs::read_link(next).ok()
 }

@@ -1,7 +1,9 @@
 //! Facts about a process, from `/proc`.
 
 use super::container::{Root, identity};
+use super::libraries::Libraries;
 use super::maps;
+use super::trace::live_thread;
 use crate::os::Identified;
 use recording::Origin;
 use std::ffi::OsStr;
@@ -34,6 +36,21 @@ const RUNTIMES: [&str; 12] = [
 /// Where a distribution's packages put code.
 const SYSTEM_FOLDERS: [&str; 9] =
     ["/bin", "/sbin", "/lib", "/lib64", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/lib64", "/usr/libexec"];
+
+/// A file about a process's memory. Once its first thread has ended, only the others have those.
+pub fn read_of(pid: u32, name: &str) -> io::Result<Vec<u8>> {
+    let read = |id: u32| std::fs::read(format!("/proc/{id}/{name}"));
+    match read(pid) {
+        Ok(bytes) if !bytes.is_empty() => Ok(bytes),
+        first => Some(live_thread(pid)).filter(|thread| *thread != pid).map_or(first, read),
+    }
+}
+
+/// The link to the file that a process runs.
+pub fn executable(pid: u32) -> PathBuf {
+    let thread = if has_ended(pid) { live_thread(pid) } else { pid };
+    format!("/proc/{thread}/exe").into()
+}
 
 /// A field of `/proc/PID/stat`, numbered from one as its manual does. Only those after the name.
 pub fn stat_field(pid: u32, number: usize) -> Option<String> {
@@ -107,7 +124,7 @@ pub fn pool_switch(pid: u32) -> Option<&'static str> {
         (names.iter().any(is_old_glib), "G_SLICE=always-malloc"),
     ];
     let is_unset = |switch: &&str| {
-        let variables = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        let variables = read_of(pid, "environ").unwrap_or_default();
         !variables.split(|byte| *byte == 0).any(|variable| variable.starts_with(switch.as_bytes()))
     };
     switches.into_iter().filter(|(is_there, _)| *is_there).map(|(_, switch)| switch).find(is_unset)
@@ -150,7 +167,7 @@ pub fn is_named(pid: u32, name: &str) -> bool {
     let matches = |path: &Path| path == Path::new(name) || path.file_name() == Some(name.as_ref());
     thread_name(pid, pid).as_deref() == Some(name)
         || command_line(pid).is_some_and(|command| matches(command[0].as_ref()))
-        || std::fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(|path| matches(&path))
+        || executable(pid).read_link().is_ok_and(|path| matches(&path))
 }
 
 /// Whether a signal has stopped the process.
@@ -169,7 +186,7 @@ pub fn owns_ledger(pid: u32) -> bool {
     let owner = || {
         let areas = maps::read(pid).ok().filter(|areas| areas.iter().any(|area| area.is_agent()))?;
         let ledger = areas.iter().find(|area| area.is_ledger() && area.offset == 0)?;
-        let memory = std::fs::File::open(format!("/proc/{pid}/mem")).ok()?;
+        let memory = File::open(format!("/proc/{}/mem", live_thread(pid))).ok()?;
         let bytes = super::exports::read(
             &memory,
             ledger.range.start + std::mem::offset_of!(ledger::Header, pid) as u64,
@@ -181,7 +198,7 @@ pub fn owns_ledger(pid: u32) -> bool {
 }
 
 pub fn command_line(pid: u32) -> Option<Vec<String>> {
-    let bytes = std::fs::read(format!("/proc/{pid}/cmdline")).ok()?;
+    let bytes = read_of(pid, "cmdline").ok()?;
     // A server that rewrites its title pads it with NULs, or drops the last one.
     let end = bytes.iter().rposition(|byte| *byte != 0)? + 1;
     Some(
@@ -193,11 +210,20 @@ pub fn command_line(pid: u32) -> Option<Vec<String>> {
 }
 
 /// Given the path that the agent saw for the module at `start`, returns a better one and its origin.
-pub fn identify_module(pid: u32, layout: &ledger::Layout, record: &ledger::Module) -> Identified {
+pub fn identify_module(
+    pid: u32,
+    layout: &ledger::Layout,
+    record: &ledger::Module,
+    libraries: &mut Libraries,
+) -> Identified {
     let root = Root::kept(pid);
     let (seen, is_guest): (Vec<u8>, _) =
         (record.path.iter().collect(), super::emulator::is_guest(pid, layout));
-    let path = locate_module(pid, root.as_deref(), &seen, record.span.get().start, is_guest);
+    let mapped = libraries.file_of(pid, record);
+    let path = match mapped.as_ref().and_then(|file| file.true_path(&seen, root.as_deref())) {
+        Some(path) => path,
+        None => locate_module(pid, root.as_deref(), &seen, record.span.get().start, is_guest),
+    };
     // In another root, the same path may be another file or none.
     let theirs = root.and_then(|root| {
         let found = root.find(&path)?;
@@ -211,6 +237,7 @@ pub fn identify_module(pid: u32, layout: &ledger::Layout, record: &ledger::Modul
         true => path,
         false => Path::new(UNVERIFIED).join(path.file_name().unwrap_or_default()),
     });
+    mapped.inspect(|file| file.keep_as(&path));
     Identified { path: path.into_os_string().into_vec(), origin, pe_image: None }
 }
 

@@ -1,7 +1,6 @@
 //! What a scan does differently for each processor. Under an emulator a program's is not unbury's own.
 
-use super::glibc;
-use super::memory::{PAGE, ProcessMemory};
+use super::memory::PAGE;
 use ledger::Layout;
 use object::elf::EM_AARCH64;
 use std::ops::Range;
@@ -17,7 +16,7 @@ pub struct Processor {
     is_arm: bool,
     pub page: u64,
     descriptor: u64,
-    static_tls: u64,
+    pub static_tls: u64,
 }
 
 impl Processor {
@@ -42,14 +41,20 @@ impl Processor {
         base.saturating_sub(below)..base.saturating_add(above)
     }
 
-    /// The pointer of the thread whose stack's mapping ends at `end`.
-    pub fn thread_at_top(self, memory: &ProcessMemory, end: u64) -> Option<u64> {
-        match self.is_arm {
-            true => {
-                Some(glibc::descriptor_below(memory, end.checked_sub(self.static_tls)?)? + self.descriptor)
-            }
-            false => glibc::thread_at_top(memory, end),
-        }
+    /// The same without the descriptor.
+    pub fn variables(self, base: u64) -> Range<u64> {
+        let storage = self.storage(base);
+        if self.is_arm { base..storage.end } else { storage.start..base }
+    }
+
+    /// Where that thread's descriptor begins.
+    pub fn descriptor(self, base: u64) -> u64 {
+        base.wrapping_sub(self.descriptor)
+    }
+
+    /// Where it has the address of its table of each module's storage.
+    pub fn storage_table(self, base: u64) -> u64 {
+        if self.is_arm { base } else { base.wrapping_add(8) }
     }
 
     /// Instructions start at multiples of this.

@@ -3,11 +3,13 @@
 use super::exports::{self, Exports};
 use super::maps::{self, Area};
 use super::process::process_of;
+use super::stacks::{self, DESCRIPTOR_WORDS};
 use super::trace::Position;
 use super::{arch, musl};
 use nix::unistd::Pid;
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 
 /// How much of a stack's far end is used. It holds two signal frames, and leaves a copy of the
 /// process room to exit.
@@ -16,6 +18,8 @@ const FAR_END: u64 = 32 << 10;
 const FAR_END_MARGIN: u64 = 4 << 10;
 /// The first thread's stack may have grown since the mappings were read, as a rule by no more than this.
 const STACK_GROWTH: u64 = 8 << 20;
+/// A thread's variables are taken to need no more than this.
+const LARGEST_STORAGE: u64 = 1 << 20;
 
 pub struct Remote {
     pub memory: File,
@@ -62,29 +66,32 @@ impl Remote {
         Some(Remote { memory, areas, libc, is_musl, system_call, sigreturn, errno })
     }
 
-    /// The stack that the system or the C library gave to a thread, whichever it is running on.
-    fn own_stack(&self, thread: Pid, position: &Position) -> Option<&Area> {
-        let id = thread.as_raw() as u32;
-        if process_of(id) == Some(id) {
-            return self.areas.iter().find(|area| area.name == b"[stack]");
-        }
-        // Only a guard page shows that the mapping is a stack, and nothing else besides.
-        let is_its = |[guard, stack]: &&[Area; 2]| {
-            stack.range.contains(&position.thread_pointer)
-                && !guard.readable
-                && guard.range.end == stack.range.start
-        };
-        self.areas.windows(2).filter_map(<[Area]>::first_chunk).find(is_its).map(|[_, stack]| stack)
+    /// The stack that the C library made for the thread with this pointer.
+    fn made_stack(&self, thread_pointer: u64) -> Option<Range<u64>> {
+        // A descriptor begins at that pointer on one processor, and ends there on the other.
+        let before =
+            if arch::ELF_MACHINE == object::elf::EM_AARCH64 { 8 * DESCRIPTOR_WORDS as u64 } else { 0 };
+        let start = thread_pointer.checked_sub(before)?;
+        let area = self.areas.iter().find(|area| area.range.contains(&start))?;
+        let words =
+            exports::words(&self.memory, start, DESCRIPTOR_WORDS.min((area.range.end - start) as usize / 8))?;
+        stacks::named_by(thread_pointer, &words, LARGEST_STORAGE)
     }
 
-    /// An address near the far end of a thread's own stack, below which it has nothing just now.
+    /// An address near the far end of a thread's own stack, below which it has nothing just now. That is
+    /// the stack which the system or the C library gave it, whichever it is running on.
     pub fn far_end(&self, thread: Pid, position: &Position) -> Option<u64> {
-        let stack = self.own_stack(thread, position)?;
-        let (start, top) = (stack.range.start, stack.range.start + FAR_END);
-        let growth = if stack.name == b"[stack]" { STACK_GROWTH } else { 0 };
+        let id = thread.as_raw() as u32;
+        let first = || Some(self.areas.iter().find(|area| area.name == b"[stack]")?.range.clone());
+        // The only thread of a forked child may have been any of its parent's.
+        let (stack, growth) = match self.made_stack(position.thread_pointer) {
+            Some(stack) => (stack.start..position.thread_pointer, 0),
+            None => (first().filter(|_| process_of(id) == Some(id))?, STACK_GROWTH),
+        };
+        let (start, top) = (stack.start, (stack.start + FAR_END) & !15);
         let is_near = (start.saturating_sub(growth)..top + FAR_END_MARGIN).contains(&position.stack_pointer);
         // A thread's own variables are at the top of its stack.
-        let is_small = stack.range.end - start < 2 * FAR_END;
+        let is_small = stack.end - start < 2 * FAR_END;
         (!is_near && !is_small).then_some(top)
     }
 }

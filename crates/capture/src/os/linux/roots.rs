@@ -4,10 +4,11 @@
 //! the program's. Memory of unknown use stays in, so a mistake hides a leak and never invents one.
 
 use super::freeze::Frozen;
+use super::maps::Area;
 use super::memory::{PAGE, ProcessMemory};
 use super::process::thread_name;
 use super::processor::Processor;
-use super::{glibc, musl};
+use super::{glibc, musl, namespace, stacks};
 use crate::os::Knowledge;
 use crate::recorder::Owner;
 use crate::scan::{Memory, Roots, Uses, remove};
@@ -18,6 +19,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// glibc gives a large block a mapping of its own, with this much header.
 const CHUNK_HEADER: u64 = 16;
+/// The address that the kernel's pointers are credited to. Nothing can be mapped there.
+const KERNEL: u64 = 1;
 
 pub fn roots(frozen: &Frozen, known: &Knowledge) -> Roots {
     let (layout, memory, processor) = (known.layout, &frozen.memory, Processor::of(known.layout));
@@ -39,45 +42,79 @@ pub fn roots(frozen: &Frozen, known: &Knowledge) -> Roots {
     remove(&mut ranges, agent.iter().cloned());
     let musl = musl::heap(memory, layout.libc.get(), known.blocks);
     remove(&mut unknown, musl.memory.iter().cloned());
+    let stacks = stacks::find(frozen, known, !musl.memory.is_empty());
+    remove(&mut unknown, stacks.whole.iter().cloned());
     let mut allocator = allocator_memory(memory, known, &program, &mut unknown);
     allocator.extend(musl.memory.iter().cloned());
-    let (dead_stacks, thread_pointers) = dead_stacks(frozen, memory, known, &unknown);
-    remove(&mut ranges, dead_stacks.iter().cloned());
     if known.all_blocks_known {
         remove(&mut ranges, allocator.iter().cloned());
     }
     remove(&mut ranges, musl.memory);
     ranges.extend(musl.unknown.intersection(memory.written()));
-    remove(&mut ranges, allocator_globals(memory, known, &thread_pointers));
+    let dead: RangeSet<u64> =
+        stacks.below.iter().chain(&stacks.left).filter(|range| !range.is_empty()).cloned().collect();
+    remove(&mut ranges, dead.iter().cloned());
+    remove(&mut ranges, allocator_globals(memory, known, &stacks.thread_pointers));
+    ranges.extend(being_moved(frozen, known, &allocator).intersection(memory.written()));
     known.blocks.remove_from(&mut ranges);
 
     let mut private = memory.written().clone();
     remove(&mut private, memory.areas.iter().filter(|area| area.shared).map(|area| area.range.clone()));
-    // Each dead stretch is the lower end of a stack.
-    let whole = |dead: &Range<u64>| {
-        unknown.get(&dead.start).or(memory.area(dead.start).map(|area| &area.range)).cloned()
-    };
-    let (stacks, mappings) =
-        (dead_stacks.iter().filter_map(whole).collect(), program.iter().cloned().collect());
+    let registers = frozen.threads.iter().flat_map(|thread| {
+        let values = thread.values.iter().chain([&thread.stack_pointer]);
+        values.map(|value| (thread.stack_pointer, *value))
+    });
+    let values = registers
+        .chain(super::generated::pointers(processor, memory, &ranges, known.blocks))
+        .chain(in_kernel(frozen, known).map(|value| (KERNEL, value)))
+        .chain(stacks.kept.iter().map(|block| (0, *block)));
     Roots {
-        uses: Uses { private, agent, allocator: allocator.clone(), stacks, mappings },
         threads: frozen.threads.iter().map(|thread| thread.thread_pointer).collect(),
-        values: frozen
-            .threads
-            .iter()
-            .flat_map(|thread| {
-                thread
-                    .values
-                    .iter()
-                    .chain([&thread.stack_pointer])
-                    .map(|value| (thread.stack_pointer, *value))
-            })
-            .chain(super::generated::pointers(processor, memory, &ranges, known.blocks))
-            .collect(),
-        owners: owners(frozen, memory, known, &program, allocator),
+        values: values.collect(),
+        owners: owners(frozen, memory, known, &program, allocator.clone(), &stacks.whole),
+        uses: Uses {
+            private,
+            agent,
+            allocator,
+            stacks: stacks.whole,
+            mappings: program.into_iter().collect(),
+        },
         ranges,
+        dead: dead.into_iter().filter(|range| known.blocks.within(range.clone()).next().is_some()).collect(),
+        below_stack_pointers: stacks.below,
+        in_flight: frozen.kernel.in_flight.clone(),
         ..Roots::default()
     }
+}
+
+/// The pointers that the kernel showed, and those that the agent saw go there.
+fn in_kernel<'a>(frozen: &'a Frozen, known: &'a Knowledge) -> impl Iterator<Item = u64> + 'a {
+    let is_running = |inner: u32| {
+        let id = namespace::outer_thread(frozen.pid, inner);
+        frozen.threads.iter().any(|thread| thread.id == id)
+    };
+    let holds = known.holds.iter().filter(move |hold| hold.thread.is_none_or(is_running));
+    frozen.kernel.pointers.iter().copied().chain(holds.flat_map(|hold| hold.pointers))
+}
+
+/// Where the blocks may be that threads are resizing. Each is at its old address, or at one that its thread has at hand.
+fn being_moved(frozen: &Frozen, known: &Knowledge, allocator: &[Range<u64>]) -> RangeSet<u64> {
+    /// The allocator's frames are within this many words of the stack pointer.
+    const FRAMES: usize = 96;
+    if known.moving.is_empty() {
+        return RangeSet::new();
+    }
+    let at_hand = frozen.threads.iter().flat_map(|thread| {
+        thread.values.iter().copied().chain(frozen.memory.words::<FRAMES>(thread.stack_pointer & !7))
+    });
+    let gaps: RangeSet<u64> = known
+        .moving
+        .iter()
+        .copied()
+        .chain(at_hand)
+        .filter_map(|start| known.blocks.gap_from(start))
+        .collect();
+    gaps.intersection(&allocator.iter().filter(|range| !range.is_empty()).cloned().collect()).collect()
 }
 
 /// Whose each stretch of the roots is.
@@ -87,6 +124,7 @@ fn owners(
     known: &Knowledge,
     program: &RangeSet<u64>,
     allocator: Vec<Range<u64>>,
+    stacks: &[Range<u64>],
 ) -> RangeMap<u64, Holder> {
     let mapping = |range: &Range<u64>| {
         let file = memory.area(range.start).filter(|area| area.is_file()).map(|area| area.file_name());
@@ -101,10 +139,8 @@ fn owners(
             thread_name(frozen.pid, thread.id).unwrap_or_else(|| thread.id.to_string()),
             thread.thread_pointer,
         );
-        let stack = memory
-            .area(thread.stack_pointer)
-            .filter(|area| area.name == b"[stack]" || area.range.contains(&base));
-        let top = stack.map_or(thread.stack_pointer.saturating_add(8), |area| area.range.end);
+        let stack = stacks.iter().find(|stack| stack.contains(&thread.stack_pointer));
+        let top = stack.map_or(thread.stack_pointer.saturating_add(8), |stack| stack.end);
         let storage = Processor::of(known.layout).storage(base);
         [(thread.stack_pointer..top, Holder::Stack(name.clone())), (storage, Holder::ThreadLocal(name))]
     });
@@ -113,6 +149,7 @@ fn owners(
         .map(mapping)
         .chain(older)
         .chain(threads)
+        .chain([(KERNEL..KERNEL + 1, Holder::Kernel)])
         .filter(|(range, _)| !range.is_empty())
         .collect()
 }
@@ -152,10 +189,9 @@ fn allocator_memory(
 /// The allocator's own variables, which point at free memory and so into the blocks around it.
 fn allocator_globals(memory: &ProcessMemory, known: &Knowledge, thread_pointers: &[u64]) -> Vec<Range<u64>> {
     let libc = known.layout.libc.get();
-    let libc_data = memory
-        .areas
-        .iter()
-        .filter(|area| area.writable && area.is_file() && libc.contains(&area.range.start));
+    // Each namespace of the loader's has a C library of its own.
+    let is_libc = |area: &&Area| area.is_file() && (libc.contains(&area.range.start) || area.is_libc());
+    let libc_data = memory.areas.iter().filter(|area| area.writable).filter(is_libc);
     let mut found: Vec<_> = libc_data.filter_map(|area| glibc::main_arena(memory, &area.range)).collect();
     if known.dedicated_allocator {
         let storage = known.layout.allocator_tls.get();
@@ -167,43 +203,4 @@ fn allocator_globals(memory: &ProcessMemory, known: &Knowledge, thread_pointers:
         );
     }
     found
-}
-
-/// The stack below each live thread's pointer, and all of an ended thread's. Also returns the
-/// thread pointers of both kinds.
-fn dead_stacks(
-    frozen: &Frozen,
-    memory: &ProcessMemory,
-    known: &Knowledge,
-    unknown: &RangeSet<u64>,
-) -> (Vec<Range<u64>>, Vec<u64>) {
-    let mut in_use: Vec<u64> =
-        frozen.threads.iter().flat_map(|thread| [thread.stack_pointer, thread.thread_pointer]).collect();
-    in_use.sort_unstable();
-    let is_unused = |range: &Range<u64>| {
-        in_use.get(in_use.partition_point(|at| *at < range.start)).is_none_or(|at| *at >= range.end)
-    };
-    // Only a guard page shows where a stack begins.
-    let guarded =
-        |piece: &&Range<u64>| memory.area(piece.start.wrapping_sub(1)).is_some_and(|area| !area.readable);
-    let (mut dead, processor) = (Vec::new(), Processor::of(known.layout));
-    for thread in &frozen.threads {
-        let first =
-            memory.area(thread.stack_pointer).filter(|area| area.name == b"[stack]").map(|area| &area.range);
-        let other = || {
-            unknown
-                .get(&thread.stack_pointer)
-                .filter(guarded)
-                .filter(|piece| piece.contains(&thread.thread_pointer))
-        };
-        dead.extend(first.or_else(other).map(|stack| stack.start..thread.stack_pointer).filter(is_unused));
-    }
-    let mut thread_pointers: Vec<u64> = frozen.threads.iter().map(|thread| thread.thread_pointer).collect();
-    for piece in unknown.iter().filter(guarded).filter(|piece| is_unused(piece)) {
-        if let Some(ended) = processor.thread_at_top(memory, piece.end) {
-            dead.push(piece.start..processor.storage(ended).start);
-            thread_pointers.push(ended);
-        }
-    }
-    (dead, thread_pointers)
 }

@@ -5,7 +5,9 @@ use super::process::Status;
 use super::sleep;
 use super::trace;
 use super::traced::{Traced, Tracer};
-use ledger::seccomp::{INJECTING, LOADING, RESTART, RESUMING, allows, fatal_call, fatal_in_tracking};
+use ledger::seccomp::{
+    CATCHING, INJECTING, LOADING, PATCHING, RESTART, RESUMING, allows, fatal_call, fatal_in_tracking,
+};
 use libc::{
     __WCLONE, BPF_MAXINSNS, CLONE_FILES, CLONE_FS, SYS_clone, SYS_wait4, WNOHANG, ptrace, sock_filter,
 };
@@ -119,16 +121,24 @@ pub fn check_unread(pid: u32) -> Result<(), String> {
     }
 }
 
+/// What an attach must heed.
+#[derive(Default)]
+pub struct Checked {
+    /// The threads that had to be stopped, and whose calls only the agent can finish.
+    pub held: Vec<Traced>,
+    /// What the agent can do without, and must.
+    pub forbids_catching: bool,
+    pub forbids_patching: bool,
+}
+
 /// Says why an attach might kill the process. Call it as a tracer, with any thread that is `stopped` already.
-///
-/// It may have to stop others. It returns those whose calls only the agent can finish.
-pub fn check(pid: u32, stopped: Option<Pid>) -> Result<Vec<Traced>, String> {
-    let mut held = Vec::new();
+pub fn check(pid: u32, stopped: Option<Pid>) -> Result<Checked, String> {
+    let mut checked = Checked::default();
     for (count, thread) in kinds(pid) {
         let at_hand = stopped.filter(|id| filter_count(&Status::of(id.as_raw() as u32)) == count);
         let traced = if at_hand.is_none() { stop(pid, thread) } else { None };
         let filters = at_hand.or(traced.as_ref().map(|traced| traced.id)).and_then(read);
-        held.extend(traced.filter(Traced::needs_agent));
+        checked.held.extend(traced.filter(Traced::needs_agent));
         let Some(filters) = filters else {
             is_general(pid, count).then_some(()).ok_or(UNREADABLE)?;
             continue;
@@ -143,6 +153,10 @@ pub fn check(pid: u32, stopped: Option<Pid>) -> Result<Vec<Traced>, String> {
                 "its seccomp filter would kill it when the agent calls {call}; allow that call, or turn its sandbox off"
             ));
         }
+        for filter in &filters {
+            checked.forbids_catching |= !CATCHING.iter().all(|call| allows(filter, call));
+            checked.forbids_patching |= fatal_call(filter, PATCHING).is_some();
+        }
     }
-    Ok(held)
+    Ok(checked)
 }

@@ -103,6 +103,9 @@ pub fn thread_ids(pid: u32) -> std::io::Result<BTreeSet<u32>> {
 
 /// A thread through which the process can be read. Its first one may have ended.
 pub fn live_thread(pid: u32) -> u32 {
+    if !has_ended(pid) {
+        return pid;
+    }
     thread_ids(pid).unwrap_or_default().into_iter().find(|thread| !has_ended(*thread)).unwrap_or(pid)
 }
 

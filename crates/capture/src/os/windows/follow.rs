@@ -22,13 +22,18 @@ pub use super::process::command_line as first_command_line;
 pub const SETTLING_MILLISECONDS: u64 = 0;
 
 /// What the system starts in a program's name, to host its console or to report its crash.
-const HELPERS: [&str; 3] = ["conhost", "WerFault", "winedbg"];
+pub(super) const HELPERS: [&str; 3] = ["conhost", "WerFault", "winedbg"];
 
 pub struct Follower(Agents);
 
 /// Services take the place of daemons here, and no program starts those.
 pub fn is_daemon(_pid: u32, _is_systems: bool) -> bool {
     false
+}
+
+/// There are no signals here.
+pub fn uncaught_signals(_: &Program) -> u64 {
+    0
 }
 
 /// Every process has the same ids here.

@@ -17,7 +17,7 @@ impl Foreign {
         self
     }
 
-    pub fn poll(&mut self, _announced: Option<u32>) -> Option<End> {
+    pub fn poll(&mut self, _announced: Option<&ledger::ExitContext>) -> Option<End> {
         self.0.status().map(|status| End::Exited(status.into()))
     }
 }

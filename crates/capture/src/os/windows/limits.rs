@@ -14,13 +14,23 @@ use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORY
 const FEWEST_RUNS: usize = 512;
 const LONGEST_COUNT: Duration = Duration::from_millis(20);
 
-/// Perfmon's Private Bytes.
-pub fn private_bytes(pid: u32) -> Option<u64> {
-    let (process, mut counters) = (Remote::open(pid, ASK).ok()?, PROCESS_MEMORY_COUNTERS_EX::default());
+fn memory_counters(process: &Remote) -> PROCESS_MEMORY_COUNTERS_EX {
+    let mut counters = PROCESS_MEMORY_COUNTERS_EX::default();
     // SAFETY: the call is told the size of the struct.
     unsafe {
         K32GetProcessMemoryInfo(process.raw(), (&raw mut counters).cast(), size_of_val(&counters) as u32)
     };
+    counters
+}
+
+/// Whether private bytes are the pages that are committed. Wine counts only those that were written.
+pub fn counts_commits(process: &Remote) -> bool {
+    memory_counters(process).PrivateUsage != 0
+}
+
+/// Perfmon's Private Bytes.
+pub fn private_bytes(pid: u32) -> Option<u64> {
+    let counters = memory_counters(&Remote::open(pid, ASK).ok()?);
     // The two are the same on Windows, and Wine has only one.
     Some(counters.PrivateUsage.max(counters.PagefileUsage) as u64).filter(|bytes| *bytes > 0)
 }

@@ -93,7 +93,12 @@ pub fn command_line(pid: u32) -> Option<Vec<String>> {
     Remote::open(pid, READ).ok().and_then(read).or_else(|| Some(vec![listed_name(pid)?]))
 }
 
-pub fn identify_module(_pid: u32, _: &ledger::Layout, record: &ledger::Module) -> Identified {
+pub fn identify_module(
+    _pid: u32,
+    _: &ledger::Layout,
+    record: &ledger::Module,
+    _: &mut crate::os::Libraries,
+) -> Identified {
     let (path, span) = (paths::from_kernel(&narrow(&units(record.path.iter()))), record.span.get());
     let pdb = String::from_utf8_lossy(&Vec::from_iter(record.pdb.iter())).into_owned();
     Identified {

@@ -46,6 +46,10 @@ pub fn roots(frozen: &Frozen, known: &Knowledge) -> Roots {
     if known.all_blocks_known {
         remove(&mut ranges, heaps.iter().cloned());
     }
+    // A block that a thread is resizing is in no table.
+    let moved: RangeSet<u64> =
+        known.moving.iter().filter_map(|start| known.blocks.gap_from(*start)).collect();
+    ranges.extend(moved.intersection(&heaps.iter().cloned().collect()));
     known.blocks.remove_from(&mut ranges);
 
     let mut private = memory.written().clone();

@@ -21,19 +21,24 @@ fn list<E: Copy>(kind: u32, pid: u32, mut entry: E, step: impl Fn(HANDLE, &mut E
         .collect()
 }
 
-/// The id and the file's name of each process that has threads. A scan's copy has none.
-pub fn processes() -> Vec<(u32, String)> {
+/// The processes that have threads. A scan's copy has none.
+fn running() -> impl Iterator<Item = PROCESSENTRY32W> {
     let blank = PROCESSENTRY32W { dwSize: size_of::<PROCESSENTRY32W>() as u32, ..Default::default() };
     // SAFETY: the entry states its own size.
     let step = |snapshot, entry: &mut _, first| unsafe {
         if first { Process32FirstW(snapshot, entry) } else { Process32NextW(snapshot, entry) }
     };
-    let entries = list(TH32CS_SNAPPROCESS, 0, blank, step);
-    entries
-        .iter()
-        .filter(|entry| entry.cntThreads > 0)
-        .map(|entry| (entry.th32ProcessID, narrow(&entry.szExeFile)))
-        .collect()
+    list(TH32CS_SNAPPROCESS, 0, blank, step).into_iter().filter(|entry| entry.cntThreads > 0)
+}
+
+/// The id and the file's name of each.
+pub fn processes() -> Vec<(u32, String)> {
+    running().map(|entry| (entry.th32ProcessID, narrow(&entry.szExeFile))).collect()
+}
+
+/// The id of each, and of the one that started it.
+pub fn parents() -> Vec<(u32, u32)> {
+    running().map(|entry| (entry.th32ProcessID, entry.th32ParentProcessID)).collect()
 }
 
 pub fn thread_ids(pid: u32) -> Vec<u32> {

@@ -5,6 +5,9 @@
 
 pub mod preserving;
 pub mod resuming;
+mod signal;
+
+pub use signal::{call_on, interrupted, return_from_signal};
 
 use super::memory;
 use core::arch::{asm, global_asm};
@@ -222,13 +225,13 @@ macro_rules! enter_or_fall_back {
     };
 }
 
-/// The body of a naked entry that goes to `$hook` if the first argument is among five `$values`, and otherwise
+/// The body of a naked entry that goes to `$hook` if the first argument is among nine `$values`, and otherwise
 /// straight to the function at `$table[$index]`.
 macro_rules! enter_if_first {
     ($values:expr, $hook:path, $table:path, $index:expr) => {
         core::arch::naked_asm!(
             ".cfi_startproc",
-            ".irp value, {a}, {b}, {c}, {d}, {e}",
+            ".irp value, {a}, {b}, {c}, {d}, {e}, {f}, {g}, {h}, {i}",
             "cmp w0, #\\value",
             "b.eq 2f",
             ".endr",
@@ -237,7 +240,9 @@ macro_rules! enter_if_first {
             "2:",
             "b {hook}",
             ".cfi_endproc",
-            a = const $values[0], b = const $values[1], c = const $values[2], d = const $values[3], e = const $values[4],
+            a = const $values[0], b = const $values[1], c = const $values[2], d = const $values[3],
+            e = const $values[4], f = const $values[5], g = const $values[6], h = const $values[7],
+            i = const $values[8],
             hook = sym $hook, table = sym $table, index = const $index,
         )
     };

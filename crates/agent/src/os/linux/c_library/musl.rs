@@ -2,12 +2,11 @@
 
 use super::super::environment::Strings;
 use super::super::image::Image;
-use super::super::{arch, exit, family, memory, real, start};
+use super::super::{arch, exit, family, real};
 use crate::call::Call;
 use crate::thread::place;
 use crate::unwind::Rule;
 use core::ffi::CStr;
-use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 pub const IS_GLIBC: bool = false;
@@ -15,13 +14,17 @@ pub const PACKS_BLOCKS: bool = true;
 pub const MARK: &CStr = c"_dl_debug_addr";
 /// musl's own has a kilobyte to spare when `PATH` is long. This is enough for a signal handler too.
 pub const SPAWN_STACK: usize = 256 << 10;
-
-/// `_Exit`, if it has room for a jump.
-static LAST_STEP: AtomicUsize = AtomicUsize::new(0);
+pub const LAST_STEP: &CStr = c"_Exit";
+pub const FIRST_FREE_SIGNAL: i32 = 35;
 
 /// musl never unloads a library.
 pub fn loader() -> Option<Image> {
     None
+}
+
+/// Its loader calls no hook.
+pub fn may_be_loading() -> bool {
+    false
 }
 
 /// The loader sets `environ` before any other code runs.
@@ -55,39 +58,21 @@ pub unsafe fn on_spawn_stack<F: FnOnce() -> usize>(start: Option<usize>, work: F
     match start {
         // SAFETY: the caller vouches for the stack, and the function takes this argument.
         Some(start) => unsafe {
-            arch::detour::call_on(&raw mut work as usize, run::<F> as *const () as usize, start + SPAWN_STACK)
+            arch::call_on(&raw mut work as usize, run::<F> as *const () as usize, start + SPAWN_STACK)
         },
         None => run(&mut work),
     }
 }
 
-/// Stands in for `_Exit`.
-extern "C" fn last_step(status: i32) {
-    exit::scan(last_step as *const () as usize, status);
-    for number in [libc::SYS_exit_group, libc::SYS_exit] {
-        // SAFETY: the program has asked for its end.
-        unsafe { arch::syscall(number, [status as usize]) };
-    }
-    crate::cpu::trap();
-}
-
 /// musl runs these handlers before the destructors, and does not tell them the status. So this one
 /// only makes `exit` end in the agent.
 extern "C" fn at_exit() {
-    let (function, jump) = (LAST_STEP.load(Relaxed), arch::detour::far_jump(last_step as *const () as usize));
-    // SAFETY: a thread in these bytes would be ending the process, and the new function does so too.
-    let patch = || function != 0 && unsafe { memory::write_code(function, &jump) }.is_some();
-    if start::own_tracker().is_some() && !patch() {
+    if !exit::patch_last_step() {
         exit::scan(at_exit as *const () as usize, 0);
     }
 }
 
 pub fn register_handlers() {
-    let find = |libc: Image| {
-        libc.symbol(c"_Exit").filter(|symbol| symbol.st_size >= arch::detour::FAR_JUMP_LEN as u64)?;
-        libc.lookup(c"_Exit")
-    };
-    LAST_STEP.store(start::definer(MARK).and_then(find).unwrap_or(0), Relaxed);
     // What these allocate is not the program's.
     let call = Call::enter().inspect(|call| call.move_to(place::ALLOCATOR));
     // SAFETY: the handlers have the right types, and the agent is never unloaded.

@@ -3,14 +3,15 @@
 //! `F` is the function's number. Each hook gets the first four argument registers and passes on
 //! those that its functions may use.
 
+use super::super::libraries;
 use super::super::real::{Heap, forward};
 use super::super::start::{LOADER, tracker};
 use crate::call::{self, Call, Resized};
 use crate::cpu::Caller;
-use crate::hot;
 use crate::sampling;
 use crate::thread::place;
 use crate::unwind::{Remembered, Stack};
+use crate::{bulk, hot};
 use core::sync::atomic::Ordering::Relaxed;
 
 type W = usize;
@@ -28,6 +29,16 @@ pub extern "C" fn sized<const F: W>(size: W, b: W, _: W, _: W, caller: Caller) -
 
 pub extern "C" fn zeroed_array<const F: W>(count: W, size: W, c: W, _: W, caller: Caller) -> W {
     hot::allocate(caller, count.wrapping_mul(size), W::MAX, [count, size, c], real::<F, 3>)
+}
+
+/// The loader calls `calloc` for each library.
+pub extern "C" fn zeroed_for_anyone<const F: W>(count: W, size: W, _: W, _: W, caller: Caller) -> W {
+    libraries::notice(caller);
+    zeroed_array::<F>(count, size, 0, 0, caller)
+}
+
+pub extern "C" fn in_arena<const F: W>(size: W, flags: W, _: W, _: W, caller: Caller) -> W {
+    bulk::note_arena(sized::<F>(size, flags, 0, 0, caller), flags)
 }
 
 pub extern "C" fn aligned<const F: W>(alignment: W, size: W, _: W, _: W, caller: Caller) -> W {
@@ -60,10 +71,11 @@ pub extern "C" fn resized_array<const F: W>(old: W, count: W, size: W, _: W, cal
 
 /// For functions that never free the block, even at size zero.
 pub extern "C" fn resized_or_kept<const F: W>(old: W, size: W, c: W, _: W, caller: Caller) -> W {
-    call::resize(caller, old, size, || match real::<F, 3>([old, size, c]) {
-        0 => Resized::Failed,
-        address => Resized::To(address, size),
-    })
+    call::resize(caller, old, size, || Resized::or_kept(real::<F, 3>([old, size, c]), size))
+}
+
+pub extern "C" fn resized_in_arena<const F: W>(old: W, size: W, flags: W, _: W, caller: Caller) -> W {
+    bulk::note_arena(resized_or_kept::<F>(old, size, flags, 0, caller), flags)
 }
 
 /// `xallocx` returns the block's usable size, which is below `size` if it failed.
@@ -78,7 +90,7 @@ pub extern "C" fn resized_in_place<const F: W>(old: W, size: W, extra: W, flags:
 
 pub extern "C" fn string<const F: W>(a: W, b: W, _: W, _: W, caller: Caller) -> W {
     // SAFETY: these functions return null or a new C string.
-    unsafe { call::string(caller, || real::<F, 2>([a, b])) }
+    unsafe { call::string::<u8>(caller, || real::<F, 2>([a, b])) }
 }
 
 pub extern "C" fn path<const F: W>(name: W, buffer: W, _: W, _: W, caller: Caller) -> W {
@@ -90,6 +102,7 @@ pub extern "C" fn freed<const F: W>(address: W, _: W, _: W, _: W, caller: Caller
     extern "C" fn slowly<const F: W>(address: W, from_loader: bool) {
         if let Some(tracker) = tracker().get().filter(|_| from_loader) {
             tracker.modules.unload(tracker, address);
+            libraries::from_loader();
         }
         call::free(address, Heap);
         real::<F, 1>([address]);
@@ -157,7 +170,7 @@ pub extern "C" fn new_threw(_version: i32, actions: i32) -> i32 {
     const CONTINUE_UNWIND: i32 = 8;
     if let Some(call) = Call::resume().filter(|_| actions & CLEANUP_PHASE != 0) {
         // A call that was not sampled does not keep a retired tracker's ledger mapped.
-        call.tracker.visit(|| call.thread.journal.set_moving(false));
+        call.tracker.visit(|| call.thread.journal.set_moving(None));
         call.move_to(place::PROGRAM);
     }
     CONTINUE_UNWIND

@@ -6,7 +6,7 @@ use super::super::arch::page_size;
 use super::super::limits;
 use super::super::real::forward;
 use super::super::start::start;
-use super::built_in;
+use super::{built_in, kernel};
 use crate::call::Call;
 use crate::cpu::Caller;
 use crate::resources;
@@ -139,8 +139,10 @@ pub extern "C" fn signal_stack_set<const F: W>(new: W, old: W) -> i32 {
     let status = real::<F>([new, old, 0, 0, 0, 0]) as i32;
     if status == 0 && new != 0 {
         // SAFETY: the kernel has just read the structure.
-        let start = unsafe { (*(new as *const libc::stack_t)).ss_sp } as W;
+        let stack = unsafe { *(new as *const libc::stack_t) };
+        let start = stack.ss_sp as W;
         note(Some(start..start.saturating_add(1)), MapChange::Pinned, None);
+        kernel::signal_stack_set((stack.ss_flags & libc::SS_DISABLE == 0).then_some(start));
     }
     status
 }

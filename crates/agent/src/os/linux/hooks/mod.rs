@@ -2,12 +2,14 @@
 
 pub mod built_in;
 mod heap;
+mod kernel;
 mod mapping;
 pub mod process;
 mod resource;
 mod restriction;
 mod sandbox;
 pub mod sanitizer;
+mod signal;
 
 use super::arch::{enter_around_throw, enter_if_first, enter_or_fall_back, enter_wide, enter_with_caller};
 use super::c_library::IS_GLIBC;
@@ -30,6 +32,12 @@ enum When {
     Exported,
     /// When any library defines it. An older C library may not, and programs test for that.
     Optional,
+    /// In the C library itself, behind any library that wraps it. Its other names are redirected too.
+    InLibc,
+    /// The same in the library for threads, which before glibc 2.34 has functions of its own.
+    InThreadLibrary,
+    /// The same if the C library is musl.
+    InMusl,
     /// When a separate allocator defines it.
     Extension,
     /// When the allocator defines it, or the C++ runtime defines all of them. A program's own
@@ -99,7 +107,7 @@ macro_rules! hooks {
 
 hooks! {
     Heap caller heap::sized: malloc valloc;
-    Heap caller heap::zeroed_array: calloc;
+    Heap caller heap::zeroed_for_anyone: calloc;
     Heap caller heap::aligned: memalign aligned_alloc;
     GlibcHeap caller heap::whole_pages: pvalloc;
     Heap caller heap::through_pointer: posix_memalign;
@@ -107,9 +115,11 @@ hooks! {
     Optional caller heap::resized_array: reallocarray;
     Heap caller heap::freed: free;
 
-    Extension caller heap::sized: mallocx mi_malloc mi_malloc_small mi_zalloc mi_malloc_aligned mi_zalloc_aligned;
+    Extension caller heap::in_arena: mallocx;
+    Extension caller heap::sized: mi_malloc mi_malloc_small mi_zalloc mi_malloc_aligned mi_zalloc_aligned;
     Extension caller heap::zeroed_array: mi_calloc mi_calloc_aligned;
-    Extension caller heap::resized_or_kept: rallocx mi_realloc mi_realloc_aligned;
+    Extension caller heap::resized_in_arena: rallocx;
+    Extension caller heap::resized_or_kept: mi_realloc mi_realloc_aligned;
     Extension caller heap::resized_in_place: xallocx;
     Extension caller heap::string: strdup strndup mi_strdup mi_strndup;
     Extension caller heap::path: realpath;
@@ -164,6 +174,12 @@ hooks! {
     GlibcExported caller restriction::limited_for: prlimit64;
     Exported caller restriction::locked: mlockall;
 
+    InLibc caller signal::action_set: sigaction;
+    InThreadLibrary caller signal::action_set: __sigaction;
+    InLibc caller signal::handler_set: signal __sysv_signal sigset;
+
+    InMusl caller process::loaded: dlopen;
+    InLibc caller process::will_exit: daemon quick_exit;
     Exported wide process::exited: _exit _Exit;
     Exported wide process::executed: execve execvpe;
     Exported wide process::executed_file: fexecve;
@@ -247,6 +263,9 @@ pub fn install(allocator: Image, libc: Image, late: bool) {
             When::Exported if !late => continue,
             When::Exported => None,
             When::Optional => definer(hook.name),
+            When::InLibc => Some(libc),
+            When::InThreadLibrary => definer(c"pthread_sigqueue"),
+            When::InMusl => Some(libc).filter(|_| !IS_GLIBC),
             _ if has_own => continue,
             When::Heap => None,
             When::Extension => separate,

@@ -7,7 +7,7 @@ use super::super::family::{self, Files};
 use super::super::image::Image;
 use super::super::real::forward;
 use super::super::start::{own_tracker, start};
-use super::super::{exit, mailbox, memory, procfs};
+use super::super::{dying, exit, libraries, mailbox, memory, procfs};
 use super::id;
 use crate::call::Call;
 use crate::cpu::trampoline;
@@ -24,6 +24,21 @@ pub extern "C" fn exited<const F: W>(status: W) {
     unsafe { forward::<F, 1>([status]) };
     // Unreachable, and so keeps the calls above from becoming jumps that drop this frame.
     crate::cpu::trap();
+}
+
+/// For the functions that end in the C library's own `_exit`. After an attach, that has no jump until now.
+pub extern "C" fn will_exit<const F: W>(a: W, b: W) -> W {
+    exit::patch_last_step();
+    // SAFETY: this is the function that the program called.
+    unsafe { forward::<F, 2>([a, b]) }
+}
+
+/// musl's loader calls no hook. But its `dlopen` does not care who calls it.
+pub extern "C" fn loaded<const F: W>(name: W, flags: W) -> W {
+    // SAFETY: as above.
+    let library = unsafe { forward::<F, 2>([name, flags]) };
+    libraries::after_loading();
+    library
 }
 
 /// Set once the C library's `execve` jumps to the agent. Every other form leads there too, also from
@@ -97,6 +112,7 @@ fn follow(prefix: &[u8], name: W, [arguments, variables]: [W; 2], real: impl FnO
         return real(variables);
     }
     if !is_child {
+        dying::give_way();
         family::await_births(header);
     }
     let (buffer, len) = (memory::map(SPAWN_STACK + room), SPAWN_STACK + room);

@@ -1,10 +1,13 @@
 //! The hooks on the ways in which a program restricts itself: limits, locked memory, the processor's
-//! clock and seccomp filters.
+//! clock and seccomp filters. `syscall` is one, so its other calls that matter are sorted out here too.
 
+use super::super::exit;
 use super::super::real::forward;
 use super::super::{limits, start, threads};
-use super::{id, sandbox};
-use libc::{PR_SET_SECCOMP, PR_SET_TSC, SYS_mlockall, SYS_prctl, SYS_prlimit64, SYS_seccomp, c_long};
+use super::{id, kernel, sandbox, signal};
+use libc::{PR_SET_SECCOMP, PR_SET_TSC, c_long};
+use libc::{SYS_exit_group, SYS_io_getevents, SYS_io_submit, SYS_rt_sigaction};
+use libc::{SYS_mlockall, SYS_prctl, SYS_prlimit64, SYS_seccomp};
 
 type W = usize;
 
@@ -12,17 +15,23 @@ type W = usize;
 const SYS_SETRLIMIT: c_long = if cfg!(target_arch = "x86_64") { 160 } else { 164 };
 
 /// The first arguments for which `prctl` or `syscall` comes here. Any other call goes straight through.
-pub const fn first_arguments(hook: W) -> [i32; 5] {
-    match hook {
-        id::prctl => [PR_SET_SECCOMP, PR_SET_TSC, PR_SET_TSC, PR_SET_TSC, PR_SET_TSC],
-        _ => [
-            SYS_seccomp as i32,
-            SYS_prctl as i32,
-            SYS_prlimit64 as i32,
-            SYS_SETRLIMIT as i32,
-            SYS_mlockall as i32,
-        ],
+pub const fn first_arguments(hook: W) -> [i32; 9] {
+    if hook == id::prctl {
+        let mut options = [PR_SET_TSC; _];
+        options[0] = PR_SET_SECCOMP;
+        return options;
     }
+    [
+        SYS_seccomp as i32,
+        SYS_prctl as i32,
+        SYS_prlimit64 as i32,
+        SYS_SETRLIMIT as i32,
+        SYS_mlockall as i32,
+        SYS_rt_sigaction as i32,
+        SYS_exit_group as i32,
+        SYS_io_submit as i32,
+        SYS_io_getevents as i32,
+    ]
 }
 
 fn real<const F: W>(arguments: [W; 6]) -> W {
@@ -51,6 +60,21 @@ pub extern "C" fn numbered<const F: W>(number: W, b: W, c: W, d: W, e: W, f: W) 
         SYS_seccomp => sandbox::before_seccomp(b, c, d),
         SYS_prctl => before_prctl(b, c, d),
         SYS_mlockall => return lock_all::<F>(b, arguments),
+        SYS_exit_group => exit::scan(numbered::<F> as *const () as W, b as i32),
+        SYS_io_submit => return kernel::submit(c, d, || real::<F>(arguments)),
+        SYS_io_getevents => {
+            let count = real::<F>(arguments);
+            kernel::completed(e, count);
+            return count;
+        }
+        SYS_rt_sigaction => {
+            let status = real::<F>(arguments);
+            if status == 0 {
+                // SAFETY: the kernel has just filled in the old action, if there is a place for it.
+                unsafe { signal::after_system_call(b, c, d) };
+            }
+            return status;
+        }
         SYS_prlimit64 if d == 0 => {}
         _ => return set_limit::<F>(arguments),
     }

@@ -1,9 +1,9 @@
 //! The agent stops before a seccomp filter that would kill the program for the agent's own system calls.
 
-use super::super::{memory, procfs, start};
+use super::super::{memory, procfs, signals, start};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use ledger::seccomp::{FOLLOWING, LOADING, fatal_call, fatal_in_tracking};
+use ledger::seccomp::{CATCHING, FOLLOWING, LOADING, PATCHING, allows, fatal_call, fatal_in_tracking};
 use libc::sock_filter;
 
 type W = usize;
@@ -28,6 +28,7 @@ unsafe fn filter_at<'a>(program: W) -> Option<&'a [sock_filter]> {
 }
 
 fn stop_tracking() {
+    signals::spare(u64::MAX);
     procfs::IS_FORBIDDEN.store(true, Relaxed);
     if let Some(tracker) = start::own_tracker() {
         HAS_STOPPED.store(true, Relaxed);
@@ -43,7 +44,11 @@ fn before_filter(program: W) {
     }
     // SAFETY: it is used only here, before the call.
     let Some(filter) = (unsafe { filter_at(program) }) else { return };
-    if fatal_call(filter, LOADING).or(fatal_call(filter, FOLLOWING)).is_some() {
+    if !CATCHING.iter().all(|call| allows(filter, call)) {
+        signals::spare(u64::MAX);
+    }
+    // The next program's agent would make all of these.
+    if [LOADING, FOLLOWING, PATCHING, CATCHING].iter().any(|calls| fatal_call(filter, calls).is_some()) {
         procfs::IS_FORBIDDEN.store(true, Relaxed);
     }
     if fatal_in_tracking(filter, memory::UNDOES_LOCKS.load(Relaxed)).is_some() {

@@ -1,11 +1,12 @@
 //! The instructions that Linux on x86-64 needs: system calls, thread-local storage and entry stubs.
 
-#[cfg(target_env = "musl")]
-pub mod detour;
 #[cfg(any(target_env = "musl", test))]
 pub mod epilogue;
 pub mod preserving;
 pub mod resuming;
+mod signal;
+
+pub use signal::{call_on, interrupted, return_from_signal};
 
 use core::arch::{asm, global_asm};
 
@@ -184,19 +185,21 @@ macro_rules! enter_wide {
     };
 }
 
-/// The body of a naked entry that goes to `$hook` if the first argument is among five `$values`, and otherwise
+/// The body of a naked entry that goes to `$hook` if the first argument is among nine `$values`, and otherwise
 /// straight to the function at `$table[$index]`.
 macro_rules! enter_if_first {
     ($values:expr, $hook:path, $table:path, $index:expr) => {
         core::arch::naked_asm!(
             ".cfi_startproc",
-            ".irp value, {a}, {b}, {c}, {d}, {e}",
+            ".irp value, {a}, {b}, {c}, {d}, {e}, {f}, {g}, {h}, {i}",
             "cmp edi, \\value",
             "je {hook}",
             ".endr",
             "jmp [rip + {table} + 8 * {index}]",
             ".cfi_endproc",
-            a = const $values[0], b = const $values[1], c = const $values[2], d = const $values[3], e = const $values[4],
+            a = const $values[0], b = const $values[1], c = const $values[2], d = const $values[3],
+            e = const $values[4], f = const $values[5], g = const $values[6], h = const $values[7],
+            i = const $values[8],
             hook = sym $hook, table = sym $table, index = const $index,
         )
     };

@@ -32,6 +32,7 @@ fn build(function: W, (image, len): (Image, W), site: &Site, index: u32) -> Opti
 
 /// Call it before other threads are suspended.
 pub fn prepare(patches: &[Patch]) {
+    built_in::sites().for_each(Site::disable);
     built_in::prepare(patches, locate, build);
 }
 

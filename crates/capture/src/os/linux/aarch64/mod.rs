@@ -3,6 +3,7 @@
 mod interrupted;
 mod saved;
 mod sleeping;
+pub mod switching;
 
 pub use interrupted::{Returned, SAVED_REGISTERS, before_release};
 pub use saved::{SCRATCH, Saved};

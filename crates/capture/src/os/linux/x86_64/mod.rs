@@ -2,6 +2,7 @@
 
 mod interrupted;
 mod saved;
+pub mod switching;
 
 pub use interrupted::{Returned, SAVED_REGISTERS, awaits_restart, before_release, begin_afresh};
 pub use saved::{SCRATCH, Saved};

@@ -1,0 +1,29 @@
+//! Reads the x86-64 instructions that show a function to change stacks.
+
+fn relative(end: u64, operand: &[u8]) -> Option<u64> {
+    Some(end.wrapping_add_signed(i32::from_le_bytes(*operand.first_chunk()?).into()))
+}
+
+/// The target of the call that `code` ends with, at `end`.
+pub fn callee(code: &[u8], end: u64) -> Option<u64> {
+    let [0xe8, operand @ ..] = code.last_chunk::<5>()? else { return None };
+    relative(end, operand)
+}
+
+/// If the `code` at `start` only jumps to a library's function, where that one's address is.
+pub fn slot(code: &[u8], start: u64) -> Option<u64> {
+    // A landing pad and a prefix may come first.
+    let at = [0, 4, 5].into_iter().find(|at| code[*at..].starts_with(&[0xff, 0x25]))?;
+    relative(start + at as u64 + 6, &code[at + 2..])
+}
+
+/// Whether it has a `mov` to `rsp`, other than an epilogue's from `rbp`.
+pub fn loads_stack_pointer(code: &[u8]) -> bool {
+    let is_load = |bytes: &[u8]| match *bytes {
+        [0x48, 0x89, 0xec] | [0x48, 0x8b, 0xe5] => false,
+        [0x48 | 0x4c, 0x89, operands] => operands & 0xc7 == 0xc4,
+        [0x48 | 0x49, 0x8b, operands] => operands & 0x38 == 0x20,
+        _ => false,
+    };
+    code.windows(3).any(is_load)
+}
