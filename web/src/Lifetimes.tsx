@@ -36,6 +36,7 @@ export function Lifetimes({
     used[0] === range[0] && used[1] === range[1]
       ? ""
       : `Counted from ${write(used[0])} to ${write(used[1])}${census ? "" : ", in whole ticks"}.`;
+  const hasExits = !(state.range("range") ?? data.range) && data.processes.some((process) => process.gone !== null);
   return (
     <section aria-label="Lifetimes">
       <div class="bar">
@@ -43,7 +44,8 @@ export function Lifetimes({
         {input("to", 1)}
         {state.range("range") && <button onClick={() => state.set({ range: null })}>Clear</button>}
         <span class="dim">{isExact ? "Exact: every event is known." : rounding}</span>
-        {!census && (
+        {hasExits && <span class="dim">Until you choose a range, an ended process counts with what it held at exit.</span>}
+        {!census && !hasExits && (
           <code class="actions dim hint">
             unbury report FILE --from {flag(range[0])} --to {flag(range[1])} --all
           </code>

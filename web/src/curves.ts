@@ -20,13 +20,14 @@ export const COLOURS = 7;
 const axes = new WeakMap<Data, { times: number[]; places: number[][] }>();
 const ascending = (times: Iterable<number>) => [...new Set(times)].sort((a, b) => a - b);
 
-/** All processes' times, and where each one's steps are among them. */
+/** All processes' times, and where each one's steps are among them, and then its exit. */
 function axisOf(data: Data) {
   let axis = axes.get(data);
   if (!axis) {
-    const times = ascending([...whole(data), ...data.processes.flatMap((process) => process.ends)]);
+    const moments = data.processes.map(({ ends, gone }) => (gone === null ? ends : [...ends, gone]));
+    const times = ascending([...whole(data), ...moments.flat()]);
     const index = new Map(times.map((time, place) => [time, place]));
-    axis = { times, places: data.processes.map((process) => process.ends.map((end) => index.get(end) ?? 0)) };
+    axis = { times, places: moments.map((own) => own.map((moment) => index.get(moment) ?? 0)) };
     axes.set(data, axis);
   }
   return axis;
@@ -41,9 +42,11 @@ export function outstanding(data: Data, rows: Row[]) {
   };
   for (const row of rows) {
     const place = at(places, row.process);
+    const exit = place[at(data.processes, row.process).ends.length];
     eachFlow(row, (born, step, allocatedBytes, allocatedBlocks, freedBytes, freedBlocks) => {
       add(place[born] ?? 0, allocatedBytes, allocatedBlocks);
       add(place[step] ?? 0, -freedBytes, -freedBlocks);
+      if (exit !== undefined) add(exit, freedBytes - allocatedBytes, freedBlocks - allocatedBlocks);
     });
   }
   for (let place = 1; place < times.length; place++) add(place, at(bytes, place - 1), at(blocks, place - 1));

@@ -32,6 +32,8 @@ export interface Process {
   start: number;
   /** When each step ended. A step is one event if `exact`, one log if `census`, and otherwise a tick. */
   ends: number[];
+  /** From when it holds nothing, if it ended before the recording did. */
+  gone: number | null;
   exact: boolean;
   census: boolean;
   /** Whether it has only the stacks that changed. */

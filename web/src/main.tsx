@@ -24,7 +24,7 @@ function Explorer({ name, ...view }: ViewProps & { name: string }) {
   const { data, state } = view;
   const chosen = state.range("range") ?? data.range;
   const range = chosen ?? whole(data);
-  const sliced = useMemo(() => slice(data, range), [data, ...range]);
+  const sliced = useMemo(() => slice(data, range, !chosen), [data, !chosen, ...range]);
   if (!data.rows.length)
     return name === "table" ? <CounterTable {...view} /> : <Timeline {...view} selection={null} brief={false} />;
   return (

@@ -50,7 +50,8 @@ const minus = (a: Amount, b: Amount): Amount => ({
 const plus = (a: Amount, b: Amount): Amount => ({ bytes: a.bytes + b.bytes, blocks: a.blocks + b.blocks });
 export const sum = (amounts: Amount[]) => amounts.reduce(plus, none());
 
-export function slice(data: Data, range: Range): Slice {
+/** With `keepsExits`, an ended process counts with what it held at its exit. Otherwise its end frees that. */
+export function slice(data: Data, range: Range, keepsExits: boolean): Slice {
   const result: Slice = { used: range, entries: [], rows: [] };
   const bounds = data.processes.map((process) => {
     const [first, end] = steps(process, range);
@@ -65,18 +66,20 @@ export function slice(data: Data, range: Range): Slice {
   const census = isCensus(data);
   for (const row of data.rows) {
     const [first, end] = at(bounds, row.process);
-    const [older, newer, gone, AOFI, AIFI] = [none(), none(), none(), none(), none()];
+    const exit = keepsExits ? Infinity : (at(data.processes, row.process).gone ?? Infinity);
+    const [older, newer, gone, olderFreed, newerFreed] = [none(), none(), none(), none(), none()];
     eachFlow(row, (born, step, bytes, blocks, freedBytes, freedBlocks) => {
-      if (born >= end) return;
+      if (born >= end || exit <= range[0]) return;
       const allocated = born < first ? older : newer;
       allocated.bytes += bytes;
       allocated.blocks += blocks;
       if (step >= end) return;
-      const freed = step < first ? gone : born < first ? AOFI : AIFI;
+      const freed = step < first ? gone : born < first ? olderFreed : newerFreed;
       freed.bytes += freedBytes;
       freed.blocks += freedBlocks;
     });
     const before = minus(older, gone);
+    const [AOFI, AIFI] = exit <= range[1] ? [before, newer] : [olderFreed, newerFreed];
     const after = minus(plus(before, newer), plus(AOFI, AIFI));
     const AIFO = minus(newer, AIFI);
     const add = (type: string, { bytes, blocks }: Amount) => {

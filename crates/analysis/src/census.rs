@@ -16,9 +16,8 @@ const ABOVE_NOISE: u64 = 4;
 const BYTES: u64 = 64 << 10;
 const BLOCKS: u64 = 10;
 const OF_LARGEST: u64 = 50;
-/// The most sites that are blamed.
+/// Beyond so many sites, only those are blamed that are large enough to be findings.
 const MAX_SITES: usize = 512;
-const MAX_SUSPECTS: usize = 8;
 
 /// The live bytes of each group of sites, in each list.
 fn histories(process: &Process, groups: &[Vec<SiteId>]) -> Vec<Vec<u64>> {
@@ -82,12 +81,12 @@ pub fn findings(namer: &Namer, summary: &Summary) -> (Vec<Finding>, Vec<Finding>
 
     let mut grown: Vec<_> = process.site_ids().filter(|site| growth(*site).bytes > 0).collect();
     grown.sort_by_key(|site| Reverse(growth(*site).bytes));
-    grown.truncate(MAX_SITES);
     let largest = grown.first().map_or(0, |site| growth(*site).bytes);
+    let least = BYTES.min(largest / OF_LARGEST);
+    grown.truncate(MAX_SITES.max(grown.partition_point(|site| growth(*site).bytes >= least)));
     let mut health: Vec<_> =
         process.site_ids().map(|site| Health { allocated: after(site).blocks.max(1), leaked: 0 }).collect();
-    let is_slight =
-        |site: SiteId| blocks(site) < BLOCKS && growth(site).bytes < BYTES.min(largest / OF_LARGEST);
+    let is_slight = |site: SiteId| blocks(site) < BLOCKS && growth(site).bytes < least;
     for site in grown.iter().filter(|site| growth(**site).bytes >= noise.min(largest) && !is_slight(**site)) {
         health[site.index()] = Health { allocated: blocks(*site).max(1), leaked: blocks(*site).max(1) };
     }
@@ -126,7 +125,5 @@ pub fn findings(namer: &Namer, summary: &Summary) -> (Vec<Finding>, Vec<Finding>
             ..Finding::unscanned(summary.process, amount, trace, why)
         });
     }
-    suspects.sort_by_key(|suspect| Reverse(suspect.amount.bytes));
-    suspects.truncate(MAX_SUSPECTS);
     (findings, suspects)
 }

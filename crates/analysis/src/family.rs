@@ -68,8 +68,13 @@ pub fn retain_each(findings: &mut Vec<Finding>, mut keep: impl FnMut(&mut Findin
 }
 
 /// Makes suspects of what only comes with running the program: a shell's leaks, and where the tree
-/// has a program of the user's own, what the system's tools lose and do not go on losing.
-pub fn excuse_bystanders(recording: &Recording, findings: &mut Vec<Finding>, suspects: &mut Vec<Finding>) {
+/// has a program of the user's own, what the system's tools lose and do not go on losing. Returns
+/// those that are too many to list.
+pub fn excuse_bystanders(
+    recording: &Recording,
+    findings: &mut Vec<Finding>,
+    suspects: &mut Vec<Finding>,
+) -> Vec<Finding> {
     let is_tree = recording.unlisted > 0
         || recording.processes.iter().any(|process| process.parent.is_some())
         || recording.blind_spots.iter().any(|spot| spot.code == "children_not_followed");
@@ -81,13 +86,13 @@ pub fn excuse_bystanders(recording: &Recording, findings: &mut Vec<Finding>, sus
         is_tree
             && (process.identity.is_shell || has_own && process.role.is_systems && is_theirs && !is_steady)
     };
-    for mut finding in
-        findings.extract_if(.., is_bystander).collect::<Vec<_>>().into_iter().take(MAX_BYSTANDERS)
-    {
+    let mut theirs = findings.extract_if(.., is_bystander);
+    for mut finding in theirs.by_ref().take(MAX_BYSTANDERS) {
         finding.why += &format!(
             " It is {}'s own, and not the programs' that it helps to run.",
             recording.processes[finding.process].name()
         );
         suspects.push(finding);
     }
+    theirs.collect()
 }

@@ -39,9 +39,17 @@ pub fn note(recording: &Recording, summary: &Summary, spots: &mut Vec<BlindSpot>
         && unknown >= NOTABLE_UNKNOWN_FREES.max(summary.totals.freed.blocks / NOTABLE_UNKNOWN_SHARE)
     {
         let message = format!(
-            "{name} freed {} that it got through functions that unbury does not hook. Leaks of such blocks are not seen, and blocks that only they hold look lost.",
+            "{name} freed {} that it got through functions that unbury does not hook. Leaks of such blocks are not seen, and blocks that only they hold look lost. Name those functions with --allocator.",
             units::count(unknown, "block")
         );
-        spots.push(BlindSpot::minor("unknown_blocks", message));
+        spots.push(BlindSpot::severe("unknown_blocks", message));
+    }
+    if !process.weakly_held.is_zero() {
+        let message = format!(
+            "In {name}, {} in {} count as possibly lost. Only values that are no plain pointers lead to them, such as offsets, and far more of those than chance would give.",
+            units::size(process.weakly_held.bytes),
+            units::count(process.weakly_held.blocks, "block")
+        );
+        spots.push(BlindSpot::minor("weak_pointers", message));
     }
 }

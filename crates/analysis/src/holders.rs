@@ -95,11 +95,14 @@ impl<'a> Holders<'a> {
         (holding.amount.blocks.saturating_sub(holding.linked) / TABLE >= tables).then_some(&holding.holder)
     }
 
-    /// Whether the site's blocks are reached from a variable. Other roots may be dead memory.
+    /// Whether the site's blocks are reached from a variable, or the kernel's. Other roots may be dead memory.
     pub fn is_from_a_variable(&self, site: SiteId) -> bool {
         let root = self.of(site).first().and_then(|index| self.upwards(*index).last());
         root.is_some_and(|root| {
-            matches!(root.holder, Holder::Global(_) | Holder::Stack(_) | Holder::ThreadLocal(_))
+            matches!(
+                root.holder,
+                Holder::Global(_) | Holder::Stack(_) | Holder::ThreadLocal(_) | Holder::Kernel
+            )
         })
     }
 
@@ -181,6 +184,7 @@ fn root(namer: &Namer, holder: &Holder) -> String {
         Holder::Mapping(name, _) => format!("{MAPPING_OF}{name}"),
         Holder::OlderBlockOf(frame) => format!("{} → an older block", root(namer, &Holder::Global(*frame))),
         Holder::OlderBlock => "a block from before tracking began".into(),
+        Holder::Kernel => "the kernel".into(),
         Holder::Runtime | Holder::Blocks(_) => "the runtime".into(),
     }
 }

@@ -3,8 +3,8 @@
 //! A scan's `lost` blocks come by site. `blame` picks the frame that a person would open for each
 //! site, sites with one culprit become one [`Finding`], and `ids` names it for good. `growth` finds
 //! the sites whose blocks pile up, `holders` says what keeps them, and `course` adds how each
-//! finding went over time. `resources` does the same for mappings, threads and handles, `memory` explains
-//! the rest, and `family` merges processes. Other sources have less to go on: `counters` judges the system's
+//! finding went over time. `resources` does the same for mappings, threads and handles, `memory` and `rise`
+//! explain the rest, and `family` merges processes. Other sources have less to go on: `counters` judges the system's
 //! counters, `census` lists of live blocks, and `unfreed` what a trace leaves at its end.
 //!
 //! Symbols are expensive, so nothing is resolved in advance. [`analyse`] works with the names that
@@ -33,7 +33,9 @@ mod place;
 pub mod records;
 mod redact;
 mod resources;
+mod rise;
 mod sampling;
+mod shortlist;
 #[cfg(test)]
 mod simulator;
 pub mod suppressions;
@@ -83,6 +85,7 @@ pub fn analyse(recording: &Recording) -> Analysis {
             |own| Survey::of_run(Some(recording), own),
             (&mut lost, &mut suspects),
         );
+        rise::add_filling(namer, summary, &mut lost, &mut suspects);
         (lost, suspects)
     })
 }
@@ -90,7 +93,9 @@ pub fn analyse(recording: &Recording) -> Analysis {
 /// Whether a process has growth that is, or may soon be, a finding, or that only a scan can explain. It
 /// needs no symbols.
 pub fn shows_growth(process: &Process) -> bool {
-    Survey::of_run(None, process).shows_growth() || memory::is_unexplained(process)
+    Survey::of_run(None, process).shows_growth()
+        || memory::is_unexplained(process)
+        || rise::Rise::beyond_sizes(process, &counters::read(process)).is_some()
 }
 
 /// What grew between the first and the last of several snapshots of one run, oldest first. The
@@ -160,9 +165,10 @@ fn conclude(
     }
     // The process that the user named comes first, also if it became its last program late.
     summaries.sort_by_key(|summary| recording.processes[summary.process].parent.is_some());
+    let mut left_out = Vec::new();
     if recording.main_process().is_some_and(|process| process.source == Source::Agent) {
         family::merge(&mut findings, &mut suspects);
-        family::excuse_bystanders(recording, &mut findings, &mut suspects);
+        left_out = family::excuse_bystanders(recording, &mut findings, &mut suspects);
     }
     let sampled = summaries
         .iter()
@@ -177,7 +183,8 @@ fn conclude(
         ids::assign(recording, list);
         rank(list);
     }
-    counters::keep_largest(&mut suspects);
+    left_out.extend(shortlist::cut(recording, &mut suspects));
+    blind_spots.extend(shortlist::note(&left_out));
     blind_spots.sort_by_key(|spot| !spot.severe);
     let verdict = match findings.is_empty() {
         false => Verdict::Leaks,
@@ -218,7 +225,8 @@ fn summarise(namer: &Namer, index: usize) -> Summary {
     let outstanding =
         shown.map(|site| (live(site), blame::without_evidence(namer, process.stack(*site)))).collect();
     let counters = counters::read(process);
-    let (totals, fragmentation) = (sites.iter().copied().sum(), memory::fragmentation(process));
+    let totals = sites.iter().copied().sum();
+    let fragmentation = memory::fragmentation(process, totals);
     Summary {
         process: index,
         totals,

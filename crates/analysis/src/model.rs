@@ -203,3 +203,12 @@ pub struct Analysis {
     /// The lifetimes in a range of time, if one was chosen. The verdict is on the whole recording.
     pub range: Option<lifetimes::Slice>,
 }
+
+impl Analysis {
+    /// What the processes hold that are still there.
+    pub fn live(&self, recording: &Recording) -> Amount {
+        let running =
+            self.summaries.iter().filter(|summary| !recording.processes[summary.process].has_ended());
+        running.map(|summary| summary.totals.live()).sum()
+    }
+}

@@ -125,7 +125,7 @@ fn blind_spots(spots: &mut Vec<BlindSpot>) {
 /// share at every moment, also if its recorder is killed.
 pub fn redact_entry(recording: &Recording, mut entry: Entry) -> Vec<Entry> {
     match &mut entry {
-        Entry::SourceLine(..) => return Vec::new(),
+        Entry::SourceLine(..) | Entry::Host(_) => return Vec::new(),
         Entry::Module(own) => module(own),
         Entry::PeImage(_, own) => image(own),
         Entry::Symbols(_, symbols) => symbols.iter_mut().for_each(symbol),
@@ -151,6 +151,7 @@ pub fn redact_entry(recording: &Recording, mut entry: Entry) -> Vec<Entry> {
 /// Redacts a recording and its analysis. The findings and their ids stay the same.
 pub fn redact(recording: &mut Recording, analysis: &mut Analysis) {
     recording.source_lines.clear();
+    recording.host = None;
     recording.modules.iter_mut().for_each(module);
     recording.pe_images.values_mut().for_each(image);
     recording.symbols.values_mut().flatten().for_each(symbol);

@@ -12,9 +12,8 @@ use std::cmp::Reverse;
 
 /// A leak recurs if it left this many blocks.
 const RECURRING: u64 = 3;
-/// The most sites that are blamed.
+/// Beyond so many sites, only those are blamed that recur.
 const MAX_SITES: usize = 512;
-const MAX_SUSPECTS: usize = 5;
 
 pub fn add(namer: &Namer, summary: &Summary, findings: &mut Vec<Finding>, suspects: &mut Vec<Finding>) {
     let (recording, process) = (namer.recording, &namer.recording.processes[summary.process]);
@@ -30,7 +29,7 @@ pub fn add(namer: &Namer, summary: &Summary, findings: &mut Vec<Finding>, suspec
         .filter(|site| recording.frames_of(process.stack(*site)).any(is_own))
         .collect();
     kept.sort_by_key(|site| Reverse((totals(*site).live().blocks >= RECURRING, totals(*site).live().bytes)));
-    kept.truncate(MAX_SITES);
+    kept.truncate(MAX_SITES.max(kept.partition_point(|site| totals(*site).live().blocks >= RECURRING)));
     let mut health: Vec<_> =
         summary.sites.iter().map(|site| Health { allocated: site.allocated.blocks, leaked: 0 }).collect();
     kept.iter().for_each(|site| health[site.index()].leaked = totals(*site).live().blocks);
@@ -81,7 +80,7 @@ pub fn add(namer: &Namer, summary: &Summary, findings: &mut Vec<Finding>, suspec
             ..Finding::unscanned(summary.process, here.live(), trace, why)
         });
     }
-    suspects.extend(doubtful.into_iter().take(MAX_SUSPECTS));
+    suspects.extend(doubtful);
 }
 
 /// Only a scan could clear a trace's recurring suspects.

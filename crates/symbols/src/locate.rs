@@ -152,9 +152,16 @@ impl Files {
             Some((container, path)) => container.file(path).or_else(|| {
                 has_build_id(path, build_id).then(|| path.clone()).filter(|_| !build_id.is_empty())
             }),
-            None => Some(path).filter(|path| os::is_safe(path)),
+            None => Some(path.clone()).filter(|path| os::is_safe(path)),
         };
-        let mut binary = own.into_iter().chain(named("")).find(|path| search.accepts(path, &check));
+        // Without a build id, the file that is at the path now cannot be told from the one that ran.
+        let kept = match own.as_deref().is_some_and(|own| has_build_id(own, build_id)) {
+            true if !build_id.is_empty() => Vec::new(),
+            may_be_it => (search.sources.keeper)(&path, !may_be_it),
+        };
+        let kept = kept.into_iter().find(|kept| has_build_id(kept, build_id));
+        let mut binary =
+            kept.or_else(|| own.into_iter().chain(named("")).find(|path| search.accepts(path, &check)));
         let mut built = binary.as_deref().and_then(modified);
         let mut debug = None;
         if !binary.as_deref().is_some_and(has_dwarf) {

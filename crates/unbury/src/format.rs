@@ -1,7 +1,6 @@
 //! The formats of a report.
 
 use clap::ValueEnum;
-use recording::{Recording, Source};
 use report::Report;
 use report::export::{self, Context};
 use std::fmt;
@@ -36,15 +35,6 @@ pub struct Setting {
 pub fn as_argument(path: &Path) -> String {
     let path = path.to_string_lossy();
     if path.starts_with('-') && path.len() > 1 { format!("./{path}") } else { path.into() }
-}
-
-/// This machine's name, unless the recording is of another tool's files, which are rarely read where they
-/// were made. A recording does not name its machine.
-pub fn usual_host(recording: &Recording) -> Option<String> {
-    let is_own = |process: &recording::Process| {
-        process.source == Source::Agent || process.source == Source::Counters && process.end.is_some()
-    };
-    recording.processes.iter().any(is_own).then(capture::host_name)
 }
 
 /// The first that fits counts.

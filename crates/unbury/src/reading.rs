@@ -186,10 +186,9 @@ impl Options {
         }
         let recording = redacted.as_ref().unwrap_or(writer.recording());
         let report = Report { recording, analysis: &analysis, all: self.report.all };
-        let usual_host = || format::usual_host(recording).filter(|_| !self.report.redact);
         let setting = Setting {
             sources: words,
-            host: self.host.clone().or_else(usual_host),
+            host: self.host.clone().or_else(|| recording.host.clone()),
             colour: file.is_none() && output::wants_colour(&io::stdout()),
         };
         match file {

@@ -61,7 +61,8 @@ impl Default for Analyser {
 
 impl Analyser {
     fn of(sources: Sources, redacts: bool) -> Self {
-        let resolver = Resolver::new(sources.with_containers(capture::reach));
+        let resolver =
+            Resolver::new(sources.with_containers(capture::reach).with_kept_files(capture::kept_files));
         Analyser { resolver, all: false, redacts, gate: Gate::default(), guard: Guard::default() }
     }
 

@@ -5,10 +5,13 @@ use capture::Running;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-/// The one process that `target` stands for, if there is any.
+/// The one process that `target` stands for, if there is any. A server stands for its workers too.
 pub fn find(target: &str) -> Result<Option<Running>, Failure> {
     let mut matches = capture::matching(target);
     if matches.len() > 1 {
+        if let Some(server) = capture::server_among(&matches) {
+            return Ok(Some(matches.swap_remove(server)));
+        }
         let list: Vec<_> =
             matches.iter().map(|process| format!("{} ({})", process.pid, brief(&process.command))).collect();
         return Err(Failure::new(format!(

@@ -210,7 +210,7 @@ impl Options {
         let shown = writer.path().filter(|_| is_kept && redacted.is_none()).map(PathBuf::from);
         let setting = Setting {
             sources: Vec::from_iter(shown.as_deref().map(format::as_argument)),
-            host: format::usual_host(recording).filter(|_| redacted.is_none()),
+            host: recording.host.clone(),
             colour: false,
         };
         if !is_silent {

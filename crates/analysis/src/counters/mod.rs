@@ -6,6 +6,7 @@ mod tests;
 
 use crate::course::POINTS;
 use crate::growth::seconds;
+use crate::rise::{self, Rise};
 use crate::units::{count, duration, number, size};
 use crate::{Finding, Summary, Trace};
 use recording::{Amount, BlindSpot, Counter, Process, Recording, Source, Span, Stack};
@@ -15,7 +16,6 @@ const KIB: f64 = 1024.0;
 const MIB: f64 = 1024.0 * KIB;
 /// Shorter growth is only a suspect, in seconds.
 const BRIEF: f64 = 2.0;
-const MAX_SUSPECTS: usize = 5;
 
 /// How a counter went.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -180,19 +180,12 @@ pub fn findings(process: &Process, summary: &Summary) -> (Vec<Finding>, Vec<Find
     (findings, suspects)
 }
 
-/// Among hundreds of processes, some always drift. The `suspects` are ranked.
-pub fn keep_largest(suspects: &mut Vec<Finding>) {
-    let mut seen = 0;
-    suspects.retain(|suspect| {
-        seen += usize::from(suspect.counter.is_some());
-        suspect.counter.is_none() || seen <= MAX_SUSPECTS
-    });
-}
-
-/// By how much private bytes have grown, if they surely have not levelled off.
-pub fn private_growth(summary: &Summary) -> Option<f64> {
-    let reading = summary.counters.iter().find(|reading| reading.counter == Counter::PrivateBytes)?;
-    reading.growth.filter(|growth| doubt(reading, growth).is_none()).map(|growth| growth.gain)
+/// How private bytes have grown, if they surely have not levelled off.
+pub fn private_rise(readings: &[Reading]) -> Option<Rise> {
+    let reading = readings.iter().find(|reading| reading.counter == Counter::PrivateBytes)?;
+    let Growth { life, gain, per_second, .. } =
+        reading.growth.filter(|growth| doubt(reading, growth).is_none())?;
+    Some(Rise { gain, per_second, span: (life.start, life.end), last: life.last })
 }
 
 /// What the counters cannot show, and what only they show.
@@ -200,10 +193,8 @@ pub fn gaps(recording: &Recording, summaries: &[Summary]) -> Vec<BlindSpot> {
     let (sampled, tracked): (Vec<_>, Vec<_>) = (summaries.iter())
         .map(|summary| (&recording.processes[summary.process], summary))
         .partition(|(process, _)| process.source == Source::Counters);
-    let mut spots: Vec<_> = tracked
-        .iter()
-        .filter_map(|(process, summary)| crate::memory::unexplained_growth(process, summary))
-        .collect();
+    let mut spots: Vec<_> =
+        tracked.iter().filter_map(|(process, summary)| rise::unexplained(process, summary)).collect();
     let readings = || sampled.iter().flat_map(|(_, summary)| &summary.counters);
     if sampled.is_empty() {
         return spots;

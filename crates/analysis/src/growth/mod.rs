@@ -24,16 +24,18 @@ pub use survey::Survey;
 use crate::blame::{Blamer, Health};
 use crate::holders::Holders;
 use crate::place::{Namer, Place};
+use crate::units::count;
 use crate::{Finding, Kind, Trace};
 use cause::{Cause, Member};
 use evidence::{TABLE_ENTRY, keep_step};
 use recording::{Amount, SiteId, Totals};
+use rustc_hash::FxHashSet;
 use standing::{Doubt, Standing};
 use std::cmp::Reverse;
+use survey::Pile;
 
-/// The most piles that are blamed. Smaller ones can still join a finding.
+/// The most piles that are blamed. Smaller ones can still join a finding, or else make one together.
 const MAX_MEMBERS: usize = 256;
-const MAX_SUSPECTS: usize = 5;
 /// Growth may be a side effect of a loss that is this many times as large.
 const SIDE_EFFECT: u64 = 8;
 
@@ -55,7 +57,7 @@ pub fn findings(
         return Default::default();
     }
     piles.sort_by_key(|pile| Reverse((pile.standing == Standing::Proven, pile.amount.bytes)));
-    piles.truncate(MAX_MEMBERS);
+    let mut rest = piles.split_off(MAX_MEMBERS.min(piles.len()));
 
     let mut health: Vec<_> =
         totals.iter().map(|site| Health { allocated: site.allocated.blocks, leaked: 0 }).collect();
@@ -93,9 +95,26 @@ pub fn findings(
         finding.why = wording::why(survey, standing, &trend, &finding, totals);
         list.push(finding);
     }
-    suspects.sort_by_key(|suspect| Reverse(suspect.amount.bytes));
-    suspects.truncate(MAX_SUSPECTS);
+    let named = findings.iter().chain(&suspects).flat_map(|finding| &finding.sites);
+    let named: FxHashSet<SiteId> = named.map(|(site, _)| *site).collect();
+    rest.retain(|pile| pile.standing == Standing::Proven && !named.contains(&pile.site));
+    findings.extend(remainder(index, survey, &mut blamer, &rest));
     (findings, suspects)
+}
+
+/// One finding for the `piles` that are too many to tell apart, at the largest of them.
+fn remainder(process: usize, survey: &Survey, blamer: &mut Blamer, piles: &[&Pile]) -> Option<Finding> {
+    let trace = blamer.trace(piles.first()?.site);
+    let why = format!(
+        "This is the largest of {} that grow too, and are counted together. Mend the larger leaks, and they will be told apart.",
+        count(piles.len() as u64, "smaller stack")
+    );
+    Some(Finding {
+        noun: survey.noun,
+        bytes_per_second: Some(piles.iter().map(|pile| pile.trend.bytes_per_second).sum()),
+        sites: piles.iter().flat_map(|pile| pile.sites.iter().copied()).collect(),
+        ..Finding::unscanned(process, piles.iter().map(|pile| pile.amount).sum(), trace, why)
+    })
 }
 
 /// Whether growth is a side effect of a loss. One kind is the table that pointed to the blocks until

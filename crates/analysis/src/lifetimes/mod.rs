@@ -1,7 +1,8 @@
 //! Which blocks were allocated and freed inside a range of time, and which outside it.
 //!
 //! A process's [`History`] is a list of steps. They are its single events if the recording has them
-//! all, and otherwise its ticks, in which case a range grows to whole ticks.
+//! all, and otherwise its ticks, in which case a range grows to whole ticks. A process's end frees all
+//! that it held.
 
 use recording::{Amount, Change, Process, Recording, SiteId, Totals};
 use std::ops::{Add, Range};
@@ -28,6 +29,10 @@ impl Lifetimes {
             ("AOFI", "older, freed in the range", self.aofi),
             ("AIFI", "allocated and freed in the range", self.aifi),
         ]
+    }
+
+    fn all_freed(self) -> Self {
+        Lifetimes { aifi: self.aifi + self.aifo, aofi: self.aofi + self.aofo, ..Lifetimes::default() }
     }
 }
 
@@ -74,6 +79,13 @@ pub struct History<'a> {
 pub fn start(recording: &Recording, process: &Process) -> u64 {
     let began = recording.processes.iter().map(|process| process.identity.began).filter(|began| *began != 0);
     process.identity.began.saturating_sub(began.min().unwrap_or(0))
+}
+
+/// The first moment at which a process that has ended holds nothing, from the recording's start.
+pub fn gone(recording: &Recording, process: &Process) -> Option<u64> {
+    process
+        .has_ended()
+        .then(|| start(recording, process).saturating_add(process.duration()).saturating_add(1))
 }
 
 /// From the recording's start to its last tick or sample.
@@ -190,7 +202,13 @@ pub fn slice(recording: &Recording, from: u64, to: u64) -> Slice {
             let (start, end) = (history.span(steps.start).0, history.span(steps.end - 1).1);
             (slice.used, slice.exact) = ((slice.used.0.min(start), slice.used.1.max(end)), false);
         }
-        slice.sites.push(history.lifetimes(steps));
+        let mut sites = history.lifetimes(steps);
+        match gone(recording, process) {
+            Some(gone) if gone <= from => sites.fill(Lifetimes::default()),
+            Some(gone) if gone <= to => sites.iter_mut().for_each(|kinds| *kinds = kinds.all_freed()),
+            _ => {}
+        }
+        slice.sites.push(sites);
     }
     slice
 }

@@ -1,5 +1,6 @@
 //! perfmon's instances as processes. A column keeps its name when its process ends, and `#N`
-//! shifts when an earlier namesake does, so one instance may be several processes in turn.
+//! shifts when an earlier namesake does, so one instance may be several processes in turn. Where the log
+//! has ids, a process is followed from column to column.
 
 use super::header::Column;
 use super::names::Meaning;
@@ -25,19 +26,40 @@ impl State {
     }
 }
 
-#[derive(Default)]
-struct Instance {
-    name: String,
-    host: usize,
+/// What the earlier rows say of a process. It moves with the process to another column.
+#[derive(Clone, Copy, Default)]
+struct Past {
     /// Its place in the recording, once it has a sample.
     process: Option<u32>,
-    /// The instance with the next `#N`.
-    next: Option<usize>,
-    now: State,
     /// The last row that had it, and that row's time.
     before: State,
     time: u64,
     was_absent: bool,
+}
+
+#[derive(Default)]
+struct Instance {
+    name: String,
+    host: usize,
+    /// The name without its `#N`, in lower case, and that number.
+    program: String,
+    number: u32,
+    /// The instance with the next `#N`.
+    next: Option<usize>,
+    now: State,
+    past: Past,
+}
+
+impl Instance {
+    fn new(column: &Column, host: usize) -> Self {
+        let name =
+            if host == 0 { column.instance.clone() } else { format!("{}:{}", column.instance, column.host) };
+        let numbered = column.instance.rsplit_once('#');
+        let numbered = numbered.and_then(|(program, number)| Some((program, number.parse::<u16>().ok()?)));
+        let (program, number) = numbered.unwrap_or((&column.instance, 0));
+        let (name, program) = (name.replace(['/', '\\'], "_"), program.to_lowercase());
+        Instance { name, host, program, number: number.into(), ..Instance::default() }
+    }
 }
 
 #[derive(Default)]
@@ -71,12 +93,7 @@ impl Instances {
                 return host;
             }
             let id = *self.ids.entry((host, column.instance.to_lowercase())).or_insert_with(|| {
-                let name = if host == 0 {
-                    column.instance.clone()
-                } else {
-                    format!("{}:{}", column.instance, column.host)
-                };
-                self.all.push(Instance { name: name.replace(['/', '\\'], "_"), host, ..Instance::default() });
+                self.all.push(Instance::new(column, host));
                 self.all.len() - 1
             });
             self.current.push(id);
@@ -86,12 +103,8 @@ impl Instances {
         self.current.sort_unstable();
         self.current.dedup();
         for id in &self.current {
-            let Instance { name, host, .. } = &self.all[*id];
-            let (program, number) = name.rsplit_once('#').unwrap_or((name, "0"));
-            let next = number
-                .parse::<u16>()
-                .map(|number| format!("{}#{}", program.to_lowercase(), u32::from(number) + 1));
-            self.all[*id].next = next.ok().and_then(|next| self.ids.get(&(*host, next)).copied());
+            let Instance { program, number, host, .. } = &self.all[*id];
+            self.all[*id].next = self.ids.get(&(*host, format!("{program}#{}", number + 1))).copied();
         }
         limits::PROCESSES.check(self.all.len()).map(|()| places)
     }
@@ -99,7 +112,7 @@ impl Instances {
     /// The last value that a column had.
     pub fn last(&self, place: usize, meaning: Meaning) -> Option<u64> {
         let Meaning::Counter(counter) = meaning else { return None };
-        self.all[place].before.values[counter as usize]
+        self.all[place].past.before.values[counter as usize]
     }
 
     pub fn set(&mut self, place: usize, meaning: Meaning, value: u64) {
@@ -114,7 +127,7 @@ impl Instances {
     }
 
     fn is_another(&self, instance: &Instance) -> bool {
-        let (before, now) = (&instance.before, &instance.now);
+        let (before, now) = (&instance.past.before, &instance.now);
         let Some((old, new)) = before.level().zip(now.level()) else { return false };
         if let Some((old, new)) = before.pid.zip(now.pid) {
             return old != new;
@@ -124,20 +137,41 @@ impl Instances {
         }
         let jump = old.abs_diff(new);
         let later = std::iter::successors(instance.next, |id| self.all[*id].next).map(|id| &self.all[id]);
-        let later = later.take(MAX_NAMESAKES).take_while(|other| !other.was_absent);
+        let later = later.take(MAX_NAMESAKES).take_while(|other| !other.past.was_absent);
         // It has the value that a later namesake had, and the last of them is gone.
-        let has_shifted = || {
-            later
-                .clone()
-                .take(3)
-                .any(|other| other.before.level().is_some_and(|theirs| new.abs_diff(theirs) < jump / 4))
-                && later.clone().any(|other| other.now.level().is_none())
+        let has_shifted =
+            || {
+                later.clone().take(3).any(|other| {
+                    other.past.before.level().is_some_and(|theirs| new.abs_diff(theirs) < jump / 4)
+                }) && later.clone().any(|other| other.now.level().is_none())
+            };
+        jump > old / 10 && (instance.past.was_absent || has_shifted())
+    }
+
+    /// Moves each past to the column that its process's id is now in.
+    fn follow_ids(&mut self) {
+        let changed =
+            self.current.iter().copied().filter(|id| self.all[*id].now.pid != self.all[*id].past.before.pid);
+        let changed = Vec::from_iter(changed);
+        let key = |instance: &Instance, pid: Option<u64>| {
+            Some((instance.host, instance.program.clone(), pid.filter(|pid| *pid != 0)?))
         };
-        jump > old / 10 && (instance.was_absent || has_shifted())
+        let old_key = |instance: &Instance| key(instance, instance.past.before.pid);
+        let mut places: FxHashMap<_, usize> =
+            changed.iter().filter_map(|id| Some((old_key(&self.all[*id])?, *id))).collect();
+        for id in changed {
+            let Some(old) = key(&self.all[id], self.all[id].now.pid).and_then(|key| places.remove(&key))
+            else {
+                continue;
+            };
+            (self.all[id].past, self.all[old].past) = (self.all[old].past, self.all[id].past);
+            places.extend(old_key(&self.all[old]).filter(|_| old != id).map(|key| (key, old)));
+        }
     }
 
     /// Ends a row, and says whether all of it came after what is already known.
     pub fn end_row(&mut self, time: u64) -> bool {
+        self.follow_ids();
         let restarts: Vec<bool> = self.current.iter().map(|id| self.is_another(&self.all[*id])).collect();
         let mut is_ordered = true;
         for (id, restarts) in self.current.iter().zip(restarts) {
@@ -145,14 +179,14 @@ impl Instances {
             let now = std::mem::take(&mut instance.now);
             // Some versions write zeros for a process that is gone.
             let is_gone = now.pid == Some(0)
-                || instance.before.level() > Some(4096)
+                || instance.past.before.level() > Some(4096)
                     && now.values.iter().flatten().all(|value| *value == 0);
-            instance.was_absent = now.level().is_none() || is_gone;
-            is_ordered &= instance.was_absent || time >= instance.time;
-            if instance.was_absent || time < instance.time {
+            instance.past.was_absent = now.level().is_none() || is_gone;
+            is_ordered &= instance.past.was_absent || time >= instance.past.time;
+            if instance.past.was_absent || time < instance.past.time {
                 continue;
             }
-            let process = *instance.process.get_or_insert_with(|| {
+            let process = *instance.past.process.get_or_insert_with(|| {
                 let (index, command) = (recording.processes.len() as u32, vec![instance.name.clone()]);
                 add(recording, Entry::Process(Identity { command, attached: true, ..Identity::default() }));
                 add(recording, Entry::Update(index, Update::Source(Source::Counters)));
@@ -162,7 +196,8 @@ impl Instances {
                 add(recording, Entry::Update(process, Update::Restart(time)));
             }
             add(recording, Entry::Update(process, Update::Sample(Sample { time, values: now.values })));
-            (instance.before, instance.time) = (State { pid: now.pid.or(instance.before.pid), ..now }, time);
+            (instance.past.before, instance.past.time) =
+                (State { pid: now.pid.or(instance.past.before.pid), ..now }, time);
         }
         is_ordered
     }
@@ -170,9 +205,9 @@ impl Instances {
     /// `began` is the time of the first row.
     pub fn finish(mut self, began: u64) -> Recording {
         for instance in &self.all {
-            let Some(index) = instance.process else { continue };
+            let Some(index) = instance.past.process else { continue };
             let (process, host) = (&mut self.recording.processes[index as usize], &self.hosts[instance.host]);
-            let pid = instance.before.pid.and_then(|pid| pid.try_into().ok());
+            let pid = instance.past.before.pid.and_then(|pid| pid.try_into().ok());
             process.identity.pid =
                 pid.or(instance.name.split(':').nth(1).and_then(|pid| pid.parse().ok())).unwrap_or(0);
             process.identity.began = began;

@@ -43,14 +43,20 @@ fn outstanding(report: Report, finding: &Finding) -> Option<Value> {
     let resource = finding.resource?;
     let is_size = resource == Resource::Mapping;
     let figure = |amount: Amount| i128::from(if is_size { amount.bytes } else { amount.blocks });
-    let mut changes = BTreeMap::from([(0, 0), (lifetimes::duration(report.recording), 0)]);
+    let end = lifetimes::duration(report.recording);
+    let mut changes = BTreeMap::from([(0, 0), (end, 0)]);
     for part in finding.by_process() {
-        let start = lifetimes::start(report.recording, &report.recording.processes[part.process]);
+        let process = &report.recording.processes[part.process];
+        let (start, mut held) = (lifetimes::start(report.recording, process), 0);
         let sites: FxHashSet<_> = part.sites.iter().map(|(site, _)| *site).collect();
         for tick in part.owner(report.recording).timeline.ticks() {
             let own = tick.rows().filter(|row| sites.contains(&row.site));
-            *changes.entry(start.saturating_add(tick.end)).or_default() +=
-                own.map(|row| figure(row.allocated) - figure(row.freed)).sum::<i128>();
+            let change = own.map(|row| figure(row.allocated) - figure(row.freed)).sum::<i128>();
+            *changes.entry(start.saturating_add(tick.end)).or_default() += change;
+            held += change;
+        }
+        if let Some(gone) = lifetimes::gone(report.recording, process).filter(|gone| *gone <= end) {
+            *changes.entry(gone).or_default() -= held;
         }
     }
     let levels = changes.values().scan(0, |level, change| {

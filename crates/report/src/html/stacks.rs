@@ -2,7 +2,7 @@
 
 use super::findings::{self, Shown};
 use crate::{Report, printable};
-use analysis::lifetimes::History;
+use analysis::lifetimes::{self, History};
 use recording::{FrameId, NodeId, Origin, Recording, Source, Stack, Totals};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -124,6 +124,7 @@ pub fn describe(report: Report, shown: &[Shown]) -> Stacks {
     let (recording, mut stacks) = (report.recording, Stacks::default());
     let events = report.processes().map(|(process, _)| process.events.len()).sum::<usize>();
     let most = if events <= MOST_EVENTS { MOST_EVENTS } else { 0 };
+    let end = lifetimes::duration(recording);
     let (mut histories, mut weights, mut order) = (Vec::new(), Vec::new(), Vec::new());
     for (index, (process, summary)) in report.processes().enumerate() {
         let mut history = History::new(recording, process, most);
@@ -147,6 +148,7 @@ pub fn describe(report: Report, shown: &[Shown]) -> Stacks {
             "heaps": Vec::from_iter(process.heaps.iter().map(|heap| printable(heap))),
             "start": history.start,
             "ends": history.ends,
+            "gone": lifetimes::gone(recording, process).filter(|gone| *gone <= end && !process.source.is_census()),
             "exact": history.exact,
             "census": process.source.is_census(),
             "partial": matches!(process.source, Source::Comparison { .. }),

@@ -28,11 +28,7 @@ pub fn growers(recording: &Recording) -> Vec<(SiteId, f64)> {
 fn total(report: Report) -> String {
     let seconds =
         report.processes().map(|(process, _)| process.timeline.duration()).max().unwrap_or(0) as f64 / 1e9;
-    format!(
-        "{}: {}",
-        duration(seconds),
-        blocks(report.processes().map(|(_, summary)| summary.totals.live()).sum())
-    )
+    format!("{}: {}", duration(seconds), blocks(report.analysis.live(report.recording)))
 }
 
 fn verdict(report: Report) -> String {

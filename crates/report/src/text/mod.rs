@@ -58,10 +58,12 @@ pub fn write_of<'a>(report: Report<'a>, files: &[String], colour: bool, out: imp
         .take(IN_FULL)
     {
         page.blank();
-        page.line(&[(
-            PLAIN,
-            &format!("Not freed, and maybe in use: {}. The most came from:", blocks(summary.totals.live())),
-        )])?;
+        let whose = match analysis.summaries.len() {
+            1 => String::new(),
+            _ => format!(" by {}", crate::who(process, usize::MAX)),
+        };
+        let held = blocks(summary.totals.live());
+        page.line(&[(PLAIN, &format!("Not freed{whose}, and maybe in use: {held}. The most came from:"))])?;
         let row = |((amount, trace), site): (&'a (Amount, Trace), _)| match process.backtrace_ids.get(site) {
             Some(id) => (format!("{}, {id}", blocks(*amount)), trace),
             None => (blocks(*amount), trace),

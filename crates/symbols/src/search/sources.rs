@@ -4,7 +4,7 @@ use super::grammar::{self, Element};
 use super::http::Client;
 use crate::{Opener, os};
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 const TIMEOUT: Duration = Duration::from_secs(15);
@@ -34,7 +34,12 @@ pub struct Sources {
     pub(crate) memo: Option<PathBuf>,
     pub(crate) client: Client,
     pub(crate) opener: Opener,
+    pub(crate) keeper: Keeper,
 }
+
+/// Gives paths that still open files which were at a path, and have been deleted or replaced. With the flag
+/// it asks other processes too, which is slower.
+pub type Keeper = fn(&Path, bool) -> Vec<PathBuf>;
 
 /// A folder that was asked for by name, and is not there.
 #[derive(Debug, PartialEq, Eq)]
@@ -109,12 +114,18 @@ impl Sources {
                 .or_else(|| Some(user_cache?.join("debuginfod_client"))),
             client: Client::new(timeout.unwrap_or(TIMEOUT)),
             opener: |_| None,
+            keeper: |_, _| Vec::new(),
         }
     }
 
     /// Also reads files in containers, through `opener`.
     pub fn with_containers(self, opener: Opener) -> Self {
         Sources { opener, ..self }
+    }
+
+    /// Also reads the files that a process had mapped, through `keeper`.
+    pub fn with_kept_files(self, keeper: Keeper) -> Self {
+        Sources { keeper, ..self }
     }
 
     fn with_environment(mut self, environment: Environment) -> Self {

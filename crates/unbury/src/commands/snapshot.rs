@@ -71,7 +71,7 @@ pub fn execute(arguments: Arguments) -> Result<ExitCode, Failure> {
     let mut analyser = Analyser::default();
     let analysis = analyser.analyse(&mut writer, &progress);
     let path = analyser.save_analysed(&mut writer, &analysis, file, &progress)?;
-    let live: recording::Amount = analysis.summaries.iter().map(|summary| summary.totals.live()).sum();
+    let live = analysis.live(writer.recording());
     output::say(&match is_first {
         true => format!(
             "saved {}, and process {pid} is now tracked. Take another later (with --scan to see what holds the growth), compare with `unbury diff`, and stop with `unbury detach {pid}`.{}",

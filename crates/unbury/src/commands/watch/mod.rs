@@ -174,7 +174,7 @@ pub fn execute(arguments: Arguments) -> Result<ExitCode, Failure> {
         Report { recording, analysis: &analysis, all: arguments.all && !arguments.targets.is_empty() };
     let setting = Setting {
         sources: Vec::from_iter(path.as_deref().map(format::as_argument)),
-        host: format::usual_host(recording),
+        host: recording.host.clone(),
         colour: false,
     };
     // After a hangup the text has nowhere to go, and the files are still wanted.
