@@ -29,10 +29,14 @@ pub fn musl() -> Option<Library> {
     Some(Library { compiler: "musl-gcc".into(), install })
 }
 
-pub fn old_glibc() -> Option<Library> {
+/// Where the scripts in `.ci` put this.
+pub fn toolchain(name: &str) -> PathBuf {
     let home = || PathBuf::from(std::env::var_os("HOME").unwrap()).join(".cache");
-    let folder =
-        std::env::var_os("XDG_CACHE_HOME").map_or_else(home, PathBuf::from).join("unbury-toolchains/glibc");
+    std::env::var_os("XDG_CACHE_HOME").map_or_else(home, PathBuf::from).join("unbury-toolchains").join(name)
+}
+
+pub fn old_glibc() -> Option<Library> {
+    let folder = toolchain("glibc");
     let (sysroot, runtime) = (folder.join("x86_64-conda-linux-gnu/sysroot"), folder.join("lib"));
     if !sysroot.is_dir() {
         return lacking("glibc 2.17");

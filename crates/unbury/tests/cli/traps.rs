@@ -230,6 +230,10 @@ fn unbury_dies_as_the_program_did_and_still_reports() {
             (ran.output.status.signal(), ran.json["processes"][0]["signal"].as_i64()),
             (Some(signal), Some(signal.into()))
         );
+        if how == "abort" {
+            assert_planted(&ran);
+            continue;
+        }
         assert!(
             ran.blind_spot("not_scanned").contains("killed") && ran.stderr().contains("333 B in 3 blocks"),
             "{}",

@@ -39,14 +39,13 @@ fn a_module_is_not_read_from_where_the_program_says() {
         .build("faults/forged.c", flags)
         .build("faults/forged.c", &format!("{flags} -Dleak=classified -o private"));
     let private = sandbox.path("private");
-    // The recorder reads the path once, and may do so before the program has changed it.
-    let is_named = || {
-        report(&sandbox, &["sh", "-c", "\"$@\"; true", "sh", "./program", private.to_str().unwrap()])
-            .contains("classified")
-    };
-    eventually("a file that anyone may read to be used", || is_named().then_some(()));
-    sandbox.shell("chmod 700 private");
-    assert!((0..3).all(|_| !is_named()));
+    // The recorder reads the path once, and may do so before the program has changed it. So try several times.
+    for mode in [755, 755, 755, 700, 700, 700] {
+        sandbox.shell(&format!("chmod {mode} private"));
+        let said =
+            report(&sandbox, &["sh", "-c", "\"$@\"; true", "sh", "./program", private.to_str().unwrap()]);
+        assert!(said.contains(r#""function":"leak""#) && !said.contains("classified"), "{said}");
+    }
 }
 
 #[test]

@@ -1,0 +1,24 @@
+/* GLib keeps a table's pointers in 32 bits if they fit, and fontconfig keeps offsets. Build it without PIE. */
+#include "held.h"
+
+void *g_hash_table_new(void *hash, void *equal), *FcPatternCreate(void);
+int g_hash_table_insert(void *table, void *key, void *value), FcPatternAddString(void *, const char *, const char *);
+
+static void *volatile root;
+
+static void in_a_hash_table(int drops) {
+  root = g_hash_table_new(NULL, NULL);
+  for (long i = 1; i <= COUNT; i++) g_hash_table_insert(root, (void *)i, make(SIZE));
+  if (drops) root = NULL;
+}
+
+static void in_a_pattern(int drops) {
+  root = FcPatternCreate();
+  FcPatternAddString(root, "family", "Serif"), FcPatternAddString(root, "style", "Bold");
+  if (drops) root = NULL;
+}
+
+int main(int argc, char **argv) {
+  static const struct way ways[] = {{"glib", in_a_hash_table}, {"fontconfig", in_a_pattern}, {0}};
+  return hold_and_wait(ways, argc, argv);
+}
