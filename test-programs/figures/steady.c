@@ -20,6 +20,6 @@ int main(void) {
   for (int i = 0; i < 16; i++) CHECK(!pthread_create(&thread, NULL, idle, NULL));
   replace_all();
   puts("ready"), fflush(stdout);
-  while (getchar() != EOF) replace_all(), puts("done"), fflush(stdout);
+  for (char line[16]; fgets(line, sizeof line, stdin);) replace_all(), puts("done"), fflush(stdout);
   puts("closed");
 }

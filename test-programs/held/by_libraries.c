@@ -1,7 +1,7 @@
 /* GLib keeps a table's pointers in 32 bits if they fit, and fontconfig keeps offsets. Build it without PIE. */
 #include "held.h"
 
-void *g_hash_table_new(void *hash, void *equal), *FcPatternCreate(void);
+void *g_hash_table_new(void *hash, void *equal), g_hash_table_destroy(void *table), *FcPatternCreate(void);
 int g_hash_table_insert(void *table, void *key, void *value), FcPatternAddString(void *, const char *, const char *);
 
 static void *volatile root;
@@ -9,7 +9,7 @@ static void *volatile root;
 static void in_a_hash_table(int drops) {
   root = g_hash_table_new(NULL, NULL);
   for (long i = 1; i <= COUNT; i++) g_hash_table_insert(root, (void *)i, make(SIZE));
-  if (drops) root = NULL;
+  if (drops) g_hash_table_destroy(root);
 }
 
 static void in_a_pattern(int drops) {

@@ -3,13 +3,13 @@
 
 static char *volatile table;
 
-/* Stores `len` bytes of a value for each block, `step` bytes apart. To drop is to forget half of them. */
+/* Stores `len` bytes of a value for each block, `step` bytes apart. To drop is to forget most of them. */
 static void store(int drops, size_t step, size_t len, uint64_t (*form)(char *block, char *field)) {
   table = calloc(COUNT, step);
   for (int i = 0; i < COUNT; i++) {
     char *field = table + i * step + step - len;
     uint64_t value = form(make(SIZE), field);
-    if (!drops || i % 2) memcpy(field, &value, len);
+    if (!drops || i % 4 == 1) memcpy(field, &value, len);
   }
 }
 

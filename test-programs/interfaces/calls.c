@@ -34,11 +34,14 @@ static NOINLINE void lose(void) {
 #include <jemalloc/jemalloc.h>
 
 static void release(void *block) { sdallocx(block, SIZE, 0); }
+static void free_aligned(void *block) { dallocx(block, 0); }
 
 static NOINLINE void lose(void) {
   unsigned arena;
   char reset[40];
   BOTH(mallocx(SIZE, 0), release), BOTH(rallocx(mallocx(8, 0), SIZE, 0), release);
+  /* The records that its constructor mapped have the address of every large block. */
+  BOTH(mallocx(SIZE, MALLOCX_ALIGN(1 << 16)), free_aligned);
   CHECK(!mallctl("arenas.create", &arena, &(size_t){sizeof arena}, NULL, 0));
   for (int i = 0; i < 500; i++) keep(mallocx(8 * i + 1, MALLOCX_ARENA(arena) | MALLOCX_TCACHE_NONE));
   sprintf(reset, "arena.%u.reset", arena);

@@ -84,6 +84,19 @@ test("a dragged range of ticks has the command line's lifetimes", async ({ page,
   await expect(page.getByText("in whole ticks")).toBeVisible();
 });
 
+test("a process holds nothing after its end", async ({ page, sandbox }) => {
+  sandbox.record("test-programs/figures/one_at_a_time.c");
+  const address = `${sandbox.page("report", "recording")}#view=timeline`;
+  await page.goto(address);
+  await expect(chart(page, "Outstanding size").locator(".value").first()).toHaveText("0 B");
+  await expect(page.getByText("with what it held at exit")).toBeVisible();
+  await drag(page, "Outstanding size", 0.3, 0.7);
+  const bytes = (place: number) => page.locator(".types data").nth(place).getAttribute("value").then(Number);
+  // One worker at most is alive at the end of the range, and those before it have come and gone.
+  await expect.poll(() => bytes(6)).toBeGreaterThanOrEqual(1 << 20);
+  expect((await bytes(0)) + (await bytes(2))).toBeLessThanOrEqual(2 << 20);
+});
+
 test("a heap toggles", async ({ page, sandbox }) => {
   await page.goto(`${sandbox.page("report", sandbox.write("trace.csv", trace("Leak")))}#view=timeline`);
   const values = chart(page, "Outstanding size").locator(".value");

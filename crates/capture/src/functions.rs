@@ -97,21 +97,34 @@ impl Function {
 
 /// The functions of a module that may be an allocator's, each with its plain name.
 #[derive(Default)]
-struct Candidates(Vec<(String, [u64; 2])>);
+struct Candidates {
+    sure: Vec<(String, [u64; 2])>,
+    /// Those with a standard name that the module keeps to itself. Any file may have a `free` of its own.
+    private: Vec<(String, [u64; 2])>,
+}
 
 impl Candidates {
     fn add(&mut self, defined: &Defined) {
         let Some(name) = interfaces::plain_name(defined.name) else { return };
-        // Any file may have a `free` of its own.
         let is_standard = || Allocator::signed("malloc").is_some_and(|plain| plain.function(&name).is_some());
-        if defined.is_global || !is_standard() {
-            self.0.push((name.into(), [defined.address, defined.len]));
+        let list = if defined.is_global || !is_standard() { &mut self.sure } else { &mut self.private };
+        list.push((name.into(), [defined.address, defined.len]));
+    }
+
+    /// A private `mallocx` is a hidden copy of jemalloc. Of each name, the function nearest to that is its own.
+    fn with_hidden_copy(mut self) -> Vec<(String, [u64; 2])> {
+        if let Some(&(_, [anchor, _])) = self.private.iter().find(|(name, _)| name == "mallocx") {
+            self.private.sort_by_key(|(name, [address, _])| (name.clone(), address.abs_diff(anchor)));
+            self.private.dedup_by(|later, nearest| later.0 == nearest.0);
+            self.sure.append(&mut self.private);
         }
+        self.sure
     }
 
     /// Those that do belong to an allocator. C++'s operators do if the module `defines_them` for one.
-    fn choose(&self, defines_them: impl Fn(&Allocator) -> bool) -> Vec<Function> {
-        let mut allocators: Vec<_> = self.0.iter().filter_map(|(name, _)| Allocator::signed(name)).collect();
+    fn choose(self, defines_them: impl Fn(&Allocator) -> bool) -> Vec<Function> {
+        let all = self.with_hidden_copy();
+        let mut allocators: Vec<_> = all.iter().filter_map(|(name, _)| Allocator::signed(name)).collect();
         allocators.sort_by_key(|allocator| allocator.prefix);
         allocators.dedup();
         let has_operators = allocators.iter().any(defines_them);
@@ -120,7 +133,7 @@ impl Candidates {
             let (role, argument) = allocators.iter().find_map(|one| one.function(name)).or(operator)?;
             Some(Function { role, argument, name: name.clone(), symbol: *symbol })
         };
-        let mut functions: Vec<_> = self.0.iter().filter_map(function).collect();
+        let mut functions: Vec<_> = all.iter().filter_map(function).collect();
         functions.sort_by_key(|function| function.symbol[0]);
         functions.dedup_by_key(|function| function.symbol[0]);
         functions

@@ -20,12 +20,12 @@ records! {
 
     /// What the kernel keeps for one request or one thread.
     pub struct Hold {
-        /// The address of the request, or of the thread's control block. Zero while the slot is free.
+        /// What tells the request or the thread from all others. Zero while the slot is free.
         pub key: AtomicU64,
         /// The thread with whose end the kernel forgets the pointers, or zero.
         pub thread: AtomicU32,
-        /// The pointers besides the key.
-        pub pointers: [AtomicU64; 2],
+        /// The pointers, or zeros.
+        pub pointers: [AtomicU64; 3],
     }
 }
 
@@ -40,7 +40,7 @@ impl Holds {
     }
 
     /// Notes pointers, in place of any that the key had.
-    pub fn insert(&self, key: u64, thread: u32, pointers: [u64; 2]) {
+    pub fn insert(&self, key: u64, thread: u32, pointers: [u64; 3]) {
         self.is_used.store(1, Relaxed);
         let claim = |slot: &&Hold| slot.key.compare_exchange(0, key, AcqRel, Relaxed).is_ok();
         let slot = self.find(key).or_else(|| self.window(key).find(claim));

@@ -185,3 +185,28 @@ fn format_3() -> Recording {
 fn a_file_of_format_3_reads_as_it_was_written() {
     assert_eq!(file::read(std::fs::read("tests/format-3.unbury").unwrap().as_slice()).unwrap(), format_3());
 }
+
+/// The same with every kind of entry that format 4 adds.
+fn format_4() -> Recording {
+    let (mut recording, site, amount) = (format_3(), SiteId(0), Amount::block(64));
+    let fillings =
+        [None, Some(Resource::Mapping)].map(|resource| Filling { resource, site, size: 9, used: 5 });
+    let usage = Usage { parts: recording.processes[0].breakdown.unwrap(), fillings: fillings.into() };
+    let holding =
+        Holding { holder: Holder::Kernel, object: Object { site, class: None }, amount, linked: 0, depth: 0 };
+    let updates = [
+        Update::Usage(usage),
+        Update::WeaklyHeld(amount),
+        Update::Scan(Scan { time: 6, holdings: vec![holding], ..Scan::default() }),
+    ];
+    let entries =
+        updates.map(|update| Entry::Update(0, update)).into_iter().chain([Entry::Host("db1".into())]);
+    entries.for_each(|entry| recording.apply(entry).unwrap());
+    recording
+}
+
+#[test]
+fn a_file_of_format_4_reads_as_it_was_written() {
+    file::write(&format_4(), std::fs::File::create("tests/format-4.unbury").unwrap()).unwrap();
+    assert_eq!(file::read(std::fs::read("tests/format-4.unbury").unwrap().as_slice()).unwrap(), format_4());
+}

@@ -319,3 +319,25 @@ fn fifty_thousand_sites_are_judged_quickly() {
     println!("shows_growth took {:?}", start.elapsed());
     assert_eq!(blamed(&analysis.findings), ["remember"]);
 }
+
+#[test]
+fn suspects_that_are_not_listed_are_counted() {
+    let mut run = Run { seconds: 1.6, ..server() };
+    for (index, blocks) in (0..8).zip([3e3, 5e3, 7e3, 11e3, 13e3, 17e3, 19e3, 23e3]) {
+        run.site(&format!("remember{index} job{index} thread{index}"), STEADY, blocks, 1000);
+    }
+    let analysis = analyse(&run.record());
+    let note = analysis.blind_spots.iter().find(|spot| spot.code == "suspects_not_listed").unwrap();
+    assert_eq!((analysis.verdict, analysis.suspects.len()), (Verdict::Clean, 5));
+    assert!(note.message.starts_with("3 smaller suspects of "), "{}", note.message);
+}
+
+#[test]
+fn no_growing_stack_is_left_out_of_the_findings() {
+    let mut run = server();
+    for index in 0..300 {
+        run.site(&format!("remember{index} job{index} thread{index}"), Habit::Exact, 1000.0, 1000 + index);
+    }
+    let analysis = analyse(&run.record());
+    assert_eq!(analysis.findings.iter().map(|finding| finding.sites.len()).sum::<usize>(), 300);
+}

@@ -83,6 +83,14 @@ proptest! {
     }
 
     #[test]
+    fn the_end_of_a_process_frees_its_blocks(blocks in blocks(), a in 0..2 * END, b in 0..2 * END) {
+        let (range, mut recording) = ((a.min(b), a.max(b)), record(&blocks, 50, usize::MAX));
+        recording.processes[0].end = Some(recording::End::Exited(0));
+        let ended = Vec::from_iter(blocks.iter().map(|block| Block { freed: block.freed.or(Some(END + 1)), ..*block }));
+        prop_assert_eq!(&slice(&recording, range.0, range.1).sites[0], &brute_force(&ended, range));
+    }
+
+    #[test]
     fn ticks_give_the_range_that_they_name(
         blocks in blocks(), half in 1..40u64, a in 0..END, b in 0..END, kept in 0..60usize,
     ) {

@@ -11,6 +11,11 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::fence;
 
+/// An allocator starts with fewer events than this. To align one mapping takes it five.
+const STARTING_EVENTS: u64 = 16;
+/// Calls that are within this many bytes are taken to be in one function.
+const ONE_FUNCTION: u64 = 1024;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Owner {
     /// Pointers in its mappings keep blocks alive.
@@ -224,12 +229,34 @@ impl Mappings {
         }
     }
 
-    /// Gives the allocator the mappings that have blocks in them: it made those outside any hook.
-    pub fn find_arenas(&mut self, has_blocks: impl Fn(&Range<u64>) -> bool) {
+    /// What the code that mapped the `arena` had mapped just before. An allocator that starts in its
+    /// constructor keeps its records there, which have the address of every large block.
+    fn records_of(&self, arena: &Range<u64>, call_site: impl Fn(u32) -> Option<u64>) -> Vec<Range<u64>> {
+        let site_of = |id: u64| call_site(self.grants[&id].origin.stack);
+        let Some((id, site)) = self.usable.get(&arena.start).and_then(|id| Some((*id, site_of(*id)?))) else {
+            return Vec::new();
+        };
+        let is_its = |other: u64| {
+            (id.saturating_sub(STARTING_EVENTS)..id).contains(&other)
+                && site_of(other).is_some_and(|other| other.abs_diff(site) <= ONE_FUNCTION)
+        };
+        self.usable.iter().filter(|(_, other)| is_its(**other)).map(|(range, _)| range.clone()).collect()
+    }
+
+    /// Gives the allocator the mappings that have blocks in them: it made those outside any hook. `call_site`
+    /// gives a stack's innermost address, if that is in a module with an allocator.
+    pub fn find_arenas(
+        &mut self,
+        has_blocks: impl Fn(&Range<u64>) -> bool,
+        call_site: impl Fn(u32) -> Option<u64>,
+    ) {
         let granted = self.reserved.iter().chain(self.usable.iter()).map(|(range, _)| range);
         let arenas: Vec<_> =
             granted.chain(self.lent.iter()).filter(|range| has_blocks(range)).cloned().collect();
         for arena in arenas {
+            self.records_of(&arena, &call_site)
+                .into_iter()
+                .for_each(|records| self.give_to_allocator(records));
             let committed = within(&self.usable, &arena).into_iter().map(|(piece, _)| piece);
             let others: Vec<_> = committed.filter(|piece| !has_blocks(piece)).collect();
             self.give_to_allocator(arena);
@@ -294,10 +321,28 @@ mod tests {
                 mappings.apply(range, change, Origin { stack: 3, is_reserved: false, born: 0 });
                 mappings.next += 1;
             }
-            mappings.find_arenas(|range| range.contains(&35));
+            mappings.find_arenas(|range| range.contains(&35), |_| None);
             assert_eq!(Vec::from_iter(mappings.owned_by(Owner::Allocator)), [0..10, 20..100]);
             assert!(mappings.units().is_empty());
         }
+    }
+
+    #[test]
+    fn what_an_allocator_mapped_just_before_its_arena_is_its_own() {
+        let mut mappings = Mappings::default();
+        // The stack's number is its call site. The first is too early, and the third is other code's.
+        for (event, start, stack) in
+            [(0, 0, 5000), (100, 10, 5100), (101, 20, 9000), (102, 30, 5000), (103, 40, 5000)]
+        {
+            mappings.next = event;
+            mappings.apply(
+                start..start + 5,
+                MapChange::Mapped,
+                Origin { stack, is_reserved: false, born: 0 },
+            );
+        }
+        mappings.find_arenas(|range| range.contains(&32), |stack| Some(stack.into()));
+        assert_eq!(Vec::from_iter(mappings.owned_by(Owner::Allocator)), [10..15, 30..35]);
     }
 
     proptest! {

@@ -231,13 +231,19 @@ impl Recorder {
             .for_each(|update| writer.update(self.process, update));
     }
 
+    fn measure_own(&mut self) {
+        let layout = &self.shared.ledger().header().layout;
+        self.own = self.overhead.measure(self.pid, layout).unwrap_or(self.own);
+    }
+
     /// The system's counters without the agent's part, unless they were read a moment ago.
     fn sample(&mut self, time: u64) -> Option<Sample> {
         let start = self.elapsed();
         (start >= self.sample_due).then_some(())?;
         let values = os::Census::take().counters(self.pid);
-        let layout = &self.shared.ledger().header().layout;
-        self.own = values.and_then(|_| self.overhead.measure(self.pid, layout)).unwrap_or(self.own);
+        if values.is_some() {
+            self.measure_own();
+        }
         self.sample_due = start + SHORTEST_SAMPLE.max((self.elapsed() - start) * SAMPLE_SHARE);
         let mut values = values?;
         let os::Own { private, addresses, resident } = self.own;

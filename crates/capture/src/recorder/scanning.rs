@@ -2,7 +2,7 @@
 
 use super::Recorder;
 use super::events::Events;
-use super::stacks::{Stacks, is_inherited, modules};
+use super::stacks::{Stacks, in_allocators_module, is_inherited, modules};
 use super::usage::FEW_ALLOCATIONS;
 use crate::os::{self, Frozen, Stopped};
 use crate::scan::{self, Block, Blocks, Context, Memory, ScanError};
@@ -42,9 +42,8 @@ struct Moment {
 
 fn holds(header: &ledger::Header) -> Vec<os::Hold> {
     let copy = |hold: &ledger::Hold| {
-        let [first, second] = hold.pointers.each_ref().map(|pointer| pointer.load(Relaxed));
         let thread = Some(hold.thread.load(Relaxed)).filter(|thread| *thread != 0);
-        os::Hold { thread, pointers: [hold.key.load(Relaxed), first, second] }
+        os::Hold { thread, pointers: hold.pointers.each_ref().map(|pointer| pointer.load(Relaxed)) }
     };
     header.holds.iter().map(copy).collect()
 }
@@ -129,6 +128,10 @@ impl Recorder {
         let work = || {
             // So that a scan which cannot be afforded pauses nothing.
             self.room_for_pointers(when)?;
+            if when == When::Live {
+                // Pages that the copy shares cannot be told from those that were never written.
+                self.measure_own();
+            }
             let copier =
                 if when == When::Live { Some(os::Copier::prepare(self.pid, self.is_child)) } else { None };
             header.scan_gate.store(1, SeqCst);
@@ -229,7 +232,8 @@ impl Recorder {
         let (ledger, header) = (shared.ledger(), shared.ledger().header());
         let room = self.room_for_pointers(when)?;
         let (heap, pooled, resources) = self.read_blocks(frozen, writer)?;
-        self.mappings.find_arenas(|range| heap.within(range.clone()).next().is_some());
+        let has_blocks = |range: &std::ops::Range<u64>| heap.within(range.clone()).next().is_some();
+        self.mappings.find_arenas(has_blocks, |stack| in_allocators_module(ledger, stack));
         // A pool that frees in bulk is meant to hold blocks that nothing points to, until it does.
         let frees_in_bulk = header.patches.iter().map_while(Patch::role).any(|role| role == Role::PoolReset);
         let awaiting: Vec<u64> =

@@ -42,6 +42,17 @@ pub fn innermost_module(ledger: Ledger<'_>, id: u32) -> Option<(u16, &ledger::Mo
     Some((module, ledger.get(ledger.header().modules[usize::from(module)].load(Acquire))?))
 }
 
+/// The innermost address of a stack, if an allocator was found in that module by its symbols.
+pub fn in_allocators_module(ledger: Ledger, id: u32) -> Option<u64> {
+    let (header, span) = (ledger.header(), innermost_module(ledger, id)?.1.span.get());
+    let in_executable = ledger::Patch::used(&header.patches).iter();
+    let in_executable = in_executable.filter(|patch| patch.role().is_some_and(|role| !role.is_pool()));
+    let mut allocators = (header.layout.hooked.iter().chain([&header.layout.allocator]))
+        .map(|library| library.get().start)
+        .chain(in_executable.map(|patch| patch.address.load(Relaxed)));
+    allocators.any(|address| span.contains(&address)).then_some(node(ledger, id)?.0.address())
+}
+
 /// The modules, with their ids.
 pub fn records(ledger: Ledger<'_>) -> impl Iterator<Item = (u16, &ledger::Module)> {
     (1..=u16::MAX)

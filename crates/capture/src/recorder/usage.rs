@@ -104,21 +104,16 @@ impl Recorder {
         for (range, origin) in
             self.mappings.usable().filter(|(range, _)| range.end - range.start >= LEAST_ARENA)
         {
-            if let Some((id, module)) = stacks::innermost_module(ledger, origin.stack) {
+            // Where an allocator was found by its symbols, it is hooked, or has a note of its own.
+            if let Some((id, module)) = stacks::innermost_module(ledger, origin.stack)
+                && stacks::in_allocators_module(ledger, origin.stack).is_none()
+                && !module.span.get().contains(&header.layout.unhooked.load(Relaxed))
+            {
                 modules.entry(id).or_insert((module.span.get(), 0)).1 += uses.used(&range);
             }
         }
-        let in_executable = ledger::Patch::used(&header.patches).iter();
-        let in_executable = in_executable.filter(|patch| patch.role().is_some_and(|role| !role.is_pool()));
-        // Where an allocator was found by its symbols, it is hooked, or has a note of its own.
-        let known: Vec<u64> = (header.layout.hooked.iter().chain([&header.layout.allocator]))
-            .map(|library| library.get().start)
-            .chain(in_executable.map(|patch| patch.address.load(Relaxed)))
-            .chain([header.layout.unhooked.load(Relaxed)])
-            .collect();
         for (id, (span, used)) in modules {
-            let is_known = known.iter().any(|address| span.contains(address));
-            if used < LEAST_USE || is_known || !self.searched_modules.insert(id) {
+            if used < LEAST_USE || !self.searched_modules.insert(id) {
                 continue;
             }
             if let Some((allocator, module)) =

@@ -148,3 +148,23 @@ fn a_column_that_changes_process_is_no_growth() {
         (Some(502), 29 << 22)
     );
 }
+
+#[test]
+fn a_process_is_followed_by_its_id_from_column_to_column() {
+    // Every ten rows, the first of the namesakes ends. The last of them grows throughout.
+    let cells = |row: u64, place: u64| match place + row / 10 {
+        5 => [Some((100 + row) << 20), Some(505)],
+        process @ ..5 => [Some(200 << 20), Some(500 + process)],
+        _ => [None, None],
+    };
+    let rows = Vec::from_iter((0..60).map(|row| Vec::from_iter((0..6).flat_map(|place| cells(row, place)))));
+    let columns =
+        |place| ["Private Bytes", "ID Process"].map(|name| format!("Process(w3wp#{place})\\{name}"));
+    let names = Vec::from_iter((0..6).flat_map(columns).map(|name| name.replace("#0", "")));
+    let recording = read(perfmon(&Vec::from_iter(names.iter().map(String::as_str)), &rows)).unwrap();
+    let findings = analysis::analyse(&recording).findings;
+    let named =
+        findings.iter().map(|finding| (recording.processes[finding.process].pid(), finding.amount.bytes));
+    assert_eq!(Vec::from_iter(named), [(Some(505), 59 << 20)]);
+    assert!(recording.processes.len() == 6 && recording.processes.iter().all(|one| one.restarts.is_empty()));
+}

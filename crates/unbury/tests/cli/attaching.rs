@@ -37,6 +37,18 @@ fn a_blocked_call_goes_on_and_every_kind_of_binding_is_hooked() {
 }
 
 #[test]
+fn the_record_of_an_attach_ends_with_its_last_scan() {
+    let sandbox = Sandbox::new();
+    let server = Background::server(&mut sandbox.build("servers/piles.c", "").command("./program"));
+    sandbox.ok(&["attach", &server.pid(), "--for", "500ms", "-o", "recording"]);
+    let report = sandbox.json(&["report", "recording"]).unwrap();
+    let classes = report["totals"].as_object().unwrap().values();
+    let scanned: u64 = classes.filter_map(|class| class["blocks"].as_u64()).sum();
+    assert!(scanned > 0 && report["processes"][0]["live_blocks"] == scanned, "{report:#}");
+    server.close();
+}
+
+#[test]
 fn root_reaches_another_user_in_another_mount_namespace() {
     let sandbox = Sandbox::new();
     if !sandbox.is_admin() {

@@ -94,7 +94,7 @@ fn a_signal_after_an_attach_is_scanned_too_and_none_is_caught_after_the_detach()
     sandbox.ok(&["attach", &pid, "--for", "0", "-o", "first"]);
     assert_eq!(caught(), before);
     let unbury = sandbox.attach(&pid);
-    server.ask(&["lose"]);
+    server.ask(&["lose 10"]);
     kill("TERM", &pid);
     assert_eq!(server.0.wait().unwrap().signal(), Some(15));
     let ran = sandbox.finish(unbury.finish());

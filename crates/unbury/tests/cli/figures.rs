@@ -68,7 +68,7 @@ fn a_module_is_read_from_what_was_mapped() {
                 &format!("{library} -Wl,--build-id={build_id} -Dlose=other -o new.so"),
             );
             let ran = sandbox.run(&["./program", how, "./library.so", "new.so"]);
-            let line = line_of("interfaces/calls.c", "BOTH(malloc");
+            let line = line_of("interfaces/calls.c", "BOTH(malloc(");
             for report in [&ran.json, &sandbox.json(&["report", "recording"]).unwrap()] {
                 let blame = &report["findings"][0]["blame"];
                 assert!(

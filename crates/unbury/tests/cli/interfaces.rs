@@ -19,11 +19,14 @@ const STORAGE: &str = "GLIBC_TUNABLES=glibc.rtld.optional_static_tls=16384";
 /// `calls.c` must have lost what it says, and nothing else.
 fn assert_all_lost(ran: &Ran, what: &str) {
     let count: u64 = text(&ran.output.stdout).trim().parse().unwrap();
-    let own = ran.findings().into_iter().filter(|(name, ..)| ["lose", "aligned_into"].contains(name));
-    let lost = own.fold((0, 0), |sum, (_, bytes, blocks)| (sum.0 + bytes, sum.1 + blocks));
-    assert_eq!((lost, blind_codes(&ran.json)), ((1000 * count, count), vec![]), "{what}: {}", ran.stderr());
+    let (own, others): (Vec<_>, Vec<_>) =
+        ran.findings().into_iter().partition(|(name, ..)| ["lose", "aligned_into"].contains(name));
+    let lost = own.iter().fold((0, 0), |sum, (_, bytes, blocks)| (sum.0 + bytes, sum.1 + blocks));
+    assert_eq!(lost, (1000 * count, count), "{what}: {}", ran.stderr());
+    // tcmalloc's constructor does lose one word, when it replaces its first `MallocExtension`.
+    let is_tcmallocs = what.contains("tcmalloc") && others == [("main", 8, 1)];
     assert!(
-        ran.class("definitely_lost").1 + ran.class("indirectly_lost").1 == count,
+        is_tcmallocs || others.is_empty() && blind_codes(&ran.json).is_empty(),
         "{what}: {}",
         ran.stderr()
     );
@@ -56,6 +59,10 @@ fn a_copy_inside_a_library_is_seen_and_without_its_symbols_is_named() {
     if !have("libjemalloc.so") {
         return;
     }
+    assert_all_lost(
+        &sandbox.build(CALLS, OWN_COPY).alone_and_watched("$watch ./program"),
+        "in the executable",
+    );
     sandbox.build(LOADS, "").build(CALLS, &format!("{AS_LIBRARY} {OWN_COPY}"));
     let script = format!("{STORAGE} $watch ./program plain ./library.so");
     assert_all_lost(&sandbox.alone_and_watched(&script), "a copy");

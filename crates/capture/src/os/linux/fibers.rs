@@ -3,7 +3,7 @@
 //! A fiber's stack may be an array in a frame of its thread. While it runs, the frames that switched
 //! to it are below the stack pointer, and yet alive.
 
-use super::arch::switching::{callee, loads_stack_pointer, slot};
+use super::arch::switching::{callee, is_context, loads_stack_pointer, slot};
 use super::memory::ProcessMemory;
 use crate::scan::Memory;
 
@@ -14,11 +14,11 @@ const CODE_WORDS: usize = 20;
 
 /// `place` has the value `stack_pointer`, which is in a dead part of a stack.
 pub fn is_saved_stack_pointer(memory: &ProcessMemory, place: u64, stack_pointer: u64) -> bool {
-    // A `ucontext_t` and a signal's frame have the instruction pointer next. Others have it before.
+    // Code next to it is no sign by itself: any frame has a stale register before its return address.
     let [before, _, after] = memory.words(place.wrapping_sub(8));
-    let is_a_record = memory.is_code(after) || memory.is_code(before) && follows_a_switch(memory, before);
-    let saved = memory.words::<SAVED_WORDS>(stack_pointer);
-    is_a_record || saved.into_iter().any(|word| memory.is_code(word) && follows_a_switch(memory, word))
+    let mut near = [before, after].into_iter().chain(memory.words::<SAVED_WORDS>(stack_pointer));
+    memory.is_code(after) && is_context(place, memory.words(place))
+        || near.any(|word| memory.is_code(word) && follows_a_switch(memory, word))
 }
 
 fn code(memory: &ProcessMemory, address: u64) -> [u8; 8 * CODE_WORDS] {

@@ -4,7 +4,7 @@
 //! the program's. Memory of unknown use stays in, so a mistake hides a leak and never invents one.
 
 use super::freeze::Frozen;
-use super::maps::Area;
+use super::maps::{self, Area};
 use super::memory::{PAGE, ProcessMemory};
 use super::process::thread_name;
 use super::processor::Processor;
@@ -93,7 +93,12 @@ fn in_kernel<'a>(frozen: &'a Frozen, known: &'a Knowledge) -> impl Iterator<Item
         let id = namespace::outer_thread(frozen.pid, inner);
         frozen.threads.iter().any(|thread| thread.id == id)
     };
-    let holds = known.holds.iter().filter(move |hold| hold.thread.is_none_or(is_running));
+    // What no thread has is a request for asynchronous I/O. Those end with their ring, which a copy lacks.
+    let has_ring =
+        |areas: Vec<Area>| areas.is_empty() || areas.iter().any(|area| area.name.starts_with(b"/[aio]"));
+    let has_requests = known.holds.iter().any(|hold| hold.thread.is_none())
+        && has_ring(maps::read(frozen.threads[0].id).unwrap_or_default());
+    let holds = known.holds.iter().filter(move |hold| hold.thread.map_or(has_requests, is_running));
     frozen.kernel.pointers.iter().copied().chain(holds.flat_map(|hold| hold.pointers))
 }
 

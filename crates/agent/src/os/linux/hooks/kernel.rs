@@ -8,8 +8,9 @@ use ledger::Holds;
 type W = usize;
 
 /// The words of a `struct iocb` that are the program's own data and its buffer.
-const REQUEST_POINTERS: [W; 2] = [0, 3];
-/// A `struct io_event` has this many words, of which the second is its request's address.
+const DATA: W = 0;
+const BUFFER: W = 3;
+/// A `struct io_event` has this many words, of which the first two are its request's data and address.
 const EVENT_WORDS: W = 4;
 
 fn holds() -> Option<&'static Holds> {
@@ -24,10 +25,15 @@ fn word(array: W, index: W) -> Option<W> {
 pub fn signal_stack_set(start: Option<W>) {
     let key = arch::thread_pointer() as u64;
     match (holds(), start) {
-        (Some(holds), Some(start)) => holds.insert(key, threads::thread_id(), [start as u64, 0]),
+        (Some(holds), Some(start)) => holds.insert(key, threads::thread_id(), [start as u64, 0, 0]),
         (Some(holds), None) => holds.remove(key),
         (None, _) => {}
     }
+}
+
+/// The kernel copies a request, so a program may use one `struct iocb` for many, each with other data.
+fn request_key(address: W, data: Option<W>) -> u64 {
+    address as u64 ^ (data.unwrap_or(0) as u64).rotate_left(32)
 }
 
 /// Stands in for `io_submit`. Another thread may get a request's result before `real` has returned.
@@ -35,17 +41,23 @@ pub fn submit(count: W, requests: W, real: impl FnOnce() -> W) -> W {
     let Some(holds) = holds() else { return real() };
     let from = |first: W| (first..count.min(i32::MAX as W)).map_while(|index| word(requests, index));
     for request in from(0).take_while(|request| *request != 0) {
-        let pointers = REQUEST_POINTERS.map(|index| word(request, index).unwrap_or(0) as u64);
-        holds.insert(request as u64, 0, pointers);
+        let pointers = [Some(request), word(request, DATA), word(request, BUFFER)];
+        holds.insert(
+            request_key(request, word(request, DATA)),
+            0,
+            pointers.map(|one| one.unwrap_or(0) as u64),
+        );
     }
     let submitted = real();
-    from((submitted as isize).max(0) as W).for_each(|request| holds.remove(request as u64));
+    let refused = from((submitted as isize).max(0) as W);
+    refused.for_each(|request| holds.remove(request_key(request, word(request, DATA))));
     submitted
 }
 
 /// Call it when `io_getevents` has returned `count`.
 pub fn completed(events: W, count: W) {
     let Some(holds) = holds() else { return };
-    let requests = (0..(count as isize).max(0) as W).map_while(|index| word(events, index * EVENT_WORDS + 1));
-    requests.for_each(|request| holds.remove(request as u64));
+    let key = |start: W| Some(request_key(word(events, start + 1)?, word(events, start)));
+    let keys = (0..(count as isize).max(0) as W).map_while(|index| key(index * EVENT_WORDS));
+    keys.for_each(|key| holds.remove(key));
 }

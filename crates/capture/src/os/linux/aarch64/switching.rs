@@ -23,3 +23,10 @@ pub fn slot(code: &[u8], start: u64) -> Option<u64> {
 pub fn loads_stack_pointer(code: &[u8]) -> bool {
     instructions(code).any(|word| word & 0xffff_fc1f == 0x9100_001f && word >> 5 & 31 < 29)
 }
+
+/// Whether the `words` are those of a `ucontext_t` or a signal's frame, from its stack pointer on.
+pub fn is_context(_place: u64, [.., first_record]: [u64; 5]) -> bool {
+    /// The record of the floating-point registers follows the others, and begins with this.
+    const FPSIMD_MAGIC: u32 = 0x4650_8001;
+    first_record as u32 == FPSIMD_MAGIC
+}

@@ -27,3 +27,10 @@ pub fn loads_stack_pointer(code: &[u8]) -> bool {
     };
     code.windows(3).any(is_load)
 }
+
+/// Whether the `words` at `place` are those of a `ucontext_t` or a signal's frame, from its stack pointer on.
+pub fn is_context(place: u64, [.., floating_point]: [u64; 9]) -> bool {
+    /// The registers end with the address of the floating-point state, which follows within this many bytes.
+    const REST: u64 = 1024;
+    (place..place.saturating_add(REST)).contains(&floating_point)
+}
