@@ -42,6 +42,7 @@ static void break_a_pipe(void) {
 }
 
 static void end(const char *how) {
+  static char *volatile block;
   pthread_t thread;
 #define WAY(name) if (!strcmp(how, name))
   if (atoi(how)) raise(atoi(how));
@@ -50,7 +51,7 @@ static void end(const char *how) {
   WAY("amid-allocations") pthread_create(&thread, NULL, churn, NULL), ualarm(20000, 0), churn(NULL);
   WAY("trap") __builtin_trap();
   WAY("assert") assert(!how);
-  WAY("bad-free") free(keep((char *)calloc(1, 64) + 16));
+  WAY("bad-free") block = calloc(1, 64), free(block + 16);
   WAY("pipe") break_a_pipe();
   WAY("overflow") overflow_with_a_spare_stack();
   WAY("one-shot") handle(SIGTERM, raise_again, SA_RESETHAND), raise(SIGTERM);

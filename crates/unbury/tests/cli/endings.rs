@@ -21,7 +21,9 @@ const FAULTS: [&str; 10] = [
     "restored",
     "handled-abort",
 ];
-const EXITS: [&str; 5] = ["quick-exit", "_Exit", "raw-exit", "err", "last-thread"];
+const EXITS: [&str; 4] = ["quick-exit", "_Exit", "raw-exit", "err"];
+/// The first is a check of glibc's. In the second, musl 1.2.3 hangs by itself after a fork.
+const WITH_GLIBC: [&str; 2] = ["bad-free", "last-thread"];
 
 /// The wait status must be the same, and the scan must have found the leak.
 fn assert_scanned(sandbox: &Sandbox, way: &str) {
@@ -40,7 +42,7 @@ fn each_fatal_signal_is_scanned_and_gives_the_same_status() {
 fn so_is_each_fault_and_each_exit_of_the_c_library() {
     let sandbox = Sandbox::new();
     sandbox.build(WAYS, "");
-    FAULTS.iter().chain(&EXITS).chain(&["bad-free"]).for_each(|way| assert_scanned(&sandbox, way));
+    FAULTS.iter().chain(&EXITS).chain(&WITH_GLIBC).for_each(|way| assert_scanned(&sandbox, way));
 }
 
 #[test]
