@@ -207,6 +207,5 @@ fn format_4() -> Recording {
 
 #[test]
 fn a_file_of_format_4_reads_as_it_was_written() {
-    file::write(&format_4(), std::fs::File::create("tests/format-4.unbury").unwrap()).unwrap();
     assert_eq!(file::read(std::fs::read("tests/format-4.unbury").unwrap().as_slice()).unwrap(), format_4());
 }

@@ -104,7 +104,7 @@ fn a_few_samples_are_not_clean() {
 }
 
 #[test]
-fn beside_heap_data_counters_are_only_a_note() {
+fn beside_heap_data_a_growing_counter_is_no_finding_and_rules_out_clean() {
     let mut heap = Heap::default();
     heap.lose("main", 1, 0);
     for step in 0..100 {
@@ -114,6 +114,6 @@ fn beside_heap_data_counters_are_only_a_note() {
     let analysis = analyse(&heap.scanned());
     assert_eq!(
         (analysis.verdict, analysis.blind_spots[0].code.as_str()),
-        (Verdict::Clean, "unexplained_growth")
+        (Verdict::Inconclusive, "unexplained_growth")
     );
 }

@@ -118,8 +118,8 @@ fn a_program_does_not_wait_to_die_for_an_unbury_that_is_stopped() {
 }
 
 /// Starts a server under unbury, and ends it as a service manager does, and as Ctrl-C does.
-fn assert_whole_reports(sandbox: &Sandbox, command: &str, is_ready: &str, interrupt: &str) {
-    for signal in ["TERM", interrupt] {
+fn assert_whole_reports(sandbox: &Sandbox, command: &str, is_ready: &str) {
+    for signal in ["TERM", "INT"] {
         let mut runner = sandbox.command("env");
         runner.args(["--default-signal", "sh", "-c"]);
         runner.arg(format!("exec '{UNBURY}' run -o recording --json report.json -- {command} >/dev/null"));
@@ -139,7 +139,7 @@ fn real_servers_get_a_whole_report_after_sigterm_and_ctrl_c() {
     let sandbox = Sandbox::new();
     if have("redis-server") {
         let command = "redis-server --port 0 --unixsocket socket --save ''";
-        assert_whole_reports(&sandbox, command, "redis-cli -s socket ping", "INT");
+        assert_whole_reports(&sandbox, command, "redis-cli -s socket ping");
     }
     if have("/usr/sbin/nginx") && have("curl") {
         let paths =
@@ -148,19 +148,15 @@ fn real_servers_get_a_whole_report_after_sigterm_and_ctrl_c() {
         let settings = format!("daemon off; pid pid; worker_processes 2; events {{}} http {{ {http} }}");
         std::fs::write(sandbox.path("nginx.conf"), settings).unwrap();
         let command = "/usr/sbin/nginx -p . -c nginx.conf -e log";
-        assert_whole_reports(&sandbox, command, "curl -fs --unix-socket web http://localhost/", "INT");
+        assert_whole_reports(&sandbox, command, "curl -fs --unix-socket web http://localhost/");
     }
     if have("/usr/sbin/mariadbd") {
         let options = "--no-defaults --user=$(id -un) --datadir=$PWD/data";
         sandbox.shell(&format!("mariadb-install-db {options} --auth-root-authentication-method=normal"));
-        let command =
-            format!("/usr/sbin/mariadbd {options} --skip-networking --socket=$PWD/db --log-error=$PWD/log");
-        // MariaDB ignores Ctrl-C, and takes Ctrl-\ for it.
-        assert_whole_reports(
-            &sandbox,
-            &command,
-            "mariadb --no-defaults --socket=$PWD/db -u root -e 'DO 1'",
-            "QUIT",
+        // Without `--gdb`, MariaDB ignores Ctrl-C.
+        let command = format!(
+            "/usr/sbin/mariadbd {options} --gdb --skip-networking --socket=$PWD/db --log-error=$PWD/log"
         );
+        assert_whole_reports(&sandbox, &command, "mariadb --no-defaults --socket=$PWD/db -u root -e 'DO 1'");
     }
 }
