@@ -25,6 +25,27 @@ static void narrow(int drops) { store(drops, 4, 4, plain); }
 static void offsets(int drops) { store(drops, 32, 8, from_table); }
 static void relative(int drops) { store(drops, 32, 4, from_field); }
 
+static long *volatile chain;
+
+/* Its integer is the distance to the next block, if that is like it. */
+static NOINLINE long *link_to(long *next) {
+  long *link = calloc(3, sizeof(long));
+  return link[0] = (long)next, link[2] = 32, link;
+}
+
+/* Each record has a stack of its own, and one offset. Alone that could be chance, since many integers lead to blocks. */
+static NOINLINE void nest(int depth, int drops) {
+  static long *volatile records[COUNT];
+  if (depth) nest(depth - 1, drops);
+  void *block = make(SIZE);
+  for (int i = 0; i < 5 + depth % 3; i++) chain = link_to(chain);
+  records[depth] = keep(calloc(3, sizeof(long)));
+  if (!drops) records[depth][1] = (char *)block - (char *)records[depth];
+  keep(&depth);
+}
+
+static void scattered(int drops) { nest(COUNT - 1, drops); }
+
 /* Nothing holds these. Each of them is hit by some integer, and so is every other address. */
 static void integers(int drops) {
   uint32_t lowest = -1, *numbers = malloc(4 * COUNT * SIZE);
@@ -43,6 +64,7 @@ static void counts(int drops) {
 
 int main(int argc, char **argv) {
   static const struct way ways[] = {{"packed", packed}, {"tagged", tagged}, {"narrow", narrow}, {"offsets", offsets},
-                                    {"relative", relative}, {"integers", integers}, {"counts", counts}, {0}};
+                                    {"relative", relative}, {"scattered", scattered}, {"integers", integers},
+                                    {"counts", counts}, {0}};
   return hold_and_wait(ways, argc, argv);
 }

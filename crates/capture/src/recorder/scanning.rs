@@ -71,6 +71,11 @@ impl Context for Names<'_> {
         Some(self.stacks.data(self.ledger, self.writer, *self.modules.get(&address)?, address))
     }
 
+    fn call_site(&self, site: SiteId) -> Option<FrameId> {
+        let recording = self.writer.recording();
+        recording.frames_of(recording.processes[self.stacks.process].stack(site)).next()
+    }
+
     fn reached(&mut self, count: impl FnOnce() -> Vec<Reached>) {
         if let Some(process) = self.exiting {
             self.writer.update(process, Update::Reached(count()));

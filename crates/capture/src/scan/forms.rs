@@ -71,7 +71,7 @@ impl Tally {
         self.values.is_none_or(|(lowest, highest)| lowest == highest)
     }
 
-    fn add(&mut self, other: Tally) {
+    pub fn add(&mut self, other: Tally) {
         self.hits += other.hits;
         self.misses += other.misses;
         self.reaches_far |= other.reaches_far;

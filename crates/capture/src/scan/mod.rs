@@ -172,6 +172,10 @@ pub trait Context {
     fn in_module(&self, address: u64) -> bool;
     /// The frame that stands for an address in a module.
     fn frame(&mut self, address: u64) -> Option<FrameId>;
+    /// The innermost frame of a site's stack.
+    fn call_site(&self, _site: SiteId) -> Option<FrameId> {
+        None
+    }
     /// Takes the blocks that are not lost, by site, if it wants them.
     fn reached(&mut self, _count: impl FnOnce() -> Vec<Reached>) {}
 }
@@ -203,7 +207,7 @@ pub fn classify(
         Some((graph, reach)) if reach.iter().all(|reach| *reach == Reach::Definite) => (graph, reach),
         _ => mark_from(roots)?,
     };
-    let weakly_held = weak::excuse(memory, blocks, &graph, roots, &mut reach);
+    let weakly_held = weak::excuse(memory, blocks, &graph, roots, &mut reach, context);
     let mappings = mappings::reached(memory, blocks, &reach, roots);
     let (definitely_lost, losses) = losses::group(memory, blocks, &graph, &reach, context);
     context.reached(|| {

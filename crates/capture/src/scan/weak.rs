@@ -9,7 +9,7 @@ use super::forms::{FORMS, Field, Form, Found, Hit, Piece, Search, Tally};
 use super::graph::Graph;
 use super::mark::Reach;
 use super::reader::{Reader, written};
-use super::{Blocks, Memory, Roots, parallel};
+use super::{Blocks, Context, Memory, Roots, parallel};
 use recording::{Amount, SiteId};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
@@ -112,6 +112,26 @@ fn is_convincing(field: &Field, tally: &Tally, chance: f64) -> bool {
         && (!may_be_constant || is_in_step)
 }
 
+/// The fields whose values are pointers. One with too few values to tell goes by the same place in all
+/// blocks that the same call allocates, which as a rule are of one type.
+fn convincing(
+    tallies: &FxHashMap<Field, Tally>,
+    chances: &[f64; FORMS],
+    context: &impl Context,
+) -> FxHashSet<Field> {
+    let type_of = |field: &Field| Some((context.call_site(field.site?)?, field.place, field.form));
+    let mut types: FxHashMap<_, Tally> = FxHashMap::default();
+    for (field, tally) in tallies {
+        type_of(field).into_iter().for_each(|key| types.entry(key).or_default().add(*tally));
+    }
+    let has_pointers = |(field, tally): &(&Field, &Tally)| {
+        let convinces = |tally: &Tally| is_convincing(field, tally, chances[field.form as usize]);
+        let is_too_few = tally.hits < FEW_HITS && tally.misses == 0;
+        convinces(tally) || is_too_few && type_of(field).is_some_and(|key| convinces(&types[&key]))
+    };
+    tallies.iter().filter(has_pointers).map(|(field, _)| *field).collect()
+}
+
 /// The unreachable blocks that the words of `range` point to.
 fn pointed_to(memory: &impl Memory, blocks: &Blocks, reach: &[Reach], range: Range<u64>) -> Vec<u32> {
     let mut targets = Vec::new();
@@ -130,7 +150,13 @@ fn unreachable<'a>(
 }
 
 /// The hits that count, and the blocks that the frames of suspended fibers hold.
-fn evidence(memory: &impl Memory, blocks: &Blocks, roots: &Roots, reach: &[Reach]) -> (Vec<Hit>, Vec<u32>) {
+fn evidence(
+    memory: &impl Memory,
+    blocks: &Blocks,
+    roots: &Roots,
+    reach: &[Reach],
+    context: &impl Context,
+) -> (Vec<Hit>, Vec<u32>) {
     let matters = |range: &&Range<u64>| !pointed_to(memory, blocks, reach, (*range).clone()).is_empty();
     let mut dead_stack: Vec<_> = roots.below_stack_pointers.iter().filter(matters).cloned().collect();
     dead_stack.sort_by_key(|range| range.start);
@@ -140,13 +166,8 @@ fn evidence(memory: &impl Memory, blocks: &Blocks, roots: &Roots, reach: &[Reach
     search(&searcher, &sample, &mut found);
 
     let chances: [f64; FORMS] = found.idle_hits.map(|hits| (hits as f64 / sampled as f64).min(MOST_CHANCE));
-    let convincing = |tallies: &FxHashMap<Field, Tally>| -> FxHashSet<Field> {
-        let fields =
-            tallies.iter().filter(|(field, tally)| is_convincing(field, tally, chances[field.form as usize]));
-        fields.map(|(field, _)| *field).collect()
-    };
     let mut leads = Leads::default();
-    for field in convincing(&found.tallies) {
+    for field in convincing(&found.tallies, &chances, context) {
         if field.form.is_offset() { &mut leads.offsets } else { &mut leads.addresses }.insert(field.site);
     }
     let sure = found.hits.iter().filter(|hit| hit.field.is_none());
@@ -154,7 +175,7 @@ fn evidence(memory: &impl Memory, blocks: &Blocks, roots: &Roots, reach: &[Reach
     if !(leads.addresses.is_empty() && leads.offsets.is_empty()) {
         search(&searcher, &pieces(memory, blocks, roots, Some(&leads)).0, &mut found);
     }
-    let fields = convincing(&found.tallies);
+    let fields = convincing(&found.tallies, &chances, context);
     found.hits.retain(|hit| hit.field.is_none_or(|field| fields.contains(&field)));
 
     let suspended = dead_stack.iter().flat_map(|range| {
@@ -219,13 +240,14 @@ pub fn excuse(
     graph: &Graph,
     roots: &Roots,
     reach: &mut [Reach],
+    context: &impl Context,
 ) -> Amount {
     if !reach.contains(&Reach::None) {
         return Amount::default();
     }
     let counts =
         by_site(blocks, (0..blocks.len() as u32).filter(|index| reach[*index as usize] == Reach::None));
-    let (mut hits, suspended) = evidence(memory, blocks, roots, reach);
+    let (mut hits, suspended) = evidence(memory, blocks, roots, reach, context);
     hits.extend(in_flight(blocks, roots, reach, &counts));
     let mut excused: FxHashSet<SiteId> = hits.iter().map(|hit| blocks.get(hit.target).site).collect();
     let mut held = FxHashSet::default();

@@ -58,7 +58,7 @@ fn so_do_protected_pages_those_that_a_copy_lacks_and_suspended_fibers() {
 fn an_odd_form_excuses_a_stack_only_if_it_reaches_nearly_all_of_it() {
     let sandbox = Sandbox::new();
     sandbox.build("held/in_odd_forms.c", "-no-pie");
-    let ways = ["packed", "tagged", "narrow", "offsets", "relative"];
+    let ways = ["packed", "tagged", "narrow", "offsets", "relative", "scattered"];
     assert_held_until_dropped(&sandbox, &ways);
     for way in ways {
         let (_, ran) = lost(&sandbox, &[way]);
