@@ -39,7 +39,8 @@ static NOINLINE void nest(int depth, int drops) {
   if (depth) nest(depth - 1, drops);
   void *block = make(SIZE);
   for (int i = 0; i < 5 + depth % 3; i++) chain = link_to(chain);
-  records[depth] = keep(calloc(3, sizeof(long)));
+  /* One comes from another call, as if its constructor were inlined. */
+  records[depth] = depth ? keep(calloc(3, sizeof(long))) : make(3 * sizeof(long));
   if (!drops) records[depth][1] = (char *)block - (char *)records[depth];
   keep(&depth);
 }

@@ -10,7 +10,7 @@ use crate::{blind, headroom};
 use ledger::table::OWN;
 use ledger::{Ledger, Patch, Request, Role, root};
 use rangemap::RangeMap;
-use recording::{Entry, FrameId, Identity, Process, Reached, Scan, SiteId, Update, Writer};
+use recording::{Entry, Frame, FrameId, Identity, Process, Reached, Scan, SiteId, Update, Writer};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::time::{Duration, Instant};
@@ -71,9 +71,10 @@ impl Context for Names<'_> {
         Some(self.stacks.data(self.ledger, self.writer, *self.modules.get(&address)?, address))
     }
 
-    fn call_site(&self, site: SiteId) -> Option<FrameId> {
+    fn call_site(&self, site: SiteId) -> Option<Frame> {
         let recording = self.writer.recording();
-        recording.frames_of(recording.processes[self.stacks.process].stack(site)).next()
+        let innermost = recording.frames_of(recording.processes[self.stacks.process].stack(site)).next()?;
+        Some(recording.frames[innermost.index()])
     }
 
     fn reached(&mut self, count: impl FnOnce() -> Vec<Reached>) {

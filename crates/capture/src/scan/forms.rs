@@ -64,6 +64,8 @@ pub struct Tally {
     values: Option<(u64, u64)>,
     /// Whether any hit was far from its holder.
     pub reaches_far: bool,
+    /// The size of the largest block in which a value hit.
+    pub holder_size: u64,
 }
 
 impl Tally {
@@ -75,6 +77,7 @@ impl Tally {
         self.hits += other.hits;
         self.misses += other.misses;
         self.reaches_far |= other.reaches_far;
+        self.holder_size = self.holder_size.max(other.holder_size);
         let all = self.values.into_iter().chain(other.values);
         self.values = all.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
     }
@@ -308,7 +311,8 @@ impl<'a, M: Memory> Search<'a, M> {
         }
         if let Some(field) = field {
             let reaches_far = holder.is_none_or(|holder| holder.abs_diff(target) > NEIGHBOURS);
-            let tally = Tally { hits: 1, misses: 0, values: Some((value, value)), reaches_far };
+            let holder_size = place.holder.map_or(0, |(_, block)| block.size);
+            let tally = Tally { hits: 1, misses: 0, values: Some((value, value)), reaches_far, holder_size };
             found.tallies.entry(field).or_default().add(tally);
         }
         match self.reach[target as usize] {

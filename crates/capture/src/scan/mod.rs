@@ -29,7 +29,7 @@ pub use breakdown::{Uses, split};
 use graph::Graph;
 use mark::Reach;
 use rangemap::{RangeMap, RangeSet};
-use recording::{Amount, Classes, FrameId, Holder, Reached, Scan, SiteId};
+use recording::{Amount, Classes, Frame, FrameId, Holder, Reached, Scan, SiteId};
 use std::ops::Range;
 
 /// A root of this size is left out of a first trial, which may cost this fraction of reading those.
@@ -173,7 +173,7 @@ pub trait Context {
     /// The frame that stands for an address in a module.
     fn frame(&mut self, address: u64) -> Option<FrameId>;
     /// The innermost frame of a site's stack.
-    fn call_site(&self, _site: SiteId) -> Option<FrameId> {
+    fn call_site(&self, _site: SiteId) -> Option<Frame> {
         None
     }
     /// Takes the blocks that are not lost, by site, if it wants them.

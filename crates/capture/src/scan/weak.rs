@@ -101,33 +101,42 @@ fn search<M: Memory>(search: &Search<M>, pieces: &[Piece], found: &mut Found) {
 }
 
 /// Whether a field's values are pointers, if one of its form hits a block by `chance` so often.
-fn is_convincing(field: &Field, tally: &Tally, chance: f64) -> bool {
-    let is_narrow = matches!(field.form, Form::NarrowFromBlock | Form::NarrowFromField);
+fn is_convincing(form: Form, tally: &Tally, chance: f64) -> bool {
+    let is_narrow = matches!(form, Form::NarrowFromBlock | Form::NarrowFromField);
     let chance = if is_narrow { chance.max(NARROW_CHANCE) } else { chance };
     // Blocks that are always allocated together are always as far apart. But then none fails to have its partner.
-    let may_be_constant = field.form.is_offset() && tally.is_constant() && tally.hits >= FEW_HITS;
+    let may_be_constant = form.is_offset() && tally.is_constant() && tally.hits >= FEW_HITS;
     let is_in_step = !is_narrow && tally.misses == 0 && !tally.reaches_far;
     tally.hits as f64 >= NEARLY_ALL * (tally.hits + tally.misses) as f64
         && chance.powf(tally.hits as f64) < UNLIKELY
         && (!may_be_constant || is_in_step)
 }
 
-/// The fields whose values are pointers. One with too few values to tell goes by the same place in all
-/// blocks that the same call allocates, which as a rule are of one type.
+/// The fields whose values are pointers. One with too few values to tell goes by others of its type.
 fn convincing(
     tallies: &FxHashMap<Field, Tally>,
     chances: &[f64; FORMS],
     context: &impl Context,
 ) -> FxHashSet<Field> {
-    let type_of = |field: &Field| Some((context.call_site(field.site?)?, field.place, field.form));
-    let mut types: FxHashMap<_, Tally> = FxHashMap::default();
+    let convinces = |form: Form, tally: &Tally| is_convincing(form, tally, chances[form as usize]);
+    // The blocks that one call allocates are of one type, as a rule, whoever its callers are.
+    let mut by_call: FxHashMap<_, Tally> = FxHashMap::default();
     for (field, tally) in tallies {
-        type_of(field).into_iter().for_each(|key| types.entry(key).or_default().add(*tally));
+        if let Some(call) = field.site.and_then(|site| context.call_site(site)) {
+            by_call.entry((call.module, call.offset, field.place, field.form)).or_default().add(*tally);
+        }
     }
+    // A constructor that is inlined makes several such calls, in one module and for one size.
+    let proven = by_call.into_iter().filter(|((.., form), tally)| convinces(*form, tally));
+    let proven: FxHashSet<_> =
+        proven.map(|((module, _, place, form), tally)| (module, tally.holder_size, place, form)).collect();
+    let is_of_proven_type = |field: &Field, tally: &Tally| {
+        let call = field.site.and_then(|site| context.call_site(site));
+        call.is_some_and(|call| proven.contains(&(call.module, tally.holder_size, field.place, field.form)))
+    };
     let has_pointers = |(field, tally): &(&Field, &Tally)| {
-        let convinces = |tally: &Tally| is_convincing(field, tally, chances[field.form as usize]);
-        let is_too_few = tally.hits < FEW_HITS && tally.misses == 0;
-        convinces(tally) || is_too_few && type_of(field).is_some_and(|key| convinces(&types[&key]))
+        let has_too_few = tally.hits < FEW_HITS && tally.misses == 0;
+        convinces(field.form, tally) || has_too_few && is_of_proven_type(field, tally)
     };
     tallies.iter().filter(has_pointers).map(|(field, _)| *field).collect()
 }
