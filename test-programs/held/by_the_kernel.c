@@ -11,8 +11,11 @@
 
 static void in_epoll(int drops) {
   int set = epoll_create1(0);
-  for (int i = 0; i < COUNT; i++)
-    CHECK(!epoll_ctl(set, EPOLL_CTL_ADD, eventfd(0, 0), &(struct epoll_event){EPOLLIN, {make(SIZE)}}));
+  for (uint64_t i = 0; i < COUNT; i++) {
+    /* Every other one has a tag above its address. */
+    struct epoll_event event = {EPOLLIN, {.u64 = (uintptr_t)make(SIZE) | i % 2 << 48}};
+    CHECK(!epoll_ctl(set, EPOLL_CTL_ADD, eventfd(0, 0), &event));
+  }
   if (drops) close(set);
 }
 

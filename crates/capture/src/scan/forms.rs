@@ -5,15 +5,14 @@
 
 use super::mark::Reach;
 use super::reader::Reader;
-use super::{Block, Blocks, Memory};
+use super::{ADDRESS, Block, Blocks, Memory};
 use recording::SiteId;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
 /// In a block up to this size, each place is a field of its own. A larger one is taken for an array.
 const LARGEST_RECORD: u64 = 512;
-/// Programs keep tags in the bits of a pointer above these, and in the three lowest.
-const ADDRESS: u64 = (1 << 48) - 1;
+/// Programs keep tags in a pointer's three lowest bits too.
 const LOW_TAGS: u64 = 8;
 /// No integer equals a block's address by chance from here up.
 const HIGH: u64 = 1 << 32;

@@ -32,6 +32,8 @@ use rangemap::{RangeMap, RangeSet};
 use recording::{Amount, Classes, Frame, FrameId, Holder, Reached, Scan, SiteId};
 use std::ops::Range;
 
+/// Programs keep tags in the bits of a pointer above these.
+pub const ADDRESS: u64 = (1 << 48) - 1;
 /// A root of this size is left out of a first trial, which may cost this fraction of reading those.
 const LARGE_ROOT: u64 = 1 << 20;
 const TRIAL_SHARE: u64 = 8;

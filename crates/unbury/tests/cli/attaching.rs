@@ -42,9 +42,9 @@ fn the_record_of_an_attach_ends_with_its_last_scan() {
     let server = Background::server(&mut sandbox.build("servers/piles.c", "").command("./program"));
     sandbox.ok(&["attach", &server.pid(), "--for", "500ms", "-o", "recording"]);
     let report = sandbox.json(&["report", "recording"]).unwrap();
-    let classes = report["totals"].as_object().unwrap().values();
-    let scanned: u64 = classes.filter_map(|class| class["blocks"].as_u64()).sum();
-    assert!(scanned > 0 && report["processes"][0]["live_blocks"] == scanned, "{report:#}");
+    // Its memory only grows, so the split that is kept is the last scan's.
+    let process = &report["processes"][0];
+    assert_eq!(process["seconds"].as_f64().unwrap(), process["memory"]["seconds"].as_f64().unwrap());
     server.close();
 }
 

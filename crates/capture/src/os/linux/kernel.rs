@@ -4,7 +4,7 @@
 //! the copy of the process, and no longer in its epoll set.
 
 use super::{descriptors, exports, maps};
-use crate::scan::InFlight;
+use crate::scan::{ADDRESS, InFlight};
 use nix::unistd::Pid;
 use rustc_hash::FxHashMap;
 use std::fs::File;
@@ -69,7 +69,8 @@ impl Sources {
         let describe = |descriptor: &i32| text(thread, &format!("fdinfo/{descriptor}"));
         let mut held = Held::default();
         for set in self.epolls.iter().map(describe) {
-            held.pointers.extend(numbers(&set, " data:", 16));
+            // A server may keep a connection's generation above its address.
+            held.pointers.extend(numbers(&set, " data:", 16).map(|data| data & ADDRESS));
         }
         // A timer's line has its signal, a slash and its value.
         let timers = text(thread, "timers");
