@@ -1,4 +1,4 @@
-/* GLib keeps a table's pointers in 32 bits if they fit, and fontconfig keeps offsets. Build it without PIE. */
+/* GLib keeps a table's pointers in 32 bits if they fit, as they do without PIE. fontconfig keeps offsets. */
 #include "held.h"
 
 void *g_hash_table_new(void *hash, void *equal), g_hash_table_destroy(void *table), *FcPatternCreate(void);

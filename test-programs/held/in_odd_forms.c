@@ -1,14 +1,17 @@
 /* The only pointers are not plain ones. Built without PIE, the heap's addresses fit in 32 bits. */
 #include "held.h"
 
-static char *volatile table;
+static char *volatile table, *volatile latest;
 
 /* Stores `len` bytes of a value for each block, `step` bytes apart. To drop is to forget most of them. */
 static void store(int drops, size_t step, size_t len, uint64_t (*form)(char *block, char *field)) {
   table = calloc(COUNT, step);
   for (int i = 0; i < COUNT; i++) {
     char *field = table + i * step + step - len;
-    uint64_t value = form(make(SIZE), field);
+    char *block = make(SIZE);
+    uint64_t value = form(block, field);
+    /* A hit on a block that is held anyway makes each single one look like chance. */
+    if (!drops) latest = block;
     if (!drops || i % 4 == 1) memcpy(field, &value, len);
   }
 }

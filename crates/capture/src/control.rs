@@ -88,14 +88,19 @@ impl Client {
 fn ask(pid: u32, command: Command) -> Result<Option<impl Read>, String> {
     let Some(mut connection) = os::connect(pid)? else { return Ok(None) };
     let mut status = [0];
-    let unanswered = |_| {
-        format!(
-            "the unbury that records process {pid} did not answer; if it is another user's, ask as that user or as root"
-        )
-    };
-    connection.write_all(&command.bytes()).map_err(unanswered)?;
-    os::await_answer(&connection, pid)?;
-    connection.read_exact(&mut status).map_err(unanswered)?;
+    let is_sent = connection.write_all(&command.bytes()).is_ok();
+    if is_sent {
+        os::await_answer(&connection, pid)?;
+    }
+    if !is_sent || connection.read_exact(&mut status).is_err() {
+        // The recording may have ended while this waited its turn.
+        return match os::recorder_of(pid) {
+            None => Ok(None),
+            Some(_) => Err(format!(
+                "the unbury that records process {pid} did not answer; if it is another user's, ask as that user or as root"
+            )),
+        };
+    }
     match status {
         [0] => Ok(Some(BufReader::new(connection))),
         _ => Err(io::read_to_string(connection.take(MAX_TEXT)).unwrap_or_default()),

@@ -12,6 +12,8 @@ use std::ops::Range;
 
 /// In a block up to this size, each place is a field of its own. A larger one is taken for an array.
 const LARGEST_RECORD: u64 = 512;
+/// The place of an array's one field.
+pub const ANY_PLACE: u16 = u16::MAX;
 /// Programs keep tags in a pointer's three lowest bits too.
 const LOW_TAGS: u64 = 8;
 /// No integer equals a block's address by chance from here up.
@@ -144,7 +146,7 @@ impl Place {
     fn field(self, form: Form) -> Field {
         let block = self.holder.map(|(_, block)| block);
         let record = block.filter(|block| block.size <= LARGEST_RECORD);
-        let place = record.map_or(u16::MAX, |block| (self.address - block.address) as u16);
+        let place = record.map_or(ANY_PLACE, |block| (self.address - block.address) as u16);
         Field { site: block.map(|block| block.site), place, form }
     }
 }

@@ -5,7 +5,7 @@
 //! Such evidence is weak, so it excuses a site only if it reaches nearly all of that site's unreachable
 //! blocks: a real leak leaves most of its blocks without any, and stays lost whole.
 
-use super::forms::{FORMS, Field, Form, Found, Hit, Piece, Search, Tally};
+use super::forms::{ANY_PLACE, FORMS, Field, Form, Found, Hit, Piece, Search, Tally};
 use super::graph::Graph;
 use super::mark::Reach;
 use super::reader::{Reader, written};
@@ -123,7 +123,10 @@ fn convincing(
     let mut by_call: FxHashMap<_, Tally> = FxHashMap::default();
     for (field, tally) in tallies {
         if let Some(call) = field.site.and_then(|site| context.call_site(site)) {
-            by_call.entry((call.module, call.offset, field.place, field.form)).or_default().add(*tally);
+            // A small block may be an array too.
+            for place in [field.place].into_iter().chain((field.place != ANY_PLACE).then_some(ANY_PLACE)) {
+                by_call.entry((call.module, call.offset, place, field.form)).or_default().add(*tally);
+            }
         }
     }
     // A constructor that is inlined makes several such calls, in one module and for one size.
@@ -132,7 +135,8 @@ fn convincing(
         proven.map(|((module, _, place, form), tally)| (module, tally.holder_size, place, form)).collect();
     let is_of_proven_type = |field: &Field, tally: &Tally| {
         let call = field.site.and_then(|site| context.call_site(site));
-        call.is_some_and(|call| proven.contains(&(call.module, tally.holder_size, field.place, field.form)))
+        let has = |module, place| proven.contains(&(module, tally.holder_size, place, field.form));
+        call.is_some_and(|call| has(call.module, field.place) || has(call.module, ANY_PLACE))
     };
     let has_pointers = |(field, tally): &(&Field, &Tally)| {
         let has_too_few = tally.hits < FEW_HITS && tally.misses == 0;

@@ -130,9 +130,11 @@ pub fn pool_switch(pid: u32) -> Option<&'static str> {
     switches.into_iter().filter(|(is_there, _)| *is_there).map(|(_, switch)| switch).find(is_unset)
 }
 
+/// The field of `/proc/PID/stat` that has a letter for the thread's state.
+pub const STATE: usize = 3;
+
 /// Whether a thread is gone or a zombie.
 pub fn has_ended(thread: u32) -> bool {
-    const STATE: usize = 3;
     stat_field(thread, STATE).is_none_or(|state| state == "Z" || state == "X")
 }
 
@@ -172,7 +174,6 @@ pub fn is_named(pid: u32, name: &str) -> bool {
 
 /// Whether a signal has stopped the process.
 pub fn is_stopped(pid: u32) -> bool {
-    const STATE: usize = 3;
     stat_field(pid, STATE).is_some_and(|state| state == "T")
 }
 

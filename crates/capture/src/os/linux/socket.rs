@@ -1,6 +1,6 @@
 //! The socket on which a recorder listens. Its name is abstract, so it dies with the recorder.
 
-use super::process::{is_stopped, stat_field};
+use super::process::{STATE, is_stopped, stat_field};
 use super::{relay, signals};
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 use nix::unistd::geteuid;
@@ -8,7 +8,7 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// The field of `/proc/PID/stat` that tells a process from an earlier one with its id.
 const START_TIME: usize = 22;
@@ -16,7 +16,9 @@ const START_TIME: usize = 22;
 const PARENT: usize = 4;
 /// How often a client that waits looks whether the recorder is stopped.
 const LOOK_MILLISECONDS: libc::c_int = 100;
-/// How long a recorder lets a client hold it up.
+/// How often it looks whether a killed one is gone.
+const DYING_STEP: Duration = Duration::from_millis(20);
+/// How long a recorder lets a client hold it up, and a client a recorder that is dying.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 pub type Connection = UnixStream;
@@ -54,12 +56,23 @@ impl Listener {
     }
 }
 
+/// A killed recorder keeps its socket until the last of its threads has ended, so that is waited for.
+fn reach(pid: u32) -> Option<Connection> {
+    let (address, start) = (address(pid).ok()?, Instant::now());
+    loop {
+        let connection = UnixStream::connect_addr(&address).ok()?;
+        let state = peer(&connection).and_then(|(recorder, _)| stat_field(recorder, STATE));
+        if state.is_none_or(|state| state != "Z") || start.elapsed() > PATIENCE {
+            return Some(connection);
+        }
+        std::thread::sleep(DYING_STEP);
+    }
+}
+
 /// A connection to the recorder of a process, if there is one. Root may ask anyone's: the answer is
 /// read like any foreign file.
 pub fn connect(pid: u32) -> Result<Option<Connection>, String> {
-    let Ok(connection) = address(pid).and_then(|address| UnixStream::connect_addr(&address)) else {
-        return Ok(None);
-    };
+    let Some(connection) = reach(pid) else { return Ok(None) };
     match peer(&connection).is_some_and(|(_, trusted)| trusted) || geteuid().is_root() {
         true => Ok(Some(connection)),
         false => Err(format!("another user's unbury records process {pid}; ask as that user or as root")),
@@ -68,7 +81,7 @@ pub fn connect(pid: u32) -> Result<Option<Connection>, String> {
 
 /// The id of the process that records this one.
 pub fn recorder_of(pid: u32) -> Option<u32> {
-    Some(peer(&UnixStream::connect_addr(&address(pid).ok()?).ok()?)?.0)
+    Some(peer(&reach(pid)?)?.0)
 }
 
 /// Waits until the recorder of a process begins to answer. `unbury run` stops along with its program, for the
