@@ -30,7 +30,7 @@ export function Flame({ data, state, slice, range }: ViewProps & { slice: Slice;
   ];
   const isDifference = measure === "difference";
   const root: Frame = useMemo(() => {
-    const other = isDifference && baseline ? sliceOf(data, baseline).rows : null;
+    const other = isDifference && baseline ? sliceOf(data, baseline, false).rows : null;
     const items = slice.rows.map(({ row, before, after, survived }, index) => {
       const [old, now] = other ? [other[index]?.survived ?? 0, survived] : [before, after];
       const bytes = { live: after, leaked: row.leaked, grown: after - before, difference: Math.max(old, now) }[measure];

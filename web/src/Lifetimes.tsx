@@ -44,7 +44,9 @@ export function Lifetimes({
         {input("to", 1)}
         {state.range("range") && <button onClick={() => state.set({ range: null })}>Clear</button>}
         <span class="dim">{isExact ? "Exact: every event is known." : rounding}</span>
-        {hasExits && <span class="dim">Until you choose a range, an ended process counts with what it held at exit.</span>}
+        {hasExits && (
+          <span class="dim">Until you choose a range, an ended process counts with what it held at exit.</span>
+        )}
         {!census && !hasExits && (
           <code class="actions dim hint">
             unbury report FILE --from {flag(range[0])} --to {flag(range[1])} --all
