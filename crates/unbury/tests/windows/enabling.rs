@@ -110,6 +110,25 @@ fn an_enabled_program_starts_once_and_ends_as_ever() {
 }
 
 #[test]
+fn a_disable_leaves_the_launcher_of_an_enable_at_the_same_moment() {
+    let sandbox = sandbox_or_skip!();
+    let (Some(old), Some(new)) = (Image::new(&sandbox, "old"), Image::new(&sandbox, "new")) else { return };
+    sandbox.build_as("windows/tool.c", &new.name, "");
+    for delay in [0, 50, 100, 200] {
+        sandbox.ok(&["enable", &old.name]);
+        std::thread::scope(|scope| {
+            scope.spawn(|| sandbox.ok(&["enable", &new.name]));
+            std::thread::sleep(Duration::from_millis(delay));
+            sandbox.ok(&["disable", &old.name]);
+        });
+        let start = new.start();
+        let output = complete(sandbox.command(&start[0]).args(&start[1..]).arg("echo"));
+        assert_eq!(output.status.code(), Some(7), "{output:?}");
+        sandbox.ok(&["disable", &new.name]);
+    }
+}
+
+#[test]
 fn an_enabled_program_can_be_sampled() {
     let sandbox = sandbox_or_skip!();
     let Some(image) = Image::new(&sandbox, "sampled") else { return };

@@ -3,6 +3,7 @@
 //! Windows then starts `unbury launch` in the program's place. That must exist for as long as the
 //! entry does, and a service runs it with every right, so it is a copy under Program Files.
 
+use super::turns::in_turn;
 use crate::{Agents, Rate, cause};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -14,6 +15,8 @@ const DEBUGGER: &str = "Debugger";
 /// A value that says that the key did not exist before.
 const MADE_KEY: &str = "UnburyMadeThisKey";
 const LAUNCHER: &str = "unbury-launcher";
+/// Changes take turns, or one would tidy away the launcher that another is about to name.
+const CHANGE: &str = "enabling";
 
 fn key(image: &str, access: u32) -> io::Result<RegKey> {
     RegKey::predef(HKEY_LOCAL_MACHINE).open_subkey_with_flags(format!(r"{OPTIONS}\{image}"), access)
@@ -77,7 +80,9 @@ fn install_launcher() -> io::Result<PathBuf> {
 
 /// Removes the launchers that no entry names. One that is still running stays until next time.
 fn tidy(folder: &Path) {
-    let named: Vec<_> = enabled().iter().filter_map(|image| launcher(image)).collect();
+    // A listing skips a key if another tool deletes an earlier one meanwhile.
+    let images = [enabled(), enabled()].concat();
+    let named: Vec<_> = images.iter().filter_map(|image| launcher(image)).collect();
     let files = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
     files
         .filter(|path| is_launcher(path) && !named.contains(path))
@@ -105,7 +110,7 @@ pub fn enable(image: &str, _: Agents, rate: Rate) -> Result<String, String> {
         launcher.parent().map(tidy);
         io::Result::Ok(())
     };
-    write().map_err(|error| refusal("enable", image, &error))?;
+    in_turn(CHANGE, write).map_err(|error| refusal("enable", image, &error))?;
     Ok(format!(
         r"If one ends with a leak or a failure, its recording goes to that account's %LOCALAPPDATA%\unbury. Restart {image} now"
     ))
@@ -124,7 +129,7 @@ pub fn disable(image: &str) -> Result<bool, String> {
         launcher.parent().map(tidy);
         io::Result::Ok(true)
     };
-    remove().map_err(|error| refusal("disable", image, &error))
+    in_turn(CHANGE, remove).map_err(|error| refusal("disable", image, &error))
 }
 
 /// All that are enabled.

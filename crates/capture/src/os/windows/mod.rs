@@ -40,5 +40,6 @@ pub mod symbols;
 pub mod terminal;
 mod toolhelp;
 pub mod trace;
+mod turns;
 pub mod words;
 mod wow64;
