@@ -79,6 +79,9 @@ fn the_program_is_told_of_no_handler_but_its_own() {
         library.build(&sandbox, "endings/dispositions.c", "");
         assert_planted(&sandbox.alone_and_watched("$watch ./program"));
     }
+    if !have("python3") {
+        return;
+    }
     // Python installs its handler only over the default.
     let script =
         "import os, signal\ntry: os.kill(os.getpid(), 2); signal.pause()\nexcept KeyboardInterrupt: print(1)";

@@ -100,7 +100,7 @@ fn glib_and_fontconfig_lose_only_what_their_user_drops() {
 }
 
 fn assert_dead_stacks_hold_nothing(run: impl Fn(&[&str]) -> Ran) {
-    for place in ["local", "result", "variable", "waiting"] {
+    for place in ["local", "result", "variable", "waiting", "own-guard"] {
         for arguments in [&[place][..], &[place, "unguarded"]] {
             let ran = run(arguments);
             assert_eq!(ran.findings(), [("lose", 8000, 8)], "{arguments:?}: {}", ran.stderr());

@@ -49,13 +49,18 @@ pub struct Action {
 struct Hidden {
     /// The flags, the restorer and the mask that came with the default action.
     default: [AtomicUsize; 3],
-    /// The program's handler, if that is wrapped.
+    /// The program's handler, if that is wrapped, and the flag that was added for the wrapper, if any.
     handler: AtomicUsize,
+    added_flag: AtomicUsize,
 }
 
-static HIDDEN: [Hidden; LAST_SIGNAL as W] =
-    [const { Hidden { default: [const { AtomicUsize::new(0) }; 3], handler: AtomicUsize::new(0) } };
-        LAST_SIGNAL as W];
+static HIDDEN: [Hidden; LAST_SIGNAL as W] = [const {
+    Hidden {
+        default: [const { AtomicUsize::new(0) }; 3],
+        handler: AtomicUsize::new(0),
+        added_flag: AtomicUsize::new(0),
+    }
+}; LAST_SIGNAL as W];
 /// The signals that are caught where the program does not catch them itself.
 static CAUGHT: AtomicU64 = AtomicU64::new(0);
 /// The C library's `abort`.
@@ -97,7 +102,8 @@ pub fn disguise(signal: i32, action: Action) -> Action {
             Action { handler: SIG_DFL, flags, restorer, mask }
         }
         Some(hidden) if action.handler == wrapper as Handler as W => {
-            Action { handler: hidden.handler.load(Relaxed), ..action }
+            let flags = action.flags & !hidden.added_flag.load(Relaxed);
+            Action { handler: hidden.handler.load(Relaxed), flags, ..action }
         }
         _ => action,
     }
@@ -110,12 +116,17 @@ fn is_immune() -> bool {
 
 /// Call it when a signal's action may have changed.
 pub fn renew(signal: i32) {
+    renew_without(signal, 0);
+}
+
+/// The same where a default action may still have the flag that was `added` for the wrapper.
+fn renew_without(signal: i32, added: W) {
     let is_wanted = is_among(CAUGHT.load(Relaxed), signal) && start::own_tracker().is_some();
     let Some(hidden) = hidden(signal).filter(|_| is_wanted) else { return };
     let Some(action) = exchange(signal, None) else { return };
     match action.handler {
         SIG_DFL => {
-            let parts = [action.flags, action.restorer, action.mask];
+            let parts = [action.flags & !added, action.restorer, action.mask];
             hidden.default.iter().zip(parts).for_each(|(slot, part)| slot.store(part, Relaxed));
             let flags = (SA_SIGINFO | SA_ONSTACK | SA_RESTART) as W | SA_RESTORER;
             let restorer = arch::return_from_signal as *const () as W;
@@ -130,7 +141,10 @@ pub fn renew(signal: i32) {
         // The kernel and `abort` put the default back without passing any hook.
         handler if action.flags as c_int & SA_RESETHAND != 0 || signal == SIGABRT => {
             hidden.handler.store(handler, Relaxed);
-            replace(signal, action, Action { handler: wrapper as Handler as W, ..action });
+            // Without this flag, an Arm kernel passes the wrapper no context.
+            hidden.added_flag.store(SA_SIGINFO as W & !action.flags, Relaxed);
+            let flags = action.flags | SA_SIGINFO as W;
+            replace(signal, action, Action { handler: wrapper as Handler as W, flags, ..action });
         }
         _ => {}
     }
@@ -198,16 +212,17 @@ fn is_aborting(context: &ucontext_t) -> bool {
 
 /// Stands in for a handler after which the default action comes back unseen.
 extern "C" fn wrapper(signal: c_int, details: *mut siginfo_t, context: *mut ucontext_t) {
-    let Some(handler) = hidden(signal).map(|hidden| hidden.handler.load(Relaxed)) else { return };
+    let Some(hidden) = hidden(signal) else { return };
+    let handler = hidden.handler.load(Relaxed);
     // SAFETY: the program set this handler. One that takes a single argument ignores the others.
     let handler = unsafe { core::mem::transmute::<W, Handler>(handler) };
-    renew(signal);
+    renew_without(signal, hidden.added_flag.load(Relaxed));
     if signal != SIGABRT {
         return handler(signal, details, context);
     }
     handler(signal, details, context);
     let is_ours = exchange_if_caught(signal).is_some_and(|action| disguise(signal, action) != action);
-    // SAFETY: the kernel has called this handler, and passes a context whatever the flags.
+    // SAFETY: the kernel has called this handler, with a context.
     if let Some(context) = is_ours.then(|| unsafe { &*context }).filter(|context| is_aborting(context)) {
         dying::scan(signal, context);
     }

@@ -75,7 +75,7 @@ impl Remote {
         let area = self.areas.iter().find(|area| area.range.contains(&start))?;
         let words =
             exports::words(&self.memory, start, DESCRIPTOR_WORDS.min((area.range.end - start) as usize / 8))?;
-        stacks::named_by(thread_pointer, &words, LARGEST_STORAGE)
+        stacks::named_by(thread_pointer, &words, LARGEST_STORAGE, &self.areas)
     }
 
     /// An address near the far end of a thread's own stack, below which it has nothing just now. That is

@@ -26,8 +26,22 @@ const LARGEST_DATA: u64 = 64 << 10;
 /// No program has this many modules with thread-local storage.
 const MOST_MODULES: u64 = 4096;
 
+/// The part of a `stack` above any guard of the program's own, as a JVM has. `None` unless all of it is mapped.
+fn usable(areas: &[Area], stack: Range<u64>) -> Option<Range<u64>> {
+    let from_first = &areas[areas.partition_point(|area| area.range.end <= stack.start)..];
+    let (mut start, mut mapped) = (stack.start, stack.start);
+    for area in from_first.iter().take_while(|area| area.range.start < stack.end) {
+        (area.range.start <= mapped).then_some(())?;
+        mapped = area.range.end;
+        if !area.writable {
+            start = mapped;
+        }
+    }
+    (mapped >= stack.end).then_some(start..stack.end)
+}
+
 /// The stack that the `words` of the descriptor at `address` name, without its guard.
-pub fn named_by(address: u64, words: &[u64], storage_len: u64) -> Option<Range<u64>> {
+pub fn named_by(address: u64, words: &[u64], storage_len: u64, areas: &[Area]) -> Option<Range<u64>> {
     words.windows(4).find_map(|record| {
         let &[start, size, third, fourth] = record else { return None };
         let end = start.checked_add(size)?;
@@ -35,7 +49,11 @@ pub fn named_by(address: u64, words: &[u64], storage_len: u64) -> Option<Range<u
             .then_some(())?;
         // glibc goes on with the guard's size, and musl with the stack's top and its usable size.
         let first = if third < size { start + third } else { third.checked_sub(fourth)? };
-        (start..address).contains(&first).then_some(first..end)
+        // A thread-specific key's count and value can add up to such an end too, from a start that is not mapped.
+        (start..address)
+            .contains(&first)
+            .then(|| usable(areas, first..end))?
+            .filter(|stack| stack.start < address)
     })
 }
 
@@ -61,7 +79,8 @@ struct Finder<'a> {
 impl Finder<'_> {
     fn stack(&self, thread_pointer: u64) -> Option<Range<u64>> {
         let descriptor = self.processor.descriptor(thread_pointer);
-        named_by(descriptor, &self.memory.words::<DESCRIPTOR_WORDS>(descriptor), self.processor.static_tls)
+        let words = self.memory.words::<DESCRIPTOR_WORDS>(descriptor);
+        named_by(descriptor, &words, self.processor.static_tls, &self.memory.areas)
     }
 
     /// Whether `node` is in a ring of two or more, each with the address of the next and of the one before.

@@ -20,11 +20,11 @@ pub extern "C" fn action_set<const F: W>(signal: W, new: W, old: W) -> i32 {
 }
 
 fn disguise(signal: i32, action: &mut libc::sigaction) {
-    let found = Action { handler: action.sa_sigaction, ..Action::default() };
+    let found = Action { handler: action.sa_sigaction, flags: action.sa_flags as W, ..Action::default() };
     let shown = signals::disguise(signal, found);
     action.sa_sigaction = shown.handler;
+    action.sa_flags = shown.flags as i32;
     if shown.handler == libc::SIG_DFL && found.handler != libc::SIG_DFL {
-        action.sa_flags = shown.flags as i32;
         // SAFETY: the kernel's set of signals is the first word of the C library's. A restorer is a word too.
         unsafe {
             (&raw mut action.sa_mask).cast::<W>().write(shown.mask);
