@@ -51,7 +51,7 @@ static void end(const char *how) {
   WAY("amid-allocations") pthread_create(&thread, NULL, churn, NULL), ualarm(20000, 0), churn(NULL);
   WAY("trap") __builtin_trap();
   WAY("assert") assert(!how);
-  WAY("bad-free") block = calloc(1, 64), free(block + 16);
+  WAY("bad-free") block = calloc(1, 64), free(keep(block + 16));
   WAY("pipe") break_a_pipe();
   WAY("overflow") overflow_with_a_spare_stack();
   WAY("one-shot") handle(SIGTERM, raise_again, SA_RESETHAND), raise(SIGTERM);

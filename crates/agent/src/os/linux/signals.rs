@@ -207,7 +207,7 @@ fn is_aborting(context: &ucontext_t) -> bool {
         (0..ABORT_DISTANCE).map_while(|index| memory::read(stack_pointer as W + index * size_of::<W>()));
     // Its start is only its address, which any code may have.
     let is_return = |address: u64| ABORT.get().contains(&address.wrapping_sub(1));
-    stack.map(|word| crate::cpu::untagged(word as u64)).chain(registers).any(is_return)
+    stack.map(|word| crate::cpu::unsigned(word) as u64).chain(registers).any(is_return)
 }
 
 /// Stands in for a handler after which the default action comes back unseen.
