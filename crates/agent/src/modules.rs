@@ -68,11 +68,9 @@ impl Modules {
         tracker.samples.inspect(|samples| samples.sieve.count(image.identity(), 1));
         // A plugin that is loaded again and again keeps its id, and so its stacks.
         let same = |module: &&Module| {
-            let stored =
-                module.record.build_id.iter().take(module.record.build_id_len.load(Relaxed) as usize);
             !build_id.is_empty()
                 && module.image.span() == image.span()
-                && stored.map(|byte| byte.load(Relaxed)).eq(build_id.iter().copied())
+                && module.record.build_id_bytes().eq(build_id.iter().copied())
         };
         if let Some(module) = self.all().find(same) {
             module.identity.store(image.identity(), Relaxed);

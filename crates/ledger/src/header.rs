@@ -288,6 +288,16 @@ impl Header {
 }
 
 impl Layout {
+    /// The regions of private memory that the agent has taken.
+    pub fn taken_regions(&self) -> impl Iterator<Item = &Span> {
+        self.regions.iter().take(self.region_count.load(Relaxed) as usize)
+    }
+
+    /// Whether it is that of a forked child, which numbers its stacks on from its parent's.
+    pub fn is_fork(&self) -> bool {
+        self.first_stack.load(Relaxed) > crate::root::COUNT
+    }
+
     /// Fixes the facts that decide which blocks and roots a scan sees, so that a wild write shows.
     pub fn seal(&self) {
         self.checksum.store(self.sum(), Release);

@@ -202,6 +202,13 @@ impl Frame {
     }
 }
 
+impl Module {
+    /// The bytes of its build id.
+    pub fn build_id_bytes(&self) -> impl Iterator<Item = u8> {
+        self.build_id.iter().take(self.build_id_len.load(Relaxed) as usize).map(|byte| byte.load(Relaxed))
+    }
+}
+
 impl Heap {
     /// A bit that no handle has.
     pub const DESTROYED: u64 = 1;

@@ -151,6 +151,11 @@ pub fn allows(filter: &[sock_filter], call: &Call) -> bool {
     matches!(action(filter, call), Some(SECCOMP_RET_ALLOW | SECCOMP_RET_LOG))
 }
 
+/// Whether a filter leaves the agent all that it takes to catch a fatal signal.
+pub fn allows_catching(filter: &[sock_filter]) -> bool {
+    CATCHING.iter().all(|call| allows(filter, call))
+}
+
 /// The first of the calls for which a filter kills or raises `SIGSYS`.
 pub fn fatal_call(filter: &[sock_filter], calls: &[Call]) -> Option<&'static str> {
     const FATAL: [u32; 3] = [SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_KILL_THREAD, SECCOMP_RET_TRAP];

@@ -49,7 +49,6 @@ impl Questions {
     fn answer(&self, pid: u32, ledger: Ledger, address: u64) -> Option<Answer> {
         let (_, module) =
             records(ledger).filter(|(_, module)| module.span.get().contains(&address)).last()?;
-        let build_id = module.build_id.iter().take(module.build_id_len.load(Relaxed) as usize);
         let read = |build_id: &Vec<u8>| {
             let os::Identified { path, pe_image, .. } =
                 os::identify_module(pid, &ledger.header().layout, module, &mut os::Libraries::default());
@@ -58,7 +57,7 @@ impl Questions {
                 .unwrap_or_default()
         };
         let mut tables = self.tables.borrow_mut();
-        let table = tables.entry(build_id.map(|byte| byte.load(Relaxed)).collect()).or_insert_with_key(read);
+        let table = tables.entry(module.build_id_bytes().collect()).or_insert_with_key(read);
         Some(look_up(table, address.wrapping_sub(module.bias.load(Relaxed)) as u32))
     }
 }

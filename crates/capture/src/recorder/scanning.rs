@@ -246,8 +246,7 @@ impl Recorder {
             pooled.iter().filter(|_| frees_in_bulk && !has_tidied_up).map(|block| block.address).collect();
         let (mut blocks, carved) = heap.with_pools(pooled);
         blocks.tags = self.tags();
-        let is_fork = header.layout.first_stack.load(Relaxed) > root::COUNT;
-        let inherited = is_fork.then(|| self.stacks.site(ledger, writer, root::COMPLETE));
+        let inherited = header.layout.is_fork().then(|| self.stacks.site(ledger, writer, root::COMPLETE));
         self.stacks.flush(writer);
 
         let own = self.allocators_own(&blocks, writer);

@@ -238,8 +238,7 @@ impl Stacks {
                 ledger.get::<ledger::Module>(ledger.header().modules[usize::from(id)].load(Acquire))?;
             let os::Identified { path, origin, pe_image } =
                 os::identify_module(self.pid, &ledger.header().layout, record, &mut self.libraries);
-            let build_id = record.build_id.iter().take(record.build_id_len.load(Relaxed) as usize);
-            let build_id: Vec<u8> = build_id.map(|byte| byte.load(Relaxed)).collect();
+            let build_id: Vec<u8> = record.build_id_bytes().collect();
             let (bias, new) = (record.bias.load(Relaxed), ModuleId(writer.recording().modules.len() as u32));
             let span = record.span.get();
             let build = Build {

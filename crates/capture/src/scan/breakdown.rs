@@ -1,6 +1,6 @@
 //! Splits a process's private memory by what it is used for.
 
-use super::{Blocks, remove};
+use super::{Blocks, remove, total};
 use rangemap::RangeSet;
 use recording::Breakdown;
 use std::ops::Range;
@@ -17,10 +17,6 @@ pub struct Uses {
     pub allocator: Vec<Range<u64>>,
     pub stacks: Vec<Range<u64>>,
     pub mappings: Vec<Range<u64>>,
-}
-
-fn total(set: &RangeSet<u64>) -> u64 {
-    set.iter().map(|range| range.end - range.start).sum()
 }
 
 impl Uses {

@@ -13,7 +13,7 @@ pub fn written(memory: &impl Memory, range: Range<u64>) -> Vec<Range<u64>> {
 }
 
 pub fn written_bytes(memory: &impl Memory) -> u64 {
-    memory.written().iter().map(|range| range.end - range.start).sum()
+    super::total(memory.written())
 }
 
 /// Reads ranges that come in rising order with few system calls.

@@ -180,15 +180,16 @@ fn evidence(
 
     let chances: [f64; FORMS] = found.idle_hits.map(|hits| (hits as f64 / sampled as f64).min(MOST_CHANCE));
     let mut leads = Leads::default();
-    for field in convincing(&found.tallies, &chances, context) {
+    let mut fields = convincing(&found.tallies, &chances, context);
+    for field in &fields {
         if field.form.is_offset() { &mut leads.offsets } else { &mut leads.addresses }.insert(field.site);
     }
     let sure = found.hits.iter().filter(|hit| hit.field.is_none());
     leads.addresses.extend(sure.map(|hit| hit.holder.map(|holder| blocks.get(holder).site)));
     if !(leads.addresses.is_empty() && leads.offsets.is_empty()) {
         search(&searcher, &pieces(memory, blocks, roots, Some(&leads)).0, &mut found);
+        fields = convincing(&found.tallies, &chances, context);
     }
-    let fields = convincing(&found.tallies, &chances, context);
     found.hits.retain(|hit| hit.field.is_none_or(|field| fields.contains(&field)));
 
     let suspended = dead_stack.iter().flat_map(|range| {

@@ -96,10 +96,8 @@ impl Image {
             .functions
             .allocator()
             .or((header.layout.own_allocator.load(Relaxed) != 0).then_some("malloc"));
-        let unhooked = own.filter(|_| {
-            header.layout.first_stack.load(Relaxed) <= ledger::root::COUNT
-                && !self.functions.is_allocator_hooked(header)
-        });
+        let unhooked =
+            own.filter(|_| !header.layout.is_fork() && !self.functions.is_allocator_hooked(header));
         let [equal, different] =
             [&header.counts.stacks_equal, &header.counts.stacks_different].map(|count| count.load(Relaxed));
         let spots = [

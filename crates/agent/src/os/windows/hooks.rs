@@ -53,9 +53,8 @@ extern "system" fn allocate(heap: W, flags: W, size: W, _: W, return_slot: W, fr
 /// At no size does this free the block, and with `HEAP_REALLOC_IN_PLACE_ONLY` it often fails.
 extern "system" fn reallocate(heap: W, flags: W, old: W, size: W, return_slot: W, frame_pointer: W) -> W {
     let caller = Caller { return_slot, frame_pointer, heap: Heap::of(heap) };
-    call::resize(caller, old, size, || match real(Function::Reallocate, [heap, flags, old, size]) {
-        0 => Resized::Failed,
-        address => Resized::To(address, size),
+    call::resize(caller, old, size, || {
+        Resized::or_kept(real(Function::Reallocate, [heap, flags, old, size]), size)
     })
 }
 

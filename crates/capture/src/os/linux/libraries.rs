@@ -16,7 +16,6 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock, Mutex, OnceLock, Weak};
 
 /// What the kernel adds to the name of a file that has none any more.
@@ -250,8 +249,7 @@ impl Libraries {
 
     /// The file of a module that a stack has run through.
     pub fn file_of(&mut self, pid: u32, module: &ledger::Module) -> Option<Arc<Mapped>> {
-        let id = module.build_id.iter().take(module.build_id_len.load(Relaxed) as usize);
-        let id: Vec<u8> = id.map(|byte| byte.load(Relaxed)).collect();
+        let id: Vec<u8> = module.build_id_bytes().collect();
         let find = |libraries: &Libraries| {
             let is_it = |entry: &&Entry| {
                 entry.span().contains(&module.span.get().start) && entry.file.build_id.starts_with(&id)

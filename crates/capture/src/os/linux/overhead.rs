@@ -3,11 +3,11 @@
 use super::memory::{EXCLUSIVE, PRESENT, SWAPPED, page_entries, page_size};
 use super::trace::live_thread;
 use crate::os::Own;
-use ledger::{Layout, root};
+use crate::scan::total;
+use ledger::Layout;
 use rangemap::RangeSet;
 use std::fs::File;
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
 
 /// A scribbled ledger must not have all addresses looked at.
 const LARGEST_REGION: u64 = 1 << 30;
@@ -17,10 +17,6 @@ const LARGEST_REGION: u64 = 1 << 30;
 pub struct Overhead {
     private: RangeSet<u64>,
     ledger: RangeSet<u64>,
-}
-
-fn total(pages: &RangeSet<u64>) -> u64 {
-    pages.iter().map(|range| range.end - range.start).sum()
 }
 
 /// Adds the pages of `range` whose entries have any of these `bits`.
@@ -43,11 +39,10 @@ impl Overhead {
         };
         // A page that was only read is present too, as the one page of zeros. It is not exclusive, but
         // neither is what a forked child shares with its parent.
-        let is_inherited = self.private.is_empty() && layout.first_stack.load(Relaxed) > root::COUNT;
+        let is_inherited = self.private.is_empty() && layout.is_fork();
         let bits = if is_inherited { PRESENT | SWAPPED } else { EXCLUSIVE | SWAPPED };
         let mut addresses = whole(layout.agent.get()).map_or(0, |image| image.end - image.start);
-        let regions = layout.regions.iter().take(layout.region_count.load(Relaxed) as usize);
-        for region in regions.filter_map(|span| whole(span.get())) {
+        for region in layout.taken_regions().filter_map(|span| whole(span.get())) {
             addresses += region.end - region.start;
             add_used(&mut self.private, &pagemap, region, bits)?;
         }

@@ -48,8 +48,7 @@ pub fn read_of(pid: u32, name: &str) -> io::Result<Vec<u8>> {
 
 /// The link to the file that a process runs.
 pub fn executable(pid: u32) -> PathBuf {
-    let thread = if has_ended(pid) { live_thread(pid) } else { pid };
-    format!("/proc/{thread}/exe").into()
+    format!("/proc/{}/exe", live_thread(pid)).into()
 }
 
 /// A field of `/proc/PID/stat`, numbered from one as its manual does. Only those after the name.

@@ -15,7 +15,6 @@ use crate::scan::{Memory, Roots, Uses, remove};
 use rangemap::{RangeMap, RangeSet};
 use recording::Holder;
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
 
 /// glibc gives a large block a mapping of its own, with this much header.
 const CHUNK_HEADER: u64 = 16;
@@ -24,7 +23,7 @@ const KERNEL: u64 = 1;
 
 pub fn roots(frozen: &Frozen, known: &Knowledge) -> Roots {
     let (layout, memory, processor) = (known.layout, &frozen.memory, Processor::of(known.layout));
-    let regions = layout.regions.iter().take(layout.region_count.load(Relaxed) as usize);
+    let regions = layout.taken_regions();
     let agent: Vec<_> =
         regions.chain([&layout.agent]).map(|span| processor.whole_pages(span.get())).collect();
     let program: RangeSet<u64> = known.mappings.owned_by(Owner::Program).collect();

@@ -6,7 +6,7 @@ use super::sleep;
 use super::trace;
 use super::traced::{Traced, Tracer};
 use ledger::seccomp::{
-    CATCHING, INJECTING, LOADING, PATCHING, RESTART, RESUMING, allows, fatal_call, fatal_in_tracking,
+    INJECTING, LOADING, PATCHING, RESTART, RESUMING, allows, allows_catching, fatal_call, fatal_in_tracking,
 };
 use libc::{
     __WCLONE, BPF_MAXINSNS, CLONE_FILES, CLONE_FS, SYS_clone, SYS_wait4, WNOHANG, ptrace, sock_filter,
@@ -154,7 +154,7 @@ pub fn check(pid: u32, stopped: Option<Pid>) -> Result<Checked, String> {
             ));
         }
         for filter in &filters {
-            checked.forbids_catching |= !CATCHING.iter().all(|call| allows(filter, call));
+            checked.forbids_catching |= !allows_catching(filter);
             checked.forbids_patching |= fatal_call(filter, PATCHING).is_some();
         }
     }

@@ -1,7 +1,7 @@
 //! The socket on which a recorder listens. Its name is abstract, so it dies with the recorder.
 
 use super::process::{STATE, is_stopped, stat_field};
-use super::{relay, signals};
+use super::{relatives, relay, signals};
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 use nix::unistd::geteuid;
 use std::io;
@@ -12,8 +12,6 @@ use std::time::{Duration, Instant};
 
 /// The field of `/proc/PID/stat` that tells a process from an earlier one with its id.
 const START_TIME: usize = 22;
-/// The one that has its parent's id.
-const PARENT: usize = 4;
 /// How often a client that waits looks whether the recorder is stopped.
 const LOOK_MILLISECONDS: libc::c_int = 100;
 /// How often it looks whether a killed one is gone.
@@ -93,8 +91,8 @@ pub fn await_answer(connection: &Connection, pid: u32) -> Result<(), String> {
     // SAFETY: the call fills in this one request.
     while unsafe { libc::poll(&mut request, 1, LOOK_MILLISECONDS) } < 1 {
         let has_stopped_child = || {
-            let is_child = |id: &u32| stat_field(*id, PARENT) == Some(recorder.to_string());
-            super::process::process_ids().filter(is_child).any(|id| is_stopped(id) && !relay::is_relay(id))
+            let mut children = relatives::parents().into_iter().filter(|(_, parent)| *parent == recorder);
+            children.any(|(id, _)| is_stopped(id) && !relay::is_relay(id))
         };
         let is_stopped = is_stopped(recorder);
         let is_woken = is_stopped && has_stopped_child() && signals::wake_to_answer(recorder);

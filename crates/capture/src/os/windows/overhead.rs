@@ -4,7 +4,6 @@ use super::limits;
 use super::remote::{READ, Remote};
 use crate::os::Own;
 use ledger::Layout;
-use std::sync::atomic::Ordering::Relaxed;
 use windows_sys::Win32::System::Memory::MEM_COMMIT;
 
 #[derive(Default)]
@@ -18,7 +17,7 @@ impl Overhead {
         let mut own =
             Own { addresses: len(&layout.agent).saturating_add(len(&layout.ledger)), ..Own::default() };
         let counts_commits = limits::counts_commits(&process);
-        for region in layout.regions.iter().take(layout.region_count.load(Relaxed) as usize) {
+        for region in layout.taken_regions() {
             own.addresses = own.addresses.saturating_add(len(region));
             let range = region.get();
             let runs =

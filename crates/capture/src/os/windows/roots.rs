@@ -27,7 +27,7 @@ const SEGMENT_SIGNATURE: u32 = 0xffee_ffee;
 
 pub fn roots(frozen: &Frozen, known: &Knowledge) -> Roots {
     let (layout, memory) = (known.layout, &frozen.memory);
-    let regions = layout.regions.iter().take(layout.region_count.load(Relaxed) as usize);
+    let regions = layout.taken_regions();
     let mut ranges = memory.written().clone();
     let agent: Vec<_> = regions.chain([&layout.agent, &layout.ledger]).map(|span| span.get()).collect();
     remove(&mut ranges, agent.iter().cloned());

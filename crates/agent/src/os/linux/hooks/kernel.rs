@@ -41,12 +41,9 @@ pub fn submit(count: W, requests: W, real: impl FnOnce() -> W) -> W {
     let Some(holds) = holds() else { return real() };
     let from = |first: W| (first..count.min(i32::MAX as W)).map_while(|index| word(requests, index));
     for request in from(0).take_while(|request| *request != 0) {
-        let pointers = [Some(request), word(request, DATA), word(request, BUFFER)];
-        holds.insert(
-            request_key(request, word(request, DATA)),
-            0,
-            pointers.map(|one| one.unwrap_or(0) as u64),
-        );
+        let data = word(request, DATA);
+        let pointers = [Some(request), data, word(request, BUFFER)].map(|one| one.unwrap_or(0) as u64);
+        holds.insert(request_key(request, data), 0, pointers);
     }
     let submitted = real();
     let refused = from((submitted as isize).max(0) as W);

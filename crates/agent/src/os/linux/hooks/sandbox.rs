@@ -3,7 +3,9 @@
 use super::super::{memory, procfs, signals, start};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use ledger::seccomp::{CATCHING, FOLLOWING, LOADING, PATCHING, allows, fatal_call, fatal_in_tracking};
+use ledger::seccomp::{
+    CATCHING, FOLLOWING, LOADING, PATCHING, allows_catching, fatal_call, fatal_in_tracking,
+};
 use libc::sock_filter;
 
 type W = usize;
@@ -44,7 +46,7 @@ fn before_filter(program: W) {
     }
     // SAFETY: it is used only here, before the call.
     let Some(filter) = (unsafe { filter_at(program) }) else { return };
-    if !CATCHING.iter().all(|call| allows(filter, call)) {
+    if !allows_catching(filter) {
         signals::spare(u64::MAX);
     }
     // The next program's agent would make all of these.
