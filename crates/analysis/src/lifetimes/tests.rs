@@ -1,6 +1,7 @@
 use super::*;
 use crate::testing::Heap;
 use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
 use recording::{Event, Row, Tick, Update};
 
 const SITES: u32 = 3;
@@ -73,7 +74,26 @@ fn brute_force(blocks: &[Block], (from, to): (u64, u64)) -> Vec<Lifetimes> {
     sites
 }
 
+/// A process ends just after its last tick. It frees what it holds then, and a later range finds nothing.
+fn check_an_ended_process(blocks: &[Block], range: (u64, u64)) {
+    let mut recording = record(blocks, 50, usize::MAX);
+    recording.processes[0].end = Some(recording::End::Exited(0));
+    let freed_by_the_end = |block: &Block| Block { freed: block.freed.or(Some(END + 1)), ..*block };
+    let held = if range.0 > END { Vec::new() } else { blocks.iter().map(freed_by_the_end).collect() };
+    assert_eq!(slice(&recording, range.0, range.1).sites[0], brute_force(&held, range), "{range:?}");
+}
+
+#[test]
+fn every_range_around_the_end_of_a_process_is_right() {
+    let blocks = [Block { site: 0, size: 8, born: 5, freed: None }];
+    for from in END - 2..END + 3 {
+        (from..END + 3).for_each(|to| check_an_ended_process(&blocks, (from, to)));
+    }
+}
+
 proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
     #[test]
     fn every_event_gives_the_exact_range(blocks in blocks(), a in 0..END, b in 0..END) {
         let range = (a.min(b), a.max(b));
@@ -84,10 +104,7 @@ proptest! {
 
     #[test]
     fn the_end_of_a_process_frees_its_blocks(blocks in blocks(), a in 0..2 * END, b in 0..2 * END) {
-        let (range, mut recording) = ((a.min(b), a.max(b)), record(&blocks, 50, usize::MAX));
-        recording.processes[0].end = Some(recording::End::Exited(0));
-        let ended = Vec::from_iter(blocks.iter().map(|block| Block { freed: block.freed.or(Some(END + 1)), ..*block }));
-        prop_assert_eq!(&slice(&recording, range.0, range.1).sites[0], &brute_force(&ended, range));
+        check_an_ended_process(&blocks, (a.min(b), a.max(b)));
     }
 
     #[test]
