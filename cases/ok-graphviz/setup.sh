@@ -1,0 +1,5 @@
+#!/usr/bin/env bash
+# Installs graphviz.
+source "$(dirname "$0")/../common/install.sh"
+
+install_apt graphviz python3

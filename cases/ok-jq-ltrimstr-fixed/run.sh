@@ -1,0 +1,2 @@
+#!/usr/bin/env bash
+exec "$(dirname "$0")/../jq-ltrimstr/run.sh" "$@"

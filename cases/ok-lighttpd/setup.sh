@@ -1,0 +1,5 @@
+#!/usr/bin/env bash
+# Installs lighttpd.
+source "$(dirname "$0")/../common/install.sh"
+
+install_apt lighttpd python3

@@ -1,0 +1,5 @@
+#!/usr/bin/env bash
+# Installs pandas==2.2.0 numpy==1.26.4 for Debian's Python 3.11.
+source "$(dirname "$0")/../common/install.sh"
+
+install_pip pandas==2.2.0 numpy==1.26.4
