@@ -5,7 +5,7 @@
 //! callers all leak is blamed itself.
 
 use crate::Trace;
-use crate::place::{Namer, Place};
+use crate::place::{Namer, Place, VENDORED_SOURCES, plain};
 use recording::{FrameId, Origin, Process, SiteId, Stack};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -178,6 +178,10 @@ impl<'a> Blamer<'a> {
             (0..places.len()).filter(|index| places[*index].origin != Origin::Runtime).collect();
         let mut helpers = 0;
         for pair in candidates.windows(2) {
+            // The user's function that a framework calls is a task or a callback, and no wrapper.
+            if places[pair[0]].origin == Origin::Program && places[pair[1]].origin != Origin::Program {
+                break;
+            }
             let callers = self.callers(places, pair[0]);
             if is_wrapper(callers, helpers > 0) {
                 (trace.blamed, helpers) = (pair[1], 0);
@@ -214,20 +218,33 @@ fn mark_allocator(places: &mut [Place]) {
     places[..inside].iter_mut().for_each(|place| place.origin = Origin::Runtime);
 }
 
+/// A project's copy of a library is not the user's code. The whole project may lie in a folder of such a
+/// name, so only the frames count that lie in more of them than the others.
+fn mark_vendored(places: &mut [Place]) {
+    let depth = |place: &Place| {
+        let path = plain(place.file.as_deref().filter(|_| place.origin == Origin::Program)?);
+        Some(VENDORED_SOURCES.iter().map(|folder| path.matches(folder).count()).sum::<usize>())
+    };
+    let least = places.iter().filter_map(depth).min();
+    for place in places.iter_mut().filter(|place| depth(place) > least) {
+        place.origin = Origin::System;
+    }
+}
+
 fn innermost(namer: &Namer, stack: Stack) -> Trace {
     let mut places = namer.of(stack);
     mark_allocator(&mut places);
+    mark_vendored(&mut places);
     let blamed = places.iter().position(|place| place.origin != Origin::Runtime).unwrap_or(0);
     Trace { places, blamed, end: namer.recording.end_of(stack) }
 }
 
-/// A block from one of the system's libraries is almost always the caller's to free.
+/// A block from a library is almost always the caller's to free. And a framework that calls the user's
+/// code, such as an executor, is not at fault for what that code allocates.
 fn prefer_own_code(mut trace: Trace) -> Trace {
-    if let Some(own) =
-        trace.places.iter().skip(trace.blamed).position(|place| place.origin == Origin::Program)
-    {
-        trace.blamed += own;
-    }
+    let is_own = |index: &usize| trace.places[*index].origin == Origin::Program;
+    let caller = (trace.blamed..trace.places.len()).find(is_own);
+    trace.blamed = caller.or((0..trace.blamed).rfind(is_own)).unwrap_or(trace.blamed);
     trace
 }
 

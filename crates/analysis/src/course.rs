@@ -1,6 +1,6 @@
 //! How each finding went over time: its curve, its threads, and when memory will run out.
 
-use crate::Finding;
+use crate::{Caveat, Finding};
 use recording::{Limit, Process};
 
 /// The points of a curve.
@@ -11,8 +11,13 @@ const MAX_THREADS: usize = 8;
 /// Curves are drawn for this many findings, the largest.
 const MAX_CURVES: usize = 256;
 
+/// How long until the limit, if the growth may go on at its rate.
 pub fn seconds_to(limit: Option<Limit>, finding: &Finding) -> Option<f64> {
-    let rate = finding.bytes_per_second.filter(|rate| *rate > 0.0);
+    let goes_on = matches!(
+        finding.caveat,
+        None | Some(Caveat::Brief | Caveat::Uneven | Caveat::Small | Caveat::FewSamples)
+    );
+    let rate = finding.bytes_per_second.filter(|rate| *rate > 0.0 && goes_on);
     limit.zip(rate).map(|(limit, rate)| limit.available as f64 / rate)
 }
 

@@ -1,7 +1,7 @@
 //! Makes one report of a tree of processes.
 
-use crate::Finding;
 use crate::lost::culprit;
+use crate::{Caveat, Finding};
 use recording::{Origin, Recording};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -52,6 +52,7 @@ impl Finding {
         self.reserved = self.reserved.saturating_add(other.reserved);
         self.margin = self.margin.zip(other.margin).map(|(a, b)| (a as f64).hypot(b as f64) as u64);
         self.recurs |= other.recurs;
+        self.minor = self.minor.filter(|_| other.minor.is_some());
         self.members.push(other);
     }
 }
@@ -87,12 +88,7 @@ pub fn excuse_bystanders(
             && (process.identity.is_shell || has_own && process.role.is_systems && is_theirs && !is_steady)
     };
     let mut theirs = findings.extract_if(.., is_bystander);
-    for mut finding in theirs.by_ref().take(MAX_BYSTANDERS) {
-        finding.why += &format!(
-            " It is {}'s own, and not the programs' that it helps to run.",
-            recording.processes[finding.process].name()
-        );
-        suspects.push(finding);
-    }
+    let as_suspect = |finding| Finding { caveat: Some(Caveat::Helper), minor: None, ..finding };
+    suspects.extend(theirs.by_ref().take(MAX_BYSTANDERS).map(as_suspect));
     theirs.collect()
 }

@@ -1,18 +1,21 @@
 //! Findings for the blocks that nothing points to.
 
 use crate::blame::{Blamer, Health};
+use crate::growth::Survey;
 use crate::holders;
+use crate::model::Fit;
 use crate::place::{Namer, Place};
-use crate::units::{count, number, size};
-use crate::{Finding, Kind, Trace};
+use crate::{Evidence, Finding, Kind, Trace};
 use recording::{Amount, Loss, Origin, Process, SiteId, Totals};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// A leak recurs if it lost this many blocks separately, or blocks from this many ticks.
 const RECURRING_BLOCKS: u64 = 3;
 const RECURRING_GENERATIONS: u32 = 8;
+/// The course over time is fitted for this many losses, the largest.
+const MAX_FITTED: usize = 1024;
 
 /// A source line, or an address where there are no lines. The compiler may have made many copies
 /// of a line, so a function without lines counts as one culprit.
@@ -57,15 +60,96 @@ impl Group<'_> {
     }
 }
 
-pub fn findings(namer: &Namer, index: usize, process: &Process, totals: &[Totals]) -> Vec<Finding> {
-    let mut losses: Vec<&Loss> = process.scan.iter().flat_map(|scan| &scan.losses).collect();
+/// The losses of the latest scan that are new since the `first` snapshot, and the sum of the older ones.
+pub fn since(survey: &Survey, first: Option<&Process>) -> (Vec<Loss>, Amount) {
+    let mut losses = Vec::from_iter(survey.owner.scan.iter().flat_map(|scan| &scan.losses).cloned());
+    let (Some(first), Some(moments)) = (first, &survey.moments) else { return (losses, Amount::default()) };
+    let known = first.scan.iter().flat_map(|scan| &scan.losses);
+    let known: FxHashMap<SiteId, Amount> = known.map(|loss| (loss.site, loss.direct)).collect();
+    let mut older = Amount::default();
+    for loss in &mut losses {
+        let all = whole(loss);
+        let unknown = loss.direct - known.get(&loss.site).copied().unwrap_or_default();
+        // A block that was lost without its stack gaining one may have been lost long before.
+        let grown = moments.growth(loss.site);
+        let new = if unknown.blocks <= grown.blocks { unknown } else { grown };
+        let share = new.blocks as f64 / loss.direct.blocks.max(1) as f64;
+        let part = |whole: u64| (whole as f64 * share).round() as u64;
+        loss.direct = if new.blocks == 0 { Amount::default() } else { new };
+        for (_, held) in &mut loss.held {
+            *held = Amount { bytes: part(held.bytes), blocks: part(held.blocks) };
+        }
+        older += all - whole(loss);
+    }
+    losses.retain(|loss| !loss.direct.is_zero());
+    (losses, older)
+}
+
+/// Gives each of the `losses` the rate at which its sites grow, if they do. Sorts them by size, and
+/// returns how the largest went over time.
+pub fn add_rates(survey: &Survey, losses: &mut [Finding]) -> Vec<Fit> {
+    losses.sort_by_key(|loss| Reverse(loss.amount.bytes));
+    // A site that several losses share tells of the largest, and one that mostly holds live blocks of none.
+    let mut taken = FxHashSet::default();
+    let own = |loss: &Finding| {
+        let sites = loss.sites.iter().map(|(site, _)| *site);
+        Vec::from_iter(sites.filter(|site| survey.is_lost(*site) && taken.insert(*site)))
+    };
+    let sets: Vec<_> = losses.iter().take(MAX_FITTED).map(own).collect();
+    let fits = survey.fit_losses(&sets);
+    for ((loss, fit), sites) in losses.iter_mut().zip(&fits).zip(&sets) {
+        let sites = FxHashSet::from_iter(sites);
+        let fitted = loss.sites.iter().filter(|(site, _)| sites.contains(site)).map(|(_, amount)| *amount);
+        let share = fitted.sum::<Amount>().bytes as f64 / loss.amount.bytes.max(1) as f64;
+        if fit.is_promising() && share >= 0.5 && loss.recurs {
+            loss.bytes_per_second = Some(fit.per_second / share);
+            loss.rate_interval = fit.has_lasted().then_some(fit.rate);
+        }
+    }
+    fits
+}
+
+/// Adds the `losses` that no finding has already by its growth, and notes the others there.
+pub fn merge_into_growth(losses: Vec<Finding>, findings: &mut Vec<Finding>, is_sampled: bool) {
+    let growing = findings.len();
+    for loss in losses {
+        let is_proven = |growth: &&mut Finding| growth.caveat.is_none() && growth.shares_a_site_with(&loss);
+        match findings[..growing].iter_mut().find(is_proven) {
+            Some(growth) if loss.caveat.is_none() && growth.kind == Kind::Growing && is_sampled => {
+                growth.prove_lost(Evidence::SomeLost)
+            }
+            // A few lost blocks on a stack that piles up reachable ones are a leak of their own.
+            Some(growth) if growth.kind == Kind::Lost || is_sampled => {}
+            _ => findings.push(loss),
+        }
+    }
+    // Of a suspect and a loss with the same blocks, the surer one stays.
+    let losses = findings.split_off(growing);
+    let (sure, unsure): (Vec<_>, Vec<_>) = losses.into_iter().partition(|loss| loss.caveat.is_none());
+    let is_replaced = |growth: &Finding| {
+        let is_the_loss = is_sampled || growth.kind == Kind::Lost;
+        growth.caveat.is_some() && is_the_loss && sure.iter().any(|loss| loss.shares_a_site_with(growth))
+    };
+    findings.retain(|growth| !is_replaced(growth));
+    let is_new = |loss: &Finding| !findings.iter().any(|growth| growth.shares_a_site_with(loss));
+    let unsure: Vec<_> = unsure.into_iter().filter(is_new).collect();
+    findings.extend(sure.into_iter().chain(unsure));
+}
+
+/// One finding for each culprit of the `losses`, which are those of `process`.
+pub fn findings(
+    namer: &Namer,
+    index: usize,
+    process: &Process,
+    losses: &[Loss],
+    totals: &[Totals],
+) -> Vec<Finding> {
+    let mut losses: Vec<&Loss> = losses.iter().collect();
     losses.sort_by_key(|loss| Reverse(whole(loss).bytes));
 
     let mut health: Vec<_> =
         totals.iter().map(|site| Health { allocated: site.allocated.blocks, leaked: 0 }).collect();
-    for (site, amount) in
-        losses.iter().flat_map(|loss| loss.held.iter().copied().chain([(loss.site, loss.direct)]))
-    {
+    for (site, amount) in losses.iter().flat_map(|loss| loss.parts()) {
         health[site.index()] += Health { allocated: 0, leaked: amount.blocks };
     }
     let mut blamer = Blamer::new(namer, process, health);
@@ -105,9 +189,7 @@ fn merge_structures(groups: Vec<Group>) -> Vec<Group> {
 
 fn finding(namer: &Namer, blamer: &mut Blamer, group: Group, process: usize, totals: &[Totals]) -> Finding {
     let mut sites: BTreeMap<SiteId, Amount> = BTreeMap::new();
-    for (site, amount) in
-        group.losses.iter().flat_map(|loss| loss.held.iter().copied().chain([(loss.site, loss.direct)]))
-    {
+    for (site, amount) in group.losses.iter().flat_map(|loss| loss.parts()) {
         *sites.entry(site).or_default() += amount;
     }
     let mut sites: Vec<_> = sites.into_iter().collect();
@@ -117,15 +199,7 @@ fn finding(namer: &Namer, blamer: &mut Blamer, group: Group, process: usize, tot
     let own_sites: BTreeSet<SiteId> = group.losses.iter().map(|loss| loss.site).collect();
     let here: Totals = own_sites.iter().map(|site| totals[site.index()]).sum();
     let cycle = group.losses.iter().map(|loss| &loss.cycle).find(|cycle| !cycle.is_empty());
-    let mut why = explain(direct, amount - direct, here);
-    if let Some(cycle) = cycle {
-        why += &match cycle.len() {
-            1 => " One points to itself, so a reference count would never reach zero.".into(),
-            len => format!(
-                " They point to each other in a cycle of {len}, so reference counts would never reach zero."
-            ),
-        };
-    }
+    let evidence = Evidence::Unreachable { direct, held: amount - direct, here, cycle: cycle.map(Vec::len) };
     let held_by = cycle.map(|cycle| holders::cycle(namer, blamer, cycle));
     Finding {
         kind: Kind::Lost,
@@ -134,32 +208,7 @@ fn finding(namer: &Namer, blamer: &mut Blamer, group: Group, process: usize, tot
         recurs: direct.blocks >= RECURRING_BLOCKS
             || group.losses.iter().any(|loss| loss.generations >= RECURRING_GENERATIONS),
         sites,
-        ..Finding::unscanned(process, amount, group.trace, why)
-    }
-}
-
-fn explain(direct: Amount, held: Amount, here: Totals) -> String {
-    let lost = match (direct.blocks, held.blocks) {
-        (1, 0) => "Nothing points to this block.".into(),
-        (_, 0) => "Nothing points to these blocks.".into(),
-        (blocks, more) => {
-            let verb = if blocks == 1 { "holds" } else { "hold" };
-            format!(
-                "Nothing live points to {}, which alone {verb} {} more ({}).",
-                count(blocks, "block"),
-                number(more),
-                size(held.bytes)
-            )
-        }
-    };
-    match (here.freed.blocks, here.allocated.blocks) {
-        (_, ..=1) => lost,
-        (freed, all) => format!(
-            "{lost} {} of the {} allocated here {} freed.",
-            number(freed),
-            number(all),
-            if freed == 1 { "was" } else { "were" }
-        ),
+        ..Finding::new(process, amount, group.trace, evidence)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Where the private bytes went that no finding explains.
 
-use crate::units::size;
-use recording::{Amount, Breakdown, Process, Resource, Tick, Totals};
+use crate::growth::{Clock, seconds};
+use recording::{Amount, Breakdown, Counter, Process, Resource, Tick, Totals};
 
 /// What an allocator and the agent may add to each block.
 const BLOCK_OVERHEAD: u64 = 64;
@@ -41,30 +41,66 @@ pub fn most_spare(parts: Breakdown, totals: Totals) -> u64 {
 pub fn is_unexplained(process: &Process) -> bool {
     let private = process.timeline.ticks().last().and_then(|tick| tick.private_bytes).unwrap_or(0);
     private >= WORTH_A_SCAN
-        && !(process.identity.attached || process.role.is_fork)
+        && !process.has_older_blocks()
         && process.breakdown.is_none_or(|known| known.total() < private / 2)
         && private as f64 > 3.0 * levels(process).filter_map(|own| Some(own.last()?.1)).sum::<f64>()
 }
 
-/// What to tell someone whose program's memory is mostly free space that the allocator keeps.
-pub fn fragmentation(process: &Process, totals: Totals) -> Option<String> {
-    let parts @ Breakdown { heap, blocks, allocator, .. } =
-        process.breakdown.filter(|parts| !parts.has_unknown_blocks)?;
-    let free = allocator.saturating_sub(blocks.saturating_mul(BLOCK_OVERHEAD / 2));
-    let fix = match process.heaps.first() {
-        Some(heap) if heap.starts_with("libc") => {
-            "Calling malloc_trim(0) gives its whole pages back. MALLOC_ARENA_MAX=2, keeping long-lived blocks apart from short-lived ones, or an allocator such as jemalloc makes less of it."
-        }
-        _ => {
-            "Keeping long-lived blocks apart from short-lived ones makes less of it, and the allocator may have a setting to give pages back sooner."
-        }
-    };
+/// The most memory that a process is known to have had.
+pub fn peak(process: &Process, totals: Totals) -> u64 {
+    let private = process.timeline.ticks().iter().filter_map(|tick| tick.private_bytes);
+    let counted = process.counters[Counter::PrivateBytes as usize].whole().map(|whole| whole.high);
+    private.chain(counted).fold(totals.live().bytes, u64::max)
+}
+
+/// Memory in which unbury saw no single block, so that only its total can show a leak.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Unexamined {
+    /// What the process had before the attach.
+    pub older: u64,
+    /// What it had written in its own mappings, at the scan when it had most memory.
+    pub mapped: u64,
+}
+
+pub fn unexamined(process: &Process) -> Unexamined {
+    let first = process.timeline.ticks().iter().find_map(|tick| tick.private_bytes);
+    Unexamined {
+        older: first.filter(|_| process.identity.attached).unwrap_or(0),
+        mapped: process.breakdown.filter(|_| !process.identity.attached).map_or(0, |parts| parts.mappings),
+    }
+}
+
+/// Free space that the allocator keeps between live blocks.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Fragmentation {
+    /// The free bytes.
+    pub free: u64,
+    /// The bytes of the live blocks.
+    pub live: u64,
+    /// Whether the allocator is the C library's.
+    pub is_libc: bool,
+}
+
+/// The room that the shutdown had freed by the time of `parts`.
+fn freed_by_shutdown(process: &Process, parts: Breakdown) -> u64 {
+    let clock = Clock::new(process, process, None);
+    if seconds(parts.time) <= clock.axis.seconds[clock.axis.last()] {
+        return 0;
+    }
+    let rows = process.timeline.ticks()[clock.step_of.len()..].iter().flat_map(|tick| tick.rows());
+    rows.map(|row| weight(row.freed) - weight(row.allocated)).sum::<f64>() as u64
+}
+
+/// The fragmentation of a process whose memory is mostly that.
+pub fn fragmentation(process: &Process, totals: Totals) -> Option<Fragmentation> {
+    let parts = process.breakdown.filter(|parts| !parts.has_unknown_blocks)?;
+    let spare = parts.allocator.saturating_sub(parts.blocks.saturating_mul(BLOCK_OVERHEAD / 2));
+    let is_most = |free: u64| free >= NOTABLE && free >= parts.total() / 2;
     // What was never seen to be freed may be blocks that were never seen at all.
-    (free >= NOTABLE && free >= parts.total() / 2 && free <= most_spare(parts, totals)).then(|| {
-        format!(
-            "That is fragmentation, and no leak: the program has freed about {}, which the allocator keeps around {} of live blocks. {fix}",
-            size(free),
-            size(heap)
-        )
-    })
+    if !is_most(spare) || spare > most_spare(parts, totals) {
+        return None;
+    }
+    let free = spare.saturating_sub(freed_by_shutdown(process, parts));
+    let is_libc = process.heaps.first().is_some_and(|heap| heap.starts_with("libc"));
+    is_most(free).then_some(Fragmentation { free, live: parts.heap, is_libc })
 }

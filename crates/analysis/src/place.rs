@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 /// Where standard libraries keep the source that is compiled into programs.
-pub(crate) const RUNTIME_SOURCES: [&str; 10] = [
+const RUNTIME_SOURCES: [&str; 10] = [
     "/include/c++/",
     "/lib/gcc/",
     "/rustc/",
@@ -20,6 +20,46 @@ pub(crate) const RUNTIME_SOURCES: [&str; 10] = [
     "/mingw-w64-crt/",
     "/mingw-w64-libraries/",
 ];
+
+/// Where package managers keep the source that is compiled into programs.
+const PACKAGE_SOURCES: [&str; 8] = [
+    "/usr/include/",
+    "/usr/local/include/",
+    "/registry/src/",
+    "/git/checkouts/",
+    "/vcpkg_installed/",
+    "/.conan2/",
+    "/site-packages/",
+    "/node_modules/",
+];
+
+/// Where projects keep their copies of other people's source.
+pub(crate) const VENDORED_SOURCES: [&str; 9] = [
+    "/vendor/",
+    "/third_party/",
+    "/third-party/",
+    "/thirdparty/",
+    "/3rdparty/",
+    "/external/",
+    "/deps/",
+    "/_deps/",
+    "/subprojects/",
+];
+
+/// A source file's path in the form in which its folders are compared.
+pub(crate) fn plain(path: &str) -> String {
+    path.to_ascii_lowercase().replace('\\', "/")
+}
+
+/// The folder in a source file's path that shows it to be other people's, if there is one.
+pub fn source_mark(path: &str) -> Option<&'static str> {
+    let path = plain(path);
+    RUNTIME_SOURCES
+        .into_iter()
+        .chain(PACKAGE_SOURCES)
+        .chain(VENDORED_SOURCES)
+        .find(|part| path.contains(part))
+}
 
 /// One function at one frame.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,16 +82,19 @@ pub struct Place {
     pub inlined: bool,
     /// Whose code it is.
     pub origin: Origin,
+    /// Whether its source is a package's, whatever module it was compiled into.
+    pub is_from_a_package: bool,
 }
 
 impl Place {
     fn new(recording: &Recording, frame: FrameId, symbol: &Symbol, inlined: bool) -> Self {
         let module = recording.module_of(frame);
-        let file = symbol.file.as_deref().unwrap_or_default().to_ascii_lowercase().replace('\\', "/");
+        let file = plain(symbol.file.as_deref().unwrap_or_default());
+        let is_from_a_package = PACKAGE_SOURCES.iter().any(|part| file.contains(part));
         let origin = match module.map_or(Origin::Program, |module| module.origin) {
             _ if symbol.name.as_deref().is_some_and(names::is_runtime) => Origin::Runtime,
             _ if RUNTIME_SOURCES.iter().any(|part| file.contains(part)) => Origin::Runtime,
-            Origin::Program if file.starts_with("/usr/include/") => Origin::System,
+            Origin::Program if is_from_a_package => Origin::System,
             origin => origin,
         };
         Place {
@@ -64,6 +107,7 @@ impl Place {
             offset: recording.frames[frame.index()].offset,
             inlined,
             origin,
+            is_from_a_package,
         }
     }
 

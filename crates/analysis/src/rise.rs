@@ -6,9 +6,8 @@
 use crate::counters::{self, Reading};
 use crate::growth::seconds;
 use crate::place::Namer;
-use crate::units::{count, duration, size};
-use crate::{Finding, Summary, blame, memory, resources};
-use recording::{Amount, BlindSpot, Breakdown, Filling, Process, Totals, Usage};
+use crate::{Caveat, Evidence, Finding, Note, Summary, blame, memory};
+use recording::{Amount, Breakdown, Filling, Process, Totals, Usage};
 
 /// A smaller rise is within what an allocator's caches and a thread's stack take.
 const MATERIAL: f64 = (4 << 20) as f64;
@@ -79,80 +78,48 @@ impl Rise {
     }
 }
 
-/// Why the verdict cannot be "clean", if the process grows where unbury does not see.
-pub fn unexplained(process: &Process, summary: &Summary) -> Option<BlindSpot> {
-    let rise = Rise::beyond_sizes(process, &summary.counters)
-        .filter(|rise| summary.fragmentation.is_none() && !rise.is_inside(process, summary.totals))?;
-    let next = match process.identity.attached {
-        true => {
-            "It may be filling memory that it had before the attach. Watch it for longer, or start it with `unbury run`."
-        }
-        false => {
-            "It may be filling a global array, or get memory through raw system calls. Watch it for longer, or if it has an allocator of its own, name that with --allocator."
-        }
-    };
-    let message = format!(
-        "The private bytes of {} grew by {} and have not levelled off, and neither its heap nor its mappings explain that. {next}",
-        process.name(),
-        size(rise.gain as u64)
-    );
-    Some(BlindSpot::severe("unexplained_growth", message))
+/// Adds the block or mapping that takes in most of a rise to the `findings`, if one does. Returns why
+/// the verdict cannot be "clean", if the process grows where unbury does not see.
+pub fn explain(namer: &Namer, summary: &Summary, findings: &mut Vec<Finding>) -> Option<Note> {
+    let process = &namer.recording.processes[summary.process];
+    let rise = Rise::beyond_sizes(process, &summary.counters)?;
+    if !rise.is_inside(process, summary.totals) {
+        return summary
+            .fragmentation
+            .is_none()
+            .then_some(Note::UnexplainedGrowth(summary.process, rise.gain as u64));
+    }
+    let filling = filling(namer, summary.process, rise);
+    findings.extend(filling.filter(|new| !findings.iter().any(|known| known.shares_a_site_with(new))));
+    None
 }
 
-/// Adds the block or mapping that takes in most of a rise, if one does.
-pub fn add_filling(
-    namer: &Namer,
-    summary: &Summary,
-    findings: &mut Vec<Finding>,
-    suspects: &mut Vec<Finding>,
-) {
-    let process = &namer.recording.processes[summary.process];
-    let rise = Rise::beyond_sizes(process, &summary.counters);
-    let rise = rise.filter(|rise| rise.is_inside(process, summary.totals));
-    let Some((rise, (earlier, later))) = rise.and_then(|rise| Some((rise, rise.scans(process)?))) else {
-        return;
-    };
+fn filling(namer: &Namer, index: usize, rise: Rise) -> Option<Finding> {
+    let process = &namer.recording.processes[index];
+    let (earlier, later) = rise.scans(process)?;
     let gain = |filling: &Filling| {
         let before = earlier.iter().flat_map(|usage| &usage.fillings);
         let mut before = before.filter(|old| (old.resource, old.site) == (filling.resource, filling.site));
         filling.used.saturating_sub(before.next().map_or(0, |old| old.used))
     };
     let whole = earlier.map_or(rise.gain, |earlier| (later.parts.total() - earlier.parts.total()) as f64);
-    let Some(filling) = later.fillings.iter().find(|filling| gain(filling) as f64 >= whole / 2.0) else {
-        return;
-    };
-    let has_it = |finding: &Finding| {
-        finding.resource == filling.resource && finding.sites.iter().any(|(site, _)| *site == filling.site)
-    };
-    if filling.used as f64 >= FULL * filling.size as f64 || findings.iter().chain(&*suspects).any(has_it) {
-        return;
+    let filling = later.fillings.iter().find(|filling| gain(filling) as f64 >= whole / 2.0)?;
+    if filling.used as f64 >= FULL * filling.size as f64 {
+        return None;
     }
     // One that is half full may well be a cache of a fixed size, on its way to that size.
     let is_sure = earlier.is_some() && gain(filling) >= LARGE && filling.used <= filling.size / 2;
-    if is_sure { findings } else { suspects }.push(describe(namer, summary.process, filling, rise, is_sure));
-}
-
-fn describe(namer: &Namer, index: usize, filling: &Filling, rise: Rise, is_sure: bool) -> Finding {
-    let process = &namer.recording.processes[index];
     let own = filling.resource.and_then(|resource| process.resources.get(&resource)).unwrap_or(process);
-    let noun = filling.resource.map_or("block", |resource| resources::noun(namer, resource));
     let amount =
         Amount { bytes: filling.used, blocks: own.totals()[filling.site.index()].live().blocks.max(1) };
-    let mut why = format!(
-        "The program keeps filling {} of {}, and memory is used as that is written. It would be full in {}.",
-        count(amount.blocks, noun),
-        size(filling.size),
-        duration(filling.size.saturating_sub(filling.used) as f64 / rise.per_second)
-    );
-    if !is_sure {
-        why += " A cache of a fixed size does that too. Watch until then.";
-    }
-    Finding {
+    let seconds_to_full = filling.size.saturating_sub(filling.used) as f64 / rise.per_second;
+    let trace = blame::without_evidence(namer, own.stack(filling.site));
+    Some(Finding {
         resource: filling.resource,
-        noun,
         scanned: true,
+        caveat: (!is_sure).then_some(Caveat::FixedSize),
         bytes_per_second: Some(rise.per_second),
         sites: vec![(filling.site, amount)],
-        ..Finding::unscanned(index, amount, blame::without_evidence(namer, own.stack(filling.site)), why)
-    }
+        ..Finding::new(index, amount, trace, Evidence::Filling { size: filling.size, seconds_to_full })
+    })
 }

@@ -3,9 +3,8 @@
 //! Its rows and losses are estimates already, so the other rules apply as they are. This adds how far
 //! off each finding may be, and holds back those that rest on a handful of samples.
 
-use crate::units::{duration, number, size};
-use crate::{Finding, Kind};
-use recording::{Amount, BlindSpot, Process, SiteId};
+use crate::{Caveat, Evidence, Finding, Kind};
+use recording::{Amount, Process};
 
 /// What the agent counts for a block besides its size.
 const BLOCK_COST: f64 = 64.0;
@@ -46,22 +45,9 @@ impl Sampling {
         })
     }
 
-    /// Says how small a leak the run could have seen.
-    pub(crate) fn blind_spot(self, process: &Process) -> BlindSpot {
-        let (seconds, blocks) =
-            (process.timeline.duration() as f64 / 1e9, self.smallest_leak / BLOCK_COST as u64);
-        let next = match self.became_exact {
-            true => "Later allocations were all tracked.".into(),
-            false => "Watch for longer, or track everything with `unbury sample PID exact`.".to_owned(),
-        };
-        let message = format!(
-            "About one allocation in every {} was sampled, so sizes are estimates. A leak may be missed if in these {} it came to less than {}, or {} tiny blocks. {next}",
-            size(self.interval),
-            duration(seconds),
-            size(self.smallest_leak),
-            number(blocks)
-        );
-        BlindSpot::minor("sampled", message)
+    /// How many tiny blocks make the smallest leak.
+    pub fn smallest_count(self) -> u64 {
+        self.smallest_leak / BLOCK_COST as u64
     }
 }
 
@@ -79,52 +65,31 @@ fn evidence(process: &Process, amount: Amount) -> (f64, f64) {
     (blocks / weight, blocks * (weight - 1.0) * size * size)
 }
 
-fn shares_a_site(a: &Finding, b: &Finding) -> bool {
-    let has = |site: &SiteId| b.sites.iter().any(|(other, _)| other == site);
-    a.sites.iter().any(|(site, _)| has(site))
-}
-
-/// A scan of samples finds only those that no other lost block points to, so growth measures a leak
-/// better, and a loss only adds that it is one. Returns the findings and the suspects.
-pub fn settle(
-    process: &Process,
-    losses: Vec<Finding>,
-    mut findings: Vec<Finding>,
-    mut suspects: Vec<Finding>,
-) -> (Vec<Finding>, Vec<Finding>) {
-    let samples =
-        |finding: &Finding| finding.sites.iter().map(|(_, amount)| evidence(process, *amount).0).sum::<f64>();
-    let few = " Too few of its blocks were sampled to be sure; watch for longer.";
-    let thin: Vec<_> = findings.extract_if(.., |finding| samples(finding) < GROWTH_SAMPLES).collect();
-    suspects.extend(thin.into_iter().map(|finding| Finding { why: finding.why.clone() + few, ..finding }));
-    for mut loss in losses {
-        let scan = process.scan.iter().flat_map(|scan| &scan.losses);
-        let ticks: u32 = scan
-            .filter(|one| loss.sites.iter().any(|(site, _)| *site == one.site))
-            .map(|one| one.generations)
-            .sum();
-        // A single sample's weight depends on the interval at that moment, which may have been long.
-        let longest = shares(process).map(|(interval, _)| interval).fold(0.0, f64::max);
+/// Makes suspects of the `growth` and the `losses` that rest on a handful of samples.
+pub fn doubt(process: &Process, growth: &mut [Finding], losses: &mut [Finding]) {
+    for finding in growth.iter_mut().filter(|finding| finding.caveat.is_none()) {
+        let samples: f64 = finding.sites.iter().map(|(_, amount)| evidence(process, *amount).0).sum();
+        finding.caveat = (samples < GROWTH_SAMPLES).then_some(Caveat::FewSamples);
+    }
+    // A single sample's weight depends on the interval at that moment, which may have been long.
+    let longest = shares(process).map(|(interval, _)| interval).fold(0.0, f64::max);
+    for loss in losses {
+        let all = process.scan.iter().flat_map(|scan| &scan.losses);
+        let own = all.filter(|one| loss.sites.iter().any(|(site, _)| *site == one.site));
+        let ticks: u32 = own.map(|one| one.generations).sum();
         let least = f64::from(ticks).max(loss.amount.blocks as f64 * chance(loss.amount, longest));
-        let is_sure = least >= LOSS_SAMPLES || loss.amount.blocks <= ticks.into();
-        if let Some(growth) = findings.iter_mut().find(|growth| shares_a_site(growth, &loss)) {
-            if is_sure && growth.kind == Kind::Growing {
-                (growth.kind, growth.scanned) = (Kind::Lost, true);
-                growth.why += " A scan found nothing that points to some of these blocks.";
-            }
-        } else if is_sure {
-            suspects.retain(|suspect| !shares_a_site(suspect, &loss));
-            loss.why += " Leftover pointers in blocks that were not sampled may hide more of them.";
-            findings.push(loss);
-        } else if !suspects.iter().any(|suspect| shares_a_site(suspect, &loss)) {
-            loss.why += few;
-            suspects.push(loss);
+        if least >= LOSS_SAMPLES || loss.amount.blocks <= ticks.into() {
+            loss.evidence.push(Evidence::SomeLost);
+        } else {
+            loss.caveat = Some(Caveat::FewSamples);
         }
     }
-    for finding in findings.iter_mut().chain(&mut suspects) {
+}
+
+pub fn add_margins(process: &Process, findings: &mut [Finding]) {
+    for finding in findings {
         let variance: f64 = finding.sites.iter().map(|(_, amount)| evidence(process, *amount).1).sum();
         finding.margin = Some((CONFIDENCE * variance.sqrt()) as u64);
         finding.scanned &= finding.kind == Kind::Lost;
     }
-    (findings, suspects)
 }

@@ -1,8 +1,7 @@
 //! Keeps the list of suspects short enough to read, and counts the rest.
 
-use crate::Finding;
-use crate::units::{count, size};
-use recording::{BlindSpot, Recording, Source};
+use crate::{Finding, Note};
+use recording::{Recording, Source};
 use rustc_hash::FxHashMap;
 
 /// So many suspects are listed for each process and resource. Among hundreds of processes some always
@@ -27,18 +26,7 @@ pub fn cut(recording: &Recording, suspects: &mut Vec<Finding>) -> Vec<Finding> {
 }
 
 /// The note that counts suspects which are not listed.
-pub fn note(left_out: &[Finding]) -> Option<BlindSpot> {
+pub fn note(left_out: &[Finding]) -> Option<Note> {
     let bytes = left_out.iter().filter_map(Finding::bytes).fold(0, u64::saturating_add);
-    let message = format!(
-        "{} {}not listed.",
-        count(left_out.len() as u64, "smaller suspect"),
-        match (bytes, left_out.len()) {
-            (_, 0) => return None,
-            (0, 1) => "is ".into(),
-            (0, _) => "are ".into(),
-            (_, 1) => format!("of {} is ", size(bytes)),
-            _ => format!("of {} in all are ", size(bytes)),
-        }
-    );
-    Some(BlindSpot::minor("suspects_not_listed", message))
+    (!left_out.is_empty()).then_some(Note::SuspectsNotListed { count: left_out.len(), bytes })
 }

@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 const BATCH: usize = 1 << 16;
 /// Older restarts than this many are forgotten.
 const MAX_RESTARTS: usize = 512;
+/// A process that reads more files than this is no job on one input, so later ones are not kept.
+const MAX_INPUTS: usize = 512;
 /// Past this many intervals, every other one is forgotten.
 const MAX_INTERVALS: usize = 4096;
 
@@ -93,6 +95,8 @@ pub enum Update {
     Usage(Usage),
     /// What the latest scan found only through pointers in unusual forms.
     WeaklyHeld(Amount),
+    /// From one time to the other, it read on and on in one file. It replaces a shorter one with that start.
+    Input(u64, u64),
 }
 
 /// An entry that refers to something that the recording does not have.
@@ -230,6 +234,13 @@ impl Process {
                 }
                 self.intervals.push((time, bytes));
             }
+            Update::Input(from, to) => {
+                check(from <= to, "input")?;
+                self.inputs.retain(|(began, ended)| *began != from || *ended > to);
+                if self.inputs.len() < MAX_INPUTS {
+                    self.inputs.push((from, to));
+                }
+            }
             Update::Role(role) => self.role = role,
             Update::Breakdown(new) => {
                 self.breakdown = self.breakdown.filter(|old| old.total() > new.total()).or(Some(new))
@@ -330,6 +341,7 @@ impl Process {
             .chain((self.role != Role::default()).then_some(Update::Role(self.role)))
             .chain(resources)
             .chain(self.intervals.iter().map(|(time, bytes)| Update::Interval(*time, *bytes)))
+            .chain(self.inputs.iter().map(|(from, to)| Update::Input(*from, *to)))
             .chain(self.breakdown.map(Update::Breakdown))
             .chain(self.heap_origins.iter().map(|(heap, origin)| Update::HeapOrigin(*heap, *origin)))
             .chain(self.parent.map(Update::Parent))

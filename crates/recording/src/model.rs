@@ -89,7 +89,7 @@ pub struct PeImage {
 pub enum Origin {
     /// A language's runtime, the loader or the allocator.
     Runtime,
-    /// Other code that came with the system.
+    /// Other code that the user did not build: the system's, and what a package manager installed.
     System,
     /// Anything else.
     Program,
@@ -216,7 +216,34 @@ impl Module {
     }
 }
 
+/// The folders in which package and version managers keep what they install.
+const PACKAGE_FOLDERS: [&str; 17] = [
+    "/site-packages/",
+    "/dist-packages/",
+    "/node_modules/",
+    "/gems/",
+    "/site_perl/",
+    "/vcpkg_installed/",
+    "/.conan2/",
+    "/.rustup/",
+    "/.pyenv/",
+    "/.rbenv/",
+    "/.nvm/",
+    "/.sdkman/",
+    "/uv/python/",
+    "/hostedtoolcache/",
+    "/linuxbrew/",
+    "/nix/store/",
+    "/snap/",
+];
+
 impl Origin {
+    /// Whether a package or version manager put the file at `path` there.
+    pub fn is_in_a_package(path: &str) -> bool {
+        let path = path.replace('\\', "/");
+        PACKAGE_FOLDERS.iter().any(|folder| path.contains(folder))
+    }
+
     /// Whose code the Windows library at `path` is. `windows` is that system's own folder.
     pub fn of_windows_library(path: &str, windows: &str) -> Self {
         const RUNTIMES: [&str; 14] = [
@@ -238,8 +265,11 @@ impl Origin {
         let (path, windows) = (path.to_lowercase(), windows.to_lowercase());
         let name = path.rsplit(['/', '\\']).next().unwrap_or_default();
         match path.strip_prefix(windows.trim_end_matches('\\')) {
+            _ if !name.ends_with(".exe") && RUNTIMES.iter().any(|runtime| name.starts_with(runtime)) => {
+                Origin::Runtime
+            }
+            _ if Origin::is_in_a_package(&path) => Origin::System,
             _ if name.ends_with(".exe") => Origin::Program,
-            _ if RUNTIMES.iter().any(|runtime| name.starts_with(runtime)) => Origin::Runtime,
             Some(rest) if rest.starts_with('\\') && !rest.starts_with("\\temp\\") => Origin::System,
             _ => Origin::Program,
         }

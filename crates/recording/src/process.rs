@@ -60,6 +60,8 @@ pub struct Process {
     pub limit: Option<Limit>,
     /// Whether that limit is the end of its address space, which reserved pages count against too.
     pub limit_is_on_addresses: bool,
+    /// From when to when it read on and on in one file, in nanoseconds.
+    pub inputs: Vec<(u64, u64)>,
     /// How it ended, unless the recording stops first.
     pub end: Option<End>,
 }
@@ -243,6 +245,11 @@ impl Process {
     /// Whether it is known to be no more, so that it holds nothing now.
     pub fn has_ended(&self) -> bool {
         self.end.as_ref().is_some_and(|end| *end != End::Running)
+    }
+
+    /// Whether it has blocks from before tracking began: it was attached to, or forked.
+    pub fn has_older_blocks(&self) -> bool {
+        self.identity.attached || self.role.is_fork
     }
 
     /// The stack of a site.

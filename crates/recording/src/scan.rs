@@ -105,6 +105,13 @@ pub enum Holder {
     Kernel,
 }
 
+impl Loss {
+    /// Its own blocks and those that they hold, by site.
+    pub fn parts(&self) -> impl Iterator<Item = (SiteId, Amount)> + '_ {
+        self.held.iter().copied().chain([(self.site, self.direct)])
+    }
+}
+
 impl Scan {
     /// Whether every id in it is below these counts.
     pub(crate) fn is_valid(&self, sites: usize, frames: usize) -> bool {

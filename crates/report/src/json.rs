@@ -1,6 +1,6 @@
 //! The JSON report. `docs/report.schema.json` is its contract: fields may be added, never changed.
 
-use crate::{Report, address, sites_by_size};
+use crate::{Report, address, sites_by_size, wording};
 use analysis::gate::{self, Excused, Reason};
 use analysis::{Finding, Place, Summary};
 use analysis::{lifetimes, suppressions};
@@ -44,7 +44,7 @@ struct CounterEntry<'a> {
 #[derive(Serialize)]
 struct BlindSpot<'a> {
     code: &'a str,
-    message: &'a str,
+    message: String,
 }
 
 #[derive(Serialize)]
@@ -59,7 +59,8 @@ struct ProcessEntry<'a> {
     frees: Option<u64>,
     live_bytes: Option<u64>,
     live_blocks: Option<u64>,
-    memory: Option<Memory<'a>>,
+    memory: Option<Memory>,
+    unexamined_bytes: u64,
     sampling: Option<Sampling>,
 }
 
@@ -70,7 +71,7 @@ struct Sampling {
 }
 
 #[derive(Serialize)]
-struct Memory<'a> {
+struct Memory {
     seconds: f64,
     heap: u64,
     allocator: u64,
@@ -78,7 +79,7 @@ struct Memory<'a> {
     stacks: u64,
     other: u64,
     unbury: u64,
-    fragmentation: Option<&'a str>,
+    fragmentation: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -88,6 +89,7 @@ struct FindingEntry<'a> {
     process: &'a str,
     other_pids: Vec<u32>,
     kind: &'static str,
+    minor: bool,
     scanned: bool,
     resource: &'static str,
     counter: Option<&'static str>,
@@ -97,18 +99,19 @@ struct FindingEntry<'a> {
     reserved_bytes: Option<u64>,
     bytes_per_second: Option<f64>,
     blocks_per_second: Option<f64>,
+    rate_interval: Option<[f64; 2]>,
     seconds_to_limit: Option<f64>,
     curve: &'a [u64],
     threads: &'a [String],
     heap: Option<HeapEntry<'a>>,
-    why: &'a str,
+    why: String,
     blame: Option<Frame<'a>>,
     source_line: Option<&'a str>,
     stack: Vec<Frame<'a>>,
     stack_complete: bool,
     stack_unsure: bool,
     stack_count: usize,
-    held_by: Vec<Step<'a>>,
+    held_by: Vec<Step>,
     backtrace_id: Option<&'a str>,
     backtrace_ids: Vec<&'a str>,
     call_paths: Vec<CallPath>,
@@ -149,8 +152,8 @@ struct HeapEntry<'a> {
 }
 
 #[derive(Serialize)]
-struct Step<'a> {
-    description: &'a str,
+struct Step {
+    description: String,
 }
 
 #[derive(Serialize)]
@@ -259,7 +262,7 @@ fn frame(place: &Place) -> Frame<'_> {
     }
 }
 
-fn process<'a>((process, summary): (&'a Process, &'a Summary)) -> ProcessEntry<'a> {
+fn process<'a>(report: Report, (process, summary): (&'a Process, &'a Summary)) -> ProcessEntry<'a> {
     let (exit_code, signal, signal_name) = match &process.end {
         Some(End::Exited(code)) => (Some(*code), None, None),
         Some(End::Signaled { number, name }) => (None, Some(*number), Some(name.as_str())),
@@ -277,6 +280,7 @@ fn process<'a>((process, summary): (&'a Process, &'a Summary)) -> ProcessEntry<'
         exit_code,
         signal,
         signal_name,
+        unexamined_bytes: summary.unexamined.older.saturating_add(summary.unexamined.mapped),
         sampling: summary
             .sampling
             .map(|analysis::Sampling { interval, smallest_leak, .. }| Sampling { interval, smallest_leak }),
@@ -288,7 +292,7 @@ fn process<'a>((process, summary): (&'a Process, &'a Summary)) -> ProcessEntry<'
             stacks: parts.stacks,
             other: parts.other,
             unbury: parts.agent,
-            fragmentation: summary.fragmentation.as_deref(),
+            fragmentation: summary.fragmentation.map(|own| wording::fragmentation(report.recording, own)),
         }),
         seconds: Some(seconds).filter(|seconds| *seconds > 0.0 || !process.source.is_census()),
         allocations: traced.map(|totals| totals.allocated.blocks),
@@ -316,11 +320,13 @@ fn counters<'a>((process, summary): (&'a Process, &'a Summary)) -> impl Iterator
 
 fn finding<'a>(report: Report<'a>, finding: &'a Finding) -> FindingEntry<'a> {
     let process = &report.recording.processes[finding.process];
+    let rate = finding.bytes_per_second.or(finding.per_second);
     FindingEntry {
         id: &finding.id,
         pid: process.pid(),
         process: process.name(),
         kind: crate::kind(finding.kind),
+        minor: finding.minor.is_some(),
         scanned: finding.scanned,
         resource: finding.resource_name(),
         counter: finding.counter.map(Counter::name),
@@ -336,6 +342,9 @@ fn finding<'a>(report: Report<'a>, finding: &'a Finding) -> FindingEntry<'a> {
         bytes_margin: finding.margin,
         bytes_per_second: finding.bytes_per_second,
         blocks_per_second: finding.per_second,
+        rate_interval: rate
+            .zip(finding.rate_interval)
+            .map(|(rate, ends)| [rate * ends.low, rate * ends.high]),
         seconds_to_limit: finding.seconds_to_limit,
         curve: &finding.curve,
         threads: &finding.threads,
@@ -344,14 +353,14 @@ fn finding<'a>(report: Report<'a>, finding: &'a Finding) -> FindingEntry<'a> {
             created_by: heap.creator.as_ref().map(frame),
             variable: heap.variable.as_deref(),
         }),
-        why: &finding.why,
+        why: report.why(finding),
         blame: finding.trace.blame().map(frame),
         source_line: finding.trace.blame().and_then(|place| report.source_line(place)),
         stack: finding.trace.places.iter().map(frame).collect(),
         stack_complete: finding.trace.end == recording::Stack::Start,
         stack_unsure: finding.trace.end == recording::Stack::Unsure,
         stack_count: finding.sites.len(),
-        held_by: finding.held_by.iter().map(|description| Step { description }).collect(),
+        held_by: wording::held_by(finding).into_iter().map(|description| Step { description }).collect(),
         backtrace_id: report.backtrace_ids(finding).next(),
         backtrace_ids: report.backtrace_ids(finding).collect(),
         call_paths: (gate::call_paths(report.recording, finding).into_iter())
@@ -366,6 +375,7 @@ fn excused<'a>(report: Report<'a>, excused: &'a Excused) -> ExcusedEntry<'a> {
         Reason::Suppressed(index) => ("suppressed", Some(index), None),
         Reason::Known(bytes) => ("known", None, bytes),
         Reason::BelowThreshold => ("below_threshold", None, None),
+        Reason::Minor => ("minor", None, None),
     };
     ExcusedEntry { reason, suppressed_by, baseline_bytes, finding: finding(report, &excused.finding) }
 }
@@ -389,9 +399,9 @@ pub fn write(report: Report, mut out: impl Write) -> io::Result<()> {
         blind_spots: analysis
             .blind_spots
             .iter()
-            .map(|spot| BlindSpot { code: &spot.code, message: &spot.message })
+            .map(|spot| BlindSpot { code: spot.code(), message: report.note(spot) })
             .collect(),
-        processes: report.processes().map(process).collect(),
+        processes: report.processes().map(|own| process(report, own)).collect(),
         unlisted_processes: report.recording.unlisted,
         totals: report.classes(),
         findings: analysis.findings.iter().map(|one| finding(report, one)).collect(),

@@ -1,6 +1,7 @@
 //! An analysis as text, JSON, a page or an export, and a recording in UMDH's formats.
 //!
 //! Every report is a function from one [`Report`] to a writer, and decides nothing about leaks.
+//! The analysis is data: all its sentences are in [`wording`], and [`redact`] changes the data.
 //! Names, paths and source lines come from programs and files, so each format keeps them as text.
 
 #![forbid(unsafe_code)]
@@ -8,15 +9,19 @@
 pub mod export;
 pub mod html;
 pub mod json;
+mod redact;
 mod safe;
 pub mod text;
 pub mod umdh;
+pub mod units;
 pub mod valgrind;
+pub mod wording;
 
+pub use redact::{redact, redact_entry};
 pub use safe::{printable, shortened};
 
 use analysis::lifetimes::{Lifetimes, Slice};
-use analysis::{Analysis, Finding, Kind, Place, Summary, Verdict};
+use analysis::{Analysis, Finding, Kind, Note, Place, Summary, Verdict};
 use recording::{Classes, Frame, Process, Recording, SiteId, Source};
 use std::cmp::Reverse;
 
@@ -38,6 +43,18 @@ impl<'a> Report<'a> {
 
     fn source_line(self, place: &Place) -> Option<&'a str> {
         self.recording.source_lines.get(&(place.file.clone()?, place.line?)).map(String::as_str)
+    }
+
+    fn noun(self, finding: &Finding) -> &'static str {
+        wording::noun(self.recording, finding)
+    }
+
+    fn why(self, finding: &Finding) -> String {
+        wording::why(self.recording, finding)
+    }
+
+    fn note(self, note: &Note) -> String {
+        wording::note(self.recording, note)
     }
 
     /// UMDH's ids of a finding's stacks, the largest first.

@@ -5,9 +5,9 @@ use crate::output::{Guard, Output};
 use crate::progress::Progress;
 use crate::status::Failure;
 use analysis::gate::Gate;
-use analysis::units::size;
 use analysis::{Analysis, Trace};
 use recording::{FrameId, Origin, Recording, SiteId, Writer};
+use report::units::size;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use symbols::{Download, Effort, NoSuchFolder, Resolver, Sources};
@@ -142,7 +142,7 @@ impl Analyser {
             // It may quote the address of a symbol server.
             spot.message = recording::secrets::mask_sentence(&spot.message);
         }
-        analysis.blind_spots.extend(missing);
+        analysis.blind_spots.extend(missing.into_iter().map(analysis::Note::Recorded));
         analysis
     }
 
@@ -177,7 +177,8 @@ impl Analyser {
                 if learns(resolver, writer, analysis.consulted.clone(), Effort::Normal) {
                     continue;
                 }
-                // A baseline compares these lines, so they come before the gate.
+                // Ids, a baseline and what is minor all depend on these lines.
+                let known_lines = writer.recording().source_lines.len();
                 let findings = analysis.findings.iter().chain(&analysis.suspects);
                 for place in findings.filter_map(|finding| finding.trace.blame()) {
                     if let Some(entry) = place.file.as_ref().zip(place.line).and_then(|(file, line)| {
@@ -185,6 +186,9 @@ impl Analyser {
                     }) {
                         writer.push(entry);
                     }
+                }
+                if writer.recording().source_lines.len() > known_lines {
+                    continue;
                 }
                 let matched = gate.apply(writer.recording(), &mut analysis);
                 if !learns(resolver, writer, matched, Effort::Full) {
@@ -216,7 +220,7 @@ impl Analyser {
     /// With `--redact`, redacts the analysis and returns the recording to show with it.
     pub fn redacted(&self, recording: &Recording, analysis: &mut Analysis) -> Option<Recording> {
         let mut copy = self.redacts.then(|| recording.clone())?;
-        analysis::redact(&mut copy, analysis);
+        report::redact(&mut copy, analysis);
         Some(copy)
     }
 

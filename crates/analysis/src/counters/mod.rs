@@ -1,45 +1,27 @@
-//! What the system's counters show. They tell which process grows, and not which code.
+//! Gives the system's counters to the model. They tell which process grows, and not which code.
 
-mod shape;
 #[cfg(test)]
 mod tests;
+mod trend;
+
+pub use trend::Trend;
 
 use crate::course::POINTS;
 use crate::growth::seconds;
-use crate::rise::{self, Rise};
-use crate::units::{count, duration, number, size};
-use crate::{Finding, Summary, Trace};
-use recording::{Amount, BlindSpot, Counter, Process, Recording, Source, Span, Stack};
-use shape::{Growth, MIN_SAMPLES};
+use crate::model::{self, Axis, Fit, Outcome, Series, Shape};
+use crate::rise::Rise;
+use crate::{Caveat, Evidence, Finding, Note, Summary, Trace};
+use recording::{Amount, Counter, Process, Recording, Source, Span, Stack};
 
-const KIB: f64 = 1024.0;
-const MIB: f64 = 1024.0 * KIB;
-/// Shorter growth is only a suspect, in seconds.
-const BRIEF: f64 = 2.0;
-
-/// How a counter went.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Trend {
-    /// Its floor has not levelled off.
-    Growing,
-    /// It stayed about where it was.
-    Flat,
-    /// It rose, and levelled off.
-    Plateau,
-    /// It rises and falls again.
-    Sawtooth,
-    /// It fell.
-    Shrinking,
-    /// There are too few samples, or they show no pattern yet.
-    Unknown,
-}
-
-impl Trend {
-    /// Its name for scripts and people.
-    pub fn name(self) -> &'static str {
-        ["growing", "flat", "plateau", "sawtooth", "shrinking", "unknown"][self as usize]
-    }
-}
+const MIB: f64 = (1 << 20) as f64;
+/// Fewer samples show no trend.
+const MIN_SAMPLES: usize = 6;
+/// A finding rests on this many samples.
+const SURE_SAMPLES: u64 = 10;
+/// The model gets at most this many steps, each the lowest of its samples.
+const STEPS: usize = 128;
+/// Growth is notable from this share of where the counter began.
+const NOTABLE_SHARE: f64 = 0.05;
 
 /// What one counter of one process shows.
 #[derive(Clone, Debug, PartialEq)]
@@ -54,160 +36,233 @@ pub struct Reading {
     pub per_second: Option<f64>,
     /// For growing private bytes, how long until memory is full.
     pub seconds_to_limit: Option<f64>,
-    growth: Option<Growth>,
-    /// Whether the growth is one tooth of a sawtooth, whose falls may be restarts.
+    /// The run of the process in which it grew most surely.
+    life: Life,
+    /// Whether that is one tooth of a sawtooth, whose falls may be restarts.
     is_tooth: bool,
 }
 
-/// The least change that means anything, the least that is a finding, and one that is a finding
-/// however large the counter was.
-fn thresholds(counter: Counter) -> (f64, f64, f64) {
+/// A counter over one run of a process.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Life {
+    span: Span,
+    fit: Fit,
+}
+
+/// What matters in a counter's own unit.
+struct Scale {
+    /// The least change that means anything: a few pages, or what one request opens.
+    least: f64,
+    /// The least growth that is a finding, and growth that is one however large the counter was.
+    notable: f64,
+    large: f64,
+}
+
+fn scale(counter: Counter) -> Scale {
     match counter {
-        Counter::PrivateBytes | Counter::WorkingSet => (128.0 * KIB, MIB, 32.0 * MIB),
-        Counter::VirtualBytes => (MIB, 64.0 * MIB, 64.0 * MIB),
-        Counter::Handles => (4.0, 20.0, 200.0),
-        Counter::Threads => (3.0, 10.0, 50.0),
-    }
-}
-
-/// The spans between restarts. One that holds a restart belongs to neither side.
-fn lives<'a>(spans: &'a [Span], restarts: &'a [u64]) -> impl Iterator<Item = &'a [Span]> {
-    let life = |time: u64| restarts.partition_point(|restart| *restart <= time);
-    spans.chunk_by(move |a, b| life(a.start) == life(b.end))
-}
-
-fn reading(process: &Process, counter: Counter, spans: &[Span], whole: Span) -> Reading {
-    let judge = |spans: &[Span]| shape::judge(spans, thresholds(counter).0);
-    let best = |growths: &mut dyn Iterator<Item = Growth>| {
-        growths.max_by(|a, b| a.is_steady.cmp(&b.is_steady).then(a.gain.total_cmp(&b.gain)))
-    };
-    let longest = lives(spans, &process.restarts).max_by_key(|life| life.len()).unwrap_or(spans);
-    // A short life is mostly warm-up, if a long one did not grow.
-    let telling = lives(spans, &process.restarts).filter(|life| life.len() * 2 >= longest.len());
-    let (mut trend, mut growth) = (judge(longest).0, best(&mut telling.filter_map(|life| judge(life).1)));
-    let mut is_tooth = false;
-    if growth.is_none() && process.pid().is_none() {
-        // With no id to tell, a collapse from one sample to the next may be a restart.
-        let holds = |a: &Span, b: &Span| b.low >= a.last / 2 || a.last - b.low < (whole.high - whole.low) / 3;
-        let parts: Vec<_> = longest.chunk_by(holds).collect();
-        let growths: Vec<_> =
-            parts.iter().filter_map(|part| judge(part).1).filter(|one| one.is_steady).collect();
-        if parts.len() > 1
-            && growths.len() + usize::from(parts[parts.len() - 1].len() < 4 * MIN_SAMPLES) >= parts.len()
-        {
-            (growth, is_tooth) = (best(&mut growths.into_iter()), parts.len() > 2);
+        Counter::PrivateBytes | Counter::WorkingSet => {
+            Scale { least: MIB / 8.0, notable: MIB, large: 32.0 * MIB }
         }
+        Counter::VirtualBytes => Scale { least: MIB, notable: 64.0 * MIB, large: 64.0 * MIB },
+        Counter::Handles => Scale { least: 4.0, notable: 20.0, large: 200.0 },
+        Counter::Threads => Scale { least: 3.0, notable: 10.0, large: 50.0 },
     }
-    if growth.is_some() && !is_tooth {
-        trend = Trend::Growing;
+}
+
+impl Life {
+    fn of(spans: &[Span], counter: Counter) -> Option<Life> {
+        let span = spans.iter().copied().reduce(Span::join)?;
+        if spans.len() < MIN_SAMPLES {
+            return Some(Life { span, fit: Fit::default() });
+        }
+        let steps = spans.chunks(spans.len().div_ceil(STEPS));
+        let lowest: Vec<&Span> = steps.filter_map(|step| step.iter().min_by_key(|span| span.low)).collect();
+        let axis = Axis::even(lowest.iter().map(|span| seconds(span.start)).collect());
+        let series = Series { live: lowest.iter().map(|span| span.low as f64).collect(), ages: None };
+        let mut fit = model::fit(&series, &axis, scale(counter).least);
+        // Where there was no warm-up to leave out, the samples at both ends give the gain exactly.
+        let change = span.last.saturating_sub(span.first) as f64;
+        if (fit.bytes - change).abs() <= NOTABLE_SHARE * change {
+            fit.bytes = change;
+        }
+        Some(Life { span, fit })
     }
+
+    /// What it proves by itself.
+    fn outcome(&self) -> Outcome {
+        model::decide(&self.fit, std::iter::empty())
+    }
+
+    fn grows(&self) -> bool {
+        self.outcome() != Outcome::Bounded && self.fit.rises > 2
+    }
+
+    fn surest(lives: impl Iterator<Item = Life>) -> Option<Life> {
+        let rank = |life: &Life| (life.outcome() == Outcome::Leak, life.fit.bytes as u64);
+        lives.filter(Life::grows).max_by_key(rank)
+    }
+}
+
+/// With no id to tell, a collapse from one sample to the next may be a restart. Gives the surest
+/// tooth and the number of teeth, if each of them is a leak.
+fn between_collapses(spans: &[Span], whole: Span, counter: Counter) -> Option<(Life, usize)> {
+    let holds = |a: &Span, b: &Span| b.low >= a.last / 2 || a.last - b.low < (whole.high - whole.low) / 3;
+    let teeth: Vec<_> = spans.chunk_by(holds).collect();
+    let lives = teeth.iter().filter_map(|tooth| Life::of(tooth, counter));
+    let leaks: Vec<_> = lives.filter(|life| life.outcome() == Outcome::Leak).collect();
+    let is_last_young = teeth.last()?.len() < 4 * MIN_SAMPLES;
+    let all_leak = leaks.len() + usize::from(is_last_young) >= teeth.len();
+    Life::surest(leaks.into_iter()).filter(|_| teeth.len() > 1 && all_leak).map(|life| (life, teeth.len()))
+}
+
+fn reading(process: &Process, counter: Counter, spans: &[Span], whole: Span) -> Option<Reading> {
+    // A span that holds a restart belongs to neither side.
+    let restarts = |time: u64| process.restarts.partition_point(|restart| *restart <= time);
+    let runs = || spans.chunk_by(|a, b| restarts(a.start) == restarts(b.end));
+    let longest = runs().max_by_key(|run| run.len())?;
+    // A short run is mostly warm-up, if a long one did not grow.
+    let telling = runs().filter(|run| run.len() * 2 >= longest.len());
+    let mut growth = Life::surest(telling.filter_map(|run| Life::of(run, counter)));
+    let mut is_tooth = false;
+    if growth.is_none()
+        && process.pid().is_none()
+        && let Some((life, teeth)) = between_collapses(longest, whole, counter)
+    {
+        growth = Some(life);
+        is_tooth = teeth > 2;
+    }
+    let rate = growth.filter(|_| !is_tooth).map(|life| life.fit.per_second);
     let length = seconds(whole.end - whole.start);
     let mean = (length > 0.0).then(|| (whole.last as f64 - whole.first as f64) / length);
-    let rate = growth.filter(|_| !is_tooth).map(|growth| growth.per_second);
     let is_limited =
         counter == Counter::PrivateBytes || counter == Counter::VirtualBytes && process.limit_is_on_addresses;
-    let room = process.limit.filter(|_| is_limited).map(|limit| limit.available as f64);
-    let seconds_to_limit = room.zip(rate).map(|(room, rate)| room / rate);
-    Reading { counter, whole, trend, per_second: rate.or(mean), seconds_to_limit, growth, is_tooth }
+    let goes_on = growth.is_some_and(|life| life.fit.shape == Shape::Slope);
+    let room = process.limit.filter(|_| is_limited && goes_on).map(|limit| limit.available as f64);
+    Some(Reading {
+        counter,
+        whole,
+        trend: if rate.is_some() { Trend::Growing } else { trend::of_bounded(longest, scale(counter).least) },
+        per_second: rate.or(mean),
+        seconds_to_limit: room.zip(rate).map(|(room, rate)| room / rate),
+        life: growth.or_else(|| Life::of(longest, counter))?,
+        is_tooth,
+    })
 }
 
 pub fn read(process: &Process) -> Vec<Reading> {
-    (process.series())
-        .filter_map(|(counter, series)| Some(reading(process, counter, series.spans(), series.whole()?)))
+    let read = |(counter, series): (_, &recording::Series)| {
+        reading(process, counter, series.spans(), series.whole()?)
+    };
+    process.series().filter_map(read).collect()
+}
+
+/// What a reading proves, `among` those of the same counter in other processes.
+fn decide<'a>(reading: &Reading, among: impl Iterator<Item = &'a Fit>) -> Outcome {
+    let Life { span, fit } = &reading.life;
+    let Scale { notable, large, .. } = scale(reading.counter);
+    let caveat = match model::decide(fit, among) {
+        Outcome::Bounded => return Outcome::Bounded,
+        Outcome::Undecided(_) if fit.bytes < notable || !reading.life.grows() => return Outcome::Bounded,
+        Outcome::Undecided(caveat) => caveat,
+        Outcome::Leak if reading.is_tooth => Caveat::MayRestart,
+        Outcome::Leak if fit.bytes < (NOTABLE_SHARE * span.first as f64).clamp(notable, large) => {
+            Caveat::Small
+        }
+        Outcome::Leak if span.samples < SURE_SAMPLES => Caveat::Brief,
+        Outcome::Leak if reading.counter == Counter::VirtualBytes && reading.seconds_to_limit.is_none() => {
+            Caveat::OnlyAddresses
+        }
+        Outcome::Leak => return Outcome::Leak,
+    };
+    Outcome::Undecided(caveat)
+}
+
+/// Whether a reading only repeats what the process's private bytes say better.
+fn is_echo(reading: &Reading, summary: &Summary) -> bool {
+    let private = summary.counters.iter().find(|reading| reading.counter == Counter::PrivateBytes);
+    match reading.counter {
+        Counter::WorkingSet => private.is_some(),
+        Counter::VirtualBytes => {
+            reading.life.fit.bytes < scale(reading.counter).notable
+                || private.is_some_and(|private| private.life.grows())
+        }
+        _ => false,
+    }
+}
+
+fn finding(process: &Process, index: usize, reading: &Reading, caveat: Option<Caveat>) -> Finding {
+    let Life { span, fit } = reading.life;
+    let counter = reading.counter;
+    let gain = match counter.is_size() {
+        true => Amount { bytes: fit.bytes as u64, blocks: 0 },
+        false => Amount { bytes: 0, blocks: fit.bytes as u64 },
+    };
+    let spans = process.counters[counter as usize].spans();
+    let points = POINTS.min(spans.len());
+    let trace = Trace { places: Vec::new(), blamed: 0, end: Stack::Start };
+    let mut finding = Finding {
+        counter: Some(counter),
+        caveat,
+        bytes_per_second: counter.is_size().then_some(fit.per_second),
+        rate_interval: counter.is_size().then_some(fit.rate),
+        curve: (1..=points).map(|point| spans[point * spans.len() / points - 1].last).collect(),
+        ..Finding::new(
+            index,
+            gain,
+            trace,
+            Evidence::Counter { life: span, is_one_life: span != reading.whole },
+        )
+    };
+    finding.seconds_to_limit = crate::course::seconds_to(process.limit, &finding);
+    finding
+}
+
+fn known_by_counters<'a>(recording: &Recording, summaries: &'a [Summary]) -> Vec<&'a Summary> {
+    summaries
+        .iter()
+        .filter(|summary| recording.processes[summary.process].source == Source::Counters)
         .collect()
 }
 
-/// Why growth is only a suspect, if it is.
-fn doubt(reading: &Reading, growth: &Growth) -> Option<String> {
-    let (_, notable, large) = thresholds(reading.counter);
-    let length = seconds(growth.life.end - growth.life.start);
-    let why = if reading.is_tooth {
-        return Some("It falls back again and again. That is a leak if the process restarted each time; log its ID Process counter to tell.".into());
-    } else if growth.gain < notable.max(large.min(growth.life.first as f64 / 20.0)) {
-        "That is little so far"
-    } else if !growth.is_steady || length < BRIEF || growth.life.samples < 10 {
-        "Warm-up or chance could explain that"
-    } else if reading.counter == Counter::VirtualBytes && reading.seconds_to_limit.is_none() {
-        "Address space can grow without using memory"
-    } else {
-        return None;
-    };
-    Some(format!("{why}. Watch for another {}.", duration((2.0 * length).max(10.0))))
-}
-
-/// The findings and the suspects of a process that is known by its counters only.
-pub fn findings(process: &Process, summary: &Summary) -> (Vec<Finding>, Vec<Finding>) {
-    let (mut findings, mut suspects) = (Vec::<Finding>::new(), Vec::new());
-    let private = summary.counters.iter().find(|reading| reading.counter == Counter::PrivateBytes);
-    for reading in &summary.counters {
-        let Some(growth) = &reading.growth else { continue };
-        let (counter, life) = (reading.counter, growth.life);
-        let is_echo = match counter {
-            Counter::WorkingSet => private.is_some(),
-            Counter::VirtualBytes => {
-                growth.gain < thresholds(counter).1 || private.is_some_and(|private| private.growth.is_some())
-            }
-            _ => false,
-        };
-        if is_echo || !growth.is_steady && growth.gain < thresholds(counter).1 {
-            continue;
+/// The findings and the suspects of the processes that are known by their counters only.
+pub fn findings(recording: &Recording, summaries: &[Summary]) -> Vec<Finding> {
+    let summaries = known_by_counters(recording, summaries);
+    let mut findings = Vec::new();
+    for summary in &summaries {
+        for reading in summary.counters.iter().filter(|reading| !is_echo(reading, summary)) {
+            let all = summaries.iter().flat_map(|summary| &summary.counters);
+            let among = all.filter(|other| other.counter == reading.counter).map(|other| &other.life.fit);
+            let caveat = match decide(reading, among) {
+                Outcome::Bounded => continue,
+                Outcome::Undecided(caveat) => Some(caveat),
+                Outcome::Leak => None,
+            };
+            findings.push(finding(&recording.processes[summary.process], summary.process, reading, caveat));
         }
-        let (gain, figure): (_, fn(u64) -> String) = match counter.is_size() {
-            true => (Amount { bytes: growth.gain as u64, blocks: 0 }, size),
-            false => (Amount { bytes: 0, blocks: growth.gain as u64 }, number),
-        };
-        let doubt = doubt(reading, growth);
-        let span = duration(seconds(life.end - life.start));
-        let (first, last, samples) = (figure(life.first), figure(life.last), count(life.samples, "sample"));
-        let mut why = match life == reading.whole {
-            true => format!("It has not levelled off in {span}: from {first} to {last} over {samples}."),
-            false => format!(
-                "Within one run of the process, it did not level off in {span}: from {first} to {last} over {samples}."
-            ),
-        };
-        why.extend(doubt.iter().flat_map(|doubt| [" ", doubt]));
-        let spans = process.counters[counter as usize].spans();
-        let points = POINTS.min(spans.len());
-        let trace = Trace { places: Vec::new(), blamed: 0, end: Stack::Start };
-        if doubt.is_some() { &mut suspects } else { &mut findings }.push(Finding {
-            counter: Some(counter),
-            bytes_per_second: counter.is_size().then_some(growth.per_second),
-            curve: (1..=points).map(|point| spans[point * spans.len() / points - 1].last).collect(),
-            recurs: growth.is_steady,
-            ..Finding::unscanned(summary.process, gain, trace, why)
-        });
     }
-    (findings, suspects)
+    findings
 }
 
 /// How private bytes have grown, if they surely have not levelled off.
 pub fn private_rise(readings: &[Reading]) -> Option<Rise> {
     let reading = readings.iter().find(|reading| reading.counter == Counter::PrivateBytes)?;
-    let Growth { life, gain, per_second, .. } =
-        reading.growth.filter(|growth| doubt(reading, growth).is_none())?;
-    Some(Rise { gain, per_second, span: (life.start, life.end), last: life.last })
+    let Life { span, fit } = reading.life;
+    let rise =
+        Rise { gain: fit.bytes, per_second: fit.per_second, span: (span.start, span.end), last: span.last };
+    (decide(reading, std::iter::empty()) == Outcome::Leak).then_some(rise)
 }
 
-/// What the counters cannot show, and what only they show.
-pub fn gaps(recording: &Recording, summaries: &[Summary]) -> Vec<BlindSpot> {
-    let (sampled, tracked): (Vec<_>, Vec<_>) = (summaries.iter())
-        .map(|summary| (&recording.processes[summary.process], summary))
-        .partition(|(process, _)| process.source == Source::Counters);
-    let mut spots: Vec<_> =
-        tracked.iter().filter_map(|(process, summary)| rise::unexplained(process, summary)).collect();
-    let readings = || sampled.iter().flat_map(|(_, summary)| &summary.counters);
-    if sampled.is_empty() {
-        return spots;
-    }
-    spots.push(if readings().all(|reading| reading.trend == Trend::Unknown) {
-        let message = format!("The samples show no trend yet. That takes at least {MIN_SAMPLES} of them, so watch for longer or sample more often.");
-        BlindSpot::severe("too_few_samples", message)
+/// What the counters cannot show, if some process is known by nothing else.
+pub fn note(recording: &Recording, summaries: &[Summary]) -> Option<Note> {
+    let summaries = known_by_counters(recording, summaries);
+    let readings = || summaries.iter().flat_map(|summary| &summary.counters);
+    if summaries.is_empty() {
+        None
+    } else if readings().all(|reading| reading.trend == Trend::Unknown) {
+        Some(Note::TooFewSamples(MIN_SAMPLES))
     } else if readings().all(|reading| reading.counter != Counter::PrivateBytes) {
-        let message = "There are no private bytes among the counters, and the others can miss a leak: the working set leaves out what is paged out. Log Private Bytes too, or use `unbury watch`.";
-        BlindSpot::severe("no_private_bytes", message)
+        Some(Note::NoPrivateBytes)
     } else {
-        let message = "Counters show which process grows. They cannot show which code, whether the memory is lost, or a leak too small to move them.";
-        BlindSpot::minor("counters_only", message)
-    });
-    spots
+        Some(Note::CountersOnly)
+    }
 }

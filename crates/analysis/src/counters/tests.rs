@@ -113,7 +113,7 @@ fn beside_heap_data_a_growing_counter_is_no_finding_and_rules_out_clean() {
     }
     let analysis = analyse(&heap.scanned());
     assert_eq!(
-        (analysis.verdict, analysis.blind_spots[0].code.as_str()),
+        (analysis.verdict, analysis.blind_spots[0].code()),
         (Verdict::Inconclusive, "unexplained_growth")
     );
 }

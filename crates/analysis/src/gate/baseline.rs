@@ -69,6 +69,12 @@ fn same_block_size(a: Amount, b: Amount) -> bool {
     a.bytes.checked_div(a.blocks) == b.bytes.checked_div(b.blocks)
 }
 
+/// Whether the mean blocks are within a quarter of each other, as those of two runs of one leak are.
+fn has_similar_blocks(a: Amount, b: Amount) -> bool {
+    let [a, b] = [a, b].map(|amount| amount.bytes / amount.blocks.max(1));
+    a.abs_diff(b) <= a.max(b) / 4
+}
+
 impl CallPath {
     /// Whether it is `whole` with some functions left out.
     fn is_within(&self, whole: &CallPath) -> bool {
@@ -141,6 +147,23 @@ pub fn find(recording: &Recording, baseline: &[Known], findings: &[Finding]) -> 
         for &known in by_name.get(name).into_iter().flatten() {
             let distance = distance(recording, finding, (&baseline[known], &shorts[known]));
             pairs.extend(distance.map(|distance| (distance, index, known)));
+        }
+    }
+    // Which frame is blamed depends on whose code it is, and on the evidence. A baseline may blame a
+    // library's frame that is still on the stack.
+    for (index, finding) in findings.iter().enumerate() {
+        for place in finding.trace.places.iter().filter(|place| place.origin == Origin::System) {
+            let is_there = |known: &&usize| {
+                let known = &baseline[**known];
+                known.function.is_some()
+                    && has_similar_blocks(known.amount, finding.amount)
+                    && (&known.function, known.line) == (&place.function, place.line)
+                    && known.sort.ends_with(finding.resource_name())
+            };
+            let namesakes = place.short.as_deref().and_then(|short| by_name.get(bare(short)));
+            pairs.extend(
+                namesakes.into_iter().flatten().filter(is_there).map(|known| (u8::MAX, index, *known)),
+            );
         }
     }
     pairs.sort_unstable();

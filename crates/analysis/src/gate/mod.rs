@@ -1,4 +1,5 @@
-//! Decides which findings count: suppressions come first, then a baseline, then thresholds.
+//! Decides which findings count: suppressions come first, then a baseline, then thresholds, then
+//! whether minor ones are ignored.
 //!
 //! Nothing is dropped. What does not count moves from the findings to the [`Outcome`], with why.
 
@@ -10,7 +11,7 @@ pub use baseline::{CallPath, Known, call_paths};
 
 use crate::place::Namer;
 use crate::suppressions::{Matcher, Suppressions, Use};
-use crate::{Analysis, Finding, Verdict};
+use crate::{Analysis, Finding, Note, Verdict};
 use recording::{Amount, FrameId, Recording};
 use std::collections::BTreeSet;
 
@@ -25,6 +26,8 @@ pub struct Gate {
     pub min_size: u64,
     /// Nor does one that is known to leak fewer bytes a second.
     pub min_rate: f64,
+    /// Whether minor findings do not count.
+    pub ignores_minor: bool,
     /// Whether the text report is to give a suppression for each finding.
     pub writes_suppressions: bool,
 }
@@ -38,6 +41,8 @@ pub enum Reason {
     Known(Option<u64>),
     /// It is too small or too slow.
     BelowThreshold,
+    /// It is minor.
+    Minor,
 }
 
 /// A finding, or the part of one, that does not count.
@@ -81,7 +86,9 @@ impl Gate {
     /// the frames that were matched with suppressions, which may name any function of the runtime.
     pub fn apply(&self, recording: &Recording, analysis: &mut Analysis) -> BTreeSet<FrameId> {
         let (namer, mut suppressions) = (Namer::new(recording), self.suppressions.clone());
-        analysis.blind_spots.extend(suppressions.add_from_programs(recording));
+        analysis
+            .blind_spots
+            .extend(suppressions.add_from_programs(recording).into_iter().map(Note::Recorded));
         let (mut matcher, mut excused) = (Matcher::new(&suppressions, &namer), Vec::new());
         if !suppressions.is_empty() {
             for list in [&mut analysis.findings, &mut analysis.suspects] {
@@ -93,13 +100,15 @@ impl Gate {
         let baseline = self.baseline.as_deref().unwrap_or_default();
         let known = baseline::find(recording, baseline, &analysis.findings);
         for (finding, known) in std::mem::take(&mut analysis.findings).into_iter().zip(known) {
-            match known.or(self.is_below_threshold(&finding).then_some(Reason::BelowThreshold)) {
+            let below = self.is_below_threshold(&finding).then_some(Reason::BelowThreshold);
+            let minor = (self.ignores_minor && finding.minor.is_some()).then_some(Reason::Minor);
+            match known.or(below).or(minor) {
                 Some(reason) => excused.push(Excused { finding, reason }),
                 None => analysis.findings.push(finding),
             }
         }
         if analysis.verdict == Verdict::Leaks && analysis.findings.is_empty() {
-            let is_blind = analysis.blind_spots.iter().any(|spot| spot.severe);
+            let is_blind = analysis.blind_spots.iter().any(Note::is_severe);
             analysis.verdict = if is_blind { Verdict::Inconclusive } else { Verdict::Clean };
         }
         analysis.gate = Outcome {

@@ -4,8 +4,7 @@ use super::parts::{self, Part};
 use super::{Excused, Reason};
 use crate::place::Namer;
 use crate::suppressions::{Class, Matcher};
-use crate::units::{count, size};
-use crate::{Finding, Kind};
+use crate::{Evidence, Finding, Kind};
 use recording::{Amount, SiteId};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -72,11 +71,8 @@ pub fn cut(namer: &Namer, matcher: &mut Matcher, finding: &mut Finding, excused:
         reason: Reason::Suppressed(rule),
     }));
     let Some(lead) = uncovered else { return false };
-    let rest = with_only(namer, finding, lead, left);
-    let gone = finding.amount - rest.amount;
-    let bytes = finding.bytes().map(|_| format!("{} in ", size(gone.bytes))).unwrap_or_default();
-    let things = count(gone.blocks, finding.noun);
-    let why = format!("{} Suppressed, and left out of the total: {bytes}{things}.", finding.why);
-    *finding = Finding { why, ..rest };
+    let mut rest = with_only(namer, finding, lead, left);
+    rest.evidence.push(Evidence::Suppressed(finding.amount - rest.amount));
+    *finding = rest;
     true
 }

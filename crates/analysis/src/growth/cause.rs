@@ -1,11 +1,11 @@
-//! Merges the piles that have one cause.
+//! Merges the candidates that have one cause.
 
-use super::evidence::{Evidence, Subject};
-use super::survey::{Pile, Survey};
-use super::trend::Shape;
+use super::kinship::{Kinship, Subject};
+use super::survey::{Candidate, Survey};
 use crate::Trace;
 use crate::holders::Holders;
 use crate::lost::culprit;
+use crate::model::Shape;
 use crate::place::{Namer, Place};
 use recording::{Amount, NodeId, SiteId};
 use rustc_hash::FxHashMap;
@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 const MAX_HOSTS: usize = 8;
 
 pub struct Member<'a> {
-    pub pile: &'a Pile,
+    pub candidate: &'a Candidate,
     pub trace: Trace,
 }
 
@@ -27,8 +27,12 @@ pub struct Cause<'a> {
 }
 
 impl Cause<'_> {
+    pub fn lead(&self) -> &Candidate {
+        self.members[0].candidate
+    }
+
     pub fn sites(&self) -> impl Iterator<Item = (SiteId, Amount)> + '_ {
-        self.members.iter().flat_map(|member| &member.pile.sites).chain(&self.followers).copied()
+        self.members.iter().flat_map(|member| &member.candidate.sites).chain(&self.followers).copied()
     }
 
     pub fn amount(&self) -> Amount {
@@ -45,12 +49,12 @@ pub fn merge<'a>(
     members: Vec<Member<'a>>,
     followers: &[(SiteId, Amount)],
 ) -> Vec<Cause<'a>> {
-    let evidence = Evidence::new(namer, survey, holders);
+    let kinship = Kinship::new(namer, survey, holders);
     let subjects = members.into_iter().map(|member| {
-        let site = member.pile.site;
+        let site = member.candidate.site;
         Subject {
             member,
-            path: evidence.path(site),
+            path: kinship.path(site),
             global: holders.global(namer, site),
             owners: holders.owners(site),
         }
@@ -58,10 +62,10 @@ pub fn merge<'a>(
     let (weak, strong): (Vec<_>, Vec<_>) = subjects.partition(Subject::is_weak);
     let mut groups: Vec<Vec<Subject>> = Vec::new();
     for subject in strong.into_iter().chain(weak) {
-        // A weak pile joins one cause, and never ties two together unless it holds them both.
+        // A weak candidate joins one cause, and never ties two together unless it holds them both.
         let ties = |other: &Subject| match subject.is_weak() {
-            true => evidence.share_a_holder(other, &subject),
-            false => evidence.share_a_cause(other, &subject),
+            true => kinship.share_a_holder(other, &subject),
+            false => kinship.share_a_cause(other, &subject),
         };
         let mut related: Vec<usize> =
             (0..groups.len()).filter(|index| groups[*index].iter().any(ties)).collect();
@@ -70,10 +74,12 @@ pub fn merge<'a>(
                 let mut vouchers =
                     group.iter().enumerate().filter(|(index, other)| *index == 0 || !other.is_weak());
                 // A cache that is slowing down next to a smaller leak is not part of it.
-                let bytes = group.iter().map(|other| other.member.pile.amount).sum::<Amount>().bytes;
-                let pile = subject.member.pile;
-                (pile.trend.shape != Shape::Slowing || pile.amount.bytes <= bytes || group[0].is_weak())
-                    && vouchers.any(|(_, other)| evidence.share_a_cause(other, &subject))
+                let bytes = group.iter().map(|other| other.member.candidate.amount).sum::<Amount>().bytes;
+                let candidate = subject.member.candidate;
+                (candidate.fit.shape != Shape::Slowing
+                    || candidate.amount.bytes <= bytes
+                    || group[0].is_weak())
+                    && vouchers.any(|(_, other)| kinship.share_a_cause(other, &subject))
             };
             related.extend(groups.iter().position(vouches));
         }
@@ -90,7 +96,7 @@ pub fn merge<'a>(
     for guest in (0..groups.len()).rev() {
         let takes_in = |host: &usize| {
             groups[*host].len() > groups[guest].len()
-                && groups[guest].iter().all(|subject| evidence.is_taken_in(subject, &groups[*host]))
+                && groups[guest].iter().all(|subject| kinship.is_taken_in(subject, &groups[*host]))
         };
         if let Some(host) = (0..groups.len()).find(takes_in) {
             let guests = std::mem::take(&mut groups[guest]);
@@ -99,12 +105,14 @@ pub fn merge<'a>(
     }
     groups.retain(|group| !group.is_empty());
     for group in &mut groups {
-        group.sort_by(|a, b| evidence.weight(b.member.pile).total_cmp(&evidence.weight(a.member.pile)));
+        group.sort_by(|a, b| {
+            kinship.weight(b.member.candidate).total_cmp(&kinship.weight(a.member.candidate))
+        });
     }
-    let joined = follow(&evidence, &groups, followers);
+    let joined = follow(&kinship, &groups, followers);
     groups.iter_mut().for_each(|group| blame_the_whole(namer, group));
     let causes = groups.into_iter().zip(joined).map(|(group, followers)| Cause {
-        is_table: evidence.are_tables(&group),
+        is_table: kinship.are_tables(&group),
         members: group.into_iter().map(|subject| subject.member).collect(),
         followers,
     });
@@ -137,11 +145,11 @@ fn blame_the_whole(namer: &Namer, group: &mut [Subject]) {
 
 /// The followers of each group. Their own frames are hardly looked at, since they may be thousands.
 fn follow(
-    evidence: &Evidence,
+    kinship: &Kinship,
     groups: &[Vec<Subject>],
     followers: &[(SiteId, Amount)],
 ) -> Vec<Vec<(SiteId, Amount)>> {
-    let recording = evidence.namer.recording;
+    let recording = kinship.namer.recording;
     let group_of: FxHashMap<SiteId, usize> = groups
         .iter()
         .zip(0..)
@@ -155,19 +163,17 @@ fn follow(
     let mut joined = vec![Vec::new(); groups.len()];
     for (site, amount) in followers {
         let by_holder = || {
-            let owners = evidence.holders.owners(*site);
+            let owners = kinship.holders.owners(*site);
             owners.iter().find_map(|owner| group_of.get(owner)).or(held.get(site)).copied()
         };
         let by_stack = || {
-            let path = evidence.path(*site);
+            let path = kinship.path(*site);
             groups.iter().take(MAX_HOSTS).position(|group| {
                 let (lead, trace) = (&group[0], &group[0].member.trace);
                 let inner = trace.places.iter().take(trace.blamed).filter(|place| !place.inlined).count() + 1;
-                let frames = |site| recording.frames_of(evidence.survey.process.stack(site)).take(inner);
+                let frames = |site| recording.frames_of(kinship.survey.owner.stack(site)).take(inner);
                 frames(*site).eq(frames(lead.site()))
-                    || evidence
-                        .fork(&lead.path, &path)
-                        .is_some_and(|fork| evidence.explains_weak_growth(&fork))
+                    || kinship.fork(&lead.path, &path).is_some_and(|fork| kinship.explains_weak_growth(&fork))
             })
         };
         if let Some(group) = by_holder().or_else(by_stack) {

@@ -1,150 +1,148 @@
-//! The axis on which growth is judged: work done, in a few dozen steps.
+//! Cuts a process's ticks into the steps on which growth is judged, and leaves its shutdown out.
 //!
-//! An idle hour is then no plateau. Allocations are the only measure of work that a recording has,
-//! so two limits keep them honest: a frantic start-up counts for a few times its length at most,
-//! and a process that allocates briskly is never idle, however much faster it once was.
+//! Each step has a wall time and a share of the work. Allocations are the only measure of work that
+//! a recording has.
 
-use recording::{Amount, End, Process};
+use crate::model::Axis;
+use recording::{End, Process, Tick};
 
-/// The most steps that a clock has, besides the one for all that came before.
-const STEPS: f64 = 64.0;
-/// A tick counts for at most this many times its length.
+/// A step ends when it has this share of the time, or of the work.
+const STEP: f64 = 1.0 / 64.0;
+/// A tick is at most this many times the usual work, so that a frantic start-up does not dwarf the rest.
 const MAX_PACE: f64 = 3.0;
-/// With this many allocations a second, a tick counts for at least half its length.
-const BRISK: f64 = 5000.0;
-/// A shutdown is at most this share of the work.
+/// A tick without allocations is this much of the usual work, so that the clock never stands still.
+const MIN_PACE: f64 = 1e-4;
+/// A shutdown is within this last share of the work, or of the time,
 const SHUTDOWN: f64 = 0.1;
+/// and never begins in the first half of the time, however little the program allocates later.
+const LONGEST_SHUTDOWN: f64 = 0.5;
 
 pub fn seconds(nanoseconds: u64) -> f64 {
     nanoseconds as f64 / 1e9
 }
 
-/// One or more ticks with a fair share of the work.
-#[derive(Clone, Copy, Debug)]
-pub struct Step {
-    /// The share of all work that was done by its end.
-    pub work: f64,
-    /// When its work ended, in seconds.
-    pub time: f64,
-}
-
 pub struct Clock {
-    /// The first one stands for all that happened before the judged stretch.
-    pub steps: Vec<Step>,
+    pub axis: Axis,
     /// The step of each tick up to the shutdown.
     pub step_of: Vec<usize>,
-    /// When the last of those ticks ended, in seconds.
-    pub end: f64,
-    /// The work in the stretch, as seconds at the usual pace.
+    /// The work in all steps, as seconds at the usual pace.
     pub busy: f64,
-}
-
-struct Activity {
-    length: f64,
-    allocations: f64,
-    /// The process's live bytes at the end.
-    live: f64,
-}
-
-impl Activity {
-    fn rate(&self) -> f64 {
-        self.allocations / self.length
-    }
-}
-
-fn activities(process: &Process) -> Vec<Activity> {
-    let (mut start, mut live) = (0, 0.0);
-    let activities = process.timeline.ticks().iter().map(|tick| {
-        let (allocated, freed) = tick
-            .rows()
-            .fold(<(Amount, Amount)>::default(), |sum, row| (sum.0 + row.allocated, sum.1 + row.freed));
-        live += allocated.bytes as f64 - freed.bytes as f64;
-        let length = seconds(tick.end - std::mem::replace(&mut start, tick.end)).max(1e-6);
-        Activity { length, allocations: allocated.blocks as f64, live }
-    });
-    activities.collect()
 }
 
 /// The usual allocations a second. A median by time would pick the idle rate, and one by
 /// allocations the start-up's, so the weights lie halfway between.
-fn usual_rate(activities: &[Activity]) -> f64 {
-    let mut rates: Vec<_> =
-        activities.iter().map(|tick| (tick.rate(), tick.length * tick.rate().sqrt())).collect();
-    rates.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let mut rest = rates.iter().map(|(_, weight)| weight).sum::<f64>() / 2.0;
-    let median = rates.iter().find(|(_, weight)| {
+fn usual_rate(rates: &[f64], lengths: &[f64]) -> f64 {
+    let weighted = rates.iter().zip(lengths).map(|(rate, length)| (*rate, length * rate.sqrt()));
+    let mut weighted: Vec<_> = weighted.collect();
+    weighted.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let mut rest = weighted.iter().map(|(_, weight)| weight).sum::<f64>() / 2.0;
+    let median = weighted.iter().find(|(_, weight)| {
         rest -= weight;
         rest < 0.0
     });
     median.map_or(1.0, |(rate, _)| *rate)
 }
 
-/// How many ticks come before the shutdown: up to the heap's peak in the last of the work.
-fn before_shutdown(activities: &[Activity], work: &[f64]) -> usize {
-    let mut rest = work.iter().sum::<f64>() * SHUTDOWN;
-    let last_whole = work.iter().skip(1).rposition(|work| {
-        rest -= work;
-        rest < 0.0
-    });
+/// The work that was done by the end of each of the `ticks`, as seconds at the usual pace.
+fn work(ticks: &[Tick], start: u64) -> Vec<f64> {
+    let starts = [start].into_iter().chain(ticks.iter().map(|tick| tick.end));
+    let length = |(tick, start): (&Tick, u64)| seconds(tick.end.saturating_sub(start)).max(1e-6);
+    let lengths: Vec<f64> = ticks.iter().zip(starts).map(length).collect();
+    let allocations = |tick: &Tick| tick.rows().map(|row| row.allocated.blocks as f64).sum::<f64>();
+    let rates: Vec<f64> =
+        ticks.iter().zip(&lengths).map(|(tick, length)| allocations(tick) / length).collect();
+    let usual = usual_rate(&rates, &lengths);
+    let mut done = 0.0;
+    let add = |(rate, length): (&f64, f64)| {
+        done += length * (rate / usual).clamp(MIN_PACE, MAX_PACE);
+        done
+    };
+    rates.iter().zip(lengths).map(add).collect()
+}
+
+/// The bytes that `owner` held at the end of each of the `ticks`.
+fn levels(owner: &Process, ticks: &[Tick]) -> Vec<f64> {
+    let mut own = owner.timeline.ticks().iter().peekable();
+    let mut live = 0.0;
+    let level = |tick: &Tick| {
+        while let Some(next) = own.next_if(|next| next.end <= tick.end) {
+            live += next.rows().map(|row| row.allocated.bytes as f64 - row.freed.bytes as f64).sum::<f64>();
+        }
+        live
+    };
+    ticks.iter().map(level).collect()
+}
+
+/// How many of the `ticks` come before the shutdown, which begins at the last peak of `owner`.
+fn before_shutdown(owner: &Process, ticks: &[Tick], work: &[f64]) -> usize {
+    let ([first, .., last], Some(all)) = (ticks, work.last()) else { return ticks.len() };
+    if !matches!(owner.end, Some(End::Exited(_) | End::Signaled { .. })) {
+        return ticks.len();
+    }
+    let in_last = |share: f64| {
+        let start = last.end - ((last.end - first.end) as f64 * share) as u64;
+        ticks.partition_point(|tick| tick.end < start)
+    };
+    let last_work = work.partition_point(|done| *done < (1.0 - SHUTDOWN) * all);
+    let earliest = last_work.min(in_last(SHUTDOWN)).max(in_last(LONGEST_SHUTDOWN));
     // The last tick may be long, and still be where everything is freed.
-    let earliest = last_whole.map_or(0, |index| index + 1).min(work.len().saturating_sub(2));
-    (earliest..work.len())
-        .max_by(|a, b| activities[*a].live.total_cmp(&activities[*b].live))
-        .map_or(0, |peak| peak + 1)
+    let earliest = earliest.min(ticks.len() - 2);
+    let levels = levels(owner, ticks);
+    (earliest..ticks.len()).max_by(|a, b| levels[*a].total_cmp(&levels[*b])).map_or(0, |peak| peak + 1)
 }
 
 impl Clock {
-    /// The clock of all but the first `skipped` ticks.
-    pub fn new(process: &Process, skipped: usize) -> Self {
+    /// The clock for `owner`, which is `process` or one of its resources, after the time `start`.
+    pub fn new(process: &Process, owner: &Process, start: Option<u64>) -> Self {
+        let is_earlier = |tick: &Tick| Some(tick.end) <= start;
         let ticks = process.timeline.ticks();
-        let skipped = skipped.min(ticks.len());
-        let activities = &activities(process)[skipped..];
-        let usual = usual_rate(activities);
-        let pace = |rate: f64| (rate / usual).clamp((rate / BRISK).min(1.0) / 2.0, MAX_PACE);
-        let mut work: Vec<f64> = activities.iter().map(|tick| tick.length * pace(tick.rate())).collect();
-        if matches!(process.end, Some(End::Exited(_) | End::Signaled { .. })) {
-            work.truncate(before_shutdown(activities, &work));
-        }
-        let busy: f64 = work.iter().sum();
-        let start = ticks[..skipped].last().map_or(0.0, |tick| seconds(tick.end));
-        let mut clock = Clock {
-            steps: vec![Step { work: 0.0, time: start }],
-            step_of: vec![0; skipped],
-            end: start,
-            busy,
-        };
-        let (mut done, mut closed) = (0.0, 0.0);
-        for (tick, work) in ticks[skipped..].iter().zip(work) {
-            done += work;
-            clock.end = seconds(tick.end);
-            clock.step_of.push(clock.steps.len());
-            if done > closed && done - closed >= busy / STEPS {
-                clock.steps.push(Step { work: done / busy, time: clock.end });
-                closed = done;
+        let (earlier, ticks) = ticks.split_at(ticks.partition_point(is_earlier));
+        let began = earlier.last().map_or(0, |tick| tick.end);
+        let mut work = work(ticks, began);
+        work.truncate(before_shutdown(owner, ticks, &work));
+        let busy = work.last().copied().unwrap_or(0.0);
+        let ticks = &ticks[..work.len()];
+        let ended = ticks.last().map_or(began, |tick| tick.end);
+
+        let mut axis = Axis { seconds: vec![seconds(began)], work: vec![0.0] };
+        let mut ends = vec![began];
+        for (tick, done) in ticks.iter().zip(&work) {
+            let has_the_time = seconds(tick.end) - axis.seconds[axis.last()] >= STEP * seconds(ended - began);
+            let has_the_work = done / busy - axis.work[axis.last()] >= STEP;
+            if has_the_time || has_the_work || tick.end == ended {
+                axis.seconds.push(seconds(tick.end));
+                axis.work.push(done / busy);
+                ends.push(tick.end);
             }
         }
-        // What is left over is too little for a step of its own.
-        let last = clock.last();
-        clock.step_of.iter_mut().for_each(|step| *step = last.min(*step));
-        if last > 0 {
-            clock.steps[last].work = 1.0;
-        }
-        clock
+        let step = |tick: &Tick| match is_earlier(tick) {
+            true => 0,
+            false => ends.partition_point(|end| *end < tick.end).max(1).min(axis.last()),
+        };
+        let step_of = owner.timeline.ticks().iter().take_while(|tick| tick.end <= ended).map(step).collect();
+        Clock { axis, step_of, busy }
     }
 
-    /// The index of the last step.
-    pub fn last(&self) -> usize {
-        self.steps.len() - 1
+    /// The clock for lists of live blocks. Whoever took them did the same work between each two.
+    pub fn of_lists(process: &Process) -> Self {
+        let mut times: Vec<f64> = process.timeline.ticks().iter().map(|tick| seconds(tick.end)).collect();
+        let step_of = (0..times.len()).collect();
+        times.resize(times.len().max(1), 0.0);
+        Clock { axis: Axis::even(times), step_of, busy: 0.0 }
     }
 
-    /// The work between the ends of two steps, counted in steps of the mean length.
-    pub fn age(&self, from: usize, to: usize) -> usize {
-        let age = (self.steps[to].work - self.steps[from].work) * self.last() as f64;
-        self.last().min((age + 0.5) as usize)
-    }
-
-    /// The last step that ends by this share of the work.
-    pub fn step_at(&self, work: f64) -> usize {
-        self.steps.partition_point(|step| step.work <= work).saturating_sub(1)
+    /// The last step of the start, and of each third. Time and work count alike.
+    pub fn thirds(&self) -> [usize; 4] {
+        let Axis { seconds, work } = &self.axis;
+        let last = self.axis.last();
+        let progress = |step: usize| match seconds[last] - seconds[0] {
+            // A long idle stretch has no say, or it would be two of the thirds.
+            length if length > 0.0 && 2.0 * self.busy >= length => {
+                (work[step] + (seconds[step] - seconds[0]) / length) / 2.0
+            }
+            _ => work[step],
+        };
+        let step_at = |share: f64| (0..=last).rfind(|step| progress(*step) <= share).unwrap_or(0);
+        [0, step_at(1.0 / 3.0), step_at(2.0 / 3.0), last]
     }
 }

@@ -1,119 +1,168 @@
 //! Findings for the blocks that pile up.
 //!
-//! A `Survey` needs no symbols. It puts each site's bytes (`series`) on an axis of work (`clock`),
-//! reads their shape (`trend`) and decides what that proves (`standing`, or `snapshots` for a
-//! diff), allowing for blocks from before an attach (`turnover`). Then `cause` merges the sites
-//! that leak for one reason, by `evidence`, and `wording` says why.
+//! A [`Survey`] needs no symbols. It puts each site's bytes (`series`) on a `clock` and gives them to
+//! the model, with what snapshots or logs add (`comparison`). Then `cause` merges the sites that leak
+//! for one reason, by their `kinship`. A cause is no leak if it only takes the place of other blocks
+//! (`replacement`), or if building it is the program's job (`phases`).
 
 mod cause;
 mod clock;
-mod evidence;
+mod comparison;
+mod kinship;
+mod phases;
+mod replacement;
 mod series;
-mod snapshots;
-mod standing;
 mod survey;
 #[cfg(test)]
 mod tests;
-mod trend;
-mod turnover;
-mod wording;
 
-pub use clock::seconds;
+pub use clock::{Clock, seconds};
 pub use survey::Survey;
 
 use crate::blame::{Blamer, Health};
 use crate::holders::Holders;
+use crate::model::{Fit, Outcome, PARAMETERS};
 use crate::place::{Namer, Place};
-use crate::units::count;
-use crate::{Finding, Kind, Trace};
+use crate::{Caveat, Evidence, Finding, Kind, Trace};
 use cause::{Cause, Member};
-use evidence::{TABLE_ENTRY, keep_step};
+use kinship::{TABLE_ENTRY, keep_step};
+use phases::Job;
 use recording::{Amount, SiteId, Totals};
 use rustc_hash::FxHashSet;
-use standing::{Doubt, Standing};
 use std::cmp::Reverse;
-use survey::Pile;
+use survey::Candidate;
 
-/// The most piles that are blamed. Smaller ones can still join a finding, or else make one together.
+/// The most candidates that are blamed. Smaller ones can still join a finding, or else make one together.
 const MAX_MEMBERS: usize = 256;
 /// Growth may be a side effect of a loss that is this many times as large.
 const SIDE_EFFECT: u64 = 8;
 
-/// The findings and the suspects of one process, besides the `lost` ones.
+/// Whether undecided growth is worth the reader's attention.
+fn is_worth_listing(caveat: Caveat, amount: Amount, fit: &Fit) -> bool {
+    let stands_out = amount.bytes as f64 >= PARAMETERS.stands_out * fit.material;
+    match caveat {
+        Caveat::Slowing => stands_out && fit.has_lasted(),
+        Caveat::Uneven => amount.bytes as f64 >= fit.ample(),
+        Caveat::Brief | Caveat::Job => stands_out && fit.is_promising(),
+        _ => stands_out,
+    }
+}
+
+/// How many blocks each site allocated, and how many of them the `candidates` say leak.
+fn health(survey: &Survey, totals: &[Totals], candidates: &[&Candidate]) -> Vec<Health> {
+    // A list of live blocks shows neither frees nor allocations, and every stack in it moves a little.
+    let logs = survey.moments.as_ref().filter(|_| survey.process.source.is_census());
+    let allocated =
+        |site: &Totals| if logs.is_some() { site.live().blocks.max(1) } else { site.allocated.blocks };
+    let mut health: Vec<_> =
+        totals.iter().map(|site| Health { allocated: allocated(site), leaked: 0 }).collect();
+    let largest = candidates.iter().map(|candidate| candidate.amount.bytes).max().unwrap_or(0);
+    for &(site, amount) in candidates.iter().flat_map(|candidate| &candidate.sites) {
+        match logs {
+            None => health[site.index()].leaked = amount.blocks.max(1),
+            Some(logs) if logs.is_notable(site, largest) => {
+                let blocks = logs.new_blocks(site).max(1);
+                health[site.index()] = Health { allocated: blocks, leaked: blocks };
+            }
+            Some(_) => {}
+        }
+    }
+    health
+}
+
+/// The findings and the suspects of one survey, besides the `lost` ones. If there are none of those to
+/// go by, lost blocks are measured by their growth too.
 pub fn findings(
     namer: &Namer,
     index: usize,
     totals: &[Totals],
     survey: &Survey,
-    lost: &mut [Finding],
-) -> (Vec<Finding>, Vec<Finding>) {
-    let process = survey.process;
-    // A diff and a sampled run report lost blocks by their growth. Otherwise they have a finding already.
-    let is_open =
-        |site: SiteId| survey.snapshots > 0 || !process.intervals.is_empty() || !survey.is_lost(site);
-    let mut piles: Vec<_> =
-        survey.piles.iter().filter(|pile| pile.standing != Standing::Healthy && is_open(pile.site)).collect();
-    if piles.is_empty() {
-        return Default::default();
+    mut lost: Option<&mut [Finding]>,
+) -> Vec<Finding> {
+    let has_losses = lost.is_some();
+    let is_open = |site: SiteId| !has_losses || !survey.is_lost(site);
+    let candidates =
+        survey.candidates.iter().filter(|one| one.outcome != Outcome::Bounded && is_open(one.site));
+    let mut candidates: Vec<_> = candidates.collect();
+    if candidates.is_empty() {
+        return Vec::new();
     }
-    piles.sort_by_key(|pile| Reverse((pile.standing == Standing::Proven, pile.amount.bytes)));
-    let mut rest = piles.split_off(MAX_MEMBERS.min(piles.len()));
+    candidates.sort_by_key(|one| Reverse((one.outcome == Outcome::Leak, one.amount.bytes)));
+    let mut rest = candidates.split_off(MAX_MEMBERS.min(candidates.len()));
 
-    let mut health: Vec<_> =
-        totals.iter().map(|site| Health { allocated: site.allocated.blocks, leaked: 0 }).collect();
-    for (site, amount) in piles.iter().flat_map(|pile| &pile.sites) {
-        health[site.index()].leaked = amount.blocks.max(1);
-    }
+    let mut health = health(survey, totals, &candidates);
     let followers: Vec<_> =
-        (survey.followers()).filter(|(site, _)| health[site.index()].leaked == 0 && is_open(*site)).collect();
+        survey.followers().filter(|(site, _)| health[site.index()].leaked == 0 && is_open(*site)).collect();
     // These may leak or not, so they are no evidence that a function has healthy callers.
     followers.iter().for_each(|(site, _)| health[site.index()] = Health::default());
-    let sites = piles.iter().map(|pile| pile.site).chain(followers.iter().map(|(site, _)| *site));
-    let holders = Holders::new(process, sites);
-    let mut blamer = Blamer::new(namer, process, health);
-    let members = piles.into_iter().map(|pile| Member { pile, trace: blamer.trace(pile.site) }).collect();
+    let mut shrinking = replacement::shrinking(survey);
+    let others = followers.iter().map(|(site, _)| *site).chain(shrinking.iter().copied());
+    let holders = Holders::new(survey.owner, candidates.iter().map(|one| one.site).chain(others));
+    let mut blamer = Blamer::new(namer, survey.owner, health);
+    let member = |candidate| Member { candidate, trace: blamer.trace(candidate.site) };
+    let causes =
+        cause::merge(namer, survey, &holders, candidates.into_iter().map(member).collect(), &followers);
 
-    let (mut findings, mut suspects) = (Vec::new(), Vec::new());
-    for cause in cause::merge(namer, survey, &holders, members, &followers) {
-        let (standing, trend) = survey.judge_together(cause.members.iter().map(|member| member.pile));
-        let standing = if cause.is_table { Standing::Doubtful(Doubt::Table) } else { standing };
-
-        if let Some(loss) = lost.iter_mut().find(|loss| is_part_of(survey, &holders, &cause, loss)) {
-            loss.why += &wording::in_step(cause.amount());
+    let outstanding =
+        comparison::least_outstanding(causes.iter().map(|cause| cause.amount().bytes).collect());
+    let job = Job::of(survey);
+    let mut findings = Vec::new();
+    for cause in causes {
+        let mut losses = lost.iter_mut().flat_map(|losses| losses.iter_mut());
+        if let Some(loss) = losses.find(|loss| is_part_of(survey, &holders, &cause, loss)) {
+            loss.evidence.push(Evidence::InStep(cause.amount()));
             continue;
         }
-        let list = match standing {
-            Standing::Proven => &mut findings,
-            Standing::Doubtful(doubt) if doubt.is_worth_a_word(cause.amount(), &trend) => &mut suspects,
+        let (mut outcome, fit) = judge(survey, &cause, outstanding);
+        if !survey.is_lost(cause.lead().site) {
+            if cause.is_table || replacement::is_a_refill(namer, survey, &holders, &cause, &mut shrinking) {
+                continue;
+            }
+            if outcome != Outcome::Bounded && job.as_ref().is_some_and(|job| job.builds(&cause, &fit)) {
+                outcome = Outcome::Undecided(Caveat::Job);
+            }
+        }
+        // Logs prove less, so more of what they show is listed.
+        let is_listed =
+            |caveat| survey.process.source.is_census() || is_worth_listing(caveat, cause.amount(), &fit);
+        let caveat = match outcome {
+            Outcome::Leak => None,
+            Outcome::Undecided(caveat) if is_listed(caveat) => Some(caveat),
             _ => continue,
         };
-        let site = cause.members[0].pile.site;
-        let mut finding = finding(index, survey, &holders, cause);
+        let site = cause.lead().site;
+        let mut finding = Finding { caveat, ..finding(index, survey, &holders, cause, &fit, totals) };
         if finding.kind == Kind::Growing {
             finding.held_by = holders.path(namer, &mut blamer, site);
         }
-        finding.why = wording::why(survey, standing, &trend, &finding, totals);
-        list.push(finding);
+        findings.push(finding);
     }
-    let named = findings.iter().chain(&suspects).flat_map(|finding| &finding.sites);
-    let named: FxHashSet<SiteId> = named.map(|(site, _)| *site).collect();
-    rest.retain(|pile| pile.standing == Standing::Proven && !named.contains(&pile.site));
-    findings.extend(remainder(index, survey, &mut blamer, &rest));
-    (findings, suspects)
+    let named: FxHashSet<SiteId> =
+        findings.iter().flat_map(|one| &one.sites).map(|(site, _)| *site).collect();
+    rest.retain(|candidate| candidate.outcome == Outcome::Leak && !named.contains(&candidate.site));
+    findings.extend(remainder(index, &mut blamer, &rest));
+    findings
 }
 
-/// One finding for the `piles` that are too many to tell apart, at the largest of them.
-fn remainder(process: usize, survey: &Survey, blamer: &mut Blamer, piles: &[&Pile]) -> Option<Finding> {
-    let trace = blamer.trace(piles.first()?.site);
-    let why = format!(
-        "This is the largest of {} that grow too, and are counted together. Mend the larger leaks, and they will be told apart.",
-        count(piles.len() as u64, "smaller stack")
-    );
+/// What a cause proves. Growth between snapshots stands far above the rest from `outstanding` bytes on.
+fn judge(survey: &Survey, cause: &Cause, outstanding: Option<u64>) -> (Outcome, Fit) {
+    let others = Vec::from_iter(cause.members[1..].iter().map(|member| member.candidate));
+    match (survey.judge_together(cause.lead(), &others), &survey.moments) {
+        ((Outcome::Undecided(Caveat::OneOfMany), fit), Some(moments)) => {
+            (comparison::decide(moments, &Vec::from_iter(cause.sites()), &fit, outstanding), fit)
+        }
+        (judged, _) => judged,
+    }
+}
+
+/// One finding for the `candidates` that are too many to tell apart, at the largest of them.
+fn remainder(process: usize, blamer: &mut Blamer, candidates: &[&Candidate]) -> Option<Finding> {
+    let trace = blamer.trace(candidates.first()?.site);
+    let amount = candidates.iter().map(|candidate| candidate.amount).sum();
     Some(Finding {
-        noun: survey.noun,
-        bytes_per_second: Some(piles.iter().map(|pile| pile.trend.bytes_per_second).sum()),
-        sites: piles.iter().flat_map(|pile| pile.sites.iter().copied()).collect(),
-        ..Finding::unscanned(process, piles.iter().map(|pile| pile.amount).sum(), trace, why)
+        bytes_per_second: Some(candidates.iter().map(|candidate| candidate.fit.per_second).sum()),
+        sites: candidates.iter().flat_map(|candidate| candidate.sites.iter().copied()).collect(),
+        ..Finding::new(process, amount, trace, Evidence::Remainder(candidates.len()))
     })
 }
 
@@ -121,8 +170,9 @@ fn remainder(process: usize, survey: &Survey, blamer: &mut Blamer, piles: &[&Pil
 /// it was freed without them. The other is a little that comes with each lost block: an
 /// interpreter's own pools are roots, so what is held through one of its objects seems reachable.
 fn is_part_of(survey: &Survey, holders: &Holders, cause: &Cause, loss: &Finding) -> bool {
-    let (Member { pile, trace }, bytes) = (&cause.members[0], cause.amount().bytes);
-    if pile.is_buffer() {
+    let Member { candidate, trace } = &cause.members[0];
+    let bytes = cause.amount().bytes;
+    if candidate.is_buffer() {
         let label = |trace: &Trace| trace.blame().map(Place::label);
         return bytes as f64 <= TABLE_ENTRY * loss.amount.blocks as f64 && label(trace) == label(&loss.trace);
     }
@@ -130,24 +180,49 @@ fn is_part_of(survey: &Survey, holders: &Holders, cause: &Cause, loss: &Finding)
     let lost = loss.sites.iter().map(|(site, _)| survey.latest(*site)).sum();
     bytes <= loss.amount.bytes / SIDE_EFFECT
         && keep_step(growing, lost)
-        && !holders.is_from_a_variable(pile.site)
+        && !holders.is_from_a_variable(candidate.site)
 }
 
-fn finding(process: usize, survey: &Survey, holders: &Holders, mut cause: Cause) -> Finding {
+fn finding(
+    process: usize,
+    survey: &Survey,
+    holders: &Holders,
+    mut cause: Cause,
+    fit: &Fit,
+    totals: &[Totals],
+) -> Finding {
     let mut sites: Vec<(SiteId, Amount)> = cause.sites().collect();
     sites.sort_by_key(|(_, amount)| Reverse(amount.bytes));
-    let (amount, piles) = (cause.amount(), cause.members.iter().map(|member| member.pile));
-    let (rate, bytes) = piles.fold((0.0, 0.0), |(rate, bytes), pile| {
-        (rate + pile.trend.bytes_per_second, bytes + pile.amount.bytes as f64)
-    });
-    let Member { pile, trace } = cause.members.swap_remove(0);
-    let is_lost = survey.is_lost(pile.site);
-    Finding {
-        noun: survey.noun,
-        kind: if is_lost { Kind::Lost } else { Kind::Growing },
-        scanned: is_lost || holders.saw(pile.site) || survey.was_scanned(pile),
-        bytes_per_second: (rate > 0.0).then(|| rate * amount.bytes as f64 / bytes.max(1.0)),
+    let amount = cause.amount();
+    let candidates = || cause.members.iter().map(|member| member.candidate);
+    let rate: f64 = candidates().map(|candidate| candidate.fit.per_second).sum();
+    let with_a_rate: f64 = candidates().map(|candidate| candidate.amount.bytes as f64).sum();
+    let Member { candidate, trace } = cause.members.swap_remove(0);
+    let evidence = match &survey.moments {
+        Some(moments) => Evidence::Comparison {
+            moments: moments.count(),
+            before: sites.iter().map(|(site, _)| moments.before(*site)).sum(),
+            seconds: (fit.is_promising() && fit.has_lasted()).then_some(fit.seconds),
+        },
+        None => Evidence::Growth {
+            seconds: fit.seconds,
+            allocated: sites.iter().map(|(site, _)| totals[site.index()].allocated).sum::<Amount>().blocks,
+            is_buffer: candidate.is_buffer() && amount.blocks <= candidate.live_blocks,
+        },
+    };
+    let logs =
+        survey.moments.as_ref().filter(|moments| survey.process.source.is_census() && moments.count() > 2);
+    let mut finding = Finding {
+        resource: survey.owner.resource,
+        scanned: holders.saw(candidate.site) || survey.was_scanned(candidate),
+        bytes_per_second: (rate > 0.0).then(|| rate * amount.bytes as f64 / with_a_rate.max(1.0)),
+        rate_interval: (rate > 0.0 && fit.has_lasted()).then_some(fit.rate),
+        curve: logs.map(|logs| logs.history(&sites)).unwrap_or_default(),
         sites,
-        ..Finding::unscanned(process, amount, trace, String::new())
+        ..Finding::new(process, amount, trace, evidence)
+    };
+    if survey.is_lost(candidate.site) {
+        finding.prove_lost(Evidence::AlsoLost);
     }
+    finding
 }

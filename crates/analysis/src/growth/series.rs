@@ -3,6 +3,7 @@
 //! Every site gets a cheap [`Outline`]. Only those that hold more at the end get a [`Series`].
 
 use super::clock::Clock;
+use crate::model::{AGES, Ages, Series};
 use recording::{Amount, FrameId, Process, Recording, Row, SiteId};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -21,8 +22,10 @@ pub struct Outline {
     pub live: [Amount; 4],
     /// The blocks that it allocated in the last two thirds.
     pub recent_allocations: u64,
-    /// Whether it was used before the last third.
-    pub is_known: bool,
+    /// The step in which it first allocated, and in how many it did.
+    pub first_step: usize,
+    pub active_steps: usize,
+    latest_step: Option<usize>,
 }
 
 impl Outline {
@@ -40,9 +43,19 @@ impl Outline {
         self.live[3] - self.live[1]
     }
 
+    /// What it gained in each of the last two thirds.
+    pub fn gains(&self) -> [Amount; 2] {
+        [1, 2].map(|third| self.live[third + 1] - self.live[third])
+    }
+
+    /// What it gave up in each of them.
+    pub fn losses(&self) -> [Amount; 2] {
+        [1, 2].map(|third| self.live[third] - self.live[third + 1])
+    }
+
     /// Whether it gained in both of the last two thirds, and not much less in the last.
     pub fn keeps_rising(&self) -> bool {
-        let [middle, last] = [1, 2].map(|third| (self.live[third + 1] - self.live[third]).bytes);
+        let [middle, last] = self.gains().map(|gain| gain.bytes);
         middle > 0 && last > middle / 3
     }
 }
@@ -53,13 +66,9 @@ fn rows<'a>(process: &'a Process, clock: &'a Clock) -> impl Iterator<Item = (usi
     ticks.flat_map(|(tick, step)| tick.rows().map(|row| (*step, row)))
 }
 
-/// The last step of each moment of an [`Outline`].
-pub fn thirds(clock: &Clock) -> [usize; 4] {
-    [0, clock.step_at(1.0 / 3.0), clock.step_at(2.0 / 3.0), clock.last()]
-}
-
 pub fn outlines(process: &Process, clock: &Clock) -> Vec<Outline> {
-    let (mut outlines, thirds) = (vec![Outline::default(); process.sites.len()], thirds(clock));
+    let mut outlines = vec![Outline::default(); process.sites.len()];
+    let thirds = clock.thirds();
     // Each moment first gets the change since the one before. That may be negative, so it wraps.
     rows(process, clock).for_each(|(step, row)| {
         let outline = &mut outlines[row.site.index()];
@@ -67,7 +76,11 @@ pub fn outlines(process: &Process, clock: &Clock) -> Vec<Outline> {
         let change = &mut outline.live[third];
         change.bytes = change.bytes.wrapping_add(row.allocated.bytes).wrapping_sub(row.freed.bytes);
         change.blocks = change.blocks.wrapping_add(row.allocated.blocks).wrapping_sub(row.freed.blocks);
-        outline.is_known |= third < 3;
+        if row.allocated.blocks > 0 && outline.latest_step != Some(step) {
+            outline.first_step = outline.latest_step.map_or(step, |_| outline.first_step);
+            outline.latest_step = Some(step);
+            outline.active_steps += 1;
+        }
         if third > 1 {
             outline.recent_allocations = outline.recent_allocations.saturating_add(row.allocated.blocks);
         }
@@ -83,37 +96,8 @@ pub fn outlines(process: &Process, clock: &Clock) -> Vec<Outline> {
     outlines
 }
 
-/// The bytes of one or more sites. Each list has an entry for each step.
-#[derive(Clone, Debug)]
-pub struct Series {
-    /// What was live at the step's end.
-    pub live: Vec<f64>,
-    /// What was born in the step and is still live at the end of the last one.
-    pub survivors: Vec<f64>,
-    /// What was freed, by its [`Clock::age`].
-    pub died_at_age: Vec<f64>,
-    /// The blocks that are live at the end.
-    pub blocks: f64,
-}
-
-impl Series {
-    pub fn empty(clock: &Clock) -> Self {
-        let zeros = vec![0.0; clock.steps.len()];
-        Series { live: zeros.clone(), survivors: zeros.clone(), died_at_age: zeros, blocks: 0.0 }
-    }
-
-    pub fn add(&mut self, other: &Series) {
-        let add = |sums: &mut [f64], more: &[f64]| sums.iter_mut().zip(more).for_each(|(a, b)| *a += b);
-        add(&mut self.live, &other.live);
-        add(&mut self.survivors, &other.survivors);
-        add(&mut self.died_at_age, &other.died_at_age);
-        self.blocks += other.blocks;
-    }
-}
-
 /// The sets of sites that are worth a series: each that gained and is not small, alone, and the
 /// small ones pooled by their innermost frames, since recursion can spread one leak very thin.
-/// Without the `recording` that has the stacks, all small sites are one pool.
 pub fn candidates(
     recording: Option<&Recording>,
     process: &Process,
@@ -131,10 +115,7 @@ pub fn candidates(
     };
     let small: Vec<_> = process.site_ids().filter(is_small).collect();
     let sum = |sites: &[SiteId]| sites.iter().map(|site| outline(site).growth()).sum::<Amount>().bytes;
-    let mut pools = match recording {
-        Some(recording) => pools(recording, process, &small, outlines),
-        None => vec![small],
-    };
+    let mut pools = pools(recording, process, &small, outlines);
     pools.retain(|sites| sum(sites) >= SMALL);
     for list in [&mut alone, &mut pools] {
         list.sort_by_cached_key(|sites| (Reverse(sum(sites)), sites[0]));
@@ -149,12 +130,14 @@ pub fn candidates(
 
 /// Groups sites by their innermost frame. That is often a wrapper's, so each group is narrowed to
 /// one caller for as long as that has most of its gain, and the rest is a second pool.
-fn pools(
-    recording: &Recording,
+/// Without the `recording` that has the stacks, all sites are one pool.
+pub fn pools(
+    recording: Option<&Recording>,
     process: &Process,
     sites: &[SiteId],
     outlines: &[Outline],
 ) -> Vec<Vec<SiteId>> {
+    let Some(recording) = recording else { return vec![sites.to_vec()] };
     let by_frame = |sites: &[SiteId], depth: usize| {
         let mut groups = FxHashMap::<Option<FrameId>, Vec<SiteId>>::default();
         for site in sites {
@@ -185,22 +168,30 @@ fn pools(
     pools
 }
 
-/// The series of each set of sites. No site may be in two sets.
+/// The series of each set of sites. A site that is in several sets counts in the last.
 pub fn gather(process: &Process, clock: &Clock, sets: &[Vec<SiteId>]) -> Vec<Series> {
     let mut set_of = vec![u32::MAX; process.sites.len()];
     for (sites, set) in sets.iter().zip(0..) {
         sites.iter().for_each(|site| set_of[site.index()] = set);
     }
-    let mut all = vec![Series::empty(clock); sets.len()];
+    let zeros = vec![0.0; clock.axis.last() + 1];
+    // A list of live blocks does not say which of them were freed and allocated anew.
+    let ages =
+        (!process.source.is_census()).then(|| Ages { survivors: zeros.clone(), freed: vec![0.0; AGES + 1] });
+    let mut all = vec![Series { live: zeros, ages }; sets.len()];
+    if all.is_empty() {
+        return all;
+    }
     rows(process, clock).for_each(|(step, row)| {
         let Some(series) = all.get_mut(set_of[row.site.index()] as usize) else { return };
-        let born =
-            clock.step_of.get(process.timeline.index_of(row.born)).map_or(step, |born| step.min(*born));
         let change = row.allocated.bytes as f64 - row.freed.bytes as f64;
         series.live[step] += change;
-        series.survivors[born] += change;
-        series.died_at_age[clock.age(born, step)] += row.freed.bytes as f64;
-        series.blocks += row.allocated.blocks as f64 - row.freed.blocks as f64;
+        if let Some(ages) = &mut series.ages {
+            let born = clock.step_of.get(process.timeline.index_of(row.born));
+            let born = born.map_or(step, |born| step.min(*born));
+            ages.survivors[born] += change;
+            ages.freed[clock.axis.age(born, step)] += row.freed.bytes as f64;
+        }
     });
     for series in &mut all {
         (1..series.live.len()).for_each(|step| series.live[step] += series.live[step - 1]);

@@ -1,5 +1,6 @@
+use crate::Identity::{Class, Maker};
 use crate::simulator::{Habit, Run};
-use crate::{Analysis, Finding, Kind, Verdict, analyse, diff, shows_growth};
+use crate::*;
 use recording::*;
 
 const STEADY: Habit = Habit::Keep(0.0, 1.0);
@@ -52,17 +53,21 @@ fn a_finding_has_its_amount_rate_curve_threads_and_time_left() {
     );
     assert!(finding.curve.len() == 24 && finding.curve[..23].is_sorted() && finding.curve[23] == 0);
     assert_eq!(finding.threads, ["worker"]);
-    assert!(finding.why.starts_with("It has not levelled off in "), "{}", finding.why);
+    assert!(matches!(finding.evidence[..], [Evidence::Growth { seconds: 9.0..10.5, is_buffer: false, .. }]));
+    let Interval { low, high } = finding.rate_interval.unwrap();
+    assert!(0.95 < low && low <= 1.0 && (1.0..1.05).contains(&high));
 }
 
 #[test]
-fn short_or_slowing_growth_is_a_suspect_with_a_time_to_watch() {
-    for (seconds, habit) in [(1.6, STEADY), (10.0, Habit::RandomKeys(0.7))] {
+fn short_or_slowing_growth_is_undecided() {
+    for (seconds, habit, caveat) in
+        [(1.6, STEADY, Caveat::Brief), (10.0, Habit::RandomKeys(0.7), Caveat::Slowing)]
+    {
         let mut run = Run { seconds, ..server() };
         run.site("remember serve@2 main", habit, 10_000.0, 1000);
         let analysis = analyse(&run.record());
         assert_eq!((analysis.verdict, blamed(&analysis.suspects)), (Verdict::Clean, vec!["remember".into()]));
-        assert!(analysis.suspects[0].why.contains("Watch for another"));
+        assert_eq!(analysis.undecided().map(|suspect| suspect.caveat), Some(Some(caveat)));
     }
 }
 
@@ -83,13 +88,81 @@ fn a_long_idle_end_is_no_plateau() {
 }
 
 #[test]
-fn a_batch_job_and_a_trifle_are_not_findings() {
-    for (blocks, tidy, has_load) in [(3e6, false, false), (1e4, true, false), (100.0, false, true)] {
-        let mut run = if has_load { server() } else { Run::new(1, 10.0) };
-        (run.end, run.tidy) = (End::Exited(0), tidy);
-        run.site("fill main@2", STEADY, blocks, 40);
-        assert_eq!(analyse(&run.record()).verdict, Verdict::Clean, "{blocks}");
+fn a_trifle_is_no_finding() {
+    let mut run = server();
+    run.site("fill main@2", STEADY, 100.0, 40);
+    assert_eq!(analyse(&run.record()).verdict, Verdict::Clean);
+}
+
+#[test]
+fn a_job_is_told_by_its_input_or_its_phases_and_never_by_its_speed() {
+    for (blocks, tidy) in [(1e4, true), (1e4, false), (3e7, true), (3e7, false)] {
+        let caveat = |prepare: fn(&mut Run, f64)| {
+            let mut run = Run { end: End::Exited(0), tidy, ..Run::new(1, 10.0) };
+            prepare(&mut run, blocks);
+            let analysis = analyse(&run.record());
+            analysis.findings.iter().chain(&analysis.suspects).next().unwrap().caveat
+        };
+        fn fill(run: &mut Run, blocks: f64) {
+            run.site("fill main@2", STEADY, blocks, 400);
+        }
+        assert_eq!(caveat(fill), None);
+        let reads = |run: &mut Run, blocks| {
+            fill(run, blocks);
+            run.heap.update(Update::Input(0, 10 * SECOND));
+        };
+        assert_eq!(caveat(reads), Some(Caveat::Job));
+        assert_eq!(caveat(|run, blocks| run.phases(blocks)), Some(Caveat::Job));
+        let leaks_through_phases = |run: &mut Run, blocks| {
+            run.phases(blocks);
+            run.site("remember timer", STEADY, 3000.0, 1000);
+        };
+        assert_eq!(caveat(leaks_through_phases), None);
     }
+}
+
+#[test]
+fn a_timers_leak_is_found_however_busy_the_rest_is() {
+    for rush in [0.0, 1e4, 1e7] {
+        let mut run = Run::new(1, 10.0);
+        run.site("remember timer", STEADY, 1000.0, 10_000);
+        run.site("parse serve main", Habit::Rush(0.8), rush, 100);
+        assert_eq!(blamed(&analyse(&run.record()).findings), ["remember"], "{rush}");
+    }
+    let mut run = Run::new(1, 10.0);
+    run.site("append main", Habit::Buffer(1.0, 2.0), 12_000.0, 4096);
+    assert_eq!(blamed(&analyse(&run.record()).findings), ["append"]);
+}
+
+#[test]
+fn a_cache_that_another_stack_refreshes_is_level_and_a_leak_beside_it_is_not() {
+    for (size, expected) in [(1000, &["remember"][..]), (300, &["refresh", "remember"])] {
+        let mut run = server();
+        run.site("load main@2", Habit::Drain, 10_000.0, size);
+        run.site("refresh serve@2 main", Habit::Exact, 10_000.0, 1000);
+        run.site("remember serve@3 main", STEADY, 3100.0, 1000);
+        assert_eq!(blamed(&analyse(&run.record()).findings), expected);
+    }
+}
+
+#[test]
+fn a_diff_has_the_losses_that_are_new_in_its_last_scan_and_notes_the_others() {
+    let mut run = server();
+    let site = run.site("drop serve@2 main", Habit::Exact, 6.0, 8000);
+    let mut snapshots = run.snapshots(&[0.4]);
+    for snapshot in &mut snapshots {
+        let direct = snapshot.processes[0].totals()[site.index()].live();
+        let losses = vec![Loss { site, direct, held: Vec::new(), generations: 1, cycle: Vec::new() }];
+        let time = snapshot.processes[0].duration();
+        snapshot.apply(Entry::Update(0, Update::Scan(Scan { time, losses, ..Scan::default() }))).unwrap();
+    }
+    let analysis = diff(&snapshots);
+    let older = snapshots[0].processes[0].totals()[site.index()].live();
+    assert_eq!(
+        (only(&analysis).kind, only(&analysis).amount + older),
+        (Kind::Lost, only(&analyse(&snapshots[1])).amount)
+    );
+    assert!(older.blocks == 2 && analysis.blind_spots.contains(&Note::LostEarlier(older)));
 }
 
 #[test]
@@ -139,7 +212,7 @@ fn the_table_of_lost_blocks_is_no_second_finding() {
     let direct = Amount { blocks: 90_000, bytes: 9_000_000 };
     let losses = vec![Loss { site, direct, held: Vec::new(), generations: 50, cycle: Vec::new() }];
     let analysis = analyse(&with_scan(run, Scan { losses, at_exit: true, ..Scan::default() }));
-    assert!(only(&analysis).why.ends_with("Another 1.0 MiB in 1 block grew in step with them."));
+    assert_eq!(only(&analysis).evidence[1..], [Evidence::InStep(Amount::block(1 << 20))]);
 }
 
 #[test]
@@ -157,7 +230,9 @@ fn a_scan_merges_what_one_holder_explains_and_names_the_path() {
     let mut recording = with_scan(run, Scan { holdings, ..Scan::default() });
     recording.apply(Entry::Update(0, Update::Scan(Scan { at_exit: true, ..Scan::default() }))).unwrap();
     let analysis = analyse(&recording);
-    assert_eq!(only(&analysis).held_by, ["clients", "1 block from accept", "list of 48,112 (Query)"]);
+    let client = Step::Blocks { count: 1, layout: Layout::Apart, identity: Some(Maker("accept".into())) };
+    let queries = Step::Blocks { count: 48_112, layout: Layout::List, identity: Some(Class("Query".into())) };
+    assert_eq!(only(&analysis).held_by, [Step::Root(Root::Global("clients".into())), client, queries]);
     assert!(only(&analysis).scanned);
 }
 
@@ -185,8 +260,10 @@ fn lost_blocks_get_a_rate_and_their_cycle_and_no_second_finding() {
     let analysis = analyse(&with_scan(run, Scan { losses, ..Scan::default() }));
     let finding = only(&analysis);
     assert!(finding.kind == Kind::Lost && is_near(finding.bytes_per_second.unwrap(), 1e5));
-    assert_eq!(finding.held_by, ["Parent", "block from make_child", "Parent"]);
-    assert!(finding.why.contains("cycle of 2") && finding.curve.len() == 24 && analysis.suspects.is_empty());
+    let links = [Class("Parent".into()), Maker("make_child".into()), Class("Parent".into())];
+    assert_eq!(finding.held_by, links.map(|link| Step::Link(Some(link))));
+    assert!(matches!(finding.evidence[0], Evidence::Unreachable { cycle: Some(2), .. }));
+    assert!(finding.curve.len() == 24 && analysis.suspects.is_empty());
 }
 
 #[test]
@@ -211,7 +288,7 @@ fn a_diff_gives_the_growth_between_its_snapshots() {
     let live = |recording: &Recording| recording.processes[0].totals()[1].live();
     let analysis = diff(&snapshots);
     assert_eq!(only(&analysis).amount, live(&snapshots[1]) - live(&snapshots[0]));
-    assert!(only(&analysis).why.ends_with("A third snapshot would confirm it."));
+    assert!(matches!(only(&analysis).evidence[0], Evidence::Comparison { moments: 2, seconds: Some(_), .. }));
 }
 
 #[test]
@@ -327,9 +404,9 @@ fn suspects_that_are_not_listed_are_counted() {
         run.site(&format!("remember{index} job{index} thread{index}"), STEADY, blocks, 1000);
     }
     let analysis = analyse(&run.record());
-    let note = analysis.blind_spots.iter().find(|spot| spot.code == "suspects_not_listed").unwrap();
+    let note = analysis.blind_spots.iter().find(|spot| spot.code() == "suspects_not_listed").unwrap();
     assert_eq!((analysis.verdict, analysis.suspects.len()), (Verdict::Clean, 5));
-    assert!(note.message.starts_with("3 smaller suspects of "), "{}", note.message);
+    assert!(matches!(note, Note::SuspectsNotListed { count: 3, bytes: 14_000_000..16_000_000 }), "{note:?}");
 }
 
 #[test]

@@ -34,6 +34,12 @@ pub enum Habit {
     Buffer(f64, f64),
     /// One buffer as large as the largest request so far.
     HighWater,
+    /// Frees each block at once, and is idle until this time.
+    Rush(f64),
+    /// Allocates all its blocks at the start, and frees them evenly through the run.
+    Drain,
+    /// Caches keys whose popularity has a long tail, so that it holds the time to this power.
+    LongTail(f64),
 }
 
 pub struct Actor {
@@ -104,6 +110,15 @@ impl Actor {
             Habit::Keep(start, end) if to <= start || from >= end => return,
             Habit::Keep(start, end) => random.count(all * (to.min(end) - from.max(start)) / (end - start)),
             Habit::Exact => (all * to) as u64 - (all * from) as u64,
+            Habit::Rush(start) => random.count(all * (to - from.max(start)).max(0.0) / (1.0 - start)),
+            Habit::Drain => {
+                if from == 0.0 {
+                    all as u64
+                } else {
+                    0
+                }
+            }
+            Habit::LongTail(power) => random.count(all * (to.powf(power) - from.powf(power))),
             Habit::Accelerating => random.count(all * (to * to - from * from)),
             Habit::Bursts(count, phase) => {
                 let due = (to * count + phase).floor() - (from * count + phase).floor();
@@ -129,6 +144,7 @@ impl Actor {
                 self.free_oldest(u64::MAX, rows);
                 (new as f64 * (1.0 - to % period / work)) as u64
             }
+            Habit::Rush(_) => new,
             Habit::Sessions(mean) => (new as f64 * (1.0 - mean / work * (1.0 - (-work / mean).exp()))) as u64,
             Habit::HeavyTail => (new as f64 * (1.0 - heavy_tail(work / 2.0))) as u64,
             _ => 0,
@@ -160,6 +176,7 @@ impl Actor {
         self.allocate(tick, new - brief, size, rows);
         match self.habit {
             Habit::Lru(full) => self.free_oldest(self.live.saturating_sub((all * full) as u64), rows),
+            Habit::Drain => self.free_oldest(self.live.saturating_sub((all * (1.0 - to)) as u64), rows),
             Habit::Backlog(share) => self.free_oldest(random.count(all * work * share), rows),
             _ => {}
         }

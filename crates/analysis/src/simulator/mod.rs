@@ -18,6 +18,7 @@ pub struct Run {
     pub heap: Heap,
     pub random: Random,
     pub actors: Vec<Actor>,
+    pub timers: Vec<Actor>,
     pub seconds: f64,
     /// When there is no load, as shares of the time.
     pub gaps: Vec<(f64, f64)>,
@@ -37,6 +38,7 @@ impl Run {
             heap: Heap::default(),
             random: Random::new(seed),
             actors: Vec::new(),
+            timers: Vec::new(),
             seconds,
             gaps: Vec::new(),
             noise: 0.0,
@@ -56,6 +58,21 @@ impl Run {
     /// Gives a site one more habit.
     pub fn share(&mut self, site: SiteId, habit: Habit, blocks: f64, size: u64) {
         self.actors.push(Actor::new(site, habit, blocks, size));
+    }
+
+    /// Adds a job that keeps so many blocks in all, from stacks that are each used in one short phase.
+    pub fn phases(&mut self, blocks: f64) {
+        const PHASES: usize = 600;
+        for phase in 0..PHASES {
+            let start = phase as f64 / PHASES as f64;
+            let habit = Habit::Keep(start, (start + 0.01).min(1.0));
+            self.site(&format!("node pass{phase} compile main"), habit, blocks / PHASES as f64, 400);
+        }
+    }
+
+    /// Gives a site a habit that follows the wall clock, whatever the load.
+    pub fn timer(&mut self, site: SiteId, habit: Habit, blocks: f64, size: u64) {
+        self.timers.push(Actor::new(site, habit, blocks, size));
     }
 
     /// When each tick ends, and its share of the work.
@@ -90,9 +107,13 @@ impl Run {
                 moments = &moments[1..];
             }
             let mut rows: Vec<Row> = Vec::new();
-            for actor in &mut self.actors {
+            let passed = number.checked_sub(1).map_or(0.0, |before| ticks[before].0);
+            let length = ticks[ticks.len() - 1].0;
+            let by_load = self.actors.iter_mut().map(|actor| (actor, done, done + work));
+            let by_time = self.timers.iter_mut().map(|actor| (actor, passed / length, time / length));
+            for (actor, from, to) in by_load.chain(by_time) {
                 match number < ticks.len() {
-                    true => actor.act(number as u32, done, done + work, &mut self.random, &mut rows),
+                    true => actor.act(number as u32, from, to, &mut self.random, &mut rows),
                     false => actor.free_oldest(u64::MAX, &mut rows),
                 }
             }

@@ -4,7 +4,7 @@ use super::{Habit, Run};
 use crate::{Analysis, analyse, shows_growth};
 use recording::{End, SiteId};
 
-const LEAKS: [&str; 12] = [
+const LEAKS: [&str; 16] = [
     "steady",
     "late",
     "bursts",
@@ -17,6 +17,10 @@ const LEAKS: [&str; 12] = [
     "backlog",
     "over 200 stacks",
     "accelerating",
+    "a timer's, beside a rush",
+    "a timer's doubling buffer",
+    "a gigabyte, until the exit",
+    "an interpreter's pools",
 ];
 
 /// A server of 5 to 60 seconds whose healthy sites hold far more than its leak will.
@@ -48,7 +52,8 @@ fn server(seed: u64) -> Run {
             37..47 => (Habit::Keep(0.0, random.between(0.05, 0.6)), many / 4.0),
             47..57 => (Habit::HighWater, many),
             57..70 => (Habit::Churn, many * 20.0),
-            70..400 => (Habit::RandomKeys(random.scale(0.01, 0.3)), random.scale(1.0, 100.0)),
+            70..73 => (Habit::LongTail(random.between(0.1, 0.5)), random.scale(20.0, 500.0)),
+            73..400 => (Habit::RandomKeys(random.scale(0.01, 0.3)), random.scale(1.0, 100.0)),
             400..1500 => (Habit::Churn, random.scale(1.0, 3000.0)),
             _ => (Habit::Keep(0.0, 0.01), random.scale(1.0, 100.0)),
         };
@@ -58,6 +63,10 @@ fn server(seed: u64) -> Run {
             run.site(&format!("rehash f{index}@2 {callers}"), Habit::Buffer(full, 2.0), blocks, 8);
         }
     }
+    // A cache that one stack loads and another refreshes.
+    let (blocks, size) = (run.random.scale(200.0, 50_000.0), run.random.scale(16.0, 4096.0) as u64);
+    run.site("allocate1 load main@2", Habit::Drain, blocks, size);
+    run.site("allocate1 refresh serve@98 main", Habit::Exact, blocks, size);
     run
 }
 
@@ -80,6 +89,30 @@ fn add_leak(run: &mut Run, shape: &str) -> Vec<SiteId> {
         "over 200 stacks" => {
             let stack = |index| format!("allocate0 leak walk{index} request serve@99 main");
             return (0..200).map(|index| run.site(&stack(index), steady, blocks / 200.0, size)).collect();
+        }
+        "a timer's, beside a rush" | "a timer's doubling buffer" => {
+            run.site("allocate2 rush serve@97 main", Habit::Rush(1.0 - share), 3e7, 100);
+            let site = run.heap.site("allocate0 leak timer main@3");
+            let habit = if shape.ends_with("buffer") { Habit::Buffer(1.0, 2.0) } else { steady };
+            run.timer(site, habit, blocks, size);
+            return vec![site];
+        }
+        "a gigabyte, until the exit" => {
+            run.end = End::Exited(0);
+            vec![(steady, 1e9 / size as f64)]
+        }
+        "an interpreter's pools" => {
+            // One pool after another, each from whichever stack finds the last one full.
+            let pool = |index: u32| {
+                let habit = Habit::Bursts(1.0, 1.0 - (f64::from(index) + 0.5) / 24.0);
+                run.site(
+                    &format!("map new_pool object{index} serve@99 main"),
+                    habit,
+                    64.0,
+                    bytes as u64 / 24 / 64,
+                )
+            };
+            return (0..24).map(pool).collect();
         }
         _ => vec![(steady, blocks)],
     };
@@ -135,8 +168,8 @@ fn score(runs: u64, first_seed: u64) -> Score {
 
 #[test]
 fn a_few_simulated_servers_are_judged_rightly() {
-    let score = score(36, 0);
-    assert!(score.first() >= 33 && score.false_findings <= 1, "{score:?}");
+    let score = score(32, 0);
+    assert!(score.first() >= 30 && score.false_findings <= 1 && score.with_suspects <= 8, "{score:?}");
 }
 
 #[test]
@@ -151,5 +184,91 @@ fn a_thousand_simulated_servers_meet_the_targets() {
         "1,000 without: a finding in {}, a suspect in {}, a scan asked for in {}",
         score.false_findings, score.with_suspects, score.would_scan
     );
-    assert!(score.first() >= 950 && score.false_findings <= 10);
+    assert!(score.first() >= 970 && score.false_findings <= 10 && score.with_suspects <= 150);
+}
+
+#[test]
+#[ignore = "SCRATCH"]
+fn scratch() {
+    let n: u64 = std::env::var("N").map_or(160, |n| n.parse().unwrap());
+    let show = |tag: &str, seed: u64, r: &recording::Recording, f: &crate::Finding| {
+        let s = crate::growth::Survey::new(Some(r), &r.processes[0], &r.processes[0], &[]);
+        let c = s.candidates.iter().find(|c| c.sites.iter().any(|x| x.0 == f.sites[0].0));
+        println!(
+            "{tag} {seed} {} {:?} {}K n={} | {}",
+            f.trace.places.iter().map(|p| p.label()).nth(1).unwrap(),
+            f.caveat,
+            f.amount.bytes >> 10,
+            f.sites.len(),
+            c.map_or("".into(), |c| fmt(c.outcome, &c.fit))
+        );
+    };
+    fn fmt(o: crate::model::Outcome, f: &crate::model::Fit) -> String {
+        format!(
+            "{o:?} {:?} ev={:.1} r={} {:.1}s sh={:.2} fall={:.2} geo={} stop={} {:.0}K",
+            f.shape,
+            f.evidence,
+            f.rises,
+            f.seconds,
+            f.share,
+            f.fall / f.bytes,
+            f.is_geometric,
+            f.has_stopped,
+            f.bytes / 1024.
+        )
+    }
+    let (mut miss, mut ff, mut su) = (0, 0, 0);
+    for index in 0..n {
+        let (seed, shape) = (5000 + 2 * index, index as usize % LEAKS.len());
+        let mut run = server(seed);
+        let sites = add_leak(&mut run, LEAKS[shape]);
+        let info = format!("{:.0}s gaps={:.2?} {:?}", run.seconds, run.gaps, run.end);
+        let r = run.record();
+        let a = analyse(&r);
+        if !is_first(&a, &sites) {
+            miss += 1;
+            a.findings.iter().take(1).for_each(|f| show("MISSBY", seed, &r, f));
+            let s = crate::growth::Survey::new(Some(&r), &r.processes[0], &r.processes[0], &[]);
+            let c = s.candidates.iter().find(|c| sites.contains(&c.site));
+            println!(
+                "MISS {seed} {} {info} found={} {}",
+                LEAKS[shape],
+                a.findings.len(),
+                c.map_or("none".into(), |c| fmt(c.outcome, &c.fit))
+            );
+        }
+        let r = server(seed + 1).record();
+        let a = analyse(&r);
+        ff += u32::from(!a.findings.is_empty());
+        su += u32::from(!a.suspects.is_empty());
+        a.findings.iter().for_each(|f| show("FALSE", seed + 1, &r, f));
+        a.suspects.iter().for_each(|f| show("susp", seed + 1, &r, f));
+    }
+    println!("of {n}: miss {miss} false {ff} suspects {su}");
+}
+#[test]
+#[ignore = "SCRATCH"]
+fn dump() {
+    let seed: u64 = std::env::var("SEED").unwrap().parse().unwrap();
+    let site: u32 = std::env::var("SITE").unwrap().parse().unwrap();
+    let mut run = server(seed);
+    let sites = if seed % 2 == 0 {
+        add_leak(&mut run, LEAKS[((seed - 5000) / 2) as usize % LEAKS.len()])
+    } else {
+        vec![]
+    };
+    let r = run.record();
+    let s = crate::growth::Survey::new(Some(&r), &r.processes[0], &r.processes[0], &[]);
+    let site = if site == 0 { sites[0] } else { SiteId(site) };
+    let c = s.candidates.iter().find(|c| c.site == site).unwrap();
+    for i in 0..c.series.live.len() {
+        print!(
+            "{:.1}/{:.2}:{:.0},{:.0}  ",
+            s.clock.axis.seconds[i],
+            s.clock.axis.work[i],
+            c.series.live[i] / 1024.,
+            c.series.ages.as_ref().unwrap().survivors[i] / 1024.
+        );
+    }
+    println!("\n{:?}", c.fit);
 }

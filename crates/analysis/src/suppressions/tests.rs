@@ -118,5 +118,6 @@ fn a_program_brings_its_own_suppressions() {
     heap.update(recording::Update::Suppressions("leak:make\noops\n".into()));
     let analysis = gated(&heap.scanned(), "");
     assert_eq!((analysis.verdict, analysis.gate.suppressed().blocks), (crate::Verdict::Clean, 3));
-    assert!(analysis.blind_spots[0].message.starts_with("Line 2 of the suppressions built into"));
+    let crate::Note::Recorded(note) = &analysis.blind_spots[0] else { panic!() };
+    assert!(note.message.starts_with("Line 2 of the suppressions built into"));
 }

@@ -2,6 +2,7 @@
 
 mod events;
 mod heaps;
+mod inputs;
 mod journals;
 mod known;
 mod mappings;
@@ -42,6 +43,8 @@ const SHORTEST_SAMPLE: Duration = Duration::from_millis(100);
 const SAMPLE_SHARE: u32 = 200;
 /// The memory limit is read in one tick of this many.
 const TICKS_PER_LIMIT: u32 = 8;
+/// The positions in its files are read once in this many ticks. Only readings of seconds matter.
+const TICKS_PER_INPUT: u32 = 3;
 /// Fewer live bytes than this are not worth a slow scan.
 const LITTLE: u64 = 1 << 20;
 
@@ -54,6 +57,7 @@ pub struct Recorder {
     tick: u32,
     tick_due: Duration,
     sample_due: Duration,
+    inputs: inputs::Inputs,
     is_child: bool,
     allocations: u64,
     frees: u64,
@@ -85,6 +89,7 @@ impl Recorder {
             tick: 0,
             tick_due: SHORTEST_TICK,
             sample_due: Duration::ZERO,
+            inputs: Default::default(),
             is_child,
             allocations: 0,
             frees: 0,
@@ -225,9 +230,11 @@ impl Recorder {
         let limit =
             (number % TICKS_PER_LIMIT == 1).then(|| self.gauge.read(self.pid, self.own.private)).flatten();
         let threads = Some(self.threads.take()).filter(|threads| !threads.is_empty()).map(Update::Threads);
+        let inputs = if number % TICKS_PER_INPUT == 1 { self.inputs.poll(self.pid, end) } else { Vec::new() };
         [threads, sample.map(Update::Sample), limit]
             .into_iter()
             .flatten()
+            .chain(inputs)
             .for_each(|update| writer.update(self.process, update));
     }
 

@@ -113,7 +113,8 @@ pub fn write(report: Report, context: Context, mut out: impl Write) -> io::Resul
     ];
     let totals = || totals.iter().map(|(name, value)| (*name, value.as_str()));
     let more = more.iter().filter_map(|(name, value)| Some((*name, value.as_deref()?)));
-    let notes: String = report.analysis.blind_spots.iter().map(|spot| in_xml(&spot.message) + "\n").collect();
+    let notes: String =
+        report.analysis.blind_spots.iter().map(|spot| in_xml(&report.note(spot)) + "\n").collect();
 
     let mut xml = Writer::new_with_indent(&mut out, ' ', 2);
     xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;

@@ -102,7 +102,7 @@ impl Families {
         let mut spots: BTreeMap<&str, bool> = BTreeMap::new();
         for spot in &analysis.blind_spots {
             if spots.len() < MOST_BLIND_SPOTS {
-                *spots.entry(&spot.code).or_default() |= spot.severe;
+                *spots.entry(spot.code()).or_default() |= spot.is_severe();
             }
         }
         for (code, is_severe) in spots {

@@ -34,6 +34,7 @@ fn excuse(reason: Reason) -> &'static str {
         Reason::Suppressed(_) => "Suppressed",
         Reason::Known(_) => "In the baseline",
         Reason::BelowThreshold => "Below the threshold",
+        Reason::Minor => "Minor",
     }
 }
 
@@ -64,8 +65,8 @@ fn summary(report: Report, finding: &Finding) -> String {
 
 /// Why the lack of a finding means nothing, if that is so.
 pub fn doubt(report: Report) -> Option<String> {
-    let severe = report.analysis.blind_spots.iter().filter(|spot| spot.severe);
-    let reasons: Vec<_> = severe.map(|spot| spot.message.as_str()).collect();
+    let severe = report.analysis.blind_spots.iter().filter(|spot| spot.is_severe());
+    let reasons: Vec<_> = severe.map(|spot| report.note(spot)).collect();
     match reasons.is_empty() {
         false => Some(reasons.join(" ")),
         true => {

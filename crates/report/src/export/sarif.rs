@@ -1,4 +1,5 @@
-//! SARIF 2.1.0, for code scanning. A leak is an error at its blamed line, and a suspect a note.
+//! SARIF 2.1.0, for code scanning. A leak is an error at its blamed line, a minor one a warning, and a
+//! suspect a note.
 
 use super::{Context, doubt, excuse, kind, summary, time, verdict};
 use crate::{Report, printable};
@@ -92,9 +93,9 @@ fn location(place: Option<&Place>, process: Option<&Process>, context: Context) 
 fn result(report: Report, context: Context, finding: &Finding, level: &str, lead: &str) -> Value {
     let process = &report.recording.processes[finding.process];
     let at = |place| location(place, Some(process), context);
-    let mut text = format!("{lead}{}. {}", summary(report, finding), finding.why);
+    let mut text = format!("{lead}{}. {}", summary(report, finding), report.why(finding));
     if !finding.held_by.is_empty() {
-        text += &format!(" Held by: {}.", finding.held_by.join(" → "));
+        text += &format!(" Held by: {}.", crate::wording::held_by(finding).join(" → "));
     }
     let mut result = json!({
         "ruleId": kind(finding.kind),
@@ -122,8 +123,8 @@ fn result(report: Report, context: Context, finding: &Finding, level: &str, lead
 
 fn invocation(report: Report, context: Context) -> Value {
     let notifications = report.analysis.blind_spots.iter().map(|spot| {
-        let level = if spot.severe { "error" } else { "note" };
-        json!({"descriptor": {"id": spot.code}, "level": level, "message": message(&spot.message)})
+        let level = if spot.is_severe() { "error" } else { "note" };
+        json!({"descriptor": {"id": spot.code()}, "level": level, "message": message(&report.note(spot))})
     });
     let mut invocation = json!({
         "executionSuccessful": doubt(report).is_none(),
@@ -154,7 +155,9 @@ pub fn write(report: Report, context: Context, mut out: impl Write) -> io::Resul
             "locations": [location(None, report.recording.main_process(), context)],
         })
     });
-    let results = (analysis.findings.iter().map(|finding| result(report, context, finding, "error", "")))
+    let (serious, minor) = analysis.serious_and_minor();
+    let results = (serious.iter().map(|finding| result(report, context, finding, "error", "")))
+        .chain(minor.iter().map(|finding| result(report, context, finding, "warning", "Minor: ")))
         .chain(inconclusive)
         .chain(analysis.gate.excused.iter().map(|Excused { finding, reason }| {
             let mut result = result(report, context, finding, "note", "");

@@ -41,13 +41,13 @@ pub const COLUMNS: &[(&str, Column)] = &[
     ("line", Integer(|row| row.place()?.line.map(u64::from))),
     ("module", Text(|row| row.place()?.module.clone())),
     ("counter", Text(|row| row.finding()?.counter.map(Counter::name).map(String::from))),
-    ("why", Text(|row| Some(row.finding()?.why.clone()))),
-    ("held_by", Text(|row| joined(row.finding()?.held_by.iter().cloned(), " -> "))),
+    ("why", Text(|row| Some(row.report.why(row.finding()?)))),
+    ("held_by", Text(|row| joined(crate::wording::held_by(row.finding()?).into_iter(), " -> "))),
     ("stack", Text(|row| joined(row.places().iter().map(Place::label), " <- "))),
     ("backtrace_id", Text(|row| row.process().backtrace_ids.get(row.sites().first()?).cloned())),
     (
         "blind_spots",
-        Text(|row| joined(row.report.analysis.blind_spots.iter().map(|spot| spot.code.clone()), " ")),
+        Text(|row| joined(row.report.analysis.blind_spots.iter().map(|spot| spot.code().into()), " ")),
     ),
     ("seconds", Real(|row| Some(row.process().duration() as f64 / 1e9).filter(|seconds| *seconds > 0.0))),
     ("live_bytes", Integer(|row| Some(row.totals()?.live().bytes))),
@@ -64,6 +64,7 @@ pub const COLUMNS: &[(&str, Column)] = &[
     ("aofi_bytes", Integer(|row| Some(row.lifetimes()?.aofi.bytes))),
     ("aofo_bytes", Integer(|row| Some(row.lifetimes()?.aofo.bytes))),
     ("processes", Integer(|row| Some(row.finding()?.by_process().len() as u64))),
+    ("minor", Integer(|row| Some(row.finding()?.minor.is_some().into()))),
 ];
 
 enum Subject<'a> {

@@ -64,7 +64,7 @@ fn outstanding(report: Report, finding: &Finding) -> Option<Value> {
         Some((*level).max(0) as f64)
     });
     Some(json!({
-        "title": if is_size { "Mapped by these stacks".into() } else { format!("Outstanding {}s of these stacks", finding.noun) },
+        "title": if is_size { "Mapped by these stacks".into() } else { format!("Outstanding {}s of these stacks", report.noun(finding)) },
         "isSize": is_size,
         "times": Vec::from_iter(changes.keys()),
         "values": Vec::from_iter(levels),
@@ -79,15 +79,17 @@ pub fn describe(report: Report, &Shown { finding, is_suspect, rank }: &Shown) ->
         "id": finding.id,
         "rank": format!("{}{rank}", if is_suspect { '?' } else { '#' }),
         "suspect": is_suspect,
+        "pressing": report.analysis.is_pressing(finding),
+        "minor": finding.minor.is_some(),
         "lost": finding.kind == Kind::Lost,
         "process": report.analysis.summaries.iter().position(|summary| summary.process == finding.process),
         "counter": finding.counter.map(|counter| counter.name()),
         "resource": outstanding(report, finding),
         "title": printable(&parts::title(report, finding)),
         "rate": parts::rate(report, finding),
-        "why": printable(&finding.why),
+        "why": printable(&report.why(finding)),
         "facts": Vec::from_iter(facts),
-        "heldBy": Vec::from_iter(finding.held_by.iter().map(|step| printable(step))),
+        "heldBy": Vec::from_iter(crate::wording::held_by(finding).iter().map(|step| printable(step))),
         "stack": Vec::from_iter(trace.places.iter().map(place)),
         "complete": trace.end == Stack::Start,
         "blamed": trace.blamed,

@@ -2,8 +2,8 @@
 
 use super::page::{DIM, PLAIN, Page, WARNING};
 use super::{figures, quoted};
+use crate::units::{count, duration, number, size};
 use crate::{Report, who};
-use analysis::units::{count, duration, number, size};
 use analysis::{Finding, Reading, Summary, Trend};
 use recording::{Counter, Process, Source};
 use std::cmp::Reverse;
@@ -35,7 +35,8 @@ fn rate(reading: &Reading) -> String {
         rate if reading.counter.is_size() => figures::rate(rate),
         rate => figures::count_rate(rate),
     };
-    let limit = reading.seconds_to_limit.map(|seconds| format!(", full in {}", duration(seconds)));
+    let limit =
+        figures::forecast(reading.seconds_to_limit).map(|seconds| format!(", full in {}", duration(seconds)));
     format!("{}{figure}{}", if rate < 0.0 { '-' } else { '+' }, limit.unwrap_or_default())
 }
 

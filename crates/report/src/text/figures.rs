@@ -1,6 +1,25 @@
 //! Rates and curves in a few characters.
 
-use analysis::units::{number, size};
+use crate::units::{number, size};
+use analysis::Interval;
+
+/// No program is the same a month on, so a later limit is no forecast.
+const LONGEST_FORECAST: f64 = 30.0 * 86_400.0;
+/// A margin below this share of a rate is within its rounding.
+const SLIGHT: f64 = 0.01;
+
+/// The seconds to a limit, if they are few enough to mean something.
+pub fn forecast(seconds: Option<f64>) -> Option<f64> {
+    seconds.filter(|seconds| *seconds <= LONGEST_FORECAST)
+}
+
+/// A rate, with the farther end of its interval as a margin.
+pub fn rate_within(bytes_per_second: f64, interval: Option<Interval>) -> String {
+    match interval.map(|ends| (1.0 - ends.low).max(ends.high - 1.0)).filter(|margin| *margin >= SLIGHT) {
+        Some(margin) => format!("{} ± {:.0}%", rate(bytes_per_second), 100.0 * margin),
+        None => rate(bytes_per_second),
+    }
+}
 
 /// A rate, per hour if it is slow.
 pub fn rate(bytes_per_second: f64) -> String {

@@ -3,9 +3,9 @@
 use super::page::{DIM, PLAIN, Page};
 use super::{IN_BRIEF, blocks, title, trace};
 use crate::Report;
+use crate::units::{count, number, size};
 use analysis::gate::{Excused, Reason};
 use analysis::suppressions::{self, Use};
-use analysis::units::{count, number, size};
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
@@ -76,6 +76,16 @@ fn uses(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
 pub fn excused(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
     findings(page, report, "Known from the baseline", |reason| matches!(reason, Reason::Known(_)))?;
     findings(page, report, "Below the thresholds", |reason| reason == Reason::BelowThreshold)?;
+    let minor = report.analysis.gate.excused.iter().filter(|excused| excused.reason == Reason::Minor).count();
+    if report.all {
+        findings(page, report, "Ignored as minor", |reason| reason == Reason::Minor)?;
+    } else if minor > 0 {
+        page.blank();
+        page.line(&[
+            (PLAIN, &format!("Ignored as minor: {}", count(minor as u64, "finding"))),
+            (DIM, ", which --all lists"),
+        ])?;
+    }
     if report.analysis.gate.suppressions.is_empty() { Ok(()) } else { uses(page, report) }
 }
 

@@ -1,8 +1,8 @@
 //! The counters of processes that are being sampled.
 
 use super::page::{DIM, LOCATION, PLAIN, Page, STRONG};
+use crate::units::{count, duration, number, size};
 use crate::who;
-use analysis::units::{count, duration, number, size};
 use recording::{Counter, Process, Recording, Span};
 use std::cmp::Reverse;
 use std::io::{self, Write};

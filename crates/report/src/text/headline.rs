@@ -2,8 +2,9 @@
 
 use super::page::{BAD, GOOD, PLAIN, Page, STRONG, WARNING};
 use crate::Report;
-use analysis::Verdict;
-use analysis::units::{count, duration, number};
+use crate::units::{count, duration, number, size};
+use analysis::{Caveat, Verdict};
+use anstyle::Style;
 use recording::{End, Process, Source};
 use std::io::{self, Write};
 
@@ -27,6 +28,33 @@ fn imported(report: Report) -> Option<(String, String)> {
     Some((name, format!(", from {source}{over}")))
 }
 
+/// The answer in a few words.
+fn verdict(report: Report) -> (Style, String) {
+    let analysis = report.analysis;
+    let leak = if analysis.gate.has_baseline { "new leak" } else { "leak" };
+    let (serious, minor) = analysis.serious_and_minor();
+    let leaks = count(serious.len() as u64, leak);
+    let undecided = analysis.undecided().map(|suspect| {
+        let process = &report.recording.processes[suspect.process];
+        let grows = match suspect.caveat {
+            Some(Caveat::OneOfMany | Caveat::Idle) => "grew",
+            _ if process.has_ended() => "was still growing",
+            _ => "is still growing",
+        };
+        format!("{} {grows}", size(suspect.amount.bytes))
+    });
+    match (analysis.verdict, undecided) {
+        (Verdict::Inconclusive, _) => (WARNING, "Inconclusive".into()),
+        (_, Some(growth)) if serious.is_empty() => (WARNING, format!("Cannot tell yet: {growth}")),
+        (_, Some(growth)) => (BAD, format!("Cannot tell yet: {growth}, beside {leaks}")),
+        (Verdict::Clean, None) => (GOOD, format!("No {leak}s")),
+        (Verdict::Leaks, None) if serious.is_empty() => {
+            (WARNING, count(minor.len() as u64, &format!("minor {leak}")))
+        }
+        (Verdict::Leaks, None) => (BAD, leaks),
+    }
+}
+
 pub fn write(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
     let process = report.processes().next().map(|(process, _)| process);
     let name = process.map_or("the program", |process| process.name());
@@ -42,17 +70,14 @@ pub fn write(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
         ),
         _ => String::new(),
     };
-    let leak = if report.analysis.gate.has_baseline { "new leak" } else { "leak" };
-    let (style, verdict, link) = match report.analysis.verdict {
-        Verdict::Leaks => (BAD, count(report.analysis.findings.len() as u64, leak), " in "),
-        Verdict::Clean => (GOOD, format!("No {leak}s"), " in "),
-        Verdict::Inconclusive => (WARNING, "Inconclusive".into(), ": unbury could not check "),
-    };
+    let (style, verdict) = verdict(report);
+    let is_blind = report.analysis.verdict == Verdict::Inconclusive;
+    let link = if is_blind { ": unbury could not check " } else { " in " };
     if let Some((name, source)) = imported(report) {
-        let link = if link == " in " || report.analysis.summaries.is_empty() {
-            link
-        } else {
+        let link = if is_blind && !report.analysis.summaries.is_empty() {
             ": too little is known of "
+        } else {
+            link
         };
         return page.line(&[(style, &verdict), (STRONG, &format!("{link}{name}")), (PLAIN, &source)]);
     }

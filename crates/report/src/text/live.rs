@@ -3,7 +3,8 @@
 use super::page::{DIM, PLAIN, Page, STRONG};
 use super::{blocks, figures, trace};
 use crate::Report;
-use analysis::units::{count, duration};
+use crate::units::{count, duration};
+use analysis::Finding;
 use recording::{Recording, SiteId};
 use std::cmp::Reverse;
 use std::io::{self, Write};
@@ -32,11 +33,24 @@ fn total(report: Report) -> String {
 }
 
 fn verdict(report: Report) -> String {
-    match (report.analysis.findings.len() as u64, report.analysis.suspects.len() as u64) {
-        (0, 0) => "no leak so far".into(),
-        (0, suspects) => format!("{} so far", count(suspects, "suspect")),
-        (leaks, _) => format!("{} so far", count(leaks, "leak")),
-    }
+    let (serious, minor) = report.analysis.serious_and_minor();
+    let found = match (serious.len(), report.analysis.suspects.len(), minor.len()) {
+        (0, 0, 0) => "no leak".into(),
+        (0, 0, minor) => count(minor as u64, "minor leak"),
+        (0, suspects, _) => count(suspects as u64, "suspect"),
+        (leaks, ..) => count(leaks as u64, "leak"),
+    };
+    format!("{found} so far")
+}
+
+/// The findings and the suspects with their marks, in the order of the text report.
+fn ranked<'a>(report: Report<'a>) -> Vec<(String, &'a Finding)> {
+    let analysis = report.analysis;
+    let findings = (1..).zip(&analysis.findings).map(|(rank, one)| (format!("#{rank}"), one));
+    let suspects = (1..).zip(&analysis.suspects).map(|(rank, one)| (format!("?{rank}"), one));
+    let mut all: Vec<_> = findings.chain(suspects).collect();
+    all.sort_by_key(|(_, one)| (!analysis.is_pressing(one), one.minor.is_some()));
+    all
 }
 
 fn callers(report: Report, site: SiteId) -> String {
@@ -45,21 +59,17 @@ fn callers(report: Report, site: SiteId) -> String {
 }
 
 /// A few lines for a terminal.
-pub fn view(report: Report, growers: &[(SiteId, f64)], colour: bool, out: impl Write) -> io::Result<()> {
+pub fn view<'a>(
+    report: Report<'a>,
+    growers: &[(SiteId, f64)],
+    colour: bool,
+    out: impl Write,
+) -> io::Result<()> {
     let page = &mut Page::new(out, colour);
     page.line(&[(PLAIN, &format!("{} since attaching; ", total(report))), (STRONG, &verdict(report))])?;
-    let marked = |mark, list: &'_ [analysis::Finding]| {
-        (1..)
-            .zip(list)
-            .map(|(rank, one)| format!("{mark}{rank} {}", super::title(report, one)))
-            .collect::<Vec<_>>()
-    };
-    let (findings, suspects) = (&report.analysis.findings, &report.analysis.suspects);
-    let titles = marked('#', findings).into_iter().chain(marked('?', suspects));
-    trace::table(
-        page,
-        &titles.zip(findings.iter().chain(suspects).map(|one| &one.trace)).take(GROWERS).collect::<Vec<_>>(),
-    )?;
+    let row =
+        |(mark, one): (String, &'a Finding)| (format!("{mark} {}", super::title(report, one)), &one.trace);
+    trace::table(page, &Vec::from_iter(ranked(report).into_iter().take(GROWERS).map(row)))?;
     if !growers.is_empty() {
         page.line(&[(DIM, "Growing fastest lately:")])?;
     }
@@ -70,13 +80,7 @@ pub fn view(report: Report, growers: &[(SiteId, f64)], colour: bool, out: impl W
 
 /// One line for a log.
 pub fn line(report: Report, growers: &[(SiteId, f64)], out: impl Write) -> io::Result<()> {
-    let worst = report
-        .analysis
-        .findings
-        .iter()
-        .chain(&report.analysis.suspects)
-        .next()
-        .and_then(|one| one.trace.blame());
+    let worst = ranked(report).first().and_then(|(_, one)| one.trace.blame());
     let detail = match (worst, growers.first()) {
         (Some(place), _) => format!(", the first in {}", place.label()),
         (None, Some((site, rate))) => {

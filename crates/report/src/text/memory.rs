@@ -2,7 +2,7 @@
 
 use super::page::{DIM, Page};
 use crate::Report;
-use analysis::units::size;
+use crate::units::size;
 use recording::Breakdown;
 use std::io::{self, Write};
 
@@ -47,5 +47,6 @@ pub fn write(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
         "Private bytes: ",
         &format!("{}{whose}, as {}.", size(memory.total()), parts(memory)),
     )?;
-    summary.fragmentation.iter().try_for_each(|advice| page.paragraph("", advice))
+    let advice = summary.fragmentation.map(|own| crate::wording::fragmentation(report.recording, own));
+    advice.iter().try_for_each(|advice| page.paragraph("", advice))
 }

@@ -3,7 +3,7 @@
 use super::page::Page;
 use super::{figures, trace};
 use crate::Report;
-use analysis::units::{count, duration};
+use crate::units::{count, duration};
 use analysis::{Finding, Place};
 use recording::Process;
 use std::io;
@@ -36,7 +36,7 @@ pub fn finding(report: Report, finding: &Finding) -> io::Result<String> {
     written(|page| {
         page.paragraph("", &format!("{}  [{}]", title(report, finding), finding.id))?;
         trace::blamed(page, Report { all: true, ..report }, &finding.trace)?;
-        super::evidence(page, report, finding)
+        super::findings::evidence(page, report, finding)
     })
 }
 
@@ -44,9 +44,14 @@ pub fn rate(report: Report, finding: &Finding) -> Option<String> {
     if let Some(rate) = finding.per_second {
         return Some(format!("+{}", figures::count_rate(rate)));
     }
-    let limit = report.recording.processes[finding.process].limit.and(finding.seconds_to_limit);
+    let limit =
+        report.recording.processes[finding.process].limit.and(figures::forecast(finding.seconds_to_limit));
     let limit = limit.map(|seconds| format!(", memory full in {}", duration(seconds)));
-    Some(format!("+{}{}", figures::rate(finding.bytes_per_second?), limit.unwrap_or_default()))
+    Some(format!(
+        "+{}{}",
+        figures::rate_within(finding.bytes_per_second?, finding.rate_interval),
+        limit.unwrap_or_default()
+    ))
 }
 
 /// A finding's heap, unless that is the usual one.
@@ -71,7 +76,7 @@ pub(super) fn threads(process: &Process, finding: &Finding) -> Option<String> {
 pub fn facts(report: Report, finding: &Finding) -> Vec<(&'static str, String)> {
     let process = &report.recording.processes[finding.process];
     let facts = [
-        ("Process", super::whose(report, finding)),
+        ("Process", super::findings::whose(report, finding)),
         ("Heap", heap(finding)),
         ("Threads", threads(process, finding)),
         ("UMDH's id", Some(Vec::from_iter(report.backtrace_ids(finding).take(8)).join(", "))),

@@ -87,7 +87,27 @@ fn ending(end: Stack) -> Option<(String, String, String)> {
     }
 }
 
-/// The blamed frame with its source line, and the frames around it that are not the runtime's.
+/// The frames inside the blamed one, innermost first. Unless `all` are asked for, those are the user's
+/// innermost and the function that the blamed line calls.
+fn callees(inner: &[&Place], all: bool) -> Vec<(String, String, String)> {
+    let own = inner.iter().position(|place| place.origin == Origin::Program);
+    let called = inner.iter().rposition(|place| place.short.is_some()).or(inner.len().checked_sub(1));
+    let mut rows = Vec::new();
+    let mut skipped = 0;
+    for (index, place) in inner.iter().enumerate() {
+        if !(all || Some(index) == own || Some(index) == called) {
+            skipped += usize::from(!rows.is_empty());
+            continue;
+        }
+        rows.extend((skipped > 0).then(|| remark(format!("… {skipped} more"))));
+        rows.push(row(if rows.is_empty() { "in " } else { "" }, place));
+        skipped = 0;
+    }
+    rows.extend((skipped > 0).then(|| remark(format!("… {skipped} more"))));
+    rows
+}
+
+/// The blamed frame with its source line, and then its stack in call order, without the runtime's frames.
 pub fn blamed(page: &mut Page<impl Write>, report: Report, trace: &Trace) -> io::Result<()> {
     let Some(blame) = trace.blame() else {
         let unknown = (trace.end == Stack::Truncated).then(|| remark("an unknown stack".into()));
@@ -107,7 +127,7 @@ pub fn blamed(page: &mut Page<impl Write>, report: Report, trace: &Trace) -> io:
         ])?;
     }
     let is_shown = |place: &&Place| report.all || place.origin != Origin::Runtime;
-    let inner: Vec<_> = trace.places[..trace.blamed].iter().rev().filter(is_shown).collect();
+    let inner: Vec<_> = trace.places[..trace.blamed].iter().filter(is_shown).collect();
     let mut outer: Vec<_> = trace.places[trace.blamed + 1..].iter().filter(is_shown).collect();
     // Below the runtime's start-up frames there may be an entry point that the compiler made.
     let is_entry = |pair: &[Place]| pair[0].origin == Origin::Runtime && pair[1].line.is_none();
@@ -116,19 +136,16 @@ pub fn blamed(page: &mut Page<impl Write>, report: Report, trace: &Trace) -> io:
     {
         outer.pop();
     }
-    let named = inner.iter().find(|place| place.short.is_some()).or(inner.first());
-    let through: Vec<_> = if report.all { inner.clone() } else { named.into_iter().copied().collect() };
-    let mut rows: Vec<_> = (0..)
-        .zip(through)
-        .map(|(index, place)| row(if index == 0 { "through " } else { "" }, place))
-        .collect();
-
+    let mut rows = callees(&inner, report.all);
+    if !rows.is_empty() {
+        rows.push(row("called from ", blame));
+    }
     let runs: Vec<_> =
         outer.chunk_by(|a, b| !report.all && (a.label(), a.line) == (b.label(), b.line)).collect();
     let (shown, hidden) =
         runs.split_at(if report.all || runs.len() <= CALLERS + 1 { runs.len() } else { CALLERS });
-    for (index, run) in shown.iter().enumerate() {
-        let (lead, name, mut location) = row(if index == 0 { "called from " } else { "" }, run[0]);
+    for run in shown {
+        let (lead, name, mut location) = row(if rows.is_empty() { "called from " } else { "" }, run[0]);
         if run.len() > 1 {
             location += &format!(" ({} times)", run.len());
         }

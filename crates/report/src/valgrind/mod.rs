@@ -3,10 +3,10 @@
 pub mod text;
 pub mod xml;
 
+use crate::units::number;
 use analysis::Place;
 use analysis::records::{Record, Records};
 use analysis::suppressions::{self, Class, Step};
-use analysis::units::number;
 use recording::{BlindSpot, Process, Recording};
 
 /// What every user must know.

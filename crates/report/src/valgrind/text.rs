@@ -2,10 +2,10 @@
 
 use super::{ALLOCATOR, Checked, Detail, NOTICE, function, words};
 use crate::printable;
+use crate::units::number;
 use analysis::Place;
 use analysis::records::Record;
 use analysis::suppressions::Class;
-use analysis::units::number;
 use recording::{Amount, End};
 use std::io::{self, Write};
 

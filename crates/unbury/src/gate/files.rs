@@ -3,7 +3,7 @@
 use crate::output;
 use crate::status::Failure;
 use analysis::suppressions::{Problem, Suppressions};
-use analysis::units::size;
+use report::units::size;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};

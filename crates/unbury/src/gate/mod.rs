@@ -42,6 +42,10 @@ pub struct Options {
     #[arg(long, value_name = "RATE", help_heading = HEADING)]
     min_rate: Option<Rate>,
 
+    /// Do not count minor findings: one-offs and trifles in installed code
+    #[arg(long, help_heading = HEADING)]
+    ignore_minor: bool,
+
     /// The project's settings [default: unbury.toml, in this folder or above]
     #[arg(long, value_name = "FILE", help_heading = HEADING)]
     config: Option<PathBuf>,
@@ -79,6 +83,7 @@ impl Options {
             baseline: (!baseline.is_empty()).then(|| baseline::read(baseline)).transpose()?,
             min_size: self.min_size.or(settings.min_size).map_or(0, |size| size.0),
             min_rate: self.min_rate.or(settings.min_rate).map_or(0.0, |rate| rate.bytes_per_second),
+            ignores_minor: self.ignore_minor || settings.ignore_minor,
             writes_suppressions: false,
         })
     }

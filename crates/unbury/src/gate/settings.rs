@@ -22,6 +22,7 @@ pub struct Settings {
     pub symbols: Vec<PathBuf>,
     pub min_size: Option<Size>,
     pub min_rate: Option<Rate>,
+    pub ignore_minor: bool,
     pub fail_on_leak: bool,
     pub quiet: bool,
     pub redact: bool,

@@ -92,7 +92,7 @@ impl Output {
 
     /// Begins a recording. With `redacts`, what `--redact` removes never reaches the disk.
     pub fn record(self, redacts: bool) -> Writer {
-        let writer = Writer::begin(self.destination, redacts.then_some(analysis::redact_entry as Filter));
+        let writer = Writer::begin(self.destination, redacts.then_some(report::redact_entry as Filter));
         writer.path().inspect(|path| status::note_recording(path));
         writer
     }

@@ -284,12 +284,24 @@ fn locate_module(pid: u32, root: Option<&Root>, seen: &[u8], start: u64, is_gues
     }
 }
 
+/// Whether a file came with the system, or from a package manager.
+fn is_installed(path: &Path) -> bool {
+    // An environment of conda's or Python's may have any name, and marks its top folder.
+    let is_environment =
+        |folder: &Path| ["conda-meta", "pyvenv.cfg"].iter().any(|mark| folder.join(mark).exists());
+    let is_inside =
+        |folder: &Path| ["bin", "sbin", "lib", "lib64", "libexec"].iter().any(|part| folder.ends_with(part));
+    is_in_system_folder(path)
+        || Origin::is_in_a_package(&path.to_string_lossy())
+        || path.ancestors().filter(|folder| is_inside(folder)).filter_map(Path::parent).any(is_environment)
+}
+
 fn origin_of(path: &Path) -> Origin {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let is_library = name.contains(".so");
     if is_library && name.split(['.', '-']).next().is_some_and(|stem| RUNTIMES.contains(&stem)) {
         Origin::Runtime
-    } else if is_in_system_folder(path) {
+    } else if is_installed(path) {
         Origin::System
     } else {
         Origin::Program
@@ -299,4 +311,19 @@ fn origin_of(path: &Path) -> Origin {
 /// This machine's name.
 pub fn host_name() -> String {
     std::fs::read_to_string("/proc/sys/kernel/hostname").map_or("localhost".into(), |name| name.trim().into())
+}
+
+/// How far the process is in the files that it has open only to read, by descriptor. Pipes and sockets
+/// have no position. Only the kernel's own notes are read, so a file system that hangs holds nothing up.
+pub fn read_positions(pid: u32) -> Vec<(u32, u64)> {
+    // A job opens its input early, and so gets a low number.
+    const DESCRIPTORS: u32 = 24;
+    let position = |descriptor: u32| {
+        let notes = io::BufReader::new(File::open(format!("/proc/{pid}/fdinfo/{descriptor}")).ok()?);
+        let mut lines = io::BufRead::lines(notes).map_while(Result::ok);
+        let position: u64 = lines.next()?.strip_prefix("pos:")?.trim().parse().ok()?;
+        let flags = i32::from_str_radix(lines.next()?.strip_prefix("flags:")?.trim(), 8).ok()?;
+        (position > 0 && flags & libc::O_ACCMODE == libc::O_RDONLY).then_some((descriptor, position))
+    };
+    (0..DESCRIPTORS).filter_map(position).collect()
 }

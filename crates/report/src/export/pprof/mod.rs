@@ -83,9 +83,10 @@ fn add(tables: &mut Tables, types: &[usize], report: Report, context: Context) {
     }
     let name = report.processes().next().map_or("the program", |(process, _)| process.name());
     let headline = format!("unbury's verdict on {name}: {}", verdict(report.analysis.verdict));
-    let severe = report.analysis.blind_spots.iter().filter(|spot| spot.severe).map(|spot| &spot.message);
-    for line in [&headline].into_iter().chain(severe) {
-        let comment = tables.string(line);
+    let severe =
+        report.analysis.blind_spots.iter().filter(|spot| spot.is_severe()).map(|spot| report.note(spot));
+    for line in [headline].into_iter().chain(severe) {
+        let comment = tables.string(&line);
         tables.profile.comment.push(comment);
     }
 }

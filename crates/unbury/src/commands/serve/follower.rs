@@ -180,7 +180,8 @@ fn keep_only(pid: u32, recording: &Recording, analysis: &mut Analysis) {
         *list = list.iter().filter_map(share).collect();
     }
     if analysis.findings.is_empty() {
-        let is_blind = analysis.summaries.is_empty() || analysis.blind_spots.iter().any(|spot| spot.severe);
+        let is_blind =
+            analysis.summaries.is_empty() || analysis.blind_spots.iter().any(|spot| spot.is_severe());
         analysis.verdict = if is_blind { Verdict::Inconclusive } else { Verdict::Clean };
     }
 }

@@ -105,8 +105,11 @@ fn compare(flags: &Flags, progress: &Progress) -> Result<(), Failure> {
         analysis
     });
     // The limits of UMDH's method are no news to someone who uses it.
-    analysis.blind_spots.retain(|spot| !["no_scan", "one_snapshot"].contains(&spot.code.as_str()));
-    analysis.blind_spots.iter().for_each(|spot| output::say(&spot.message));
+    analysis.blind_spots.retain(|spot| !["no_scan", "one_snapshot"].contains(&spot.code()));
+    analysis
+        .blind_spots
+        .iter()
+        .for_each(|spot| output::say(&report::wording::note(writer.recording(), spot)));
     write(file, |out| {
         report::umdh::write_comparison(writer.recording(), &logs.overheads, flags.is_decimal, out)
     })

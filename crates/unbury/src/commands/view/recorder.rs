@@ -28,8 +28,8 @@ pub struct Outcome {
 fn save(mut writer: Writer, mut analyser: Analyser) -> Outcome {
     let progress = Progress::silent();
     let analysis = analyser.analyse(&mut writer, &progress);
-    let troubles = analysis.blind_spots.iter().filter(|spot| spot.code == "still_hooked");
-    troubles.for_each(|spot| output::say(&spot.message));
+    let troubles = analysis.blind_spots.iter().filter(|spot| spot.code() == "still_hooked");
+    troubles.for_each(|spot| output::say(&report::wording::note(writer.recording(), spot)));
     analyser.keep_names(&mut writer, &analysis, &progress);
     let saved = writer.finish().map_err(|error| output::incomplete(error).print());
     saved.iter().flatten().for_each(|path| output::announce(path));

@@ -1,16 +1,15 @@
-//! Whether two piles have one cause.
+//! Whether two candidates have one cause.
 //!
-//! A scan gives the best evidence: one pile's blocks own the other's, or one table points to both.
+//! A scan gives the best evidence: one candidate's blocks own the other's, or one table points to both.
 //! Without it there are the stacks, and the counts. What one operation leaks is allocated under one
 //! function, and in fixed proportions. But every stack passes through a program's main loop, so a
 //! function under which nearly everything is allocated explains nothing.
 
 use super::cause::Member;
-use super::standing::Standing;
-use super::survey::{Pile, Survey};
-use super::trend::Shape;
+use super::survey::{Candidate, Survey};
 use crate::holders::Holders;
 use crate::lost::culprit;
+use crate::model::{Outcome, Shape};
 use crate::place::Namer;
 use recording::{NodeId, Origin, SiteId, Stack};
 
@@ -20,7 +19,7 @@ const MAIN_LOOP: f64 = 0.9;
 /// weak growth from the smaller share on, or if it has at most that share of all allocations.
 const MOSTLY_KEPT: f64 = 1.0 / 3.0;
 const PARTLY_KEPT: f64 = 0.1;
-/// A cause with this many piles is a structure, which may take in blocks from elsewhere.
+/// A cause with this many candidates is a structure, which may take in blocks from elsewhere.
 const STRUCTURE: usize = 3;
 /// The most bytes that a table spends on each block that it points to.
 pub const TABLE_ENTRY: f64 = 64.0;
@@ -37,7 +36,7 @@ pub struct Fork {
     branches: [NodeId; 2],
 }
 
-pub struct Evidence<'a> {
+pub struct Kinship<'a> {
     pub namer: &'a Namer<'a>,
     pub survey: &'a Survey<'a>,
     pub holders: &'a Holders<'a>,
@@ -57,16 +56,16 @@ pub struct Subject<'a> {
 
 impl Subject<'_> {
     pub fn site(&self) -> SiteId {
-        self.member.pile.site
+        self.member.candidate.site
     }
 
     /// Whether it can neither vouch for others, nor be expected to keep step with them.
     pub fn is_weak(&self) -> bool {
-        self.member.pile.is_buffer() || self.member.pile.standing != Standing::Proven
+        self.member.candidate.is_buffer() || self.member.candidate.outcome != Outcome::Leak
     }
 }
 
-impl<'a> Evidence<'a> {
+impl<'a> Kinship<'a> {
     pub fn new(namer: &'a Namer<'a>, survey: &'a Survey<'a>, holders: &'a Holders<'a>) -> Self {
         let nodes = &namer.recording.nodes;
         let (mut under, mut allocations) = (vec![(0f32, 0f32); nodes.len()], 0.0);
@@ -76,7 +75,7 @@ impl<'a> Evidence<'a> {
                 under[node.index()].1 += kept;
             }
         };
-        for (site, outline) in survey.process.sites.iter().zip(&survey.outlines) {
+        for (site, outline) in survey.owner.sites.iter().zip(&survey.outlines) {
             add(&mut under, site.stack, (outline.recent_allocations as f32, outline.gain().blocks as f32));
             allocations += outline.recent_allocations as f64;
         }
@@ -84,14 +83,13 @@ impl<'a> Evidence<'a> {
             let sums = under[index];
             add(&mut under, node.callers, sums);
         }
-        Evidence { namer, survey, holders, under, allocations }
+        Kinship { namer, survey, holders, under, allocations }
     }
 
     pub fn path(&self, site: SiteId) -> Vec<NodeId> {
         let node = |stack| if let Stack::Node(node) = stack { Some(node) } else { None };
         let callers = |inner: &NodeId| node(self.namer.recording.nodes[inner.index()].callers);
-        let mut path: Vec<_> =
-            std::iter::successors(node(self.survey.process.stack(site)), callers).collect();
+        let mut path: Vec<_> = std::iter::successors(node(self.survey.owner.stack(site)), callers).collect();
         path.reverse();
         path
     }
@@ -141,6 +139,12 @@ impl<'a> Evidence<'a> {
         let (blame_a, blame_b) = (a.member.trace.blame(), b.member.trace.blame());
         let same_line =
             blame_a.zip(blame_b).is_some_and(|(a, b)| a.line == b.line && culprit(a) == culprit(b));
+        // Stacks that never leave the runtime have nothing in common but the allocator.
+        let is_named = blame_a.is_some_and(|place| place.origin != Origin::Runtime);
+        if self.survey.process.source.is_census() {
+            // A list of live blocks does not show what was allocated together.
+            return same_line && is_named;
+        }
         if same_line || self.share_a_holder(a, b) {
             return true;
         }
@@ -150,8 +154,9 @@ impl<'a> Evidence<'a> {
             function.is_some() && [blame_a, blame_b].iter().flatten().any(|place| place.function == function)
         };
         let is_table = |table: &Subject, of: &Subject| {
-            table.member.pile.is_buffer()
-                && table.member.pile.amount.bytes as f64 <= TABLE_ENTRY * of.member.pile.series.blocks
+            table.member.candidate.is_buffer()
+                && table.member.candidate.amount.bytes as f64
+                    <= TABLE_ENTRY * of.member.candidate.live_blocks as f64
         };
         let in_step = keep_step(self.survey.latest(a.site()), self.survey.latest(b.site()));
         let is_narrow = fork.depth > 0 && fork.share < MAIN_LOOP;
@@ -180,15 +185,18 @@ impl<'a> Evidence<'a> {
     }
 
     pub fn are_tables(&self, group: &[Subject]) -> bool {
-        let mut proven =
-            group.iter().filter(|subject| subject.member.pile.standing == Standing::Proven).peekable();
-        proven.peek().is_some() && proven.all(|subject| self.serves_a_plateau(subject))
+        let is_proven = |subject: &&Subject| subject.member.candidate.outcome == Outcome::Leak;
+        match group.iter().any(|subject| is_proven(&subject)) {
+            true => group.iter().filter(is_proven).all(|subject| self.serves_a_plateau(subject)),
+            false => self.serves_a_plateau(&group[0]),
+        }
     }
 
     /// Whether this is a buffer whose last enlargement came while blocks that are allocated nearby
     /// still grew. A table is enlarged so rarely that its own steps cannot show their plateau.
     fn serves_a_plateau(&self, subject: &Subject) -> bool {
-        let (table, steps) = (subject.member.pile, &self.survey.clock.steps);
+        let table = subject.member.candidate;
+        let work = &self.survey.clock.axis.work;
         let is_nearby = |site: SiteId| {
             self.fork(&subject.path, &self.path(site)).is_some_and(|fork| {
                 let function = || self.function(fork.branches[0]).0;
@@ -198,23 +206,28 @@ impl<'a> Evidence<'a> {
             })
         };
         table.is_buffer()
-            && table.trend.rises < 8.0
-            && self.survey.piles.iter().any(|other| {
-                matches!(other.trend.shape, Shape::Levelled | Shape::Slowing)
-                    && other.series.blocks * TABLE_ENTRY >= table.trend.bytes
-                    && steps[other.trend.top].work >= 0.8 * steps[table.trend.top].work
+            && (table.fit.is_geometric || table.fit.rises < 8)
+            && !self.survey.process.source.is_census()
+            && self.survey.candidates.iter().any(|other| {
+                other.fit.shape != Shape::Slope
+                    && other.fit.fall < other.fit.bytes / 2.0
+                    && other.live_blocks as f64 * TABLE_ENTRY >= table.fit.bytes
+                    && work[other.fit.top] >= 0.8 * work[table.fit.top]
                     && is_nearby(other.site)
             })
     }
 
-    /// How well a pile stands for its cause: by its size, but less so if it is a table, or if its
+    /// How well a candidate stands for its cause: by its size, but less so if it is a table, or if its
     /// stack mostly serves healthy blocks.
-    pub fn weight(&self, pile: &Pile) -> f64 {
-        let outline = &self.survey.outlines[pile.site.index()];
+    pub fn weight(&self, candidate: &Candidate) -> f64 {
+        let outline = &self.survey.outlines[candidate.site.index()];
         let kept = outline.gain().blocks as f64 / outline.recent_allocations.max(1) as f64;
-        let own =
-            pile.sites.iter().find(|(site, _)| *site == pile.site).map_or(0, |(_, amount)| amount.bytes);
-        own as f64 * (0.25 + kept) * if pile.standing == Standing::Proven { 1.0 } else { 0.25 }
+        let own = candidate
+            .sites
+            .iter()
+            .find(|(site, _)| *site == candidate.site)
+            .map_or(0, |(_, amount)| amount.bytes);
+        own as f64 * (0.25 + kept) * if candidate.outcome == Outcome::Leak { 1.0 } else { 0.25 }
     }
 }
 

@@ -1,15 +1,12 @@
 //! Takes out what says who ran a program, where, and how: arguments, folders, hosts, data files and
 //! source text.
 
-use crate::holders::MAPPING_OF;
-use crate::place::RUNTIME_SOURCES;
-use crate::{Analysis, Finding, Place};
+use analysis::{Analysis, Finding, Identity, Note, Place, Root, Step};
 use recording::{
     BlindSpot, Entry, Holder, Module, PeImage, Recording, ResourceUpdate, Scan, Source, Symbol, Update,
 };
 
 const SEPARATORS: [char; 2] = ['/', '\\'];
-const SYSTEM_HEADERS: &str = "/usr/include/";
 const CODE: &str = "redacted";
 /// What every mapped file is called.
 const MAPPED_FILE: &str = "a file";
@@ -18,12 +15,9 @@ fn file_name(path: &str) -> &str {
     path.rsplit(SEPARATORS).next().unwrap_or_default()
 }
 
-/// A standard library's file keeps the mark of that, or its frames would be blamed.
+/// A library's file keeps the mark of that, or its frames would be blamed.
 fn source_file(path: &mut String) {
-    let plain = path.to_ascii_lowercase().replace('\\', "/");
-    let mark = RUNTIME_SOURCES.into_iter().find(|part| plain.contains(part));
-    let mark = mark.or(plain.starts_with(SYSTEM_HEADERS).then_some(SYSTEM_HEADERS));
-    *path = format!("{}{}", mark.unwrap_or_default(), file_name(path));
+    *path = format!("{}{}", analysis::source_mark(path).unwrap_or_default(), file_name(path));
 }
 
 /// A server may have replaced its first argument with a whole sentence.
@@ -73,15 +67,26 @@ fn place(place: &mut Place) {
     place.function.iter_mut().chain(&mut place.short).for_each(function);
 }
 
+fn step(step: &mut Step) {
+    match step {
+        Step::Root(Root::MappedFile(name)) => *name = MAPPED_FILE.into(),
+        // A thread may be named after its script.
+        Step::Root(Root::Stack(thread) | Root::ThreadLocal(thread)) => *thread = file_name(thread).into(),
+        Step::Root(Root::Global(name) | Root::OlderBlock(Some(name))) => function(name),
+        Step::Blocks { identity, .. } | Step::Link(identity) => {
+            if let Some(Identity::Class(name) | Identity::Maker(name)) = identity {
+                function(name);
+            }
+        }
+        Step::Root(Root::OlderBlock(None) | Root::Mapping(_) | Root::Kernel | Root::Runtime)
+        | Step::Skipped(_) => {}
+    }
+}
+
 fn finding(redacted: &mut Finding) {
     let creator = redacted.heap.as_mut().and_then(|heap| heap.creator.as_mut());
     redacted.trace.places.iter_mut().chain(creator).for_each(place);
-    for step in &mut redacted.held_by {
-        if step.starts_with(MAPPING_OF) {
-            *step = format!("{MAPPING_OF}{MAPPED_FILE}");
-        }
-        sentence(step);
-    }
+    redacted.held_by.iter_mut().for_each(step);
     redacted.members.iter_mut().for_each(finding);
 }
 
@@ -114,11 +119,11 @@ fn notice() -> BlindSpot {
     BlindSpot::minor(CODE, "Arguments, user and host names, folders and source text were removed.")
 }
 
-fn blind_spots(spots: &mut Vec<BlindSpot>) {
-    spots.iter_mut().for_each(|spot| sentence(&mut spot.message));
-    if spots.iter().all(|spot| spot.code != CODE) {
-        spots.push(notice());
-    }
+/// The notes that a recorder or an importer wrote, which are stored as sentences.
+fn recorded<'a>(stored: &'a mut [BlindSpot], notes: &'a mut [Note]) -> impl Iterator<Item = &'a mut String> {
+    let copied =
+        notes.iter_mut().filter_map(|note| if let Note::Recorded(spot) = note { Some(spot) } else { None });
+    stored.iter_mut().chain(copied).map(|spot| &mut spot.message)
 }
 
 /// What a redacted file gets in place of one entry of a live process's `recording`. Such a file is fit to
@@ -163,9 +168,8 @@ pub fn redact(recording: &mut Recording, analysis: &mut Analysis) {
             let (old, is_logged) =
                 (first.clone(), process.source == Source::Counters && process.end.is_none());
             *first = if is_logged { instance(first, &mut hosts) } else { program(first).into() };
-            let whys = analysis.findings.iter_mut().chain(&mut analysis.suspects).map(|one| &mut one.why);
-            let spots = recording.blind_spots.iter_mut().chain(&mut analysis.blind_spots);
-            for text in whys.chain(spots.map(|spot| &mut spot.message)).filter(|_| file_name(&old) != first) {
+            let messages = recorded(&mut recording.blind_spots, &mut analysis.blind_spots);
+            for text in messages.filter(|_| file_name(&old) != first) {
                 *text = text.replace(file_name(&old), first);
             }
         }
@@ -182,7 +186,13 @@ pub fn redact(recording: &mut Recording, analysis: &mut Analysis) {
     analysis.findings.iter_mut().chain(&mut analysis.suspects).chain(excused).for_each(finding);
     let outstanding = analysis.summaries.iter_mut().flat_map(|summary| &mut summary.outstanding);
     outstanding.flat_map(|(_, trace)| &mut trace.places).for_each(place);
-    [&mut recording.blind_spots, &mut analysis.blind_spots].into_iter().for_each(blind_spots);
+    recorded(&mut recording.blind_spots, &mut analysis.blind_spots).for_each(sentence);
+    if recording.blind_spots.iter().all(|spot| spot.code != CODE) {
+        recording.blind_spots.push(notice());
+    }
+    if analysis.blind_spots.iter().all(|note| note.code() != CODE) {
+        analysis.blind_spots.push(Note::Recorded(notice()));
+    }
 }
 
 #[cfg(test)]

@@ -1,7 +1,10 @@
 //! What an analysis returns.
 
-use crate::{Heap, Place, Reading, Sampling, gate, lifetimes};
-use recording::{Amount, BlindSpot, Counter, FrameId, Process, Recording, Resource, SiteId, Stack, Totals};
+use crate::{
+    Caveat, Evidence, Fragmentation, Heap, Interval, Minor, Note, Place, Reading, Sampling, Step, Unexamined,
+    gate, lifetimes,
+};
+use recording::{Amount, Counter, FrameId, Process, Recording, Resource, SiteId, Stack, Totals};
 use std::collections::BTreeSet;
 
 /// The answer.
@@ -35,8 +38,6 @@ pub struct Finding {
     pub members: Vec<Finding>,
     /// What leaks, if not heap blocks. The sites are then that resource's.
     pub resource: Option<Resource>,
-    /// What one of its blocks is called.
-    pub noun: &'static str,
     /// What is wrong.
     pub kind: Kind,
     /// The counter that shows it, if no heap data does. Handles and threads count as blocks.
@@ -53,6 +54,8 @@ pub struct Finding {
     pub scanned: bool,
     /// How fast it leaks, if the recording shows that.
     pub bytes_per_second: Option<f64>,
+    /// How far off the rate may be, if it rose often enough to tell.
+    pub rate_interval: Option<Interval>,
     /// The same for handles, which have no bytes.
     pub per_second: Option<f64>,
     /// How long until the process reaches its limit at that rate.
@@ -60,13 +63,17 @@ pub struct Finding {
     /// Its live bytes at even steps of time, for a sparkline. Empty if that would show nothing.
     pub curve: Vec<u64>,
     /// The steps from a root to the blocks, or for lost blocks, the loop that they are in.
-    pub held_by: Vec<String>,
+    pub held_by: Vec<Step>,
     /// The names of the threads that allocated the blocks.
     pub threads: Vec<String>,
     /// The heap that has most of the blocks.
     pub heap: Option<Heap>,
-    /// The evidence, in plain words.
-    pub why: String,
+    /// What was seen. There is at least one piece.
+    pub evidence: Vec<Evidence>,
+    /// Why it is only a suspect, if it is.
+    pub caveat: Option<Caveat>,
+    /// Why it is not worth the user's time, if it is not.
+    pub minor: Option<Minor>,
     /// The stack that leaks most.
     pub trace: Trace,
     /// The sites whose blocks it counts, largest first.
@@ -115,14 +122,25 @@ impl Finding {
         }
     }
 
+    /// Notes that a scan found its growing blocks lost.
+    pub(crate) fn prove_lost(&mut self, evidence: Evidence) {
+        self.kind = Kind::Lost;
+        self.scanned = true;
+        self.evidence.push(evidence);
+    }
+
+    pub(crate) fn shares_a_site_with(&self, other: &Finding) -> bool {
+        let has = |site: &SiteId| other.sites.iter().any(|(theirs, _)| theirs == site);
+        self.resource == other.resource && self.sites.iter().any(|(site, _)| has(site))
+    }
+
     /// Growth that no scan saw, with nothing more known yet.
-    pub(crate) fn unscanned(process: usize, amount: Amount, trace: Trace, why: String) -> Self {
+    pub(crate) fn new(process: usize, amount: Amount, trace: Trace, evidence: Evidence) -> Self {
         Finding {
             id: String::new(),
             process,
             members: Vec::new(),
             resource: None,
-            noun: "block",
             reserved: 0,
             margin: None,
             per_second: None,
@@ -137,7 +155,10 @@ impl Finding {
             held_by: Vec::new(),
             threads: Vec::new(),
             heap: None,
-            why,
+            evidence: vec![evidence],
+            caveat: None,
+            minor: None,
+            rate_interval: None,
             trace,
             sites: Vec::new(),
         }
@@ -177,8 +198,12 @@ pub struct Summary {
     pub outstanding: Vec<(Amount, Trace)>,
     /// What each of its counters shows.
     pub counters: Vec<Reading>,
-    /// What to know and to do, if its memory is mostly fragmentation.
-    pub fragmentation: Option<String>,
+    /// The free space that its allocator keeps, if that is most of its memory.
+    pub fragmentation: Option<Fragmentation>,
+    /// The most memory that it is known to have had.
+    pub peak: u64,
+    /// The memory in which no single block was seen.
+    pub unexamined: Unexamined,
     /// How it was sampled, if it was.
     pub sampling: Option<Sampling>,
 }
@@ -188,12 +213,12 @@ pub struct Summary {
 pub struct Analysis {
     /// The answer.
     pub verdict: Verdict,
-    /// Worst first.
+    /// Worst first, and the minor ones last.
     pub findings: Vec<Finding>,
     /// Findings with too little evidence to fail a gate.
     pub suspects: Vec<Finding>,
     /// What could not be seen, severe ones first.
-    pub blind_spots: Vec<BlindSpot>,
+    pub blind_spots: Vec<Note>,
     /// What a [`gate::Gate`] took out of the findings.
     pub gate: gate::Outcome,
     /// The processes.
@@ -205,6 +230,28 @@ pub struct Analysis {
 }
 
 impl Analysis {
+    /// The findings that are worth the user's time, and the minor ones.
+    pub fn serious_and_minor(&self) -> (&[Finding], &[Finding]) {
+        self.findings.split_at(self.findings.partition_point(|finding| finding.minor.is_none()))
+    }
+
+    /// Whether a suspect is material growth that is still undecided, and costs far more than any finding.
+    pub fn is_pressing(&self, suspect: &Finding) -> bool {
+        let summary = self.summaries.iter().find(|summary| summary.process == suspect.process);
+        let is_trifle = summary.is_none_or(|summary| crate::minor::is_trifle(suspect.weight(), summary));
+        let worst = self.serious_and_minor().0.iter().map(Finding::weight).max().unwrap_or(0);
+        suspect.caveat.is_some_and(Caveat::is_open)
+            && suspect.bytes().is_some()
+            && suspect.reserved == 0
+            && !is_trifle
+            && suspect.weight() as f64 >= crate::model::PARAMETERS.stands_out * worst as f64
+    }
+
+    /// The largest suspect that [is pressing](Self::is_pressing). It comes first in a report.
+    pub fn undecided(&self) -> Option<&Finding> {
+        self.suspects.iter().find(|suspect| self.is_pressing(suspect))
+    }
+
     /// What the processes hold that are still there.
     pub fn live(&self, recording: &Recording) -> Amount {
         let running =

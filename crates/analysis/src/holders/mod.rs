@@ -1,0 +1,130 @@
+//! What keeps blocks alive, from a scan's tree of holdings.
+
+mod path;
+
+pub use path::{Identity, Layout, Root, Step, cycle};
+
+use crate::place::Namer;
+use recording::{Holder, Holding, Process, Scan, SiteId};
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+
+/// A holding speaks for its site if it has this fraction of the site's blocks.
+const NOTABLE: u64 = 5;
+/// A block that points to this many others itself is a table.
+const TABLE: u64 = 16;
+/// How far up a path a shared holder is looked for.
+const MAX_CLIMB: usize = 32;
+
+/// One scan's holdings, by site.
+pub struct Holders<'a> {
+    holdings: &'a [Holding],
+    /// The notable holdings of each site, largest first.
+    by_site: FxHashMap<SiteId, Vec<usize>>,
+}
+
+impl<'a> Holders<'a> {
+    /// Uses the scan that saw most of the `sites`' bytes. A tidy program frees them before the last.
+    pub fn new(process: &'a Process, sites: impl Iterator<Item = SiteId>) -> Self {
+        let mut by_site: FxHashMap<SiteId, Vec<usize>> = sites.map(|site| (site, Vec::new())).collect();
+        let seen = |scan: &&Scan| {
+            let theirs = scan.holdings.iter().filter(|holding| by_site.contains_key(&holding.object.site));
+            theirs.map(|holding| holding.amount).sum::<recording::Amount>().bytes
+        };
+        let scan = process.earlier_scan.iter().chain(&process.scan).max_by_key(seen);
+        let holdings = scan.map_or(&[][..], |scan| &scan.holdings);
+        for (index, holding) in holdings.iter().enumerate() {
+            by_site.entry(holding.object.site).and_modify(|list| list.push(index));
+        }
+        for list in by_site.values_mut() {
+            let blocks = |index: &usize| holdings[*index].amount.blocks;
+            list.sort_by_key(|index| Reverse(blocks(index)));
+            let most = list.first().map_or(0, blocks);
+            list.retain(|index| blocks(index) >= most / NOTABLE);
+        }
+        Holders { holdings, by_site }
+    }
+
+    fn of(&self, site: SiteId) -> &[usize] {
+        self.by_site.get(&site).map_or(&[], Vec::as_slice)
+    }
+
+    /// A holding and those above it, up to the one that a root points to.
+    fn upwards(&self, index: usize) -> impl Iterator<Item = &'a Holding> + use<'a> {
+        let holdings = self.holdings;
+        std::iter::successors(holdings.get(index), move |holding| match holding.holder {
+            Holder::Blocks(above) => holdings.get(above as usize),
+            _ => None,
+        })
+    }
+
+    /// Whether the scan reached any of the site's blocks.
+    pub fn saw(&self, site: SiteId) -> bool {
+        !self.of(site).is_empty()
+    }
+
+    /// The sites whose blocks own this one's. A path that narrows to a few blocks on the way down
+    /// is a pointer back to some shared object, and no ownership.
+    pub fn owners(&self, site: SiteId) -> Vec<SiteId> {
+        let mut owners = Vec::new();
+        for index in self.of(site) {
+            let mut narrowest = u64::MAX;
+            for holding in self.upwards(*index).skip(1).take(MAX_CLIMB) {
+                if holding.object.site != site && narrowest >= holding.amount.blocks / NOTABLE {
+                    owners.push(holding.object.site);
+                }
+                narrowest = narrowest.min(holding.amount.blocks);
+            }
+        }
+        owners
+    }
+
+    /// The table that points to most of the site's blocks, if one does.
+    pub fn table(&self, site: SiteId) -> Option<&'a Holder> {
+        let mut path = self.upwards(*self.of(site).first()?);
+        let holding = path.next()?;
+        let tables = match holding.holder {
+            Holder::Blocks(_) => path.next()?.amount.blocks,
+            Holder::Global(_) | Holder::OlderBlockOf(_) => 1,
+            _ => return None,
+        };
+        (holding.amount.blocks.saturating_sub(holding.linked) / TABLE >= tables).then_some(&holding.holder)
+    }
+
+    /// Whether the site's blocks are reached from a variable, or the kernel's. Other roots may be dead memory.
+    pub fn is_from_a_variable(&self, site: SiteId) -> bool {
+        let root = self.of(site).first().and_then(|index| self.upwards(*index).last());
+        root.is_some_and(|root| {
+            matches!(
+                root.holder,
+                Holder::Global(_) | Holder::Stack(_) | Holder::ThreadLocal(_) | Holder::Kernel
+            )
+        })
+    }
+
+    /// The name of the global variable from which most of the site's blocks are reached.
+    pub fn global(&self, namer: &Namer, site: SiteId) -> Option<String> {
+        match self.upwards(*self.of(site).first()?).last()?.holder {
+            Holder::Global(frame) => namer.at(frame).last()?.function.clone(),
+            _ => None,
+        }
+    }
+
+    /// What points to most of the site's blocks: the site of those blocks, or else a root.
+    fn direct_holder(&self, site: SiteId) -> Option<Result<SiteId, &'a Holder>> {
+        let mut path = self.upwards(*self.of(site).first()?);
+        let holder = &path.next()?.holder;
+        match holder {
+            Holder::Blocks(_) => Some(Ok(path.next()?.object.site)),
+            Holder::Global(_) | Holder::OlderBlockOf(_) => Some(Err(holder)),
+            // A stack or a mapping holds all sorts of things.
+            _ => None,
+        }
+    }
+
+    /// Whether one container holds the blocks of both sites, or they are linked with each other.
+    pub fn have_one_holder(&self, a: SiteId, b: SiteId) -> bool {
+        let (Some(of_a), Some(of_b)) = (self.direct_holder(a), self.direct_holder(b)) else { return false };
+        of_a == of_b || of_a == Ok(b) || of_b == Ok(a)
+    }
+}

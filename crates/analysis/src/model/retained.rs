@@ -1,0 +1,97 @@
+//! Takes the healthy blocks out of a series, in two ways. Each leaves bytes that never fall.
+
+use super::{Ages, Axis};
+
+/// Blocks are overdue at an age if those that were freed later are at most this share of those still live.
+const LATE_FREES: f64 = 0.05;
+/// Blocks that were born in this first share of the work may be start-up's.
+const START_UP: f64 = 0.2;
+/// A series that fell this many times returns to a level, as a sawtooth does and a random walk does not.
+const TEETH: usize = 5;
+/// A sawtooth's troughs are looked for in this many windows. Each then has a tooth, or nearly.
+const WINDOWS: usize = 6;
+
+/// The level below which the bytes never fall again. It shows a backlog and a reallocated buffer,
+/// where no block gets old.
+pub fn floor(live: &[f64]) -> Vec<f64> {
+    let mut floor = live.to_vec();
+    for step in (1..floor.len()).rev() {
+        floor[step - 1] = floor[step - 1].min(floor[step]);
+    }
+    floor
+}
+
+/// The survivors, summed by birth, up to the last step whose healthy blocks have all been freed.
+/// It shows a leak under any amount of churn.
+pub fn overdue(ages: &Ages, axis: &Axis) -> Option<Vec<f64>> {
+    let mut sums = ages.survivors.clone();
+    for step in 1..sums.len() {
+        sums[step] = sums[step - 1] + sums[step].max(0.0);
+    }
+    let warm = sums[axis.step_at(START_UP)];
+    let is_overdue = |step: &usize| {
+        let freed_later: f64 = ages.freed[axis.age(*step, axis.last()) + 1..].iter().sum();
+        let survived = sums[*step] - warm;
+        survived > 0.0 && freed_later <= LATE_FREES * survived
+    };
+    // Blocks that live for more than a third of the run leave too little to judge.
+    let end = (axis.step_at(2.0 / 3.0)..=axis.last()).rev().find(is_overdue)?;
+    sums.truncate(end + 1);
+    Some(sums)
+}
+
+/// How a series goes down.
+#[derive(Clone, Copy, Debug)]
+pub struct Falls {
+    pub largest: f64,
+    /// How many are at least half as large.
+    pub count: usize,
+}
+
+impl Falls {
+    pub fn of(values: &[f64]) -> Self {
+        let mut peak = f64::NEG_INFINITY;
+        let mut largest = 0f64;
+        for value in values {
+            peak = peak.max(*value);
+            largest = largest.max(peak - value);
+        }
+        let mut turn = f64::NEG_INFINITY;
+        let mut is_rising = true;
+        let mut count = 0;
+        for &value in values {
+            if (value > turn) == is_rising {
+                turn = value;
+            } else if (value - turn).abs() > largest / 2.0 {
+                count += usize::from(is_rising);
+                turn = value;
+                is_rising = !is_rising;
+            }
+        }
+        Falls { largest, count }
+    }
+}
+
+/// The troughs of a sawtooth.
+pub struct Troughs {
+    /// The step of the last one. The floor after it is only the last tooth.
+    pub last: usize,
+    /// How far they stray from a straight line.
+    pub scatter: f64,
+}
+
+/// The troughs after step `from`, if the series is a sawtooth there.
+pub fn troughs(live: &[f64], clock: &[f64], from: usize) -> Option<Troughs> {
+    if Falls::of(&live[from..]).count < TEETH {
+        return None;
+    }
+    let bound = |window: usize| from + window * (live.len() - from) / WINDOWS;
+    let lowest = |window| (bound(window)..bound(window + 1)).min_by(|a, b| live[*a].total_cmp(&live[*b]));
+    let troughs: Vec<usize> = (0..WINDOWS).filter_map(lowest).collect();
+    let first = *troughs.first()?;
+    let last = *troughs.last()?;
+    let slope = (live[last] - live[first]) / (clock[last] - clock[first]).max(f64::MIN_POSITIVE);
+    let offsets = troughs.iter().map(|step| live[*step] - slope * (clock[*step] - clock[first]));
+    let scatter = offsets.clone().fold(f64::MIN, f64::max) - offsets.fold(f64::MAX, f64::min);
+    Some(Troughs { last, scatter })
+}
