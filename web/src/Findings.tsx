@@ -100,7 +100,7 @@ function Stack({ finding }: { finding: Finding }) {
 
 function Card({ data, state, finding }: ViewProps & { finding: Finding }) {
   return (
-    <article class={`card${finding.suspect ? " suspect" : ""}${finding.counter ? " counted" : ""}`}>
+    <article class={`card${finding.suspect || finding.minor ? " suspect" : ""}${finding.counter ? " counted" : ""}`}>
       <header>
         <span class="rank">{finding.rank}</span>
         <h3>{finding.title}</h3>
@@ -161,7 +161,9 @@ function Cards({ findings, ...view }: ViewProps & { findings: Finding[] }) {
 
 export function Findings(view: ViewProps) {
   const { data, state } = view;
-  const suspects = data.findings.filter((finding) => finding.suspect);
+  const pressing = data.findings.filter((finding) => finding.pressing);
+  const suspects = data.findings.filter((finding) => finding.suspect && !finding.pressing);
+  const minor = data.findings.filter((finding) => finding.minor);
   const notes = data.notes.length > 0 && (
     <section>
       <h2>Blind spots</h2>
@@ -175,7 +177,7 @@ export function Findings(view: ViewProps) {
   return (
     <>
       {data.verdict === "inconclusive" && notes}
-      {data.verdict === "clean" && !suspects.length && (
+      {data.verdict === "clean" && !data.findings.length && (
         <p class="card empty">
           <span>
             Nothing {data.excused ? "that counts " : ""}was found lost or piling up
@@ -184,9 +186,16 @@ export function Findings(view: ViewProps) {
           <button onClick={() => state.set({ view: "timeline" })}>See the timeline</button>
         </p>
       )}
-      <Cards {...view} findings={data.findings.filter((finding) => !finding.suspect)} />
+      <Cards {...view} findings={pressing} />
+      <Cards {...view} findings={data.findings.filter((finding) => !finding.suspect && !finding.minor)} />
       {suspects.length > 0 && <h2>Suspects, which do not count as leaks</h2>}
       <Cards {...view} findings={suspects} />
+      {minor.length > 0 && (
+        <details class="minor">
+          <summary>{count(minor.length, "minor leak")} in installed code</summary>
+          <Cards {...view} findings={minor} />
+        </details>
+      )}
       {data.unlisted > 0 && <p class="note">The text and JSON reports have {data.unlisted} smaller ones too.</p>}
       {data.excused && (
         <section>

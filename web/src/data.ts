@@ -7,6 +7,9 @@ export interface Finding {
   id: string;
   rank: string;
   suspect: boolean;
+  /** A suspect that may cost far more than any finding, and so comes first. */
+  pressing: boolean;
+  minor: boolean;
   lost: boolean;
   process: number;
   counter: string | null;

@@ -83,13 +83,16 @@ function App({ first }: { first: Data }) {
       search.focus();
     }
   };
+  // Undecided growth, or only minor leaks, is neither good news nor bad.
+  const isQualified =
+    data.findings.every((one) => one.suspect || one.minor) && data.findings.some((one) => one.pressing || one.minor);
   const [, verdict = data.headline, rest = ""] = /^(.*?)((?: in |: ).*)$/.exec(data.headline) ?? [];
   const [command, isOne] = [data.processes[0]?.command ?? "", data.rows.length > 0];
   return (
     <>
       <header class="top">
         <h1>
-          <span class={data.verdict}>{verdict}</span>
+          <span class={isQualified ? "inconclusive" : data.verdict}>{verdict}</span>
           {rest}
         </h1>
         {isOne && /[ /\\]/.test(command) && (

@@ -9,9 +9,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 fn mark(recording: &Recording, finding: &Finding, totals: &[Totals]) -> Option<String> {
     // Code without a name goes by its address, which is its own already.
     let blame = finding.trace.blame().filter(|place| place.function.is_some())?;
-    if let Some(text) = blame.file.clone().zip(blame.line).and_then(|line| recording.source_lines.get(&line))
-    {
-        return Some(text.split_whitespace().collect());
+    if let Some(mark) = blame.line_mark(recording) {
+        return Some(format!("line {mark}"));
     }
     let is_blamed =
         |site| recording.frames_of(finding.owner(recording).stack(site)).any(|frame| frame == blame.frame);

@@ -14,7 +14,7 @@ use recording::{Amount, Process, Recording, Source, Totals};
 pub fn owner(
     namer: &Namer,
     summary: &Summary,
-    survey: &Survey,
+    survey: &mut Survey,
     totals: &[Totals],
     earlier: &[&Process],
     notes: &mut Vec<Note>,
@@ -65,17 +65,17 @@ pub fn process(
     let earlier =
         Vec::from_iter(earlier.iter().map(|one| one.processes.get(summary.process).unwrap_or(&unborn)));
 
-    let survey = Survey::new(Some(recording), process, process, &earlier);
-    let mut findings = owner(namer, summary, &survey, &summary.sites, &earlier, notes);
+    let mut survey = Survey::new(Some(recording), process, process, &earlier);
+    let mut findings = owner(namer, summary, &mut survey, &summary.sites, &earlier, notes);
     if process.source == Source::Trace {
         notes.extend(unfreed::add(namer, summary, &mut findings));
     }
     for (resource, own) in &process.resources {
         let earlier =
             Vec::from_iter(earlier.iter().map(|one| one.resources.get(resource).unwrap_or(&unborn)));
-        let survey = Survey::new(Some(recording), process, own, &earlier);
+        let mut survey = Survey::new(Some(recording), process, own, &earlier);
         let totals = own.totals();
-        let found = owner(namer, summary, &survey, &totals, &earlier, notes);
+        let found = owner(namer, summary, &mut survey, &totals, &earlier, notes);
         resources::add(namer, summary, &survey, &totals, found, &mut findings);
     }
     notes.extend(rise::explain(namer, summary, &mut findings));

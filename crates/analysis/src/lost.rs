@@ -12,7 +12,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// A leak recurs if it lost this many blocks separately, or blocks from this many ticks.
-const RECURRING_BLOCKS: u64 = 3;
+pub const RECURRING_BLOCKS: u64 = 3;
 const RECURRING_GENERATIONS: u32 = 8;
 /// The course over time is fitted for this many losses, the largest.
 const MAX_FITTED: usize = 1024;
@@ -250,6 +250,27 @@ mod tests {
             heap.lose(&format!("xalloc+{caller} main"), 9, 0);
         }
         assert_eq!(blamed(heap), ["reply"]);
+    }
+
+    #[test]
+    fn the_users_frame_is_blamed_inside_an_executor_and_outside_a_container() {
+        for theirs in
+            ["/h/.cargo/registry/src/x/lib.rs", "/p/third_party/x/map.h", "/usr/include/boost/x.hpp"]
+        {
+            for ours in ["/p/src/app.rs", "/p/deps/app/src/app.rs"] {
+                let theirs = theirs.replace("/p/", ours.trim_end_matches("src/app.rs"));
+                let mut heap = Heap::default();
+                heap.lose(&format!("{theirs}!insert {ours}!task {theirs}!poll@1 {theirs}!run"), 50, 50);
+                for line in 2..9 {
+                    heap.lose(
+                        &format!("{theirs}!insert {ours}!task {theirs}!poll@{line} {theirs}!run"),
+                        50,
+                        0,
+                    );
+                }
+                assert_eq!(blamed(heap), ["task"], "{theirs} {ours}");
+            }
+        }
     }
 
     #[test]

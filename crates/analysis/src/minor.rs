@@ -5,23 +5,29 @@
 //! user's code or script may be calling it.
 
 use crate::growth::Survey;
+use crate::lost::RECURRING_BLOCKS;
 use crate::model::{Fit, PARAMETERS, Shape};
 use crate::place::Place;
 use crate::{Caveat, Evidence, Finding, Kind, Minor, Summary};
-use recording::{End, Origin, Process, Recording, Resource, Scan, Stack};
+use recording::{Amount, End, Origin, Process, Recording, Resource, Scan, Stack, Totals};
 
 /// So little is a trifle in any process, and so much in none.
 const ALWAYS_A_TRIFLE: u64 = 256 << 10;
 const NEVER_A_TRIFLE: u64 = 16 << 20;
+/// A warm-up may come to this many trifles, since all of a server's pools fill at once.
+const WARM_UP_TRIFLES: u64 = 2;
 /// A shutdown dropped the whole heap if it lost blocks of this many stacks,
-const DROPPED_STACKS: usize = 100;
+const DROPPED_STACKS: usize = 20;
 /// and those are one in this many of the bytes that were left.
-const DROPPED_SHARE: u64 = 4;
+const DROPPED_SHARE: u64 = 8;
 
 /// Whether so many bytes hardly count beside the rest of the process.
 pub fn is_trifle(bytes: u64, summary: &Summary) -> bool {
-    let share = (PARAMETERS.trifle_share * summary.peak as f64) as u64;
-    bytes <= share.clamp(ALWAYS_A_TRIFLE, NEVER_A_TRIFLE)
+    bytes <= ALWAYS_A_TRIFLE.max(trifle_share(summary))
+}
+
+fn trifle_share(summary: &Summary) -> u64 {
+    NEVER_A_TRIFLE.min((PARAMETERS.trifle_share * summary.peak as f64) as u64)
 }
 
 fn has_exited(process: &Process) -> bool {
@@ -31,8 +37,7 @@ fn has_exited(process: &Process) -> bool {
 /// Whether the user built the code at a place. A system's folder may have the user's own program,
 /// which its source at hand gives away.
 fn is_users(recording: &Recording, place: &Place) -> bool {
-    let line = place.file.clone().zip(place.line);
-    let is_at_hand = line.is_some_and(|line| recording.source_lines.contains_key(&line));
+    let is_at_hand = place.line_mark(recording).is_some();
     let is_built = recording.module_of(place.frame).map_or(place.function.is_some(), |module| {
         // Code that a JIT generated has neither a module nor a name.
         module.origin == Origin::Program
@@ -85,6 +90,15 @@ fn drops_its_heap(scan: &Scan) -> bool {
     scan.at_exit && scan.losses.len() >= DROPPED_STACKS && lost >= left / DROPPED_SHARE
 }
 
+/// Whether a loss came only with such a shutdown.
+fn is_dropped(owner: &Process, loss: &Finding) -> bool {
+    let (site, amount) = loss.sites[0];
+    let earlier = owner.earlier_scan.iter().flat_map(|scan| &scan.losses).flat_map(|loss| loss.parts());
+    let lost_before: Amount = earlier.filter(|(other, _)| *other == site).map(|(_, amount)| amount).sum();
+    owner.scan.as_ref().is_some_and(drops_its_heap)
+        && lost_before.blocks < RECURRING_BLOCKS.min(amount.blocks)
+}
+
 fn of_loss(
     recording: &Recording,
     summary: &Summary,
@@ -96,24 +110,23 @@ fn of_loss(
         let is_set_up = is_a_librarys_set_up(recording, loss) && fit.rises < PARAMETERS.least_rises;
         return is_set_up.then_some(Minor::Once);
     }
-    let owner = survey.owner;
+    if is_dropped(survey.owner, loss) {
+        return Some(Minor::Once);
+    }
     let seconds = &survey.clock.axis.seconds;
     let since = seconds[seconds.len() - 1] - seconds[fit.top];
     let is_start_ups = since >= PARAMETERS.least_seconds.max(3.0 * seconds[fit.top]);
     let is_steady = fit.shape == Shape::Slope && fit.rises >= PARAMETERS.least_rises;
     let is_spread = 2 * fit.rises > PARAMETERS.least_rises && fit.seconds >= PARAMETERS.least_seconds;
     let is_trifle = is_trifle(loss.amount.bytes, summary);
-    let was_lost_before =
-        owner.earlier_scan.iter().flat_map(|scan| &scan.losses).any(|early| early.site == loss.sites[0].0);
-    let is_dropped = owner.scan.as_ref().is_some_and(drops_its_heap) && !was_lost_before;
     let (is_in_a_library, is_in_an_extension) = libraries(loss);
 
-    if !loss.recurs || !is_steady && (is_start_ups || is_dropped) {
+    if !loss.recurs || !is_steady && is_start_ups {
         return Some(Minor::Once);
     }
     // A brief run shows no pace, and only an extension shows that a script is calling.
     let may_be_called = is_in_an_extension || is_in_a_library && is_steady && fit.has_lasted();
-    if may_be_called && !is_dropped {
+    if may_be_called {
         None
     } else if !is_steady && !is_spread {
         Some(Minor::Once)
@@ -126,17 +139,21 @@ fn of_loss(
 pub fn mark_losses(
     recording: &Recording,
     summary: &Summary,
-    survey: &Survey,
+    survey: &mut Survey,
     losses: &mut [Finding],
     fits: &[Fit],
 ) {
     for (index, loss) in losses.iter_mut().enumerate() {
         loss.minor = of_loss(recording, summary, survey, loss, &fits.get(index).copied().unwrap_or_default());
     }
+    // What was reachable until the shutdown may still have piled up before it.
+    let owner = survey.owner;
+    let dropped = losses.iter().filter(|loss| loss.minor.is_some() && is_dropped(owner, loss));
+    survey.take_as_reachable(dropped.flat_map(|loss| &loss.sites).map(|(site, _)| *site));
 }
 
-/// A trifle of growth in installed code is minor if the program ended by itself. Otherwise it is
-/// undecided: a server's pools warm up for minutes, and a collector may not have run yet.
+/// A trifle of growth in installed code is minor if the program ended by itself and never freed it.
+/// Otherwise it is undecided: a server's pools warm up for minutes, and a collector may not have run yet.
 pub fn mark_growth(recording: &Recording, summary: &Summary, findings: &mut [Finding]) {
     let process = &recording.processes[summary.process];
     for finding in findings.iter_mut().filter(|one| one.kind == Kind::Growing && one.caveat.is_none()) {
@@ -144,16 +161,23 @@ pub fn mark_growth(recording: &Recording, summary: &Summary, findings: &mut [Fin
         // One step between two snapshots is the user's own experiment, however small.
         let is_over_time = matches!(
             finding.evidence[0],
-            Evidence::Growth { .. } | Evidence::Comparison { seconds: Some(_), .. }
+            Evidence::Growth { .. }
+                | Evidence::Comparison { seconds: Some(_), .. }
+                | Evidence::Comparison { moments: 3.., .. }
         );
-        let is_trifle = is_memory && is_over_time && is_trifle(finding.amount.bytes, summary);
-        if !is_trifle || !is_in_installed_code(recording, finding) {
+        let totals = || finding.owner(recording).totals();
+        let left = |totals: Vec<Totals>| {
+            finding.sites.iter().map(|(site, _)| totals[site.index()].live()).sum::<Amount>()
+        };
+        let bytes = finding.amount.bytes;
+        let may_be_warm_up = bytes <= ALWAYS_A_TRIFLE.max(WARM_UP_TRIFLES * trifle_share(summary));
+        if !(is_memory && is_over_time && may_be_warm_up && is_in_installed_code(recording, finding)) {
             continue;
         }
-        if has_exited(process) {
-            finding.minor = Some(Minor::Trifle);
-        } else {
+        if !has_exited(process) || left(totals()).bytes < bytes / 2 {
             finding.caveat = Some(Caveat::Small);
+        } else if is_trifle(bytes, summary) {
+            finding.minor = Some(Minor::Trifle);
         }
     }
 }

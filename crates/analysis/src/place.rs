@@ -116,6 +116,13 @@ impl Place {
         self.file.as_deref()?.rsplit(['/', '\\']).next()
     }
 
+    /// The mark of its line's text, if that was at hand.
+    pub(crate) fn line_mark(&self, recording: &Recording) -> Option<u16> {
+        let line = self.file.clone().zip(self.line)?;
+        let of_text = recording.source_lines.get(&line).map(|text| Recording::mark_of(text));
+        of_text.or(recording.line_marks.get(&line).copied())
+    }
+
     /// The short name, or else `module+offset`.
     pub fn label(&self) -> String {
         match (&self.short, &self.module) {

@@ -41,7 +41,9 @@ impl Heap {
         let id = FrameId(self.recording.frames.len() as u32);
         let symbol = |name: &str| {
             let (name, line) = name.split_once('@').unwrap_or((name, "1"));
-            Symbol { name: Some(name.into()), line: line.parse().ok(), ..Symbol::default() }
+            let (file, name) =
+                name.rsplit_once('!').map_or((None, name), |(file, name)| (Some(file.into()), name));
+            Symbol { name: Some(name.into()), file, line: line.parse().ok(), ..Symbol::default() }
         };
         self.recording.apply(Entry::Frames(vec![Frame { module: None, offset: id.0.into() }])).unwrap();
         self.recording.apply(Entry::Symbols(id, names.split('+').map(symbol).collect())).unwrap();
@@ -49,7 +51,8 @@ impl Heap {
         id
     }
 
-    /// A new site. Its frames are separated by spaces, innermost first. `f@2` is line 2 of `f`.
+    /// A new site. Its frames are separated by spaces, innermost first. `f@2` is line 2 of `f`,
+    /// and `a.c!f` is in that file.
     pub fn site(&mut self, functions: &str) -> SiteId {
         let mut stack = Stack::Start;
         for names in functions.split(' ').rev() {

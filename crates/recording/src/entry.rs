@@ -40,6 +40,8 @@ pub enum Entry {
     Unlisted(u64),
     /// The machine that the processes ran on.
     Host(String),
+    /// A source file, a line number and the mark of its text, which was redacted.
+    LineMark(String, u32, u16),
 }
 
 /// One addition to a [`Process`].
@@ -149,6 +151,7 @@ impl Recording {
                 self.symbols.insert(frame, symbols);
             }
             Entry::SourceLine(file, line, text) => drop(self.source_lines.insert((file, line), text)),
+            Entry::LineMark(file, line, mark) => drop(self.line_marks.insert((file, line), mark)),
             Entry::BlindSpot(spot) if self.blind_spots.contains(&spot) => {}
             Entry::BlindSpot(spot) => self.blind_spots.push(spot),
             Entry::Process(identity) => self.processes.push(Process { identity, ..Process::default() }),
@@ -183,6 +186,11 @@ impl Recording {
             .chain(self.blind_spots.iter().cloned().map(Entry::BlindSpot))
             .chain(self.host.clone().map(Entry::Host))
             .chain(processes)
+            .chain(
+                self.line_marks
+                    .iter()
+                    .map(|((file, line), mark)| Entry::LineMark(file.clone(), *line, *mark)),
+            )
             .chain((self.unlisted > 0).then_some(Entry::Unlisted(self.unlisted)))
             .chain(self.symbols.iter().map(|(frame, symbols)| Entry::Symbols(*frame, symbols.clone())))
             .chain(

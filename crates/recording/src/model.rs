@@ -49,6 +49,8 @@ pub struct Recording {
     pub symbols: BTreeMap<FrameId, Vec<Symbol>>,
     /// The text of the source lines that a report shows, by file and line.
     pub source_lines: BTreeMap<(String, u32), String>,
+    /// Where such text was redacted, its [mark](Recording::mark_of).
+    pub line_marks: BTreeMap<(String, u32), u16>,
     /// The processes.
     pub processes: Vec<Process>,
     /// How many more descendants there were, each brief and with nothing to report.
@@ -183,6 +185,12 @@ pub struct Amount {
 }
 
 impl Recording {
+    /// What tells a source line from the others in its function, whatever its spacing. It has only
+    /// 12 bits, so that it cannot confirm a guess at the text.
+    pub fn mark_of(line: &str) -> u16 {
+        (crc32fast::hash(String::from_iter(line.split_whitespace()).as_bytes()) & 0xfff) as u16
+    }
+
     /// The frames of `stack`, innermost first.
     pub fn frames_of(&self, stack: Stack) -> impl Iterator<Item = FrameId> + Clone + '_ {
         self.nodes_of(stack).map(|node| node.frame)

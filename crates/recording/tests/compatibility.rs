@@ -197,10 +197,13 @@ fn format_4() -> Recording {
     let updates = [
         Update::Usage(usage),
         Update::WeaklyHeld(amount),
+        Update::Input(2, 7),
         Update::Scan(Scan { time: 6, holdings: vec![holding], ..Scan::default() }),
     ];
-    let entries =
-        updates.map(|update| Entry::Update(0, update)).into_iter().chain([Entry::Host("db1".into())]);
+    let entries = updates
+        .map(|update| Entry::Update(0, update))
+        .into_iter()
+        .chain([Entry::Host("db1".into()), Entry::LineMark("a.c".into(), 3, 77)]);
     entries.for_each(|entry| recording.apply(entry).unwrap());
     recording
 }

@@ -130,7 +130,11 @@ fn recorded<'a>(stored: &'a mut [BlindSpot], notes: &'a mut [Note]) -> impl Iter
 /// share at every moment, also if its recorder is killed.
 pub fn redact_entry(recording: &Recording, mut entry: Entry) -> Vec<Entry> {
     match &mut entry {
-        Entry::SourceLine(..) | Entry::Host(_) => return Vec::new(),
+        Entry::Host(_) => return Vec::new(),
+        Entry::SourceLine(file, line, text) => {
+            source_file(file);
+            return vec![Entry::LineMark(file.clone(), *line, Recording::mark_of(text))];
+        }
         Entry::Module(own) => module(own),
         Entry::PeImage(_, own) => image(own),
         Entry::Symbols(_, symbols) => symbols.iter_mut().for_each(symbol),
@@ -148,14 +152,18 @@ pub fn redact_entry(recording: &Recording, mut entry: Entry) -> Vec<Entry> {
             identity.command = Vec::from_iter(identity.command.first().map(|first| program(first).into()));
             return vec![entry, Entry::BlindSpot(notice())];
         }
-        Entry::Frames(_) | Entry::Nodes(_) | Entry::Update(..) | Entry::Unlisted(_) => {}
+        Entry::Frames(_) | Entry::Nodes(_) | Entry::Update(..) | Entry::Unlisted(_) | Entry::LineMark(..) => {
+        }
     }
     vec![entry]
 }
 
 /// Redacts a recording and its analysis. The findings and their ids stay the same.
 pub fn redact(recording: &mut Recording, analysis: &mut Analysis) {
-    recording.source_lines.clear();
+    for ((mut file, line), text) in std::mem::take(&mut recording.source_lines) {
+        source_file(&mut file);
+        recording.line_marks.insert((file, line), Recording::mark_of(&text));
+    }
     recording.host = None;
     recording.modules.iter_mut().for_each(module);
     recording.pe_images.values_mut().for_each(image);

@@ -33,6 +33,8 @@ pub struct Moments {
     allocations: Vec<u64>,
     /// The seconds from the first to the last.
     seconds: f64,
+    /// The length of each interval, which is zero if it is not known.
+    lengths: Vec<u64>,
     /// Healthy sites shrink as often as they grow. This is the second largest fall, since the largest
     /// may be one cache's flush.
     noise: u64,
@@ -44,27 +46,30 @@ impl Moments {
     pub fn new(process: &Process, owner: &Process, earlier: &[&Process]) -> Option<Self> {
         let mut live: Vec<Vec<Amount>> = Vec::new();
         let mut allocated = Vec::new();
-        let start = if process.source.is_census() {
+        let mut times = Vec::new();
+        if process.source.is_census() {
             let mut held = vec![Amount::default(); owner.sites.len()];
             for tick in owner.timeline.ticks() {
                 for row in tick.rows() {
                     held[row.site.index()] = held[row.site.index()] + row.allocated - row.freed;
                 }
                 live.push(held.clone());
+                times.push(tick.end);
             }
-            owner.timeline.ticks().first()?.end
-        } else {
-            let start = earlier.first()?.timeline.duration();
-            for totals in earlier.iter().chain([&owner]).map(|snapshot| snapshot.totals()) {
+        } else if !earlier.is_empty() {
+            for snapshot in earlier.iter().chain([&owner]) {
+                let totals = snapshot.totals();
                 allocated.push(totals.iter().copied().sum::<Totals>().allocated.blocks);
                 live.push(totals.into_iter().map(Totals::live).collect());
+                times.push(snapshot.timeline.duration());
             }
-            start
-        };
+        }
+        let steps = |values: &[u64]| values.windows(2).map(|pair| pair[1].saturating_sub(pair[0])).collect();
         let mut moments = Moments {
+            seconds: super::seconds(process.timeline.duration().saturating_sub(*times.first()?)),
             live,
-            allocations: allocated.windows(2).map(|pair| pair[1].saturating_sub(pair[0])).collect(),
-            seconds: super::seconds(process.timeline.duration().saturating_sub(start)),
+            allocations: steps(&allocated),
+            lengths: steps(&times),
             noise: 0,
             has_counts: process.source != Source::Comparison { counted: false },
         };
@@ -153,7 +158,16 @@ impl Moments {
         let was_idle = self.allocations.last().zip(busiest).is_some_and(|(last, most)| *last <= most / IDLE);
         // With many moments, one of them may fall between two rises.
         let goes_on = last > before || fit.rises >= FEW;
+        // Moments are taken to be the same work apart. After a far longer wait, the same growth is slower.
+        let pace = |interval: usize| {
+            history[interval + 1].saturating_sub(history[interval]) as f64
+                / self.lengths[interval].max(1) as f64
+        };
+        let latest = self.lengths.len() - 1;
+        let is_uneven = self.lengths[latest] as f64 > PARAMETERS.stands_out * self.lengths[latest - 1] as f64;
+        let has_slowed = is_uneven && PARAMETERS.stands_out * pace(latest) < pace(latest - 1);
         match fit.shape {
+            Shape::Slope if goes_on && has_slowed => Outcome::Undecided(Caveat::Slowing),
             Shape::Slope if goes_on && fit.rises >= 2 => Outcome::Leak,
             _ if was_idle => Outcome::Undecided(Caveat::Idle),
             Shape::Slope if goes_on => Outcome::Undecided(Caveat::OneStep),
@@ -206,7 +220,10 @@ pub fn least_outstanding(mut amounts: Vec<u64>) -> Option<u64> {
     amounts.sort_unstable_by_key(|bytes| Reverse(*bytes));
     let is_above_a_gap = |rank: &usize| {
         let next = amounts.get(rank + 1).copied().unwrap_or(0);
+        // Many similar growers add up, however the largest of them are spaced.
+        let rest = amounts[rank + 1..].iter().copied().fold(0, u64::saturating_add);
         amounts[*rank] as f64 >= PARAMETERS.stands_out * next as f64
+            && amounts[*rank] / 2 >= rest
             && amounts[*rank] >= amounts[0] / OF_LARGEST
     };
     (0..amounts.len().min(FEW)).rfind(is_above_a_gap).map(|rank| amounts[rank])

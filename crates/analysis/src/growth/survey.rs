@@ -210,6 +210,13 @@ impl<'a> Survey<'a> {
         Some(if scan.at_exit { axis.last() } else { step.min(axis.last()) })
     }
 
+    /// Makes the scan's word on these sites count for nothing.
+    pub fn take_as_reachable(&mut self, sites: impl Iterator<Item = SiteId>) {
+        for site in sites {
+            self.lost.remove(&site);
+        }
+    }
+
     /// Whether a scan shows that what piles up at the site is lost.
     pub fn is_lost(&self, site: SiteId) -> bool {
         let (Some(lost), Some(step)) = (self.lost.get(&site), self.scan_step()) else { return false };

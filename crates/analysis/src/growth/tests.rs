@@ -337,6 +337,67 @@ fn a_cache_that_fills_at_once_and_then_wobbles_is_no_leak() {
     }
 }
 
+/// The findings and the suspects of logs at these minutes, in which each stack holds so many KiB.
+fn of_logs(minutes: &[u64], stacks: &[&[u64]]) -> (usize, usize) {
+    let mut heap = crate::testing::Heap::default();
+    heap.update(Update::Source(Source::Snapshots));
+    let sites = Vec::from_iter((0..stacks.len()).map(|index| heap.site(&format!("f{index} main"))));
+    for (log, minute) in minutes.iter().enumerate() {
+        let row = |(site, held): (&SiteId, &&[u64])| {
+            let blocks = held[log] - log.checked_sub(1).map_or(0, |before| held[before]);
+            Row {
+                site: *site,
+                born: log as u32,
+                allocated: Amount { blocks, bytes: blocks << 10 },
+                freed: Amount::default(),
+            }
+        };
+        let mut rows: Vec<_> = sites.iter().zip(stacks).map(row).collect();
+        heap.update(Update::Tick(Tick::new(log as u32, minute * 60 * SECOND, &mut rows)));
+    }
+    let analysis = analyse(&heap.recording);
+    (analysis.findings.len(), analysis.suspects.len())
+}
+
+#[test]
+fn two_logs_prove_only_a_grower_that_stands_far_above_the_rest_and_a_third_settles_the_others() {
+    let similar: [&[u64]; 5] = [&[0, 900], &[0, 500], &[9, 400], &[0, 200], &[0, 100]];
+    assert_eq!(of_logs(&[0, 1], &similar), (0, 5));
+    assert_eq!(of_logs(&[0, 1], &[&similar[..], &[&[0, 9000]]].concat()), (1, 5));
+    let three: [&[u64]; 3] = [&[0, 900, 910], &[0, 500, 1000], &[9, 400, 400]];
+    assert_eq!(of_logs(&[0, 1, 2], &three), (1, 0));
+    assert_eq!(of_logs(&[0, 1, 200], &three), (0, 1));
+}
+
+#[test]
+fn a_suspect_never_has_the_id_of_a_finding_on_its_line() {
+    let mut run = Run { seconds: 1.6, ..server() };
+    run.site("make serve@2 main", STEADY, 10_000.0, 1000);
+    let site = run.site("make serve@3 main", Habit::Exact, 5.0, 1000);
+    let direct = Amount { blocks: 4, bytes: 4000 };
+    let losses = vec![Loss { site, direct, held: Vec::new(), generations: 4, cycle: Vec::new() }];
+    let analysis = analyse(&with_scan(run, Scan { losses, ..Scan::default() }));
+    assert_eq!([blamed(&analysis.findings), blamed(&analysis.suspects)], [["make"], ["make"]]);
+    assert_ne!(analysis.findings[0].id, analysis.suspects[0].id);
+}
+
+#[test]
+fn what_the_shutdown_freed_is_no_fragmentation() {
+    for (habit, tidy, expected) in [(STEADY, true, false), (Habit::Drain, false, true)] {
+        let mut run = Run { end: End::Exited(0), tidy, ..server() };
+        run.site("remember serve@2 main", habit, 50_000.0, 1000);
+        let parts = Breakdown {
+            time: 11 * SECOND,
+            heap: 1000,
+            blocks: 10,
+            allocator: 50_000_000,
+            ..Breakdown::default()
+        };
+        run.heap.update(Update::Breakdown(parts));
+        assert_eq!(analyse(&run.record()).summaries[0].fragmentation.is_some(), expected);
+    }
+}
+
 #[test]
 fn absurd_figures_are_survived() {
     let mut random = crate::simulator::Random::new(7);

@@ -211,7 +211,8 @@ pub fn fit(series: &Series, axis: &Axis, material: f64) -> Fit {
     // A rush elsewhere stretches its few seconds on the clock of work, and any curve looks straight there.
     let late_seconds: f64 = in_work.late.iter().map(|(_, seconds)| seconds).sum();
     let is_only_a_rush = in_time.fit.shape != Shape::Constant && 3.0 * late_seconds < in_work.fit.seconds;
-    let best = if is_only_a_rush || is_better_in_time(&in_time.fit, &in_work.fit) { in_time } else { in_work };
+    let best =
+        if is_only_a_rush || is_better_in_time(&in_time.fit, &in_work.fit) { in_time } else { in_work };
     let rate = match best.fit.shape {
         Shape::Constant | Shape::Saturating => Interval::default(),
         Shape::Slowing | Shape::Slope => bootstrap::interval(&best.late),

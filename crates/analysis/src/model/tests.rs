@@ -1,1 +1,80 @@
+use super::*;
+use crate::simulator::Random;
 
+const STEPS: usize = 64;
+const MEGABYTE: f64 = 1e6;
+
+fn fitted(seconds: f64, mut level: impl FnMut(f64) -> f64) -> Fit {
+    let times = (0..=STEPS).map(|step| step as f64 / STEPS as f64);
+    let axis = Axis::even(times.clone().map(|time| time * seconds).collect());
+    let series = Series { live: times.map(&mut level).collect(), ages: None };
+    fit(&series, &axis, PARAMETERS.material_bytes)
+}
+
+fn alone(fit: &Fit) -> Outcome {
+    decide(fit, std::iter::empty())
+}
+
+#[test]
+fn each_shape_has_its_outcome_at_any_size_and_length() {
+    type Case = (&'static str, fn(f64) -> f64, Outcome);
+    let cases: [Case; 12] = [
+        ("steady", |t| t, Outcome::Leak),
+        ("late", |t| (t - 0.6).max(0.0), Outcome::Leak),
+        ("faster", |t| t * t, Outcome::Leak),
+        ("after a warm-up", |t| 30.0 * t.min(0.3) + t, Outcome::Leak),
+        ("bursts", |t| (8.0 * t).floor(), Outcome::Leak),
+        ("doubling", |t| (t.max(1e-3) * 1.3).log2().ceil().exp2(), Outcome::Leak),
+        ("long tail", f64::sqrt, Outcome::Undecided(Caveat::Slowing)),
+        ("cache", |t| 1.0 - (-4.0 * t).exp(), Outcome::Bounded),
+        ("plateau", |t| t.min(0.85), Outcome::Bounded),
+        ("step", |t| (t + 0.4).floor(), Outcome::Bounded),
+        ("sawtooth", |t| (t * 3.9).fract(), Outcome::Bounded),
+        ("constant", |_| 1.0, Outcome::Bounded),
+    ];
+    for (name, shape, outcome) in cases {
+        for (bytes, seconds) in [(MEGABYTE, 10.0), (1e12, 10.0), (MEGABYTE, 1e6)] {
+            assert_eq!(
+                alone(&fitted(seconds, |time| bytes * shape(time))),
+                outcome,
+                "{name} {bytes} {seconds}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_slope_is_undecided_while_it_is_brief_and_bounded_while_it_is_slight() {
+    assert_eq!(alone(&fitted(1.5, |time| MEGABYTE * time)), Outcome::Undecided(Caveat::Brief));
+    assert_eq!(alone(&fitted(10.0, |time| 4000.0 * time)), Outcome::Bounded);
+}
+
+#[test]
+fn the_interval_holds_the_true_rate_nine_times_in_ten() {
+    let holds = |seed: &u64| {
+        let mut random = Random::new(*seed);
+        let mut level = 0.0;
+        let fit = fitted(STEPS as f64, |_| {
+            level += 1000.0 * random.count(20.0) as f64;
+            level
+        });
+        (fit.rate.low..=fit.rate.high).contains(&(20_000.0 / fit.per_second))
+    };
+    let held = (0..400).filter(holds).count();
+    assert!((340..398).contains(&held), "{held}");
+}
+
+#[test]
+fn of_a_thousand_random_walks_none_is_a_leak() {
+    let walk = |seed: u64| {
+        let mut random = Random::new(seed);
+        let mut level = 100.0;
+        fitted(60.0, |_| {
+            level += random.between(-1.0, 1.0);
+            level * MEGABYTE
+        })
+    };
+    let fits: Vec<Fit> = (0..1000).map(walk).collect();
+    assert!(fits.iter().any(|fit| alone(fit) == Outcome::Leak), "by itself, a lucky one is");
+    assert!(fits.iter().all(|fit| decide(fit, fits.iter()) != Outcome::Leak));
+}

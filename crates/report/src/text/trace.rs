@@ -100,7 +100,7 @@ fn callees(inner: &[&Place], all: bool) -> Vec<(String, String, String)> {
             continue;
         }
         rows.extend((skipped > 0).then(|| remark(format!("… {skipped} more"))));
-        rows.push(row(if rows.is_empty() { "in " } else { "" }, place));
+        rows.push(row(if rows.is_empty() { "made in " } else { "" }, place));
         skipped = 0;
     }
     rows.extend((skipped > 0).then(|| remark(format!("… {skipped} more"))));

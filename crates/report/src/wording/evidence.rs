@@ -190,7 +190,7 @@ impl Subject<'_> {
 
     fn caveat(&self, caveat: Caveat) -> String {
         match caveat {
-            Caveat::Brief => "That is brief enough to be a warm-up.",
+            Caveat::Brief => "That is too few rises, or too brief, to tell from a warm-up.",
             Caveat::Uneven => "Chance could explain that.",
             Caveat::Small => "That is little so far.",
             Caveat::Slowing => "It still grows, but more slowly than before, as a cache does near its bound.",

@@ -308,7 +308,7 @@ fn a_leak_of_several_processes_is_one_result_with_all_their_stacks() {
     assert_eq!(weights(&export("folded")), 20 * 333 + 5000);
     let table = sandbox.ok(&["report", "recording", "--format", "csv", "--all"]);
     let rows = |kind| Vec::from_iter(table.lines().filter(|row| row.contains(&format!(",{kind},{id},"))));
-    assert!(matches!(rows("finding")[..], [row] if row.ends_with(",20")), "{table}");
+    assert!(matches!(rows("finding")[..], [row] if row.ends_with(",20,0")), "{table}");
     let pids = rows("stack").into_iter().map(|row| row.split(',').nth(2));
     assert_eq!(std::collections::BTreeSet::from_iter(pids).len(), 20);
 }

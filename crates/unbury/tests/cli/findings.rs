@@ -27,7 +27,7 @@ fn the_readme_shows_the_real_report() {
     let report = sandbox.build(TEN_INTS, "-o ten_ints").run(&["./ten_ints"]).stderr();
     let readme = include_str!("../../../../README.md");
     // The totals depend on the C++ library.
-    assert!(readme.contains(report.split("Not leaks").next().unwrap()), "{report}");
+    assert!(readme.contains(report.split("Still in use").next().unwrap()), "{report}");
     assert!(report.ends_with("See more: unbury view recording\n"));
 }
 

@@ -48,6 +48,7 @@ mod trees;
 mod trust;
 mod umdh;
 mod valgrind;
+mod verdict;
 mod viewing;
 mod waiting;
 mod watching;
