@@ -90,7 +90,13 @@ impl Place {
     fn new(recording: &Recording, frame: FrameId, symbol: &Symbol, inlined: bool) -> Self {
         let module = recording.module_of(frame);
         let file = plain(symbol.file.as_deref().unwrap_or_default());
-        let is_from_a_package = PACKAGE_SOURCES.iter().any(|part| file.contains(part));
+        let short = symbol.name.as_deref().map(names::shorten);
+        let packages = recording.frames[frame.index()].module.and_then(|id| recording.packages.get(&id));
+        let package = short.as_deref().and_then(|name| name.split_once("::")).map(|(first, _)| first);
+        let is_from_a_package = match symbol.file {
+            Some(_) => PACKAGE_SOURCES.iter().any(|part| file.contains(part)),
+            None => packages.zip(package).is_some_and(|(packages, package)| packages.contains(package)),
+        };
         let origin = match module.map_or(Origin::Program, |module| module.origin) {
             _ if symbol.name.as_deref().is_some_and(names::is_runtime) => Origin::Runtime,
             _ if RUNTIME_SOURCES.iter().any(|part| file.contains(part)) => Origin::Runtime,
@@ -99,7 +105,7 @@ impl Place {
         };
         Place {
             frame,
-            short: symbol.name.as_deref().map(names::shorten),
+            short,
             function: symbol.name.clone(),
             file: symbol.file.clone(),
             line: symbol.line,

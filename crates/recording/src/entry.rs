@@ -42,6 +42,8 @@ pub enum Entry {
     Host(String),
     /// A source file, a line number and the mark of its text, which was redacted.
     LineMark(String, u32, u16),
+    /// The crates that a module has from a registry.
+    Packages(ModuleId, std::collections::BTreeSet<String>),
 }
 
 /// One addition to a [`Process`].
@@ -159,6 +161,10 @@ impl Recording {
                 check(module.index() < self.modules.len(), "module")?;
                 self.pe_images.insert(module, image);
             }
+            Entry::Packages(module, names) => {
+                check(module.index() < self.modules.len(), "module")?;
+                self.packages.insert(module, names);
+            }
             Entry::Unlisted(count) => self.unlisted = count,
             Entry::Host(name) => self.host = Some(name),
             Entry::Update(index, update) => {
@@ -181,6 +187,7 @@ impl Recording {
         });
         (self.modules.iter().cloned().map(Entry::Module))
             .chain(self.pe_images.iter().map(|(module, image)| Entry::PeImage(*module, image.clone())))
+            .chain(self.packages.iter().map(|(module, names)| Entry::Packages(*module, names.clone())))
             .chain(self.frames.chunks(BATCH).map(|frames| Entry::Frames(frames.to_vec())))
             .chain(self.nodes.chunks(BATCH).map(|nodes| Entry::Nodes(nodes.to_vec())))
             .chain(self.blind_spots.iter().cloned().map(Entry::BlindSpot))

@@ -2,7 +2,7 @@
 
 use crate::Process;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Add, AddAssign, Sub};
 
 macro_rules! ids {
@@ -40,6 +40,8 @@ pub struct Recording {
     pub modules: Vec<Module>,
     /// What more is known of those that are Windows images.
     pub pe_images: BTreeMap<ModuleId, PeImage>,
+    /// For Rust modules without source files, the crates that they have from a registry.
+    pub packages: BTreeMap<ModuleId, BTreeSet<String>>,
     /// Code addresses.
     pub frames: Vec<Frame>,
     /// The tree of all stacks.

@@ -200,10 +200,11 @@ fn format_4() -> Recording {
         Update::Input(2, 7),
         Update::Scan(Scan { time: 6, holdings: vec![holding], ..Scan::default() }),
     ];
-    let entries = updates
-        .map(|update| Entry::Update(0, update))
-        .into_iter()
-        .chain([Entry::Host("db1".into()), Entry::LineMark("a.c".into(), 3, 77)]);
+    let entries = updates.map(|update| Entry::Update(0, update)).into_iter().chain([
+        Entry::Host("db1".into()),
+        Entry::LineMark("a.c".into(), 3, 77),
+        Entry::Packages(ModuleId(0), ["tokio".into()].into()),
+    ]);
     entries.for_each(|entry| recording.apply(entry).unwrap());
     recording
 }

@@ -152,8 +152,12 @@ pub fn redact_entry(recording: &Recording, mut entry: Entry) -> Vec<Entry> {
             identity.command = Vec::from_iter(identity.command.first().map(|first| program(first).into()));
             return vec![entry, Entry::BlindSpot(notice())];
         }
-        Entry::Frames(_) | Entry::Nodes(_) | Entry::Update(..) | Entry::Unlisted(_) | Entry::LineMark(..) => {
-        }
+        Entry::Frames(_)
+        | Entry::Nodes(_)
+        | Entry::Update(..)
+        | Entry::Unlisted(_)
+        | Entry::LineMark(..)
+        | Entry::Packages(..) => {}
     }
     vec![entry]
 }

@@ -16,6 +16,7 @@ mod memo;
 mod missing;
 mod opened;
 mod os;
+mod packages;
 mod parallel;
 mod pe;
 mod reader;
@@ -161,6 +162,12 @@ impl Resolver {
         for Job { module, opened, frames, found } in jobs {
             self.tried.extend(frames.iter().map(|(_, id)| (*id, (effort, opened.reach))));
             self.note_source_files(&found, opened.reader.files.witness());
+            let is_unknown = |id: &ModuleId| !recording.packages.contains_key(id);
+            if let Some((id, binary)) = module.filter(is_unknown).zip(opened.reader.files.binary.as_ref())
+                && found.iter().flatten().any(packages::is_bare_rust)
+            {
+                entries.push(Entry::Packages(id, packages::read(binary)));
+            }
             self.modules.extend(module.map(|module| (module, opened)));
             let is_news = |((_, id), symbols): &(_, Vec<Symbol>)| {
                 recording.symbols.get(id).is_none_or(|stored| detail(stored) < detail(symbols))

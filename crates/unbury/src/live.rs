@@ -55,7 +55,9 @@ fn news(before: &Recording, after: &Recording) -> Vec<Entry> {
     let lines = after.source_lines.iter().filter(|(place, _)| !before.source_lines.contains_key(place));
     let symbols = symbols.map(|(frame, symbols)| Entry::Symbols(*frame, symbols.clone()));
     let lines = lines.map(|((file, line), text)| Entry::SourceLine(file.clone(), *line, text.clone()));
-    symbols.chain(lines).collect()
+    let packages = after.packages.iter().filter(|(module, _)| !before.packages.contains_key(module));
+    let packages = packages.map(|(module, names)| Entry::Packages(*module, names.clone()));
+    symbols.chain(lines).chain(packages).collect()
 }
 
 impl Shared {
@@ -71,6 +73,7 @@ impl Shared {
         let before = Recording {
             symbols: copy.symbols.clone(),
             source_lines: copy.source_lines.clone(),
+            packages: copy.packages.clone(),
             ..Recording::default()
         };
         let mut writer = Writer::from(copy);

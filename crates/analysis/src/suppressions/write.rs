@@ -20,13 +20,18 @@ fn allocator() -> Step {
     ("fun", "*".into())
 }
 
+/// Whether a place is named without its scope. A Rust closure never is: all have the same bare name.
+fn goes_by_its_bare_name(place: &Place) -> bool {
+    place.inlined && !place.short.as_deref().is_some_and(|short| bare(short).starts_with('{'))
+}
+
 /// The pattern for a function that has a mangled name.
 fn linked(place: &Place, name: &str, short: &str) -> String {
     if place.inlined || name.starts_with("_R") {
         // Valgrind knows an inlined function by its bare name, and Rust's newer symbols vary by build.
         let is_open = place.origin == Origin::Runtime
             || place.function.as_deref().is_some_and(|full| full.contains(&format!("{}<", bare(short))));
-        return match place.inlined {
+        return match goes_by_its_bare_name(place) {
             true => format!("*{}{}", bare(short), if is_open { "*" } else { "" }),
             false => short.into(),
         };
@@ -93,7 +98,7 @@ pub fn for_finding(recording: &Recording, analysis: &Analysis, finding: &Finding
         steps.extend((inner.len() > 1).then_some(("", String::new())));
         steps.extend(inner.last().map(|callee| step(recording, callee)));
         steps.push(line.clone().unwrap_or_else(|| step(recording, own)));
-        if line.is_none() && own.inlined && mangled(recording, own).is_some() {
+        if line.is_none() && goes_by_its_bare_name(own) && mangled(recording, own).is_some() {
             steps.extend(places.get(blamed + 1).map(|caller| step(recording, caller)));
         }
         if !patterns.contains(&steps) {

@@ -128,13 +128,16 @@ pub fn blamed(page: &mut Page<impl Write>, report: Report, trace: &Trace) -> io:
     }
     let is_shown = |place: &&Place| report.all || place.origin != Origin::Runtime;
     let inner: Vec<_> = trace.places[..trace.blamed].iter().filter(is_shown).collect();
-    let mut outer: Vec<_> = trace.places[trace.blamed + 1..].iter().filter(is_shown).collect();
+    // An executor's frames would push the user's own callers off the page.
+    let is_a_framework = |place: &&Place| !report.all && place.is_from_a_package && !blame.is_from_a_package;
+    let callers = trace.places[trace.blamed + 1..].iter().filter(is_shown);
+    let mut outer: Vec<_> = callers.filter(|place| !is_a_framework(place)).collect();
     // Below the runtime's start-up frames there may be an entry point that the compiler made.
     let is_entry = |pair: &[Place]| pair[0].origin == Origin::Runtime && pair[1].line.is_none();
     let last = trace.places.iter().rposition(|place| place.origin != Origin::Runtime).unwrap_or(0);
     if !report.all && trace.end == Stack::Start && last > trace.blamed && is_entry(&trace.places[last - 1..])
     {
-        outer.pop();
+        outer.pop_if(|place| std::ptr::eq(*place, &trace.places[last]));
     }
     let mut rows = callees(&inner, report.all);
     if !rows.is_empty() {

@@ -118,3 +118,20 @@ fn a_stack_is_printed_in_call_order_from_the_users_innermost_frame() {
     let called = words[made..].lines().find(|line| line.contains("called from")).expect(&words);
     assert!(called.contains(" reply ") && !words.contains("through"), "{words}");
 }
+
+#[test]
+fn a_registrys_crate_is_not_blamed_with_or_without_debug_information() {
+    let sandbox = Sandbox::new();
+    let [shelf, shop] =
+        ["verdict/shelf.rs", "verdict/shop.rs"].map(|name| source(name).display().to_string());
+    for flag in ["-g", ""] {
+        sandbox.shell(&format!(
+            "crate=$PWD/registry/src/index/shelf-1.0.0; mkdir -p $crate; cp '{shelf}' $crate
+             rustc -O {flag} --crate-type rlib $crate/shelf.rs
+             rustc -O {flag} --edition 2021 --extern shelf=libshelf.rlib '{shop}'"
+        ));
+        let ran = sandbox.run(&["./shop"]);
+        assert_eq!(marks(&ran.json), [("shop::order", false)], "{}", ran.stderr());
+        assert!(ran.stderr().contains("shelf::stock"), "{}", ran.stderr());
+    }
+}

@@ -33,6 +33,7 @@ impl Subject {
         // The analyser gives each name once, and frames keep their ids as a recording grows.
         recording.symbols.append(&mut self.named.symbols);
         recording.source_lines.append(&mut self.named.source_lines);
+        recording.packages.append(&mut self.named.packages);
         let mut writer = Writer::from(recording);
         self.analysis = self.analyser.analyse(&mut writer, progress);
         self.analyser.name_all(&mut writer, progress);
