@@ -51,5 +51,7 @@ int main(int count, char **arguments) {
     }
     while (now() - start < (round + 1) * 0.01) usleep(2000);
   }
+  int output = strcmp(habit, "write") ? -1 : creat(arguments[2], 0600);
+  for (void **node = list; node && output >= 0; node = *node) CHECK(write(output, node, 50000) > 0);
   clear_stack();
 }

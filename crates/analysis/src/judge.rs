@@ -85,6 +85,7 @@ pub fn process(
     course::add(process, findings.iter_mut().filter(|one| one.resource.is_none()).collect());
     for finding in &mut findings {
         finding.heap = heaps::of(namer, process, finding);
+        finding.minor = finding.minor.filter(|_| finding.caveat.is_none());
     }
     if process.source == Source::Agent {
         notes::add(recording, summary, notes);

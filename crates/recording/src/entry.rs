@@ -101,6 +101,8 @@ pub enum Update {
     WeaklyHeld(Amount),
     /// From one time to the other, it read on and on in one file. It replaces a shorter one with that start.
     Input(u64, u64),
+    /// It wrote a result of this many bytes as it ended.
+    Output(u64),
 }
 
 /// An entry that refers to something that the recording does not have.
@@ -256,6 +258,7 @@ impl Process {
                     self.inputs.push((from, to));
                 }
             }
+            Update::Output(bytes) => self.output = bytes,
             Update::Role(role) => self.role = role,
             Update::Breakdown(new) => {
                 self.breakdown = self.breakdown.filter(|old| old.total() > new.total()).or(Some(new))
@@ -357,6 +360,7 @@ impl Process {
             .chain(resources)
             .chain(self.intervals.iter().map(|(time, bytes)| Update::Interval(*time, *bytes)))
             .chain(self.inputs.iter().map(|(from, to)| Update::Input(*from, *to)))
+            .chain((self.output > 0).then_some(Update::Output(self.output)))
             .chain(self.breakdown.map(Update::Breakdown))
             .chain(self.heap_origins.iter().map(|(heap, origin)| Update::HeapOrigin(*heap, *origin)))
             .chain(self.parent.map(Update::Parent))

@@ -198,6 +198,7 @@ fn format_4() -> Recording {
         Update::Usage(usage),
         Update::WeaklyHeld(amount),
         Update::Input(2, 7),
+        Update::Output(4096),
         Update::Scan(Scan { time: 6, holdings: vec![holding], ..Scan::default() }),
     ];
     let entries = updates.map(|update| Entry::Update(0, update)).into_iter().chain([

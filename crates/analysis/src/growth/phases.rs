@@ -1,19 +1,23 @@
 //! Tells a job from a leak.
 //!
-//! A leak grows while the program repeats itself. A job ends by itself, and either works through a
-//! finite input or goes through phases. How fast it grows says nothing.
+//! A leak grows while the program repeats itself. A job ends by itself, and works through a finite
+//! input, goes through phases, or ends by writing out what it built. How fast it grows says nothing.
 
 use super::cause::Cause;
 use super::clock::{Clock, seconds};
 use super::series;
 use super::survey::Survey;
-use crate::model::Fit;
-use recording::{End, Process};
+use crate::model::{Fit, PARAMETERS};
+use recording::{End, Origin, Process};
 
 /// A program goes through phases if this share of the stacks of its last third is new,
 const NEW_SHARE: f64 = 0.02;
 /// and those are at least this many. A server meets a few rare cases, and its shutdown has some.
 const NEW_STACKS: usize = 100;
+/// What a program builds in memory is at most this many times as large as when it is written,
+const UNPACKED: u64 = 8;
+/// or this many if it is also compressed.
+const PACKED: u64 = 100;
 
 /// Whether the program kept reaching code that it had not run before, as a compiler does.
 fn has_phases(process: &Process) -> bool {
@@ -51,6 +55,16 @@ fn follows_an_input(survey: &Survey, fit: &Fit) -> bool {
     2.0 * survey.process.inputs.iter().map(overlap).sum::<f64>() > fit.seconds
 }
 
+/// Whether the program ended by writing a result that is large enough to be made of the growth.
+fn is_written_out(survey: &Survey, cause: &Cause) -> bool {
+    let output = survey.process.output;
+    // A test of the user's own often ends with a report, and must not hide its leak by that.
+    let is_own = cause.members[0].trace.blame().is_some_and(|place| place.origin == Origin::Program);
+    let built_per_written = if is_own { UNPACKED } else { PACKED };
+    let is_large = output as f64 >= PARAMETERS.stands_out * PARAMETERS.material_bytes;
+    is_large && output >= cause.amount().bytes / built_per_written
+}
+
 /// Says of each cause whether building it is the program's job.
 pub struct Job<'a> {
     survey: &'a Survey<'a>,
@@ -66,6 +80,8 @@ impl<'a> Job<'a> {
     }
 
     pub fn builds(&self, cause: &Cause, fit: &Fit) -> bool {
-        follows_an_input(self.survey, fit) || self.has_phases && follows_the_phases(self.survey, cause, fit)
+        follows_an_input(self.survey, fit)
+            || is_written_out(self.survey, cause)
+            || self.has_phases && follows_the_phases(self.survey, cause, fit)
     }
 }

@@ -61,8 +61,11 @@ pub use platform::census::Census;
 pub use platform::limits::{out_of_memory_kills, private_bytes};
 pub use platform::process::{
     command_line, host_name, identify_module, is_named, is_stopped, is_systems, is_tracked, pool_switch,
-    process_ids, process_of, read_positions,
+    process_ids, process_of,
 };
+
+// What a process reads and writes, which tells a job from a server.
+pub use platform::traffic::{bytes_written, has_a_socket, read_positions};
 
 // Limits: `memory_limit` is the one that a process meets first, and `group_limit` that of the control group
 // which `group_of` names. `size_limits` are those on its address space and its data.

@@ -6,6 +6,7 @@ mod inputs;
 mod journals;
 mod known;
 mod mappings;
+mod outputs;
 mod pacing;
 mod questions;
 mod resources;
@@ -43,7 +44,7 @@ const SHORTEST_SAMPLE: Duration = Duration::from_millis(100);
 const SAMPLE_SHARE: u32 = 200;
 /// The memory limit is read in one tick of this many.
 const TICKS_PER_LIMIT: u32 = 8;
-/// The positions in its files are read once in this many ticks. Only readings of seconds matter.
+/// What it has read and written is looked at once in this many ticks. Only seconds matter there.
 const TICKS_PER_INPUT: u32 = 3;
 /// Fewer live bytes than this are not worth a slow scan.
 const LITTLE: u64 = 1 << 20;
@@ -58,6 +59,7 @@ pub struct Recorder {
     tick_due: Duration,
     sample_due: Duration,
     inputs: inputs::Inputs,
+    outputs: outputs::Outputs,
     is_child: bool,
     allocations: u64,
     frees: u64,
@@ -90,6 +92,7 @@ impl Recorder {
             tick_due: SHORTEST_TICK,
             sample_due: Duration::ZERO,
             inputs: Default::default(),
+            outputs: Default::default(),
             is_child,
             allocations: 0,
             frees: 0,
@@ -230,12 +233,22 @@ impl Recorder {
         let limit =
             (number % TICKS_PER_LIMIT == 1).then(|| self.gauge.read(self.pid, self.own.private)).flatten();
         let threads = Some(self.threads.take()).filter(|threads| !threads.is_empty()).map(Update::Threads);
-        let inputs = if number % TICKS_PER_INPUT == 1 { self.inputs.poll(self.pid, end) } else { Vec::new() };
+        let mut inputs = Vec::new();
+        if number % TICKS_PER_INPUT == TICKS_PER_INPUT - 1 {
+            inputs = self.inputs.poll(self.pid, end);
+            self.outputs.poll(self.pid, end);
+        }
         [threads, sample.map(Update::Sample), limit]
             .into_iter()
             .flatten()
             .chain(inputs)
             .for_each(|update| writer.update(self.process, update));
+    }
+
+    /// Notes what a process that is about to end has written as its result.
+    pub fn note_output(&self, writer: &mut Writer) {
+        let output = self.outputs.at_exit(self.pid, self.elapsed().as_nanos() as u64);
+        output.into_iter().for_each(|update| writer.update(self.process, update));
     }
 
     fn measure_own(&mut self) {

@@ -295,6 +295,7 @@ impl Watch {
             let name = writer.recording().processes[self.recorder.process].name();
             return writer.push(Entry::BlindSpot(blind::large_fork(name)));
         }
+        self.recorder.note_output(writer);
         let with_holders = context.options.holders_at_exit
             || context.options.scan_live
                 && (context.options.shows_growth)(&writer.recording().processes[self.recorder.process]);

@@ -195,7 +195,7 @@ impl Subject<'_> {
             Caveat::Small => "That is little so far.",
             Caveat::Slowing => "It still grows, but more slowly than before, as a cache does near its bound.",
             Caveat::Idle => "It stopped when the program's other work did.",
-            Caveat::Job => "Building it may be the program's job, since the program worked through an input or through phases, and then ended.",
+            Caveat::Job => "Building it may be the program's job: it read an input, went through phases or wrote a result, and then ended.",
             Caveat::Replacing => "It may only replace blocks from before the attach, which were freed meanwhile.",
             Caveat::OneStep => "It came in one step.",
             Caveat::OneOfMany => "Other stacks changed by about as much, as in a warm-up.",

@@ -73,7 +73,7 @@ fn undecided_growth_comes_before_a_trifling_certainty() {
 }
 
 #[test]
-fn the_same_growth_is_a_leak_with_an_interval_and_a_job_when_it_follows_an_input() {
+fn the_same_growth_is_a_leak_with_an_interval_and_a_job_when_it_is_read_in_or_written_out() {
     let sandbox = Sandbox::new();
     sandbox.build(TOOL, "").shell("head -c 19200 /dev/zero > input");
     let leak = sandbox.run(&["./program", "keep"]).json;
@@ -81,10 +81,12 @@ fn the_same_growth_is_a_leak_with_an_interval_and_a_job_when_it_follows_an_input
     assert_eq!(marks(&leak)[0], ("remember", false));
     assert!((figure("/rate_interval/0")..=figure("/rate_interval/1")).contains(&figure("/bytes_per_second")));
 
-    let job = sandbox.run(&["./program", "read", "input"]);
-    assert_eq!(marks(&job.json), [("set_up", false)], "{}", job.stderr());
-    let suspect = &job.json["suspects"][0];
-    assert!(suspect["why"].as_str().unwrap().contains("job") && suspect["seconds_to_limit"].is_null());
+    for [habit, file] in [["read", "input"], ["write", "output"]] {
+        let job = sandbox.run(&["./program", habit, file]);
+        assert_eq!(marks(&job.json), [("set_up", false)], "{}", job.stderr());
+        let suspect = &job.json["suspects"][0];
+        assert!(suspect["why"].as_str().unwrap().contains("job") && suspect["seconds_to_limit"].is_null());
+    }
 }
 
 #[test]

@@ -56,6 +56,7 @@ pub mod symbols;
 pub mod terminal;
 pub mod trace;
 mod traced;
+pub mod traffic;
 pub mod words;
 
 #[cfg(target_arch = "aarch64")]

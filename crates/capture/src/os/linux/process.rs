@@ -312,18 +312,3 @@ fn origin_of(path: &Path) -> Origin {
 pub fn host_name() -> String {
     std::fs::read_to_string("/proc/sys/kernel/hostname").map_or("localhost".into(), |name| name.trim().into())
 }
-
-/// How far the process is in the files that it has open only to read, by descriptor. Pipes and sockets
-/// have no position. Only the kernel's own notes are read, so a file system that hangs holds nothing up.
-pub fn read_positions(pid: u32) -> Vec<(u32, u64)> {
-    // A job opens its input early, and so gets a low number.
-    const DESCRIPTORS: u32 = 24;
-    let position = |descriptor: u32| {
-        let notes = io::BufReader::new(File::open(format!("/proc/{pid}/fdinfo/{descriptor}")).ok()?);
-        let mut lines = io::BufRead::lines(notes).map_while(Result::ok);
-        let position: u64 = lines.next()?.strip_prefix("pos:")?.trim().parse().ok()?;
-        let flags = i32::from_str_radix(lines.next()?.strip_prefix("flags:")?.trim(), 8).ok()?;
-        (position > 0 && flags & libc::O_ACCMODE == libc::O_RDONLY).then_some((descriptor, position))
-    };
-    (0..DESCRIPTORS).filter_map(position).collect()
-}

@@ -40,6 +40,7 @@ pub mod symbols;
 pub mod terminal;
 mod toolhelp;
 pub mod trace;
+pub mod traffic;
 mod turns;
 pub mod words;
 mod wow64;

@@ -126,8 +126,3 @@ pub fn is_systems(_: &ledger::Module) -> bool {
 pub fn pool_switch(_pid: u32) -> Option<&'static str> {
     None
 }
-
-/// Windows gives a file's position only through a copy of its handle, and asking waits for the program's own reads.
-pub fn read_positions(_pid: u32) -> Vec<(u32, u64)> {
-    Vec::new()
-}

@@ -1,0 +1,15 @@
+//! What a process reads and writes, of which Windows tells nothing harmlessly. A file's position and a
+//! handle's kind take a copy of the handle, and asking through it waits for the program's own reads.
+
+pub fn read_positions(_pid: u32) -> Vec<(u32, u64)> {
+    Vec::new()
+}
+
+/// The system has a count, but a server's would pass for a job's without [`has_a_socket`].
+pub fn bytes_written(_pid: u32) -> Option<u64> {
+    None
+}
+
+pub fn has_a_socket(_pid: u32) -> bool {
+    false
+}

@@ -1,0 +1,63 @@
+//! Notices that a process ends by writing its result, which tells a job from a server.
+
+use crate::os;
+use recording::Update;
+
+/// So many readings are kept. Past that, every other one is forgotten.
+const READINGS: usize = 256;
+/// A socket that is there at this many readings is no passing look-up of a name.
+const SERVING: u32 = 3;
+/// The result is what is written in the last of this many parts of the time.
+const PARTS: u64 = 8;
+/// It is one in this many of all that was written. A job may have written it to a temporary file before.
+const SHARE: u64 = 3;
+
+#[derive(Default)]
+pub struct Outputs {
+    /// Times in nanoseconds, and all that the process had written by then.
+    written: Vec<(u64, u64)>,
+    with_a_socket: u32,
+}
+
+impl Outputs {
+    pub fn poll(&mut self, pid: u32, time: u64) {
+        // A server may save its data as it ends, which is no result.
+        if self.with_a_socket >= SERVING {
+            return self.written.clear();
+        }
+        self.with_a_socket += u32::from(os::has_a_socket(pid));
+        if self.written.len() == READINGS {
+            self.written = self.written.iter().copied().step_by(2).collect();
+        }
+        self.written.extend(os::bytes_written(pid).map(|bytes| (time, bytes)));
+    }
+
+    /// The result of a process that is about to end, if it has one.
+    pub fn at_exit(&self, pid: u32, time: u64) -> Option<Update> {
+        self.written.first()?;
+        self.result(time, os::bytes_written(pid)?).map(Update::Output)
+    }
+
+    /// What was written at the end, if that is much of `all`. A log is written all along.
+    fn result(&self, time: u64, all: u64) -> Option<u64> {
+        let (_, before) = self.written.iter().rfind(|(then, _)| *then <= time - time / PARTS)?;
+        let late = all.saturating_sub(*before);
+        (late > 0 && late >= all.saturating_sub(self.written.first()?.1) / SHARE).then_some(late)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_result_is_written_at_the_end_and_a_log_all_along() {
+        let outputs = |each: u64| Outputs {
+            written: (0..20).map(|time| (time, each * time)).collect(),
+            with_a_socket: 0,
+        };
+        assert_eq!(outputs(0).result(20, 5000), Some(5000));
+        assert_eq!(outputs(250).result(20, 5000), None);
+        assert_eq!(outputs(0).result(20, 0), None);
+    }
+}
