@@ -17,11 +17,6 @@ def ask(folder: str, statement: str) -> str | None:
     return None if answer.returncode else answer.stdout
 
 
-def memory_used(folder: str) -> int:
-    """The bytes that the server itself counts as allocated."""
-    return int((ask(folder, "SHOW GLOBAL STATUS LIKE 'Memory_used'") or "").split()[1])
-
-
 def start(folder: str, prefix: list[str]) -> subprocess.Popen[bytes]:
     options = ["--no-defaults", f"--user={getpass.getuser()}", f"--datadir={folder}/data"]
     subprocess.run(["mariadb-install-db", *options, "--auth-root-authentication-method=normal"], check=True, capture_output=True)

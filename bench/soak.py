@@ -1,11 +1,10 @@
 #!/usr/bin/env python3
-"""MariaDB under sysbench, with a snapshot every second and a scan every minute.
+"""MariaDB under sysbench, with a snapshot and its verdict every second and a scan every minute.
 
     soak.py UNBURY [MINUTES]
 
-It fails if a query fails, if a report has a false finding, or if the recorder's memory in the last third
-is more than a fifth above that in the middle one. A finding is false if it is a loss of 64 KiB, or growth
-of which the server's own count of its memory does not show half. Some of its pools really fill for many minutes.
+It fails if a query fails, if any report has a finding, or if the recorder's memory in the last third is more
+than a fifth above that in the middle one. Some of the server's pools fill for many minutes, and may be suspects.
 """
 import json
 import subprocess
@@ -27,16 +26,8 @@ def private_mebibytes(pid: int) -> float:
     return sum(int(line.split()[1]) for line in lines if line.startswith(("RssAnon:", "RssShmem:"))) / 1024
 
 
-def alarms(report: Any, counted: int) -> list[str]:
-    """The false findings, given the growth that the server has `counted`."""
-    false = []
-    for one in report["findings"]:
-        size, text = one["bytes"] or 0, f"{one['blame']['function']}: {one['why']}"
-        if one["kind"] == "growing" and 0 < size <= 2 * counted:
-            print(f"{size} bytes of growth, where the server counts {counted}: {text}", flush=True)
-        elif one["kind"] == "growing" or size >= 64 << 10:
-            false.append(text)
-    return false
+def alarms(report: Any) -> list[str]:
+    return [f"{one['blame']['function']}: {one['why']}" for one in report["findings"]]
 
 
 def main() -> None:
@@ -50,24 +41,26 @@ def main() -> None:
         load = subprocess.Popen(mariadb.sysbench(folder, *options))
         pid = Path(f"/proc/{server.pid}/task/{server.pid}/children").read_text().split()[0]
         time.sleep(WARM_SECONDS)
-        began, snapshots, scans, warm, counted = time.monotonic(), 0, 0, mariadb.memory_used(folder), 0
+        began, snapshots, scans = time.monotonic(), 0, 0
         memory: list[float] = []
         false: list[str] = []
         try:
             while load.poll() is None:
                 subprocess.run([unbury, "snapshot", pid, "-o", f"{folder}/snapshot"], check=True, capture_output=True)
                 snapshots += 1
+                so_far = subprocess.run([unbury, "report", f"{folder}/snapshot", "--format=json"], check=True, capture_output=True)
+                false += [f"snapshot {snapshots}: {alarm}" for alarm in alarms(json.loads(so_far.stdout))]
                 if time.monotonic() - began >= 60 * (scans + 1):
                     scan = subprocess.run([unbury, "report", pid, "--format=json"], check=True, capture_output=True)
-                    scans, counted = scans + 1, max(counted, mariadb.memory_used(folder) - warm)
-                    false += [f"minute {scans}: {alarm}" for alarm in alarms(json.loads(scan.stdout), counted)]
+                    scans += 1
+                    false += [f"minute {scans}: {alarm}" for alarm in alarms(json.loads(scan.stdout))]
                 memory.append(private_mebibytes(server.pid))
                 time.sleep(1 - (time.monotonic() - began) % 1)
         finally:
             load.kill()
             mariadb.ask(folder, "SHUTDOWN")
             server.wait()
-        false += alarms(json.loads(final.read_text()), counted)
+        false += alarms(json.loads(final.read_text()))
     peaks = [max(memory[third * len(memory) // 3:(third + 1) * len(memory) // 3]) for third in range(3)]
     print(f"{snapshots} snapshots, {scans} scans, sysbench status {load.returncode}, {len(false)} false findings", *false, sep="\n")
     print("the recorder's peak in each third:", *(f"{peak:.0f}" for peak in peaks), "MiB")

@@ -237,7 +237,8 @@ impl Analysis {
 
     /// Whether a suspect is material growth that is still undecided, and costs far more than any finding.
     pub fn is_pressing(&self, suspect: &Finding) -> bool {
-        let summary = self.summaries.iter().find(|summary| summary.process == suspect.process);
+        // Among many processes some always drift, so the largest is the measure.
+        let summary = self.summaries.iter().max_by_key(|summary| summary.peak);
         let is_trifle = summary.is_none_or(|summary| crate::minor::is_trifle(suspect.weight(), summary));
         let worst = self.serious_and_minor().0.iter().map(Finding::weight).max().unwrap_or(0);
         suspect.caveat.is_some_and(Caveat::is_open)

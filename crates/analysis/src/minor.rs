@@ -9,7 +9,7 @@ use crate::lost::RECURRING_BLOCKS;
 use crate::model::{Fit, PARAMETERS, Shape};
 use crate::place::Place;
 use crate::{Caveat, Evidence, Finding, Kind, Minor, Summary};
-use recording::{Amount, End, Origin, Process, Recording, Resource, Scan, Stack, Totals};
+use recording::{Amount, End, Origin, Process, Recording, Resource, Scan, Stack};
 
 /// So little is a trifle in any process, and so much in none.
 const ALWAYS_A_TRIFLE: u64 = 256 << 10;
@@ -156,28 +156,26 @@ pub fn mark_losses(
 /// Otherwise it is undecided: a server's pools warm up for minutes, and a collector may not have run yet.
 pub fn mark_growth(recording: &Recording, summary: &Summary, findings: &mut [Finding]) {
     let process = &recording.processes[summary.process];
+    let warm_up = ALWAYS_A_TRIFLE.max(WARM_UP_TRIFLES * trifle_share(summary));
     for finding in findings.iter_mut().filter(|one| one.kind == Kind::Growing && one.caveat.is_none()) {
-        let is_memory = finding.resource.is_none_or(|resource| resource == Resource::Mapping);
-        // One step between two snapshots is the user's own experiment, however small.
-        let is_over_time = matches!(
-            finding.evidence[0],
-            Evidence::Growth { .. }
-                | Evidence::Comparison { seconds: Some(_), .. }
-                | Evidence::Comparison { moments: 3.., .. }
-        );
-        let totals = || finding.owner(recording).totals();
-        let left = |totals: Vec<Totals>| {
-            finding.sites.iter().map(|(site, _)| totals[site.index()].live()).sum::<Amount>()
-        };
         let bytes = finding.amount.bytes;
-        let may_be_warm_up = bytes <= ALWAYS_A_TRIFLE.max(WARM_UP_TRIFLES * trifle_share(summary));
-        if !(is_memory && is_over_time && may_be_warm_up && is_in_installed_code(recording, finding)) {
+        let is_memory = finding.resource.is_none_or(|resource| resource == Resource::Mapping);
+        let is_by_the_model =
+            matches!(finding.evidence[0], Evidence::Growth { .. } | Evidence::Comparison { .. });
+        if !is_memory || !is_by_the_model || bytes > warm_up || !is_in_installed_code(recording, finding) {
             continue;
         }
-        if !has_exited(process) || left(totals()).bytes < bytes / 2 {
+        if !has_exited(process) || left(recording, summary, finding) < bytes / 2 {
             finding.caveat = Some(Caveat::Small);
         } else if is_trifle(bytes, summary) {
             finding.minor = Some(Minor::Trifle);
         }
     }
+}
+
+/// The bytes that a finding's stacks held at the very end.
+fn left(recording: &Recording, summary: &Summary, finding: &Finding) -> u64 {
+    let of_resource = finding.resource.map(|_| finding.owner(recording).totals());
+    let totals = of_resource.as_ref().unwrap_or(&summary.sites);
+    finding.sites.iter().map(|(site, _)| totals[site.index()].live()).sum::<Amount>().bytes
 }

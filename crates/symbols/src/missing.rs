@@ -21,7 +21,17 @@ fn list(items: &[String], separator: &str) -> String {
 fn fix(recording: &Recording, id: ModuleId, opened: Option<&Opened>) -> &'static str {
     let files = opened.map(|opened| &opened.reader.files);
     let has_no_pdb = files.is_some_and(|files| files.binary.is_some() && files.pdb_name.is_none());
-    match (recording.pe_images.contains_key(&id), recording.modules[id.index()].origin) {
+    let module = &recording.modules[id.index()];
+    let is_windows = recording.pe_images.contains_key(&id);
+    let path = String::from_utf8_lossy(&module.path).to_lowercase();
+    let is_distributions = ["/usr/", "/lib", "/bin/", "/sbin/"].iter().any(|folder| path.starts_with(folder));
+    // Another package manager's files are neither the user's to build, nor the system's to describe.
+    let is_packaged =
+        if is_windows { Origin::is_in_a_package(&path) } else { path.starts_with('/') && !is_distributions };
+    match (is_windows, module.origin) {
+        (_, Origin::System) if is_packaged => {
+            "If its makers publish debug files, give --symbols their folder."
+        }
         (true, Origin::System) => {
             "For Windows' own files, set _NT_SYMBOL_PATH to srv*https://msdl.microsoft.com/download/symbols."
         }

@@ -10,6 +10,7 @@ use crate::Caveat;
 use crate::model::{self, Axis, Falls, Fit, Outcome, PARAMETERS, Series, Shape};
 use recording::{Amount, Process, Recording, SiteId, Source, Totals};
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 /// So many more blocks from one stack are no accident, however small they are.
 const MANY_BLOCKS: u64 = 10;
@@ -215,7 +216,17 @@ pub fn measure(survey: &mut Survey) {
     survey.candidates = candidates;
 }
 
-/// The least growth that stands far above the rest, among these amounts of all causes.
+/// The bytes of each grower among one cause's sites. Stacks with one size of block are one grower, as
+/// when several callers share a leaking helper. An allocation wrapper's stacks are many.
+pub fn growers(sites: impl Iterator<Item = (SiteId, Amount)>) -> impl Iterator<Item = u64> {
+    let mut by_size: BTreeMap<u64, Amount> = BTreeMap::new();
+    for (_, amount) in sites {
+        *by_size.entry(amount.bytes / amount.blocks.max(1)).or_default() += amount;
+    }
+    by_size.into_values().map(|amount| amount.bytes)
+}
+
+/// The least growth that stands far above the rest, among the `amounts` of all [`growers`].
 pub fn least_outstanding(mut amounts: Vec<u64>) -> Option<u64> {
     amounts.sort_unstable_by_key(|bytes| Reverse(*bytes));
     let is_above_a_gap = |rank: &usize| {
@@ -233,7 +244,7 @@ pub fn least_outstanding(mut amounts: Vec<u64>) -> Option<u64> {
 pub fn decide(moments: &Moments, sites: &[(SiteId, Amount)], fit: &Fit, outstanding: Option<u64>) -> Outcome {
     let history = moments.history(sites);
     let fall = Falls::of(&Vec::from_iter(history.iter().map(|bytes| *bytes as f64))).largest;
-    let bytes = sites.iter().map(|(_, amount)| *amount).sum::<Amount>().bytes;
+    let bytes = growers(sites.iter().copied()).max().unwrap_or(0);
     let outcome = match moments.count() {
         ..=2 if outstanding.is_some_and(|least| bytes >= least) => Outcome::Leak,
         ..=2 => Outcome::Undecided(Caveat::OneOfMany),

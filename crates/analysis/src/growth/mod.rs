@@ -103,8 +103,9 @@ pub fn findings(
     let causes =
         cause::merge(namer, survey, &holders, candidates.into_iter().map(member).collect(), &followers);
 
-    let outstanding =
-        comparison::least_outstanding(causes.iter().map(|cause| cause.amount().bytes).collect());
+    let outstanding = comparison::least_outstanding(
+        causes.iter().flat_map(|cause| comparison::growers(cause.sites())).collect(),
+    );
     let job = Job::of(survey);
     let mut findings = Vec::new();
     for cause in causes {

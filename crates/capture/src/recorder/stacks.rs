@@ -252,7 +252,9 @@ impl Stacks {
             }
             let (module, is_new) = intern(&self.known, |known| &mut known.modules, build, new);
             if is_new {
-                let is_allocator = ledger.header().layout.allocator.get() == span;
+                // An executable that has an allocator inside is still the program.
+                let is_library = memchr::memmem::find(&path, b".so").is_some() || pe_image.is_some();
+                let is_allocator = is_library && ledger.header().layout.allocator.get() == span;
                 let origin = if is_allocator && origin == Origin::System { Origin::Runtime } else { origin };
                 writer.push(Entry::Module(Module {
                     path,

@@ -79,6 +79,9 @@ pub fn write(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
         } else {
             link
         };
+        let is_one_of_many =
+            !is_blind && report.analysis.summaries.len() > 1 && report.analysis.undecided().is_some();
+        let link = if is_one_of_many { " among " } else { link };
         return page.line(&[(style, &verdict), (STRONG, &format!("{link}{name}")), (PLAIN, &source)]);
     }
     let others = match report.processes().filter(|(process, _)| process.parent.is_some()).count() as u64

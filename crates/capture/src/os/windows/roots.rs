@@ -138,9 +138,13 @@ fn heap_memory(memory: &ProcessMemory, known: &Knowledge, unexplained: &RangeSet
 /// for good. If they pile up, that still shows as growth.
 fn systems_own<'a>(known: &'a Knowledge) -> impl Iterator<Item = u64> + 'a {
     let (recording, ntdll) = (known.recording, known.layout.libc.get().start);
+    let is_windows_own = |module: &&recording::Module| {
+        module.origin != Origin::Program
+            && !Origin::is_in_a_package(&String::from_utf8_lossy(&module.path).to_lowercase())
+    };
     let is_own = |site: SiteId| {
         let modules = recording.frames_of(known.process.stack(site)).map(|frame| recording.module_of(frame));
-        let mut system = modules.map_while(|module| module.filter(|module| module.origin != Origin::Program));
+        let mut system = modules.map_while(|module| module.filter(is_windows_own));
         system.any(|module| module.bias == ntdll)
     };
     let sites: Vec<bool> = known.process.site_ids().map(is_own).collect();
