@@ -1,8 +1,9 @@
 //! Ids that name a leak, across rebuilds and whatever else leaks beside it.
 
-use crate::{Finding, Kind};
+use crate::{Finding, Kind, Summary};
 use recording::{Recording, Totals};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::borrow::Cow;
 
 /// What tells a leak from the others in its function, and holds when lines move: the text of its
 /// line, or without the source, the size of its blocks if they have one.
@@ -25,17 +26,24 @@ fn mark(recording: &Recording, finding: &Finding, totals: &[Totals]) -> Option<S
 
 /// An id is a hash of the blamed function, its file's name and its [`mark`]. A counter's comes from
 /// the program's name. Leaks that agree in all that are numbered, the findings before the suspects.
-pub fn assign(recording: &Recording, findings: &mut [Finding], suspects: &mut [Finding]) {
+pub fn assign(
+    recording: &Recording,
+    summaries: &[Summary],
+    findings: &mut [Finding],
+    suspects: &mut [Finding],
+) {
     let mut taken = FxHashSet::default();
     let mut next: FxHashMap<String, u32> = FxHashMap::default();
-    let mut totals = FxHashMap::default();
+    let of_heaps = summaries.iter().map(|summary| ((summary.process, None), Cow::from(&summary.sites)));
+    let mut totals: FxHashMap<_, Cow<[Totals]>> = of_heaps.collect();
     for list in [findings, suspects] {
         list.sort_by_key(|one| {
             (one.kind == Kind::Growing, one.trace.blame().map(|place| (place.line, place.offset)))
         });
         for finding in list {
             let owner = finding.owner(recording);
-            let totals = totals.entry((finding.process, finding.resource)).or_insert_with(|| owner.totals());
+            let totals =
+                totals.entry((finding.process, finding.resource)).or_insert_with(|| owner.totals().into());
             let mut name = match (finding.trace.blame(), finding.counter) {
                 (Some(place), _) => format!("{}\0{}", place.label(), place.file_name().unwrap_or_default()),
                 (None, Some(counter)) => format!("{}\0{}", owner.name(), counter.name()),

@@ -113,7 +113,7 @@ fn conclude(recording: &Recording, earlier: &[&Recording]) -> Analysis {
     let longest = sampled.max_by_key(|(process, _)| recording.processes[*process].timeline.duration());
     blind_spots.extend(longest.map(|(process, sampling)| Note::Sampled(process, sampling)));
     blind_spots.extend(counters::note(recording, &summaries));
-    ids::assign(recording, &mut findings, &mut suspects);
+    ids::assign(recording, &summaries, &mut findings, &mut suspects);
     rank(&mut findings);
     rank(&mut suspects);
     left_out.extend(shortlist::cut(recording, &mut suspects));

@@ -9,7 +9,8 @@ use crate::lost::RECURRING_BLOCKS;
 use crate::model::{Fit, PARAMETERS, Shape};
 use crate::place::Place;
 use crate::{Caveat, Evidence, Finding, Kind, Minor, Summary};
-use recording::{Amount, End, Origin, Process, Recording, Resource, Scan, Stack};
+use recording::{Amount, End, Origin, Process, Recording, Resource, Scan, SiteId, Stack};
+use rustc_hash::FxHashMap;
 
 /// So little is a trifle in any process, and so much in none.
 const ALWAYS_A_TRIFLE: u64 = 256 << 10;
@@ -90,13 +91,29 @@ fn drops_its_heap(scan: &Scan) -> bool {
     scan.at_exit && scan.losses.len() >= DROPPED_STACKS && lost >= left / DROPPED_SHARE
 }
 
-/// Whether a loss came only with such a shutdown.
-fn is_dropped(owner: &Process, loss: &Finding) -> bool {
-    let (site, amount) = loss.sites[0];
-    let earlier = owner.earlier_scan.iter().flat_map(|scan| &scan.losses).flat_map(|loss| loss.parts());
-    let lost_before: Amount = earlier.filter(|(other, _)| *other == site).map(|(_, amount)| amount).sum();
-    owner.scan.as_ref().is_some_and(drops_its_heap)
-        && lost_before.blocks < RECURRING_BLOCKS.min(amount.blocks)
+/// Tells which losses came only with such a shutdown.
+struct Shutdown {
+    drops_the_heap: bool,
+    /// The blocks of each site that the scan before found lost.
+    lost_before: FxHashMap<SiteId, Amount>,
+}
+
+impl Shutdown {
+    fn of(owner: &Process) -> Self {
+        let mut lost_before: FxHashMap<SiteId, Amount> = FxHashMap::default();
+        for (site, amount) in
+            owner.earlier_scan.iter().flat_map(|scan| &scan.losses).flat_map(|loss| loss.parts())
+        {
+            *lost_before.entry(site).or_default() += amount;
+        }
+        Shutdown { drops_the_heap: owner.scan.as_ref().is_some_and(drops_its_heap), lost_before }
+    }
+
+    fn explains(&self, loss: &Finding) -> bool {
+        let (site, amount) = loss.sites[0];
+        let before = self.lost_before.get(&site).map_or(0, |before| before.blocks);
+        self.drops_the_heap && before < RECURRING_BLOCKS.min(amount.blocks)
+    }
 }
 
 fn of_loss(
@@ -109,9 +126,6 @@ fn of_loss(
     if !is_in_installed_code(recording, loss) {
         let is_set_up = is_a_librarys_set_up(recording, loss) && fit.rises < PARAMETERS.least_rises;
         return is_set_up.then_some(Minor::Once);
-    }
-    if is_dropped(survey.owner, loss) {
-        return Some(Minor::Once);
     }
     let seconds = &survey.clock.axis.seconds;
     let since = seconds[seconds.len() - 1] - seconds[fit.top];
@@ -143,13 +157,17 @@ pub fn mark_losses(
     losses: &mut [Finding],
     fits: &[Fit],
 ) {
+    let shutdown = Shutdown::of(survey.owner);
     for (index, loss) in losses.iter_mut().enumerate() {
-        loss.minor = of_loss(recording, summary, survey, loss, &fits.get(index).copied().unwrap_or_default());
+        if shutdown.explains(loss) && is_in_installed_code(recording, loss) {
+            loss.minor = Some(Minor::Once);
+            // What was reachable until the shutdown may still have piled up before it.
+            survey.take_as_reachable(loss.sites.iter().map(|(site, _)| *site));
+        } else {
+            loss.minor =
+                of_loss(recording, summary, survey, loss, &fits.get(index).copied().unwrap_or_default());
+        }
     }
-    // What was reachable until the shutdown may still have piled up before it.
-    let owner = survey.owner;
-    let dropped = losses.iter().filter(|loss| loss.minor.is_some() && is_dropped(owner, loss));
-    survey.take_as_reachable(dropped.flat_map(|loss| &loss.sites).map(|(site, _)| *site));
 }
 
 /// A trifle of growth in installed code is minor if the program ended by itself and never freed it.

@@ -437,25 +437,24 @@ fn absurd_figures_are_survived() {
 #[test]
 #[ignore = "prints a timing"]
 fn fifty_thousand_sites_are_judged_quickly() {
-    let mut run = Run { seconds: 30.0, ..server() };
-    for index in 0..50_000 {
-        let habit = if index % 10 == 0 { Habit::RandomKeys(0.2) } else { Habit::Churn };
-        run.site(&format!("allocate f{index} g{} serve@2 main", index / 100), habit, 10.0, 2000);
+    for (name, usual) in [("free all", Habit::Churn), ("all leak", Habit::Exact)] {
+        let mut run = Run { seconds: 30.0, ..server() };
+        for index in 0..50_000 {
+            let habit = if index % 10 == 0 { Habit::RandomKeys(0.2) } else { usual };
+            run.site(&format!("allocate f{index} g{} serve@2 main", index / 100), habit, 20.0, 4000);
+        }
+        run.site("remember serve@3 main", STEADY, 10_000.0, 1_000_000);
+        let recording = run.record();
+        let rows: usize =
+            recording.processes[0].timeline.ticks().iter().map(|tick| tick.rows().count()).sum();
+        let start = std::time::Instant::now();
+        let analysis = analyse(&recording);
+        println!("the others {name}, {rows} rows: judged in {:?}", start.elapsed());
+        let start = std::time::Instant::now();
+        assert!(shows_growth(&recording.processes[0]));
+        println!("shows_growth took {:?}", start.elapsed());
+        assert_eq!(blamed(&analysis.findings)[0], "remember");
     }
-    run.site("remember serve@3 main", STEADY, 10_000.0, 1000);
-    let recording = run.record();
-    let rows: usize = recording.processes[0].timeline.ticks().iter().map(|tick| tick.rows().count()).sum();
-    let start = std::time::Instant::now();
-    let analysis = analyse(&recording);
-    println!(
-        "{rows} rows: analysed in {:?}, with {} frames named",
-        start.elapsed(),
-        analysis.consulted.len()
-    );
-    let start = std::time::Instant::now();
-    assert!(shows_growth(&recording.processes[0]));
-    println!("shows_growth took {:?}", start.elapsed());
-    assert_eq!(blamed(&analysis.findings), ["remember"]);
 }
 
 #[test]

@@ -13,6 +13,8 @@ const LATEST_CHANGE: f64 = 0.65;
 const JITTER: f64 = 0.05;
 /// A power law's rate is infinite at zero, so it begins this share of the time earlier.
 const HEAD_START: f64 = 0.02;
+/// A curve gives each rise at least this much, so that its logarithm is finite.
+const NEXT_TO_NOTHING: f64 = 1e-30;
 
 /// How the rate changes over the time of growth, which runs from 0 to 1.
 #[derive(Clone, Copy)]
@@ -86,10 +88,10 @@ fn matches(curve: Curve, rises: &[Rise], mut each: impl FnMut(Match)) {
     let mut expected = 0.0;
     let mut log_ratios = 0.0;
     for (change, rise) in rises.iter().enumerate().rev() {
-        let share = (curve.level(rise.to) - curve.level(rise.from)).max(f64::MIN_POSITIVE);
+        let share = (curve.level(rise.to) - curve.level(rise.from)).max(NEXT_TO_NOTHING);
         bytes += rise.bytes;
         expected += share;
-        log_ratios += rise.bytes * (rise.bytes.ln() - share.ln());
+        log_ratios += rise.bytes * (rise.bytes / share).ln();
         let fitted = rises.len() - change;
         if fitted < fewest || change > 0 && rise.from > LATEST_CHANGE {
             continue;

@@ -188,31 +188,35 @@ fn on_clock(series: &Series, overdue: Option<&[f64]>, clock: &[f64], axis: &Axis
     aged
 }
 
-/// A timer's leak is a slope in wall time, however busy the program is. A request's leak is a slope
-/// in work, however the load varies. Where neither is decisive, the clock that fits better speaks.
-fn is_better_in_time(in_time: &Fit, in_work: &Fit) -> bool {
-    match (in_time.shape, in_work.shape) {
-        _ if in_time.is_slope_with(DECISIVE) != in_work.is_slope_with(DECISIVE) => {
-            in_time.is_slope_with(DECISIVE)
-        }
-        (Shape::Constant, _) => false,
+/// A request's leak is a slope in work, however the load varies. Where neither clock is decisive,
+/// the one that fits better speaks.
+fn is_better_in_work(in_time: &Fit, in_work: &Attempt) -> bool {
+    // A rush elsewhere stretches its few seconds on the clock of work, and any curve looks straight there.
+    let late_seconds: f64 = in_work.late.iter().map(|(_, seconds)| seconds).sum();
+    let is_only_a_rush = 3.0 * late_seconds < in_work.fit.seconds;
+    match (in_time.shape, in_work.fit.shape) {
+        (Shape::Constant, _) => true,
         // An idle stretch in the middle makes any later pause look usual, so wall time needs a good case.
-        (_, Shape::Constant) => in_time.is_slope_with(DECISIVE / 2.0),
-        _ => in_time.misfit <= in_work.misfit,
+        (_, Shape::Constant) => !in_time.is_slope_with(DECISIVE / 2.0),
+        _ if is_only_a_rush => false,
+        _ => in_work.fit.is_slope_with(DECISIVE) || in_work.fit.misfit < in_time.misfit,
     }
 }
 
 /// Fits a series, in which growth matters from `material` bytes on.
 pub fn fit(series: &Series, axis: &Axis, material: f64) -> Fit {
-    let overdue = series.ages.as_ref().and_then(|ages| retained::overdue(ages, axis));
-    let in_time = on_clock(series, overdue.as_deref(), &axis.seconds, axis, material);
-    let in_work = on_clock(series, overdue.as_deref(), &axis.work, axis, material);
-    let has_stopped = in_time.fit.has_stopped;
-    // A rush elsewhere stretches its few seconds on the clock of work, and any curve looks straight there.
-    let late_seconds: f64 = in_work.late.iter().map(|(_, seconds)| seconds).sum();
-    let is_only_a_rush = in_time.fit.shape != Shape::Constant && 3.0 * late_seconds < in_work.fit.seconds;
-    let best =
-        if is_only_a_rush || is_better_in_time(&in_time.fit, &in_work.fit) { in_time } else { in_work };
+    // Where nothing was freed, the overdue blocks are the floor.
+    let ages = series.ages.as_ref().filter(|ages| ages.freed.iter().any(|bytes| *bytes > 0.0));
+    let overdue = ages.and_then(|ages| retained::overdue(ages, axis));
+    let mut best = on_clock(series, overdue.as_deref(), &axis.seconds, axis, material);
+    let has_stopped = best.fit.has_stopped;
+    // A timer's leak is a slope in wall time, however busy the program is.
+    if !best.fit.is_slope_with(DECISIVE) {
+        let in_work = on_clock(series, overdue.as_deref(), &axis.work, axis, material);
+        if is_better_in_work(&best.fit, &in_work) {
+            best = in_work;
+        }
+    }
     let rate = match best.fit.shape {
         Shape::Constant | Shape::Saturating => Interval::default(),
         Shape::Slowing | Shape::Slope => bootstrap::interval(&best.late),

@@ -30,6 +30,8 @@ use crate::Caveat;
 const LATEST_ONSET: f64 = 0.15;
 /// Two figures are alike within this factor.
 const ALIKE: f64 = 1.5;
+/// Rivals are looked for among this many fits, the first. More would take long, and hardly raise the bar.
+const MAX_RIVALS: usize = 2048;
 /// Ages are counted in this many parts of the whole work.
 pub const AGES: usize = 64;
 
@@ -124,13 +126,14 @@ fn is_rival(other: &Fit, fit: &Fit) -> bool {
     other.shape != Shape::Slope && is_as_large && (both_wander || was_close)
 }
 
-/// The evidence that `fit` needs. Evidence is twice the logarithm of a likelihood ratio, and the
+/// Whether `fit` has enough evidence. Evidence is twice the logarithm of a likelihood ratio, and the
 /// ratio that is needed grows with the number of rivals. That keeps the number of false discoveries level.
-fn bar<'a>(fit: &Fit, among: impl Iterator<Item = &'a Fit>) -> f64 {
-    let rivals = among.filter(|other| is_rival(other, fit)).count();
+fn is_beyond_luck<'a>(fit: &Fit, among: impl Iterator<Item = &'a Fit>) -> bool {
     // Most of a small series' rivals were too small to be fitted, so they count by its size.
     let unseen = (fit.ample() / fit.bytes).max(1.0);
-    PARAMETERS.least_evidence + 2.0 * ((rivals + 1) as f64 * unseen).ln()
+    let needed = |rivals: usize| PARAMETERS.least_evidence + 2.0 * ((rivals + 1) as f64 * unseen).ln();
+    fit.evidence >= needed(MAX_RIVALS)
+        || fit.evidence >= needed(among.take(MAX_RIVALS).filter(|other| is_rival(other, fit)).count())
 }
 
 /// What one fit proves, `among` all the fits of its process or its log.
@@ -144,7 +147,7 @@ pub fn decide<'a>(fit: &Fit, among: impl Iterator<Item = &'a Fit>) -> Outcome {
     if !fit.has_lasted() || fit.share < LATEST_ONSET {
         return Outcome::Undecided(Caveat::Brief);
     }
-    if fit.evidence < bar(fit, among) {
+    if !is_beyond_luck(fit, among) {
         return Outcome::Undecided(Caveat::Uneven);
     }
     if fit.bytes * fit.rate.low < fit.material {
