@@ -20,7 +20,7 @@ fn mark(recording: &Recording, finding: &Finding, totals: &[Totals]) -> Option<S
     let size = all.bytes.checked_div(all.blocks)?;
     // A few sizes may divide evenly by chance, but not both these and the leaked ones.
     let has_one_size =
-        all.bytes % all.blocks == 0 && totals[site.index()].live().bytes.checked_rem(size)? == 0;
+        all.bytes.is_multiple_of(all.blocks) && totals[site.index()].live().bytes.checked_rem(size)? == 0;
     has_one_size.then(|| size.to_string())
 }
 
