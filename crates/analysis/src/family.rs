@@ -2,12 +2,14 @@
 
 use crate::lost::culprit;
 use crate::{Caveat, Finding};
-use recording::{Origin, Recording};
+use recording::{Origin, Process, Recording};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 
 /// So many of the bystanders' leaks are kept as suspects.
 const MAX_BYSTANDERS: usize = 3;
+/// A tool's steady loss counts from this size on. A few bytes for each of its inputs do not.
+const STEADY_BYTES: u64 = 8 << 10;
 
 /// Merges the findings that several processes have for one culprit into the largest. A suspect is
 /// dropped if another process proves it.
@@ -68,8 +70,14 @@ pub fn retain_each(findings: &mut Vec<Finding>, mut keep: impl FnMut(&mut Findin
     crate::rank(findings);
 }
 
+/// Whether code that the user built is on any of a process's stacks.
+fn runs_built_code(recording: &Recording, process: &Process) -> bool {
+    let frames = process.sites.iter().flat_map(|site| recording.frames_of(site.stack));
+    frames.filter_map(|frame| recording.module_of(frame)).any(|module| module.origin == Origin::Program)
+}
+
 /// Makes suspects of what only comes with running the program: a shell's leaks, and where the tree
-/// has a program of the user's own, what the system's tools lose and do not go on losing. Returns
+/// has a program of the user's own, what installed tools lose and do not go on losing. Returns
 /// those that are too many to list.
 pub fn excuse_bystanders(
     recording: &Recording,
@@ -80,12 +88,19 @@ pub fn excuse_bystanders(
         || recording.processes.iter().any(|process| process.parent.is_some())
         || recording.blind_spots.iter().any(|spot| spot.code == "children_not_followed");
     let has_own = recording.processes.iter().any(|process| !process.role.is_systems);
+    let has_built = recording.modules.iter().any(|module| module.origin == Origin::Program);
+    let mut runs_built = FxHashMap::default();
     let is_bystander = |finding: &mut Finding| {
         let process = &recording.processes[finding.process];
         let is_theirs = finding.trace.blame().is_none_or(|place| place.origin != Origin::Program);
-        let is_steady = finding.bytes_per_second.or(finding.per_second).is_some();
-        is_tree
-            && (process.identity.is_shell || has_own && process.role.is_systems && is_theirs && !is_steady)
+        let is_steady =
+            finding.bytes_per_second.or(finding.per_second).is_some() && finding.weight() >= STEADY_BYTES;
+        let is_a_system_tools =
+            has_own && process.role.is_systems && is_theirs && (!is_steady || finding.minor.is_some());
+        let is_an_installed_tools = has_built
+            && finding.minor.is_some()
+            && !*runs_built.entry(finding.process).or_insert_with(|| runs_built_code(recording, process));
+        is_tree && (process.identity.is_shell || is_a_system_tools || is_an_installed_tools)
     };
     let mut theirs = findings.extract_if(.., is_bystander);
     let as_suspect = |finding| Finding { caveat: Some(Caveat::Helper), minor: None, ..finding };

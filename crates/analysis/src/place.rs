@@ -21,12 +21,14 @@ const RUNTIME_SOURCES: [&str; 10] = [
     "/mingw-w64-libraries/",
 ];
 
+const REGISTRY: &str = "cargo/registry/src/";
+
 /// Where package managers keep the source that is compiled into programs.
 const PACKAGE_SOURCES: [&str; 8] = [
     "/usr/include/",
     "/usr/local/include/",
-    "/registry/src/",
-    "/git/checkouts/",
+    REGISTRY,
+    "cargo/git/checkouts/",
     "/vcpkg_installed/",
     "/.conan2/",
     "/site-packages/",
@@ -34,13 +36,16 @@ const PACKAGE_SOURCES: [&str; 8] = [
 ];
 
 /// Where projects keep their copies of other people's source.
-pub(crate) const VENDORED_SOURCES: [&str; 9] = [
+pub(crate) const VENDORED_SOURCES: [&str; 12] = [
     "/vendor/",
     "/third_party/",
     "/third-party/",
     "/thirdparty/",
     "/3rdparty/",
+    "/vendored/",
+    "/extern/",
     "/external/",
+    "/contrib/",
     "/deps/",
     "/_deps/",
     "/subprojects/",
@@ -48,7 +53,15 @@ pub(crate) const VENDORED_SOURCES: [&str; 9] = [
 
 /// A source file's path in the form in which its folders are compared.
 pub(crate) fn plain(path: &str) -> String {
-    path.to_ascii_lowercase().replace('\\', "/")
+    let path = format!("/{}", path.to_ascii_lowercase().replace('\\', "/"));
+    // cargo's home may have any name, but a registry's folder in it ends in a hash of 16 digits.
+    let is_hash = |text: &str| text.len() == 16 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let registry =
+        path.split_once("/registry/src/").and_then(|(_, rest)| rest.split('/').next()?.rsplit_once('-'));
+    match registry.is_some_and(|(_, hash)| is_hash(hash)) {
+        true => path.replace("/registry/src/", REGISTRY),
+        false => path,
+    }
 }
 
 /// The folder in a source file's path that shows it to be other people's, if there is one.
@@ -178,5 +191,18 @@ impl<'a> Namer<'a> {
 
     pub fn into_consulted(self) -> BTreeSet<FrameId> {
         self.seen.into_inner().into_keys().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_registry_is_told_from_a_project_with_such_a_folder() {
+        let paths = [
+            r"D:\tools\registry\src\mirror-0123456789abcdef\a-1.0.0\lib.rs",
+            "/app/registry/src/lib.rs",
+            "vendor/a.h",
+        ];
+        assert_eq!(paths.map(super::source_mark), [Some(super::REGISTRY), None, Some("/vendor/")]);
     }
 }

@@ -1,7 +1,6 @@
 //! What is particular to mappings, threads and handles, once each has been judged as a heap is.
 
 use crate::growth::Survey;
-use crate::model::PARAMETERS;
 use crate::place::Namer;
 use crate::{Caveat, Evidence, Finding, Kind, Summary, blame, course};
 use recording::{Amount, End, Origin, Process, Resource, SiteId, Totals};
@@ -14,6 +13,8 @@ const MANY_HANDLES: u64 = 32;
 /// A library's pools grow with whatever leaks through it, so a heap leak of one in this many of their
 /// bytes explains them.
 const POOLS_PER_LEAK: u64 = 8;
+/// A collector lets its heap double before it runs, so up to one in this many of a process's bytes may be garbage.
+const POOLS_OF_PEAK: u64 = 3;
 
 /// Whose code called the system.
 fn maker(finding: &Finding) -> Option<Origin> {
@@ -39,9 +40,9 @@ fn caveat_of_loss(own: &Process, loss: &Finding) -> Option<Caveat> {
     (!is_sure).then_some(Caveat::Few)
 }
 
-/// Whether growing mappings may only be the pools of an interpreter or a collector. Those follow a
-/// leak on the heap, or take a while to reach their working size.
-fn are_pools(summary: &Summary, growth: &Finding, others: &[Finding]) -> bool {
+/// Why growing mappings may only be the pools of an interpreter or a collector. Those follow a leak on
+/// the heap, or take a while to reach their working size.
+fn caveat_of_pools(summary: &Summary, growth: &Finding, others: &[Finding]) -> Option<Caveat> {
     let bytes = growth.amount.bytes;
     let explains = |leak: &Finding| {
         leak.caveat.is_none()
@@ -49,10 +50,14 @@ fn are_pools(summary: &Summary, growth: &Finding, others: &[Finding]) -> bool {
             && leak.recurs
             && leak.amount.bytes >= bytes / POOLS_PER_LEAK
     };
-    let is_most_of_the_memory = PARAMETERS.stands_out * bytes as f64 >= summary.peak as f64;
-    growth.resource == Some(Resource::Mapping)
-        && maker(growth) == Some(Origin::System)
-        && (!is_most_of_the_memory || others.iter().any(explains))
+    if growth.resource != Some(Resource::Mapping) || maker(growth) != Some(Origin::System) {
+        growth.caveat
+    } else if others.iter().any(explains) {
+        Some(Caveat::Pools)
+    } else {
+        let is_small = bytes < summary.peak / POOLS_OF_PEAK;
+        growth.caveat.or(is_small.then_some(Caveat::Small))
+    }
 }
 
 /// Handles that came too quickly to show a trend, and were still open at the end.
@@ -113,8 +118,8 @@ pub fn add(
         finding.scanned = !is_handles && own.scan.is_some();
         if is_loss(finding) {
             finding.caveat = caveat_of_loss(own, finding);
-        } else if finding.kind == Kind::Growing && are_pools(summary, finding, findings) {
-            finding.caveat = finding.caveat.filter(|caveat| !caveat.is_open()).or(Some(Caveat::Pools));
+        } else if finding.kind == Kind::Growing {
+            finding.caveat = caveat_of_pools(summary, finding, findings);
         }
         finding.seconds_to_limit = course::seconds_to(addresses, finding);
         if is_handles {

@@ -128,7 +128,7 @@ fn a_registrys_crate_is_not_blamed_with_or_without_debug_information() {
         ["verdict/shelf.rs", "verdict/shop.rs"].map(|name| source(name).display().to_string());
     for flag in ["-g", ""] {
         sandbox.shell(&format!(
-            "crate=$PWD/registry/src/index/shelf-1.0.0; mkdir -p $crate; cp '{shelf}' $crate
+            "crate=$PWD/registry/src/index-0123456789abcdef/shelf-1.0.0; mkdir -p $crate; cp '{shelf}' $crate
              rustc -O {flag} --crate-type rlib $crate/shelf.rs
              rustc -O {flag} --edition 2021 --extern shelf=libshelf.rlib '{shop}'"
         ));
@@ -136,4 +136,13 @@ fn a_registrys_crate_is_not_blamed_with_or_without_debug_information() {
         assert_eq!(marks(&ran.json), [("shop::order", false)], "{}", ran.stderr());
         assert!(ran.stderr().contains("shelf::stock"), "{}", ran.stderr());
     }
+}
+
+#[test]
+fn an_installed_helpers_minor_loss_fails_no_gate_beside_the_users_own_program() {
+    let sandbox = installed();
+    sandbox
+        .shell("echo 'void *malloc(long), *volatile p; int main() { p = malloc(1); }' | gcc -w -xc - -o own");
+    let verdict = |script| sandbox.run(&["sh", "-c", script]).json["verdict"].clone();
+    assert_eq!([verdict("env/bin/tool; ./own; true"), verdict("env/bin/tool; true")], ["clean", "leaks"]);
 }
