@@ -49,9 +49,10 @@ int main(int count, char **arguments) {
       *oldest = next;
       free(keep(malloc(1)));
     }
-    while (now() - start < (round + 1) * 0.01) usleep(2000);
+    while (now() - start < (round + 1) * 0.01)
+      if (strcmp(habit, "write")) usleep(9000);
   }
-  int output = strcmp(habit, "write") ? -1 : creat(arguments[2], 0600);
+  int output = strcmp(habit, "write") && strcmp(habit, "save") ? -1 : creat(arguments[2], 0600);
   for (void **node = list; node && output >= 0; node = *node) CHECK(write(output, node, 50000) > 0);
   clear_stack();
 }

@@ -62,7 +62,7 @@ pub struct Process {
     pub limit_is_on_addresses: bool,
     /// From when to when it read on and on in one file, in nanoseconds.
     pub inputs: Vec<(u64, u64)>,
-    /// The bytes that it wrote just before it ended, if those are much of all that it wrote and it is no server.
+    /// The bytes that it wrote just before it ended, if those are much of all that it wrote and it neither served nor waited.
     pub output: u64,
     /// How it ended, unless the recording stops first.
     pub end: Option<End>,

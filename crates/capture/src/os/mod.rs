@@ -65,7 +65,7 @@ pub use platform::process::{
 };
 
 // What a process reads and writes, which tells a job from a server.
-pub use platform::traffic::{bytes_written, has_a_socket, read_positions};
+pub use platform::traffic::{busy_time, bytes_written, has_a_socket, read_positions};
 
 // Limits: `memory_limit` is the one that a process meets first, and `group_limit` that of the control group
 // which `group_of` names. `size_limits` are those on its address space and its data.

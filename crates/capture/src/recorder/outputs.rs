@@ -35,6 +35,8 @@ impl Outputs {
     /// The result of a process that is about to end, if it has one.
     pub fn at_exit(&self, pid: u32, time: u64) -> Option<Update> {
         self.written.first()?;
+        // A program that mostly waits serves somebody, and what it writes at last is a database that it closes.
+        os::busy_time(pid).filter(|busy| *busy >= time / 2)?;
         self.result(time, os::bytes_written(pid)?).map(Update::Output)
     }
 

@@ -76,7 +76,8 @@ fn undecided_growth_comes_before_a_trifling_certainty() {
 fn the_same_growth_is_a_leak_with_an_interval_and_a_job_when_it_is_read_in_or_written_out() {
     let sandbox = Sandbox::new();
     sandbox.build(TOOL, "").shell("head -c 19200 /dev/zero > input");
-    let leak = sandbox.run(&["./program", "keep"]).json;
+    // This one waits between its rounds, so what it writes at last is no job's result.
+    let leak = sandbox.run(&["./program", "save", "database"]).json;
     let figure = |pointer: &str| leak["findings"][0].pointer(pointer).unwrap().as_f64().unwrap();
     assert_eq!(marks(&leak)[0], ("remember", false));
     assert!((figure("/rate_interval/0")..=figure("/rate_interval/1")).contains(&figure("/bytes_per_second")));

@@ -13,3 +13,7 @@ pub fn bytes_written(_pid: u32) -> Option<u64> {
 pub fn has_a_socket(_pid: u32) -> bool {
     false
 }
+
+pub fn busy_time(_pid: u32) -> Option<u64> {
+    None
+}
