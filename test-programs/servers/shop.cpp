@@ -31,7 +31,10 @@ NOINLINE void take_order(Session *session) {
 
 NOINLINE void render_page(int number) {
   cache.emplace_back(900 + number % 200, 'x');
-  if (cache.size() > 2000) cache.pop_front();
+  if (cache.size() <= 2000) return;
+  // A popped slot would keep its pointer, and seem to hold whichever order gets that address next.
+  std::string().swap(cache.front());
+  cache.pop_front();
 }
 
 static void serve(bool healthy) {
