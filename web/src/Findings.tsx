@@ -163,6 +163,7 @@ export function Findings(view: ViewProps) {
   const { data, state } = view;
   const pressing = data.findings.filter((finding) => finding.pressing);
   const suspects = data.findings.filter((finding) => finding.suspect && !finding.pressing);
+  const leaks = data.findings.filter((finding) => !finding.suspect && !finding.minor);
   const minor = data.findings.filter((finding) => finding.minor);
   const notes = data.notes.length > 0 && (
     <section>
@@ -186,8 +187,10 @@ export function Findings(view: ViewProps) {
           <button onClick={() => state.set({ view: "timeline" })}>See the timeline</button>
         </p>
       )}
+      {pressing.length > 0 && <h2>Undecided, and so not counted as a leak</h2>}
       <Cards {...view} findings={pressing} />
-      <Cards {...view} findings={data.findings.filter((finding) => !finding.suspect && !finding.minor)} />
+      {pressing.length > 0 && leaks.length > 0 && <h2>Leaks</h2>}
+      <Cards {...view} findings={leaks} />
       {suspects.length > 0 && <h2>Suspects, which do not count as leaks</h2>}
       <Cards {...view} findings={suspects} />
       {minor.length > 0 && (

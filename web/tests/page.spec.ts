@@ -30,6 +30,17 @@ test("a copied suppression takes its leak out, and the page still counts it", as
   await expect(page.getByText("Suppressed: 40 B in 10 blocks")).toContainText("<img src=x> AllocSmallAmount");
 });
 
+test("a minor leak is folded away until it is asked for", async ({ page, sandbox }) => {
+  sandbox.build("test-programs/verdict/tool.c");
+  sandbox.run("sh", "-ec", "mkdir -p env/bin env/conda-meta; strip -g program -o env/bin/tool");
+  sandbox.run(UNBURY, "run", "-o", "recording", "--", "env/bin/tool");
+  await page.goto(sandbox.page("report", "recording"));
+  await expect(page.getByRole("heading", { level: 1 })).toHaveText("1 minor leak in tool");
+  await expect(page.getByText("32 B lost in 1 block")).toBeHidden();
+  await page.getByText("1 minor leak in installed code").click();
+  await expect(page.getByText("32 B lost in 1 block")).toBeVisible();
+});
+
 test("the count graph has ten steps", async ({ page, sandbox }) => {
   sandbox.record("test-programs/page/ten_steps.c");
   await page.goto(`${sandbox.page("report", "recording")}#view=timeline`);

@@ -15,6 +15,8 @@ pub enum Evidence {
         here: Totals,
         /// The length of a loop of pointers among them.
         cycle: Option<usize>,
+        /// In how many ticks the blocks of one stack were born, at most.
+        generations: u32,
     },
     /// They piled up over time.
     Growth {

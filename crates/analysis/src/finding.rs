@@ -122,6 +122,11 @@ impl Finding {
         }
     }
 
+    /// In how many ticks its lost blocks were born, if a scan is its main evidence.
+    pub(crate) fn generations(&self) -> u32 {
+        if let Evidence::Unreachable { generations, .. } = self.evidence[0] { generations } else { 0 }
+    }
+
     /// Notes that a scan found its growing blocks lost.
     pub(crate) fn prove_lost(&mut self, evidence: Evidence) {
         self.kind = Kind::Lost;

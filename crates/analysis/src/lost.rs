@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// A leak recurs if it lost this many blocks separately, or blocks from this many ticks.
 pub const RECURRING_BLOCKS: u64 = 3;
-const RECURRING_GENERATIONS: u32 = 8;
+pub const RECURRING_GENERATIONS: u32 = 8;
 /// The course over time is fitted for this many losses, the largest.
 const MAX_FITTED: usize = 1024;
 
@@ -199,14 +199,20 @@ fn finding(namer: &Namer, blamer: &mut Blamer, group: Group, process: usize, tot
     let own_sites: BTreeSet<SiteId> = group.losses.iter().map(|loss| loss.site).collect();
     let here: Totals = own_sites.iter().map(|site| totals[site.index()]).sum();
     let cycle = group.losses.iter().map(|loss| &loss.cycle).find(|cycle| !cycle.is_empty());
-    let evidence = Evidence::Unreachable { direct, held: amount - direct, here, cycle: cycle.map(Vec::len) };
+    let generations = group.losses.iter().map(|loss| loss.generations).max().unwrap_or(0);
+    let evidence = Evidence::Unreachable {
+        direct,
+        held: amount - direct,
+        here,
+        cycle: cycle.map(Vec::len),
+        generations,
+    };
     let held_by = cycle.map(|cycle| holders::cycle(namer, blamer, cycle));
     Finding {
         kind: Kind::Lost,
         scanned: true,
         held_by: held_by.unwrap_or_default(),
-        recurs: direct.blocks >= RECURRING_BLOCKS
-            || group.losses.iter().any(|loss| loss.generations >= RECURRING_GENERATIONS),
+        recurs: direct.blocks >= RECURRING_BLOCKS || generations >= RECURRING_GENERATIONS,
         sites,
         ..Finding::new(process, amount, group.trace, evidence)
     }

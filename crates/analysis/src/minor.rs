@@ -5,7 +5,7 @@
 //! user's code or script may be calling it.
 
 use crate::growth::Survey;
-use crate::lost::RECURRING_BLOCKS;
+use crate::lost::{RECURRING_BLOCKS, RECURRING_GENERATIONS};
 use crate::model::{Fit, PARAMETERS, Shape};
 use crate::place::Place;
 use crate::{Caveat, Evidence, Finding, Kind, Minor, Summary};
@@ -68,7 +68,10 @@ pub fn is_in_installed_code(recording: &Recording, finding: &Finding) -> bool {
 fn is_a_librarys_set_up(recording: &Recording, finding: &Finding) -> bool {
     let inner = finding.trace.places.iter().take_while(|place| !is_users(recording, place));
     let mut origins = inner.filter_map(|place| recording.module_of(place.frame)).map(|module| module.origin);
-    origins.any(|origin| origin == Origin::System) && origins.any(|origin| origin == Origin::Runtime)
+    let has_a_caller = finding.trace.places.iter().any(|place| is_users(recording, place));
+    has_a_caller
+        && origins.any(|origin| origin == Origin::System)
+        && origins.any(|origin| origin == Origin::Runtime)
 }
 
 fn is_library(name: &str) -> bool {
@@ -124,14 +127,22 @@ fn of_loss(
     fit: &Fit,
 ) -> Option<Minor> {
     if !is_in_installed_code(recording, loss) {
-        let is_set_up = is_a_librarys_set_up(recording, loss) && fit.rises < PARAMETERS.least_rises;
-        return is_set_up.then_some(Minor::Once);
+        return (!loss.recurs && is_a_librarys_set_up(recording, loss)).then_some(Minor::Once);
     }
     let seconds = &survey.clock.axis.seconds;
     let since = seconds[seconds.len() - 1] - seconds[fit.top];
-    let is_start_ups = since >= PARAMETERS.least_seconds.max(3.0 * seconds[fit.top]);
-    let is_steady = fit.shape == Shape::Slope && fit.rises >= PARAMETERS.least_rises;
-    let is_spread = 2 * fit.rises > PARAMETERS.least_rises && fit.seconds >= PARAMETERS.least_seconds;
+    // A stack that mostly holds live blocks has no fit, and only the births of its lost ones tell.
+    let is_fitted = fit.rises > 0;
+    let has_generations = loss.generations() >= RECURRING_GENERATIONS;
+    let is_throughout = has_generations
+        && 2 * loss.generations() as usize >= survey.clock.step_of.len()
+        && seconds[seconds.len() - 1] >= PARAMETERS.least_seconds;
+    let is_start_ups = is_fitted && since >= PARAMETERS.least_seconds.max(3.0 * seconds[fit.top]);
+    let is_steady = is_throughout || fit.shape == Shape::Slope && fit.rises >= PARAMETERS.least_rises;
+    let is_spread = match is_fitted {
+        true => 2 * fit.rises > PARAMETERS.least_rises && fit.seconds >= PARAMETERS.least_seconds,
+        false => has_generations,
+    };
     let is_trifle = is_trifle(loss.amount.bytes, summary);
     let (is_in_a_library, is_in_an_extension) = libraries(loss);
 
@@ -139,7 +150,8 @@ fn of_loss(
         return Some(Minor::Once);
     }
     // A brief run shows no pace, and only an extension shows that a script is calling.
-    let may_be_called = is_in_an_extension || is_in_a_library && is_steady && fit.has_lasted();
+    let may_be_called =
+        is_in_an_extension || is_in_a_library && (is_throughout || is_steady && fit.has_lasted());
     if may_be_called {
         None
     } else if !is_steady && !is_spread {

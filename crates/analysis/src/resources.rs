@@ -29,11 +29,8 @@ fn reserved(own: &Process, finding: &Finding) -> u64 {
 
 /// Why a loss of threads or mappings is only a suspect, if it is.
 fn caveat_of_loss(own: &Process, loss: &Finding) -> Option<Caveat> {
-    let all = own.scan.iter().flat_map(|scan| &scan.losses);
-    let theirs = all.filter(|one| loss.sites.iter().any(|(site, _)| *site == one.site));
-    let generations = theirs.map(|one| one.generations).max().unwrap_or(0);
     let is_sure = match own.resource {
-        Some(Resource::Thread) => loss.amount.blocks >= MANY_THREADS || generations >= GENERATIONS,
+        Some(Resource::Thread) => loss.amount.blocks >= MANY_THREADS || loss.generations() >= GENERATIONS,
         // A library may keep a guard, or hide its pointer to a region that it maps once.
         _ => loss.recurs || maker(loss) == Some(Origin::Program) && loss.reserved == 0,
     };

@@ -104,10 +104,8 @@ pub fn mapping_gap() -> BlindSpot {
     )
 }
 
-pub fn own_mappings(mebibytes: u64, severe: bool) -> BlindSpot {
-    let message = format!(
-        "The program keeps {mebibytes} MiB in memory that it mapped itself. Each mapping is checked, but not the blocks in its own pools; name their functions with --allocator."
-    );
+pub fn own_mappings(severe: bool) -> BlindSpot {
+    let message = "The program keeps more in memory that it mapped itself than on the heap. Each mapping is checked, but not the blocks in its own pools; name their functions with --allocator.";
     BlindSpot { severe, ..BlindSpot::minor("own_mappings", message) }
 }
 

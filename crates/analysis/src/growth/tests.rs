@@ -382,6 +382,27 @@ fn a_suspect_never_has_the_id_of_a_finding_on_its_line() {
 }
 
 #[test]
+fn a_steady_loss_on_the_stack_of_a_larger_cache_is_not_minor_in_installed_code() {
+    for (generations, minor) in [(2, Some(Minor::Once)), (90, None)] {
+        let mut run = Run { end: End::Exited(0), ..server() };
+        let site = run.site("entry serve@2 main", Habit::Lru(0.1), 1_000_000.0, 1000);
+        let direct = Amount { blocks: 9000, bytes: 9_000_000 };
+        let losses = vec![Loss { site, direct, held: Vec::new(), generations, cycle: Vec::new() }];
+        let mut recording = with_scan(run, Scan { losses, at_exit: true, ..Scan::default() });
+        let module = Module {
+            path: b"server".into(),
+            build_id: vec![],
+            bias: 0,
+            first_tick: 0,
+            origin: Origin::System,
+        };
+        recording.modules.push(module);
+        recording.frames.iter_mut().for_each(|frame| frame.module = Some(ModuleId(0)));
+        assert_eq!(only(&analyse(&recording)).minor, minor);
+    }
+}
+
+#[test]
 fn what_the_shutdown_freed_is_no_fragmentation() {
     for (habit, tidy, expected) in [(STEADY, true, false), (Habit::Drain, false, true)] {
         let mut run = Run { end: End::Exited(0), tidy, ..server() };

@@ -91,7 +91,7 @@ impl Recorder {
         let is_noted = writer.recording().blind_spots.iter().any(|spot| spot.code == "own_mappings");
         let spot = os::pool_switch(self.pid).map(blind::runtime_pools).or_else(|| {
             (!(has_unknown_blocks || has_pool || is_noted) && mappings >= NOTABLE_MAPPED_BYTES.max(heap))
-                .then(|| blind::own_mappings(mappings >> 20, self.allocations < FEW_ALLOCATIONS))
+                .then(|| blind::own_mappings(self.allocations < FEW_ALLOCATIONS))
         });
         spot.into_iter().for_each(|spot| writer.push(Entry::BlindSpot(spot)));
     }

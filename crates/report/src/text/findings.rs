@@ -4,7 +4,7 @@ use super::page::{BAD, DIM, PLAIN, Page, STRONG, WARNING};
 use super::{IN_BRIEF, IN_FULL, blocks, counters, figures, parts, trace};
 use crate::units::{count, duration, number, size};
 use crate::{Report, wording};
-use analysis::{Finding, Kind, Verdict};
+use analysis::{Caveat, Finding, Kind, Verdict};
 use recording::{Amount, Resource, Source};
 use std::io::{self, Write};
 
@@ -88,7 +88,8 @@ fn in_brief(
     page.line(&[(PLAIN, heading)])?;
     let row = |(rank, one): (usize, &Finding)| {
         let id = report.backtrace_ids(one).next().map(|id| format!(", {id}")).unwrap_or_default();
-        let words = format!("{}{}{id}", mark(one, rank), title(report, one));
+        let job = if one.caveat == Some(Caveat::Job) { ", maybe as its job" } else { "" };
+        let words = format!("{}{}{id}{job}", mark(one, rank), title(report, one));
         match one.counter {
             Some(_) => (words, String::new(), String::new()),
             None => trace::brief(&words, &one.trace),
@@ -132,7 +133,10 @@ pub fn write(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
     in_brief(page, report, "Smaller leaks:", serious, shown)?;
 
     let is_imported = report.processes().any(|(process, _)| process.source != Source::Agent);
-    let is_the_news = serious.is_empty() && (is_imported || analysis.verdict != Verdict::Inconclusive);
+    // What a job builds is no news.
+    let is_a_jobs = suspects.first().is_some_and(|first| first.caveat == Some(Caveat::Job));
+    let is_the_news =
+        serious.is_empty() && !is_a_jobs && (is_imported || analysis.verdict != Verdict::Inconclusive);
     let shown = if report.all {
         suspects.len()
     } else {

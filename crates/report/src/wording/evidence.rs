@@ -146,7 +146,7 @@ impl Subject<'_> {
     fn evidence(&self, evidence: Evidence) -> String {
         let noun = self.noun;
         match evidence {
-            Evidence::Unreachable { direct, held, here, cycle } => {
+            Evidence::Unreachable { direct, held, here, cycle, .. } => {
                 let cycle = match cycle {
                     None => String::new(),
                     Some(1) => " One points to itself, so a reference count would never reach zero.".into(),
