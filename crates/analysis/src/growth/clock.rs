@@ -16,6 +16,8 @@ const MIN_PACE: f64 = 1e-4;
 const SHUTDOWN: f64 = 0.1;
 /// and never begins in the first half of the time, however little the program allocates later.
 const LONGEST_SHUTDOWN: f64 = 0.5;
+/// A process outlives its shutdown by at most this share of the time, for its last scan above all.
+const LINGERING: f64 = 0.25;
 
 pub fn seconds(nanoseconds: u64) -> f64 {
     nanoseconds as f64 / 1e9
@@ -85,10 +87,18 @@ fn before_shutdown(owner: &Process, ticks: &[Tick], work: &[f64]) -> usize {
     };
     let last_work = work.partition_point(|done| *done < (1.0 - SHUTDOWN) * all);
     let earliest = last_work.min(in_last(SHUTDOWN)).max(in_last(LONGEST_SHUTDOWN));
-    // The last tick may be long, and still be where everything is freed.
-    let earliest = earliest.min(ticks.len() - 2);
     let levels = levels(owner, ticks);
-    (earliest..ticks.len()).max_by(|a, b| levels[*a].total_cmp(&levels[*b])).map_or(0, |peak| peak + 1)
+    // The last tick may be long, and still be where everything is freed.
+    let peak_from = |earliest: usize| {
+        let candidates = earliest.min(ticks.len() - 2)..ticks.len();
+        candidates.max_by(|a, b| levels[*a].total_cmp(&levels[*b])).unwrap_or(0)
+    };
+    let peak = peak_from(earliest);
+    let end = levels[ticks.len() - 1];
+    let nearly_done = end + SHUTDOWN * (levels[peak] - end);
+    let done = (peak..ticks.len()).find(|tick| levels[*tick] <= nearly_done).unwrap_or(peak);
+    // A fall after which the program goes on for long is a flush or a collection.
+    1 + if done >= in_last(LINGERING) { peak } else { peak_from(in_last(SHUTDOWN)) }
 }
 
 impl Clock {

@@ -403,6 +403,17 @@ fn a_steady_loss_on_the_stack_of_a_larger_cache_is_not_minor_in_installed_code()
 }
 
 #[test]
+fn a_flush_long_before_the_exit_is_no_shutdown() {
+    // All the work is in the first part, and a timer frees the pool in the idle rest.
+    for (freed_at, expected) in [(0.55, 0), (0.95, 1)] {
+        let mut run = Run { end: End::Exited(0), gaps: vec![(0.35, 2.0)], ..server() };
+        let site = run.site("pool serve@2 main", Habit::Churn, 0.0, 1000);
+        run.timer(site, Habit::KeepUntil(0.35, freed_at), 5000.0, 1000);
+        assert_eq!(analyse(&run.record()).findings.len(), expected, "{freed_at}");
+    }
+}
+
+#[test]
 fn what_the_shutdown_freed_is_no_fragmentation() {
     for (habit, tidy, expected) in [(STEADY, true, false), (Habit::Drain, false, true)] {
         let mut run = Run { end: End::Exited(0), tidy, ..server() };

@@ -10,6 +10,8 @@ pub enum Habit {
     Churn,
     /// Keeps all that it allocates between two times: start-up, a step, or with no end, a leak.
     Keep(f64, f64),
+    /// Keeps what it allocates until the first time, and frees it all at the second.
+    KeepUntil(f64, f64),
     /// Keeps exactly its number of blocks, evenly, as the parts of one structure do.
     Exact,
     /// Keeps ever more for the same work.
@@ -109,6 +111,8 @@ impl Actor {
         let new = match self.habit {
             Habit::Keep(start, end) if to <= start || from >= end => return,
             Habit::Keep(start, end) => random.count(all * (to.min(end) - from.max(start)) / (end - start)),
+            Habit::KeepUntil(_, freed) if to >= freed => return self.free_oldest(u64::MAX, rows),
+            Habit::KeepUntil(end, _) => random.count(all * (to.min(end) - from).max(0.0) / end),
             Habit::Exact => (all * to) as u64 - (all * from) as u64,
             Habit::Rush(start) => random.count(all * (to - from.max(start)).max(0.0) / (1.0 - start)),
             Habit::Drain => {
