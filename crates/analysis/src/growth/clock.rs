@@ -3,7 +3,7 @@
 //! Each step has a wall time and a share of the work. Allocations are the only measure of work that
 //! a recording has.
 
-use crate::model::Axis;
+use crate::model::{Axis, without_copies};
 use recording::{End, Process, Tick};
 
 /// A step ends when it has this share of the time, or of the work.
@@ -87,7 +87,7 @@ fn before_shutdown(owner: &Process, ticks: &[Tick], work: &[f64]) -> usize {
     };
     let last_work = work.partition_point(|done| *done < (1.0 - SHUTDOWN) * all);
     let earliest = last_work.min(in_last(SHUTDOWN)).max(in_last(LONGEST_SHUTDOWN));
-    let levels = levels(owner, ticks);
+    let levels = without_copies(&levels(owner, ticks));
     // The last tick may be long, and still be where everything is freed.
     let peak_from = |earliest: usize| {
         let candidates = earliest.min(ticks.len() - 2)..ticks.len();

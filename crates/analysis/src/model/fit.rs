@@ -160,7 +160,7 @@ fn attempt(bytes: &[f64], wander: f64, clock: &[f64], axis: &Axis, material: f64
 fn on_clock(series: &Series, overdue: Option<&[f64]>, clock: &[f64], axis: &Axis, material: f64) -> Attempt {
     let last = axis.last();
     let warm = axis.first_third();
-    let fall = Falls::of(&series.live[warm..]).largest;
+    let fall = Falls::of(&retained::without_copies(&series.live)[warm..]).largest;
     let floor = retained::floor(&series.live);
     let mut best = match retained::troughs(&series.live, clock, warm) {
         Some(troughs) => attempt(&floor[..=troughs.last], troughs.scatter.min(fall), clock, axis, material),
@@ -221,5 +221,9 @@ pub fn fit(series: &Series, axis: &Axis, material: f64) -> Fit {
         Shape::Constant | Shape::Saturating => Interval::default(),
         Shape::Slowing | Shape::Slope => bootstrap::interval(&best.late),
     };
-    Fit { rate, material, has_stopped, ..best.fit }
+    // A program that allocates only as it starts has done nearly all its work before any growth.
+    let since_onset = axis.seconds[axis.last()] - axis.seconds[best.fit.onset];
+    let in_time = since_onset / (axis.seconds[axis.last()] - axis.seconds[0]);
+    let share = if has_stopped { best.fit.share } else { best.fit.share.max(in_time) };
+    Fit { rate, material, has_stopped, share, ..best.fit }
 }

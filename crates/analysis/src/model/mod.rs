@@ -22,7 +22,7 @@ mod tests;
 
 pub use fit::{Fit, Shape, fit};
 pub use parameters::PARAMETERS;
-pub use retained::Falls;
+pub use retained::{Falls, without_copies};
 
 use crate::Caveat;
 

@@ -10,6 +10,8 @@ const START_UP: f64 = 0.2;
 const TEETH: usize = 5;
 /// A sawtooth's troughs are looked for in this many windows. Each then has a tooth, or nearly.
 const WINDOWS: usize = 6;
+/// A container may have this share of other bytes beside it, and its copy is still recognised.
+const SAME_BYTES: f64 = 0.1;
 
 /// The level below which the bytes never fall again. It shows a backlog and a reallocated buffer,
 /// where no block gets old.
@@ -19,6 +21,18 @@ pub fn floor(live: &[f64]) -> Vec<f64> {
         floor[step - 1] = floor[step - 1].min(floor[step]);
     }
     floor
+}
+
+/// The bytes without the moments at which a container is being copied into its larger self, and both are live.
+pub fn without_copies(live: &[f64]) -> Vec<f64> {
+    let mut settled = live.to_vec();
+    for step in 1..live.len().saturating_sub(1) {
+        let [old, both, new] = [live[step - 1], live[step], live[step + 1]];
+        if new > old && (both - new - old).abs() <= SAME_BYTES * old {
+            settled[step] = new;
+        }
+    }
+    settled
 }
 
 /// The survivors, summed by birth, up to the last step whose healthy blocks have all been freed.

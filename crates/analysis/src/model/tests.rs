@@ -78,3 +78,19 @@ fn of_a_thousand_random_walks_none_is_a_leak() {
     assert!(fits.iter().any(|fit| alone(fit) == Outcome::Leak), "by itself, a lucky one is");
     assert!(fits.iter().all(|fit| decide(fit, fits.iter()) != Outcome::Leak));
 }
+
+#[test]
+fn a_doubling_buffer_leaks_when_a_tick_sees_its_copy_and_when_all_work_was_at_the_start() {
+    let size = |step: usize| MEGABYTE * (step.max(1) as f64 * 1.3).log2().ceil().exp2();
+    let live: Vec<f64> = (0..=STEPS).map(|step| if step == 0 { 0.0 } else { size(step) }).collect();
+    let mut axis = Axis::even((0..=STEPS).map(|step| step as f64).collect());
+    let mut copied = live.clone();
+    let last_rise = live.partition_point(|bytes| *bytes < live[STEPS]);
+    copied[last_rise] += live[last_rise - 1];
+    assert_eq!(alone(&fit(&Series { live: copied, ages: None }, &axis, 1.0)), Outcome::Leak);
+
+    // Wall time has a hitch that the work does not have, so the clock of work speaks.
+    axis.work[1..].iter_mut().for_each(|work| *work = 0.97 + 0.03 * *work);
+    axis.seconds[10..].iter_mut().for_each(|seconds| *seconds += 3.0);
+    assert_eq!(alone(&fit(&Series { live, ages: None }, &axis, 1.0)), Outcome::Leak);
+}
