@@ -19,25 +19,50 @@ struct Plan {
 
 /// The program's own agent, and then those of the other programs that run on the same machine.
 fn plans(own: &str) -> Vec<Plan> {
-    let plan = |platform, target: &str, linker| Plan { platform, target: target.into(), linker };
+    let plan = |platform, target: &str, linker| Plan {
+        platform,
+        target: target.into(),
+        linker,
+    };
     let first = |platform| plan(platform, own, None);
-    match (text("CARGO_CFG_TARGET_OS").as_str(), text("CARGO_CFG_TARGET_ARCH").as_str()) {
+    match (
+        text("CARGO_CFG_TARGET_OS").as_str(),
+        text("CARGO_CFG_TARGET_ARCH").as_str(),
+    ) {
         ("windows", _) if own.ends_with("msvc") => {
-            vec![first("Windows64"), plan("Windows32", "i686-pc-windows-msvc", None)]
+            vec![
+                first("Windows64"),
+                plan("Windows32", "i686-pc-windows-msvc", None),
+            ]
         }
         ("windows", _) => {
-            vec![first("Windows64"), plan("Windows32", "i686-pc-windows-gnu", Some("i686-w64-mingw32-gcc"))]
+            vec![
+                first("Windows64"),
+                plan(
+                    "Windows32",
+                    "i686-pc-windows-gnu",
+                    Some("i686-w64-mingw32-gcc"),
+                ),
+            ]
         }
         (_, "aarch64") => vec![first("Arm64Glibc")],
         _ if own.ends_with("musl") => vec![
             plan("X64Musl", own, Some("musl-gcc")),
             plan("X64Glibc", "x86_64-unknown-linux-gnu", None),
-            plan("Arm64Glibc", "aarch64-unknown-linux-gnu", Some("aarch64-linux-gnu-gcc")),
+            plan(
+                "Arm64Glibc",
+                "aarch64-unknown-linux-gnu",
+                Some("aarch64-linux-gnu-gcc"),
+            ),
         ],
         _ => vec![
             first("X64Glibc"),
             plan("X64Musl", "x86_64-unknown-linux-musl", Some("musl-gcc")),
-            plan("Arm64Glibc", "aarch64-unknown-linux-gnu", Some("aarch64-linux-gnu-gcc")),
+            plan(
+                "Arm64Glibc",
+                "aarch64-unknown-linux-gnu",
+                Some("aarch64-linux-gnu-gcc"),
+            ),
         ],
     }
 }
@@ -46,14 +71,24 @@ fn plans(own: &str) -> Vec<Plan> {
 fn link_plan(target: &str) -> (&'static str, &'static [&'static str]) {
     match target {
         // Without a C runtime, which would change what the program loads and allocates.
-        "i686-pc-windows-msvc" => {
-            ("unbury_agent.dll", &["/NODEFAULTLIB", "/ENTRY:unbury_main", "/SAFESEH:NO"])
+        "i686-pc-windows-msvc" => (
+            "unbury_agent.dll",
+            &["/NODEFAULTLIB", "/ENTRY:unbury_main", "/SAFESEH:NO"],
+        ),
+        "i686-pc-windows-gnu" => (
+            "unbury_agent.dll",
+            &[
+                "-nostdlib",
+                "-Wl,--entry=_unbury_main@12,--enable-stdcall-fixup",
+            ],
+        ),
+        _ if target.ends_with("msvc") => {
+            ("unbury_agent.dll", &["/NODEFAULTLIB", "/ENTRY:unbury_main"])
         }
-        "i686-pc-windows-gnu" => {
-            ("unbury_agent.dll", &["-nostdlib", "-Wl,--entry=_unbury_main@12,--enable-stdcall-fixup"])
-        }
-        _ if target.ends_with("msvc") => ("unbury_agent.dll", &["/NODEFAULTLIB", "/ENTRY:unbury_main"]),
-        _ if target.contains("windows") => ("unbury_agent.dll", &["-nostdlib", "-Wl,--entry=unbury_main"]),
+        _ if target.contains("windows") => (
+            "unbury_agent.dll",
+            &["-nostdlib", "-Wl,--entry=unbury_main"],
+        ),
         // The agent must call its own functions directly, even where the program has one of the same name.
         _ => ("libunbury_agent.so", &["-Wl,-Bsymbolic"]),
     }
@@ -74,13 +109,22 @@ fn own_flags(all: &str) -> String {
     let is_kept = |index: &usize| {
         flags[*index].starts_with("--sysroot") || flags[..*index].last() == Some(&"--sysroot")
     };
-    (0..flags.len()).filter(is_kept).map(|index| flags[index]).collect::<Vec<_>>().join("\x1f")
+    (0..flags.len())
+        .filter(is_kept)
+        .map(|index| flags[index])
+        .collect::<Vec<_>>()
+        .join("\x1f")
 }
 
 /// Where `.ci/toolchains` puts the libraries that Rust's own toolchain lacks.
 fn toolchains() -> Option<PathBuf> {
     let home = || Some(Path::new(&env::var_os("HOME")?).join(".cache"));
-    Some(env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(home)?.join("unbury-toolchains"))
+    Some(
+        env::var_os("XDG_CACHE_HOME")
+            .map(PathBuf::from)
+            .or_else(home)?
+            .join("unbury-toolchains"),
+    )
 }
 
 /// The flags that lead to the toolchain of another target, if it is here.
@@ -88,17 +132,28 @@ fn find_toolchain(plan: &Plan) -> Option<String> {
     if let Some(linker) = plan.linker {
         Command::new(linker).arg("--version").output().ok()?;
     }
-    let answer = Command::new(variable("RUSTC")).args(["--print", "sysroot"]).output().ok()?;
+    let answer = Command::new(variable("RUSTC"))
+        .args(["--print", "sysroot"])
+        .output()
+        .ok()?;
     let usual = PathBuf::from(String::from_utf8(answer.stdout).ok()?.trim_end());
-    let mut sysroots = [usual].into_iter().chain(toolchains().map(|folder| folder.join("sysroot")));
-    let sysroot = sysroots.find(|sysroot| sysroot.join("lib/rustlib").join(&plan.target).is_dir())?;
+    let mut sysroots = [usual]
+        .into_iter()
+        .chain(toolchains().map(|folder| folder.join("sysroot")));
+    let sysroot =
+        sysroots.find(|sysroot| sysroot.join("lib/rustlib").join(&plan.target).is_dir())?;
     Some(format!("--sysroot={}", sysroot.display()))
 }
 
 /// Links the program against the oldest glibc that it runs on, if `.ci/toolchains` has installed that.
 fn link_against_old_glibc() {
-    let name = format!("glibc/{}-conda-linux-gnu/sysroot", text("CARGO_CFG_TARGET_ARCH"));
-    let sysroot = toolchains().map(|folder| folder.join(name)).filter(|sysroot| sysroot.is_dir());
+    let name = format!(
+        "glibc/{}-conda-linux-gnu/sysroot",
+        text("CARGO_CFG_TARGET_ARCH")
+    );
+    let sysroot = toolchains()
+        .map(|folder| folder.join(name))
+        .filter(|sysroot| sysroot.is_dir());
     if let Some(sysroot) = sysroot.filter(|_| text("TARGET").ends_with("linux-gnu")) {
         let sysroot = sysroot.display();
         // This machine's libgcc_s needs this machine's glibc, but another machine has its own.
@@ -118,27 +173,63 @@ fn build(workspace: &Path, plan: &Plan, flags: &str) -> Option<PathBuf> {
     let folder = PathBuf::from(variable("OUT_DIR")).join("agent");
     let (file, link_arguments) = link_plan(&plan.target);
     // For musl, Rust would otherwise make only static programs.
-    let dynamic = plan.target.ends_with("musl").then_some("-Ctarget-feature=-crt-static");
-    let flags =
-        Vec::from_iter([flags].into_iter().filter(|flags| !flags.is_empty()).chain(dynamic)).join("\x1f");
+    let dynamic = plan
+        .target
+        .ends_with("musl")
+        .then_some("-Ctarget-feature=-crt-static");
+    let flags = Vec::from_iter(
+        [flags]
+            .into_iter()
+            .filter(|flags| !flags.is_empty())
+            .chain(dynamic),
+    )
+    .join("\x1f");
     let mut cargo = Command::new(variable("CARGO"));
-    cargo.args(["rustc", "--locked", "--package", "unbury-agent", "--crate-type", "cdylib"]);
-    cargo.args(["--profile", "agent", "--features", "standalone", "--target", &plan.target]);
-    cargo.arg("--manifest-path").arg(workspace.join("Cargo.toml")).arg("--target-dir").arg(&folder);
+    cargo.args([
+        "rustc",
+        "--locked",
+        "--package",
+        "unbury-agent",
+        "--crate-type",
+        "cdylib",
+    ]);
+    cargo.args([
+        "--profile",
+        "agent",
+        "--features",
+        "standalone",
+        "--target",
+        &plan.target,
+    ]);
+    cargo
+        .arg("--manifest-path")
+        .arg(workspace.join("Cargo.toml"))
+        .arg("--target-dir")
+        .arg(&folder);
     cargo.args(["--", "-Cforce-unwind-tables=yes"]);
     cargo.args(plan.linker.map(|linker| format!("-Clinker={linker}")));
-    cargo.args(link_arguments.iter().map(|argument| format!("-Clink-arg={argument}")));
+    cargo.args(
+        link_arguments
+            .iter()
+            .map(|argument| format!("-Clink-arg={argument}")),
+    );
     cargo
         .env("CARGO_ENCODED_RUSTFLAGS", flags)
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .env("CARGO_BUILD_BUILD_DIR", &folder);
-    cargo.status().expect("cargo runs").success().then(|| folder.join(&plan.target).join("agent").join(file))
+    cargo
+        .status()
+        .expect("cargo runs")
+        .success()
+        .then(|| folder.join(&plan.target).join("agent").join(file))
 }
 
 /// The agent for other programs than those of unbury's own kind, if it is wanted and can be built.
 fn build_other(workspace: &Path, plan: &Plan) -> Option<PathBuf> {
     // What clippy compiles never runs.
-    let is_wanted = env::var("UNBURY_AGENTS").ok().is_none_or(|wanted| wanted.contains(&plan.target));
+    let is_wanted = env::var("UNBURY_AGENTS")
+        .ok()
+        .is_none_or(|wanted| wanted.contains(&plan.target));
     if !is_wanted || env::var_os("CLIPPY_ARGS").is_some() {
         return None;
     }
@@ -158,21 +249,31 @@ fn main() {
     for (index, plan) in plans(&text("TARGET")).iter().enumerate() {
         let file = match index {
             0 => Some(
-                build(&workspace, plan, &own_flags(&text("CARGO_ENCODED_RUSTFLAGS")))
-                    .expect("the agent did not build"),
+                build(
+                    &workspace,
+                    plan,
+                    &own_flags(&text("CARGO_ENCODED_RUSTFLAGS")),
+                )
+                .expect("the agent did not build"),
             ),
             _ => build_other(&workspace, plan),
         };
-        let library = file.map_or("None".into(), |file| format!("Some(include_bytes!({file:?}))"));
+        let library = file.map_or("None".into(), |file| {
+            format!("Some(include_bytes!({file:?}))")
+        });
         list += &format!("(capture::Platform::{}, {library}),", plan.platform);
     }
     let source = Path::new(&variable("OUT_DIR")).join("agents.rs");
-    std::fs::write(source, format!("capture::Agents(&[{list}])")).expect("cargo's folder can be written");
+    std::fs::write(source, format!("capture::Agents(&[{list}])"))
+        .expect("cargo's folder can be written");
 
     link_against_old_glibc();
 
     for input in ["crates/agent", "crates/ledger", "Cargo.toml", "Cargo.lock"] {
-        println!("cargo::rerun-if-changed={}", workspace.join(input).display());
+        println!(
+            "cargo::rerun-if-changed={}",
+            workspace.join(input).display()
+        );
     }
     for name in ["UNBURY_AGENTS", "CLIPPY_ARGS"] {
         println!("cargo::rerun-if-env-changed={name}");

@@ -6,7 +6,11 @@ use report::{Report, export};
 use std::io::sink;
 
 pub fn report(recording: &Recording) {
-    let report = Report { recording, analysis: &analysis::analyse(recording), all: false };
+    let report = Report {
+        recording,
+        analysis: &analysis::analyse(recording),
+        all: false,
+    };
     report::text::write(report, None, false, sink()).unwrap();
     report::json::write(report, sink()).unwrap();
     let context = export::Context::default();
@@ -19,7 +23,11 @@ pub fn report(recording: &Recording) {
 
 /// Reads `data` as files of one kind, whatever they look like. In text, a form feed parts them.
 pub fn import(kind: Kind, data: &[u8]) {
-    let most = if matches!(kind, Kind::Perfmon | Kind::UmdhLog) { 4 } else { 1 };
+    let most = if matches!(kind, Kind::Perfmon | Kind::UmdhLog) {
+        4
+    } else {
+        1
+    };
     let inputs = data.splitn(most, |byte| *byte == b'\x0c').map(|file| {
         let mut input = Input::open("input", file).unwrap();
         input.kind = Some(kind);
@@ -28,7 +36,8 @@ pub fn import(kind: Kind, data: &[u8]) {
     if let Ok(imported) = import::read(inputs.collect(), &Options::default()) {
         report(&imported.recording);
         if kind == Kind::UmdhLog {
-            report::umdh::write_comparison(&imported.recording, &imported.overheads, false, sink()).unwrap();
+            report::umdh::write_comparison(&imported.recording, &imported.overheads, false, sink())
+                .unwrap();
         }
     }
 }

@@ -24,7 +24,10 @@ std::thread_local!(static POOL: RefCell<Pool> = RefCell::default());
 
 /// Runs `work` with up to `atomics` of them in loom's hands. What it touched is of no use afterwards.
 pub fn race(atomics: usize, work: impl FnOnce()) {
-    POOL.set(Pool { cells: (0..atomics).map(|_| Rc::default()).collect(), first_values: Vec::new() });
+    POOL.set(Pool {
+        cells: (0..atomics).map(|_| Rc::default()).collect(),
+        first_values: Vec::new(),
+    });
     work();
     POOL.take();
 }
@@ -41,7 +44,10 @@ fn cell(bits: &mut u64) -> Option<(Rc<loom::sync::atomic::AtomicU64>, u64)> {
         }
         let number = *bits as u16 as usize;
         Some((
-            pool.cells.get(number).expect("the race has too few atomics").clone(),
+            pool.cells
+                .get(number)
+                .expect("the race has too few atomics")
+                .clone(),
             pool.first_values[number],
         ))
     })

@@ -10,6 +10,9 @@ impl std::ops::Sub for Amount {
     type Output = Self;
 
     fn sub(self, other: Self) -> Self {
-        Amount { bytes: self.bytes.wrapping_sub(other.bytes), blocks: self.blocks.wrapping_sub(other.blocks) }
+        Amount {
+            bytes: self.bytes.wrapping_sub(other.bytes),
+            blocks: self.blocks.wrapping_sub(other.blocks),
+        }
     }
 }

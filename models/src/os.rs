@@ -24,7 +24,10 @@ pub fn map(len: usize) -> Option<usize> {
 /// Nothing that was mapped may be used again.
 pub unsafe fn unmap_all() {
     // SAFETY: each block came from `map`, and is freed once.
-    MAPPED.take().into_iter().for_each(|(start, layout)| unsafe { System.dealloc(start, layout) });
+    MAPPED
+        .take()
+        .into_iter()
+        .for_each(|(start, layout)| unsafe { System.dealloc(start, layout) });
 }
 
 pub fn prepare(_: Range<usize>) -> bool {

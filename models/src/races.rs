@@ -49,8 +49,12 @@ fn the_arena_hands_out_no_byte_twice_and_lists_every_region() {
             assert!(first.abs_diff(second) >= WORDS as u64 * 8);
             let layout = &tracker.header().layout;
             for start in [first, second] {
-                let mut regions = layout.regions.iter().take(layout.region_count.load(Relaxed) as usize);
-                assert!(regions.any(|span| span.get().contains(&start) && start + WORDS as u64 * 8 <= span.get().end));
+                let mut regions = layout
+                    .regions
+                    .iter()
+                    .take(layout.region_count.load(Relaxed) as usize);
+                assert!(regions.any(|span| span.get().contains(&start)
+                    && start + WORDS as u64 * 8 <= span.get().end));
             }
         },
     );
@@ -75,12 +79,16 @@ fn a_stacks_id_always_leads_to_its_frames() {
             twice(move |_| {
                 let buffers = [0u64; 4].map(std::cell::Cell::new);
                 // SAFETY: a `Local` is a transparent `Cell`.
-                let buffers =
-                    unsafe { std::mem::transmute::<[std::cell::Cell<u64>; 4], [Local<u64>; 4]>(buffers) };
+                let buffers = unsafe {
+                    std::mem::transmute::<[std::cell::Cell<u64>; 4], [Local<u64>; 4]>(buffers)
+                };
                 let (frames, hashes) = buffers.split_at(2);
                 frames[0].set(0x2000);
                 frames[1].set(0x1000);
-                let (mut id, _) = tracker.stacks.intern(tracker, frames, hashes, root::BROKEN).unwrap();
+                let (mut id, _) = tracker
+                    .stacks
+                    .intern(tracker, frames, hashes, root::BROKEN)
+                    .unwrap();
                 for frame in frames {
                     let node = Stacks::node(tracker, id).unwrap();
                     assert_eq!(node.frame.load(Relaxed), frame.get());
@@ -93,13 +101,22 @@ fn a_stacks_id_always_leads_to_its_frames() {
 }
 
 fn count(tracker: &Tracker, thread: &Thread, stack: u32, tick: u32) {
-    add(&thread.journal.tally(tracker, stack, tick, tick).unwrap().allocated, 8);
+    add(
+        &thread
+            .journal
+            .tally(tracker, stack, tick, tick)
+            .unwrap()
+            .allocated,
+        8,
+    );
 }
 
 /// The sum of the stack ids of the blocks that were counted since the last call.
 fn drain(tracker: &Tracker, journals: &mut Journals) -> u64 {
     let mut sum = 0;
-    journals.drain(tracker.ledger, u32::MAX, |gain| sum += gain.allocated.blocks * u64::from(gain.stack));
+    journals.drain(tracker.ledger, u32::MAX, |gain| {
+        sum += gain.allocated.blocks * u64::from(gain.stack)
+    });
     journals.release(tracker.ledger);
     assert!(!journals.damaged);
     sum
@@ -111,9 +128,19 @@ fn an_ended_threads_state_goes_to_one_new_thread() {
         |tracker| tracker.threads.join(tracker).unwrap(),
         |tracker, ended| {
             let states = twice(move |id| {
-                tracker.threads.join(tracker).inspect(|own| count(tracker, own, id, 0)).unwrap()
+                tracker
+                    .threads
+                    .join(tracker)
+                    .inspect(|own| count(tracker, own, id, 0))
+                    .unwrap()
             });
-            assert_eq!(states.iter().filter(|state| ptr::eq(**state, ended)).count(), 1);
+            assert_eq!(
+                states
+                    .iter()
+                    .filter(|state| ptr::eq(**state, ended))
+                    .count(),
+                1
+            );
             assert_eq!(drain(tracker, &mut Journals::default()), 10 + 11);
         },
     );
@@ -123,7 +150,8 @@ fn an_ended_threads_state_goes_to_one_new_thread() {
 fn the_recorder_counts_each_block_once_while_a_chunk_is_reused() {
     check(
         |tracker| {
-            let (thread, mut journals) = (tracker.threads.join(tracker).unwrap(), Journals::default());
+            let (thread, mut journals) =
+                (tracker.threads.join(tracker).unwrap(), Journals::default());
             for tick in 0..2 * CHUNK_TALLIES as u32 {
                 count(tracker, thread, 1, tick);
             }

@@ -28,7 +28,14 @@ impl Tracker {
         };
         Arena::new(&ledger.header().layout, Allowance::new(0)).settle(|arena| {
             let stacks = Stacks::new(&arena, None)?;
-            Some(Tracker { ledger, shared, arena, stacks, threads: Threads::new(), pid: os::process_id() })
+            Some(Tracker {
+                ledger,
+                shared,
+                arena,
+                stacks,
+                threads: Threads::new(),
+                pid: os::process_id(),
+            })
         })
     }
 

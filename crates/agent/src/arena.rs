@@ -15,7 +15,11 @@ const FIRST_REGION: usize = 4 << 20;
 /// These regions stay mapped for good, so they begin with room for only a few threads.
 const FIRST_LASTING_REGION: usize = 128 << 10;
 /// What is left of the last region is wasted, which matters where addresses have 32 bits.
-const LARGEST_REGION: usize = if usize::BITS > 32 { 256 << 20 } else { FIRST_REGION };
+const LARGEST_REGION: usize = if usize::BITS > 32 {
+    256 << 20
+} else {
+    FIRST_REGION
+};
 const MOST_DOUBLINGS: usize = 8;
 
 struct Region {
@@ -33,13 +37,22 @@ pub struct Allowance {
 impl Allowance {
     /// A limit of zero is none.
     pub fn new(limit: u64) -> Self {
-        let limit = usize::try_from(limit).ok().filter(|limit| *limit != 0).unwrap_or(usize::MAX);
-        Allowance { limit, spent: AtomicUsize::new(0) }
+        let limit = usize::try_from(limit)
+            .ok()
+            .filter(|limit| *limit != 0)
+            .unwrap_or(usize::MAX);
+        Allowance {
+            limit,
+            spent: AtomicUsize::new(0),
+        }
     }
 
     pub fn spend(&self, bytes: usize) -> Option<()> {
         let add = |spent: usize| spent.checked_add(bytes).filter(|sum| *sum <= self.limit);
-        self.spent.fetch_update(Relaxed, Relaxed, add).ok().map(drop)
+        self.spent
+            .fetch_update(Relaxed, Relaxed, add)
+            .ok()
+            .map(drop)
     }
 
     pub fn spent(&self) -> usize {
@@ -56,19 +69,28 @@ pub struct Regions {
 
 impl Regions {
     fn new(layout: &'static Layout, first_len: usize) -> Self {
-        Regions { newest: Slot::empty(), first_len, layout }
+        Regions {
+            newest: Slot::empty(),
+            first_len,
+            layout,
+        }
     }
 
     /// Those of a forked child. It keeps these, and begins a new one.
     fn fork(&self, layout: &'static Layout) -> Option<Self> {
         let child = Regions::new(layout, self.first_len);
         self.regions().try_for_each(|region| child.list(region))?;
-        child.newest.set(Some(child.map(self.first_len, self.newest.get())?));
+        child
+            .newest
+            .set(Some(child.map(self.first_len, self.newest.get())?));
         Some(child)
     }
 
     fn list(&self, region: Range<usize>) -> Option<()> {
-        let span = self.layout.regions.get(self.layout.region_count.fetch_add(1, Relaxed) as usize)?;
+        let span = self
+            .layout
+            .regions
+            .get(self.layout.region_count.fetch_add(1, Relaxed) as usize)?;
         span.set(region.start as u64..region.end as u64);
         Some(())
     }
@@ -85,15 +107,17 @@ impl Regions {
         loop {
             let current = self.newest.get();
             if let Some(region) = current {
-                let fit =
-                    |next: usize| Some(next.next_multiple_of(align) + size).filter(|end| *end <= region.end);
+                let fit = |next: usize| {
+                    Some(next.next_multiple_of(align) + size).filter(|end| *end <= region.end)
+                };
                 if let Ok(next) = region.next.fetch_update(Relaxed, Relaxed, fit) {
                     let start = next.next_multiple_of(align);
                     return os::prepare(start..start + size).then_some(start);
                 }
             }
             // If another thread wins, this region stays untouched and costs only addresses.
-            self.newest.replace(current, self.map(size + os::PAGE, current)?);
+            self.newest
+                .replace(current, self.map(size + os::PAGE, current)?);
         }
     }
 
@@ -101,15 +125,22 @@ impl Regions {
         let at_least = at_least.next_multiple_of(os::PAGE);
         // They double with every second one.
         let doublings = self.regions().take(2 * MOST_DOUBLINGS).count() / 2;
-        let wanted = (self.first_len << doublings).min(LARGEST_REGION).max(at_least);
+        let wanted = (self.first_len << doublings)
+            .min(LARGEST_REGION)
+            .max(at_least);
         if self.layout.region_count.load(Relaxed) as usize >= self.layout.regions.len() {
             return None;
         }
-        let (start, len) = [wanted, at_least].into_iter().find_map(|len| Some((os::map(len)?, len)))?;
+        let (start, len) = [wanted, at_least]
+            .into_iter()
+            .find_map(|len| Some((os::map(len)?, len)))?;
         os::prepare(start..start + os::PAGE).then_some(())?;
         self.list(start..start + len)?;
-        let region =
-            Region { next: AtomicUsize::new(start + size_of::<Region>()), end: start + len, previous };
+        let region = Region {
+            next: AtomicUsize::new(start + size_of::<Region>()),
+            end: start + len,
+            previous,
+        };
         // SAFETY: the mapping is fresh, and `next` keeps its start from being handed out.
         Some(unsafe { put(start, region) })
     }
@@ -137,13 +168,24 @@ pub struct Arena {
 impl Arena {
     pub fn new(layout: &'static Layout, allowance: Allowance) -> Self {
         let tables = Regions::new(layout, FIRST_REGION);
-        Arena { tables, lasting: Regions::new(layout, FIRST_LASTING_REGION), allowance }
+        Arena {
+            tables,
+            lasting: Regions::new(layout, FIRST_LASTING_REGION),
+            allowance,
+        }
     }
 
     /// The arena of a forked child.
     pub fn fork(&self, layout: &'static Layout) -> Option<Self> {
-        let allowance = Allowance { limit: self.allowance.limit, spent: self.allowance.spent().into() };
-        Some(Arena { tables: self.tables.fork(layout)?, lasting: self.lasting.fork(layout)?, allowance })
+        let allowance = Allowance {
+            limit: self.allowance.limit,
+            spent: self.allowance.spent().into(),
+        };
+        Some(Arena {
+            tables: self.tables.fork(layout)?,
+            lasting: self.lasting.fork(layout)?,
+            allowance,
+        })
     }
 
     fn take(&self, regions: &Regions, size: usize) -> Option<usize> {

@@ -42,7 +42,9 @@ const VACANT: W = 1;
 
 /// The sites that were ever used. Each has its index for good.
 pub fn sites() -> impl Iterator<Item = &'static Site> + Clone {
-    SITES.iter().take_while(|site| site.function.load(Relaxed) != 0)
+    SITES
+        .iter()
+        .take_while(|site| site.function.load(Relaxed) != 0)
 }
 
 impl Site {
@@ -56,7 +58,10 @@ impl Site {
     }
 
     /// Lets another function have it. No call may lead to it any more.
-    #[cfg_attr(windows, allow(dead_code, reason = "only the executable has sites there"))]
+    #[cfg_attr(
+        windows,
+        allow(dead_code, reason = "only the executable has sites there")
+    )]
     pub fn vacate(&self) {
         self.disable();
         self.jump_len.store(0, Relaxed);
@@ -64,15 +69,25 @@ impl Site {
     }
 
     /// Whether the loader's bindings lead to it, and no jump.
-    #[cfg_attr(windows, allow(dead_code, reason = "only the executable has sites there"))]
+    #[cfg_attr(
+        windows,
+        allow(dead_code, reason = "only the executable has sites there")
+    )]
     pub fn is_redirected(&self) -> bool {
         self.function.load(Relaxed) > VACANT && self.jump_len.load(Relaxed) == 0
     }
 
     /// How to call the function with this role in the same allocator, whose functions lie together.
     fn sibling(&self, role: Role) -> Option<W> {
-        let distance = |other: &&Site| other.function.load(Relaxed).abs_diff(self.function.load(Relaxed));
-        let nearest = sites().filter(|other| other.role() == Some(role)).min_by_key(distance)?;
+        let distance = |other: &&Site| {
+            other
+                .function
+                .load(Relaxed)
+                .abs_diff(self.function.load(Relaxed))
+        };
+        let nearest = sites()
+            .filter(|other| other.role() == Some(role))
+            .min_by_key(distance)?;
         (distance(&nearest) < LARGEST_ALLOCATOR).then(|| nearest.trampoline.load(Relaxed))
     }
 }
@@ -111,8 +126,10 @@ pub fn prepare<T>(
         patch.address.store(function as u64, Relaxed);
         // A jump stays after a detach, and so does all that it leads to.
         let unused = || {
-            let (site, index) =
-                SITES.iter().zip(0..).find(|(site, _)| site.function.load(Relaxed) <= VACANT)?;
+            let (site, index) = SITES
+                .iter()
+                .zip(0..)
+                .find(|(site, _)| site.function.load(Relaxed) <= VACANT)?;
             build(function, place, site, index)?;
             site.function.store(function, Relaxed);
             Some(site)
@@ -128,12 +145,15 @@ pub fn prepare<T>(
 
 /// Has the jump of each site that is ready written.
 pub fn hook(patches: &[Patch], write: impl Fn(&Site) -> Option<()>) {
-    each(patches, |patch| write(site_of(patch).filter(|_| patch.jump.load(Relaxed) != 0)?));
+    each(patches, |patch| {
+        write(site_of(patch).filter(|_| patch.jump.load(Relaxed) != 0)?)
+    });
 }
 
 /// The place of the size among a pool function's arguments: the first, unless that is the pool.
 fn guess_size(site: &Site, first: W) -> u32 {
-    let place = u32::from(first >= LARGEST_POOL_BLOCK || first >= 16 * os::PAGE && os::is_readable(first));
+    let place =
+        u32::from(first >= LARGEST_POOL_BLOCK || first >= 16 * os::PAGE && os::is_readable(first));
     site.argument.store(place, Relaxed);
     place
 }
@@ -142,7 +162,9 @@ fn guess_size(site: &Site, first: W) -> u32 {
 /// it is given. The result only tells a platform whether to wipe leftovers.
 #[inline(always)]
 pub fn dispatch(index: W, arguments: [W; 6], caller: Caller, invoke: impl Fn(W) -> W) -> W {
-    let Some(site) = SITES.get(index) else { crate::cpu::trap() };
+    let Some(site) = SITES.get(index) else {
+        crate::cpu::trap()
+    };
     let place = site.argument.load(Relaxed);
     let at = |place: u32| arguments.get(place as W).copied().unwrap_or(0);
     let (first, target) = (at(0), site.trampoline.load(Relaxed));
@@ -152,8 +174,11 @@ pub fn dispatch(index: W, arguments: [W; 6], caller: Caller, invoke: impl Fn(W) 
     let after = at(place.wrapping_add(1));
     let array = || before(1).saturating_mul(at(place));
     let resize = |old: W, size: W| call::resize(caller, old, size, || Resized::of(real(), size));
-    let resize_or_keep =
-        || call::resize(caller, before(1), at(place), || Resized::or_kept(real(), at(place)));
+    let resize_or_keep = || {
+        call::resize(caller, before(1), at(place), || {
+            Resized::or_kept(real(), at(place))
+        })
+    };
     // SAFETY: the functions that this is for take the place of a block's address first.
     let stored = || unsafe { *(first as *const W) };
     let real_into = || if real() as i32 == 0 { stored() } else { 0 };
@@ -164,7 +189,9 @@ pub fn dispatch(index: W, arguments: [W; 6], caller: Caller, invoke: impl Fn(W) 
         Some(Role::AllocateInArena) => {
             return bulk::note_arena(call::allocate(caller, at(place), 0, real), after);
         }
-        Some(Role::AllocateArray) => return hot::allocate(caller, array(), W::MAX, (), |()| real()),
+        Some(Role::AllocateArray) => {
+            return hot::allocate(caller, array(), W::MAX, (), |()| real());
+        }
         Some(Role::AllocateInto) => return call::allocate(caller, at(place), 0, real_into),
         Some(Role::AllocatePath) if after != 0 => _ = real(),
         Some(Role::AllocateString | Role::AllocatePath) => {
@@ -179,15 +206,22 @@ pub fn dispatch(index: W, arguments: [W; 6], caller: Caller, invoke: impl Fn(W) 
         Some(Role::ResizeOrKeep) => return resize_or_keep(),
         Some(Role::ResizeInArena) => return bulk::note_arena(resize_or_keep(), after),
         Some(Role::ResizeOrFree) => {
-            let resized =
-                |address| if address == 0 { Resized::Freed } else { Resized::To(address, at(place)) };
+            let resized = |address| {
+                if address == 0 {
+                    Resized::Freed
+                } else {
+                    Resized::To(address, at(place))
+                }
+            };
             return call::resize(caller, before(1), at(place), || resized(real()));
         }
         Some(Role::ResizeArray) => return resize(before(2), array()),
         // The function only reports that mistake.
         Some(Role::ResizeArrayInto) if first == 0 => _ = real(),
         Some(Role::ResizeArrayInto) => {
-            return call::resize(caller, stored(), array(), || Resized::or_kept(real_into(), array()));
+            return call::resize(caller, stored(), array(), || {
+                Resized::or_kept(real_into(), array())
+            });
         }
         Some(Role::ResizeInPlace) => {
             call::resize(caller, first, at(place), || match real() {
@@ -215,8 +249,16 @@ pub fn dispatch(index: W, arguments: [W; 6], caller: Caller, invoke: impl Fn(W) 
             real();
         }
         Some(Role::PoolAllocate) => {
-            let place = if place == Patch::GUESS { guess_size(site, first) } else { place };
-            let size = if place & Patch::FIXED == 0 { at(place) } else { (place & !Patch::FIXED) as W };
+            let place = if place == Patch::GUESS {
+                guess_size(site, first)
+            } else {
+                place
+            };
+            let size = if place & Patch::FIXED == 0 {
+                at(place)
+            } else {
+                (place & !Patch::FIXED) as W
+            };
             pools::allocated(
                 caller,
                 if place == 0 { 0 } else { first },
@@ -225,7 +267,11 @@ pub fn dispatch(index: W, arguments: [W; 6], caller: Caller, invoke: impl Fn(W) 
             );
         }
         Some(Role::PoolFree) => {
-            pools::free(&if place == Patch::GUESS { [first, at(1)] } else { [at(place), 0] });
+            pools::free(&if place == Patch::GUESS {
+                [first, at(1)]
+            } else {
+                [at(place), 0]
+            });
             invoke(target);
         }
         Some(Role::PoolReset) => {

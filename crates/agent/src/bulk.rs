@@ -25,14 +25,18 @@ const SMALLEST_BLOCK: W = 8;
 
 /// Forgets the block at `address`, and says whether there was one.
 fn forget(call: Call, address: W) -> bool {
-    call.take(address).map(|block| call.count_free(address, block)).is_some()
+    call.take(address)
+        .map(|block| call.count_free(address, block))
+        .is_some()
 }
 
 extern "C" fn forget_visited(_heap: W, _area: W, slot: W, size: W, _: W) -> bool {
     if let Some(call) = Call::resume().filter(|_| slot != 0) {
         // A block that had to be aligned may begin further in than its slot.
         let starts = (0..W::BITS - 1).map(|power| slot.next_multiple_of(1 << power));
-        starts.take_while(|start| start - slot < size).any(|start| forget(call, start));
+        starts
+            .take_while(|start| start - slot < size)
+            .any(|start| forget(call, start));
     }
     true
 }
@@ -50,7 +54,14 @@ pub unsafe fn destroy_heap(heap: W, visit: Option<W>) {
             let visit = unsafe { core::mem::transmute::<W, VisitBlocks>(function) };
             visit(heap, true, forget_visited, 0);
         }
-        None => _ = call.tracker.header().counts.unlisted_frees.fetch_add(1, Relaxed),
+        None => {
+            _ = call
+                .tracker
+                .header()
+                .counts
+                .unlisted_frees
+                .fetch_add(1, Relaxed)
+        }
     }
     call.move_to(place::PROGRAM);
 }
@@ -68,17 +79,24 @@ pub fn note_arena(address: W, flags: W) -> W {
         let Some(call) = Call::enter() else { return };
         let tracker = call.tracker;
         if tracker.arenas.get().is_none()
-            && let Some(lists) = Lists::new(&tracker.arena).and_then(|lists| tracker.arena.hold(lists))
+            && let Some(lists) =
+                Lists::new(&tracker.arena).and_then(|lists| tracker.arena.hold(lists))
         {
             tracker.arenas.replace(None, lists);
         }
         let lists = tracker.arenas.get();
-        if lists.and_then(|lists| lists.add(key(arena), key(address / PAGE), &tracker.arena)).is_none() {
+        if lists
+            .and_then(|lists| lists.add(key(arena), key(address / PAGE), &tracker.arena))
+            .is_none()
+        {
             tracker.header().counts.drop_one();
         }
         call.move_to(place::PROGRAM);
     }
-    if let Some(arena) = (flags as u32 >> ARENA_SHIFT).checked_sub(1).filter(|_| address != 0) {
+    if let Some(arena) = (flags as u32 >> ARENA_SHIFT)
+        .checked_sub(1)
+        .filter(|_| address != 0)
+    {
         note(address, arena as W);
     }
     address
@@ -91,9 +109,17 @@ fn has_arenas() -> bool {
 /// Call it before the reset, after which another thread may get the addresses.
 fn forget_arena(arena: W) {
     let Some(call) = Call::enter() else { return };
-    for page in call.tracker.arenas.get().into_iter().flat_map(|lists| lists.take(key(arena))) {
+    for page in call
+        .tracker
+        .arenas
+        .get()
+        .into_iter()
+        .flat_map(|lists| lists.take(key(arena)))
+    {
         let start = (page / key(1)) as W * PAGE;
-        (start..start + PAGE).step_by(SMALLEST_BLOCK).for_each(|address| _ = forget(call, address));
+        (start..start + PAGE)
+            .step_by(SMALLEST_BLOCK)
+            .for_each(|address| _ = forget(call, address));
     }
     call.move_to(place::PROGRAM);
 }
@@ -105,8 +131,12 @@ fn forget_arena(arena: W) {
 pub unsafe fn control_by_name(name: W) {
     let arena = || {
         // SAFETY: the caller vouches for it.
-        let name = unsafe { CStr::from_ptr(name as *const _) }.to_bytes().strip_prefix(b"arena.")?;
-        let number = name.strip_suffix(b".reset").or(name.strip_suffix(b".destroy"))?;
+        let name = unsafe { CStr::from_ptr(name as *const _) }
+            .to_bytes()
+            .strip_prefix(b"arena.")?;
+        let number = name
+            .strip_suffix(b".reset")
+            .or(name.strip_suffix(b".destroy"))?;
         str::from_utf8(number).ok()?.parse::<u16>().ok()
     };
     if let Some(arena) = has_arenas().then(arena).flatten() {

@@ -55,7 +55,10 @@ impl Call {
     #[inline(always)]
     pub fn resume() -> Option<Call> {
         let thread = os::thread()?;
-        Some(Call { tracker: thread.tracker.get()?, thread })
+        Some(Call {
+            tracker: thread.tracker.get()?,
+            thread,
+        })
     }
 
     /// Acts on all that the stamp stands for, and so opens the hot path until it changes.
@@ -64,8 +67,16 @@ impl Call {
         let Call { tracker, thread } = self;
         let stamp = tracker.stamp();
         thread.memo.expire(tracker.modules.generation());
-        thread.journal.advance(stamp as u32 & ledger::table::MAX_TICK);
-        thread.stamp.set(if self.is_careful() || thread.sampler.is_on() { 0 } else { stamp });
+        thread
+            .journal
+            .advance(stamp as u32 & ledger::table::MAX_TICK);
+        thread
+            .stamp
+            .set(if self.is_careful() || thread.sampler.is_on() {
+                0
+            } else {
+                stamp
+            });
     }
 
     /// Whether each call has more to do than the hot path does.
@@ -77,14 +88,21 @@ impl Call {
     /// The tracker and the calling thread's state, which may be an earlier tracker's.
     #[inline(always)]
     pub fn unchecked() -> Option<Call> {
-        Some(Call { tracker: os::tracker().get()?, thread: os::thread()? })
+        Some(Call {
+            tracker: os::tracker().get()?,
+            thread: os::thread()?,
+        })
     }
 
     /// The calling thread's state, wherever it is.
     #[inline(always)]
     pub fn current() -> Option<Call> {
-        Self::unchecked()
-            .filter(|call| call.thread.tracker.get().is_some_and(|own| core::ptr::eq(own, call.tracker)))
+        Self::unchecked().filter(|call| {
+            call.thread
+                .tracker
+                .get()
+                .is_some_and(|own| core::ptr::eq(own, call.tracker))
+        })
     }
 
     #[cold]
@@ -132,7 +150,10 @@ impl Call {
             return self.after_sampling(stack, address, size);
         }
         if address != 0 {
-            if self.insert_into(&self.tracker.table, address as u64, size as u64, stack.id()).is_none() {
+            if self
+                .insert_into(&self.tracker.table, address as u64, size as u64, stack.id())
+                .is_none()
+            {
                 self.tracker.header().counts.drop_one();
             }
             if stack.is_new() || self.is_careful() {
@@ -146,11 +167,19 @@ impl Call {
     #[inline(never)]
     fn after_sampling(self, stack: Stack, address: usize, size: usize) -> usize {
         let (Call { tracker, thread }, born) = (self, self.tracker.tick());
-        let (weight, block) =
-            (thread.sampler.weigh(tracker, size), Block { size: size as u64, stack: stack.id(), born });
+        let (weight, block) = (
+            thread.sampler.weigh(tracker, size),
+            Block {
+                size: size as u64,
+                stack: stack.id(),
+                born,
+            },
+        );
         let insert = || {
             let tally = thread.journal.tally(tracker, block.stack, born, born)?;
-            tracker.samples?.insert(address, block, weight, &tracker.arena)?;
+            tracker
+                .samples?
+                .insert(address, block, weight, &tracker.arena)?;
             add_many(&tally.allocated, block.size, weight.into());
             Some(())
         };
@@ -168,19 +197,39 @@ impl Call {
     #[inline(always)]
     pub fn take(self, address: usize) -> Option<(Block, u32)> {
         let sampled = || self.tracker.samples?.remove(address);
-        self.tracker.table.remove(address as u64).map(|block| (block, 1)).or_else(sampled)
+        self.tracker
+            .table
+            .remove(address as u64)
+            .map(|block| (block, 1))
+            .or_else(sampled)
     }
 
     /// The same for a block that may be in neither. While sampling, most are not, and those do not count.
     #[inline(always)]
     fn take_or_measure(self, address: usize, heap: Heap) -> Option<(Block, u32)> {
-        let unknown = || (Block { size: heap.size_of(address), stack: root::COMPLETE, born: 0 }, 1);
-        self.take(address).or_else(|| self.tracker.samples.is_none().then(unknown))
+        let unknown = || {
+            (
+                Block {
+                    size: heap.size_of(address),
+                    stack: root::COMPLETE,
+                    born: 0,
+                },
+                1,
+            )
+        };
+        self.take(address)
+            .or_else(|| self.tracker.samples.is_none().then(unknown))
     }
 
     /// Undoes [`Call::take`].
     fn put_back(self, address: usize, (block, weight): (Block, u32)) -> Option<()> {
-        let Tracker { table, samples, sieve, arena, .. } = self.tracker;
+        let Tracker {
+            table,
+            samples,
+            sieve,
+            arena,
+            ..
+        } = self.tracker;
         match samples.filter(|_| weight > 1 || sieve.get().is_some()) {
             Some(samples) => samples.insert(address, block, weight, arena),
             None => table.insert(address as u64, block, arena),
@@ -203,12 +252,17 @@ impl Call {
     #[inline(never)]
     fn leave_carefully(self, stack: Stack, address: usize, size: usize, unwritten: usize) -> usize {
         if self.tracker.careful.load(Relaxed) {
-            self.tracker.keep_event(address as u64, size as u64, stack.id(), false);
+            self.tracker
+                .keep_event(address as u64, size as u64, stack.id(), false);
         }
         if self.thread.excusing.get() > 0 {
             crate::resources::remapped(self.tracker, address..address, MapChange::Excused, None);
         }
-        let limit = if stack.is_new() { SCRUB_FIRST } else { SCRUB_LATER };
+        let limit = if stack.is_new() {
+            SCRUB_FIRST
+        } else {
+            SCRUB_LATER
+        };
         let end = size.min(unwritten.saturating_add(limit));
         if unwritten < end {
             // SAFETY: the block was just allocated, and these bytes of it have no value yet.
@@ -235,7 +289,11 @@ impl Call {
 
     #[inline(always)]
     pub fn tally_free(self, block: Block, weight: u32) {
-        match self.thread.journal.tally(self.tracker, block.stack, block.born, self.tracker.tick()) {
+        match self
+            .thread
+            .journal
+            .tally(self.tracker, block.stack, block.born, self.tracker.tick())
+        {
             Some(tally) => add_many(&tally.freed, block.size, weight.into()),
             None => self.tracker.header().counts.drop_one(),
         }
@@ -246,19 +304,27 @@ impl Call {
     pub fn count_free(self, address: usize, (block, weight): (Block, u32)) {
         self.tally_free(block, weight);
         if self.tracker.careful.load(Relaxed) && block.stack != root::COMPLETE {
-            self.tracker.keep_event(address as u64, block.size, block.stack, true);
+            self.tracker
+                .keep_event(address as u64, block.size, block.stack, true);
         }
     }
 }
 
 /// Tracks the block that `real` returns. `unwritten` is as for [`Call::after`].
 #[inline(always)]
-pub fn allocate(caller: Caller, size: usize, unwritten: usize, real: impl FnOnce() -> usize) -> usize {
+pub fn allocate(
+    caller: Caller,
+    size: usize,
+    unwritten: usize,
+    real: impl FnOnce() -> usize,
+) -> usize {
     if let Some(skipped) = sampling::skip(size) {
         return skipped.call(real);
     }
     os::make_room(size..=size);
-    let Some(call) = Call::enter() else { return real() };
+    let Some(call) = Call::enter() else {
+        return real();
+    };
     let stack = call.before(caller);
     call.after(stack, real(), size, unwritten)
 }
@@ -268,13 +334,23 @@ pub fn allocate(caller: Caller, size: usize, unwritten: usize, real: impl FnOnce
 /// # Safety
 /// `real` must return null, or a new string of this `Unit` that ends with a zero.
 #[inline(always)]
-pub unsafe fn string<Unit: Copy + Into<u32>>(caller: Caller, real: impl FnOnce() -> usize) -> usize {
-    let Some(call) = Call::enter() else { return real() };
+pub unsafe fn string<Unit: Copy + Into<u32>>(
+    caller: Caller,
+    real: impl FnOnce() -> usize,
+) -> usize {
+    let Some(call) = Call::enter() else {
+        return real();
+    };
     let stack = call.before(caller);
     let address = real();
     // SAFETY: the caller vouches for every unit up to the zero.
-    let is_text = |index: &usize| unsafe { (address as *const Unit).add(*index).read() }.into() != 0;
-    let size = if address == 0 { 0 } else { ((0..).take_while(is_text).count() + 1) * size_of::<Unit>() };
+    let is_text =
+        |index: &usize| unsafe { (address as *const Unit).add(*index).read() }.into() != 0;
+    let size = if address == 0 {
+        0
+    } else {
+        ((0..).take_while(is_text).count() + 1) * size_of::<Unit>()
+    };
     call.after(stack, address, size, size)
 }
 
@@ -284,7 +360,9 @@ pub fn free(address: usize, heap: Heap) {
     if address == 0 {
         return;
     }
-    let Some(call) = Call::current().or_else(Call::join) else { return };
+    let Some(call) = Call::current().or_else(Call::join) else {
+        return;
+    };
     let outer = call.place();
     if !call.step_in(outer) {
         return;
@@ -292,8 +370,11 @@ pub fn free(address: usize, heap: Heap) {
     if outer == place::PROGRAM {
         call.catch_up();
     }
-    let block =
-        if outer == place::PROGRAM { call.take_or_measure(address, heap) } else { call.take(address) };
+    let block = if outer == place::PROGRAM {
+        call.take_or_measure(address, heap)
+    } else {
+        call.take(address)
+    };
     // A `new` handler frees the program's blocks from inside the allocator. A signal handler that
     // interrupted the agent must keep out of the journal.
     if let Some(block) = block.filter(|_| outer != place::AGENT) {
@@ -317,7 +398,9 @@ pub fn free_through<T>(address: usize, heap: Heap, real: impl FnOnce() -> T) -> 
 /// Calls into the allocator, whose calls to itself are not the program's.
 #[inline(always)]
 pub fn unseen<T>(real: impl FnOnce() -> T) -> T {
-    let Some(call) = Call::current().filter(|call| call.place() == place::PROGRAM) else { return real() };
+    let Some(call) = Call::current().filter(|call| call.place() == place::PROGRAM) else {
+        return real();
+    };
     call.move_to(place::ALLOCATOR);
     let result = real();
     call.move_to(place::PROGRAM);
@@ -346,18 +429,29 @@ impl Resized {
     /// The same for a function that never frees the block, even at size zero.
     #[inline(always)]
     pub fn or_kept(address: usize, size: usize) -> Self {
-        if address == 0 { Resized::Failed } else { Resized::To(address, size) }
+        if address == 0 {
+            Resized::Failed
+        } else {
+            Resized::To(address, size)
+        }
     }
 
     fn address(self) -> usize {
-        if let Resized::To(address, _) = self { address } else { 0 }
+        if let Resized::To(address, _) = self {
+            address
+        } else {
+            0
+        }
     }
 }
 
 /// Tracks a resize to about `size` as a free and an allocation. Returns the new address, or zero.
 #[inline(always)]
 pub fn resize(caller: Caller, old: usize, size: usize, real: impl FnOnce() -> Resized) -> usize {
-    match sampling::is_ruled_out(old).then(|| sampling::skip(size)).flatten() {
+    match sampling::is_ruled_out(old)
+        .then(|| sampling::skip(size))
+        .flatten()
+    {
         Some(skipped) => skipped.call(real).address(),
         None => track_resize(caller, old, size, real),
     }
@@ -367,22 +461,32 @@ pub fn resize(caller: Caller, old: usize, size: usize, real: impl FnOnce() -> Re
 fn track_resize(caller: Caller, old: usize, size: usize, real: impl FnOnce() -> Resized) -> usize {
     // A block may grow where it is.
     os::make_room(0..=size);
-    let Some(call) = Call::enter() else { return real().address() };
+    let Some(call) = Call::enter() else {
+        return real().address();
+    };
     let Call { tracker, thread } = call;
     if tracker.header().scan_gate.load(Relaxed) != 0 {
         os::wait_at_gate(tracker.header());
     }
     let stack = call.before(caller);
     thread.journal.set_moving(Some(old));
-    let block = (old != 0).then(|| call.take_or_measure(old, caller.heap())).flatten();
+    let block = (old != 0)
+        .then(|| call.take_or_measure(old, caller.heap()))
+        .flatten();
     let result = real();
     call.move_to(place::AGENT);
     match (&result, block) {
-        (Resized::Failed, Some(block)) if block.0.stack != root::COMPLETE => _ = call.put_back(old, block),
+        (Resized::Failed, Some(block)) if block.0.stack != root::COMPLETE => {
+            _ = call.put_back(old, block)
+        }
         (Resized::To(..) | Resized::Freed, Some(block)) => call.count_free(old, block),
         _ => {}
     }
-    let (address, size) = if let Resized::To(address, size) = result { (address, size) } else { (0, 0) };
+    let (address, size) = if let Resized::To(address, size) = result {
+        (address, size)
+    } else {
+        (0, 0)
+    };
     // A program may have used the old block past the size that it asked for, so scrub none of it.
     let address = call.after(stack, address, size, if old == 0 { 0 } else { size });
     thread.journal.set_moving(None);

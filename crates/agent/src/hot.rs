@@ -31,7 +31,11 @@ pub fn before(caller: Caller, size: usize) -> Option<(Call, Remembered)> {
     ((size as u64) < LARGE).then_some(())?;
     let call = enter()?;
     let remembered = call.thread.memo.find(caller);
-    call.move_to(if remembered.is_some() { place::ALLOCATOR } else { place::PROGRAM });
+    call.move_to(if remembered.is_some() {
+        place::ALLOCATOR
+    } else {
+        place::PROGRAM
+    });
     Some((call, remembered?))
 }
 
@@ -40,8 +44,14 @@ pub fn before(caller: Caller, size: usize) -> Option<(Call, Remembered)> {
 pub fn after(call: Call, remembered: Remembered, address: usize, size: usize) -> usize {
     call.move_to(place::AGENT);
     let (stack, born) = (remembered.id(), call.thread.journal.tick());
-    if let Some(tally) = remembered.tally().get().filter(|tally| tally.is_for(stack, born))
-        && call.tracker.table.insert_ordinary(address as u64, size as u64, stack, born)
+    if let Some(tally) = remembered
+        .tally()
+        .get()
+        .filter(|tally| tally.is_for(stack, born))
+        && call
+            .tracker
+            .table
+            .insert_ordinary(address as u64, size as u64, stack, born)
     {
         add(&tally.allocated, size as u64);
         call.move_to(place::PROGRAM);
@@ -53,7 +63,9 @@ pub fn after(call: Call, remembered: Remembered, address: usize, size: usize) ->
 #[inline(never)]
 fn after_slowly(call: Call, remembered: Remembered, address: usize, size: usize) -> usize {
     let (journal, stack) = (&call.thread.journal, remembered.id());
-    remembered.tally().set(journal.tally(call.tracker, stack, journal.tick(), journal.tick()));
+    remembered
+        .tally()
+        .set(journal.tally(call.tracker, stack, journal.tick(), journal.tick()));
     let address = call.after(Stack::known(stack), address, size, size);
     // A heap of small blocks comes here each time that it has grown into a new leaf of the table.
     os::make_room(0..=0);
@@ -90,7 +102,9 @@ pub fn allocate<A: Copy>(
         match before(caller, size) {
             Some((call, remembered)) => after(call, remembered, real(arguments), size),
             // As when `operator new` calls `malloc`.
-            None if Call::unchecked().is_some_and(|call| call.place() == place::ALLOCATOR) => real(arguments),
+            None if Call::unchecked().is_some_and(|call| call.place() == place::ALLOCATOR) => {
+                real(arguments)
+            }
             None => slowly(caller, size, unwritten, arguments, real),
         }
     }
@@ -110,7 +124,10 @@ pub fn allocate<A: Copy>(
 pub fn free(address: usize) -> bool {
     let Some(call) = enter() else { return false };
     let done = call.tracker.table.remove_ordinary(address as u64, |block| {
-        call.thread.journal.open_tally(block.stack, block.born).map(|tally| add(&tally.freed, block.size))
+        call.thread
+            .journal
+            .open_tally(block.stack, block.born)
+            .map(|tally| add(&tally.freed, block.size))
     });
     call.move_to(place::PROGRAM);
     done

@@ -38,7 +38,12 @@ pub fn add(counters: &[AtomicU64; 2], size: u64) {
 #[inline(always)]
 pub fn add_many(counters: &[AtomicU64; 2], size: u64, blocks: u64) {
     counters[0].store(counters[0].load(Relaxed).wrapping_add(blocks), Relaxed);
-    counters[1].store(counters[1].load(Relaxed).wrapping_add(size.wrapping_mul(blocks)), Relaxed);
+    counters[1].store(
+        counters[1]
+            .load(Relaxed)
+            .wrapping_add(size.wrapping_mul(blocks)),
+        Relaxed,
+    );
 }
 
 /// The top bits of this product spread nearby stack ids more evenly than chance would.
@@ -61,7 +66,12 @@ impl Journal {
             log.previous.store(previous, Relaxed);
             Some(offset)
         };
-        tracker.header().logs.fetch_update(Release, Relaxed, link).ok().map(drop)
+        tracker
+            .header()
+            .logs
+            .fetch_update(Release, Relaxed, link)
+            .ok()
+            .map(drop)
     }
 
     /// Hands the journal to a thread.
@@ -74,13 +84,16 @@ impl Journal {
     #[inline(always)]
     pub fn set_moving(&self, from: Option<usize>) {
         if let Some(log) = self.log.get() {
-            log.moving.store(from.map_or(0, |address| address.max(1) as u64), Release);
+            log.moving
+                .store(from.map_or(0, |address| address.max(1) as u64), Release);
         }
     }
 
     /// Any thread may ask, because the log never changes once the journal is in use.
     pub fn is_moving(&self) -> bool {
-        self.log.get().is_some_and(|log| log.moving.load(Acquire) != 0)
+        self.log
+            .get()
+            .is_some_and(|log| log.moving.load(Acquire) != 0)
     }
 
     /// The tick that the open tallies belong to.
@@ -100,9 +113,16 @@ impl Journal {
 
     /// The tally for blocks of `stack` that were born in tick `born`, in tick `now`.
     #[inline(always)]
-    pub fn tally(&self, tracker: &Tracker, stack: u32, born: u32, now: u32) -> Option<&'static Tally> {
+    pub fn tally(
+        &self,
+        tracker: &Tracker,
+        stack: u32,
+        born: u32,
+        now: u32,
+    ) -> Option<&'static Tally> {
         self.advance(now);
-        self.open_tally(stack, born).or_else(|| self.find_or_open(tracker, stack, born))
+        self.open_tally(stack, born)
+            .or_else(|| self.find_or_open(tracker, stack, born))
     }
 
     /// Moves on to tick `now`.
@@ -126,10 +146,11 @@ impl Journal {
     /// The entry that has `key`, or the free one where it belongs.
     fn probe(index: &'static [Entry], key: u64) -> Option<&'static Entry> {
         let (before, after) = index.split_at_checked(home(key, index.len()))?;
-        after
-            .iter()
-            .chain(before)
-            .find(|entry| entry.get().is_none_or(|tally| tally.key.load(Relaxed) == key))
+        after.iter().chain(before).find(|entry| {
+            entry
+                .get()
+                .is_none_or(|tally| tally.key.load(Relaxed) == key)
+        })
     }
 
     #[inline(never)]
@@ -165,7 +186,11 @@ impl Journal {
         tally.key.store(Tally::key(stack, born), Relaxed);
         tally.tick.store(self.tick.get(), Relaxed);
         tally.thread.store(self.thread.get(), Relaxed);
-        tally.allocated.iter().chain(&tally.freed).for_each(|counter| counter.store(0, Relaxed));
+        tally
+            .allocated
+            .iter()
+            .chain(&tally.freed)
+            .for_each(|counter| counter.store(0, Relaxed));
         self.written.set(number + 1);
         log.written.store(number + 1, Release);
         Some(tally)

@@ -18,7 +18,10 @@
 #![cfg_attr(not(feature = "standalone"), allow(dead_code))]
 
 mod arena;
-#[cfg_attr(target_arch = "x86", allow(dead_code, reason = "its calling conventions are too many to hook"))]
+#[cfg_attr(
+    target_arch = "x86",
+    allow(dead_code, reason = "its calling conventions are too many to hook")
+)]
 mod built_in;
 mod bulk;
 mod call;

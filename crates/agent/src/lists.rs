@@ -19,7 +19,10 @@ pub struct Lists {
 
 impl Lists {
     pub fn new(arena: &Arena) -> Option<Self> {
-        Some(Lists { newest: Table::new(arena, true)?, links: Table::new(arena, true)? })
+        Some(Lists {
+            newest: Table::new(arena, true)?,
+            links: Table::new(arena, true)?,
+        })
     }
 
     /// `None` means that there was no memory for it.
@@ -34,9 +37,13 @@ impl Lists {
 
     /// Empties an owner's list, as far as its items are asked for.
     pub fn take(&self, owner: u64) -> impl Iterator<Item = u64> {
-        let take =
-            |word: Option<&AtomicU64>| word.map(|word| word.swap(0, AcqRel)).filter(|next| *next > LAST);
+        let take = |word: Option<&AtomicU64>| {
+            word.map(|word| word.swap(0, AcqRel))
+                .filter(|next| *next > LAST)
+        };
         let first = take(self.newest.existing_fine_word(owner));
-        core::iter::successors(first, move |item| take(self.links.existing_fine_word(*item)))
+        core::iter::successors(first, move |item| {
+            take(self.links.existing_fine_word(*item))
+        })
     }
 }

@@ -105,7 +105,9 @@ impl<T> Slot<T> {
 
     /// Replaces `old` with `new`, unless another thread got there first.
     pub fn replace(&self, old: Option<&'static T>, new: &'static T) -> bool {
-        self.0.compare_exchange(Self::raw(old), Self::raw(Some(new)), AcqRel, Acquire).is_ok()
+        self.0
+            .compare_exchange(Self::raw(old), Self::raw(Some(new)), AcqRel, Acquire)
+            .is_ok()
     }
 
     /// Makes `item` the head of the list that starts here, given its link to the next.
@@ -120,7 +122,9 @@ impl<T> Slot<T> {
     }
 
     fn raw(value: Option<&'static T>) -> *mut T {
-        value.map_or(core::ptr::null_mut(), |value| core::ptr::from_ref(value).cast_mut())
+        value.map_or(core::ptr::null_mut(), |value| {
+            core::ptr::from_ref(value).cast_mut()
+        })
     }
 }
 

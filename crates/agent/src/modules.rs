@@ -27,7 +27,11 @@ pub struct Modules {
 
 impl Modules {
     pub fn new() -> Self {
-        Modules { newest: Slot::empty(), count: AtomicU32::new(0), generation: AtomicU32::new(0) }
+        Modules {
+            newest: Slot::empty(),
+            count: AtomicU32::new(0),
+            generation: AtomicU32::new(0),
+        }
     }
 
     #[inline(always)]
@@ -45,12 +49,14 @@ impl Modules {
 
     /// The module at `address`, if a stack has run through it.
     pub fn known(&self, address: usize) -> Option<&'static Module> {
-        self.loaded().find(|module| module.image.span().contains(&address))
+        self.loaded()
+            .find(|module| module.image.span().contains(&address))
     }
 
     /// The module that is mapped at `address`.
     pub fn at(&self, tracker: &Tracker, address: usize) -> Option<&'static Module> {
-        self.known(address).or_else(|| self.add(tracker, os::Image::at(address)?))
+        self.known(address)
+            .or_else(|| self.add(tracker, os::Image::at(address)?))
     }
 
     /// Notes a `parent`'s modules in its forked child, which must not ask the loader: another thread
@@ -65,7 +71,9 @@ impl Modules {
     fn add(&self, tracker: &Tracker, image: os::Image) -> Option<&'static Module> {
         let build_id = image.build_id();
         // The free that tells of its unloading must not be let through unseen.
-        tracker.samples.inspect(|samples| samples.sieve.count(image.identity(), 1));
+        tracker
+            .samples
+            .inspect(|samples| samples.sieve.count(image.identity(), 1));
         // A plugin that is loaded again and again keeps its id, and so its stacks.
         let same = |module: &&Module| {
             !build_id.is_empty()
@@ -80,16 +88,28 @@ impl Modules {
         let step = |count: u32| (count < u16::MAX.into()).then_some(count + 1);
         let id = self.count.fetch_update(Relaxed, Relaxed, step).ok()? as u16 + 1;
         let (offset, record) = tracker.record::<ledger::Module>()?;
-        record.span.set(image.span().start as u64..image.span().end as u64);
+        record
+            .span
+            .set(image.span().start as u64..image.span().end as u64);
         record.bias.store(image.bias() as u64, Relaxed);
         record.tick.store(tracker.tick(), Relaxed);
-        let stored = record.build_id.iter().zip(build_id).map(|(slot, byte)| slot.store(*byte, Relaxed));
+        let stored = record
+            .build_id
+            .iter()
+            .zip(build_id)
+            .map(|(slot, byte)| slot.store(*byte, Relaxed));
         record.build_id_len.store(stored.count() as u32, Relaxed);
         image.write_names(record);
         tracker.header().modules[usize::from(id)].store(offset, Release);
         let (loaded, identity) = (AtomicBool::new(true), image.identity().into());
-        let module =
-            tracker.arena.hold(Module { next: Slot::empty(), record, loaded, identity, id, image })?;
+        let module = tracker.arena.hold(Module {
+            next: Slot::empty(),
+            record,
+            loaded,
+            identity,
+            id,
+            image,
+        })?;
         self.newest.push(module, &module.next);
         Some(module)
     }
@@ -98,7 +118,10 @@ impl Modules {
     #[cold]
     pub fn unload(&self, tracker: &Tracker, identity: usize) {
         tracker.visit(|| {
-            for module in self.loaded().filter(|module| module.identity.load(Relaxed) == identity) {
+            for module in self
+                .loaded()
+                .filter(|module| module.identity.load(Relaxed) == identity)
+            {
                 module.loaded.store(false, Release);
                 tracker.rules.forget(module.image.span());
                 self.generation.fetch_add(1, AcqRel);

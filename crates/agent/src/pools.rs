@@ -20,8 +20,15 @@ pub struct Pools {
 
 impl Pools {
     pub fn new(arena: &Arena, frees_in_bulk: bool) -> Option<Self> {
-        let lists = if frees_in_bulk { Some(Lists::new(arena)?) } else { None };
-        Some(Pools { blocks: Table::new(arena, true)?, lists })
+        let lists = if frees_in_bulk {
+            Some(Lists::new(arena)?)
+        } else {
+            None
+        };
+        Some(Pools {
+            blocks: Table::new(arena, true)?,
+            lists,
+        })
     }
 }
 
@@ -31,17 +38,29 @@ fn aligned(address: usize) -> u64 {
 }
 
 fn forget(call: Call, pools: &Pools, address: u64) -> Option<()> {
-    pools.blocks.remove(address).map(|block| call.count_free(address as usize, (block, 1)))
+    pools
+        .blocks
+        .remove(address)
+        .map(|block| call.count_free(address as usize, (block, 1)))
 }
 
-fn insert(call: Call, pools: &Pools, pool: usize, address: u64, size: u64, stack: u32) -> Option<()> {
+fn insert(
+    call: Call,
+    pools: &Pools,
+    pool: usize,
+    address: u64,
+    size: u64,
+    stack: u32,
+) -> Option<()> {
     // A pool that hands an address out again has freed it, by whatever means.
     forget(call, pools, address);
     call.insert_into(&pools.blocks, address, size, stack)?;
     if call.tracker.careful.load(Relaxed) {
         call.tracker.keep_event(address, size, stack, false);
     }
-    pools.lists.as_ref().map_or(Some(()), |lists| lists.add(aligned(pool), address, &call.tracker.arena))
+    pools.lists.as_ref().map_or(Some(()), |lists| {
+        lists.add(aligned(pool), address, &call.tracker.arena)
+    })
 }
 
 fn inside(work: impl FnOnce(Call, &Pools)) {
@@ -56,7 +75,8 @@ fn inside(work: impl FnOnce(Call, &Pools)) {
 pub fn allocated(caller: Caller, pool: usize, address: usize, size: usize) {
     inside(|call, pools| {
         let stack = unwind::stack(call.tracker, call.thread, caller).id();
-        if address != 0 && insert(call, pools, pool, aligned(address), size as u64, stack).is_none() {
+        if address != 0 && insert(call, pools, pool, aligned(address), size as u64, stack).is_none()
+        {
             call.tracker.header().counts.drop_one();
         }
     });
@@ -64,7 +84,11 @@ pub fn allocated(caller: Caller, pool: usize, address: usize, size: usize) {
 
 /// Forgets the first of the `candidates` that is a block.
 pub fn free(candidates: &[usize]) {
-    inside(|call, pools| _ = candidates.iter().find_map(|address| forget(call, pools, aligned(*address))));
+    inside(|call, pools| {
+        _ = candidates
+            .iter()
+            .find_map(|address| forget(call, pools, aligned(*address)))
+    });
 }
 
 /// Forgets all blocks of a pool, and those of the pool that has no name.
@@ -72,7 +96,9 @@ pub fn reset(pool: usize) {
     inside(|call, pools| {
         let Some(lists) = &pools.lists else { return };
         for pool in [aligned(pool), 0] {
-            lists.take(pool).for_each(|address| _ = forget(call, pools, address));
+            lists
+                .take(pool)
+                .for_each(|address| _ = forget(call, pools, address));
         }
     });
 }

@@ -24,7 +24,12 @@ fn inside(work: impl FnOnce(Call) -> Option<()>) {
 
 fn forget(call: Call, address: u64) {
     let inherited = |block: &Block| block.stack < call.tracker.stacks.first();
-    if let Some(block) = call.tracker.table.remove(address).filter(|block| !inherited(block)) {
+    if let Some(block) = call
+        .tracker
+        .table
+        .remove(address)
+        .filter(|block| !inherited(block))
+    {
         call.tally_free(block, 1);
     }
 }
@@ -32,7 +37,13 @@ fn forget(call: Call, address: u64) {
 /// A thread may be joined, or detach itself, before its maker is back in the agent. Both come
 /// here, and this is true for the second.
 fn is_second(tracker: &Tracker, address: u64) -> Option<bool> {
-    Some(tracker.table.word(address + (2 << COARSE_BITS), &tracker.arena)?.fetch_xor(2, AcqRel) != 0)
+    Some(
+        tracker
+            .table
+            .word(address + (2 << COARSE_BITS), &tracker.arena)?
+            .fetch_xor(2, AcqRel)
+            != 0,
+    )
 }
 
 /// Notes a resource that the caller has just made.
@@ -40,7 +51,9 @@ pub fn made(caller: Caller, resource: Resource, key: u64, size: u64) {
     inside(|call| {
         let (tracker, address) = (call.tracker, address_of(resource, key));
         let callers = unwind::stack(tracker, call.thread, caller).id();
-        let stack = tracker.stacks.marked(tracker, Frame::of_resource(resource), callers)?;
+        let stack = tracker
+            .stacks
+            .marked(tracker, Frame::of_resource(resource), callers)?;
         // The key's last owner may have gone by a way that is not hooked.
         forget(call, address);
         call.insert_into(&tracker.table, address, size, stack)?;

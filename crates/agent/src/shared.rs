@@ -36,11 +36,22 @@ impl Shared {
         let ledger = unsafe { Ledger::new(base as *const u8, len) }?;
         let header = ledger.header();
         let ours = header.magic.load(Acquire) == ledger::MAGIC
-            && header.pid.compare_exchange(0, os::process_id(), AcqRel, Acquire).is_ok();
+            && header
+                .pid
+                .compare_exchange(0, os::process_id(), AcqRel, Acquire)
+                .is_ok();
         if ours {
-            header.layout.ledger.set(base as u64..(base + committed) as u64);
+            header
+                .layout
+                .ledger
+                .set(base as u64..(base + committed) as u64);
         }
-        ours.then(|| Shared { ledger, len, next: size_of::<Header>().into(), committed: committed.into() })
+        ours.then(|| Shared {
+            ledger,
+            len,
+            next: size_of::<Header>().into(),
+            committed: committed.into(),
+        })
     }
 
     #[inline(always)]
@@ -50,7 +61,8 @@ impl Shared {
 
     /// The record at an offset that was read from the ledger, and so cannot be trusted.
     pub fn get<T: Record>(&self, offset: Offset) -> Option<&'static T> {
-        (offset as usize + size_of::<T>() <= self.committed.load(Acquire)).then(|| self.ledger.get(offset))?
+        (offset as usize + size_of::<T>() <= self.committed.load(Acquire))
+            .then(|| self.ledger.get(offset))?
     }
 
     /// The part that is usable.
@@ -72,7 +84,11 @@ impl Shared {
             let mapping = self.mapping();
             if mapping.len() >= end || os::extend(mapping.end..mapping.start + end) {
                 self.committed.fetch_max(end, AcqRel);
-                self.header().layout.ledger.end.fetch_max((mapping.start + end) as u64, Relaxed);
+                self.header()
+                    .layout
+                    .ledger
+                    .end
+                    .fetch_max((mapping.start + end) as u64, Relaxed);
                 return Some(());
             }
             os::pause();
@@ -85,9 +101,14 @@ impl Shared {
     /// A new, zeroed record.
     pub fn allocate<T: Record>(&self, allowance: &Allowance) -> Option<(Offset, &'static T)> {
         allowance.spend(size_of::<T>())?;
-        let fit =
-            |next: usize| Some(next.next_multiple_of(128) + size_of::<T>()).filter(|end| *end <= self.len);
-        let start = self.next.fetch_update(Relaxed, Relaxed, fit).ok()?.next_multiple_of(128);
+        let fit = |next: usize| {
+            Some(next.next_multiple_of(128) + size_of::<T>()).filter(|end| *end <= self.len)
+        };
+        let start = self
+            .next
+            .fetch_update(Relaxed, Relaxed, fit)
+            .ok()?
+            .next_multiple_of(128);
         if start + size_of::<T>() > self.committed.load(Acquire) {
             self.reach(start + size_of::<T>())?;
         }

@@ -32,7 +32,9 @@ impl Index {
         for [key, id] in self.probes(hash) {
             match key.load(Relaxed) {
                 0 => break,
-                found if found == hash => return Some(id.load(Acquire) as u32).filter(|id| *id != 0),
+                found if found == hash => {
+                    return Some(id.load(Acquire) as u32).filter(|id| *id != 0);
+                }
                 _ => {}
             }
         }
@@ -40,7 +42,8 @@ impl Index {
     }
 
     fn insert(&self, hash: u64, id: u64) {
-        let claim = |[key, _]: &&[AtomicU64; 2]| key.compare_exchange(0, hash, Relaxed, Relaxed).is_ok();
+        let claim =
+            |[key, _]: &&[AtomicU64; 2]| key.compare_exchange(0, hash, Relaxed, Relaxed).is_ok();
         if let Some([_, slot]) = self.probes(hash).find(claim) {
             slot.store(id, Release);
         }
@@ -63,10 +66,16 @@ fn extend(callers: u64, frame: Frame) -> u64 {
 impl Stacks {
     /// A forked child's ids go on from its `parent`'s, which tells its blocks from those it inherited.
     pub fn new(arena: &Arena, parent: Option<&Stacks>) -> Option<Self> {
-        let (index, first) =
-            (Slot::empty(), parent.map_or(root::COUNT, |parent| parent.next_id.load(Relaxed)));
+        let (index, first) = (
+            Slot::empty(),
+            parent.map_or(root::COUNT, |parent| parent.next_id.load(Relaxed)),
+        );
         index.set(Some(Index::new(arena, FIRST_INDEX_LEN)?));
-        Some(Stacks { index, next_id: AtomicU32::new(first), first })
+        Some(Stacks {
+            index,
+            next_id: AtomicU32::new(first),
+            first,
+        })
     }
 
     /// The first id that has a node in this process's ledger.
@@ -77,7 +86,10 @@ impl Stacks {
     /// The id of the stack that has `marker` inside the `callers`.
     pub fn marked(&self, tracker: &Tracker, marker: Frame, callers: u32) -> Option<u32> {
         let hash = extend(0x1319_8a2e_0370_7344 ^ u64::from(callers) << 16, marker);
-        self.index.get()?.find(hash).or_else(|| self.add(tracker, marker, callers, hash))
+        self.index
+            .get()?
+            .find(hash)
+            .or_else(|| self.add(tracker, marker, callers, hash))
     }
 
     /// The id of the stack of `frames`, innermost first, and whether it is new. `hashes` is
@@ -95,8 +107,10 @@ impl Stacks {
             slot.set(hash);
         }
         let index = self.index.get()?;
-        let known =
-            hashes.iter().enumerate().find_map(|(depth, hash)| Some((depth, index.find(hash.get())?)));
+        let known = hashes
+            .iter()
+            .enumerate()
+            .find_map(|(depth, hash)| Some((depth, index.find(hash.get())?)));
         let (new, mut id) = known.unwrap_or((frames.len(), root));
         for (frame, hash) in frames.iter().zip(hashes).take(new).rev() {
             id = self.add(tracker, Frame(frame.get()), id, hash.get())?;
@@ -107,7 +121,10 @@ impl Stacks {
     fn add(&self, tracker: &Tracker, frame: Frame, parent: u32, hash: u64) -> Option<u32> {
         let step = |id: u32| (id < 1 << ledger::STACK_BITS).then_some(id + 1);
         let id = self.next_id.fetch_update(Relaxed, Relaxed, step).ok()?;
-        let chunk = tracker.header().node_chunks.get(id as usize / CHUNK_NODES)?;
+        let chunk = tracker
+            .header()
+            .node_chunks
+            .get(id as usize / CHUNK_NODES)?;
         if chunk.load(Acquire) == 0 {
             let _ = chunk.compare_exchange(0, tracker.record::<NodeChunk>()?.0, AcqRel, Acquire);
         }
@@ -127,7 +144,9 @@ impl Stacks {
     fn grow(&self, arena: &Arena, mut old: &'static Index) {
         // Other threads may have passed the next threshold meanwhile, and then nobody else will.
         while (self.next_id.load(Relaxed) - self.first) as usize > old.0.len() / 4 * 3 {
-            let Some(larger) = Index::new(arena, old.0.len() * 2) else { return };
+            let Some(larger) = Index::new(arena, old.0.len() * 2) else {
+                return;
+            };
             for [hash, id] in old.0.iter().filter(|[_, id]| id.load(Acquire) != 0) {
                 larger.insert(hash.load(Relaxed), id.load(Relaxed));
             }
@@ -139,7 +158,11 @@ impl Stacks {
 
     /// The node of stack `id`.
     pub fn node(tracker: &Tracker, id: u32) -> Option<&'static Node> {
-        let chunk = tracker.header().node_chunks.get(id as usize / CHUNK_NODES)?.load(Acquire);
+        let chunk = tracker
+            .header()
+            .node_chunks
+            .get(id as usize / CHUNK_NODES)?
+            .load(Acquire);
         Some(&tracker.shared.get::<NodeChunk>(chunk)?[id as usize % CHUNK_NODES])
     }
 }

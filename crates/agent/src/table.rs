@@ -31,7 +31,11 @@ impl<const LEN: usize> Tree<LEN> {
     #[inline(always)]
     fn indices(address: u64) -> [usize; 3] {
         let leaf = (cpu::untagged(address) >> LEAF_BITS) as usize;
-        [leaf / BRANCH_LEN, leaf % BRANCH_LEN, (address >> (LEAF_BITS - LEN.ilog2())) as usize % LEN]
+        [
+            leaf / BRANCH_LEN,
+            leaf % BRANCH_LEN,
+            (address >> (LEAF_BITS - LEN.ilog2())) as usize % LEN,
+        ]
     }
 
     #[inline(always)]
@@ -51,8 +55,8 @@ impl<const LEN: usize> Tree<LEN> {
         let cells = self.0.get(branch)?.fill(arena)?[leaf].fill(arena)?;
         // A heap of small blocks that has grown into this leaf will fill it, and one call costs less
         // than a fault for each page.
-        let follows_on =
-            (1..DENSE_CELLS).contains(&cell) && self.find(address.wrapping_sub(1 << LEAF_BITS)).is_some();
+        let follows_on = (1..DENSE_CELLS).contains(&cell)
+            && self.find(address.wrapping_sub(1 << LEAF_BITS)).is_some();
         if follows_on && LEN == COARSE_LEN {
             os::populate(cells.as_ptr() as usize..cells.as_ptr() as usize + size_of_val(cells));
         }
@@ -77,14 +81,21 @@ pub struct Table {
 /// The copy has the same cells.
 impl Clone for Table {
     fn clone(&self) -> Self {
-        Table { fine_below: self.fine_below().into(), ..*self }
+        Table {
+            fine_below: self.fine_below().into(),
+            ..*self
+        }
     }
 }
 
 impl Table {
     /// `packed` says that the allocator may put two blocks less than 32 bytes apart.
     pub fn new(arena: &Arena, packed: bool) -> Option<Self> {
-        let table = Table { coarse: Tree(arena.one()?), fine: Tree(arena.one()?), fine_below: 0.into() };
+        let table = Table {
+            coarse: Tree(arena.one()?),
+            fine: Tree(arena.one()?),
+            fine_below: 0.into(),
+        };
         if packed {
             table.pack();
         }
@@ -115,7 +126,9 @@ impl Table {
     pub fn insert(&self, address: u64, block: Block, arena: &Arena) -> Option<()> {
         let cell = Cell::new(address, block.size, block.stack, block.born);
         if cell.size().is_none() {
-            let next = self.coarse.find_or_make(address + (1 << COARSE_BITS), arena)?;
+            let next = self
+                .coarse
+                .find_or_make(address + (1 << COARSE_BITS), arena)?;
             next.store(Cell::of_size(block.size).0, Relaxed);
         }
         let slot = if block.size < self.fine_below() {
@@ -131,30 +144,58 @@ impl Table {
     #[inline(always)]
     pub fn insert_ordinary(&self, address: u64, size: u64, stack: u32, born: u32) -> bool {
         let cell = Cell::new(address, size, stack, born);
-        let slot = if size < self.fine_below() { self.fine.find(address) } else { self.coarse.find(address) };
-        slot.filter(|_| size < LARGE && address != 0).map(|slot| slot.store(cell.0, Relaxed)).is_some()
+        let slot = if size < self.fine_below() {
+            self.fine.find(address)
+        } else {
+            self.coarse.find(address)
+        };
+        slot.filter(|_| size < LARGE && address != 0)
+            .map(|slot| slot.store(cell.0, Relaxed))
+            .is_some()
     }
 
     /// Forgets a block that is not large, if `count` accepts it, and says whether it did.
     #[inline(always)]
     pub fn remove_ordinary(&self, address: u64, count: impl FnOnce(Block) -> Option<()>) -> bool {
-        let found = self.coarse.holder(address).or_else(|| self.fine.holder(address));
-        let Some((slot, cell)) = found else { return false };
-        let counted =
-            cell.size().and_then(|size| count(Block { size, stack: cell.stack(), born: cell.born() }));
+        let found = self
+            .coarse
+            .holder(address)
+            .or_else(|| self.fine.holder(address));
+        let Some((slot, cell)) = found else {
+            return false;
+        };
+        let counted = cell.size().and_then(|size| {
+            count(Block {
+                size,
+                stack: cell.stack(),
+                born: cell.born(),
+            })
+        });
         counted.map(|()| slot.store(0, Relaxed)).is_some()
     }
 
     /// Forgets the block at `address`, if there is one.
     #[inline(always)]
     pub fn remove(&self, address: u64) -> Option<Block> {
-        let (slot, cell) = self.coarse.holder(address).or_else(|| self.fine.holder(address))?;
+        let (slot, cell) = self
+            .coarse
+            .holder(address)
+            .or_else(|| self.fine.holder(address))?;
         slot.store(0, Relaxed);
         let size = match cell.size() {
             Some(size) => size,
-            None => Cell(self.coarse.find(address + (1 << COARSE_BITS))?.load(Relaxed)).as_size(),
+            None => Cell(
+                self.coarse
+                    .find(address + (1 << COARSE_BITS))?
+                    .load(Relaxed),
+            )
+            .as_size(),
         };
-        Some(Block { size, stack: cell.stack(), born: cell.born() })
+        Some(Block {
+            size,
+            stack: cell.stack(),
+            born: cell.born(),
+        })
     }
 
     /// The coarse cell of `address`, for a use of the caller's own.

@@ -56,7 +56,11 @@ pub struct Threads {
 
 impl Threads {
     pub fn new() -> Self {
-        Threads { newest: Slot::empty(), cursor: Slot::empty(), visiting: AtomicU32::new(0) }
+        Threads {
+            newest: Slot::empty(),
+            cursor: Slot::empty(),
+            visiting: AtomicU32::new(0),
+        }
     }
 
     /// Does `work` if the tracker is current, and keeps its memory valid meanwhile. It is for a thread
@@ -86,7 +90,9 @@ impl Threads {
 
     fn assign(&self, tracker: &'static Tracker) -> Option<&'static Thread> {
         let id = os::thread_id();
-        let thread = self.recycle(tracker, id).or_else(|| self.create(tracker, id))?;
+        let thread = self
+            .recycle(tracker, id)
+            .or_else(|| self.create(tracker, id))?;
         thread.place.store(place::PROGRAM, Relaxed);
         thread.excusing.set(0);
         thread.walk.forget_readable();
@@ -103,11 +109,17 @@ impl Threads {
         let round = core::iter::successors(first, |thread| {
             after(thread).filter(|next| !first.is_some_and(|first| core::ptr::eq(first, *next)))
         });
-        round.take(PROBES).inspect(|thread| self.cursor.set(after(thread))).find(|thread| {
-            let owner = thread.owner.load(Acquire);
-            os::thread_has_ended(tracker.pid, owner)
-                && thread.owner.compare_exchange(owner, id, AcqRel, Acquire).is_ok()
-        })
+        round
+            .take(PROBES)
+            .inspect(|thread| self.cursor.set(after(thread)))
+            .find(|thread| {
+                let owner = thread.owner.load(Acquire);
+                os::thread_has_ended(tracker.pid, owner)
+                    && thread
+                        .owner
+                        .compare_exchange(owner, id, AcqRel, Acquire)
+                        .is_ok()
+            })
     }
 
     fn create(&self, tracker: &'static Tracker, id: u32) -> Option<&'static Thread> {

@@ -52,14 +52,27 @@ impl Tracker {
     /// `packed` says that the allocator may put two blocks less than 32 bytes apart.
     pub fn new(shared: Shared, packed: bool) -> Option<&'static Tracker> {
         let header = shared.header();
-        let arena = Arena::new(&header.layout, Allowance::new(header.max_memory.load(Relaxed)));
-        let has = |role: Role| header.patches.iter().map_while(Patch::role).any(|other| other == role);
+        let arena = Arena::new(
+            &header.layout,
+            Allowance::new(header.max_memory.load(Relaxed)),
+        );
+        let has = |role: Role| {
+            header
+                .patches
+                .iter()
+                .map_while(Patch::role)
+                .any(|other| other == role)
+        };
         Self::build(shared, Some(arena), None, |arena| {
             let pools = match has(Role::PoolAllocate) {
                 true => Some(Pools::new(arena, has(Role::PoolReset))?),
                 false => None,
             };
-            let samples = if header.interval.load(Relaxed) == 0 { None } else { Some(Samples::new(arena)?) };
+            let samples = if header.interval.load(Relaxed) == 0 {
+                None
+            } else {
+                Some(Samples::new(arena)?)
+            };
             Some((Table::new(arena, packed)?, samples, pools))
         })
     }
@@ -111,11 +124,19 @@ impl Tracker {
             return None;
         };
         tracker.alert();
-        tracker.sieve.set(tracker.samples.map(|samples| samples.sieve));
+        tracker
+            .sieve
+            .set(tracker.samples.map(|samples| samples.sieve));
         let layout = &header.layout;
-        layout.samples.store(tracker.samples.map_or(0, |samples| samples.root()), Relaxed);
+        layout
+            .samples
+            .store(tracker.samples.map_or(0, |samples| samples.root()), Relaxed);
         layout.first_stack.store(tracker.stacks.first(), Relaxed);
-        let roots = tracker.pools.as_ref().map_or([0; 2], |pools| pools.blocks.roots()).into_iter();
+        let roots = tracker
+            .pools
+            .as_ref()
+            .map_or([0; 2], |pools| pools.blocks.roots())
+            .into_iter();
         (layout.pool_tables.iter().chain(&layout.tables))
             .zip(roots.chain(tracker.table.roots()))
             .for_each(|(slot, root)| slot.store(root, Release));
@@ -147,13 +168,16 @@ impl Tracker {
     pub fn alert(&self) {
         static ALERTS: AtomicU32 = AtomicU32::new(1);
         let high = u64::from(ALERTS.fetch_add(1, Relaxed)) << 32;
-        let _ =
-            self.header().clock.fetch_update(SeqCst, Relaxed, |clock| Some(high | u64::from(clock as u32)));
+        let _ = self.header().clock.fetch_update(SeqCst, Relaxed, |clock| {
+            Some(high | u64::from(clock as u32))
+        });
     }
 
     #[inline(always)]
     pub fn is_current(&self) -> bool {
-        os::tracker().get().is_some_and(|current| core::ptr::eq(current, self))
+        os::tracker()
+            .get()
+            .is_some_and(|current| core::ptr::eq(current, self))
     }
 
     /// Does `work` from outside any hook, unless tracking has stopped. Its memory stays valid meanwhile.
@@ -183,10 +207,13 @@ impl Tracker {
     fn claim_event(&self) -> Option<usize> {
         let (header, mut since) = (self.header(), None);
         while header.events_ended.load(Relaxed) == 0 {
-            let (released, is_traced) =
-                (header.events_released.load(Acquire), header.trace.load(Relaxed) != 0);
-            let step =
-                |count: u32| (count.wrapping_sub(released) < EVENTS as u32).then_some(count.wrapping_add(1));
+            let (released, is_traced) = (
+                header.events_released.load(Acquire),
+                header.trace.load(Relaxed) != 0,
+            );
+            let step = |count: u32| {
+                (count.wrapping_sub(released) < EVENTS as u32).then_some(count.wrapping_add(1))
+            };
             if let Ok(number) = header.event_count.fetch_update(Relaxed, Relaxed, step) {
                 if is_traced && number.is_multiple_of(EVENTS as u32 / 4) {
                     os::ring(&header.mailbox);
@@ -198,8 +225,9 @@ impl Tracker {
             }
             let start = *since.get_or_insert_with(os::now);
             let is_late = || os::now().saturating_sub(start) > TRACE_NANOSECONDS;
-            let is_over =
-                || header.events_released.load(Relaxed) != released || !self.is_current() || is_late();
+            let is_over = || {
+                header.events_released.load(Relaxed) != released || !self.is_current() || is_late()
+            };
             if is_traced {
                 os::ring(&header.mailbox);
             }
@@ -214,7 +242,9 @@ impl Tracker {
     /// Keeps one event, or notes that there is no more room for them.
     #[cold]
     pub fn keep_event(&self, address: u64, size: u64, stack: u32, freed: bool) {
-        let Some(number) = self.claim_event() else { return self.careful.store(self.check_stacks, Relaxed) };
+        let Some(number) = self.claim_event() else {
+            return self.careful.store(self.check_stacks, Relaxed);
+        };
         let event = &self.header().events[number % EVENTS];
         event.address.store(address, Relaxed);
         event.size.store(size, Relaxed);

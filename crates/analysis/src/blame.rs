@@ -95,7 +95,12 @@ pub struct Blamer<'a> {
 impl<'a> Blamer<'a> {
     /// `health` has an entry for each site.
     pub fn new(namer: &'a Namer<'a>, process: &'a Process, health: Vec<Health>) -> Self {
-        Blamer { namer, process, health, groups: FxHashMap::default() }
+        Blamer {
+            namer,
+            process,
+            health,
+            groups: FxHashMap::default(),
+        }
     }
 
     fn group(&mut self, inner: &[FrameId]) -> Rc<Group> {
@@ -103,10 +108,17 @@ impl<'a> Blamer<'a> {
             return group.clone();
         }
         let members = match inner.split_last() {
-            Some((last, before)) => {
-                self.group(before).branches.get(last).map(|branch| branch.members.clone()).unwrap_or_default()
-            }
-            None => self.process.site_ids().map(|site| (site, self.process.stack(site))).collect(),
+            Some((last, before)) => self
+                .group(before)
+                .branches
+                .get(last)
+                .map(|branch| branch.members.clone())
+                .unwrap_or_default(),
+            None => self
+                .process
+                .site_ids()
+                .map(|site| (site, self.process.stack(site)))
+                .collect(),
         };
         let mut branches: FxHashMap<FrameId, Branch> = FxHashMap::default();
         for (site, stack) in members {
@@ -118,13 +130,19 @@ impl<'a> Blamer<'a> {
             }
         }
         let callers = Callers::of(branches.values().map(|branch| branch.health));
-        self.groups.entry(inner.to_vec()).or_insert(Rc::new(Group { branches, callers })).clone()
+        self.groups
+            .entry(inner.to_vec())
+            .or_insert(Rc::new(Group { branches, callers }))
+            .clone()
     }
 
     /// The callers of the function at `places[index]`.
     fn callers(&mut self, places: &[Place], index: usize) -> Callers {
-        let frames: Vec<FrameId> =
-            places[..=index].iter().filter(|place| !place.inlined).map(|place| place.frame).collect();
+        let frames: Vec<FrameId> = places[..=index]
+            .iter()
+            .filter(|place| !place.inlined)
+            .map(|place| place.frame)
+            .collect();
         let group = self.group(&frames);
         let place = &places[index];
         if !place.inlined {
@@ -132,8 +150,10 @@ impl<'a> Blamer<'a> {
         }
         // Each caller of an inlined function has a copy at its own address, so compare names.
         let recording = self.namer.recording;
-        let chain = &places
-            [places[..index].iter().rposition(|inner| !inner.inlined).map_or(0, |outer| outer + 1)..=index];
+        let chain = &places[places[..index]
+            .iter()
+            .rposition(|inner| !inner.inlined)
+            .map_or(0, |outer| outer + 1)..=index];
         let module = recording.frames[place.frame.index()].module;
         let mut peers: Vec<_> = group
             .branches
@@ -141,7 +161,11 @@ impl<'a> Blamer<'a> {
             .filter(|(frame, _)| recording.frames[frame.index()].module == module)
             .collect();
         peers.sort_by_key(|(frame, branch)| {
-            (**frame != place.frame, Reverse(branch.health.allocated), **frame)
+            (
+                **frame != place.frame,
+                Reverse(branch.health.allocated),
+                **frame,
+            )
         });
         let mut by_caller: FxHashMap<_, Health> = FxHashMap::default();
         for (frame, branch) in peers.into_iter().take(MAX_INLINED_PEERS) {
@@ -151,7 +175,9 @@ impl<'a> Blamer<'a> {
                 .position(|their| their.function == place.function)
                 .filter(|own| *own == chain.len() - 1)
             {
-                let caller = theirs.get(own + 1).map(|caller| (caller.function.clone(), caller.line));
+                let caller = theirs
+                    .get(own + 1)
+                    .map(|caller| (caller.function.clone(), caller.line));
                 *by_caller.entry(caller).or_default() += branch.health;
             }
         }
@@ -166,20 +192,35 @@ impl<'a> Blamer<'a> {
     /// The function that says best what a site's blocks are: the first that has a name, and does not
     /// allocate for many callers.
     pub fn maker(&mut self, site: SiteId) -> Option<String> {
-        let trace = self.beyond_wrappers(site, |callers, _| callers.healthy + callers.leaky >= MANY_CALLERS);
+        let trace = self.beyond_wrappers(site, |callers, _| {
+            callers.healthy + callers.leaky >= MANY_CALLERS
+        });
         let is_named = |place: &&Place| place.function.is_some() && place.origin != Origin::Runtime;
-        trace.places.iter().skip(trace.blamed).find(is_named).or(trace.blame()).map(Place::label)
+        trace
+            .places
+            .iter()
+            .skip(trace.blamed)
+            .find(is_named)
+            .or(trace.blame())
+            .map(Place::label)
     }
 
-    fn beyond_wrappers(&mut self, site: SiteId, is_wrapper: impl Fn(Callers, bool) -> bool) -> Trace {
+    fn beyond_wrappers(
+        &mut self,
+        site: SiteId,
+        is_wrapper: impl Fn(Callers, bool) -> bool,
+    ) -> Trace {
         let mut trace = innermost(self.namer, self.process.stack(site));
         let places = &trace.places;
-        let candidates: Vec<usize> =
-            (0..places.len()).filter(|index| places[*index].origin != Origin::Runtime).collect();
+        let candidates: Vec<usize> = (0..places.len())
+            .filter(|index| places[*index].origin != Origin::Runtime)
+            .collect();
         let mut helpers = 0;
         for pair in candidates.windows(2) {
             // The user's function that a framework calls is a task or a callback, and no wrapper.
-            if places[pair[0]].origin == Origin::Program && places[pair[1]].origin != Origin::Program {
+            if places[pair[0]].origin == Origin::Program
+                && places[pair[1]].origin != Origin::Program
+            {
                 break;
             }
             let callers = self.callers(places, pair[0]);
@@ -202,28 +243,53 @@ fn mark_allocator(places: &mut [Place]) {
         place.short.as_deref().unwrap_or_default()
     }
     let is_entry = |place: &Place| {
-        ["malloc", "calloc", "realloc", "operator new", "operator new[]"].contains(&name(place))
+        [
+            "malloc",
+            "calloc",
+            "realloc",
+            "operator new",
+            "operator new[]",
+        ]
+        .contains(&name(place))
     };
     let inner = places.iter().take_while(|place| {
         place.origin == Origin::Runtime || name(place).starts_with('_') || is_entry(place)
     });
-    let inside =
-        inner.enumerate().filter(|(_, place)| is_entry(place)).last().map_or(0, |(index, _)| index + 1);
+    let inside = inner
+        .enumerate()
+        .filter(|(_, place)| is_entry(place))
+        .last()
+        .map_or(0, |(index, _)| index + 1);
     // Rust reaches the program's global allocator through these.
     let is_shim = |place: &Place| {
         let name = name(place).rsplit("::").next().unwrap_or_default();
         ["__rust_alloc", "__rust_alloc_zeroed", "__rust_realloc"].contains(&name)
     };
-    let inside = places.iter().position(is_shim).map_or(inside, |shim| inside.max(shim + 1));
-    places[..inside].iter_mut().for_each(|place| place.origin = Origin::Runtime);
+    let inside = places
+        .iter()
+        .position(is_shim)
+        .map_or(inside, |shim| inside.max(shim + 1));
+    places[..inside]
+        .iter_mut()
+        .for_each(|place| place.origin = Origin::Runtime);
 }
 
 /// A project's copy of a library is not the user's code. The whole project may lie in a folder of such a
 /// name, so only the frames count that lie in more of them than the others.
 fn mark_vendored(places: &mut [Place]) {
     let depth = |place: &Place| {
-        let path = plain(place.file.as_deref().filter(|_| place.origin == Origin::Program)?);
-        Some(VENDORED_SOURCES.iter().map(|folder| path.matches(folder).count()).sum::<usize>())
+        let path = plain(
+            place
+                .file
+                .as_deref()
+                .filter(|_| place.origin == Origin::Program)?,
+        );
+        Some(
+            VENDORED_SOURCES
+                .iter()
+                .map(|folder| path.matches(folder).count())
+                .sum::<usize>(),
+        )
     };
     let least = places.iter().filter_map(depth).min();
     for place in places.iter_mut().filter(|place| depth(place) > least) {
@@ -235,8 +301,15 @@ fn innermost(namer: &Namer, stack: Stack) -> Trace {
     let mut places = namer.of(stack);
     mark_allocator(&mut places);
     mark_vendored(&mut places);
-    let blamed = places.iter().position(|place| place.origin != Origin::Runtime).unwrap_or(0);
-    Trace { places, blamed, end: namer.recording.end_of(stack) }
+    let blamed = places
+        .iter()
+        .position(|place| place.origin != Origin::Runtime)
+        .unwrap_or(0);
+    Trace {
+        places,
+        blamed,
+        end: namer.recording.end_of(stack),
+    }
 }
 
 /// A block from a library is almost always the caller's to free. And a framework that calls the user's
@@ -244,7 +317,9 @@ fn innermost(namer: &Namer, stack: Stack) -> Trace {
 fn prefer_own_code(mut trace: Trace) -> Trace {
     let is_own = |index: &usize| trace.places[*index].origin == Origin::Program;
     let caller = (trace.blamed..trace.places.len()).find(is_own);
-    trace.blamed = caller.or((0..trace.blamed).rfind(is_own)).unwrap_or(trace.blamed);
+    trace.blamed = caller
+        .or((0..trace.blamed).rfind(is_own))
+        .unwrap_or(trace.blamed);
     trace
 }
 

@@ -17,13 +17,22 @@ pub fn seconds_to(limit: Option<Limit>, finding: &Finding) -> Option<f64> {
         finding.caveat,
         None | Some(Caveat::Brief | Caveat::Uneven | Caveat::Small | Caveat::FewSamples)
     );
-    let rate = finding.bytes_per_second.filter(|rate| *rate > 0.0 && goes_on);
-    limit.zip(rate).map(|(limit, rate)| limit.available as f64 / rate)
+    let rate = finding
+        .bytes_per_second
+        .filter(|rate| *rate > 0.0 && goes_on);
+    limit
+        .zip(rate)
+        .map(|(limit, rate)| limit.available as f64 / rate)
 }
 
 pub fn add(process: &Process, mut findings: Vec<&mut Finding>) {
     for finding in &mut findings {
-        for name in finding.sites.iter().filter_map(|(site, _)| process.threads.get(site)).flatten() {
+        for name in finding
+            .sites
+            .iter()
+            .filter_map(|(site, _)| process.threads.get(site))
+            .flatten()
+        {
             if finding.threads.len() < MAX_THREADS && !finding.threads.contains(name) {
                 finding.threads.push(name.clone());
             }
@@ -42,7 +51,10 @@ fn draw(process: &Process, findings: &mut [&mut Finding]) {
     // A site whose blocks several findings hold is drawn in the largest.
     let mut owner = vec![u16::MAX; process.sites.len()];
     for (index, finding) in findings.iter().enumerate().rev() {
-        finding.sites.iter().for_each(|(site, _)| owner[site.index()] = index as u16);
+        finding
+            .sites
+            .iter()
+            .for_each(|(site, _)| owner[site.index()] = index as u16);
     }
     let (mut live, mut before) = (vec![0f64; findings.len()], vec![0f64; findings.len()]);
     let (step, mut start, mut point) = (process.timeline.duration() as f64 / POINTS as f64, 0.0, 1);
@@ -56,7 +68,9 @@ fn draw(process: &Process, findings: &mut [&mut Finding]) {
         while point < POINTS && point as f64 * step <= end {
             let share = (point as f64 * step - start) / (end - start).max(1.0);
             for (finding, (before, live)) in findings.iter_mut().zip(before.iter().zip(&live)) {
-                finding.curve.push((before + share * (live - before)) as u64);
+                finding
+                    .curve
+                    .push((before + share * (live - before)) as u64);
             }
             point += 1;
         }

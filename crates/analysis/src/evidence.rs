@@ -116,7 +116,10 @@ impl Caveat {
     /// Whether the growth may well go on, and only more evidence is missing.
     pub fn is_open(self) -> bool {
         use Caveat::*;
-        matches!(self, Brief | Uneven | Small | Slowing | Idle | OneOfMany | FewSamples | FixedSize)
+        matches!(
+            self,
+            Brief | Uneven | Small | Slowing | Idle | OneOfMany | FewSamples | FixedSize
+        )
     }
 }
 
@@ -140,6 +143,9 @@ pub struct Interval {
 
 impl Default for Interval {
     fn default() -> Self {
-        Interval { low: 1.0, high: 1.0 }
+        Interval {
+            low: 1.0,
+            high: 1.0,
+        }
     }
 }

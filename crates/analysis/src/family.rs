@@ -24,14 +24,21 @@ pub fn merge(findings: &mut Vec<Finding>, suspects: &mut Vec<Finding>) {
                 merged.push(finding);
                 continue;
             };
-            if !is_proof && proven.get(&key).is_some_and(|process| *process != finding.process) {
+            if !is_proof
+                && proven
+                    .get(&key)
+                    .is_some_and(|process| *process != finding.process)
+            {
                 continue;
             }
             if is_proof {
                 proven.entry(key.clone()).or_insert(finding.process);
             }
             let place = *places.entry((key, finding.kind)).or_insert(merged.len());
-            match merged.get_mut(place).filter(|lead| lead.process != finding.process) {
+            match merged
+                .get_mut(place)
+                .filter(|lead| lead.process != finding.process)
+            {
                 Some(lead) => lead.take_in(finding),
                 None => merged.push(finding),
             }
@@ -47,12 +54,18 @@ impl Finding {
         }
         let sum = |a: Option<f64>, b: Option<f64>| a.into_iter().chain(b).reduce(|a, b| a + b);
         let rate = sum(self.bytes_per_second, other.bytes_per_second);
-        let share = self.bytes_per_second.zip(rate).map_or(1.0, |(own, all)| own / all);
+        let share = self
+            .bytes_per_second
+            .zip(rate)
+            .map_or(1.0, |(own, all)| own / all);
         self.seconds_to_limit = self.seconds_to_limit.map(|seconds| seconds * share);
         (self.bytes_per_second, self.per_second) = (rate, sum(self.per_second, other.per_second));
         self.amount += other.amount;
         self.reserved = self.reserved.saturating_add(other.reserved);
-        self.margin = self.margin.zip(other.margin).map(|(a, b)| (a as f64).hypot(b as f64) as u64);
+        self.margin = self
+            .margin
+            .zip(other.margin)
+            .map(|(a, b)| (a as f64).hypot(b as f64) as u64);
         self.recurs |= other.recurs;
         self.minor = self.minor.filter(|_| other.minor.is_some());
         self.members.push(other);
@@ -62,7 +75,14 @@ impl Finding {
 /// Lets `keep` work on each process's own finding, and merges what is left again.
 pub fn retain_each(findings: &mut Vec<Finding>, mut keep: impl FnMut(&mut Finding) -> bool) {
     let apart = |whole: Finding| -> Vec<_> {
-        whole.by_process().iter().map(|own| Finding { id: whole.id.clone(), ..own.clone() }).collect()
+        whole
+            .by_process()
+            .iter()
+            .map(|own| Finding {
+                id: whole.id.clone(),
+                ..own.clone()
+            })
+            .collect()
     };
     *findings = findings.drain(..).flat_map(apart).collect();
     findings.retain_mut(&mut keep);
@@ -72,8 +92,13 @@ pub fn retain_each(findings: &mut Vec<Finding>, mut keep: impl FnMut(&mut Findin
 
 /// Whether code that the user built is on any of a process's stacks.
 fn runs_built_code(recording: &Recording, process: &Process) -> bool {
-    let frames = process.sites.iter().flat_map(|site| recording.frames_of(site.stack));
-    frames.filter_map(|frame| recording.module_of(frame)).any(|module| module.origin == Origin::Program)
+    let frames = process
+        .sites
+        .iter()
+        .flat_map(|site| recording.frames_of(site.stack));
+    frames
+        .filter_map(|frame| recording.module_of(frame))
+        .any(|module| module.origin == Origin::Program)
 }
 
 /// Makes suspects of what only comes with running the program: a shell's leaks, and where the tree
@@ -85,25 +110,48 @@ pub fn excuse_bystanders(
     suspects: &mut Vec<Finding>,
 ) -> Vec<Finding> {
     let is_tree = recording.unlisted > 0
-        || recording.processes.iter().any(|process| process.parent.is_some())
-        || recording.blind_spots.iter().any(|spot| spot.code == "children_not_followed");
-    let has_own = recording.processes.iter().any(|process| !process.role.is_systems);
-    let has_built = recording.modules.iter().any(|module| module.origin == Origin::Program);
+        || recording
+            .processes
+            .iter()
+            .any(|process| process.parent.is_some())
+        || recording
+            .blind_spots
+            .iter()
+            .any(|spot| spot.code == "children_not_followed");
+    let has_own = recording
+        .processes
+        .iter()
+        .any(|process| !process.role.is_systems);
+    let has_built = recording
+        .modules
+        .iter()
+        .any(|module| module.origin == Origin::Program);
     let mut runs_built = FxHashMap::default();
     let is_bystander = |finding: &mut Finding| {
         let process = &recording.processes[finding.process];
-        let is_theirs = finding.trace.blame().is_none_or(|place| place.origin != Origin::Program);
-        let is_steady =
-            finding.bytes_per_second.or(finding.per_second).is_some() && finding.weight() >= STEADY_BYTES;
-        let is_a_system_tools =
-            has_own && process.role.is_systems && is_theirs && (!is_steady || finding.minor.is_some());
+        let is_theirs = finding
+            .trace
+            .blame()
+            .is_none_or(|place| place.origin != Origin::Program);
+        let is_steady = finding.bytes_per_second.or(finding.per_second).is_some()
+            && finding.weight() >= STEADY_BYTES;
+        let is_a_system_tools = has_own
+            && process.role.is_systems
+            && is_theirs
+            && (!is_steady || finding.minor.is_some());
         let is_an_installed_tools = has_built
             && finding.minor.is_some()
-            && !*runs_built.entry(finding.process).or_insert_with(|| runs_built_code(recording, process));
+            && !*runs_built
+                .entry(finding.process)
+                .or_insert_with(|| runs_built_code(recording, process));
         is_tree && (process.identity.is_shell || is_a_system_tools || is_an_installed_tools)
     };
     let mut theirs = findings.extract_if(.., is_bystander);
-    let as_suspect = |finding| Finding { caveat: Some(Caveat::Helper), minor: None, ..finding };
+    let as_suspect = |finding| Finding {
+        caveat: Some(Caveat::Helper),
+        minor: None,
+        ..finding
+    };
     suspects.extend(theirs.by_ref().take(MAX_BYSTANDERS).map(as_suspect));
     theirs.collect()
 }

@@ -1,8 +1,8 @@
 //! What an analysis returns.
 
 use crate::{
-    Caveat, Evidence, Fragmentation, Heap, Interval, Minor, Note, Place, Reading, Sampling, Step, Unexamined,
-    gate, lifetimes,
+    Caveat, Evidence, Fragmentation, Heap, Interval, Minor, Note, Place, Reading, Sampling, Step,
+    Unexamined, gate, lifetimes,
 };
 use recording::{Amount, Counter, FrameId, Process, Recording, Resource, SiteId, Stack, Totals};
 use std::collections::BTreeSet;
@@ -84,17 +84,27 @@ impl Finding {
     /// The process, or the resource of it, whose sites these are.
     pub fn owner<'a>(&self, recording: &'a Recording) -> &'a Process {
         let process = &recording.processes[self.process];
-        self.resource.and_then(|resource| process.resources.get(&resource)).unwrap_or(process)
+        self.resource
+            .and_then(|resource| process.resources.get(&resource))
+            .unwrap_or(process)
     }
 
     /// Its sites, if they are the heap's.
     pub fn heap_sites(&self) -> &[(SiteId, Amount)] {
-        if self.resource.is_none() { &self.sites } else { &[] }
+        if self.resource.is_none() {
+            &self.sites
+        } else {
+            &[]
+        }
     }
 
     /// Its part in each process that has it.
     pub fn by_process(&self) -> &[Finding] {
-        if self.members.is_empty() { std::slice::from_ref(self) } else { &self.members }
+        if self.members.is_empty() {
+            std::slice::from_ref(self)
+        } else {
+            &self.members
+        }
     }
 
     /// What leaks, for scripts.
@@ -110,7 +120,8 @@ impl Finding {
 
     /// Its bytes, unless it counts only handles or threads.
     pub fn bytes(&self) -> Option<u64> {
-        let has_bytes = self.counter.is_none_or(Counter::is_size) && self.resource != Some(Resource::Handle);
+        let has_bytes =
+            self.counter.is_none_or(Counter::is_size) && self.resource != Some(Resource::Handle);
         has_bytes.then_some(self.amount.bytes)
     }
 
@@ -124,7 +135,11 @@ impl Finding {
 
     /// In how many ticks its lost blocks were born, if a scan is its main evidence.
     pub(crate) fn generations(&self) -> u32 {
-        if let Evidence::Unreachable { generations, .. } = self.evidence[0] { generations } else { 0 }
+        if let Evidence::Unreachable { generations, .. } = self.evidence[0] {
+            generations
+        } else {
+            0
+        }
     }
 
     /// Notes that a scan found its growing blocks lost.
@@ -237,15 +252,25 @@ pub struct Analysis {
 impl Analysis {
     /// The findings that are worth the user's time, and the minor ones.
     pub fn serious_and_minor(&self) -> (&[Finding], &[Finding]) {
-        self.findings.split_at(self.findings.partition_point(|finding| finding.minor.is_none()))
+        self.findings.split_at(
+            self.findings
+                .partition_point(|finding| finding.minor.is_none()),
+        )
     }
 
     /// Whether a suspect is material growth that is still undecided, and costs far more than any finding.
     pub fn is_pressing(&self, suspect: &Finding) -> bool {
         // Among many processes some always drift, so the largest is the measure.
         let summary = self.summaries.iter().max_by_key(|summary| summary.peak);
-        let is_trifle = summary.is_none_or(|summary| crate::minor::is_trifle(suspect.weight(), summary));
-        let worst = self.serious_and_minor().0.iter().map(Finding::weight).max().unwrap_or(0);
+        let is_trifle =
+            summary.is_none_or(|summary| crate::minor::is_trifle(suspect.weight(), summary));
+        let worst = self
+            .serious_and_minor()
+            .0
+            .iter()
+            .map(Finding::weight)
+            .max()
+            .unwrap_or(0);
         suspect.caveat.is_some_and(Caveat::is_open)
             && suspect.bytes().is_some()
             && suspect.reserved == 0
@@ -255,13 +280,17 @@ impl Analysis {
 
     /// The largest suspect that [is pressing](Self::is_pressing). It comes first in a report.
     pub fn undecided(&self) -> Option<&Finding> {
-        self.suspects.iter().find(|suspect| self.is_pressing(suspect))
+        self.suspects
+            .iter()
+            .find(|suspect| self.is_pressing(suspect))
     }
 
     /// What the processes hold that are still there.
     pub fn live(&self, recording: &Recording) -> Amount {
-        let running =
-            self.summaries.iter().filter(|summary| !recording.processes[summary.process].has_ended());
+        let running = self
+            .summaries
+            .iter()
+            .filter(|summary| !recording.processes[summary.process].has_ended());
         running.map(|summary| summary.totals.live()).sum()
     }
 }

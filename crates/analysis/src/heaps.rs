@@ -21,13 +21,24 @@ pub struct Heap {
 pub(crate) fn of(namer: &Namer, process: &Process, finding: &Finding) -> Option<Heap> {
     let site = process.sites[finding.heap_sites().first()?.0.index()];
     let (creator, variable) = match process.heap_origins.get(&site.heap) {
-        Some(HeapOrigin::Created(stack)) => (blame::without_evidence(namer, *stack).blame().cloned(), None),
+        Some(HeapOrigin::Created(stack)) => (
+            blame::without_evidence(namer, *stack).blame().cloned(),
+            None,
+        ),
         Some(HeapOrigin::Global(frame)) => (None, namer.at(*frame).last().map(Place::label)),
         None => (None, None),
     };
     // A C runtime may keep a heap to itself, and is then the only caller of the heap's functions.
-    let caller =
-        namer.recording.frames_of(site.stack).next().and_then(|frame| namer.recording.module_of(frame));
+    let caller = namer
+        .recording
+        .frames_of(site.stack)
+        .next()
+        .and_then(|frame| namer.recording.module_of(frame));
     let is_usual = site.heap == 0 || caller.is_some_and(|module| module.origin == Origin::Runtime);
-    Some(Heap { name: process.heaps[site.heap as usize].clone(), is_usual, creator, variable })
+    Some(Heap {
+        name: process.heaps[site.heap as usize].clone(),
+        is_usual,
+        creator,
+        variable,
+    })
 }

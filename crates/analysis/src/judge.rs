@@ -6,7 +6,8 @@
 use crate::growth::{self, Survey};
 use crate::place::Namer;
 use crate::{
-    Caveat, Finding, Note, Summary, course, heaps, lost, minor, notes, resources, rise, sampling, unfreed,
+    Caveat, Finding, Note, Summary, course, heaps, lost, minor, notes, resources, rise, sampling,
+    unfreed,
 };
 use recording::{Amount, Process, Recording, Source, Totals};
 
@@ -24,7 +25,9 @@ pub fn owner(
         note_older_losses(older, notes);
     }
     let mut losses = lost::findings(namer, summary.process, survey.owner, &new, totals);
-    losses.iter_mut().for_each(|loss| loss.resource = survey.owner.resource);
+    losses
+        .iter_mut()
+        .for_each(|loss| loss.resource = survey.owner.resource);
     let fits = lost::add_rates(survey, &mut losses);
     minor::mark_losses(namer.recording, summary, survey, &mut losses, &fits);
     let is_sampled = !survey.owner.intervals.is_empty();
@@ -46,7 +49,10 @@ pub fn owner(
 }
 
 fn note_older_losses(amount: Amount, notes: &mut Vec<Note>) {
-    match notes.iter_mut().find(|note| matches!(note, Note::LostEarlier(_))) {
+    match notes
+        .iter_mut()
+        .find(|note| matches!(note, Note::LostEarlier(_)))
+    {
         Some(Note::LostEarlier(sum)) => *sum += amount,
         _ => notes.push(Note::LostEarlier(amount)),
     }
@@ -62,8 +68,11 @@ pub fn process(
     let recording = namer.recording;
     let process = &recording.processes[summary.process];
     let unborn = Process::default();
-    let earlier =
-        Vec::from_iter(earlier.iter().map(|one| one.processes.get(summary.process).unwrap_or(&unborn)));
+    let earlier = Vec::from_iter(
+        earlier
+            .iter()
+            .map(|one| one.processes.get(summary.process).unwrap_or(&unborn)),
+    );
 
     let mut survey = Survey::new(Some(recording), process, process, &earlier);
     let mut findings = owner(namer, summary, &mut survey, &summary.sites, &earlier, notes);
@@ -71,8 +80,11 @@ pub fn process(
         notes.extend(unfreed::add(namer, summary, &mut findings));
     }
     for (resource, own) in &process.resources {
-        let earlier =
-            Vec::from_iter(earlier.iter().map(|one| one.resources.get(resource).unwrap_or(&unborn)));
+        let earlier = Vec::from_iter(
+            earlier
+                .iter()
+                .map(|one| one.resources.get(resource).unwrap_or(&unborn)),
+        );
         let mut survey = Survey::new(Some(recording), process, own, &earlier);
         let totals = own.totals();
         let found = owner(namer, summary, &mut survey, &totals, &earlier, notes);
@@ -80,9 +92,17 @@ pub fn process(
     }
     notes.extend(rise::explain(namer, summary, &mut findings));
     // Most programs have some small cache that is slowing down.
-    findings.retain(|one| one.caveat != Some(Caveat::Slowing) || !minor::is_trifle(one.weight(), summary));
+    findings.retain(|one| {
+        one.caveat != Some(Caveat::Slowing) || !minor::is_trifle(one.weight(), summary)
+    });
     minor::mark_growth(recording, summary, &mut findings);
-    course::add(process, findings.iter_mut().filter(|one| one.resource.is_none()).collect());
+    course::add(
+        process,
+        findings
+            .iter_mut()
+            .filter(|one| one.resource.is_none())
+            .collect(),
+    );
     for finding in &mut findings {
         finding.heap = heaps::of(namer, process, finding);
         finding.minor = finding.minor.filter(|_| finding.caveat.is_none());

@@ -75,7 +75,10 @@ pub fn diff(snapshots: &[impl Borrow<Recording>]) -> Analysis {
     let snapshots: Vec<&Recording> = snapshots.iter().map(Borrow::borrow).collect();
     match &snapshots[..] {
         [] => analyse(&Recording::default()),
-        [only] => Analysis { verdict: Verdict::Inconclusive, ..conclude(only, &snapshots) },
+        [only] => Analysis {
+            verdict: Verdict::Inconclusive,
+            ..conclude(only, &snapshots)
+        },
         [earlier @ .., last] => conclude(last, earlier),
     }
 }
@@ -96,7 +99,9 @@ fn conclude(recording: &Recording, earlier: &[&Recording]) -> Analysis {
     let mut summaries: Vec<_> = listed.map(|index| summarise(&namer, index)).collect();
     let mut blind_spots = Vec::from_iter(recording.blind_spots.iter().cloned().map(Note::Recorded));
     let mut all = counters::findings(recording, &summaries);
-    for summary in summaries.iter().filter(|one| recording.processes[one.process].source != Source::Counters)
+    for summary in summaries
+        .iter()
+        .filter(|one| recording.processes[one.process].source != Source::Counters)
     {
         all.extend(judge::process(&namer, summary, earlier, &mut blind_spots));
     }
@@ -105,12 +110,18 @@ fn conclude(recording: &Recording, earlier: &[&Recording]) -> Analysis {
     // The process that the user named comes first, also if it became its last program late.
     summaries.sort_by_key(|summary| recording.processes[summary.process].parent.is_some());
     let mut left_out = Vec::new();
-    if recording.main_process().is_some_and(|process| process.source == Source::Agent) {
+    if recording
+        .main_process()
+        .is_some_and(|process| process.source == Source::Agent)
+    {
         family::merge(&mut findings, &mut suspects);
         left_out = family::excuse_bystanders(recording, &mut findings, &mut suspects);
     }
-    let sampled = summaries.iter().filter_map(|summary| Some((summary.process, summary.sampling?)));
-    let longest = sampled.max_by_key(|(process, _)| recording.processes[*process].timeline.duration());
+    let sampled = summaries
+        .iter()
+        .filter_map(|summary| Some((summary.process, summary.sampling?)));
+    let longest =
+        sampled.max_by_key(|(process, _)| recording.processes[*process].timeline.duration());
     blind_spots.extend(longest.map(|(process, sampling)| Note::Sampled(process, sampling)));
     blind_spots.extend(counters::note(recording, &summaries));
     ids::assign(recording, &summaries, &mut findings, &mut suspects);
@@ -142,8 +153,13 @@ fn conclude(recording: &Recording, earlier: &[&Recording]) -> Analysis {
 fn rank(findings: &mut [Finding]) {
     findings.sort_by_cached_key(|finding| {
         let is_open = finding.caveat.is_none_or(Caveat::is_open);
-        let cost =
-            (finding.minor.is_none(), is_open, finding.recurs, finding.weight(), finding.amount.blocks);
+        let cost = (
+            finding.minor.is_none(),
+            is_open,
+            finding.recurs,
+            finding.weight(),
+            finding.amount.blocks,
+        );
         (Reverse(cost), finding.id.clone())
     });
 }
@@ -152,7 +168,10 @@ fn summarise(namer: &Namer, index: usize) -> Summary {
     let process = &namer.recording.processes[index];
     let sites = process.totals();
     let live = |site: &SiteId| sites[site.index()].live();
-    let mut largest: Vec<SiteId> = process.site_ids().filter(|site| live(site).blocks > 0).collect();
+    let mut largest: Vec<SiteId> = process
+        .site_ids()
+        .filter(|site| live(site).blocks > 0)
+        .collect();
     largest.sort_by_key(|site| Reverse(live(site).bytes));
     largest.truncate(LARGEST);
     let shown = largest.iter().take(match process.source {
@@ -161,8 +180,14 @@ fn summarise(namer: &Namer, index: usize) -> Summary {
         Source::Comparison { .. } => 0,
         _ => 3,
     });
-    let outstanding =
-        shown.map(|site| (live(site), blame::without_evidence(namer, process.stack(*site)))).collect();
+    let outstanding = shown
+        .map(|site| {
+            (
+                live(site),
+                blame::without_evidence(namer, process.stack(*site)),
+            )
+        })
+        .collect();
     let totals = sites.iter().copied().sum();
     Summary {
         process: index,

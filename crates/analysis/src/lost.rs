@@ -22,7 +22,11 @@ const MAX_FITTED: usize = 1024;
 pub type Culprit = (String, Option<String>, Option<u32>);
 
 pub fn culprit(place: &Place) -> Culprit {
-    (place.label(), place.file.clone().or(place.module.clone()), place.line)
+    (
+        place.label(),
+        place.file.clone().or(place.module.clone()),
+        place.line,
+    )
 }
 
 /// The sites by their culprit, in the order of each one's first site, and that site's stack.
@@ -31,8 +35,12 @@ pub fn group_by_culprit(blamer: &mut Blamer, sites: Vec<SiteId>) -> Vec<(Trace, 
     for site in sites {
         let trace = blamer.trace(site);
         // Stacks that never leave the runtime have nothing in common but the allocator.
-        let blame = trace.blame().filter(|place| place.origin != Origin::Runtime);
-        let place = blame.map_or(groups.len(), |blame| *places.entry(culprit(blame)).or_insert(groups.len()));
+        let blame = trace
+            .blame()
+            .filter(|place| place.origin != Origin::Runtime);
+        let place = blame.map_or(groups.len(), |blame| {
+            *places.entry(culprit(blame)).or_insert(groups.len())
+        });
         match groups.get_mut(place) {
             Some((_, sites)) => sites.push(site),
             None => groups.push((trace, vec![site])),
@@ -54,7 +62,11 @@ struct Group<'a> {
 impl Group<'_> {
     fn holds_blocks_of(&self, other: &Group) -> bool {
         let held = |site: SiteId| {
-            self.losses.iter().any(|loss| loss.held.binary_search_by_key(&site, |(site, _)| *site).is_ok())
+            self.losses.iter().any(|loss| {
+                loss.held
+                    .binary_search_by_key(&site, |(site, _)| *site)
+                    .is_ok()
+            })
         };
         other.losses.iter().any(|loss| held(loss.site))
     }
@@ -62,8 +74,17 @@ impl Group<'_> {
 
 /// The losses of the latest scan that are new since the `first` snapshot, and the sum of the older ones.
 pub fn since(survey: &Survey, first: Option<&Process>) -> (Vec<Loss>, Amount) {
-    let mut losses = Vec::from_iter(survey.owner.scan.iter().flat_map(|scan| &scan.losses).cloned());
-    let (Some(first), Some(moments)) = (first, &survey.moments) else { return (losses, Amount::default()) };
+    let mut losses = Vec::from_iter(
+        survey
+            .owner
+            .scan
+            .iter()
+            .flat_map(|scan| &scan.losses)
+            .cloned(),
+    );
+    let (Some(first), Some(moments)) = (first, &survey.moments) else {
+        return (losses, Amount::default());
+    };
     let known = first.scan.iter().flat_map(|scan| &scan.losses);
     let known: FxHashMap<SiteId, Amount> = known.map(|loss| (loss.site, loss.direct)).collect();
     let mut older = Amount::default();
@@ -72,12 +93,23 @@ pub fn since(survey: &Survey, first: Option<&Process>) -> (Vec<Loss>, Amount) {
         let unknown = loss.direct - known.get(&loss.site).copied().unwrap_or_default();
         // A block that was lost without its stack gaining one may have been lost long before.
         let grown = moments.growth(loss.site);
-        let new = if unknown.blocks <= grown.blocks { unknown } else { grown };
+        let new = if unknown.blocks <= grown.blocks {
+            unknown
+        } else {
+            grown
+        };
         let share = new.blocks as f64 / loss.direct.blocks.max(1) as f64;
         let part = |whole: u64| (whole as f64 * share).round() as u64;
-        loss.direct = if new.blocks == 0 { Amount::default() } else { new };
+        loss.direct = if new.blocks == 0 {
+            Amount::default()
+        } else {
+            new
+        };
         for (_, held) in &mut loss.held {
-            *held = Amount { bytes: part(held.bytes), blocks: part(held.blocks) };
+            *held = Amount {
+                bytes: part(held.bytes),
+                blocks: part(held.blocks),
+            };
         }
         older += all - whole(loss);
     }
@@ -99,7 +131,11 @@ pub fn add_rates(survey: &Survey, losses: &mut [Finding]) -> Vec<Fit> {
     let fits = survey.fit_losses(&sets);
     for ((loss, fit), sites) in losses.iter_mut().zip(&fits).zip(&sets) {
         let sites = FxHashSet::from_iter(sites);
-        let fitted = loss.sites.iter().filter(|(site, _)| sites.contains(site)).map(|(_, amount)| *amount);
+        let fitted = loss
+            .sites
+            .iter()
+            .filter(|(site, _)| sites.contains(site))
+            .map(|(_, amount)| *amount);
         let share = fitted.sum::<Amount>().bytes as f64 / loss.amount.bytes.max(1) as f64;
         if fit.is_promising() && share >= 0.5 && loss.recurs {
             loss.bytes_per_second = Some(fit.per_second / share);
@@ -113,7 +149,8 @@ pub fn add_rates(survey: &Survey, losses: &mut [Finding]) -> Vec<Fit> {
 pub fn merge_into_growth(losses: Vec<Finding>, findings: &mut Vec<Finding>, is_sampled: bool) {
     let growing = findings.len();
     for loss in losses {
-        let is_proven = |growth: &&mut Finding| growth.caveat.is_none() && growth.shares_a_site_with(&loss);
+        let is_proven =
+            |growth: &&mut Finding| growth.caveat.is_none() && growth.shares_a_site_with(&loss);
         match findings[..growing].iter_mut().find(is_proven) {
             Some(growth) if loss.caveat.is_none() && growth.kind == Kind::Growing && is_sampled => {
                 growth.prove_lost(Evidence::SomeLost)
@@ -125,13 +162,20 @@ pub fn merge_into_growth(losses: Vec<Finding>, findings: &mut Vec<Finding>, is_s
     }
     // Of a suspect and a loss with the same blocks, the surer one stays.
     let losses = findings.split_off(growing);
-    let (sure, unsure): (Vec<_>, Vec<_>) = losses.into_iter().partition(|loss| loss.caveat.is_none());
+    let (sure, unsure): (Vec<_>, Vec<_>) =
+        losses.into_iter().partition(|loss| loss.caveat.is_none());
     let is_replaced = |growth: &Finding| {
         let is_the_loss = is_sampled || growth.kind == Kind::Lost;
-        growth.caveat.is_some() && is_the_loss && sure.iter().any(|loss| loss.shares_a_site_with(growth))
+        growth.caveat.is_some()
+            && is_the_loss
+            && sure.iter().any(|loss| loss.shares_a_site_with(growth))
     };
     findings.retain(|growth| !is_replaced(growth));
-    let is_new = |loss: &Finding| !findings.iter().any(|growth| growth.shares_a_site_with(loss));
+    let is_new = |loss: &Finding| {
+        !findings
+            .iter()
+            .any(|growth| growth.shares_a_site_with(loss))
+    };
     let unsure: Vec<_> = unsure.into_iter().filter(is_new).collect();
     findings.extend(sure.into_iter().chain(unsure));
 }
@@ -147,20 +191,34 @@ pub fn findings(
     let mut losses: Vec<&Loss> = losses.iter().collect();
     losses.sort_by_key(|loss| Reverse(whole(loss).bytes));
 
-    let mut health: Vec<_> =
-        totals.iter().map(|site| Health { allocated: site.allocated.blocks, leaked: 0 }).collect();
+    let mut health: Vec<_> = totals
+        .iter()
+        .map(|site| Health {
+            allocated: site.allocated.blocks,
+            leaked: 0,
+        })
+        .collect();
     for (site, amount) in losses.iter().flat_map(|loss| loss.parts()) {
-        health[site.index()] += Health { allocated: 0, leaked: amount.blocks };
+        health[site.index()] += Health {
+            allocated: 0,
+            leaked: amount.blocks,
+        };
     }
     let mut blamer = Blamer::new(namer, process, health);
 
-    let (mut groups, mut places): (Vec<Group>, FxHashMap<Option<Culprit>, usize>) = Default::default();
+    let (mut groups, mut places): (Vec<Group>, FxHashMap<Option<Culprit>, usize>) =
+        Default::default();
     for loss in losses {
         let trace = blamer.trace(loss.site);
-        let place = *places.entry(trace.blame().map(culprit)).or_insert(groups.len());
+        let place = *places
+            .entry(trace.blame().map(culprit))
+            .or_insert(groups.len());
         match groups.get_mut(place) {
             Some(group) => group.losses.push(loss),
-            None => groups.push(Group { trace, losses: vec![loss] }),
+            None => groups.push(Group {
+                trace,
+                losses: vec![loss],
+            }),
         }
     }
     merge_structures(groups)
@@ -172,8 +230,9 @@ pub fn findings(
 /// Which block of a lost list or cycle counts as its holder is chance. So two culprits whose lost
 /// blocks hold each other's are one kind of structure.
 fn merge_structures(groups: Vec<Group>) -> Vec<Group> {
-    let (holders, mut merged): (Vec<_>, Vec<_>) =
-        groups.into_iter().partition(|group| group.losses.iter().any(|loss| !loss.held.is_empty()));
+    let (holders, mut merged): (Vec<_>, Vec<_>) = groups
+        .into_iter()
+        .partition(|group| group.losses.iter().any(|loss| !loss.held.is_empty()));
     let first_holder = merged.len();
     for group in holders {
         match merged[first_holder..]
@@ -187,7 +246,13 @@ fn merge_structures(groups: Vec<Group>) -> Vec<Group> {
     merged
 }
 
-fn finding(namer: &Namer, blamer: &mut Blamer, group: Group, process: usize, totals: &[Totals]) -> Finding {
+fn finding(
+    namer: &Namer,
+    blamer: &mut Blamer,
+    group: Group,
+    process: usize,
+    totals: &[Totals],
+) -> Finding {
     let mut sites: BTreeMap<SiteId, Amount> = BTreeMap::new();
     for (site, amount) in group.losses.iter().flat_map(|loss| loss.parts()) {
         *sites.entry(site).or_default() += amount;
@@ -198,8 +263,17 @@ fn finding(namer: &Namer, blamer: &mut Blamer, group: Group, process: usize, tot
     let direct: Amount = group.losses.iter().map(|loss| loss.direct).sum();
     let own_sites: BTreeSet<SiteId> = group.losses.iter().map(|loss| loss.site).collect();
     let here: Totals = own_sites.iter().map(|site| totals[site.index()]).sum();
-    let cycle = group.losses.iter().map(|loss| &loss.cycle).find(|cycle| !cycle.is_empty());
-    let generations = group.losses.iter().map(|loss| loss.generations).max().unwrap_or(0);
+    let cycle = group
+        .losses
+        .iter()
+        .map(|loss| &loss.cycle)
+        .find(|cycle| !cycle.is_empty());
+    let generations = group
+        .losses
+        .iter()
+        .map(|loss| loss.generations)
+        .max()
+        .unwrap_or(0);
     let evidence = Evidence::Unreachable {
         direct,
         held: amount - direct,
@@ -234,9 +308,17 @@ mod tests {
     #[test]
     fn a_wrapper_with_healthy_callers_is_skipped_through_its_helpers() {
         let mut heap = Heap::default();
-        heap.lose("std::allocator<int>::allocate() try_alloc zalloc reply main", 50, 50);
+        heap.lose(
+            "std::allocator<int>::allocate() try_alloc zalloc reply main",
+            50,
+            50,
+        );
         for caller in ["parse", "log", "sort"] {
-            heap.lose(&format!("std::allocator<int>::allocate() try_alloc zalloc {caller} main"), 9, 0);
+            heap.lose(
+                &format!("std::allocator<int>::allocate() try_alloc zalloc {caller} main"),
+                9,
+                0,
+            );
         }
         assert_eq!(blamed(heap), ["reply"]);
     }
@@ -260,13 +342,19 @@ mod tests {
 
     #[test]
     fn the_users_frame_is_blamed_inside_an_executor_and_outside_a_container() {
-        for theirs in
-            ["/h/.cargo/registry/src/x/lib.rs", "/p/third_party/x/map.h", "/usr/include/boost/x.hpp"]
-        {
+        for theirs in [
+            "/h/.cargo/registry/src/x/lib.rs",
+            "/p/third_party/x/map.h",
+            "/usr/include/boost/x.hpp",
+        ] {
             for ours in ["/p/src/app.rs", "/p/deps/app/src/app.rs"] {
                 let theirs = theirs.replace("/p/", ours.trim_end_matches("src/app.rs"));
                 let mut heap = Heap::default();
-                heap.lose(&format!("{theirs}!insert {ours}!task {theirs}!poll@1 {theirs}!run"), 50, 50);
+                heap.lose(
+                    &format!("{theirs}!insert {ours}!task {theirs}!poll@1 {theirs}!run"),
+                    50,
+                    50,
+                );
                 for line in 2..9 {
                     heap.lose(
                         &format!("{theirs}!insert {ours}!task {theirs}!poll@{line} {theirs}!run"),
@@ -311,7 +399,10 @@ mod tests {
     #[test]
     fn lists_whose_heads_come_from_two_places_are_one_finding() {
         let mut heap = Heap::default();
-        let (odd, amount) = (heap.lose("push_odd main", 9, 4).site, recording::Amount::block(16));
+        let (odd, amount) = (
+            heap.lose("push_odd main", 9, 4).site,
+            recording::Amount::block(16),
+        );
         let even = heap.lose("push_even main", 9, 3);
         even.held.push((odd, amount));
         let even = even.site;
@@ -321,7 +412,10 @@ mod tests {
 
     #[test]
     fn no_allocations_is_not_clean() {
-        assert_eq!(analyse(&Heap::default().scanned()).verdict, Verdict::Inconclusive);
+        assert_eq!(
+            analyse(&Heap::default().scanned()).verdict,
+            Verdict::Inconclusive
+        );
         let mut heap = Heap::default();
         heap.lose("main", 1, 0);
         assert_eq!(analyse(&heap.scanned()).verdict, Verdict::Clean);

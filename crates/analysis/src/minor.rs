@@ -39,25 +39,37 @@ fn has_exited(process: &Process) -> bool {
 /// which its source at hand gives away.
 fn is_users(recording: &Recording, place: &Place) -> bool {
     let is_at_hand = place.line_mark(recording).is_some();
-    let is_built = recording.module_of(place.frame).map_or(place.function.is_some(), |module| {
-        // Code that a JIT generated has neither a module nor a name.
-        module.origin == Origin::Program
-    });
+    let is_built = recording
+        .module_of(place.frame)
+        .map_or(place.function.is_some(), |module| {
+            // Code that a JIT generated has neither a module nor a name.
+            module.origin == Origin::Program
+        });
     place.origin != Origin::Runtime && !place.is_from_a_package && (is_built || is_at_hand)
 }
 
 /// Whether the user's code has no part in a finding.
 pub fn is_in_installed_code(recording: &Recording, finding: &Finding) -> bool {
-    let is_built = |frame| recording.module_of(frame).is_some_and(|module| module.origin == Origin::Program);
+    let is_built = |frame| {
+        recording
+            .module_of(frame)
+            .is_some_and(|module| module.origin == Origin::Program)
+    };
     let has_built_frame = |stack| recording.frames_of(stack).any(is_built);
     let places = &finding.trace.places;
     // A stack that breaks off may have the user's frames beyond.
     let hides_nothing = finding.trace.end == Stack::Start
         || recording.processes[finding.process].role.is_systems
-        || recording.modules.iter().all(|module| module.origin != Origin::Program);
+        || recording
+            .modules
+            .iter()
+            .all(|module| module.origin != Origin::Program);
     // A registry's code is linked into the user's module. Only names tell the two apart, and only this stack has them.
     let is_linked_in = places.iter().any(|place| is_built(place.frame));
-    let others = finding.sites.iter().map(|(site, _)| finding.owner(recording).stack(*site));
+    let others = finding
+        .sites
+        .iter()
+        .map(|(site, _)| finding.owner(recording).stack(*site));
     !places.is_empty()
         && hides_nothing
         && !places.iter().any(|place| is_users(recording, place))
@@ -66,9 +78,19 @@ pub fn is_in_installed_code(recording: &Recording, finding: &Finding) -> bool {
 
 /// Whether a library allocated for itself, in an initialiser that the loader or the C library ran.
 fn is_a_librarys_set_up(recording: &Recording, finding: &Finding) -> bool {
-    let inner = finding.trace.places.iter().take_while(|place| !is_users(recording, place));
-    let mut origins = inner.filter_map(|place| recording.module_of(place.frame)).map(|module| module.origin);
-    let has_a_caller = finding.trace.places.iter().any(|place| is_users(recording, place));
+    let inner = finding
+        .trace
+        .places
+        .iter()
+        .take_while(|place| !is_users(recording, place));
+    let mut origins = inner
+        .filter_map(|place| recording.module_of(place.frame))
+        .map(|module| module.origin);
+    let has_a_caller = finding
+        .trace
+        .places
+        .iter()
+        .any(|place| is_users(recording, place));
     has_a_caller
         && origins.any(|origin| origin == Origin::System)
         && origins.any(|origin| origin == Origin::Runtime)
@@ -76,21 +98,34 @@ fn is_a_librarys_set_up(recording: &Recording, finding: &Finding) -> bool {
 
 fn is_library(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    name.contains(".so") || [".dll", ".pyd", ".node"].iter().any(|ending| name.ends_with(ending))
+    name.contains(".so")
+        || [".dll", ".pyd", ".node"]
+            .iter()
+            .any(|ending| name.ends_with(ending))
 }
 
 /// Whether the stack runs through a library, and through one that a script asked for. A linker finds
 /// only libraries whose names begin with `lib`, so any other was loaded by its name.
 fn libraries(finding: &Finding) -> (bool, bool) {
-    let places = finding.trace.places.iter().filter(|place| place.origin != Origin::Runtime);
-    let mut libraries = places.filter_map(|place| place.module.as_deref()).filter(|name| is_library(name));
-    (libraries.clone().next().is_some(), libraries.any(|name| !name.starts_with("lib")))
+    let places = finding
+        .trace
+        .places
+        .iter()
+        .filter(|place| place.origin != Origin::Runtime);
+    let mut libraries = places
+        .filter_map(|place| place.module.as_deref())
+        .filter(|name| is_library(name));
+    (
+        libraries.clone().next().is_some(),
+        libraries.any(|name| !name.starts_with("lib")),
+    )
 }
 
 /// Whether the program let go of its whole heap as it ended, as some interpreters do.
 fn drops_its_heap(scan: &Scan) -> bool {
     let lost = (scan.classes.definitely_lost + scan.classes.indirectly_lost).bytes;
-    let left = lost.saturating_add((scan.classes.possibly_lost + scan.classes.still_reachable).bytes);
+    let left =
+        lost.saturating_add((scan.classes.possibly_lost + scan.classes.still_reachable).bytes);
     scan.at_exit && scan.losses.len() >= DROPPED_STACKS && lost >= left / DROPPED_SHARE
 }
 
@@ -104,17 +139,26 @@ struct Shutdown {
 impl Shutdown {
     fn of(owner: &Process) -> Self {
         let mut lost_before: FxHashMap<SiteId, Amount> = FxHashMap::default();
-        for (site, amount) in
-            owner.earlier_scan.iter().flat_map(|scan| &scan.losses).flat_map(|loss| loss.parts())
+        for (site, amount) in owner
+            .earlier_scan
+            .iter()
+            .flat_map(|scan| &scan.losses)
+            .flat_map(|loss| loss.parts())
         {
             *lost_before.entry(site).or_default() += amount;
         }
-        Shutdown { drops_the_heap: owner.scan.as_ref().is_some_and(drops_its_heap), lost_before }
+        Shutdown {
+            drops_the_heap: owner.scan.as_ref().is_some_and(drops_its_heap),
+            lost_before,
+        }
     }
 
     fn explains(&self, loss: &Finding) -> bool {
         let (site, amount) = loss.sites[0];
-        let before = self.lost_before.get(&site).map_or(0, |before| before.blocks);
+        let before = self
+            .lost_before
+            .get(&site)
+            .map_or(0, |before| before.blocks);
         self.drops_the_heap && before < RECURRING_BLOCKS.min(amount.blocks)
     }
 }
@@ -138,7 +182,8 @@ fn of_loss(
         && 2 * loss.generations() as usize >= survey.clock.step_of.len()
         && seconds[seconds.len() - 1] >= PARAMETERS.least_seconds;
     let is_start_ups = is_fitted && since >= PARAMETERS.least_seconds.max(3.0 * seconds[fit.top]);
-    let is_steady = is_throughout || fit.shape == Shape::Slope && fit.rises >= PARAMETERS.least_rises;
+    let is_steady =
+        is_throughout || fit.shape == Shape::Slope && fit.rises >= PARAMETERS.least_rises;
     let is_spread = match is_fitted {
         true => 2 * fit.rises > PARAMETERS.least_rises && fit.seconds >= PARAMETERS.least_seconds,
         false => has_generations,
@@ -176,8 +221,13 @@ pub fn mark_losses(
             // What was reachable until the shutdown may still have piled up before it.
             survey.take_as_reachable(loss.sites.iter().map(|(site, _)| *site));
         } else {
-            loss.minor =
-                of_loss(recording, summary, survey, loss, &fits.get(index).copied().unwrap_or_default());
+            loss.minor = of_loss(
+                recording,
+                summary,
+                survey,
+                loss,
+                &fits.get(index).copied().unwrap_or_default(),
+            );
         }
     }
 }
@@ -187,12 +237,23 @@ pub fn mark_losses(
 pub fn mark_growth(recording: &Recording, summary: &Summary, findings: &mut [Finding]) {
     let process = &recording.processes[summary.process];
     let warm_up = ALWAYS_A_TRIFLE.max(WARM_UP_TRIFLES * trifle_share(summary));
-    for finding in findings.iter_mut().filter(|one| one.kind == Kind::Growing && one.caveat.is_none()) {
+    for finding in findings
+        .iter_mut()
+        .filter(|one| one.kind == Kind::Growing && one.caveat.is_none())
+    {
         let bytes = finding.amount.bytes;
-        let is_memory = finding.resource.is_none_or(|resource| resource == Resource::Mapping);
-        let is_by_the_model =
-            matches!(finding.evidence[0], Evidence::Growth { .. } | Evidence::Comparison { .. });
-        if !is_memory || !is_by_the_model || bytes > warm_up || !is_in_installed_code(recording, finding) {
+        let is_memory = finding
+            .resource
+            .is_none_or(|resource| resource == Resource::Mapping);
+        let is_by_the_model = matches!(
+            finding.evidence[0],
+            Evidence::Growth { .. } | Evidence::Comparison { .. }
+        );
+        if !is_memory
+            || !is_by_the_model
+            || bytes > warm_up
+            || !is_in_installed_code(recording, finding)
+        {
             continue;
         }
         if !has_exited(process) || left(recording, summary, finding) < bytes / 2 {
@@ -207,5 +268,10 @@ pub fn mark_growth(recording: &Recording, summary: &Summary, findings: &mut [Fin
 fn left(recording: &Recording, summary: &Summary, finding: &Finding) -> u64 {
     let of_resource = finding.resource.map(|_| finding.owner(recording).totals());
     let totals = of_resource.as_ref().unwrap_or(&summary.sites);
-    finding.sites.iter().map(|(site, _)| totals[site.index()].live()).sum::<Amount>().bytes
+    finding
+        .sites
+        .iter()
+        .map(|(site, _)| totals[site.index()].live())
+        .sum::<Amount>()
+        .bytes
 }

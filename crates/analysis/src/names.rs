@@ -42,7 +42,10 @@ const RUNTIME_FUNCTIONS: [&str; 20] = [
 /// Whether the function is part of the C, C++ or Rust runtime.
 pub fn is_runtime(name: &str) -> bool {
     let is_runtime_path = |path: &str| {
-        RUNTIME_FUNCTIONS.contains(&path) || RUNTIME_PREFIXES.iter().any(|prefix| path.starts_with(prefix))
+        RUNTIME_FUNCTIONS.contains(&path)
+            || RUNTIME_PREFIXES
+                .iter()
+                .any(|prefix| path.starts_with(prefix))
     };
     match split_qualified(name) {
         // `<T as Trait>::f` is the runtime's if the type is, or if it is only a parameter or a primitive.
@@ -73,17 +76,28 @@ fn closing(text: &str) -> Option<usize> {
 /// Splits Rust's `<Type as Trait>::rest` or `<Type>::rest`.
 fn split_qualified(name: &str) -> Option<(&str, Option<&str>, &str)> {
     let end = closing(Some(name).filter(|name| name.starts_with('<'))?)?;
-    let (owner, implemented) =
-        name[1..end].rsplit_once(" as ").map_or((&name[1..end], None), |(owner, of)| (owner, Some(of)));
-    Some((owner.trim_start_matches(['&', '<']).trim_start_matches("mut "), implemented, &name[end + 1..]))
+    let (owner, implemented) = name[1..end]
+        .rsplit_once(" as ")
+        .map_or((&name[1..end], None), |(owner, of)| (owner, Some(of)));
+    Some((
+        owner
+            .trim_start_matches(['&', '<'])
+            .trim_start_matches("mut "),
+        implemented,
+        &name[end + 1..],
+    ))
 }
 
 /// The class in a control block that `make_shared` made.
 pub(crate) fn shared_object(class: &str) -> Option<&str> {
     let (name, arguments) = class.split_once('<')?;
-    if !["::_Sp_counted_ptr_inplace", "::__shared_ptr_emplace", "::_Ref_count_obj2"]
-        .iter()
-        .any(|block| name.ends_with(block))
+    if ![
+        "::_Sp_counted_ptr_inplace",
+        "::__shared_ptr_emplace",
+        "::_Ref_count_obj2",
+    ]
+    .iter()
+    .any(|block| name.ends_with(block))
     {
         return None;
     }
@@ -93,8 +107,8 @@ pub(crate) fn shared_object(class: &str) -> Option<&str> {
 
 /// A name without its arguments, template parameters, tags and qualifiers.
 pub fn shorten(name: &str) -> String {
-    let unqualified =
-        split_qualified(name).map(|(owner, _, rest)| format!("{}{rest}", owner.replace(['[', ']'], "")));
+    let unqualified = split_qualified(name)
+        .map(|(owner, _, rest)| format!("{}{rest}", owner.replace(['[', ']'], "")));
     let cleaned = unqualified
         .as_deref()
         .unwrap_or(name)
@@ -104,9 +118,14 @@ pub fn shorten(name: &str) -> String {
     let (mut short, mut rest) = (String::new(), cleaned.as_str());
     while let Some(character) = rest.chars().next() {
         let len = if short.ends_with("operator") {
-            let symbols =
-                rest.find(|character| !"<>=!+-*/%&|^~,[]".contains(character)).unwrap_or(rest.len());
-            let len = if rest.starts_with("()") { 2 } else { symbols.max(character.len_utf8()) };
+            let symbols = rest
+                .find(|character| !"<>=!+-*/%&|^~,[]".contains(character))
+                .unwrap_or(rest.len());
+            let len = if rest.starts_with("()") {
+                2
+            } else {
+                symbols.max(character.len_utf8())
+            };
             short.push_str(&rest[..len]);
             len
         } else if rest.starts_with("[]") {
@@ -116,7 +135,9 @@ pub fn shorten(name: &str) -> String {
             let after = &rest[end + 1..];
             let qualified = [" const", " volatile", " &&", " &"]
                 .iter()
-                .fold(after, |after, word| after.strip_prefix(word).unwrap_or(after));
+                .fold(after, |after, word| {
+                    after.strip_prefix(word).unwrap_or(after)
+                });
             // Rust writes its parameters as `f::<T>`.
             short.truncate(short.strip_suffix("::").map_or(short.len(), str::len));
             rest.len() - qualified.len()
@@ -126,7 +147,11 @@ pub fn shorten(name: &str) -> String {
         };
         rest = &rest[len..];
     }
-    if short.trim().is_empty() { name.into() } else { short.trim_end().into() }
+    if short.trim().is_empty() {
+        name.into()
+    } else {
+        short.trim_end().into()
+    }
 }
 
 #[cfg(test)]
@@ -137,14 +162,29 @@ mod tests {
     fn short_names_keep_what_identifies_a_function() {
         for (name, short) in [
             ("AllocSmallAmount(int)", "AllocSmallAmount"),
-            ("(anonymous namespace)::make_key[abi:cxx11](unsigned int)", "make_key"),
-            ("std::vector<std::pair<int, int>, std::allocator<int> >::size() const", "std::vector::size"),
+            (
+                "(anonymous namespace)::make_key[abi:cxx11](unsigned int)",
+                "make_key",
+            ),
+            (
+                "std::vector<std::pair<int, int>, std::allocator<int> >::size() const",
+                "std::vector::size",
+            ),
             ("Log::operator<<(char const*)", "Log::operator<<"),
             ("Cache<int>::operator[](int) &", "Cache::operator[]"),
             ("operator new[](unsigned long)", "operator new[]"),
-            ("run(int)::{lambda(int)#1}::operator()(int) const", "run::{lambda#1}::operator()"),
-            ("<lru::LruCache<K,V> as core::ops::drop::Drop>::drop", "lru::LruCache::drop"),
-            ("app::spawn::<fn() -> u8>::{closure#0}", "app::spawn::{closure#0}"),
+            (
+                "run(int)::{lambda(int)#1}::operator()(int) const",
+                "run::{lambda#1}::operator()",
+            ),
+            (
+                "<lru::LruCache<K,V> as core::ops::drop::Drop>::drop",
+                "lru::LruCache::drop",
+            ),
+            (
+                "app::spawn::<fn() -> u8>::{closure#0}",
+                "app::spawn::{closure#0}",
+            ),
             ("größe<é", "größe<é"),
         ] {
             assert_eq!(shorten(name), short);
@@ -153,7 +193,9 @@ mod tests {
 
     #[test]
     fn a_programs_own_impl_of_a_standard_trait_is_not_runtime() {
-        assert!(is_runtime("<alloc::string::String as core::clone::Clone>::clone"));
+        assert!(is_runtime(
+            "<alloc::string::String as core::clone::Clone>::clone"
+        ));
         assert!(is_runtime("<T as alloc::string::ToString>::to_string"));
         assert!(is_runtime("<alloc::raw_vec::RawVec<app::Item>>::grow_one"));
         assert!(is_runtime("std::vector<Item>::push_back(Item const&)"));

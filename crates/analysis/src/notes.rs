@@ -88,15 +88,26 @@ pub(crate) fn add(recording: &Recording, summary: &Summary, notes: &mut Vec<Note
     let index = summary.process;
     let process = &recording.processes[index];
     let is_explained = notes.iter().any(Note::is_severe);
-    let has_children =
-        || recording.processes.iter().any(|child| child.parent.is_some() && !child.sites.is_empty());
-    let saw_nothing = summary.totals.allocated.blocks == 0 && process.parent.is_none() && !has_children();
+    let has_children = || {
+        recording
+            .processes
+            .iter()
+            .any(|child| child.parent.is_some() && !child.sites.is_empty())
+    };
+    let saw_nothing =
+        summary.totals.allocated.blocks == 0 && process.parent.is_none() && !has_children();
     if process.end.is_none() && !is_explained {
         notes.push(Note::Incomplete(index));
     } else if saw_nothing && !is_explained {
         notes.push(Note::NoAllocations(index));
     }
-    let unknown = process.timeline.ticks().iter().map(|tick| tick.unknown_frees).sum::<Amount>().blocks;
+    let unknown = process
+        .timeline
+        .ticks()
+        .iter()
+        .map(|tick| tick.unknown_frees)
+        .sum::<Amount>()
+        .blocks;
     let notable = NOTABLE_UNKNOWN_FREES.max(summary.totals.freed.blocks / NOTABLE_UNKNOWN_SHARE);
     if !process.has_older_blocks() && unknown >= notable {
         notes.push(Note::UnknownBlocks(index, unknown));

@@ -55,9 +55,11 @@ pub(crate) const VENDORED_SOURCES: [&str; 12] = [
 pub(crate) fn plain(path: &str) -> String {
     let path = format!("/{}", path.to_ascii_lowercase().replace('\\', "/"));
     // cargo's home may have any name, but a registry's folder in it ends in a hash of 16 digits.
-    let is_hash = |text: &str| text.len() == 16 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-    let registry =
-        path.split_once("/registry/src/").and_then(|(_, rest)| rest.split('/').next()?.rsplit_once('-'));
+    let is_hash =
+        |text: &str| text.len() == 16 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let registry = path
+        .split_once("/registry/src/")
+        .and_then(|(_, rest)| rest.split('/').next()?.rsplit_once('-'));
     match registry.is_some_and(|(_, hash)| is_hash(hash)) {
         true => path.replace("/registry/src/", REGISTRY),
         false => path,
@@ -104,11 +106,18 @@ impl Place {
         let module = recording.module_of(frame);
         let file = plain(symbol.file.as_deref().unwrap_or_default());
         let short = symbol.name.as_deref().map(names::shorten);
-        let packages = recording.frames[frame.index()].module.and_then(|id| recording.packages.get(&id));
-        let package = short.as_deref().and_then(|name| name.split_once("::")).map(|(first, _)| first);
+        let packages = recording.frames[frame.index()]
+            .module
+            .and_then(|id| recording.packages.get(&id));
+        let package = short
+            .as_deref()
+            .and_then(|name| name.split_once("::"))
+            .map(|(first, _)| first);
         let is_from_a_package = match symbol.file {
             Some(_) => PACKAGE_SOURCES.iter().any(|part| file.contains(part)),
-            None => packages.zip(package).is_some_and(|(packages, package)| packages.contains(package)),
+            None => packages
+                .zip(package)
+                .is_some_and(|(packages, package)| packages.contains(package)),
         };
         let origin = match module.map_or(Origin::Program, |module| module.origin) {
             _ if symbol.name.as_deref().is_some_and(names::is_runtime) => Origin::Runtime,
@@ -138,7 +147,10 @@ impl Place {
     /// The mark of its line's text, if that was at hand.
     pub(crate) fn line_mark(&self, recording: &Recording) -> Option<u16> {
         let line = self.file.clone().zip(self.line)?;
-        let of_text = recording.source_lines.get(&line).map(|text| Recording::mark_of(text));
+        let of_text = recording
+            .source_lines
+            .get(&line)
+            .map(|text| Recording::mark_of(text));
         of_text.or(recording.line_marks.get(&line).copied())
     }
 
@@ -154,7 +166,12 @@ impl Place {
 
 /// The places of a frame, innermost first. There is at least one.
 pub fn places_of(recording: &Recording, frame: FrameId) -> Vec<Place> {
-    match recording.symbols.get(&frame).map(Vec::as_slice).unwrap_or_default() {
+    match recording
+        .symbols
+        .get(&frame)
+        .map(Vec::as_slice)
+        .unwrap_or_default()
+    {
         [] => vec![Place::new(recording, frame, &Symbol::default(), false)],
         chain => (1..)
             .zip(chain)
@@ -165,7 +182,10 @@ pub fn places_of(recording: &Recording, frame: FrameId) -> Vec<Place> {
 
 /// The places of a stack, innermost first.
 pub fn places(recording: &Recording, stack: Stack) -> Vec<Place> {
-    recording.frames_of(stack).flat_map(|frame| places_of(recording, frame)).collect()
+    recording
+        .frames_of(stack)
+        .flat_map(|frame| places_of(recording, frame))
+        .collect()
 }
 
 /// The analysis's only way to names. It remembers which frames were asked about.
@@ -176,17 +196,27 @@ pub(crate) struct Namer<'a> {
 
 impl<'a> Namer<'a> {
     pub fn new(recording: &'a Recording) -> Self {
-        Namer { recording, seen: RefCell::default() }
+        Namer {
+            recording,
+            seen: RefCell::default(),
+        }
     }
 
     /// The places of a frame, innermost first. There is at least one.
     pub fn at(&self, frame: FrameId) -> Rc<[Place]> {
-        self.seen.borrow_mut().entry(frame).or_insert_with(|| places_of(self.recording, frame).into()).clone()
+        self.seen
+            .borrow_mut()
+            .entry(frame)
+            .or_insert_with(|| places_of(self.recording, frame).into())
+            .clone()
     }
 
     /// The places of a stack, innermost first.
     pub fn of(&self, stack: Stack) -> Vec<Place> {
-        self.recording.frames_of(stack).flat_map(|frame| self.at(frame).to_vec()).collect()
+        self.recording
+            .frames_of(stack)
+            .flat_map(|frame| self.at(frame).to_vec())
+            .collect()
     }
 
     pub fn into_consulted(self) -> BTreeSet<FrameId> {
@@ -203,6 +233,9 @@ mod tests {
             "/app/registry/src/lib.rs",
             "vendor/a.h",
         ];
-        assert_eq!(paths.map(super::source_mark), [Some(super::REGISTRY), None, Some("/vendor/")]);
+        assert_eq!(
+            paths.map(super::source_mark),
+            [Some(super::REGISTRY), None, Some("/vendor/")]
+        );
     }
 }

@@ -18,19 +18,28 @@ const POOLS_OF_PEAK: u64 = 3;
 
 /// Whose code called the system.
 fn maker(finding: &Finding) -> Option<Origin> {
-    finding.trace.places.iter().map(|place| place.origin).find(|origin| *origin != Origin::Runtime)
+    finding
+        .trace
+        .places
+        .iter()
+        .map(|place| place.origin)
+        .find(|origin| *origin != Origin::Runtime)
 }
 
 fn reserved(own: &Process, finding: &Finding) -> u64 {
-    let reserved =
-        finding.sites.iter().filter(|(site, _)| own.sites[site.index()].heap == Resource::RESERVED);
+    let reserved = finding
+        .sites
+        .iter()
+        .filter(|(site, _)| own.sites[site.index()].heap == Resource::RESERVED);
     reserved.map(|(_, amount)| *amount).sum::<Amount>().bytes
 }
 
 /// Why a loss of threads or mappings is only a suspect, if it is.
 fn caveat_of_loss(own: &Process, loss: &Finding) -> Option<Caveat> {
     let is_sure = match own.resource {
-        Some(Resource::Thread) => loss.amount.blocks >= MANY_THREADS || loss.generations() >= GENERATIONS,
+        Some(Resource::Thread) => {
+            loss.amount.blocks >= MANY_THREADS || loss.generations() >= GENERATIONS
+        }
         // A library may keep a guard, or hide its pointer to a region that it maps once.
         _ => loss.recurs || maker(loss) == Some(Origin::Program) && loss.reserved == 0,
     };
@@ -65,7 +74,12 @@ fn left_open(
     totals: &[Totals],
     known: &[Finding],
 ) -> Vec<Finding> {
-    let is_known = |site: &SiteId| known.iter().flat_map(|one| &one.sites).any(|(other, _)| other == site);
+    let is_known = |site: &SiteId| {
+        known
+            .iter()
+            .flat_map(|one| &one.sites)
+            .any(|(other, _)| other == site)
+    };
     let is_many = |site: &SiteId| totals[site.index()].live().blocks >= MANY_HANDLES;
     let suspect = |site: SiteId| {
         let here = totals[site.index()];
@@ -76,14 +90,26 @@ fn left_open(
             ..Finding::new(index, here.live(), trace, Evidence::Unfreed { here })
         }
     };
-    own.site_ids().filter(|site| is_many(site) && !is_known(site)).map(suspect).collect()
+    own.site_ids()
+        .filter(|site| is_many(site) && !is_known(site))
+        .map(suspect)
+        .collect()
 }
 
 /// Handles were judged by a weight, and have no bytes.
 fn count_handles(finding: &mut Finding) {
-    finding.per_second = finding.bytes_per_second.take().map(|rate| rate / Resource::HANDLE_WEIGHT as f64);
-    finding.curve.iter_mut().for_each(|weight| *weight /= Resource::HANDLE_WEIGHT);
-    finding.sites.iter_mut().for_each(|(_, amount)| amount.bytes = 0);
+    finding.per_second = finding
+        .bytes_per_second
+        .take()
+        .map(|rate| rate / Resource::HANDLE_WEIGHT as f64);
+    finding
+        .curve
+        .iter_mut()
+        .for_each(|weight| *weight /= Resource::HANDLE_WEIGHT);
+    finding
+        .sites
+        .iter_mut()
+        .for_each(|(_, amount)| amount.bytes = 0);
     finding.amount.bytes = 0;
 }
 
@@ -96,7 +122,11 @@ pub fn add(
     mut found: Vec<Finding>,
     findings: &mut Vec<Finding>,
 ) {
-    let Survey { process, owner: own, .. } = survey;
+    let Survey {
+        process,
+        owner: own,
+        ..
+    } = survey;
     let is_handles = own.resource == Some(Resource::Handle);
     let is_loss = |finding: &Finding| matches!(finding.evidence[0], Evidence::Unreachable { .. });
     if own.resource == Some(Resource::Thread) {
@@ -107,8 +137,9 @@ pub fn add(
     }
     course::add(own, found.iter_mut().collect());
     // A mapping need not use memory, but it always uses addresses.
-    let addresses =
-        process.limit.filter(|_| own.resource == Some(Resource::Mapping) && process.limit_is_on_addresses);
+    let addresses = process
+        .limit
+        .filter(|_| own.resource == Some(Resource::Mapping) && process.limit_is_on_addresses);
     for finding in &mut found {
         finding.resource = own.resource;
         finding.reserved = reserved(own, finding);
@@ -131,11 +162,19 @@ pub fn add(
 
 /// Takes in the heap blocks that the very same call leaks, such as a thread's or a `FILE`'s own.
 fn absorb(namer: &Namer, process: &Process, finding: &mut Finding, others: &mut Vec<Finding>) {
-    let Some(call) = finding.trace.places.iter().find(|place| place.origin != Origin::Runtime) else {
+    let Some(call) = finding
+        .trace
+        .places
+        .iter()
+        .find(|place| place.origin != Origin::Runtime)
+    else {
         return;
     };
     let has_call = |(site, _): &(SiteId, Amount)| {
-        namer.recording.frames_of(process.stack(*site)).any(|frame| frame == call.frame)
+        namer
+            .recording
+            .frames_of(process.stack(*site))
+            .any(|frame| frame == call.frame)
     };
     let theirs = others.extract_if(.., |other| other.heap_sites().iter().any(has_call));
     let amount: Amount = theirs.map(|other| other.amount).sum();

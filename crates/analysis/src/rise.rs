@@ -41,7 +41,9 @@ impl Rise {
             let (early, late) = levels.split_at(levels.partition_point(|(time, _)| *time <= warm));
             let last = |part: &[(u64, f64)]| part.last().map_or(0.0, |(_, level)| *level);
             // An allocator keeps what a peak took, and a program may free everything as it ends.
-            (highest(late) - highest(early)).max(last(&levels) - last(early)).max(0.0)
+            (highest(late) - highest(early))
+                .max(last(&levels) - last(early))
+                .max(0.0)
         };
         let seen: f64 = memory::levels(process).map(rose).sum();
         (seen < rise.per_second * seconds(rise.span.1 - warm) / 2.0).then_some(rise)
@@ -50,9 +52,17 @@ impl Rise {
     /// A scan that saw most of the rise, and an earlier one if a good part of the rise came after that.
     fn scans(self, process: &Process) -> Option<(Option<&Usage>, &Usage)> {
         let total = |usage: &Usage| usage.parts.total() as f64;
-        let later =
-            process.usages.last().filter(|usage| total(usage) >= self.last as f64 - self.gain / 2.0)?;
-        Some((process.usages.first().filter(|usage| total(later) - total(usage) >= self.gain / 4.0), later))
+        let later = process
+            .usages
+            .last()
+            .filter(|usage| total(usage) >= self.last as f64 - self.gain / 2.0)?;
+        Some((
+            process
+                .usages
+                .first()
+                .filter(|usage| total(later) - total(usage) >= self.gain / 4.0),
+            later,
+        ))
     }
 
     /// Whether most of it is inside the blocks, mappings and stacks that were seen.
@@ -70,10 +80,19 @@ impl Rise {
                 outside(later) - outside(earlier) <= inside(later.parts) - inside(earlier.parts)
             }
             // After an attach, all that is inside has come since.
-            Some((None, only)) if process.identity.attached && inside(only.parts) >= self.gain / 2.0 => true,
+            Some((None, only))
+                if process.identity.attached && inside(only.parts) >= self.gain / 2.0 =>
+            {
+                true
+            }
             Some((None, only)) => outside(only) < self.gain / 2.0,
             // With no scan, all that can be asked is whether they have room for it.
-            None => memory::levels(process).map(|levels| highest(&levels)).sum::<f64>() >= self.gain / 2.0,
+            None => {
+                memory::levels(process)
+                    .map(|levels| highest(&levels))
+                    .sum::<f64>()
+                    >= self.gain / 2.0
+            }
         }
     }
 }
@@ -90,7 +109,8 @@ pub fn explain(namer: &Namer, summary: &Summary, findings: &mut Vec<Finding>) ->
             .then_some(Note::UnexplainedGrowth(summary.process, rise.gain as u64));
     }
     let filling = filling(namer, summary.process, rise);
-    findings.extend(filling.filter(|new| !findings.iter().any(|known| known.shares_a_site_with(new))));
+    findings
+        .extend(filling.filter(|new| !findings.iter().any(|known| known.shares_a_site_with(new))));
     None
 }
 
@@ -99,19 +119,32 @@ fn filling(namer: &Namer, index: usize, rise: Rise) -> Option<Finding> {
     let (earlier, later) = rise.scans(process)?;
     let gain = |filling: &Filling| {
         let before = earlier.iter().flat_map(|usage| &usage.fillings);
-        let mut before = before.filter(|old| (old.resource, old.site) == (filling.resource, filling.site));
-        filling.used.saturating_sub(before.next().map_or(0, |old| old.used))
+        let mut before =
+            before.filter(|old| (old.resource, old.site) == (filling.resource, filling.site));
+        filling
+            .used
+            .saturating_sub(before.next().map_or(0, |old| old.used))
     };
-    let whole = earlier.map_or(rise.gain, |earlier| (later.parts.total() - earlier.parts.total()) as f64);
-    let filling = later.fillings.iter().find(|filling| gain(filling) as f64 >= whole / 2.0)?;
+    let whole = earlier.map_or(rise.gain, |earlier| {
+        (later.parts.total() - earlier.parts.total()) as f64
+    });
+    let filling = later
+        .fillings
+        .iter()
+        .find(|filling| gain(filling) as f64 >= whole / 2.0)?;
     if filling.used as f64 >= FULL * filling.size as f64 {
         return None;
     }
     // One that is half full may well be a cache of a fixed size, on its way to that size.
     let is_sure = earlier.is_some() && gain(filling) >= LARGE && filling.used <= filling.size / 2;
-    let own = filling.resource.and_then(|resource| process.resources.get(&resource)).unwrap_or(process);
-    let amount =
-        Amount { bytes: filling.used, blocks: own.totals()[filling.site.index()].live().blocks.max(1) };
+    let own = filling
+        .resource
+        .and_then(|resource| process.resources.get(&resource))
+        .unwrap_or(process);
+    let amount = Amount {
+        bytes: filling.used,
+        blocks: own.totals()[filling.site.index()].live().blocks.max(1),
+    };
     let seconds_to_full = filling.size.saturating_sub(filling.used) as f64 / rise.per_second;
     let trace = blame::without_evidence(namer, own.stack(filling.site));
     Some(Finding {
@@ -120,6 +153,14 @@ fn filling(namer: &Namer, index: usize, rise: Rise) -> Option<Finding> {
         caveat: (!is_sure).then_some(Caveat::FixedSize),
         bytes_per_second: Some(rise.per_second),
         sites: vec![(filling.site, amount)],
-        ..Finding::new(index, amount, trace, Evidence::Filling { size: filling.size, seconds_to_full })
+        ..Finding::new(
+            index,
+            amount,
+            trace,
+            Evidence::Filling {
+                size: filling.size,
+                seconds_to_full,
+            },
+        )
     })
 }

@@ -28,16 +28,26 @@ pub struct Sampling {
 /// The intervals, each with its share of the time.
 fn shares(process: &Process) -> impl Iterator<Item = (f64, f64)> + '_ {
     let whole = process.timeline.duration().max(1);
-    let ends = process.intervals.iter().skip(1).map(|(time, _)| *time).chain([whole]);
+    let ends = process
+        .intervals
+        .iter()
+        .skip(1)
+        .map(|(time, _)| *time)
+        .chain([whole]);
     (process.intervals.iter().zip(ends)).map(move |((start, interval), end)| {
-        (*interval as f64, end.saturating_sub(*start) as f64 / whole as f64)
+        (
+            *interval as f64,
+            end.saturating_sub(*start) as f64 / whole as f64,
+        )
     })
 }
 
 impl Sampling {
     pub(crate) fn of(process: &Process) -> Option<Self> {
         let became_exact = process.intervals.last()?.1 == 0;
-        let interval: f64 = shares(process).map(|(interval, share)| interval * share).sum();
+        let interval: f64 = shares(process)
+            .map(|(interval, share)| interval * share)
+            .sum();
         Some(Sampling {
             interval: interval as u64,
             smallest_leak: (GROWTH_SAMPLES * interval) as u64,
@@ -54,25 +64,40 @@ impl Sampling {
 /// The chance that one of an amount's blocks is sampled.
 fn chance(Amount { bytes, blocks }: Amount, interval: f64) -> f64 {
     let cost = bytes as f64 / blocks.max(1) as f64 + BLOCK_COST;
-    if interval == 0.0 { 1.0 } else { -(-cost / interval).exp_m1() }
+    if interval == 0.0 {
+        1.0
+    } else {
+        -(-cost / interval).exp_m1()
+    }
 }
 
 /// The number of samples behind an amount, and the variance of its bytes.
 fn evidence(process: &Process, amount: Amount) -> (f64, f64) {
-    let (blocks, size) = (amount.blocks as f64, amount.bytes as f64 / amount.blocks.max(1) as f64);
-    let weight =
-        shares(process).map(|(interval, share)| share / chance(amount, interval)).sum::<f64>().max(1.0);
+    let (blocks, size) = (
+        amount.blocks as f64,
+        amount.bytes as f64 / amount.blocks.max(1) as f64,
+    );
+    let weight = shares(process)
+        .map(|(interval, share)| share / chance(amount, interval))
+        .sum::<f64>()
+        .max(1.0);
     (blocks / weight, blocks * (weight - 1.0) * size * size)
 }
 
 /// Makes suspects of the `growth` and the `losses` that rest on a handful of samples.
 pub fn doubt(process: &Process, growth: &mut [Finding], losses: &mut [Finding]) {
     for finding in growth.iter_mut().filter(|finding| finding.caveat.is_none()) {
-        let samples: f64 = finding.sites.iter().map(|(_, amount)| evidence(process, *amount).0).sum();
+        let samples: f64 = finding
+            .sites
+            .iter()
+            .map(|(_, amount)| evidence(process, *amount).0)
+            .sum();
         finding.caveat = (samples < GROWTH_SAMPLES).then_some(Caveat::FewSamples);
     }
     // A single sample's weight depends on the interval at that moment, which may have been long.
-    let longest = shares(process).map(|(interval, _)| interval).fold(0.0, f64::max);
+    let longest = shares(process)
+        .map(|(interval, _)| interval)
+        .fold(0.0, f64::max);
     for loss in losses {
         let all = process.scan.iter().flat_map(|scan| &scan.losses);
         let own = all.filter(|one| loss.sites.iter().any(|(site, _)| *site == one.site));
@@ -88,7 +113,11 @@ pub fn doubt(process: &Process, growth: &mut [Finding], losses: &mut [Finding]) 
 
 pub fn add_margins(process: &Process, findings: &mut [Finding]) {
     for finding in findings {
-        let variance: f64 = finding.sites.iter().map(|(_, amount)| evidence(process, *amount).1).sum();
+        let variance: f64 = finding
+            .sites
+            .iter()
+            .map(|(_, amount)| evidence(process, *amount).1)
+            .sum();
         finding.margin = Some((CONFIDENCE * variance.sqrt()) as u64);
         finding.scanned &= finding.kind == Kind::Lost;
     }

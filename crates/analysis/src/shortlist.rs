@@ -14,7 +14,10 @@ const MOST_IMPORTED: usize = 8;
 pub fn cut(recording: &Recording, suspects: &mut Vec<Finding>) -> Vec<Finding> {
     let mut seen = FxHashMap::default();
     let is_beyond = |suspect: &mut Finding| {
-        let list = (suspect.resource, suspect.counter.is_none().then_some(suspect.process));
+        let list = (
+            suspect.resource,
+            suspect.counter.is_none().then_some(suspect.process),
+        );
         let seen: &mut usize = seen.entry(list).or_default();
         *seen += 1;
         match recording.processes[suspect.process].source {
@@ -27,6 +30,12 @@ pub fn cut(recording: &Recording, suspects: &mut Vec<Finding>) -> Vec<Finding> {
 
 /// The note that counts suspects which are not listed.
 pub fn note(left_out: &[Finding]) -> Option<Note> {
-    let bytes = left_out.iter().filter_map(Finding::bytes).fold(0, u64::saturating_add);
-    (!left_out.is_empty()).then_some(Note::SuspectsNotListed { count: left_out.len(), bytes })
+    let bytes = left_out
+        .iter()
+        .filter_map(Finding::bytes)
+        .fold(0, u64::saturating_add);
+    (!left_out.is_empty()).then_some(Note::SuspectsNotListed {
+        count: left_out.len(),
+        bytes,
+    })
 }

@@ -16,8 +16,12 @@ pub struct Heap {
 impl Default for Heap {
     fn default() -> Self {
         let mut recording = Recording::default();
-        recording.apply(Entry::Process(Identity::default())).unwrap();
-        recording.apply(Entry::Update(0, Update::Heap("heap".into()))).unwrap();
+        recording
+            .apply(Entry::Process(Identity::default()))
+            .unwrap();
+        recording
+            .apply(Entry::Update(0, Update::Heap("heap".into())))
+            .unwrap();
         Heap {
             recording,
             frames: HashMap::new(),
@@ -41,12 +45,25 @@ impl Heap {
         let id = FrameId(self.recording.frames.len() as u32);
         let symbol = |name: &str| {
             let (name, line) = name.split_once('@').unwrap_or((name, "1"));
-            let (file, name) =
-                name.rsplit_once('!').map_or((None, name), |(file, name)| (Some(file.into()), name));
-            Symbol { name: Some(name.into()), file, line: line.parse().ok(), ..Symbol::default() }
+            let (file, name) = name
+                .rsplit_once('!')
+                .map_or((None, name), |(file, name)| (Some(file.into()), name));
+            Symbol {
+                name: Some(name.into()),
+                file,
+                line: line.parse().ok(),
+                ..Symbol::default()
+            }
         };
-        self.recording.apply(Entry::Frames(vec![Frame { module: None, offset: id.0.into() }])).unwrap();
-        self.recording.apply(Entry::Symbols(id, names.split('+').map(symbol).collect())).unwrap();
+        self.recording
+            .apply(Entry::Frames(vec![Frame {
+                module: None,
+                offset: id.0.into(),
+            }]))
+            .unwrap();
+        self.recording
+            .apply(Entry::Symbols(id, names.split('+').map(symbol).collect()))
+            .unwrap();
         self.frames.insert(names.into(), id);
         id
     }
@@ -56,7 +73,10 @@ impl Heap {
     pub fn site(&mut self, functions: &str) -> SiteId {
         let mut stack = Stack::Start;
         for names in functions.split(' ').rev() {
-            let node = Node { frame: self.frame(names), callers: stack };
+            let node = Node {
+                frame: self.frame(names),
+                callers: stack,
+            };
             stack = Stack::Node(*self.nodes.entry(node).or_insert_with(|| {
                 self.recording.apply(Entry::Nodes(vec![node])).unwrap();
                 NodeId(self.recording.nodes.len() as u32 - 1)
@@ -68,8 +88,16 @@ impl Heap {
 
     /// A new site that loses some of its blocks and frees the rest.
     pub fn lose(&mut self, functions: &str, allocated: u64, lost: u64) -> &mut Loss {
-        let (site, blocks) = (self.site(functions), |blocks| Amount { blocks, bytes: blocks * BLOCK });
-        self.rows.push(Row { site, born: 0, allocated: blocks(allocated), freed: blocks(allocated - lost) });
+        let (site, blocks) = (self.site(functions), |blocks| Amount {
+            blocks,
+            bytes: blocks * BLOCK,
+        });
+        self.rows.push(Row {
+            site,
+            born: 0,
+            allocated: blocks(allocated),
+            freed: blocks(allocated - lost),
+        });
         self.losses.push(Loss {
             site,
             direct: blocks(lost),
@@ -82,11 +110,20 @@ impl Heap {
 
     /// The recording of a process that was scanned and exited.
     pub fn scanned(mut self) -> Recording {
-        let losses = self.losses.iter().filter(|loss| !loss.direct.is_zero()).cloned().collect();
+        let losses = self
+            .losses
+            .iter()
+            .filter(|loss| !loss.direct.is_zero())
+            .cloned()
+            .collect();
         let tick = Tick::new(0, 1, &mut self.rows);
         for update in [
             Update::Tick(tick),
-            Update::Scan(Scan { losses, at_exit: true, ..Scan::default() }),
+            Update::Scan(Scan {
+                losses,
+                at_exit: true,
+                ..Scan::default()
+            }),
             Update::End(End::Exited(0)),
         ] {
             self.update(update);

@@ -19,29 +19,57 @@ pub fn add(namer: &Namer, summary: &Summary, findings: &mut Vec<Finding>) -> Opt
     let (recording, process) = (namer.recording, &namer.recording.processes[summary.process]);
     let totals = |site: SiteId| summary.sites[site.index()];
     let has_ended = matches!(process.end, Some(End::Exited(_) | End::Vanished));
-    let claimed = findings.iter().filter(|one| one.caveat.is_none()).flat_map(|finding| &finding.sites);
+    let claimed = findings
+        .iter()
+        .filter(|one| one.caveat.is_none())
+        .flat_map(|finding| &finding.sites);
     let claimed: FxHashSet<SiteId> = claimed.map(|(site, _)| *site).collect();
-    let is_own = |frame| recording.module_of(frame).is_none_or(|module| module.origin == Origin::Program);
+    let is_own = |frame| {
+        recording
+            .module_of(frame)
+            .is_none_or(|module| module.origin == Origin::Program)
+    };
     let mut kept: Vec<_> = (process.site_ids())
         .filter(|site| {
-            totals(*site).live().blocks >= totals(*site).freed.blocks.max(1) && !claimed.contains(site)
+            totals(*site).live().blocks >= totals(*site).freed.blocks.max(1)
+                && !claimed.contains(site)
         })
         .filter(|site| recording.frames_of(process.stack(*site)).any(is_own))
         .collect();
-    kept.sort_by_key(|site| Reverse((totals(*site).live().blocks >= RECURRING, totals(*site).live().bytes)));
-    kept.truncate(MAX_SITES.max(kept.partition_point(|site| totals(*site).live().blocks >= RECURRING)));
-    let mut health: Vec<_> =
-        summary.sites.iter().map(|site| Health { allocated: site.allocated.blocks, leaked: 0 }).collect();
-    kept.iter().for_each(|site| health[site.index()].leaked = totals(*site).live().blocks);
+    kept.sort_by_key(|site| {
+        Reverse((
+            totals(*site).live().blocks >= RECURRING,
+            totals(*site).live().bytes,
+        ))
+    });
+    kept.truncate(
+        MAX_SITES.max(kept.partition_point(|site| totals(*site).live().blocks >= RECURRING)),
+    );
+    let mut health: Vec<_> = summary
+        .sites
+        .iter()
+        .map(|site| Health {
+            allocated: site.allocated.blocks,
+            leaked: 0,
+        })
+        .collect();
+    kept.iter()
+        .for_each(|site| health[site.index()].leaked = totals(*site).live().blocks);
 
     for (trace, sites) in group_by_culprit(&mut Blamer::new(namer, process, health), kept) {
-        let (lead, here): (_, Totals) =
-            (totals(sites[0]).live(), sites.iter().map(|site| totals(*site)).sum());
-        let asker =
-            trace.places.iter().find(|place| place.origin != Origin::Runtime).map(|place| place.origin);
+        let (lead, here): (_, Totals) = (
+            totals(sites[0]).live(),
+            sites.iter().map(|site| totals(*site)).sum(),
+        );
+        let asker = trace
+            .places
+            .iter()
+            .find(|place| place.origin != Origin::Runtime)
+            .map(|place| place.origin);
         let recurs = here.live().blocks >= RECURRING;
-        let is_even =
-            |amount: Amount| amount.blocks >= RECURRING && amount.bytes.is_multiple_of(amount.blocks);
+        let is_even = |amount: Amount| {
+            amount.blocks >= RECURRING && amount.bytes.is_multiple_of(amount.blocks)
+        };
         let caveat = match asker {
             None => continue,
             _ if !recurs && !has_ended => continue,
@@ -55,10 +83,19 @@ pub fn add(namer: &Namer, summary: &Summary, findings: &mut Vec<Finding>) -> Opt
         let finding = Finding {
             recurs,
             caveat,
-            sites: sites.iter().map(|site| (*site, totals(*site).live())).collect(),
-            ..Finding::new(summary.process, here.live(), trace, Evidence::Unfreed { here })
+            sites: sites
+                .iter()
+                .map(|site| (*site, totals(*site).live()))
+                .collect(),
+            ..Finding::new(
+                summary.process,
+                here.live(),
+                trace,
+                Evidence::Unfreed { here },
+            )
         };
-        let is_listed = |other: &Finding| other.caveat.is_some() && other.shares_a_site_with(&finding);
+        let is_listed =
+            |other: &Finding| other.caveat.is_some() && other.shares_a_site_with(&finding);
         if caveat.is_none() {
             findings.retain(|other| !is_listed(other));
         } else if findings.iter().any(is_listed) {
@@ -66,6 +103,7 @@ pub fn add(namer: &Namer, summary: &Summary, findings: &mut Vec<Finding>) -> Opt
         }
         findings.push(finding);
     }
-    let is_open = findings.iter().all(|one| one.caveat.is_some()) && findings.iter().any(|one| one.recurs);
+    let is_open =
+        findings.iter().all(|one| one.caveat.is_some()) && findings.iter().any(|one| one.recurs);
     is_open.then_some(Note::UnfreedBlocks(summary.process))
 }

@@ -47,16 +47,20 @@ impl Agents {
             Some(_) => Err(format!(
                 "this build of unbury lacks the agent for {name} programs; install a package, or run .ci/toolchains and build again"
             )),
-            None => {
-                Err(format!("this unbury cannot watch {name} programs; use the one that is made for them"))
-            }
+            None => Err(format!(
+                "this unbury cannot watch {name} programs; use the one that is made for them"
+            )),
         }
     }
 
     /// Which kinds of program can be watched, and which agents are lacking.
     pub fn checks(self) -> impl Iterator<Item = Check> {
-        let check =
-            move |platform: Platform| self.get(platform).map(|_| format!("{} programs", platform.name()));
-        self.0.iter().map(move |(platform, _)| Check::new("agent", check(*platform)))
+        let check = move |platform: Platform| {
+            self.get(platform)
+                .map(|_| format!("{} programs", platform.name()))
+        };
+        self.0
+            .iter()
+            .map(move |(platform, _)| Check::new("agent", check(*platform)))
     }
 }

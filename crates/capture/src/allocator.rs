@@ -55,7 +55,10 @@ unsafe impl GlobalAlloc for Allocator {
 pub fn try_reserve_exact<T>(table: &mut Vec<T>, additional: usize) -> Result<(), TryReserveError> {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _turn = ONE_AT_A_TIME.lock();
-    let size = table.len().saturating_add(additional).saturating_mul(size_of::<T>());
+    let size = table
+        .len()
+        .saturating_add(additional)
+        .saturating_mul(size_of::<T>());
     OPTIONAL_SIZE.store(size, Relaxed);
     let reserved = table.try_reserve_exact(additional);
     OPTIONAL_SIZE.store(0, Relaxed);

@@ -22,11 +22,17 @@ pub fn children(program: &str, is_wrapper: bool, was_wanted: bool) -> BlindSpot 
         false => "Leave out --no-follow to check them too.",
     };
     let message = format!("{program} started other processes, which were not followed. {fix}");
-    BlindSpot { severe: was_wanted || is_wrapper, ..BlindSpot::minor("children_not_followed", message) }
+    BlindSpot {
+        severe: was_wanted || is_wrapper,
+        ..BlindSpot::minor("children_not_followed", message)
+    }
 }
 
 pub fn child_unfollowed(why: &str) -> BlindSpot {
-    BlindSpot::severe("child_not_followed", format!("A child process was not followed: {why}."))
+    BlindSpot::severe(
+        "child_not_followed",
+        format!("A child process was not followed: {why}."),
+    )
 }
 
 pub fn short_runs(counts: &BTreeMap<String, u64>) -> BlindSpot {
@@ -82,19 +88,29 @@ pub fn unlisted_frees() -> BlindSpot {
 }
 
 pub fn worker_unwatched(pid: u32, why: &str) -> BlindSpot {
-    BlindSpot::severe("child_not_followed", format!("The worker with the id {pid} is not watched: {why}."))
+    BlindSpot::severe(
+        "child_not_followed",
+        format!("The worker with the id {pid} is not watched: {why}."),
+    )
 }
 
 /// `others` are the names and ids of descendants.
 pub fn other_programs(program: &str, others: &[(String, u32)], severe: bool) -> BlindSpot {
     const NAMED: usize = 8;
-    let mut names: Vec<_> = others.iter().take(NAMED).map(|(name, pid)| format!("{name} ({pid})")).collect();
+    let mut names: Vec<_> = others
+        .iter()
+        .take(NAMED)
+        .map(|(name, pid)| format!("{name} ({pid})"))
+        .collect();
     names.extend((others.len() > NAMED).then(|| format!("and {} more", others.len() - NAMED)));
     let message = format!(
         "These descendants of {program} are not watched: {}. Attach to one by its id.",
         names.join(", ")
     );
-    BlindSpot { severe, ..BlindSpot::minor("descendants_not_watched", message) }
+    BlindSpot {
+        severe,
+        ..BlindSpot::minor("descendants_not_watched", message)
+    }
 }
 
 pub fn mapping_gap() -> BlindSpot {
@@ -106,7 +122,10 @@ pub fn mapping_gap() -> BlindSpot {
 
 pub fn own_mappings(severe: bool) -> BlindSpot {
     let message = "The program keeps more in memory that it mapped itself than on the heap. Each mapping is checked, but not the blocks in its own pools; name their functions with --allocator.";
-    BlindSpot { severe, ..BlindSpot::minor("own_mappings", message) }
+    BlindSpot {
+        severe,
+        ..BlindSpot::minor("own_mappings", message)
+    }
 }
 
 pub fn runtime_pools(switch: &str) -> BlindSpot {
@@ -117,8 +136,13 @@ pub fn runtime_pools(switch: &str) -> BlindSpot {
 }
 
 pub fn dropped(count: u64, is_capped: bool) -> BlindSpot {
-    let fix = if is_capped { "Raise --max-memory." } else { crate::os::words::MORE_MEMORY };
-    let message = format!("unbury's agent ran out of memory and missed {count} allocations or frees. {fix}");
+    let fix = if is_capped {
+        "Raise --max-memory."
+    } else {
+        crate::os::words::MORE_MEMORY
+    };
+    let message =
+        format!("unbury's agent ran out of memory and missed {count} allocations or frees. {fix}");
     BlindSpot::severe("agent_out_of_memory", message)
 }
 
@@ -127,7 +151,10 @@ pub fn shed(program: &str, limit: ledger::Limit) -> BlindSpot {
         ledger::Limit::AddressSpace => ("its address space", "Raise `ulimit -v`"),
         ledger::Limit::DataSize => ("its limit on data size", "Raise `ulimit -d`"),
         ledger::Limit::LockedMemory => ("its limit on locked memory", "Raise `ulimit -l`"),
-        ledger::Limit::ControlGroup => ("its control group's memory", "Raise that limit, or use --sample,"),
+        ledger::Limit::ControlGroup => (
+            "its control group's memory",
+            "Raise that limit, or use --sample,",
+        ),
     };
     let message = format!(
         "{program} needed all of {what}, so unbury stopped tracking it and gave its own memory back. What it and its later children did from then on is not known. {fix} to check all of the run."
@@ -150,8 +177,9 @@ pub fn recorder_replaced() -> BlindSpot {
 }
 
 pub fn lost_with_recorder(child: &str) -> BlindSpot {
-    let message =
-        format!("{child} ended while the background recorder was dead, so its end was not checked.");
+    let message = format!(
+        "{child} ended while the background recorder was dead, so its end was not checked."
+    );
     BlindSpot::severe("recorder_stopped", message)
 }
 
@@ -180,7 +208,10 @@ pub fn not_scanned(why: &str) -> BlindSpot {
 
 pub fn stack_check(equal: u64, different: u64) -> BlindSpot {
     let message = format!("{equal} stacks equal the system unwinder's and {different} differ.");
-    BlindSpot { severe: different > 0 || equal == 0, ..BlindSpot::minor("stack_check", message) }
+    BlindSpot {
+        severe: different > 0 || equal == 0,
+        ..BlindSpot::minor("stack_check", message)
+    }
 }
 
 pub fn scan_outdated(why: &str) -> BlindSpot {
@@ -221,7 +252,9 @@ pub fn still_hooked(why: &str) -> BlindSpot {
 pub fn out_of_memory(program: &str) -> BlindSpot {
     BlindSpot::minor(
         "out_of_memory_kill",
-        format!("The kernel's out-of-memory killer struck while {program} ran, and most likely ended it."),
+        format!(
+            "The kernel's out-of-memory killer struck while {program} ran, and most likely ended it."
+        ),
     )
 }
 
@@ -229,7 +262,10 @@ pub fn outlived(child: &str, pid: u32, severe: bool) -> BlindSpot {
     let message = format!(
         "{child} was still running when the program that started it ended, and was let go. Watch it for longer with --linger, or with `unbury attach {pid}`."
     );
-    BlindSpot { severe, ..BlindSpot::minor("child_outlived", message) }
+    BlindSpot {
+        severe,
+        ..BlindSpot::minor("child_outlived", message)
+    }
 }
 
 pub fn started_late(program: &str) -> BlindSpot {

@@ -61,7 +61,9 @@ impl Server {
             Command::File,
             Command::Rate(Rate::from_code(u64::from_le_bytes(code))),
         ];
-        let command = known.into_iter().find(|command| command.bytes()[0] == byte[0])?;
+        let command = known
+            .into_iter()
+            .find(|command| command.bytes()[0] == byte[0])?;
         Some((command, Client(connection)))
     }
 }
@@ -75,18 +77,22 @@ impl Client {
     /// A client that has gone away needs no answer, so errors are dropped.
     pub fn reply(self, answer: Result<Option<Recording>, String>) {
         let mut out = BufWriter::new(self.0);
-        let _ = out.write_all(&[answer.is_err().into()]).and_then(|()| match answer {
-            Ok(recording) => {
-                recording.map_or(Ok(()), |recording| recording::file::write(&recording, &mut out))
-            }
-            Err(why) => out.write_all(why.as_bytes()),
-        });
+        let _ = out
+            .write_all(&[answer.is_err().into()])
+            .and_then(|()| match answer {
+                Ok(recording) => recording.map_or(Ok(()), |recording| {
+                    recording::file::write(&recording, &mut out)
+                }),
+                Err(why) => out.write_all(why.as_bytes()),
+            });
     }
 }
 
 /// The rest of the answer, or `None` if nothing is recording the process.
 fn ask(pid: u32, command: Command) -> Result<Option<impl Read>, String> {
-    let Some(mut connection) = os::connect(pid)? else { return Ok(None) };
+    let Some(mut connection) = os::connect(pid)? else {
+        return Ok(None);
+    };
     let mut status = [0];
     let is_sent = connection.write_all(&command.bytes()).is_ok();
     if is_sent {
@@ -114,7 +120,16 @@ pub fn snapshot(pid: u32, scan: bool) -> Result<Option<Recording>, String> {
         recording::file::read(answer)
             .map_err(|error| format!("the recorder of process {pid} sent a bad answer: {error}"))
     };
-    ask(pid, if scan { Command::Scan } else { Command::Snapshot })?.map(read).transpose()
+    ask(
+        pid,
+        if scan {
+            Command::Scan
+        } else {
+            Command::Snapshot
+        },
+    )?
+    .map(read)
+    .transpose()
 }
 
 /// Waits for as long as the recorder of a process is stopped. Says whether it was.
@@ -144,7 +159,9 @@ pub fn set_rate(pid: u32, rate: Rate) -> Result<bool, String> {
 pub fn detach(pid: u32) -> Result<bool, String> {
     match ask(pid, Command::Detach)? {
         Some(_) => Ok(true),
-        None if os::is_tracked(pid) => os::check_attachable(pid).and_then(|_| os::eject(pid)).map(|()| true),
+        None if os::is_tracked(pid) => os::check_attachable(pid)
+            .and_then(|_| os::eject(pid))
+            .map(|()| true),
         None => Ok(false),
     }
 }

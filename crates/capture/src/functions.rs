@@ -35,7 +35,9 @@ impl Pool {
             return Err(FORM.into());
         }
         let function = |(part, role): (&str, Role)| {
-            let place = part.rsplit_once(':').filter(|(name, _)| !name.ends_with(':'));
+            let place = part
+                .rsplit_once(':')
+                .filter(|(name, _)| !name.ends_with(':'));
             let (name, argument) = match (place, part.split_once('=')) {
                 (Some((name, place)), _) => (
                     name,
@@ -59,9 +61,17 @@ impl Pool {
             };
             Ok::<_, &str>((role, argument, name.to_owned()))
         };
-        let roles = parts.into_iter().zip([Role::PoolAllocate, Role::PoolFree, Role::PoolReset]);
-        let functions = roles.filter(|(part, _)| !part.is_empty()).map(function).collect::<Result<_, _>>()?;
-        Ok(Pool { functions, is_named })
+        let roles = parts
+            .into_iter()
+            .zip([Role::PoolAllocate, Role::PoolFree, Role::PoolReset]);
+        let functions = roles
+            .filter(|(part, _)| !part.is_empty())
+            .map(function)
+            .collect::<Result<_, _>>()?;
+        Ok(Pool {
+            functions,
+            is_named,
+        })
     }
 }
 
@@ -105,16 +115,24 @@ struct Candidates {
 
 impl Candidates {
     fn add(&mut self, defined: &Defined) {
-        let Some(name) = interfaces::plain_name(defined.name) else { return };
-        let is_standard = || Allocator::signed("malloc").is_some_and(|plain| plain.function(&name).is_some());
-        let list = if defined.is_global || !is_standard() { &mut self.sure } else { &mut self.private };
+        let Some(name) = interfaces::plain_name(defined.name) else {
+            return;
+        };
+        let is_standard =
+            || Allocator::signed("malloc").is_some_and(|plain| plain.function(&name).is_some());
+        let list = if defined.is_global || !is_standard() {
+            &mut self.sure
+        } else {
+            &mut self.private
+        };
         list.push((name.into(), [defined.address, defined.len]));
     }
 
     /// A private `mallocx` is a hidden copy of jemalloc. Of each name, the function nearest to that is its own.
     fn with_hidden_copy(mut self) -> Vec<(String, [u64; 2])> {
         if let Some(&(_, [anchor, _])) = self.private.iter().find(|(name, _)| name == "mallocx") {
-            self.private.sort_by_key(|(name, [address, _])| (name.clone(), address.abs_diff(anchor)));
+            self.private
+                .sort_by_key(|(name, [address, _])| (name.clone(), address.abs_diff(anchor)));
             self.private.dedup_by(|later, nearest| later.0 == nearest.0);
             self.sure.append(&mut self.private);
         }
@@ -124,14 +142,27 @@ impl Candidates {
     /// Those that do belong to an allocator. C++'s operators do if the module `defines_them` for one.
     fn choose(self, defines_them: impl Fn(&Allocator) -> bool) -> Vec<Function> {
         let all = self.with_hidden_copy();
-        let mut allocators: Vec<_> = all.iter().filter_map(|(name, _)| Allocator::signed(name)).collect();
+        let mut allocators: Vec<_> = all
+            .iter()
+            .filter_map(|(name, _)| Allocator::signed(name))
+            .collect();
         allocators.sort_by_key(|allocator| allocator.prefix);
         allocators.dedup();
         let has_operators = allocators.iter().any(defines_them);
         let function = |(name, symbol): &(String, [u64; 2])| {
-            let operator = interfaces::operator(name).filter(|_| has_operators).map(|role| (role, 0));
-            let (role, argument) = allocators.iter().find_map(|one| one.function(name)).or(operator)?;
-            Some(Function { role, argument, name: name.clone(), symbol: *symbol })
+            let operator = interfaces::operator(name)
+                .filter(|_| has_operators)
+                .map(|role| (role, 0));
+            let (role, argument) = allocators
+                .iter()
+                .find_map(|one| one.function(name))
+                .or(operator)?;
+            Some(Function {
+                role,
+                argument,
+                name: name.clone(),
+                symbol: *symbol,
+            })
         };
         let mut functions: Vec<_> = all.iter().filter_map(function).collect();
         functions.sort_by_key(|function| function.symbol[0]);
@@ -158,7 +189,11 @@ impl Functions {
 
     fn read(executable: &Path, pool: Option<&Pool>, list: ListFunctions) -> Option<Self> {
         let is_pools = |name: &str| {
-            pool.is_some_and(|pool| pool.functions.iter().any(|(.., wanted)| (pool.is_named)(name, wanted)))
+            pool.is_some_and(|pool| {
+                pool.functions
+                    .iter()
+                    .any(|(.., wanted)| (pool.is_named)(name, wanted))
+            })
         };
         // Where `malloc` leads to the hooks by itself, only other names need their own.
         let is_wanted = |name: &str| is_pools(name) || interfaces::is_prefixed(name);
@@ -166,7 +201,9 @@ impl Functions {
         let (mut found, mut candidates) = (Functions::default(), Candidates::default());
         os::each_function(executable, listed, |defined| {
             candidates.add(&defined);
-            let Defined { name, address, len, .. } = defined;
+            let Defined {
+                name, address, len, ..
+            } = defined;
             let function = |role, argument, name: &str| Function {
                 role,
                 argument,
@@ -176,13 +213,16 @@ impl Functions {
             if name == "__lsan_default_suppressions" {
                 found.suppressions = address;
             }
-            for (role, argument, wanted) in pool
-                .iter()
-                .flat_map(|pool| pool.functions.iter().filter(|(.., wanted)| (pool.is_named)(name, wanted)))
-            {
+            for (role, argument, wanted) in pool.iter().flat_map(|pool| {
+                pool.functions
+                    .iter()
+                    .filter(|(.., wanted)| (pool.is_named)(name, wanted))
+            }) {
                 match name.split_once('.') {
                     None => found.all.push(function(*role, *argument, wanted)),
-                    Some((_, suffix)) if !suffix.contains("cold") => found.copied = Some(wanted.clone()),
+                    Some((_, suffix)) if !suffix.contains("cold") => {
+                        found.copied = Some(wanted.clone())
+                    }
                     Some(_) => {}
                 }
             }
@@ -203,19 +243,37 @@ impl Functions {
         let mut all = candidates.choose(|allocator| allocator.prefix.is_empty());
         if library.is_c_library {
             // Its other functions call these.
-            let is_basic =
-                |role| !matches!(role, Role::AllocateString | Role::AllocatePath | Role::ResizeArray);
+            let is_basic = |role| {
+                !matches!(
+                    role,
+                    Role::AllocateString | Role::AllocatePath | Role::ResizeArray
+                )
+            };
             all.retain(|function| is_basic(function.role));
         }
-        Functions { all, ..Functions::default() }
+        Functions {
+            all,
+            ..Functions::default()
+        }
     }
 
     /// Lists them for the agent.
     pub fn write(&self, header: &Header) {
-        header.suppressions_function.store(self.suppressions, Relaxed);
-        for (function, patch) in self.all.iter().zip(&header.patches).filter(|_| self.all.len() <= PATCHES) {
+        header
+            .suppressions_function
+            .store(self.suppressions, Relaxed);
+        for (function, patch) in self
+            .all
+            .iter()
+            .zip(&header.patches)
+            .filter(|_| self.all.len() <= PATCHES)
+        {
             function.write(patch, 0);
-            patch.name.iter().zip(function.name.bytes()).for_each(|(slot, byte)| slot.store(byte, Relaxed));
+            patch
+                .name
+                .iter()
+                .zip(function.name.bytes())
+                .for_each(|(slot, byte)| slot.store(byte, Relaxed));
         }
     }
 
@@ -238,7 +296,9 @@ impl Functions {
                 function.write(patch, library.bias);
             }
         }
-        patches.take(1).for_each(|end| end.role.store(Role::Unused as u32, Relaxed));
+        patches
+            .take(1)
+            .for_each(|end| end.role.store(Role::Unused as u32, Relaxed));
     }
 
     /// A function of a built-in allocator.
@@ -257,7 +317,12 @@ impl Functions {
 
     /// Whether the agent has hooked the pool, with what it may still miss, or else why not.
     pub fn pool(&self, header: &Header) -> Result<Option<BlindSpot>, BlindSpot> {
-        let patches = || self.all.iter().zip(&header.patches).filter(|(function, _)| function.role.is_pool());
+        let patches = || {
+            self.all
+                .iter()
+                .zip(&header.patches)
+                .filter(|(function, _)| function.role.is_pool())
+        };
         let unhooked = |why: String| {
             Err(BlindSpot::severe(
                 "pool_not_hooked",
@@ -302,12 +367,23 @@ mod tests {
         );
         assert_eq!(
             parse("get=64, put:2").unwrap(),
-            [function(Role::PoolAllocate, Patch::FIXED | 64, "get"), function(Role::PoolFree, 1, "put")]
+            [
+                function(Role::PoolAllocate, Patch::FIXED | 64, "get"),
+                function(Role::PoolFree, 1, "put")
+            ]
         );
         assert!(
-            ["", "get", "get,", ",put", "a,b,c,d", "get:0,put", "get=x,put"]
-                .into_iter()
-                .all(|text| parse(text).is_err())
+            [
+                "",
+                "get",
+                "get,",
+                ",put",
+                "a,b,c,d",
+                "get:0,put",
+                "get=x,put"
+            ]
+            .into_iter()
+            .all(|text| parse(text).is_err())
         );
     }
 }

@@ -21,7 +21,9 @@ const TRIFLE: u64 = 4 << 20;
 
 /// How much of a limit unbury may take.
 fn spare(limit: Limit) -> u64 {
-    limit.available.saturating_sub(LARGEST_MARGIN.min(limit.total / MARGIN_SHARE))
+    limit
+        .available
+        .saturating_sub(LARGEST_MARGIN.min(limit.total / MARGIN_SHARE))
 }
 
 /// The control groups of a session's processes, by name. Many processes share each.
@@ -39,11 +41,20 @@ impl Groups {
         let now = Instant::now();
         if self.0.get(name).is_none_or(|group| now >= group.next_look) {
             let spare = os::group_limit(pid).map_or(u64::MAX, spare);
-            let rest =
-                Duration::from_secs_f64(spare as f64 / BYTES_PER_SECOND).clamp(SHORTEST_REST, LONGEST_REST);
-            self.0.insert(name.into(), Group { is_full: spare == 0, next_look: now + rest });
+            let rest = Duration::from_secs_f64(spare as f64 / BYTES_PER_SECOND)
+                .clamp(SHORTEST_REST, LONGEST_REST);
+            self.0.insert(
+                name.into(),
+                Group {
+                    is_full: spare == 0,
+                    next_look: now + rest,
+                },
+            );
         }
-        self.0.get(name).filter(|group| !group.is_full).map(|group| group.next_look - now)
+        self.0
+            .get(name)
+            .filter(|group| !group.is_full)
+            .map(|group| group.next_look - now)
     }
 }
 

@@ -64,8 +64,11 @@ const TCMALLOC: Interface = &[
 ];
 
 /// Its pools take their memory from the program, and are seen there.
-const TBB: Interface =
-    &[(Allocate, 0, "aligned_malloc"), (Resize, 1, "aligned_realloc"), (Free, 0, "aligned_free")];
+const TBB: Interface = &[
+    (Allocate, 0, "aligned_malloc"),
+    (Resize, 1, "aligned_realloc"),
+    (Free, 0, "aligned_free"),
+];
 
 /// Each allocator's prefix, and what it has besides the standard functions.
 const FAMILIES: [(&str, Interface); 7] = [
@@ -79,14 +82,25 @@ const FAMILIES: [(&str, Interface); 7] = [
 ];
 
 /// An allocator has at least one of these, even where the linker has dropped what is not called.
-const SIGNS: [&str; 5] = ["heap_malloc", "malloc", "mallocx", "malloc_aligned", "aligned_malloc"];
+const SIGNS: [&str; 5] = [
+    "heap_malloc",
+    "malloc",
+    "mallocx",
+    "malloc_aligned",
+    "aligned_malloc",
+];
 /// The name of each function above has one of these.
-const STEMS: [&str; 10] =
-    ["alloc", "free", "dup", "new", "delete", "realpath", "expand", "heap_", "mallctl", "memalign"];
+const STEMS: [&str; 10] = [
+    "alloc", "free", "dup", "new", "delete", "realpath", "expand", "heap_", "mallctl", "memalign",
+];
 
 /// Text that an allocator has even when it is stripped of its symbols, and that allocator's name.
-pub const MARKS: [(&str, &str); 4] =
-    [("<jemalloc>", "jemalloc"), ("mimalloc: ", "mimalloc"), ("TCMALLOC_", "tcmalloc"), ("TBBmalloc", "TBB")];
+pub const MARKS: [(&str, &str); 4] = [
+    ("<jemalloc>", "jemalloc"),
+    ("mimalloc: ", "mimalloc"),
+    ("TCMALLOC_", "tcmalloc"),
+    ("TBBmalloc", "TBB"),
+];
 
 /// One allocator in a module.
 #[derive(Clone, Copy, PartialEq)]
@@ -97,7 +111,10 @@ pub struct Allocator<'a> {
 
 /// The role of C++'s `operator new` or `delete`, unless it is a placement form.
 pub fn operator(name: &str) -> Option<Role> {
-    let new = name.strip_prefix("_Znwm").or(name.strip_prefix("_Znam")).map(|rest| (Allocate, rest));
+    let new = name
+        .strip_prefix("_Znwm")
+        .or(name.strip_prefix("_Znam"))
+        .map(|rest| (Allocate, rest));
     let delete = name.strip_prefix("_ZdlPv").or(name.strip_prefix("_ZdaPv"));
     let (role, rest) = new.or(delete.map(|rest| (Free, rest.strip_prefix('m').unwrap_or(rest))))?;
     let rest = rest.strip_prefix("St11align_val_t").unwrap_or(rest);
@@ -119,13 +136,21 @@ pub fn plain_name(symbol: &str) -> Option<Cow<'_, str>> {
         let is_whole = rest.starts_with('E') && !rest.contains('.');
         return (is_whole && has_stem(name)).then(|| format!("{namespace}::{name}").into());
     }
-    let is_wanted = if symbol.starts_with("_Z") { operator(symbol).is_some() } else { has_stem(symbol) };
+    let is_wanted = if symbol.starts_with("_Z") {
+        operator(symbol).is_some()
+    } else {
+        has_stem(symbol)
+    };
     is_wanted.then_some(symbol.into())
 }
 
 fn look_up(interface: Interface, name: &str) -> Option<(Role, u32)> {
     let has_it = |(.., names): &&(Role, u32, &str)| names.split(' ').any(|known| known == name);
-    STANDARD.iter().chain(interface).find(has_it).map(|(role, place, _)| (*role, *place))
+    STANDARD
+        .iter()
+        .chain(interface)
+        .find(has_it)
+        .map(|(role, place, _)| (*role, *place))
 }
 
 impl<'a> Allocator<'a> {
@@ -135,7 +160,10 @@ impl<'a> Allocator<'a> {
             let prefix = name.strip_suffix(sign)?;
             // Any class may have a `malloc`, but only jemalloc has this.
             if sign == "mallocx" {
-                return Some(Allocator { prefix, interface: JEMALLOC });
+                return Some(Allocator {
+                    prefix,
+                    interface: JEMALLOC,
+                });
             }
             let is_its = |own: &str| match prefix.strip_suffix(own) {
                 Some("") => true,
@@ -153,7 +181,8 @@ impl<'a> Allocator<'a> {
         let name = name.strip_prefix(self.prefix)?;
         let in_heap = || {
             let rest = name.strip_prefix("heap_").or(name.strip_prefix("theap_"))?;
-            let (role, place) = look_up(self.interface, rest).filter(|_| self.interface == MIMALLOC)?;
+            let (role, place) =
+                look_up(self.interface, rest).filter(|_| self.interface == MIMALLOC)?;
             Some((role, place + 1))
         };
         look_up(self.interface, name).or_else(in_heap)
@@ -162,7 +191,9 @@ impl<'a> Allocator<'a> {
 
 /// Whether a function is one of an allocator that has its usual prefix.
 pub fn is_prefixed(name: &str) -> bool {
-    let mut prefixed = FAMILIES.into_iter().filter(|(prefix, _)| !prefix.is_empty());
+    let mut prefixed = FAMILIES
+        .into_iter()
+        .filter(|(prefix, _)| !prefix.is_empty());
     prefixed.any(|(prefix, interface)| Allocator { prefix, interface }.function(name).is_some())
 }
 
@@ -184,7 +215,10 @@ mod tests {
         for (symbol, expected) in [
             ("duckdb_je_malloc", Some("duckdb_je_")),
             ("je_arrow_mallocx", Some("je_arrow_")),
-            ("_ZN15duckdb_jemalloc9je_mallocEm", Some("duckdb_jemalloc::je_")),
+            (
+                "_ZN15duckdb_jemalloc9je_mallocEm",
+                Some("duckdb_jemalloc::je_"),
+            ),
             ("mi_heap_malloc", Some("mi_")),
             ("scalable_aligned_malloc", Some("scalable_")),
             ("sqlite3_malloc", None),
@@ -201,14 +235,19 @@ mod tests {
     #[test]
     fn a_heap_moves_the_other_arguments_up() {
         let mimalloc = Allocator::signed("mi_malloc").unwrap();
-        assert_eq!(mimalloc.function("mi_heap_recalloc"), Some((ResizeArray, 3)));
+        assert_eq!(
+            mimalloc.function("mi_heap_recalloc"),
+            Some((ResizeArray, 3))
+        );
         assert_eq!(mimalloc.function("mi_heap_new"), Some((Internal, 0)));
         assert_eq!(mimalloc.function("mi_delete"), None);
     }
 
     #[test]
     fn every_function_has_a_stem() {
-        let all = FAMILIES.iter().flat_map(|(_, interface)| STANDARD.iter().chain(*interface));
+        let all = FAMILIES
+            .iter()
+            .flat_map(|(_, interface)| STANDARD.iter().chain(*interface));
         for name in all.flat_map(|(.., names)| names.split(' ')) {
             assert!(plain_name(name).is_some(), "{name}");
         }

@@ -29,9 +29,9 @@ pub use control::{await_recorder, detach, file_of, set_rate, snapshot};
 pub use functions::{ListFunctions, Pool};
 pub use os::recorder_of;
 pub use os::{
-    Check, LaunchError, catch_interrupts, cause, check_process, check_program, check_system, enabling,
-    end_like, host_name, in_background, interrupted, is_own_file, is_ready, is_tracked, kept_files,
-    leave_terminal, prepare_terminal, reach, words,
+    Check, LaunchError, catch_interrupts, cause, check_process, check_program, check_system,
+    enabling, end_like, host_name, in_background, interrupted, is_own_file, is_ready, is_tracked,
+    kept_files, leave_terminal, prepare_terminal, reach, words,
 };
 pub use recorder::{Rate, ReadFrameData};
 pub use sampler::{Reading, Sampler, Wanted};

@@ -97,7 +97,10 @@ impl Sampler {
             }
         }
         let mut is_running = vec![false; self.slots.len()];
-        self.known.values().flatten().for_each(|slot| is_running[*slot] = true);
+        self.known
+            .values()
+            .flatten()
+            .for_each(|slot| is_running[*slot] = true);
         self.slots
             .iter_mut()
             .zip(is_running)
@@ -108,21 +111,37 @@ impl Sampler {
             self.known.insert(process, slot);
         }
         // An id means only the process that had it first.
-        self.wanted.retain(|wanted| !matches!(wanted, Wanted::Id(_)));
+        self.wanted
+            .retain(|wanted| !matches!(wanted, Wanted::Id(_)));
 
         let mut readings = Vec::new();
         for (index, slot) in self.slots.iter_mut().enumerate() {
-            let Some((pid, values)) =
-                slot.process.as_ref().and_then(|own| Some((own.pid, census.counters(own.pid)?)))
+            let Some((pid, values)) = slot
+                .process
+                .as_ref()
+                .and_then(|own| Some((own.pid, census.counters(own.pid)?)))
             else {
                 continue;
             };
-            writer.update(index, Update::Sample(Sample { time: time.as_nanos() as u64, values }));
+            writer.update(
+                index,
+                Update::Sample(Sample {
+                    time: time.as_nanos() as u64,
+                    values,
+                }),
+            );
             if time >= slot.limit_due {
                 slot.limit_due = time + LIMIT_EVERY;
-                slot.gauge.read(pid, 0).into_iter().for_each(|limit| writer.update(index, limit));
+                slot.gauge
+                    .read(pid, 0)
+                    .into_iter()
+                    .for_each(|limit| writer.update(index, limit));
             }
-            readings.push(Reading { process: index, pid, values });
+            readings.push(Reading {
+                process: index,
+                pid,
+                values,
+            });
         }
         writer.flush();
         (time, readings)
@@ -136,8 +155,10 @@ impl Sampler {
             Wanted::All => Some(Some(process.name.clone())),
         })?;
         let command = os::command_line(process.pid)?;
-        if let Some(index) =
-            self.slots.iter().position(|slot| slot.process.is_none() && kin.is_some() && slot.kin == kin)
+        if let Some(index) = self
+            .slots
+            .iter()
+            .position(|slot| slot.process.is_none() && kin.is_some() && slot.kin == kin)
         {
             (self.slots[index].process, self.slots[index].gauge) =
                 (Some(process.clone()), Default::default());
@@ -145,7 +166,12 @@ impl Sampler {
             writer.update(index, Update::Pid(process.pid));
             return Some(index);
         }
-        let began = self.began.0.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
+        let began = self
+            .began
+            .0
+            .duration_since(SystemTime::UNIX_EPOCH)
+            .unwrap_or_default()
+            .as_nanos() as u64;
         writer.push(Entry::Process(Identity {
             pid: process.pid,
             command,
@@ -168,7 +194,11 @@ impl Sampler {
         for (index, slot) in self.slots.iter().enumerate() {
             writer.update(
                 index,
-                Update::End(if slot.process.is_some() { End::Running } else { End::Vanished }),
+                Update::End(if slot.process.is_some() {
+                    End::Running
+                } else {
+                    End::Vanished
+                }),
             );
         }
         writer.flush();

@@ -18,7 +18,9 @@ fn entries(file: &[u8]) -> io::Result<Vec<u8>> {
 }
 
 fn main() -> io::Result<()> {
-    let folder = std::env::args_os().nth(1).ok_or_else(|| io::Error::other("give a folder"))?;
+    let folder = std::env::args_os()
+        .nth(1)
+        .ok_or_else(|| io::Error::other("give a folder"))?;
     let all = synth::ten_ints();
     let steps = [&all[..6], &all[all.len() - 9..]].concat();
     let columns = [
@@ -29,12 +31,20 @@ fn main() -> io::Result<()> {
     ];
     let counters = text::perfmon(
         &columns,
-        &Vec::from_iter(
-            (1..25).map(|row| vec![Some(row << 20), Some(9).filter(|_| row < 9), Some(row * 9), Some(7)]),
-        ),
+        &Vec::from_iter((1..25).map(|row| {
+            vec![
+                Some(row << 20),
+                Some(9).filter(|_| row < 9),
+                Some(row * 9),
+                Some(7),
+            ]
+        })),
     );
     let log = |minute: u32| {
-        text::umdh_log(minute, &Vec::from_iter((0..3 * u64::from(minute)).map(|block| (9000, block % 2))))
+        text::umdh_log(
+            minute,
+            &Vec::from_iter((0..3 * u64::from(minute)).map(|block| (9000, block % 2))),
+        )
     };
     let trace = |bits: u8| etl::Form {
         is_32_bit: bits & 1 > 0,
@@ -56,9 +66,14 @@ fn main() -> io::Result<()> {
         seeds.push(("recording", entries(&file)?));
     }
     for version in [1, 2] {
-        let sample =
-            fs::read(format!("{}/../recording/tests/format-{version}.unbury", env!("CARGO_MANIFEST_DIR")))?;
-        seeds.extend([("recording", zstd::decode_all(&sample[28..])?), ("recording", sample)]);
+        let sample = fs::read(format!(
+            "{}/../recording/tests/format-{version}.unbury",
+            env!("CARGO_MANIFEST_DIR")
+        ))?;
+        seeds.extend([
+            ("recording", zstd::decode_all(&sample[28..])?),
+            ("recording", sample),
+        ]);
     }
     for (number, (target, bytes)) in seeds.iter().enumerate() {
         let folder = Path::new(&folder).join(target);

@@ -19,7 +19,9 @@ fn separator(line: &[u8]) -> Option<u8> {
 
 fn clean(cell: &[u8]) -> &[u8] {
     let cell = text::trim(cell);
-    cell.strip_prefix(b"\"").and_then(|cell| cell.strip_suffix(b"\"")).map_or(cell, <[u8]>::trim_ascii)
+    cell.strip_prefix(b"\"")
+        .and_then(|cell| cell.strip_suffix(b"\""))
+        .map_or(cell, <[u8]>::trim_ascii)
 }
 
 /// Whether a line opens the header, or names the columns of a type of row.
@@ -28,7 +30,9 @@ pub fn recognise(line: &[u8]) -> bool {
     let mut cells = line.split(|byte| *byte == separator).map(clean);
     match (cells.next(), cells.next(), cells.next()) {
         (Some(b"BeginHeader"), ..) => true,
-        (_, Some(b"TimeStamp"), Some(third)) => third.starts_with(b"Process Name") || third == b"ThreadID",
+        (_, Some(b"TimeStamp"), Some(third)) => {
+            third.starts_with(b"Process Name") || third == b"ThreadID"
+        }
         _ => false,
     }
 }
@@ -45,7 +49,10 @@ impl<'a> Row<'a> {
     fn new(names: &'a [String], mut cells: Vec<Cell<'a>>) -> Parsed<Self> {
         while cells.pop_if(|cell| cell.is_empty()).is_some() {}
         let mut join = |column: usize, count: &dyn Fn(&[Cell]) -> Option<usize>| {
-            let extra = cells.len().checked_sub(names.len()).filter(|extra| *extra > 0)?;
+            let extra = cells
+                .len()
+                .checked_sub(names.len())
+                .filter(|extra| *extra > 0)?;
             let parts = column..column + count(&cells[column..=column + extra])?;
             let whole = cells[parts.clone()].join(&b',');
             cells.splice(parts, [whole.into()]);
@@ -53,31 +60,44 @@ impl<'a> Row<'a> {
         };
         for (column, name) in names.iter().enumerate() {
             match name.as_str() {
-                "processnamepid" => {
-                    join(column, &|parts| Some(1 + parts.iter().position(|part| part.ends_with(b")"))?))
-                }
-                "imagefunction" => join(column, &|parts| parts[0].contains(&b'!').then_some(parts.len())),
+                "processnamepid" => join(column, &|parts| {
+                    Some(1 + parts.iter().position(|part| part.ends_with(b")"))?)
+                }),
+                "imagefunction" => join(column, &|parts| {
+                    parts[0].contains(&b'!').then_some(parts.len())
+                }),
                 "commandline" | "filename" => join(column, &|parts| Some(parts.len())),
                 _ => None,
             };
         }
         match cells.len() > names.len() {
-            true => Err(format!("the row has {} cells, and its header names {}", cells.len(), names.len())),
+            true => Err(format!(
+                "the row has {} cells, and its header names {}",
+                cells.len(),
+                names.len()
+            )),
             false => Ok(Row { names, cells }),
         }
     }
 
     /// The first of these columns that there is.
     fn cell(&self, names: &[&str]) -> Parsed<&[u8]> {
-        let column = names.iter().find_map(|name| self.names.iter().position(|own| own == name));
-        let column = column.ok_or_else(|| format!("the header of this row has no {} column", names[0]))?;
-        self.cells.get(column).map(AsRef::as_ref).ok_or_else(|| format!("the row has no {}", names[0]))
+        let column = names
+            .iter()
+            .find_map(|name| self.names.iter().position(|own| own == name));
+        let column =
+            column.ok_or_else(|| format!("the header of this row has no {} column", names[0]))?;
+        self.cells
+            .get(column)
+            .map(AsRef::as_ref)
+            .ok_or_else(|| format!("the row has no {}", names[0]))
     }
 
     fn number(&self, names: &[&str]) -> Parsed<u64> {
         let cell = self.cell(names)?;
-        let number =
-            cell.strip_prefix(b"0x").map_or(text::number(cell, 10), |digits| text::number(digits, 16));
+        let number = cell
+            .strip_prefix(b"0x")
+            .map_or(text::number(cell, 10), |digits| text::number(digits, 16));
         number.ok_or_else(|| format!("its {} is not a number", names[0]))
     }
 
@@ -89,8 +109,13 @@ impl<'a> Row<'a> {
     fn process(&self) -> Parsed<(&[u8], u32)> {
         let cell = self.cell(&["processnamepid"])?;
         let (name, pid) = cell.split_at(memchr::memrchr(b'(', cell).unwrap_or(0));
-        let pid = pid.get(1..pid.len().saturating_sub(1)).and_then(|pid| text::number(pid.trim_ascii(), 10));
-        Ok((clean(name), pid.ok_or("its process is not like `name.exe ( 288)`")? as u32))
+        let pid = pid
+            .get(1..pid.len().saturating_sub(1))
+            .and_then(|pid| text::number(pid.trim_ascii(), 10));
+        Ok((
+            clean(name),
+            pid.ok_or("its process is not like `name.exe ( 288)`")? as u32,
+        ))
     }
 }
 
@@ -112,12 +137,19 @@ impl Dump {
     fn end_stack(&mut self) {
         if !self.stack.is_empty() {
             self.stack.sort_by_key(|(number, _)| *number);
-            self.trace.walks.add(self.walk.0, self.walk.1, self.stack.drain(..).map(|(_, frame)| frame));
+            self.trace.walks.add(
+                self.walk.0,
+                self.walk.1,
+                self.stack.drain(..).map(|(_, frame)| frame),
+            );
         }
     }
 
     fn frame(&mut self, row: &Row) -> Parsed<()> {
-        let (walk, address) = ((row.time()?, row.number(&["threadid"])? as u32), row.number(&["address"])?);
+        let (walk, address) = (
+            (row.time()?, row.number(&["threadid"])? as u32),
+            row.number(&["address"])?,
+        );
         let number = row.number(&["no"])?;
         if walk != self.walk || number == self.first_number {
             self.end_stack();
@@ -126,13 +158,20 @@ impl Dump {
         let name = row.cell(&["imagefunction"])?.to_vec();
         let image = name.split(|byte| *byte == b'!').next().unwrap_or_default();
         let is_kernel = image.ends_with(b".sys")
-            || [&b"ntoskrnl"[..], b"ntkrnl", b"hal.", b"halmacpi"].iter().any(|own| image.starts_with(own));
+            || [&b"ntoskrnl"[..], b"ntkrnl", b"hal.", b"halmacpi"]
+                .iter()
+                .any(|own| image.starts_with(own));
         self.walk = walk;
         if address < 1 << 63 && !is_kernel {
-            let frame = *self.frames.entry((address, name)).or_insert_with_key(|(_, name)| {
-                self.trace.named.push((address, text::decode(name).into_owned()));
-                self.trace.named.len() as u64 - 1
-            });
+            let frame = *self
+                .frames
+                .entry((address, name))
+                .or_insert_with_key(|(_, name)| {
+                    self.trace
+                        .named
+                        .push((address, text::decode(name).into_owned()));
+                    self.trace.named.len() as u64 - 1
+                });
             self.stack.push((number, frame));
         }
         limits::DEPTH.check(self.stack.len())
@@ -145,22 +184,34 @@ impl Dump {
         );
         let life = |moment| {
             let (name, pid) = row.process()?;
-            Ok::<_, String>(Life { time: row.time()?, pid, name: text::decode(name).into_owned(), moment })
+            Ok::<_, String>(Life {
+                time: row.time()?,
+                pid,
+                name: text::decode(name).into_owned(),
+                moment,
+            })
         };
         let action = match kind {
             b"stack" => return self.frame(row),
             b"heapcreate" => Action::Create,
-            b"heapalloc" => Action::Alloc { address: address()?, size: size()? },
+            b"heapalloc" => Action::Alloc {
+                address: address()?,
+                size: size()?,
+            },
             b"heaprealloc" => Action::Realloc {
                 address: row.number(&["newaddress", "newallocaddress", "newaddr", "address"])?,
                 old: row.number(&["oldaddress", "oldallocaddress", "oldaddr"])?,
                 size: row.number(&["newsize", "newallocsize", "size"])?,
             },
-            b"heapfree" => Action::Free { address: address()? },
+            b"heapfree" => Action::Free {
+                address: address()?,
+            },
             b"heapdestroy" => Action::Destroy,
             b"p-start" | b"p-end" | b"p-dcstart" | b"p-dcend" => {
-                let status =
-                    row.number(&["status", "exitstatus", "exitcode"]).ok().map(|status| status as u32);
+                let status = row
+                    .number(&["status", "exitstatus", "exitcode"])
+                    .ok()
+                    .map(|status| status as u32);
                 self.trace.lives.push(life(match kind {
                     b"p-start" => Moment::Started,
                     b"p-end" => Moment::Ended(status),
@@ -170,11 +221,20 @@ impl Dump {
                 return Ok(());
             }
             _ => {
-                let (base, path) =
-                    (address()?, text::decode(row.cell(&["filename"])?).trim_matches('"').into());
-                let (size, stamp) =
-                    (row.number(&["endaddr"])?.saturating_sub(base), row.number(&["timedatestamp"]));
-                let timestamp = stamp.ok().map(|stamp| stamp as u32).filter(|stamp| *stamp != 0);
+                let (base, path) = (
+                    address()?,
+                    text::decode(row.cell(&["filename"])?)
+                        .trim_matches('"')
+                        .into(),
+                );
+                let (size, stamp) = (
+                    row.number(&["endaddr"])?.saturating_sub(base),
+                    row.number(&["timedatestamp"]),
+                );
+                let timestamp = stamp
+                    .ok()
+                    .map(|stamp| stamp as u32)
+                    .filter(|stamp| *stamp != 0);
                 self.trace.images.push(Image {
                     time: row.time()?,
                     pid: row.process()?.1,
@@ -186,11 +246,20 @@ impl Dump {
                 return Ok(());
             }
         };
-        let (pid, heap) = (row.process()?.1, row.number(&["heaphandle", "heap", "handle", "hheap"])?);
+        let (pid, heap) = (
+            row.process()?.1,
+            row.number(&["heaphandle", "heap", "handle", "hheap"])?,
+        );
         if self.named.replace(pid) != Some(pid) {
             self.trace.lives.push(life(Moment::Seen)?);
         }
-        self.trace.heap_event(row.time()?, pid, row.number(&["threadid"])? as u32, heap, action);
+        self.trace.heap_event(
+            row.time()?,
+            pid,
+            row.number(&["threadid"])? as u32,
+            heap,
+            action,
+        );
         Ok(())
     }
 }
@@ -203,16 +272,22 @@ fn losses(line: &[u8]) -> u64 {
         let rest = line[memchr::memmem::find(line, label)? + label.len()..].trim_ascii_start();
         text::number(rest.split(|byte| !byte.is_ascii_digit()).next()?, 10)
     };
-    count(b"Events Lost:").unwrap_or(0).saturating_add(count(b"Buffers lost:").unwrap_or(0))
+    count(b"Events Lost:")
+        .unwrap_or(0)
+        .saturating_add(count(b"Buffers lost:").unwrap_or(0))
 }
 
 pub fn collect(input: Input) -> Result<Trace> {
     let (mut lines, mut dump) = (Lines::new(input), Dump::default());
-    let mut headers: FxHashMap<&[u8], Vec<String>> =
-        TYPES.split(' ').map(|kind| (kind.as_bytes(), Vec::new())).collect();
+    let mut headers: FxHashMap<&[u8], Vec<String>> = TYPES
+        .split(' ')
+        .map(|kind| (kind.as_bytes(), Vec::new()))
+        .collect();
     while lines.advance()? {
         let line = text::trim(lines.line());
-        let Some(separator) = separator(line) else { continue };
+        let Some(separator) = separator(line) else {
+            continue;
+        };
         let cells = |most| line.splitn(most, move |byte| *byte == separator).map(clean);
         let kind = cells(2).next().unwrap_or_default().to_ascii_lowercase();
         let Some(names) = headers.get_mut(&kind[..]) else {
@@ -245,7 +320,9 @@ pub fn collect(input: Input) -> Result<Trace> {
                     "{} is cut off at line {}, so the last frees may be missing. Dump the trace again.",
                     lines.name, lines.number
                 );
-                dump.trace.blind_spots.push(BlindSpot::severe("cut_off", message));
+                dump.trace
+                    .blind_spots
+                    .push(BlindSpot::severe("cut_off", message));
             }
             Err(why) if kind == b"stack" || kind.starts_with(b"heap") => {
                 return Err(lines.error(format!("{why}; report on the .etl itself, or dump it again with `xperf -i X.etl -symbols -o X.csv -a dumper`")));

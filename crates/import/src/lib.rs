@@ -77,7 +77,13 @@ pub enum Kind {
 impl Kind {
     /// What a person calls one.
     pub fn name(self) -> &'static str {
-        ["a perfmon log", "a UMDH log", "a UMDH comparison", "an ETL trace", "an xperf dump"][self as usize]
+        [
+            "a perfmon log",
+            "a UMDH log",
+            "a UMDH comparison",
+            "an ETL trace",
+            "an xperf dump",
+        ][self as usize]
     }
 }
 
@@ -95,7 +101,9 @@ pub struct Input<'a> {
 }
 
 fn recognise_text(head: &str) -> Option<Kind> {
-    let mut lines = head.split(['\r', '\n']).map(|line| text::trim(line.as_bytes()));
+    let mut lines = head
+        .split(['\r', '\n'])
+        .map(|line| text::trim(line.as_bytes()));
     let told = lines.find_map(|line| {
         (umdh::recognise(line))
             .or(perfmon::is_header(line).then_some(Kind::Perfmon))
@@ -109,7 +117,9 @@ impl<'a> Input<'a> {
     pub fn open(name: &str, mut file: impl Read + 'a) -> io::Result<Self> {
         let (mut head, mut utf16, mut kind) = (Vec::new(), None, None);
         for len in HEADS {
-            file.by_ref().take(len - head.len() as u64).read_to_end(&mut head)?;
+            file.by_ref()
+                .take(len - head.len() as u64)
+                .read_to_end(&mut head)?;
             // A recording may hold any text.
             if recording::file::recognise(&head) {
                 break;
@@ -122,7 +132,13 @@ impl<'a> Input<'a> {
             }
         }
         let bytes = Box::new(Cursor::new(head).chain(file));
-        Ok(Input { kind, name: name.into(), bytes, utf16, has_damaged_tail: Rc::default() })
+        Ok(Input {
+            kind,
+            name: name.into(),
+            bytes,
+            utf16,
+            has_damaged_tail: Rc::default(),
+        })
     }
 }
 
@@ -137,20 +153,28 @@ pub struct Imported {
 
 /// Reads files of one kind: consecutive perfmon logs, a series of UMDH logs, or one of any other.
 pub fn read(inputs: Vec<Input>, options: &Options) -> Result<Imported> {
-    let tails =
-        Vec::from_iter(inputs.iter().map(|input| (input.name.clone(), input.has_damaged_tail.clone())));
+    let tails = Vec::from_iter(
+        inputs
+            .iter()
+            .map(|input| (input.name.clone(), input.has_damaged_tail.clone())),
+    );
     let mut imported = read_by_kind(inputs, options)?;
     for (name, _) in tails.iter().filter(|(_, is_damaged)| is_damaged.get()) {
         let message = format!(
             "{name} is damaged (it goes on with what is not text), so this report covers only the part before that. Copy it again, or record again."
         );
-        add(&mut imported.recording, Entry::BlindSpot(BlindSpot::severe("damaged_recording", message)));
+        add(
+            &mut imported.recording,
+            Entry::BlindSpot(BlindSpot::severe("damaged_recording", message)),
+        );
     }
     Ok(imported)
 }
 
 fn read_by_kind(mut inputs: Vec<Input>, options: &Options) -> Result<Imported> {
-    let Some(first) = inputs.first() else { return Ok(Imported::default()) };
+    let Some(first) = inputs.first() else {
+        return Ok(Imported::default());
+    };
     let unknown = |input: &Input| {
         Error::of(
             &input.name,
@@ -160,31 +184,50 @@ fn read_by_kind(mut inputs: Vec<Input>, options: &Options) -> Result<Imported> {
     let kind = first.kind.ok_or_else(|| unknown(first))?;
     if let Some(other) = inputs.iter().find(|other| other.kind != first.kind) {
         let what = other.kind.ok_or_else(|| unknown(other))?.name();
-        let message =
-            format!("this is {what}, and {} is {}; give files of one kind", first.name, kind.name());
+        let message = format!(
+            "this is {what}, and {} is {}; give files of one kind",
+            first.name,
+            kind.name()
+        );
         return Err(Error::of(&other.name, message));
     }
-    limits::FILES.check(inputs.len()).map_err(|excess| Error::of(&first.name, excess))?;
+    limits::FILES
+        .check(inputs.len())
+        .map_err(|excess| Error::of(&first.name, excess))?;
     let recording = match kind {
         Kind::UmdhLog => return umdh::read_logs(inputs, options.in_order),
         Kind::Perfmon => perfmon::read(inputs, options)?,
         _ if inputs.len() > 1 => {
-            let fix = if kind == Kind::Etl { ", or join them with `xperf -merge`" } else { "" };
-            let message = format!("{} is read alone; give it to `unbury report` by itself{fix}", kind.name());
+            let fix = if kind == Kind::Etl {
+                ", or join them with `xperf -merge`"
+            } else {
+                ""
+            };
+            let message = format!(
+                "{} is read alone; give it to `unbury report` by itself{fix}",
+                kind.name()
+            );
             return Err(Error::of(&first.name, message));
         }
         Kind::UmdhComparison => umdh::read_comparison(inputs.remove(0), options)?,
         Kind::Etl => replay(inputs.remove(0), etl::collect)?,
         Kind::Dumper => replay(inputs.remove(0), dumper::collect)?,
     };
-    Ok(Imported { recording, overheads: Vec::new() })
+    Ok(Imported {
+        recording,
+        overheads: Vec::new(),
+    })
 }
 
 fn replay(input: Input, collect: fn(Input) -> Result<trace::Trace>) -> Result<Recording> {
     let name = input.name.clone();
-    collect(input)?.replay().map_err(|why| Error::of(&name, why))
+    collect(input)?
+        .replay()
+        .map_err(|why| Error::of(&name, why))
 }
 
 fn add(recording: &mut Recording, entry: Entry) {
-    recording.apply(entry).expect("a reader adds only valid entries");
+    recording
+        .apply(entry)
+        .expect("a reader adds only valid entries");
 }

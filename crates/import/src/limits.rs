@@ -15,7 +15,11 @@ const SHORTER: &str = "record a shorter stretch, or fewer processes";
 
 pub const FILES: Limit = limit(500, "files", "give fewer at once");
 pub const LINE: Limit = limit(16 << 20, "bytes in one line", DAMAGED);
-pub const PROCESSES: Limit = limit(20_000, "processes", "log fewer, or pick some with `relog -c`");
+pub const PROCESSES: Limit = limit(
+    20_000,
+    "processes",
+    "log fewer, or pick some with `relog -c`",
+);
 pub const MODULES: Limit = limit(1_000_000, "modules", DAMAGED);
 pub const STACKS: Limit = limit(4_000_000, "stacks", SHORTER);
 pub const FRAMES: Limit = limit(64_000_000, "frames in all stacks", SHORTER);
@@ -29,6 +33,9 @@ impl Limit {
         if count <= self.most {
             return Ok(());
         }
-        Err(format!("there are more than {} {}, which is unbury's limit; {}", self.most, self.what, self.fix))
+        Err(format!(
+            "there are more than {} {}, which is unbury's limit; {}",
+            self.most, self.what, self.fix
+        ))
     }
 }

@@ -23,7 +23,10 @@ pub fn origin(path: &str) -> Origin {
     let folders = ["\\winnt", "\\systemroot"];
     Origin::of_windows_library(
         inside,
-        folders.iter().find(|one| inside.starts_with(**one)).unwrap_or(&"\\windows"),
+        folders
+            .iter()
+            .find(|one| inside.starts_with(**one))
+            .unwrap_or(&"\\windows"),
     )
 }
 
@@ -33,8 +36,18 @@ fn origin_by_name(name: &str) -> Origin {
     let stem = lower.trim_end_matches(".dll");
     match SYSTEM.split(' ').any(|system| system == stem) {
         true => Origin::System,
-        false if ["libc.so", "ld-linux"].iter().any(|runtime| stem.starts_with(runtime)) => Origin::Runtime,
-        false => origin(&if stem.ends_with(".exe") { lower } else { format!("{stem}.dll") }),
+        false
+            if ["libc.so", "ld-linux"]
+                .iter()
+                .any(|runtime| stem.starts_with(runtime)) =>
+        {
+            Origin::Runtime
+        }
+        false => origin(&if stem.ends_with(".exe") {
+            lower
+        } else {
+            format!("{stem}.dll")
+        }),
     }
 }
 
@@ -54,11 +67,15 @@ impl Stacks {
 
     pub fn module(&mut self, module: Module, image: Option<PeImage>) -> ModuleId {
         let next = ModuleId(self.recording.modules.len() as u32);
-        let id =
-            *self.modules.entry((module.path.clone(), module.build_id.clone(), module.bias)).or_insert(next);
+        let id = *self
+            .modules
+            .entry((module.path.clone(), module.build_id.clone(), module.bias))
+            .or_insert(next);
         if id == next {
             self.add(Entry::Module(module));
-            image.into_iter().for_each(|image| self.add(Entry::PeImage(id, image)));
+            image
+                .into_iter()
+                .for_each(|image| self.add(Entry::PeImage(id, image)));
         }
         id
     }
@@ -71,7 +88,10 @@ impl Stacks {
     /// The frame of the call that returns to `address`.
     pub fn returning_to(&mut self, address: u64, module: Option<ModuleId>) -> FrameId {
         let bias = module.map_or(0, |module| self.recording.modules[module.index()].bias);
-        let frame = Frame { module, offset: address.saturating_sub(1).saturating_sub(bias) };
+        let frame = Frame {
+            module,
+            offset: address.saturating_sub(1).saturating_sub(bias),
+        };
         self.frames.get(&frame).copied().unwrap_or_else(|| {
             let id = self.new_frame(frame);
             self.frames.insert(frame, id);
@@ -87,11 +107,25 @@ impl Stacks {
         let (module, rest) = text.split_once('!').unwrap_or(("", text));
         let (function, distance, source) = split_function(rest);
         let origin = origin_by_name(module);
-        let module = Module { path: module.into(), build_id: Vec::new(), bias: 0, first_tick: 0, origin };
+        let module = Module {
+            path: module.into(),
+            build_id: Vec::new(),
+            bias: 0,
+            first_tick: 0,
+            origin,
+        };
         let module = Some(self.module(module, None));
-        let frame = self.new_frame(Frame { module, offset: Frame::IN_FUNCTION | distance });
+        let frame = self.new_frame(Frame {
+            module,
+            offset: Frame::IN_FUNCTION | distance,
+        });
         let (file, line) = source.unzip();
-        let symbol = Symbol { mangled: None, name: Some(function.into()), file: file.map(Into::into), line };
+        let symbol = Symbol {
+            mangled: None,
+            name: Some(function.into()),
+            file: file.map(Into::into),
+            line,
+        };
         self.add(Entry::Symbols(frame, vec![symbol]));
         self.named.insert(text.into(), frame);
         frame
@@ -101,7 +135,13 @@ impl Stacks {
     pub fn stack(&mut self, frames: &[FrameId], end: Stack) -> Result<Stack, String> {
         limits::FRAMES.check(self.recording.nodes.len() + frames.len())?;
         Ok(frames.iter().rev().fold(end, |callers, frame| {
-            let (node, nodes) = (Node { frame: *frame, callers }, &mut self.recording.nodes);
+            let (node, nodes) = (
+                Node {
+                    frame: *frame,
+                    callers,
+                },
+                &mut self.recording.nodes,
+            );
             Stack::Node(*self.nodes.entry(node).or_insert_with(|| {
                 nodes.push(node);
                 NodeId(nodes.len() as u32 - 1)
@@ -115,12 +155,15 @@ impl Stacks {
 fn split_function(text: &str) -> (&str, u64, Option<(&str, u32)>) {
     let with_offset = text.match_indices('+').find_map(|(plus, _)| {
         let rest = &text[plus + 1..];
-        let (distance, rest) = rest.split_at(rest.bytes().take_while(u8::is_ascii_alphanumeric).count());
+        let (distance, rest) =
+            rest.split_at(rest.bytes().take_while(u8::is_ascii_alphanumeric).count());
         let (function, distance) = (&text[..plus], hex(distance.as_bytes())?);
         match rest.trim_start().split_at_checked(1) {
             None if rest.is_empty() => Some((function, distance, None)),
             Some(("(", source)) => {
-                let source = source.strip_suffix(')').and_then(|source| source.rsplit_once(','));
+                let source = source
+                    .strip_suffix(')')
+                    .and_then(|source| source.rsplit_once(','));
                 Some((
                     function,
                     distance,

@@ -31,14 +31,20 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     str::from_utf8(bytes).map(Cow::from).unwrap_or_else(|_| {
         let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
         detector.feed(bytes, true);
-        detector.guess(None, Utf8Detection::Deny).decode_without_bom_handling(bytes).0
+        detector
+            .guess(None, Utf8Detection::Deny)
+            .decode_without_bom_handling(bytes)
+            .0
     })
 }
 
 /// A whole file as text, whatever its encoding and line ends.
 pub fn plain_text(bytes: &[u8]) -> String {
     let text = utf16(bytes).map_or_else(|| decode(bytes), |encoding| encoding.decode(bytes).0);
-    text.trim_end_matches(['\0', '\x1a']).replace("\r\n", "\n").replace('\r', "\n").replace('\u{feff}', "")
+    text.trim_end_matches(['\0', '\x1a'])
+        .replace("\r\n", "\n")
+        .replace('\r', "\n")
+        .replace('\u{feff}', "")
 }
 
 /// A line without the spaces around it, a byte-order mark, an end-of-file mark or zeros.
@@ -58,7 +64,8 @@ pub fn trim(line: &[u8]) -> &[u8] {
 #[inline]
 pub fn number(digits: &[u8], base: u32) -> Option<u64> {
     let add = |sum: u64, digit: &u8| {
-        sum.checked_mul(base.into())?.checked_add(char::from(*digit).to_digit(base)?.into())
+        sum.checked_mul(base.into())?
+            .checked_add(char::from(*digit).to_digit(base)?.into())
     };
     digits.first().and(digits.iter().try_fold(0, add))
 }
@@ -73,9 +80,12 @@ pub fn hex(word: &[u8]) -> Option<u64> {
 fn is_filler(bytes: &[u8]) -> bool {
     // One random byte in nine is a control character. A log has none but its tabs and line ends.
     const MOST_CONTROLS: usize = SAMPLE / 16;
-    let controls = bytes.iter().filter(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace());
+    let controls = bytes
+        .iter()
+        .filter(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace());
     // Padding with spaces or separators is text.
-    let is_repeated = !b" \t\r\n,;".contains(&bytes[0]) && bytes.iter().all(|byte| *byte == bytes[0]);
+    let is_repeated =
+        !b" \t\r\n,;".contains(&bytes[0]) && bytes.iter().all(|byte| *byte == bytes[0]);
     controls.count() > MOST_CONTROLS || is_repeated || bytes.iter().all(|byte| !byte.is_ascii())
 }
 
@@ -96,7 +106,15 @@ pub struct Lines<'a> {
 }
 
 impl<'a> Lines<'a> {
-    pub fn new(Input { name, bytes, utf16, has_damaged_tail, .. }: Input<'a>) -> Self {
+    pub fn new(
+        Input {
+            name,
+            bytes,
+            utf16,
+            has_damaged_tail,
+            ..
+        }: Input<'a>,
+    ) -> Self {
         let input = match utf16 {
             Some(_) => Box::new(DecodeReaderBytesBuilder::new().encoding(utf16).build(bytes)),
             None => bytes,
@@ -174,7 +192,11 @@ impl<'a> Lines<'a> {
         };
         self.unread = 0..kept + read;
         if read >= SAMPLE {
-            self.hole = if is_filler(&self.buffer[kept..kept + SAMPLE]) { self.hole + read } else { 0 };
+            self.hole = if is_filler(&self.buffer[kept..kept + SAMPLE]) {
+                self.hole + read
+            } else {
+                0
+            };
         }
         Ok(read > 0)
     }

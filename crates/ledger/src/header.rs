@@ -275,7 +275,9 @@ impl Mailbox {
 
     /// Marks `request` as answered, unless another has taken its place.
     pub fn finish(&self, request: Request) {
-        let _ = self.request.compare_exchange(request as u32, 0, Release, Relaxed);
+        let _ = self
+            .request
+            .compare_exchange(request as u32, 0, Release, Relaxed);
     }
 }
 
@@ -290,7 +292,9 @@ impl Header {
 impl Layout {
     /// The regions of private memory that the agent has taken.
     pub fn taken_regions(&self) -> impl Iterator<Item = &Span> {
-        self.regions.iter().take(self.region_count.load(Relaxed) as usize)
+        self.regions
+            .iter()
+            .take(self.region_count.load(Relaxed) as usize)
     }
 
     /// Whether it is that of a forked child, which numbers its stacks on from its parent's.
@@ -304,29 +308,61 @@ impl Layout {
     }
 
     fn sum(&self) -> u64 {
-        let spans = [&self.agent, &self.libc, &self.allocator, &self.allocator_tls];
-        let words = (self.tables.iter().chain(&self.pool_tables).chain([&self.pool_call, &self.static_tls]))
-            .chain(spans.into_iter().flat_map(|span| [&span.start, &span.end]))
-            .chain(self.processor.words())
-            .map(|word| word.load(Relaxed))
-            .chain([self.first_stack.load(Relaxed).into()]);
-        words.fold(MAGIC, |sum, word| (sum ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29)) | 1
+        let spans = [
+            &self.agent,
+            &self.libc,
+            &self.allocator,
+            &self.allocator_tls,
+        ];
+        let words = (self
+            .tables
+            .iter()
+            .chain(&self.pool_tables)
+            .chain([&self.pool_call, &self.static_tls]))
+        .chain(spans.into_iter().flat_map(|span| [&span.start, &span.end]))
+        .chain(self.processor.words())
+        .map(|word| word.load(Relaxed))
+        .chain([self.first_stack.load(Relaxed).into()]);
+        words.fold(MAGIC, |sum, word| {
+            (sum ^ word)
+                .wrapping_mul(0x9e37_79b9_7f4a_7c15)
+                .rotate_left(29)
+        }) | 1
     }
 
     /// Copies what a forked child has in common with its `parent`.
     pub fn inherit(&self, parent: &Layout) {
         fn spans(layout: &Layout) -> [&Span; 4] {
-            [&layout.agent, &layout.libc, &layout.allocator, &layout.allocator_tls]
+            [
+                &layout.agent,
+                &layout.libc,
+                &layout.allocator,
+                &layout.allocator_tls,
+            ]
         }
-        spans(self).into_iter().zip(spans(parent)).for_each(|(own, theirs)| own.set(theirs.get()));
-        let facts = self.processor.words().into_iter().zip(parent.processor.words());
+        spans(self)
+            .into_iter()
+            .zip(spans(parent))
+            .for_each(|(own, theirs)| own.set(theirs.get()));
+        let facts = self
+            .processor
+            .words()
+            .into_iter()
+            .zip(parent.processor.words());
         facts.for_each(|(own, theirs)| own.store(theirs.load(Relaxed), Relaxed));
-        self.pool_call.store(parent.pool_call.load(Relaxed), Relaxed);
-        self.suppressions.store(parent.suppressions.load(Relaxed), Relaxed);
-        self.static_tls.store(parent.static_tls.load(Relaxed), Relaxed);
-        self.own_allocator.store(parent.own_allocator.load(Relaxed), Relaxed);
+        self.pool_call
+            .store(parent.pool_call.load(Relaxed), Relaxed);
+        self.suppressions
+            .store(parent.suppressions.load(Relaxed), Relaxed);
+        self.static_tls
+            .store(parent.static_tls.load(Relaxed), Relaxed);
+        self.own_allocator
+            .store(parent.own_allocator.load(Relaxed), Relaxed);
         self.late.store(parent.late.load(Relaxed), Relaxed);
-        self.hooked.iter().zip(&parent.hooked).for_each(|(own, theirs)| own.set(theirs.get()));
+        self.hooked
+            .iter()
+            .zip(&parent.hooked)
+            .for_each(|(own, theirs)| own.set(theirs.get()));
     }
 }
 

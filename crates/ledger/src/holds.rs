@@ -45,9 +45,14 @@ impl Holds {
         let claim = |slot: &&Hold| slot.key.compare_exchange(0, key, AcqRel, Relaxed).is_ok();
         let slot = self.find(key).or_else(|| self.window(key).find(claim));
         // A full window has, as a rule, requests whose end the program read without a call.
-        let Some(slot) = slot.or_else(|| self.window(key).next()) else { return };
+        let Some(slot) = slot.or_else(|| self.window(key).next()) else {
+            return;
+        };
         slot.thread.store(thread, Relaxed);
-        slot.pointers.iter().zip(pointers).for_each(|(place, pointer)| place.store(pointer, Relaxed));
+        slot.pointers
+            .iter()
+            .zip(pointers)
+            .for_each(|(place, pointer)| place.store(pointer, Relaxed));
         slot.key.store(key, Release);
     }
 
@@ -60,7 +65,14 @@ impl Holds {
 
     /// The slots that are in use.
     pub fn iter(&self) -> impl Iterator<Item = &Hold> {
-        let len = if self.is_used.load(Relaxed) == 0 { 0 } else { SLOTS };
-        self.slots.iter().take(len).filter(|slot| slot.key.load(Acquire) != 0)
+        let len = if self.is_used.load(Relaxed) == 0 {
+            0
+        } else {
+            SLOTS
+        };
+        self.slots
+            .iter()
+            .take(len)
+            .filter(|slot| slot.key.load(Acquire) != 0)
     }
 }

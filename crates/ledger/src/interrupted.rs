@@ -18,7 +18,11 @@ pub const ROOMS_SYMBOL: &str = "unbury_rooms";
 /// How many there are. Further calls take as much of their thread's own stack.
 pub const ROOMS: usize = 256;
 /// The bytes for one call: the program's registers, and about 1.7 times the stack that the agent needs.
-pub const ROOM_LEN: usize = if cfg!(target_arch = "x86_64") { 3072 } else { 4096 };
+pub const ROOM_LEN: usize = if cfg!(target_arch = "x86_64") {
+    3072
+} else {
+    4096
+};
 /// The result of a call that was interrupted before it had done anything.
 pub const INTERRUPTED: i64 = -EINTR as i64;
 /// The signals that stay open while the agent works. Blocking a fault makes it fatal.
@@ -95,7 +99,11 @@ pub enum Buffer {
 #[allow(missing_docs)]
 pub enum Kind {
     /// Moves bytes through the descriptor in its first argument.
-    Transfer { is_sending: bool, buffer: Buffer, flags: Option<usize> },
+    Transfer {
+        is_sending: bool,
+        buffer: Buffer,
+        flags: Option<usize>,
+    },
     /// Moves bytes from one descriptor to another.
     Copy { from: usize, to: usize, len: usize },
     /// `getrandom`.
@@ -117,7 +125,11 @@ pub enum Kind {
 }
 
 /// `io_pgetevents`, which the `libc` crate does not name.
-pub const SYS_IO_PGETEVENTS: c_long = if cfg!(target_arch = "x86_64") { 333 } else { 292 };
+pub const SYS_IO_PGETEVENTS: c_long = if cfg!(target_arch = "x86_64") {
+    333
+} else {
+    292
+};
 /// `sendfile`, which the `libc` crate does not name for aarch64.
 const SYS_SENDFILE: c_long = if cfg!(target_arch = "x86_64") { 40 } else { 71 };
 
@@ -125,8 +137,16 @@ impl Kind {
     /// The kind of a system call.
     #[allow(non_upper_case_globals)]
     pub fn of(number: u64) -> Option<Kind> {
-        let sends = |buffer, flags| Kind::Transfer { is_sending: true, buffer, flags };
-        let receives = |buffer, flags| Kind::Transfer { is_sending: false, buffer, flags };
+        let sends = |buffer, flags| Kind::Transfer {
+            is_sending: true,
+            buffer,
+            flags,
+        };
+        let receives = |buffer, flags| Kind::Transfer {
+            is_sending: false,
+            buffer,
+            flags,
+        };
         Some(match number as c_long {
             SYS_write => sends(Buffer::Plain, None),
             SYS_writev | SYS_pwritev2 => sends(Buffer::Vector, None),
@@ -138,20 +158,52 @@ impl Kind {
             SYS_recvfrom => receives(Buffer::Plain, Some(3)),
             SYS_recvmsg => receives(Buffer::Message, Some(2)),
             SYS_recvmmsg => receives(Buffer::Messages, Some(3)),
-            SYS_SENDFILE => Kind::Copy { from: 1, to: 0, len: 3 },
-            SYS_splice | SYS_copy_file_range => Kind::Copy { from: 0, to: 2, len: 4 },
+            SYS_SENDFILE => Kind::Copy {
+                from: 1,
+                to: 0,
+                len: 3,
+            },
+            SYS_splice | SYS_copy_file_range => Kind::Copy {
+                from: 0,
+                to: 2,
+                len: 4,
+            },
             SYS_getrandom => Kind::Random,
             SYS_accept | SYS_accept4 => Kind::Connection { is_sending: false },
             SYS_connect => Kind::Connection { is_sending: true },
             #[cfg(target_arch = "x86_64")]
-            SYS_epoll_wait => Kind::Milliseconds { timeout: 3, mask: None },
-            SYS_epoll_pwait => Kind::Milliseconds { timeout: 3, mask: Some(4) },
-            SYS_epoll_pwait2 => Kind::Timespec { timeout: 3, mask: Some(4) },
-            SYS_rt_sigtimedwait => Kind::Timespec { timeout: 2, mask: None },
-            SYS_semtimedop => Kind::Timespec { timeout: 3, mask: None },
-            SYS_ppoll => Kind::Masked { mask: 3, is_indirect: false },
-            SYS_pselect6 => Kind::Masked { mask: 5, is_indirect: true },
-            SYS_rt_sigsuspend => Kind::Masked { mask: 0, is_indirect: false },
+            SYS_epoll_wait => Kind::Milliseconds {
+                timeout: 3,
+                mask: None,
+            },
+            SYS_epoll_pwait => Kind::Milliseconds {
+                timeout: 3,
+                mask: Some(4),
+            },
+            SYS_epoll_pwait2 => Kind::Timespec {
+                timeout: 3,
+                mask: Some(4),
+            },
+            SYS_rt_sigtimedwait => Kind::Timespec {
+                timeout: 2,
+                mask: None,
+            },
+            SYS_semtimedop => Kind::Timespec {
+                timeout: 3,
+                mask: None,
+            },
+            SYS_ppoll => Kind::Masked {
+                mask: 3,
+                is_indirect: false,
+            },
+            SYS_pselect6 => Kind::Masked {
+                mask: 5,
+                is_indirect: true,
+            },
+            SYS_rt_sigsuspend => Kind::Masked {
+                mask: 0,
+                is_indirect: false,
+            },
             SYS_io_getevents | SYS_IO_PGETEVENTS => Kind::Events,
             SYS_io_uring_enter => Kind::Ring,
             _ => return None,
@@ -169,7 +221,9 @@ impl Interrupted {
     /// The `MSG_` flags of a transfer.
     pub fn flags(&self) -> c_int {
         match Kind::of(self.number) {
-            Some(Kind::Transfer { flags: Some(place), .. }) => self.arguments[place] as c_int,
+            Some(Kind::Transfer {
+                flags: Some(place), ..
+            }) => self.arguments[place] as c_int,
             _ => 0,
         }
     }
@@ -179,12 +233,16 @@ impl Interrupted {
     pub fn may_be_unfinished(&self) -> bool {
         let arguments = &self.arguments;
         let did_nothing = self.result == INTERRUPTED;
-        let did_less_than = |wanted: u64| did_nothing || self.result > 0 && (self.result as u64) < wanted;
+        let did_less_than =
+            |wanted: u64| did_nothing || self.result > 0 && (self.result as u64) < wanted;
         let is_given = |place: Option<usize>| place.is_some_and(|place| arguments[place] != 0);
         match Kind::of(self.number) {
             None => false,
             Some(Kind::Transfer { .. }) if self.flags() & MSG_DONTWAIT != 0 => false,
-            Some(Kind::Transfer { buffer: Buffer::Plain, .. }) => did_less_than(arguments[2]),
+            Some(Kind::Transfer {
+                buffer: Buffer::Plain,
+                ..
+            }) => did_less_than(arguments[2]),
             Some(Kind::Transfer { .. }) => did_less_than(u64::MAX),
             Some(Kind::Copy { len, .. }) => did_less_than(arguments[len]),
             Some(Kind::Random) => did_less_than(arguments[1]),
@@ -198,7 +256,8 @@ impl Interrupted {
             Some(Kind::Masked { mask, .. }) => did_nothing && is_given(Some(mask)),
             Some(Kind::Events) => did_less_than(arguments[1]),
             Some(Kind::Ring) => {
-                let [_, to_submit, to_complete, flags, ..] = arguments.map(|word| u64::from(word as u32));
+                let [_, to_submit, to_complete, flags, ..] =
+                    arguments.map(|word| u64::from(word as u32));
                 // It does not wait unless all was submitted. A wait that is cut short then still returns that count.
                 let has_waited = did_nothing || self.result == to_submit as i64;
                 flags & RING_WAITS != 0 && to_complete > 0 && has_waited
@@ -214,7 +273,13 @@ mod tests {
     fn is_open(number: c_long, arguments: [i64; 4], result: i64) -> bool {
         let [a, b, c, d] = arguments.map(|word| word as u64);
         let arguments = [a, b, c, d, 0, 0];
-        Interrupted { number: number as u64, arguments, result, ..Default::default() }.may_be_unfinished()
+        Interrupted {
+            number: number as u64,
+            arguments,
+            result,
+            ..Default::default()
+        }
+        .may_be_unfinished()
     }
 
     #[test]

@@ -75,6 +75,9 @@ impl Tally {
 
     /// Unpacks a [`Tally::key`].
     pub fn split(key: u64) -> (u32, u32) {
-        (key as u32 & ((1 << crate::STACK_BITS) - 1), (key >> crate::STACK_BITS) as u32)
+        (
+            key as u32 & ((1 << crate::STACK_BITS) - 1),
+            (key >> crate::STACK_BITS) as u32,
+        )
     }
 }

@@ -51,15 +51,25 @@ impl Limits {
 
     /// The lower of the two sizes, if either is limited.
     pub fn lowest(&self) -> Option<(Limit, u64)> {
-        let both = [(Limit::AddressSpace, &self.address_space), (Limit::DataSize, &self.data_size)];
+        let both = [
+            (Limit::AddressSpace, &self.address_space),
+            (Limit::DataSize, &self.data_size),
+        ];
         let both = both.map(|(kind, bytes)| (kind, bytes.load(Relaxed)));
-        both.into_iter().filter(|(_, bytes)| *bytes != 0).min_by_key(|(_, bytes)| *bytes)
+        both.into_iter()
+            .filter(|(_, bytes)| *bytes != 0)
+            .min_by_key(|(_, bytes)| *bytes)
     }
 
     /// The limit for which tracking has stopped.
     pub fn shed(&self) -> Option<Limit> {
         let number = self.shed_for.load(SeqCst);
-        let all = [Limit::AddressSpace, Limit::DataSize, Limit::LockedMemory, Limit::ControlGroup];
+        let all = [
+            Limit::AddressSpace,
+            Limit::DataSize,
+            Limit::LockedMemory,
+            Limit::ControlGroup,
+        ];
         all.into_iter().find(|limit| *limit as u32 == number)
     }
 }

@@ -125,7 +125,10 @@ impl Patch {
 
     /// The patches of a list that are in use.
     pub fn used(patches: &[Patch]) -> &[Patch] {
-        patches.split(|patch| patch.role().is_none()).next().unwrap_or_default()
+        patches
+            .split(|patch| patch.role().is_none())
+            .next()
+            .unwrap_or_default()
     }
 
     /// Its role, unless it is unused.

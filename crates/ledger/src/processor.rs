@@ -43,6 +43,15 @@ impl Processor {
             break_variable,
             thread_count,
         } = self;
-        [machine, page, tags, descriptor, first_stack, break_start, break_variable, thread_count]
+        [
+            machine,
+            page,
+            tags,
+            descriptor,
+            first_stack,
+            break_start,
+            break_variable,
+            thread_count,
+        ]
     }
 }

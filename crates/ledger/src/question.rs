@@ -37,9 +37,12 @@ impl Answer {
     pub fn pack(self) -> u64 {
         let (kind, size, saved, body) = match self {
             Answer::NoData => (0, 0, 0, 0),
-            Answer::Frame { has_frame_pointer, size, saved, body } if size.max(body) <= FIELD => {
-                (2 + u64::from(has_frame_pointer), size, saved, body)
-            }
+            Answer::Frame {
+                has_frame_pointer,
+                size,
+                saved,
+                body,
+            } if size.max(body) <= FIELD => (2 + u64::from(has_frame_pointer), size, saved, body),
             _ => (1, 0, 0, 0),
         };
         ANSWERED
@@ -70,14 +73,32 @@ mod tests {
 
     #[test]
     fn an_answer_keeps_its_fields_and_is_never_taken_for_a_question() {
-        let frame =
-            |has_frame_pointer, size| Answer::Frame { has_frame_pointer, size, saved: u16::MAX, body: FIELD };
-        for answer in [Answer::NoData, Answer::Unknown, frame(true, 8), frame(false, FIELD)] {
-            assert_eq!((Answer::unpack(answer.pack()), Answer::wanted(answer.pack())), (Some(answer), None));
+        let frame = |has_frame_pointer, size| Answer::Frame {
+            has_frame_pointer,
+            size,
+            saved: u16::MAX,
+            body: FIELD,
+        };
+        for answer in [
+            Answer::NoData,
+            Answer::Unknown,
+            frame(true, 8),
+            frame(false, FIELD),
+        ] {
+            assert_eq!(
+                (Answer::unpack(answer.pack()), Answer::wanted(answer.pack())),
+                (Some(answer), None)
+            );
         }
-        assert_eq!(Answer::unpack(frame(false, FIELD + 1).pack()), Some(Answer::Unknown));
         assert_eq!(
-            (Answer::unpack(u32::MAX.into()), Answer::wanted(u32::MAX.into())),
+            Answer::unpack(frame(false, FIELD + 1).pack()),
+            Some(Answer::Unknown)
+        );
+        assert_eq!(
+            (
+                Answer::unpack(u32::MAX.into()),
+                Answer::wanted(u32::MAX.into())
+            ),
             (None, Some(u32::MAX))
         );
     }

@@ -143,9 +143,18 @@ impl MapChange {
     /// The change with this number.
     pub fn from_number(number: u32) -> Option<Self> {
         use MapChange::*;
-        [Unmapped, Allocator, Mapped, Reserved, Committed, Decommitted, Pinned, Excused]
-            .get(number as usize)
-            .copied()
+        [
+            Unmapped,
+            Allocator,
+            Mapped,
+            Reserved,
+            Committed,
+            Decommitted,
+            Pinned,
+            Excused,
+        ]
+        .get(number as usize)
+        .copied()
     }
 }
 
@@ -188,7 +197,9 @@ impl Frame {
 
     /// The resource that it stands for, if it does.
     pub fn resource(self) -> Option<Resource> {
-        [Resource::Thread, Resource::Handle].into_iter().find(|known| Self::of_resource(*known) == self)
+        [Resource::Thread, Resource::Handle]
+            .into_iter()
+            .find(|known| Self::of_resource(*known) == self)
     }
 
     /// The module's id.
@@ -205,7 +216,10 @@ impl Frame {
 impl Module {
     /// The bytes of its build id.
     pub fn build_id_bytes(&self) -> impl Iterator<Item = u8> {
-        self.build_id.iter().take(self.build_id_len.load(Relaxed) as usize).map(|byte| byte.load(Relaxed))
+        self.build_id
+            .iter()
+            .take(self.build_id_len.load(Relaxed) as usize)
+            .map(|byte| byte.load(Relaxed))
     }
 }
 
@@ -231,12 +245,20 @@ impl Span {
 impl Text {
     /// The bytes.
     pub fn iter(&self) -> impl Iterator<Item = u8> + '_ {
-        self.bytes.iter().take(self.len.load(Acquire) as usize).map(|byte| byte.load(Relaxed))
+        self.bytes
+            .iter()
+            .take(self.len.load(Acquire) as usize)
+            .map(|byte| byte.load(Relaxed))
     }
 
     /// Replaces the text, cutting it at [`TEXT_LEN`].
     pub fn set(&self, text: impl IntoIterator<Item = u8>) {
-        let len = self.bytes.iter().zip(text).map(|(slot, byte)| slot.store(byte, Relaxed)).count();
+        let len = self
+            .bytes
+            .iter()
+            .zip(text)
+            .map(|(slot, byte)| slot.store(byte, Relaxed))
+            .count();
         self.len.store(len as u32, Release);
     }
 }

@@ -12,8 +12,11 @@ const AUDIT_ARCH: u32 = 0xc000_003e;
 pub type Call = (&'static str, c_long, [c_int; 4]);
 
 /// What an attach calls to bring the agent and a ledger in.
-pub const INJECTING: &[Call] =
-    &[("memfd_create", SYS_memfd_create, [1, (MFD_CLOEXEC | MFD_ALLOW_SEALING) as c_int, 0, 0])];
+pub const INJECTING: &[Call] = &[(
+    "memfd_create",
+    SYS_memfd_create,
+    [1, (MFD_CLOEXEC | MFD_ALLOW_SEALING) as c_int, 0, 0],
+)];
 
 /// What the agent calls before an `exec` that it follows.
 pub const FOLLOWING: &[Call] = &[("faccessat", SYS_faccessat, [AT_FDCWD, 1, F_OK, 0])];
@@ -101,7 +104,11 @@ fn evaluate(filter: &[sock_filter], data: &[u32; 16]) -> Option<u32> {
     loop {
         let &sock_filter { code, jt, jf, k } = filter.get(next)?;
         let code = u32::from(code);
-        let (mode, operation, operand) = (code & 0xe0, code & 0xf0, if code & BPF_X == 0 { k } else { x });
+        let (mode, operation, operand) = (
+            code & 0xe0,
+            code & 0xf0,
+            if code & BPF_X == 0 { k } else { x },
+        );
         let load = || match mode {
             BPF_ABS => data.get(k as usize / 4).copied(),
             BPF_MEM => memory.get(k as usize).copied(),
@@ -142,13 +149,20 @@ fn evaluate(filter: &[sock_filter], data: &[u32; 16]) -> Option<u32> {
 fn action(filter: &[sock_filter], (_, number, arguments): &Call) -> Option<u32> {
     let mut data = [0; 16];
     (data[0], data[1]) = (*number as u32, AUDIT_ARCH);
-    data[4..].iter_mut().step_by(2).zip(arguments).for_each(|(low, value)| *low = *value as u32);
+    data[4..]
+        .iter_mut()
+        .step_by(2)
+        .zip(arguments)
+        .for_each(|(low, value)| *low = *value as u32);
     evaluate(filter, &data).map(|answer| answer & SECCOMP_RET_ACTION_FULL)
 }
 
 /// Whether a filter lets a call through, and does not even make it fail.
 pub fn allows(filter: &[sock_filter], call: &Call) -> bool {
-    matches!(action(filter, call), Some(SECCOMP_RET_ALLOW | SECCOMP_RET_LOG))
+    matches!(
+        action(filter, call),
+        Some(SECCOMP_RET_ALLOW | SECCOMP_RET_LOG)
+    )
 }
 
 /// Whether a filter leaves the agent all that it takes to catch a fatal signal.
@@ -158,15 +172,21 @@ pub fn allows_catching(filter: &[sock_filter]) -> bool {
 
 /// The first of the calls for which a filter kills or raises `SIGSYS`.
 pub fn fatal_call(filter: &[sock_filter], calls: &[Call]) -> Option<&'static str> {
-    const FATAL: [u32; 3] = [SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_KILL_THREAD, SECCOMP_RET_TRAP];
+    const FATAL: [u32; 3] = [
+        SECCOMP_RET_KILL_PROCESS,
+        SECCOMP_RET_KILL_THREAD,
+        SECCOMP_RET_TRAP,
+    ];
     let is_fatal = |call: &&Call| action(filter, call).is_none_or(|action| FATAL.contains(&action));
     calls.iter().find(is_fatal).map(|(name, ..)| *name)
 }
 
 /// The same for the calls of tracking. The agent unlocks its memory only once the process locks all of its own.
 pub fn fatal_in_tracking(filter: &[sock_filter], locks_memory: bool) -> Option<&'static str> {
-    let may_lock = locks_memory || allows(filter, &("mlockall", SYS_mlockall, [MCL_CURRENT, 0, 0, 0]));
-    let unlocking = || fatal_call(filter, &[("munlock", SYS_munlock, [1, 1, 0, 0])]).filter(|_| may_lock);
+    let may_lock =
+        locks_memory || allows(filter, &("mlockall", SYS_mlockall, [MCL_CURRENT, 0, 0, 0]));
+    let unlocking =
+        || fatal_call(filter, &[("munlock", SYS_munlock, [1, 1, 0, 0])]).filter(|_| may_lock);
     fatal_call(filter, TRACKING).or_else(unlocking)
 }
 
@@ -176,7 +196,12 @@ mod tests {
 
     #[test]
     fn a_filter_is_judged_by_its_action_and_the_arguments() {
-        let step = |code: u32, k: u32, jt, jf| sock_filter { code: code as u16, jt, jf, k };
+        let step = |code: u32, k: u32, jt, jf| sock_filter {
+            code: code as u16,
+            jt,
+            jf,
+            k,
+        };
         let against_mapping = |protection: c_int, action| {
             let filter = [
                 step(BPF_LD | BPF_ABS, 4, 0, 0),
@@ -193,6 +218,9 @@ mod tests {
         };
         assert_eq!(against_mapping(PROT_EXEC, SECCOMP_RET_TRAP), Some("mmap"));
         assert_eq!(against_mapping(PROT_EXEC, SECCOMP_RET_ERRNO | 1), None);
-        assert_eq!(against_mapping(PROT_EXEC | PROT_WRITE, SECCOMP_RET_KILL_PROCESS), None);
+        assert_eq!(
+            against_mapping(PROT_EXEC | PROT_WRITE, SECCOMP_RET_KILL_PROCESS),
+            None
+        );
     }
 }

@@ -23,8 +23,16 @@ impl Shape {
     /// so that only the pages in which blocks start take any.
     pub const fn of(word_len: u64) -> Self {
         match word_len {
-            4 => Shape { address_bits: 33, leaf_bits: 14, fine_bits: 4 },
-            _ => Shape { address_bits: 49, leaf_bits: 22, fine_bits: 3 },
+            4 => Shape {
+                address_bits: 33,
+                leaf_bits: 14,
+                fine_bits: 4,
+            },
+            _ => Shape {
+                address_bits: 49,
+                leaf_bits: 22,
+                fine_bits: 3,
+            },
         }
     }
 
@@ -77,7 +85,11 @@ impl Cell {
     /// The cell of a block.
     #[inline(always)]
     pub fn new(address: u64, size: u64, stack: u32, born: u32) -> Self {
-        Cell(crate::Tally::key(stack, born) << STACK_SHIFT | size.min(LARGE) << 3 | Self::tag(address))
+        Cell(
+            crate::Tally::key(stack, born) << STACK_SHIFT
+                | size.min(LARGE) << 3
+                | Self::tag(address),
+        )
     }
 
     #[inline(always)]
@@ -137,7 +149,10 @@ mod tests {
         for address in [0x1000, 0x1008, 0x1010, 0x7fff_ffff_fff8] {
             for (size, stack, born) in [(0, 0, 0), (8190, (1 << STACK_BITS) - 1, MAX_TICK)] {
                 let cell = Cell::new(address, size, stack, born);
-                assert_eq!((cell.size(), cell.stack(), cell.born()), (Some(size), stack, born));
+                assert_eq!(
+                    (cell.size(), cell.stack(), cell.born()),
+                    (Some(size), stack, born)
+                );
                 assert_eq!(cell.start(address & !31), Some(address));
                 assert!(cell.starts_at(address) && !cell.starts_at(address ^ 8));
             }

@@ -67,7 +67,9 @@ impl<'a> Ledger<'a> {
 
     /// The size that leaves a process with these limits most of its addresses, if there is any.
     pub fn len_within(address_space: u64, file_size: u64) -> Option<usize> {
-        let len = (address_space / 32).clamp(Self::MIN_LEN as u64, Self::MAX_LEN as u64).min(file_size);
+        let len = (address_space / 32)
+            .clamp(Self::MIN_LEN as u64, Self::MAX_LEN as u64)
+            .min(file_size);
         Some(len as usize & !0xf_ffff).filter(|len| *len >= Self::MIN_LEN)
     }
 
@@ -78,12 +80,20 @@ impl<'a> Ledger<'a> {
     /// stay readable and writable for `'a`.
     pub unsafe fn new(base: *const u8, len: usize) -> Option<Self> {
         // SAFETY: the caller vouches for the memory, and a header accepts any bytes.
-        (len >= Self::MIN_LEN).then(|| Ledger { header: unsafe { &*base.cast() }, base, len, reach: None })
+        (len >= Self::MIN_LEN).then(|| Ledger {
+            header: unsafe { &*base.cast() },
+            base,
+            len,
+            reach: None,
+        })
     }
 
     /// For a mapping whose pages cannot be read until `reach` has been called.
     pub fn growing(self, reach: &'a Reach) -> Self {
-        Ledger { reach: Some(reach), ..self }
+        Ledger {
+            reach: Some(reach),
+            ..self
+        }
     }
 
     /// The header.
@@ -97,10 +107,12 @@ impl<'a> Ledger<'a> {
     pub fn get<T: Record>(&self, offset: Offset) -> Option<&'a T> {
         let start = offset as usize;
         let end = start + size_of::<T>();
-        let fits =
-            start >= size_of::<Header>() && end <= self.len && self.reach.is_none_or(|reach| reach(end));
+        let fits = start >= size_of::<Header>()
+            && end <= self.len
+            && self.reach.is_none_or(|reach| reach(end));
         // SAFETY: the range is aligned and inside the mapping, and a record accepts any bytes.
-        (fits && start.is_multiple_of(align_of::<T>())).then(|| unsafe { &*self.base.add(start).cast() })
+        (fits && start.is_multiple_of(align_of::<T>()))
+            .then(|| unsafe { &*self.base.add(start).cast() })
     }
 }
 

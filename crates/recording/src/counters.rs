@@ -22,12 +22,23 @@ pub enum Counter {
 
 impl Counter {
     /// All of them, in the order of [`Sample::values`].
-    pub const ALL: [Counter; 5] =
-        [Self::PrivateBytes, Self::VirtualBytes, Self::WorkingSet, Self::Handles, Self::Threads];
+    pub const ALL: [Counter; 5] = [
+        Self::PrivateBytes,
+        Self::VirtualBytes,
+        Self::WorkingSet,
+        Self::Handles,
+        Self::Threads,
+    ];
 
     /// Its name for scripts.
     pub fn name(self) -> &'static str {
-        ["private_bytes", "virtual_bytes", "working_set", "handles", "threads"][self as usize]
+        [
+            "private_bytes",
+            "virtual_bytes",
+            "working_set",
+            "handles",
+            "threads",
+        ][self as usize]
     }
 
     /// Whether it counts bytes.
@@ -98,8 +109,15 @@ impl Series {
     }
 
     pub(crate) fn push(&mut self, time: u64, value: u64) {
-        let new =
-            Span { start: time, end: time, samples: 1, first: value, last: value, low: value, high: value };
+        let new = Span {
+            start: time,
+            end: time,
+            samples: 1,
+            first: value,
+            last: value,
+            low: value,
+            high: value,
+        };
         match self.0.as_mut_slice() {
             [first, .., last] if last.samples < first.samples => return *last = last.join(new),
             full if full.len() == MAX_SPANS => {
@@ -117,7 +135,9 @@ impl Series {
         };
         self.0.len() <= MAX_SPANS
             && self.0.iter().all(is_sound)
-            && self.0.is_sorted_by(|earlier, later| earlier.end <= later.start)
+            && self
+                .0
+                .is_sorted_by(|earlier, later| earlier.end <= later.start)
     }
 }
 
@@ -128,9 +148,17 @@ mod tests {
     #[test]
     fn a_long_series_stays_small_and_keeps_its_extremes() {
         let mut series = Series::default();
-        (0..1_000_000).for_each(|time| series.push(time, if time == 777_777 { 1 } else { 10 + time % 1000 }));
-        let whole =
-            Span { start: 0, end: 999_999, samples: 1_000_000, first: 10, last: 1009, low: 1, high: 1009 };
+        (0..1_000_000)
+            .for_each(|time| series.push(time, if time == 777_777 { 1 } else { 10 + time % 1000 }));
+        let whole = Span {
+            start: 0,
+            end: 999_999,
+            samples: 1_000_000,
+            first: 10,
+            last: 1009,
+            low: 1,
+            high: 1009,
+        };
         assert_eq!(series.whole(), Some(whole));
         assert!(series.is_valid() && series.spans().len() >= MAX_SPANS / 2);
     }

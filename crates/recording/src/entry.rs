@@ -138,7 +138,10 @@ impl Recording {
             Entry::Module(module) => self.modules.push(module),
             Entry::Frames(frames) => {
                 check(
-                    frames.iter().filter_map(|frame| frame.module).all(|id| id.index() < self.modules.len()),
+                    frames
+                        .iter()
+                        .filter_map(|frame| frame.module)
+                        .all(|id| id.index() < self.modules.len()),
                     "module",
                 )?;
                 self.frames.extend(frames);
@@ -154,11 +157,16 @@ impl Recording {
                 check(frame.index() < self.frames.len(), "frame")?;
                 self.symbols.insert(frame, symbols);
             }
-            Entry::SourceLine(file, line, text) => drop(self.source_lines.insert((file, line), text)),
+            Entry::SourceLine(file, line, text) => {
+                drop(self.source_lines.insert((file, line), text))
+            }
             Entry::LineMark(file, line, mark) => drop(self.line_marks.insert((file, line), mark)),
             Entry::BlindSpot(spot) if self.blind_spots.contains(&spot) => {}
             Entry::BlindSpot(spot) => self.blind_spots.push(spot),
-            Entry::Process(identity) => self.processes.push(Process { identity, ..Process::default() }),
+            Entry::Process(identity) => self.processes.push(Process {
+                identity,
+                ..Process::default()
+            }),
             Entry::PeImage(module, image) => {
                 check(module.index() < self.modules.len(), "module")?;
                 self.pe_images.insert(module, image);
@@ -170,12 +178,14 @@ impl Recording {
             Entry::Unlisted(count) => self.unlisted = count,
             Entry::Host(name) => self.host = Some(name),
             Entry::Update(index, update) => {
-                check(!matches!(update, Update::Parent(parent) if parent >= index), "parent")?;
-                self.processes.get_mut(index as usize).ok_or(Invalid("process"))?.apply(
-                    update,
-                    self.nodes.len(),
-                    self.frames.len(),
+                check(
+                    !matches!(update, Update::Parent(parent) if parent >= index),
+                    "parent",
                 )?;
+                self.processes
+                    .get_mut(index as usize)
+                    .ok_or(Invalid("process"))?
+                    .apply(update, self.nodes.len(), self.frames.len())?;
             }
         }
         Ok(())
@@ -184,14 +194,34 @@ impl Recording {
     /// Entries that build this recording.
     pub fn entries(&self) -> impl Iterator<Item = Entry> + '_ {
         let processes = self.processes.iter().zip(0..).flat_map(|(process, index)| {
-            let updates = process.updates().map(move |update| Entry::Update(index, update));
-            [Entry::Process(process.identity.clone())].into_iter().chain(updates)
+            let updates = process
+                .updates()
+                .map(move |update| Entry::Update(index, update));
+            [Entry::Process(process.identity.clone())]
+                .into_iter()
+                .chain(updates)
         });
         (self.modules.iter().cloned().map(Entry::Module))
-            .chain(self.pe_images.iter().map(|(module, image)| Entry::PeImage(*module, image.clone())))
-            .chain(self.packages.iter().map(|(module, names)| Entry::Packages(*module, names.clone())))
-            .chain(self.frames.chunks(BATCH).map(|frames| Entry::Frames(frames.to_vec())))
-            .chain(self.nodes.chunks(BATCH).map(|nodes| Entry::Nodes(nodes.to_vec())))
+            .chain(
+                self.pe_images
+                    .iter()
+                    .map(|(module, image)| Entry::PeImage(*module, image.clone())),
+            )
+            .chain(
+                self.packages
+                    .iter()
+                    .map(|(module, names)| Entry::Packages(*module, names.clone())),
+            )
+            .chain(
+                self.frames
+                    .chunks(BATCH)
+                    .map(|frames| Entry::Frames(frames.to_vec())),
+            )
+            .chain(
+                self.nodes
+                    .chunks(BATCH)
+                    .map(|nodes| Entry::Nodes(nodes.to_vec())),
+            )
             .chain(self.blind_spots.iter().cloned().map(Entry::BlindSpot))
             .chain(self.host.clone().map(Entry::Host))
             .chain(processes)
@@ -201,11 +231,15 @@ impl Recording {
                     .map(|((file, line), mark)| Entry::LineMark(file.clone(), *line, *mark)),
             )
             .chain((self.unlisted > 0).then_some(Entry::Unlisted(self.unlisted)))
-            .chain(self.symbols.iter().map(|(frame, symbols)| Entry::Symbols(*frame, symbols.clone())))
             .chain(
-                self.source_lines
+                self.symbols
                     .iter()
-                    .map(|((file, line), text)| Entry::SourceLine(file.clone(), *line, text.clone())),
+                    .map(|(frame, symbols)| Entry::Symbols(*frame, symbols.clone())),
+            )
+            .chain(
+                self.source_lines.iter().map(|((file, line), text)| {
+                    Entry::SourceLine(file.clone(), *line, text.clone())
+                }),
             )
     }
 }
@@ -217,16 +251,17 @@ impl Process {
             Update::Heap(name) => self.heaps.push(name),
             Update::Sites(sites) => {
                 check(
-                    sites
-                        .iter()
-                        .all(|site| exists(site.stack, nodes) && (site.heap as usize) < self.heaps.len()),
+                    sites.iter().all(|site| {
+                        exists(site.stack, nodes) && (site.heap as usize) < self.heaps.len()
+                    }),
                     "site",
                 )?;
                 self.sites.extend(sites);
             }
-            Update::Tick(tick) => {
-                check(tick.rows().all(|row| known(row.site)) && self.timeline.push(tick), "tick")?
-            }
+            Update::Tick(tick) => check(
+                tick.rows().all(|row| known(row.site)) && self.timeline.push(tick),
+                "tick",
+            )?,
             Update::Events(events) => {
                 let valid = |(event, index): (&Event, usize)| match event.change {
                     Change::Allocated { site, .. } => known(site),
@@ -241,11 +276,16 @@ impl Process {
                 self.scan = Some(scan);
             }
             Update::End(end) => {
-                self.resources.values_mut().for_each(|resource| resource.end = Some(end.clone()));
+                self.resources
+                    .values_mut()
+                    .for_each(|resource| resource.end = Some(end.clone()));
                 self.end = Some(end);
             }
             Update::Interval(time, bytes) => {
-                check(self.intervals.last().is_none_or(|(last, _)| *last <= time), "interval")?;
+                check(
+                    self.intervals.last().is_none_or(|(last, _)| *last <= time),
+                    "interval",
+                )?;
                 if self.intervals.len() == MAX_INTERVALS {
                     self.intervals = self.intervals.iter().copied().step_by(2).collect();
                 }
@@ -253,7 +293,8 @@ impl Process {
             }
             Update::Input(from, to) => {
                 check(from <= to, "input")?;
-                self.inputs.retain(|(began, ended)| *began != from || *ended > to);
+                self.inputs
+                    .retain(|(began, ended)| *began != from || *ended > to);
                 if self.inputs.len() < MAX_INPUTS {
                     self.inputs.push((from, to));
                 }
@@ -261,7 +302,10 @@ impl Process {
             Update::Output(bytes) => self.output = bytes,
             Update::Role(role) => self.role = role,
             Update::Breakdown(new) => {
-                self.breakdown = self.breakdown.filter(|old| old.total() > new.total()).or(Some(new))
+                self.breakdown = self
+                    .breakdown
+                    .filter(|old| old.total() > new.total())
+                    .or(Some(new))
             }
             Update::Usage(new) => {
                 let is_valid = |filling: &Filling| match filling.resource {
@@ -301,10 +345,14 @@ impl Process {
             }
             Update::Threads(threads) => {
                 check(threads.iter().all(|(site, _)| known(*site)), "thread")?;
-                threads.into_iter().for_each(|(site, name)| self.threads.entry(site).or_default().push(name));
+                threads
+                    .into_iter()
+                    .for_each(|(site, name)| self.threads.entry(site).or_default().push(name));
             }
             Update::Limit(limit) => (self.limit, self.limit_is_on_addresses) = (Some(limit), false),
-            Update::AddressLimit(limit) => (self.limit, self.limit_is_on_addresses) = (Some(limit), true),
+            Update::AddressLimit(limit) => {
+                (self.limit, self.limit_is_on_addresses) = (Some(limit), true)
+            }
             Update::HeapOrigin(heap, origin) => {
                 let valid = match origin {
                     HeapOrigin::Created(stack) => exists(stack, nodes),
@@ -317,7 +365,10 @@ impl Process {
             Update::Pid(pid) => self.identity.pid = pid,
             Update::Source(source) => self.source = source,
             Update::Sample(Sample { time, values }) => {
-                check(self.counters.iter().all(|series| series.end() <= time), "sample")?;
+                check(
+                    self.counters.iter().all(|series| series.end() <= time),
+                    "sample",
+                )?;
                 for (series, value) in self.counters.iter_mut().zip(values) {
                     value.inspect(|value| series.push(time, *value));
                 }
@@ -327,7 +378,10 @@ impl Process {
                 self.counters[counter as usize] = series;
             }
             Update::Restart(time) => {
-                check(self.restarts.last().is_none_or(|last| *last <= time), "restart")?;
+                check(
+                    self.restarts.last().is_none_or(|last| *last <= time),
+                    "restart",
+                )?;
                 if self.restarts.len() == MAX_RESTARTS {
                     self.restarts.remove(0);
                 }
@@ -347,29 +401,72 @@ impl Process {
     }
 
     fn updates(&self) -> impl Iterator<Item = Update> + '_ {
-        let mut ids = self.backtrace_ids.iter().map(|(site, id)| (*site, id.clone()));
+        let mut ids = self
+            .backtrace_ids
+            .iter()
+            .map(|(site, id)| (*site, id.clone()));
         let ids = std::iter::from_fn(move || Some(Vec::from_iter(ids.by_ref().take(BATCH))));
         let resources = self.resources.iter().flat_map(|(resource, own)| {
-            (own.sites.chunks(BATCH).map(|sites| ResourceUpdate::Sites(sites.to_vec())))
-                .chain(own.timeline.ticks().iter().cloned().map(ResourceUpdate::Tick))
-                .chain(own.earlier_scan.iter().chain(&own.scan).cloned().map(ResourceUpdate::Scan))
-                .map(|update| Update::Resource(*resource, update))
+            (own.sites
+                .chunks(BATCH)
+                .map(|sites| ResourceUpdate::Sites(sites.to_vec())))
+            .chain(
+                own.timeline
+                    .ticks()
+                    .iter()
+                    .cloned()
+                    .map(ResourceUpdate::Tick),
+            )
+            .chain(
+                own.earlier_scan
+                    .iter()
+                    .chain(&own.scan)
+                    .cloned()
+                    .map(ResourceUpdate::Scan),
+            )
+            .map(|update| Update::Resource(*resource, update))
         });
         (self.heaps.iter().cloned().map(Update::Heap))
             .chain((self.role != Role::default()).then_some(Update::Role(self.role)))
             .chain(resources)
-            .chain(self.intervals.iter().map(|(time, bytes)| Update::Interval(*time, *bytes)))
-            .chain(self.inputs.iter().map(|(from, to)| Update::Input(*from, *to)))
+            .chain(
+                self.intervals
+                    .iter()
+                    .map(|(time, bytes)| Update::Interval(*time, *bytes)),
+            )
+            .chain(
+                self.inputs
+                    .iter()
+                    .map(|(from, to)| Update::Input(*from, *to)),
+            )
             .chain((self.output > 0).then_some(Update::Output(self.output)))
             .chain(self.breakdown.map(Update::Breakdown))
-            .chain(self.heap_origins.iter().map(|(heap, origin)| Update::HeapOrigin(*heap, *origin)))
+            .chain(
+                self.heap_origins
+                    .iter()
+                    .map(|(heap, origin)| Update::HeapOrigin(*heap, *origin)),
+            )
             .chain(self.parent.map(Update::Parent))
-            .chain(self.sites.chunks(BATCH).map(|sites| Update::Sites(sites.to_vec())))
+            .chain(
+                self.sites
+                    .chunks(BATCH)
+                    .map(|sites| Update::Sites(sites.to_vec())),
+            )
             .chain(self.usages.iter().cloned().map(Update::Usage))
             .chain((!self.weakly_held.is_zero()).then_some(Update::WeaklyHeld(self.weakly_held)))
             .chain(self.timeline.ticks().iter().cloned().map(Update::Tick))
-            .chain(self.events.chunks(BATCH).map(|events| Update::Events(events.to_vec())))
-            .chain(self.earlier_scan.iter().chain(&self.scan).cloned().map(Update::Scan))
+            .chain(
+                self.events
+                    .chunks(BATCH)
+                    .map(|events| Update::Events(events.to_vec())),
+            )
+            .chain(
+                self.earlier_scan
+                    .iter()
+                    .chain(&self.scan)
+                    .cloned()
+                    .map(Update::Scan),
+            )
             .chain([Update::Threads(
                 self.threads
                     .iter()
@@ -377,10 +474,19 @@ impl Process {
                     .collect(),
             )])
             .chain((self.source != Source::Agent).then_some(Update::Source(self.source)))
-            .chain(self.series().map(|(counter, series)| Update::Series(counter, series.clone())))
+            .chain(
+                self.series()
+                    .map(|(counter, series)| Update::Series(counter, series.clone())),
+            )
             .chain(self.restarts.iter().copied().map(Update::Restart))
-            .chain(ids.take_while(|ids| !ids.is_empty()).map(Update::BacktraceIds))
-            .chain((!self.suppressions.is_empty()).then(|| Update::Suppressions(self.suppressions.clone())))
+            .chain(
+                ids.take_while(|ids| !ids.is_empty())
+                    .map(Update::BacktraceIds),
+            )
+            .chain(
+                (!self.suppressions.is_empty())
+                    .then(|| Update::Suppressions(self.suppressions.clone())),
+            )
             .chain((!self.reached.is_empty()).then(|| Update::Reached(self.reached.clone())))
             .chain(self.limit.map(if self.limit_is_on_addresses {
                 Update::AddressLimit

@@ -53,7 +53,8 @@ pub(crate) struct Chunk(Vec<u8>);
 
 impl Chunk {
     pub(crate) fn push(&mut self, entry: &Entry) {
-        self.0 = postcard::to_extend(entry, std::mem::take(&mut self.0)).expect("entries serialise");
+        self.0 =
+            postcard::to_extend(entry, std::mem::take(&mut self.0)).expect("entries serialise");
     }
 
     pub(crate) fn is_full(&self) -> bool {
@@ -70,8 +71,12 @@ impl Chunk {
             return Err(io::Error::other("one entry is larger than a chunk may be"));
         }
         let packed = zstd::bulk::compress(&entries, 1)?;
-        let header =
-            [packed.len() as u32, entries.len() as u32, crc32fast::hash(&packed)].map(u32::to_le_bytes);
+        let header = [
+            packed.len() as u32,
+            entries.len() as u32,
+            crc32fast::hash(&packed),
+        ]
+        .map(u32::to_le_bytes);
         out.write_all(&[header.as_flattened(), &packed].concat())
     }
 }
@@ -82,7 +87,10 @@ pub fn write(recording: &Recording, out: impl Write) -> io::Result<()> {
 }
 
 /// Writes the recording that these entries build.
-pub(crate) fn write_entries(entries: impl Iterator<Item = Entry>, mut out: impl Write) -> io::Result<()> {
+pub(crate) fn write_entries(
+    entries: impl Iterator<Item = Entry>,
+    mut out: impl Write,
+) -> io::Result<()> {
     out.write_all(&header())?;
     let mut chunk = Chunk::default();
     for entry in entries {
@@ -118,19 +126,25 @@ fn read_chunk(mut input: impl Read, recording: &mut Recording) -> Result<bool, E
     if !ZSTD_MAGIC.starts_with(&packed) {
         return Err(damaged("a chunk does not unpack"));
     }
-    input.take((packed_len - packed.len()) as u64).read_to_end(&mut packed)?;
+    input
+        .take((packed_len - packed.len()) as u64)
+        .read_to_end(&mut packed)?;
     if packed.len() < packed_len {
         return Err(damaged("it is cut short"));
     }
     if crc32fast::hash(&packed) as usize != checksum {
         return Err(damaged("a checksum is wrong"));
     }
-    let entries = zstd::bulk::decompress(&packed, len).map_err(|_| damaged("a chunk does not unpack"))?;
+    let entries =
+        zstd::bulk::decompress(&packed, len).map_err(|_| damaged("a chunk does not unpack"))?;
     let mut rest = entries.as_slice();
     while !rest.is_empty() {
         let entry;
-        (entry, rest) = postcard::take_from_bytes(rest).map_err(|_| damaged("an entry cannot be read"))?;
-        recording.apply(entry).map_err(|invalid| damaged(&invalid.to_string()))?;
+        (entry, rest) =
+            postcard::take_from_bytes(rest).map_err(|_| damaged("an entry cannot be read"))?;
+        recording
+            .apply(entry)
+            .map_err(|invalid| damaged(&invalid.to_string()))?;
     }
     Ok(true)
 }
@@ -138,7 +152,11 @@ fn read_chunk(mut input: impl Read, recording: &mut Recording) -> Result<bool, E
 /// Reads a recording. Damage after its start costs only what follows, and becomes a blind spot.
 pub fn read(mut input: impl Read) -> Result<Recording, Error> {
     let header = read_up_to(&mut input, MAGIC.len() + 4)?;
-    match header.strip_prefix(MAGIC).and_then(|rest| rest.try_into().ok()).map(u32::from_le_bytes) {
+    match header
+        .strip_prefix(MAGIC)
+        .and_then(|rest| rest.try_into().ok())
+        .map(u32::from_le_bytes)
+    {
         Some(1..=VERSION) => {}
         Some(0) => return Err(Error::Damaged("it has no format version".into())),
         Some(version) => return Err(Error::Newer(version)),
@@ -146,7 +164,10 @@ pub fn read(mut input: impl Read) -> Result<Recording, Error> {
         None if header.iter().zip(MAGIC).all(|(a, b)| a == b) => {
             return Err(Error::Damaged("it is cut short".into()));
         }
-        None if header.windows(7).skip(1).any(|bytes| bytes == b"unbury\r" || bytes == b"unbury\n")
+        None if header
+            .windows(7)
+            .skip(1)
+            .any(|bytes| bytes == b"unbury\r" || bytes == b"unbury\n")
             && header[0] >= 0x80 =>
         {
             return Err(Error::Mangled);
@@ -165,7 +186,9 @@ pub fn read(mut input: impl Read) -> Result<Recording, Error> {
                 let message = format!(
                     "The recording is damaged ({why}), so this report covers only the part before that. Copy it again, or record again."
                 );
-                recording.blind_spots.push(BlindSpot::severe("damaged_recording", message));
+                recording
+                    .blind_spots
+                    .push(BlindSpot::severe("damaged_recording", message));
                 return Ok(recording);
             }
             Err(error) => return Err(error),

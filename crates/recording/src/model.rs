@@ -200,29 +200,46 @@ impl Recording {
 
     /// What lies beyond the outermost frame of `stack`.
     pub fn end_of(&self, stack: Stack) -> Stack {
-        self.nodes_of(stack).last().map_or(stack, |node| node.callers)
+        self.nodes_of(stack)
+            .last()
+            .map_or(stack, |node| node.callers)
     }
 
     fn nodes_of(&self, stack: Stack) -> impl Iterator<Item = &Node> + Clone {
-        let node = |stack| if let Stack::Node(id) = stack { Some(&self.nodes[id.index()]) } else { None };
+        let node = |stack| {
+            if let Stack::Node(id) = stack {
+                Some(&self.nodes[id.index()])
+            } else {
+                None
+            }
+        };
         std::iter::successors(node(stack), move |inner| node(inner.callers))
     }
 
     /// The process that the user named, as the last program that it ran.
     pub fn main_process(&self) -> Option<&Process> {
-        self.processes.iter().rfind(|process| process.parent.is_none())
+        self.processes
+            .iter()
+            .rfind(|process| process.parent.is_none())
     }
 
     /// The module of a frame.
     pub fn module_of(&self, frame: FrameId) -> Option<&Module> {
-        self.frames[frame.index()].module.map(|module| &self.modules[module.index()])
+        self.frames[frame.index()]
+            .module
+            .map(|module| &self.modules[module.index()])
     }
 }
 
 impl Module {
     /// The last part of its path.
     pub fn name(&self) -> std::borrow::Cow<'_, str> {
-        String::from_utf8_lossy(self.path.rsplit(|byte| b"/\\".contains(byte)).next().unwrap_or_default())
+        String::from_utf8_lossy(
+            self.path
+                .rsplit(|byte| b"/\\".contains(byte))
+                .next()
+                .unwrap_or_default(),
+        )
     }
 }
 
@@ -275,7 +292,9 @@ impl Origin {
         let (path, windows) = (path.to_lowercase(), windows.to_lowercase());
         let name = path.rsplit(['/', '\\']).next().unwrap_or_default();
         match path.strip_prefix(windows.trim_end_matches('\\')) {
-            _ if !name.ends_with(".exe") && RUNTIMES.iter().any(|runtime| name.starts_with(runtime)) => {
+            _ if !name.ends_with(".exe")
+                && RUNTIMES.iter().any(|runtime| name.starts_with(runtime)) =>
+            {
                 Origin::Runtime
             }
             _ if Origin::is_in_a_package(&path) => Origin::System,
@@ -289,12 +308,19 @@ impl Origin {
 impl BlindSpot {
     /// A blind spot that rules out the verdict "clean".
     pub fn severe(code: &str, message: impl Into<String>) -> Self {
-        BlindSpot { code: code.into(), message: message.into(), severe: true }
+        BlindSpot {
+            code: code.into(),
+            message: message.into(),
+            severe: true,
+        }
     }
 
     /// A blind spot that is only worth a note.
     pub fn minor(code: &str, message: impl Into<String>) -> Self {
-        BlindSpot { severe: false, ..Self::severe(code, message) }
+        BlindSpot {
+            severe: false,
+            ..Self::severe(code, message)
+        }
     }
 }
 

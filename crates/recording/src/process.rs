@@ -1,7 +1,8 @@
 //! One watched process.
 
 use crate::{
-    Amount, Breakdown, Counter, FrameId, Reached, Resource, Scan, Series, SiteId, Stack, Timeline, Usage,
+    Amount, Breakdown, Counter, FrameId, Reached, Resource, Scan, Series, SiteId, Stack, Timeline,
+    Usage,
 };
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -212,8 +213,10 @@ impl Totals {
 
 impl std::iter::Sum for Totals {
     fn sum<I: Iterator<Item = Totals>>(totals: I) -> Totals {
-        let add =
-            |a: Totals, b: Totals| Totals { allocated: a.allocated + b.allocated, freed: a.freed + b.freed };
+        let add = |a: Totals, b: Totals| Totals {
+            allocated: a.allocated + b.allocated,
+            freed: a.freed + b.freed,
+        };
         totals.fold(Totals::default(), add)
     }
 }
@@ -236,12 +239,18 @@ impl Process {
 
     /// The counters that have samples.
     pub fn series(&self) -> impl Iterator<Item = (Counter, &Series)> {
-        Counter::ALL.into_iter().zip(&self.counters).filter(|(_, series)| !series.spans().is_empty())
+        Counter::ALL
+            .into_iter()
+            .zip(&self.counters)
+            .filter(|(_, series)| !series.spans().is_empty())
     }
 
     /// When its last tick or sample was, in nanoseconds.
     pub fn duration(&self) -> u64 {
-        self.counters.iter().map(Series::end).fold(self.timeline.duration(), u64::max)
+        self.counters
+            .iter()
+            .map(Series::end)
+            .fold(self.timeline.duration(), u64::max)
     }
 
     /// Whether it is known to be no more, so that it holds nothing now.

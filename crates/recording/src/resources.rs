@@ -61,9 +61,15 @@ pub struct Breakdown {
 impl Breakdown {
     /// All that is the program's.
     pub fn total(self) -> u64 {
-        [self.heap, self.allocator, self.mappings, self.stacks, self.other]
-            .into_iter()
-            .fold(0, u64::saturating_add)
+        [
+            self.heap,
+            self.allocator,
+            self.mappings,
+            self.stacks,
+            self.other,
+        ]
+        .into_iter()
+        .fold(0, u64::saturating_add)
     }
 }
 

@@ -119,7 +119,11 @@ impl Scan {
             object.site.index() < sites && object.class.is_none_or(|class| class.index() < frames)
         };
         let loss = |loss: &Loss| {
-            loss.held.iter().map(|(site, _)| site).chain([&loss.site]).all(|site| site.index() < sites)
+            loss.held
+                .iter()
+                .map(|(site, _)| site)
+                .chain([&loss.site])
+                .all(|site| site.index() < sites)
                 && loss.cycle.iter().all(object)
         };
         let holding = |(holding, index): (&Holding, u32)| match holding.holder {

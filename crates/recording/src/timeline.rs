@@ -52,24 +52,44 @@ impl Tick {
         rows.sort_unstable_by_key(|row| u64::from(row.site.0) << 32 | u64::from(row.born));
         let (mut packed, mut previous) = (Vec::with_capacity(rows.len() * 8), 0);
         for same in rows.chunk_by(|a, b| (a.site, a.born) == (b.site, b.born)) {
-            let (allocated, freed): (Amount, Amount) =
-                (same.iter().map(|row| row.allocated).sum(), same.iter().map(|row| row.freed).sum());
-            let (step, age) = (same[0].site.0 - previous, number.saturating_sub(same[0].born));
-            for value in
-                [step.into(), age.into(), allocated.bytes, allocated.blocks, freed.bytes, freed.blocks]
-            {
+            let (allocated, freed): (Amount, Amount) = (
+                same.iter().map(|row| row.allocated).sum(),
+                same.iter().map(|row| row.freed).sum(),
+            );
+            let (step, age) = (
+                same[0].site.0 - previous,
+                number.saturating_sub(same[0].born),
+            );
+            for value in [
+                step.into(),
+                age.into(),
+                allocated.bytes,
+                allocated.blocks,
+                freed.bytes,
+                freed.blocks,
+            ] {
                 put_varint(&mut packed, value);
             }
             previous = same[0].site.0;
         }
         packed.shrink_to_fit();
-        Tick { number, end, unknown_frees: Amount::default(), private_bytes: None, packed: Rows(packed) }
+        Tick {
+            number,
+            end,
+            unknown_frees: Amount::default(),
+            private_bytes: None,
+            packed: Rows(packed),
+        }
     }
 
     /// The rows, by site and then by birth.
     #[inline]
     pub fn rows(&self) -> impl Iterator<Item = Row> + '_ {
-        Unpacker { rest: &self.packed.0, site: 0, tick: self.number }
+        Unpacker {
+            rest: &self.packed.0,
+            site: 0,
+            tick: self.number,
+        }
     }
 }
 
@@ -88,9 +108,20 @@ impl Iterator for Unpacker<'_> {
         let rest = &mut self.rest;
         self.site = self.site.saturating_add(varint(rest)?.try_into().ok()?);
         let born = self.tick.saturating_sub(varint(rest)?.try_into().ok()?);
-        let allocated = Amount { bytes: varint(rest)?, blocks: varint(rest)? };
-        let freed = Amount { bytes: varint(rest)?, blocks: varint(rest)? };
-        Some(Row { site: SiteId(self.site), born, allocated, freed })
+        let allocated = Amount {
+            bytes: varint(rest)?,
+            blocks: varint(rest)?,
+        };
+        let freed = Amount {
+            bytes: varint(rest)?,
+            blocks: varint(rest)?,
+        };
+        Some(Row {
+            site: SiteId(self.site),
+            born,
+            allocated,
+            freed,
+        })
     }
 }
 
@@ -141,7 +172,10 @@ impl Timeline {
 
     /// Adds a tick, unless it is out of order.
     pub(crate) fn push(&mut self, tick: Tick) -> bool {
-        let ordered = self.0.last().is_none_or(|last| last.number < tick.number && last.end <= tick.end);
+        let ordered = self
+            .0
+            .last()
+            .is_none_or(|last| last.number < tick.number && last.end <= tick.end);
         ordered.then(|| self.0.push(tick)).is_some()
     }
 
@@ -157,17 +191,24 @@ impl Timeline {
             match groups.last_mut() {
                 Some(group) if tick.end - start <= widest => group.push(tick),
                 previous => {
-                    start = previous.and_then(|group| group.last()).map_or(0, |last| last.end);
+                    start = previous
+                        .and_then(|group| group.last())
+                        .map_or(0, |last| last.end);
                     groups.push(vec![tick]);
                 }
             }
         }
-        let ends: Vec<_> =
-            groups.iter().filter_map(|group| group.last()).map(|last| (last.number, last.end)).collect();
+        let ends: Vec<_> = groups
+            .iter()
+            .filter_map(|group| group.last())
+            .map(|last| (last.number, last.end))
+            .collect();
         let merged_number = |born: u32| ends[ends.partition_point(|(number, _)| *number < born)].0;
         for (group, (number, end)) in groups.into_iter().zip(&ends) {
-            let rows =
-                group.iter().flat_map(Tick::rows).map(|row| Row { born: merged_number(row.born), ..row });
+            let rows = group.iter().flat_map(Tick::rows).map(|row| Row {
+                born: merged_number(row.born),
+                ..row
+            });
             let unknown_frees = group.iter().map(|tick| tick.unknown_frees).sum();
             let private_bytes = group.iter().rev().find_map(|tick| tick.private_bytes);
             self.0.push(Tick {
@@ -191,24 +232,42 @@ mod tests {
         let mut timeline = Timeline::default();
         let (site, none) = (SiteId(3), Amount::default());
         for number in 0..50_000u32 {
-            let mut rows =
-                vec![Row { site, born: number, allocated: Amount { bytes: 30, blocks: 3 }, freed: none }];
+            let mut rows = vec![Row {
+                site,
+                born: number,
+                allocated: Amount {
+                    bytes: 30,
+                    blocks: 3,
+                },
+                freed: none,
+            }];
             if let Some(born) = number.checked_sub(700) {
-                rows.push(Row { site, born, allocated: none, freed: Amount::block(10) });
+                rows.push(Row {
+                    site,
+                    born,
+                    allocated: none,
+                    freed: Amount::block(10),
+                });
             }
             let tick = Tick::new(number, u64::from(number + 1) * SECOND, &mut rows);
-            assert!(timeline.push(Tick { unknown_frees: Amount::block(1), ..tick }));
+            assert!(timeline.push(Tick {
+                unknown_frees: Amount::block(1),
+                ..tick
+            }));
             timeline.coarsen();
             assert!(timeline.ticks().len() <= MAX_TICKS);
         }
         let ticks = timeline.ticks();
         let mut survivors = vec![0i64; ticks.len()];
         for row in ticks.iter().flat_map(Tick::rows) {
-            survivors[timeline.index_of(row.born)] += row.allocated.blocks as i64 - row.freed.blocks as i64;
+            survivors[timeline.index_of(row.born)] +=
+                row.allocated.blocks as i64 - row.freed.blocks as i64;
         }
         let mut first = 0;
         for (tick, survivors) in ticks.iter().zip(survivors) {
-            let expected: i64 = (first..=tick.number).map(|number| if number < 49_300 { 2 } else { 3 }).sum();
+            let expected: i64 = (first..=tick.number)
+                .map(|number| if number < 49_300 { 2 } else { 3 })
+                .sum();
             assert_eq!(
                 (survivors, tick.unknown_frees.blocks),
                 (expected, u64::from(tick.number + 1 - first))

@@ -27,15 +27,25 @@ pub struct Writer {
 impl From<Recording> for Writer {
     /// Goes on with a recording in memory only.
     fn from(recording: Recording) -> Self {
-        Writer { recording, ..Writer::default() }
+        Writer {
+            recording,
+            ..Writer::default()
+        }
     }
 }
 
-fn write_whole(recording: &Recording, filter: Option<Filter>, out: &mut dyn Write) -> io::Result<()> {
+fn write_whole(
+    recording: &Recording,
+    filter: Option<Filter>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     match filter {
-        Some(filter) => {
-            file::write_entries(recording.entries().flat_map(|entry| filter(recording, entry)), out)
-        }
+        Some(filter) => file::write_entries(
+            recording
+                .entries()
+                .flat_map(|entry| filter(recording, entry)),
+            out,
+        ),
         None => file::write(recording, out),
     }
 }
@@ -43,7 +53,11 @@ fn write_whole(recording: &Recording, filter: Option<Filter>, out: &mut dyn Writ
 impl Writer {
     /// Begins an empty recording at `destination`. What a `filter` takes out never reaches the disk.
     pub fn begin(destination: Destination, filter: Option<Filter>) -> Self {
-        Writer { file: Some(destination.begin(&file::header())), filter, ..Writer::default() }
+        Writer {
+            file: Some(destination.begin(&file::header())),
+            filter,
+            ..Writer::default()
+        }
     }
 
     /// Goes on with a recording, at a `destination` that has nothing more than that.
@@ -52,7 +66,11 @@ impl Writer {
         file::write(&recording, &mut head).expect("a vector takes any bytes");
         let mut file = destination.begin(&head);
         file.forget_older();
-        Writer { file: Some(file), recording, ..Writer::default() }
+        Writer {
+            file: Some(file),
+            recording,
+            ..Writer::default()
+        }
     }
 
     /// The recording so far.
@@ -76,16 +94,22 @@ impl Writer {
     /// If it refers to something that was not added before.
     pub fn push(&mut self, mut entry: Entry) {
         self.loose_samples += usize::from(matches!(entry, Entry::Update(_, Update::Sample(_))));
-        if self.file.as_ref().is_some_and(|file| file.error().is_none()) {
+        if self
+            .file
+            .as_ref()
+            .is_some_and(|file| file.error().is_none())
+        {
             entry.mask_secrets();
             match self.filter {
-                Some(filter) => {
-                    filter(&self.recording, entry.clone()).iter().for_each(|kept| self.chunk.push(kept))
-                }
+                Some(filter) => filter(&self.recording, entry.clone())
+                    .iter()
+                    .for_each(|kept| self.chunk.push(kept)),
                 None => self.chunk.push(&entry),
             }
         }
-        self.recording.apply(entry).expect("a source adds only valid entries");
+        self.recording
+            .apply(entry)
+            .expect("a source adds only valid entries");
         if self.chunk.is_full() {
             self.write_chunk();
         }
@@ -105,9 +129,18 @@ impl Writer {
                 .map(|resource| &mut resource.timeline)
                 .chain([&mut process.timeline])
         });
-        let coarsened = timelines.map(|timeline| timeline.coarsen()).filter(|merged| *merged).count() > 0;
+        let coarsened = timelines
+            .map(|timeline| timeline.coarsen())
+            .filter(|merged| *merged)
+            .count()
+            > 0;
         self.write_chunk();
-        let series = || self.recording.processes.iter().flat_map(|process| &process.counters);
+        let series = || {
+            self.recording
+                .processes
+                .iter()
+                .flat_map(|process| &process.counters)
+        };
         let is_loose = self.loose_samples >= LOOSE_SAMPLES
             && self.loose_samples >= series().map(|series| series.spans().len()).sum();
         if (coarsened || is_loose)
@@ -129,7 +162,9 @@ impl Writer {
     /// in memory.
     pub fn finish(&mut self) -> Result<Option<PathBuf>, Incomplete> {
         self.flush();
-        let Some(mut file) = self.file.take() else { return Ok(None) };
+        let Some(mut file) = self.file.take() else {
+            return Ok(None);
+        };
         file.recreate_if_gone(|out| write_whole(&self.recording, self.filter, out));
         file.finish()
     }

@@ -9,7 +9,10 @@ use unbury_recording::*;
 type Plan = Vec<Vec<(u32, u32, u64)>>;
 
 fn plans(ticks: std::ops::Range<usize>) -> impl Strategy<Value = Plan> {
-    prop::collection::vec(prop::collection::vec((0..4u32, 0..50u32, 0..1u64 << 40), 0..4), ticks)
+    prop::collection::vec(
+        prop::collection::vec((0..4u32, 0..50u32, 0..1u64 << 40), 0..4),
+        ticks,
+    )
 }
 
 /// Records `plan` through a real file, and returns the recording and the file's bytes.
@@ -17,11 +20,30 @@ fn record(plan: &Plan) -> (Recording, Vec<u8>) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("recording");
     let mut writer = Writer::begin(Destination::named(&path, Access::Owner).unwrap(), None);
-    writer.push(Entry::Process(Identity { pid: 7, command: vec!["a b".into()], ..Identity::default() }));
-    writer.push(Entry::Frames(vec![Frame { module: None, offset: u64::MAX }]));
-    writer.push(Entry::Nodes(vec![Node { frame: FrameId(0), callers: Stack::Broken }]));
+    writer.push(Entry::Process(Identity {
+        pid: 7,
+        command: vec!["a b".into()],
+        ..Identity::default()
+    }));
+    writer.push(Entry::Frames(vec![Frame {
+        module: None,
+        offset: u64::MAX,
+    }]));
+    writer.push(Entry::Nodes(vec![Node {
+        frame: FrameId(0),
+        callers: Stack::Broken,
+    }]));
     writer.update(0, Update::Heap("heap".into()));
-    writer.update(0, Update::Sites(vec![Site { stack: Stack::Node(NodeId(0)), heap: 0 }; 4]));
+    writer.update(
+        0,
+        Update::Sites(vec![
+            Site {
+                stack: Stack::Node(NodeId(0)),
+                heap: 0
+            };
+            4
+        ]),
+    );
     for (number, rows) in (0u32..).zip(plan) {
         let row = |&(site, age, size)| Row {
             site: SiteId(site),
@@ -30,7 +52,10 @@ fn record(plan: &Plan) -> (Recording, Vec<u8>) {
             freed: Amount::block(1),
         };
         let mut rows: Vec<_> = rows.iter().map(row).collect();
-        writer.update(0, Update::Tick(Tick::new(number, u64::from(number) * 1000, &mut rows)));
+        writer.update(
+            0,
+            Update::Tick(Tick::new(number, u64::from(number) * 1000, &mut rows)),
+        );
         writer.flush();
     }
     writer.finish().unwrap();
@@ -70,18 +95,44 @@ proptest! {
 fn an_entry_that_refers_to_nothing_is_refused() {
     let (mut recording, _) = record(&vec![vec![]]);
     let before = recording.clone();
-    let row = Row { site: SiteId(4), born: 0, allocated: Amount::block(1), freed: Amount::default() };
+    let row = Row {
+        site: SiteId(4),
+        born: 0,
+        allocated: Amount::block(1),
+        freed: Amount::default(),
+    };
     for entry in [
-        Entry::Frames(vec![Frame { module: Some(ModuleId(0)), offset: 0 }]),
-        Entry::Nodes(vec![Node { frame: FrameId(0), callers: Stack::Node(NodeId(1)) }]),
+        Entry::Frames(vec![Frame {
+            module: Some(ModuleId(0)),
+            offset: 0,
+        }]),
+        Entry::Nodes(vec![Node {
+            frame: FrameId(0),
+            callers: Stack::Node(NodeId(1)),
+        }]),
         Entry::Symbols(FrameId(1), Vec::new()),
         Entry::Update(1, Update::End(End::Replaced)),
-        Entry::Update(0, Update::Sites(vec![Site { stack: Stack::Start, heap: 1 }])),
+        Entry::Update(
+            0,
+            Update::Sites(vec![Site {
+                stack: Stack::Start,
+                heap: 1,
+            }]),
+        ),
         Entry::Update(0, Update::Tick(Tick::new(1, 1, &mut [row]))),
         Entry::Update(0, Update::Tick(Tick::new(0, 1, &mut []))),
-        Entry::Update(0, Update::Events(vec![Event { delay: 0, change: Change::Freed { back: 1 } }])),
+        Entry::Update(
+            0,
+            Update::Events(vec![Event {
+                delay: 0,
+                change: Change::Freed { back: 1 },
+            }]),
+        ),
     ] {
-        assert!(recording.apply(entry.clone()).is_err() && recording == before, "{entry:?}");
+        assert!(
+            recording.apply(entry.clone()).is_err() && recording == before,
+            "{entry:?}"
+        );
     }
 }
 
@@ -93,7 +144,13 @@ fn weeks_of_samples_keep_the_file_small_and_equal_to_memory() {
     writer.push(Entry::Process(Identity::default()));
     for minute in 0..50_000u64 {
         let values = [1, 2, 3, 4, 5].map(|counter| Some(minute * minute % (counter << 30)));
-        writer.update(0, Update::Sample(Sample { time: minute * 60_000_000_000, values }));
+        writer.update(
+            0,
+            Update::Sample(Sample {
+                time: minute * 60_000_000_000,
+                values,
+            }),
+        );
         writer.flush();
     }
     let bytes = std::fs::read(path).unwrap();

@@ -200,8 +200,20 @@ struct Lifetimes {
 }
 
 impl From<lifetimes::Lifetimes> for Lifetimes {
-    fn from(lifetimes::Lifetimes { aifi, aifo, aofi, aofo }: lifetimes::Lifetimes) -> Self {
-        Lifetimes { aifi, aifo, aofi, aofo }
+    fn from(
+        lifetimes::Lifetimes {
+            aifi,
+            aifo,
+            aofi,
+            aofo,
+        }: lifetimes::Lifetimes,
+    ) -> Self {
+        Lifetimes {
+            aifi,
+            aifo,
+            aofi,
+            aofo,
+        }
     }
 }
 
@@ -231,7 +243,12 @@ impl Serialize for OneStack<'_> {
         );
         let kinds = match &report.analysis.range {
             Some(slice) => slice.sites[summary.process][site.index()],
-            None => lifetimes::Lifetimes { aifi: totals.freed, aifo: totals.live(), aofi: none, aofo: none },
+            None => lifetimes::Lifetimes {
+                aifi: totals.freed,
+                aifo: totals.live(),
+                aofi: none,
+                aofo: none,
+            },
         };
         let is_traced = !process.source.is_census();
         let heap = process.heaps[process.sites[site.index()].heap as usize].as_str();
@@ -269,7 +286,8 @@ fn process<'a>(report: Report, (process, summary): (&'a Process, &'a Summary)) -
         _ => (None, None, None),
     };
     // A process that the agent never entered has no figures, which is not the same as zero.
-    let totals = Some(summary.totals).filter(|_| process.scan.is_some() || !process.sites.is_empty());
+    let totals =
+        Some(summary.totals).filter(|_| process.scan.is_some() || !process.sites.is_empty());
     let traced = totals.filter(|_| !process.source.is_census());
     // A comparison leaves out the stacks that did not change.
     let totals = totals.filter(|_| !matches!(process.source, Source::Comparison { .. }));
@@ -280,10 +298,20 @@ fn process<'a>(report: Report, (process, summary): (&'a Process, &'a Summary)) -
         exit_code,
         signal,
         signal_name,
-        unexamined_bytes: summary.unexamined.older.saturating_add(summary.unexamined.mapped),
-        sampling: summary
-            .sampling
-            .map(|analysis::Sampling { interval, smallest_leak, .. }| Sampling { interval, smallest_leak }),
+        unexamined_bytes: summary
+            .unexamined
+            .older
+            .saturating_add(summary.unexamined.mapped),
+        sampling: summary.sampling.map(
+            |analysis::Sampling {
+                 interval,
+                 smallest_leak,
+                 ..
+             }| Sampling {
+                interval,
+                smallest_leak,
+            },
+        ),
         memory: process.breakdown.map(|parts| Memory {
             seconds: parts.time as f64 / 1e9,
             heap: parts.heap,
@@ -292,7 +320,9 @@ fn process<'a>(report: Report, (process, summary): (&'a Process, &'a Summary)) -
             stacks: parts.stacks,
             other: parts.other,
             unbury: parts.agent,
-            fragmentation: summary.fragmentation.map(|own| wording::fragmentation(report.recording, own)),
+            fragmentation: summary
+                .fragmentation
+                .map(|own| wording::fragmentation(report.recording, own)),
         }),
         seconds: Some(seconds).filter(|seconds| *seconds > 0.0 || !process.source.is_census()),
         allocations: traced.map(|totals| totals.allocated.blocks),
@@ -302,7 +332,9 @@ fn process<'a>(report: Report, (process, summary): (&'a Process, &'a Summary)) -
     }
 }
 
-fn counters<'a>((process, summary): (&'a Process, &'a Summary)) -> impl Iterator<Item = CounterEntry<'a>> {
+fn counters<'a>(
+    (process, summary): (&'a Process, &'a Summary),
+) -> impl Iterator<Item = CounterEntry<'a>> {
     summary.counters.iter().map(|reading| CounterEntry {
         process: process.name(),
         pid: process.pid(),
@@ -348,19 +380,29 @@ fn finding<'a>(report: Report<'a>, finding: &'a Finding) -> FindingEntry<'a> {
         seconds_to_limit: finding.seconds_to_limit,
         curve: &finding.curve,
         threads: &finding.threads,
-        heap: finding.heap.as_ref().filter(|heap| !heap.name.is_empty()).map(|heap| HeapEntry {
-            name: &heap.name,
-            created_by: heap.creator.as_ref().map(frame),
-            variable: heap.variable.as_deref(),
-        }),
+        heap: finding
+            .heap
+            .as_ref()
+            .filter(|heap| !heap.name.is_empty())
+            .map(|heap| HeapEntry {
+                name: &heap.name,
+                created_by: heap.creator.as_ref().map(frame),
+                variable: heap.variable.as_deref(),
+            }),
         why: report.why(finding),
         blame: finding.trace.blame().map(frame),
-        source_line: finding.trace.blame().and_then(|place| report.source_line(place)),
+        source_line: finding
+            .trace
+            .blame()
+            .and_then(|place| report.source_line(place)),
         stack: finding.trace.places.iter().map(frame).collect(),
         stack_complete: finding.trace.end == recording::Stack::Start,
         stack_unsure: finding.trace.end == recording::Stack::Unsure,
         stack_count: finding.sites.len(),
-        held_by: wording::held_by(finding).into_iter().map(|description| Step { description }).collect(),
+        held_by: wording::held_by(finding)
+            .into_iter()
+            .map(|description| Step { description })
+            .collect(),
         backtrace_id: report.backtrace_ids(finding).next(),
         backtrace_ids: report.backtrace_ids(finding).collect(),
         call_paths: (gate::call_paths(report.recording, finding).into_iter())
@@ -377,7 +419,12 @@ fn excused<'a>(report: Report<'a>, excused: &'a Excused) -> ExcusedEntry<'a> {
         Reason::BelowThreshold => ("below_threshold", None, None),
         Reason::Minor => ("minor", None, None),
     };
-    ExcusedEntry { reason, suppressed_by, baseline_bytes, finding: finding(report, &excused.finding) }
+    ExcusedEntry {
+        reason,
+        suppressed_by,
+        baseline_bytes,
+        finding: finding(report, &excused.finding),
+    }
 }
 
 fn suppression(rule: &suppressions::Use) -> SuppressionEntry<'_> {
@@ -399,14 +446,30 @@ pub fn write(report: Report, mut out: impl Write) -> io::Result<()> {
         blind_spots: analysis
             .blind_spots
             .iter()
-            .map(|spot| BlindSpot { code: spot.code(), message: report.note(spot) })
+            .map(|spot| BlindSpot {
+                code: spot.code(),
+                message: report.note(spot),
+            })
             .collect(),
         processes: report.processes().map(|own| process(report, own)).collect(),
         unlisted_processes: report.recording.unlisted,
         totals: report.classes(),
-        findings: analysis.findings.iter().map(|one| finding(report, one)).collect(),
-        suspects: analysis.suspects.iter().map(|one| finding(report, one)).collect(),
-        excused: analysis.gate.excused.iter().map(|one| excused(report, one)).collect(),
+        findings: analysis
+            .findings
+            .iter()
+            .map(|one| finding(report, one))
+            .collect(),
+        suspects: analysis
+            .suspects
+            .iter()
+            .map(|one| finding(report, one))
+            .collect(),
+        excused: analysis
+            .gate
+            .excused
+            .iter()
+            .map(|one| excused(report, one))
+            .collect(),
         suppressed: analysis.gate.suppressed(),
         suppressions: analysis.gate.suppressions.iter().map(suppression).collect(),
         range: analysis.range.as_ref().map(|slice| RangeEntry {

@@ -38,11 +38,17 @@ pub struct Report<'a> {
 
 impl<'a> Report<'a> {
     fn processes(self) -> impl Iterator<Item = (&'a Process, &'a Summary)> {
-        self.analysis.summaries.iter().map(|summary| (&self.recording.processes[summary.process], summary))
+        self.analysis
+            .summaries
+            .iter()
+            .map(|summary| (&self.recording.processes[summary.process], summary))
     }
 
     fn source_line(self, place: &Place) -> Option<&'a str> {
-        self.recording.source_lines.get(&(place.file.clone()?, place.line?)).map(String::as_str)
+        self.recording
+            .source_lines
+            .get(&(place.file.clone()?, place.line?))
+            .map(String::as_str)
     }
 
     fn noun(self, finding: &Finding) -> &'static str {
@@ -60,7 +66,11 @@ impl<'a> Report<'a> {
     /// UMDH's ids of a finding's stacks, the largest first.
     fn backtrace_ids(self, finding: &Finding) -> impl Iterator<Item = &'a str> {
         let ids = &self.recording.processes[finding.process].backtrace_ids;
-        finding.sites.iter().filter_map(|(site, _)| ids.get(site)).map(String::as_str)
+        finding
+            .sites
+            .iter()
+            .filter_map(|(site, _)| ids.get(site))
+            .map(String::as_str)
     }
 
     /// How many blocks, handles or threads a finding has, if its source says.
@@ -73,7 +83,9 @@ impl<'a> Report<'a> {
 
     /// The lifetimes of all processes' blocks.
     fn lifetimes(self, slice: &Slice) -> Lifetimes {
-        let sites = self.processes().flat_map(|(_, summary)| &slice.sites[summary.process]);
+        let sites = self
+            .processes()
+            .flat_map(|(_, summary)| &slice.sites[summary.process]);
         sites.fold(Lifetimes::default(), |sum, site| sum + *site)
     }
 
@@ -110,7 +122,9 @@ fn verdict(verdict: Verdict) -> &'static str {
 /// A process's name in at most `width` characters, and its id if that is known.
 fn who(process: &Process, width: usize) -> String {
     let name = shortened(&printable(process.name()), width);
-    process.pid().map_or(name.clone(), |pid| format!("{name} ({pid})"))
+    process
+        .pid()
+        .map_or(name.clone(), |pid| format!("{name} ({pid})"))
 }
 
 /// A place's address, unless another tool named it and gave none.
@@ -122,7 +136,10 @@ fn address(place: &Place) -> Option<u64> {
 fn sites_by_size(process: &Process, summary: &Summary) -> Vec<SiteId> {
     let mut sites: Vec<SiteId> = process.site_ids().collect();
     sites.sort_by_key(|site| {
-        Reverse((summary.sites[site.index()].live().bytes, summary.sites[site.index()].allocated.blocks))
+        Reverse((
+            summary.sites[site.index()].live().bytes,
+            summary.sites[site.index()].allocated.blocks,
+        ))
     });
     sites
 }

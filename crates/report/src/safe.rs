@@ -18,7 +18,9 @@ pub fn printable(text: &str) -> String {
 
 /// The same for XML, which cannot hold the last two characters of the basic plane either.
 pub fn in_xml(text: &str) -> String {
-    printable(text).replace('\u{fffe}', "\\u{fffe}").replace('\u{ffff}', "\\u{ffff}")
+    printable(text)
+        .replace('\u{fffe}', "\\u{fffe}")
+        .replace('\u{ffff}', "\\u{ffff}")
 }
 
 /// `text` in at most `width` characters.
@@ -33,6 +35,9 @@ pub fn shortened(text: &str, width: usize) -> String {
 mod tests {
     #[test]
     fn escapes_and_line_breaks_are_spelled_out() {
-        assert_eq!(super::printable("é\x1b[2J\n\u{9b}\u{202e}"), "é\\u{1b}[2J\\n\\u{9b}\\u{202e}");
+        assert_eq!(
+            super::printable("é\x1b[2J\n\u{9b}\u{202e}"),
+            "é\\u{1b}[2J\\n\\u{9b}\\u{202e}"
+        );
     }
 }

@@ -41,8 +41,12 @@ pub fn available_in(opener: crate::Opener, path: &Path) -> Available {
 
 fn of_elf(search: &mut Search, path: &Path) -> (bool, bool) {
     let read = |object: &Parsed| {
-        let has_names = object.symbol_table().is_some() || object.section_by_name(".gnu_debugdata").is_some();
-        Some((object.build_id().ok()?.unwrap_or_default().to_vec(), has_names))
+        let has_names =
+            object.symbol_table().is_some() || object.section_by_name(".gnu_debugdata").is_some();
+        Some((
+            object.build_id().ok()?.unwrap_or_default().to_vec(),
+            has_names,
+        ))
     };
     let (build_id, has_names) = with_object(path, read).unwrap_or_default();
     let files = Files::of_elf(search, path.into(), &build_id);
@@ -50,23 +54,44 @@ fn of_elf(search: &mut Search, path: &Path) -> (bool, bool) {
 }
 
 fn of_pe(search: &mut Search, path: &Path, header: &Header) -> (bool, bool) {
-    let image = PeImage { size: header.size, timestamp: Some(header.timestamp), pdb: None };
-    let files = pe::find(search, &path.to_string_lossy(), Some(path), &header.build_id, &image);
+    let image = PeImage {
+        size: header.size,
+        timestamp: Some(header.timestamp),
+        pdb: None,
+    };
+    let files = pe::find(
+        search,
+        &path.to_string_lossy(),
+        Some(path),
+        &header.build_id,
+        &image,
+    );
     let has_names = header.has_symbols || files.debug.is_some() || files.pdb.is_some();
-    (files.pdb.as_deref().is_some_and(pe::has_lines) || has_own_dwarf(files), has_names)
+    (
+        files.pdb.as_deref().is_some_and(pe::has_lines) || has_own_dwarf(files),
+        has_names,
+    )
 }
 
 /// MinGW's start-up code brings DWARF into every program, so this asks about `main`.
 fn has_own_dwarf(files: Files) -> bool {
     let find_main = |object: &Parsed| {
-        let main = ["WinMain", "wWinMain", "wmain", "main"].iter().find_map(|name| {
-            object
-                .symbols()
-                .find(|symbol| symbol.name().is_ok_and(|own| pe::plain(own, !object.is_64()) == *name))
-        })?;
+        let main = ["WinMain", "wWinMain", "wmain", "main"]
+            .iter()
+            .find_map(|name| {
+                object.symbols().find(|symbol| {
+                    symbol
+                        .name()
+                        .is_ok_and(|own| pe::plain(own, !object.is_64()) == *name)
+                })
+            })?;
         main.address().checked_sub(object.relative_address_base())
     };
-    match files.dwarf.as_deref().and_then(|dwarf| with_object(dwarf, find_main)) {
+    match files
+        .dwarf
+        .as_deref()
+        .and_then(|dwarf| with_object(dwarf, find_main))
+    {
         Some(main) => {
             let mut reader = Reader::new(files, true);
             let lines = reader.afford(u64::MAX);

@@ -16,7 +16,10 @@ impl Container {
     pub fn of(name: &Path, opener: Opener) -> Option<(Self, PathBuf)> {
         let mut parts = name.strip_prefix("/proc").ok()?.components();
         let pid = parts.next()?.as_os_str().to_str()?.parse().ok()?;
-        Some((Container { pid, opener }, Path::new("/").join(parts.as_path().strip_prefix("root").ok()?)))
+        Some((
+            Container { pid, opener },
+            Path::new("/").join(parts.as_path().strip_prefix("root").ok()?),
+        ))
     }
 
     /// A path that opens the file which is at `path` there.

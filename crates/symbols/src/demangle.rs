@@ -8,12 +8,20 @@ pub fn symbol(raw: &str) -> Symbol {
     if raw.starts_with('?') {
         let name = crate::guarded(|| microsoft(raw));
         let mangled = name.is_some().then(|| raw.into());
-        return Symbol { mangled, name: name.or_else(|| Some(raw.into())), ..Symbol::default() };
+        return Symbol {
+            mangled,
+            name: name.or_else(|| Some(raw.into())),
+            ..Symbol::default()
+        };
     }
     // After an `@` comes a version, or the size of the arguments. A 32-bit `__fastcall` name also begins with one.
     let unversioned = raw.split('@').find(|part| !part.is_empty()).unwrap_or(raw);
     // Compilers name their copies of a function `f.constprop.0` or `f.cold`.
-    let original = unversioned.split('.').next().filter(|name| !name.is_empty()).unwrap_or(unversioned);
+    let original = unversioned
+        .split('.')
+        .next()
+        .filter(|name| !name.is_empty())
+        .unwrap_or(unversioned);
     let name = rust(unversioned).or_else(|| cpp(original));
     Symbol {
         mangled: name.is_some().then(|| unversioned.into()),
@@ -24,15 +32,22 @@ pub fn symbol(raw: &str) -> Symbol {
 
 /// Whether a linker's name is that of the function which a person calls `name`, without parameters.
 pub fn is_named(raw: &str, name: &str) -> bool {
-    let is_same =
-        |full: &str| full.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('('));
+    let is_same = |full: &str| {
+        full.strip_prefix(name)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('('))
+    };
     raw.contains(name.rsplit("::").next().unwrap_or(name))
         && (raw == name || symbol(raw).name.is_some_and(|full| is_same(&full)))
 }
 
 /// A name from DWARF may be a C++ template with dots in it.
 fn plain(raw: &str, original: &str) -> String {
-    if raw.contains(['<', '(', ' ']) { raw } else { original }.into()
+    if raw.contains(['<', '(', ' ']) {
+        raw
+    } else {
+        original
+    }
+    .into()
 }
 
 fn rust(name: &str) -> Option<String> {
@@ -44,10 +59,19 @@ fn rust(name: &str) -> Option<String> {
 
 fn cpp(name: &str) -> Option<String> {
     // Without the prefix, a C function called `f` would read as the type `float`.
-    let symbol = cpp_demangle::Symbol::new(Some(name).filter(|name| name.starts_with("_Z"))?).ok()?;
-    let name = symbol.demangle_with_options(&cpp_demangle::DemangleOptions::new().no_return_type()).ok()?;
-    let class = name.strip_prefix("{vtable(").and_then(|rest| rest.strip_suffix(")}"));
-    Some(class.map(|class| format!("vtable for {class}")).unwrap_or(name))
+    let symbol =
+        cpp_demangle::Symbol::new(Some(name).filter(|name| name.starts_with("_Z"))?).ok()?;
+    let name = symbol
+        .demangle_with_options(&cpp_demangle::DemangleOptions::new().no_return_type())
+        .ok()?;
+    let class = name
+        .strip_prefix("{vtable(")
+        .and_then(|rest| rest.strip_suffix(")}"));
+    Some(
+        class
+            .map(|class| format!("vtable for {class}"))
+            .unwrap_or(name),
+    )
 }
 
 fn microsoft(name: &str) -> Option<String> {
@@ -64,35 +88,58 @@ fn microsoft(name: &str) -> Option<String> {
         _ => plain | DemangleFlags::NAME_ONLY,
     };
     let name = msvc_demangler::serialize(&parsed, flags);
-    Some(from_pdb(&name.trim().replace("(void)", "()").replace(")const", ") const"), true))
+    Some(from_pdb(
+        &name
+            .trim()
+            .replace("(void)", "()")
+            .replace(")const", ") const"),
+        true,
+    ))
 }
 
 /// A name in Microsoft's spelling, as it reads on Linux. There only C++ names have parameters.
 pub fn from_pdb(name: &str, with_parameters: bool) -> String {
-    let name = if with_parameters { name } else { without_parameters(name) };
+    let name = if with_parameters {
+        name
+    } else {
+        without_parameters(name)
+    };
     let mut name = name.replace("`anonymous namespace'", "(anonymous namespace)");
     if let Some((class, _)) = name.split_once("::`vftable'") {
         return format!("vtable for {class}");
     }
     // Angle brackets would read as template parameters, and Rust's braces are not allowed in a PDB.
-    for (start, kind, end) in
-        [("<lambda_", "lambda", ">"), ("closure$", "closure", ""), ("impl$", "impl", "")]
-    {
+    for (start, kind, end) in [
+        ("<lambda_", "lambda", ">"),
+        ("closure$", "closure", ""),
+        ("impl$", "impl", ""),
+    ] {
         while let Some((before, rest)) = name.split_once(start) {
-            let (number, after) =
-                rest.split_at(rest.find(|digit: char| !digit.is_ascii_hexdigit()).unwrap_or(rest.len()));
-            name = format!("{before}{{{kind}#{number}}}{}", after.strip_prefix(end).unwrap_or(after));
+            let (number, after) = rest.split_at(
+                rest.find(|digit: char| !digit.is_ascii_hexdigit())
+                    .unwrap_or(rest.len()),
+            );
+            name = format!(
+                "{before}{{{kind}#{number}}}{}",
+                after.strip_prefix(end).unwrap_or(after)
+            );
         }
     }
     // A method of a Rust enum is `enum2$<Type>::method`.
     let method = name
         .strip_prefix("enum2$<")
         .and_then(|rest| Some(rest.split_at(unmatched(rest.char_indices(), '<', '>')?)));
-    method.map(|(owner, rest)| format!("{}{}", owner.trim_end(), &rest[1..])).unwrap_or(name)
+    method
+        .map(|(owner, rest)| format!("{}{}", owner.trim_end(), &rest[1..]))
+        .unwrap_or(name)
 }
 
 /// Where the first `close` is that has no `open` before it.
-fn unmatched(mut characters: impl Iterator<Item = (usize, char)>, open: char, close: char) -> Option<usize> {
+fn unmatched(
+    mut characters: impl Iterator<Item = (usize, char)>,
+    open: char,
+    close: char,
+) -> Option<usize> {
     let mut depth = 0;
     characters.find_map(|(index, character)| {
         depth += i32::from(character == open) - i32::from(character == close);
@@ -101,9 +148,15 @@ fn unmatched(mut characters: impl Iterator<Item = (usize, char)>, open: char, cl
 }
 
 fn without_parameters(name: &str) -> &str {
-    let inside = name.strip_suffix(" const").unwrap_or(name).strip_suffix(')');
+    let inside = name
+        .strip_suffix(" const")
+        .unwrap_or(name)
+        .strip_suffix(')');
     let start = inside.and_then(|inside| unmatched(inside.char_indices().rev(), ')', '('));
-    start.map(|start| &name[..start]).filter(|bare| !bare.ends_with("operator")).unwrap_or(name)
+    start
+        .map(|start| &name[..start])
+        .filter(|bare| !bare.ends_with("operator"))
+        .unwrap_or(name)
 }
 
 #[cfg(test)]
@@ -114,7 +167,10 @@ mod tests {
             ("_Z16AllocSmallAmounti", "AllocSmallAmount(int)"),
             ("_ZL4makei.constprop.0", "make(int)"),
             ("_ZN2ns5totalE", "ns::total"),
-            ("_ZN6driver11render_page17h0123456789abcdefE", "driver::render_page"),
+            (
+                "_ZN6driver11render_page17h0123456789abcdefE",
+                "driver::render_page",
+            ),
             ("_RNvCs1234_6driver4main", "driver::main"),
             ("parse.isra.0", "parse"),
             ("fopen@@GLIBC_2.2.5", "fopen"),
@@ -141,12 +197,28 @@ mod tests {
     #[test]
     fn names_from_a_pdb_read_as_on_linux() {
         for (raw, is_cpp, name) in [
-            ("`anonymous namespace'::make(int)", true, "(anonymous namespace)::make(int)"),
-            ("run::<lambda_1>::operator()(int) const", true, "run::{lambda#1}::operator()(int) const"),
+            (
+                "`anonymous namespace'::make(int)",
+                true,
+                "(anonymous namespace)::make(int)",
+            ),
+            (
+                "run::<lambda_1>::operator()(int) const",
+                true,
+                "run::{lambda#1}::operator()(int) const",
+            ),
             ("Task::operator()", false, "Task::operator()"),
             ("sort(int (*)(int, int))", false, "sort"),
-            ("app::impl$2::run::closure$0(u8)", false, "app::{impl#2}::run::{closure#0}"),
-            ("enum2$<core::option::Option<u8> >::map<u8>(u8)", false, "core::option::Option<u8>::map<u8>"),
+            (
+                "app::impl$2::run::closure$0(u8)",
+                false,
+                "app::{impl#2}::run::{closure#0}",
+            ),
+            (
+                "enum2$<core::option::Option<u8> >::map<u8>(u8)",
+                false,
+                "core::option::Option<u8>::map<u8>",
+            ),
         ] {
             assert_eq!(super::from_pdb(raw, is_cpp), name);
         }

@@ -86,7 +86,12 @@ impl Resolver {
     /// `sources` are searched for binaries and debug files, besides the usual places.
     pub fn new(sources: Sources) -> Self {
         let (modules, tried, source_files) = Default::default();
-        Resolver { sources: Arc::new(sources), modules, tried, source_files }
+        Resolver {
+            sources: Arc::new(sources),
+            modules,
+            tried,
+            source_files,
+        }
     }
 
     /// What is being downloaded.
@@ -115,10 +120,17 @@ impl Resolver {
     }
 
     fn is_settled(&self, recording: &Recording, frame: FrameId) -> bool {
-        let Some(stored) = recording.symbols.get(&frame) else { return false };
-        let Some(module) = recording.frames[frame.index()].module else { return true };
+        let Some(stored) = recording.symbols.get(&frame) else {
+            return false;
+        };
+        let Some(module) = recording.frames[frame.index()].module else {
+            return true;
+        };
         let has_identity = !recording.modules[module.index()].build_id.is_empty()
-            || recording.pe_images.get(&module).is_some_and(|image| image.timestamp.unwrap_or(0) != 0);
+            || recording
+                .pe_images
+                .get(&module)
+                .is_some_and(|image| image.timestamp.unwrap_or(0) != 0);
         // Without an identity, a file that a later run finds may be another build.
         detail(stored) == 2 || !has_identity && !self.tried.contains_key(&frame)
     }
@@ -131,46 +143,85 @@ impl Resolver {
         waits: bool,
     ) -> Vec<Entry> {
         let mut by_module: BTreeMap<Option<ModuleId>, BTreeSet<(u64, FrameId)>> = BTreeMap::new();
-        for id in frames.into_iter().filter(|id| !self.is_settled(recording, *id)) {
+        for id in frames
+            .into_iter()
+            .filter(|id| !self.is_settled(recording, *id))
+        {
             let frame = recording.frames[id.index()];
-            by_module.entry(frame.module).or_default().insert((frame.offset, id));
+            by_module
+                .entry(frame.module)
+                .or_default()
+                .insert((frame.offset, id));
         }
         let job = |(module, frames): (Option<ModuleId>, _)| {
-            let opened = module.and_then(|module| self.modules.remove(&module)).unwrap_or_default();
-            Job { module, opened, frames, found: Vec::new() }
+            let opened = module
+                .and_then(|module| self.modules.remove(&module))
+                .unwrap_or_default();
+            Job {
+                module,
+                opened,
+                frames,
+                found: Vec::new(),
+            }
         };
         let (mut jobs, mut entries) = (Vec::from_iter(by_module.into_iter().map(job)), Vec::new());
         let (sources, tried) = (&self.sources, &self.tried);
         // A live view opens the files themselves, which then stay readable if the program's are replaced.
         let memo = sources.memo.as_deref().filter(|_| waits);
-        parallel::for_each(&mut jobs, |Job { module, opened, frames, found }| {
-            let subject = module.map(|id| (&recording.modules[id.index()], recording.pe_images.get(&id)));
-            if let Some(subject) = subject {
-                opened.search(sources, subject, effort.limits(subject.0.origin).0, waits);
-            }
-            frames.retain(|(_, id)| {
-                tried.get(id).is_none_or(|tried| tried.0 < effort || tried.1 < opened.reach)
-            });
-            let addresses = Vec::from_iter(frames.iter().map(|(address, _)| *address));
-            *found = match subject.filter(|_| !addresses.is_empty()) {
-                Some((module, _)) => {
-                    opened.describe(memo, &module.build_id, &addresses, effort.limits(module.origin).1)
+        parallel::for_each(
+            &mut jobs,
+            |Job {
+                 module,
+                 opened,
+                 frames,
+                 found,
+             }| {
+                let subject =
+                    module.map(|id| (&recording.modules[id.index()], recording.pe_images.get(&id)));
+                if let Some(subject) = subject {
+                    opened.search(sources, subject, effort.limits(subject.0.origin).0, waits);
                 }
-                None => vec![Vec::new(); addresses.len()],
-            };
-        });
-        for Job { module, opened, frames, found } in jobs {
-            self.tried.extend(frames.iter().map(|(_, id)| (*id, (effort, opened.reach))));
+                frames.retain(|(_, id)| {
+                    tried
+                        .get(id)
+                        .is_none_or(|tried| tried.0 < effort || tried.1 < opened.reach)
+                });
+                let addresses = Vec::from_iter(frames.iter().map(|(address, _)| *address));
+                *found = match subject.filter(|_| !addresses.is_empty()) {
+                    Some((module, _)) => opened.describe(
+                        memo,
+                        &module.build_id,
+                        &addresses,
+                        effort.limits(module.origin).1,
+                    ),
+                    None => vec![Vec::new(); addresses.len()],
+                };
+            },
+        );
+        for Job {
+            module,
+            opened,
+            frames,
+            found,
+        } in jobs
+        {
+            self.tried
+                .extend(frames.iter().map(|(_, id)| (*id, (effort, opened.reach))));
             self.note_source_files(&found, opened.reader.files.witness());
             let is_unknown = |id: &ModuleId| !recording.packages.contains_key(id);
-            if let Some((id, binary)) = module.filter(is_unknown).zip(opened.reader.files.binary.as_ref())
+            if let Some((id, binary)) = module
+                .filter(is_unknown)
+                .zip(opened.reader.files.binary.as_ref())
                 && found.iter().flatten().any(packages::is_bare_rust)
             {
                 entries.push(Entry::Packages(id, packages::read(binary)));
             }
             self.modules.extend(module.map(|module| (module, opened)));
             let is_news = |((_, id), symbols): &(_, Vec<Symbol>)| {
-                recording.symbols.get(id).is_none_or(|stored| detail(stored) < detail(symbols))
+                recording
+                    .symbols
+                    .get(id)
+                    .is_none_or(|stored| detail(stored) < detail(symbols))
             };
             let news = frames.into_iter().zip(found).filter(is_news);
             entries.extend(news.map(|((_, id), symbols)| Entry::Symbols(id, symbols)));
@@ -179,7 +230,10 @@ impl Resolver {
     }
 
     fn note_source_files(&mut self, found: &[Vec<Symbol>], witness: source::Witness) {
-        let files = found.iter().flatten().filter_map(|symbol| symbol.file.clone());
+        let files = found
+            .iter()
+            .flatten()
+            .filter_map(|symbol| symbol.file.clone());
         self.source_files.extend(files.map(|file| (file, witness)));
     }
 
@@ -197,16 +251,30 @@ impl Resolver {
         }
         if !self.source_files.contains_key(file) {
             let frame = recording.frames[frame.index()];
-            let id = frame
-                .module
-                .filter(|id| source::file(file).is_some() || is_contained(&recording.modules[id.index()]))?;
-            let (module, opened) = (&recording.modules[id.index()], self.modules.entry(id).or_default());
+            let id = frame.module.filter(|id| {
+                source::file(file).is_some() || is_contained(&recording.modules[id.index()])
+            })?;
+            let (module, opened) = (
+                &recording.modules[id.index()],
+                self.modules.entry(id).or_default(),
+            );
             // A line of text is not worth a download.
-            let (reach, budget) =
-                (Effort::Cheap.limits(module.origin).0, Effort::Normal.limits(module.origin).1);
-            opened.search(&self.sources, (module, recording.pe_images.get(&id)), reach, true);
-            let found =
-                opened.describe(self.sources.memo.as_deref(), &module.build_id, &[frame.offset], budget);
+            let (reach, budget) = (
+                Effort::Cheap.limits(module.origin).0,
+                Effort::Normal.limits(module.origin).1,
+            );
+            opened.search(
+                &self.sources,
+                (module, recording.pe_images.get(&id)),
+                reach,
+                true,
+            );
+            let found = opened.describe(
+                self.sources.memo.as_deref(),
+                &module.build_id,
+                &[frame.offset],
+                budget,
+            );
             let witness = opened.reader.files.witness();
             self.note_source_files(&found, witness);
         }
@@ -226,7 +294,11 @@ impl Resolver {
 
 /// Two with lines, one with a name only, and zero with neither.
 fn detail(symbols: &[Symbol]) -> u8 {
-    if symbols.iter().any(|symbol| symbol.line.is_some()) { 2 } else { u8::from(!symbols.is_empty()) }
+    if symbols.iter().any(|symbol| symbol.line.is_some()) {
+        2
+    } else {
+        u8::from(!symbols.is_empty())
+    }
 }
 
 fn hex(bytes: &[u8]) -> String {

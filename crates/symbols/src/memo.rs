@@ -32,9 +32,19 @@ impl Page {
     pub fn open(folder: &Path, build_id: &[u8], files: &str) -> Self {
         let build = crate::hex(build_id);
         let header = format!("{MAGIC}{build} {files}\n").into_bytes();
-        let path = folder.join(format!("{build:.40}-{:08x}.{EXTENSION}", crc32fast::hash(&header)));
-        let answers = os::is_private(folder).then(|| read(&path, &header)).flatten().unwrap_or_default();
-        Page { path, header, answers }
+        let path = folder.join(format!(
+            "{build:.40}-{:08x}.{EXTENSION}",
+            crc32fast::hash(&header)
+        ));
+        let answers = os::is_private(folder)
+            .then(|| read(&path, &header))
+            .flatten()
+            .unwrap_or_default();
+        Page {
+            path,
+            header,
+            answers,
+        }
     }
 
     /// Replaces the page's file in one step, and makes room for it.
@@ -47,23 +57,44 @@ impl Page {
         }
         os::create_private(folder)?;
         // With the extension, a draft that a kill leaves behind is trimmed like a page.
-        let mut draft = tempfile::Builder::new().suffix(&format!(".{EXTENSION}")).tempfile_in(folder)?;
-        [&self.header, &crc32fast::hash(&body).to_le_bytes()[..], &body]
-            .iter()
-            .try_for_each(|part| draft.write_all(part))?;
+        let mut draft = tempfile::Builder::new()
+            .suffix(&format!(".{EXTENSION}"))
+            .tempfile_in(folder)?;
+        [
+            &self.header,
+            &crc32fast::hash(&body).to_le_bytes()[..],
+            &body,
+        ]
+        .iter()
+        .try_for_each(|part| draft.write_all(part))?;
         draft.persist(&self.path)?;
         trim(folder, LARGEST_FOLDER)
     }
 }
 
 fn read(path: &Path, header: &[u8]) -> Option<BTreeMap<u64, Vec<Symbol>>> {
-    let facts = path.symlink_metadata().ok().filter(|file| file.is_file() && os::is_private(path))?;
+    let facts = path
+        .symlink_metadata()
+        .ok()
+        .filter(|file| file.is_file() && os::is_private(path))?;
     let mut bytes = Vec::new();
-    File::open(path).ok()?.take(LARGEST_PAGE).read_to_end(&mut bytes).ok()?;
+    File::open(path)
+        .ok()?
+        .take(LARGEST_PAGE)
+        .read_to_end(&mut bytes)
+        .ok()?;
     let (checksum, body) = bytes.strip_prefix(header)?.split_first_chunk()?;
     let body = Some(body).filter(|body| crc32fast::hash(body) == u32::from_le_bytes(*checksum))?;
-    if facts.modified().ok()?.elapsed().is_ok_and(|age| age > FRESH) {
-        let _ = File::options().write(true).open(path).and_then(|file| file.set_modified(SystemTime::now()));
+    if facts
+        .modified()
+        .ok()?
+        .elapsed()
+        .is_ok_and(|age| age > FRESH)
+    {
+        let _ = File::options()
+            .write(true)
+            .open(path)
+            .and_then(|file| file.set_modified(SystemTime::now()));
     }
     postcard::from_bytes(body).ok()
 }
@@ -91,7 +122,13 @@ mod tests {
 
     fn saved(folder: &Path, build: u8) -> Page {
         let mut page = Page::open(folder, &[build], "files");
-        page.answers.insert(7, vec![Symbol { line: Some(build.into()), ..Symbol::default() }]);
+        page.answers.insert(
+            7,
+            vec![Symbol {
+                line: Some(build.into()),
+                ..Symbol::default()
+            }],
+        );
         page.save().unwrap();
         page
     }
@@ -105,8 +142,12 @@ mod tests {
         assert!(Page::open(folder, &[1], "better files").answers.is_empty());
         let whole = std::fs::read(&page.path).unwrap();
         let cut = (0..whole.len()).map(|len| whole[..len].to_vec());
-        let flipped = (0..whole.len()).map(|at| [&whole[..at], &[whole[at] ^ 1], &whole[at + 1..]].concat());
-        for bytes in cut.chain(flipped).chain([std::fs::read(other.path).unwrap()]) {
+        let flipped =
+            (0..whole.len()).map(|at| [&whole[..at], &[whole[at] ^ 1], &whole[at + 1..]].concat());
+        for bytes in cut
+            .chain(flipped)
+            .chain([std::fs::read(other.path).unwrap()])
+        {
             std::fs::write(&page.path, bytes).unwrap();
             assert!(Page::open(folder, &[1], "files").answers.is_empty());
         }
@@ -119,7 +160,10 @@ mod tests {
         let home = tempfile::tempdir().unwrap();
         let folder = &home.path().join("names");
         let page = saved(folder, 1);
-        assert_eq!(folder.metadata().unwrap().permissions().mode() & 0o777, 0o700);
+        assert_eq!(
+            folder.metadata().unwrap().permissions().mode() & 0o777,
+            0o700
+        );
         std::fs::set_permissions(folder, PermissionsExt::from_mode(0o777)).unwrap();
         assert!(Page::open(folder, &[1], "files").answers.is_empty() && page.save().is_err());
     }
@@ -131,12 +175,20 @@ mod tests {
         let paths = [1, 2, 3].map(|build| saved(folder, build).path);
         for (path, seconds) in paths.iter().zip([30, 10, 20]) {
             let time = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
-            File::options().write(true).open(path).unwrap().set_modified(time).unwrap();
+            File::options()
+                .write(true)
+                .open(path)
+                .unwrap()
+                .set_modified(time)
+                .unwrap();
         }
         std::fs::write(folder.join("notes"), [0; 999]).unwrap();
         trim(folder, 2 * paths[0].metadata().unwrap().len()).unwrap();
         assert_eq!(
-            (paths.map(|path| path.exists()), folder.join("notes").exists()),
+            (
+                paths.map(|path| path.exists()),
+                folder.join("notes").exists()
+            ),
             ([true, false, true], true)
         );
     }

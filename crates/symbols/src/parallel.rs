@@ -10,7 +10,8 @@ const MOST_THREADS: usize = 8;
 pub fn for_each<J: Send>(jobs: &mut [J], work: impl Fn(&mut J) + Sync) {
     let threads = match jobs.len() {
         0 | 1 => 1,
-        len => thread::available_parallelism().map_or(1, |cores| cores.get().min(len).min(MOST_THREADS)),
+        len => thread::available_parallelism()
+            .map_or(1, |cores| cores.get().min(len).min(MOST_THREADS)),
     };
     let queue = Mutex::new(jobs.iter_mut());
     let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();

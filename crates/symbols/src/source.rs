@@ -13,7 +13,10 @@ const MAX_CHARACTERS: usize = 400;
 /// The source file that a debug file calls `name`, if it is on this machine.
 pub fn file(name: &str) -> Option<PathBuf> {
     let as_it_is = Some(PathBuf::from(name)).filter(|path| os::is_safe(path));
-    as_it_is.into_iter().chain(os::recorded(name)).find(|path| path.is_file())
+    as_it_is
+        .into_iter()
+        .chain(os::recorded(name))
+        .find(|path| path.is_file())
 }
 
 /// What is known of the debug information that names a source file.
@@ -28,20 +31,45 @@ pub struct Witness {
 
 /// Line `number` of the file that is called `name`, unless the file changed after the build and might
 /// mislead, or the author could not read it. A container's own file comes before this machine's.
-pub fn line(name: &str, number: u32, Witness { built, author, container }: Witness) -> Option<String> {
-    let theirs = container.and_then(|(container, author)| Some((container.file(name.as_ref())?, author)));
+pub fn line(
+    name: &str,
+    number: u32,
+    Witness {
+        built,
+        author,
+        container,
+    }: Witness,
+) -> Option<String> {
+    let theirs =
+        container.and_then(|(container, author)| Some((container.file(name.as_ref())?, author)));
     let opened = match theirs {
-        Some((path, author)) => File::open(path).ok().filter(|file| os::is_open_to(author, file))?,
+        Some((path, author)) => File::open(path)
+            .ok()
+            .filter(|file| os::is_open_to(author, file))?,
         None => os::open_as(author, &file(name)?)?,
     };
-    let (file, mut bytes) =
-        (opened.metadata().ok().filter(|file| file.is_file() && file.len() <= MAX_FILE)?, Vec::new());
+    let (file, mut bytes) = (
+        opened
+            .metadata()
+            .ok()
+            .filter(|file| file.is_file() && file.len() <= MAX_FILE)?,
+        Vec::new(),
+    );
     if built.is_some_and(|built| file.modified().is_ok_and(|changed| changed > built)) {
         return None;
     }
     // The kernel's own files have no length, and what they show depends on who asks.
     (&opened).take(file.len()).read_to_end(&mut bytes).ok()?;
-    let line =
-        String::from_utf8_lossy(bytes.split(|byte| *byte == b'\n').nth(number.checked_sub(1)? as usize)?);
-    Some(line.trim_start_matches('\u{feff}').trim_end().chars().take(MAX_CHARACTERS).collect())
+    let line = String::from_utf8_lossy(
+        bytes
+            .split(|byte| *byte == b'\n')
+            .nth(number.checked_sub(1)? as usize)?,
+    );
+    Some(
+        line.trim_start_matches('\u{feff}')
+            .trim_end()
+            .chars()
+            .take(MAX_CHARACTERS)
+            .collect(),
+    )
 }

@@ -34,7 +34,11 @@ pub struct Setting {
 /// A path as an argument, where a leading dash would read as a flag.
 pub fn as_argument(path: &Path) -> String {
     let path = path.to_string_lossy();
-    if path.starts_with('-') && path.len() > 1 { format!("./{path}") } else { path.into() }
+    if path.starts_with('-') && path.len() > 1 {
+        format!("./{path}")
+    } else {
+        path.into()
+    }
 }
 
 /// The first that fits counts.
@@ -55,7 +59,9 @@ impl Format {
     /// The format that a file's name asks for.
     pub fn of(path: &Path) -> Option<Self> {
         let name = path.to_string_lossy().to_ascii_lowercase();
-        let found = ENDINGS.iter().find(|(endings, _)| endings.iter().any(|ending| name.ends_with(ending)));
+        let found = ENDINGS
+            .iter()
+            .find(|(endings, _)| endings.iter().any(|ending| name.ends_with(ending)));
         found.map(|(_, format)| *format)
     }
 
@@ -66,7 +72,10 @@ impl Format {
 
     pub fn write(self, report: Report, setting: &Setting, out: &mut dyn Write) -> io::Result<()> {
         let root = std::env::current_dir().ok();
-        let context = Context { host: setting.host.as_deref(), root: root.as_deref() };
+        let context = Context {
+            host: setting.host.as_deref(),
+            root: root.as_deref(),
+        };
         match self {
             Format::Text => report::text::write_of(report, &setting.sources, setting.colour, out),
             Format::Json => report::json::write(report, out),
@@ -91,12 +100,16 @@ impl Format {
     }
 
     pub fn takes_range(self) -> bool {
-        !matches!(self, Format::Sarif | Format::Junit | Format::Pprof | Format::Folded)
+        !matches!(
+            self,
+            Format::Sarif | Format::Junit | Format::Pprof | Format::Folded
+        )
     }
 }
 
 impl fmt::Display for Format {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        self.to_possible_value().map_or(Ok(()), |value| out.write_str(value.get_name()))
+        self.to_possible_value()
+            .map_or(Ok(()), |value| out.write_str(value.get_name()))
     }
 }

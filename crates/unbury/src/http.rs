@@ -27,15 +27,26 @@ pub struct Response {
 
 impl Response {
     pub fn ok(kind: &str, body: Vec<u8>) -> Self {
-        Response { status: "200 OK", headers: format!("Content-Type: {kind}\r\n"), body }
+        Response {
+            status: "200 OK",
+            headers: format!("Content-Type: {kind}\r\n"),
+            body,
+        }
     }
 
     pub fn error(status: &'static str, why: &str) -> Self {
-        Response { status, ..Self::ok("text/plain; charset=utf-8", why.into()) }
+        Response {
+            status,
+            ..Self::ok("text/plain; charset=utf-8", why.into())
+        }
     }
 
     pub fn redirect(path: &str) -> Self {
-        Response { status: "303 See Other", headers: format!("Location: {path}\r\n"), body: Vec::new() }
+        Response {
+            status: "303 See Other",
+            headers: format!("Location: {path}\r\n"),
+            body: Vec::new(),
+        }
     }
 }
 
@@ -52,7 +63,10 @@ pub fn serve(listener: TcpListener, answer: impl Fn(Request) -> Response + Send 
 }
 
 fn host<'a>(request: &httparse::Request<'_, 'a>) -> Option<&'a str> {
-    let header = request.headers.iter().find(|header| header.name.eq_ignore_ascii_case("host"))?;
+    let header = request
+        .headers
+        .iter()
+        .find(|header| header.name.eq_ignore_ascii_case("host"))?;
     let value = std::str::from_utf8(header.value).ok()?;
     match value.strip_prefix('[') {
         Some(address) => address.split(']').next(),
@@ -64,7 +78,14 @@ fn converse(mut stream: TcpStream, answer: &impl Fn(Request) -> Response) -> io:
     stream.set_read_timeout(Some(PATIENCE))?;
     stream.set_write_timeout(Some(PATIENCE))?;
     let (mut bytes, mut filled, start) = (vec![0; LONGEST_REQUEST], 0, Instant::now());
-    let (Response { status, headers, body }, wants_body) = loop {
+    let (
+        Response {
+            status,
+            headers,
+            body,
+        },
+        wants_body,
+    ) = loop {
         let read = stream.read(&mut bytes[filled..])?;
         filled += read;
         let mut headers = [httparse::EMPTY_HEADER; 64];
@@ -72,19 +93,32 @@ fn converse(mut stream: TcpStream, answer: &impl Fn(Request) -> Response) -> io:
         match request.parse(&bytes[..filled]) {
             Ok(httparse::Status::Complete(_)) => {
                 let [method, path] = [request.method, request.path].map(Option::unwrap_or_default);
-                break (answer(Request { method, path, host: host(&request) }), method != "HEAD");
+                break (
+                    answer(Request {
+                        method,
+                        path,
+                        host: host(&request),
+                    }),
+                    method != "HEAD",
+                );
             }
             // A client that sends a byte now and then must not keep its connection for days.
             Ok(httparse::Status::Partial) if read > 0 && start.elapsed() < PATIENCE => {}
             _ => {
                 break (
-                    Response::error("400 Bad Request", "This is not an HTTP request of a usual size."),
+                    Response::error(
+                        "400 Bad Request",
+                        "This is not an HTTP request of a usual size.",
+                    ),
                     true,
                 );
             }
         }
     };
-    let head = format!("HTTP/1.1 {status}\r\n{headers}{HEADERS}Content-Length: {}\r\n\r\n", body.len());
+    let head = format!(
+        "HTTP/1.1 {status}\r\n{headers}{HEADERS}Content-Length: {}\r\n\r\n",
+        body.len()
+    );
     stream.write_all(head.as_bytes())?;
     stream.write_all(if wants_body { &body } else { &[] })
 }

@@ -51,11 +51,21 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// The names and source lines that `after` has and `before` lacks.
 fn news(before: &Recording, after: &Recording) -> Vec<Entry> {
-    let symbols = after.symbols.iter().filter(|(frame, symbols)| before.symbols.get(frame) != Some(symbols));
-    let lines = after.source_lines.iter().filter(|(place, _)| !before.source_lines.contains_key(place));
+    let symbols = after
+        .symbols
+        .iter()
+        .filter(|(frame, symbols)| before.symbols.get(frame) != Some(symbols));
+    let lines = after
+        .source_lines
+        .iter()
+        .filter(|(place, _)| !before.source_lines.contains_key(place));
     let symbols = symbols.map(|(frame, symbols)| Entry::Symbols(*frame, symbols.clone()));
-    let lines = lines.map(|((file, line), text)| Entry::SourceLine(file.clone(), *line, text.clone()));
-    let packages = after.packages.iter().filter(|(module, _)| !before.packages.contains_key(module));
+    let lines =
+        lines.map(|((file, line), text)| Entry::SourceLine(file.clone(), *line, text.clone()));
+    let packages = after
+        .packages
+        .iter()
+        .filter(|(module, _)| !before.packages.contains_key(module));
     let packages = packages.map(|(module, names)| Entry::Packages(*module, names.clone()));
     symbols.chain(lines).chain(packages).collect()
 }
@@ -78,25 +88,43 @@ impl Shared {
         };
         let mut writer = Writer::from(copy);
         let mut naming = lock(&self.naming);
-        let analysis = naming.analyser.analyse_only(&mut writer, &Progress::silent(), analysis::analyse);
+        let analysis =
+            naming
+                .analyser
+                .analyse_only(&mut writer, &Progress::silent(), analysis::analyse);
         let growers = report::text::live::growers(writer.recording());
-        naming.analyser.name_sites(&mut writer, growers.iter().map(|(site, _)| *site));
+        naming
+            .analyser
+            .name_sites(&mut writer, growers.iter().map(|(site, _)| *site));
         naming.learnt.extend(news(&before, writer.recording()));
         drop(naming);
         let cost = began.elapsed();
 
-        let report = Report { recording: writer.recording(), analysis: &analysis, all: false };
+        let report = Report {
+            recording: writer.recording(),
+            analysis: &analysis,
+            all: false,
+        };
         let mut screen = lock(&self.screen);
         let mut view = Vec::new();
         if screen.in_place {
-            let _ = report::text::live::view(report, &growers, output::wants_colour(&stderr()), &mut view);
+            let _ = report::text::live::view(
+                report,
+                &growers,
+                output::wants_colour(&stderr()),
+                &mut view,
+            );
             screen.replace(&view);
         } else {
             let _ = report::text::live::line(report, &growers, &mut view);
             let _ = stderr().write_all(&view);
         }
         let age = self.start.elapsed();
-        began + screen.pause(REDRAW, age).max((cost * SHARE).min(age / 2)).min(LONGEST_WAIT)
+        began
+            + screen
+                .pause(REDRAW, age)
+                .max((cost * SHARE).min(age / 2))
+                .min(LONGEST_WAIT)
     }
 }
 
@@ -104,21 +132,30 @@ impl LiveView {
     pub fn new(analyser: Analyser) -> Self {
         let start = Instant::now();
         let shared = Shared {
-            naming: Mutex::new(Naming { analyser, learnt: Vec::new() }),
+            naming: Mutex::new(Naming {
+                analyser,
+                learnt: Vec::new(),
+            }),
             screen: Mutex::new(Screen::new()),
             progress: Progress::default(),
             start,
         };
         LiveView {
             shared: Arc::new(shared),
-            schedule: Mutex::new(Schedule { due: start + REDRAW, drawing: None }),
+            schedule: Mutex::new(Schedule {
+                due: start + REDRAW,
+                drawing: None,
+            }),
         }
     }
 
     /// Removes the view, and returns the analyser with the debug files that it has open.
     pub fn close(self, writer: &mut Writer) -> Analyser {
         if let Some(drawing) = lock(&self.schedule).drawing.take() {
-            let _ = self.shared.progress.during("reading symbols", || drawing.join());
+            let _ = self
+                .shared
+                .progress
+                .during("reading symbols", || drawing.join());
         }
         lock(&self.shared.screen).replace(b"");
         std::mem::take(&mut self.shared.naming_for(writer).analyser)
@@ -132,7 +169,9 @@ impl capture::Observer for LiveView {
 
     fn exiting(&self, writer: &mut Writer) {
         let mut naming = self.shared.naming_for(writer);
-        naming.analyser.analyse_only(writer, &self.shared.progress, analysis::analyse);
+        naming
+            .analyser
+            .analyse_only(writer, &self.shared.progress, analysis::analyse);
     }
 
     fn recorded(&self, writer: &mut Writer) {

@@ -30,7 +30,11 @@ static ALLOCATOR: capture::Allocator = capture::Allocator::new(status::out_of_me
 
 /// Finds memory leaks in native programs, and names the leak first.
 #[derive(Parser)]
-#[command(name = "unbury", version, after_help = "Example:\n  unbury run -- ./server --port 8080")]
+#[command(
+    name = "unbury",
+    version,
+    after_help = "Example:\n  unbury run -- ./server --port 8080"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -71,9 +75,12 @@ const AS_ITSELF: &str = "UNBURY_AS_ITSELF";
 
 fn arguments() -> Vec<OsString> {
     let mut arguments: Vec<_> = std::env::args_os().collect();
-    let name = arguments.first().and_then(|program| Path::new(program).file_stem());
-    if let Some(tool) =
-        TOOLS.into_iter().find(|tool| name.is_some_and(|name| name.eq_ignore_ascii_case(tool)))
+    let name = arguments
+        .first()
+        .and_then(|program| Path::new(program).file_stem());
+    if let Some(tool) = TOOLS
+        .into_iter()
+        .find(|tool| name.is_some_and(|name| name.eq_ignore_ascii_case(tool)))
         && std::env::var_os(AS_ITSELF).is_none()
     {
         arguments.insert(1, tool.into());
@@ -94,7 +101,10 @@ fn main() -> ExitCode {
             };
         }
     };
-    if matches!(cli.command, Command::Run(_) | Command::Valgrind(_) | Command::Launch(_)) {
+    if matches!(
+        cli.command,
+        Command::Run(_) | Command::Valgrind(_) | Command::Launch(_)
+    ) {
         status::leave_small_statuses_to_the_program();
     }
     let result = match cli.command {
@@ -140,7 +150,12 @@ mod tests {
                     || !example.is_in_block && kind == ErrorKind::MissingRequiredArgument
             };
             if let Err(error) = Cli::try_parse_from(&example.words) {
-                assert!(is_excused(error.kind()), "{}: {}\n{error}", example.page, example.line);
+                assert!(
+                    is_excused(error.kind()),
+                    "{}: {}\n{error}",
+                    example.page,
+                    example.line
+                );
             }
         }
     }

@@ -18,7 +18,10 @@ pub struct Progress {
 impl Progress {
     /// For when the terminal is another program's.
     pub fn silent() -> Self {
-        Progress { is_silent: true, ..Progress::default() }
+        Progress {
+            is_silent: true,
+            ..Progress::default()
+        }
     }
 
     /// Says what is being waited for, or with `None` that the wait is over.
@@ -28,13 +31,16 @@ impl Progress {
 
     /// Whatever `detail` says is shown in place of `activity`.
     fn show(&self, activity: Option<&str>, detail: impl Fn() -> Option<String> + Send + 'static) {
-        let Ok(mut current) = self.current.lock() else { return };
+        let Ok(mut current) = self.current.lock() else {
+            return;
+        };
         if let Some((stop, thread)) = current.take() {
             drop(stop);
             let _ = thread.join();
         }
-        let Some(activity) =
-            activity.filter(|_| !self.is_silent && std::io::stderr().is_terminal()).map(report::printable)
+        let Some(activity) = activity
+            .filter(|_| !self.is_silent && std::io::stderr().is_terminal())
+            .map(report::printable)
         else {
             return;
         };
@@ -42,7 +48,8 @@ impl Progress {
         let show = move || {
             let (start, mut wait, mut width) = (Instant::now(), PATIENCE, 0);
             while stopped.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
-                let doing = detail().map_or_else(|| activity.clone(), |detail| report::printable(&detail));
+                let doing =
+                    detail().map_or_else(|| activity.clone(), |detail| report::printable(&detail));
                 let line = format!("unbury: {doing}… {:.1} s", start.elapsed().as_secs_f32());
                 let _ = write!(std::io::stderr(), "\r{line:width$}");
                 (wait, width) = (REFRESH, line.chars().count());
@@ -51,7 +58,10 @@ impl Progress {
                 let _ = write!(std::io::stderr(), "\r{:width$}\r", "");
             }
         };
-        *current = std::thread::Builder::new().spawn(show).ok().map(|thread| (stop, thread));
+        *current = std::thread::Builder::new()
+            .spawn(show)
+            .ok()
+            .map(|thread| (stop, thread));
     }
 
     /// Shows `activity` while `work` runs.

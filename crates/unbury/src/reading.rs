@@ -65,12 +65,17 @@ fn counter(text: &str) -> Result<(Counter, String), String> {
         // The whole path of a column will do too.
         let name = name.rsplit('\\').next().filter(|name| !name.is_empty())?;
         Some((
-            Counter::ALL.into_iter().find(|counter| counter.name() == kind.replace('-', "_"))?,
+            Counter::ALL
+                .into_iter()
+                .find(|counter| counter.name() == kind.replace('-', "_"))?,
             name.into(),
         ))
     });
     named.ok_or_else(|| {
-        format!("give one of {}, then = and its name in the log", Counter::ALL.map(Counter::name).join(", "))
+        format!(
+            "give one of {}, then = and its name in the log",
+            Counter::ALL.map(Counter::name).join(", ")
+        )
     })
 }
 
@@ -87,7 +92,9 @@ pub fn open(path: &Path) -> Result<Input<'static>, Failure> {
     if name == "-" && !path.exists() {
         return Input::open(&name, io::stdin()).map_err(|error| unreadable(&name, &error));
     }
-    File::open(path).and_then(|file| Input::open(&name, file)).map_err(|error| unreadable(&name, &error))
+    File::open(path)
+        .and_then(|file| Input::open(&name, file))
+        .map_err(|error| unreadable(&name, &error))
 }
 
 pub fn open_all(paths: &[PathBuf]) -> Result<Vec<Input<'static>>, Failure> {
@@ -108,8 +115,14 @@ pub fn read(Input { name, bytes, .. }: Input) -> Result<Recording, Failure> {
 impl Inputs {
     /// Reads other tools' files as one recording.
     pub fn import(&self, inputs: Vec<Input>) -> Result<Recording, Failure> {
-        let options = import::Options { base: self.base, counters: self.counter.clone(), in_order: false };
-        Ok(import::read(inputs, &options).map_err(|error| Failure::new(error.to_string()))?.recording)
+        let options = import::Options {
+            base: self.base,
+            counters: self.counter.clone(),
+            in_order: false,
+        };
+        Ok(import::read(inputs, &options)
+            .map_err(|error| Failure::new(error.to_string()))?
+            .recording)
     }
 
     /// Reads one recording, or other tools' files.
@@ -126,27 +139,43 @@ impl Inputs {
 
 impl Options {
     fn format(&self) -> Format {
-        self.format.or(self.output.as_deref().and_then(Format::of)).unwrap_or(Format::Text)
+        self.format
+            .or(self.output.as_deref().and_then(Format::of))
+            .unwrap_or(Format::Text)
     }
 
     /// The file for the report, if it does not go to stdout.
     fn file(&self) -> Option<&Path> {
-        self.output.as_deref().filter(|path| *path != Path::new(output::STDOUT))
+        self.output
+            .as_deref()
+            .filter(|path| *path != Path::new(output::STDOUT))
     }
 
     /// Finds out whether that file can be written, and is none of the inputs.
-    pub fn reserve(&self, mut guard: Guard, sources: &[PathBuf]) -> Result<Option<Output>, Failure> {
+    pub fn reserve(
+        &self,
+        mut guard: Guard,
+        sources: &[PathBuf],
+    ) -> Result<Option<Output>, Failure> {
         guard.protect("the file to report on", sources);
         guard.protect("the standard input", ["/dev/stdin"]);
-        let access = if self.format() == Format::Recording { Access::Owner } else { Access::Usual };
-        self.file().map(|path| guard.reserve(path, "-o", access)).transpose()
+        let access = if self.format() == Format::Recording {
+            Access::Owner
+        } else {
+            Access::Usual
+        };
+        self.file()
+            .map(|path| guard.reserve(path, "-o", access))
+            .transpose()
     }
 
     /// Refuses what cannot be written, before the work of reading is done or a process is paused.
     pub fn check(&self, has_range: bool) -> Result<(), Failure> {
         let format = self.format();
         if format.is_binary() && self.file().is_none() && io::stdout().is_terminal() {
-            return Err(Failure::new(format!("the {format} format is not text; name a file for it with -o")));
+            return Err(Failure::new(format!(
+                "the {format} format is not text; name a file for it with -o"
+            )));
         }
         if has_range && !format.takes_range() {
             return Err(Failure::new(format!(
@@ -177,15 +206,22 @@ impl Options {
         let mut words = Vec::from_iter(sources.map(|path| format::as_argument(path)));
         if !words.is_empty() {
             let Inputs { base, counter } = &self.input;
-            words.extend(base.iter().flat_map(|base| ["--base".into(), base.to_string()]));
             words.extend(
-                counter
-                    .iter()
-                    .flat_map(|(kind, name)| ["--counter".into(), format!("{}={name}", kind.name())]),
+                base.iter()
+                    .flat_map(|base| ["--base".into(), base.to_string()]),
+            );
+            words.extend(
+                counter.iter().flat_map(|(kind, name)| {
+                    ["--counter".into(), format!("{}={name}", kind.name())]
+                }),
             );
         }
         let recording = redacted.as_ref().unwrap_or(writer.recording());
-        let report = Report { recording, analysis: &analysis, all: self.report.all };
+        let report = Report {
+            recording,
+            analysis: &analysis,
+            all: self.report.all,
+        };
         let setting = Setting {
             sources: words,
             host: self.host.clone().or_else(|| recording.host.clone()),
@@ -215,6 +251,9 @@ impl Options {
             }
             _ => {}
         }
-        Ok(status::gate(analysis.verdict).filter(|_| self.report.fail_on_leak).unwrap_or(0).into())
+        Ok(status::gate(analysis.verdict)
+            .filter(|_| self.report.fail_on_leak)
+            .unwrap_or(0)
+            .into())
     }
 }

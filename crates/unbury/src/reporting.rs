@@ -61,14 +61,24 @@ impl Default for Analyser {
 
 impl Analyser {
     fn of(sources: Sources, redacts: bool) -> Self {
-        let resolver =
-            Resolver::new(sources.with_containers(capture::reach).with_kept_files(capture::kept_files));
-        Analyser { resolver, all: false, redacts, gate: Gate::default(), guard: Guard::default() }
+        let resolver = Resolver::new(
+            sources
+                .with_containers(capture::reach)
+                .with_kept_files(capture::kept_files),
+        );
+        Analyser {
+            resolver,
+            all: false,
+            redacts,
+            gate: Gate::default(),
+            guard: Guard::default(),
+        }
     }
 
     /// Also completes the options from the project's settings.
     pub fn new(options: &mut Options) -> Result<Self, Failure> {
-        let (mut analyser, settings) = Self::gated(&options.symbols, options.redact, &options.gate)?;
+        let (mut analyser, settings) =
+            Self::gated(&options.symbols, options.redact, &options.gate)?;
         (analyser.all, analyser.gate.writes_suppressions) = (options.all, options.gen_suppressions);
         options.fail_on_leak |= settings.fail_on_leak;
         options.quiet = settings.quiet;
@@ -83,9 +93,19 @@ impl Analyser {
         options: &gate::Options,
     ) -> Result<(Self, Settings), Failure> {
         let settings = options.settings()?;
-        let analyser = Self::with(&[symbols, &settings.symbols].concat(), redacts || settings.redact)?;
+        let analyser = Self::with(
+            &[symbols, &settings.symbols].concat(),
+            redacts || settings.redact,
+        )?;
         let guard = options.guard(&settings);
-        Ok((Analyser { gate: options.gate(&settings)?, guard, ..analyser }, settings))
+        Ok((
+            Analyser {
+                gate: options.gate(&settings)?,
+                guard,
+                ..analyser
+            },
+            settings,
+        ))
     }
 
     /// What keeps outputs off the settings, suppressions and baselines.
@@ -111,10 +131,19 @@ impl Analyser {
     /// Shows progress while `work` reads symbols, and perhaps downloads them.
     fn reading<T>(&mut self, progress: &Progress, work: impl FnOnce(&mut Self) -> T) -> T {
         let downloads = self.resolver.downloads();
-        progress.during_with("reading symbols", move || downloads.current().map(describe), || work(self))
+        progress.during_with(
+            "reading symbols",
+            move || downloads.current().map(describe),
+            || work(self),
+        )
     }
 
-    fn resolve(&mut self, writer: &mut Writer, frames: impl IntoIterator<Item = FrameId>, effort: Effort) {
+    fn resolve(
+        &mut self,
+        writer: &mut Writer,
+        frames: impl IntoIterator<Item = FrameId>,
+        effort: Effort,
+    ) {
         let entries = self.resolver.resolve(writer.recording(), frames, effort);
         entries.into_iter().for_each(|entry| writer.push(entry));
     }
@@ -142,7 +171,9 @@ impl Analyser {
             // It may quote the address of a symbol server.
             spot.message = recording::secrets::mask_sentence(&spot.message);
         }
-        analysis.blind_spots.extend(missing.into_iter().map(analysis::Note::Recorded));
+        analysis
+            .blind_spots
+            .extend(missing.into_iter().map(analysis::Note::Recorded));
         analysis
     }
 
@@ -165,7 +196,10 @@ impl Analyser {
         waits: bool,
     ) -> Analysis {
         self.reading(progress, |Analyser { resolver, gate, .. }| {
-            let learns = |resolver: &mut Resolver, writer: &mut Writer, frames: BTreeSet<FrameId>, effort| {
+            let learns = |resolver: &mut Resolver,
+                          writer: &mut Writer,
+                          frames: BTreeSet<FrameId>,
+                          effort| {
                 let entries = match waits {
                     true => resolver.resolve(writer.recording(), frames, effort),
                     false => resolver.resolve_at_once(writer.recording(), frames, effort),
@@ -181,9 +215,15 @@ impl Analyser {
                 let known_lines = writer.recording().source_lines.len();
                 let findings = analysis.findings.iter().chain(&analysis.suspects);
                 for place in findings.filter_map(|finding| finding.trace.blame()) {
-                    if let Some(entry) = place.file.as_ref().zip(place.line).and_then(|(file, line)| {
-                        resolver.source_line(writer.recording(), place.frame, file, line)
-                    }) {
+                    if let Some(entry) =
+                        place
+                            .file
+                            .as_ref()
+                            .zip(place.line)
+                            .and_then(|(file, line)| {
+                                resolver.source_line(writer.recording(), place.frame, file, line)
+                            })
+                    {
                         writer.push(entry);
                     }
                 }
@@ -199,7 +239,12 @@ impl Analyser {
     }
 
     /// Names these frames as fully as their debug files allow.
-    pub fn name_fully(&mut self, writer: &mut Writer, progress: &Progress, frames: BTreeSet<FrameId>) {
+    pub fn name_fully(
+        &mut self,
+        writer: &mut Writer,
+        progress: &Progress,
+        frames: BTreeSet<FrameId>,
+    ) {
         self.reading(progress, |this| this.resolve(writer, frames, Effort::Full));
     }
 
@@ -207,7 +252,9 @@ impl Analyser {
     pub fn name_sites(&mut self, writer: &mut Writer, sites: impl Iterator<Item = SiteId>) {
         let recording = writer.recording();
         let stacks = sites.filter_map(|site| Some(recording.main_process()?.stack(site)));
-        let frames: Vec<_> = stacks.flat_map(|stack| recording.frames_of(stack)).collect();
+        let frames: Vec<_> = stacks
+            .flat_map(|stack| recording.frames_of(stack))
+            .collect();
         self.resolve(writer, frames, Effort::Cheap);
     }
 
@@ -260,25 +307,45 @@ impl Analyser {
             .iter()
             .flat_map(|summary| summary.largest.iter().map(|site| (summary.process, *site)));
         let excused = analysis.gate.excused.iter().map(|excused| &excused.finding);
-        let findings = analysis.findings.iter().chain(&analysis.suspects).chain(excused);
-        let sites = largest.chain(
-            findings
-                .flat_map(|finding| finding.heap_sites().iter().map(|(site, _)| (finding.process, *site))),
-        );
+        let findings = analysis
+            .findings
+            .iter()
+            .chain(&analysis.suspects)
+            .chain(excused);
+        let sites = largest.chain(findings.flat_map(|finding| {
+            finding
+                .heap_sites()
+                .iter()
+                .map(|(site, _)| (finding.process, *site))
+        }));
         // A container's files cannot be asked later.
         let is_contained = Vec::from_iter(recording.modules.iter().map(symbols::is_contained));
-        let contained = (0..recording.frames.len() as u32).map(FrameId).filter(|frame| {
-            recording.frames[frame.index()].module.is_some_and(|id| is_contained[id.index()])
-        });
+        let contained = (0..recording.frames.len() as u32)
+            .map(FrameId)
+            .filter(|frame| {
+                recording.frames[frame.index()]
+                    .module
+                    .is_some_and(|id| is_contained[id.index()])
+            });
         let frames: Vec<_> = sites
-            .flat_map(|(process, site)| recording.frames_of(recording.processes[process].stack(site)))
+            .flat_map(|(process, site)| {
+                recording.frames_of(recording.processes[process].stack(site))
+            })
             .chain(contained)
             .collect();
-        progress.during("saving symbols", || self.resolve(writer, frames, Effort::Cheap));
+        progress.during("saving symbols", || {
+            self.resolve(writer, frames, Effort::Cheap)
+        });
     }
 }
 
-fn describe(Download { name, received, total }: Download) -> String {
+fn describe(
+    Download {
+        name,
+        received,
+        total,
+    }: Download,
+) -> String {
     match total {
         Some(total) => format!("downloading {name}, {} of {}", size(received), size(total)),
         None if received > 0 => format!("downloading {name}, {}", size(received)),
@@ -288,14 +355,26 @@ fn describe(Download { name, received, total }: Download) -> String {
 
 /// The stacks that a report shows.
 fn traces(analysis: &Analysis) -> impl Iterator<Item = &Trace> {
-    let outstanding = analysis.summaries.iter().flat_map(|summary| &summary.outstanding);
+    let outstanding = analysis
+        .summaries
+        .iter()
+        .flat_map(|summary| &summary.outstanding);
     let findings = analysis.findings.iter().chain(&analysis.suspects);
-    findings.map(|finding| &finding.trace).chain(outstanding.map(|(_, trace)| trace))
+    findings
+        .map(|finding| &finding.trace)
+        .chain(outstanding.map(|(_, trace)| trace))
 }
 
 fn shown_frames(trace: &Trace) -> impl Iterator<Item = FrameId> {
     let (inner, outer) = trace.places.split_at(trace.blamed.min(trace.places.len()));
     let is_shown = |place: &&analysis::Place| place.origin != Origin::Runtime;
-    let outer = outer.iter().filter(is_shown).take(1 + report::text::CALLERS);
-    inner.iter().filter(is_shown).chain(outer).map(|place| place.frame)
+    let outer = outer
+        .iter()
+        .filter(is_shown)
+        .take(1 + report::text::CALLERS);
+    inner
+        .iter()
+        .filter(is_shown)
+        .chain(outer)
+        .map(|place| place.frame)
 }

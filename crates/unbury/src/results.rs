@@ -14,7 +14,10 @@ const ANY_PID: &str = "PID";
 
 /// `PROGRAM.PID.unbury`.
 pub fn default_path(program: &OsStr, pid: &str) -> PathBuf {
-    let mut name = Path::new(program).file_name().unwrap_or_default().to_owned();
+    let mut name = Path::new(program)
+        .file_name()
+        .unwrap_or_default()
+        .to_owned();
     name.push(format!(".{pid}.unbury"));
     name.into()
 }
@@ -30,9 +33,12 @@ pub enum Named<'a> {
 
 impl<'a> Named<'a> {
     pub fn of(path: Option<&'a Path>) -> Self {
-        let Some(path) = path else { return Named::Nothing };
-        Format::of_report(path)
-            .map_or(Named::Recording(path, Access::Owner), |format| Named::Report(path, format))
+        let Some(path) = path else {
+            return Named::Nothing;
+        };
+        Format::of_report(path).map_or(Named::Recording(path, Access::Owner), |format| {
+            Named::Report(path, format)
+        })
     }
 }
 
@@ -78,24 +84,35 @@ impl Results {
             }
             Named::Recording(path, access) => guard.reserve(path, "-o", access)?,
             Named::Report(path, format) => {
-                reports.0.push((format, guard.reserve(path, "-o", Access::Usual)?));
+                reports
+                    .0
+                    .push((format, guard.reserve(path, "-o", Access::Usual)?));
                 // If the current folder takes no files, the report's does.
                 unused(&name).or_else(|_| unused(&path.with_file_name(&name)))?
             }
         };
         if let Some(path) = json {
-            reports.0.push((Format::Json, reserve_json(path, program, &mut guard)?));
+            reports
+                .0
+                .push((Format::Json, reserve_json(path, program, &mut guard)?));
         }
         let is_named = matches!(named, Named::Recording(..));
-        Ok(Results { recording: recording.opened()?, is_named, reports })
+        Ok(Results {
+            recording: recording.opened()?,
+            is_named,
+            reports,
+        })
     }
 
     /// Completes the default names.
     pub fn of_process(self, program: &OsStr, pid: u32) -> Self {
         let name = default_path(program, &pid.to_string());
         let json = name.with_extension("json");
-        let reports =
-            self.reports.0.into_iter().map(|(format, output)| (format, output.with_default_name(&json)));
+        let reports = self
+            .reports
+            .0
+            .into_iter()
+            .map(|(format, output)| (format, output.with_default_name(&json)));
         Results {
             recording: self.recording.with_default_name(&name),
             reports: Reports(reports.collect()),
@@ -120,6 +137,10 @@ impl Reports {
             Guard::check_sources(report.recording, &output)?;
             output.write(|out| format.write(report, setting, out))
         };
-        self.0.into_iter().map(write).filter_map(Result::err).collect()
+        self.0
+            .into_iter()
+            .map(write)
+            .filter_map(Result::err)
+            .collect()
     }
 }

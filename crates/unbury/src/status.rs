@@ -28,12 +28,18 @@ pub struct Failure {
 
 impl Failure {
     pub fn new(message: impl Into<String>) -> Self {
-        Failure { status: ERROR, message: message.into() }
+        Failure {
+            status: ERROR,
+            message: message.into(),
+        }
     }
 
     /// The same failure in `run`, where the small statuses are the program's.
     pub fn in_run(self) -> Self {
-        Failure { status: OWN_FAILURE, ..self }
+        Failure {
+            status: OWN_FAILURE,
+            ..self
+        }
     }
 
     pub fn print(self) -> ExitCode {

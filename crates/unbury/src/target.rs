@@ -12,8 +12,10 @@ pub fn find(target: &str) -> Result<Option<Running>, Failure> {
         if let Some(server) = capture::server_among(&matches) {
             return Ok(Some(matches.swap_remove(server)));
         }
-        let list: Vec<_> =
-            matches.iter().map(|process| format!("{} ({})", process.pid, brief(&process.command))).collect();
+        let list: Vec<_> = matches
+            .iter()
+            .map(|process| format!("{} ({})", process.pid, brief(&process.command)))
+            .collect();
         return Err(Failure::new(format!(
             "{} processes are called {target}; give one's id: {}",
             matches.len(),
@@ -33,7 +35,11 @@ pub fn require(target: &str) -> Result<Running, Failure> {
 /// The program of a process. A server may have replaced its first argument with a whole sentence.
 pub fn program(process: &Running) -> &str {
     let first = &process.command[0];
-    if Path::new(first).is_file() { first } else { first.split(' ').next().unwrap_or_default() }
+    if Path::new(first).is_file() {
+        first
+    } else {
+        first.split(' ').next().unwrap_or_default()
+    }
 }
 
 /// The files that the first word of a command may stand for, here and along `PATH`.

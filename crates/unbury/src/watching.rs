@@ -133,17 +133,26 @@ pub enum Stream {
 impl Stream {
     /// Stdout, unless one of the other reports goes there.
     pub fn beside(reports: &Reports) -> Self {
-        if reports.use_stdout() { Stream::Stderr } else { Stream::Stdout }
+        if reports.use_stdout() {
+            Stream::Stderr
+        } else {
+            Stream::Stdout
+        }
     }
 
     /// Prints the text report. `sources` are what to give `unbury report` to see more.
     pub fn print(self, report: Report, sources: &[String]) -> Result<(), Failure> {
-        let write = |out: &mut dyn io::Write, colour| report::text::write_of(report, sources, colour, out);
+        let write =
+            |out: &mut dyn io::Write, colour| report::text::write_of(report, sources, colour, out);
         match self {
-            Stream::Stdout => output::to_stdout(|out| write(out, output::wants_colour(&io::stdout()))),
+            Stream::Stdout => {
+                output::to_stdout(|out| write(out, output::wants_colour(&io::stdout())))
+            }
             Stream::Stderr => {
                 // If this fails, there is nowhere to say so.
-                let _ = output::buffered(io::stderr(), |out| write(out, output::wants_colour(&io::stderr())));
+                let _ = output::buffered(io::stderr(), |out| {
+                    write(out, output::wants_colour(&io::stderr()))
+                });
                 Ok(())
             }
         }
@@ -183,7 +192,12 @@ impl Options {
 
     /// Finds out, before the program is touched, whether the results can be saved.
     pub fn reserve(&self, program: &OsStr, guard: Guard) -> Result<Results, Failure> {
-        Results::reserve(Named::of(self.output.as_deref()), self.json.as_deref(), program, guard)
+        Results::reserve(
+            Named::of(self.output.as_deref()),
+            self.json.as_deref(),
+            program,
+            guard,
+        )
     }
 
     /// Reports on a finished recording and completes its file. `is_named` says that `-o` names that.
@@ -203,11 +217,19 @@ impl Options {
         writer.flush();
         let redacted = analyser.redacted(writer.recording(), &mut analysis);
         let recording = redacted.as_ref().unwrap_or(writer.recording());
-        let report = Report { recording, analysis: &analysis, all: self.report.all };
-        let is_silent = (self.quiet || self.report.quiet) && analysis.verdict == analysis::Verdict::Clean;
+        let report = Report {
+            recording,
+            analysis: &analysis,
+            all: self.report.all,
+        };
+        let is_silent =
+            (self.quiet || self.report.quiet) && analysis.verdict == analysis::Verdict::Clean;
         let is_kept = is_named || !is_silent;
         // A path has folders, which a redacted report must not.
-        let shown = writer.path().filter(|_| is_kept && redacted.is_none()).map(PathBuf::from);
+        let shown = writer
+            .path()
+            .filter(|_| is_kept && redacted.is_none())
+            .map(PathBuf::from);
         let setting = Setting {
             sources: Vec::from_iter(shown.as_deref().map(format::as_argument)),
             host: recording.host.clone(),

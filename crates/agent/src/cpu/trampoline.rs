@@ -16,7 +16,11 @@ pub struct Trampoline {
 
 /// The operand that leads from the instruction that ends at `from` to `to`.
 fn distance(from: usize, to: usize) -> Option<[u8; 4]> {
-    Some(i32::try_from(to.wrapping_sub(from) as isize).ok()?.to_le_bytes())
+    Some(
+        i32::try_from(to.wrapping_sub(from) as isize)
+            .ok()?
+            .to_le_bytes(),
+    )
 }
 
 pub fn jump(from: usize, to: usize) -> Option<[u8; JUMP_LEN]> {
@@ -40,7 +44,10 @@ pub fn replacement(function: usize, to: usize) -> Option<[u8; JUMP_LEN]> {
 /// The displacement of an operand that counts from the instruction's end.
 fn relative_operand(instruction: &Instruction) -> Option<i32> {
     (0..instruction.operand_count()).find_map(|index| match instruction.operand(index) {
-        Operand::Disp { base: RegSpec::RIP, disp } => Some(disp),
+        Operand::Disp {
+            base: RegSpec::RIP,
+            disp,
+        } => Some(disp),
         Operand::MemDeref { base: RegSpec::RIP } => Some(0),
         _ => None,
     })
@@ -48,13 +55,18 @@ fn relative_operand(instruction: &Instruction) -> Option<i32> {
 
 fn decode(code: &[u8]) -> Option<(Instruction, &[u8])> {
     let instruction = InstDecoder::default().decode_slice(code).ok()?;
-    Some((instruction, code.get(..instruction.len().to_const() as usize)?))
+    Some((
+        instruction,
+        code.get(..instruction.len().to_const() as usize)?,
+    ))
 }
 
 /// How far from its own end a branch leads.
 fn branch_offset(bytes: &[u8]) -> Option<i32> {
     match *bytes {
-        [0xe9, a, b, c, d] | [0x0f, 0x80..=0x8f, a, b, c, d] => Some(i32::from_le_bytes([a, b, c, d])),
+        [0xe9, a, b, c, d] | [0x0f, 0x80..=0x8f, a, b, c, d] => {
+            Some(i32::from_le_bytes([a, b, c, d]))
+        }
         [0x70..=0x7f | 0xe0..=0xe3 | 0xeb, offset] => Some((offset as i8).into()),
         _ => None,
     }
@@ -65,11 +77,14 @@ fn branch_offset(bytes: &[u8]) -> Option<i32> {
 pub fn has_room(code: &[u8], len: usize) -> bool {
     let mut at = 0;
     while at < len.max(JUMP_LEN) {
-        let Some((instruction, bytes)) = code.get(at..).and_then(decode) else { return false };
+        let Some((instruction, bytes)) = code.get(at..).and_then(decode) else {
+            return false;
+        };
         let is_padding = matches!(instruction.opcode(), Opcode::NOP | Opcode::INT);
-        let target =
-            branch_offset(bytes).map(|offset| (at + bytes.len()).wrapping_add_signed(offset as isize));
-        if at >= len && !is_padding || target.is_some_and(|target| (1..JUMP_LEN).contains(&target)) {
+        let target = branch_offset(bytes)
+            .map(|offset| (at + bytes.len()).wrapping_add_signed(offset as isize));
+        if at >= len && !is_padding || target.is_some_and(|target| (1..JUMP_LEN).contains(&target))
+        {
             return false;
         }
         at += bytes.len();
@@ -81,8 +96,14 @@ impl Trampoline {
     /// Builds the code that stands at `place` for the `original` bytes at `function`. `None` if they
     /// are too odd to move.
     pub fn build(original: &[u8], function: usize, place: usize) -> Option<Trampoline> {
-        let (mut trampoline, mut stolen) =
-            (Trampoline { code: [0; MAX_LEN], len: 0, moved: [0; JUMP_LEN] }, 0);
+        let (mut trampoline, mut stolen) = (
+            Trampoline {
+                code: [0; MAX_LEN],
+                len: 0,
+                moved: [0; JUMP_LEN],
+            },
+            0,
+        );
         while let Some(moved) = trampoline.moved.get_mut(stolen) {
             *moved = trampoline.len as u8;
             let (instruction, bytes) = decode(original.get(stolen..)?)?;
@@ -113,8 +134,9 @@ impl Trampoline {
                     let start = trampoline.len;
                     trampoline.push(bytes)?;
                     if let Some(offset) = relative_operand(&instruction) {
-                        let is_operand =
-                            |window: &[u8]| window[0] & 0xc7 == 5 && window[1..] == offset.to_le_bytes();
+                        let is_operand = |window: &[u8]| {
+                            window[0] & 0xc7 == 5 && window[1..] == offset.to_le_bytes()
+                        };
                         let at = start + bytes.windows(5).position(is_operand)? + 1;
                         let moved = distance(place + trampoline.len, target(offset)?)?;
                         *trampoline.code.get_mut(at..)?.first_chunk_mut()? = moved;
@@ -127,7 +149,9 @@ impl Trampoline {
     }
 
     fn push(&mut self, bytes: &[u8]) -> Option<()> {
-        self.code.get_mut(self.len..self.len + bytes.len())?.copy_from_slice(bytes);
+        self.code
+            .get_mut(self.len..self.len + bytes.len())?
+            .copy_from_slice(bytes);
         self.len += bytes.len();
         Some(())
     }
@@ -152,7 +176,13 @@ mod tests {
     fn plain_instructions_are_copied_whole() {
         // push rbx; sub rsp, 32
         let (code, moved) = copy(&[0x53, 0x48, 0x83, 0xec, 0x20, 0x90]).unwrap();
-        assert_eq!((code, moved[1]), (vec![0x53, 0x48, 0x83, 0xec, 0x20, 0xe9, 0xfb, 0xef, 0xff, 0xff], 1));
+        assert_eq!(
+            (code, moved[1]),
+            (
+                vec![0x53, 0x48, 0x83, 0xec, 0x20, 0xe9, 0xfb, 0xef, 0xff, 0xff],
+                1
+            )
+        );
     }
 
     #[test]
@@ -164,21 +194,34 @@ mod tests {
         let (code, _) = copy(&[0x83, 0x3d, 0x00, 0x01, 0, 0, 5]).unwrap();
         assert_eq!(code[..7], [0x83, 0x3d, 0x00, 0xf1, 0xff, 0xff, 5]);
         // Another tool's hook: jmp 0x3005
-        assert_eq!(copy(&[0xe9, 0, 0x20, 0, 0]).unwrap().0[..5], [0xe9, 0, 0x10, 0, 0]);
+        assert_eq!(
+            copy(&[0xe9, 0, 0x20, 0, 0]).unwrap().0[..5],
+            [0xe9, 0, 0x10, 0, 0]
+        );
     }
 
     #[test]
     fn a_call_returns_to_the_original() {
         // push rbx; call 0x1106
         let (code, _) = copy(&[0x53, 0xe8, 0, 1, 0, 0]).unwrap();
-        assert_eq!(code[1..12], [0xff, 0x35, 5, 0, 0, 0, 0xe9, 0xfa, 0xf0, 0xff, 0xff]);
+        assert_eq!(
+            code[1..12],
+            [0xff, 0x35, 5, 0, 0, 0, 0xe9, 0xfa, 0xf0, 0xff, 0xff]
+        );
         assert_eq!(code[12..20], 0x1006u64.to_le_bytes());
     }
 
     #[test]
     fn what_cannot_be_moved_is_refused() {
-        let (call, looping) = ([0xff, 0xd0, 0x90, 0x90, 0x90], [0x90, 0x75, 0xfd, 0x90, 0x90]);
-        assert!([call, looping].iter().all(|original| copy(original).is_none()));
+        let (call, looping) = (
+            [0xff, 0xd0, 0x90, 0x90, 0x90],
+            [0x90, 0x75, 0xfd, 0x90, 0x90],
+        );
+        assert!(
+            [call, looping]
+                .iter()
+                .all(|original| copy(original).is_none())
+        );
     }
 
     #[test]
@@ -186,6 +229,9 @@ mod tests {
         assert!(has_room(&[0xc3, 0x0f, 0x1f, 0x40, 0], 1));
         assert!(!has_room(&[0xc3, 0x53, 0x31, 0xc0, 0xc3], 1));
         // xor eax, eax; inc eax; cmp eax, edi; jne to the inc
-        assert!(!has_room(&[0x31, 0xc0, 0xff, 0xc0, 0x39, 0xf8, 0x75, 0xfa, 0xc3], 9));
+        assert!(!has_room(
+            &[0x31, 0xc0, 0xff, 0xc0, 0x39, 0xf8, 0x75, 0xfa, 0xc3],
+            9
+        ));
     }
 }

@@ -95,11 +95,16 @@ pub(crate) use entry;
 /// # Safety
 /// The call must be sound.
 #[inline(always)]
-pub unsafe fn call_with(function: usize, &[a, b, c, d, e, f, g, h, i, j, k, l, m, n]: &[usize; 14]) -> usize {
+pub unsafe fn call_with(
+    function: usize,
+    &[a, b, c, d, e, f, g, h, i, j, k, l, m, n]: &[usize; 14],
+) -> usize {
     type W = usize;
     type Longest = extern "system" fn(W, W, W, W, W, W, W, W, W, W, W, W, W, W) -> W;
     // SAFETY: the caller vouches for the function.
-    unsafe { core::mem::transmute::<W, Longest>(function)(a, b, c, d, e, f, g, h, i, j, k, l, m, n) }
+    unsafe {
+        core::mem::transmute::<W, Longest>(function)(a, b, c, d, e, f, g, h, i, j, k, l, m, n)
+    }
 }
 
 /// The word at this offset in the calling thread's environment block.

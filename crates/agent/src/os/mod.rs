@@ -25,7 +25,9 @@ pub use platform::limits::make_room;
 pub use platform::memory::is_executable;
 
 // Threads: ids, a monotonic clock in nanoseconds, a short sleep, and one word of thread-local storage.
-pub use platform::threads::{now, pause, process_id, set_thread, thread, thread_has_ended, thread_id};
+pub use platform::threads::{
+    now, pause, process_id, set_thread, thread, thread_has_ended, thread_id,
+};
 
 // The current tracker. `start` makes it on the first call of any hook, and a child process that
 // inherits the agent finds the slot empty.

@@ -23,7 +23,10 @@ pub fn distance(mean: u64, random: u64) -> u64 {
     let (mut mantissa, mut logarithm) = ((random | 1) << zeros >> 32, 0);
     for _ in 0..FRACTION_BITS {
         let square = mantissa * mantissa;
-        (logarithm, mantissa) = (logarithm << 1 | square >> 63, square >> (31 + (square >> 63)));
+        (logarithm, mantissa) = (
+            logarithm << 1 | square >> 63,
+            square >> (31 + (square >> 63)),
+        );
     }
     let halvings = (u64::from(zeros + 1) << FRACTION_BITS) - logarithm;
     (u128::from(mean) * u128::from(halvings) * LN_2).div_ceil(1 << (32 + FRACTION_BITS)) as u64
@@ -37,7 +40,9 @@ pub fn weight(cost: u64, mean: u64, random: u64) -> u32 {
         return 1;
     }
     let step = (ONE >> SQUARINGS) * u128::from(cost) / u128::from(mean);
-    let missed = (0..SQUARINGS).fold(ONE - step + step * step / ONE / 2, |chance, _| chance * chance / ONE);
+    let missed = (0..SQUARINGS).fold(ONE - step + step * step / ONE / 2, |chance, _| {
+        chance * chance / ONE
+    });
     let scaled = (ONE << 32) / (ONE - missed).max(1);
     ((scaled + u128::from(random as u32)) >> 32) as u32
 }
@@ -55,7 +60,10 @@ mod tests {
             while let Some(rest) = left.checked_sub(distance(mean, next(&state)).div_ceil(cost)) {
                 (left, estimate) = (rest, estimate + u64::from(weight(cost, mean, next(&state))));
             }
-            assert!(estimate.abs_diff(blocks) < blocks / 80, "{cost}: {estimate} of {blocks}");
+            assert!(
+                estimate.abs_diff(blocks) < blocks / 80,
+                "{cost}: {estimate} of {blocks}"
+            );
         }
     }
 }

@@ -59,7 +59,10 @@ pub fn skip(size: usize) -> Option<Skipped> {
 /// Whether the block at `address` is surely not tracked.
 #[inline(always)]
 pub fn is_ruled_out(address: usize) -> bool {
-    os::tracker().get().and_then(|tracker| tracker.sieve.get()).is_some_and(|sieve| !sieve.may_have(address))
+    os::tracker()
+        .get()
+        .and_then(|tracker| tracker.sieve.get())
+        .is_some_and(|sieve| !sieve.may_have(address))
 }
 
 impl Skipped {
@@ -94,19 +97,30 @@ impl Sampler {
 
     fn draw(&self, tracker: &Tracker) {
         let header = tracker.header();
-        let mut interval = if tracker.samples.is_some() { header.interval.load(Relaxed) } else { 0 };
+        let mut interval = if tracker.samples.is_some() {
+            header.interval.load(Relaxed)
+        } else {
+            0
+        };
         if interval == 0 || tracker.sieve.get().is_none() {
             // From now on a free must look in both tables.
             tracker.sieve.set(None);
             interval = 0;
         } else if header.interval_adapts.load(Relaxed) != 0 {
             let is_same_tick = self.tick.replace(tracker.tick()) == tracker.tick();
-            self.taken.set(if is_same_tick { self.taken.get() + 1 } else { 0 });
+            self.taken.set(if is_same_tick {
+                self.taken.get() + 1
+            } else {
+                0
+            });
             // Without a recorder the tick never ends.
             interval = interval.saturating_mul(1 << (self.taken.get() / BURST).min(6));
         }
         self.interval.set(interval.min(LONGEST_INTERVAL));
-        self.credit.set(chance::distance(self.interval.get(), chance::next(&self.random)));
+        self.credit.set(chance::distance(
+            self.interval.get(),
+            chance::next(&self.random),
+        ));
     }
 
     /// How many blocks this one stands for. Zero if it is not sampled.

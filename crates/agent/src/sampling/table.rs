@@ -52,7 +52,10 @@ pub struct Samples {
 
 impl Samples {
     pub fn new(arena: &Arena) -> Option<Self> {
-        Some(Samples { sieve: arena.one_lasting()?, buckets: arena.one()? })
+        Some(Samples {
+            sieve: arena.one_lasting()?,
+            buckets: arena.one()?,
+        })
     }
 
     /// Where the scanner finds the buckets.
@@ -61,7 +64,8 @@ impl Samples {
     }
 
     fn first(&self, address: usize) -> &'static Bucket {
-        &self.buckets[((address as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize % BUCKETS]
+        &self.buckets
+            [((address as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize % BUCKETS]
     }
 
     /// Notes a block. `None` means that there was no memory for it.
@@ -77,8 +81,9 @@ impl Samples {
                     .then(|| bucket.next.fill(arena))?
             })
         });
-        let claim =
-            |[place, ..]: &&[AtomicU64; 3]| place.compare_exchange(0, CLAIMED, AcqRel, Relaxed).is_ok();
+        let claim = |[place, ..]: &&[AtomicU64; 3]| {
+            place.compare_exchange(0, CLAIMED, AcqRel, Relaxed).is_ok()
+        };
         let [place, key, measure] = chain.flat_map(|bucket| &bucket.samples).find(claim)?;
         key.store(Tally::key(block.stack, block.born), Relaxed);
         measure.store(Measure::new(block.size, weight).0, Relaxed);
@@ -94,9 +99,19 @@ impl Samples {
         let [place, key, measure] = chain
             .flat_map(|bucket| &bucket.samples)
             .find(|[place, ..]| place.load(Acquire) == address as u64)?;
-        let ((stack, born), measure) = (Tally::split(key.load(Relaxed)), Measure(measure.load(Relaxed)));
+        let ((stack, born), measure) = (
+            Tally::split(key.load(Relaxed)),
+            Measure(measure.load(Relaxed)),
+        );
         place.store(0, Release);
         self.sieve.count(address, -1);
-        Some((Block { size: measure.size(), stack, born }, measure.weight()))
+        Some((
+            Block {
+                size: measure.size(),
+                stack,
+                born,
+            },
+            measure.weight(),
+        ))
     }
 }

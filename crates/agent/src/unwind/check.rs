@@ -15,7 +15,9 @@ pub fn compare(tracker: &Tracker, caller: Caller, mut id: u32) {
         id = Stacks::node(tracker, id).map_or(root::BROKEN, |heap| heap.parent.load(Relaxed));
     }
     let available = os::system_backtrace(caller, &mut |address| {
-        let node = (id >= root::COUNT).then(|| Stacks::node(tracker, id)).flatten();
+        let node = (id >= root::COUNT)
+            .then(|| Stacks::node(tracker, id))
+            .flatten();
         match node {
             Some(node) => {
                 same &= Frame(node.frame.load(Relaxed)).address() == address as u64;
@@ -26,7 +28,11 @@ pub fn compare(tracker: &Tracker, caller: Caller, mut id: u32) {
     });
     let counts = &tracker.header().counts;
     if available {
-        (if same && id < root::COUNT { &counts.stacks_equal } else { &counts.stacks_different })
-            .fetch_add(1, Relaxed);
+        (if same && id < root::COUNT {
+            &counts.stacks_equal
+        } else {
+            &counts.stacks_different
+        })
+        .fetch_add(1, Relaxed);
     }
 }

@@ -91,7 +91,9 @@ fn address_of(caller: Caller, slot: &Local<u64>) -> *const usize {
 /// it then shows that the frame has the same size again.
 #[inline(always)]
 fn chained(caller: Caller, slot: &Local<u64>) -> u64 {
-    u64::from(WORD == 4 && address_of(caller, slot) as usize == caller.frame_pointer.wrapping_add(WORD)) << 32
+    u64::from(
+        WORD == 4 && address_of(caller, slot) as usize == caller.frame_pointer.wrapping_add(WORD),
+    ) << 32
 }
 
 zeroable! {
@@ -111,39 +113,50 @@ zeroable! {
 impl Memo {
     #[inline(always)]
     fn wrapper(&self, caller: Caller) -> Option<&Local<u64>> {
-        self.wrappers.get((caller.return_address() >> 2).checked_rem(WRAPPERS)?)
+        self.wrappers
+            .get((caller.return_address() >> 2).checked_rem(WRAPPERS)?)
     }
 
     /// What tells most stacks apart: the caller's address, or that of its own caller if it is known where.
     #[inline(always)]
     fn call_site(&self, caller: Caller) -> u64 {
         let own = caller.return_address() as u64;
-        let is_same =
-            |slot: &&Local<u64>| (slot.get() ^ own ^ chained(caller, slot)) << (64 - VALUE_BITS) == 0;
+        let is_same = |slot: &&Local<u64>| {
+            (slot.get() ^ own ^ chained(caller, slot)) << (64 - VALUE_BITS) == 0
+        };
         let wrapper = self.wrapper(caller).filter(is_same);
         // SAFETY: a walk found that this function's frame has this size, so a walk would read there.
-        wrapper.map_or(own, |slot| unsafe { address_of(caller, slot).read_volatile() } as u64)
+        wrapper.map_or(
+            own,
+            |slot| unsafe { address_of(caller, slot).read_volatile() } as u64,
+        )
     }
 
     #[inline(always)]
     fn set_and_tag(&self, caller: Caller) -> Option<(&'static [Local<u64>; WAYS], u32)> {
-        let key =
-            self.call_site(caller) ^ (caller.return_slot as u64) << 20 ^ u64::from(caller.heap().id()) << 8;
+        let key = self.call_site(caller)
+            ^ (caller.return_slot as u64) << 20
+            ^ u64::from(caller.heap().id()) << 8;
         let hash = key.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        Some((self.sets.at(hash.wrapping_shr(self.shift.get()) as usize)?, (hash >> 24) as u32 | 1))
+        Some((
+            self.sets.at(hash.wrapping_shr(self.shift.get()) as usize)?,
+            (hash >> 24) as u32 | 1,
+        ))
     }
 
     /// The caller's stack, if it is remembered.
     #[inline(always)]
     pub fn find(&self, caller: Caller) -> Option<Remembered> {
         let (set, tag) = self.set_and_tag(caller)?;
-        self.recognise(caller, set[0].get(), tag).or_else(|| self.find_older(caller, set, tag))
+        self.recognise(caller, set[0].get(), tag)
+            .or_else(|| self.find_older(caller, set, tag))
     }
 
     #[inline(never)]
     fn find_older(&self, caller: Caller, set: &[Local<u64>; WAYS], tag: u32) -> Option<Remembered> {
         let mut ways = set[1..].iter();
-        let (way, found) = ways.find_map(|way| Some((way, self.recognise(caller, way.get(), tag)?)))?;
+        let (way, found) =
+            ways.find_map(|way| Some((way, self.recognise(caller, way.get(), tag)?)))?;
         way.swap(&set[0]);
         Some(found)
     }
@@ -158,14 +171,20 @@ impl Memo {
         // SAFETY: a way with a tag holds the place of an entry.
         let found @ Remembered(header) = unsafe { Remembered::at(first) };
         if header.return_slot.get() != caller.return_slot
-            || (header.frame_pointer.get() != 0 && header.frame_pointer.get() != caller.frame_pointer)
+            || (header.frame_pointer.get() != 0
+                && header.frame_pointer.get() != caller.frame_pointer)
             || (os::Heap::MANY && header.heap.get() != caller.heap().id())
         {
             return None;
         }
-        for group in self.groups.get().get(place + 1..place + 1 + header.groups.get() as usize)? {
+        for group in self
+            .groups
+            .get()
+            .get(place + 1..place + 1 + header.groups.get() as usize)?
+        {
             // SAFETY: every earlier word was the same, so a walk would read this group's page next.
-            let difference = |slot| unsafe { address_of(caller, slot).read_volatile() } as u64 ^ slot.get();
+            let difference =
+                |slot| unsafe { address_of(caller, slot).read_volatile() } as u64 ^ slot.get();
             if group.iter().fold(0, |all, slot| all | difference(slot)) << (64 - VALUE_BITS) != 0 {
                 return None;
             }
@@ -201,7 +220,10 @@ impl Memo {
             );
         }
         if let Some((set, tag)) = self.set_and_tag(caller) {
-            set.iter().fold(u64::from(tag) << 32 | start as u64, |newer, way| way.replace(newer));
+            set.iter()
+                .fold(u64::from(tag) << 32 | start as u64, |newer, way| {
+                    way.replace(newer)
+                });
         }
     }
 
@@ -211,16 +233,28 @@ impl Memo {
         let page = |slot| address_of(caller, slot) as usize / os::PAGE;
         let (mut rest, mut len) = (evidence.slots, 0);
         while let Some(first) = rest.first() {
-            let count = rest.iter().take(4).take_while(|slot| page(slot) == page(first)).count();
+            let count = rest
+                .iter()
+                .take(4)
+                .take_while(|slot| page(slot) == page(first))
+                .count();
             let padded = rest.iter().take(count).chain(core::iter::repeat(first));
-            groups.get(len)?.iter().zip(padded).for_each(|(word, slot)| word.set(slot.get()));
+            groups
+                .get(len)?
+                .iter()
+                .zip(padded)
+                .for_each(|(word, slot)| word.set(slot.get()));
             (rest, len) = (rest.get(count..)?, len + 1);
         }
         header.iter().for_each(|word| word.set(0));
         // SAFETY: the group is zeroed, which is a valid header.
         let Remembered(header) = unsafe { Remembered::at(header) };
         header.return_slot.set(caller.return_slot);
-        header.frame_pointer.set(if evidence.used_register { caller.frame_pointer } else { 0 });
+        header.frame_pointer.set(if evidence.used_register {
+            caller.frame_pointer
+        } else {
+            0
+        });
         header.id.set(id);
         header.groups.set(len as u16);
         header.heap.set(caller.heap().id());
@@ -242,12 +276,19 @@ impl Memo {
         let spend = |bytes: usize| {
             Some(bytes + (new - old) * size_of::<Group>()).filter(|bytes| *bytes <= BUDGET_BYTES)
         };
-        let affordable =
-            || new <= SMALL_GROUPS || tracker.memo_bytes.fetch_update(Relaxed, Relaxed, spend).is_ok();
+        let affordable = || {
+            new <= SMALL_GROUPS
+                || tracker
+                    .memo_bytes
+                    .fetch_update(Relaxed, Relaxed, spend)
+                    .is_ok()
+        };
         if new <= MAX_GROUPS
             && affordable()
-            && let (Some(groups), Some(sets)) =
-                (tracker.arena.slice(new), tracker.arena.slice(new / GROUPS_PER_SET))
+            && let (Some(groups), Some(sets)) = (
+                tracker.arena.slice(new),
+                tracker.arena.slice(new / GROUPS_PER_SET),
+            )
         {
             self.groups.replace(groups);
             self.sets.replace(sets);

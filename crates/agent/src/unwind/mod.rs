@@ -48,8 +48,10 @@ impl Stack {
 /// The stack of `caller`.
 #[inline(always)]
 pub fn stack(tracker: &Tracker, thread: &Thread, caller: Caller) -> Stack {
-    let stack =
-        thread.memo.find(caller).map_or_else(|| unwind(tracker, thread, caller), |found| Stack(found.id()));
+    let stack = thread.memo.find(caller).map_or_else(
+        || unwind(tracker, thread, caller),
+        |found| Stack(found.id()),
+    );
     if tracker.check_stacks {
         check::compare(tracker, caller, stack.id());
     }
@@ -59,7 +61,10 @@ pub fn stack(tracker: &Tracker, thread: &Thread, caller: Caller) -> Stack {
 #[inline(never)]
 fn unwind(tracker: &Tracker, thread: &Thread, caller: Caller) -> Stack {
     let trace = thread.walk.run(tracker, caller);
-    let Some((id, new)) = tracker.stacks.intern(tracker, trace.frames, trace.scratch, trace.root) else {
+    let Some((id, new)) = tracker
+        .stacks
+        .intern(tracker, trace.frames, trace.scratch, trace.root)
+    else {
         tracker.header().counts.stackless.fetch_add(1, Relaxed);
         return Stack(root::TRUNCATED);
     };

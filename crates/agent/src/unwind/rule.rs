@@ -35,7 +35,10 @@ impl Rule {
 
     /// `saved` is where the caller's frame pointer is, counted from its stack pointer, unless the
     /// function leaves that register alone. The return address is the word below that stack pointer.
-    #[cfg_attr(target_arch = "x86", allow(dead_code, reason = "its own walk packs its own rules"))]
+    #[cfg_attr(
+        target_arch = "x86",
+        allow(dead_code, reason = "its own walk packs its own rules")
+    )]
     pub fn new(step: Step, offset: i64, saved: Option<i64>) -> Rule {
         Rule::returning(step, offset, saved, Some(-WORD as i64))
     }
@@ -43,12 +46,19 @@ impl Rule {
     /// The same with the return address at `return_at` from there, or with `None`, in its register.
     pub fn returning(step: Step, offset: i64, saved: Option<i64>, return_at: Option<i64>) -> Rule {
         // The two are saved side by side, even in a large frame.
-        let saved = saved.map(|saved| saved.saturating_sub(return_at.map_or(0, |at| at + WORD as i64)));
+        let saved =
+            saved.map(|saved| saved.saturating_sub(return_at.map_or(0, |at| at + WORD as i64)));
         let slot = |saved: i64| {
-            let slot = SAVED_TOP.checked_sub(saved).filter(|distance| distance % 8 == 0)? / 8;
+            let slot = SAVED_TOP
+                .checked_sub(saved)
+                .filter(|distance| distance % 8 == 0)?
+                / 8;
             (1..1 << 12).contains(&slot).then_some(slot as u64)
         };
-        match (cpu::pack_frame(offset, return_at), saved.map_or(Some(0), slot)) {
+        match (
+            cpu::pack_frame(offset, return_at),
+            saved.map_or(Some(0), slot),
+        ) {
             (Some(frame), Some(slot)) => Rule((step as u64) << 44 | slot << 32 | u64::from(frame)),
             _ => Rule::UNKNOWN,
         }
@@ -88,7 +98,8 @@ impl Rule {
     #[inline(always)]
     pub fn saved(self) -> Option<isize> {
         let slot = (self.0 >> 32 & 0xfff) as isize;
-        (slot != 0).then_some(SAVED_TOP as isize - slot * 8 + self.return_at().map_or(0, |at| at + WORD))
+        (slot != 0)
+            .then_some(SAVED_TOP as isize - slot * 8 + self.return_at().map_or(0, |at| at + WORD))
     }
 }
 
@@ -98,18 +109,34 @@ mod tests {
 
     #[test]
     fn a_rule_keeps_its_fields_or_is_unknown() {
-        for step in [Step::FromStack, Step::FromFrame, Step::Realigned, Step::Interrupted] {
+        for step in [
+            Step::FromStack,
+            Step::FromFrame,
+            Step::Realigned,
+            Step::Interrupted,
+        ] {
             for saved in [None, Some(-32_728), Some(0), Some(24)] {
                 let rule = Rule::new(step, -8, saved).in_module(u16::MAX);
                 assert_eq!(
-                    (rule.step(), rule.offset(), rule.saved().map(|saved| saved as i64), rule.module()),
+                    (
+                        rule.step(),
+                        rule.offset(),
+                        rule.saved().map(|saved| saved as i64),
+                        rule.module()
+                    ),
                     (step, -8, saved, u16::MAX)
                 );
             }
         }
-        assert_eq!(Rule::new(Step::FromStack, 1 << 31, None).step(), Step::Unknown);
+        assert_eq!(
+            Rule::new(Step::FromStack, 1 << 31, None).step(),
+            Step::Unknown
+        );
         for saved in [-32_736, 32, 4] {
-            assert_eq!(Rule::new(Step::FromStack, 16, Some(saved)).step(), Step::Unknown);
+            assert_eq!(
+                Rule::new(Step::FromStack, 16, Some(saved)).step(),
+                Step::Unknown
+            );
         }
         assert_eq!(Rule::new(Step::End, 0, None).step(), Step::End);
     }

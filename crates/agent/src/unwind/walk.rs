@@ -70,13 +70,17 @@ impl Reader<'_> {
         let page = address / os::PAGE;
         let known = &self.walk.readable[page % READABLE_PAGES];
         // Stored inverted, so that a zeroed entry does not vouch for page zero.
-        if !address.is_multiple_of(cpu::WORD) || (known.get() != !page && !Self::probe(known, page)) {
+        if !address.is_multiple_of(cpu::WORD) || (known.get() != !page && !Self::probe(known, page))
+        {
             self.expressible = false;
             return None;
         }
         // SAFETY: the word is aligned, and its page was found readable.
         let value = unsafe { (address as *const usize).read_volatile() } & !bits;
-        match (memo::slot(self.caller, address, value), self.walk.slots.get(self.slots)) {
+        match (
+            memo::slot(self.caller, address, value),
+            self.walk.slots.get(self.slots),
+        ) {
             (Some(slot), Some(place)) => {
                 place.set(slot);
                 self.slots += 1;
@@ -88,7 +92,9 @@ impl Reader<'_> {
 
     #[cold]
     fn probe(known: &Local<usize>, page: usize) -> bool {
-        os::is_readable(page * os::PAGE).then(|| known.set(!page)).is_some()
+        os::is_readable(page * os::PAGE)
+            .then(|| known.set(!page))
+            .is_some()
     }
 
     #[inline(always)]
@@ -122,7 +128,9 @@ impl Reader<'_> {
             *count += 1;
             let next = match rule.step() {
                 Step::FromStack => stack_pointer.wrapping_add_signed(rule.offset()),
-                Step::FromFrame => self.frame_pointer(&mut frame_pointer)?.wrapping_add_signed(rule.offset()),
+                Step::FromFrame => self
+                    .frame_pointer(&mut frame_pointer)?
+                    .wrapping_add_signed(rule.offset()),
                 Step::Realigned => {
                     let base = self.frame_pointer(&mut frame_pointer)?;
                     frame_pointer = FramePointer::SavedAt(base);
@@ -134,7 +142,8 @@ impl Reader<'_> {
                         frame_pointer = FramePointer::SavedAt(frame.wrapping_add_signed(saved));
                     }
                     address = self.read(frame.wrapping_sub(8))?;
-                    stack_pointer = self.read(frame.wrapping_add_signed(cpu::INTERRUPTED_STACK_POINTER))?;
+                    stack_pointer =
+                        self.read(frame.wrapping_add_signed(cpu::INTERRUPTED_STACK_POINTER))?;
                     link = cpu::INTERRUPTED_LINK.map(|offset| frame.wrapping_add_signed(offset));
                     continue;
                 }
@@ -164,7 +173,13 @@ impl Walk {
 
     #[inline(always)]
     pub fn run(&self, tracker: &Tracker, caller: Caller) -> Trace<'_> {
-        let mut reader = Reader { walk: self, caller, slots: 0, used_register: false, expressible: true };
+        let mut reader = Reader {
+            walk: self,
+            caller,
+            slots: 0,
+            used_register: false,
+            expressible: true,
+        };
         let heap = caller.heap().id();
         self.frames[0].set(Frame::of_heap(heap).0);
         let mut count = usize::from(heap != 0);
@@ -174,8 +189,19 @@ impl Walk {
         };
         let root = root.unwrap_or(root::BROKEN);
         let count = count.min(MAX_FRAMES);
-        let slots = self.slots.get(..reader.slots).filter(|_| reader.expressible);
-        let evidence = slots.map(|slots| Evidence { slots, used_register: reader.used_register });
-        Trace { frames: &self.frames[..count], scratch: &self.scratch[..count], root, evidence }
+        let slots = self
+            .slots
+            .get(..reader.slots)
+            .filter(|_| reader.expressible);
+        let evidence = slots.map(|slots| Evidence {
+            slots,
+            used_register: reader.used_register,
+        });
+        Trace {
+            frames: &self.frames[..count],
+            scratch: &self.scratch[..count],
+            root,
+            evidence,
+        }
     }
 }

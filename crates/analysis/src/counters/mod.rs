@@ -60,12 +60,26 @@ struct Scale {
 
 fn scale(counter: Counter) -> Scale {
     match counter {
-        Counter::PrivateBytes | Counter::WorkingSet => {
-            Scale { least: MIB / 8.0, notable: MIB, large: 32.0 * MIB }
-        }
-        Counter::VirtualBytes => Scale { least: MIB, notable: 64.0 * MIB, large: 64.0 * MIB },
-        Counter::Handles => Scale { least: 4.0, notable: 20.0, large: 200.0 },
-        Counter::Threads => Scale { least: 3.0, notable: 10.0, large: 50.0 },
+        Counter::PrivateBytes | Counter::WorkingSet => Scale {
+            least: MIB / 8.0,
+            notable: MIB,
+            large: 32.0 * MIB,
+        },
+        Counter::VirtualBytes => Scale {
+            least: MIB,
+            notable: 64.0 * MIB,
+            large: 64.0 * MIB,
+        },
+        Counter::Handles => Scale {
+            least: 4.0,
+            notable: 20.0,
+            large: 200.0,
+        },
+        Counter::Threads => Scale {
+            least: 3.0,
+            notable: 10.0,
+            large: 50.0,
+        },
     }
 }
 
@@ -73,12 +87,20 @@ impl Life {
     fn of(spans: &[Span], counter: Counter) -> Option<Life> {
         let span = spans.iter().copied().reduce(Span::join)?;
         if spans.len() < MIN_SAMPLES {
-            return Some(Life { span, fit: Fit::default() });
+            return Some(Life {
+                span,
+                fit: Fit::default(),
+            });
         }
         let steps = spans.chunks(spans.len().div_ceil(STEPS));
-        let lowest: Vec<&Span> = steps.filter_map(|step| step.iter().min_by_key(|span| span.low)).collect();
+        let lowest: Vec<&Span> = steps
+            .filter_map(|step| step.iter().min_by_key(|span| span.low))
+            .collect();
         let axis = Axis::even(lowest.iter().map(|span| seconds(span.start)).collect());
-        let series = Series { live: lowest.iter().map(|span| span.low as f64).collect(), ages: None };
+        let series = Series {
+            live: lowest.iter().map(|span| span.low as f64).collect(),
+            ages: None,
+        };
         let mut fit = model::fit(&series, &axis, scale(counter).least);
         // Where there was no warm-up to leave out, the samples at both ends give the gain exactly.
         let change = span.last.saturating_sub(span.first) as f64;
@@ -106,13 +128,18 @@ impl Life {
 /// With no id to tell, a collapse from one sample to the next may be a restart. Gives the surest
 /// tooth and the number of teeth, if each of them is a leak.
 fn between_collapses(spans: &[Span], whole: Span, counter: Counter) -> Option<(Life, usize)> {
-    let holds = |a: &Span, b: &Span| b.low >= a.last / 2 || a.last - b.low < (whole.high - whole.low) / 3;
+    let holds =
+        |a: &Span, b: &Span| b.low >= a.last / 2 || a.last - b.low < (whole.high - whole.low) / 3;
     let teeth: Vec<_> = spans.chunk_by(holds).collect();
     let lives = teeth.iter().filter_map(|tooth| Life::of(tooth, counter));
-    let leaks: Vec<_> = lives.filter(|life| life.outcome() == Outcome::Leak).collect();
+    let leaks: Vec<_> = lives
+        .filter(|life| life.outcome() == Outcome::Leak)
+        .collect();
     let is_last_young = teeth.last()?.len() < 4 * MIN_SAMPLES;
     let all_leak = leaks.len() + usize::from(is_last_young) >= teeth.len();
-    Life::surest(leaks.into_iter()).filter(|_| teeth.len() > 1 && all_leak).map(|life| (life, teeth.len()))
+    Life::surest(leaks.into_iter())
+        .filter(|_| teeth.len() > 1 && all_leak)
+        .map(|life| (life, teeth.len()))
 }
 
 fn reading(process: &Process, counter: Counter, spans: &[Span], whole: Span) -> Option<Reading> {
@@ -134,14 +161,21 @@ fn reading(process: &Process, counter: Counter, spans: &[Span], whole: Span) -> 
     let rate = growth.filter(|_| !is_tooth).map(|life| life.fit.per_second);
     let length = seconds(whole.end - whole.start);
     let mean = (length > 0.0).then(|| (whole.last as f64 - whole.first as f64) / length);
-    let is_limited =
-        counter == Counter::PrivateBytes || counter == Counter::VirtualBytes && process.limit_is_on_addresses;
+    let is_limited = counter == Counter::PrivateBytes
+        || counter == Counter::VirtualBytes && process.limit_is_on_addresses;
     let goes_on = growth.is_some_and(|life| life.fit.shape == Shape::Slope);
-    let room = process.limit.filter(|_| is_limited && goes_on).map(|limit| limit.available as f64);
+    let room = process
+        .limit
+        .filter(|_| is_limited && goes_on)
+        .map(|limit| limit.available as f64);
     Some(Reading {
         counter,
         whole,
-        trend: if rate.is_some() { Trend::Growing } else { trend::of_bounded(longest, scale(counter).least) },
+        trend: if rate.is_some() {
+            Trend::Growing
+        } else {
+            trend::of_bounded(longest, scale(counter).least)
+        },
         per_second: rate.or(mean),
         seconds_to_limit: room.zip(rate).map(|(room, rate)| room / rate),
         life: growth.or_else(|| Life::of(longest, counter))?,
@@ -162,14 +196,18 @@ fn decide<'a>(reading: &Reading, among: impl Iterator<Item = &'a Fit>) -> Outcom
     let Scale { notable, large, .. } = scale(reading.counter);
     let caveat = match model::decide(fit, among) {
         Outcome::Bounded => return Outcome::Bounded,
-        Outcome::Undecided(_) if fit.bytes < notable || !reading.life.grows() => return Outcome::Bounded,
+        Outcome::Undecided(_) if fit.bytes < notable || !reading.life.grows() => {
+            return Outcome::Bounded;
+        }
         Outcome::Undecided(caveat) => caveat,
         Outcome::Leak if reading.is_tooth => Caveat::MayRestart,
         Outcome::Leak if fit.bytes < (NOTABLE_SHARE * span.first as f64).clamp(notable, large) => {
             Caveat::Small
         }
         Outcome::Leak if span.samples < SURE_SAMPLES => Caveat::Brief,
-        Outcome::Leak if reading.counter == Counter::VirtualBytes && reading.seconds_to_limit.is_none() => {
+        Outcome::Leak
+            if reading.counter == Counter::VirtualBytes && reading.seconds_to_limit.is_none() =>
+        {
             Caveat::OnlyAddresses
         }
         Outcome::Leak => return Outcome::Leak,
@@ -179,7 +217,10 @@ fn decide<'a>(reading: &Reading, among: impl Iterator<Item = &'a Fit>) -> Outcom
 
 /// Whether a reading only repeats what the process's private bytes say better.
 fn is_echo(reading: &Reading, summary: &Summary) -> bool {
-    let private = summary.counters.iter().find(|reading| reading.counter == Counter::PrivateBytes);
+    let private = summary
+        .counters
+        .iter()
+        .find(|reading| reading.counter == Counter::PrivateBytes);
     match reading.counter {
         Counter::WorkingSet => private.is_some(),
         Counter::VirtualBytes => {
@@ -194,23 +235,38 @@ fn finding(process: &Process, index: usize, reading: &Reading, caveat: Option<Ca
     let Life { span, fit } = reading.life;
     let counter = reading.counter;
     let gain = match counter.is_size() {
-        true => Amount { bytes: fit.bytes as u64, blocks: 0 },
-        false => Amount { bytes: 0, blocks: fit.bytes as u64 },
+        true => Amount {
+            bytes: fit.bytes as u64,
+            blocks: 0,
+        },
+        false => Amount {
+            bytes: 0,
+            blocks: fit.bytes as u64,
+        },
     };
     let spans = process.counters[counter as usize].spans();
     let points = POINTS.min(spans.len());
-    let trace = Trace { places: Vec::new(), blamed: 0, end: Stack::Start };
+    let trace = Trace {
+        places: Vec::new(),
+        blamed: 0,
+        end: Stack::Start,
+    };
     let mut finding = Finding {
         counter: Some(counter),
         caveat,
         bytes_per_second: counter.is_size().then_some(fit.per_second),
         rate_interval: counter.is_size().then_some(fit.rate),
-        curve: (1..=points).map(|point| spans[point * spans.len() / points - 1].last).collect(),
+        curve: (1..=points)
+            .map(|point| spans[point * spans.len() / points - 1].last)
+            .collect(),
         ..Finding::new(
             index,
             gain,
             trace,
-            Evidence::Counter { life: span, is_one_life: span != reading.whole },
+            Evidence::Counter {
+                life: span,
+                is_one_life: span != reading.whole,
+            },
         )
     };
     finding.seconds_to_limit = crate::course::seconds_to(process.limit, &finding);
@@ -229,15 +285,26 @@ pub fn findings(recording: &Recording, summaries: &[Summary]) -> Vec<Finding> {
     let summaries = known_by_counters(recording, summaries);
     let mut findings = Vec::new();
     for summary in &summaries {
-        for reading in summary.counters.iter().filter(|reading| !is_echo(reading, summary)) {
+        for reading in summary
+            .counters
+            .iter()
+            .filter(|reading| !is_echo(reading, summary))
+        {
             let all = summaries.iter().flat_map(|summary| &summary.counters);
-            let among = all.filter(|other| other.counter == reading.counter).map(|other| &other.life.fit);
+            let among = all
+                .filter(|other| other.counter == reading.counter)
+                .map(|other| &other.life.fit);
             let caveat = match decide(reading, among) {
                 Outcome::Bounded => continue,
                 Outcome::Undecided(caveat) => Some(caveat),
                 Outcome::Leak => None,
             };
-            findings.push(finding(&recording.processes[summary.process], summary.process, reading, caveat));
+            findings.push(finding(
+                &recording.processes[summary.process],
+                summary.process,
+                reading,
+                caveat,
+            ));
         }
     }
     findings
@@ -245,10 +312,16 @@ pub fn findings(recording: &Recording, summaries: &[Summary]) -> Vec<Finding> {
 
 /// How private bytes have grown, if they surely have not levelled off.
 pub fn private_rise(readings: &[Reading]) -> Option<Rise> {
-    let reading = readings.iter().find(|reading| reading.counter == Counter::PrivateBytes)?;
+    let reading = readings
+        .iter()
+        .find(|reading| reading.counter == Counter::PrivateBytes)?;
     let Life { span, fit } = reading.life;
-    let rise =
-        Rise { gain: fit.bytes, per_second: fit.per_second, span: (span.start, span.end), last: span.last };
+    let rise = Rise {
+        gain: fit.bytes,
+        per_second: fit.per_second,
+        span: (span.start, span.end),
+        last: span.last,
+    };
     (decide(reading, std::iter::empty()) == Outcome::Leak).then_some(rise)
 }
 

@@ -24,13 +24,25 @@ pub enum Trend {
 impl Trend {
     /// Its name for scripts and people.
     pub fn name(self) -> &'static str {
-        ["growing", "flat", "plateau", "sawtooth", "shrinking", "unknown"][self as usize]
+        [
+            "growing",
+            "flat",
+            "plateau",
+            "sawtooth",
+            "shrinking",
+            "unknown",
+        ][self as usize]
     }
 }
 
 /// The word for a counter that does not grow. `least` is the smallest change that means anything.
 pub fn of_bounded(spans: &[Span], least: f64) -> Trend {
-    let Some(life) = spans.iter().copied().reduce(Span::join).filter(|_| spans.len() >= MIN_SAMPLES) else {
+    let Some(life) = spans
+        .iter()
+        .copied()
+        .reduce(Span::join)
+        .filter(|_| spans.len() >= MIN_SAMPLES)
+    else {
         return Trend::Unknown;
     };
     // The order within a span is unknown, so take the one that falls least.
@@ -38,12 +50,18 @@ pub fn of_bounded(spans: &[Span], least: f64) -> Trend {
         true => [span.first, span.low, span.high, span.last],
         false => [span.first, span.high, span.low, span.last],
     };
-    let falls = Falls::of(&Vec::from_iter(spans.iter().flat_map(path).map(|value| value as f64)));
+    let falls = Falls::of(&Vec::from_iter(
+        spans.iter().flat_map(path).map(|value| value as f64),
+    ));
     let range = (life.high - life.low) as f64;
     let change = life.last as f64 - life.first as f64;
-    let end = spans[spans.len() * 7 / 8..].iter().copied().reduce(Span::join).unwrap_or(life);
-    let is_calm =
-        range <= NOTABLE_SHARE * life.low as f64 && (change.abs() < range / 2.0 || falls.count >= 3);
+    let end = spans[spans.len() * 7 / 8..]
+        .iter()
+        .copied()
+        .reduce(Span::join)
+        .unwrap_or(life);
+    let is_calm = range <= NOTABLE_SHARE * life.low as f64
+        && (change.abs() < range / 2.0 || falls.count >= 3);
     if range <= least || is_calm {
         Trend::Flat
     } else if falls.count >= 2 && falls.largest >= range / 3.0 {

@@ -51,15 +51,32 @@ pub struct Known {
 
 /// The paths of a finding, largest first. Code without symbols goes by its module's name.
 pub fn call_paths(recording: &Recording, finding: &Finding) -> Vec<CallPath> {
-    let (namer, mut paths) = (Namer::new(recording), BTreeMap::<Vec<String>, Amount>::new());
-    let name = |place: &Place| place.short.as_deref().map(bare).or(place.module.as_deref()).map(String::from);
+    let (namer, mut paths) = (
+        Namer::new(recording),
+        BTreeMap::<Vec<String>, Amount>::new(),
+    );
+    let name = |place: &Place| {
+        place
+            .short
+            .as_deref()
+            .map(bare)
+            .or(place.module.as_deref())
+            .map(String::from)
+    };
     for part in parts::of(&namer, finding) {
         let places = namer.of(finding.owner(recording).stack(part.site));
-        let own = places.iter().filter(|place| place.origin != Origin::Runtime);
-        *paths.entry(own.filter_map(name).take(DEPTH).collect()).or_default() += part.direct;
+        let own = places
+            .iter()
+            .filter(|place| place.origin != Origin::Runtime);
+        *paths
+            .entry(own.filter_map(name).take(DEPTH).collect())
+            .or_default() += part.direct;
     }
-    let mut paths =
-        Vec::from_iter(paths.into_iter().map(|(functions, amount)| CallPath { functions, amount }));
+    let mut paths = Vec::from_iter(
+        paths
+            .into_iter()
+            .map(|(functions, amount)| CallPath { functions, amount }),
+    );
     paths.sort_by_key(|path| std::cmp::Reverse(path.amount.bytes));
     paths.truncate(PATHS);
     paths
@@ -78,12 +95,22 @@ fn has_similar_blocks(a: Amount, b: Amount) -> bool {
 impl CallPath {
     /// Whether it is `whole` with some functions left out.
     fn is_within(&self, whole: &CallPath) -> bool {
-        let Some((first, callers)) = self.functions.split_first() else { return false };
-        let Some(start) = whole.functions.iter().take(TAIL_CALLS + 1).position(|name| name == first) else {
+        let Some((first, callers)) = self.functions.split_first() else {
+            return false;
+        };
+        let Some(start) = whole
+            .functions
+            .iter()
+            .take(TAIL_CALLS + 1)
+            .position(|name| name == first)
+        else {
             return false;
         };
         let mut rest = whole.functions[start + 1..].iter();
-        callers.iter().take(COMPARED - 1).all(|caller| rest.any(|name| name == caller))
+        callers
+            .iter()
+            .take(COMPARED - 1)
+            .all(|caller| rest.any(|name| name == caller))
     }
 
     fn is_like(&self, other: &CallPath) -> bool {
@@ -98,24 +125,49 @@ impl CallPath {
 }
 
 /// How alike two findings in functions with one bare name are, with zero the best.
-fn distance(recording: &Recording, finding: &Finding, (known, short): (&Known, &str)) -> Option<u8> {
-    known.sort.ends_with(finding.resource_name()).then_some(())?;
-    let Some((blame, own)) = finding.trace.blame().and_then(|blame| Some((blame, blame.short.as_deref()?)))
+fn distance(
+    recording: &Recording,
+    finding: &Finding,
+    (known, short): (&Known, &str),
+) -> Option<u8> {
+    known
+        .sort
+        .ends_with(finding.resource_name())
+        .then_some(())?;
+    let Some((blame, own)) = finding
+        .trace
+        .blame()
+        .and_then(|blame| Some((blame, blame.short.as_deref()?)))
     else {
         return (known.id == finding.id).then_some(0);
     };
-    let ends_with =
-        |long: &str, tail: &str| long.strip_suffix(tail).is_some_and(|start| start.ends_with("::"));
+    let ends_with = |long: &str, tail: &str| {
+        long.strip_suffix(tail)
+            .is_some_and(|start| start.ends_with("::"))
+    };
     if !(own == short || ends_with(own, short) || ends_with(short, own))
-        || blame.file_name().zip(known.file.as_deref()).is_some_and(|(ours, theirs)| ours != theirs)
+        || blame
+            .file_name()
+            .zip(known.file.as_deref())
+            .is_some_and(|(ours, theirs)| ours != theirs)
     {
         return None;
     }
-    let text = blame.file.clone().zip(blame.line).and_then(|at| recording.source_lines.get(&at));
+    let text = blame
+        .file
+        .clone()
+        .zip(blame.line)
+        .and_then(|at| recording.source_lines.get(&at));
     let same_text = text.zip(known.source_line.as_ref()).map(|(ours, theirs)| {
-        ours.split_whitespace().flat_map(str::chars).eq(theirs.split_whitespace().flat_map(str::chars))
+        ours.split_whitespace()
+            .flat_map(str::chars)
+            .eq(theirs.split_whitespace().flat_map(str::chars))
     });
-    match (same_text, same_block_size(finding.amount, known.amount), blame.line == known.line) {
+    match (
+        same_text,
+        same_block_size(finding.amount, known.amount),
+        blame.line == known.line,
+    ) {
         (Some(true), true, _) => Some(0),
         (Some(true), false, _) => Some(1),
         (_, true, true) => Some(2),
@@ -127,23 +179,43 @@ fn distance(recording: &Recording, finding: &Finding, (known, short): (&Known, &
 }
 
 /// For each finding, why it does not count if the baseline has it.
-pub fn find(recording: &Recording, baseline: &[Known], findings: &[Finding]) -> Vec<Option<Reason>> {
+pub fn find(
+    recording: &Recording,
+    baseline: &[Known],
+    findings: &[Finding],
+) -> Vec<Option<Reason>> {
     let shorts: Vec<String> = baseline
         .iter()
-        .map(|known| known.function.as_deref().map(names::shorten).unwrap_or_default())
+        .map(|known| {
+            known
+                .function
+                .as_deref()
+                .map(names::shorten)
+                .unwrap_or_default()
+        })
         .collect();
     // Several processes or reports may have one finding, and it still excuses only one.
-    let (mut culprits, mut by_name) = (FxHashMap::default(), FxHashMap::<&str, Vec<usize>>::default());
+    let (mut culprits, mut by_name) = (
+        FxHashMap::default(),
+        FxHashMap::<&str, Vec<usize>>::default(),
+    );
     let mut first_like = Vec::new();
     for (index, (known, short)) in baseline.iter().zip(&shorts).enumerate() {
         let id = Some(&known.id).filter(|_| short.is_empty());
-        first_like
-            .push(*culprits.entry((bare(short), &known.file, known.line, &known.sort, id)).or_insert(index));
+        first_like.push(
+            *culprits
+                .entry((bare(short), &known.file, known.line, &known.sort, id))
+                .or_insert(index),
+        );
         by_name.entry(bare(short)).or_default().push(index);
     }
     let mut pairs = Vec::new();
     for (index, finding) in findings.iter().enumerate() {
-        let name = finding.trace.blame().and_then(|blame| blame.short.as_deref()).map_or("", bare);
+        let name = finding
+            .trace
+            .blame()
+            .and_then(|blame| blame.short.as_deref())
+            .map_or("", bare);
         for &known in by_name.get(name).into_iter().flatten() {
             let distance = distance(recording, finding, (&baseline[known], &shorts[known]));
             pairs.extend(distance.map(|distance| (distance, index, known)));
@@ -152,7 +224,12 @@ pub fn find(recording: &Recording, baseline: &[Known], findings: &[Finding]) -> 
     // Which frame is blamed depends on whose code it is, and on the evidence. A baseline may blame a
     // library's frame that is still on the stack.
     for (index, finding) in findings.iter().enumerate() {
-        for place in finding.trace.places.iter().filter(|place| place.origin == Origin::System) {
+        for place in finding
+            .trace
+            .places
+            .iter()
+            .filter(|place| place.origin == Origin::System)
+        {
             let is_there = |known: &&usize| {
                 let known = &baseline[**known];
                 known.function.is_some()
@@ -160,9 +237,16 @@ pub fn find(recording: &Recording, baseline: &[Known], findings: &[Finding]) -> 
                     && (&known.function, known.line) == (&place.function, place.line)
                     && known.sort.ends_with(finding.resource_name())
             };
-            let namesakes = place.short.as_deref().and_then(|short| by_name.get(bare(short)));
+            let namesakes = place
+                .short
+                .as_deref()
+                .and_then(|short| by_name.get(bare(short)));
             pairs.extend(
-                namesakes.into_iter().flatten().filter(is_there).map(|known| (u8::MAX, index, *known)),
+                namesakes
+                    .into_iter()
+                    .flatten()
+                    .filter(is_there)
+                    .map(|known| (u8::MAX, index, *known)),
             );
         }
     }
@@ -185,7 +269,10 @@ pub fn find(recording: &Recording, baseline: &[Known], findings: &[Finding]) -> 
                 .zip(&first_like)
                 .filter(|(_, first)| !spent.contains(&(finding.process, **first)));
             open.flat_map(|(known, first)| {
-                known.paths.iter().map(move |old| (old, (finding.process, *first, &old.functions)))
+                known
+                    .paths
+                    .iter()
+                    .map(move |old| (old, (finding.process, *first, &old.functions)))
             })
             .find(|(old, key)| path.is_like(old) && !spent_paths.contains(key))
             .map(|(_, key)| key)

@@ -79,16 +79,21 @@ impl Gate {
         // A count of handles or threads has no size to weigh.
         finding.bytes().is_some_and(|bytes| bytes > 0)
             && (finding.amount.bytes < self.min_size
-                || finding.bytes_per_second.is_some_and(|rate| rate < self.min_rate))
+                || finding
+                    .bytes_per_second
+                    .is_some_and(|rate| rate < self.min_rate))
     }
 
     /// Moves what does not count out of the findings, and gives the verdict on the rest. Returns
     /// the frames that were matched with suppressions, which may name any function of the runtime.
     pub fn apply(&self, recording: &Recording, analysis: &mut Analysis) -> BTreeSet<FrameId> {
         let (namer, mut suppressions) = (Namer::new(recording), self.suppressions.clone());
-        analysis
-            .blind_spots
-            .extend(suppressions.add_from_programs(recording).into_iter().map(Note::Recorded));
+        analysis.blind_spots.extend(
+            suppressions
+                .add_from_programs(recording)
+                .into_iter()
+                .map(Note::Recorded),
+        );
         let (mut matcher, mut excused) = (Matcher::new(&suppressions, &namer), Vec::new());
         if !suppressions.is_empty() {
             for list in [&mut analysis.findings, &mut analysis.suspects] {
@@ -99,8 +104,13 @@ impl Gate {
         }
         let baseline = self.baseline.as_deref().unwrap_or_default();
         let known = baseline::find(recording, baseline, &analysis.findings);
-        for (finding, known) in std::mem::take(&mut analysis.findings).into_iter().zip(known) {
-            let below = self.is_below_threshold(&finding).then_some(Reason::BelowThreshold);
+        for (finding, known) in std::mem::take(&mut analysis.findings)
+            .into_iter()
+            .zip(known)
+        {
+            let below = self
+                .is_below_threshold(&finding)
+                .then_some(Reason::BelowThreshold);
             let minor = (self.ignores_minor && finding.minor.is_some()).then_some(Reason::Minor);
             match known.or(below).or(minor) {
                 Some(reason) => excused.push(Excused { finding, reason }),
@@ -109,7 +119,11 @@ impl Gate {
         }
         if analysis.verdict == Verdict::Leaks && analysis.findings.is_empty() {
             let is_blind = analysis.blind_spots.iter().any(Note::is_severe);
-            analysis.verdict = if is_blind { Verdict::Inconclusive } else { Verdict::Clean };
+            analysis.verdict = if is_blind {
+                Verdict::Inconclusive
+            } else {
+                Verdict::Clean
+            };
         }
         analysis.gate = Outcome {
             excused,

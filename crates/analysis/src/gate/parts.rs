@@ -19,7 +19,9 @@ pub struct Part {
 fn is_blamed(finding: &Finding, place: &Place) -> bool {
     finding.trace.blame().is_some_and(|blame| {
         place == blame
-            || place.function.is_some() && place.line == blame.line && culprit(place) == culprit(blame)
+            || place.function.is_some()
+                && place.line == blame.line
+                && culprit(place) == culprit(blame)
     })
 }
 
@@ -27,8 +29,14 @@ impl Part {
     /// Its stack, with the finding's blame.
     pub fn trace(&self, namer: &Namer, finding: &Finding) -> Trace {
         let trace = blame::without_evidence(namer, finding.owner(namer.recording).stack(self.site));
-        let blamed = trace.places.iter().position(|place| is_blamed(finding, place));
-        Trace { blamed: blamed.unwrap_or(trace.blamed), ..trace }
+        let blamed = trace
+            .places
+            .iter()
+            .position(|place| is_blamed(finding, place));
+        Trace {
+            blamed: blamed.unwrap_or(trace.blamed),
+            ..trace
+        }
     }
 }
 
@@ -43,12 +51,30 @@ pub fn of(namer: &Namer, finding: &Finding) -> Vec<Part> {
         .collect();
     let leads = |site: SiteId| {
         let mut frames = recording.frames_of(process.stack(site));
-        frames.any(|frame| namer.at(frame).iter().any(|place| is_blamed(finding, place)))
+        frames.any(|frame| {
+            namer
+                .at(frame)
+                .iter()
+                .any(|place| is_blamed(finding, place))
+        })
     };
-    let whole = |&(site, direct): &(SiteId, Amount)| Part { site, direct, sites: vec![(site, direct)] };
+    let whole = |&(site, direct): &(SiteId, Amount)| Part {
+        site,
+        direct,
+        sites: vec![(site, direct)],
+    };
     let with_held = |loss: &Loss| {
-        let sites = loss.held.iter().copied().chain([(loss.site, loss.direct)]).collect();
-        Part { site: loss.site, direct: loss.direct, sites }
+        let sites = loss
+            .held
+            .iter()
+            .copied()
+            .chain([(loss.site, loss.direct)])
+            .collect();
+        Part {
+            site: loss.site,
+            direct: loss.direct,
+            sites,
+        }
     };
     let sites = finding.sites.iter();
     let mut parts: Vec<Part> = sites
@@ -61,7 +87,13 @@ pub fn of(namer: &Namer, finding: &Finding) -> Vec<Part> {
         parts = sites.filter(|(site, _)| leads(*site)).map(whole).collect();
     }
     parts.sort_by_cached_key(|part| {
-        Reverse(part.sites.iter().map(|(_, amount)| *amount).sum::<Amount>().bytes)
+        Reverse(
+            part.sites
+                .iter()
+                .map(|(_, amount)| *amount)
+                .sum::<Amount>()
+                .bytes,
+        )
     });
     parts
 }

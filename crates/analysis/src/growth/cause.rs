@@ -32,7 +32,11 @@ impl Cause<'_> {
     }
 
     pub fn sites(&self) -> impl Iterator<Item = (SiteId, Amount)> + '_ {
-        self.members.iter().flat_map(|member| &member.candidate.sites).chain(&self.followers).copied()
+        self.members
+            .iter()
+            .flat_map(|member| &member.candidate.sites)
+            .chain(&self.followers)
+            .copied()
     }
 
     pub fn amount(&self) -> Amount {
@@ -67,14 +71,21 @@ pub fn merge<'a>(
             true => kinship.share_a_holder(other, &subject),
             false => kinship.share_a_cause(other, &subject),
         };
-        let mut related: Vec<usize> =
-            (0..groups.len()).filter(|index| groups[*index].iter().any(ties)).collect();
+        let mut related: Vec<usize> = (0..groups.len())
+            .filter(|index| groups[*index].iter().any(ties))
+            .collect();
         if related.is_empty() && subject.is_weak() {
             let vouches = |group: &Vec<Subject>| {
-                let mut vouchers =
-                    group.iter().enumerate().filter(|(index, other)| *index == 0 || !other.is_weak());
+                let mut vouchers = group
+                    .iter()
+                    .enumerate()
+                    .filter(|(index, other)| *index == 0 || !other.is_weak());
                 // A cache that is slowing down next to a smaller leak is not part of it.
-                let bytes = group.iter().map(|other| other.member.candidate.amount).sum::<Amount>().bytes;
+                let bytes = group
+                    .iter()
+                    .map(|other| other.member.candidate.amount)
+                    .sum::<Amount>()
+                    .bytes;
                 let candidate = subject.member.candidate;
                 (candidate.fit.shape != Shape::Slowing
                     || candidate.amount.bytes <= bytes
@@ -96,7 +107,9 @@ pub fn merge<'a>(
     for guest in (0..groups.len()).rev() {
         let takes_in = |host: &usize| {
             groups[*host].len() > groups[guest].len()
-                && groups[guest].iter().all(|subject| kinship.is_taken_in(subject, &groups[*host]))
+                && groups[guest]
+                    .iter()
+                    .all(|subject| kinship.is_taken_in(subject, &groups[*host]))
         };
         if let Some(host) = (0..groups.len()).find(takes_in) {
             let guests = std::mem::take(&mut groups[guest]);
@@ -106,33 +119,57 @@ pub fn merge<'a>(
     groups.retain(|group| !group.is_empty());
     for group in &mut groups {
         group.sort_by(|a, b| {
-            kinship.weight(b.member.candidate).total_cmp(&kinship.weight(a.member.candidate))
+            kinship
+                .weight(b.member.candidate)
+                .total_cmp(&kinship.weight(a.member.candidate))
         });
     }
     let joined = follow(&kinship, &groups, followers);
-    groups.iter_mut().for_each(|group| blame_the_whole(namer, group));
-    let causes = groups.into_iter().zip(joined).map(|(group, followers)| Cause {
-        is_table: kinship.are_tables(&group),
-        members: group.into_iter().map(|subject| subject.member).collect(),
-        followers,
-    });
+    groups
+        .iter_mut()
+        .for_each(|group| blame_the_whole(namer, group));
+    let causes = groups
+        .into_iter()
+        .zip(joined)
+        .map(|(group, followers)| Cause {
+            is_table: kinship.are_tables(&group),
+            members: group.into_iter().map(|subject| subject.member).collect(),
+            followers,
+        });
     causes.collect()
 }
 
 /// Moves the blame out to the function that two thirds of a structure's stacks share. It says more
 /// than the allocation of its largest part.
 fn blame_the_whole(namer: &Namer, group: &mut [Subject]) {
-    let (lead, parts) = (&group[0], || group.iter().filter(|subject| !subject.is_weak()));
+    let (lead, parts) = (&group[0], || {
+        group.iter().filter(|subject| !subject.is_weak())
+    });
     let line = |subject: &Subject| subject.member.trace.blame().map(culprit);
     if 2 * parts().filter(|part| line(part) == line(lead)).count() > parts().count() {
         return;
     }
-    let mut shared: Vec<usize> =
-        parts().map(|part| lead.path.iter().zip(&part.path).take_while(|(a, b)| a == b).count()).collect();
+    let mut shared: Vec<usize> = parts()
+        .map(|part| {
+            lead.path
+                .iter()
+                .zip(&part.path)
+                .take_while(|(a, b)| a == b)
+                .count()
+        })
+        .collect();
     shared.sort_unstable();
-    let Some(shared) = shared.get(shared.len().saturating_sub(1) / 3) else { return };
+    let Some(shared) = shared.get(shared.len().saturating_sub(1) / 3) else {
+        return;
+    };
     let places = |node: &NodeId| namer.at(namer.recording.nodes[node.index()].frame).len();
-    let fork = lead.path.iter().skip(*shared).map(places).sum::<usize>().saturating_sub(1);
+    let fork = lead
+        .path
+        .iter()
+        .skip(*shared)
+        .map(places)
+        .sum::<usize>()
+        .saturating_sub(1);
     let trace = &mut group[0].member.trace;
     let origin = trace.blame().map(|place| place.origin);
     let is_own = |place: &Place| Some(place.origin) == origin && place.function.is_some();
@@ -157,23 +194,42 @@ fn follow(
         .collect();
     let held: FxHashMap<SiteId, usize> = (groups.iter().zip(0..))
         .flat_map(|(group, index)| {
-            group.iter().flat_map(|subject| &subject.owners).map(move |owner| (*owner, index))
+            group
+                .iter()
+                .flat_map(|subject| &subject.owners)
+                .map(move |owner| (*owner, index))
         })
         .collect();
     let mut joined = vec![Vec::new(); groups.len()];
     for (site, amount) in followers {
         let by_holder = || {
             let owners = kinship.holders.owners(*site);
-            owners.iter().find_map(|owner| group_of.get(owner)).or(held.get(site)).copied()
+            owners
+                .iter()
+                .find_map(|owner| group_of.get(owner))
+                .or(held.get(site))
+                .copied()
         };
         let by_stack = || {
             let path = kinship.path(*site);
             groups.iter().take(MAX_HOSTS).position(|group| {
                 let (lead, trace) = (&group[0], &group[0].member.trace);
-                let inner = trace.places.iter().take(trace.blamed).filter(|place| !place.inlined).count() + 1;
-                let frames = |site| recording.frames_of(kinship.survey.owner.stack(site)).take(inner);
+                let inner = trace
+                    .places
+                    .iter()
+                    .take(trace.blamed)
+                    .filter(|place| !place.inlined)
+                    .count()
+                    + 1;
+                let frames = |site| {
+                    recording
+                        .frames_of(kinship.survey.owner.stack(site))
+                        .take(inner)
+                };
                 frames(*site).eq(frames(lead.site()))
-                    || kinship.fork(&lead.path, &path).is_some_and(|fork| kinship.explains_weak_growth(&fork))
+                    || kinship
+                        .fork(&lead.path, &path)
+                        .is_some_and(|fork| kinship.explains_weak_growth(&fork))
             })
         };
         if let Some(group) = by_holder().or_else(by_stack) {

@@ -34,7 +34,10 @@ pub struct Clock {
 /// The usual allocations a second. A median by time would pick the idle rate, and one by
 /// allocations the start-up's, so the weights lie halfway between.
 fn usual_rate(rates: &[f64], lengths: &[f64]) -> f64 {
-    let weighted = rates.iter().zip(lengths).map(|(rate, length)| (*rate, length * rate.sqrt()));
+    let weighted = rates
+        .iter()
+        .zip(lengths)
+        .map(|(rate, length)| (*rate, length * rate.sqrt()));
     let mut weighted: Vec<_> = weighted.collect();
     weighted.sort_by(|a, b| a.0.total_cmp(&b.0));
     let mut rest = weighted.iter().map(|(_, weight)| weight).sum::<f64>() / 2.0;
@@ -50,9 +53,16 @@ fn work(ticks: &[Tick], start: u64) -> Vec<f64> {
     let starts = [start].into_iter().chain(ticks.iter().map(|tick| tick.end));
     let length = |(tick, start): (&Tick, u64)| seconds(tick.end.saturating_sub(start)).max(1e-6);
     let lengths: Vec<f64> = ticks.iter().zip(starts).map(length).collect();
-    let allocations = |tick: &Tick| tick.rows().map(|row| row.allocated.blocks as f64).sum::<f64>();
-    let rates: Vec<f64> =
-        ticks.iter().zip(&lengths).map(|(tick, length)| allocations(tick) / length).collect();
+    let allocations = |tick: &Tick| {
+        tick.rows()
+            .map(|row| row.allocated.blocks as f64)
+            .sum::<f64>()
+    };
+    let rates: Vec<f64> = ticks
+        .iter()
+        .zip(&lengths)
+        .map(|(tick, length)| allocations(tick) / length)
+        .collect();
     let usual = usual_rate(&rates, &lengths);
     let mut done = 0.0;
     let add = |(rate, length): (&f64, f64)| {
@@ -68,7 +78,10 @@ fn levels(owner: &Process, ticks: &[Tick]) -> Vec<f64> {
     let mut live = 0.0;
     let level = |tick: &Tick| {
         while let Some(next) = own.next_if(|next| next.end <= tick.end) {
-            live += next.rows().map(|row| row.allocated.bytes as f64 - row.freed.bytes as f64).sum::<f64>();
+            live += next
+                .rows()
+                .map(|row| row.allocated.bytes as f64 - row.freed.bytes as f64)
+                .sum::<f64>();
         }
         live
     };
@@ -77,7 +90,9 @@ fn levels(owner: &Process, ticks: &[Tick]) -> Vec<f64> {
 
 /// How many of the `ticks` come before the shutdown, which begins at the last peak of `owner`.
 fn before_shutdown(owner: &Process, ticks: &[Tick], work: &[f64]) -> usize {
-    let ([first, .., last], Some(all)) = (ticks, work.last()) else { return ticks.len() };
+    let ([first, .., last], Some(all)) = (ticks, work.last()) else {
+        return ticks.len();
+    };
     if !matches!(owner.end, Some(End::Exited(_) | End::Signaled { .. })) {
         return ticks.len();
     }
@@ -86,19 +101,29 @@ fn before_shutdown(owner: &Process, ticks: &[Tick], work: &[f64]) -> usize {
         ticks.partition_point(|tick| tick.end < start)
     };
     let last_work = work.partition_point(|done| *done < (1.0 - SHUTDOWN) * all);
-    let earliest = last_work.min(in_last(SHUTDOWN)).max(in_last(LONGEST_SHUTDOWN));
+    let earliest = last_work
+        .min(in_last(SHUTDOWN))
+        .max(in_last(LONGEST_SHUTDOWN));
     let levels = without_copies(&levels(owner, ticks));
     // The last tick may be long, and still be where everything is freed.
     let peak_from = |earliest: usize| {
         let candidates = earliest.min(ticks.len() - 2)..ticks.len();
-        candidates.max_by(|a, b| levels[*a].total_cmp(&levels[*b])).unwrap_or(0)
+        candidates
+            .max_by(|a, b| levels[*a].total_cmp(&levels[*b]))
+            .unwrap_or(0)
     };
     let peak = peak_from(earliest);
     let end = levels[ticks.len() - 1];
     let nearly_done = end + SHUTDOWN * (levels[peak] - end);
-    let done = (peak..ticks.len()).find(|tick| levels[*tick] <= nearly_done).unwrap_or(peak);
+    let done = (peak..ticks.len())
+        .find(|tick| levels[*tick] <= nearly_done)
+        .unwrap_or(peak);
     // A fall after which the program goes on for long is a flush or a collection.
-    1 + if done >= in_last(LINGERING) { peak } else { peak_from(in_last(SHUTDOWN)) }
+    1 + if done >= in_last(LINGERING) {
+        peak
+    } else {
+        peak_from(in_last(SHUTDOWN))
+    }
 }
 
 impl Clock {
@@ -114,10 +139,14 @@ impl Clock {
         let ticks = &ticks[..work.len()];
         let ended = ticks.last().map_or(began, |tick| tick.end);
 
-        let mut axis = Axis { seconds: vec![seconds(began)], work: vec![0.0] };
+        let mut axis = Axis {
+            seconds: vec![seconds(began)],
+            work: vec![0.0],
+        };
         let mut ends = vec![began];
         for (tick, done) in ticks.iter().zip(&work) {
-            let has_the_time = seconds(tick.end) - axis.seconds[axis.last()] >= STEP * seconds(ended - began);
+            let has_the_time =
+                seconds(tick.end) - axis.seconds[axis.last()] >= STEP * seconds(ended - began);
             let has_the_work = done / busy - axis.work[axis.last()] >= STEP;
             if has_the_time || has_the_work || tick.end == ended {
                 axis.seconds.push(seconds(tick.end));
@@ -127,18 +156,40 @@ impl Clock {
         }
         let step = |tick: &Tick| match is_earlier(tick) {
             true => 0,
-            false => ends.partition_point(|end| *end < tick.end).max(1).min(axis.last()),
+            false => ends
+                .partition_point(|end| *end < tick.end)
+                .max(1)
+                .min(axis.last()),
         };
-        let step_of = owner.timeline.ticks().iter().take_while(|tick| tick.end <= ended).map(step).collect();
-        Clock { axis, step_of, busy }
+        let step_of = owner
+            .timeline
+            .ticks()
+            .iter()
+            .take_while(|tick| tick.end <= ended)
+            .map(step)
+            .collect();
+        Clock {
+            axis,
+            step_of,
+            busy,
+        }
     }
 
     /// The clock for lists of live blocks. Whoever took them did the same work between each two.
     pub fn of_lists(process: &Process) -> Self {
-        let mut times: Vec<f64> = process.timeline.ticks().iter().map(|tick| seconds(tick.end)).collect();
+        let mut times: Vec<f64> = process
+            .timeline
+            .ticks()
+            .iter()
+            .map(|tick| seconds(tick.end))
+            .collect();
         let step_of = (0..times.len()).collect();
         times.resize(times.len().max(1), 0.0);
-        Clock { axis: Axis::even(times), step_of, busy: 0.0 }
+        Clock {
+            axis: Axis::even(times),
+            step_of,
+            busy: 0.0,
+        }
     }
 
     /// The last step of the start, and of each third. Time and work count alike.
@@ -152,7 +203,11 @@ impl Clock {
             }
             _ => work[step],
         };
-        let step_at = |share: f64| (0..=last).rfind(|step| progress(*step) <= share).unwrap_or(0);
+        let step_at = |share: f64| {
+            (0..=last)
+                .rfind(|step| progress(*step) <= share)
+                .unwrap_or(0)
+        };
         [0, step_at(1.0 / 3.0), step_at(2.0 / 3.0), last]
     }
 }

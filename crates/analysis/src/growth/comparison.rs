@@ -65,7 +65,12 @@ impl Moments {
                 times.push(snapshot.timeline.duration());
             }
         }
-        let steps = |values: &[u64]| values.windows(2).map(|pair| pair[1].saturating_sub(pair[0])).collect();
+        let steps = |values: &[u64]| {
+            values
+                .windows(2)
+                .map(|pair| pair[1].saturating_sub(pair[0]))
+                .collect()
+        };
         let mut moments = Moments {
             seconds: super::seconds(process.timeline.duration().saturating_sub(*times.first()?)),
             live,
@@ -86,7 +91,10 @@ impl Moments {
     }
 
     fn at(&self, moment: usize, site: SiteId) -> Amount {
-        self.live[moment].get(site.index()).copied().unwrap_or_default()
+        self.live[moment]
+            .get(site.index())
+            .copied()
+            .unwrap_or_default()
     }
 
     pub fn before(&self, site: SiteId) -> Amount {
@@ -104,24 +112,39 @@ impl Moments {
     /// The blocks that a site gained. Without the old count, they are taken to be of one size.
     pub fn new_blocks(&self, site: SiteId) -> u64 {
         let size = self.after(site).bytes / self.after(site).blocks.max(1);
-        if self.has_counts { self.growth(site).blocks } else { self.growth(site).bytes / size.max(1) }
+        if self.has_counts {
+            self.growth(site).blocks
+        } else {
+            self.growth(site).bytes / size.max(1)
+        }
     }
 
     /// Whether a site's growth is more than noise, beside the `largest` growth.
     pub fn is_notable(&self, site: SiteId, largest: u64) -> bool {
         let bytes = self.growth(site).bytes;
-        let is_above_noise = bytes as f64 >= (PARAMETERS.stands_out * self.noise as f64).min(largest as f64);
+        let is_above_noise =
+            bytes as f64 >= (PARAMETERS.stands_out * self.noise as f64).min(largest as f64);
         is_above_noise && (self.new_blocks(site) >= MANY_BLOCKS || bytes >= largest / OF_LARGEST)
     }
 
     /// The bytes of some sites at each moment.
     pub fn history(&self, sites: &[(SiteId, Amount)]) -> Vec<u64> {
-        let held = |moment| sites.iter().map(|(site, _)| self.at(moment, *site)).sum::<Amount>().bytes;
+        let held = |moment| {
+            sites
+                .iter()
+                .map(|(site, _)| self.at(moment, *site))
+                .sum::<Amount>()
+                .bytes
+        };
         (0..self.count()).map(held).collect()
     }
 
     /// The sets of sites to judge. Small ones count too, since one action may leak very little.
-    pub(super) fn candidates(&self, recording: Option<&Recording>, survey: &Survey) -> Vec<Vec<SiteId>> {
+    pub(super) fn candidates(
+        &self,
+        recording: Option<&Recording>,
+        survey: &Survey,
+    ) -> Vec<Vec<SiteId>> {
         let is_census = survey.process.source.is_census();
         let is_small = |site: &SiteId| {
             (1..series::SMALL).contains(&self.growth(*site).bytes)
@@ -131,7 +154,8 @@ impl Moments {
         small.sort_by_key(|site| Reverse(self.growth(*site).bytes));
         small.truncate(MAX_SMALL);
         let mut sets = series::candidates(recording, survey.owner, &survey.outlines);
-        sets.iter_mut().for_each(|sites| sites.retain(|site| !small.contains(site)));
+        sets.iter_mut()
+            .for_each(|sites| sites.retain(|site| !small.contains(site)));
         // A log's stacks are looked up by their ids, so each stays by itself.
         sets.retain(|sites| sites.len() == 1 || sites.len() > 1 && !is_census);
         sets.extend(small.iter().map(|site| vec![*site]));
@@ -140,23 +164,41 @@ impl Moments {
 
     /// Whether growth is enough to be more than blocks in flight.
     fn is_large(&self, sites: &[(SiteId, Amount)], fall: f64) -> bool {
-        let bytes = sites.iter().map(|(_, amount)| *amount).sum::<Amount>().bytes as f64;
-        let blocks = sites.iter().map(|(site, _)| self.new_blocks(*site)).fold(0, u64::saturating_add);
-        let allocations = self.allocations.iter().copied().fold(0, u64::saturating_add);
+        let bytes = sites
+            .iter()
+            .map(|(_, amount)| *amount)
+            .sum::<Amount>()
+            .bytes as f64;
+        let blocks = sites
+            .iter()
+            .map(|(site, _)| self.new_blocks(*site))
+            .fold(0, u64::saturating_add);
+        let allocations = self
+            .allocations
+            .iter()
+            .copied()
+            .fold(0, u64::saturating_add);
         let is_one_action = self.seconds < PARAMETERS.least_seconds && bytes >= PAGE;
-        let is_many = blocks >= MANY_BLOCKS && (is_one_action || blocks >= allocations / OF_ALLOCATIONS);
+        let is_many =
+            blocks >= MANY_BLOCKS && (is_one_action || blocks >= allocations / OF_ALLOCATIONS);
         let is_material = bytes >= PARAMETERS.stands_out * PARAMETERS.material_bytes;
         (is_material || is_many) && bytes >= PARAMETERS.stands_out * fall.max(self.noise as f64)
     }
 
     /// What three or more moments say of some sites.
     fn course(&self, history: &[u64]) -> Outcome {
-        let [.., before, last] = *history else { return Outcome::Bounded };
+        let [.., before, last] = *history else {
+            return Outcome::Bounded;
+        };
         let live: Vec<f64> = history.iter().map(|bytes| *bytes as f64).collect();
         let axis = Axis::even((0..history.len()).map(|moment| moment as f64).collect());
         let fit = model::fit(&Series { live, ages: None }, &axis, 1.0);
         let busiest = self.allocations.iter().max();
-        let was_idle = self.allocations.last().zip(busiest).is_some_and(|(last, most)| *last <= most / IDLE);
+        let was_idle = self
+            .allocations
+            .last()
+            .zip(busiest)
+            .is_some_and(|(last, most)| *last <= most / IDLE);
         // With many moments, one of them may fall between two rises.
         let goes_on = last > before || fit.rises >= FEW;
         // Moments are taken to be the same work apart. After a far longer wait, the same growth is slower.
@@ -165,7 +207,8 @@ impl Moments {
                 / self.lengths[interval].max(1) as f64
         };
         let latest = self.lengths.len() - 1;
-        let is_uneven = self.lengths[latest] as f64 > PARAMETERS.stands_out * self.lengths[latest - 1] as f64;
+        let is_uneven =
+            self.lengths[latest] as f64 > PARAMETERS.stands_out * self.lengths[latest - 1] as f64;
         let has_slowed = is_uneven && PARAMETERS.stands_out * pace(latest) < pace(latest - 1);
         match fit.shape {
             Shape::Slope if goes_on && has_slowed => Outcome::Undecided(Caveat::Slowing),
@@ -198,11 +241,20 @@ fn from_timeline(survey: &Survey, candidate: &Candidate) -> Option<Outcome> {
 pub fn measure(survey: &mut Survey) {
     let mut candidates = std::mem::take(&mut survey.candidates);
     for candidate in &mut candidates {
-        let Some(moments) = &survey.moments else { break };
-        candidate.sites.iter_mut().for_each(|(site, amount)| *amount = moments.growth(*site));
+        let Some(moments) = &survey.moments else {
+            break;
+        };
+        candidate
+            .sites
+            .iter_mut()
+            .for_each(|(site, amount)| *amount = moments.growth(*site));
         candidate.amount = candidate.sites.iter().map(|(_, amount)| *amount).sum();
         let bytes = candidate.amount.bytes as f64;
-        candidate.fit.per_second = if moments.seconds > 0.0 { bytes / moments.seconds } else { 0.0 };
+        candidate.fit.per_second = if moments.seconds > 0.0 {
+            bytes / moments.seconds
+        } else {
+            0.0
+        };
         let is_census = survey.process.source.is_census();
         if bytes == 0.0 {
             candidate.outcome = Outcome::Bounded;
@@ -221,7 +273,9 @@ pub fn measure(survey: &mut Survey) {
 pub fn growers(sites: impl Iterator<Item = (SiteId, Amount)>) -> impl Iterator<Item = u64> {
     let mut by_size: BTreeMap<u64, Amount> = BTreeMap::new();
     for (_, amount) in sites {
-        *by_size.entry(amount.bytes / amount.blocks.max(1)).or_default() += amount;
+        *by_size
+            .entry(amount.bytes / amount.blocks.max(1))
+            .or_default() += amount;
     }
     by_size.into_values().map(|amount| amount.bytes)
 }
@@ -232,16 +286,26 @@ pub fn least_outstanding(mut amounts: Vec<u64>) -> Option<u64> {
     let is_above_a_gap = |rank: &usize| {
         let next = amounts.get(rank + 1).copied().unwrap_or(0);
         // Many similar growers add up, however the largest of them are spaced.
-        let rest = amounts[rank + 1..].iter().copied().fold(0, u64::saturating_add);
+        let rest = amounts[rank + 1..]
+            .iter()
+            .copied()
+            .fold(0, u64::saturating_add);
         amounts[*rank] as f64 >= PARAMETERS.stands_out * next as f64
             && amounts[*rank] / 2 >= rest
             && amounts[*rank] >= amounts[0] / OF_LARGEST
     };
-    (0..amounts.len().min(FEW)).rfind(is_above_a_gap).map(|rank| amounts[rank])
+    (0..amounts.len().min(FEW))
+        .rfind(is_above_a_gap)
+        .map(|rank| amounts[rank])
 }
 
 /// What the moments say of a cause that the timeline left open.
-pub fn decide(moments: &Moments, sites: &[(SiteId, Amount)], fit: &Fit, outstanding: Option<u64>) -> Outcome {
+pub fn decide(
+    moments: &Moments,
+    sites: &[(SiteId, Amount)],
+    fit: &Fit,
+    outstanding: Option<u64>,
+) -> Outcome {
     let history = moments.history(sites);
     let fall = Falls::of(&Vec::from_iter(history.iter().map(|bytes| *bytes as f64))).largest;
     let bytes = growers(sites.iter().copied()).max().unwrap_or(0);
@@ -251,7 +315,9 @@ pub fn decide(moments: &Moments, sites: &[(SiteId, Amount)], fit: &Fit, outstand
         _ => moments.course(&history),
     };
     match outcome {
-        Outcome::Leak if !moments.is_large(sites, fall.max(fit.fall)) => Outcome::Undecided(Caveat::Small),
+        Outcome::Leak if !moments.is_large(sites, fall.max(fit.fall)) => {
+            Outcome::Undecided(Caveat::Small)
+        }
         outcome => outcome,
     }
 }

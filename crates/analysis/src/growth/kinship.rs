@@ -76,27 +76,51 @@ impl<'a> Kinship<'a> {
             }
         };
         for (site, outline) in survey.owner.sites.iter().zip(&survey.outlines) {
-            add(&mut under, site.stack, (outline.recent_allocations as f32, outline.gain().blocks as f32));
+            add(
+                &mut under,
+                site.stack,
+                (
+                    outline.recent_allocations as f32,
+                    outline.gain().blocks as f32,
+                ),
+            );
             allocations += outline.recent_allocations as f64;
         }
         for (index, node) in nodes.iter().enumerate().rev() {
             let sums = under[index];
             add(&mut under, node.callers, sums);
         }
-        Kinship { namer, survey, holders, under, allocations }
+        Kinship {
+            namer,
+            survey,
+            holders,
+            under,
+            allocations,
+        }
     }
 
     pub fn path(&self, site: SiteId) -> Vec<NodeId> {
-        let node = |stack| if let Stack::Node(node) = stack { Some(node) } else { None };
+        let node = |stack| {
+            if let Stack::Node(node) = stack {
+                Some(node)
+            } else {
+                None
+            }
+        };
         let callers = |inner: &NodeId| node(self.namer.recording.nodes[inner.index()].callers);
-        let mut path: Vec<_> = std::iter::successors(node(self.survey.owner.stack(site)), callers).collect();
+        let mut path: Vec<_> =
+            std::iter::successors(node(self.survey.owner.stack(site)), callers).collect();
         path.reverse();
         path
     }
 
     fn function(&self, node: NodeId) -> (Option<String>, Origin) {
-        let places = self.namer.at(self.namer.recording.nodes[node.index()].frame);
-        places.last().map_or((None, Origin::Runtime), |place| (place.function.clone(), place.origin))
+        let places = self
+            .namer
+            .at(self.namer.recording.nodes[node.index()].frame);
+        places.last().map_or((None, Origin::Runtime), |place| {
+            (place.function.clone(), place.origin)
+        })
     }
 
     /// The frames of `known` must have been named already.
@@ -105,13 +129,20 @@ impl<'a> Kinship<'a> {
         let branches = [*known.get(shared)?, *other.get(shared)?];
         let (all, kept) = self.under[known[..shared].last()?.index()];
         let is_own = |node: &&NodeId| {
-            let places = self.namer.at(self.namer.recording.nodes[node.index()].frame);
+            let places = self
+                .namer
+                .at(self.namer.recording.nodes[node.index()].frame);
             places.iter().any(|place| place.origin != Origin::Runtime)
         };
         Some(Fork {
             share: f64::from(all) / self.allocations.max(1.0),
             kept: f64::from(kept / all.max(1.0)),
-            depth: known[..shared].iter().rev().filter(is_own).take(STRUCTURE).count(),
+            depth: known[..shared]
+                .iter()
+                .rev()
+                .filter(is_own)
+                .take(STRUCTURE)
+                .count(),
             branches,
         })
     }
@@ -137,8 +168,9 @@ impl<'a> Kinship<'a> {
 
     pub fn share_a_cause(&self, a: &Subject, b: &Subject) -> bool {
         let (blame_a, blame_b) = (a.member.trace.blame(), b.member.trace.blame());
-        let same_line =
-            blame_a.zip(blame_b).is_some_and(|(a, b)| a.line == b.line && culprit(a) == culprit(b));
+        let same_line = blame_a
+            .zip(blame_b)
+            .is_some_and(|(a, b)| a.line == b.line && culprit(a) == culprit(b));
         // Stacks that never leave the runtime have nothing in common but the allocator.
         let is_named = blame_a.is_some_and(|place| place.origin != Origin::Runtime);
         if self.survey.process.source.is_census() {
@@ -148,10 +180,19 @@ impl<'a> Kinship<'a> {
         if same_line || self.share_a_holder(a, b) {
             return true;
         }
-        let Some(fork) = self.fork(&a.path, &b.path).filter(|_| !are_held_apart(a, b)) else { return false };
+        let Some(fork) = self
+            .fork(&a.path, &b.path)
+            .filter(|_| !are_held_apart(a, b))
+        else {
+            return false;
+        };
         let is_blamed = || {
             let function = self.function(fork.branches[0]).0;
-            function.is_some() && [blame_a, blame_b].iter().flatten().any(|place| place.function == function)
+            function.is_some()
+                && [blame_a, blame_b]
+                    .iter()
+                    .flatten()
+                    .any(|place| place.function == function)
         };
         let is_table = |table: &Subject, of: &Subject| {
             table.member.candidate.is_buffer()
@@ -179,7 +220,9 @@ impl<'a> Kinship<'a> {
             && !are_held_apart(guest, &host[0])
             && counts
                 .by_ref()
-                .filter(|count| (0.97 * count..1.2 * count).contains(&self.survey.latest(guest.site())))
+                .filter(|count| {
+                    (0.97 * count..1.2 * count).contains(&self.survey.latest(guest.site()))
+                })
                 .count()
                 >= STRUCTURE
     }
@@ -187,7 +230,10 @@ impl<'a> Kinship<'a> {
     pub fn are_tables(&self, group: &[Subject]) -> bool {
         let is_proven = |subject: &&Subject| subject.member.candidate.outcome == Outcome::Leak;
         match group.iter().any(|subject| is_proven(&subject)) {
-            true => group.iter().filter(is_proven).all(|subject| self.serves_a_plateau(subject)),
+            true => group
+                .iter()
+                .filter(is_proven)
+                .all(|subject| self.serves_a_plateau(subject)),
             false => self.serves_a_plateau(&group[0]),
         }
     }
@@ -198,12 +244,17 @@ impl<'a> Kinship<'a> {
         let table = subject.member.candidate;
         let work = &self.survey.clock.axis.work;
         let is_nearby = |site: SiteId| {
-            self.fork(&subject.path, &self.path(site)).is_some_and(|fork| {
-                let function = || self.function(fork.branches[0]).0;
-                fork.depth > 0 && fork.share < MAIN_LOOP
-                    || subject.member.trace.blame().is_some_and(|place| place.function == function())
-                    || fork.depth >= STRUCTURE
-            })
+            self.fork(&subject.path, &self.path(site))
+                .is_some_and(|fork| {
+                    let function = || self.function(fork.branches[0]).0;
+                    fork.depth > 0 && fork.share < MAIN_LOOP
+                        || subject
+                            .member
+                            .trace
+                            .blame()
+                            .is_some_and(|place| place.function == function())
+                        || fork.depth >= STRUCTURE
+                })
         };
         table.is_buffer()
             && (table.fit.is_geometric || table.fit.rises < 8)
@@ -227,7 +278,13 @@ impl<'a> Kinship<'a> {
             .iter()
             .find(|(site, _)| *site == candidate.site)
             .map_or(0, |(_, amount)| amount.bytes);
-        own as f64 * (0.25 + kept) * if candidate.outcome == Outcome::Leak { 1.0 } else { 0.25 }
+        own as f64
+            * (0.25 + kept)
+            * if candidate.outcome == Outcome::Leak {
+                1.0
+            } else {
+                0.25
+            }
     }
 }
 
@@ -238,5 +295,8 @@ pub fn keep_step(a: f64, b: f64) -> bool {
 }
 
 fn are_held_apart(a: &Subject, b: &Subject) -> bool {
-    a.global.as_ref().zip(b.global.as_ref()).is_some_and(|(a, b)| a != b)
+    a.global
+        .as_ref()
+        .zip(b.global.as_ref())
+        .is_some_and(|(a, b)| a != b)
 }

@@ -51,18 +51,38 @@ fn is_worth_listing(caveat: Caveat, amount: Amount, fit: &Fit) -> bool {
 /// How many blocks each site allocated, and how many of them the `candidates` say leak.
 fn health(survey: &Survey, totals: &[Totals], candidates: &[&Candidate]) -> Vec<Health> {
     // A list of live blocks shows neither frees nor allocations, and every stack in it moves a little.
-    let logs = survey.moments.as_ref().filter(|_| survey.process.source.is_census());
-    let allocated =
-        |site: &Totals| if logs.is_some() { site.live().blocks.max(1) } else { site.allocated.blocks };
-    let mut health: Vec<_> =
-        totals.iter().map(|site| Health { allocated: allocated(site), leaked: 0 }).collect();
-    let largest = candidates.iter().map(|candidate| candidate.amount.bytes).max().unwrap_or(0);
+    let logs = survey
+        .moments
+        .as_ref()
+        .filter(|_| survey.process.source.is_census());
+    let allocated = |site: &Totals| {
+        if logs.is_some() {
+            site.live().blocks.max(1)
+        } else {
+            site.allocated.blocks
+        }
+    };
+    let mut health: Vec<_> = totals
+        .iter()
+        .map(|site| Health {
+            allocated: allocated(site),
+            leaked: 0,
+        })
+        .collect();
+    let largest = candidates
+        .iter()
+        .map(|candidate| candidate.amount.bytes)
+        .max()
+        .unwrap_or(0);
     for &(site, amount) in candidates.iter().flat_map(|candidate| &candidate.sites) {
         match logs {
             None => health[site.index()].leaked = amount.blocks.max(1),
             Some(logs) if logs.is_notable(site, largest) => {
                 let blocks = logs.new_blocks(site).max(1);
-                health[site.index()] = Health { allocated: blocks, leaked: blocks };
+                health[site.index()] = Health {
+                    allocated: blocks,
+                    leaked: blocks,
+                };
             }
             Some(_) => {}
         }
@@ -81,8 +101,10 @@ pub fn findings(
 ) -> Vec<Finding> {
     let has_losses = lost.is_some();
     let is_open = |site: SiteId| !has_losses || !survey.is_lost(site);
-    let candidates =
-        survey.candidates.iter().filter(|one| one.outcome != Outcome::Bounded && is_open(one.site));
+    let candidates = survey
+        .candidates
+        .iter()
+        .filter(|one| one.outcome != Outcome::Bounded && is_open(one.site));
     let mut candidates: Vec<_> = candidates.collect();
     if candidates.is_empty() {
         return Vec::new();
@@ -91,20 +113,41 @@ pub fn findings(
     let mut rest = candidates.split_off(MAX_MEMBERS.min(candidates.len()));
 
     let mut health = health(survey, totals, &candidates);
-    let followers: Vec<_> =
-        survey.followers().filter(|(site, _)| health[site.index()].leaked == 0 && is_open(*site)).collect();
+    let followers: Vec<_> = survey
+        .followers()
+        .filter(|(site, _)| health[site.index()].leaked == 0 && is_open(*site))
+        .collect();
     // These may leak or not, so they are no evidence that a function has healthy callers.
-    followers.iter().for_each(|(site, _)| health[site.index()] = Health::default());
+    followers
+        .iter()
+        .for_each(|(site, _)| health[site.index()] = Health::default());
     let mut shrinking = replacement::shrinking(survey);
-    let others = followers.iter().map(|(site, _)| *site).chain(shrinking.iter().copied());
-    let holders = Holders::new(survey.owner, candidates.iter().map(|one| one.site).chain(others));
+    let others = followers
+        .iter()
+        .map(|(site, _)| *site)
+        .chain(shrinking.iter().copied());
+    let holders = Holders::new(
+        survey.owner,
+        candidates.iter().map(|one| one.site).chain(others),
+    );
     let mut blamer = Blamer::new(namer, survey.owner, health);
-    let member = |candidate| Member { candidate, trace: blamer.trace(candidate.site) };
-    let causes =
-        cause::merge(namer, survey, &holders, candidates.into_iter().map(member).collect(), &followers);
+    let member = |candidate| Member {
+        candidate,
+        trace: blamer.trace(candidate.site),
+    };
+    let causes = cause::merge(
+        namer,
+        survey,
+        &holders,
+        candidates.into_iter().map(member).collect(),
+        &followers,
+    );
 
     let outstanding = comparison::least_outstanding(
-        causes.iter().flat_map(|cause| comparison::growers(cause.sites())).collect(),
+        causes
+            .iter()
+            .flat_map(|cause| comparison::growers(cause.sites()))
+            .collect(),
     );
     let job = Job::of(survey);
     let mut findings = Vec::new();
@@ -116,30 +159,41 @@ pub fn findings(
         }
         let (mut outcome, fit) = judge(survey, &cause, outstanding);
         if !survey.is_lost(cause.lead().site) {
-            if cause.is_table || replacement::is_a_refill(namer, survey, &holders, &cause, &mut shrinking) {
+            if cause.is_table
+                || replacement::is_a_refill(namer, survey, &holders, &cause, &mut shrinking)
+            {
                 continue;
             }
-            if outcome != Outcome::Bounded && job.as_ref().is_some_and(|job| job.builds(&cause, &fit)) {
+            if outcome != Outcome::Bounded
+                && job.as_ref().is_some_and(|job| job.builds(&cause, &fit))
+            {
                 outcome = Outcome::Undecided(Caveat::Job);
             }
         }
         // Logs prove less, so more of what they show is listed.
-        let is_listed =
-            |caveat| survey.process.source.is_census() || is_worth_listing(caveat, cause.amount(), &fit);
+        let is_listed = |caveat| {
+            survey.process.source.is_census() || is_worth_listing(caveat, cause.amount(), &fit)
+        };
         let caveat = match outcome {
             Outcome::Leak => None,
             Outcome::Undecided(caveat) if is_listed(caveat) => Some(caveat),
             _ => continue,
         };
         let site = cause.lead().site;
-        let mut finding = Finding { caveat, ..finding(index, survey, &holders, cause, &fit, totals) };
+        let mut finding = Finding {
+            caveat,
+            ..finding(index, survey, &holders, cause, &fit, totals)
+        };
         if finding.kind == Kind::Growing {
             finding.held_by = holders.path(namer, &mut blamer, site);
         }
         findings.push(finding);
     }
-    let named: FxHashSet<SiteId> =
-        findings.iter().flat_map(|one| &one.sites).map(|(site, _)| *site).collect();
+    let named: FxHashSet<SiteId> = findings
+        .iter()
+        .flat_map(|one| &one.sites)
+        .map(|(site, _)| *site)
+        .collect();
     rest.retain(|candidate| candidate.outcome == Outcome::Leak && !named.contains(&candidate.site));
     findings.extend(remainder(index, &mut blamer, &rest));
     findings
@@ -148,10 +202,14 @@ pub fn findings(
 /// What a cause proves. Growth between snapshots stands far above the rest from `outstanding` bytes on.
 fn judge(survey: &Survey, cause: &Cause, outstanding: Option<u64>) -> (Outcome, Fit) {
     let others = Vec::from_iter(cause.members[1..].iter().map(|member| member.candidate));
-    match (survey.judge_together(cause.lead(), &others), &survey.moments) {
-        ((Outcome::Undecided(Caveat::OneOfMany), fit), Some(moments)) => {
-            (comparison::decide(moments, &Vec::from_iter(cause.sites()), &fit, outstanding), fit)
-        }
+    match (
+        survey.judge_together(cause.lead(), &others),
+        &survey.moments,
+    ) {
+        ((Outcome::Undecided(Caveat::OneOfMany), fit), Some(moments)) => (
+            comparison::decide(moments, &Vec::from_iter(cause.sites()), &fit, outstanding),
+            fit,
+        ),
         (judged, _) => judged,
     }
 }
@@ -161,9 +219,22 @@ fn remainder(process: usize, blamer: &mut Blamer, candidates: &[&Candidate]) -> 
     let trace = blamer.trace(candidates.first()?.site);
     let amount = candidates.iter().map(|candidate| candidate.amount).sum();
     Some(Finding {
-        bytes_per_second: Some(candidates.iter().map(|candidate| candidate.fit.per_second).sum()),
-        sites: candidates.iter().flat_map(|candidate| candidate.sites.iter().copied()).collect(),
-        ..Finding::new(process, amount, trace, Evidence::Remainder(candidates.len()))
+        bytes_per_second: Some(
+            candidates
+                .iter()
+                .map(|candidate| candidate.fit.per_second)
+                .sum(),
+        ),
+        sites: candidates
+            .iter()
+            .flat_map(|candidate| candidate.sites.iter().copied())
+            .collect(),
+        ..Finding::new(
+            process,
+            amount,
+            trace,
+            Evidence::Remainder(candidates.len()),
+        )
     })
 }
 
@@ -175,10 +246,15 @@ fn is_part_of(survey: &Survey, holders: &Holders, cause: &Cause, loss: &Finding)
     let bytes = cause.amount().bytes;
     if candidate.is_buffer() {
         let label = |trace: &Trace| trace.blame().map(Place::label);
-        return bytes as f64 <= TABLE_ENTRY * loss.amount.blocks as f64 && label(trace) == label(&loss.trace);
+        return bytes as f64 <= TABLE_ENTRY * loss.amount.blocks as f64
+            && label(trace) == label(&loss.trace);
     }
     let growing = cause.sites().map(|(site, _)| survey.latest(site)).sum();
-    let lost = loss.sites.iter().map(|(site, _)| survey.latest(*site)).sum();
+    let lost = loss
+        .sites
+        .iter()
+        .map(|(site, _)| survey.latest(*site))
+        .sum();
     bytes <= loss.amount.bytes / SIDE_EFFECT
         && keep_step(growing, lost)
         && !holders.is_from_a_variable(candidate.site)
@@ -197,7 +273,9 @@ fn finding(
     let amount = cause.amount();
     let candidates = || cause.members.iter().map(|member| member.candidate);
     let rate: f64 = candidates().map(|candidate| candidate.fit.per_second).sum();
-    let with_a_rate: f64 = candidates().map(|candidate| candidate.amount.bytes as f64).sum();
+    let with_a_rate: f64 = candidates()
+        .map(|candidate| candidate.amount.bytes as f64)
+        .sum();
     let Member { candidate, trace } = cause.members.swap_remove(0);
     let evidence = match &survey.moments {
         Some(moments) => Evidence::Comparison {
@@ -207,12 +285,18 @@ fn finding(
         },
         None => Evidence::Growth {
             seconds: fit.seconds,
-            allocated: sites.iter().map(|(site, _)| totals[site.index()].allocated).sum::<Amount>().blocks,
+            allocated: sites
+                .iter()
+                .map(|(site, _)| totals[site.index()].allocated)
+                .sum::<Amount>()
+                .blocks,
             is_buffer: candidate.is_buffer() && amount.blocks <= candidate.live_blocks,
         },
     };
-    let logs =
-        survey.moments.as_ref().filter(|moments| survey.process.source.is_census() && moments.count() > 2);
+    let logs = survey
+        .moments
+        .as_ref()
+        .filter(|moments| survey.process.source.is_census() && moments.count() > 2);
     let mut finding = Finding {
         resource: survey.owner.resource,
         scanned: holders.saw(candidate.site) || survey.was_scanned(candidate),

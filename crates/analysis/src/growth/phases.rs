@@ -25,8 +25,14 @@ fn has_phases(process: &Process) -> bool {
     let outlines = series::outlines(process, &clock);
     let [_, _, last_third, last] = clock.thirds();
     // The last step may have the beginning of the shutdown.
-    let new = outlines.iter().filter(|outline| (last_third + 1..last).contains(&outline.first_step)).count();
-    let active = outlines.iter().filter(|outline| outline.recent_allocations > 0).count();
+    let new = outlines
+        .iter()
+        .filter(|outline| (last_third + 1..last).contains(&outline.first_step))
+        .count();
+    let active = outlines
+        .iter()
+        .filter(|outline| outline.recent_allocations > 0)
+        .count();
     new >= NEW_STACKS && new as f64 >= NEW_SHARE * active as f64
 }
 
@@ -51,7 +57,8 @@ fn follows_the_phases(survey: &Survey, cause: &Cause, fit: &Fit) -> bool {
 fn follows_an_input(survey: &Survey, fit: &Fit) -> bool {
     let began = survey.clock.axis.seconds[fit.onset];
     let ended = began + fit.seconds;
-    let overlap = |&(from, to): &(u64, u64)| (seconds(to).min(ended) - seconds(from).max(began)).max(0.0);
+    let overlap =
+        |&(from, to): &(u64, u64)| (seconds(to).min(ended) - seconds(from).max(began)).max(0.0);
     2.0 * survey.process.inputs.iter().map(overlap).sum::<f64>() > fit.seconds
 }
 
@@ -59,7 +66,10 @@ fn follows_an_input(survey: &Survey, fit: &Fit) -> bool {
 fn is_written_out(survey: &Survey, cause: &Cause) -> bool {
     let output = survey.process.output;
     // A test of the user's own often ends with a report, and must not hide its leak by that.
-    let is_own = cause.members[0].trace.blame().is_some_and(|place| place.origin == Origin::Program);
+    let is_own = cause.members[0]
+        .trace
+        .blame()
+        .is_some_and(|place| place.origin == Origin::Program);
     let built_per_written = if is_own { UNPACKED } else { PACKED };
     let is_large = output as f64 >= PARAMETERS.stands_out * PARAMETERS.material_bytes;
     is_large && output >= cause.amount().bytes / built_per_written
@@ -74,9 +84,15 @@ pub struct Job<'a> {
 impl<'a> Job<'a> {
     /// `None` unless the program ended by itself. Threads and handles are never what a job builds.
     pub fn of(survey: &'a Survey<'a>) -> Option<Self> {
-        let is_memory = survey.owner.resource.is_none_or(|resource| resource == recording::Resource::Mapping);
+        let is_memory = survey
+            .owner
+            .resource
+            .is_none_or(|resource| resource == recording::Resource::Mapping);
         let has_exited = matches!(survey.process.end, Some(End::Exited(_)));
-        (is_memory && has_exited).then(|| Job { survey, has_phases: has_phases(survey.process) })
+        (is_memory && has_exited).then(|| Job {
+            survey,
+            has_phases: has_phases(survey.process),
+        })
     }
 
     pub fn builds(&self, cause: &Cause, fit: &Fit) -> bool {

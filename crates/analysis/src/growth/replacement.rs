@@ -33,15 +33,21 @@ fn mirrors(a: f64, b: f64) -> bool {
 /// The sites that shrank in each of the last two thirds, those that gave up most first.
 pub fn shrinking(survey: &Survey) -> Vec<SiteId> {
     let losses = |site: &SiteId| survey.outlines[site.index()].losses();
-    let mut sites =
-        Vec::from_iter(survey.owner.site_ids().filter(|site| losses(site).iter().all(|loss| loss.bytes > 0)));
+    let mut sites = Vec::from_iter(
+        survey
+            .owner
+            .site_ids()
+            .filter(|site| losses(site).iter().all(|loss| loss.bytes > 0)),
+    );
     sites.sort_by_key(|site| Reverse(losses(site).into_iter().sum::<Amount>().bytes));
     sites
 }
 
 /// The bytes of each of two thirds, summed.
 fn by_third(amounts: impl Iterator<Item = [Amount; 2]>) -> [f64; 2] {
-    amounts.fold([0.0; 2], |sums, more| [0, 1].map(|third| sums[third] + more[third].bytes as f64))
+    amounts.fold([0.0; 2], |sums, more| {
+        [0, 1].map(|third| sums[third] + more[third].bytes as f64)
+    })
 }
 
 /// Whether a cause only replaces the blocks of some `shrinking` sites, which are then used up.
@@ -57,31 +63,58 @@ pub fn is_a_refill(
     let gained = by_third(cause.sites().map(|(site, _)| outline(site).gains()));
     let whole = |thirds: [f64; 2]| thirds[0] + thirds[1];
     let lead = cause.lead().site;
-    let mut donors: Vec<_> =
-        shrinking.iter().copied().filter(|site| holders.have_one_holder(*site, lead)).collect();
+    let mut donors: Vec<_> = shrinking
+        .iter()
+        .copied()
+        .filter(|site| holders.have_one_holder(*site, lead))
+        .collect();
     let mut is_a_refill = whole(lost(&donors)) >= MIRRORED * whole(gained) && !donors.is_empty();
 
     // A scan may have missed the old blocks. Blocks of the same size that go just as fast are then evidence enough.
     if !is_a_refill {
         let block = |amount: Amount| amount.bytes as f64 / amount.blocks.max(1) as f64;
-        let sizes: Vec<f64> =
-            cause.sites().take(MAX_FITTED).map(|(site, _)| block(outline(site).gain())).collect();
+        let sizes: Vec<f64> = cause
+            .sites()
+            .take(MAX_FITTED)
+            .map(|(site, _)| block(outline(site).gain()))
+            .collect();
         let global = holders.global(namer, lead);
-        let is_held_apart =
-            |site| global.as_ref().zip(holders.global(namer, site)).is_some_and(|(a, b)| *a != b);
+        let is_held_apart = |site| {
+            global
+                .as_ref()
+                .zip(holders.global(namer, site))
+                .is_some_and(|(a, b)| *a != b)
+        };
         let loss = |site: SiteId| outline(site).losses().into_iter().sum::<Amount>();
         let looks_alike = |site: &SiteId| {
-            sizes.iter().any(|size| (size / block(loss(*site)) - 1.0).abs() <= SAME_SIZE)
+            sizes
+                .iter()
+                .any(|size| (size / block(loss(*site)) - 1.0).abs() <= SAME_SIZE)
                 && !is_held_apart(*site)
         };
-        let keep_pace =
-            |sites: &[SiteId]| lost(sites).into_iter().zip(gained).all(|(a, b)| b > 0.0 && mirrors(a, b));
-        let small_enough =
-            shrinking.iter().filter(|site| MIRRORED * loss(**site).bytes as f64 <= whole(gained));
-        let alike: Vec<SiteId> = small_enough.copied().take(MAX_FITTED).filter(looks_alike).collect();
+        let keep_pace = |sites: &[SiteId]| {
+            lost(sites)
+                .into_iter()
+                .zip(gained)
+                .all(|(a, b)| b > 0.0 && mirrors(a, b))
+        };
+        let small_enough = shrinking
+            .iter()
+            .filter(|site| MIRRORED * loss(**site).bytes as f64 <= whole(gained));
+        let alike: Vec<SiteId> = small_enough
+            .copied()
+            .take(MAX_FITTED)
+            .filter(looks_alike)
+            .collect();
         // One site alone, or else the largest few.
-        let sets = alike.chunks(1).chain((2..=alike.len()).map(|count| &alike[..count]));
-        donors = sets.into_iter().find(|sites| keep_pace(sites)).unwrap_or_default().to_vec();
+        let sets = alike
+            .chunks(1)
+            .chain((2..=alike.len()).map(|count| &alike[..count]));
+        donors = sets
+            .into_iter()
+            .find(|sites| keep_pace(sites))
+            .unwrap_or_default()
+            .to_vec();
         is_a_refill = !donors.is_empty();
     }
     if is_a_refill {
@@ -105,12 +138,21 @@ fn budget(survey: &Survey, from: usize, gained: Amount) -> Amount {
     };
     let axis = &survey.clock.axis;
     let spans = survey.process.counters[counter as usize].spans();
-    let at =
-        |step: usize| spans.iter().rfind(|span| seconds(span.start) <= axis.seconds[step]).or(spans.first());
-    let Some((before, after)) = at(from).zip(at(axis.last())) else { return Amount::default() };
+    let at = |step: usize| {
+        spans
+            .iter()
+            .rfind(|span| seconds(span.start) <= axis.seconds[step])
+            .or(spans.first())
+    };
+    let Some((before, after)) = at(from).zip(at(axis.last())) else {
+        return Amount::default();
+    };
     let missing = 1.0 - after.last.saturating_sub(before.last) as f64 / unit.max(1) as f64;
     let part = |whole: u64| (whole as f64 * missing) as u64;
-    Amount { bytes: part(gained.bytes), blocks: part(gained.blocks) }
+    Amount {
+        bytes: part(gained.bytes),
+        blocks: part(gained.blocks),
+    }
 }
 
 /// By how much the process's private bytes grew after the first third. Tracking itself takes memory at first.
@@ -118,8 +160,13 @@ fn private_growth(survey: &Survey) -> Option<u64> {
     let ticks = &survey.owner.timeline.ticks()[..survey.clock.step_of.len()];
     let warm = survey.clock.thirds()[1];
     let first = survey.clock.step_of.partition_point(|step| *step <= warm);
-    let mut private = ticks[first.saturating_sub(1)..].iter().filter_map(|tick| tick.private_bytes);
-    private.next().zip(private.next_back()).map(|(before, after)| after.saturating_sub(before))
+    let mut private = ticks[first.saturating_sub(1)..]
+        .iter()
+        .filter_map(|tick| tick.private_bytes);
+    private
+        .next()
+        .zip(private.next_back())
+        .map(|(before, after)| after.saturating_sub(before))
 }
 
 /// Clears the candidates that only replace what the process had before the attach or the fork.
@@ -132,9 +179,13 @@ pub fn allow_for_older_blocks(survey: &mut Survey) {
     let third = usize::from(!is_close);
     let outline = |site: SiteId| &survey.outlines[site.index()];
     // A thread that has ended is no longer in the system's count, and has replaced nothing.
-    let sites =
-        survey.owner.site_ids().filter(|site| survey.owner.resource.is_none() || !survey.is_lost(*site));
-    let gains: Vec<_> = sites.map(|site| (site, outline(site).end() - outline(site).live[third])).collect();
+    let sites = survey
+        .owner
+        .site_ids()
+        .filter(|site| survey.owner.resource.is_none() || !survey.is_lost(*site));
+    let gains: Vec<_> = sites
+        .map(|site| (site, outline(site).end() - outline(site).live[third]))
+        .collect();
     let gained = gains.iter().map(|(_, gain)| *gain).sum();
     let budget = budget(survey, survey.clock.thirds()[third], gained);
     let replacing = best_match(gains, budget).into_iter().collect();
@@ -142,12 +193,25 @@ pub fn allow_for_older_blocks(survey: &mut Survey) {
 
     let grew = private_growth(survey);
     let gain = |site: SiteId| survey.outlines[site.index()].gain();
-    let real = survey.owner.site_ids().filter(|site| !survey.replacing.contains(site)).map(gain);
+    let real = survey
+        .owner
+        .site_ids()
+        .filter(|site| !survey.replacing.contains(site))
+        .map(gain);
     let real = real.sum::<Amount>().bytes;
     // Sampling does not see the frees of older blocks, so only the system's count can tell.
     let is_blind = survey.process.identity.attached && !survey.owner.intervals.is_empty();
-    for candidate in survey.candidates.iter_mut().filter(|one| one.outcome != Outcome::Bounded) {
-        let bytes = candidate.sites.iter().map(|(site, _)| gain(*site)).sum::<Amount>().bytes;
+    for candidate in survey
+        .candidates
+        .iter_mut()
+        .filter(|one| one.outcome != Outcome::Bounded)
+    {
+        let bytes = candidate
+            .sites
+            .iter()
+            .map(|(site, _)| gain(*site))
+            .sum::<Amount>()
+            .bytes;
         let is_visible = bytes >= VISIBLE;
         let is_denied = grew.is_some_and(|grew| grew < bytes / 4);
         let is_doubtful = if is_blind {
@@ -155,7 +219,9 @@ pub fn allow_for_older_blocks(survey: &mut Survey) {
         } else if survey.replacing.contains(&candidate.site) {
             candidate.outcome = Outcome::Bounded;
             // The process as a whole grew by this much more than the other sites explain.
-            is_visible && grew.is_some_and(|grew| grew.saturating_sub(real) as f64 >= MIRRORED * bytes as f64)
+            is_visible
+                && grew
+                    .is_some_and(|grew| grew.saturating_sub(real) as f64 >= MIRRORED * bytes as f64)
         } else {
             is_visible && is_denied && budget.bytes >= bytes / 2
         };
@@ -173,7 +239,14 @@ fn best_match(mut gains: Vec<(SiteId, Amount)>, budget: Amount) -> Vec<SiteId> {
     }
     let shares = |amount: Amount| {
         let blocks = amount.blocks as f64 / budget.blocks as f64;
-        (blocks, if budget.bytes == 0 { blocks } else { amount.bytes as f64 / budget.bytes as f64 })
+        (
+            blocks,
+            if budget.bytes == 0 {
+                blocks
+            } else {
+                amount.bytes as f64 / budget.bytes as f64
+            },
+        )
     };
     let (blocks, bytes) = shares(gains.iter().map(|(_, gain)| *gain).sum());
     if blocks <= 1.01 && bytes <= 1.01 && budget.bytes > 0 {
@@ -187,7 +260,10 @@ fn best_match(mut gains: Vec<(SiteId, Amount)>, budget: Amount) -> Vec<SiteId> {
     gains.sort_by(|a, b| size(&b.1).total_cmp(&size(&a.1)));
     // The smallest gains are blocks in flight, which took the place of others in flight.
     let small = gains.split_off(gains.len().min(MAX_FITTED));
-    let (mut sum, mut chosen) = (small.iter().map(|(_, gain)| *gain).sum::<Amount>(), Vec::new());
+    let (mut sum, mut chosen) = (
+        small.iter().map(|(_, gain)| *gain).sum::<Amount>(),
+        Vec::new(),
+    );
     while let Some(best) = (0..gains.len())
         .min_by(|a, b| misfit(sum + gains[*a].1).total_cmp(&misfit(sum + gains[*b].1)))
         .filter(|best| misfit(sum + gains[*best].1) < misfit(sum))

@@ -74,15 +74,23 @@ pub fn outlines(process: &Process, clock: &Clock) -> Vec<Outline> {
         let outline = &mut outlines[row.site.index()];
         let third = thirds[..3].iter().filter(|end| step > **end).count();
         let change = &mut outline.live[third];
-        change.bytes = change.bytes.wrapping_add(row.allocated.bytes).wrapping_sub(row.freed.bytes);
-        change.blocks = change.blocks.wrapping_add(row.allocated.blocks).wrapping_sub(row.freed.blocks);
+        change.bytes = change
+            .bytes
+            .wrapping_add(row.allocated.bytes)
+            .wrapping_sub(row.freed.bytes);
+        change.blocks = change
+            .blocks
+            .wrapping_add(row.allocated.blocks)
+            .wrapping_sub(row.freed.blocks);
         if row.allocated.blocks > 0 && outline.latest_step != Some(step) {
             outline.first_step = outline.latest_step.map_or(step, |_| outline.first_step);
             outline.latest_step = Some(step);
             outline.active_steps += 1;
         }
         if third > 1 {
-            outline.recent_allocations = outline.recent_allocations.saturating_add(row.allocated.blocks);
+            outline.recent_allocations = outline
+                .recent_allocations
+                .saturating_add(row.allocated.blocks);
         }
     });
     for outline in &mut outlines {
@@ -90,7 +98,10 @@ pub fn outlines(process: &Process, clock: &Clock) -> Vec<Outline> {
         for live in &mut outline.live {
             bytes = bytes.wrapping_add(live.bytes as i64);
             blocks = blocks.wrapping_add(live.blocks as i64);
-            *live = Amount { bytes: bytes.max(0) as u64, blocks: blocks.max(0) as u64 };
+            *live = Amount {
+                bytes: bytes.max(0) as u64,
+                blocks: blocks.max(0) as u64,
+            };
         }
     }
     outlines
@@ -111,10 +122,23 @@ pub fn candidates(
         .collect();
     // Those that shrank are members too, or a pool would be chosen to grow.
     let is_small = |site: &SiteId| {
-        (1..SMALL).contains(&outline(site).live.iter().map(|live| live.bytes).max().unwrap_or(0))
+        (1..SMALL).contains(
+            &outline(site)
+                .live
+                .iter()
+                .map(|live| live.bytes)
+                .max()
+                .unwrap_or(0),
+        )
     };
     let small: Vec<_> = process.site_ids().filter(is_small).collect();
-    let sum = |sites: &[SiteId]| sites.iter().map(|site| outline(site).growth()).sum::<Amount>().bytes;
+    let sum = |sites: &[SiteId]| {
+        sites
+            .iter()
+            .map(|site| outline(site).growth())
+            .sum::<Amount>()
+            .bytes
+    };
     let mut pools = pools(recording, process, &small, outlines);
     pools.retain(|sites| sum(sites) >= SMALL);
     for list in [&mut alone, &mut pools] {
@@ -137,16 +161,26 @@ pub fn pools(
     sites: &[SiteId],
     outlines: &[Outline],
 ) -> Vec<Vec<SiteId>> {
-    let Some(recording) = recording else { return vec![sites.to_vec()] };
+    let Some(recording) = recording else {
+        return vec![sites.to_vec()];
+    };
     let by_frame = |sites: &[SiteId], depth: usize| {
         let mut groups = FxHashMap::<Option<FrameId>, Vec<SiteId>>::default();
         for site in sites {
-            groups.entry(recording.frames_of(process.stack(*site)).nth(depth)).or_default().push(*site);
+            groups
+                .entry(recording.frames_of(process.stack(*site)).nth(depth))
+                .or_default()
+                .push(*site);
         }
         groups.into_values()
     };
-    let gain =
-        |sites: &[SiteId]| sites.iter().map(|site| outlines[site.index()].gain()).sum::<Amount>().bytes;
+    let gain = |sites: &[SiteId]| {
+        sites
+            .iter()
+            .map(|site| outlines[site.index()].gain())
+            .sum::<Amount>()
+            .bytes
+    };
     let mut pools = Vec::new();
     for mut core in by_frame(sites, 0) {
         let mut rest = Vec::new();
@@ -176,14 +210,18 @@ pub fn gather(process: &Process, clock: &Clock, sets: &[Vec<SiteId>]) -> Vec<Ser
     }
     let zeros = vec![0.0; clock.axis.last() + 1];
     // A list of live blocks does not say which of them were freed and allocated anew.
-    let ages =
-        (!process.source.is_census()).then(|| Ages { survivors: zeros.clone(), freed: vec![0.0; AGES + 1] });
+    let ages = (!process.source.is_census()).then(|| Ages {
+        survivors: zeros.clone(),
+        freed: vec![0.0; AGES + 1],
+    });
     let mut all = vec![Series { live: zeros, ages }; sets.len()];
     if all.is_empty() {
         return all;
     }
     rows(process, clock).for_each(|(step, row)| {
-        let Some(series) = all.get_mut(set_of[row.site.index()] as usize) else { return };
+        let Some(series) = all.get_mut(set_of[row.site.index()] as usize) else {
+            return;
+        };
         let change = row.allocated.bytes as f64 - row.freed.bytes as f64;
         series.live[step] += change;
         if let Some(ages) = &mut series.ages {

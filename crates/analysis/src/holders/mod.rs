@@ -26,15 +26,28 @@ pub struct Holders<'a> {
 impl<'a> Holders<'a> {
     /// Uses the scan that saw most of the `sites`' bytes. A tidy program frees them before the last.
     pub fn new(process: &'a Process, sites: impl Iterator<Item = SiteId>) -> Self {
-        let mut by_site: FxHashMap<SiteId, Vec<usize>> = sites.map(|site| (site, Vec::new())).collect();
+        let mut by_site: FxHashMap<SiteId, Vec<usize>> =
+            sites.map(|site| (site, Vec::new())).collect();
         let seen = |scan: &&Scan| {
-            let theirs = scan.holdings.iter().filter(|holding| by_site.contains_key(&holding.object.site));
-            theirs.map(|holding| holding.amount).sum::<recording::Amount>().bytes
+            let theirs = scan
+                .holdings
+                .iter()
+                .filter(|holding| by_site.contains_key(&holding.object.site));
+            theirs
+                .map(|holding| holding.amount)
+                .sum::<recording::Amount>()
+                .bytes
         };
-        let scan = process.earlier_scan.iter().chain(&process.scan).max_by_key(seen);
+        let scan = process
+            .earlier_scan
+            .iter()
+            .chain(&process.scan)
+            .max_by_key(seen);
         let holdings = scan.map_or(&[][..], |scan| &scan.holdings);
         for (index, holding) in holdings.iter().enumerate() {
-            by_site.entry(holding.object.site).and_modify(|list| list.push(index));
+            by_site
+                .entry(holding.object.site)
+                .and_modify(|list| list.push(index));
         }
         for list in by_site.values_mut() {
             let blocks = |index: &usize| holdings[*index].amount.blocks;
@@ -88,12 +101,16 @@ impl<'a> Holders<'a> {
             Holder::Global(_) | Holder::OlderBlockOf(_) => 1,
             _ => return None,
         };
-        (holding.amount.blocks.saturating_sub(holding.linked) / TABLE >= tables).then_some(&holding.holder)
+        (holding.amount.blocks.saturating_sub(holding.linked) / TABLE >= tables)
+            .then_some(&holding.holder)
     }
 
     /// Whether the site's blocks are reached from a variable, or the kernel's. Other roots may be dead memory.
     pub fn is_from_a_variable(&self, site: SiteId) -> bool {
-        let root = self.of(site).first().and_then(|index| self.upwards(*index).last());
+        let root = self
+            .of(site)
+            .first()
+            .and_then(|index| self.upwards(*index).last());
         root.is_some_and(|root| {
             matches!(
                 root.holder,
@@ -124,7 +141,9 @@ impl<'a> Holders<'a> {
 
     /// Whether one container holds the blocks of both sites, or they are linked with each other.
     pub fn have_one_holder(&self, a: SiteId, b: SiteId) -> bool {
-        let (Some(of_a), Some(of_b)) = (self.direct_holder(a), self.direct_holder(b)) else { return false };
+        let (Some(of_a), Some(of_b)) = (self.direct_holder(a), self.direct_holder(b)) else {
+            return false;
+        };
         of_a == of_b || of_a == Ok(b) || of_b == Ok(a)
     }
 }

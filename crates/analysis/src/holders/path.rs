@@ -78,10 +78,12 @@ impl Holders<'_> {
     fn merged<S: PartialEq>(&self, top: &Holding, source: impl Fn(SiteId) -> S) -> Holding {
         let (mut whole, wanted, mut members) = (top.clone(), source(top.object.site), Vec::new());
         for (holding, index) in self.holdings.iter().zip(0..) {
-            let is_below = matches!(holding.holder, Holder::Blocks(above) if members.contains(&above));
+            let is_below =
+                matches!(holding.holder, Holder::Blocks(above) if members.contains(&above));
             if std::ptr::eq(holding, top) {
                 members.push(index);
-            } else if is_below && members.len() < MAX_CLIMB && source(holding.object.site) == wanted {
+            } else if is_below && members.len() < MAX_CLIMB && source(holding.object.site) == wanted
+            {
                 members.push(index);
                 whole.amount += holding.amount;
                 whole.linked = whole.linked.saturating_add(holding.amount.blocks);
@@ -93,36 +95,65 @@ impl Holders<'_> {
 
     /// The steps from a root to most of the site's blocks.
     pub fn path(&self, namer: &Namer, blamer: &mut Blamer, site: SiteId) -> Vec<Step> {
-        let Some(index) = self.of(site).first() else { return Vec::new() };
+        let Some(index) = self.of(site).first() else {
+            return Vec::new();
+        };
         let source = |site: SiteId| -> Vec<_> {
             let places = namer.of(blamer.process.stack(site));
-            places.iter().map(|place| (place.label(), place.line.ok_or(place.offset))).collect()
+            places
+                .iter()
+                .map(|place| (place.label(), place.line.ok_or(place.offset)))
+                .collect()
         };
         let mut path: Vec<_> = self.upwards(*index).collect();
         path.reverse();
         let runs = path.chunk_by(|a, b| source(a.object.site) == source(b.object.site));
         let path: Vec<_> = runs.map(|run| self.merged(run[0], source)).collect();
         let own = source(site);
-        let is_own: Vec<_> = path.iter().map(|holding| source(holding.object.site) == own).collect();
-        let Some(first) = path.first() else { return Vec::new() };
-        let steps = shortened(&path.iter().zip(is_own).collect::<Vec<_>>(), |(holding, is_own)| {
-            // The finding's own stack already says where its blocks come from.
-            let is_own = *is_own && holding.object.class.is_none();
-            blocks(holding, if is_own { None } else { identify(namer, blamer, holding.object) })
-        });
-        [Step::Root(root(namer, &first.holder))].into_iter().chain(steps).collect()
+        let is_own: Vec<_> = path
+            .iter()
+            .map(|holding| source(holding.object.site) == own)
+            .collect();
+        let Some(first) = path.first() else {
+            return Vec::new();
+        };
+        let steps = shortened(
+            &path.iter().zip(is_own).collect::<Vec<_>>(),
+            |(holding, is_own)| {
+                // The finding's own stack already says where its blocks come from.
+                let is_own = *is_own && holding.object.class.is_none();
+                blocks(
+                    holding,
+                    if is_own {
+                        None
+                    } else {
+                        identify(namer, blamer, holding.object)
+                    },
+                )
+            },
+        );
+        [Step::Root(root(namer, &first.holder))]
+            .into_iter()
+            .chain(steps)
+            .collect()
     }
 }
 
 /// The blocks of a loop of pointers, and the first one again.
 pub fn cycle(namer: &Namer, blamer: &mut Blamer, objects: &[Object]) -> Vec<Step> {
     let closed: Vec<_> = objects.iter().chain(objects.first()).collect();
-    shortened(&closed, |object| Step::Link(identify(namer, blamer, **object)))
+    shortened(&closed, |object| {
+        Step::Link(identify(namer, blamer, **object))
+    })
 }
 
 /// Describes both ends of a long path, and counts the rest.
 fn shortened<T>(steps: &[T], describe: impl FnMut(&T) -> Step) -> Vec<Step> {
-    let Some(skipped) = steps.len().checked_sub(2 * PATH_END).filter(|skipped| *skipped > 1) else {
+    let Some(skipped) = steps
+        .len()
+        .checked_sub(2 * PATH_END)
+        .filter(|skipped| *skipped > 1)
+    else {
         return steps.iter().map(describe).collect();
     };
     let ends = steps[..PATH_END].iter().chain(&steps[PATH_END + skipped..]);
@@ -160,7 +191,11 @@ fn blocks(holding: &Holding, identity: Option<Identity>) -> Step {
     } else {
         Layout::Tree
     };
-    Step::Blocks { count, layout, identity }
+    Step::Blocks {
+        count,
+        layout,
+        identity,
+    }
 }
 
 /// The class of some blocks, or else the function that allocated them.
@@ -173,10 +208,13 @@ fn identify(namer: &Namer, blamer: &mut Blamer, object: Object) -> Option<Identi
 
 fn class_name(namer: &Namer, vtable: FrameId) -> String {
     let places = namer.at(vtable);
-    let Some(place) = places.last() else { return String::new() };
+    let Some(place) = places.last() else {
+        return String::new();
+    };
     let name = place.function.as_deref().unwrap_or_default();
-    let class =
-        name.strip_prefix("vtable for ").or_else(|| name.strip_prefix("{vtable(")?.strip_suffix(")}"));
+    let class = name
+        .strip_prefix("vtable for ")
+        .or_else(|| name.strip_prefix("{vtable(")?.strip_suffix(")}"));
     match class {
         // `make_shared` puts the object in its control block, whose class has it as first argument.
         Some(class) => names::shorten(names::shared_object(class).unwrap_or(class)),

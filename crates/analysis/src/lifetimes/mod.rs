@@ -32,7 +32,11 @@ impl Lifetimes {
     }
 
     fn all_freed(self) -> Self {
-        Lifetimes { aifi: self.aifi + self.aifo, aofi: self.aofi + self.aofo, ..Lifetimes::default() }
+        Lifetimes {
+            aifi: self.aifi + self.aifo,
+            aofi: self.aofi + self.aofo,
+            ..Lifetimes::default()
+        }
     }
 }
 
@@ -77,15 +81,24 @@ pub struct History<'a> {
 
 /// When tracking of `process` began, from the recording's start.
 pub fn start(recording: &Recording, process: &Process) -> u64 {
-    let began = recording.processes.iter().map(|process| process.identity.began).filter(|began| *began != 0);
-    process.identity.began.saturating_sub(began.min().unwrap_or(0))
+    let began = recording
+        .processes
+        .iter()
+        .map(|process| process.identity.began)
+        .filter(|began| *began != 0);
+    process
+        .identity
+        .began
+        .saturating_sub(began.min().unwrap_or(0))
 }
 
 /// The first moment at which a process that has ended holds nothing, from the recording's start.
 pub fn gone(recording: &Recording, process: &Process) -> Option<u64> {
-    process
-        .has_ended()
-        .then(|| start(recording, process).saturating_add(process.duration()).saturating_add(1))
+    process.has_ended().then(|| {
+        start(recording, process)
+            .saturating_add(process.duration())
+            .saturating_add(1)
+    })
 }
 
 /// From the recording's start to its last tick or sample.
@@ -98,15 +111,20 @@ pub fn duration(recording: &Recording) -> u64 {
 fn has_every_event(process: &Process) -> bool {
     let counted = process.totals().into_iter().sum::<Totals>();
     let is_free = |event: &&recording::Event| matches!(event.change, Change::Freed { .. });
-    let (all, frees) = (process.events.len() as u64, process.events.iter().filter(is_free).count() as u64);
+    let (all, frees) = (
+        process.events.len() as u64,
+        process.events.iter().filter(is_free).count() as u64,
+    );
     all > 0 && all - frees >= counted.allocated.blocks && frees >= counted.freed.blocks
 }
 
 impl<'a> History<'a> {
     /// The history in single events, if there are all of them and at most `most`, or else in ticks.
     pub fn new(recording: &Recording, process: &'a Process, most: usize) -> Self {
-        let (start, exact) =
-            (start(recording, process), process.events.len() <= most && has_every_event(process));
+        let (start, exact) = (
+            start(recording, process),
+            process.events.len() <= most && has_every_event(process),
+        );
         let mut time = start;
         let ends = match exact {
             true => (process.events.iter())
@@ -115,44 +133,94 @@ impl<'a> History<'a> {
                     time
                 })
                 .collect(),
-            false => process.timeline.ticks().iter().map(|tick| start.saturating_add(tick.end)).collect(),
+            false => process
+                .timeline
+                .ticks()
+                .iter()
+                .map(|tick| start.saturating_add(tick.end))
+                .collect(),
         };
-        History { process, start, ends, exact }
+        History {
+            process,
+            start,
+            ends,
+            exact,
+        }
     }
 
     /// Visits every flow, in the order of their steps.
     pub fn flows(&self, mut visit: impl FnMut(Flow)) {
-        let (Process { events, timeline, .. }, none) = (self.process, Amount::default());
+        let (
+            Process {
+                events, timeline, ..
+            },
+            none,
+        ) = (self.process, Amount::default());
         if !self.exact {
             for (step, tick) in timeline.ticks().iter().enumerate() {
                 for row in tick.rows() {
-                    let born = if row.born == tick.number { step } else { timeline.index_of(row.born) };
-                    visit(Flow { site: row.site, born, step, allocated: row.allocated, freed: row.freed });
+                    let born = if row.born == tick.number {
+                        step
+                    } else {
+                        timeline.index_of(row.born)
+                    };
+                    visit(Flow {
+                        site: row.site,
+                        born,
+                        step,
+                        allocated: row.allocated,
+                        freed: row.freed,
+                    });
                 }
             }
             return;
         }
         for (step, event) in events.iter().enumerate() {
-            let born = if let Change::Freed { back } = event.change { step - back as usize } else { step };
+            let born = if let Change::Freed { back } = event.change {
+                step - back as usize
+            } else {
+                step
+            };
             if let Change::Allocated { site, size } = events[born].change {
                 let block = Amount::block(size);
-                let (allocated, freed) = if born == step { (block, none) } else { (none, block) };
-                visit(Flow { site, born, step, allocated, freed });
+                let (allocated, freed) = if born == step {
+                    (block, none)
+                } else {
+                    (none, block)
+                };
+                visit(Flow {
+                    site,
+                    born,
+                    step,
+                    allocated,
+                    freed,
+                });
             }
         }
     }
 
     /// When a step began and ended.
     fn span(&self, step: usize) -> (u64, u64) {
-        let before = step.checked_sub(1).map_or(self.start, |before| self.ends[before]);
-        (if self.exact { self.ends[step] } else { before }, self.ends[step])
+        let before = step
+            .checked_sub(1)
+            .map_or(self.start, |before| self.ends[before]);
+        (
+            if self.exact { self.ends[step] } else { before },
+            self.ends[step],
+        )
     }
 
     /// The steps that the time from `from` to `to` touches.
     fn steps(&self, from: u64, to: u64) -> Range<usize> {
         let spans = || (0..self.ends.len()).map(|step| self.span(step));
-        let first = spans().take_while(|(start, end)| *start < from && *end <= from).count();
-        first..spans().take_while(|(start, end)| *start < to || *end <= to).count().max(first)
+        let first = spans()
+            .take_while(|(start, end)| *start < from && *end <= from)
+            .count();
+        first
+            ..spans()
+                .take_while(|(start, end)| *start < to || *end <= to)
+                .count()
+                .max(first)
     }
 
     fn lifetimes(&self, steps: Range<usize>) -> Vec<Lifetimes> {
@@ -167,7 +235,11 @@ impl<'a> History<'a> {
             };
             *allocated += flow.allocated;
             if flow.step < steps.end {
-                *(if flow.step < steps.start { freed_before } else { freed }) += flow.freed;
+                *(if flow.step < steps.start {
+                    freed_before
+                } else {
+                    freed
+                }) += flow.freed;
             }
         });
         let settle = |(kinds, freed_before): (Lifetimes, Amount)| Lifetimes {
@@ -194,7 +266,12 @@ pub struct Slice {
 
 /// Counts the blocks that were live between two times, both included.
 pub fn slice(recording: &Recording, from: u64, to: u64) -> Slice {
-    let mut slice = Slice { asked: (from, to), used: (from, to), exact: true, sites: Vec::new() };
+    let mut slice = Slice {
+        asked: (from, to),
+        used: (from, to),
+        exact: true,
+        sites: Vec::new(),
+    };
     for process in &recording.processes {
         let history = History::new(recording, process, usize::MAX);
         let steps = history.steps(from, to);
@@ -205,7 +282,9 @@ pub fn slice(recording: &Recording, from: u64, to: u64) -> Slice {
         let mut sites = history.lifetimes(steps);
         match gone(recording, process) {
             Some(gone) if gone <= from => sites.fill(Lifetimes::default()),
-            Some(gone) if gone <= to => sites.iter_mut().for_each(|kinds| *kinds = kinds.all_freed()),
+            Some(gone) if gone <= to => sites
+                .iter_mut()
+                .for_each(|kinds| *kinds = kinds.all_freed()),
             _ => {}
         }
         slice.sites.push(sites);

@@ -17,10 +17,16 @@ struct Block {
 }
 
 fn blocks() -> impl Strategy<Value = Vec<Block>> {
-    let block = (0..SITES, 0..1000u64, 0..END / 2, 0..END / 2).prop_map(|(site, size, born, life)| {
-        let born = born * 2 + 1;
-        Block { site, size, born, freed: Some(born + life * 2).filter(|freed| *freed < END) }
-    });
+    let block =
+        (0..SITES, 0..1000u64, 0..END / 2, 0..END / 2).prop_map(|(site, size, born, life)| {
+            let born = born * 2 + 1;
+            Block {
+                site,
+                size,
+                born,
+                freed: Some(born + life * 2).filter(|freed| *freed < END),
+            }
+        });
     proptest::collection::vec(block, 1..60)
 }
 
@@ -30,8 +36,14 @@ fn record(blocks: &[Block], width: u64, kept: usize) -> Recording {
     for site in 0..SITES {
         heap.site(&format!("f{site}"));
     }
-    let frees = blocks.iter().enumerate().filter_map(|(index, block)| Some((block.freed?, true, index)));
-    let births = blocks.iter().enumerate().map(|(index, block)| (block.born, false, index));
+    let frees = blocks
+        .iter()
+        .enumerate()
+        .filter_map(|(index, block)| Some((block.freed?, true, index)));
+    let births = blocks
+        .iter()
+        .enumerate()
+        .map(|(index, block)| (block.born, false, index));
     let mut changes: Vec<_> = births.chain(frees).collect();
     changes.sort_unstable();
     // Tick numbers have gaps, as after merging.
@@ -40,29 +52,59 @@ fn record(blocks: &[Block], width: u64, kept: usize) -> Recording {
         let row = |&(_, is_free, index): &(u64, bool, usize)| {
             let (block, none) = (blocks[index], Amount::default());
             let amount = Amount::block(block.size);
-            let (allocated, freed) = if is_free { (none, amount) } else { (amount, none) };
-            Row { site: SiteId(block.site), born: number(block.born), allocated, freed }
+            let (allocated, freed) = if is_free {
+                (none, amount)
+            } else {
+                (amount, none)
+            };
+            Row {
+                site: SiteId(block.site),
+                born: number(block.born),
+                allocated,
+                freed,
+            }
         };
-        let mut rows: Vec<_> = changes.iter().filter(|change| change.0 / width == tick).map(row).collect();
-        heap.update(Update::Tick(Tick::new(tick as u32 * 3 + 2, (tick + 1) * width, &mut rows)));
+        let mut rows: Vec<_> = changes
+            .iter()
+            .filter(|change| change.0 / width == tick)
+            .map(row)
+            .collect();
+        heap.update(Update::Tick(Tick::new(
+            tick as u32 * 3 + 2,
+            (tick + 1) * width,
+            &mut rows,
+        )));
     }
     let mut before = 0;
     let event = |(at, &(time, is_free, index)): (usize, &(u64, bool, usize))| {
         let birth = changes.iter().position(|change| change.2 == index).unwrap();
         let change = match is_free {
-            true => Change::Freed { back: (at - birth) as u32 },
-            false => Change::Allocated { site: SiteId(blocks[index].site), size: blocks[index].size },
+            true => Change::Freed {
+                back: (at - birth) as u32,
+            },
+            false => Change::Allocated {
+                site: SiteId(blocks[index].site),
+                size: blocks[index].size,
+            },
         };
-        Event { delay: time - std::mem::replace(&mut before, time), change }
+        Event {
+            delay: time - std::mem::replace(&mut before, time),
+            change,
+        }
     };
-    heap.update(Update::Events(changes.iter().enumerate().take(kept).map(event).collect()));
+    heap.update(Update::Events(
+        changes.iter().enumerate().take(kept).map(event).collect(),
+    ));
     heap.recording
 }
 
 fn brute_force(blocks: &[Block], (from, to): (u64, u64)) -> Vec<Lifetimes> {
     let mut sites = vec![Lifetimes::default(); SITES as usize];
     for block in blocks {
-        let (kinds, freed) = (&mut sites[block.site as usize], block.freed.unwrap_or(u64::MAX));
+        let (kinds, freed) = (
+            &mut sites[block.site as usize],
+            block.freed.unwrap_or(u64::MAX),
+        );
         *match (block.born >= from, freed <= to) {
             _ if block.born > to || freed < from => continue,
             (true, true) => &mut kinds.aifi,
@@ -78,14 +120,30 @@ fn brute_force(blocks: &[Block], (from, to): (u64, u64)) -> Vec<Lifetimes> {
 fn check_an_ended_process(blocks: &[Block], range: (u64, u64)) {
     let mut recording = record(blocks, 50, usize::MAX);
     recording.processes[0].end = Some(recording::End::Exited(0));
-    let freed_by_the_end = |block: &Block| Block { freed: block.freed.or(Some(END + 1)), ..*block };
-    let held = if range.0 > END { Vec::new() } else { blocks.iter().map(freed_by_the_end).collect() };
-    assert_eq!(slice(&recording, range.0, range.1).sites[0], brute_force(&held, range), "{range:?}");
+    let freed_by_the_end = |block: &Block| Block {
+        freed: block.freed.or(Some(END + 1)),
+        ..*block
+    };
+    let held = if range.0 > END {
+        Vec::new()
+    } else {
+        blocks.iter().map(freed_by_the_end).collect()
+    };
+    assert_eq!(
+        slice(&recording, range.0, range.1).sites[0],
+        brute_force(&held, range),
+        "{range:?}"
+    );
 }
 
 #[test]
 fn every_range_around_the_end_of_a_process_is_right() {
-    let blocks = [Block { site: 0, size: 8, born: 5, freed: None }];
+    let blocks = [Block {
+        site: 0,
+        size: 8,
+        born: 5,
+        freed: None,
+    }];
     for from in END - 2..END + 3 {
         (from..END + 3).for_each(|to| check_an_ended_process(&blocks, (from, to)));
     }

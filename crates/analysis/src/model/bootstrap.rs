@@ -20,7 +20,9 @@ pub fn interval(rises: &[(f64, f64)]) -> Interval {
     let mut random = fastrand::Rng::with_seed(SEED);
     let mut draw = || {
         let starts = std::iter::repeat_with(|| random.u32(..rises.len() as u32) as usize);
-        let indices = starts.flat_map(|start| start..start + block).take(rises.len());
+        let indices = starts
+            .flat_map(|start| start..start + block)
+            .take(rises.len());
         rate(indices.map(|index| &rises[index % rises.len()]))
     };
     let mut rates: Vec<f64> = (0..DRAWS).map(|_| draw()).collect();
@@ -28,5 +30,8 @@ pub fn interval(rises: &[(f64, f64)]) -> Interval {
     let measured = rate(rises.iter());
     let low = rates[BEYOND_EACH_END] / measured;
     let high = rates[DRAWS - 1 - BEYOND_EACH_END] / measured;
-    Interval { low: low.min(1.0), high: high.max(1.0) }
+    Interval {
+        low: low.min(1.0),
+        high: high.max(1.0),
+    }
 }

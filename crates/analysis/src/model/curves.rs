@@ -46,7 +46,9 @@ impl Curve {
         match self {
             Curve::Line => time,
             Curve::Exponential { decay } => -(-decay * time).exp() / decay,
-            Curve::Power { exponent } => (time + HEAD_START).powf(1.0 - exponent) / (1.0 - exponent),
+            Curve::Power { exponent } => {
+                (time + HEAD_START).powf(1.0 - exponent) / (1.0 - exponent)
+            }
         }
     }
 
@@ -82,8 +84,14 @@ pub struct Choice {
 /// `curve` from each change point that leaves enough of the rises.
 fn matches(curve: Curve, rises: &[Rise], mut each: impl FnMut(Match)) {
     let count = rises.len() as f64;
-    let fewest = (rises.len() - 1).clamp(2, PARAMETERS.least_rises - 1).min(rises.len());
-    let typical = rises[rises.len() - fewest..].iter().map(|rise| rise.bytes).sum::<f64>() / fewest as f64;
+    let fewest = (rises.len() - 1)
+        .clamp(2, PARAMETERS.least_rises - 1)
+        .min(rises.len());
+    let typical = rises[rises.len() - fewest..]
+        .iter()
+        .map(|rise| rise.bytes)
+        .sum::<f64>()
+        / fewest as f64;
     let mut bytes = 0.0;
     let mut expected = 0.0;
     let mut log_ratios = 0.0;
@@ -100,26 +108,46 @@ fn matches(curve: Curve, rises: &[Rise], mut each: impl FnMut(Match)) {
         let misfit = deviance / fitted as f64 / typical + JITTER * JITTER;
         let parameters = change + usize::from(!matches!(curve, Curve::Line));
         let score = count * misfit.ln() + parameters as f64 * count.ln();
-        each(Match { change, persistence: curve.persistence(), misfit, score });
+        each(Match {
+            change,
+            persistence: curve.persistence(),
+            misfit,
+            score,
+        });
     }
 }
 
 /// There must be a rise.
 pub fn choose(rises: &[Rise]) -> Choice {
-    let unmatched = Match { change: 0, persistence: 1.0, misfit: 1.0, score: f64::MAX };
+    let unmatched = Match {
+        change: 0,
+        persistence: 1.0,
+        misfit: 1.0,
+        score: f64::MAX,
+    };
     let mut persisting = unmatched;
     let mut saturating = unmatched;
     for curve in Curve::all() {
-        let best =
-            if curve.persistence() >= PARAMETERS.persisting { &mut persisting } else { &mut saturating };
+        let best = if curve.persistence() >= PARAMETERS.persisting {
+            &mut persisting
+        } else {
+            &mut saturating
+        };
         matches(curve, rises, |new| {
             if new.score < best.score {
                 *best = new;
             }
         });
     }
-    let best = if persisting.score <= saturating.score { persisting } else { saturating };
+    let best = if persisting.score <= saturating.score {
+        persisting
+    } else {
+        saturating
+    };
     // The score counts all rises, and only those after the warm-up tell the curves apart.
     let telling = 1.0 - best.change as f64 / rises.len() as f64;
-    Choice { best, evidence: (persisting.score - saturating.score).abs() * telling }
+    Choice {
+        best,
+        evidence: (persisting.score - saturating.score).abs() * telling,
+    }
 }

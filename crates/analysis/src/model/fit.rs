@@ -104,12 +104,18 @@ struct Attempt {
 
 /// Fits bytes that never fall. They may `wander` by so much, and may end before the clock does.
 fn attempt(bytes: &[f64], wander: f64, clock: &[f64], axis: &Axis, material: f64) -> Attempt {
-    let Some(rises) = rises::cut(bytes, clock) else { return Attempt::default() };
+    let Some(rises) = rises::cut(bytes, clock) else {
+        return Attempt::default();
+    };
     let last = bytes.len() - 1;
     let onset = rises.list[0].steps.0;
     let latest = rises.list[rises.list.len() - 1].steps.1;
     // A container is filling between its enlargements.
-    let end = if rises.is_geometric && !rises.has_stopped { last } else { latest };
+    let end = if rises.is_geometric && !rises.has_stopped {
+        last
+    } else {
+        latest
+    };
     let mut fit = Fit {
         bytes: bytes[last] - bytes[0],
         rises: rises.list.len(),
@@ -122,7 +128,10 @@ fn attempt(bytes: &[f64], wander: f64, clock: &[f64], axis: &Axis, material: f64
         ..Fit::default()
     };
     if rises.has_stopped || rises.late_bytes < (USUAL_WALK * wander).max(material / 2.0) {
-        return Attempt { fit, late: Vec::new() };
+        return Attempt {
+            fit,
+            late: Vec::new(),
+        };
     }
     let curves::Choice { best, evidence } = curves::choose(&rises.list);
     fit.misfit = best.misfit;
@@ -152,33 +161,56 @@ fn attempt(bytes: &[f64], wander: f64, clock: &[f64], axis: &Axis, material: f64
     if fit.shape == Shape::Slope && fit.bytes > WITHOUT_WARM_UP * explained {
         fit.bytes = explained;
     }
-    let timed = |rise: &Rise| (rise.bytes, axis.seconds[rise.steps.1] - axis.seconds[rise.steps.0]);
-    Attempt { fit, late: late.iter().map(timed).collect() }
+    let timed = |rise: &Rise| {
+        (
+            rise.bytes,
+            axis.seconds[rise.steps.1] - axis.seconds[rise.steps.0],
+        )
+    };
+    Attempt {
+        fit,
+        late: late.iter().map(timed).collect(),
+    }
 }
 
 /// Fits the floor, and the overdue blocks if they show a slope better.
-fn on_clock(series: &Series, overdue: Option<&[f64]>, clock: &[f64], axis: &Axis, material: f64) -> Attempt {
+fn on_clock(
+    series: &Series,
+    overdue: Option<&[f64]>,
+    clock: &[f64],
+    axis: &Axis,
+    material: f64,
+) -> Attempt {
     let last = axis.last();
     let warm = axis.first_third();
     let fall = Falls::of(&retained::without_copies(&series.live)[warm..]).largest;
     let floor = retained::floor(&series.live);
     let mut best = match retained::troughs(&series.live, clock, warm) {
-        Some(troughs) => attempt(&floor[..=troughs.last], troughs.scatter.min(fall), clock, axis, material),
+        Some(troughs) => attempt(
+            &floor[..=troughs.last],
+            troughs.scatter.min(fall),
+            clock,
+            axis,
+            material,
+        ),
         None => attempt(&floor, fall, clock, axis, material),
     };
     best.fit.fall = fall;
     // The floor of a series that wanders always rises at its end, after the last dip.
-    best.fit.top = best.fit.top.min(floor.partition_point(|level| *level < floor[last] - USUAL_WALK * fall));
+    best.fit.top = best
+        .fit
+        .top
+        .min(floor.partition_point(|level| *level < floor[last] - USUAL_WALK * fall));
     let Some(overdue) = overdue else { return best };
 
     // Young blocks are not overdue yet, so the overdue ones cannot show a plateau that began lately.
     let is_plateau = best.fit.has_stopped && fall <= SLIGHT_FALL * (floor[last] - floor[warm]);
     let mut aged = attempt(overdue, 0.0, clock, axis, material);
-    let is_better =
-        aged.fit.is_slope_with(PARAMETERS.least_evidence) && !best.fit.is_slope_with(aged.fit.evidence);
+    let is_better = aged.fit.is_slope_with(PARAMETERS.least_evidence)
+        && !best.fit.is_slope_with(aged.fit.evidence);
     // A leak outlives the falls. After a rush of work, a sawtooth's last tooth would seem overdue too.
-    let is_last_tooth =
-        2.0 * fall >= aged.fit.bytes && 2.0 * Falls::of(&series.live[aged.fit.onset + 1..]).largest < fall;
+    let is_last_tooth = 2.0 * fall >= aged.fit.bytes
+        && 2.0 * Falls::of(&series.live[aged.fit.onset + 1..]).largest < fall;
     if is_plateau || is_last_tooth || !is_better {
         return best;
     }
@@ -206,7 +238,10 @@ fn is_better_in_work(in_time: &Fit, in_work: &Attempt) -> bool {
 /// Fits a series, in which growth matters from `material` bytes on.
 pub fn fit(series: &Series, axis: &Axis, material: f64) -> Fit {
     // Where nothing was freed, the overdue blocks are the floor.
-    let ages = series.ages.as_ref().filter(|ages| ages.freed.iter().any(|bytes| *bytes > 0.0));
+    let ages = series
+        .ages
+        .as_ref()
+        .filter(|ages| ages.freed.iter().any(|bytes| *bytes > 0.0));
     let overdue = ages.and_then(|ages| retained::overdue(ages, axis));
     let mut best = on_clock(series, overdue.as_deref(), &axis.seconds, axis, material);
     let has_stopped = best.fit.has_stopped;
@@ -224,6 +259,16 @@ pub fn fit(series: &Series, axis: &Axis, material: f64) -> Fit {
     // A program that allocates only as it starts has done nearly all its work before any growth.
     let since_onset = axis.seconds[axis.last()] - axis.seconds[best.fit.onset];
     let in_time = since_onset / (axis.seconds[axis.last()] - axis.seconds[0]);
-    let share = if has_stopped { best.fit.share } else { best.fit.share.max(in_time) };
-    Fit { rate, material, has_stopped, share, ..best.fit }
+    let share = if has_stopped {
+        best.fit.share
+    } else {
+        best.fit.share.max(in_time)
+    };
+    Fit {
+        rate,
+        material,
+        has_stopped,
+        share,
+        ..best.fit
+    }
 }

@@ -65,12 +65,17 @@ impl Axis {
     /// The last step of the first third, on the clock that gets there first.
     fn first_third(&self) -> usize {
         let third = self.seconds[0] + (self.seconds[self.last()] - self.seconds[0]) / 3.0;
-        self.seconds.partition_point(|time| *time <= third).saturating_sub(1).min(self.step_at(1.0 / 3.0))
+        self.seconds
+            .partition_point(|time| *time <= third)
+            .saturating_sub(1)
+            .min(self.step_at(1.0 / 3.0))
     }
 
     /// The last step that ends by this share of the work.
     pub fn step_at(&self, work: f64) -> usize {
-        self.work.partition_point(|done| *done <= work).saturating_sub(1)
+        self.work
+            .partition_point(|done| *done <= work)
+            .saturating_sub(1)
     }
 }
 
@@ -95,7 +100,9 @@ impl Series {
     /// Adds another series on the same axis.
     pub fn add(&mut self, other: &Series) {
         fn add(sums: &mut [f64], more: &[f64]) {
-            sums.iter_mut().zip(more).for_each(|(sum, more)| *sum += more);
+            sums.iter_mut()
+                .zip(more)
+                .for_each(|(sum, more)| *sum += more);
         }
         add(&mut self.live, &other.live);
         if let Some((own, theirs)) = self.ages.as_mut().zip(other.ages.as_ref()) {
@@ -119,9 +126,11 @@ fn is_rival(other: &Fit, fit: &Fit) -> bool {
     let is_as_large = other.bytes.max(other.fall) * PARAMETERS.stands_out >= fit.bytes;
     let both_wander = other.wanders() && fit.wanders();
     // Luck does not make a rough series smooth.
-    let is_as_smooth = other.shape != Shape::Constant && other.misfit <= PARAMETERS.stands_out * fit.misfit;
+    let is_as_smooth =
+        other.shape != Shape::Constant && other.misfit <= PARAMETERS.stands_out * fit.misfit;
     let is_alike = |a: f64, b: f64| a.max(b) <= ALIKE * a.min(b);
-    let is_a_twin = is_alike(other.bytes, fit.bytes) && is_alike(other.rises as f64, fit.rises as f64);
+    let is_a_twin =
+        is_alike(other.bytes, fit.bytes) && is_alike(other.rises as f64, fit.rises as f64);
     let was_close = (is_as_smooth || is_a_twin) && !other.is_decisive();
     other.shape != Shape::Slope && is_as_large && (both_wander || was_close)
 }
@@ -131,9 +140,16 @@ fn is_rival(other: &Fit, fit: &Fit) -> bool {
 fn is_beyond_luck<'a>(fit: &Fit, among: impl Iterator<Item = &'a Fit>) -> bool {
     // Most of a small series' rivals were too small to be fitted, so they count by its size.
     let unseen = (fit.ample() / fit.bytes).max(1.0);
-    let needed = |rivals: usize| PARAMETERS.least_evidence + 2.0 * ((rivals + 1) as f64 * unseen).ln();
+    let needed =
+        |rivals: usize| PARAMETERS.least_evidence + 2.0 * ((rivals + 1) as f64 * unseen).ln();
     fit.evidence >= needed(MAX_RIVALS)
-        || fit.evidence >= needed(among.take(MAX_RIVALS).filter(|other| is_rival(other, fit)).count())
+        || fit.evidence
+            >= needed(
+                among
+                    .take(MAX_RIVALS)
+                    .filter(|other| is_rival(other, fit))
+                    .count(),
+            )
 }
 
 /// What one fit proves, `among` all the fits of its process or its log.

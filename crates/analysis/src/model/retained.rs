@@ -49,7 +49,9 @@ pub fn overdue(ages: &Ages, axis: &Axis) -> Option<Vec<f64>> {
         survived > 0.0 && freed_later <= LATE_FREES * survived
     };
     // Blocks that live for more than a third of the run leave too little to judge.
-    let end = (axis.step_at(2.0 / 3.0)..=axis.last()).rev().find(is_overdue)?;
+    let end = (axis.step_at(2.0 / 3.0)..=axis.last())
+        .rev()
+        .find(is_overdue)?;
     sums.truncate(end + 1);
     Some(sums)
 }
@@ -100,12 +102,15 @@ pub fn troughs(live: &[f64], clock: &[f64], from: usize) -> Option<Troughs> {
         return None;
     }
     let bound = |window: usize| from + window * (live.len() - from) / WINDOWS;
-    let lowest = |window| (bound(window)..bound(window + 1)).min_by(|a, b| live[*a].total_cmp(&live[*b]));
+    let lowest =
+        |window| (bound(window)..bound(window + 1)).min_by(|a, b| live[*a].total_cmp(&live[*b]));
     let troughs: Vec<usize> = (0..WINDOWS).filter_map(lowest).collect();
     let first = *troughs.first()?;
     let last = *troughs.last()?;
     let slope = (live[last] - live[first]) / (clock[last] - clock[first]).max(f64::MIN_POSITIVE);
-    let offsets = troughs.iter().map(|step| live[*step] - slope * (clock[*step] - clock[first]));
+    let offsets = troughs
+        .iter()
+        .map(|step| live[*step] - slope * (clock[*step] - clock[first]));
     let scatter = offsets.clone().fold(f64::MIN, f64::max) - offsets.fold(f64::MAX, f64::min);
     Some(Troughs { last, scatter })
 }

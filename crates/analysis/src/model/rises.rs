@@ -50,7 +50,9 @@ pub struct Rises {
 
 /// The factor by which the last rises grew, if they are the enlargements of a container.
 fn factor(list: &[Rise]) -> Option<f64> {
-    let [.., first, second, third] = list else { return None };
+    let [.., first, second, third] = list else {
+        return None;
+    };
     let factor = third.bytes / second.bytes;
     let is_one_factor = (factor / (second.bytes / first.bytes) - 1.0).abs() < LEAST_FACTOR - 1.0;
     (factor >= LEAST_FACTOR && is_one_factor && third.wait() > second.wait()).then_some(factor)
@@ -89,7 +91,10 @@ pub fn cut(bytes: &[f64], clock: &[f64]) -> Option<Rises> {
     let pause = 1.0 - latest.to;
     let factor = factor(&list);
     // The wait after a warm-up says nothing of the rhythm that follows, so a lone wait does not count.
-    let late_waits = list.iter().filter(|rise| rise.from >= 1.0 / 6.0).map(Rise::wait);
+    let late_waits = list
+        .iter()
+        .filter(|rise| rise.from >= 1.0 / 6.0)
+        .map(Rise::wait);
     let longest = late_waits.fold(0.0, f64::max);
     let (due, overdue) = match factor {
         Some(factor) => (factor * latest.wait(), ENLARGEMENT_OVERDUE),
@@ -99,5 +104,11 @@ pub fn cut(bytes: &[f64], clock: &[f64]) -> Option<Rises> {
     // A pause beyond the usual wait is time in which nothing came.
     list.last_mut()?.to += (pause - due).max(0.0);
     let top = reaching(1.0 - ONSET).min(last);
-    Some(Rises { list, top, late_bytes, has_stopped, is_geometric: factor.is_some() })
+    Some(Rises {
+        list,
+        top,
+        late_bytes,
+        has_stopped,
+        is_geometric: factor.is_some(),
+    })
 }

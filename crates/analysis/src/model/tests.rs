@@ -7,7 +7,10 @@ const MEGABYTE: f64 = 1e6;
 fn fitted(seconds: f64, mut level: impl FnMut(f64) -> f64) -> Fit {
     let times = (0..=STEPS).map(|step| step as f64 / STEPS as f64);
     let axis = Axis::even(times.clone().map(|time| time * seconds).collect());
-    let series = Series { live: times.map(&mut level).collect(), ages: None };
+    let series = Series {
+        live: times.map(&mut level).collect(),
+        ages: None,
+    };
     fit(&series, &axis, PARAMETERS.material_bytes)
 }
 
@@ -24,7 +27,11 @@ fn each_shape_has_its_outcome_at_any_size_and_length() {
         ("faster", |t| t * t, Outcome::Leak),
         ("after a warm-up", |t| 30.0 * t.min(0.3) + t, Outcome::Leak),
         ("bursts", |t| (8.0 * t).floor(), Outcome::Leak),
-        ("doubling", |t| (t.max(1e-3) * 1.3).log2().ceil().exp2(), Outcome::Leak),
+        (
+            "doubling",
+            |t| (t.max(1e-3) * 1.3).log2().ceil().exp2(),
+            Outcome::Leak,
+        ),
         ("long tail", f64::sqrt, Outcome::Undecided(Caveat::Slowing)),
         ("cache", |t| 1.0 - (-4.0 * t).exp(), Outcome::Bounded),
         ("plateau", |t| t.min(0.85), Outcome::Bounded),
@@ -45,7 +52,10 @@ fn each_shape_has_its_outcome_at_any_size_and_length() {
 
 #[test]
 fn a_slope_is_undecided_while_it_is_brief_and_bounded_while_it_is_slight() {
-    assert_eq!(alone(&fitted(1.5, |time| MEGABYTE * time)), Outcome::Undecided(Caveat::Brief));
+    assert_eq!(
+        alone(&fitted(1.5, |time| MEGABYTE * time)),
+        Outcome::Undecided(Caveat::Brief)
+    );
     assert_eq!(alone(&fitted(10.0, |time| 4000.0 * time)), Outcome::Bounded);
 }
 
@@ -75,22 +85,47 @@ fn of_a_thousand_random_walks_none_is_a_leak() {
         })
     };
     let fits: Vec<Fit> = (0..1000).map(walk).collect();
-    assert!(fits.iter().any(|fit| alone(fit) == Outcome::Leak), "by itself, a lucky one is");
-    assert!(fits.iter().all(|fit| decide(fit, fits.iter()) != Outcome::Leak));
+    assert!(
+        fits.iter().any(|fit| alone(fit) == Outcome::Leak),
+        "by itself, a lucky one is"
+    );
+    assert!(
+        fits.iter()
+            .all(|fit| decide(fit, fits.iter()) != Outcome::Leak)
+    );
 }
 
 #[test]
 fn a_doubling_buffer_leaks_when_a_tick_sees_its_copy_and_when_all_work_was_at_the_start() {
     let size = |step: usize| MEGABYTE * (step.max(1) as f64 * 1.3).log2().ceil().exp2();
-    let live: Vec<f64> = (0..=STEPS).map(|step| if step == 0 { 0.0 } else { size(step) }).collect();
+    let live: Vec<f64> = (0..=STEPS)
+        .map(|step| if step == 0 { 0.0 } else { size(step) })
+        .collect();
     let mut axis = Axis::even((0..=STEPS).map(|step| step as f64).collect());
     let mut copied = live.clone();
     let last_rise = live.partition_point(|bytes| *bytes < live[STEPS]);
     copied[last_rise] += live[last_rise - 1];
-    assert_eq!(alone(&fit(&Series { live: copied, ages: None }, &axis, 1.0)), Outcome::Leak);
+    assert_eq!(
+        alone(&fit(
+            &Series {
+                live: copied,
+                ages: None
+            },
+            &axis,
+            1.0
+        )),
+        Outcome::Leak
+    );
 
     // Wall time has a hitch that the work does not have, so the clock of work speaks.
-    axis.work[1..].iter_mut().for_each(|work| *work = 0.97 + 0.03 * *work);
-    axis.seconds[10..].iter_mut().for_each(|seconds| *seconds += 3.0);
-    assert_eq!(alone(&fit(&Series { live, ages: None }, &axis, 1.0)), Outcome::Leak);
+    axis.work[1..]
+        .iter_mut()
+        .for_each(|work| *work = 0.97 + 0.03 * *work);
+    axis.seconds[10..]
+        .iter_mut()
+        .for_each(|seconds| *seconds += 3.0);
+    assert_eq!(
+        alone(&fit(&Series { live, ages: None }, &axis, 1.0)),
+        Outcome::Leak
+    );
 }

@@ -63,13 +63,29 @@ fn heavy_tail(age: f64) -> f64 {
 
 impl Actor {
     pub fn new(site: SiteId, habit: Habit, blocks: f64, size: u64) -> Self {
-        Actor { site, habit, blocks, size, cohorts: VecDeque::new(), live: 0, births: Vec::new() }
+        Actor {
+            site,
+            habit,
+            blocks,
+            size,
+            cohorts: VecDeque::new(),
+            live: 0,
+            births: Vec::new(),
+        }
     }
 
     fn allocate(&mut self, born: u32, blocks: u64, size: u64, rows: &mut Vec<Row>) {
         if blocks > 0 {
-            let allocated = Amount { blocks, bytes: blocks * size };
-            rows.push(Row { site: self.site, born, allocated, freed: Amount::default() });
+            let allocated = Amount {
+                blocks,
+                bytes: blocks * size,
+            };
+            rows.push(Row {
+                site: self.site,
+                born,
+                allocated,
+                freed: Amount::default(),
+            });
             self.cohorts.push_back((born, allocated));
             self.live += blocks;
         }
@@ -79,9 +95,17 @@ impl Actor {
     fn free(&mut self, rows: &mut Vec<Row>, mut choose: impl FnMut(u32, u64) -> u64) {
         self.cohorts.retain_mut(|(born, amount)| {
             let blocks = choose(*born, amount.blocks).min(amount.blocks);
-            let freed = Amount { blocks, bytes: amount.bytes / amount.blocks * blocks };
+            let freed = Amount {
+                blocks,
+                bytes: amount.bytes / amount.blocks * blocks,
+            };
             if blocks > 0 {
-                rows.push(Row { site: self.site, born: *born, allocated: Amount::default(), freed });
+                rows.push(Row {
+                    site: self.site,
+                    born: *born,
+                    allocated: Amount::default(),
+                    freed,
+                });
             }
             (*amount, self.live) = (*amount - freed, self.live - blocks);
             amount.blocks > 0
@@ -97,9 +121,16 @@ impl Actor {
     }
 
     fn enlarge(&mut self, tick: u32, needed: f64, factor: f64, rows: &mut Vec<Row>) {
-        let old = self.cohorts.front().map_or(0.0, |(_, amount)| amount.bytes as f64);
+        let old = self
+            .cohorts
+            .front()
+            .map_or(0.0, |(_, amount)| amount.bytes as f64);
         if needed > old {
-            let size = if factor > 1.0 { factor.powf(needed.log(factor).ceil()) } else { needed };
+            let size = if factor > 1.0 {
+                factor.powf(needed.log(factor).ceil())
+            } else {
+                needed
+            };
             self.free_oldest(1, rows);
             self.allocate(tick, 1, size.ceil() as u64, rows);
         }
@@ -110,11 +141,15 @@ impl Actor {
         let (work, all, size) = (to - from, self.blocks, self.size);
         let new = match self.habit {
             Habit::Keep(start, end) if to <= start || from >= end => return,
-            Habit::Keep(start, end) => random.count(all * (to.min(end) - from.max(start)) / (end - start)),
+            Habit::Keep(start, end) => {
+                random.count(all * (to.min(end) - from.max(start)) / (end - start))
+            }
             Habit::KeepUntil(_, freed) if to >= freed => return self.free_oldest(u64::MAX, rows),
             Habit::KeepUntil(end, _) => random.count(all * (to.min(end) - from).max(0.0) / end),
             Habit::Exact => (all * to) as u64 - (all * from) as u64,
-            Habit::Rush(start) => random.count(all * (to - from.max(start)).max(0.0) / (1.0 - start)),
+            Habit::Rush(start) => {
+                random.count(all * (to - from.max(start)).max(0.0) / (1.0 - start))
+            }
             Habit::Drain => {
                 if from == 0.0 {
                     all as u64
@@ -149,38 +184,55 @@ impl Actor {
                 (new as f64 * (1.0 - to % period / work)) as u64
             }
             Habit::Rush(_) => new,
-            Habit::Sessions(mean) => (new as f64 * (1.0 - mean / work * (1.0 - (-work / mean).exp()))) as u64,
+            Habit::Sessions(mean) => {
+                (new as f64 * (1.0 - mean / work * (1.0 - (-work / mean).exp()))) as u64
+            }
             Habit::HeavyTail => (new as f64 * (1.0 - heavy_tail(work / 2.0))) as u64,
             _ => 0,
         };
         match self.habit {
             Habit::Churn => self.free_oldest(u64::MAX, rows),
-            Habit::Sessions(mean) => {
-                self.free(rows, |_, blocks| random.count(blocks as f64 * (1.0 - (-work / mean).exp())))
-            }
+            Habit::Sessions(mean) => self.free(rows, |_, blocks| {
+                random.count(blocks as f64 * (1.0 - (-work / mean).exp()))
+            }),
             Habit::HeavyTail => {
                 let births = std::mem::take(&mut self.births);
                 self.free(rows, |born, blocks| {
                     let born = births[born as usize];
-                    random.count(blocks as f64 * (1.0 - heavy_tail(to - born) / heavy_tail(from - born)))
+                    random.count(
+                        blocks as f64 * (1.0 - heavy_tail(to - born) / heavy_tail(from - born)),
+                    )
                 });
                 self.births = births;
                 self.births.push(from + work / 2.0);
             }
             Habit::RandomEviction(full) => {
-                let share = ((self.live + new) as f64 - all * full).max(0.0) / self.live.max(1) as f64;
+                let share =
+                    ((self.live + new) as f64 - all * full).max(0.0) / self.live.max(1) as f64;
                 self.free(rows, |_, blocks| random.count(blocks as f64 * share));
             }
             _ => {}
         }
         if brief > 0 {
-            let amount = Amount { blocks: brief, bytes: brief * size };
-            rows.push(Row { site: self.site, born: tick, allocated: amount, freed: amount });
+            let amount = Amount {
+                blocks: brief,
+                bytes: brief * size,
+            };
+            rows.push(Row {
+                site: self.site,
+                born: tick,
+                allocated: amount,
+                freed: amount,
+            });
         }
         self.allocate(tick, new - brief, size, rows);
         match self.habit {
-            Habit::Lru(full) => self.free_oldest(self.live.saturating_sub((all * full) as u64), rows),
-            Habit::Drain => self.free_oldest(self.live.saturating_sub((all * (1.0 - to)) as u64), rows),
+            Habit::Lru(full) => {
+                self.free_oldest(self.live.saturating_sub((all * full) as u64), rows)
+            }
+            Habit::Drain => {
+                self.free_oldest(self.live.saturating_sub((all * (1.0 - to)) as u64), rows)
+            }
             Habit::Backlog(share) => self.free_oldest(random.count(all * work * share), rows),
             _ => {}
         }

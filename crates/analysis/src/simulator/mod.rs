@@ -66,7 +66,12 @@ impl Run {
         for phase in 0..PHASES {
             let start = phase as f64 / PHASES as f64;
             let habit = Habit::Keep(start, (start + 0.01).min(1.0));
-            self.site(&format!("node pass{phase} compile main"), habit, blocks / PHASES as f64, 400);
+            self.site(
+                &format!("node pass{phase} compile main"),
+                habit,
+                blocks / PHASES as f64,
+                400,
+            );
         }
     }
 
@@ -81,12 +86,22 @@ impl Run {
         while time < self.seconds {
             let length = ((time - self.attach * self.seconds) / 32.0).clamp(0.05, 1.0);
             time += length;
-            let is_idle = self.gaps.iter().any(|(from, to)| (*from..*to).contains(&(time / self.seconds)));
-            let load = if is_idle { 0.001 } else { 1.0 + self.noise * self.random.between(-1.0, 1.0) };
+            let is_idle = self
+                .gaps
+                .iter()
+                .any(|(from, to)| (*from..*to).contains(&(time / self.seconds)));
+            let load = if is_idle {
+                0.001
+            } else {
+                1.0 + self.noise * self.random.between(-1.0, 1.0)
+            };
             ticks.push((time, length * load));
         }
         let all: f64 = ticks.iter().map(|(_, work)| work).sum();
-        ticks.into_iter().map(|(time, work)| (time, work / all)).collect()
+        ticks
+            .into_iter()
+            .map(|(time, work)| (time, work / all))
+            .collect()
     }
 
     pub fn record(self) -> Recording {
@@ -102,15 +117,24 @@ impl Run {
         let (mut snapshots, mut done) = (Vec::new(), 0.0);
         let shutdown = self.tidy.then(|| (ticks[ticks.len() - 1].0 + 0.05, 0.0));
         for (number, (time, work)) in ticks.iter().copied().chain(shutdown).enumerate() {
-            if moments.first().is_some_and(|moment| time > moment * self.seconds) {
+            if moments
+                .first()
+                .is_some_and(|moment| time > moment * self.seconds)
+            {
                 snapshots.push(self.heap.recording.clone());
                 moments = &moments[1..];
             }
             let mut rows: Vec<Row> = Vec::new();
             let passed = number.checked_sub(1).map_or(0.0, |before| ticks[before].0);
             let length = ticks[ticks.len() - 1].0;
-            let by_load = self.actors.iter_mut().map(|actor| (actor, done, done + work));
-            let by_time = self.timers.iter_mut().map(|actor| (actor, passed / length, time / length));
+            let by_load = self
+                .actors
+                .iter_mut()
+                .map(|actor| (actor, done, done + work));
+            let by_time = self
+                .timers
+                .iter_mut()
+                .map(|actor| (actor, passed / length, time / length));
             for (actor, from, to) in by_load.chain(by_time) {
                 match number < ticks.len() {
                     true => actor.act(number as u32, from, to, &mut self.random, &mut rows),
@@ -120,11 +144,17 @@ impl Run {
             done += work;
             if number >= first {
                 let is_known = |row: &Row| row.born as usize >= first;
-                let unknown_frees: Amount =
-                    rows.iter().filter(|row| !is_known(row)).map(|row| row.freed).sum();
+                let unknown_frees: Amount = rows
+                    .iter()
+                    .filter(|row| !is_known(row))
+                    .map(|row| row.freed)
+                    .sum();
                 rows.retain(is_known);
                 let tick = Tick::new(number as u32, ((time - start) * 1e9) as u64, &mut rows);
-                self.heap.update(Update::Tick(Tick { unknown_frees, ..tick }));
+                self.heap.update(Update::Tick(Tick {
+                    unknown_frees,
+                    ..tick
+                }));
             }
         }
         self.heap.update(Update::End(self.end));

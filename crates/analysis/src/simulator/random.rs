@@ -28,8 +28,8 @@ impl Random {
     /// A Poisson count. From a mean of 30 on it is drawn from a normal distribution.
     pub fn count(&mut self, mean: f64) -> u64 {
         if mean >= 30.0 {
-            let normal =
-                (-2.0 * (1.0 - self.unit()).ln()).sqrt() * (std::f64::consts::TAU * self.unit()).cos();
+            let normal = (-2.0 * (1.0 - self.unit()).ln()).sqrt()
+                * (std::f64::consts::TAU * self.unit()).cos();
             return (mean + mean.sqrt() * normal).round() as u64;
         }
         let (mut count, mut rest) = (0, self.unit());

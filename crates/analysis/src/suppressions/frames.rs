@@ -46,28 +46,50 @@ pub fn bare(short: &str) -> &str {
 
 /// The C library has several names for a function, and each tool picks another.
 pub fn public(name: &str) -> String {
-    let name = name.strip_prefix("__GI_").unwrap_or(name).trim_start_matches('_');
-    let name = name.strip_prefix("libc_").or(name.strip_prefix("new_")).unwrap_or(name);
+    let name = name
+        .strip_prefix("__GI_")
+        .unwrap_or(name)
+        .trim_start_matches('_');
+    let name = name
+        .strip_prefix("libc_")
+        .or(name.strip_prefix("new_"))
+        .unwrap_or(name);
     name.trim_end_matches("_2_1").replacen("IO_new_", "IO_", 1)
 }
 
 /// The name that the linker has for a place, if that is not its plain one.
 pub fn mangled<'a>(recording: &'a Recording, place: &Place) -> Option<&'a str> {
     let symbols = recording.symbols.get(&place.frame)?;
-    symbols.iter().find(|symbol| symbol.name == place.function)?.mangled.as_deref()
+    symbols
+        .iter()
+        .find(|symbol| symbol.name == place.function)?
+        .mangled
+        .as_deref()
 }
 
 /// How many of a stack's first places are inside the allocator, as some are on Windows.
 pub fn in_allocator<'a>(places: impl Iterator<Item = &'a Place>) -> usize {
-    let inner = places.take_while(|place| place.origin == Origin::Runtime).zip(1..);
-    let is_entry = |place: &Place| place.short.as_deref().is_some_and(|name| ALLOCATORS.contains(&name));
-    inner.filter(|(place, _)| is_entry(place)).last().map_or(0, |(_, count)| count)
+    let inner = places
+        .take_while(|place| place.origin == Origin::Runtime)
+        .zip(1..);
+    let is_entry = |place: &Place| {
+        place
+            .short
+            .as_deref()
+            .is_some_and(|name| ALLOCATORS.contains(&name))
+    };
+    inner
+        .filter(|(place, _)| is_entry(place))
+        .last()
+        .map_or(0, |(_, count)| count)
 }
 
 /// The part of a stack that valgrind shows below the allocator, which ends at `main`.
 pub fn shown(places: &[Place]) -> &[Place] {
     let places = &places[in_allocator(places.iter())..];
-    let main = places.iter().position(|place| place.function.as_deref() == Some("main"));
+    let main = places
+        .iter()
+        .position(|place| place.function.as_deref() == Some("main"));
     &places[..main.map_or(places.len(), |main| main + 1)]
 }
 
@@ -75,9 +97,17 @@ impl Named {
     fn new(recording: &Recording, place: &Place) -> Self {
         let module = recording.module_of(place.frame);
         let linked = mangled(recording, place);
-        let unsuffixed = linked.and_then(|name| name.split_once('.')).map(|(name, _)| name);
+        let unsuffixed = linked
+            .and_then(|name| name.split_once('.'))
+            .map(|(name, _)| name);
         let inlined = place.short.as_deref().filter(|_| place.inlined).map(bare);
-        let all = [linked, unsuffixed, place.function.as_deref(), place.short.as_deref(), inlined];
+        let all = [
+            linked,
+            unsuffixed,
+            place.function.as_deref(),
+            place.short.as_deref(),
+            inlined,
+        ];
         let mut names: Vec<String> = all.into_iter().flatten().map(String::from).collect();
         names.dedup();
         if names.is_empty() {
@@ -85,8 +115,14 @@ impl Named {
         }
         let is_runtime = module.is_some_and(|module| module.origin == Origin::Runtime);
         Named {
-            public: place.function.as_deref().filter(|_| is_runtime && linked.is_none()).map(public),
-            object: module.map_or("???".into(), |module| String::from_utf8_lossy(&module.path).into()),
+            public: place
+                .function
+                .as_deref()
+                .filter(|_| is_runtime && linked.is_none())
+                .map(public),
+            object: module.map_or("???".into(), |module| {
+                String::from_utf8_lossy(&module.path).into()
+            }),
             place: place.clone(),
             names,
         }
@@ -101,14 +137,30 @@ pub struct Frames<'a> {
 
 impl<'a> Frames<'a> {
     pub fn new(namer: &'a Namer<'a>) -> Self {
-        Frames { namer, seen: FxHashMap::default() }
+        Frames {
+            namer,
+            seen: FxHashMap::default(),
+        }
     }
 
     /// The frames of a stack, innermost first, each with its inlined functions.
     pub fn of(&mut self, stack: Stack) -> Vec<Rc<[Named]>> {
         let (namer, recording) = (self.namer, self.namer.recording);
-        let name = |frame| namer.at(frame).iter().map(|place| Named::new(recording, place)).collect();
+        let name = |frame| {
+            namer
+                .at(frame)
+                .iter()
+                .map(|place| Named::new(recording, place))
+                .collect()
+        };
         let frames = recording.frames_of(stack);
-        frames.map(|frame| self.seen.entry(frame).or_insert_with(|| name(frame)).clone()).collect()
+        frames
+            .map(|frame| {
+                self.seen
+                    .entry(frame)
+                    .or_insert_with(|| name(frame))
+                    .clone()
+            })
+            .collect()
     }
 }

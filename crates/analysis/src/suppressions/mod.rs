@@ -35,7 +35,12 @@ pub enum Class {
 
 impl Class {
     /// All of them.
-    pub const ALL: [Class; 4] = [Class::Definite, Class::Indirect, Class::Possible, Class::Reachable];
+    pub const ALL: [Class; 4] = [
+        Class::Definite,
+        Class::Indirect,
+        Class::Possible,
+        Class::Reachable,
+    ];
 
     /// Its name in flags and suppressions.
     pub fn name(self) -> &'static str {
@@ -49,13 +54,17 @@ impl Class {
 
     /// Reads `all`, `none`, or names with commas between them.
     pub fn set(text: &str) -> Result<Vec<Class>, String> {
-        let class =
-            |word: &str| Class::ALL.into_iter().find(|class| class.name().eq_ignore_ascii_case(word.trim()));
+        let class = |word: &str| {
+            Class::ALL
+                .into_iter()
+                .find(|class| class.name().eq_ignore_ascii_case(word.trim()))
+        };
         match text.trim().to_ascii_lowercase().as_str() {
             "all" => Ok(Class::ALL.into()),
             "none" => Ok(Vec::new()),
-            list => (list.split(',').map(class).collect::<Option<_>>())
-                .ok_or_else(|| "give all, none, or some of definite,indirect,possible,reachable".into()),
+            list => (list.split(',').map(class).collect::<Option<_>>()).ok_or_else(|| {
+                "give all, none, or some of definite,indirect,possible,reachable".into()
+            }),
         }
     }
 }
@@ -101,7 +110,10 @@ impl Suppressions {
     pub fn add_from_programs(&mut self, recording: &Recording) -> Vec<BlindSpot> {
         let mut texts: Vec<(&str, Vec<usize>)> = Vec::new();
         for (index, process) in recording.processes.iter().enumerate() {
-            match texts.iter_mut().find(|(text, _)| *text == process.suppressions) {
+            match texts
+                .iter_mut()
+                .find(|(text, _)| *text == process.suppressions)
+            {
                 Some((_, processes)) => processes.push(index),
                 None => texts.push((&process.suppressions, vec![index])),
             }
@@ -109,11 +121,15 @@ impl Suppressions {
         let mut notes = Vec::new();
         for (text, processes) in texts {
             let (name, first) = (recording.processes[processes[0]].name(), self.0.len());
-            if let Ok(Some(Problem { line, what })) | Err(Problem { line, what }) = self.add(name, text) {
+            if let Ok(Some(Problem { line, what })) | Err(Problem { line, what }) =
+                self.add(name, text)
+            {
                 let message = format!("Line {line} of the suppressions built into {name}: {what}.");
                 notes.push(BlindSpot::minor("bad_suppression", message));
             }
-            self.0[first..].iter_mut().for_each(|rule| rule.only_for = Some(processes.clone()));
+            self.0[first..]
+                .iter_mut()
+                .for_each(|rule| rule.only_for = Some(processes.clone()));
         }
         notes
     }
@@ -144,14 +160,19 @@ impl<'a> Matcher<'a> {
     pub fn find(&mut self, process: usize, stack: Stack, classes: &[Class]) -> Option<usize> {
         let applies = |rule: &Rule| {
             classes.iter().any(|class| rule.classes.contains(class))
-                && rule.only_for.as_ref().is_none_or(|processes| processes.contains(&process))
+                && rule
+                    .only_for
+                    .as_ref()
+                    .is_none_or(|processes| processes.contains(&process))
         };
         if !self.rules.iter().any(applies) {
             return None;
         }
         let frames = self.frames.of(stack);
         let stack: Vec<&Named> = frames.iter().flat_map(|frame| frame.iter()).collect();
-        self.rules.iter().position(|rule| applies(rule) && rule.pattern.matches(&stack))
+        self.rules
+            .iter()
+            .position(|rule| applies(rule) && rule.pattern.matches(&stack))
     }
 
     pub fn count(&mut self, rule: usize, amount: Amount) {

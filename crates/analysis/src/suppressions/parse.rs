@@ -34,12 +34,29 @@ type Line<'a> = (usize, &'a str);
 
 fn problem((line, text): Line, what: &str) -> Problem {
     let quote: String = text.chars().take(LONGEST_QUOTE).collect();
-    Problem { line, what: format!("`{quote}{}` {what}", if quote.len() < text.len() { "…" } else { "" }) }
+    Problem {
+        line,
+        what: format!(
+            "`{quote}{}` {what}",
+            if quote.len() < text.len() { "…" } else { "" }
+        ),
+    }
 }
 
 fn rule(file: &str, (line, name): Line, classes: Vec<Class>, pattern: Pattern) -> Rule {
-    let source = Use { name: name.into(), file: file.into(), line, amount: Default::default(), stacks: 0 };
-    Rule { source, classes, pattern, only_for: None }
+    let source = Use {
+        name: name.into(),
+        file: file.into(),
+        line,
+        amount: Default::default(),
+        stacks: 0,
+    };
+    Rule {
+        source,
+        classes,
+        pattern,
+        only_for: None,
+    }
 }
 
 /// The rules for leaks, and the first stray line.
@@ -53,12 +70,24 @@ pub fn rules(file: &str, text: &str) -> Result<(Vec<Rule>, Option<Problem>), Pro
     }
     let (mut rules, mut stray, mut any_known) = (Vec::new(), None, false);
     while let Some(line) = lines.next() {
-        match line.1.split_once(':').map(|(kind, rest)| (kind.trim_end(), rest.trim_start())) {
+        match line
+            .1
+            .split_once(':')
+            .map(|(kind, rest)| (kind.trim_end(), rest.trim_start()))
+        {
             _ if line.1 == "{" => rules.extend(block(file, line, &mut lines)?),
-            Some(("leak", "")) => return Err(problem(line, "needs a function, a file or a module after it")),
-            Some(("leak", template)) => {
-                rules.push(rule(file, line, Class::ALL.into(), Pattern::anywhere(template)))
+            Some(("leak", "")) => {
+                return Err(problem(
+                    line,
+                    "needs a function, a file or a module after it",
+                ));
             }
+            Some(("leak", template)) => rules.push(rule(
+                file,
+                line,
+                Class::ALL.into(),
+                Pattern::anywhere(template),
+            )),
             Some((kind, _)) if OTHER_KINDS.contains(&kind) => {}
             _ => {
                 let what = "is not a suppression; one begins with `leak:`, or with `{` on a line of its own";
@@ -85,13 +114,19 @@ fn block<'a>(
         match lines.next() {
             Some((_, "}")) => break,
             Some((_, "{")) | None => {
-                return Err(problem(open, "is never closed; end the suppression with `}`"));
+                return Err(problem(
+                    open,
+                    "is never closed; end the suppression with `}`",
+                ));
             }
             Some(line) => body.push(line),
         }
     }
     let [name, kind, rest @ ..] = body.as_slice() else {
-        return Err(problem(open, "needs a name, `Memcheck:Leak` and frames, each on its own line"));
+        return Err(problem(
+            open,
+            "needs a name, `Memcheck:Leak` and frames, each on its own line",
+        ));
     };
     let is_tool = |tools: &str| !["fun", "obj", "src", "match-leak-kinds"].contains(&tools);
     let Some((tools, what)) = kind.1.split_once(':').filter(|(tools, _)| is_tool(tools)) else {
@@ -104,9 +139,13 @@ fn block<'a>(
     if !is(what, "Leak") || !tools.split(',').any(|tool| is(tool, "Memcheck")) {
         return Ok(None);
     }
-    let (classes, frames) = match rest.first().and_then(|line| line.1.strip_prefix("match-leak-kinds:")) {
+    let (classes, frames) = match rest
+        .first()
+        .and_then(|line| line.1.strip_prefix("match-leak-kinds:"))
+    {
         Some(set) => (
-            Class::set(set).map_err(|fix| problem(rest[0], &format!("has an unknown kind; {fix}")))?,
+            Class::set(set)
+                .map_err(|fix| problem(rest[0], &format!("has an unknown kind; {fix}")))?,
             &rest[1..],
         ),
         None => (Class::ALL.into(), rest),
@@ -117,8 +156,12 @@ fn block<'a>(
             "would cover every leak; give it a frame that begins with fun:, obj: or src:",
         ));
     }
-    let pattern = Pattern::from_the_allocator(frames.iter().map(|(_, frame)| *frame)).map_err(|bad| {
-        problem(frames[bad], "is not a frame; write fun:NAME, obj:PATH, src:FILE:LINE or ...")
-    })?;
+    let pattern =
+        Pattern::from_the_allocator(frames.iter().map(|(_, frame)| *frame)).map_err(|bad| {
+            problem(
+                frames[bad],
+                "is not a frame; write fun:NAME, obj:PATH, src:FILE:LINE or ...",
+            )
+        })?;
     Ok(Some(rule(file, *name, classes, pattern)))
 }

@@ -60,8 +60,8 @@ pub use platform::census::Census;
 // Facts about running processes.
 pub use platform::limits::{out_of_memory_kills, private_bytes};
 pub use platform::process::{
-    command_line, host_name, identify_module, is_named, is_stopped, is_systems, is_tracked, pool_switch,
-    process_ids, process_of,
+    command_line, host_name, identify_module, is_named, is_stopped, is_systems, is_tracked,
+    pool_switch, process_ids, process_of,
 };
 
 // What a process reads and writes, which tells a job from a server.
@@ -119,7 +119,10 @@ pub struct Check {
 impl Check {
     /// A check with this result.
     pub fn new(subject: &'static str, result: Result<impl Into<String>, String>) -> Self {
-        Check { subject, result: result.map(Into::into) }
+        Check {
+            subject,
+            result: result.map(Into::into),
+        }
     }
 }
 
@@ -147,7 +150,8 @@ impl Program {
     pub fn served_by(mut self, agents: Agents) -> Self {
         if let Err(why) = agents.library(self.platform) {
             let message = format!("{} cannot be watched: {why}.", self.name());
-            self.obstacle.get_or_insert(BlindSpot::severe("agent_lacking", message));
+            self.obstacle
+                .get_or_insert(BlindSpot::severe("agent_lacking", message));
             self.platform = None;
         }
         self
@@ -155,18 +159,27 @@ impl Program {
 
     pub fn name(&self) -> String {
         let path = self.guest.as_ref().map_or(self.path.as_path(), Path::new);
-        path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+        path.file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
     }
 
     /// A process's command line without an emulator's part of it.
     pub fn own_words(&self, mut command: Vec<String>) -> Vec<String> {
-        let start = command.iter().position(|word| Some(word) == self.guest.as_ref());
+        let start = command
+            .iter()
+            .position(|word| Some(word) == self.guest.as_ref());
         command.split_off(start.unwrap_or(0))
     }
 
     /// Its command line, for when the real one cannot be read.
     pub fn command(&self) -> Vec<String> {
-        vec![self.guest.clone().unwrap_or_else(|| self.path.to_string_lossy().into_owned())]
+        vec![
+            self.guest
+                .clone()
+                .unwrap_or_else(|| self.path.to_string_lossy().into_owned()),
+        ]
     }
 }
 
@@ -298,17 +311,29 @@ impl Gauge {
     /// Counting the addresses of a fragmented process takes several calls, and only the last has news.
     /// The agent's `own` bytes count as room, since the program would have them without it.
     pub fn read(&mut self, pid: u32, own: u64) -> Option<Update> {
-        let Poll::Ready(addresses) = platform::limits::address_limit(pid, self) else { return None };
-        let with_own = |limit: Limit| Limit { available: limit.available.saturating_add(own), ..limit };
+        let Poll::Ready(addresses) = platform::limits::address_limit(pid, self) else {
+            return None;
+        };
+        let with_own = |limit: Limit| Limit {
+            available: limit.available.saturating_add(own),
+            ..limit
+        };
         let memory = platform::limits::limit(pid).map(with_own);
-        let nearer =
-            addresses.filter(|addresses| memory.is_none_or(|memory| addresses.available < memory.available));
-        nearer.map(Update::AddressLimit).or(memory.map(Update::Limit))
+        let nearer = addresses
+            .filter(|addresses| memory.is_none_or(|memory| addresses.available < memory.available));
+        nearer
+            .map(Update::AddressLimit)
+            .or(memory.map(Update::Limit))
     }
 }
 
 /// An error's cause as part of a sentence, without the system's number for it.
 pub fn cause(error: &std::io::Error) -> String {
     let text = error.to_string();
-    text.split(" (os error").next().unwrap_or_default().trim_end().trim_end_matches('.').to_lowercase()
+    text.split(" (os error")
+        .next()
+        .unwrap_or_default()
+        .trim_end()
+        .trim_end_matches('.')
+        .to_lowercase()
 }

@@ -37,15 +37,31 @@ impl Events {
             self.read += 1;
             let address = event.address.load(Relaxed);
             let change = if event.freed.load(Relaxed) == 0 {
-                let Some(site) = site(event.stack.load(Relaxed)) else { continue };
+                let Some(site) = site(event.stack.load(Relaxed)) else {
+                    continue;
+                };
                 self.live.insert(address, self.kept);
-                Change::Allocated { site, size: event.size.load(Relaxed) }
+                Change::Allocated {
+                    site,
+                    size: event.size.load(Relaxed),
+                }
             } else {
-                let Some(allocation) = self.live.remove(&address) else { continue };
-                Change::Freed { back: self.kept - allocation }
+                let Some(allocation) = self.live.remove(&address) else {
+                    continue;
+                };
+                Change::Freed {
+                    back: self.kept - allocation,
+                }
             };
-            let time = event.time.load(Relaxed).saturating_sub(began).max(self.time);
-            events.push(Event { delay: time - self.time, change });
+            let time = event
+                .time
+                .load(Relaxed)
+                .saturating_sub(began)
+                .max(self.time);
+            events.push(Event {
+                delay: time - self.time,
+                change,
+            });
             (self.time, self.kept) = (time, self.kept + 1);
         }
         if header.trace.load(Relaxed) != 0 && self.read < LONGEST_TRACE {
@@ -76,7 +92,8 @@ impl Recorder {
     pub(super) fn drain_events(&mut self, writer: &mut Writer) {
         let ledger = self.shared.ledger();
         let site = |stack| {
-            (!self.stacks.feeds_a_pool(ledger, stack)).then(|| self.stacks.site(ledger, writer, stack))
+            (!self.stacks.feeds_a_pool(ledger, stack))
+                .then(|| self.stacks.site(ledger, writer, stack))
         };
         let events = self.events.drain(ledger, self.began, site);
         self.stacks.flush(writer);

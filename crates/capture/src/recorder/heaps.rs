@@ -17,9 +17,16 @@ impl Stacks {
             return *known;
         }
         let (name, origin) = if id == 0 {
-            let allocator =
-                self.module(ledger, writer, ledger.header().layout.allocator_module.load(Relaxed) as u16);
-            let name = allocator.map(|module| writer.recording().modules[module.index()].name().into_owned());
+            let allocator = self.module(
+                ledger,
+                writer,
+                ledger.header().layout.allocator_module.load(Relaxed) as u16,
+            );
+            let name = allocator.map(|module| {
+                writer.recording().modules[module.index()]
+                    .name()
+                    .into_owned()
+            });
             (name.unwrap_or_else(|| os::words::FIRST_HEAP.into()), None)
         } else {
             self.heap(ledger, writer, 0);
@@ -27,7 +34,9 @@ impl Stacks {
         };
         let heap = writer.recording().processes[self.process].heaps.len() as u32;
         self.heaps.insert(id, heap);
-        ledger.header().heaps[usize::from(id)].recorded.store(heap + 1, Relaxed);
+        ledger.header().heaps[usize::from(id)]
+            .recorded
+            .store(heap + 1, Relaxed);
         writer.update(self.process, Update::Heap(name));
         if let Some(origin) = origin {
             self.flush(writer);
@@ -56,9 +65,16 @@ impl Stacks {
         let handle = record.handle.load(Acquire) & !ledger::Heap::DESTROYED;
         match record.creator.load(Acquire) {
             _ if usize::from(id) == HEAPS - 1 => ("further heaps".into(), None),
-            0 => (format!("heap {handle:#x}"), self.variable(ledger, writer, handle).map(HeapOrigin::Global)),
+            0 => (
+                format!("heap {handle:#x}"),
+                self.variable(ledger, writer, handle)
+                    .map(HeapOrigin::Global),
+            ),
             // A later heap from the same stack has the same id and another handle.
-            creator => (format!("heap {id}"), self.stack(ledger, writer, creator).map(HeapOrigin::Created)),
+            creator => (
+                format!("heap {id}"),
+                self.stack(ledger, writer, creator).map(HeapOrigin::Created),
+            ),
         }
     }
 
@@ -72,10 +88,16 @@ impl Stacks {
             }
             for data in memory.written().overlapping(&span) {
                 let (start, end) = (data.start.max(span.start), data.end.min(span.end));
-                let mut words = vec![0; (end - start).min(MAX_SEARCH) as usize / memory.word_len() as usize];
+                let mut words =
+                    vec![0; (end - start).min(MAX_SEARCH) as usize / memory.word_len() as usize];
                 memory.read_words(start, &mut words);
                 if let Some(index) = words.iter().position(|word| *word == value) {
-                    return Some(self.data(ledger, writer, id, start + memory.word_len() * index as u64));
+                    return Some(self.data(
+                        ledger,
+                        writer,
+                        id,
+                        start + memory.word_len() * index as u64,
+                    ));
                 }
             }
         }

@@ -33,15 +33,28 @@ impl Inputs {
         let mut updates = Vec::new();
         for (descriptor, position) in positions {
             // A step back is another file, or a database that seeks.
-            let known = before.remove(&descriptor).filter(|known| known.position <= position);
-            let mut reading = known.unwrap_or(Reading { position, began: time, noted: 0 });
+            let known = before
+                .remove(&descriptor)
+                .filter(|known| known.position <= position);
+            let mut reading = known.unwrap_or(Reading {
+                position,
+                began: time,
+                noted: 0,
+            });
             let length = time - reading.began;
-            if position > reading.position && length >= SHORTEST.max(reading.noted + reading.noted / RENEWAL)
+            if position > reading.position
+                && length >= SHORTEST.max(reading.noted + reading.noted / RENEWAL)
             {
                 updates.push(Update::Input(reading.began, time));
                 reading.noted = length;
             }
-            self.by_descriptor.insert(descriptor, Reading { position, ..reading });
+            self.by_descriptor.insert(
+                descriptor,
+                Reading {
+                    position,
+                    ..reading
+                },
+            );
         }
         updates
     }
@@ -53,12 +66,17 @@ mod tests {
 
     fn last_update(position: fn(u64) -> u64) -> Option<Update> {
         let mut inputs = Inputs::default();
-        (0..=30).flat_map(|tenth| inputs.advance(vec![(3, position(tenth))], tenth * SHORTEST / 10)).last()
+        (0..=30)
+            .flat_map(|tenth| inputs.advance(vec![(3, position(tenth))], tenth * SHORTEST / 10))
+            .last()
     }
 
     #[test]
     fn only_a_file_that_is_read_onwards_is_an_input() {
-        assert_eq!(last_update(|tenth| 4096 * tenth.min(15)), Some(Update::Input(0, 1_500_000_000)));
+        assert_eq!(
+            last_update(|tenth| 4096 * tenth.min(15)),
+            Some(Update::Input(0, 1_500_000_000))
+        );
         assert_eq!(last_update(|_| 4096), None);
         assert_eq!(last_update(|tenth| 4096 * (tenth % 7)), None);
     }

@@ -38,14 +38,19 @@ pub struct Journals {
 }
 
 fn amount([blocks, bytes]: &[AtomicU64; 2]) -> Amount {
-    Amount { bytes: bytes.load(Relaxed), blocks: blocks.load(Relaxed) }
+    Amount {
+        bytes: bytes.load(Relaxed),
+        blocks: blocks.load(Relaxed),
+    }
 }
 
 impl Cursor {
     fn drain(&mut self, ledger: Ledger, through: u32, visit: &mut impl FnMut(Gain)) -> Option<()> {
         let log = ledger.get::<Log>(self.log)?;
         let (closed, written) = (log.closed.load(Acquire), log.written.load(Acquire));
-        written.checked_sub(self.position).filter(|backlog| *backlog <= MAX_BACKLOG)?;
+        written
+            .checked_sub(self.position)
+            .filter(|backlog| *backlog <= MAX_BACKLOG)?;
         let (start, mut offset) = (self.position, self.chunk);
         let mut chunk = ledger.get::<Chunk>(offset)?;
         for number in start..written {
@@ -101,7 +106,9 @@ impl Journals {
     fn find_new(&mut self, ledger: Ledger) {
         let mut offset = ledger.header().logs.load(Acquire);
         while offset != 0 && self.known.insert(offset) {
-            let Some(log) = ledger.get::<Log>(offset) else { return self.damaged = true };
+            let Some(log) = ledger.get::<Log>(offset) else {
+                return self.damaged = true;
+            };
             self.cursors.push(Cursor {
                 log: offset,
                 position: 0,
@@ -116,7 +123,8 @@ impl Journals {
     pub fn drain(&mut self, ledger: Ledger, through: u32, mut visit: impl FnMut(Gain)) {
         self.find_new(ledger);
         let before = self.cursors.len();
-        self.cursors.retain_mut(|cursor| cursor.drain(ledger, through, &mut visit).is_some());
+        self.cursors
+            .retain_mut(|cursor| cursor.drain(ledger, through, &mut visit).is_some());
         self.damaged |= self.cursors.len() < before;
     }
 
@@ -124,8 +132,13 @@ impl Journals {
     /// recorder which is killed takes nothing with it.
     pub fn release(&self, ledger: Ledger) {
         for cursor in &self.cursors {
-            let Some(log) = ledger.get::<Log>(cursor.log) else { continue };
-            log.bookmark.store(u64::from(cursor.chunk) << 32 | u64::from(cursor.position as u32), Relaxed);
+            let Some(log) = ledger.get::<Log>(cursor.log) else {
+                continue;
+            };
+            log.bookmark.store(
+                u64::from(cursor.chunk) << 32 | u64::from(cursor.position as u32),
+                Relaxed,
+            );
             log.consumed.store(cursor.position, Release);
         }
     }
@@ -147,7 +160,12 @@ impl Journals {
     /// The old addresses of the blocks that threads are resizing, and that are in no table.
     pub fn moving(&mut self, ledger: Ledger) -> Vec<u64> {
         self.find_new(ledger);
-        let logs = self.cursors.iter().filter_map(|cursor| ledger.get::<Log>(cursor.log));
-        logs.map(|log| log.moving.load(Acquire)).filter(|address| *address != 0).collect()
+        let logs = self
+            .cursors
+            .iter()
+            .filter_map(|cursor| ledger.get::<Log>(cursor.log));
+        logs.map(|log| log.moving.load(Acquire))
+            .filter(|address| *address != 0)
+            .collect()
     }
 }

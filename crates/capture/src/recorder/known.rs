@@ -1,6 +1,8 @@
 //! What the recording has already, so that a stack which is met again adds nothing to it.
 
-use recording::{Frame, FrameId, ModuleId, Node, NodeId, Process, Recording, Resource, Site, SiteId, Stack};
+use recording::{
+    Frame, FrameId, ModuleId, Node, NodeId, Process, Recording, Resource, Site, SiteId, Stack,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::hash::Hash;
 use std::sync::{Arc, Mutex};
@@ -35,7 +37,9 @@ pub fn intern<K: Eq + Hash, V: Copy + PartialEq>(
     new: V,
 ) -> (V, bool) {
     let interned = known.as_ref().and_then(|known| known.0.lock().ok());
-    let value = interned.map_or(new, |mut interned| *map(&mut interned).entry(key).or_insert(new));
+    let value = interned.map_or(new, |mut interned| {
+        *map(&mut interned).entry(key).or_insert(new)
+    });
     (value, value == new)
 }
 
@@ -74,8 +78,13 @@ impl Earlier {
     /// A library that was loaded again is there twice, and its `bias` tells the two apart.
     pub fn module(&self, recording: &Recording, build: &Build, bias: u64) -> Option<ModuleId> {
         let module = |id: &ModuleId| &recording.modules[id.index()];
-        let is_same = |id: &ModuleId| module(id).path == build.path && module(id).build_id == build.id;
-        self.modules.iter().copied().filter(is_same).max_by_key(|id| (module(id).bias == bias, id.0))
+        let is_same =
+            |id: &ModuleId| module(id).path == build.path && module(id).build_id == build.id;
+        self.modules
+            .iter()
+            .copied()
+            .filter(is_same)
+            .max_by_key(|id| (module(id).bias == bias, id.0))
     }
 
     pub fn site(&self, resource: Option<Resource>, site: Site) -> Option<SiteId> {

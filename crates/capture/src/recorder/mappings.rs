@@ -71,15 +71,19 @@ fn len(range: &Range<u64>) -> u64 {
 
 /// The parts of `range` that are in `map`.
 fn within(map: &RangeMap<u64, u64>, range: &Range<u64>) -> Vec<(Range<u64>, u64)> {
-    let clip =
-        |(piece, id): (&Range<u64>, &u64)| (piece.start.max(range.start)..piece.end.min(range.end), *id);
+    let clip = |(piece, id): (&Range<u64>, &u64)| {
+        (piece.start.max(range.start)..piece.end.min(range.end), *id)
+    };
     map.overlapping(range).map(clip).collect()
 }
 
 impl Mappings {
     /// What a forked child starts with: its parent's mappings, none of which it made.
     pub fn inherit(&self) -> Self {
-        Mappings { owners: self.owners.clone(), ..Mappings::default() }
+        Mappings {
+            owners: self.owners.clone(),
+            ..Mappings::default()
+        }
     }
 
     /// Applies the new events, as made in `tick`.
@@ -93,7 +97,11 @@ impl Mappings {
     /// Goes on after a recorder that had counted all events up to the end of tick `recorded`.
     pub fn resume(&mut self, ledger: Ledger, recorded: u32) {
         self.read(ledger, |event| {
-            event.read_in.load(Relaxed).checked_sub(1).filter(|tick| *tick <= recorded)
+            event
+                .read_in
+                .load(Relaxed)
+                .checked_sub(1)
+                .filter(|tick| *tick <= recorded)
         });
         self.tallies.clear();
     }
@@ -110,25 +118,48 @@ impl Mappings {
         while self.next < count {
             let event = &header.map_events[self.next as usize % MAP_EVENTS];
             let written = || event.number.load(Acquire) == (self.next + 1) as u32;
-            let read = || (event.span.get(), event.change.load(Relaxed), event.stack.load(Relaxed));
-            let Some((range, change, stack)) =
-                written().then(read).inspect(|_| fence(Acquire)).filter(|_| written())
+            let read = || {
+                (
+                    event.span.get(),
+                    event.change.load(Relaxed),
+                    event.stack.load(Relaxed),
+                )
+            };
+            let Some((range, change, stack)) = written()
+                .then(read)
+                .inspect(|_| fence(Acquire))
+                .filter(|_| written())
             else {
                 return;
             };
             let Some(tick) = tick_of(event) else { return };
-            if let Some(change) = MapChange::from_number(change).filter(|_| range.start <= range.end) {
-                self.apply(range, change, Origin { stack, is_reserved: false, born: tick });
+            if let Some(change) =
+                MapChange::from_number(change).filter(|_| range.start <= range.end)
+            {
+                self.apply(
+                    range,
+                    change,
+                    Origin {
+                        stack,
+                        is_reserved: false,
+                        born: tick,
+                    },
+                );
             }
             self.next += 1;
         }
     }
 
     fn apply(&mut self, range: Range<u64>, change: MapChange, origin: Origin) {
-        let outermost = self.reserved.get(&range.start).or(self.usable.get(&range.start));
+        let outermost = self
+            .reserved
+            .get(&range.start)
+            .or(self.usable.get(&range.start));
         match change {
             MapChange::Unmapped if range.is_empty() => {
-                outermost.map(|id| self.grants[id].whole.clone()).inspect(|whole| self.unmap(whole));
+                outermost
+                    .map(|id| self.grants[id].whole.clone())
+                    .inspect(|whole| self.unmap(whole));
             }
             MapChange::Excused => _ = self.excused.insert(range.start, origin.born),
             _ if range.is_empty() => {}
@@ -139,25 +170,40 @@ impl Mappings {
                 self.commit(vec![range.clone()], origin);
                 self.owners.insert(range, Owner::Program);
             }
-            MapChange::Reserved if self.reserved.gaps(&range).next().is_none() => self.decommit(&range),
+            MapChange::Reserved if self.reserved.gaps(&range).next().is_none() => {
+                self.decommit(&range)
+            }
             MapChange::Reserved => {
                 self.unmap(&range);
-                self.grant(range.clone(), len(&range), Origin { is_reserved: true, ..origin });
+                self.grant(
+                    range.clone(),
+                    len(&range),
+                    Origin {
+                        is_reserved: true,
+                        ..origin
+                    },
+                );
                 self.reserved.insert(range.clone(), self.next);
                 self.owners.insert(range, Owner::Program);
             }
             MapChange::Committed => {
                 let reserved = within(&self.reserved, &range);
-                let fresh = reserved.iter().flat_map(|(piece, _)| self.usable.gaps(piece)).collect();
+                let fresh = reserved
+                    .iter()
+                    .flat_map(|(piece, _)| self.usable.gaps(piece))
+                    .collect();
                 self.commit(fresh, origin);
                 self.lend(range);
             }
-            MapChange::Decommitted => {
-                within(&self.reserved, &range).iter().for_each(|(piece, _)| self.decommit(piece))
-            }
+            MapChange::Decommitted => within(&self.reserved, &range)
+                .iter()
+                .for_each(|(piece, _)| self.decommit(piece)),
             MapChange::Pinned => {
-                let id =
-                    self.usable.get(&range.start).filter(|id| self.grants[id].whole == range).or(outermost);
+                let id = self
+                    .usable
+                    .get(&range.start)
+                    .filter(|id| self.grants[id].whole == range)
+                    .or(outermost);
                 id.and_then(|id| self.grants.get_mut(id))
                     .into_iter()
                     .for_each(|grant| grant.is_pinned = true);
@@ -166,15 +212,27 @@ impl Mappings {
     }
 
     fn grant(&mut self, whole: Range<u64>, bytes: u64, origin: Origin) {
-        self.grants.insert(self.next, Grant { origin, whole, left: bytes, is_pinned: false });
+        self.grants.insert(
+            self.next,
+            Grant {
+                origin,
+                whole,
+                left: bytes,
+                is_pinned: false,
+            },
+        );
         self.tallies.entry(origin).or_default().allocated += Amount::block(bytes);
     }
 
     fn take_back(&mut self, id: u64, bytes: u64) {
-        let Some(grant) = self.grants.get_mut(&id) else { return };
+        let Some(grant) = self.grants.get_mut(&id) else {
+            return;
+        };
         grant.left -= bytes;
-        self.tallies.entry(grant.origin).or_default().freed +=
-            Amount { bytes, blocks: (grant.left == 0).into() };
+        self.tallies.entry(grant.origin).or_default().freed += Amount {
+            bytes,
+            blocks: (grant.left == 0).into(),
+        };
         if grant.left == 0 {
             self.grants.remove(&id);
         }
@@ -183,13 +241,17 @@ impl Mappings {
     /// Moves the bytes of `range` into or out of the reservations that it lies in.
     fn shift(&mut self, range: &Range<u64>, side: fn(&mut Totals) -> &mut Amount) {
         for (piece, id) in within(&self.reserved, range) {
-            *side(self.tallies.entry(self.grants[&id].origin).or_default()) +=
-                Amount { bytes: len(&piece), blocks: 0 };
+            *side(self.tallies.entry(self.grants[&id].origin).or_default()) += Amount {
+                bytes: len(&piece),
+                blocks: 0,
+            };
         }
     }
 
     fn commit(&mut self, pieces: Vec<Range<u64>>, origin: Origin) {
-        let Some((first, last)) = pieces.first().zip(pieces.last()) else { return };
+        let Some((first, last)) = pieces.first().zip(pieces.last()) else {
+            return;
+        };
         self.grant(first.start..last.end, pieces.iter().map(len).sum(), origin);
         for piece in pieces {
             self.shift(&piece, |totals| &mut totals.freed);
@@ -207,7 +269,9 @@ impl Mappings {
 
     fn unmap(&mut self, range: &Range<u64>) {
         self.decommit(range);
-        within(&self.reserved, range).into_iter().for_each(|(piece, id)| self.take_back(id, len(&piece)));
+        within(&self.reserved, range)
+            .into_iter()
+            .for_each(|(piece, id)| self.take_back(id, len(&piece)));
         self.reserved.remove(range.clone());
         self.owners.remove(range.clone());
         self.lent.remove(range.clone());
@@ -221,8 +285,12 @@ impl Mappings {
     /// Other pools may take their pages from an allocator's reservation. Those hold the program's
     /// pointers, so they are roots, though no grants.
     fn lend(&mut self, range: Range<u64>) {
-        let shared = self.owners.overlapping(&range).filter(|(_, owner)| **owner == Owner::Allocator);
-        let pieces = shared.map(|(piece, _)| piece.start.max(range.start)..piece.end.min(range.end));
+        let shared = self
+            .owners
+            .overlapping(&range)
+            .filter(|(_, owner)| **owner == Owner::Allocator);
+        let pieces =
+            shared.map(|(piece, _)| piece.start.max(range.start)..piece.end.min(range.end));
         for piece in pieces.collect::<Vec<_>>() {
             self.owners.insert(piece.clone(), Owner::Program);
             self.lent.insert(piece);
@@ -231,16 +299,28 @@ impl Mappings {
 
     /// What the code that mapped the `arena` had mapped just before. An allocator that starts in its
     /// constructor keeps its records there, which have the address of every large block.
-    fn records_of(&self, arena: &Range<u64>, call_site: impl Fn(u32) -> Option<u64>) -> Vec<Range<u64>> {
+    fn records_of(
+        &self,
+        arena: &Range<u64>,
+        call_site: impl Fn(u32) -> Option<u64>,
+    ) -> Vec<Range<u64>> {
         let site_of = |id: u64| call_site(self.grants[&id].origin.stack);
-        let Some((id, site)) = self.usable.get(&arena.start).and_then(|id| Some((*id, site_of(*id)?))) else {
+        let Some((id, site)) = self
+            .usable
+            .get(&arena.start)
+            .and_then(|id| Some((*id, site_of(*id)?)))
+        else {
             return Vec::new();
         };
         let is_its = |other: u64| {
             (id.saturating_sub(STARTING_EVENTS)..id).contains(&other)
                 && site_of(other).is_some_and(|other| other.abs_diff(site) <= ONE_FUNCTION)
         };
-        self.usable.iter().filter(|(_, other)| is_its(**other)).map(|(range, _)| range.clone()).collect()
+        self.usable
+            .iter()
+            .filter(|(_, other)| is_its(**other))
+            .map(|(range, _)| range.clone())
+            .collect()
     }
 
     /// Gives the allocator the mappings that have blocks in them: it made those outside any hook. `call_site`
@@ -250,14 +330,23 @@ impl Mappings {
         has_blocks: impl Fn(&Range<u64>) -> bool,
         call_site: impl Fn(u32) -> Option<u64>,
     ) {
-        let granted = self.reserved.iter().chain(self.usable.iter()).map(|(range, _)| range);
-        let arenas: Vec<_> =
-            granted.chain(self.lent.iter()).filter(|range| has_blocks(range)).cloned().collect();
+        let granted = self
+            .reserved
+            .iter()
+            .chain(self.usable.iter())
+            .map(|(range, _)| range);
+        let arenas: Vec<_> = granted
+            .chain(self.lent.iter())
+            .filter(|range| has_blocks(range))
+            .cloned()
+            .collect();
         for arena in arenas {
             self.records_of(&arena, &call_site)
                 .into_iter()
                 .for_each(|records| self.give_to_allocator(records));
-            let committed = within(&self.usable, &arena).into_iter().map(|(piece, _)| piece);
+            let committed = within(&self.usable, &arena)
+                .into_iter()
+                .map(|(piece, _)| piece);
             let others: Vec<_> = committed.filter(|piece| !has_blocks(piece)).collect();
             self.give_to_allocator(arena);
             others.into_iter().for_each(|piece| self.lend(piece));
@@ -266,15 +355,22 @@ impl Mappings {
 
     /// What was mapped and unmapped since the last call.
     pub fn take_tallies(&mut self) -> impl Iterator<Item = (Origin, Totals)> + use<> {
-        std::mem::take(&mut self.tallies).into_iter().filter(|(origin, _)| origin.stack != 0)
+        std::mem::take(&mut self.tallies)
+            .into_iter()
+            .filter(|(origin, _)| origin.stack != 0)
     }
 
     /// The mappings that are lost if nothing points into them.
     pub fn units(&self) -> Vec<Unit> {
         let mut units: FxHashMap<u64, Unit> = FxHashMap::default();
-        let plain = self.usable.iter().filter(|(range, _)| !self.reserved.overlaps(range));
+        let plain = self
+            .usable
+            .iter()
+            .filter(|(range, _)| !self.reserved.overlaps(range));
         for (range, id) in self.reserved.iter().chain(plain) {
-            let Grant { origin, is_pinned, .. } = self.grants[id];
+            let Grant {
+                origin, is_pinned, ..
+            } = self.grants[id];
             if is_pinned || origin.stack == 0 {
                 continue;
             }
@@ -286,9 +382,13 @@ impl Mappings {
             });
             unit.ranges.push(range.clone());
             unit.bytes += len(range);
-            for (piece, inner) in within(&self.usable, range).into_iter().filter(|_| origin.is_reserved) {
+            for (piece, inner) in within(&self.usable, range)
+                .into_iter()
+                .filter(|_| origin.is_reserved)
+            {
                 unit.bytes -= len(&piece);
-                unit.committed.push((self.grants[&inner].origin, len(&piece)));
+                unit.committed
+                    .push((self.grants[&inner].origin, len(&piece)));
             }
         }
         units.into_values().collect()
@@ -296,12 +396,18 @@ impl Mappings {
 
     /// The usable pieces of the program's mappings, each with where it comes from.
     pub fn usable(&self) -> impl Iterator<Item = (Range<u64>, Origin)> + '_ {
-        let pieces = self.usable.iter().map(|(range, id)| (range.clone(), self.grants[id].origin));
+        let pieces = self
+            .usable
+            .iter()
+            .map(|(range, id)| (range.clone(), self.grants[id].origin));
         pieces.filter(|(_, origin)| origin.stack != 0)
     }
 
     pub fn owned_by(&self, owner: Owner) -> impl Iterator<Item = Range<u64>> + '_ {
-        self.owners.iter().filter(move |(_, found)| **found == owner).map(|(range, _)| range.clone())
+        self.owners
+            .iter()
+            .filter(move |(_, found)| **found == owner)
+            .map(|(range, _)| range.clone())
     }
 }
 
@@ -315,14 +421,27 @@ mod tests {
     fn what_another_pool_commits_in_the_allocators_reservation_is_the_programs() {
         for first in [MapChange::Allocator, MapChange::Reserved] {
             let mut mappings = Mappings::default();
-            for (range, change) in
-                [(0..100, first), (10..20, MapChange::Committed), (30..40, MapChange::Committed)]
-            {
-                mappings.apply(range, change, Origin { stack: 3, is_reserved: false, born: 0 });
+            for (range, change) in [
+                (0..100, first),
+                (10..20, MapChange::Committed),
+                (30..40, MapChange::Committed),
+            ] {
+                mappings.apply(
+                    range,
+                    change,
+                    Origin {
+                        stack: 3,
+                        is_reserved: false,
+                        born: 0,
+                    },
+                );
                 mappings.next += 1;
             }
             mappings.find_arenas(|range| range.contains(&35), |_| None);
-            assert_eq!(Vec::from_iter(mappings.owned_by(Owner::Allocator)), [0..10, 20..100]);
+            assert_eq!(
+                Vec::from_iter(mappings.owned_by(Owner::Allocator)),
+                [0..10, 20..100]
+            );
             assert!(mappings.units().is_empty());
         }
     }
@@ -331,18 +450,29 @@ mod tests {
     fn what_an_allocator_mapped_just_before_its_arena_is_its_own() {
         let mut mappings = Mappings::default();
         // The stack's number is its call site. The first is too early, and the third is other code's.
-        for (event, start, stack) in
-            [(0, 0, 5000), (100, 10, 5100), (101, 20, 9000), (102, 30, 5000), (103, 40, 5000)]
-        {
+        for (event, start, stack) in [
+            (0, 0, 5000),
+            (100, 10, 5100),
+            (101, 20, 9000),
+            (102, 30, 5000),
+            (103, 40, 5000),
+        ] {
             mappings.next = event;
             mappings.apply(
                 start..start + 5,
                 MapChange::Mapped,
-                Origin { stack, is_reserved: false, born: 0 },
+                Origin {
+                    stack,
+                    is_reserved: false,
+                    born: 0,
+                },
             );
         }
         mappings.find_arenas(|range| range.contains(&32), |stack| Some(stack.into()));
-        assert_eq!(Vec::from_iter(mappings.owned_by(Owner::Allocator)), [10..15, 30..35]);
+        assert_eq!(
+            Vec::from_iter(mappings.owned_by(Owner::Allocator)),
+            [10..15, 30..35]
+        );
     }
 
     proptest! {

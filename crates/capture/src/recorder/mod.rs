@@ -28,7 +28,9 @@ use events::Events;
 use journals::Journals;
 use ledger::root;
 use ledger::table::MAX_TICK;
-use recording::{Amount, BlindSpot, Counter, Entry, Identity, Row, Sample, Tick, Totals, Update, Writer};
+use recording::{
+    Amount, BlindSpot, Counter, Entry, Identity, Row, Sample, Tick, Totals, Update, Writer,
+};
 use rustc_hash::FxHashSet;
 use stacks::Stacks;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -139,14 +141,21 @@ impl Recorder {
     /// Whether any stack ran through code that did not come with the system.
     pub fn has_own_code(&self) -> bool {
         stacks::records(self.shared.ledger()).any(|(_, module)| {
-            module.span.get() != self.shared.ledger().header().layout.agent.get() && !os::is_systems(module)
+            module.span.get() != self.shared.ledger().header().layout.agent.get()
+                && !os::is_systems(module)
         })
     }
 
     /// Whether its own blocks are too few to matter.
     pub fn holds_little(&mut self, writer: &mut Writer) -> bool {
         self.end_tick(writer);
-        writer.recording().processes[self.process].totals().into_iter().sum::<Totals>().live().bytes < LITTLE
+        writer.recording().processes[self.process]
+            .totals()
+            .into_iter()
+            .sum::<Totals>()
+            .live()
+            .bytes
+            < LITTLE
     }
 
     pub fn allocations(&self) -> u64 {
@@ -180,8 +189,13 @@ impl Recorder {
 
     /// About how many blocks a scan would find in the tables.
     pub fn live_blocks(&self) -> u64 {
-        let is_sampling = self.is_sampled() && self.shared.ledger().header().interval.load(Relaxed) != 0;
-        if is_sampling { 0 } else { self.allocations.saturating_sub(self.frees) }
+        let is_sampling =
+            self.is_sampled() && self.shared.ledger().header().interval.load(Relaxed) != 0;
+        if is_sampling {
+            0
+        } else {
+            self.allocations.saturating_sub(self.frees)
+        }
     }
 
     /// Starts a new tick, and records the one before.
@@ -193,7 +207,10 @@ impl Recorder {
         self.drain_mappings();
         let (ledger, number) = (self.shared.ledger(), self.tick);
         self.tick += 1;
-        ledger.header().clock.fetch_add((self.tick <= MAX_TICK).into(), SeqCst);
+        ledger
+            .header()
+            .clock
+            .fetch_add((self.tick <= MAX_TICK).into(), SeqCst);
         let (mut unknown_frees, mut resources) = (Amount::default(), Vec::new());
         self.rows.clear();
         self.journals.drain(ledger, number, |gain| {
@@ -205,7 +222,9 @@ impl Recorder {
             };
             if gain.stack == root::COMPLETE || stacks::is_inherited(ledger, gain.stack) {
                 unknown_frees += gain.freed;
-            } else if let Some((resource, site)) = self.stacks.marked_site(ledger, writer, gain.stack) {
+            } else if let Some((resource, site)) =
+                self.stacks.marked_site(ledger, writer, gain.stack)
+            {
                 resources.push((resource, row(site)));
             } else if !self.stacks.feeds_a_pool(ledger, gain.stack) {
                 let site = self.stacks.site(ledger, writer, gain.stack);
@@ -228,11 +247,18 @@ impl Recorder {
         );
         writer.update(
             self.process,
-            Update::Tick(Tick { unknown_frees, private_bytes, ..Tick::new(number, end, &mut self.rows) }),
+            Update::Tick(Tick {
+                unknown_frees,
+                private_bytes,
+                ..Tick::new(number, end, &mut self.rows)
+            }),
         );
-        let limit =
-            (number % TICKS_PER_LIMIT == 1).then(|| self.gauge.read(self.pid, self.own.private)).flatten();
-        let threads = Some(self.threads.take()).filter(|threads| !threads.is_empty()).map(Update::Threads);
+        let limit = (number % TICKS_PER_LIMIT == 1)
+            .then(|| self.gauge.read(self.pid, self.own.private))
+            .flatten();
+        let threads = Some(self.threads.take())
+            .filter(|threads| !threads.is_empty())
+            .map(Update::Threads);
         let mut inputs = Vec::new();
         if number % TICKS_PER_INPUT == TICKS_PER_INPUT - 1 {
             inputs = self.inputs.poll(self.pid, end);
@@ -247,8 +273,12 @@ impl Recorder {
 
     /// Notes what a process that is about to end has written as its result.
     pub fn note_output(&self, writer: &mut Writer) {
-        let output = self.outputs.at_exit(self.pid, self.elapsed().as_nanos() as u64);
-        output.into_iter().for_each(|update| writer.update(self.process, update));
+        let output = self
+            .outputs
+            .at_exit(self.pid, self.elapsed().as_nanos() as u64);
+        output
+            .into_iter()
+            .for_each(|update| writer.update(self.process, update));
     }
 
     fn measure_own(&mut self) {
@@ -266,13 +296,18 @@ impl Recorder {
         }
         self.sample_due = start + SHORTEST_SAMPLE.max((self.elapsed() - start) * SAMPLE_SHARE);
         let mut values = values?;
-        let os::Own { private, addresses, resident } = self.own;
+        let os::Own {
+            private,
+            addresses,
+            resident,
+        } = self.own;
         for (counter, own) in [
             (Counter::PrivateBytes, private),
             (Counter::VirtualBytes, addresses),
             (Counter::WorkingSet, resident),
         ] {
-            values[counter as usize] = values[counter as usize].map(|value| value.saturating_sub(own));
+            values[counter as usize] =
+                values[counter as usize].map(|value| value.saturating_sub(own));
         }
         Some(Sample { time, values })
     }
@@ -282,22 +317,31 @@ impl Recorder {
         let header = self.shared.ledger().header();
         let dropped = header.counts.dropped.load(Relaxed);
         let damaged = self.journals.damaged || self.stacks.damaged || !header.is_intact();
-        let unhooked = self.stacks.libraries.name_at(header.layout.unhooked.load(Relaxed));
+        let unhooked = self
+            .stacks
+            .libraries
+            .name_at(header.layout.unhooked.load(Relaxed));
         let spots = [
-            (dropped > 0 && !damaged).then(|| blind::dropped(dropped, header.max_memory.load(Relaxed) != 0)),
+            (dropped > 0 && !damaged)
+                .then(|| blind::dropped(dropped, header.max_memory.load(Relaxed) != 0)),
             damaged.then(blind::damaged_ledger),
             Some(header.counts.stackless.load(Relaxed))
                 .filter(|count| *count > 0 && !damaged)
                 .map(blind::stackless),
-            (header.counts.out_of_descriptors.load(Relaxed) > 0 && !damaged).then(blind::out_of_descriptors),
-            unhooked.filter(|_| !damaged).map(|library| blind::unhooked_library(&library)),
-            (header.counts.unlisted_frees.load(Relaxed) > 0 && !damaged).then(blind::unlisted_frees),
+            (header.counts.out_of_descriptors.load(Relaxed) > 0 && !damaged)
+                .then(blind::out_of_descriptors),
+            unhooked
+                .filter(|_| !damaged)
+                .map(|library| blind::unhooked_library(&library)),
+            (header.counts.unlisted_frees.load(Relaxed) > 0 && !damaged)
+                .then(blind::unlisted_frees),
             (self.mappings.has_gap && !damaged).then(blind::mapping_gap),
         ];
         spots.into_iter().flatten()
     }
 
     pub fn note_blind_spots(&self, writer: &mut Writer) {
-        self.blind_spots().for_each(|spot| writer.push(Entry::BlindSpot(spot)));
+        self.blind_spots()
+            .for_each(|spot| writer.push(Entry::BlindSpot(spot)));
     }
 }

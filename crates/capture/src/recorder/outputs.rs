@@ -29,7 +29,8 @@ impl Outputs {
         if self.written.len() == READINGS {
             self.written = self.written.iter().copied().step_by(2).collect();
         }
-        self.written.extend(os::bytes_written(pid).map(|bytes| (time, bytes)));
+        self.written
+            .extend(os::bytes_written(pid).map(|bytes| (time, bytes)));
     }
 
     /// The result of a process that is about to end, if it has one.
@@ -37,12 +38,16 @@ impl Outputs {
         self.written.first()?;
         // A program that mostly waits serves somebody, and what it writes at last is a database that it closes.
         os::busy_time(pid).filter(|busy| *busy >= time / 2)?;
-        self.result(time, os::bytes_written(pid)?).map(Update::Output)
+        self.result(time, os::bytes_written(pid)?)
+            .map(Update::Output)
     }
 
     /// What was written at the end, if that is much of `all`. A log is written all along.
     fn result(&self, time: u64, all: u64) -> Option<u64> {
-        let (_, before) = self.written.iter().rfind(|(then, _)| *then <= time - time / PARTS)?;
+        let (_, before) = self
+            .written
+            .iter()
+            .rfind(|(then, _)| *then <= time - time / PARTS)?;
         let late = all.saturating_sub(*before);
         (late > 0 && late >= all.saturating_sub(self.written.first()?.1) / SHARE).then_some(late)
     }

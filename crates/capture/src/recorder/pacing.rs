@@ -46,8 +46,17 @@ impl Rate {
     }
 
     pub(crate) fn write(self, header: &ledger::Header) {
-        header.interval_adapts.store((self == Rate::Adaptive).into(), Relaxed);
-        header.interval.store(if self == Rate::Adaptive { FIRST_INTERVAL } else { self.code() }, Relaxed);
+        header
+            .interval_adapts
+            .store((self == Rate::Adaptive).into(), Relaxed);
+        header.interval.store(
+            if self == Rate::Adaptive {
+                FIRST_INTERVAL
+            } else {
+                self.code()
+            },
+            Relaxed,
+        );
     }
 }
 
@@ -91,7 +100,9 @@ impl Recorder {
     /// Changes the rate, if the agent is sampling.
     pub fn set_rate(&self, rate: Rate) -> bool {
         let header = self.shared.ledger().header();
-        (self.is_sampled() && header.interval.load(Relaxed) != 0).then(|| rate.write(header)).is_some()
+        (self.is_sampled() && header.interval.load(Relaxed) != 0)
+            .then(|| rate.write(header))
+            .is_some()
     }
 
     /// Records the interval of the tick that ends at `end`, and chooses the next one's.
@@ -105,7 +116,8 @@ impl Recorder {
             writer.update(self.process, Update::Interval(pacing.time, interval));
         }
         let allocated = cost(self.rows.iter().map(|row| row.allocated).sum());
-        let seconds = (end.saturating_sub(std::mem::replace(&mut pacing.time, end)) as f64 / 1e9).max(0.01);
+        let seconds =
+            (end.saturating_sub(std::mem::replace(&mut pacing.time, end)) as f64 / 1e9).max(0.01);
         pacing.live += allocated - cost(self.rows.iter().map(|row| row.freed).sum());
         pacing.flow = (allocated / seconds).max(pacing.flow * 0.5f64.powf(seconds / HALF_LIFE));
         let wanted = (pacing.flow / SAMPLES_PER_SECOND)
@@ -115,7 +127,9 @@ impl Recorder {
             && header.interval_adapts.load(Relaxed) != 0
             && !(0.6..1.7).contains(&(wanted / interval as f64))
         {
-            header.interval.store(1 << wanted.log2().round() as u32, Relaxed);
+            header
+                .interval
+                .store(1 << wanted.log2().round() as u32, Relaxed);
         }
     }
 }

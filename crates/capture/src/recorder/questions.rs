@@ -23,10 +23,24 @@ pub struct Questions {
 
 fn look_up(table: &[FrameData], offset: u32) -> Answer {
     let before = &table[..table.partition_point(|data| data.code.start <= offset)];
-    match before.iter().rev().take(NESTING).find(|data| data.code.contains(&offset)) {
-        Some(&FrameData { body, has_frame_pointer, size, saved, .. }) if body <= offset => {
-            Answer::Frame { has_frame_pointer, size, saved, body: offset - body }
-        }
+    match before
+        .iter()
+        .rev()
+        .take(NESTING)
+        .find(|data| data.code.contains(&offset))
+    {
+        Some(&FrameData {
+            body,
+            has_frame_pointer,
+            size,
+            saved,
+            ..
+        }) if body <= offset => Answer::Frame {
+            has_frame_pointer,
+            size,
+            saved,
+            body: offset - body,
+        },
         _ if table.is_empty() => Answer::NoData,
         _ => Answer::Unknown,
     }
@@ -34,7 +48,10 @@ fn look_up(table: &[FrameData], offset: u32) -> Answer {
 
 impl Questions {
     pub fn new(read: ReadFrameData) -> Self {
-        Questions { read, tables: RefCell::default() }
+        Questions {
+            read,
+            tables: RefCell::default(),
+        }
     }
 
     /// Answers the question that is waiting, if one is.
@@ -47,17 +64,27 @@ impl Questions {
     }
 
     fn answer(&self, pid: u32, ledger: Ledger, address: u64) -> Option<Answer> {
-        let (_, module) =
-            records(ledger).filter(|(_, module)| module.span.get().contains(&address)).last()?;
+        let (_, module) = records(ledger)
+            .filter(|(_, module)| module.span.get().contains(&address))
+            .last()?;
         let read = |build_id: &Vec<u8>| {
-            let os::Identified { path, pe_image, .. } =
-                os::identify_module(pid, &ledger.header().layout, module, &mut os::Libraries::default());
+            let os::Identified { path, pe_image, .. } = os::identify_module(
+                pid,
+                &ledger.header().layout,
+                module,
+                &mut os::Libraries::default(),
+            );
             pe_image
                 .map(|image| (self.read)(&String::from_utf8_lossy(&path), build_id, &image))
                 .unwrap_or_default()
         };
         let mut tables = self.tables.borrow_mut();
-        let table = tables.entry(module.build_id_bytes().collect()).or_insert_with_key(read);
-        Some(look_up(table, address.wrapping_sub(module.bias.load(Relaxed)) as u32))
+        let table = tables
+            .entry(module.build_id_bytes().collect())
+            .or_insert_with_key(read);
+        Some(look_up(
+            table,
+            address.wrapping_sub(module.bias.load(Relaxed)) as u32,
+        ))
     }
 }

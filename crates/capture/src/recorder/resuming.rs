@@ -19,13 +19,30 @@ impl Recorder {
         header.scan_gate.store(0, Release);
         header.mailbox.hold.store(0, Release);
 
-        let timelines = process.resources.values().chain([process]).map(|owner| &owner.timeline);
+        let timelines = process
+            .resources
+            .values()
+            .chain([process])
+            .map(|owner| &owner.timeline);
         let last_ticks = Vec::from_iter(timelines.filter_map(|timeline| timeline.ticks().last()));
-        let next_tick = last_ticks.iter().map(|tick| tick.number.saturating_add(1)).max().unwrap_or(0);
+        let next_tick = last_ticks
+            .iter()
+            .map(|tick| tick.number.saturating_add(1))
+            .max()
+            .unwrap_or(0);
         self.tick = next_tick.max(header.clock.load(Relaxed) as u32);
-        let sample_times = process.counters.iter().filter_map(|series| series.spans().last());
-        let times = last_ticks.iter().map(|tick| tick.end).chain(sample_times.map(|span| span.end));
-        let end = times.chain(process.intervals.last().map(|(time, _)| *time)).max().unwrap_or(0);
+        let sample_times = process
+            .counters
+            .iter()
+            .filter_map(|series| series.spans().last());
+        let times = last_ticks
+            .iter()
+            .map(|tick| tick.end)
+            .chain(sample_times.map(|span| span.end));
+        let end = times
+            .chain(process.intervals.last().map(|(time, _)| *time))
+            .max()
+            .unwrap_or(0);
         // Time must not run backwards in a recording, whatever the program wrote into its ledger.
         self.began = self.began.min(crate::os::now().saturating_sub(end));
         self.tick_due = Duration::ZERO;

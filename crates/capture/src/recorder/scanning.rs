@@ -43,7 +43,13 @@ struct Moment {
 fn holds(header: &ledger::Header) -> Vec<os::Hold> {
     let copy = |hold: &ledger::Hold| {
         let thread = Some(hold.thread.load(Relaxed)).filter(|thread| *thread != 0);
-        os::Hold { thread, pointers: hold.pointers.each_ref().map(|pointer| pointer.load(Relaxed)) }
+        os::Hold {
+            thread,
+            pointers: hold
+                .pointers
+                .each_ref()
+                .map(|pointer| pointer.load(Relaxed)),
+        }
     };
     header.holds.iter().map(copy).collect()
 }
@@ -68,12 +74,19 @@ impl Context for Names<'_> {
     }
 
     fn frame(&mut self, address: u64) -> Option<FrameId> {
-        Some(self.stacks.data(self.ledger, self.writer, *self.modules.get(&address)?, address))
+        Some(self.stacks.data(
+            self.ledger,
+            self.writer,
+            *self.modules.get(&address)?,
+            address,
+        ))
     }
 
     fn call_site(&self, site: SiteId) -> Option<Frame> {
         let recording = self.writer.recording();
-        let innermost = recording.frames_of(recording.processes[self.stacks.process].stack(site)).next()?;
+        let innermost = recording
+            .frames_of(recording.processes[self.stacks.process].stack(site))
+            .next()?;
         Some(recording.frames[innermost.index()])
     }
 
@@ -107,8 +120,12 @@ impl Recorder {
         trial.stacks.libraries = self.stacks.libraries.clone();
         trial.begin(Identity::default(), &mut scratch);
         trial.allocations = FEW_ALLOCATIONS;
-        let has_losses =
-            |process: &Process| process.scan.as_ref().is_some_and(|scan| !scan.losses.is_empty());
+        let has_losses = |process: &Process| {
+            process
+                .scan
+                .as_ref()
+                .is_some_and(|scan| !scan.losses.is_empty())
+        };
         trial.scan_after(|_, _, _| {}, when, &mut scratch).is_ok()
             && trial.blind_spots().next().is_none()
             && !scratch
@@ -138,19 +155,28 @@ impl Recorder {
                 // Pages that the copy shares cannot be told from those that were never written.
                 self.measure_own();
             }
-            let copier =
-                if when == When::Live { Some(os::Copier::prepare(self.pid, self.is_child)) } else { None };
+            let copier = if when == When::Live {
+                Some(os::Copier::prepare(self.pid, self.is_child))
+            } else {
+                None
+            };
             header.scan_gate.store(1, SeqCst);
             let stopped = self.stop(when)?;
             if header.counts.sandboxed.load(SeqCst) != 0 {
                 return Err(ScanError(blind::SANDBOXED.into()));
             }
             if header.limits.shed().is_some() {
-                return Err(ScanError("tracking stopped just then, to leave the program its memory.".into()));
+                return Err(ScanError(
+                    "tracking stopped just then, to leave the program its memory.".into(),
+                ));
             }
             self.drain_mappings();
             let time = self.elapsed().as_nanos() as u64;
-            let moment = Moment { time, moving: self.journals.moving(shared.ledger()), holds: holds(header) };
+            let moment = Moment {
+                time,
+                moving: self.journals.moving(shared.ledger()),
+                holds: holds(header),
+            };
             open_gate();
             let frozen = Frozen::new(stopped, copier)?;
             if let Some(why) = &frozen.in_place_because {
@@ -176,8 +202,16 @@ impl Recorder {
     /// Stops the threads at a moment when every block is in the table.
     fn stop(&mut self, when: When) -> Result<Stopped, ScanError> {
         let (ledger, start) = (self.shared.ledger(), Instant::now());
-        let exiting = if let When::Exit { thread, .. } = when { Some(thread) } else { None };
-        let limit = if self.is_dying() { SETTLE_TIME_AT_DEATH } else { SETTLE_TIME };
+        let exiting = if let When::Exit { thread, .. } = when {
+            Some(thread)
+        } else {
+            None
+        };
+        let limit = if self.is_dying() {
+            SETTLE_TIME_AT_DEATH
+        } else {
+            SETTLE_TIME
+        };
         loop {
             let is_late = start.elapsed() >= limit;
             if is_late || self.journals.moving(ledger).is_empty() {
@@ -192,7 +226,14 @@ impl Recorder {
 
     /// The bits of a pointer that the program's processor ignores.
     fn tags(&self) -> u64 {
-        self.shared.ledger().header().layout.processor.tags.load(Relaxed) >> OWN.address_bits
+        self.shared
+            .ledger()
+            .header()
+            .layout
+            .processor
+            .tags
+            .load(Relaxed)
+            >> OWN.address_bits
             << OWN.address_bits
     }
 
@@ -204,7 +245,11 @@ impl Recorder {
     ) -> Result<(Blocks, Blocks, Vec<Block>), ScanError> {
         let (ledger, memory) = (self.shared.ledger(), &frozen.memory);
         let read = |tables: &[AtomicU64; 2], expected| {
-            Blocks::read(memory, tables.each_ref().map(|root| root.load(Acquire)), expected)
+            Blocks::read(
+                memory,
+                tables.each_ref().map(|root| root.load(Acquire)),
+                expected,
+            )
         };
         let (heap, resources) = read(&ledger.header().layout.tables, self.live_blocks())?;
         let mut heap = heap.with_samples(&scan::samples::read(
@@ -218,7 +263,11 @@ impl Recorder {
                 self.stacks.site(
                     ledger,
                     writer,
-                    if is_inherited(ledger, stack) { root::COMPLETE } else { stack },
+                    if is_inherited(ledger, stack) {
+                        root::COMPLETE
+                    } else {
+                        stack
+                    },
                 )
             });
         }
@@ -230,7 +279,11 @@ impl Recorder {
         &mut self,
         frozen: &Frozen,
         when: When,
-        &Moment { time, ref moving, ref holds }: &Moment,
+        &Moment {
+            time,
+            ref moving,
+            ref holds,
+        }: &Moment,
         writer: &mut Writer,
     ) -> Result<(), ScanError> {
         let has_tidied_up = when != When::Live && !self.is_dying();
@@ -239,18 +292,32 @@ impl Recorder {
         let room = self.room_for_pointers(when)?;
         let (heap, pooled, resources) = self.read_blocks(frozen, writer)?;
         let has_blocks = |range: &std::ops::Range<u64>| heap.within(range.clone()).next().is_some();
-        self.mappings.find_arenas(has_blocks, |stack| in_allocators_module(ledger, stack));
+        self.mappings
+            .find_arenas(has_blocks, |stack| in_allocators_module(ledger, stack));
         // A pool that frees in bulk is meant to hold blocks that nothing points to, until it does.
-        let frees_in_bulk = header.patches.iter().map_while(Patch::role).any(|role| role == Role::PoolReset);
-        let awaiting: Vec<u64> =
-            pooled.iter().filter(|_| frees_in_bulk && !has_tidied_up).map(|block| block.address).collect();
+        let frees_in_bulk = header
+            .patches
+            .iter()
+            .map_while(Patch::role)
+            .any(|role| role == Role::PoolReset);
+        let awaiting: Vec<u64> = pooled
+            .iter()
+            .filter(|_| frees_in_bulk && !has_tidied_up)
+            .map(|block| block.address)
+            .collect();
         let (mut blocks, carved) = heap.with_pools(pooled);
         blocks.tags = self.tags();
-        let inherited = header.layout.is_fork().then(|| self.stacks.site(ledger, writer, root::COMPLETE));
+        let inherited = header
+            .layout
+            .is_fork()
+            .then(|| self.stacks.site(ledger, writer, root::COMPLETE));
         self.stacks.flush(writer);
 
         let own = self.allocators_own(&blocks, writer);
-        let (recording, process) = (writer.recording(), &writer.recording().processes[self.process]);
+        let (recording, process) = (
+            writer.recording(),
+            &writer.recording().processes[self.process],
+        );
         let attached = process.identity.attached || header.layout.late.load(Relaxed) != 0;
         let has_unknown_blocks = attached || header.counts.dropped.load(Relaxed) != 0;
         let joinable: Vec<u64> = resources.iter().map(|block| block.address).collect();
@@ -274,16 +341,31 @@ impl Recorder {
                 .filter(|block| block.born <= *tick)
                 .map(|block| block.address)
         });
-        roots.values.extend(own.into_iter().flatten().chain(awaiting).chain(excused).map(|block| (0, block)));
+        roots.values.extend(
+            own.into_iter()
+                .flatten()
+                .chain(awaiting)
+                .chain(excused)
+                .map(|block| (0, block)),
+        );
         let mut carved = carved.into_iter().collect();
         blocks.remove_from(&mut carved);
         roots.ranges.extend(carved);
         let units = self.mappings.units();
-        (roots.inherited, roots.mappings) =
-            (inherited, units.iter().map(|unit| unit.ranges.clone()).collect());
+        (roots.inherited, roots.mappings) = (
+            inherited,
+            units.iter().map(|unit| unit.ranges.clone()).collect(),
+        );
         // A block that is not in the tables may be lost itself, so what it points to is not surely held.
         let is_sampling = self.is_sampled() && header.interval.load(Relaxed) != 0;
-        let with_holders = !is_sampling && !matches!(when, When::Exit { with_holders: false, .. });
+        let with_holders = !is_sampling
+            && !matches!(
+                when,
+                When::Exit {
+                    with_holders: false,
+                    ..
+                }
+            );
         let mut names = Names {
             ledger,
             writer,
@@ -295,30 +377,70 @@ impl Recorder {
         let found = scan::classify(memory, &blocks, &roots, with_holders, room, &mut names);
         self.stacks.flush(writer);
         frozen.check_valid()?;
-        let scan::Classified { scan: found, mappings: reached, weakly_held } = found?;
-        let found = Scan { time, at_exit: when != When::Live, ..found };
-        let lost: Vec<_> =
-            units.iter().zip(reached).filter(|(_, is_reached)| !is_reached).map(|(unit, _)| unit).collect();
+        let scan::Classified {
+            scan: found,
+            mappings: reached,
+            weakly_held,
+        } = found?;
+        let found = Scan {
+            time,
+            at_exit: when != When::Live,
+            ..found
+        };
+        let lost: Vec<_> = units
+            .iter()
+            .zip(reached)
+            .filter(|(_, is_reached)| !is_reached)
+            .map(|(unit, _)| unit)
+            .collect();
         // Until it has tidied up, the program may yet join a thread that has ended.
-        self.note_lost_resources(&found, &lost, &resources, has_tidied_up.then_some(&roots.threads), writer);
+        self.note_lost_resources(
+            &found,
+            &lost,
+            &resources,
+            has_tidied_up.then_some(&roots.threads),
+            writer,
+        );
         writer.update(self.process, Update::Scan(found));
         if weakly_held != writer.recording().processes[self.process].weakly_held {
             writer.update(self.process, Update::WeaklyHeld(weakly_held));
         }
-        self.note_usage(memory, (&roots.uses, &blocks), time, has_unknown_blocks, writer);
+        self.note_usage(
+            memory,
+            (&roots.uses, &blocks),
+            time,
+            has_unknown_blocks,
+            writer,
+        );
         self.note_suppressions(memory, writer);
         Ok(())
     }
 
     fn note_suppressions(&self, memory: &impl Memory, writer: &mut Writer) {
-        let start = self.shared.ledger().header().layout.suppressions.load(Relaxed);
-        if start != 0 && writer.recording().processes[self.process].suppressions.is_empty() {
+        let start = self
+            .shared
+            .ledger()
+            .header()
+            .layout
+            .suppressions
+            .load(Relaxed);
+        if start != 0
+            && writer.recording().processes[self.process]
+                .suppressions
+                .is_empty()
+        {
             let pieces = (0..LONGEST_SUPPRESSIONS)
                 .step_by(512)
                 .map(|offset| memory.words::<64>(start.wrapping_add(offset)));
-            let text: Vec<u8> =
-                pieces.flatten().flat_map(u64::to_ne_bytes).take_while(|byte| *byte != 0).collect();
-            writer.update(self.process, Update::Suppressions(String::from_utf8_lossy(&text).into()));
+            let text: Vec<u8> = pieces
+                .flatten()
+                .flat_map(u64::to_ne_bytes)
+                .take_while(|byte| *byte != 0)
+                .collect();
+            writer.update(
+                self.process,
+                Update::Suppressions(String::from_utf8_lossy(&text).into()),
+            );
         }
     }
 
@@ -326,8 +448,10 @@ impl Recorder {
     /// not roots. `None` if its library is more than an allocator.
     fn allocators_own(&self, blocks: &Blocks, writer: &Writer) -> Option<Vec<u64>> {
         let (ledger, recording) = (self.shared.ledger(), writer.recording());
-        let Some(allocator) =
-            self.stacks.allocator(ledger).filter(|_| !ledger.header().layout.allocator.get().is_empty())
+        let Some(allocator) = self
+            .stacks
+            .allocator(ledger)
+            .filter(|_| !ledger.header().layout.allocator.get().is_empty())
         else {
             return Some(Vec::new());
         };
@@ -338,8 +462,11 @@ impl Recorder {
                 .any(|frame| recording.frames[frame.index()].module == Some(allocator))
         };
         let sites: Vec<bool> = process.site_ids().map(is_own).collect();
-        let own: Vec<u64> =
-            blocks.iter().filter(|block| sites[block.site.index()]).map(|block| block.address).collect();
+        let own: Vec<u64> = blocks
+            .iter()
+            .filter(|block| sites[block.site.index()])
+            .map(|block| block.address)
+            .collect();
         (own.len() <= ALLOCATOR_OWN_BLOCKS).then_some(own)
     }
 }

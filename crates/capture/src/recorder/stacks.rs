@@ -5,8 +5,8 @@ use crate::os;
 use ledger::{CHUNK_NODES, Ledger, NodeChunk, root};
 use rangemap::RangeMap;
 use recording::{
-    Entry, Frame, FrameId, Module, ModuleId, Node, NodeId, Origin, Recording, Resource, ResourceUpdate, Site,
-    SiteId, Stack, Update, Writer,
+    Entry, Frame, FrameId, Module, ModuleId, Node, NodeId, Origin, Recording, Resource,
+    ResourceUpdate, Site, SiteId, Stack, Update, Writer,
 };
 use rustc_hash::FxHashMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -28,7 +28,11 @@ impl Dense {
 
 /// The innermost frame of a stack, and the id of its callers.
 fn node(ledger: Ledger, id: u32) -> Option<(ledger::Frame, u32)> {
-    let chunk = ledger.header().node_chunks.get(id as usize / CHUNK_NODES)?.load(Acquire);
+    let chunk = ledger
+        .header()
+        .node_chunks
+        .get(id as usize / CHUNK_NODES)?
+        .load(Acquire);
     let node = &ledger.get::<NodeChunk>(chunk)?[id as usize % CHUNK_NODES];
     Some((
         ledger::Frame(node.frame.load(Relaxed)),
@@ -39,29 +43,46 @@ fn node(ledger: Ledger, id: u32) -> Option<(ledger::Frame, u32)> {
 /// The module that has the innermost frame of a stack.
 pub fn innermost_module(ledger: Ledger<'_>, id: u32) -> Option<(u16, &ledger::Module)> {
     let module = node(ledger, id).filter(|_| id >= root::COUNT)?.0.module();
-    Some((module, ledger.get(ledger.header().modules[usize::from(module)].load(Acquire))?))
+    Some((
+        module,
+        ledger.get(ledger.header().modules[usize::from(module)].load(Acquire))?,
+    ))
 }
 
 /// The innermost address of a stack, if an allocator was found in that module by its symbols.
 pub fn in_allocators_module(ledger: Ledger, id: u32) -> Option<u64> {
     let (header, span) = (ledger.header(), innermost_module(ledger, id)?.1.span.get());
     let in_executable = ledger::Patch::used(&header.patches).iter();
-    let in_executable = in_executable.filter(|patch| patch.role().is_some_and(|role| !role.is_pool()));
-    let mut allocators = (header.layout.hooked.iter().chain([&header.layout.allocator]))
-        .map(|library| library.get().start)
-        .chain(in_executable.map(|patch| patch.address.load(Relaxed)));
-    allocators.any(|address| span.contains(&address)).then_some(node(ledger, id)?.0.address())
+    let in_executable =
+        in_executable.filter(|patch| patch.role().is_some_and(|role| !role.is_pool()));
+    let mut allocators = (header
+        .layout
+        .hooked
+        .iter()
+        .chain([&header.layout.allocator]))
+    .map(|library| library.get().start)
+    .chain(in_executable.map(|patch| patch.address.load(Relaxed)));
+    allocators
+        .any(|address| span.contains(&address))
+        .then_some(node(ledger, id)?.0.address())
 }
 
 /// The modules, with their ids.
 pub fn records(ledger: Ledger<'_>) -> impl Iterator<Item = (u16, &ledger::Module)> {
-    (1..=u16::MAX)
-        .map_while(move |id| Some((id, ledger.get(ledger.header().modules[usize::from(id)].load(Acquire))?)))
+    (1..=u16::MAX).map_while(move |id| {
+        Some((
+            id,
+            ledger.get(ledger.header().modules[usize::from(id)].load(Acquire))?,
+        ))
+    })
 }
 
 /// Where each module is. One that was loaded over another comes later.
 pub fn modules(ledger: Ledger) -> RangeMap<u64, u16> {
-    records(ledger).map(|(id, module)| (module.span.get(), id)).filter(|(span, _)| !span.is_empty()).collect()
+    records(ledger)
+        .map(|(id, module)| (module.span.get(), id))
+        .filter(|(span, _)| !span.is_empty())
+        .collect()
 }
 
 /// Whether a stack is that of a block which a forked child has from its parent.
@@ -101,7 +122,11 @@ pub struct Stacks {
 
 impl Stacks {
     pub fn new(pid: u32, known: Option<Known>) -> Self {
-        Stacks { pid, known, ..Stacks::default() }
+        Stacks {
+            pid,
+            known,
+            ..Stacks::default()
+        }
     }
 
     /// Goes on with the stacks that an earlier recorder made for this process.
@@ -121,13 +146,17 @@ impl Stacks {
         writer: &mut Writer,
         id: u32,
     ) -> Option<(Resource, SiteId)> {
-        (id >= root::COUNT && self.sites.get(id).is_none() && !is_inherited(ledger, id)).then_some(())?;
+        (id >= root::COUNT && self.sites.get(id).is_none() && !is_inherited(ledger, id))
+            .then_some(())?;
         let (marker, callers) = node(ledger, id)?;
         let resource = match marker.resource()? {
             ledger::Resource::Thread => Resource::Thread,
             ledger::Resource::Handle => Resource::Handle,
         };
-        Some((resource, self.resource_site(ledger, writer, resource, callers, 0)))
+        Some((
+            resource,
+            self.resource_site(ledger, writer, resource, callers, 0),
+        ))
     }
 
     /// Whether a stack gets memory for a pool. Counting that besides the pool's blocks would count it
@@ -136,8 +165,10 @@ impl Stacks {
     pub fn feeds_a_pool(&mut self, ledger: Ledger, id: u32) -> bool {
         let call = ledger.header().layout.pool_call.load(Relaxed);
         let callers = |(_, id): &(_, u32)| node(ledger, *id).filter(|_| *id >= root::COUNT);
-        let search =
-            || std::iter::successors(node(ledger, id), callers).any(|(frame, _)| frame.address() == call);
+        let search = || {
+            std::iter::successors(node(ledger, id), callers)
+                .any(|(frame, _)| frame.address() == call)
+        };
         call != 0 && *self.in_pool.entry(id).or_insert_with(search)
     }
 
@@ -154,13 +185,18 @@ impl Stacks {
         }
         let stack = self.stack(ledger, writer, id).unwrap_or(Stack::Broken);
         self.flush(writer);
-        let site = self.earlier.site(Some(resource), Site { stack, heap }).unwrap_or_else(|| {
-            let known = writer.recording().processes[self.process].resources.get(&resource);
-            let new = SiteId(known.map_or(0, |known| known.sites.len() as u32));
-            let update = ResourceUpdate::Sites(vec![Site { stack, heap }]);
-            writer.update(self.process, Update::Resource(resource, update));
-            new
-        });
+        let site = self
+            .earlier
+            .site(Some(resource), Site { stack, heap })
+            .unwrap_or_else(|| {
+                let known = writer.recording().processes[self.process]
+                    .resources
+                    .get(&resource);
+                let new = SiteId(known.map_or(0, |known| known.sites.len() as u32));
+                let update = ResourceUpdate::Sites(vec![Site { stack, heap }]);
+                writer.update(self.process, Update::Resource(resource, update));
+                new
+            });
         self.resource_sites.insert((resource, id, heap), site);
         site
     }
@@ -168,21 +204,31 @@ impl Stacks {
     /// The site of the ledger's stack `id`.
     #[inline]
     pub fn site(&mut self, ledger: Ledger, writer: &mut Writer, id: u32) -> SiteId {
-        SiteId(self.sites.get(id).unwrap_or_else(|| self.add_site(ledger, writer, id)))
+        SiteId(
+            self.sites
+                .get(id)
+                .unwrap_or_else(|| self.add_site(ledger, writer, id)),
+        )
     }
 
     fn add_site(&mut self, ledger: Ledger, writer: &mut Writer, id: u32) -> u32 {
         let marker = (id >= root::COUNT).then(|| node(ledger, id)).flatten();
-        let (heap, callers) =
-            marker.and_then(|(frame, callers)| Some((frame.heap()?, callers))).unwrap_or((0, id));
+        let (heap, callers) = marker
+            .and_then(|(frame, callers)| Some((frame.heap()?, callers)))
+            .unwrap_or((0, id));
         let Some(stack) = self.stack(ledger, writer, callers) else {
             self.damaged = true;
             return self.site(ledger, writer, root::BROKEN).0;
         };
         let heap = self.heap(ledger, writer, heap);
-        let new = (writer.recording().processes[self.process].sites.len() + self.new_sites.len()) as u32;
-        let site = self.earlier.site(None, Site { stack, heap }).map_or(new, |earlier| earlier.0);
-        self.new_sites.extend((site == new).then_some(Site { stack, heap }));
+        let new =
+            (writer.recording().processes[self.process].sites.len() + self.new_sites.len()) as u32;
+        let site = self
+            .earlier
+            .site(None, Site { stack, heap })
+            .map_or(new, |earlier| earlier.0);
+        self.new_sites
+            .extend((site == new).then_some(Site { stack, heap }));
         self.sites.insert(id, site);
         site
     }
@@ -204,9 +250,16 @@ impl Stacks {
         };
         // A hook's own frame lies between the program and what the real function allocates.
         let agent = ledger.header().layout.agent.get();
-        for (id, frame) in missing.into_iter().rev().filter(|(_, frame)| !agent.contains(&frame.address())) {
+        for (id, frame) in missing
+            .into_iter()
+            .rev()
+            .filter(|(_, frame)| !agent.contains(&frame.address()))
+        {
             let new = NodeId((writer.recording().nodes.len() + self.new_nodes.len()) as u32);
-            let node = Node { frame: self.frame(ledger, writer, frame), callers: stack };
+            let node = Node {
+                frame: self.frame(ledger, writer, frame),
+                callers: stack,
+            };
             let (place, is_new) = intern(&self.known, |known| &mut known.nodes, node, new);
             self.new_nodes.extend(is_new.then_some(node));
             self.nodes.insert(id, place.0);
@@ -221,7 +274,10 @@ impl Stacks {
         }
         let (module, bias) = self.placed_module(ledger, writer, address.module()).unzip();
         let new = FrameId((writer.recording().frames.len() + self.new_frames.len()) as u32);
-        let frame = Frame { module, offset: address.address().wrapping_sub(bias.unwrap_or(0)) };
+        let frame = Frame {
+            module,
+            offset: address.address().wrapping_sub(bias.unwrap_or(0)),
+        };
         let (id, is_new) = intern(&self.known, |known| &mut known.frames, frame, new);
         self.new_frames.extend(is_new.then_some(frame));
         self.frames.insert(address, id);
@@ -232,14 +288,30 @@ impl Stacks {
         Some(self.placed_module(ledger, writer, id)?.0)
     }
 
-    fn placed_module(&mut self, ledger: Ledger, writer: &mut Writer, id: u16) -> Option<(ModuleId, u64)> {
+    fn placed_module(
+        &mut self,
+        ledger: Ledger,
+        writer: &mut Writer,
+        id: u16,
+    ) -> Option<(ModuleId, u64)> {
         *self.modules.entry(id).or_insert_with(|| {
-            let record =
-                ledger.get::<ledger::Module>(ledger.header().modules[usize::from(id)].load(Acquire))?;
-            let os::Identified { path, origin, pe_image } =
-                os::identify_module(self.pid, &ledger.header().layout, record, &mut self.libraries);
+            let record = ledger
+                .get::<ledger::Module>(ledger.header().modules[usize::from(id)].load(Acquire))?;
+            let os::Identified {
+                path,
+                origin,
+                pe_image,
+            } = os::identify_module(
+                self.pid,
+                &ledger.header().layout,
+                record,
+                &mut self.libraries,
+            );
             let build_id: Vec<u8> = record.build_id_bytes().collect();
-            let (bias, new) = (record.bias.load(Relaxed), ModuleId(writer.recording().modules.len() as u32));
+            let (bias, new) = (
+                record.bias.load(Relaxed),
+                ModuleId(writer.recording().modules.len() as u32),
+            );
             let span = record.span.get();
             let build = Build {
                 path: path.clone(),
@@ -253,9 +325,14 @@ impl Stacks {
             let (module, is_new) = intern(&self.known, |known| &mut known.modules, build, new);
             if is_new {
                 // An executable that has an allocator inside is still the program.
-                let is_library = memchr::memmem::find(&path, b".so").is_some() || pe_image.is_some();
+                let is_library =
+                    memchr::memmem::find(&path, b".so").is_some() || pe_image.is_some();
                 let is_allocator = is_library && ledger.header().layout.allocator.get() == span;
-                let origin = if is_allocator && origin == Origin::System { Origin::Runtime } else { origin };
+                let origin = if is_allocator && origin == Origin::System {
+                    Origin::Runtime
+                } else {
+                    origin
+                };
                 writer.push(Entry::Module(Module {
                     path,
                     build_id,
@@ -263,20 +340,33 @@ impl Stacks {
                     first_tick: record.tick.load(Relaxed),
                     origin,
                 }));
-                pe_image.into_iter().for_each(|image| writer.push(Entry::PeImage(module, image)));
+                pe_image
+                    .into_iter()
+                    .for_each(|image| writer.push(Entry::PeImage(module, image)));
             }
             Some((module, bias))
         })
     }
 
     /// The frame for an address of data in the module with this ledger id.
-    pub fn data(&mut self, ledger: Ledger, writer: &mut Writer, module: u16, address: u64) -> FrameId {
+    pub fn data(
+        &mut self,
+        ledger: Ledger,
+        writer: &mut Writer,
+        module: u16,
+        address: u64,
+    ) -> FrameId {
         self.frame(ledger, writer, ledger::Frame::new(module, address))
     }
 
     /// The recording's id for the allocator's module, if a stack has run through it.
     pub fn allocator(&self, ledger: Ledger) -> Option<ModuleId> {
-        Some((*self.modules.get(&(ledger.header().layout.allocator_module.load(Relaxed) as u16))?)?.0)
+        Some(
+            (*self
+                .modules
+                .get(&(ledger.header().layout.allocator_module.load(Relaxed) as u16))?)?
+            .0,
+        )
     }
 
     /// Adds the new frames, nodes and sites to the recording.
@@ -284,7 +374,10 @@ impl Stacks {
         if !(self.new_sites.is_empty() && self.new_frames.is_empty() && self.new_nodes.is_empty()) {
             writer.push(Entry::Frames(std::mem::take(&mut self.new_frames)));
             writer.push(Entry::Nodes(std::mem::take(&mut self.new_nodes)));
-            writer.update(self.process, Update::Sites(std::mem::take(&mut self.new_sites)));
+            writer.update(
+                self.process,
+                Update::Sites(std::mem::take(&mut self.new_sites)),
+            );
         }
     }
 }

@@ -18,7 +18,10 @@ pub struct Threads {
 
 /// Where `name` is in `names`, which gain it if they have room.
 fn place(names: &mut Vec<String>, name: String) -> u16 {
-    let place = names.iter().position(|known| *known == name).unwrap_or(names.len());
+    let place = names
+        .iter()
+        .position(|known| *known == name)
+        .unwrap_or(names.len());
     if place == names.len() && place < NO_NAME.into() {
         names.push(name);
     }
@@ -27,8 +30,9 @@ fn place(names: &mut Vec<String>, name: String) -> u16 {
 
 impl Threads {
     pub fn note(&mut self, pid: u32, thread: u32, site: SiteId) {
-        let look_up =
-            || os::agents_thread_name(pid, thread).map_or(NO_NAME, |name| place(&mut self.names, name));
+        let look_up = || {
+            os::agents_thread_name(pid, thread).map_or(NO_NAME, |name| place(&mut self.names, name))
+        };
         let name = *self.current.entry(thread).or_insert_with(look_up);
         self.add(name, site);
     }
@@ -45,8 +49,13 @@ impl Threads {
     }
 
     fn add(&mut self, name: u16, site: SiteId) {
-        self.by_site.resize(self.by_site.len().max(site.index() + 1), [NO_NAME; NAMES_PER_SITE]);
-        let slot = self.by_site[site.index()].iter_mut().find(|slot| **slot == name || **slot == NO_NAME);
+        self.by_site.resize(
+            self.by_site.len().max(site.index() + 1),
+            [NO_NAME; NAMES_PER_SITE],
+        );
+        let slot = self.by_site[site.index()]
+            .iter_mut()
+            .find(|slot| **slot == name || **slot == NO_NAME);
         if let Some(slot) = slot.filter(|slot| **slot != name) {
             *slot = name;
             self.new.push((site, self.names[usize::from(name)].clone()));

@@ -23,15 +23,17 @@ impl Uses {
     /// How many bytes of `range` count.
     pub fn used(&self, range: &Range<u64>) -> u64 {
         let parts = self.private.overlapping(range);
-        parts.map(|part| part.end.min(range.end) - part.start.max(range.start)).sum()
+        parts
+            .map(|part| part.end.min(range.end) - part.start.max(range.start))
+            .sum()
     }
 }
 
 pub fn split(uses: &Uses, blocks: &Blocks) -> Breakdown {
     let mut rest = uses.private.clone();
     // A stack that the program gave to a thread counts as the block or the mapping that it is.
-    let [agent, allocator, mappings, stacks] = [&uses.agent, &uses.allocator, &uses.mappings, &uses.stacks]
-        .map(|ranges| {
+    let [agent, allocator, mappings, stacks] =
+        [&uses.agent, &uses.allocator, &uses.mappings, &uses.stacks].map(|ranges| {
             let before = total(&rest);
             remove(&mut rest, ranges.iter().cloned());
             before - total(&rest)
@@ -45,7 +47,10 @@ pub fn split(uses: &Uses, blocks: &Blocks) -> Breakdown {
         .map(|block| used(block.range()).saturating_mul(block.weight.into()))
         .fold(0, u64::saturating_add)
         .min(allocator);
-    let (blocks, other) = (blocks.iter().map(|block| u64::from(block.weight)).sum(), total(&rest));
+    let (blocks, other) = (
+        blocks.iter().map(|block| u64::from(block.weight)).sum(),
+        total(&rest),
+    );
     Breakdown {
         heap,
         blocks,

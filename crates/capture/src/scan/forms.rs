@@ -71,7 +71,8 @@ pub struct Tally {
 
 impl Tally {
     pub fn is_constant(&self) -> bool {
-        self.values.is_none_or(|(lowest, highest)| lowest == highest)
+        self.values
+            .is_none_or(|(lowest, highest)| lowest == highest)
     }
 
     pub fn add(&mut self, other: Tally) {
@@ -119,7 +120,10 @@ impl Found {
             .tallies
             .into_iter()
             .for_each(|(field, tally)| self.tallies.entry(field).or_default().add(tally));
-        self.idle_hits.iter_mut().zip(other.idle_hits).for_each(|(count, more)| *count += more);
+        self.idle_hits
+            .iter_mut()
+            .zip(other.idle_hits)
+            .for_each(|(count, more)| *count += more);
         self.into_dead_stack.extend(other.into_dead_stack);
     }
 }
@@ -147,48 +151,83 @@ impl Place {
         let block = self.holder.map(|(_, block)| block);
         let record = block.filter(|block| block.size <= LARGEST_RECORD);
         let place = record.map_or(ANY_PLACE, |block| (self.address - block.address) as u16);
-        Field { site: block.map(|block| block.site), place, form }
+        Field {
+            site: block.map(|block| block.site),
+            place,
+            form,
+        }
     }
 }
 
 impl<'a, M: Memory> Search<'a, M> {
     /// There must be a block.
-    pub fn new(memory: &'a M, blocks: &'a Blocks, reach: &'a [Reach], dead_stack: &'a [Range<u64>]) -> Self {
+    pub fn new(
+        memory: &'a M,
+        blocks: &'a Blocks,
+        reach: &'a [Reach],
+        dead_stack: &'a [Range<u64>],
+    ) -> Self {
         let start = blocks.get(0).address;
         let up_to = |count: u32| {
-            start..count.checked_sub(1).map_or(start, |last| blocks.get(last).address + LOW_TAGS)
+            start
+                ..count
+                    .checked_sub(1)
+                    .map_or(start, |last| blocks.get(last).address + LOW_TAGS)
         };
-        let low = if memory.word_len() == 8 { blocks.before(HIGH) } else { 0 };
-        Search { memory, blocks, reach, heap: up_to(blocks.len() as u32), low_heap: up_to(low), dead_stack }
+        let low = if memory.word_len() == 8 {
+            blocks.before(HIGH)
+        } else {
+            0
+        };
+        Search {
+            memory,
+            blocks,
+            reach,
+            heap: up_to(blocks.len() as u32),
+            low_heap: up_to(low),
+            dead_stack,
+        }
     }
 
     /// `pieces` are in the order of their addresses.
     pub fn run(&self, pieces: &[Piece]) -> Found {
         let (mut found, len) = (Found::default(), self.memory.word_len());
-        let end = pieces.iter().map(|piece| piece.range.end).max().unwrap_or(0).saturating_add(len - 1);
+        let end = pieces
+            .iter()
+            .map(|piece| piece.range.end)
+            .max()
+            .unwrap_or(0)
+            .saturating_add(len - 1);
         let mut reader = Reader::below(self.memory, end);
         for piece in pieces {
             let holder = piece.holder.map(|index| (index, self.blocks.get(index)));
             let mut before = None;
             // A pointer at an odd address may end in a last word that the piece has only part of.
-            reader.visit(piece.range.start..piece.range.end.saturating_add(len - 1), |start, words| {
-                for (address, word) in (start..).step_by(len as usize).zip(words.iter().copied()) {
-                    let place = Place { address, holder };
-                    let previous = before.replace((address, word)).filter(|(at, _)| at + len == address);
-                    let room = piece.range.end - address;
-                    if let Some((_, previous)) =
-                        previous.filter(|(_, previous)| *previous != 0 && piece.with_addresses)
+            reader.visit(
+                piece.range.start..piece.range.end.saturating_add(len - 1),
+                |start, words| {
+                    for (address, word) in
+                        (start..).step_by(len as usize).zip(words.iter().copied())
                     {
-                        self.look_between(place, [previous, word], room, &mut found);
+                        let place = Place { address, holder };
+                        let previous = before
+                            .replace((address, word))
+                            .filter(|(at, _)| at + len == address);
+                        let room = piece.range.end - address;
+                        if let Some((_, previous)) =
+                            previous.filter(|(_, previous)| *previous != 0 && piece.with_addresses)
+                        {
+                            self.look_between(place, [previous, word], room, &mut found);
+                        }
+                        if word != 0 && piece.with_addresses {
+                            self.look_at_address(place, word, room, &mut found);
+                        }
+                        if word != 0 && piece.with_offsets {
+                            self.look_at_offset(place, word, room, &mut found);
+                        }
                     }
-                    if word != 0 && piece.with_addresses {
-                        self.look_at_address(place, word, room, &mut found);
-                    }
-                    if word != 0 && piece.with_offsets {
-                        self.look_at_offset(place, word, room, &mut found);
-                    }
-                }
-            });
+                },
+            );
         }
         found
     }
@@ -203,7 +242,10 @@ impl<'a, M: Memory> Search<'a, M> {
             if self.heap.contains(&value)
                 && let Some(target) = self.blocks.find(value)
             {
-                let place = Place { address: place.address - len + skipped, ..place };
+                let place = Place {
+                    address: place.address - len + skipped,
+                    ..place
+                };
                 self.note(
                     place,
                     Form::Unaligned,
@@ -217,9 +259,19 @@ impl<'a, M: Memory> Search<'a, M> {
 
     /// The halves of a word that lie within `room` bytes, each at its place. A word of four bytes has none.
     fn halves(&self, place: Place, word: u64, room: u64) -> impl Iterator<Item = (Place, u32)> {
-        let count = if self.memory.word_len() == 8 { (room / 4).min(2) } else { 0 };
+        let count = if self.memory.word_len() == 8 {
+            (room / 4).min(2)
+        } else {
+            0
+        };
         (0..count).map(move |half| {
-            (Place { address: place.address + 4 * half, ..place }, (word >> (32 * half)) as u32)
+            (
+                Place {
+                    address: place.address + 4 * half,
+                    ..place
+                },
+                (word >> (32 * half)) as u32,
+            )
         })
     }
 
@@ -240,14 +292,27 @@ impl<'a, M: Memory> Search<'a, M> {
         }
         // With an upper half of zero, it is an ordinary pointer.
         if !self.low_heap.is_empty() && (word >= HIGH || room < 8) {
-            for (place, half) in
-                self.halves(place, word, room).filter(|(_, half)| self.low_heap.contains(&(*half).into()))
+            for (place, half) in self
+                .halves(place, word, room)
+                .filter(|(_, half)| self.low_heap.contains(&(*half).into()))
             {
-                self.note(place, Form::Narrow, half.into(), self.start_at(half.into()), found);
+                self.note(
+                    place,
+                    Form::Narrow,
+                    half.into(),
+                    self.start_at(half.into()),
+                    found,
+                );
             }
         }
-        if self.dead_stack.first().is_some_and(|first| first.start <= word) {
-            let below = self.dead_stack.get(self.dead_stack.partition_point(|range| range.end <= word));
+        if self
+            .dead_stack
+            .first()
+            .is_some_and(|first| first.start <= word)
+        {
+            let below = self
+                .dead_stack
+                .get(self.dead_stack.partition_point(|range| range.end <= word));
             if below.is_some_and(|range| range.contains(&word)) && self.is_live(place) {
                 found.into_dead_stack.push((place.address, word));
             }
@@ -256,7 +321,11 @@ impl<'a, M: Memory> Search<'a, M> {
 
     fn look_at_offset(&self, place: Place, word: u64, room: u64, found: &mut Found) {
         let len = self.memory.word_len();
-        let whole = if len == 8 { word as i64 } else { (word as i32).into() };
+        let whole = if len == 8 {
+            word as i64
+        } else {
+            (word as i32).into()
+        };
         if room >= len {
             self.follow(place, whole, [Form::FromBlock, Form::FromField], found);
         }
@@ -273,17 +342,34 @@ impl<'a, M: Memory> Search<'a, M> {
     }
 
     /// Tries `offset` from the holder's start and from the place itself, as these two `forms`.
-    fn follow(&self, place: Place, offset: i64, [from_block, from_field]: [Form; 2], found: &mut Found) {
-        let start = place.holder.map(|(_, block)| block.address).filter(|start| *start != place.address);
-        let bases = [start.map(|start| (start, from_block)), Some((place.address, from_field))];
-        for (base, form) in bases.into_iter().flatten().filter(|_| offset.unsigned_abs() >= LEAST_OFFSET) {
+    fn follow(
+        &self,
+        place: Place,
+        offset: i64,
+        [from_block, from_field]: [Form; 2],
+        found: &mut Found,
+    ) {
+        let start = place
+            .holder
+            .map(|(_, block)| block.address)
+            .filter(|start| *start != place.address);
+        let bases = [
+            start.map(|start| (start, from_block)),
+            Some((place.address, from_field)),
+        ];
+        for (base, form) in bases
+            .into_iter()
+            .flatten()
+            .filter(|_| offset.unsigned_abs() >= LEAST_OFFSET)
+        {
             let address = base.wrapping_add_signed(offset);
             // An integer counts as a miss wherever it leads. What is far larger may be another kind of pointer.
             if self.heap.contains(&address) || offset.unsigned_abs() < HIGH {
                 // A record often has the length of a buffer that was allocated right after it.
                 let is_length = |(target, _): &(u32, u64)| {
                     let block = self.blocks.get(*target);
-                    block.size == offset as u64 && place.holder.is_some_and(|(_, own)| own.site != block.site)
+                    block.size == offset as u64
+                        && place.holder.is_some_and(|(_, own)| own.site != block.site)
                 };
                 let target = self.start_at(address).filter(|target| !is_length(target));
                 self.note(place, form, offset as u64, target, found);
@@ -292,19 +378,33 @@ impl<'a, M: Memory> Search<'a, M> {
     }
 
     fn start_at(&self, address: u64) -> Option<(u32, u64)> {
-        address.is_multiple_of(4).then(|| self.blocks.find(address))?.filter(|(_, offset)| *offset == 0)
+        address
+            .is_multiple_of(4)
+            .then(|| self.blocks.find(address))?
+            .filter(|(_, offset)| *offset == 0)
     }
 
     fn is_live(&self, place: Place) -> bool {
-        place.holder.is_none_or(|(index, _)| self.reach[index as usize] != Reach::None)
+        place
+            .holder
+            .is_none_or(|(index, _)| self.reach[index as usize] != Reach::None)
     }
 
     /// Counts a value, which leads to a `target` or misses.
-    fn note(&self, place: Place, form: Form, value: u64, target: Option<(u32, u64)>, found: &mut Found) {
+    fn note(
+        &self,
+        place: Place,
+        form: Form,
+        value: u64,
+        target: Option<(u32, u64)>,
+        found: &mut Found,
+    ) {
         let holder = place.holder.map(|(index, _)| index);
         let field = (form.is_offset() || value < HIGH).then(|| place.field(form));
         let Some((target, _)) = target else {
-            field.into_iter().for_each(|field| found.tallies.entry(field).or_default().misses += 1);
+            field
+                .into_iter()
+                .for_each(|field| found.tallies.entry(field).or_default().misses += 1);
             return;
         };
         if holder == Some(target) {
@@ -313,11 +413,21 @@ impl<'a, M: Memory> Search<'a, M> {
         if let Some(field) = field {
             let reaches_far = holder.is_none_or(|holder| holder.abs_diff(target) > NEIGHBOURS);
             let holder_size = place.holder.map_or(0, |(_, block)| block.size);
-            let tally = Tally { hits: 1, misses: 0, values: Some((value, value)), reaches_far, holder_size };
+            let tally = Tally {
+                hits: 1,
+                misses: 0,
+                values: Some((value, value)),
+                reaches_far,
+                holder_size,
+            };
             found.tallies.entry(field).or_default().add(tally);
         }
         match self.reach[target as usize] {
-            Reach::None => found.hits.push(Hit { holder, target, field }),
+            Reach::None => found.hits.push(Hit {
+                holder,
+                target,
+                field,
+            }),
             _ => found.idle_hits[form as usize] += u64::from(field.is_some()),
         }
     }

@@ -59,9 +59,18 @@ impl Tree {
     fn add(&mut self, parent: Parent, site: SiteId, example: u32) -> u32 {
         let (new, is_global) = (self.nodes.len() as u32, matches!(parent, Parent::Global(_)));
         let (latest, globals) = self.latest.entry(site).or_insert((new, 0));
-        if *latest == new || (self.nodes.len() < MAX_NODES && !(is_global && *globals >= GLOBALS_PER_SITE)) {
+        if *latest == new
+            || (self.nodes.len() < MAX_NODES && !(is_global && *globals >= GLOBALS_PER_SITE))
+        {
             (*latest, *globals) = (new, *globals + u32::from(is_global));
-            self.nodes.push(Node { parent, site, example, amount: Amount::default(), linked: 0, depth: 0 });
+            self.nodes.push(Node {
+                parent,
+                site,
+                example,
+                amount: Amount::default(),
+                linked: 0,
+                depth: 0,
+            });
         }
         *latest
     }
@@ -77,28 +86,53 @@ impl Tree {
 
     fn path(&self, node: u32) -> impl Iterator<Item = u32> + '_ {
         std::iter::successors(Some(node), |node| {
-            if let Parent::Node(up) = self.nodes[*node as usize].parent { Some(up) } else { None }
+            if let Parent::Node(up) = self.nodes[*node as usize].parent {
+                Some(up)
+            } else {
+                None
+            }
         })
     }
 
     fn follow(&mut self, from: Visit, site: SiteId, block: u32) -> Visit {
-        let (node, is_link) = self.children.get(&(from.node, site)).copied().unwrap_or_else(|| {
-            /// A list whose blocks come from ever new stacks must not take quadratic time.
-            const LONGEST_LOOP: usize = 256;
-            let earlier =
-                self.path(from.node).take(LONGEST_LOOP).find(|node| self.nodes[*node as usize].site == site);
-            let step = earlier
-                .map_or_else(|| (self.add(Parent::Node(from.node), site, block), false), |node| (node, true));
-            self.children.insert((from.node, site), step);
-            step
-        });
+        let (node, is_link) = self
+            .children
+            .get(&(from.node, site))
+            .copied()
+            .unwrap_or_else(|| {
+                /// A list whose blocks come from ever new stacks must not take quadratic time.
+                const LONGEST_LOOP: usize = 256;
+                let earlier = self
+                    .path(from.node)
+                    .take(LONGEST_LOOP)
+                    .find(|node| self.nodes[*node as usize].site == site);
+                let step = earlier.map_or_else(
+                    || (self.add(Parent::Node(from.node), site, block), false),
+                    |node| (node, true),
+                );
+                self.children.insert((from.node, site), step);
+                step
+            });
         if !is_link {
-            return Visit { block, node, ..from };
+            return Visit {
+                block,
+                node,
+                ..from
+            };
         }
-        let links = if from.linked_node == node { from.links + 1 } else { 1 };
+        let links = if from.linked_node == node {
+            from.links + 1
+        } else {
+            1
+        };
         let entry = &mut self.nodes[node as usize];
         (entry.linked, entry.depth) = (entry.linked + 1, entry.depth.max(links));
-        Visit { block, node, linked_node: node, links }
+        Visit {
+            block,
+            node,
+            linked_node: node,
+            links,
+        }
     }
 
     /// Which nodes are worth keeping.
@@ -122,7 +156,8 @@ impl Tree {
         let mut kept = vec![false; self.nodes.len()];
         for node in by_size.into_iter().filter(is_main) {
             // A path can be as long as there are sites, so it is followed only up to one that is kept.
-            self.path(node).find(|node| std::mem::replace(&mut kept[*node as usize], true));
+            self.path(node)
+                .find(|node| std::mem::replace(&mut kept[*node as usize], true));
         }
         kept
     }
@@ -147,27 +182,43 @@ fn rank(parent: &Parent, edge: Edge) -> u8 {
 fn followers(blocks: &Blocks, graph: &Graph) -> Vec<bool> {
     let mut follows = vec![false; blocks.len()];
     for (block, index) in blocks.iter().zip(0..) {
-        for target in
-            graph.edges(index).map(|edge| edge.target).filter(|target| blocks.get(*target).site == block.site)
+        for target in graph
+            .edges(index)
+            .map(|edge| edge.target)
+            .filter(|target| blocks.get(*target).site == block.site)
         {
-            follows[target as usize] |=
-                graph.edges(target).take(BACK_LINK_SEARCH).all(|edge| edge.target != index);
+            follows[target as usize] |= graph
+                .edges(target)
+                .take(BACK_LINK_SEARCH)
+                .all(|edge| edge.target != index);
         }
     }
     follows
 }
 
 /// The addresses in older blocks that globals point to, and those globals.
-fn pointers_to_older(memory: &impl Memory, roots: &Roots, context: &impl Context) -> BTreeMap<u64, u64> {
+fn pointers_to_older(
+    memory: &impl Memory,
+    roots: &Roots,
+    context: &impl Context,
+) -> BTreeMap<u64, u64> {
     let len = memory.word_len();
-    let pages = (roots.ranges.iter())
-        .flat_map(|range| (range.start.next_multiple_of(len)..range.end).step_by(512 * len as usize));
+    let pages = (roots.ranges.iter()).flat_map(|range| {
+        (range.start.next_multiple_of(len)..range.end).step_by(512 * len as usize)
+    });
     let words = pages
         .filter(|page| context.in_module(*page))
-        .flat_map(|page| memory.words::<512>(page).into_iter().zip((page..).step_by(len as usize)));
+        .flat_map(|page| {
+            memory
+                .words::<512>(page)
+                .into_iter()
+                .zip((page..).step_by(len as usize))
+        });
     words
         .filter(|(word, at)| {
-            *word != 0 && roots.owners.get(word) == Some(&Holder::OlderBlock) && roots.ranges.contains(at)
+            *word != 0
+                && roots.owners.get(word) == Some(&Holder::OlderBlock)
+                && roots.ranges.contains(at)
         })
         .collect()
 }
@@ -179,10 +230,17 @@ pub fn find(
     roots: &Roots,
     context: &mut impl Context,
 ) -> Vec<Holding> {
-    let (mut tree, mut seen, mut queue) = (Tree::default(), vec![false; blocks.len()], VecDeque::new());
+    let (mut tree, mut seen, mut queue) =
+        (Tree::default(), vec![false; blocks.len()], VecDeque::new());
     let parent = |origin: u64| match context.in_module(origin) {
         true => Parent::Global(origin),
-        false => Parent::Other(roots.owners.get(&origin).cloned().unwrap_or(Holder::Runtime)),
+        false => Parent::Other(
+            roots
+                .owners
+                .get(&origin)
+                .cloned()
+                .unwrap_or(Holder::Runtime),
+        ),
     };
     let follows = followers(blocks, graph);
     // For each node under an older block, one address in that block.
@@ -197,17 +255,24 @@ pub fn find(
         };
         for (edge, origin) in graph.edges(graph.roots()).zip(&graph.origins) {
             let parent = parent(*origin);
-            if (is_last || rank(&parent, edge) == round) && claim(edge.target, false) == Some(true) {
+            if (is_last || rank(&parent, edge) == round) && claim(edge.target, false) == Some(true)
+            {
                 let is_older = parent == Parent::Other(Holder::OlderBlock);
                 let node = tree.top(parent, blocks.get(edge.target).site, edge.target);
                 if is_older {
                     older.entry(node).or_insert(*origin);
                 }
-                queue.push_back(Visit { block: edge.target, node, linked_node: node, links: 0 });
+                queue.push_back(Visit {
+                    block: edge.target,
+                    node,
+                    linked_node: node,
+                    links: 0,
+                });
             }
         }
-        for (from, target) in
-            deferred.extract_if(.., |_| is_last).filter(|(_, target)| claim(*target, false) == Some(true))
+        for (from, target) in deferred
+            .extract_if(.., |_| is_last)
+            .filter(|(_, target)| claim(*target, false) == Some(true))
         {
             queue.push_back(tree.follow(from, blocks.get(target).site, target));
         }
@@ -215,9 +280,10 @@ pub fn find(
         while let Some(visit) = queue.pop_front() {
             if fetched == 0 {
                 fetched = queue.len().min(PREFETCH) + 1;
-                graph.prefetch(queue.iter().take(PREFETCH).map(|next| next.block), |target| {
-                    blocks.get(target).born + u32::from(follows[target as usize])
-                });
+                graph.prefetch(
+                    queue.iter().take(PREFETCH).map(|next| next.block),
+                    |target| blocks.get(target).born + u32::from(follows[target as usize]),
+                );
             }
             fetched -= 1;
             let block = blocks.get(visit.block);
@@ -233,19 +299,32 @@ pub fn find(
         }
     }
 
-    let globals = if older.is_empty() { BTreeMap::new() } else { pointers_to_older(memory, roots, context) };
+    let globals = if older.is_empty() {
+        BTreeMap::new()
+    } else {
+        pointers_to_older(memory, roots, context)
+    };
     let (kept, mut places, mut holdings) = (tree.prune(), vec![0; tree.nodes.len()], Vec::new());
-    for (index, node) in tree.nodes.into_iter().enumerate().filter(|(index, _)| kept[*index]) {
+    for (index, node) in tree
+        .nodes
+        .into_iter()
+        .enumerate()
+        .filter(|(index, _)| kept[*index])
+    {
         places[index] = holdings.len() as u32;
         let holder = match node.parent {
             Parent::Node(parent) => Holder::Blocks(places[parent as usize]),
-            Parent::Global(address) => context.frame(address).map_or(Holder::Runtime, Holder::Global),
+            Parent::Global(address) => context
+                .frame(address)
+                .map_or(Holder::Runtime, Holder::Global),
             Parent::Other(holder) => {
                 let global = older.get(&(index as u32)).and_then(|inside| {
                     let (start, global) = globals.range(..=inside).next_back()?;
                     (inside - start < memory.block_size(*start)?).then_some(*global)
                 });
-                global.and_then(|global| context.frame(global)).map_or(holder, Holder::OlderBlockOf)
+                global
+                    .and_then(|global| context.frame(global))
+                    .map_or(holder, Holder::OlderBlockOf)
             }
         };
         let object = interior::object(memory, blocks.get(node.example), context);

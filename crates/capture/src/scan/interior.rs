@@ -29,7 +29,10 @@ pub fn is_as_good_as_start(memory: &impl Memory, block: Block, offset: u32) -> b
     // A pointer to an object's second base class.
     counted
         || is_virtual_table(memory, first)
-            && is_virtual_table(memory, memory.words::<1>(block.address + u64::from(offset))[0])
+            && is_virtual_table(
+                memory,
+                memory.words::<1>(block.address + u64::from(offset))[0],
+            )
 }
 
 fn is_virtual_table(memory: &impl Memory, address: u64) -> bool {
@@ -46,5 +49,8 @@ fn is_virtual_table(memory: &impl Memory, address: u64) -> bool {
 pub fn object(memory: &impl Memory, block: Block, context: &mut impl Context) -> Object {
     let table = Some(memory.words::<1>(block.address)[0])
         .filter(|table| block.size >= memory.word_len() && is_virtual_table(memory, *table));
-    Object { site: block.site, class: table.and_then(|table| context.frame(table)) }
+    Object {
+        site: block.site,
+        class: table.and_then(|table| context.frame(table)),
+    }
 }

@@ -16,12 +16,20 @@ type Sums = (Amount, BTreeMap<SiteId, Amount>, FxHashSet<u32>);
 
 /// Claims for `leader` the unclaimed lost blocks that it reaches, and passes on each claimed one
 /// that those point to.
-fn claim(graph: &Graph, reach: &[Reach], leaders: &mut [u32], leader: u32, mut met: impl FnMut(u32)) {
+fn claim(
+    graph: &Graph,
+    reach: &[Reach],
+    leaders: &mut [u32],
+    leader: u32,
+    mut met: impl FnMut(u32),
+) {
     let mut pending = vec![leader];
     leaders[leader as usize] = leader;
     while let Some(block) = pending.pop() {
-        for target in
-            graph.edges(block).map(|edge| edge.target).filter(|target| reach[*target as usize] == Reach::None)
+        for target in graph
+            .edges(block)
+            .map(|edge| edge.target)
+            .filter(|target| reach[*target as usize] == Reach::None)
         {
             match leaders[target as usize] {
                 UNCLAIMED => {
@@ -44,27 +52,40 @@ pub fn group(
     reach: &[Reach],
     context: &mut impl Context,
 ) -> (Amount, Vec<Loss>) {
-    let mut lost: Vec<u32> =
-        (0..blocks.len() as u32).filter(|block| reach[*block as usize] == Reach::None).collect();
+    let mut lost: Vec<u32> = (0..blocks.len() as u32)
+        .filter(|block| reach[*block as usize] == Reach::None)
+        .collect();
     if lost.is_empty() {
         return Default::default();
     }
     lost.sort_by_cached_key(|index| {
         let block = blocks.get(*index);
-        (context.order(block.address).unwrap_or(u32::MAX), block.born, block.site)
+        (
+            context.order(block.address).unwrap_or(u32::MAX),
+            block.born,
+            block.site,
+        )
     });
 
     // As in valgrind: each unclaimed block leads, until a later leader's blocks point to it.
-    let (mut leaders, mut candidates, mut deposed) =
-        (vec![UNCLAIMED; blocks.len()], Vec::new(), vec![false; blocks.len()]);
+    let (mut leaders, mut candidates, mut deposed) = (
+        vec![UNCLAIMED; blocks.len()],
+        Vec::new(),
+        vec![false; blocks.len()],
+    );
     for &block in &lost {
         if leaders[block as usize] == UNCLAIMED {
-            claim(graph, reach, &mut leaders, block, |met| deposed[met as usize] = true);
+            claim(graph, reach, &mut leaders, block, |met| {
+                deposed[met as usize] = true
+            });
             candidates.push(block);
         }
     }
     candidates.retain(|leader| !deposed[*leader as usize]);
-    let definite = candidates.iter().map(|leader| blocks.get(*leader).amount()).sum();
+    let definite = candidates
+        .iter()
+        .map(|leader| blocks.get(*leader).amount())
+        .sum();
 
     // That leaves two leaders where a block points into the side of an older cycle, but it is one
     // structure. No leader reaches a later one, so claiming again from the last finds the true ones.
@@ -79,7 +100,11 @@ pub fn group(
     for &index in &lost {
         let (block, leader) = (blocks.get(index), leaders[index as usize]);
         let (direct, held, births) = sites.entry(blocks.get(leader).site).or_default();
-        *if leader == index { direct } else { held.entry(block.site).or_default() } += block.amount();
+        *if leader == index {
+            direct
+        } else {
+            held.entry(block.site).or_default()
+        } += block.amount();
         births.insert(block.born);
     }
     let examples: FxHashMap<SiteId, u32> = candidates
@@ -103,15 +128,26 @@ pub fn group(
 /// The blocks that are not lost, by site.
 pub fn reached(blocks: &Blocks, reach: &[Reach]) -> Vec<Reached> {
     let mut sites: Vec<[Amount; 2]> = Vec::new();
-    for (block, reach) in blocks.iter().zip(reach).filter(|(_, reach)| **reach != Reach::None) {
+    for (block, reach) in blocks
+        .iter()
+        .zip(reach)
+        .filter(|(_, reach)| **reach != Reach::None)
+    {
         if sites.len() <= block.site.index() {
             sites.resize(block.site.index() + 1, Default::default());
         }
         sites[block.site.index()][usize::from(*reach == Reach::Definite)] += block.amount();
     }
-    let sites = (0..).map(SiteId).zip(sites).filter(|(_, classes)| *classes != [Amount::default(); 2]);
+    let sites = (0..)
+        .map(SiteId)
+        .zip(sites)
+        .filter(|(_, classes)| *classes != [Amount::default(); 2]);
     sites
-        .map(|(site, [possibly_lost, still_reachable])| Reached { site, possibly_lost, still_reachable })
+        .map(|(site, [possibly_lost, still_reachable])| Reached {
+            site,
+            possibly_lost,
+            still_reachable,
+        })
         .collect()
 }
 
@@ -119,12 +155,15 @@ pub fn reached(blocks: &Blocks, reach: &[Reach]) -> Vec<Reached> {
 fn shortest_loop(graph: &Graph, reach: &[Reach], start: u32) -> Vec<u32> {
     let (mut before, mut queue) = (FxHashMap::default(), VecDeque::from([start]));
     while let Some(block) = queue.pop_front() {
-        for target in
-            graph.edges(block).map(|edge| edge.target).filter(|target| reach[*target as usize] == Reach::None)
+        for target in graph
+            .edges(block)
+            .map(|edge| edge.target)
+            .filter(|target| reach[*target as usize] == Reach::None)
         {
             if target == start {
                 let mut path: Vec<u32> =
-                    std::iter::successors(Some(block), |block| before.get(block).copied()).collect();
+                    std::iter::successors(Some(block), |block| before.get(block).copied())
+                        .collect();
                 path.reverse();
                 return path;
             }

@@ -28,9 +28,15 @@ impl Search {
     /// upper one only, or a row of lost ones would hide behind one that is in use.
     fn look(&mut self, words: &[u64]) {
         let bounds = self.pieces[0].0.start..=self.pieces[self.pieces.len() - 1].0.end;
-        for word in words.iter().map(|word| word & ADDRESS).filter(|word| bounds.contains(word)) {
-            let (range, index) =
-                &self.pieces[self.pieces.partition_point(|(range, _)| range.start <= word) - 1];
+        for word in words
+            .iter()
+            .map(|word| word & ADDRESS)
+            .filter(|word| bounds.contains(word))
+        {
+            let (range, index) = &self.pieces[self
+                .pieces
+                .partition_point(|(range, _)| range.start <= word)
+                - 1];
             if word <= range.end && !std::mem::replace(&mut self.is_found[*index], true) {
                 self.found.push(*index);
             }
@@ -45,17 +51,32 @@ pub fn reached(memory: &impl Memory, blocks: &Blocks, reach: &[Reach], roots: &R
         .iter()
         .zip(0..)
         .flat_map(|(ranges, index)| ranges.iter().map(move |range| (range.clone(), index)));
-    let mut search =
-        Search { pieces: pieces.collect(), is_found: vec![false; roots.mappings.len()], found: Vec::new() };
+    let mut search = Search {
+        pieces: pieces.collect(),
+        is_found: vec![false; roots.mappings.len()],
+        found: Vec::new(),
+    };
     if search.pieces.is_empty() {
         return search.is_found;
     }
     search.pieces.sort_by_key(|(range, _)| range.start);
-    search.look(&roots.values.iter().map(|(_, value)| *value).collect::<Vec<_>>());
+    search.look(
+        &roots
+            .values
+            .iter()
+            .map(|(_, value)| *value)
+            .collect::<Vec<_>>(),
+    );
     let (mut others, mut reader, mut next) = (roots.ranges.clone(), Reader::new(memory), 0);
-    remove(&mut others, search.pieces.iter().map(|(range, _)| range.clone()));
-    let live =
-        blocks.iter().zip(reach).filter(|(_, reach)| **reach != Reach::None).map(|(block, _)| block.range());
+    remove(
+        &mut others,
+        search.pieces.iter().map(|(range, _)| range.clone()),
+    );
+    let live = blocks
+        .iter()
+        .zip(reach)
+        .filter(|(_, reach)| **reach != Reach::None)
+        .map(|(block, _)| block.range());
     let mut sources = others.into_iter().chain(live);
     while !search.is_done() {
         if let Some(range) = sources.next() {
@@ -64,9 +85,10 @@ pub fn reached(memory: &impl Memory, blocks: &Blocks, reach: &[Reach], roots: &R
             next += 1;
             for range in &roots.mappings[index] {
                 for part in roots.ranges.overlapping(range) {
-                    reader.visit(part.start.max(range.start)..part.end.min(range.end), |_, words| {
-                        search.look(words)
-                    });
+                    reader.visit(
+                        part.start.max(range.start)..part.end.min(range.end),
+                        |_, words| search.look(words),
+                    );
                 }
             }
         } else {

@@ -46,7 +46,9 @@ impl Marker<'_> {
                 self.visit(block, |target| waiting[target as usize] = true);
             }
         }
-        (0..roots).filter(|block| waiting[*block as usize]).collect()
+        (0..roots)
+            .filter(|block| waiting[*block as usize])
+            .collect()
     }
 
     /// Goes breadth first, so that the cache misses of the next blocks can overlap.
@@ -54,7 +56,9 @@ impl Marker<'_> {
         while !pending.is_empty() {
             let batch = pending.len().min(PREFETCH);
             self.graph
-                .prefetch(pending.iter().copied().take(batch), |target| self.reach[target as usize] as u32);
+                .prefetch(pending.iter().copied().take(batch), |target| {
+                    self.reach[target as usize] as u32
+                });
             for index in 0..batch {
                 self.visit(pending[index], |target| pending.push_back(target));
             }
@@ -64,12 +68,18 @@ impl Marker<'_> {
 }
 
 pub fn mark(memory: &impl Memory, blocks: &Blocks, graph: &Graph) -> Vec<Reach> {
-    let mut marker = Marker { graph, reach: crate::os::large_table(blocks.len()), undecided: Vec::new() };
+    let mut marker = Marker {
+        graph,
+        reach: crate::os::large_table(blocks.len()),
+        undecided: Vec::new(),
+    };
     marker.reach.resize(blocks.len(), Reach::None);
     let (mut pending, mut doubtful) = (marker.sweep(), Vec::new());
     while !(pending.is_empty() && marker.undecided.is_empty()) {
         marker.drain(&mut pending);
-        let Marker { reach, undecided, .. } = &mut marker;
+        let Marker {
+            reach, undecided, ..
+        } = &mut marker;
         undecided.sort_unstable_by_key(|edge| (edge.target, edge.offset));
         undecided.dedup_by_key(|edge| (edge.target, edge.offset));
         for Edge { target, offset } in undecided.drain(..) {

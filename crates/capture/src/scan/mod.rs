@@ -144,15 +144,29 @@ impl Roots {
     /// The globals, stacks and other small roots, if reading them and the blocks is a small part of a scan.
     fn without_large(&self, memory: &impl Memory, blocks: &Blocks) -> Option<Roots> {
         let len = |range: &Range<u64>| -> u64 {
-            reader::written(memory, range.clone()).iter().map(|part| part.end - part.start).sum()
+            reader::written(memory, range.clone())
+                .iter()
+                .map(|part| part.end - part.start)
+                .sum()
         };
-        let (large, small): (Vec<_>, Vec<_>) =
-            self.ranges.iter().cloned().partition(|range| len(range) >= LARGE_ROOT);
+        let (large, small): (Vec<_>, Vec<_>) = self
+            .ranges
+            .iter()
+            .cloned()
+            .partition(|range| len(range) >= LARGE_ROOT);
         let mut left = large.iter().map(len).sum::<u64>() / TRIAL_SHARE;
-        let mut work = small.iter().map(len).chain(blocks.iter().map(|block| block.size + BLOCK_WORK));
+        let mut work = small
+            .iter()
+            .map(len)
+            .chain(blocks.iter().map(|block| block.size + BLOCK_WORK));
         work.try_for_each(|bytes| left.checked_sub(bytes).map(|rest| left = rest))?;
         let (values, dead) = (self.values.clone(), self.dead.clone());
-        Some(Roots { ranges: small.into_iter().collect(), values, dead, ..Roots::default() })
+        Some(Roots {
+            ranges: small.into_iter().collect(),
+            values,
+            dead,
+            ..Roots::default()
+        })
     }
 }
 
@@ -163,7 +177,10 @@ pub fn total(set: &RangeSet<u64>) -> u64 {
 
 /// Takes `ranges` out of `set`. They may be empty.
 pub fn remove(set: &mut RangeSet<u64>, ranges: impl IntoIterator<Item = Range<u64>>) {
-    ranges.into_iter().filter(|range| !range.is_empty()).for_each(|range| set.remove(range));
+    ranges
+        .into_iter()
+        .filter(|range| !range.is_empty())
+        .for_each(|range| set.remove(range));
 }
 
 /// Why there is no scan, as the end of a sentence, with the fix.
@@ -203,24 +220,37 @@ pub fn classify(
         let graph = Graph::build(memory, blocks, from, threads, room)?;
         let mut reach = mark::mark(memory, blocks, &graph);
         if roots.inherited.is_some() {
-            let inherited = blocks.iter().zip(&mut reach).filter(|(block, _)| !is_own(block));
+            let inherited = blocks
+                .iter()
+                .zip(&mut reach)
+                .filter(|(block, _)| !is_own(block));
             inherited.for_each(|(_, reach)| *reach = Reach::Definite);
         }
         Ok((graph, reach))
     };
     // More roots cannot change that every block is reached.
-    let few = (!with_holders).then(|| roots.without_large(memory, blocks)).flatten();
+    let few = (!with_holders)
+        .then(|| roots.without_large(memory, blocks))
+        .flatten();
     let (graph, mut reach) = match few.map(|few| mark_from(&few)).transpose()? {
-        Some((graph, reach)) if reach.iter().all(|reach| *reach == Reach::Definite) => (graph, reach),
+        Some((graph, reach)) if reach.iter().all(|reach| *reach == Reach::Definite) => {
+            (graph, reach)
+        }
         _ => mark_from(roots)?,
     };
     let weakly_held = weak::excuse(memory, blocks, &graph, roots, &mut reach, context);
     let mappings = mappings::reached(memory, blocks, &reach, roots);
     let (definitely_lost, losses) = losses::group(memory, blocks, &graph, &reach, context);
     context.reached(|| {
-        losses::reached(blocks, &reach).into_iter().filter(|one| Some(one.site) != roots.inherited).collect()
+        losses::reached(blocks, &reach)
+            .into_iter()
+            .filter(|one| Some(one.site) != roots.inherited)
+            .collect()
     });
-    let mut classes = Classes { definitely_lost, ..Classes::default() };
+    let mut classes = Classes {
+        definitely_lost,
+        ..Classes::default()
+    };
     for (block, reach) in blocks.iter().zip(reach).filter(|(block, _)| is_own(block)) {
         *match reach {
             Reach::Definite => &mut classes.still_reachable,
@@ -229,7 +259,19 @@ pub fn classify(
         } += block.amount();
     }
     classes.indirectly_lost = classes.indirectly_lost - definitely_lost;
-    let holdings =
-        if with_holders { holders::find(memory, blocks, &graph, roots, context) } else { Vec::new() };
-    Ok(Classified { scan: Scan { classes, losses, holdings, ..Scan::default() }, mappings, weakly_held })
+    let holdings = if with_holders {
+        holders::find(memory, blocks, &graph, roots, context)
+    } else {
+        Vec::new()
+    };
+    Ok(Classified {
+        scan: Scan {
+            classes,
+            losses,
+            holdings,
+            ..Scan::default()
+        },
+        mappings,
+        weakly_held,
+    })
 }

@@ -9,7 +9,9 @@ const WINDOW: u64 = 256 << 10;
 /// The parts of `range` that were written.
 pub fn written(memory: &impl Memory, range: Range<u64>) -> Vec<Range<u64>> {
     let parts = memory.written().overlapping(&range);
-    parts.map(|part| part.start.max(range.start)..part.end.min(range.end)).collect()
+    parts
+        .map(|part| part.start.max(range.start)..part.end.min(range.end))
+        .collect()
 }
 
 pub fn written_bytes(memory: &impl Memory) -> u64 {
@@ -39,7 +41,13 @@ impl<'a, M: Memory> Reader<'a, M> {
 
     /// The same for units of `len` bytes, which are either words or cells.
     pub fn of_units(memory: &'a M, end: u64, len: u64) -> Self {
-        Reader { memory, end: end & !(len - 1), window: 0..0, words: Vec::new(), shift: len.ilog2() }
+        Reader {
+            memory,
+            end: end & !(len - 1),
+            window: 0..0,
+            words: Vec::new(),
+            shift: len.ilog2(),
+        }
     }
 
     /// Passes on the aligned words of `range`, skipping pages that were never written.
@@ -50,17 +58,21 @@ impl<'a, M: Memory> Reader<'a, M> {
         while at < end {
             if !self.window.contains(&at) {
                 let rest = at..end;
-                let Some(written) = self.memory.written().overlapping(&rest).next() else { return };
+                let Some(written) = self.memory.written().overlapping(&rest).next() else {
+                    return;
+                };
                 at = at.max(written.start);
                 self.window = at..written.end.min(at + WINDOW).min(self.end);
-                self.words.resize((self.window.end - at) as usize >> shift, 0);
+                self.words
+                    .resize((self.window.end - at) as usize >> shift, 0);
                 match shift {
                     3 => self.memory.read(at, &mut self.words),
                     _ => self.memory.read_words(at, &mut self.words),
                 }
             }
             let stop = end.min(self.window.end);
-            let [first, last] = [at, stop].map(|address| (address - self.window.start) as usize >> shift);
+            let [first, last] =
+                [at, stop].map(|address| (address - self.window.start) as usize >> shift);
             visit(at, &self.words[first..last]);
             at = stop;
         }

@@ -16,7 +16,11 @@ struct Piece {
 fn entries(memory: &impl Memory, address: u64, len: u64, unit: u64) -> Vec<(u64, u64)> {
     let (end, mut entries) = (address.saturating_add(unit * len), Vec::new());
     Reader::of_units(memory, end, unit).visit(address..end, |at, words| {
-        entries.extend(((at - address) / unit..).zip(words.iter().copied()).filter(|(_, word)| *word != 0))
+        entries.extend(
+            ((at - address) / unit..)
+                .zip(words.iter().copied())
+                .filter(|(_, word)| *word != 0),
+        )
     });
     entries
 }
@@ -29,9 +33,17 @@ fn pieces(memory: &impl Memory, root: u64, bits: u32) -> Result<Vec<Piece>, Scan
     for (high, branch) in entries(memory, root, shape.root_len() as u64, pointer) {
         for (low, leaf) in entries(memory, branch, BRANCH_LEN as u64, pointer) {
             let base = (high * BRANCH_LEN as u64 + low) << shape.leaf_bits;
-            for cells in written(memory, leaf..leaf.saturating_add(8 << (shape.leaf_bits - bits))) {
-                budget = budget.checked_sub(cells.end - cells.start).ok_or_else(overwritten)?;
-                pieces.push(Piece { covered: base + (((cells.start - leaf) / 8) << bits), cells });
+            for cells in written(
+                memory,
+                leaf..leaf.saturating_add(8 << (shape.leaf_bits - bits)),
+            ) {
+                budget = budget
+                    .checked_sub(cells.end - cells.start)
+                    .ok_or_else(overwritten)?;
+                pieces.push(Piece {
+                    covered: base + (((cells.start - leaf) / 8) << bits),
+                    cells,
+                });
             }
         }
     }
@@ -47,12 +59,25 @@ pub fn read(
     mut take: impl FnMut(u64, Cell),
 ) -> Result<(), ScanError> {
     let pieces = pieces(memory, root, bits)?;
-    let bytes = pieces.iter().map(|piece| piece.cells.end - piece.cells.start).sum();
+    let bytes = pieces
+        .iter()
+        .map(|piece| piece.cells.end - piece.cells.start)
+        .sum();
     let work = |Piece { cells, covered }: &Piece| {
-        (*covered, entries(memory, cells.start, (cells.end - cells.start) / 8, 8))
+        (
+            *covered,
+            entries(memory, cells.start, (cells.end - cells.start) / 8, 8),
+        )
     };
-    parallel::in_order(parallel::threads_for(bytes), &pieces, work, |(covered, cells)| {
-        cells.into_iter().for_each(|(index, word)| take(covered + (index << bits), Cell(word)))
-    });
+    parallel::in_order(
+        parallel::threads_for(bytes),
+        &pieces,
+        work,
+        |(covered, cells)| {
+            cells
+                .into_iter()
+                .for_each(|(index, word)| take(covered + (index << bits), Cell(word)))
+        },
+    );
     Ok(())
 }

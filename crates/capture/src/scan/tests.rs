@@ -111,29 +111,61 @@ proptest! {
 #[test]
 fn a_number_that_leads_into_a_held_block_is_not_taken_for_its_holder() {
     let [head, tail] = [0, 1].map(|block| address((block, false)));
-    let memory = Fake([(head, tail)].into(), std::iter::once(BASE..BASE + 4096).collect());
-    let cells = [head, tail].into_iter().zip(0..).map(|(at, site)| (at, Cell::new(at, SIZE, site, 0)));
+    let memory = Fake(
+        [(head, tail)].into(),
+        std::iter::once(BASE..BASE + 4096).collect(),
+    );
+    let cells = [head, tail]
+        .into_iter()
+        .zip(0..)
+        .map(|(at, site)| (at, Cell::new(at, SIZE, site, 0)));
     let blocks = Blocks::new(cells.collect(), Default::default());
-    let roots = Roots { values: vec![(0, address((1, true))), (0, head)], ..Roots::default() };
-    let holdings = classify(&memory, &blocks, &roots, true, u64::MAX, &mut ()).unwrap().scan.holdings;
-    let holders = holdings.iter().map(|holding| (holding.object.site.index(), holding.holder.clone()));
-    assert_eq!(Vec::from_iter(holders), [(0, Holder::Runtime), (1, Holder::Blocks(0))]);
+    let roots = Roots {
+        values: vec![(0, address((1, true))), (0, head)],
+        ..Roots::default()
+    };
+    let holdings = classify(&memory, &blocks, &roots, true, u64::MAX, &mut ())
+        .unwrap()
+        .scan
+        .holdings;
+    let holders = holdings
+        .iter()
+        .map(|holding| (holding.object.site.index(), holding.holder.clone()));
+    assert_eq!(
+        Vec::from_iter(holders),
+        [(0, Holder::Runtime), (1, Holder::Blocks(0))]
+    );
 }
 
 /// Block `n` of `len` has a site of its own, and points to the start of one block and into another.
 fn chain(len: usize, spacing: usize) -> (Fake, Blocks, Roots) {
     let start = |block: usize| address((block % len * spacing, false));
-    let words = (0..len)
-        .flat_map(|block| [(start(block), start(block + 1)), (start(block) + 8, start(block * 7 + 3) + 20)]);
+    let words = (0..len).flat_map(|block| {
+        [
+            (start(block), start(block + 1)),
+            (start(block) + 8, start(block * 7 + 3) + 20),
+        ]
+    });
     let globals = 1 << 40..(1 << 40) + (9 << 20);
-    let roots = (0..9).map(|index| (globals.start + (index << 20) + 8, start(index as usize) + index % 2));
-    let written = [BASE..start(len - 1) + SIZE, globals.clone()].into_iter().collect();
-    let cells = (0..len).map(|block| (start(block), Cell::new(start(block), SIZE, block as u32, 0)));
+    let roots = (0..9).map(|index| {
+        (
+            globals.start + (index << 20) + 8,
+            start(index as usize) + index % 2,
+        )
+    });
+    let written = [BASE..start(len - 1) + SIZE, globals.clone()]
+        .into_iter()
+        .collect();
+    let cells =
+        (0..len).map(|block| (start(block), Cell::new(start(block), SIZE, block as u32, 0)));
     let ranges = std::iter::once(globals.start + 3..globals.end).collect();
     (
         Fake(words.chain(roots).collect(), written),
         Blocks::new(cells.collect(), Default::default()),
-        Roots { ranges, ..Roots::default() },
+        Roots {
+            ranges,
+            ..Roots::default()
+        },
     )
 }
 
@@ -141,17 +173,27 @@ fn chain(len: usize, spacing: usize) -> (Fake, Blocks, Roots) {
 fn a_graph_of_many_jobs_is_the_same_on_any_number_of_threads() {
     for (len, spacing) in [(100_000, 1), (1000, 300)] {
         let (memory, blocks, roots) = chain(len, spacing);
-        let [alone, together] =
-            [1, 3].map(|threads| Graph::build(&memory, &blocks, &roots, threads, u64::MAX).unwrap());
+        let [alone, together] = [1, 3]
+            .map(|threads| Graph::build(&memory, &blocks, &roots, threads, u64::MAX).unwrap());
         assert!(alone == together);
         let edges = |block| {
-            Vec::from_iter(together.edges(block as u32).map(|edge| (edge.target as usize, edge.offset)))
+            Vec::from_iter(
+                together
+                    .edges(block as u32)
+                    .map(|edge| (edge.target as usize, edge.offset)),
+            )
         };
         for block in 0..len {
             let all = [((block + 1) % len, 0), ((block * 7 + 3) % len, 20)];
-            assert_eq!(edges(block), Vec::from_iter(all.into_iter().filter(|(target, _)| *target != block)));
+            assert_eq!(
+                edges(block),
+                Vec::from_iter(all.into_iter().filter(|(target, _)| *target != block))
+            );
         }
-        assert_eq!(edges(len), Vec::from_iter((0..9).map(|block| (block, block as u32 % 2))));
+        assert_eq!(
+            edges(len),
+            Vec::from_iter((0..9).map(|block| (block, block as u32 % 2)))
+        );
     }
 }
 
@@ -159,7 +201,11 @@ fn a_graph_of_many_jobs_is_the_same_on_any_number_of_threads() {
 fn every_site_gets_a_holder_however_many_there_are() {
     let (memory, blocks, roots) = chain(20_000, 1);
     assert_eq!(
-        classify(&memory, &blocks, &roots, true, u64::MAX, &mut ()).unwrap().scan.holdings.len(),
+        classify(&memory, &blocks, &roots, true, u64::MAX, &mut ())
+            .unwrap()
+            .scan
+            .holdings
+            .len(),
         20_000
     );
 }
@@ -167,7 +213,13 @@ fn every_site_gets_a_holder_however_many_there_are() {
 #[test]
 fn a_block_that_only_a_large_root_holds_is_reached() {
     let (memory, blocks, roots) = chain(100, 1);
-    assert!(roots.without_large(&memory, &blocks).is_some_and(|few| few.ranges.is_empty()));
-    let scan = classify(&memory, &blocks, &roots, false, u64::MAX, &mut ()).unwrap().scan;
+    assert!(
+        roots
+            .without_large(&memory, &blocks)
+            .is_some_and(|few| few.ranges.is_empty())
+    );
+    let scan = classify(&memory, &blocks, &roots, false, u64::MAX, &mut ())
+        .unwrap()
+        .scan;
     assert_eq!(scan.classes.still_reachable.blocks, 100);
 }

@@ -44,7 +44,12 @@ struct Leads {
 }
 
 /// What to search: a sample, or with `leads`, the rest of what has any. Also counts the blocks of the sample.
-fn pieces(memory: &impl Memory, blocks: &Blocks, roots: &Roots, leads: Option<&Leads>) -> (Vec<Piece>, u64) {
+fn pieces(
+    memory: &impl Memory,
+    blocks: &Blocks,
+    roots: &Roots,
+    leads: Option<&Leads>,
+) -> (Vec<Piece>, u64) {
     let (mut pieces, mut sampled, mut spent) = (Vec::new(), 0, Vec::new());
     // `has` is what the sample takes of the range: addresses in all of it, and offsets in its start.
     let mut add = |range: Range<u64>, holder, site, has_addresses: bool, has_offsets: bool| {
@@ -56,18 +61,37 @@ fn pieces(memory: &impl Memory, blocks: &Blocks, roots: &Roots, leads: Option<&L
         let (with_addresses, offsets) = match leads {
             None => (has_addresses, start),
             Some(leads) => {
-                let rest = if leads.offsets.contains(&site) { start.end..range.end } else { 0..0 };
+                let rest = if leads.offsets.contains(&site) {
+                    start.end..range.end
+                } else {
+                    0..0
+                };
                 (!has_addresses && leads.addresses.contains(&site), rest)
             }
         };
         if with_addresses && offsets == range {
-            return pieces.push(Piece { range, holder, with_addresses, with_offsets: true });
+            return pieces.push(Piece {
+                range,
+                holder,
+                with_addresses,
+                with_offsets: true,
+            });
         }
         if !offsets.is_empty() {
-            pieces.push(Piece { range: offsets, holder, with_addresses: false, with_offsets: true });
+            pieces.push(Piece {
+                range: offsets,
+                holder,
+                with_addresses: false,
+                with_offsets: true,
+            });
         }
         if with_addresses {
-            pieces.push(Piece { range, holder, with_addresses, with_offsets: false });
+            pieces.push(Piece {
+                range,
+                holder,
+                with_addresses,
+                with_offsets: false,
+            });
         }
     };
     for (block, index) in blocks.iter().zip(0..) {
@@ -76,13 +100,24 @@ fn pieces(memory: &impl Memory, blocks: &Blocks, roots: &Roots, leads: Option<&L
         }
         let before = spent[block.site.index()];
         spent[block.site.index()] += block.size.clamp(8, BLOCK_SAMPLE);
-        let has_addresses = blocks.len() <= MANY_BLOCKS || block.size >= BLOCK_SAMPLE || before < WIDE_SAMPLE;
+        let has_addresses =
+            blocks.len() <= MANY_BLOCKS || block.size >= BLOCK_SAMPLE || before < WIDE_SAMPLE;
         sampled += u64::from(before < SITE_SAMPLE);
         if has_addresses || leads.is_some() {
-            add(block.range(), Some(index), Some(block.site), has_addresses, before < SITE_SAMPLE);
+            add(
+                block.range(),
+                Some(index),
+                Some(block.site),
+                has_addresses,
+                before < SITE_SAMPLE,
+            );
         }
     }
-    for range in roots.ranges.iter().flat_map(|range| written(memory, range.clone())) {
+    for range in roots
+        .ranges
+        .iter()
+        .flat_map(|range| written(memory, range.clone()))
+    {
         add(range, None, None, true, false);
     }
     (pieces, sampled)
@@ -93,17 +128,30 @@ fn search<M: Memory>(search: &Search<M>, pieces: &[Piece], found: &mut Found) {
     let (mut bytes, mut total) = (0, 0);
     let jobs = pieces.split_inclusive(|piece| {
         total += len(piece);
-        bytes = if bytes >= JOB_BYTES { len(piece) } else { bytes + len(piece) };
+        bytes = if bytes >= JOB_BYTES {
+            len(piece)
+        } else {
+            bytes + len(piece)
+        };
         bytes >= JOB_BYTES
     });
     let jobs: Vec<_> = jobs.collect();
-    parallel::in_order(parallel::threads_for(total), &jobs, |job| search.run(job), |part| found.add(part));
+    parallel::in_order(
+        parallel::threads_for(total),
+        &jobs,
+        |job| search.run(job),
+        |part| found.add(part),
+    );
 }
 
 /// Whether a field's values are pointers, if one of its form hits a block by `chance` so often.
 fn is_convincing(form: Form, tally: &Tally, chance: f64) -> bool {
     let is_narrow = matches!(form, Form::NarrowFromBlock | Form::NarrowFromField);
-    let chance = if is_narrow { chance.max(NARROW_CHANCE) } else { chance };
+    let chance = if is_narrow {
+        chance.max(NARROW_CHANCE)
+    } else {
+        chance
+    };
     // Blocks that are always allocated together are always as far apart. But then none fails to have its partner.
     let may_be_constant = form.is_offset() && tally.is_constant() && tally.hits >= FEW_HITS;
     let is_in_step = !is_narrow && tally.misses == 0 && !tally.reaches_far;
@@ -124,15 +172,24 @@ fn convincing(
     for (field, tally) in tallies {
         if let Some(call) = field.site.and_then(|site| context.call_site(site)) {
             // A small block may be an array too.
-            for place in [field.place].into_iter().chain((field.place != ANY_PLACE).then_some(ANY_PLACE)) {
-                by_call.entry((call.module, call.offset, place, field.form)).or_default().add(*tally);
+            for place in [field.place]
+                .into_iter()
+                .chain((field.place != ANY_PLACE).then_some(ANY_PLACE))
+            {
+                by_call
+                    .entry((call.module, call.offset, place, field.form))
+                    .or_default()
+                    .add(*tally);
             }
         }
     }
     // A constructor that is inlined makes several such calls, in one module and for one size.
-    let proven = by_call.into_iter().filter(|((.., form), tally)| convinces(*form, tally));
-    let proven: FxHashSet<_> =
-        proven.map(|((module, _, place, form), tally)| (module, tally.holder_size, place, form)).collect();
+    let proven = by_call
+        .into_iter()
+        .filter(|((.., form), tally)| convinces(*form, tally));
+    let proven: FxHashSet<_> = proven
+        .map(|((module, _, place, form), tally)| (module, tally.holder_size, place, form))
+        .collect();
     let is_of_proven_type = |field: &Field, tally: &Tally| {
         let call = field.site.and_then(|site| context.call_site(site));
         let has = |module, place| proven.contains(&(module, tally.holder_size, place, field.form));
@@ -142,14 +199,24 @@ fn convincing(
         let has_too_few = tally.hits < FEW_HITS && tally.misses == 0;
         convinces(field.form, tally) || has_too_few && is_of_proven_type(field, tally)
     };
-    tallies.iter().filter(has_pointers).map(|(field, _)| *field).collect()
+    tallies
+        .iter()
+        .filter(has_pointers)
+        .map(|(field, _)| *field)
+        .collect()
 }
 
 /// The unreachable blocks that the words of `range` point to.
-fn pointed_to(memory: &impl Memory, blocks: &Blocks, reach: &[Reach], range: Range<u64>) -> Vec<u32> {
+fn pointed_to(
+    memory: &impl Memory,
+    blocks: &Blocks,
+    reach: &[Reach],
+    range: Range<u64>,
+) -> Vec<u32> {
     let mut targets = Vec::new();
-    Reader::below(memory, range.end)
-        .visit(range, |_, words| targets.extend(unreachable(blocks, reach, words)));
+    Reader::below(memory, range.end).visit(range, |_, words| {
+        targets.extend(unreachable(blocks, reach, words))
+    });
     targets
 }
 
@@ -170,30 +237,54 @@ fn evidence(
     reach: &[Reach],
     context: &impl Context,
 ) -> (Vec<Hit>, Vec<u32>) {
-    let matters = |range: &&Range<u64>| !pointed_to(memory, blocks, reach, (*range).clone()).is_empty();
-    let mut dead_stack: Vec<_> = roots.below_stack_pointers.iter().filter(matters).cloned().collect();
+    let matters =
+        |range: &&Range<u64>| !pointed_to(memory, blocks, reach, (*range).clone()).is_empty();
+    let mut dead_stack: Vec<_> = roots
+        .below_stack_pointers
+        .iter()
+        .filter(matters)
+        .cloned()
+        .collect();
     dead_stack.sort_by_key(|range| range.start);
     let searcher = Search::new(memory, blocks, reach, &dead_stack);
     let (sample, sampled) = pieces(memory, blocks, roots, None);
     let mut found = Found::default();
     search(&searcher, &sample, &mut found);
 
-    let chances: [f64; FORMS] = found.idle_hits.map(|hits| (hits as f64 / sampled as f64).min(MOST_CHANCE));
+    let chances: [f64; FORMS] = found
+        .idle_hits
+        .map(|hits| (hits as f64 / sampled as f64).min(MOST_CHANCE));
     let mut leads = Leads::default();
     let mut fields = convincing(&found.tallies, &chances, context);
     for field in &fields {
-        if field.form.is_offset() { &mut leads.offsets } else { &mut leads.addresses }.insert(field.site);
+        if field.form.is_offset() {
+            &mut leads.offsets
+        } else {
+            &mut leads.addresses
+        }
+        .insert(field.site);
     }
     let sure = found.hits.iter().filter(|hit| hit.field.is_none());
-    leads.addresses.extend(sure.map(|hit| hit.holder.map(|holder| blocks.get(holder).site)));
+    leads
+        .addresses
+        .extend(sure.map(|hit| hit.holder.map(|holder| blocks.get(holder).site)));
     if !(leads.addresses.is_empty() && leads.offsets.is_empty()) {
-        search(&searcher, &pieces(memory, blocks, roots, Some(&leads)).0, &mut found);
+        search(
+            &searcher,
+            &pieces(memory, blocks, roots, Some(&leads)).0,
+            &mut found,
+        );
         fields = convincing(&found.tallies, &chances, context);
     }
-    found.hits.retain(|hit| hit.field.is_none_or(|field| fields.contains(&field)));
+    found
+        .hits
+        .retain(|hit| hit.field.is_none_or(|field| fields.contains(&field)));
 
     let suspended = dead_stack.iter().flat_map(|range| {
-        let saved = found.into_dead_stack.iter().filter(|(_, value)| range.contains(value));
+        let saved = found
+            .into_dead_stack
+            .iter()
+            .filter(|(_, value)| range.contains(value));
         let saved = saved.filter(|(place, value)| memory.is_saved_stack_pointer(*place, *value));
         let lowest = saved.map(|(_, value)| *value).min().unwrap_or(range.end);
         pointed_to(memory, blocks, reach, lowest..range.end)
@@ -203,17 +294,30 @@ fn evidence(
 }
 
 /// Hits for the blocks that requests in flight may hold. Each request holds at most one block of a site.
-fn in_flight(blocks: &Blocks, roots: &Roots, reach: &[Reach], counts: &FxHashMap<SiteId, u64>) -> Vec<Hit> {
+fn in_flight(
+    blocks: &Blocks,
+    roots: &Roots,
+    reach: &[Reach],
+    counts: &FxHashMap<SiteId, u64>,
+) -> Vec<Hit> {
     let requests = &roots.in_flight;
     let count = |index: &u32| counts[&blocks.get(*index).site];
-    let recent = unreachable(blocks, reach, &requests.recent).filter(|index| count(index) <= requests.count);
+    let recent =
+        unreachable(blocks, reach, &requests.recent).filter(|index| count(index) <= requests.count);
     // Of older requests only the number is known. A site with about as many blocks is likely theirs.
     let all = (0..blocks.len() as u32).take_while(|_| requests.has_older);
     let older = all.filter(|index| {
         reach[*index as usize] == Reach::None
             && (requests.count.div_ceil(2)..=requests.count).contains(&count(index))
     });
-    recent.chain(older).map(|target| Hit { holder: None, target, field: None }).collect()
+    recent
+        .chain(older)
+        .map(|target| Hit {
+            holder: None,
+            target,
+            field: None,
+        })
+        .collect()
 }
 
 /// The unreachable blocks that `sure` ones and the `hits` on `excused` sites lead to from what is reached.
@@ -225,7 +329,10 @@ fn closure(
 ) -> FxHashSet<u32> {
     let is_lost = |block: &u32| reach[*block as usize] == Reach::None;
     let (mut pending, mut from_lost) = (sure.to_vec(), FxHashMap::<u32, Vec<u32>>::default());
-    for hit in hits.iter().filter(|hit| excused.contains(&blocks.get(hit.target).site)) {
+    for hit in hits
+        .iter()
+        .filter(|hit| excused.contains(&blocks.get(hit.target).site))
+    {
         match hit.holder.filter(is_lost) {
             Some(holder) => from_lost.entry(holder).or_default().push(hit.target),
             None => pending.push(hit.target),
@@ -259,11 +366,14 @@ pub fn excuse(
     if !reach.contains(&Reach::None) {
         return Amount::default();
     }
-    let counts =
-        by_site(blocks, (0..blocks.len() as u32).filter(|index| reach[*index as usize] == Reach::None));
+    let counts = by_site(
+        blocks,
+        (0..blocks.len() as u32).filter(|index| reach[*index as usize] == Reach::None),
+    );
     let (mut hits, suspended) = evidence(memory, blocks, roots, reach, context);
     hits.extend(in_flight(blocks, roots, reach, &counts));
-    let mut excused: FxHashSet<SiteId> = hits.iter().map(|hit| blocks.get(hit.target).site).collect();
+    let mut excused: FxHashSet<SiteId> =
+        hits.iter().map(|hit| blocks.get(hit.target).site).collect();
     let mut held = FxHashSet::default();
     for round in 0..=MOST_ROUNDS {
         if round == MOST_ROUNDS {
@@ -272,20 +382,33 @@ pub fn excuse(
         held = closure((blocks, graph, reach), &suspended, &hits, &excused);
         // What a lost block of another site holds in this way is a part of that loss, and no sign of a second.
         let is_part_of_a_loss = |hit: &&Hit| {
-            let is_lost = |block: u32| reach[block as usize] == Reach::None && !held.contains(&block);
+            let is_lost =
+                |block: u32| reach[block as usize] == Reach::None && !held.contains(&block);
             let is_other = |holder: u32| blocks.get(holder).site != blocks.get(hit.target).site;
-            is_lost(hit.target) && hit.holder.is_some_and(|holder| is_lost(holder) && is_other(holder))
+            is_lost(hit.target)
+                && hit
+                    .holder
+                    .is_some_and(|holder| is_lost(holder) && is_other(holder))
         };
-        let parts: FxHashSet<u32> = hits.iter().filter(is_part_of_a_loss).map(|hit| hit.target).collect();
+        let parts: FxHashSet<u32> = hits
+            .iter()
+            .filter(is_part_of_a_loss)
+            .map(|hit| hit.target)
+            .collect();
         let explained = by_site(blocks, held.iter().chain(&parts).copied());
         let before = excused.len();
         excused.retain(|site| {
-            explained.get(site).is_some_and(|count| *count as f64 >= NEARLY_ALL * counts[site] as f64)
+            explained
+                .get(site)
+                .is_some_and(|count| *count as f64 >= NEARLY_ALL * counts[site] as f64)
         });
         if excused.len() == before {
             break;
         }
     }
-    held.iter().for_each(|block| reach[*block as usize] = Reach::Possible);
-    held.into_iter().map(|block| blocks.get(block).amount()).sum()
+    held.iter()
+        .for_each(|block| reach[*block as usize] = Reach::Possible);
+    held.into_iter()
+        .map(|block| blocks.get(block).amount())
+        .sum()
 }

@@ -23,10 +23,14 @@ pub struct Image {
 
 /// Tells an agent that has not started yet what to do.
 fn instruct(header: &Header, functions: &Functions, options: &Options) {
-    header.check_stacks.store(options.check_stacks.into(), Relaxed);
+    header
+        .check_stacks
+        .store(options.check_stacks.into(), Relaxed);
     header.trace.store(options.trace.into(), Relaxed);
     header.follow.store(options.follow.into(), Relaxed);
-    options.max_memory.inspect(|most| header.max_memory.store(*most, Relaxed));
+    options
+        .max_memory
+        .inspect(|most| header.max_memory.store(*most, Relaxed));
     functions.write(header);
     // An enabled service's agent has chosen already.
     if header.pid.load(Acquire) == 0 {
@@ -35,10 +39,26 @@ fn instruct(header: &Header, functions: &Functions, options: &Options) {
 }
 
 impl Image {
-    pub fn new(program: Program, shared: SharedLedger, functions: Arc<Functions>, options: &Options) -> Self {
+    pub fn new(
+        program: Program,
+        shared: SharedLedger,
+        functions: Arc<Functions>,
+        options: &Options,
+    ) -> Self {
         instruct(shared.ledger().header(), &functions, options);
-        shared.ledger().header().uncaught.fetch_or(os::uncaught_signals(&program), Relaxed);
-        Image { program, shared, functions, late: false, libraries: Libraries::default(), doorbell: None }
+        shared
+            .ledger()
+            .header()
+            .uncaught
+            .fetch_or(os::uncaught_signals(&program), Relaxed);
+        Image {
+            program,
+            shared,
+            functions,
+            late: false,
+            libraries: Libraries::default(),
+            doorbell: None,
+        }
     }
 
     /// Puts the agent into a running process, or takes over the ledger that its own agent has made.
@@ -59,13 +79,32 @@ impl Image {
             Functions::write_all(&allocators, header);
         };
         let shared = os::inject(pid, options.agents, program.platform, &prepare)?;
-        Ok(Image { program, shared, functions, late: true, libraries, doorbell: None })
+        Ok(Image {
+            program,
+            shared,
+            functions,
+            late: true,
+            libraries,
+            doorbell: None,
+        })
     }
 
     /// One whose agent an earlier recorder has instructed.
-    pub fn resumed(program: Program, shared: SharedLedger, functions: Arc<Functions>, late: bool) -> Self {
+    pub fn resumed(
+        program: Program,
+        shared: SharedLedger,
+        functions: Arc<Functions>,
+        late: bool,
+    ) -> Self {
         shared.ledger().header().abandoned.store(0, Release);
-        Image { program, shared, functions, late, libraries: Libraries::default(), doorbell: None }
+        Image {
+            program,
+            shared,
+            functions,
+            late,
+            libraries: Libraries::default(),
+            doorbell: None,
+        }
     }
 
     /// Has the agent's requests wake the recorder. This starts a thread, so it waits for the first fork.
@@ -98,12 +137,13 @@ impl Image {
             .or((header.layout.own_allocator.load(Relaxed) != 0).then_some("malloc"));
         let unhooked =
             own.filter(|_| !header.layout.is_fork() && !self.functions.is_allocator_hooked(header));
-        let [equal, different] =
-            [&header.counts.stacks_equal, &header.counts.stacks_different].map(|count| count.load(Relaxed));
+        let [equal, different] = [&header.counts.stacks_equal, &header.counts.stacks_different]
+            .map(|count| count.load(Relaxed));
         let spots = [
             unhooked.map(|function| blind::own_allocator(name, function)),
             self.late.then(blind::older_blocks),
-            (!self.late && header.layout.late.load(Relaxed) != 0).then(|| blind::started_late(name)),
+            (!self.late && header.layout.late.load(Relaxed) != 0)
+                .then(|| blind::started_late(name)),
             (header.check_stacks.load(Relaxed) != 0).then(|| blind::stack_check(equal, different)),
         ];
         spots.into_iter().flatten()

@@ -45,11 +45,24 @@ fn welcome_back(mailbox: &Mailbox) {
 
 impl Member {
     pub fn new(pid: u32, target: Target, watch: Watch, server: Option<control::Server>) -> Self {
-        Member { pid, watch, server, end: None, is_original: true, target, last_request: Instant::now() }
+        Member {
+            pid,
+            watch,
+            server,
+            end: None,
+            is_original: true,
+            target,
+            last_request: Instant::now(),
+        }
     }
 
     /// Notices the process's end, or answers its request.
-    pub fn attend(&mut self, context: &mut Context, writer: &mut Writer, observer: &impl Observer) -> News {
+    pub fn attend(
+        &mut self,
+        context: &mut Context,
+        writer: &mut Writer,
+        observer: &impl Observer,
+    ) -> News {
         loop {
             self.end = match &mut self.target {
                 Target::Child(child) => child.poll(),
@@ -65,13 +78,20 @@ impl Member {
         if mailbox.absent.load(Acquire) != 0 {
             welcome_back(mailbox);
         }
-        let Some(request) = mailbox.pending().filter(|_| self.end.is_none()) else { return News::default() };
-        let news = self.answer(request, context, writer, observer).unwrap_or_else(|spot| {
-            writer.push(Entry::BlindSpot(spot));
-            // The process goes on, and must not be let go as if it still had the agent.
-            let is_own = request == Request::Exec && self.child_that_asks().is_none();
-            News { born: None, cancelled: (is_own && self.watch.descent.is_some()).then_some(self.pid) }
-        });
+        let Some(request) = mailbox.pending().filter(|_| self.end.is_none()) else {
+            return News::default();
+        };
+        let news = self
+            .answer(request, context, writer, observer)
+            .unwrap_or_else(|spot| {
+                writer.push(Entry::BlindSpot(spot));
+                // The process goes on, and must not be let go as if it still had the agent.
+                let is_own = request == Request::Exec && self.child_that_asks().is_none();
+                News {
+                    born: None,
+                    cancelled: (is_own && self.watch.descent.is_some()).then_some(self.pid),
+                }
+            });
         mailbox.finish(request);
         os::wake(&mailbox.request);
         self.last_request = Instant::now();
@@ -80,7 +100,8 @@ impl Member {
 
     fn child_that_asks(&self) -> Option<u32> {
         let header = self.watch.image.header();
-        Some(header.mailbox.process.load(Relaxed)).filter(|asker| *asker != header.pid.load(Relaxed))
+        Some(header.mailbox.process.load(Relaxed))
+            .filter(|asker| *asker != header.pid.load(Relaxed))
     }
 
     fn answer(
@@ -97,30 +118,55 @@ impl Member {
             (Request::Shedding, _) => self.watch.scan_before_shedding(context, writer),
             (Request::Libraries, _) => self.watch.list_allocators(context),
             // An attached process's end tells of its `exec`, which may yet fail.
-            (Request::Exec, None) if context.attached && self.watch.descent.is_none() => mailbox.text.set([]),
+            (Request::Exec, None) if context.attached && self.watch.descent.is_none() => {
+                mailbox.text.set([])
+            }
             (Request::Exec, None) => {
                 let next = context.follower.successor(self.pid, mailbox)?;
-                self.watch.next = next.map(|(program, shared)| context.image(program, shared).listen());
+                self.watch.next =
+                    next.map(|(program, shared)| context.image(program, shared).listen());
             }
             (Request::ExecFailed, None) => self.watch.next = None,
-            (Request::ExecFailed, Some(_)) => news.cancelled = Some(os::asking_child(self.pid, mailbox)),
+            (Request::ExecFailed, Some(_)) => {
+                news.cancelled = Some(os::asking_child(self.pid, mailbox))
+            }
             (Request::Exec | Request::Spawned | Request::Forked, _) => {
                 let forked = (request == Request::Forked).then_some(&self.watch.image.program);
                 let spawned = context.follower.follow(self.pid, forked, mailbox);
                 self.watch.has_followed = true;
-                news.born =
-                    spawned?.map(|spawned| self.adopt(spawned, request == Request::Forked, context, writer));
+                news.born = spawned?.map(|spawned| {
+                    self.adopt(spawned, request == Request::Forked, context, writer)
+                });
             }
         }
         Ok(news)
     }
 
-    fn adopt(&mut self, spawned: Spawned, is_fork: bool, context: &mut Context, writer: &Writer) -> Member {
-        let (Spawned { pid, program, shared, process }, parent) = (spawned, &mut self.watch);
+    fn adopt(
+        &mut self,
+        spawned: Spawned,
+        is_fork: bool,
+        context: &mut Context,
+        writer: &Writer,
+    ) -> Member {
+        let (
+            Spawned {
+                pid,
+                program,
+                shared,
+                process,
+            },
+            parent,
+        ) = (spawned, &mut self.watch);
         let (command, mut image) = match is_fork {
             true => (
                 parent.command(writer).to_vec(),
-                Image::new(program, shared, parent.image.functions.clone(), &context.options),
+                Image::new(
+                    program,
+                    shared,
+                    parent.image.functions.clone(),
+                    &context.options,
+                ),
             ),
             false => (
                 os::first_command_line(pid).unwrap_or_else(|| program.command()),
@@ -128,12 +174,19 @@ impl Member {
             ),
         };
         image.late = is_fork && parent.image.late;
-        let mut watch = Watch::new(image, command, pid, Some(parent.descent_of_child(is_fork)), context);
+        let mut watch = Watch::new(
+            image,
+            command,
+            pid,
+            Some(parent.descent_of_child(is_fork)),
+            context,
+        );
         if is_fork {
             watch.recorder.inherit(&mut parent.recorder);
             let (own, parents) = (watch.image.header(), parent.image.header());
             own.interval.store(parents.interval.load(Relaxed), Relaxed);
-            own.interval_adapts.store(parents.interval_adapts.load(Relaxed), Relaxed);
+            own.interval_adapts
+                .store(parents.interval_adapts.load(Relaxed), Relaxed);
         }
         Member {
             is_original: self.is_original && is_fork,
@@ -143,7 +196,9 @@ impl Member {
 
     /// Does the routine work, and returns how long that may now wait.
     pub fn poll(&mut self, context: &mut Context, writer: &mut Writer) -> Duration {
-        context.questions.serve(self.pid, self.watch.image.shared.ledger());
+        context
+            .questions
+            .serve(self.pid, self.watch.image.shared.ledger());
         let was_listed = self.watch.is_listed();
         // An exit or an `exec` follows a request at once, and neither rings the bell.
         let soon = self.last_request.elapsed() / 2 + Duration::from_micros(500);
@@ -151,7 +206,11 @@ impl Member {
         if !was_listed && self.watch.is_listed() && self.server.is_none() {
             self.server = control::Server::claim(self.pid).ok();
         }
-        if self.watch.descent.is_none() { rest.min(soon) } else { rest }
+        if self.watch.descent.is_none() {
+            rest.min(soon)
+        } else {
+            rest
+        }
     }
 
     /// Completes its part of the recording, and returns how it ended.

@@ -121,17 +121,36 @@ impl Session {
     }
 
     /// The same for a `program` that is not the command's first word.
-    pub fn start_as(program: &OsStr, command: &[OsString], options: Options) -> Result<Self, LaunchError> {
-        let program = Program::find(program)?.with_arguments(&command[1..]).served_by(options.agents);
+    pub fn start_as(
+        program: &OsStr,
+        command: &[OsString],
+        options: Options,
+    ) -> Result<Self, LaunchError> {
+        let program = Program::find(program)?
+            .with_arguments(&command[1..])
+            .served_by(options.agents);
         let mut roster = Roster::default();
         let functions = roster.functions(&program, &options);
-        let first =
-            Image::new(program, SharedLedger::create().map_err(LaunchError::Setup)?, functions, &options);
+        let first = Image::new(
+            program,
+            SharedLedger::create().map_err(LaunchError::Setup)?,
+            functions,
+            &options,
+        );
         let agent = Agent::unpack(options.agents, first.program.platform, options.check_stacks)
             .map_err(LaunchError::Setup)?;
-        let child = Child::spawn(&first.program, command, first.ledger().map(|ledger| (&agent, ledger)))?;
-        let (pid, command) =
-            (child.pid(), command.iter().map(|word| word.to_string_lossy().into_owned()).collect());
+        let child = Child::spawn(
+            &first.program,
+            command,
+            first.ledger().map(|ledger| (&agent, ledger)),
+        )?;
+        let (pid, command) = (
+            child.pid(),
+            command
+                .iter()
+                .map(|word| word.to_string_lossy().into_owned())
+                .collect(),
+        );
         let follower = Follower::new(pid, options.agents, Some(agent));
         let context = Context::new(options, false, follower, roster);
         Ok(Session {
@@ -180,8 +199,21 @@ impl Session {
 
     /// Records until the process ends. A process that was attached to is also let go after
     /// `duration`, on Ctrl-C, or when `unbury detach` asks.
-    pub fn record(self, writer: &mut Writer, duration: Option<Duration>, observer: &impl Observer) -> End {
-        let Session { mut context, target, pid, first, command, server, is_resumed } = self;
+    pub fn record(
+        self,
+        writer: &mut Writer,
+        duration: Option<Duration>,
+        observer: &impl Observer,
+    ) -> End {
+        let Session {
+            mut context,
+            target,
+            pid,
+            first,
+            command,
+            server,
+            is_resumed,
+        } = self;
         let mut watch = Watch::new(first, command, pid, None, &mut context);
         let mut descendants = Vec::new();
         writer.push(Entry::Host(os::host_name()));
@@ -193,13 +225,27 @@ impl Session {
         watch.list(writer);
         let mut members = vec![Member::new(pid, target, watch, server)];
         members.extend(descendants);
-        Family { members, workers, context, writer, observer }.record(duration)
+        Family {
+            members,
+            workers,
+            context,
+            writer,
+            observer,
+        }
+        .record(duration)
     }
 }
 
 /// Runs a program without the agent, and waits for its end.
 pub fn run_untracked(program: &OsStr, command: &[OsString]) -> Result<End, LaunchError> {
-    let mut child = Child::spawn(&Program { obstacle: None, ..Program::find(program)? }, command, None)?;
+    let mut child = Child::spawn(
+        &Program {
+            obstacle: None,
+            ..Program::find(program)?
+        },
+        command,
+        None,
+    )?;
     loop {
         match child.poll() {
             Some(end) => return Ok(end),

@@ -21,7 +21,8 @@ const NEAR_LIMIT: u64 = 8;
 
 /// Whether a scan of so many blocks would hold up a process of this age noticeably.
 pub fn is_costly(blocks: u64, age: Duration) -> bool {
-    Duration::from_nanos(blocks.saturating_mul(NANOSECONDS_PER_BLOCK)) > (age / SHARE).max(SHORTEST_LOOK / 4)
+    Duration::from_nanos(blocks.saturating_mul(NANOSECONDS_PER_BLOCK))
+        > (age / SHARE).max(SHORTEST_LOOK / 4)
 }
 
 #[derive(Default)]
@@ -39,13 +40,26 @@ impl Policy {
         shows_growth: fn(&Process) -> bool,
     ) -> bool {
         let age = Duration::from_nanos(process.timeline.duration());
-        let bytes = process.timeline.ticks().last().and_then(|tick| tick.private_bytes).unwrap_or(0);
+        let bytes = process
+            .timeline
+            .ticks()
+            .last()
+            .and_then(|tick| tick.private_bytes)
+            .unwrap_or(0);
         let cost = Duration::from_nanos(
-            live_blocks.saturating_mul(NANOSECONDS_PER_BLOCK).saturating_add(bytes / BYTES_PER_NANOSECOND),
+            live_blocks
+                .saturating_mul(NANOSECONDS_PER_BLOCK)
+                .saturating_add(bytes / BYTES_PER_NANOSECOND),
         );
-        let share = if process.intervals.is_empty() { SHARE } else { SAMPLED_SHARE };
+        let share = if process.intervals.is_empty() {
+            SHARE
+        } else {
+            SAMPLED_SHARE
+        };
         let urgent = !self.scanned_near_limit
-            && process.limit.is_some_and(|limit| limit.available < limit.total / NEAR_LIMIT);
+            && process
+                .limit
+                .is_some_and(|limit| limit.available < limit.total / NEAR_LIMIT);
         if age < self.next_look.max(SHORTEST_LOOK)
             || !(urgent || age >= self.next_scan.max(cost.saturating_mul(share)))
         {

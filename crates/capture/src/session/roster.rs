@@ -52,11 +52,23 @@ impl Roster {
             // A server's workers are what it is watched for.
             return is_fork && program.is_shell;
         }
-        *self.runs.entry(program.binary.clone()).and_modify(|runs| *runs += 1).or_default() >= CHECKED_RUNS
+        *self
+            .runs
+            .entry(program.binary.clone())
+            .and_modify(|runs| *runs += 1)
+            .or_default()
+            >= CHECKED_RUNS
     }
 
     pub fn functions(&mut self, program: &Program, options: &super::Options) -> Arc<Functions> {
-        let key = (program.binary.clone(), program.binary.metadata().and_then(|file| file.modified()).ok());
+        let key = (
+            program.binary.clone(),
+            program
+                .binary
+                .metadata()
+                .and_then(|file| file.modified())
+                .ok(),
+        );
         self.functions
             .entry(key)
             .or_insert_with(|| {
@@ -69,7 +81,11 @@ impl Roster {
     pub fn allocators(&mut self, libraries: Vec<Library>) -> Vec<(Library, Arc<Functions>)> {
         let with_functions = |library: Library| {
             let read = || Functions::of_library(&library).into();
-            let functions = self.in_libraries.entry(library.build).or_insert_with(read).clone();
+            let functions = self
+                .in_libraries
+                .entry(library.build)
+                .or_insert_with(read)
+                .clone();
             (library, functions)
         };
         libraries.into_iter().map(with_functions).collect()
@@ -78,7 +94,9 @@ impl Roster {
     /// Counts a descendant that is not listed. `unchecked` is its name if it was not scanned either.
     pub fn pass_over(&mut self, unchecked: Option<String>) {
         self.unlisted += 1;
-        unchecked.into_iter().for_each(|name| *self.unchecked.entry(name).or_default() += 1);
+        unchecked
+            .into_iter()
+            .for_each(|name| *self.unchecked.entry(name).or_default() += 1);
     }
 
     /// One process that has the pool is enough.
@@ -93,8 +111,13 @@ impl Roster {
         if self.unlisted > 0 {
             writer.push(Entry::Unlisted(self.unlisted));
         }
-        let pool = self.pool.clone().and_then(|outcome| outcome.unwrap_or_else(Some));
+        let pool = self
+            .pool
+            .clone()
+            .and_then(|outcome| outcome.unwrap_or_else(Some));
         let unchecked = (!self.unchecked.is_empty()).then(|| blind::short_runs(&self.unchecked));
-        pool.into_iter().chain(unchecked).for_each(|spot| writer.push(Entry::BlindSpot(spot)));
+        pool.into_iter()
+            .chain(unchecked)
+            .for_each(|spot| writer.push(Entry::BlindSpot(spot)));
     }
 }

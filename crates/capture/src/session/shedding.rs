@@ -26,8 +26,18 @@ pub struct Shedding {
 
 impl Shedding {
     pub fn new(pid: u32, is_descendant: bool) -> Self {
-        let (rest, first) = if is_descendant { (SELDOM, FIRST_LOOK) } else { (OFTEN, Duration::ZERO) };
-        Shedding { pid, rest, next_look: Instant::now() + first, group: None, limits: None }
+        let (rest, first) = if is_descendant {
+            (SELDOM, FIRST_LOOK)
+        } else {
+            (OFTEN, Duration::ZERO)
+        };
+        Shedding {
+            pid,
+            rest,
+            next_look: Instant::now() + first,
+            group: None,
+            limits: None,
+        }
     }
 
     /// How long the next call may wait. `None` if the process's group has no room for the agent.
@@ -57,7 +67,12 @@ impl Shedding {
         std::thread::sleep(AGENTS_TIME);
         // A program can fill memory that it has already without calling any hook.
         let limit = ledger::Limit::ControlGroup as u32;
-        if header.limits.shed_for.compare_exchange(0, limit, SeqCst, Relaxed).is_ok() {
+        if header
+            .limits
+            .shed_for
+            .compare_exchange(0, limit, SeqCst, Relaxed)
+            .is_ok()
+        {
             let _ = os::eject(self.pid);
         }
     }

@@ -37,14 +37,28 @@ fn adopt(
     let program = os::check_attachable(pid).ok()?;
     let foreign = Foreign::open(pid).ok()?;
     let functions = roster.functions(&program, options);
-    Some((Image::resumed(program, orphan.adopt()?, functions, process.identity.attached), foreign))
+    Some((
+        Image::resumed(
+            program,
+            orphan.adopt()?,
+            functions,
+            process.identity.attached,
+        ),
+        foreign,
+    ))
 }
 
 impl Session {
     /// Lets a later recorder go on in this file, should this one be killed.
     pub fn allow_successor(&self, file: &Path) {
-        let path = std::path::absolute(file).unwrap_or_default().into_os_string();
-        self.first.header().succession.file.set(path.into_encoded_bytes());
+        let path = std::path::absolute(file)
+            .unwrap_or_default()
+            .into_os_string();
+        self.first
+            .header()
+            .succession
+            .file
+            .set(path.into_encoded_bytes());
     }
 
     /// Takes the place of a killed recorder. Returns its recording, to be passed to [`Session::record`],
@@ -52,20 +66,31 @@ impl Session {
     pub fn resume(pid: u32, options: Options) -> Option<(Self, Recording, PathBuf)> {
         let path = orphaned_file(pid)?;
         let mut recording = recording::file::read(BufReader::new(File::open(&path).ok()?)).ok()?;
-        let process =
-            recording.processes.first().filter(|first| first.identity.pid == pid && first.end.is_none())?;
+        let process = recording
+            .processes
+            .first()
+            .filter(|first| first.identity.pid == pid && first.end.is_none())?;
         let orphan = orphan_of(process)?;
         // Of two that came at once, only one gets this.
         let server = control::Server::claim(pid).ok()?;
         let mut roster = Roster::default();
         let (first, foreign) = adopt(orphan, process, &mut roster, &options)?;
         let command = process.identity.command.clone();
-        recording.apply(Entry::BlindSpot(blind::recorder_replaced())).ok()?;
+        recording
+            .apply(Entry::BlindSpot(blind::recorder_replaced()))
+            .ok()?;
         let follower = Follower::new(pid, options.agents, None);
         let context = Context::new(options, true, follower, roster);
         let target = Target::Foreign(foreign);
-        let session =
-            Session { context, target, pid, first, command, server: Some(server), is_resumed: true };
+        let session = Session {
+            context,
+            target,
+            pid,
+            first,
+            command,
+            server: Some(server),
+            is_resumed: true,
+        };
         Some((session, recording, path))
     }
 }
@@ -89,12 +114,26 @@ pub fn resume_descendants(context: &mut Context, writer: &mut Writer) -> Vec<Mem
         let pid = process.identity.pid;
         let parent = process.parent.unwrap_or(0) as usize;
         // How many blocks it inherited only decides how often it is scanned.
-        let descent = Descent { parent, inherited: process.role.is_fork.then_some(0) };
+        let descent = Descent {
+            parent,
+            inherited: process.role.is_fork.then_some(0),
+        };
         let is_original = process.role.is_fork;
-        let mut watch = Watch::new(image, process.identity.command.clone(), pid, Some(descent), context);
+        let mut watch = Watch::new(
+            image,
+            process.identity.command.clone(),
+            pid,
+            Some(descent),
+            context,
+        );
         watch.resume(index, writer);
         let server = control::Server::claim(pid).ok();
-        let mut member = Member::new(pid, Target::Foreign(foreign.into_descendant()), watch, server);
+        let mut member = Member::new(
+            pid,
+            Target::Foreign(foreign.into_descendant()),
+            watch,
+            server,
+        );
         member.is_original = is_original;
         members.push(member);
     }

@@ -67,17 +67,30 @@ impl Watch {
         descent: Option<Descent>,
         context: &mut Context,
     ) -> Self {
-        let began = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+        let began = SystemTime::UNIX_EPOCH
+            .elapsed()
+            .unwrap_or_default()
+            .as_nanos() as u64;
         let command = image.program.own_words(command);
-        let identity =
-            Identity { pid, command, began, is_shell: image.program.is_shell, attached: image.late };
-        let is_routine = descent
-            .is_some_and(|descent| context.roster.is_routine(&image.program, descent.inherited.is_some()));
+        let identity = Identity {
+            pid,
+            command,
+            began,
+            is_shell: image.program.is_shell,
+            attached: image.late,
+        };
+        let is_routine = descent.is_some_and(|descent| {
+            context
+                .roster
+                .is_routine(&image.program, descent.inherited.is_some())
+        });
         if descent.is_some() && !context.options.trace && (is_routine || image.program.is_systems) {
             image.header().events_ended.store(1, Relaxed);
         }
-        let (is_child, known) =
-            (descent.is_none() && !context.attached, descent.map(|_| context.known.clone()));
+        let (is_child, known) = (
+            descent.is_none() && !context.attached,
+            descent.map(|_| context.known.clone()),
+        );
         let mut recorder = Recorder::new(image.shared.clone(), pid, is_child, known);
         *recorder.libraries() = std::mem::take(&mut image.libraries);
         Watch {
@@ -106,17 +119,26 @@ impl Watch {
 
     /// Adds the process to the recording, unless it is there.
     pub fn list(&mut self, writer: &mut Writer) {
-        let Some(mut identity) = self.young.take() else { return };
+        let Some(mut identity) = self.young.take() else {
+            return;
+        };
         // A forked child's own title would hide which program it is.
         if self.descent.is_some() && self.inherited().is_none() && self.image.agent_started() {
-            identity.command =
-                self.image.program.own_words(os::command_line(self.pid).unwrap_or(identity.command));
+            identity.command = self
+                .image
+                .program
+                .own_words(os::command_line(self.pid).unwrap_or(identity.command));
         }
         self.recorder.begin(identity, writer);
-        let role = Role { is_fork: self.inherited().is_some(), is_systems: self.image.program.is_systems };
+        let role = Role {
+            is_fork: self.inherited().is_some(),
+            is_systems: self.image.program.is_systems,
+        };
         writer.update(self.recorder.process, Update::Role(role));
         match self.descent {
-            Some(descent) => writer.update(self.recorder.process, Update::Parent(descent.parent as u32)),
+            Some(descent) => {
+                writer.update(self.recorder.process, Update::Parent(descent.parent as u32))
+            }
             None => writer.flush(),
         }
     }
@@ -162,7 +184,10 @@ impl Watch {
         // The libraries that the kernel shows are then the emulator's.
         if self.image.program.guest.is_none() {
             let header = self.image.header();
-            let new = self.recorder.libraries().take_new(self.pid, Some(header.layout.libc.get().start));
+            let new = self
+                .recorder
+                .libraries()
+                .take_new(self.pid, Some(header.layout.libc.get().start));
             Functions::write_all(&context.roster.allocators(new), header);
         }
     }
@@ -188,16 +213,25 @@ impl Watch {
 
     /// Moves on to the next program if the process has, and says whether it did.
     pub fn follow_exec(&mut self, ended: bool, context: &mut Context, writer: &mut Writer) -> bool {
-        let Some(next) = self.next.take_if(|next| next.agent_started() || ended) else { return false };
+        let Some(next) = self.next.take_if(|next| next.agent_started() || ended) else {
+            return false;
+        };
         if self.is_listed() {
             self.recorder.end_tick(writer);
             self.recorder.note_blind_spots(writer);
             writer.update(self.recorder.process, Update::End(End::Replaced));
         }
         let command = os::command_line(self.pid).unwrap_or_else(|| next.program.command());
-        let descent = self.descent.map(|descent| Descent { inherited: None, ..descent });
+        let descent = self.descent.map(|descent| Descent {
+            inherited: None,
+            ..descent
+        });
         let (has_followed, has_unseen) = (self.has_followed, self.has_unseen_children());
-        *self = Watch { has_followed, has_unseen, ..Watch::new(next, command, self.pid, descent, context) };
+        *self = Watch {
+            has_followed,
+            has_unseen,
+            ..Watch::new(next, command, self.pid, descent, context)
+        };
         if descent.is_none() {
             self.list(writer);
         }
@@ -221,16 +255,25 @@ impl Watch {
         }
         let shared = self.image.shared.clone();
         let header = shared.ledger().header();
-        self.shedding.poll(header, &mut context.groups).unwrap_or_else(|| {
-            self.list(writer);
-            self.shedding.shed(header, || self.recorder.end_tick(writer));
-            Duration::ZERO
-        })
+        self.shedding
+            .poll(header, &mut context.groups)
+            .unwrap_or_else(|| {
+                self.list(writer);
+                self.shedding
+                    .shed(header, || self.recorder.end_tick(writer));
+                Duration::ZERO
+            })
     }
 
     /// Ends the record of the heap if the agent has shed its tracking. Later ticks would read as a levelling off.
     fn notice_shedding(&mut self, writer: &mut Writer) {
-        if let Some(limit) = self.image.header().limits.shed().filter(|_| self.state == State::Tracking) {
+        if let Some(limit) = self
+            .image
+            .header()
+            .limits
+            .shed()
+            .filter(|_| self.state == State::Tracking)
+        {
             self.list(writer);
             self.recorder.end_tick(writer);
             writer.flush();
@@ -261,7 +304,9 @@ impl Watch {
         let blocks = self.recorder.live_blocks() + self.inherited().unwrap_or(0);
         if context.options.scan_live
             && self.can_scan()
-            && self.policy.wants_scan(process, blocks, context.options.shows_growth)
+            && self
+                .policy
+                .wants_scan(process, blocks, context.options.shows_growth)
         {
             // If this fails, so will the last scan, which gives the reason.
             let _ = self.recorder.scan(When::Live, writer);
@@ -271,7 +316,12 @@ impl Watch {
     }
 
     /// Scans a process that is about to end, if it is worth that.
-    pub fn exiting(&mut self, context: &mut Context, writer: &mut Writer, observer: &impl Observer) {
+    pub fn exiting(
+        &mut self,
+        context: &mut Context,
+        writer: &mut Writer,
+        observer: &impl Observer,
+    ) {
         if self.state != State::Tracking {
             return;
         }
@@ -279,13 +329,20 @@ impl Watch {
         // A signal may have come on the way to an `exec`.
         self.next = None;
         let thread = self.image.header().mailbox.owner.load(Relaxed);
-        let is_costly =
-            self.inherited().is_some_and(|blocks| policy::is_costly(blocks, self.since.elapsed()));
+        let is_costly = self
+            .inherited()
+            .is_some_and(|blocks| policy::is_costly(blocks, self.since.elapsed()));
         if !self.is_listed() {
-            if self.is_routine && !self.recorder.has_own_code() || is_costly && !roster::has_room(writer) {
+            if self.is_routine && !self.recorder.has_own_code()
+                || is_costly && !roster::has_room(writer)
+            {
                 return self.unscanned = Some(String::new());
             }
-            if !roster::has_room(writer) && self.recorder.is_clean(When::Exit { thread, with_holders: false })
+            if !roster::has_room(writer)
+                && self.recorder.is_clean(When::Exit {
+                    thread,
+                    with_holders: false,
+                })
             {
                 return;
             }
@@ -298,8 +355,17 @@ impl Watch {
         self.recorder.note_output(writer);
         let with_holders = context.options.holders_at_exit
             || context.options.scan_live
-                && (context.options.shows_growth)(&writer.recording().processes[self.recorder.process]);
-        self.scan_aloud(When::Exit { thread, with_holders }, writer, observer);
+                && (context.options.shows_growth)(
+                    &writer.recording().processes[self.recorder.process],
+                );
+        self.scan_aloud(
+            When::Exit {
+                thread,
+                with_holders,
+            },
+            writer,
+            observer,
+        );
         observer.exiting(writer);
     }
 
@@ -351,18 +417,33 @@ impl Watch {
         }
         // No request can be answered from here on, and a thread may be waiting for one.
         self.image.header().abandoned.store(1, Relaxed);
-        let error = (self.can_scan() || self.has_shed()).then(|| os::eject(self.pid).err()).flatten();
+        let error = (self.can_scan() || self.has_shed())
+            .then(|| os::eject(self.pid).err())
+            .flatten();
         match &error {
-            Some(why) if self.is_listed() => writer.push(Entry::BlindSpot(blind::still_hooked(why))),
+            Some(why) if self.is_listed() => {
+                writer.push(Entry::BlindSpot(blind::still_hooked(why)))
+            }
             _ if self.has_shed() => {}
             _ => self.state = State::Detached,
         }
         error
     }
 
-    pub fn finish(mut self, end: &End, had_children: bool, context: &mut Context, writer: &mut Writer) {
-        if context.options.pool.is_some() && self.image.agent_started() && self.inherited().is_none() {
-            context.roster.note_pool(self.image.functions.pool(self.image.header()));
+    pub fn finish(
+        mut self,
+        end: &End,
+        had_children: bool,
+        context: &mut Context,
+        writer: &mut Writer,
+    ) {
+        if context.options.pool.is_some()
+            && self.image.agent_started()
+            && self.inherited().is_none()
+        {
+            context
+                .roster
+                .note_pool(self.image.functions.pool(self.image.header()));
         }
         self.notice_shedding(writer);
         let is_checked = self.state == State::Exiting && self.unscanned.is_none();
@@ -370,7 +451,9 @@ impl Watch {
             && (self.is_routine || self.state == State::Exiting)
             && !self.has_unseen_children()
         {
-            return context.roster.pass_over((!is_checked).then(|| self.image.program.name()));
+            return context
+                .roster
+                .pass_over((!is_checked).then(|| self.image.program.name()));
         }
         self.list(writer);
         if self.has_more_ticks() {
@@ -381,9 +464,18 @@ impl Watch {
         if *end == End::Replaced {
             writer.push(Entry::BlindSpot(blind::replaced()));
         }
-        let end = if *end == End::Replaced { &End::Running } else { end };
+        let end = if *end == End::Replaced {
+            &End::Running
+        } else {
+            end
+        };
         let is_unborn = self.image.header().unborn.load(Relaxed) != 0 && *end != End::Running;
-        self.conclude(end, had_children && !self.has_followed || is_unborn, context, writer);
+        self.conclude(
+            end,
+            had_children && !self.has_followed || is_unborn,
+            context,
+            writer,
+        );
     }
 
     fn conclude(&self, end: &End, had_children: bool, context: &Context, writer: &mut Writer) {
@@ -400,24 +492,38 @@ impl Watch {
             spots.iter_mut().for_each(|spot| spot.severe = false);
         }
         if had_children || self.has_unseen_children() {
-            spots.push(blind::children(name, program.is_shell, context.options.follow));
+            spots.push(blind::children(
+                name,
+                program.is_shell,
+                context.options.follow,
+            ));
         }
-        spots.into_iter().for_each(|spot| writer.push(Entry::BlindSpot(spot)));
+        spots
+            .into_iter()
+            .for_each(|spot| writer.push(Entry::BlindSpot(spot)));
         writer.update(self.recorder.process, Update::End(end.clone()));
     }
 
     fn blind_spots(&self, name: &str, end: &End, ever_scanned: bool) -> Vec<BlindSpot> {
         if !self.image.agent_started() {
-            return vec![self.image.program.obstacle.clone().unwrap_or_else(|| blind::agent_missing(name))];
+            return vec![
+                self.image
+                    .program
+                    .obstacle
+                    .clone()
+                    .unwrap_or_else(|| blind::agent_missing(name)),
+            ];
         }
         let was_left_waiting = self.image.header().counts.unanswered.load(Relaxed) > 0;
         let unscanned = match (self.state, end) {
             (State::Shed(_), _) => None,
             _ if self.is_sandboxed() => Some(blind::SANDBOXED.into()),
-            (State::Exiting, _) | (_, End::Running) => self.unscanned.clone().filter(|why| !why.is_empty()),
-            (State::Detached, _) => {
-                Some(format!("`unbury detach` stopped the tracking before {name} ended."))
+            (State::Exiting, _) | (_, End::Running) => {
+                self.unscanned.clone().filter(|why| !why.is_empty())
             }
+            (State::Detached, _) => Some(format!(
+                "`unbury detach` stopped the tracking before {name} ended."
+            )),
             (_, End::Signaled { name: signal, .. }) => Some(format!(
                 "{signal} killed {name} first. Let it exit by itself, or ask `unbury report PID` while it runs."
             )),
@@ -426,15 +532,29 @@ impl Watch {
         };
         let was_killed =
             matches!(end, End::Signaled { name, .. } if name == "SIGKILL") || *end == End::Vanished;
-        let was_starved = || self.kills_before.is_some() && os::out_of_memory_kills() > self.kills_before;
+        let was_starved =
+            || self.kills_before.is_some() && os::out_of_memory_kills() > self.kills_before;
         let spots = [
-            unscanned
-                .map(|why| if ever_scanned { blind::scan_outdated(&why) } else { blind::not_scanned(&why) }),
+            unscanned.map(|why| {
+                if ever_scanned {
+                    blind::scan_outdated(&why)
+                } else {
+                    blind::not_scanned(&why)
+                }
+            }),
             (was_killed && was_starved()).then(|| blind::out_of_memory(name)),
             self.recorder.trace_gap(),
             was_left_waiting.then(|| blind::unanswered(name)),
-            if let State::Shed(limit) = self.state { Some(blind::shed(name, limit)) } else { None },
+            if let State::Shed(limit) = self.state {
+                Some(blind::shed(name, limit))
+            } else {
+                None
+            },
         ];
-        spots.into_iter().flatten().chain(self.image.blind_spots(name)).collect()
+        spots
+            .into_iter()
+            .flatten()
+            .chain(self.image.blind_spots(name))
+            .collect()
     }
 }

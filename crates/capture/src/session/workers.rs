@@ -27,13 +27,27 @@ pub struct Workers {
     others: Vec<u32>,
 }
 
-fn take_in(pid: u32, parent: usize, context: &mut Context, writer: &mut Writer) -> Result<Member, String> {
+fn take_in(
+    pid: u32,
+    parent: usize,
+    context: &mut Context,
+    writer: &mut Writer,
+) -> Result<Member, String> {
     let program = os::check_attachable(pid)?;
     let server = control::Server::claim(pid).map_err(|_| "another unbury tracks it")?;
     let process = Target::Foreign(Foreign::open(pid)?.into_descendant());
     let command = os::command_line(pid).unwrap_or_else(|| program.command());
     let image = Image::attached(pid, program, &mut context.roster, &context.options)?;
-    let mut watch = Watch::new(image, command, pid, Some(Descent { parent, inherited: None }), context);
+    let mut watch = Watch::new(
+        image,
+        command,
+        pid,
+        Some(Descent {
+            parent,
+            inherited: None,
+        }),
+        context,
+    );
     watch.list(writer);
     Ok(Member::new(pid, process, watch, Some(server)))
 }
@@ -52,7 +66,10 @@ impl Workers {
     fn list(&mut self, follows: bool) {
         self.listings += 1;
         let descendants = targets::descendants(self.server, &os::parents());
-        for (pid, parent) in descendants.into_iter().filter(|(pid, _)| self.seen.insert(*pid)) {
+        for (pid, parent) in descendants
+            .into_iter()
+            .filter(|(pid, _)| self.seen.insert(*pid))
+        {
             match follows && os::run_one_program(self.server, pid) {
                 true => self.waiting.push_back((pid, parent)),
                 false => self.others.push(pid),
@@ -61,16 +78,25 @@ impl Workers {
     }
 
     /// Takes in the next worker. False if none is left.
-    pub fn step(&mut self, members: &mut Vec<Member>, context: &mut Context, writer: &mut Writer) -> bool {
+    pub fn step(
+        &mut self,
+        members: &mut Vec<Member>,
+        context: &mut Context,
+        writer: &mut Writer,
+    ) -> bool {
         if self.waiting.is_empty() && self.listings < LISTINGS {
             self.list(context.options.follow);
         }
-        let Some((pid, parent)) = self.waiting.pop_front() else { return false };
+        let Some((pid, parent)) = self.waiting.pop_front() else {
+            return false;
+        };
         // One that was forked since the attach tells of itself.
         if members.iter().any(|member| member.pid == pid) || os::is_being_followed(pid) {
             return true;
         }
-        let parent = members.iter().find(|member| member.pid == parent && member.watch.is_listed());
+        let parent = members
+            .iter()
+            .find(|member| member.pid == parent && member.watch.is_listed());
         let parent = parent.map_or(0, |member| member.watch.recorder.process);
         match take_in(pid, parent, context, writer) {
             Ok(member) => members.push(member),
@@ -84,17 +110,40 @@ impl Workers {
     /// Names the descendants that are not watched.
     pub fn conclude(self, members: &[Member], context: &Context, writer: &mut Writer) {
         for (pid, _) in &self.waiting {
-            writer.push(Entry::BlindSpot(blind::worker_unwatched(*pid, "the watching ended first")));
+            writer.push(Entry::BlindSpot(blind::worker_unwatched(
+                *pid,
+                "the watching ended first",
+            )));
         }
-        let unwatched = self.others.iter().filter(|pid| members.iter().all(|member| member.pid != **pid));
-        let others: Vec<_> = unwatched.filter_map(|pid| Some((targets::name_of(*pid)?, *pid))).collect();
-        let Some(server) = writer.recording().processes.first().filter(|_| !others.is_empty()) else {
+        let unwatched = self
+            .others
+            .iter()
+            .filter(|pid| members.iter().all(|member| member.pid != **pid));
+        let others: Vec<_> = unwatched
+            .filter_map(|pid| Some((targets::name_of(*pid)?, *pid)))
+            .collect();
+        let Some(server) = writer
+            .recording()
+            .processes
+            .first()
+            .filter(|_| !others.is_empty())
+        else {
             return;
         };
-        let theirs: u64 = others.iter().filter_map(|(_, pid)| os::private_bytes(*pid)).sum();
-        let watched: u64 = members.iter().filter_map(|member| os::private_bytes(member.pid)).sum();
+        let theirs: u64 = others
+            .iter()
+            .filter_map(|(_, pid)| os::private_bytes(*pid))
+            .sum();
+        let watched: u64 = members
+            .iter()
+            .filter_map(|member| os::private_bytes(member.pid))
+            .sum();
         let is_launcher = context.options.follow && theirs >= NOTABLE_BYTES.max(watched);
-        let spot = blind::other_programs(server.name(), &others, is_launcher || server.identity.is_shell);
+        let spot = blind::other_programs(
+            server.name(),
+            &others,
+            is_launcher || server.identity.is_shell,
+        );
         writer.push(Entry::BlindSpot(spot));
     }
 }

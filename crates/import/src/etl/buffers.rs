@@ -43,10 +43,15 @@ impl Buffers {
         }
         let fields = |header: &[u8]| {
             let at = |offset| Fields::new(header, 4).skip(offset);
-            Some((at(0)?.u32()? as usize, at(0x30)?.u32()? as usize, at(0x34)?.u16()?))
+            Some((
+                at(0)?.u32()? as usize,
+                at(0x30)?.u32()? as usize,
+                at(0x34)?.u16()?,
+            ))
         };
-        let (size, filled, flags) =
-            fields(&self.stored).filter(|_| is_whole).ok_or(Stop::Damaged("it is cut off"))?;
+        let (size, filled, flags) = fields(&self.stored)
+            .filter(|_| is_whole)
+            .ok_or(Stop::Damaged("it is cut off"))?;
         let is_compressed = flags & COMPRESSED != 0;
         if size.min(filled) < HEADER
             || filled > size && !is_compressed
@@ -54,7 +59,9 @@ impl Buffers {
         {
             return Err(Stop::Damaged("a buffer has an impossible size"));
         }
-        limits::BUFFER.check(size.max(filled)).map_err(Stop::Refused)?;
+        limits::BUFFER
+            .check(size.max(filled))
+            .map_err(Stop::Refused)?;
         if !self.fill(input, size - HEADER)? {
             return Err(Stop::Damaged("it is cut off"));
         }
@@ -63,7 +70,12 @@ impl Buffers {
             xpress::inflate(&self.stored, filled - HEADER, &mut self.inflated)
                 .ok_or(Stop::Damaged("a buffer does not unpack"))?;
         }
-        (self.count, self.compressed) = (self.count + 1, self.compressed + u64::from(is_compressed));
-        Ok(if is_compressed { &self.inflated } else { &self.stored[..filled - HEADER] })
+        (self.count, self.compressed) =
+            (self.count + 1, self.compressed + u64::from(is_compressed));
+        Ok(if is_compressed {
+            &self.inflated
+        } else {
+            &self.stored[..filled - HEADER]
+        })
     }
 }

@@ -30,7 +30,9 @@ const GUIDS: [(u128, Provider); 6] = [
 ];
 
 fn provider(mut guid: [u8; 16]) -> Provider {
-    [0..4, 4..6, 6..8].into_iter().for_each(|part| guid[part].reverse());
+    [0..4, 4..6, 6..8]
+        .into_iter()
+        .for_each(|part| guid[part].reverse());
     GUIDS
         .iter()
         .find(|(known, _)| *known == u128::from_be_bytes(guid))
@@ -52,10 +54,18 @@ pub struct Event<'a> {
 pub fn first(bytes: &[u8]) -> Option<(Event<'_>, usize)> {
     let (start, kind) = (bytes.first_chunk::<8>()?, *bytes.get(2)?);
     let is_kernel = matches!(kind, 0x01..=0x04 | 0x10 | 0x11);
-    let size = usize::from(Fields::new(bytes, 4).skip(if is_kernel { 4 } else { 0 })?.u16()?);
+    let size = usize::from(
+        Fields::new(bytes, 4)
+            .skip(if is_kernel { 4 } else { 0 })?
+            .u16()?,
+    );
     let whole = Fields::new(
         bytes.get(..size.max(8))?,
-        if matches!(kind, 0x02 | 0x04 | 0x11 | 0x13 | 0x14) { 8 } else { 4 },
+        if matches!(kind, 0x02 | 0x04 | 0x11 | 0x13 | 0x14) {
+            8
+        } else {
+            4
+        },
     );
     let mut fields = whole.skip(8)?;
     // A kernel event's version also says how many processor counters come before its payload.
@@ -79,18 +89,41 @@ pub fn first(bytes: &[u8]) -> Option<(Event<'_>, usize)> {
             return (size >= 8 && start[3] & 0x80 != 0).then_some((other, size));
         }
     };
-    let (tid, pid) = if matches!(kind, 0x10 | 0x11) { (0, 0) } else { (fields.u32()?, fields.u32()?) };
+    let (tid, pid) = if matches!(kind, 0x10 | 0x11) {
+        (0, 0)
+    } else {
+        (fields.u32()?, fields.u32()?)
+    };
     let time = fields.u64()?;
-    let provider = if is_kernel { Provider::Group(start[7]) } else { provider(fields.bytes()?) };
-    Some((Event { provider, opcode, version, tid, pid, time, payload: whole.skip(header)? }, size))
+    let provider = if is_kernel {
+        Provider::Group(start[7])
+    } else {
+        provider(fields.bytes()?)
+    };
+    Some((
+        Event {
+            provider,
+            opcode,
+            version,
+            tid,
+            pid,
+            time,
+            payload: whole.skip(header)?,
+        },
+        size,
+    ))
 }
 
 /// Each event of a buffer, and then `None` if the rest is neither events nor padding.
 pub fn all(mut bytes: &[u8]) -> impl Iterator<Item = Option<Event<'_>>> {
     std::iter::from_fn(move || {
-        bytes.first_chunk::<4>().filter(|marker| **marker != [0xff; 4] && **marker != [0; 4])?;
+        bytes
+            .first_chunk::<4>()
+            .filter(|marker| **marker != [0xff; 4] && **marker != [0; 4])?;
         let (event, size) = first(bytes).unzip();
-        bytes = size.and_then(|size| bytes.get(size.next_multiple_of(8)..)).unwrap_or_default();
+        bytes = size
+            .and_then(|size| bytes.get(size.next_multiple_of(8)..))
+            .unwrap_or_default();
         Some(event)
     })
 }

@@ -15,7 +15,10 @@ impl<'a> Fields<'a> {
     }
 
     pub fn skip(self, len: usize) -> Option<Self> {
-        Some(Fields { rest: self.rest.get(len..)?, ..self })
+        Some(Fields {
+            rest: self.rest.get(len..)?,
+            ..self
+        })
     }
 
     pub fn bytes<const N: usize>(&mut self) -> Option<[u8; N]> {
@@ -35,7 +38,11 @@ impl<'a> Fields<'a> {
     }
 
     pub fn pointer(&mut self) -> Option<u64> {
-        if self.width == 8 { self.u64() } else { self.u32().map(Into::into) }
+        if self.width == 8 {
+            self.u64()
+        } else {
+            self.u32().map(Into::into)
+        }
     }
 
     /// All the pointers that are left.
@@ -45,13 +52,19 @@ impl<'a> Fields<'a> {
 
     /// Bytes up to a zero, as text.
     pub fn narrow(&mut self) -> String {
-        let text = self.rest.split(|byte| *byte == 0).next().unwrap_or_default();
+        let text = self
+            .rest
+            .split(|byte| *byte == 0)
+            .next()
+            .unwrap_or_default();
         self.rest = self.rest.get(text.len() + 1..).unwrap_or_default();
         text::decode(text).into_owned()
     }
 
     /// UTF-16 up to a zero.
     pub fn wide(&mut self) -> String {
-        String::from_utf16_lossy(&Vec::from_iter(std::iter::from_fn(|| self.u16().filter(|unit| *unit != 0))))
+        String::from_utf16_lossy(&Vec::from_iter(std::iter::from_fn(|| {
+            self.u16().filter(|unit| *unit != 0)
+        })))
     }
 }

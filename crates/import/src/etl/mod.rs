@@ -33,7 +33,10 @@ fn session(event: &Event) -> Option<Session> {
         .u32()
         .filter(|width| [4, 8].contains(width) && (event.provider, event.opcode) == (SESSION, 0))?;
     let mut clock = at(if width == 8 { 256 } else { 248 })?;
-    let (frequency, began) = (clock.u64()?, clock.u64()?.saturating_sub(EPOCH).saturating_mul(100));
+    let (frequency, began) = (
+        clock.u64()?,
+        clock.u64()?.saturating_sub(EPOCH).saturating_mul(100),
+    );
     let ticks_per_second = match clock.u32()? {
         2 => 10_000_000,
         3 => u64::from(at(52)?.u32()?) * 1_000_000,
@@ -52,9 +55,12 @@ fn session(event: &Event) -> Option<Session> {
 
 /// There is no magic number, but the first event is always the session's.
 pub fn recognise(head: &[u8]) -> bool {
-    let first =
-        head.get(buffers::HEADER..).filter(|event| matches!(event.get(2..4), Some([1 | 2, 0x80..=0xff])));
-    first.and_then(events::first).is_some_and(|(event, _)| session(&event).is_some())
+    let first = head
+        .get(buffers::HEADER..)
+        .filter(|event| matches!(event.get(2..4), Some([1 | 2, 0x80..=0xff])));
+    first
+        .and_then(events::first)
+        .is_some_and(|(event, _)| session(&event).is_some())
 }
 
 fn heap(opcode: u8, mut fields: Fields) -> Option<(u64, Action)> {
@@ -62,8 +68,15 @@ fn heap(opcode: u8, mut fields: Fields) -> Option<(u64, Action)> {
     let heap = next()?;
     let action = match opcode {
         32 => Action::Create,
-        33 => Action::Alloc { size: next()?, address: next()? },
-        34 => Action::Realloc { address: next()?, old: next()?, size: next()? },
+        33 => Action::Alloc {
+            size: next()?,
+            address: next()?,
+        },
+        34 => Action::Realloc {
+            address: next()?,
+            old: next()?,
+            size: next()?,
+        },
         35 => Action::Destroy,
         _ => Action::Free { address: next()? },
     };
@@ -72,25 +85,49 @@ fn heap(opcode: u8, mut fields: Fields) -> Option<(u64, Action)> {
 
 fn process(event: &Event, time: u64) -> Option<Life> {
     let mut fields = event.payload.skip(event.payload.width)?;
-    let (pid, _parent, _session, status) = (fields.u32()?, fields.u32()?, fields.u32()?, fields.u32()?);
+    let (pid, _parent, _session, status) =
+        (fields.u32()?, fields.u32()?, fields.u32()?, fields.u32()?);
     let name = || {
         let fields = fields.skip(
-            if event.version >= 3 { fields.width } else { 0 } + if event.version >= 4 { 4 } else { 0 },
+            if event.version >= 3 { fields.width } else { 0 }
+                + if event.version >= 4 { 4 } else { 0 },
         )?;
         // The user is one zero, or two pointers and a SID that has its length in its second byte.
-        let sid = fields.skip(2 * fields.width).and_then(|mut sid| sid.bytes::<2>());
-        let len = if { fields }.u32()? == 0 { 4 } else { 2 * fields.width + 8 + 4 * usize::from(sid?[1]) };
+        let sid = fields
+            .skip(2 * fields.width)
+            .and_then(|mut sid| sid.bytes::<2>());
+        let len = if { fields }.u32()? == 0 {
+            4
+        } else {
+            2 * fields.width + 8 + 4 * usize::from(sid?[1])
+        };
         Some(fields.skip(len)?.narrow())
     };
-    let moment = [Moment::Started, Moment::Ended(Some(status)), Moment::Seen, Moment::Outlived]
-        [usize::from(event.opcode) - 1];
-    Some(Life { time, pid, name: name().unwrap_or_default(), moment })
+    let moment = [
+        Moment::Started,
+        Moment::Ended(Some(status)),
+        Moment::Seen,
+        Moment::Outlived,
+    ][usize::from(event.opcode) - 1];
+    Some(Life {
+        time,
+        pid,
+        name: name().unwrap_or_default(),
+        moment,
+    })
 }
 
 fn image(mut fields: Fields, time: u64) -> Option<Image> {
     let (base, size, pid) = (fields.pointer()?, fields.pointer()?, fields.u32()?);
     let (_checksum, timestamp) = (fields.u32()?, fields.u32().filter(|stamp| *stamp != 0));
-    Some(Image { time, pid, base, size, timestamp, path: fields.skip(4 + fields.width + 16)?.wide() })
+    Some(Image {
+        time,
+        pid,
+        base,
+        size,
+        timestamp,
+        path: fields.skip(4 + fields.width + 16)?.wide(),
+    })
 }
 
 /// Adds an event to the trace, or gives `None` if it is too short for what it should hold.
@@ -113,11 +150,15 @@ fn take(event: &Event, session: &Session, trace: &mut Trace) -> Option<()> {
                 _ => trace.walks.refer(of, tid, fields.pointer()?, time),
             }
         }
-        (STACK, 35 | 36) => trace.walks.define(fields.pointer()?, time, fields.pointers()),
+        (STACK, 35 | 36) => trace
+            .walks
+            .define(fields.pointer()?, time, fields.pointers()),
         (PROCESS, 1..=4) => trace.lives.push(process(event, time)?),
         (PROCESS | IMAGE, 10) => trace.images.push(image(fields, time)?),
         // These were loaded at some earlier time.
-        (IMAGE, 2..=4) => trace.images.push(image(fields, if event.opcode == 3 { 0 } else { u64::MAX })?),
+        (IMAGE, 2..=4) => trace
+            .images
+            .push(image(fields, if event.opcode == 3 { 0 } else { u64::MAX })?),
         (Provider::ImageId, 36) => {
             let (base, _pid, build) = (fields.pointer()?, fields.u32()?, fields.bytes()?);
             trace.identify(event.pid, base, time, build, fields.narrow());
@@ -128,9 +169,15 @@ fn take(event: &Event, session: &Session, trace: &mut Trace) -> Option<()> {
 }
 
 fn relog(name: &str) -> Error {
-    let csv =
-        name.rsplit_once('.').filter(|(_, end)| !end.contains(['/', '\\'])).map_or(name, |(stem, _)| stem);
-    let csv = if name.eq_ignore_ascii_case(&format!("{csv}.csv")) { name } else { csv };
+    let csv = name
+        .rsplit_once('.')
+        .filter(|(_, end)| !end.contains(['/', '\\']))
+        .map_or(name, |(stem, _)| stem);
+    let csv = if name.eq_ignore_ascii_case(&format!("{csv}.csv")) {
+        name
+    } else {
+        csv
+    };
     Error::of(
         name,
         format!(
@@ -142,7 +189,8 @@ fn relog(name: &str) -> Error {
 pub fn collect(mut input: Input) -> Result<Trace> {
     let (mut buffers, mut trace, mut known, mut unreadable) =
         (Buffers::default(), Trace::default(), None, 0u64);
-    let refuse = |number: u64, why: String| Error::of(&input.name, format!("buffer {number}: {why}"));
+    let refuse =
+        |number: u64, why: String| Error::of(&input.name, format!("buffer {number}: {why}"));
     let damage = loop {
         let number = buffers.count + 1;
         let bytes = match buffers.next(&mut input.bytes) {
@@ -158,7 +206,9 @@ pub fn collect(mut input: Input) -> Result<Trace> {
         };
         for event in events::all(bytes) {
             match (event, &known) {
-                (Some(event), _) if event.provider == Provider::Counters => return Err(relog(&input.name)),
+                (Some(event), _) if event.provider == Provider::Counters => {
+                    return Err(relog(&input.name));
+                }
                 (Some(event), None) => {
                     known = session(&event).inspect(|own| trace.walks.is_32_bit = own.width == 4)
                 }
@@ -171,7 +221,13 @@ pub fn collect(mut input: Input) -> Result<Trace> {
         trace.check().map_err(|why| refuse(number, why))?;
     };
     let Some(session) = known else {
-        return Err(refuse(1, format!("{}; copy the trace again", damage.unwrap_or("it has no header"))));
+        return Err(refuse(
+            1,
+            format!(
+                "{}; copy the trace again",
+                damage.unwrap_or("it has no header")
+            ),
+        ));
     };
     trace.began = session.began;
     if let Some(why) = damage.or((unreadable > 0).then_some("some events cannot be read")) {
@@ -179,7 +235,9 @@ pub fn collect(mut input: Input) -> Result<Trace> {
             "{} is damaged ({why}; {} buffers were read), so allocations and frees may be missing. Copy it again, or record again.",
             input.name, buffers.count
         );
-        trace.blind_spots.push(BlindSpot::severe("damaged_trace", message));
+        trace
+            .blind_spots
+            .push(BlindSpot::severe("damaged_trace", message));
     }
     if session.lost > 0 || buffers.has_losses {
         trace.note_losses(session.lost);

@@ -22,7 +22,12 @@ pub fn inflate(mut input: &[u8], len: usize, out: &mut Vec<u8>) -> Option<()> {
         if length == 7 {
             length += usize::from(match spare_nibble.take() {
                 Some(nibble) => nibble,
-                None => input.split_off_first().inspect(|byte| spare_nibble = Some(*byte >> 4))? & 15,
+                None => {
+                    input
+                        .split_off_first()
+                        .inspect(|byte| spare_nibble = Some(*byte >> 4))?
+                        & 15
+                }
             });
         }
         if length == 7 + 15 {
@@ -34,7 +39,10 @@ pub fn inflate(mut input: &[u8], len: usize, out: &mut Vec<u8>) -> Option<()> {
                 length => length.into(),
             };
         }
-        let (from, end) = (out.len().checked_sub((token >> 3) + 1)?, len.min(out.len() + length + 3));
+        let (from, end) = (
+            out.len().checked_sub((token >> 3) + 1)?,
+            len.min(out.len() + length + 3),
+        );
         while out.len() < end {
             out.extend_from_within(from..out.len().min(from + end - out.len()));
         }

@@ -9,13 +9,22 @@ use memchr::memmem;
 /// Whether a line has PDH's mark, or the path of a counter at the start of a cell.
 pub fn is_header(line: &[u8]) -> bool {
     let starts_cell = |at: usize| {
-        line[..at].trim_ascii_end().last().is_none_or(|byte| b"\",;|".contains(byte)) || line[at - 1] == b'\t'
+        line[..at]
+            .trim_ascii_end()
+            .last()
+            .is_none_or(|byte| b"\",;|".contains(byte))
+            || line[at - 1] == b'\t'
     };
     let is_mark = |at: usize| {
-        line.get(at..at + 5).is_some_and(|mark| mark.eq_ignore_ascii_case(b"(pdh-")) && starts_cell(at)
+        line.get(at..at + 5)
+            .is_some_and(|mark| mark.eq_ignore_ascii_case(b"(pdh-"))
+            && starts_cell(at)
     };
     let is_path = |at: usize| {
-        let cell = line[at + 2..].split(|byte| b"\",;\t".contains(byte)).next().unwrap_or_default();
+        let cell = line[at + 2..]
+            .split(|byte| b"\",;\t".contains(byte))
+            .next()
+            .unwrap_or_default();
         memchr::memchr_iter(b'\\', cell).count() == 2 && memmem::find(cell, b")\\").is_some()
     };
     memchr::memchr_iter(b'(', line).any(is_mark)
@@ -36,9 +45,18 @@ fn path(cell: &str) -> Option<Path<'_>> {
         None => ("", cell.strip_prefix('\\')?),
     };
     let (object, counter) = rest.rsplit_once('\\')?;
-    let instance = object.strip_suffix(')').and_then(|object| object.split_once('('));
-    let (object, instance) = instance.map_or((object, None), |(object, instance)| (object, Some(instance)));
-    Some(Path { host, object, instance, counter })
+    let instance = object
+        .strip_suffix(')')
+        .and_then(|object| object.split_once('('));
+    let (object, instance) = instance.map_or((object, None), |(object, instance)| {
+        (object, Some(instance))
+    });
+    Some(Path {
+        host,
+        object,
+        instance,
+        counter,
+    })
 }
 
 pub struct Column {
@@ -72,9 +90,13 @@ impl Header {
         // A few words are little to guess a code page from. The right one gives names that are known.
         let others = [WINDOWS_1252, WINDOWS_1251, SHIFT_JIS, GBK, BIG5]
             .map(|page| Header::of(&page.decode(line).0, options, cells));
-        others
-            .into_iter()
-            .fold(guessed, |best, other| if other.columns.len() > best.columns.len() { other } else { best })
+        others.into_iter().fold(guessed, |best, other| {
+            if other.columns.len() > best.columns.len() {
+                other
+            } else {
+                best
+            }
+        })
     }
 
     fn of(line: &str, options: &Options, cells: &mut Cells) -> Header {
@@ -86,22 +108,51 @@ impl Header {
         let separator = b"|\t;,".iter().copied().max_by_key(paths).unwrap_or(b',');
         cells.split(line.as_bytes(), separator);
         let names: Vec<_> = cells.iter().map(String::from_utf8_lossy).collect();
-        let time = names.iter().position(|name| name.to_ascii_lowercase().contains("(pdh-"));
-        let time = time.or(names.iter().position(|name| path(name).is_none())).unwrap_or(0);
-        let bias =
-            names.get(time).and_then(|name| name.strip_suffix(')')?.rsplit_once('(')?.1.parse::<i16>().ok());
-        let mut header =
-            Header { separator, width: time + 1, time, bias: bias.map(Into::into), ..Header::default() };
+        let time = names
+            .iter()
+            .position(|name| name.to_ascii_lowercase().contains("(pdh-"));
+        let time = time
+            .or(names.iter().position(|name| path(name).is_none()))
+            .unwrap_or(0);
+        let bias = names.get(time).and_then(|name| {
+            name.strip_suffix(')')?
+                .rsplit_once('(')?
+                .1
+                .parse::<i16>()
+                .ok()
+        });
+        let mut header = Header {
+            separator,
+            width: time + 1,
+            time,
+            bias: bias.map(Into::into),
+            ..Header::default()
+        };
         let mut strangers = Vec::new();
-        for (index, path) in names.iter().enumerate().filter_map(|(index, name)| Some((index, path(name)?))) {
+        for (index, path) in names
+            .iter()
+            .enumerate()
+            .filter_map(|(index, name)| Some((index, path(name)?)))
+        {
             header.width = header.width.max(index + 1);
-            let named = options.counters.iter().find(|(_, name)| names::is_among(path.counter, name));
+            let named = options
+                .counters
+                .iter()
+                .find(|(_, name)| names::is_among(path.counter, name));
             let is_replaced = |meaning: &_| {
-                options.counters.iter().any(|(counter, _)| Meaning::Counter(*counter) == *meaning)
+                options
+                    .counters
+                    .iter()
+                    .any(|(counter, _)| Meaning::Counter(*counter) == *meaning)
             };
-            let known = || names::meaning(path.object, path.counter).filter(|meaning| !is_replaced(meaning));
+            let known = || {
+                names::meaning(path.object, path.counter).filter(|meaning| !is_replaced(meaning))
+            };
             let instance = path.instance.unwrap_or(path.object);
-            match named.map(|(counter, _)| Meaning::Counter(*counter)).or_else(known) {
+            match named
+                .map(|(counter, _)| Meaning::Counter(*counter))
+                .or_else(known)
+            {
                 Some(_) if instance.replace(' ', "_").eq_ignore_ascii_case("_total") => {}
                 Some(meaning) => header.columns.push(Column {
                     index,
@@ -109,9 +160,9 @@ impl Header {
                     host: path.host.into(),
                     instance: instance.into(),
                 }),
-                None if path
-                    .instance
-                    .is_some_and(|name| !name.starts_with(|c: char| c == '_' || c.is_ascii_digit())) =>
+                None if path.instance.is_some_and(|name| {
+                    !name.starts_with(|c: char| c == '_' || c.is_ascii_digit())
+                }) =>
                 {
                     strangers.push(path)
                 }
@@ -123,8 +174,11 @@ impl Header {
             .chunk_by(|a, b| a.object == b.object)
             .max_by_key(|object| object.len())
             .unwrap_or_default();
-        header.strangers =
-            most.chunk_by(|a, b| a.counter == b.counter).map(|same| same[0].counter.into()).take(6).collect();
+        header.strangers = most
+            .chunk_by(|a, b| a.counter == b.counter)
+            .map(|same| same[0].counter.into())
+            .take(6)
+            .collect();
         header
     }
 }

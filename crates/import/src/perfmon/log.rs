@@ -14,7 +14,8 @@ pub struct Notes(pub Vec<BlindSpot>);
 impl Notes {
     pub fn add(&mut self, lines: &Lines, code: &str, message: impl FnOnce() -> String) {
         if self.0.iter().all(|note| note.code != code) {
-            self.0.push(BlindSpot::minor(code, lines.error(message()).to_string()));
+            self.0
+                .push(BlindSpot::minor(code, lines.error(message()).to_string()));
         }
     }
 }
@@ -38,7 +39,13 @@ impl<'a> Log<'a> {
     /// Goes to the first row.
     pub fn open(input: Input<'a>, options: &Options, notes: &mut Notes) -> Result<Self> {
         let (header, cells) = Default::default();
-        let mut log = Log { lines: Lines::new(input), header, is_new: false, cells, stamp: None };
+        let mut log = Log {
+            lines: Lines::new(input),
+            header,
+            is_new: false,
+            cells,
+            stamp: None,
+        };
         log.advance(options, notes)?;
         Ok(log)
     }
@@ -49,31 +56,45 @@ impl<'a> Log<'a> {
         while self.lines.advance()? {
             let (line, header) = (self.lines.line(), &self.header);
             if is_header(text::trim(line)) {
-                (self.header, self.is_new) =
-                    (Header::parse(text::trim(line), options, &mut self.cells), true);
+                (self.header, self.is_new) = (
+                    Header::parse(text::trim(line), options, &mut self.cells),
+                    true,
+                );
                 continue;
             } else if header.width == 0 {
                 continue;
             }
             self.cells.split(line, header.separator);
             let time = self.cells.get(header.time);
-            let stamp = (time.len() <= 64).then(|| Stamp::parse(&text::decode(time))).flatten();
+            let stamp = (time.len() <= 64)
+                .then(|| Stamp::parse(&text::decode(time)))
+                .flatten();
             let is_open = memchr::memchr_iter(b'"', line).count() % 2 == 1;
             let is_short = self.cells.len() < header.width;
             let has_digits = time.iter().any(u8::is_ascii_digit);
             if !self.lines.is_whole && has_digits && (is_open || is_short) {
-                notes.add(&self.lines, "cut_off", || "the last row is cut off, and was left out.".into());
+                notes.add(&self.lines, "cut_off", || {
+                    "the last row is cut off, and was left out.".into()
+                });
             } else if let Some(stamp) = stamp {
-                if self.cells.iter().skip(header.width + 1).any(|cell| !cell.is_empty()) {
+                if self
+                    .cells
+                    .iter()
+                    .skip(header.width + 1)
+                    .any(|cell| !cell.is_empty())
+                {
                     let fix = "if its numbers have commas, save it with quotes or semicolons";
-                    return Err(self.lines.error(format!("the row has more cells than the header; {fix}")));
+                    return Err(self
+                        .lines
+                        .error(format!("the row has more cells than the header; {fix}")));
                 }
                 self.stamp = Some(stamp.plus(header.bias.unwrap_or(0) * MINUTE));
                 return Ok(());
             } else if has_digits && !is_short {
                 let why = || format!("{} is not a time like 09/16/2021 07:51:58.569", quote(time));
                 unreadable.get_or_insert_with(|| {
-                    self.lines.error(format!("{}; use the log as perfmon wrote it", why()))
+                    self.lines
+                        .error(format!("{}; use the log as perfmon wrote it", why()))
                 });
                 notes.add(&self.lines, "unreadable_rows", || {
                     format!("{}, so such rows were left out.", why())

@@ -43,16 +43,26 @@ fn read_row(log: &Log, places: &[usize], instances: &mut Instances, notes: &mut 
             notes.add(&log.lines, "unreadable_cells", message);
             continue;
         };
-        let is_last =
-            !log.lines.is_whole && column.index + 1 == log.cells.len() && log.lines.line().ends_with(cell);
-        if is_last && instances.last(*place, column.meaning).is_some_and(|last| value < last / 5) {
-            notes.add(&log.lines, "cut_off", || "the last number looks cut off, and was left out.".into());
+        let is_last = !log.lines.is_whole
+            && column.index + 1 == log.cells.len()
+            && log.lines.line().ends_with(cell);
+        if is_last
+            && instances
+                .last(*place, column.meaning)
+                .is_some_and(|last| value < last / 5)
+        {
+            notes.add(&log.lines, "cut_off", || {
+                "the last number looks cut off, and was left out.".into()
+            });
             continue;
         }
         if is_rounded {
             let fix = "which hides small changes. Use the log as perfmon wrote it.";
             notes.add(&log.lines, "rounded", || {
-                format!("a spreadsheet rounded numbers such as {}, {fix}", quote(cell))
+                format!(
+                    "a spreadsheet rounded numbers such as {}, {fix}",
+                    quote(cell)
+                )
             });
         }
         instances.set(*place, column.meaning, value);
@@ -70,12 +80,19 @@ fn read_log(
     let (mut places, mut previous, mut usual, mut backward) = (Vec::new(), None, 0, 0);
     while let Some(stamp) = log.stamp {
         if std::mem::take(&mut log.is_new) {
-            places = instances.place(&log.header.columns).map_err(|excess| log.lines.error(excess))?;
+            places = instances
+                .place(&log.header.columns)
+                .map_err(|excess| log.lines.error(excess))?;
         }
-        match previous.replace(stamp).map_or(Some(0), |previous| stamp.since(previous)) {
+        match previous
+            .replace(stamp)
+            .map_or(Some(0), |previous| stamp.since(previous))
+        {
             Some(step @ 0..) => (usual, backward) = (step, if step > 0 { 0 } else { backward }),
             _ if backward + 1 >= BACKWARD_ROWS => {
-                return Err(log.lines.error("the rows are not in order of time; sort them oldest first"));
+                return Err(log
+                    .lines
+                    .error("the rows are not in order of time; sort them oldest first"));
             }
             _ => {
                 backward += 1;
@@ -99,8 +116,13 @@ fn read_log(
 /// Why a log has no samples.
 fn nothing(log: &Log) -> BlindSpot {
     let (name, header) = (&log.lines.name, &log.header);
-    if header.columns.iter().any(|column| matches!(column.meaning, Meaning::Counter(_))) {
-        let message = format!("{name} has no samples of any process. Log again while the process runs.");
+    if header
+        .columns
+        .iter()
+        .any(|column| matches!(column.meaning, Meaning::Counter(_)))
+    {
+        let message =
+            format!("{name} has no samples of any process. Log again while the process runs.");
         return BlindSpot::severe("no_samples", message);
     }
     let here = if header.strangers.is_empty() {
@@ -116,8 +138,10 @@ fn nothing(log: &Log) -> BlindSpot {
 
 pub fn read(inputs: Vec<Input>, options: &Options) -> Result<Recording> {
     let (mut notes, mut instances) = (Notes::default(), Instances::default());
-    let mut logs =
-        inputs.into_iter().map(|input| Log::open(input, options, &mut notes)).collect::<Result<Vec<_>>>()?;
+    let mut logs = inputs
+        .into_iter()
+        .map(|input| Log::open(input, options, &mut notes))
+        .collect::<Result<Vec<_>>>()?;
     let since = |log: &Log, first: Option<Stamp>| match (log.stamp?, first?) {
         (stamp @ Stamp::Dated(_), first) => stamp.since(first),
         _ => None,
@@ -129,9 +153,16 @@ pub fn read(inputs: Vec<Input>, options: &Options) -> Result<Recording> {
         let start = since(log, first).unwrap_or(end);
         end = end.max(read_log(log, start, &mut instances, options, &mut notes)?);
     }
-    let began = if let Some(Stamp::Dated([a, b])) = first { a.or(b) } else { None };
+    let began = if let Some(Stamp::Dated([a, b])) = first {
+        a.or(b)
+    } else {
+        None
+    };
     let mut recording = instances.finish(nanoseconds(began.unwrap_or(0)));
-    let series = recording.processes.iter().flat_map(|process| process.series());
+    let series = recording
+        .processes
+        .iter()
+        .flat_map(|process| process.series());
     let longest = series.map(|(_, series)| series.spans().len()).max();
     if end == 0 && longest > Some(logs.len()) {
         let message = "all rows have the same time, as when a spreadsheet drops the seconds; use the log as perfmon wrote it";

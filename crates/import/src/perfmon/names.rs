@@ -16,8 +16,10 @@ pub enum Meaning {
     Available(u64),
 }
 
-const PROCESS: &str = "process|prozess|processus|proceso|processo|процесс|プロセス|进程|處理程序|處理序";
-const MEMORY: &str = "memory|arbeitsspeicher|speicher|mémoire|memoria|memória|память|メモリ|内存|記憶體";
+const PROCESS: &str =
+    "process|prozess|processus|proceso|processo|процесс|プロセス|进程|處理程序|處理序";
+const MEMORY: &str =
+    "memory|arbeitsspeicher|speicher|mémoire|memoria|memória|память|メモリ|内存|記憶體";
 
 const OF_PROCESS: [(Meaning, &str); 7] = [
     (
@@ -82,8 +84,14 @@ const OF_MEMORY: [(Meaning, &str); 5] = [
 
 /// Whether `name` is one of `names`, whatever its case and spaces.
 pub fn is_among(name: &str, names: &str) -> bool {
-    let letters = |name| str::chars(name).filter(|c| !c.is_whitespace()).flat_map(char::to_lowercase);
-    names.split('|').any(|known| letters(known).eq(letters(name)))
+    let letters = |name| {
+        str::chars(name)
+            .filter(|c| !c.is_whitespace())
+            .flat_map(char::to_lowercase)
+    };
+    names
+        .split('|')
+        .any(|known| letters(known).eq(letters(name)))
 }
 
 /// What a counter of an object holds.
@@ -93,5 +101,8 @@ pub fn meaning(object: &str, counter: &str) -> Option<Meaning> {
         object if is_among(object, MEMORY) => &OF_MEMORY,
         _ => &[],
     };
-    table.iter().find(|(_, names)| is_among(counter, names)).map(|(meaning, _)| *meaning)
+    table
+        .iter()
+        .find(|(_, names)| is_among(counter, names))
+        .map(|(meaning, _)| *meaning)
 }

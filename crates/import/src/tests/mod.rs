@@ -12,12 +12,22 @@ use proptest::test_runner::{Config, RngSeed};
 use recording::Recording;
 
 fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 fn read_with(files: &[impl AsRef<[u8]>], options: &Options) -> Result<Recording, String> {
-    let inputs = files.iter().map(|file| Input::open("file", file.as_ref()).unwrap()).collect();
-    crate::read(inputs, options).map(|imported| imported.recording).map_err(|error| error.to_string())
+    let inputs = files
+        .iter()
+        .map(|file| Input::open("file", file.as_ref()).unwrap())
+        .collect();
+    crate::read(inputs, options)
+        .map(|imported| imported.recording)
+        .map_err(|error| error.to_string())
 }
 
 fn read(file: impl AsRef<[u8]>) -> Result<Recording, String> {
@@ -25,14 +35,21 @@ fn read(file: impl AsRef<[u8]>) -> Result<Recording, String> {
 }
 
 fn codes(recording: &Recording) -> Vec<&str> {
-    recording.blind_spots.iter().map(|spot| spot.code.as_str()).collect()
+    recording
+        .blind_spots
+        .iter()
+        .map(|spot| spot.code.as_str())
+        .collect()
 }
 
 /// The same text as other programs save it.
 fn savings(text: &str) -> Vec<Vec<u8>> {
     let text = text.replace("\r\n", "\n");
     let wide = |mark: &str, bytes: fn(u16) -> [u8; 2]| {
-        format!("{mark}{text}").encode_utf16().flat_map(bytes).collect()
+        format!("{mark}{text}")
+            .encode_utf16()
+            .flat_map(bytes)
+            .collect()
     };
     vec![
         text.replace('\n', "\r\n").into(),
@@ -49,7 +66,11 @@ fn savings(text: &str) -> Vec<Vec<u8>> {
 
 fn any_file() -> impl Strategy<Value = Vec<u8>> {
     let steps = &synth::ten_ints()[1000..];
-    let form = synth::etl::Form { is_compressed: true, has_keys: true, ..Default::default() };
+    let form = synth::etl::Form {
+        is_compressed: true,
+        has_keys: true,
+        ..Default::default()
+    };
     prop::sample::select(vec![
         synth::text::perfmon(
             &["Process(a)\\Private Bytes"],
@@ -88,7 +109,19 @@ proptest! {
 #[test]
 fn an_endless_line_is_refused_at_the_limit() {
     // One byte over and over would be a damaged tail, unless text is padded with it.
-    let endless = std::io::Read::chain(&b"8 bytes + 0 at 0 by BackTrace1\n"[..], std::io::repeat(b','));
-    let error = crate::read(vec![Input::open("file", endless).unwrap()], &Options::default()).unwrap_err();
-    assert!(error.to_string().starts_with("file: line 2: there are more than 16777216 bytes"), "{error}");
+    let endless = std::io::Read::chain(
+        &b"8 bytes + 0 at 0 by BackTrace1\n"[..],
+        std::io::repeat(b','),
+    );
+    let error = crate::read(
+        vec![Input::open("file", endless).unwrap()],
+        &Options::default(),
+    )
+    .unwrap_err();
+    assert!(
+        error
+            .to_string()
+            .starts_with("file: line 2: there are more than 16777216 bytes"),
+        "{error}"
+    );
 }

@@ -10,21 +10,32 @@ use std::collections::BTreeMap;
 use std::io::Write;
 
 /// Checks each fact about the files under `folder`, unless `answer` finds that it does not apply.
-fn check(folder: &str, least: usize, answer: impl Fn(&[u8], &[(&str, &str)]) -> Vec<Option<String>>) {
+fn check(
+    folder: &str,
+    least: usize,
+    answer: impl Fn(&[u8], &[(&str, &str)]) -> Vec<Option<String>>,
+) {
     let shared = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/files");
     let Ok(table) = std::fs::read_to_string(shared.join("EXPECTED.tsv")) else {
         return writeln!(std::io::stderr(), "SKIPPED: a test needs ../shared/files").unwrap();
     };
     let rows = Vec::from_iter(
-        table.lines().filter(|row| row.starts_with(folder)).map(|row| Vec::from_iter(row.split('\t'))),
+        table
+            .lines()
+            .filter(|row| row.starts_with(folder))
+            .map(|row| Vec::from_iter(row.split('\t'))),
     );
     let mut checked = 0;
     for rows in rows.chunk_by(|a, b| a[0] == b[0]) {
         let facts = Vec::from_iter(rows.iter().map(|row| (row[1], row[2])));
-        for ((fact, value), got) in
-            facts.iter().zip(answer(&std::fs::read(shared.join(rows[0][0])).unwrap(), &facts))
-        {
-            checked += got.inspect(|got| assert_eq!(got, value, "{}: {fact}", rows[0][0])).iter().count();
+        for ((fact, value), got) in facts.iter().zip(answer(
+            &std::fs::read(shared.join(rows[0][0])).unwrap(),
+            &facts,
+        )) {
+            checked += got
+                .inspect(|got| assert_eq!(got, value, "{}: {fact}", rows[0][0]))
+                .iter()
+                .count();
         }
     }
     assert!(checked >= least, "only {checked} facts were checked");
@@ -55,31 +66,52 @@ fn etl_traces() {
         let mut trace = crate::etl::collect(Input::open("file", file).unwrap()).unwrap();
         let undefined = trace.walks.settle();
         assert!(trace.lives.iter().any(|life| life.name == "svchost.exe"));
-        assert!(trace.images.iter().any(|image| image.path.ends_with("\\ntdll.dll")));
+        assert!(
+            trace
+                .images
+                .iter()
+                .any(|image| image.path.ends_with("\\ntdll.dll"))
+        );
         for image in trace
             .images
             .iter()
             .filter(|image| image.path.ends_with("\\ntdll.dll") && !trace.builds.is_empty())
         {
-            assert!(trace.builds[&(image.pid, image.base)][0].2.ends_with("ntdll.pdb"));
+            assert!(
+                trace.builds[&(image.pid, image.base)][0]
+                    .2
+                    .ends_with("ntdll.pdb")
+            );
         }
         assert_eq!(codes(&read(file).unwrap())[0], "no_heap_events");
-        let count = |provider, opcode| kinds.iter().filter(|kind| **kind == (provider, opcode)).count();
+        let count = |provider, opcode| {
+            kinds
+                .iter()
+                .filter(|kind| **kind == (provider, opcode))
+                .count()
+        };
         let answer = |fact: &str| match fact {
             "buffers" => buffers.count as usize,
             "compressed buffers" => buffers.compressed as usize,
             "events" | "events per dissect.etl" => kinds.len(),
-            "heap events" => kinds.iter().filter(|(provider, _)| *provider == events::HEAP).count(),
+            "heap events" => kinds
+                .iter()
+                .filter(|(provider, _)| *provider == events::HEAP)
+                .count(),
             "ImageID RSDS (36)" => count(Provider::ImageId, 36),
             "frames in 0x1820 events" => frames,
             "stack key references with no definition" => undefined,
             _ => {
-                let [group, opcode] =
-                    u16::from_str_radix(&fact[fact.len() - 5..][..4], 16).unwrap().to_be_bytes();
+                let [group, opcode] = u16::from_str_radix(&fact[fact.len() - 5..][..4], 16)
+                    .unwrap()
+                    .to_be_bytes();
                 count(Provider::Group(group), opcode)
             }
         };
-        facts.iter().map(|(fact, _)| Some(answer(fact).to_string())).collect()
+        facts
+            .iter()
+            .map(|(fact, _)| Some(answer(fact).to_string()))
+            .collect()
     });
 }
 
@@ -88,11 +120,16 @@ fn an_xperf_dump() {
     check("etl/xperf", 1, |file, facts| {
         assert_eq!(codes(&read(file).unwrap()), ["no_heap_events"]);
         // All its frames are the kernel's, which are dropped.
-        let as_user = String::from_utf8_lossy(file).replace("ntoskrnl", "app").replace("halmacpi", "library");
-        let trace = crate::dumper::collect(Input::open("file", as_user.as_bytes()).unwrap()).unwrap();
+        let as_user = String::from_utf8_lossy(file)
+            .replace("ntoskrnl", "app")
+            .replace("halmacpi", "library");
+        let trace =
+            crate::dumper::collect(Input::open("file", as_user.as_bytes()).unwrap()).unwrap();
         facts
             .iter()
-            .map(|(fact, _)| (*fact == "Stack rows").then(|| trace.walks.frames(0).len().to_string()))
+            .map(|(fact, _)| {
+                (*fact == "Stack rows").then(|| trace.walks.frames(0).len().to_string())
+            })
             .collect()
     });
 }
@@ -101,27 +138,46 @@ fn an_xperf_dump() {
 fn perfmon_logs() {
     check("perfmon/", 110, |file, facts| {
         if facts[0].0 == "buffers" {
-            assert!(read(file).unwrap_err().contains("`relog \"file\" -f csv -o \"file.csv\"`"));
+            assert!(
+                read(file)
+                    .unwrap_err()
+                    .contains("`relog \"file\" -f csv -o \"file.csv\"`")
+            );
             let (buffers, kinds, _) = census(file);
             let count = |opcode: &str| {
-                kinds.iter().filter(|kind| **kind == (Provider::Counters, opcode.parse().unwrap())).count()
+                kinds
+                    .iter()
+                    .filter(|kind| **kind == (Provider::Counters, opcode.parse().unwrap()))
+                    .count()
             };
             let opcodes = facts[1].1[1..].split(", ").map(|pair| &pair[..2]);
-            let counts = Vec::from_iter(opcodes.map(|opcode| format!("{opcode}: {}", count(opcode))));
-            return vec![Some(buffers.count.to_string()), Some(format!("{{{}}}", counts.join(", ")))];
+            let counts =
+                Vec::from_iter(opcodes.map(|opcode| format!("{opcode}: {}", count(opcode))));
+            return vec![
+                Some(buffers.count.to_string()),
+                Some(format!("{{{}}}", counts.join(", "))),
+            ];
         }
         let (options, notes) = (&Options::default(), &mut Default::default());
         let mut log =
-            crate::perfmon::log::Log::open(Input::open("file", file).unwrap(), options, notes).unwrap();
+            crate::perfmon::log::Log::open(Input::open("file", file).unwrap(), options, notes)
+                .unwrap();
         let (mut times, mut blanks, mut lines) = (Vec::new(), 0, 1);
         while log.stamp.is_some() {
             times.push(String::from_utf8_lossy(log.cells.get(0)).into_owned());
-            (blanks, lines) = (blanks + log.cells.iter().filter(|cell| cell.is_empty()).count(), lines + 1);
+            (blanks, lines) = (
+                blanks + log.cells.iter().filter(|cell| cell.is_empty()).count(),
+                lines + 1,
+            );
             log.advance(options, notes).unwrap();
         }
         assert!(
             notes.0.is_empty()
-                && read(file).unwrap().blind_spots.iter().all(|spot| spot.code == "no_process_counters")
+                && read(file)
+                    .unwrap()
+                    .blind_spots
+                    .iter()
+                    .all(|spot| spot.code == "no_process_counters")
         );
         // Each instance that has the counter, whether unbury would read it unasked or not.
         let series = |name: &str| {
@@ -131,13 +187,21 @@ fn perfmon_logs() {
                 .find(|(_, own)| *own == name);
             let counter = own.map_or(Counter::PrivateBytes, |(counter, _)| counter);
             let counters = Vec::from_iter(own.is_none().then(|| (counter, name.into())));
-            let processes =
-                read_with(&[file], &Options { counters, ..Options::default() }).unwrap().processes;
-            BTreeMap::from_iter(
-                processes
-                    .iter()
-                    .filter_map(|one| Some((one.name().to_owned(), one.counters[counter as usize].whole()?))),
+            let processes = read_with(
+                &[file],
+                &Options {
+                    counters,
+                    ..Options::default()
+                },
             )
+            .unwrap()
+            .processes;
+            BTreeMap::from_iter(processes.iter().filter_map(|one| {
+                Some((
+                    one.name().to_owned(),
+                    one.counters[counter as usize].whole()?,
+                ))
+            }))
         };
         let answer = |fact: &str| match fact {
             "first header cell" | "columns after time" => None,
@@ -163,7 +227,11 @@ fn perfmon_logs() {
 #[test]
 fn umdh_files() {
     check("umdh/", 58, |file, facts| {
-        let imported = crate::read(vec![Input::open("file", file).unwrap()], &Options::default()).unwrap();
+        let imported = crate::read(
+            vec![Input::open("file", file).unwrap()],
+            &Options::default(),
+        )
+        .unwrap();
         let (recording, process) = (&imported.recording, &imported.recording.processes[0]);
         let (live, sites) = (live(recording), &process.sites);
         let all: Amount = live.values().copied().sum();
@@ -173,8 +241,14 @@ fn umdh_files() {
                 "entries" | "traces" => sites.len().to_string(),
                 "base" => {
                     let agrees = |base: &u32| {
-                        read_with(&[file], &Options { base: Some(*base), ..Options::default() })
-                            .is_ok_and(|chosen| chosen.processes == recording.processes)
+                        read_with(
+                            &[file],
+                            &Options {
+                                base: Some(*base),
+                                ..Options::default()
+                            },
+                        )
+                        .is_ok_and(|chosen| chosen.processes == recording.processes)
                     };
                     joined(&Vec::from_iter([10, 16].into_iter().filter(agrees)))
                 }
@@ -190,10 +264,17 @@ fn umdh_files() {
                     .max_by_key(|(_, live)| live.bytes)
                     .map(|(id, live)| format!("{id} {}", live.bytes))?,
                 "modules" => recording.modules.len().to_string(),
-                "heap sections" => process.heaps.iter().filter(|name| !name.is_empty()).count().to_string(),
-                "traces with no stack anywhere" => {
-                    sites.iter().filter(|site| site.stack == Stack::Truncated).count().to_string()
-                }
+                "heap sections" => process
+                    .heaps
+                    .iter()
+                    .filter(|name| !name.is_empty())
+                    .count()
+                    .to_string(),
+                "traces with no stack anywhere" => sites
+                    .iter()
+                    .filter(|site| site.stack == Stack::Truncated)
+                    .count()
+                    .to_string(),
                 _ => {
                     let (site, id) = process
                         .backtrace_ids
@@ -205,7 +286,12 @@ fn umdh_files() {
                         .find(|row| row.site == *site)
                         .map_or(0, |row| row.allocated.bytes) as i64;
                     let new = live.get(id).copied().unwrap_or_default();
-                    joined(&[new.bytes as i64 - old, new.bytes as i64, old, new.blocks as i64])
+                    joined(&[
+                        new.bytes as i64 - old,
+                        new.bytes as i64,
+                        old,
+                        new.blocks as i64,
+                    ])
                 }
             })
         };

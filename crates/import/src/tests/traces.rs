@@ -20,22 +20,37 @@ fn play(calls: &[(u8, u64, u64, u64)]) -> (Vec<Step>, BTreeMap<u64, Amount>) {
         };
         blocks.extend(kept.map(|address| (address, (caller, size))));
         let stack = vec![NTDLL + 0x100, PROGRAM + 0x1001 + caller];
-        steps.push(Step { time: time * 3, tid: 8 + kind as u32, heap: 0x100 << (slot % 2), call, stack });
+        steps.push(Step {
+            time: time * 3,
+            tid: 8 + kind as u32,
+            heap: 0x100 << (slot % 2),
+            call,
+            stack,
+        });
     }
     let mut left = BTreeMap::<u64, Amount>::new();
-    blocks.values().for_each(|(caller, size)| *left.entry(*caller).or_default() += Amount::block(*size));
+    blocks
+        .values()
+        .for_each(|(caller, size)| *left.entry(*caller).or_default() += Amount::block(*size));
     (steps, left)
 }
 
 fn left(recording: &Recording) -> BTreeMap<u64, Amount> {
     let (process, mut left) = (&recording.processes[0], BTreeMap::<u64, Amount>::new());
-    for (site, totals) in
-        process.sites.iter().zip(process.totals()).filter(|(_, totals)| totals.live().blocks > 0)
+    for (site, totals) in process
+        .sites
+        .iter()
+        .zip(process.totals())
+        .filter(|(_, totals)| totals.live().blocks > 0)
     {
         let place = &analysis::places(recording, site.stack)[1];
-        let named =
-            place.function.as_ref().map(|name| u64::from_str_radix(&name[name.len() - 4..], 16).unwrap() - 1);
-        *left.entry(named.unwrap_or(place.offset) - 0x1000).or_default() += totals.live();
+        let named = place
+            .function
+            .as_ref()
+            .map(|name| u64::from_str_radix(&name[name.len() - 4..], 16).unwrap() - 1);
+        *left
+            .entry(named.unwrap_or(place.offset) - 0x1000)
+            .or_default() += totals.live();
     }
     left
 }
@@ -74,30 +89,63 @@ fn ten_ints_come_first_among_five_heaps_that_the_exit_destroys() {
         text::dumper(&steps, true).into(),
         text::dumper(&steps, false).into(),
     ];
-    for (file, label) in
-        files.iter().zip(["test_leak.exe+0x1014", "test_leak.exe+0x1014", "Map::at_1015", "Map::at_1015"])
-    {
+    for (file, label) in files.iter().zip([
+        "test_leak.exe+0x1014",
+        "test_leak.exe+0x1014",
+        "Map::at_1015",
+        "Map::at_1015",
+    ]) {
         let recording = read(file).unwrap();
         let findings = analyse(&recording).findings;
-        let summary = findings
-            .iter()
-            .map(|one| (one.amount, one.trace.blame().unwrap().label(), one.heap.clone().unwrap().name));
+        let summary = findings.iter().map(|one| {
+            (
+                one.amount,
+                one.trace.blame().unwrap().label(),
+                one.heap.clone().unwrap().name,
+            )
+        });
         assert_eq!(
             Vec::from_iter(summary),
-            [(Amount { bytes: 40, blocks: 10 }, label.into(), "heap 0x3000000".into())]
+            [(
+                Amount {
+                    bytes: 40,
+                    blocks: 10
+                },
+                label.into(),
+                "heap 0x3000000".into()
+            )]
         );
-        assert_eq!((recording.processes[0].heaps.len(), recording.processes[0].name()), (5, "test_leak.exe"));
+        assert_eq!(
+            (
+                recording.processes[0].heaps.len(),
+                recording.processes[0].name()
+            ),
+            (5, "test_leak.exe")
+        );
     }
     let recording = read(&files[0]).unwrap();
-    let program = recording.modules.iter().position(|module| module.build_id == etl::GUID_AND_AGE).unwrap();
+    let program = recording
+        .modules
+        .iter()
+        .position(|module| module.build_id == etl::GUID_AND_AGE)
+        .unwrap();
     let image = recording.pe_images.values().nth(program).unwrap();
-    assert_eq!((image.pdb.as_deref(), image.timestamp), (Some("c:\\out\\test_leak.pdb"), Some(0x5eed)));
+    assert_eq!(
+        (image.pdb.as_deref(), image.timestamp),
+        (Some("c:\\out\\test_leak.pdb"), Some(0x5eed))
+    );
 }
 
 #[test]
 fn a_heap_that_is_destroyed_for_each_request_frees_its_blocks() {
     let calls = (0..50).flat_map(|_| {
-        [Call::Create, Call::Alloc(16, 8), Call::Alloc(32, 8), Call::Alloc(48, 8), Call::Destroy]
+        [
+            Call::Create,
+            Call::Alloc(16, 8),
+            Call::Alloc(32, 8),
+            Call::Alloc(48, 8),
+            Call::Destroy,
+        ]
     });
     let steps = Vec::from_iter((9..).zip(calls).map(|(time, call)| Step {
         time,
@@ -106,8 +154,22 @@ fn a_heap_that_is_destroyed_for_each_request_frees_its_blocks() {
         call,
         stack: vec![PROGRAM + 9],
     }));
-    let recording = read(etl::write(&steps, Form { exits: true, ..Form::default() })).unwrap();
-    assert!(recording.processes[0].totals().into_iter().sum::<Totals>().live().is_zero());
+    let recording = read(etl::write(
+        &steps,
+        Form {
+            exits: true,
+            ..Form::default()
+        },
+    ))
+    .unwrap();
+    assert!(
+        recording.processes[0]
+            .totals()
+            .into_iter()
+            .sum::<Totals>()
+            .live()
+            .is_zero()
+    );
     assert_eq!(analyse(&recording).verdict, Verdict::Clean);
 }
 
@@ -128,11 +190,18 @@ fn a_running_server_shows_its_leak_by_growth() {
             step(time + 4, Call::Alloc(number * 128, 100), 0x21),
         ])
     };
-    let recording = read(etl::write(&Vec::from_iter((0..2000).flat_map(request)), Form::default())).unwrap();
+    let recording = read(etl::write(
+        &Vec::from_iter((0..2000).flat_map(request)),
+        Form::default(),
+    ))
+    .unwrap();
     let findings = analyse(&recording).findings;
-    let summary = findings
-        .iter()
-        .map(|one| (one.trace.blame().unwrap().offset, (one.bytes_per_second.unwrap() / 1e3).round()));
+    let summary = findings.iter().map(|one| {
+        (
+            one.trace.blame().unwrap().offset,
+            (one.bytes_per_second.unwrap() / 1e3).round(),
+        )
+    });
     assert_eq!(Vec::from_iter(summary), [(0x20, 10.0)]);
 }
 
@@ -145,12 +214,22 @@ fn what_a_trace_lacks_is_a_blind_spot() {
         ["no_scan", "events_lost"]
     );
     assert!(codes(&read(&whole[..whole.len() - 99]).unwrap()).contains(&"damaged_trace"));
-    assert!(read(etl::write(&[], form)).unwrap().blind_spots[0].message.contains("wpr -start Heap"));
-    let lossy = text::dumper(steps, true)
-        .replace("EndHeader", "EndHeader\nOS Version: 10.0, Events Lost: 0, Buffers lost: 2");
+    assert!(
+        read(etl::write(&[], form)).unwrap().blind_spots[0]
+            .message
+            .contains("wpr -start Heap")
+    );
+    let lossy = text::dumper(steps, true).replace(
+        "EndHeader",
+        "EndHeader\nOS Version: 10.0, Events Lost: 0, Buffers lost: 2",
+    );
     assert_eq!(codes(&read(lossy).unwrap()), ["no_scan", "events_lost"]);
     let dump = text::dumper(steps, true).replace("Size, Source", "Bytes, Source");
-    assert!(read(dump).unwrap_err().starts_with("file: line 11: the header of this row has no size column"));
+    assert!(
+        read(dump)
+            .unwrap_err()
+            .starts_with("file: line 11: the header of this row has no size column")
+    );
 }
 
 #[test]
@@ -160,7 +239,10 @@ fn a_dumps_columns_and_frames_may_come_in_any_order_but_none_may_lack_a_name() {
         let recording = read(dump).unwrap();
         let findings = analyse(&recording).findings.into_iter();
         Vec::from_iter(findings.map(|one| {
-            (one.amount, Vec::from_iter(one.trace.places.iter().map(|place| place.function.clone())))
+            (
+                one.amount,
+                Vec::from_iter(one.trace.places.iter().map(|place| place.function.clone())),
+            )
         }))
     };
     let changed = |change: fn(&mut Vec<&str>)| {
@@ -176,12 +258,21 @@ fn a_dumps_columns_and_frames_may_come_in_any_order_but_none_may_lack_a_name() {
     assert!(expected[0].1.len() > 1);
     assert_eq!(seen(&changed(|cells| cells[1..].reverse())), expected);
     assert_eq!(seen(&changed(|cells| cells.insert(2, ""))), expected);
-    assert_eq!(seen(&dump.replace("test_leak.exe (", "test,leak.exe (")), expected);
+    assert_eq!(
+        seen(&dump.replace("test_leak.exe (", "test,leak.exe (")),
+        expected
+    );
     let (events, stacks) = dump.split_at(dump.rfind("P-End").unwrap());
     assert_eq!(
-        seen(&(events.to_owned() + &String::from_iter(stacks.lines().rev().flat_map(|line| [line, "\n"])))),
+        seen(
+            &(events.to_owned()
+                + &String::from_iter(stacks.lines().rev().flat_map(|line| [line, "\n"])))
+        ),
         expected
     );
     let extra = read(dump.replace(", MAINPATH", ", 0x8, MAINPATH")).unwrap_err();
-    assert!(extra.contains("the row has 9 cells, and its header names 8"), "{extra}");
+    assert!(
+        extra.contains("the row has 9 cells, and its header names 8"),
+        "{extra}"
+    );
 }

@@ -8,7 +8,9 @@ use std::collections::BTreeMap;
 pub fn live(recording: &Recording) -> BTreeMap<String, Amount> {
     let process = &recording.processes[0];
     let ids = process.backtrace_ids.values().cloned();
-    ids.zip(process.totals().iter().map(|site| site.live())).filter(|(_, live)| !live.is_zero()).collect()
+    ids.zip(process.totals().iter().map(|site| site.live()))
+        .filter(|(_, live)| !live.is_zero())
+        .collect()
 }
 
 proptest! {
@@ -49,32 +51,76 @@ fn an_unknowable_base_takes_a_flag_and_names_keep_their_punctuation() {
     assert_eq!(codes(&read(&text).unwrap()), ["base_assumed", "no_scan"]);
     let squeezed = [text.replace("  ", " ").replace("  ", " ")];
     assert!(read(&squeezed[0]).unwrap_err().contains("--base 10"));
-    let recording = read_with(&squeezed, &Options { base: Some(16), ..Options::default() }).unwrap();
+    let recording = read_with(
+        &squeezed,
+        &Options {
+            base: Some(16),
+            ..Options::default()
+        },
+    )
+    .unwrap();
     let finding = &analyse(&recording).findings[0];
     let blame = finding.trace.blame().unwrap();
-    assert_eq!(finding.amount, Amount { bytes: 0x1640, blocks: 0x10 });
+    assert_eq!(
+        finding.amount,
+        Amount {
+            bytes: 0x1640,
+            blocks: 0x10
+        }
+    );
     assert_eq!(
         (blame.function.as_deref(), blame.file.as_deref(), blame.line),
-        (Some("Table<int,char>::operator+ 0"), Some("c:\\c++ (x86)\\a, b.cpp"), Some(12))
+        (
+            Some("Table<int,char>::operator+ 0"),
+            Some("c:\\c++ (x86)\\a, b.cpp"),
+            Some(12)
+        )
     );
 }
 
 #[test]
 fn ids_are_opaque() {
-    let ids = ["B5", "0B5", "b5", "B5_x", "FFFFFFFFFFFFFFB5", "0FFFFFFFFFFFFFFB5"];
-    let log =
-        String::from_iter(ids.iter().chain(&ids).map(|id| format!("8 bytes + 0 at 10 by BackTrace{id}\n")));
-    let expected = ids.map(|id| (format!("BackTrace{id}"), Amount { bytes: 16, blocks: 2 }));
+    let ids = [
+        "B5",
+        "0B5",
+        "b5",
+        "B5_x",
+        "FFFFFFFFFFFFFFB5",
+        "0FFFFFFFFFFFFFFB5",
+    ];
+    let log = String::from_iter(
+        ids.iter()
+            .chain(&ids)
+            .map(|id| format!("8 bytes + 0 at 10 by BackTrace{id}\n")),
+    );
+    let expected = ids.map(|id| {
+        (
+            format!("BackTrace{id}"),
+            Amount {
+                bytes: 16,
+                blocks: 2,
+            },
+        )
+    });
     assert_eq!(live(&read(log).unwrap()), expected.into());
 }
 
 /// A log in which stack 1 leaks, 2 warms up, 3 is large, and 4 and 5 come and go.
 fn server(minute: u32) -> String {
-    let counts =
-        [(1, 40 * minute), (2, 900 * minute.min(2)), (3, 5000), (4, 9 - minute % 2 * 5), (5, 8 - minute)];
+    let counts = [
+        (1, 40 * minute),
+        (2, 900 * minute.min(2)),
+        (3, 5000),
+        (4, 9 - minute % 2 * 5),
+        (5, 8 - minute),
+    ];
     umdh_log(
         minute,
-        &Vec::from_iter(counts.iter().flat_map(|(stack, count)| vec![(100, *stack); *count as usize])),
+        &Vec::from_iter(
+            counts
+                .iter()
+                .flat_map(|(stack, count)| vec![(100, *stack); *count as usize]),
+        ),
     )
 }
 
@@ -82,21 +128,32 @@ fn server(minute: u32) -> String {
 fn a_series_tells_a_leak_from_warm_up_in_any_order() {
     let recording = read_with(&[2, 1, 3, 5, 4].map(server), &Options::default()).unwrap();
     let analysis = analyse(&recording);
-    let [leak] = &analysis.findings[..] else { panic!("{:?}", analysis.findings) };
-    assert_eq!((leak.amount.blocks, leak.bytes_per_second), (160, Some(16_000.0 / 240.0)));
+    let [leak] = &analysis.findings[..] else {
+        panic!("{:?}", analysis.findings)
+    };
+    assert_eq!(
+        (leak.amount.blocks, leak.bytes_per_second),
+        (160, Some(16_000.0 / 240.0))
+    );
     assert_eq!(leak.trace.blame().unwrap().label(), "test_leak.exe+0x1010");
-    assert_eq!(recording.processes[0].backtrace_ids[&leak.sites[0].0], "BackTrace1");
+    assert_eq!(
+        recording.processes[0].backtrace_ids[&leak.sites[0].0],
+        "BackTrace1"
+    );
 }
 
 #[test]
 fn logs_that_cannot_show_a_leak_are_not_clean() {
-    let verdict =
-        |logs: &[String]| read_with(logs, &Options::default()).map(|recording| analyse(&recording).verdict);
+    let verdict = |logs: &[String]| {
+        read_with(logs, &Options::default()).map(|recording| analyse(&recording).verdict)
+    };
     let log = server(1);
     assert_eq!(verdict(&[log.clone(), log.clone()]), Ok(Verdict::Clean));
-    for logs in
-        [&[log.clone()][..], &[umdh_log(1, &[]), umdh_log(2, &[])], &[log.clone(), log[..9000].into()]]
-    {
+    for logs in [
+        &[log.clone()][..],
+        &[umdh_log(1, &[]), umdh_log(2, &[])],
+        &[log.clone(), log[..9000].into()],
+    ] {
         assert_eq!(verdict(logs), Ok(Verdict::Inconclusive));
     }
     assert!(
@@ -104,5 +161,9 @@ fn logs_that_cannot_show_a_leak_are_not_clean() {
             .unwrap_err()
             .contains("processes 4121 and 7")
     );
-    assert!(verdict(&[log.replacen("64 bytes", "6x4 bytes", 1)]).unwrap_err().starts_with("file: line 19: "));
+    assert!(
+        verdict(&[log.replacen("64 bytes", "6x4 bytes", 1)])
+            .unwrap_err()
+            .starts_with("file: line 19: ")
+    );
 }

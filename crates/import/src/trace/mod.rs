@@ -88,7 +88,14 @@ pub struct Trace {
 
 impl Trace {
     pub fn heap_event(&mut self, time: u64, pid: u32, tid: u32, heap: u64, action: Action) {
-        self.events.push(HeapEvent { time, pid, tid, heap, action, stack: None });
+        self.events.push(HeapEvent {
+            time,
+            pid,
+            tid,
+            heap,
+            action,
+            stack: None,
+        });
     }
 
     pub fn identify(&mut self, pid: u32, base: u64, time: u64, build: [u8; 20], pdb: String) {
@@ -100,12 +107,17 @@ impl Trace {
 
     /// `count` is zero if the trace does not say how many.
     pub fn note_losses(&mut self, count: u64) {
-        let lost = if count == 0 { "events".into() } else { format!("{count} of its events or buffers") };
+        let lost = if count == 0 {
+            "events".into()
+        } else {
+            format!("{count} of its events or buffers")
+        };
         let message = format!(
             "The trace lost {lost}. A lost free looks like a leak, and a lost allocation hides one. Record again with more buffers, such as `-BufferSize 1024 -MinBuffers 512 -MaxBuffers 512`."
         );
         self.blind_spots.retain(|spot| spot.code != "events_lost");
-        self.blind_spots.push(BlindSpot::severe("events_lost", message));
+        self.blind_spots
+            .push(BlindSpot::severe("events_lost", message));
     }
 
     pub fn check(&self) -> Result<(), String> {
@@ -119,7 +131,12 @@ impl Trace {
         let mut order = Vec::new();
         for same_time in self.events.chunk_by_mut(|a, b| a.time == b.time) {
             order.clear();
-            order.extend(same_time.iter().enumerate().map(|(index, event)| (event.tid, index)));
+            order.extend(
+                same_time
+                    .iter()
+                    .enumerate()
+                    .map(|(index, event)| (event.tid, index)),
+            );
             order.sort_unstable();
             for thread in order.chunk_by(|a, b| a.0 == b.0) {
                 let walks = self.walks.at(same_time[0].time, thread[0].0);
@@ -155,12 +172,14 @@ impl Trace {
             let lives = &self.lives[self.lives.partition_point(|life| life.pid < pid)..];
             let lives = &lives[..lives.partition_point(|life| life.pid == pid)];
             // An id may be reused, so each start begins another process.
-            let mut runs = lives.chunk_by(|_, next| next.moment != Moment::Started).peekable();
+            let mut runs = lives
+                .chunk_by(|_, next| next.moment != Moment::Started)
+                .peekable();
             while !events.is_empty() {
                 let run = runs.next().unwrap_or_default();
-                let own = runs
-                    .peek()
-                    .map_or(events.len(), |next| events.partition_point(|event| event.time < next[0].time));
+                let own = runs.peek().map_or(events.len(), |next| {
+                    events.partition_point(|event| event.time < next[0].time)
+                });
                 let own = events.split_off(..own).unwrap_or_default();
                 if own.iter().any(|event| event.action.allocates()) {
                     limits::PROCESSES.check(stacks.recording.processes.len() + 1)?;
@@ -170,8 +189,10 @@ impl Trace {
         }
         let mut recording = stacks.recording;
         let allocations = || self.events.iter().filter(|event| event.action.allocates());
-        let (all, bare) =
-            (allocations().count(), allocations().filter(|event| event.stack.is_none()).count());
+        let (all, bare) = (
+            allocations().count(),
+            allocations().filter(|event| event.stack.is_none()).count(),
+        );
         recording.blind_spots.push(if all == 0 {
             BlindSpot::severe("no_heap_events", format!("The trace has no heap events. {RECORD_AGAIN}"))
         } else {
@@ -183,13 +204,16 @@ impl Trace {
             let message = format!(
                 "{bare} of the {all} allocations have no stack. Record with `-stackwalk HeapAlloc+HeapRealloc`, or with WPR's Heap profile."
             );
-            recording
-                .blind_spots
-                .push(BlindSpot { severe: bare * 2 > all, ..BlindSpot::minor("no_stacks", message) });
+            recording.blind_spots.push(BlindSpot {
+                severe: bare * 2 > all,
+                ..BlindSpot::minor("no_stacks", message)
+            });
         }
         if bare < all && recording.modules.is_empty() {
             let message = "The trace names no modules, so its stacks are bare addresses. Also record `xperf -on PROC_THREAD+LOADER`, and merge both with `-d`.";
-            recording.blind_spots.push(BlindSpot::minor("no_modules", message));
+            recording
+                .blind_spots
+                .push(BlindSpot::minor("no_modules", message));
         }
         recording.blind_spots.extend(self.blind_spots);
         Ok(recording)

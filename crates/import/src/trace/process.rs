@@ -53,19 +53,27 @@ impl Books {
     fn heap(&mut self, handle: u64) -> &mut Heap {
         self.heaps.entry(handle).or_insert_with(|| {
             self.names.push(format!("heap {handle:#x}"));
-            Heap { index: self.names.len() as u32 - 1, blocks: FxHashMap::default() }
+            Heap {
+                index: self.names.len() as u32 - 1,
+                blocks: FxHashMap::default(),
+            }
         })
     }
 
     fn single(&mut self, change: Change) {
         if self.events.len() < SINGLE_EVENTS {
-            self.events
-                .push(Event { delay: self.now - std::mem::replace(&mut self.before, self.now), change });
+            self.events.push(Event {
+                delay: self.now - std::mem::replace(&mut self.before, self.now),
+                change,
+            });
         }
     }
 
     fn allocate(&mut self, handle: u64, address: u64, size: u64, stack: Stack, is_moved: bool) {
-        let site = Site { stack, heap: self.heap(handle).index };
+        let site = Site {
+            stack,
+            heap: self.heap(handle).index,
+        };
         let site = *self.site_ids.entry(site).or_insert_with(|| {
             self.sites.push(site);
             SiteId(self.sites.len() as u32 - 1)
@@ -74,7 +82,13 @@ impl Books {
         if let Some(old) = self.heap(handle).blocks.remove(&address) {
             self.release(old);
         }
-        let block = Block { site, size, born: self.tick, event: self.events.len(), is_moved };
+        let block = Block {
+            site,
+            size,
+            born: self.tick,
+            event: self.events.len(),
+            is_moved,
+        };
         self.heap(handle).blocks.insert(address, block);
         self.rows.entry((site, self.tick)).or_default().allocated += Amount::block(size);
         self.single(Change::Allocated { site, size });
@@ -82,19 +96,28 @@ impl Books {
 
     fn release(&mut self, block: Block) {
         self.rows.entry((block.site, block.born)).or_default().freed += Amount::block(block.size);
-        self.single(Change::Freed { back: (self.events.len() - block.event) as u32 });
+        self.single(Change::Freed {
+            back: (self.events.len() - block.event) as u32,
+        });
     }
 
     fn free(&mut self, handle: u64, address: u64) -> Option<Block> {
-        let block = self.heaps.get_mut(&handle).and_then(|heap| heap.blocks.remove(&address));
+        let block = self
+            .heaps
+            .get_mut(&handle)
+            .and_then(|heap| heap.blocks.remove(&address));
         self.unknown_frees += u64::from(block.is_none());
         block.inspect(|block| self.release(*block))
     }
 
     /// What only an exit releases is what leaked.
     fn destroy(&mut self, handle: u64, at_exit: bool) {
-        let mut blocks =
-            Vec::from_iter(self.heaps.remove(&handle).into_iter().flat_map(|heap| heap.blocks.into_values()));
+        let mut blocks = Vec::from_iter(
+            self.heaps
+                .remove(&handle)
+                .into_iter()
+                .flat_map(|heap| heap.blocks.into_values()),
+        );
         blocks.sort_unstable_by_key(|block| block.event);
         for block in blocks {
             let stack = self.sites[block.site.index()].stack;
@@ -112,14 +135,19 @@ impl Books {
             Action::Create => {
                 self.destroy(heap, false);
                 let index = self.heap(heap).index;
-                self.updates
-                    .extend(event.stack.map(|_| Update::HeapOrigin(index, HeapOrigin::Created(stack))));
+                self.updates.extend(
+                    event
+                        .stack
+                        .map(|_| Update::HeapOrigin(index, HeapOrigin::Created(stack))),
+                );
             }
             Action::Alloc { address, size }
-                if live(self, address).is_some_and(|block| block.is_moved && block.size == size) => {}
+                if live(self, address)
+                    .is_some_and(|block| block.is_moved && block.size == size) => {}
             Action::Alloc { address, size } => self.allocate(heap, address, size, stack, false),
             // One that moves its block also has events for the allocation and the free.
-            Action::Realloc { address, old, .. } if address != old && live(self, address).is_some() => {}
+            Action::Realloc { address, old, .. }
+                if address != old && live(self, address).is_some() => {}
             Action::Realloc { address, old, size } => {
                 let was = self.free(heap, old).filter(|_| event.stack.is_none());
                 let stack = was.map_or(stack, |block| self.sites[block.site.index()].stack);
@@ -131,29 +159,49 @@ impl Books {
     }
 
     fn end_tick(&mut self, end: u64) {
-        let rows = self.rows.drain().map(|((site, born), Totals { allocated, freed })| Row {
-            site,
-            born,
-            allocated,
-            freed,
-        });
+        let rows = self
+            .rows
+            .drain()
+            .map(|((site, born), Totals { allocated, freed })| Row {
+                site,
+                born,
+                allocated,
+                freed,
+            });
         let tick = Tick::new(self.tick, end, &mut rows.collect::<Vec<_>>());
-        let unknown_frees = Amount { bytes: 0, blocks: std::mem::take(&mut self.unknown_frees) };
-        self.updates.push(Update::Tick(Tick { unknown_frees, ..tick }));
+        let unknown_frees = Amount {
+            bytes: 0,
+            blocks: std::mem::take(&mut self.unknown_frees),
+        };
+        self.updates.push(Update::Tick(Tick {
+            unknown_frees,
+            ..tick
+        }));
         self.tick += 1;
     }
 }
 
 /// The place from which the events are the process's exit, unless it ran on.
 fn exit(lives: &[Life], events: &[HeapEvent]) -> Option<usize> {
-    let allocations = || (0..events.len()).rev().filter(|index| events[*index].action.allocates());
-    if lives.iter().any(|life| matches!(life.moment, Moment::Ended(_))) {
+    let allocations = || {
+        (0..events.len())
+            .rev()
+            .filter(|index| events[*index].action.allocates())
+    };
+    if lives
+        .iter()
+        .any(|life| matches!(life.moment, Moment::Ended(_)))
+    {
         return Some(allocations().nth(allocations().count() / EXIT_SHARE)? + 1);
     }
     // With no news of the process, heaps that are destroyed after its last allocation show its end.
     let idle = allocations().next()? + 1;
     let has_outlived = lives.iter().any(|life| life.moment == Moment::Outlived);
-    (!has_outlived && events[idle..].iter().any(|event| event.action == Action::Destroy)).then_some(idle)
+    (!has_outlived
+        && events[idle..]
+            .iter()
+            .any(|event| event.action == Action::Destroy))
+    .then_some(idle)
 }
 
 /// `events` are in order, and some of them allocate.
@@ -181,12 +229,25 @@ pub fn replay(
     }
     books.end_tick(length);
 
-    let name = lives.iter().map(|life| life.name.as_str()).find(|name| !name.is_empty());
-    let status =
-        lives.iter().find_map(|life| if let Moment::Ended(status) = life.moment { status } else { None });
-    let end = status.map_or(if exit.is_some() { End::Vanished } else { End::Running }, |status| {
-        End::Exited(status.into())
+    let name = lives
+        .iter()
+        .map(|life| life.name.as_str())
+        .find(|name| !name.is_empty());
+    let status = lives.iter().find_map(|life| {
+        if let Moment::Ended(status) = life.moment {
+            status
+        } else {
+            None
+        }
     });
+    let end = status.map_or(
+        if exit.is_some() {
+            End::Vanished
+        } else {
+            End::Running
+        },
+        |status| End::Exited(status.into()),
+    );
     let index = stacks.recording.processes.len() as u32;
     stacks.add(Entry::Process(Identity {
         pid: first.pid,

@@ -46,7 +46,10 @@ impl Census {
     #[cold]
     fn by_text(&mut self, id: Id, heap: u32) -> Result<SiteId, String> {
         let site = *self.ids.entry(id.text.into()).or_insert_with(|| {
-            self.sites.push(Site { stack: Stack::Truncated, heap });
+            self.sites.push(Site {
+                stack: Stack::Truncated,
+                heap,
+            });
             SiteId(self.sites.len() as u32 - 1)
         });
         self.keys.extend(id.key.map(|key| (key, site)));
@@ -54,8 +57,15 @@ impl Census {
     }
 
     /// Adds a line to the open stack if it is a frame, and else ends the stack.
-    pub fn frame(&mut self, line: &[u8], module_at: impl Fn(u64) -> Option<ModuleId>) -> Result<(), String> {
-        if self.open.is_none_or(|site| self.sites[site.index()].stack != Stack::Truncated) {
+    pub fn frame(
+        &mut self,
+        line: &[u8],
+        module_at: impl Fn(u64) -> Option<ModuleId>,
+    ) -> Result<(), String> {
+        if self
+            .open
+            .is_none_or(|site| self.sites[site.index()].stack != Stack::Truncated)
+        {
             return Ok(());
         }
         let frame = match text::hex(line) {
@@ -70,7 +80,11 @@ impl Census {
     #[inline]
     pub fn end_stack(&mut self) -> Result<(), String> {
         if let Some(site) = self.open.take().filter(|_| !self.frames.is_empty()) {
-            let end = if self.frames.len() == KEPT_FRAMES { Stack::Truncated } else { Stack::Start };
+            let end = if self.frames.len() == KEPT_FRAMES {
+                Stack::Truncated
+            } else {
+                Stack::Start
+            };
             self.sites[site.index()].stack = self.stacks.stack(&self.frames, end)?;
             self.frames.clear();
         }
@@ -80,12 +94,16 @@ impl Census {
     /// The program's name, from the outermost frame that is not the system's.
     fn program(&self) -> Option<String> {
         let recording = &self.stacks.recording;
-        let modules =
-            |site: &Site| recording.frames_of(site.stack).filter_map(|frame| recording.module_of(frame));
-        let own = self
-            .sites
-            .iter()
-            .find_map(|site| modules(site).filter(|module| module.origin == Origin::Program).last());
+        let modules = |site: &Site| {
+            recording
+                .frames_of(site.stack)
+                .filter_map(|frame| recording.module_of(frame))
+        };
+        let own = self.sites.iter().find_map(|site| {
+            modules(site)
+                .filter(|module| module.origin == Origin::Program)
+                .last()
+        });
         Some(own?.name().into_owned())
     }
 
@@ -96,19 +114,35 @@ impl Census {
         }
         let mut heaps: Vec<_> = self.heaps.into_iter().collect();
         heaps.sort_by_key(|(_, index)| *index);
-        let ids = self.ids.iter().map(|(id, site)| (*site, text::decode(id).into_owned())).collect();
+        let ids = self
+            .ids
+            .iter()
+            .map(|(id, site)| (*site, text::decode(id).into_owned()))
+            .collect();
         let (none, sites) = (Amount::default(), self.sites.len() as u32);
         let ticks = lists.iter().zip(0u32..).map(|((time, live), number)| {
-            let before = number.checked_sub(1).map_or(&[][..], |before| &lists[before as usize].1);
+            let before = number
+                .checked_sub(1)
+                .map_or(&[][..], |before| &lists[before as usize].1);
             let rows = (0..sites).map(SiteId).filter_map(|site| {
-                let [old, new] = [before, live].map(|list| list.get(site.index()).copied().unwrap_or(none));
-                (old != new).then_some(Row { site, born: number, allocated: new - old, freed: old - new })
+                let [old, new] =
+                    [before, live].map(|list| list.get(site.index()).copied().unwrap_or(none));
+                (old != new).then_some(Row {
+                    site,
+                    born: number,
+                    allocated: new - old,
+                    freed: old - new,
+                })
             });
             Update::Tick(Tick::new(number, *time, &mut rows.collect::<Vec<_>>()))
         });
         self.stacks.add(Entry::Process(identity));
         (heaps.into_iter().map(|(name, _)| Update::Heap(name)))
-            .chain([Update::Source(source), Update::Sites(self.sites), Update::BacktraceIds(ids)])
+            .chain([
+                Update::Source(source),
+                Update::Sites(self.sites),
+                Update::BacktraceIds(ids),
+            ])
             .chain(ticks)
             .chain([Update::End(End::Running)])
             .for_each(|update| self.stacks.add(Entry::Update(0, update)));

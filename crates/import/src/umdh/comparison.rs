@@ -32,19 +32,38 @@ struct Change<'a> {
 }
 
 fn change(line: &[u8]) -> Option<Change<'_>> {
-    let (sign, rest) = line.split_first().filter(|(sign, _)| b"+-".contains(sign))?;
+    let (sign, rest) = line
+        .split_first()
+        .filter(|(sign, _)| b"+-".contains(sign))?;
     let mut fields = rest.splitn(4, |byte| b"(-)".contains(byte));
     let (delta, new, field) = (fields.next()?, fields.next()?, fields.next()?);
-    let (mut rest, word) = (super::words(fields.next()?), |field| super::words(field).next());
-    let (delta, new, old) = (figure(word(delta)?)?, figure(word(new)?)?, figure(word(field)?)?);
+    let (mut rest, word) = (super::words(fields.next()?), |field| {
+        super::words(field).next()
+    });
+    let (delta, new, old) = (
+        figure(word(delta)?)?,
+        figure(word(new)?)?,
+        figure(word(field)?)?,
+    );
     let first = rest.next()?;
     let (blocks, id) = match figure(first) {
         Some(blocks) => (Some(blocks), rest.nth(1)?),
         None => (None, first),
     };
-    let sum = if *sign == b'+' { [new, old, delta] } else { [old, new, delta] };
+    let sum = if *sign == b'+' {
+        [new, old, delta]
+    } else {
+        [old, new, delta]
+    };
     let width = field.starts_with(b"  ").then(|| field.len() - 1);
-    id.starts_with(b"BackTrace").then_some(Change { sum, new, old, blocks, id, width })
+    id.starts_with(b"BackTrace").then_some(Change {
+        sum,
+        new,
+        old,
+        blocks,
+        id,
+        width,
+    })
 }
 
 fn is_footer(line: &[u8]) -> bool {
@@ -80,7 +99,11 @@ impl Evidence {
     /// A sum that holds in only one base rules out the other.
     fn add_up(&mut self, line: u64, sum @ [whole, a, b]: [Figure; 3]) {
         self.see(line, &sum);
-        let holds = |base: usize| a[base].zip(b[base]).is_some_and(|(a, b)| a.checked_add(b) == whole[base]);
+        let holds = |base: usize| {
+            a[base]
+                .zip(b[base])
+                .is_some_and(|(a, b)| a.checked_add(b) == whole[base])
+        };
         if holds(0) != holds(1) {
             self.against[usize::from(holds(0))].get_or_insert(line);
         }
@@ -135,24 +158,40 @@ fn blind_spots(entries: &[Entry], guessed: Option<usize>, cut: Option<u64>) -> V
 }
 
 pub fn read(input: Input, options: &Options) -> Result<Recording> {
-    let (mut lines, mut census, mut evidence) = (Lines::new(input), Census::default(), Evidence::default());
+    let (mut lines, mut census, mut evidence) =
+        (Lines::new(input), Census::default(), Evidence::default());
     let (mut entries, mut cut, heap) = (Vec::<Entry>::new(), None, census.heap(String::new()));
     while lines.advance()? {
         let line = text::trim(lines.line());
-        if let Some(Change { sum, new, old, blocks, id, width }) = change(line) {
+        if let Some(Change {
+            sum,
+            new,
+            old,
+            blocks,
+            id,
+            width,
+        }) = change(line)
+        {
             evidence.add_up(lines.number, sum);
             evidence.see(lines.number, blocks.as_slice());
-            evidence.layout =
-                evidence.layout.or(width.and_then(|width| [6, 5].iter().position(|own| *own == width)));
-            let site = census.record(Id::new(id), heap).map_err(|why| lines.error(why))?;
+            evidence.layout = evidence
+                .layout
+                .or(width.and_then(|width| [6, 5].iter().position(|own| *own == width)));
+            let site = census
+                .record(Id::new(id), heap)
+                .map_err(|why| lines.error(why))?;
             let is_listed = site.index() < entries.len();
             match entries.last_mut() {
                 _ if blocks.is_some() && is_listed => {
-                    return Err(lines.error("this stack was listed before; give one comparison at a time"));
+                    return Err(
+                        lines.error("this stack was listed before; give one comparison at a time")
+                    );
                 }
-                _ if blocks.is_some() => {
-                    entries.push(Entry { site, bytes: [old, new], blocks: [None, blocks] })
-                }
+                _ if blocks.is_some() => entries.push(Entry {
+                    site,
+                    bytes: [old, new],
+                    blocks: [None, blocks],
+                }),
                 Some(entry) if entry.site == site => entry.blocks[0] = Some(old),
                 _ if !lines.is_whole => cut = Some(lines.number),
                 _ => {
@@ -170,7 +209,9 @@ pub fn read(input: Input, options: &Options) -> Result<Recording> {
                 _ => evidence.see(lines.number, &figures),
             }
         } else if matches!(line, [b'+' | b'-', b' ', ..])
-            && super::words(line).nth(1).is_some_and(|word| figure(word).is_some())
+            && super::words(line)
+                .nth(1)
+                .is_some_and(|word| figure(word).is_some())
         {
             if lines.is_whole {
                 let like = "+ 1640 ( 2788 - 1148) 17 allocs BackTrace26";
@@ -180,20 +221,33 @@ pub fn read(input: Input, options: &Options) -> Result<Recording> {
             }
             cut = Some(lines.number);
         } else if !line.is_empty() && !line.starts_with(b"//") {
-            census.frame(line, |_| None).map_err(|why| lines.error(why))?;
+            census
+                .frame(line, |_| None)
+                .map_err(|why| lines.error(why))?;
         }
     }
     census.end_stack().map_err(|why| lines.error(why))?;
-    let (base, is_guessed) = evidence.decide(options.base).map_err(|why| Error::of(&lines.name, why))?;
+    let (base, is_guessed) = evidence
+        .decide(options.base)
+        .map_err(|why| Error::of(&lines.name, why))?;
     let list = |side: usize| {
         let amount = |entry: &Entry| {
-            let blocks = entry.blocks[side].or(entry.blocks[1]).and_then(|blocks| blocks[base]);
-            Amount { bytes: entry.bytes[side][base].unwrap_or(0), blocks: blocks.unwrap_or(0) }
+            let blocks = entry.blocks[side]
+                .or(entry.blocks[1])
+                .and_then(|blocks| blocks[base]);
+            Amount {
+                bytes: entry.bytes[side][base].unwrap_or(0),
+                blocks: blocks.unwrap_or(0),
+            }
         };
         (0, entries.iter().map(amount).collect())
     };
-    let source = Source::Comparison { counted: entries.iter().any(|entry| entry.blocks[0].is_some()) };
+    let source = Source::Comparison {
+        counted: entries.iter().any(|entry| entry.blocks[0].is_some()),
+    };
     let mut recording = census.finish(Identity::default(), source, &[list(0), list(1)]);
-    recording.blind_spots.extend(blind_spots(&entries, is_guessed.then_some(base), cut));
+    recording
+        .blind_spots
+        .extend(blind_spots(&entries, is_guessed.then_some(base), cut));
     Ok(recording)
 }

@@ -35,10 +35,14 @@ pub struct Id<'a> {
 impl<'a> Id<'a> {
     #[inline(always)]
     pub fn new(text: &'a [u8]) -> Self {
-        let key =
-            text.strip_prefix(b"BackTrace").filter(|digits| digits.len() < 16).and_then(|mut digits| {
+        let key = text
+            .strip_prefix(b"BackTrace")
+            .filter(|digits| digits.len() < 16)
+            .and_then(|mut digits| {
                 let len = digits.len() as u64;
-                take_hex(&mut digits).filter(|_| digits.is_empty()).map(|number| number << 4 | len)
+                take_hex(&mut digits)
+                    .filter(|_| digits.is_empty())
+                    .map(|number| number << 4 | len)
             });
         Id { text, key }
     }

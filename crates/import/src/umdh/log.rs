@@ -21,7 +21,9 @@ fn usual_record(mut line: &[u8]) -> Option<Record<'_>> {
     line = line.strip_prefix(b" at ")?;
     take_hex(&mut line)?;
     let id = Id::new(line.strip_prefix(b" by ")?);
-    id.key.is_some().then_some((Amount::block(size), overhead, id))
+    id.key
+        .is_some()
+        .then_some((Amount::block(size), overhead, id))
 }
 
 #[inline]
@@ -34,7 +36,14 @@ pub fn record(line: &[u8]) -> Option<Record<'_>> {
         let id = Id::new(words.find(|word| word.starts_with(b"BackTrace"))?);
         match form {
             b"+" => Some((Amount::block(bytes), figure, id)),
-            b"in" => Some((Amount { bytes, blocks: figure }, 0, id)),
+            b"in" => Some((
+                Amount {
+                    bytes,
+                    blocks: figure,
+                },
+                0,
+                id,
+            )),
             _ => None,
         }
     })
@@ -48,7 +57,10 @@ pub enum Marker {
 
 /// A line such as `*- - - Start of data for heap @ 2E60000 - - -`.
 pub fn marker(line: &[u8]) -> Option<Marker> {
-    let words: Vec<_> = words(line.strip_prefix(b"*-")?).filter(|word| *word != b"-").take(7).collect();
+    let words: Vec<_> = words(line.strip_prefix(b"*-")?)
+        .filter(|word| *word != b"-")
+        .take(7)
+        .collect();
     match words[..] {
         [b"Start", b"of", b"data", .., heap] => hex(heap).map(Marker::Start),
         [b"Heap", heap, b"Hogs"] => hex(heap).map(Marker::Hogs),
@@ -93,8 +105,8 @@ impl Log {
             self.comments.read(comment)?;
         } else if let Some(marker) = marker(line) {
             census.end_stack()?;
-            self.is_in_heap =
-                matches!(marker, Marker::Start(_)) || self.is_in_heap && !matches!(marker, Marker::End);
+            self.is_in_heap = matches!(marker, Marker::Start(_))
+                || self.is_in_heap && !matches!(marker, Marker::End);
             if let Marker::Start(heap) | Marker::Hogs(heap) = marker {
                 self.heap = Some(census.heap(format!("heap {heap:#x}")));
             }
@@ -129,30 +141,42 @@ impl Log {
         census.end_stack().map_err(|why| lines.error(why))?;
         log.comments.settle(&mut census.stacks);
         log.cut = log.cut.or(log.is_in_heap.then_some(lines.number));
-        Ok(Log { name: lines.name, ..log })
+        Ok(Log {
+            name: lines.name,
+            ..log
+        })
     }
 
     /// When it was made, in nanoseconds since 1970.
     fn time(&self) -> Option<u64> {
-        self.comments.tracking.map(|(began, elapsed)| began.saturating_add(elapsed)).or(self.comments.time)
+        self.comments
+            .tracking
+            .map(|(began, elapsed)| began.saturating_add(elapsed))
+            .or(self.comments.time)
     }
 }
 
 /// Ids mean nothing outside one run.
 fn check_one_run(logs: &[Log]) -> Result<()> {
     let differs = |key: fn(&Comments) -> Option<u64>| {
-        let mut known = logs.iter().filter_map(|log| Some((log, key(&log.comments)?)));
+        let mut known = logs
+            .iter()
+            .filter_map(|log| Some((log, key(&log.comments)?)));
         let first = known.next()?;
         Some((first, known.find(|other| other.1 != first.1)?))
     };
-    let (first, other, why) =
-        match (differs(|log| log.pid.map(Into::into)), differs(|log| Some(log.tracking?.0))) {
-            (Some(((first, a), (other, b))), _) => (first, other, format!("processes {a} and {b}")),
-            (_, Some(((first, _), (other, _)))) => {
-                (first, other, "it was detached or restarted between them".into())
-            }
-            _ => return Ok(()),
-        };
+    let (first, other, why) = match (
+        differs(|log| log.pid.map(Into::into)),
+        differs(|log| Some(log.tracking?.0)),
+    ) {
+        (Some(((first, a), (other, b))), _) => (first, other, format!("processes {a} and {b}")),
+        (_, Some(((first, _), (other, _)))) => (
+            first,
+            other,
+            "it was detached or restarted between them".into(),
+        ),
+        _ => return Ok(()),
+    };
     Err(Error(format!(
         "{} and {} are from different runs ({why}); compare logs of one run",
         first.name, other.name
@@ -177,7 +201,10 @@ fn blind_spots(logs: &[Log]) -> Vec<BlindSpot> {
                 "UMDH lists only blocks with a stack: run `gflags -i IMAGE +ust`, start the program again, and take new logs."
             }
         };
-        BlindSpot::severe("no_allocations", format!("{} lists no allocation. {fix}", last.name))
+        BlindSpot::severe(
+            "no_allocations",
+            format!("{} lists no allocation. {fix}", last.name),
+        )
     } else if logs.len() == 1 {
         let message = "One log shows what is in use, and not what grows. Take another after more work, and run `unbury diff OLD NEW`.";
         BlindSpot::severe("one_snapshot", message)
@@ -190,8 +217,10 @@ fn blind_spots(logs: &[Log]) -> Vec<BlindSpot> {
 /// `in_order` keeps the logs as they were given, whatever their times.
 pub fn read(inputs: Vec<Input>, in_order: bool) -> Result<Imported> {
     let mut census = Census::default();
-    let mut logs =
-        inputs.into_iter().map(|input| Log::read(input, &mut census)).collect::<Result<Vec<_>>>()?;
+    let mut logs = inputs
+        .into_iter()
+        .map(|input| Log::read(input, &mut census))
+        .collect::<Result<Vec<_>>>()?;
     check_one_run(&logs)?;
     let mut reordered = None;
     let mut is_timed = logs.iter().all(|log| log.time().is_some());
@@ -215,9 +244,24 @@ pub fn read(inputs: Vec<Input>, in_order: bool) -> Result<Imported> {
         ..Identity::default()
     };
     let overheads = logs.iter().map(|log| log.overhead).collect();
-    let list = |log: Log| (log.time().zip(began).map_or(0, |(time, began)| time - began), log.live);
-    let mut recording =
-        census.finish(identity, Source::Snapshots, &Vec::from_iter(logs.into_iter().map(list)));
-    recording.blind_spots.extend(spots.into_iter().chain(reordered));
-    Ok(Imported { recording, overheads })
+    let list = |log: Log| {
+        (
+            log.time()
+                .zip(began)
+                .map_or(0, |(time, began)| time - began),
+            log.live,
+        )
+    };
+    let mut recording = census.finish(
+        identity,
+        Source::Snapshots,
+        &Vec::from_iter(logs.into_iter().map(list)),
+    );
+    recording
+        .blind_spots
+        .extend(spots.into_iter().chain(reordered));
+    Ok(Imported {
+        recording,
+        overheads,
+    })
 }

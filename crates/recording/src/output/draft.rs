@@ -13,8 +13,13 @@ pub struct Draft {
 }
 
 /// Has `make` create something under a hidden, unused name in the folder of `path`.
-fn temporary<T>(path: &Path, make: impl FnMut(&Path) -> io::Result<T>) -> io::Result<(T, TempPath)> {
-    let made = tempfile::Builder::new().prefix(".unbury-").make_in(names::folder_of(path), make)?;
+fn temporary<T>(
+    path: &Path,
+    make: impl FnMut(&Path) -> io::Result<T>,
+) -> io::Result<(T, TempPath)> {
+    let made = tempfile::Builder::new()
+        .prefix(".unbury-")
+        .make_in(names::folder_of(path), make)?;
     Ok(made.into_parts())
 }
 
@@ -25,7 +30,10 @@ impl Draft {
             return Ok(Draft { file, name: None });
         }
         let (file, name) = temporary(path, |name| os::create_new(name, access))?;
-        Ok(Draft { file, name: Some(name) })
+        Ok(Draft {
+            file,
+            name: Some(name),
+        })
     }
 
     /// The draft of a file that takes the place of the one at `path`, if there is one.

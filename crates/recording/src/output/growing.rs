@@ -49,7 +49,11 @@ fn restore(older: &Path, location: &Path) -> Option<PathBuf> {
 impl Destination {
     /// Begins a file with `head`. An error is kept for [`GrowingFile::finish`], so that the work can go on.
     pub fn begin(self, head: &[u8]) -> GrowingFile {
-        let Destination { mut path, access, place } = self;
+        let Destination {
+            mut path,
+            access,
+            place,
+        } = self;
         let content = |out: &mut dyn Write| out.write_all(head);
         let start_stream = |stream: File| fill(&stream, content).map(|()| stream);
         let mut location = None;
@@ -68,16 +72,24 @@ impl Destination {
                 started
             }
             // If another unbury took the name since it was checked, both recordings are kept.
-            Place::Named(_) | Place::Unused => create(&path, access, content).map(|(name, file)| {
-                location = Some(name.clone());
-                path = name;
-                file
-            }),
+            Place::Named(_) | Place::Unused => {
+                create(&path, access, content).map(|(name, file)| {
+                    location = Some(name.clone());
+                    path = name;
+                    file
+                })
+            }
         };
         if let (Ok(file), Some(_)) = (&file, &location) {
             os::claim(file);
         }
-        GrowingFile { path, location, access, file, older }
+        GrowingFile {
+            path,
+            location,
+            access,
+            file,
+            older,
+        }
     }
 }
 
@@ -95,7 +107,9 @@ impl GrowingFile {
     /// Where it is, unless it has failed or someone has moved, deleted or replaced it.
     fn own_location(&self) -> Option<&Path> {
         let file = self.file.as_ref().ok()?;
-        self.location.as_deref().filter(|location| names::leads_to(location, file))
+        self.location
+            .as_deref()
+            .filter(|location| names::leads_to(location, file))
     }
 
     /// Adds to its end, without a buffer.
@@ -109,8 +123,12 @@ impl GrowingFile {
 
     /// Replaces all of it in one step, and says whether it did. If not, it is as it was.
     pub fn rewrite(&mut self, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> bool {
-        let Some(location) = self.own_location().map(Path::to_owned) else { return false };
-        let Ok(mut draft) = Draft::beside(&location, self.access) else { return false };
+        let Some(location) = self.own_location().map(Path::to_owned) else {
+            return false;
+        };
+        let Ok(mut draft) = Draft::beside(&location, self.access) else {
+            return false;
+        };
         if fill(draft.file(), content).is_err() {
             return false;
         }
@@ -121,7 +139,10 @@ impl GrowingFile {
         self.file = if is_replaced {
             Ok(draft.into_file(&location))
         } else {
-            File::options().append(true).open(&location).inspect(os::claim)
+            File::options()
+                .append(true)
+                .open(&location)
+                .inspect(os::claim)
         };
         is_replaced
     }
@@ -163,7 +184,11 @@ impl GrowingFile {
             Err(error) => {
                 let replaced = self.older.zip(self.location);
                 let beginning = replaced.and_then(|(older, location)| restore(&older, &location));
-                Err(Incomplete { path: self.path, error, beginning })
+                Err(Incomplete {
+                    path: self.path,
+                    error,
+                    beginning,
+                })
             }
         }
     }

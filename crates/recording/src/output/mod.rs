@@ -152,7 +152,11 @@ impl Destination {
         let mut file = path.to_owned();
         for step in names::links_from(path) {
             if let Some(descriptor) = os::open_descriptor(&step) {
-                return Ok(Destination { path: path.into(), access, place: Place::Stream(descriptor?) });
+                return Ok(Destination {
+                    path: path.into(),
+                    access,
+                    place: Place::Stream(descriptor?),
+                });
             }
             file = step;
         }
@@ -162,18 +166,30 @@ impl Destination {
             check_named(&file, access)?;
             Place::Named(file)
         };
-        Ok(Destination { path: path.into(), access, place })
+        Ok(Destination {
+            path: path.into(),
+            access,
+            place,
+        })
     }
 
     /// A default name. If a file has it, `server.7.unbury` becomes `server.7-2.unbury`, and so on.
     pub fn unused(path: &Path, access: Access) -> io::Result<Self> {
         Draft::new(path, access)?;
-        Ok(Destination { path: path.into(), access, place: Place::Unused })
+        Ok(Destination {
+            path: path.into(),
+            access,
+            place: Place::Unused,
+        })
     }
 
     /// This process's standard output, which messages call `-`.
     pub fn stdout() -> io::Result<Self> {
-        Ok(Destination { path: "-".into(), access: Access::Usual, place: Place::Stream(os::stdout()?) })
+        Ok(Destination {
+            path: "-".into(),
+            access: Access::Usual,
+            place: Place::Stream(os::stdout()?),
+        })
     }
 
     /// The path that it was made with.
@@ -208,7 +224,10 @@ impl Destination {
     }
 
     /// Writes the whole content, and returns the name that it got.
-    pub fn write(self, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<PathBuf> {
+    pub fn write(
+        self,
+        content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> io::Result<PathBuf> {
         match self.place {
             Place::Unused => return create(&self.path, self.access, content).map(|(path, _)| path),
             Place::Named(file) => drop(replace(&file, self.access, content)?),

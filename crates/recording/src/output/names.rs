@@ -9,18 +9,26 @@ use std::path::{Path, PathBuf};
 const MOST_LINKS: usize = 40;
 
 pub fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }
 
 /// False for a path such as `reports/` or `reports/..`, which can only be a folder.
 pub fn can_be_a_file(path: &Path) -> bool {
-    path.file_name()
-        .is_some_and(|name| path.as_os_str().as_encoded_bytes().ends_with(name.as_encoded_bytes()))
+    path.file_name().is_some_and(|name| {
+        path.as_os_str()
+            .as_encoded_bytes()
+            .ends_with(name.as_encoded_bytes())
+    })
 }
 
 /// Whether the error says that a folder takes no new files, and not that the disk is full.
 pub fn is_closed_folder(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem)
+    matches!(
+        error.kind(),
+        io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem
+    )
 }
 
 /// `path`, and then what each link leads to. The last need not exist.
@@ -32,7 +40,12 @@ pub fn links_from(path: &Path) -> impl Iterator<Item = PathBuf> {
 /// The one spelling of a file's place, whether or not it exists.
 fn place_of(path: &Path) -> Option<PathBuf> {
     let file = links_from(path).last()?;
-    Some(folder_of(&file).canonicalize().ok()?.join(file.file_name()?))
+    Some(
+        folder_of(&file)
+            .canonicalize()
+            .ok()?
+            .join(file.file_name()?),
+    )
 }
 
 /// Whether two paths lead to one regular file, by any links. It need not exist yet.
@@ -47,7 +60,8 @@ pub fn is_same_file(a: &Path, b: &Path) -> bool {
 
 /// Whether `path` still leads to the open `file`, which may have been moved, deleted or replaced.
 pub fn leads_to(path: &Path, file: &File) -> bool {
-    let compare = || io::Result::Ok(Handle::from_path(path)? == Handle::from_file(file.try_clone()?)?);
+    let compare =
+        || io::Result::Ok(Handle::from_path(path)? == Handle::from_file(file.try_clone()?)?);
     // A file that may be written and not read cannot be compared.
     path.is_file() && compare().unwrap_or(true)
 }

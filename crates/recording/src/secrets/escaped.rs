@@ -21,7 +21,11 @@ fn unescape(value: &str) -> (String, Vec<usize>) {
         let escaped = escape_at(&value[at..]);
         plain.push(escaped.unwrap_or(next));
         places.resize(plain.len(), at);
-        at += if escaped.is_some() { "%00".len() } else { next.len_utf8() };
+        at += if escaped.is_some() {
+            "%00".len()
+        } else {
+            next.len_utf8()
+        };
     }
     places.push(at);
     (plain, places)
@@ -36,7 +40,9 @@ pub fn secrets_in(text: &str, find: impl Fn(&str) -> Vec<Range<usize>>) -> Vec<R
             let (plain, places) = unescape(value);
             if plain != value {
                 let found = find(&plain).into_iter();
-                secrets.extend(found.map(|secret| start + places[secret.start]..start + places[secret.end]));
+                secrets.extend(
+                    found.map(|secret| start + places[secret.start]..start + places[secret.end]),
+                );
             }
         }
         start += value.len() + 1;

@@ -45,7 +45,11 @@ fn mask(text: &str, mut secrets: Vec<Range<usize>>) -> String {
 pub fn mask_command(command: &[String]) -> Vec<String> {
     let words = Vec::from_iter(command.iter().map(String::as_str));
     let secrets = words::secrets_of(&words, 0);
-    words.iter().zip(secrets).map(|(word, secrets)| mask(word, secrets)).collect()
+    words
+        .iter()
+        .zip(secrets)
+        .map(|(word, secrets)| mask(word, secrets))
+        .collect()
 }
 
 /// The same for a sentence, which may quote a command or a URL.

@@ -17,17 +17,20 @@ const FILLERS: &str = "b64 base64 data hex str string value";
 /// A first part that makes a switch of a flag, as in `--no-password`.
 const SWITCHES: &str = "allow ask disable enable hide no prompt require show skip use with without";
 /// Keys that are no secret.
-const OPEN_KEYS: &str = "cache foreign group hot idempotency partition primary public routing shard sort";
+const OPEN_KEYS: &str =
+    "cache foreign group hot idempotency partition primary public routing shard sort";
 /// Values that turn something on or off.
 const SETTINGS: &str = "auto false no none null off on true yes";
 
 /// Whether `word` is among the words of `list`.
 pub fn is_among(word: &str, list: &str) -> bool {
-    list.split_ascii_whitespace().any(|listed| word.eq_ignore_ascii_case(listed))
+    list.split_ascii_whitespace()
+        .any(|listed| word.eq_ignore_ascii_case(listed))
 }
 
 fn ends_in_any(word: &str, list: &str) -> bool {
-    list.split_ascii_whitespace().any(|listed| word.ends_with(listed))
+    list.split_ascii_whitespace()
+        .any(|listed| word.ends_with(listed))
 }
 
 /// `db.apiKey2` as `db`, `api` and `key`.
@@ -39,11 +42,19 @@ fn parts(name: &str) -> Vec<String> {
             spaced.push(' ');
         }
         follows_lowercase = character.is_ascii_lowercase();
-        spaced.push(if character.is_ascii_alphanumeric() { character.to_ascii_lowercase() } else { ' ' });
+        spaced.push(if character.is_ascii_alphanumeric() {
+            character.to_ascii_lowercase()
+        } else {
+            ' '
+        });
     }
     let parts = spaced.split(' ').filter(|part| !is_among(part, FILLERS));
-    let parts = parts.map(|part| part.trim_end_matches(|character: char| character.is_ascii_digit()));
-    parts.filter(|part| !part.is_empty()).map(String::from).collect()
+    let parts =
+        parts.map(|part| part.trim_end_matches(|character: char| character.is_ascii_digit()));
+    parts
+        .filter(|part| !part.is_empty())
+        .map(String::from)
+        .collect()
 }
 
 /// Whether a character can be part of a name.
@@ -54,7 +65,9 @@ pub fn is_name_character(character: char) -> bool {
 /// Whether the value of something with this name is a secret.
 pub fn is_secret(name: &str) -> bool {
     let parts = parts(name);
-    let Some((last, earlier)) = parts.split_last() else { return false };
+    let Some((last, earlier)) = parts.split_last() else {
+        return false;
+    };
     let is_open_key = last == "key" && earlier.last().is_some_and(|kind| is_among(kind, OPEN_KEYS));
     if is_open_key || is_among(last, DESCRIPTIONS) {
         return false;
@@ -77,7 +90,8 @@ pub fn is_switch(flag: &str) -> bool {
 pub fn is_harmless(name: &str, value: &str) -> bool {
     // In a connection string `PWD` is a password, and in an environment it is the current folder.
     let is_current_folder = ["PWD", "OLDPWD"].contains(&name) && value.starts_with('/');
-    let is_key_file = ends_in_any(value, ".pem .key .crt .p12 .json") && !value.contains([':', '=', ' ']);
+    let is_key_file =
+        ends_in_any(value, ".pem .key .crt .p12 .json") && !value.contains([':', '=', ' ']);
     let is_password = parts(name).iter().any(|part| part.contains("pass"));
     is_among(value, SETTINGS) || is_current_folder || is_key_file && !is_password
 }

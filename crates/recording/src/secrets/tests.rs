@@ -10,8 +10,9 @@ fn masked(command: &str) -> String {
 /// Each `§` is tried with each secret, and must be all that is masked.
 fn assert_masked(secrets: &[&str], commands: &[&str]) {
     let mut wrong = Vec::new();
-    for (command, secret) in
-        commands.iter().flat_map(|command| secrets.iter().map(move |secret| (command, secret)))
+    for (command, secret) in commands
+        .iter()
+        .flat_map(|command| secrets.iter().map(move |secret| (command, secret)))
     {
         let expected = command.replace('§', MASK);
         let found = masked(&command.replace('§', secret));
@@ -43,7 +44,16 @@ fn an_argument_of_its_own_is_masked_whatever_it_holds() {
         "curl|-u|ann:§|--user=ann:§|https://host/",
         "curl|-H|Authorization: Bearer §|-H|X-Api-Key: §|-H|Cookie: §",
     ];
-    assert_masked(&["hunter2", "swordfish", "two words", "a&b;c,d'e\"f/g@h", "pässwörd"], &commands);
+    assert_masked(
+        &[
+            "hunter2",
+            "swordfish",
+            "two words",
+            "a&b;c,d'e\"f/g@h",
+            "pässwörd",
+        ],
+        &commands,
+    );
 }
 
 #[test]
@@ -95,8 +105,10 @@ fn a_secret_is_masked_behind_percent_escapes() {
 fn a_token_is_known_by_its_shape() {
     // These are put together here, so that no scanner takes this file for a leak.
     let body = "A1b2C3d4".repeat(4);
-    let tokens = ["ghp_", "glpat-", "xoxb-", "sk-", "sk_live_", "AKIA", "AIza", "eyJ"]
-        .map(|prefix| format!("{prefix}{body}"));
+    let tokens = [
+        "ghp_", "glpat-", "xoxb-", "sk-", "sk_live_", "AKIA", "AIza", "eyJ",
+    ]
+    .map(|prefix| format!("{prefix}{body}"));
     let commands = [
         "app|§",
         "app|--with=§,other",
@@ -104,7 +116,10 @@ fn a_token_is_known_by_its_shape() {
         "app|https://hooks.slack.com/services/§",
     ];
     assert_masked(&tokens.each_ref().map(String::as_str), &commands);
-    assert_masked(&["\nMIIB\nAAAA\n"], &["app|-----BEGIN PRIVATE KEY-----§-----END PRIVATE KEY-----"]);
+    assert_masked(
+        &["\nMIIB\nAAAA\n"],
+        &["app|-----BEGIN PRIVATE KEY-----§-----END PRIVATE KEY-----"],
+    );
 }
 
 #[test]
@@ -132,8 +147,12 @@ fn what_tells_processes_and_tests_apart_stays() {
 
 #[test]
 fn a_sentence_loses_its_secrets_and_keeps_its_words() {
-    let sentence = "Symbols are missing for token: https://ann:§@host/a failed, in app --password §";
-    assert_eq!(mask_sentence(&sentence.replace('§', "hunter2")), sentence.replace('§', MASK));
+    let sentence =
+        "Symbols are missing for token: https://ann:§@host/a failed, in app --password §";
+    assert_eq!(
+        mask_sentence(&sentence.replace('§', "hunter2")),
+        sentence.replace('§', MASK)
+    );
 }
 
 proptest! {

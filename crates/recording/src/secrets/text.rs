@@ -41,7 +41,8 @@ fn url_password(rest: &str, is_web: bool) -> Option<Range<usize>> {
     // People do not escape their passwords, so one may have a slash. What is no port is taken for that.
     let (user, after) = authority.split_once(':')?;
     let port = after.split([';', ',', '"', '\'']).next()?;
-    let is_host = user.starts_with('[') || !port.is_empty() && port.bytes().all(|byte| byte.is_ascii_digit());
+    let is_host =
+        user.starts_with('[') || !port.is_empty() && port.bytes().all(|byte| byte.is_ascii_digit());
     let at = url.rfind('@')?;
     (!is_host).then_some(user.len() + 1..at)
 }
@@ -52,7 +53,9 @@ fn url_passwords(text: &str) -> Vec<Range<usize>> {
     let mut start = 0;
     for piece in text.split(MARK) {
         if start > 0 {
-            let is_web = ["http://", "https://"].iter().any(|scheme| text[..start].ends_with(scheme));
+            let is_web = ["http://", "https://"]
+                .iter()
+                .any(|scheme| text[..start].ends_with(scheme));
             secrets.extend(url_password(piece, is_web).map(|password| shifted(password, start)));
         }
         start += piece.len() + MARK.len();
@@ -68,7 +71,11 @@ fn login_password(word: &str) -> Option<Range<usize>> {
     if word.contains("://") || login.contains("::") || word[at..].starts_with("@sha256:") {
         return None;
     }
-    let separator = if login.contains("jdbc:oracle:") { login.find('/')? } else { login.find(':')? };
+    let separator = if login.contains("jdbc:oracle:") {
+        login.find('/')?
+    } else {
+        login.find(':')?
+    };
     let is_drive = login[separator..].starts_with(":\\");
     let is_path = login[..separator].contains('/') || login[separator..].starts_with(":/");
     (!is_drive && !is_path).then_some(separator + 1..at)
@@ -86,15 +93,34 @@ fn login_passwords(text: &str) -> Vec<Range<usize>> {
 
 /// The length of `text` up to the `closing` mark that no backslash escapes.
 fn length_until(text: &str, closing: &str) -> usize {
-    let is_escaped = |at: usize| text[..at].bytes().rev().take_while(|byte| *byte == b'\\').count() % 2 == 1;
-    text.match_indices(closing).map(|(at, _)| at).find(|at| !is_escaped(*at)).unwrap_or(text.len())
+    let is_escaped = |at: usize| {
+        text[..at]
+            .bytes()
+            .rev()
+            .take_while(|byte| *byte == b'\\')
+            .count()
+            % 2
+            == 1
+    };
+    text.match_indices(closing)
+        .map(|(at, _)| at)
+        .find(|at| !is_escaped(*at))
+        .unwrap_or(text.len())
 }
 
 /// The inside of the value that `text` begins with, if that is in quotes or brackets.
 fn enclosed_value(text: &str) -> Option<Range<usize>> {
     // JSON within a shell's double quotes has a backslash before its own.
-    let pairs = [("\\\"", "\\\""), ("\"", "\""), ("'", "'"), ("{", "}"), ("[", "]")];
-    let (opening, closing) = pairs.into_iter().find(|(opening, _)| text.starts_with(opening))?;
+    let pairs = [
+        ("\\\"", "\\\""),
+        ("\"", "\""),
+        ("'", "'"),
+        ("{", "}"),
+        ("[", "]"),
+    ];
+    let (opening, closing) = pairs
+        .into_iter()
+        .find(|(opening, _)| text.starts_with(opening))?;
     Some(opening.len()..opening.len() + length_until(&text[opening.len()..], closing))
 }
 
@@ -113,12 +139,19 @@ impl<'a> Field<'a> {
         let text = text.trim_end_matches(' ');
         let unquoted = text.trim_end_matches(['"', '\'', '\\', ']']);
         let before = unquoted.trim_end_matches(names::is_name_character);
-        Field { before, name: &unquoted[before.len()..], is_quoted: unquoted.len() < text.len(), separator }
+        Field {
+            before,
+            name: &unquoted[before.len()..],
+            is_quoted: unquoted.len() < text.len(),
+            separator,
+        }
     }
 
     fn is_header(&self) -> bool {
         let name = self.name.to_ascii_lowercase();
-        let is_known = ["authorization", "cookie", "api-key", "-token"].iter().any(|end| name.ends_with(end));
+        let is_known = ["authorization", "cookie", "api-key", "-token"]
+            .iter()
+            .any(|end| name.ends_with(end));
         self.separator == ':' && !self.is_quoted && (is_known || name.starts_with("x-"))
     }
 
@@ -127,10 +160,12 @@ impl<'a> Field<'a> {
         if self.separator == '=' {
             return !rest.starts_with('=');
         }
-        let is_windows_flag = self.name.starts_with('-') || self.before == "/" || self.before.ends_with(" /");
-        let is_pair =
-            rest.starts_with(' ') && kind == Kind::Command || BEFORE_BARE_COLON.contains(&self.name);
-        let is_path = rest.starts_with(':') || rest.starts_with("//") || self.before.ends_with("::");
+        let is_windows_flag =
+            self.name.starts_with('-') || self.before == "/" || self.before.ends_with(" /");
+        let is_pair = rest.starts_with(' ') && kind == Kind::Command
+            || BEFORE_BARE_COLON.contains(&self.name);
+        let is_path =
+            rest.starts_with(':') || rest.starts_with("//") || self.before.ends_with("::");
         !is_path && (self.is_quoted || self.is_header() || is_windows_flag || is_pair)
     }
 
@@ -164,15 +199,25 @@ impl<'a> Field<'a> {
         {
             value = credentials;
         }
-        let plain = || 0..value.find(|character| self.is_ended_by(character)).unwrap_or(value.len());
-        shifted(enclosed_value(value).unwrap_or_else(plain), rest.len() - value.len())
+        let plain = || {
+            0..value
+                .find(|character| self.is_ended_by(character))
+                .unwrap_or(value.len())
+        };
+        shifted(
+            enclosed_value(value).unwrap_or_else(plain),
+            rest.len() - value.len(),
+        )
     }
 }
 
 /// The values of `name=value`, `Name: value` and `"name": "value"`, where the name is a secret's.
 fn field_values(text: &str, kind: Kind) -> Vec<Range<usize>> {
     let mut secrets: Vec<Range<usize>> = Vec::new();
-    for (at, separator) in text.char_indices().filter(|(_, character)| matches!(character, '=' | ':')) {
+    for (at, separator) in text
+        .char_indices()
+        .filter(|(_, character)| matches!(character, '=' | ':'))
+    {
         if secrets.last().is_some_and(|secret| at < secret.end) {
             continue;
         }
@@ -189,7 +234,13 @@ fn field_values(text: &str, kind: Kind) -> Vec<Range<usize>> {
 }
 
 fn plain_secrets_in(text: &str, kind: Kind) -> Vec<Range<usize>> {
-    [url_passwords(text), login_passwords(text), field_values(text, kind), tokens::secrets_in(text)].concat()
+    [
+        url_passwords(text),
+        login_passwords(text),
+        field_values(text, kind),
+        tokens::secrets_in(text),
+    ]
+    .concat()
 }
 
 /// The secrets that can be told without splitting `text` into a command's words.

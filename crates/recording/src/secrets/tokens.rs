@@ -22,11 +22,15 @@ const PRIVATE_KEY: &str = "PRIVATE KEY-----";
 fn is_token(run: &str) -> bool {
     // Names such as `npm_config_registry_url` are words in lower case, and tokens are random.
     let is_body = |body: &str| {
-        let is_words = body.contains(['_', '-', '.']) && !body.contains(|one: char| one.is_ascii_digit());
+        let is_words =
+            body.contains(['_', '-', '.']) && !body.contains(|one: char| one.is_ascii_digit());
         body.len() >= SHORTEST_BODY && !(is_words && body == body.to_ascii_lowercase())
     };
     run.len() > SHORTEST_BODY
-        && PREFIXES.split_ascii_whitespace().filter_map(|prefix| run.strip_prefix(prefix)).any(is_body)
+        && PREFIXES
+            .split_ascii_whitespace()
+            .filter_map(|prefix| run.strip_prefix(prefix))
+            .any(is_body)
 }
 
 /// The tokens, private keys and webhooks in `text`.
@@ -44,13 +48,20 @@ pub fn secrets_in(text: &str) -> Vec<Range<usize>> {
         let mut done = 0;
         while let Some(at) = text[done..].find(webhook) {
             let path = done + at + webhook.len();
-            done = text[path..].find([' ', '"', '\'']).map_or(text.len(), |length| path + length);
+            done = text[path..]
+                .find([' ', '"', '\''])
+                .map_or(text.len(), |length| path + length);
             secrets.push(path..done);
         }
     }
     if let Some(at) = text.find(PRIVATE_KEY) {
         let key = at + PRIVATE_KEY.len();
-        secrets.push(key..text.rfind("-----END").filter(|end| *end >= key).unwrap_or(text.len()));
+        secrets.push(
+            key..text
+                .rfind("-----END")
+                .filter(|end| *end >= key)
+                .unwrap_or(text.len()),
+        );
     }
     secrets
 }

@@ -8,21 +8,47 @@ const DEEPEST: usize = 4;
 
 /// Programs, and their short flags that are followed by a secret.
 const SHORT_FLAGS: [(&str, &str); 8] = [
-    ("sshpass mongo mongosh mongodump mongorestore cqlsh smbmap", "-p"),
+    (
+        "sshpass mongo mongosh mongodump mongorestore cqlsh smbmap",
+        "-p",
+    ),
     // As in `docker login` and `az login`.
     ("login", "-p"),
-    ("redis-cli redis-benchmark valkey-cli valkey-benchmark", "-a"),
-    ("sqlcmd bcp osql isql ipmitool mosquitto_pub mosquitto_sub unzip zip", "-P"),
-    ("ldapsearch ldapadd ldapmodify ldapdelete ldapwhoami ldappasswd", "-w"),
+    (
+        "redis-cli redis-benchmark valkey-cli valkey-benchmark",
+        "-a",
+    ),
+    (
+        "sqlcmd bcp osql isql ipmitool mosquitto_pub mosquitto_sub unzip zip",
+        "-P",
+    ),
+    (
+        "ldapsearch ldapadd ldapmodify ldapdelete ldapwhoami ldappasswd",
+        "-w",
+    ),
     ("curl", "-b"),
     ("openssl", "-k"),
     ("snmpget snmpwalk", "-c"),
 ];
 /// Flags that take `user:password`, or Samba's `user%password`.
-const LOGIN_FLAGS: [&str; 6] = ["-u", "-U", "--user", "--proxy-user", "--login", "--username"];
+const LOGIN_FLAGS: [&str; 6] = [
+    "-u",
+    "-U",
+    "--user",
+    "--proxy-user",
+    "--login",
+    "--username",
+];
 /// Words other than flags that are followed by a secret: in a header, in SQL, and in some tools' settings.
-const INTRODUCTIONS: [&str; 7] =
-    ["Bearer", "bearer", "PASSWORD", "AUTH", "requirepass", "masterauth", "aws_secret_access_key"];
+const INTRODUCTIONS: [&str; 7] = [
+    "Bearer",
+    "bearer",
+    "PASSWORD",
+    "AUTH",
+    "requirepass",
+    "masterauth",
+    "aws_secret_access_key",
+];
 /// How the long options of compilers, `find`, Go, Java and others go on after `-p`.
 const OPTIONS_WITH_P: &str = "
     ackage arallel aram ass atch ath attern edantic eer erf erm hase id ie ipe ix_fmt kg latform lugin olicy ool
@@ -33,16 +59,23 @@ const SHORTEST_ATTACHED: usize = 4;
 /// A port, or a mapping of ports such as `127.0.0.1:8080:80/tcp`.
 fn is_port(value: &str) -> bool {
     let numbers = value.trim_end_matches("/tcp").trim_end_matches("/udp");
-    numbers.split([':', ',', '.', '-']).all(|number| number.is_empty() || number.parse::<u16>().is_ok())
+    numbers
+        .split([':', ',', '.', '-'])
+        .all(|number| number.is_empty() || number.parse::<u16>().is_ok())
 }
 
 fn file_stem(program: &str) -> &str {
-    program.rsplit(['/', '\\']).next().unwrap_or_default().trim_end_matches(".exe")
+    program
+        .rsplit(['/', '\\'])
+        .next()
+        .unwrap_or_default()
+        .trim_end_matches(".exe")
 }
 
 fn is_flag(word: &str) -> bool {
     // `-v` is a flag, and `-x7Tq` more likely a password that begins with a dash.
-    word.starts_with("--") || word.starts_with('-') && word[1..].bytes().all(|byte| byte.is_ascii_lowercase())
+    word.starts_with("--")
+        || word.starts_with('-') && word[1..].bytes().all(|byte| byte.is_ascii_lowercase())
 }
 
 /// What the earlier words of a command say about the next.
@@ -65,7 +98,9 @@ impl<'a> Context<'a> {
             self.short_flag = None;
         }
         // The `ssh` that `sshpass` starts has a `-p` of its own, so the first program counts.
-        let known = SHORT_FLAGS.iter().find(|(programs, _)| names::is_among(program, programs));
+        let known = SHORT_FLAGS
+            .iter()
+            .find(|(programs, _)| names::is_among(program, programs));
         self.short_flag = self.short_flag.or(known.map(|(_, flag)| *flag));
         self.is_mysql |= program.starts_with("mysql") || program.starts_with("mariadb");
         self.has_user |= LOGIN_FLAGS.contains(&word);
@@ -79,11 +114,12 @@ impl<'a> Context<'a> {
         if self.short_flag == Some(flag) {
             return true;
         }
-        let is_long_flag = flag.starts_with(['-', '/']) && flag[1..].chars().all(names::is_name_character);
+        let is_long_flag =
+            flag.starts_with(['-', '/']) && flag[1..].chars().all(names::is_name_character);
         let is_named = is_long_flag && names::is_secret(flag) && !names::is_switch(flag);
         let is_users_password = flag == "-p" && self.has_user && !self.is_mysql && !is_port(word);
-        let is_sql =
-            self.before_previous.eq_ignore_ascii_case("identified") && flag.eq_ignore_ascii_case("by");
+        let is_sql = self.before_previous.eq_ignore_ascii_case("identified")
+            && flag.eq_ignore_ascii_case("by");
         let is_announced = is_named || is_users_password || is_sql || INTRODUCTIONS.contains(&flag);
         is_announced && !is_flag(word) && !names::is_harmless(flag, word)
     }
@@ -94,24 +130,31 @@ impl<'a> Context<'a> {
             return Some(flag.len());
         }
         let rest = word.strip_prefix("-p")?;
-        let is_lowercase_name =
-            |name: &str| name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'-' | b'_' | b'.'));
+        let is_lowercase_name = |name: &str| {
+            name.bytes()
+                .all(|byte| matches!(byte, b'a'..=b'z' | b'-' | b'_' | b'.'))
+        };
         let is_option = match rest.split_once(['=', ':']) {
             Some((name, _)) => is_lowercase_name(name),
             None => {
                 is_lowercase_name(rest)
-                    && OPTIONS_WITH_P.split_ascii_whitespace().any(|start| rest.starts_with(start))
+                    && OPTIONS_WITH_P
+                        .split_ascii_whitespace()
+                        .any(|start| rest.starts_with(start))
                     && !rest.starts_with("assword")
             }
         };
-        let is_other = rest.len() < SHORTEST_ATTACHED || is_port(rest) || is_option || rest == "assword";
+        let is_other =
+            rest.len() < SHORTEST_ATTACHED || is_port(rest) || is_option || rest == "assword";
         (self.is_mysql || !is_other).then_some("-p".len())
     }
 
     /// Where the password begins in `-u user:password` and its other spellings.
     fn login_password(&self, word: &str) -> Option<usize> {
-        let attached =
-            |flag: &&str| word.strip_prefix(*flag).filter(|rest| flag.len() == 2 || rest.starts_with('='));
+        let attached = |flag: &&str| {
+            word.strip_prefix(*flag)
+                .filter(|rest| flag.len() == 2 || rest.starts_with('='))
+        };
         let login = if LOGIN_FLAGS.contains(&self.previous) {
             word
         } else {
@@ -119,8 +162,9 @@ impl<'a> Context<'a> {
         };
         let (user, password) = login.split_once([':', '%'])?;
         // Containers take a user's and a group's ids in the same way, and some programs take a URL.
-        let is_other =
-            is_port(login.trim_start_matches('=')) || password.starts_with("//") || user.contains(' ');
+        let is_other = is_port(login.trim_start_matches('='))
+            || password.starts_with("//")
+            || user.contains(' ');
         (!is_other).then_some(word.len() - password.len())
     }
 
@@ -128,11 +172,18 @@ impl<'a> Context<'a> {
     /// goes on to the end, whatever spaces and marks it has.
     fn assigned_secret(&self, word: &str) -> Option<usize> {
         let (name, value) = word.split_once('=')?;
-        let is_plain_name = name.trim_start_matches('/').chars().all(names::is_name_character);
+        let is_plain_name = name
+            .trim_start_matches('/')
+            .chars()
+            .all(names::is_name_character);
         // As in `sh -c 'TOKEN=x ./server'` and `Password=x;Server=db`, of which `text` masks only the secret.
-        let is_script = self.previous.starts_with('-') && self.previous.ends_with('c') && value.contains(' ');
-        let has_more_fields =
-            !name.starts_with('-') && value.split([';', ' ']).skip(1).any(|field| field.contains('='));
+        let is_script =
+            self.previous.starts_with('-') && self.previous.ends_with('c') && value.contains(' ');
+        let has_more_fields = !name.starts_with('-')
+            && value
+                .split([';', ' '])
+                .skip(1)
+                .any(|field| field.contains('='));
         let is_secret = is_plain_name && names::is_secret(name) && !names::is_harmless(name, value);
         (is_secret && !is_script && !has_more_fields).then_some(name.len() + 1)
     }
@@ -160,7 +211,9 @@ fn split(script: &str) -> Vec<Range<usize>> {
             ('\\', None | Some('"')) => is_escaped = true,
             (_, Some(opening)) => quote = quote.filter(|_| character != opening),
             // An apostrophe in a title opens nothing.
-            ('"' | '\'', None) => quote = Some(character).filter(|_| script[at + 1..].contains(character)),
+            ('"' | '\'', None) => {
+                quote = Some(character).filter(|_| script[at + 1..].contains(character))
+            }
             (' ' | '\t' | '\n' | ';', None) => {
                 words.push(start..at);
                 start = at + 1;
@@ -175,9 +228,16 @@ fn split(script: &str) -> Vec<Range<usize>> {
 
 /// A word of `script` without the quotes around it.
 fn unquoted(script: &str, word: Range<usize>) -> Range<usize> {
-    let is_enclosed =
-        |quote: char| script[word.clone()].strip_prefix(quote).is_some_and(|rest| rest.ends_with(quote));
-    if is_enclosed('"') || is_enclosed('\'') { word.start + 1..word.end - 1 } else { word }
+    let is_enclosed = |quote: char| {
+        script[word.clone()]
+            .strip_prefix(quote)
+            .is_some_and(|rest| rest.ends_with(quote))
+    };
+    if is_enclosed('"') || is_enclosed('\'') {
+        word.start + 1..word.end - 1
+    } else {
+        word
+    }
 }
 
 /// The secrets of a script or a process's title, which is `depth` scripts deep.
@@ -186,7 +246,10 @@ fn secrets_in_script(script: &str, depth: usize) -> Vec<Range<usize>> {
     let words = Vec::from_iter(places.iter().map(|place| &script[place.clone()]));
     let mut secrets = Vec::new();
     for (place, own) in places.iter().zip(secrets_of(&words, depth)) {
-        secrets.extend(own.into_iter().map(|secret| place.start + secret.start..place.start + secret.end));
+        secrets.extend(
+            own.into_iter()
+                .map(|secret| place.start + secret.start..place.start + secret.end),
+        );
     }
     secrets
 }
@@ -207,12 +270,18 @@ pub fn secrets_of(words: &[&str], depth: usize) -> Vec<Vec<Range<usize>>> {
             secrets.extend(secrets_in_script(word, depth + 1));
         }
         // A flag's value may be a script too, as in `--command='mysql --password x'`.
-        if let Some((flag, value)) = word.split_once('=').filter(|_| depth < DEEPEST && word.starts_with('-'))
+        if let Some((flag, value)) = word
+            .split_once('=')
+            .filter(|_| depth < DEEPEST && word.starts_with('-'))
             && value.contains(' ')
         {
             let offset = flag.len() + 1;
             let inner = secrets_in_script(value, depth + 1);
-            secrets.extend(inner.into_iter().map(|secret| offset + secret.start..offset + secret.end));
+            secrets.extend(
+                inner
+                    .into_iter()
+                    .map(|secret| offset + secret.start..offset + secret.end),
+            );
         }
         all.push(secrets);
         context.advance(word);

@@ -15,7 +15,11 @@ fn frame(name: &str) -> String {
 
 fn line(report: Report, process: &Process, stack: Stack) -> String {
     let places = analysis::places(report.recording, stack);
-    let frames = places.iter().rev().map(Place::label).map(|name| frame(&name));
+    let frames = places
+        .iter()
+        .rev()
+        .map(Place::label)
+        .map(|name| frame(&name));
     Vec::from_iter([frame(process.name())].into_iter().chain(frames)).join(";")
 }
 
@@ -27,10 +31,15 @@ pub fn write(report: Report, mut out: impl Write) -> io::Result<()> {
         *weight = weight.saturating_add(bytes);
     };
     for (process, summary) in report.processes().filter(|_| report.all) {
-        for (site, totals) in
-            process.site_ids().zip(&summary.sites).filter(|(_, totals)| totals.live().bytes > 0)
+        for (site, totals) in process
+            .site_ids()
+            .zip(&summary.sites)
+            .filter(|(_, totals)| totals.live().bytes > 0)
         {
-            add(line(report, process, process.stack(site)), totals.live().bytes);
+            add(
+                line(report, process, process.stack(site)),
+                totals.live().bytes,
+            );
         }
     }
     for finding in report
@@ -42,10 +51,24 @@ pub fn write(report: Report, mut out: impl Write) -> io::Result<()> {
     {
         let process = &report.recording.processes[finding.process];
         if finding.sites.is_empty() {
-            add(format!("{};{}", frame(process.name()), frame(&culprit(finding))), finding.amount.bytes);
+            add(
+                format!("{};{}", frame(process.name()), frame(&culprit(finding))),
+                finding.amount.bytes,
+            );
         }
-        for (site, amount) in finding.sites.iter().filter(|_| !report.all || finding.resource.is_some()) {
-            add(line(report, process, finding.owner(report.recording).stack(*site)), amount.bytes);
+        for (site, amount) in finding
+            .sites
+            .iter()
+            .filter(|_| !report.all || finding.resource.is_some())
+        {
+            add(
+                line(
+                    report,
+                    process,
+                    finding.owner(report.recording).stack(*site),
+                ),
+                amount.bytes,
+            );
         }
     }
     weights

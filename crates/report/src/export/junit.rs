@@ -36,33 +36,55 @@ fn judged<'a>(
     element: &'static str,
     lead: &str,
 ) -> io::Result<Case<'a>> {
-    let (message, details) =
-        (format!("{lead}{}", summary(report, finding)), parts::finding(report, finding)?);
+    let (message, details) = (
+        format!("{lead}{}", summary(report, finding)),
+        parts::finding(report, finding)?,
+    );
     Ok(Case {
         process: Some(&report.recording.processes[finding.process]),
         name: format!("{} [{}]", culprit(finding), finding.id),
-        outcome: Some(Outcome { element, kind: kind(finding.kind), message, details }),
+        outcome: Some(Outcome {
+            element,
+            kind: kind(finding.kind),
+            message,
+            details,
+        }),
     })
 }
 
 fn cases(report: Report) -> io::Result<Vec<Case>> {
     let (findings, suspects) = (&report.analysis.findings, &report.analysis.suspects);
-    let mut cases: Vec<_> = (findings.iter().map(|finding| judged(report, finding, "failure", "")))
-        .chain(suspects.iter().map(|suspect| judged(report, suspect, "skipped", "Suspect: ")))
-        .chain(
-            report
-                .analysis
-                .gate
-                .excused
-                .iter()
-                .map(|one| judged(report, &one.finding, "skipped", &format!("{}: ", excuse(one.reason)))),
+    let mut cases: Vec<_> = (findings
+        .iter()
+        .map(|finding| judged(report, finding, "failure", "")))
+    .chain(
+        suspects
+            .iter()
+            .map(|suspect| judged(report, suspect, "skipped", "Suspect: ")),
+    )
+    .chain(report.analysis.gate.excused.iter().map(|one| {
+        judged(
+            report,
+            &one.finding,
+            "skipped",
+            &format!("{}: ", excuse(one.reason)),
         )
-        .collect::<io::Result<_>>()?;
-    let no_leaks = |process, outcome| Case { process, name: "no leaks".into(), outcome };
+    }))
+    .collect::<io::Result<_>>()?;
+    let no_leaks = |process, outcome| Case {
+        process,
+        name: "no leaks".into(),
+        outcome,
+    };
     match doubt(report) {
         Some(details) => {
             let message = format!("Inconclusive: {details}");
-            let outcome = Outcome { element: "error", kind: "inconclusive", message, details };
+            let outcome = Outcome {
+                element: "error",
+                kind: "inconclusive",
+                message,
+                details,
+            };
             cases.push(no_leaks(report.recording.main_process(), Some(outcome)));
         }
         None => cases.extend(
@@ -80,9 +102,16 @@ fn cases(report: Report) -> io::Result<Vec<Case>> {
 }
 
 fn write_case(xml: &mut Writer<impl Write>, case: &Case) -> io::Result<()> {
-    let (class, name) = (in_xml(case.process.map_or("unbury", Process::name)), in_xml(&case.name));
-    let element = xml.create_element("testcase").with_attributes([("classname", &*class), ("name", &name)]);
-    let Some(outcome) = &case.outcome else { return element.write_empty().map(drop) };
+    let (class, name) = (
+        in_xml(case.process.map_or("unbury", Process::name)),
+        in_xml(&case.name),
+    );
+    let element = xml
+        .create_element("testcase")
+        .with_attributes([("classname", &*class), ("name", &name)]);
+    let Some(outcome) = &case.outcome else {
+        return element.write_empty().map(drop);
+    };
     let content = |xml: &mut Writer<_>| {
         xml.create_element(outcome.element)
             .with_attribute(("message", &*in_xml(&outcome.message)))
@@ -97,34 +126,59 @@ fn write_case(xml: &mut Writer<impl Write>, case: &Case) -> io::Result<()> {
 pub fn write(report: Report, context: Context, mut out: impl Write) -> io::Result<()> {
     let (cases, process) = (cases(report)?, report.recording.main_process());
     let outcomes = || cases.iter().filter_map(|case| case.outcome.as_ref());
-    let count = |element| outcomes().filter(|outcome| outcome.element == element).count().to_string();
+    let count = |element| {
+        outcomes()
+            .filter(|outcome| outcome.element == element)
+            .count()
+            .to_string()
+    };
     let totals = [
         ("name", "unbury".into()),
         ("tests", cases.len().to_string()),
         ("failures", count("failure")),
         ("errors", count("error")),
-        ("time", format!("{:.3}", process.map_or(0, Process::duration) as f64 / 1e9)),
+        (
+            "time",
+            format!("{:.3}", process.map_or(0, Process::duration) as f64 / 1e9),
+        ),
     ];
-    let time = process.and_then(time).and_then(|time| Timestamp::from_nanosecond(time.into()).ok());
+    let time = process
+        .and_then(time)
+        .and_then(|time| Timestamp::from_nanosecond(time.into()).ok());
     let more = [
         ("skipped", Some(count("skipped"))),
         ("hostname", context.host.map(in_xml)),
-        ("timestamp", time.map(|time| time.strftime("%Y-%m-%dT%H:%M:%S").to_string())),
+        (
+            "timestamp",
+            time.map(|time| time.strftime("%Y-%m-%dT%H:%M:%S").to_string()),
+        ),
     ];
     let totals = || totals.iter().map(|(name, value)| (*name, value.as_str()));
-    let more = more.iter().filter_map(|(name, value)| Some((*name, value.as_deref()?)));
-    let notes: String =
-        report.analysis.blind_spots.iter().map(|spot| in_xml(&report.note(spot)) + "\n").collect();
+    let more = more
+        .iter()
+        .filter_map(|(name, value)| Some((*name, value.as_deref()?)));
+    let notes: String = report
+        .analysis
+        .blind_spots
+        .iter()
+        .map(|spot| in_xml(&report.note(spot)) + "\n")
+        .collect();
 
     let mut xml = Writer::new_with_indent(&mut out, ' ', 2);
     xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
-    xml.create_element("testsuites").with_attributes(totals()).write_inner_content(|xml| {
-        let suite = xml.create_element("testsuite").with_attributes(totals().chain(more));
-        let content = |xml: &mut Writer<_>| {
-            cases.iter().try_for_each(|case| write_case(xml, case))?;
-            xml.create_element("system-err").write_text_content(BytesText::new(&notes)).map(drop)
-        };
-        suite.write_inner_content(content).map(drop)
-    })?;
+    xml.create_element("testsuites")
+        .with_attributes(totals())
+        .write_inner_content(|xml| {
+            let suite = xml
+                .create_element("testsuite")
+                .with_attributes(totals().chain(more));
+            let content = |xml: &mut Writer<_>| {
+                cases.iter().try_for_each(|case| write_case(xml, case))?;
+                xml.create_element("system-err")
+                    .write_text_content(BytesText::new(&notes))
+                    .map(drop)
+            };
+            suite.write_inner_content(content).map(drop)
+        })?;
     writeln!(out)
 }

@@ -40,7 +40,12 @@ fn excuse(reason: Reason) -> &'static str {
 
 /// The blamed function, or for a finding without a stack, its counter.
 fn culprit(finding: &Finding) -> String {
-    let unnamed = || finding.counter.map_or("unknown stack", Counter::name).into();
+    let unnamed = || {
+        finding
+            .counter
+            .map_or("unknown stack", Counter::name)
+            .into()
+    };
     finding.trace.blame().map_or_else(unnamed, Place::label)
 }
 
@@ -65,13 +70,16 @@ fn summary(report: Report, finding: &Finding) -> String {
 
 /// Why the lack of a finding means nothing, if that is so.
 pub fn doubt(report: Report) -> Option<String> {
-    let severe = report.analysis.blind_spots.iter().filter(|spot| spot.is_severe());
+    let severe = report
+        .analysis
+        .blind_spots
+        .iter()
+        .filter(|spot| spot.is_severe());
     let reasons: Vec<_> = severe.map(|spot| report.note(spot)).collect();
     match reasons.is_empty() {
         false => Some(reasons.join(" ")),
-        true => {
-            (report.analysis.verdict == Verdict::Inconclusive).then(|| "There was nothing to judge.".into())
-        }
+        true => (report.analysis.verdict == Verdict::Inconclusive)
+            .then(|| "There was nothing to judge.".into()),
     }
 }
 

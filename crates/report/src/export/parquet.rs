@@ -31,25 +31,45 @@ fn fill<T: DataType>(
 ) -> Result<()> {
     let cells: Vec<_> = rows.iter().map(get).collect();
     let present: Vec<i16> = cells.iter().map(|cell| cell.is_some().into()).collect();
-    out.typed::<T>().write_batch(&Vec::from_iter(cells.into_iter().flatten()), Some(&present), None).map(drop)
+    out.typed::<T>()
+        .write_batch(
+            &Vec::from_iter(cells.into_iter().flatten()),
+            Some(&present),
+            None,
+        )
+        .map(drop)
 }
 
 fn encode(report: Report, context: Context) -> Result<Vec<u8>> {
-    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-    let mut file =
-        SerializedFileWriter::new(Vec::new(), parse_message_type(&schema())?.into(), properties.into())?;
+    let properties = WriterProperties::builder()
+        .set_compression(Compression::SNAPPY)
+        .build();
+    let mut file = SerializedFileWriter::new(
+        Vec::new(),
+        parse_message_type(&schema())?.into(),
+        properties.into(),
+    )?;
     let mut rest = table::rows(report, context).peekable();
     while rest.peek().is_some() {
-        let (rows, mut group) = (Vec::from_iter(rest.by_ref().take(GROUP)), file.next_row_group()?);
+        let (rows, mut group) = (
+            Vec::from_iter(rest.by_ref().take(GROUP)),
+            file.next_row_group()?,
+        );
         for (_, column) in COLUMNS {
-            let Some(mut out) = group.next_column()? else { break };
+            let Some(mut out) = group.next_column()? else {
+                break;
+            };
             match column {
-                Column::Text(get) => {
-                    fill::<ByteArrayType>(&mut out, &rows, |row| Some(get(row)?.into_bytes().into()))
+                Column::Text(get) => fill::<ByteArrayType>(&mut out, &rows, |row| {
+                    Some(get(row)?.into_bytes().into())
+                }),
+                Column::Integer(get) => {
+                    fill::<Int64Type>(&mut out, &rows, |row| get(row).map(signed))
                 }
-                Column::Integer(get) => fill::<Int64Type>(&mut out, &rows, |row| get(row).map(signed)),
                 Column::Real(get) => fill::<DoubleType>(&mut out, &rows, get),
-                Column::Time(get) => fill::<Int64Type>(&mut out, &rows, |row| Some(signed(get(row)? / 1000))),
+                Column::Time(get) => {
+                    fill::<Int64Type>(&mut out, &rows, |row| Some(signed(get(row)? / 1000)))
+                }
             }?;
             out.close()?;
         }

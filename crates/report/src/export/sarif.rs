@@ -14,7 +14,12 @@ use std::path::Path;
 
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'/')
+    .remove(b'.')
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'~');
 /// Each rule's id, its title and its help.
 const RULES: [(&str, &str, &str); 3] = [
     (
@@ -43,9 +48,14 @@ fn message(text: &str) -> Value {
 fn normal(path: &str) -> String {
     let is_windows = path.starts_with("\\\\") || has_drive(path) || !path.starts_with('/');
     let mut parts: Vec<&str> = Vec::new();
-    for part in path.split(|c| c == '/' || c == '\\' && is_windows).filter(|part| *part != ".") {
+    for part in path
+        .split(|c| c == '/' || c == '\\' && is_windows)
+        .filter(|part| *part != ".")
+    {
         match parts.last() {
-            Some(last) if part == ".." && !["", ".."].contains(last) && !has_drive(last) => drop(parts.pop()),
+            Some(last) if part == ".." && !["", ".."].contains(last) && !has_drive(last) => {
+                drop(parts.pop())
+            }
             Some(last) if part.is_empty() && !last.is_empty() => {}
             _ => parts.push(part),
         }
@@ -59,7 +69,10 @@ fn has_drive(path: &str) -> bool {
 
 /// Code scanning finds a file by its path in the repository, so one under `root` is named from there.
 fn artifact(path: &str, root: Option<&Path>) -> Value {
-    let (path, root) = (normal(path), root.map(|root| normal(&root.to_string_lossy())));
+    let (path, root) = (
+        normal(path),
+        root.map(|root| normal(&root.to_string_lossy())),
+    );
     let encoded = |path| utf8_percent_encode(path, ESCAPED).to_string();
     let inside = root.as_deref().and_then(|root| {
         let (start, rest) = path.split_at_checked(root.len())?;
@@ -69,7 +82,9 @@ fn artifact(path: &str, root: Option<&Path>) -> Value {
     });
     match inside {
         Some(relative) => json!({"uri": encoded(relative), "uriBaseId": "%SRCROOT%"}),
-        None if has_drive(&path) => json!({"uri": format!("file:///{}{}", &path[..2], encoded(&path[2..]))}),
+        None if has_drive(&path) => {
+            json!({"uri": format!("file:///{}{}", &path[..2], encoded(&path[2..]))})
+        }
         None if path.starts_with('/') => json!({"uri": format!("file://{}", encoded(&path))}),
         None => json!({"uri": encoded(&path)}),
     }
@@ -79,7 +94,8 @@ fn artifact(path: &str, root: Option<&Path>) -> Value {
 fn location(place: Option<&Place>, process: Option<&Process>, context: Context) -> Value {
     let file = place.and_then(|place| place.file.as_deref().or(place.module.as_deref()));
     let file = file.unwrap_or(process.map_or("unknown", Process::name));
-    let mut location = json!({"physicalLocation": {"artifactLocation": artifact(file, context.root)}});
+    let mut location =
+        json!({"physicalLocation": {"artifactLocation": artifact(file, context.root)}});
     let Some(place) = place else { return location };
     if let Some(line) = place.line.filter(|line| *line > 0 && place.file.is_some()) {
         location["physicalLocation"]["region"] = json!({"startLine": line});
@@ -93,9 +109,16 @@ fn location(place: Option<&Place>, process: Option<&Process>, context: Context) 
 fn result(report: Report, context: Context, finding: &Finding, level: &str, lead: &str) -> Value {
     let process = &report.recording.processes[finding.process];
     let at = |place| location(place, Some(process), context);
-    let mut text = format!("{lead}{}. {}", summary(report, finding), report.why(finding));
+    let mut text = format!(
+        "{lead}{}. {}",
+        summary(report, finding),
+        report.why(finding)
+    );
     if !finding.held_by.is_empty() {
-        text += &format!(" Held by: {}.", crate::wording::held_by(finding).join(" → "));
+        text += &format!(
+            " Held by: {}.",
+            crate::wording::held_by(finding).join(" → ")
+        );
     }
     let mut result = json!({
         "ruleId": kind(finding.kind),
@@ -115,8 +138,13 @@ fn result(report: Report, context: Context, finding: &Finding, level: &str, lead
         },
     });
     if !finding.trace.places.is_empty() {
-        let frames = finding.trace.places.iter().map(|place| json!({"location": at(Some(place))}));
-        result["stacks"] = json!([{"message": message("Allocated here"), "frames": Vec::from_iter(frames)}]);
+        let frames = finding
+            .trace
+            .places
+            .iter()
+            .map(|place| json!({"location": at(Some(place))}));
+        result["stacks"] =
+            json!([{"message": message("Allocated here"), "frames": Vec::from_iter(frames)}]);
     }
     result
 }
@@ -156,22 +184,43 @@ pub fn write(report: Report, context: Context, mut out: impl Write) -> io::Resul
         })
     });
     let (serious, minor) = analysis.serious_and_minor();
-    let results = (serious.iter().map(|finding| result(report, context, finding, "error", "")))
-        .chain(minor.iter().map(|finding| result(report, context, finding, "warning", "Minor: ")))
-        .chain(inconclusive)
-        .chain(analysis.gate.excused.iter().map(|Excused { finding, reason }| {
-            let mut result = result(report, context, finding, "note", "");
-            result["suppressions"] = json!([{"kind": "external", "justification": excuse(*reason)}]);
-            result
-        }))
-        .chain(analysis.suspects.iter().map(|suspect| result(report, context, suspect, "note", "Suspect: ")));
+    let results = (serious
+        .iter()
+        .map(|finding| result(report, context, finding, "error", "")))
+    .chain(
+        minor
+            .iter()
+            .map(|finding| result(report, context, finding, "warning", "Minor: ")),
+    )
+    .chain(inconclusive)
+    .chain(
+        analysis
+            .gate
+            .excused
+            .iter()
+            .map(|Excused { finding, reason }| {
+                let mut result = result(report, context, finding, "note", "");
+                result["suppressions"] =
+                    json!([{"kind": "external", "justification": excuse(*reason)}]);
+                result
+            }),
+    )
+    .chain(
+        analysis
+            .suspects
+            .iter()
+            .map(|suspect| result(report, context, suspect, "note", "Suspect: ")),
+    );
     let run = json!({
         "tool": {"driver": {"name": "unbury", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
         "invocations": [invocation(report, context)],
         "results": Vec::from_iter(results),
         "properties": {"verdict": verdict(analysis.verdict)},
     });
-    serde_json::to_writer_pretty(&mut out, &json!({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}))?;
+    serde_json::to_writer_pretty(
+        &mut out,
+        &json!({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}),
+    )?;
     writeln!(out)
 }
 
@@ -181,12 +230,23 @@ mod tests {
 
     #[test]
     fn paths_of_both_systems_become_uris() {
-        let uri = |path, root: &str| artifact(path, Some(root.as_ref()))["uri"].as_str().unwrap().to_owned();
-        assert_eq!(uri("/src/app/build/../lib//a b#.c", "/src/app"), "lib/a%20b%23.c");
+        let uri = |path, root: &str| {
+            artifact(path, Some(root.as_ref()))["uri"]
+                .as_str()
+                .unwrap()
+                .to_owned()
+        };
+        assert_eq!(
+            uri("/src/app/build/../lib//a b#.c", "/src/app"),
+            "lib/a%20b%23.c"
+        );
         assert_eq!(uri("/src/apple/a.c", "/src/app"), "file:///src/apple/a.c");
         assert_eq!(uri(r"c:\src\app\é.cpp", r"C:\Src\App"), "%C3%A9.cpp");
         assert_eq!(uri(r"D:\a\b.cpp", "/src"), "file:///D:/a/b.cpp");
-        assert_eq!(uri(r"\\build\share\b.cpp", "/src"), "file:////build/share/b.cpp");
+        assert_eq!(
+            uri(r"\\build\share\b.cpp", "/src"),
+            "file:////build/share/b.cpp"
+        );
         assert_eq!(uri("./../javascript:x.c", "/src"), "../javascript%3Ax.c");
     }
 

@@ -24,47 +24,129 @@ pub const COLUMNS: &[(&str, Column)] = &[
     ("program", Text(|row| Some(row.process().name().into()))),
     ("pid", Integer(|row| row.process().pid().map(u64::from))),
     ("time", Time(|row| time(row.process()))),
-    ("verdict", Text(|row| Some(verdict(row.report.analysis.verdict).into()))),
+    (
+        "verdict",
+        Text(|row| Some(verdict(row.report.analysis.verdict).into())),
+    ),
     ("type", Text(|row| Some(row.subject.name().into()))),
     ("id", Text(|row| Some(row.owner()?.id.clone()))),
     ("kind", Text(|row| Some(kind(row.finding()?.kind).into()))),
-    ("resource", Text(|row| Some(row.finding()?.resource_name().into()))),
+    (
+        "resource",
+        Text(|row| Some(row.finding()?.resource_name().into())),
+    ),
     ("bytes", Integer(|row| row.finding()?.bytes())),
     ("blocks", Integer(|row| row.report.blocks(row.finding()?))),
-    ("bytes_per_second", Real(|row| row.finding()?.bytes_per_second)),
-    ("seconds_to_limit", Real(|row| row.finding()?.seconds_to_limit)),
+    (
+        "bytes_per_second",
+        Real(|row| row.finding()?.bytes_per_second),
+    ),
+    (
+        "seconds_to_limit",
+        Real(|row| row.finding()?.seconds_to_limit),
+    ),
     (
         "function",
-        Text(|row| row.place().map(|place| place.function.clone().unwrap_or_else(|| place.label()))),
+        Text(|row| {
+            row.place()
+                .map(|place| place.function.clone().unwrap_or_else(|| place.label()))
+        }),
     ),
-    ("file", Text(|row| row.place()?.file_name().map(String::from))),
+    (
+        "file",
+        Text(|row| row.place()?.file_name().map(String::from)),
+    ),
     ("line", Integer(|row| row.place()?.line.map(u64::from))),
     ("module", Text(|row| row.place()?.module.clone())),
-    ("counter", Text(|row| row.finding()?.counter.map(Counter::name).map(String::from))),
+    (
+        "counter",
+        Text(|row| row.finding()?.counter.map(Counter::name).map(String::from)),
+    ),
     ("why", Text(|row| Some(row.report.why(row.finding()?)))),
-    ("held_by", Text(|row| joined(crate::wording::held_by(row.finding()?).into_iter(), " -> "))),
-    ("stack", Text(|row| joined(row.places().iter().map(Place::label), " <- "))),
-    ("backtrace_id", Text(|row| row.process().backtrace_ids.get(row.sites().first()?).cloned())),
+    (
+        "held_by",
+        Text(|row| joined(crate::wording::held_by(row.finding()?).into_iter(), " -> ")),
+    ),
+    (
+        "stack",
+        Text(|row| joined(row.places().iter().map(Place::label), " <- ")),
+    ),
+    (
+        "backtrace_id",
+        Text(|row| {
+            row.process()
+                .backtrace_ids
+                .get(row.sites().first()?)
+                .cloned()
+        }),
+    ),
     (
         "blind_spots",
-        Text(|row| joined(row.report.analysis.blind_spots.iter().map(|spot| spot.code().into()), " ")),
+        Text(|row| {
+            joined(
+                row.report
+                    .analysis
+                    .blind_spots
+                    .iter()
+                    .map(|spot| spot.code().into()),
+                " ",
+            )
+        }),
     ),
-    ("seconds", Real(|row| Some(row.process().duration() as f64 / 1e9).filter(|seconds| *seconds > 0.0))),
-    ("live_bytes", Integer(|row| Some(row.totals()?.live().bytes))),
+    (
+        "seconds",
+        Real(|row| Some(row.process().duration() as f64 / 1e9).filter(|seconds| *seconds > 0.0)),
+    ),
+    (
+        "live_bytes",
+        Integer(|row| Some(row.totals()?.live().bytes)),
+    ),
     (
         "live_blocks",
-        Integer(|row| Some(row.totals().filter(|_| counts_blocks(row.process()))?.live().blocks)),
+        Integer(|row| {
+            Some(
+                row.totals()
+                    .filter(|_| counts_blocks(row.process()))?
+                    .live()
+                    .blocks,
+            )
+        }),
     ),
     (
         "allocations",
-        Integer(|row| Some(row.totals().filter(|_| !row.process().source.is_census())?.allocated.blocks)),
+        Integer(|row| {
+            Some(
+                row.totals()
+                    .filter(|_| !row.process().source.is_census())?
+                    .allocated
+                    .blocks,
+            )
+        }),
     ),
-    ("aifi_bytes", Integer(|row| Some(row.lifetimes()?.aifi.bytes))),
-    ("aifo_bytes", Integer(|row| Some(row.lifetimes()?.aifo.bytes))),
-    ("aofi_bytes", Integer(|row| Some(row.lifetimes()?.aofi.bytes))),
-    ("aofo_bytes", Integer(|row| Some(row.lifetimes()?.aofo.bytes))),
-    ("processes", Integer(|row| Some(row.finding()?.by_process().len() as u64))),
-    ("minor", Integer(|row| Some(row.finding()?.minor.is_some().into()))),
+    (
+        "aifi_bytes",
+        Integer(|row| Some(row.lifetimes()?.aifi.bytes)),
+    ),
+    (
+        "aifo_bytes",
+        Integer(|row| Some(row.lifetimes()?.aifo.bytes)),
+    ),
+    (
+        "aofi_bytes",
+        Integer(|row| Some(row.lifetimes()?.aofi.bytes)),
+    ),
+    (
+        "aofo_bytes",
+        Integer(|row| Some(row.lifetimes()?.aofo.bytes)),
+    ),
+    (
+        "processes",
+        Integer(|row| Some(row.finding()?.by_process().len() as u64)),
+    ),
+    (
+        "minor",
+        Integer(|row| Some(row.finding()?.minor.is_some().into())),
+    ),
 ];
 
 enum Subject<'a> {
@@ -111,7 +193,11 @@ impl Row<'_> {
     }
 
     fn owner(&self) -> Option<&Finding> {
-        if let Subject::Stack(_, _, owner) = self.subject { owner } else { self.finding() }
+        if let Subject::Stack(_, _, owner) = self.subject {
+            owner
+        } else {
+            self.finding()
+        }
     }
 
     fn places(&self) -> &[Place] {
@@ -127,7 +213,10 @@ impl Row<'_> {
             Some(finding) => finding.trace.blame(),
             None => {
                 let places = self.places();
-                places.iter().find(|place| place.origin != recording::Origin::Runtime).or(places.first())
+                places
+                    .iter()
+                    .find(|place| place.origin != recording::Origin::Runtime)
+                    .or(places.first())
             }
         }
     }
@@ -155,10 +244,17 @@ impl Row<'_> {
     fn lifetimes(&self) -> Option<Lifetimes> {
         let all = &self.report.analysis.range.as_ref()?.sites;
         match self.subject {
-            Subject::Process => all[self.summary.process].iter().copied().reduce(|a, b| a + b),
+            Subject::Process => all[self.summary.process]
+                .iter()
+                .copied()
+                .reduce(|a, b| a + b),
             Subject::Stack(site, ..) => Some(all[self.summary.process][site.index()]),
             Subject::Finding(whole) | Subject::Suspect(whole) => (whole.by_process().iter())
-                .flat_map(|part| part.heap_sites().iter().map(|(site, _)| all[part.process][site.index()]))
+                .flat_map(|part| {
+                    part.heap_sites()
+                        .iter()
+                        .map(|(site, _)| all[part.process][site.index()])
+                })
                 .reduce(|a, b| a + b),
         }
     }
@@ -166,31 +262,67 @@ impl Row<'_> {
 
 /// The findings, the suspects, the other processes, and with `--all` the stacks. Each row is made
 /// when it is asked for, because there may be a million.
-pub fn rows<'a>(report: Report<'a>, Context { host, .. }: Context<'a>) -> impl Iterator<Item = Row<'a>> {
+pub fn rows<'a>(
+    report: Report<'a>,
+    Context { host, .. }: Context<'a>,
+) -> impl Iterator<Item = Row<'a>> {
     let (findings, suspects) = (&report.analysis.findings, &report.analysis.suspects);
-    let row = move |summary, subject| Row { report, host, summary, subject };
-    let summaries: FxHashMap<_, _> =
-        report.processes().map(|(_, summary)| (summary.process, summary)).collect();
-    let judged = (findings.iter().map(|one| (one.process, Subject::Finding(one))))
-        .chain(suspects.iter().map(|one| (one.process, Subject::Suspect(one))))
-        .filter_map(move |(process, subject)| Some(row(summaries.get(&process)?, subject)));
+    let row = move |summary, subject| Row {
+        report,
+        host,
+        summary,
+        subject,
+    };
+    let summaries: FxHashMap<_, _> = report
+        .processes()
+        .map(|(_, summary)| (summary.process, summary))
+        .collect();
+    let judged = (findings
+        .iter()
+        .map(|one| (one.process, Subject::Finding(one))))
+    .chain(
+        suspects
+            .iter()
+            .map(|one| (one.process, Subject::Suspect(one))),
+    )
+    .filter_map(move |(process, subject)| Some(row(summaries.get(&process)?, subject)));
 
-    let listed: FxHashSet<_> = findings.iter().chain(suspects).map(|one| one.process).collect();
+    let listed: FxHashSet<_> = findings
+        .iter()
+        .chain(suspects)
+        .map(|one| one.process)
+        .collect();
     let others = report.processes().filter(move |(process, summary)| {
         !listed.contains(&summary.process) && (!report.all || process.sites.is_empty())
     });
 
-    let stacks = report.processes().filter(move |_| report.all).flat_map(move |(process, summary)| {
-        // From the last, so that a site of several findings goes to the worst.
-        let parts =
-            findings.iter().rev().flat_map(|one| one.by_process().iter().map(move |part| (part, one)));
-        let own = parts.filter(|(part, _)| part.process == summary.process);
-        let owners: FxHashMap<_, _> =
-            own.flat_map(|(part, one)| part.heap_sites().iter().map(move |(site, _)| (*site, one))).collect();
-        sites_by_size(process, summary).into_iter().map(move |site| {
-            let places = analysis::places(report.recording, process.stack(site));
-            row(summary, Subject::Stack(site, places, owners.get(&site).copied()))
-        })
-    });
-    judged.chain(others.map(move |(_, summary)| row(summary, Subject::Process))).chain(stacks)
+    let stacks =
+        report
+            .processes()
+            .filter(move |_| report.all)
+            .flat_map(move |(process, summary)| {
+                // From the last, so that a site of several findings goes to the worst.
+                let parts = findings
+                    .iter()
+                    .rev()
+                    .flat_map(|one| one.by_process().iter().map(move |part| (part, one)));
+                let own = parts.filter(|(part, _)| part.process == summary.process);
+                let owners: FxHashMap<_, _> = own
+                    .flat_map(|(part, one)| {
+                        part.heap_sites().iter().map(move |(site, _)| (*site, one))
+                    })
+                    .collect();
+                sites_by_size(process, summary)
+                    .into_iter()
+                    .map(move |site| {
+                        let places = analysis::places(report.recording, process.stack(site));
+                        row(
+                            summary,
+                            Subject::Stack(site, places, owners.get(&site).copied()),
+                        )
+                    })
+            });
+    judged
+        .chain(others.map(move |(_, summary)| row(summary, Subject::Process)))
+        .chain(stacks)
 }

@@ -20,16 +20,29 @@ pub struct Shown<'a> {
 
 pub fn shown<'a>(report: Report<'a>) -> Vec<Shown<'a>> {
     let ranked = |(list, is_suspect): (&'a Vec<Finding>, bool)| {
-        list.iter().take(MOST).zip(1..).map(move |(finding, rank)| Shown { finding, is_suspect, rank })
+        list.iter()
+            .take(MOST)
+            .zip(1..)
+            .map(move |(finding, rank)| Shown {
+                finding,
+                is_suspect,
+                rank,
+            })
     };
-    [(&report.analysis.findings, false), (&report.analysis.suspects, true)]
-        .into_iter()
-        .flat_map(ranked)
-        .collect()
+    [
+        (&report.analysis.findings, false),
+        (&report.analysis.suspects, true),
+    ]
+    .into_iter()
+    .flat_map(ranked)
+    .collect()
 }
 
 pub fn place(place: &Place) -> Value {
-    let (name, location) = (printable(&place.label()), printable(&parts::location(place)));
+    let (name, location) = (
+        printable(&place.label()),
+        printable(&parts::location(place)),
+    );
     json!([
         name,
         location,
@@ -51,7 +64,9 @@ fn outstanding(report: Report, finding: &Finding) -> Option<Value> {
         let sites: FxHashSet<_> = part.sites.iter().map(|(site, _)| *site).collect();
         for tick in part.owner(report.recording).timeline.ticks() {
             let own = tick.rows().filter(|row| sites.contains(&row.site));
-            let change = own.map(|row| figure(row.allocated) - figure(row.freed)).sum::<i128>();
+            let change = own
+                .map(|row| figure(row.allocated) - figure(row.freed))
+                .sum::<i128>();
             *changes.entry(start.saturating_add(tick.end)).or_default() += change;
             held += change;
         }
@@ -71,10 +86,19 @@ fn outstanding(report: Report, finding: &Finding) -> Option<Value> {
     }))
 }
 
-pub fn describe(report: Report, &Shown { finding, is_suspect, rank }: &Shown) -> io::Result<Value> {
+pub fn describe(
+    report: Report,
+    &Shown {
+        finding,
+        is_suspect,
+        rank,
+    }: &Shown,
+) -> io::Result<Value> {
     let (trace, blame) = (&finding.trace, finding.trace.blame());
     let source = blame.and_then(|place| place.line.zip(report.source_line(place).map(printable)));
-    let facts = parts::facts(report, finding).into_iter().map(|(label, text)| (label, printable(&text)));
+    let facts = parts::facts(report, finding)
+        .into_iter()
+        .map(|(label, text)| (label, printable(&text)));
     Ok(json!({
         "id": finding.id,
         "rank": format!("{}{rank}", if is_suspect { '?' } else { '#' }),

@@ -54,12 +54,17 @@ pub fn data(report: Report, live: Live) -> io::Result<String> {
         "kinds": Lifetimes::default().kinds().map(|(name, meaning, _)| (name, meaning)),
         "live": live,
     });
-    let data = Data { summary, stacks: stacks::describe(report, &shown) };
+    let data = Data {
+        summary,
+        stacks: stacks::describe(report, &shown),
+    };
     Ok(serde_json::to_string(&data)?.replace('<', "\\u003c"))
 }
 
 fn escaped(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
 }
 
 /// Writes the page.
@@ -69,9 +74,19 @@ pub fn write(report: Report, live: Live, out: impl Write) -> io::Result<()> {
 
 fn write_with(report: Report, live: Live, script: &str, mut out: impl Write) -> io::Result<()> {
     let mut plain = Vec::new();
-    text::write(Report { all: false, ..report }, None, false, &mut plain)?;
-    let (title, plain) =
-        (escaped(&text::parts::headline(report)?), escaped(&String::from_utf8_lossy(&plain)));
+    text::write(
+        Report {
+            all: false,
+            ..report
+        },
+        None,
+        false,
+        &mut plain,
+    )?;
+    let (title, plain) = (
+        escaped(&text::parts::headline(report)?),
+        escaped(&String::from_utf8_lossy(&plain)),
+    );
     write!(
         out,
         "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n\
@@ -85,7 +100,11 @@ fn write_with(report: Report, live: Live, script: &str, mut out: impl Write) -> 
         let why = "This unbury was built without Node.js, so the page has no timeline, table or flame graph.";
         return writeln!(out, "<p>{why}</p></body></html>");
     }
-    writeln!(out, "<script id=\"data\" type=\"application/json\">{}</script>", data(report, live)?)?;
+    writeln!(
+        out,
+        "<script id=\"data\" type=\"application/json\">{}</script>",
+        data(report, live)?
+    )?;
     writeln!(out, "<script id=\"code\">{script}</script></body></html>")
 }
 
@@ -98,13 +117,24 @@ mod tests {
     fn without_a_script_the_page_has_the_report_as_text() {
         let mut recording = Recording::default();
         let command = vec!["<img src=x>".into()];
-        recording.apply(Entry::Process(Identity { command, ..Identity::default() })).unwrap();
-        let report = Report { recording: &recording, analysis: &analysis::analyse(&recording), all: false };
+        recording
+            .apply(Entry::Process(Identity {
+                command,
+                ..Identity::default()
+            }))
+            .unwrap();
+        let report = Report {
+            recording: &recording,
+            analysis: &analysis::analyse(&recording),
+            all: false,
+        };
         for script in ["", "run()"] {
             let mut page = Vec::new();
             write_with(report, Live::No, script, &mut page).unwrap();
             let page = String::from_utf8(page).unwrap();
-            assert!(page.contains("\"plain\">Inconclusive: unbury could not check &lt;img src=x&gt;"));
+            assert!(
+                page.contains("\"plain\">Inconclusive: unbury could not check &lt;img src=x&gt;")
+            );
             assert!(!page.contains("<img") && page.contains("<script") != script.is_empty());
         }
     }

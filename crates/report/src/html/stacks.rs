@@ -57,7 +57,9 @@ impl Stacks {
         let add = || {
             let (first, mut caller) = (self.places.len(), None);
             for place in analysis::places_of(recording, frame).iter().rev() {
-                caller = (place.origin != Origin::Runtime).then_some(self.places.len()).or(caller);
+                caller = (place.origin != Origin::Runtime)
+                    .then_some(self.places.len())
+                    .or(caller);
                 let described = findings::place(place);
                 self.cost += described.to_string().len();
                 self.places.push(described);
@@ -81,7 +83,8 @@ impl Stacks {
         for id in new.into_iter().rev() {
             let (places, inner) = self.frame(recording, recording.nodes[id.index()].frame);
             for place in places {
-                self.nodes.push((place, node.map_or(-1, |node| node as isize)));
+                self.nodes
+                    .push((place, node.map_or(-1, |node| node as isize)));
                 (node, self.cost) = (Some(self.nodes.len() - 1), self.cost + NODE_COST);
             }
             caller = inner.or(caller);
@@ -110,7 +113,10 @@ fn weigh(
     let mut weights = vec![Weight::default(); sites];
     history.flows(|flow| {
         let weight = &mut weights[flow.site.index()];
-        weight.live = weight.live.saturating_add(flow.allocated.bytes).saturating_sub(flow.freed.bytes);
+        weight.live = weight
+            .live
+            .saturating_add(flow.allocated.bytes)
+            .saturating_sub(flow.freed.bytes);
         (weight.flows, weight.peak) = (weight.flows + 1, weight.peak.max(weight.live));
     });
     for (finding, site, bytes) in findings {
@@ -122,26 +128,50 @@ fn weigh(
 
 pub fn describe(report: Report, shown: &[Shown]) -> Stacks {
     let (recording, mut stacks) = (report.recording, Stacks::default());
-    let events = report.processes().map(|(process, _)| process.events.len()).sum::<usize>();
-    let most = if events <= MOST_EVENTS { MOST_EVENTS } else { 0 };
+    let events = report
+        .processes()
+        .map(|(process, _)| process.events.len())
+        .sum::<usize>();
+    let most = if events <= MOST_EVENTS {
+        MOST_EVENTS
+    } else {
+        0
+    };
     let end = lifetimes::duration(recording);
     let (mut histories, mut weights, mut order) = (Vec::new(), Vec::new(), Vec::new());
     for (index, (process, summary)) in report.processes().enumerate() {
         let mut history = History::new(recording, process, most);
         if process.source.is_census() {
             // Lists of live blocks may have no times, so the page counts them instead.
-            (history.start, history.ends) =
-                (0, (1..=history.ends.len() as u64).map(|log| log * SECOND).collect());
+            (history.start, history.ends) = (
+                0,
+                (1..=history.ends.len() as u64)
+                    .map(|log| log * SECOND)
+                    .collect(),
+            );
         }
-        let all = shown
-            .iter()
-            .enumerate()
-            .flat_map(|(index, shown)| shown.finding.by_process().iter().map(move |own| (index, own)));
-        let leaks = all.filter(|(_, own)| own.process == summary.process).flat_map(|(finding, own)| {
-            own.heap_sites().iter().map(move |(site, amount)| (finding, site.index(), amount.bytes))
+        let all = shown.iter().enumerate().flat_map(|(index, shown)| {
+            shown
+                .finding
+                .by_process()
+                .iter()
+                .map(move |own| (index, own))
         });
+        let leaks = all
+            .filter(|(_, own)| own.process == summary.process)
+            .flat_map(|(finding, own)| {
+                own.heap_sites()
+                    .iter()
+                    .map(move |(site, amount)| (finding, site.index(), amount.bytes))
+            });
         weights.push(weigh(&history, process.sites.len(), leaks));
-        order.extend(process.sites.iter().enumerate().map(|(number, site)| (index, number, *site)));
+        order.extend(
+            process
+                .sites
+                .iter()
+                .enumerate()
+                .map(|(number, site)| (index, number, *site)),
+        );
         stacks.processes.push(json!({
             "name": crate::who(process, usize::MAX),
             "command": printable(&process.identity.command.join(" ")),
@@ -163,26 +193,40 @@ pub fn describe(report: Report, shown: &[Shown]) -> Stacks {
     let mut sums = FxHashMap::default();
     for (process, number, site) in order {
         let weight = &mut weights[process][number];
-        let row = Row { process, heap: site.heap, finding: weight.finding, ..Row::default() };
+        let row = Row {
+            process,
+            heap: site.heap,
+            finding: weight.finding,
+            ..Row::default()
+        };
         let (cost, next) = (ROW_COST + FLOW_COST * weight.flows, stacks.rows.len());
         if stacks.cost + cost <= BUDGET {
             stacks.cost += cost;
             let (node, caller) = stacks.stack(recording, site.stack);
-            stacks.rows.push(Row { node, caller, ..row });
+            stacks.rows.push(Row {
+                node,
+                caller,
+                ..row
+            });
             weight.row = next;
         } else {
-            weight.row = *sums.entry((process, site.heap, weight.finding)).or_insert_with(|| {
-                stacks.rows.push(row);
-                next
-            });
+            weight.row = *sums
+                .entry((process, site.heap, weight.finding))
+                .or_insert_with(|| {
+                    stacks.rows.push(row);
+                    next
+                });
             stacks.rows[weight.row].summed += 1;
         }
-        stacks.rows[weight.row].leaked = stacks.rows[weight.row].leaked.saturating_add(weight.leaked);
+        stacks.rows[weight.row].leaked =
+            stacks.rows[weight.row].leaked.saturating_add(weight.leaked);
     }
     for (history, weights) in histories.iter().zip(&weights) {
         let mut flows: FxHashMap<(usize, usize, usize), Totals> = FxHashMap::default();
         history.flows(|flow| {
-            let totals = flows.entry((weights[flow.site.index()].row, flow.born, flow.step)).or_default();
+            let totals = flows
+                .entry((weights[flow.site.index()].row, flow.born, flow.step))
+                .or_default();
             totals.allocated += flow.allocated;
             totals.freed += flow.freed;
         });
@@ -191,7 +235,9 @@ pub fn describe(report: Report, shown: &[Shown]) -> Stacks {
         for ((row, born, step), Totals { allocated, freed }) in flows {
             let steps = [born as u64, step.saturating_sub(born) as u64];
             let amounts = [allocated.bytes, allocated.blocks, freed.bytes, freed.blocks];
-            stacks.rows[row].flows.extend(steps.into_iter().chain(amounts));
+            stacks.rows[row]
+                .flows
+                .extend(steps.into_iter().chain(amounts));
         }
     }
     stacks

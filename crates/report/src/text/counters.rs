@@ -22,12 +22,16 @@ pub fn title(report: Report, finding: &Finding, counter: Counter) -> String {
         Counter::Threads => count(finding.amount.blocks, "thread"),
         _ => format!("{} of {}", size(finding.amount.bytes), label(counter)),
     };
-    format!("{} gained {gain}", who(&report.recording.processes[finding.process], usize::MAX))
+    format!(
+        "{} gained {gain}",
+        who(&report.recording.processes[finding.process], usize::MAX)
+    )
 }
 
 fn rate(reading: &Reading) -> String {
-    let Some(rate) =
-        reading.per_second.filter(|_| matches!(reading.trend, Trend::Growing | Trend::Shrinking))
+    let Some(rate) = reading
+        .per_second
+        .filter(|_| matches!(reading.trend, Trend::Growing | Trend::Shrinking))
     else {
         return String::new();
     };
@@ -35,9 +39,13 @@ fn rate(reading: &Reading) -> String {
         rate if reading.counter.is_size() => figures::rate(rate),
         rate => figures::count_rate(rate),
     };
-    let limit =
-        figures::forecast(reading.seconds_to_limit).map(|seconds| format!(", full in {}", duration(seconds)));
-    format!("{}{figure}{}", if rate < 0.0 { '-' } else { '+' }, limit.unwrap_or_default())
+    let limit = figures::forecast(reading.seconds_to_limit)
+        .map(|seconds| format!(", full in {}", duration(seconds)));
+    format!(
+        "{}{figure}{}",
+        if rate < 0.0 { '-' } else { '+' },
+        limit.unwrap_or_default()
+    )
 }
 
 /// Those that are known by nothing else, or with `--all`, all that have counters.
@@ -55,18 +63,41 @@ pub fn has_more(report: Report) -> bool {
 pub fn table(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
     let mut processes: Vec<_> = sampled(report).collect();
     processes.sort_by_cached_key(|(_, summary)| {
-        let mut findings = report.analysis.findings.iter().chain(&report.analysis.suspects);
+        let mut findings = report
+            .analysis
+            .findings
+            .iter()
+            .chain(&report.analysis.suspects);
         let rank = findings.position(|finding| finding.process == summary.process);
         let whole = summary.counters[0].whole;
-        (rank.unwrap_or(usize::MAX), Reverse(whole.last.saturating_sub(whole.first)))
+        (
+            rank.unwrap_or(usize::MAX),
+            Reverse(whole.last.saturating_sub(whole.first)),
+        )
     });
     let (shown, hidden) =
-        processes.split_at(processes.len().min(if report.all { usize::MAX } else { LISTED }));
-    let mut rows = vec![["process", "counter", "first", "last", "peak", "trend", ""].map(String::from)];
+        processes.split_at(
+            processes
+                .len()
+                .min(if report.all { usize::MAX } else { LISTED }),
+        );
+    let mut rows =
+        vec![["process", "counter", "first", "last", "peak", "trend", ""].map(String::from)];
     for (process, summary) in shown {
         for (index, reading) in summary.counters.iter().enumerate() {
-            let (whole, figure) = (reading.whole, if reading.counter.is_size() { size } else { number });
-            let name = if index == 0 { who(process, usize::MAX) } else { String::new() };
+            let (whole, figure) = (
+                reading.whole,
+                if reading.counter.is_size() {
+                    size
+                } else {
+                    number
+                },
+            );
+            let name = if index == 0 {
+                who(process, usize::MAX)
+            } else {
+                String::new()
+            };
             let [first, last, peak] = [whole.first, whole.last, whole.high].map(figure);
             rows.push([
                 name,
@@ -83,14 +114,25 @@ pub fn table(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
         return Ok(());
     }
     page.blank();
-    let [a, b, c, d, e, f] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let [a, b, c, d, e, f] = std::array::from_fn(|column| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    });
     for (index, [name, counter, first, last, peak, trend, rate]) in rows.iter().enumerate() {
         let style = if index == 0 { DIM } else { PLAIN };
         page.line(&[
-            (style, &format!("{name:a$}  {counter:b$}  {first:>c$}  {last:>d$}  {peak:>e$}  ")),
             (
-                if trend == Trend::Growing.name() { WARNING } else { style },
+                style,
+                &format!("{name:a$}  {counter:b$}  {first:>c$}  {last:>d$}  {peak:>e$}  "),
+            ),
+            (
+                if trend == Trend::Growing.name() {
+                    WARNING
+                } else {
+                    style
+                },
                 format!("{trend:f$}  {rate}").trim_end(),
             ),
         ])?;
@@ -103,13 +145,22 @@ pub fn table(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
 
 /// The command that finds the code behind the worst counter.
 pub fn next_step(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
-    let mut findings = report.analysis.findings.iter().chain(&report.analysis.suspects);
-    let Some(worst) = findings.find(|finding| finding.counter.is_some()) else { return Ok(()) };
+    let mut findings = report
+        .analysis
+        .findings
+        .iter()
+        .chain(&report.analysis.suspects);
+    let Some(worst) = findings.find(|finding| finding.counter.is_some()) else {
+        return Ok(());
+    };
     let process = &report.recording.processes[worst.process];
     let target = match process.pid() {
         Some(pid) if process.end == Some(recording::End::Running) => pid.to_string(),
         // perfmon's instances have a number or an id behind the program's name.
         _ => quoted(process.name().split(['#', ':']).next().unwrap_or_default()),
     };
-    page.line(&[(DIM, "Find the code: "), (PLAIN, &format!("unbury attach {target}"))])
+    page.line(&[
+        (DIM, "Find the code: "),
+        (PLAIN, &format!("unbury attach {target}")),
+    ])
 }

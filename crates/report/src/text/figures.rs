@@ -15,7 +15,10 @@ pub fn forecast(seconds: Option<f64>) -> Option<f64> {
 
 /// A rate, with the farther end of its interval as a margin.
 pub fn rate_within(bytes_per_second: f64, interval: Option<Interval>) -> String {
-    match interval.map(|ends| (1.0 - ends.low).max(ends.high - 1.0)).filter(|margin| *margin >= SLIGHT) {
+    match interval
+        .map(|ends| (1.0 - ends.low).max(ends.high - 1.0))
+        .filter(|margin| *margin >= SLIGHT)
+    {
         Some(margin) => format!("{} ± {:.0}%", rate(bytes_per_second), 100.0 * margin),
         None => rate(bytes_per_second),
     }
@@ -42,7 +45,10 @@ pub fn count_rate(per_second: f64) -> String {
 pub fn sparkline(values: &[u64]) -> String {
     const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
     let top = values.iter().copied().max().unwrap_or(0).max(1) as f64;
-    values.iter().map(|value| BARS[(*value as f64 / top * 7.0).round() as usize]).collect()
+    values
+        .iter()
+        .map(|value| BARS[(*value as f64 / top * 7.0).round() as usize])
+        .collect()
 }
 
 #[cfg(test)]

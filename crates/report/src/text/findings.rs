@@ -13,13 +13,21 @@ pub fn title(report: Report, finding: &Finding) -> String {
         return counters::title(report, finding, counter);
     }
     let is_traced = report.recording.processes[finding.process].source == Source::Trace;
-    let (bytes, things) = (size(finding.amount.bytes), count(finding.amount.blocks, report.noun(finding)));
+    let (bytes, things) = (
+        size(finding.amount.bytes),
+        count(finding.amount.blocks, report.noun(finding)),
+    );
     let (bytes, things) = match finding.margin.filter(|margin| *margin > 0) {
-        Some(margin) => (format!("{bytes} ± {}", size(margin)), format!("about {things}")),
+        Some(margin) => (
+            format!("{bytes} ± {}", size(margin)),
+            format!("about {things}"),
+        ),
         None => (bytes, things),
     };
     match (finding.kind, finding.resource) {
-        (_, Some(Resource::Handle)) if finding.per_second.is_none() => format!("{things} left open"),
+        (_, Some(Resource::Handle)) if finding.per_second.is_none() => {
+            format!("{things} left open")
+        }
         (_, Some(Resource::Handle)) => format!("{things} piled up"),
         (_, Some(Resource::Thread)) => format!("{bytes} of stacks in {things} never joined"),
         (Kind::Growing, None) if is_traced && finding.bytes_per_second.is_none() => {
@@ -45,10 +53,18 @@ pub fn whose(report: Report, finding: &Finding) -> Option<String> {
 }
 
 fn mark(finding: &Finding, rank: usize) -> String {
-    format!("{}{rank:<2} ", if finding.caveat.is_some() { '?' } else { '#' })
+    format!(
+        "{}{rank:<2} ",
+        if finding.caveat.is_some() { '?' } else { '#' }
+    )
 }
 
-fn in_full(page: &mut Page<impl Write>, report: Report, finding: &Finding, rank: usize) -> io::Result<()> {
+fn in_full(
+    page: &mut Page<impl Write>,
+    report: Report,
+    finding: &Finding,
+    rank: usize,
+) -> io::Result<()> {
     let (style, lead) = match (finding.caveat, finding.minor) {
         (Some(_), _) => (WARNING, "Suspect: "),
         (None, Some(_)) => (WARNING, "Minor: "),
@@ -67,8 +83,14 @@ fn in_full(page: &mut Page<impl Write>, report: Report, finding: &Finding, rank:
 /// The size of several findings together.
 fn total(report: Report, findings: &[Finding]) -> String {
     let amount: Amount = findings.iter().map(|finding| finding.amount).sum();
-    let is_counted = findings.iter().all(|one| one.resource_name() == "heap" && report.blocks(one).is_some());
-    if is_counted { blocks(amount) } else { size(amount.bytes) }
+    let is_counted = findings
+        .iter()
+        .all(|one| one.resource_name() == "heap" && report.blocks(one).is_some());
+    if is_counted {
+        blocks(amount)
+    } else {
+        size(amount.bytes)
+    }
 }
 
 /// A line for each of the `findings` after the `shown` ones.
@@ -87,8 +109,16 @@ fn in_brief(
     page.blank();
     page.line(&[(PLAIN, heading)])?;
     let row = |(rank, one): (usize, &Finding)| {
-        let id = report.backtrace_ids(one).next().map(|id| format!(", {id}")).unwrap_or_default();
-        let job = if one.caveat == Some(Caveat::Job) { ", maybe as its job" } else { "" };
+        let id = report
+            .backtrace_ids(one)
+            .next()
+            .map(|id| format!(", {id}"))
+            .unwrap_or_default();
+        let job = if one.caveat == Some(Caveat::Job) {
+            ", maybe as its job"
+        } else {
+            ""
+        };
         let words = format!("{}{}{id}{job}", mark(one, rank), title(report, one));
         match one.counter {
             Some(_) => (words, String::new(), String::new()),
@@ -101,20 +131,40 @@ fn in_brief(
     }
     page.line(&[(
         DIM,
-        &format!("    and {} more, with {}", number(hidden.len() as u64), total(report, hidden)),
+        &format!(
+            "    and {} more, with {}",
+            number(hidden.len() as u64),
+            total(report, hidden)
+        ),
     )])
 }
 
 /// The minor findings, which follow `before` others.
-fn minor(page: &mut Page<impl Write>, report: Report, findings: &[Finding], before: usize) -> io::Result<()> {
+fn minor(
+    page: &mut Page<impl Write>,
+    report: Report,
+    findings: &[Finding],
+    before: usize,
+) -> io::Result<()> {
     if report.all || findings.is_empty() {
-        return (before + 1..).zip(findings).try_for_each(|(rank, one)| in_full(page, report, one, rank));
+        return (before + 1..)
+            .zip(findings)
+            .try_for_each(|(rank, one)| in_full(page, report, one, rank));
     }
     let leaks = count(findings.len() as u64, "leak");
-    let bytes = size(findings.iter().map(|finding| finding.amount).sum::<Amount>().bytes);
+    let bytes = size(
+        findings
+            .iter()
+            .map(|finding| finding.amount)
+            .sum::<Amount>()
+            .bytes,
+    );
     page.blank();
     page.line(&[
-        (PLAIN, &format!("Minor: {leaks} of {bytes} in installed code, one-offs or trifles")),
+        (
+            PLAIN,
+            &format!("Minor: {leaks} of {bytes} in installed code, one-offs or trifles"),
+        ),
         (DIM, ", which --all lists"),
     ])
 }
@@ -124,19 +174,32 @@ pub fn write(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
     let (serious, minors) = analysis.serious_and_minor();
     let suspects = &analysis.suspects;
     // Growth that may cost much comes before a certainty that costs little.
-    let pressing = analysis.undecided().and_then(|first| suspects.iter().position(|one| one.id == first.id));
+    let pressing = analysis
+        .undecided()
+        .and_then(|first| suspects.iter().position(|one| one.id == first.id));
     if let Some(index) = pressing {
         in_full(page, report, &suspects[index], index + 1)?;
     }
-    let shown = if report.all { serious.len() } else { serious.len().min(IN_FULL) };
-    (1..).zip(&serious[..shown]).try_for_each(|(rank, one)| in_full(page, report, one, rank))?;
+    let shown = if report.all {
+        serious.len()
+    } else {
+        serious.len().min(IN_FULL)
+    };
+    (1..)
+        .zip(&serious[..shown])
+        .try_for_each(|(rank, one)| in_full(page, report, one, rank))?;
     in_brief(page, report, "Smaller leaks:", serious, shown)?;
 
-    let is_imported = report.processes().any(|(process, _)| process.source != Source::Agent);
+    let is_imported = report
+        .processes()
+        .any(|(process, _)| process.source != Source::Agent);
     // What a job builds is no news.
-    let is_a_jobs = suspects.first().is_some_and(|first| first.caveat == Some(Caveat::Job));
-    let is_the_news =
-        serious.is_empty() && !is_a_jobs && (is_imported || analysis.verdict != Verdict::Inconclusive);
+    let is_a_jobs = suspects
+        .first()
+        .is_some_and(|first| first.caveat == Some(Caveat::Job));
+    let is_the_news = serious.is_empty()
+        && !is_a_jobs
+        && (is_imported || analysis.verdict != Verdict::Inconclusive);
     let shown = if report.all {
         suspects.len()
     } else {
@@ -144,39 +207,77 @@ pub fn write(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
     };
     let shown = shown.min(suspects.len());
     let others = (0..shown).filter(|index| Some(*index) != pressing);
-    others.into_iter().try_for_each(|index| in_full(page, report, &suspects[index], index + 1))?;
-    in_brief(page, report, "Suspects, which do not count as leaks:", suspects, shown)?;
+    others
+        .into_iter()
+        .try_for_each(|index| in_full(page, report, &suspects[index], index + 1))?;
+    in_brief(
+        page,
+        report,
+        "Suspects, which do not count as leaks:",
+        suspects,
+        shown,
+    )?;
     minor(page, report, minors, serious.len())
 }
 
 pub fn evidence(page: &mut Page<impl Write>, report: Report, finding: &Finding) -> io::Result<()> {
     let process = &report.recording.processes[finding.process];
-    whose(report, finding).iter().try_for_each(|whose| page.labelled(DIM, "    process     ", whose))?;
-    parts::heap(finding).iter().try_for_each(|heap| page.labelled(DIM, "    heap        ", heap))?;
+    whose(report, finding)
+        .iter()
+        .try_for_each(|whose| page.labelled(DIM, "    process     ", whose))?;
+    parts::heap(finding)
+        .iter()
+        .try_for_each(|heap| page.labelled(DIM, "    heap        ", heap))?;
     let ids: Vec<_> = report.backtrace_ids(finding).collect();
     if !ids.is_empty() {
-        let (shown, hidden) = ids.split_at(if report.all { ids.len() } else { ids.len().min(IN_FULL) });
-        let more = if hidden.is_empty() { String::new() } else { format!(" and {} more", hidden.len()) };
+        let (shown, hidden) = ids.split_at(if report.all {
+            ids.len()
+        } else {
+            ids.len().min(IN_FULL)
+        });
+        let more = if hidden.is_empty() {
+            String::new()
+        } else {
+            format!(" and {} more", hidden.len())
+        };
         page.labelled(DIM, "    UMDH's id   ", &(shown.join(", ") + &more))?;
     }
     if !finding.held_by.is_empty() {
-        let label = if finding.kind == Kind::Lost { "    loop        " } else { "    held by     " };
+        let label = if finding.kind == Kind::Lost {
+            "    loop        "
+        } else {
+            "    held by     "
+        };
         page.labelled(DIM, label, &wording::held_by(finding).join(" → "))?;
     }
     parts::threads(process, finding)
         .iter()
         .try_for_each(|names| page.labelled(DIM, "    threads     ", names))?;
     if let Some(rate) = finding.bytes_per_second {
-        let limit = process.limit.zip(figures::forecast(finding.seconds_to_limit)).map(|(limit, seconds)| {
-            let whose = if limit.is_cgroup { "its cgroup's" } else { "the machine's" };
-            let total = if limit.total == 0 { "memory".into() } else { size(limit.total) };
-            match process.limit_is_on_addresses {
-                true => format!("; fills its {total} of addresses in {}", duration(seconds)),
-                false => format!("; fills {whose} {total} in {}", duration(seconds)),
-            }
-        });
+        let limit = process
+            .limit
+            .zip(figures::forecast(finding.seconds_to_limit))
+            .map(|(limit, seconds)| {
+                let whose = if limit.is_cgroup {
+                    "its cgroup's"
+                } else {
+                    "the machine's"
+                };
+                let total = if limit.total == 0 {
+                    "memory".into()
+                } else {
+                    size(limit.total)
+                };
+                match process.limit_is_on_addresses {
+                    true => format!("; fills its {total} of addresses in {}", duration(seconds)),
+                    false => format!("; fills {whose} {total} in {}", duration(seconds)),
+                }
+            });
         // A counter holds the whole process, and its growth is only the top of that.
-        let level = finding.counter.and(finding.curve.iter().min()).unwrap_or(&0);
+        let level = finding
+            .counter
+            .and(finding.curve.iter().min())
+            .unwrap_or(&0);
         let curve: Vec<_> = finding.curve.iter().map(|value| value - level).collect();
         let words = format!(
             "{} {}{}",
@@ -187,7 +288,11 @@ pub fn evidence(page: &mut Page<impl Write>, report: Report, finding: &Finding) 
         page.labelled(DIM, "    growth      ", words.trim_start())?;
     }
     if let Some(rate) = finding.per_second {
-        let words = format!("{} {}", figures::sparkline(&finding.curve), figures::count_rate(rate));
+        let words = format!(
+            "{} {}",
+            figures::sparkline(&finding.curve),
+            figures::count_rate(rate)
+        );
         page.labelled(DIM, "    growth      ", words.trim_start())?;
     }
     page.paragraph("    ", &report.why(finding))

@@ -10,8 +10,11 @@ use std::io::{self, Write};
 const NOTABLE: u64 = 64 << 20;
 
 fn parts(parts: Breakdown) -> String {
-    let allocator =
-        if parts.has_unknown_blocks { "older blocks and free space" } else { "kept by the allocator" };
+    let allocator = if parts.has_unknown_blocks {
+        "older blocks and free space"
+    } else {
+        "kept by the allocator"
+    };
     let named = [
         (parts.heap, "live heap"),
         (parts.allocator, allocator),
@@ -29,8 +32,9 @@ fn parts(parts: Breakdown) -> String {
 
 /// Of several processes, the one with most memory speaks for all.
 pub fn write(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
-    let known =
-        report.processes().filter_map(|(process, summary)| Some((process, summary, process.breakdown?)));
+    let known = report
+        .processes()
+        .filter_map(|(process, summary)| Some((process, summary, process.breakdown?)));
     let Some((process, summary, memory)) = known.max_by_key(|(.., memory)| memory.total()) else {
         return Ok(());
     };
@@ -40,13 +44,20 @@ pub fn write(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
     {
         return Ok(());
     }
-    let whose =
-        if report.processes().count() > 1 { format!(" in {}", process.name()) } else { String::new() };
+    let whose = if report.processes().count() > 1 {
+        format!(" in {}", process.name())
+    } else {
+        String::new()
+    };
     page.labelled(
         DIM,
         "Private bytes: ",
         &format!("{}{whose}, as {}.", size(memory.total()), parts(memory)),
     )?;
-    let advice = summary.fragmentation.map(|own| crate::wording::fragmentation(report.recording, own));
-    advice.iter().try_for_each(|advice| page.paragraph("", advice))
+    let advice = summary
+        .fragmentation
+        .map(|own| crate::wording::fragmentation(report.recording, own));
+    advice
+        .iter()
+        .try_for_each(|advice| page.paragraph("", advice))
 }

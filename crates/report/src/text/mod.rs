@@ -29,17 +29,32 @@ const IN_FULL: usize = 3;
 const IN_BRIEF: usize = 7;
 
 fn blocks(amount: Amount) -> String {
-    format!("{} in {}", size(amount.bytes), count(amount.blocks, "block"))
+    format!(
+        "{} in {}",
+        size(amount.bytes),
+        count(amount.blocks, "block")
+    )
 }
 
 /// Writes the report. `file` is where the recording is, if it can be read again.
 pub fn write(report: Report, file: Option<&str>, colour: bool, out: impl Write) -> io::Result<()> {
-    let file = file.map(|path| if path.starts_with('-') { format!("./{path}") } else { path.into() });
+    let file = file.map(|path| {
+        if path.starts_with('-') {
+            format!("./{path}")
+        } else {
+            path.into()
+        }
+    });
     write_of(report, file.as_slice(), colour, out)
 }
 
 /// The same for a recording that `unbury report` reads from these arguments.
-pub fn write_of<'a>(report: Report<'a>, files: &[String], colour: bool, out: impl Write) -> io::Result<()> {
+pub fn write_of<'a>(
+    report: Report<'a>,
+    files: &[String],
+    colour: bool,
+    out: impl Write,
+) -> io::Result<()> {
     let (page, analysis) = (&mut Page::new(out, colour), report.analysis);
     headline::write(page, report)?;
     // When there is no answer, the reason is the answer.
@@ -56,7 +71,9 @@ pub fn write_of<'a>(report: Report<'a>, files: &[String], colour: bool, out: imp
     gate::write(page, report)?;
     for (process, summary) in report
         .processes()
-        .filter(|(_, summary)| !summary.outstanding.is_empty() && analysis.verdict == Verdict::Inconclusive)
+        .filter(|(_, summary)| {
+            !summary.outstanding.is_empty() && analysis.verdict == Verdict::Inconclusive
+        })
         .take(IN_FULL)
     {
         page.blank();
@@ -65,12 +82,23 @@ pub fn write_of<'a>(report: Report<'a>, files: &[String], colour: bool, out: imp
             _ => format!(" by {}", crate::who(process, usize::MAX)),
         };
         let held = blocks(summary.totals.live());
-        page.line(&[(PLAIN, &format!("Not freed{whose}, and maybe in use: {held}. The most came from:"))])?;
-        let row = |((amount, trace), site): (&'a (Amount, Trace), _)| match process.backtrace_ids.get(site) {
+        page.line(&[(
+            PLAIN,
+            &format!("Not freed{whose}, and maybe in use: {held}. The most came from:"),
+        )])?;
+        let row = |((amount, trace), site): (&'a (Amount, Trace), _)| match process
+            .backtrace_ids
+            .get(site)
+        {
             Some(id) => (format!("{}, {id}", blocks(*amount)), trace),
             None => (blocks(*amount), trace),
         };
-        let rows: Vec<_> = summary.outstanding.iter().zip(&summary.largest).map(row).collect();
+        let rows: Vec<_> = summary
+            .outstanding
+            .iter()
+            .zip(&summary.largest)
+            .map(row)
+            .collect();
         trace::table(page, &rows)?;
     }
     counters::table(page, report)?;
@@ -87,18 +115,26 @@ pub fn write_of<'a>(report: Report<'a>, files: &[String], colour: bool, out: imp
         return Ok(());
     }
     let files: Vec<_> = files.iter().map(|file| quoted(file)).collect();
-    page.line(&[(DIM, "See more: "), (PLAIN, &format!("unbury view {}", files.join(" ")))])
+    page.line(&[
+        (DIM, "See more: "),
+        (PLAIN, &format!("unbury view {}", files.join(" "))),
+    ])
 }
 
 /// Whether the report ends by naming its sources, because they have more to show.
 pub fn points_to_sources(report: Report) -> bool {
-    let has_stacks = report.processes().any(|(process, _)| !process.sites.is_empty());
+    let has_stacks = report
+        .processes()
+        .any(|(process, _)| !process.sites.is_empty());
     !report.all && (has_stacks || counters::has_more(report))
 }
 
 /// A path as this system's shell reads it back.
 fn quoted(path: &str) -> String {
-    if path.chars().all(|c| c.is_alphanumeric() || std::path::is_separator(c) || "._-+,:@".contains(c)) {
+    if path
+        .chars()
+        .all(|c| c.is_alphanumeric() || std::path::is_separator(c) || "._-+,:@".contains(c))
+    {
         path.into()
     } else if cfg!(windows) {
         format!("\"{path}\"")
@@ -108,7 +144,10 @@ fn quoted(path: &str) -> String {
 }
 
 fn all_stacks(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
-    for (process, summary) in report.processes().filter(|(process, _)| !process.sites.is_empty()) {
+    for (process, summary) in report
+        .processes()
+        .filter(|(process, _)| !process.sites.is_empty())
+    {
         page.blank();
         page.line(&[(
             STRONG,
@@ -129,12 +168,21 @@ fn all_stacks(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
             page.line(&[
                 (STRONG, &blocks(totals.live())),
                 (PLAIN, &origin),
-                (PLAIN, &heap.map(|heap| format!(" on {}", process.heaps[heap])).unwrap_or_default()),
+                (
+                    PLAIN,
+                    &heap
+                        .map(|heap| format!(" on {}", process.heaps[heap]))
+                        .unwrap_or_default(),
+                ),
             ])?;
             if let Some(slice) = &report.analysis.range {
                 range::line(page, slice.sites[summary.process][site.index()])?;
             }
-            trace::whole(page, &analysis::places(report.recording, stack), report.recording.end_of(stack))?;
+            trace::whole(
+                page,
+                &analysis::places(report.recording, stack),
+                report.recording.end_of(stack),
+            )?;
         }
     }
     Ok(())

@@ -25,7 +25,11 @@ pub struct Page<W> {
 
 impl<W: Write> Page<W> {
     pub fn new(out: W, colour: bool) -> Self {
-        Page { out, colour, blank_due: false }
+        Page {
+            out,
+            colour,
+            blank_due: false,
+        }
     }
 
     pub fn blank(&mut self) {
@@ -33,7 +37,11 @@ impl<W: Write> Page<W> {
     }
 
     pub fn line(&mut self, parts: &[(Style, &str)]) -> io::Result<()> {
-        let mut line = String::from(if std::mem::take(&mut self.blank_due) { "\n" } else { "" });
+        let mut line = String::from(if std::mem::take(&mut self.blank_due) {
+            "\n"
+        } else {
+            ""
+        });
         for (style, text) in parts.iter().filter(|(_, text)| !text.is_empty()) {
             let style = if self.colour { *style } else { PLAIN };
             line += &format!("{style}{}{style:#}", printable(text));
@@ -63,7 +71,11 @@ impl<W: Write> Page<W> {
             }
         }
         let indent = " ".repeat(label.len());
-        let labels = [(style, label)].into_iter().chain(std::iter::repeat((PLAIN, indent.as_str())));
-        labels.zip(&lines).try_for_each(|(label, line)| self.line(&[label, (PLAIN, line)]))
+        let labels = [(style, label)]
+            .into_iter()
+            .chain(std::iter::repeat((PLAIN, indent.as_str())));
+        labels
+            .zip(&lines)
+            .try_for_each(|(label, line)| self.line(&[label, (PLAIN, line)]))
     }
 }

@@ -20,7 +20,9 @@ pub fn headline(report: Report) -> io::Result<String> {
 
 /// What does not count, and why.
 pub fn excused(report: Report) -> io::Result<String> {
-    Ok(written(|page| super::gate::excused(page, report))?.trim_start().into())
+    Ok(written(|page| super::gate::excused(page, report))?
+        .trim_start()
+        .into())
 }
 
 pub fn title(report: Report, finding: &Finding) -> String {
@@ -35,7 +37,14 @@ pub fn location(place: &Place) -> String {
 pub fn finding(report: Report, finding: &Finding) -> io::Result<String> {
     written(|page| {
         page.paragraph("", &format!("{}  [{}]", title(report, finding), finding.id))?;
-        trace::blamed(page, Report { all: true, ..report }, &finding.trace)?;
+        trace::blamed(
+            page,
+            Report {
+                all: true,
+                ..report
+            },
+            &finding.trace,
+        )?;
         super::findings::evidence(page, report, finding)
     })
 }
@@ -44,8 +53,9 @@ pub fn rate(report: Report, finding: &Finding) -> Option<String> {
     if let Some(rate) = finding.per_second {
         return Some(format!("+{}", figures::count_rate(rate)));
     }
-    let limit =
-        report.recording.processes[finding.process].limit.and(figures::forecast(finding.seconds_to_limit));
+    let limit = report.recording.processes[finding.process]
+        .limit
+        .and(figures::forecast(finding.seconds_to_limit));
     let limit = limit.map(|seconds| format!(", memory full in {}", duration(seconds)));
     Some(format!(
         "+{}{}",
@@ -57,10 +67,19 @@ pub fn rate(report: Report, finding: &Finding) -> Option<String> {
 /// A finding's heap, unless that is the usual one.
 pub(super) fn heap(finding: &Finding) -> Option<String> {
     let heap = finding.heap.as_ref().filter(|heap| !heap.is_usual)?;
-    let creator =
-        heap.creator.as_ref().map(|place| format!(", created by {}", trace::name_and_location(place)));
-    let variable = heap.variable.as_ref().map(|variable| format!(", whose handle is in {variable}"));
-    Some(format!("{}{}", heap.name, creator.or(variable).unwrap_or_default()))
+    let creator = heap
+        .creator
+        .as_ref()
+        .map(|place| format!(", created by {}", trace::name_and_location(place)));
+    let variable = heap
+        .variable
+        .as_ref()
+        .map(|variable| format!(", whose handle is in {variable}"));
+    Some(format!(
+        "{}{}",
+        heap.name,
+        creator.or(variable).unwrap_or_default()
+    ))
 }
 
 /// A finding's threads, if any was given a name. The others have the program's, cut short.
@@ -79,8 +98,14 @@ pub fn facts(report: Report, finding: &Finding) -> Vec<(&'static str, String)> {
         ("Process", super::findings::whose(report, finding)),
         ("Heap", heap(finding)),
         ("Threads", threads(process, finding)),
-        ("UMDH's id", Some(Vec::from_iter(report.backtrace_ids(finding).take(8)).join(", "))),
-        ("Merged", (finding.sites.len() > 1).then(|| count(finding.sites.len() as u64, "stack"))),
+        (
+            "UMDH's id",
+            Some(Vec::from_iter(report.backtrace_ids(finding).take(8)).join(", ")),
+        ),
+        (
+            "Merged",
+            (finding.sites.len() > 1).then(|| count(finding.sites.len() as u64, "stack")),
+        ),
     ];
     facts
         .into_iter()

@@ -19,14 +19,27 @@ pub fn write(page: &mut Page<impl Write>, report: Report, slice: &Slice) -> io::
     page.blank();
     let rounding = match slice.used == slice.asked {
         true => String::new(),
-        false => format!(", the whole ticks around {}; --trace records exact times", between(slice.asked)),
+        false => format!(
+            ", the whole ticks around {}; --trace records exact times",
+            between(slice.asked)
+        ),
     };
-    page.line(&[(STRONG, &format!("Lifetimes from {}", between(slice.used))), (PLAIN, &rounding)])?;
+    page.line(&[
+        (STRONG, &format!("Lifetimes from {}", between(slice.used))),
+        (PLAIN, &rounding),
+    ])?;
     for (name, meaning, amount) in report.lifetimes(slice).kinds() {
-        page.line(&[(PLAIN, &format!("    {name}  {:<28}  ", blocks(amount))), (DIM, meaning)])?;
+        page.line(&[
+            (PLAIN, &format!("    {name}  {:<28}  ", blocks(amount))),
+            (DIM, meaning),
+        ])?;
     }
     let sites = report.processes().flat_map(|(process, summary)| {
-        process.sites.iter().zip(&slice.sites[summary.process]).filter(|(_, kinds)| !kinds.aifo.is_zero())
+        process
+            .sites
+            .iter()
+            .zip(&slice.sites[summary.process])
+            .filter(|(_, kinds)| !kinds.aifo.is_zero())
     });
     let mut sites = Vec::from_iter(sites);
     sites.sort_by_key(|(_, kinds)| Reverse(kinds.aifo.bytes));
@@ -42,8 +55,14 @@ pub fn write(page: &mut Page<impl Write>, report: Report, slice: &Slice) -> io::
 
 /// One stack's lifetimes.
 pub fn line(page: &mut Page<impl Write>, kinds: Lifetimes) -> io::Result<()> {
-    let kinds = kinds.kinds().into_iter().filter(|(.., amount)| !amount.is_zero());
-    let words =
-        Vec::from_iter(kinds.map(|(name, _, amount)| format!("{name} {}", blocks(amount)))).join("; ");
-    page.line(&[(DIM, "In the range: "), (PLAIN, if words.is_empty() { "nothing" } else { &words })])
+    let kinds = kinds
+        .kinds()
+        .into_iter()
+        .filter(|(.., amount)| !amount.is_zero());
+    let words = Vec::from_iter(kinds.map(|(name, _, amount)| format!("{name} {}", blocks(amount))))
+        .join("; ");
+    page.line(&[
+        (DIM, "In the range: "),
+        (PLAIN, if words.is_empty() { "nothing" } else { &words }),
+    ])
 }

@@ -19,17 +19,28 @@ const LEGEND: [&str; 7] = [
 /// `module!function+offset (file, line)`.
 fn frame(recording: &Recording, place: &Place) -> String {
     let module = place.module.as_deref().unwrap_or("<no module>");
-    let stem =
-        module.rsplit_once('.').filter(|(_, end)| ["dll", "exe"].contains(&end.to_lowercase().as_str()));
+    let stem = module
+        .rsplit_once('.')
+        .filter(|(_, end)| ["dll", "exe"].contains(&end.to_lowercase().as_str()));
     let module = stem.map_or(module, |(stem, _)| stem);
-    let offset =
-        crate::address(place).map_or(place.offset & !Frame::IN_FUNCTION, |inside| inside.wrapping_add(1));
+    let offset = crate::address(place).map_or(place.offset & !Frame::IN_FUNCTION, |inside| {
+        inside.wrapping_add(1)
+    });
     let Some(function) = &place.short else {
-        let bias = recording.module_of(place.frame).map_or(0, |module| module.bias);
+        let bias = recording
+            .module_of(place.frame)
+            .map_or(0, |module| module.bias);
         return format!("{module}!???+{offset:X} : {:X}", bias.wrapping_add(offset));
     };
-    let source = place.file.as_ref().zip(place.line).map(|(file, line)| format!(" ({file}, {line})"));
-    format!("{module}!{function}+{offset:X}{}", source.unwrap_or_default())
+    let source = place
+        .file
+        .as_ref()
+        .zip(place.line)
+        .map(|(file, line)| format!(" ({file}, {line})"));
+    format!(
+        "{module}!{function}+{offset:X}{}",
+        source.unwrap_or_default()
+    )
 }
 
 /// Compares the two lists of an imported recording, or its only one with nothing. `overheads` has
@@ -40,11 +51,15 @@ pub fn write(
     is_decimal: bool,
     mut out: impl Write,
 ) -> io::Result<()> {
-    let (out, Some(process)) = (&mut out, recording.main_process()) else { return Ok(()) };
+    let (out, Some(process)) = (&mut out, recording.main_process()) else {
+        return Ok(());
+    };
     let new: Vec<_> = process.totals().iter().map(|site| site.live()).collect();
     let mut old = vec![Amount::default(); new.len()];
     if let [first, _, ..] = process.timeline.ticks() {
-        first.rows().for_each(|row| old[row.site.index()] = row.allocated);
+        first
+            .rows()
+            .for_each(|row| old[row.site.index()] = row.allocated);
     }
     let change = |old: u64, new: u64| i128::from(new) - i128::from(old);
     let figure = |value: i128, width: usize| {
@@ -67,15 +82,30 @@ pub fn write(
         )
     };
     LEGEND.iter().try_for_each(|text| line(out, &[text]))?;
-    let mut sites: Vec<_> =
-        process.site_ids().filter(|site| old[site.index()] != new[site.index()]).collect();
+    let mut sites: Vec<_> = process
+        .site_ids()
+        .filter(|site| old[site.index()] != new[site.index()])
+        .collect();
     sites.sort_by_key(|site| Reverse(change(old[site.index()].bytes, new[site.index()].bytes)));
     let mut requested = 0;
     for site in sites {
         let (old, new) = (old[site.index()], new[site.index()]);
-        let id = process.backtrace_ids.get(&site).map_or("BackTrace", String::as_str);
+        let id = process
+            .backtrace_ids
+            .get(&site)
+            .map_or("BackTrace", String::as_str);
         requested += change(old.bytes, new.bytes);
-        line(out, &[&format!("{} {} allocs", sum(old.bytes, new.bytes), figure(new.blocks.into(), 6)), id])?;
+        line(
+            out,
+            &[
+                &format!(
+                    "{} {} allocs",
+                    sum(old.bytes, new.bytes),
+                    figure(new.blocks.into(), 6)
+                ),
+                id,
+            ],
+        )?;
         line(out, &[&sum(old.blocks, new.blocks), id, "allocations"])?;
         line(out, &[])?;
         analysis::places(recording, process.stack(site))
@@ -87,9 +117,18 @@ pub fn write(
         [old, new] => change(old, new),
         _ => overheads.iter().copied().map(i128::from).sum(),
     };
-    let (way, sign) = if requested + overhead > 0 { ("increase", 1) } else { ("decrease", -1) };
+    let (way, sign) = if requested + overhead > 0 {
+        ("increase", 1)
+    } else {
+        ("decrease", -1)
+    };
     let [requested, overhead, total] =
         [requested, overhead, requested + overhead].map(|value| figure(sign * value, 6));
     line(out, &[])?;
-    line(out, &[&format!("Total {way} == {requested} requested + {overhead} overhead = {total}")])
+    line(
+        out,
+        &[&format!(
+            "Total {way} == {requested} requested + {overhead} overhead = {total}"
+        )],
+    )
 }

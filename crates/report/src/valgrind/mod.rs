@@ -10,7 +10,8 @@ use analysis::suppressions::{self, Class, Step};
 use recording::{BlindSpot, Process, Recording};
 
 /// What every user must know.
-pub const NOTICE: &str = "unbury checks for leaks only, not for invalid accesses or uninitialised values.";
+pub const NOTICE: &str =
+    "unbury checks for leaks only, not for invalid accesses or uninitialised values.";
 /// A recording does not say which of the allocator's functions was called, so this stands for all.
 const ALLOCATOR: &str = "malloc";
 const NEW_SUPPRESSION: &str = "insert_a_suppression_name_here";
@@ -68,7 +69,11 @@ impl<'a> Checked<'a> {
         let is_error = |record: &&Record| {
             record.is_suppressed == suppressed && self.style.errors.contains(&record.class)
         };
-        if self.style.detail == Detail::Full { self.all().iter().filter(is_error).count() as u64 } else { 0 }
+        if self.style.detail == Detail::Full {
+            self.all().iter().filter(is_error).count() as u64
+        } else {
+            0
+        }
     }
 
     /// How many records are errors.
@@ -91,11 +96,17 @@ impl<'a> Checked<'a> {
                     )
                 }
             };
-            let (blocks, rank, all) = (number(direct.blocks), number(rank), number(self.all().len() as u64));
+            let (blocks, rank, all) = (
+                number(direct.blocks),
+                number(rank),
+                number(self.all().len() as u64),
+            );
             let class = words(record.class);
             Some((
                 record,
-                format!("{bytes} bytes in {blocks} blocks are {class} in loss record {rank} of {all}"),
+                format!(
+                    "{bytes} bytes in {blocks} blocks are {class} in loss record {rank} of {all}"
+                ),
                 places,
             ))
         })
@@ -108,27 +119,46 @@ impl<'a> Checked<'a> {
 
     fn banner(self) -> [String; 3] {
         [
-            format!("Memcheck leak report, by unbury {}", env!("CARGO_PKG_VERSION")),
+            format!(
+                "Memcheck leak report, by unbury {}",
+                env!("CARGO_PKG_VERSION")
+            ),
             NOTICE.into(),
             format!("Command: {}", self.process.identity.command.join(" ")),
         ]
     }
 
     fn notes(self) -> impl Iterator<Item = String> {
-        let spots = self.blind_spots.iter().filter(|spot| spot.severe || !self.style.quiet);
-        spots.map(|spot| format!("{}: {}", if spot.severe { "WARNING" } else { "Note" }, spot.message))
+        let spots = self
+            .blind_spots
+            .iter()
+            .filter(|spot| spot.severe || !self.style.quiet);
+        spots.map(|spot| {
+            format!(
+                "{}: {}",
+                if spot.severe { "WARNING" } else { "Note" },
+                spot.message
+            )
+        })
     }
 
     /// The address of a place in the process, and the path of its module.
     fn locate(self, place: &Place) -> (u64, Option<String>) {
         let module = self.recording.module_of(place.frame);
         let path = module.map(|module| String::from_utf8_lossy(&module.path).into());
-        (place.offset.wrapping_add(module.map_or(0, |module| module.bias)), path)
+        (
+            place
+                .offset
+                .wrapping_add(module.map_or(0, |module| module.bias)),
+            path,
+        )
     }
 
     fn suppression(self, record: &Record, places: &[Place]) -> Option<(Vec<Step>, String)> {
-        let steps =
-            self.style.writes_suppressions.then(|| suppressions::for_stack(self.recording, places))?;
+        let steps = self
+            .style
+            .writes_suppressions
+            .then(|| suppressions::for_stack(self.recording, places))?;
         let text = suppressions::text(&format!("<{NEW_SUPPRESSION}>"), Some(record.class), &steps);
         Some((steps, text))
     }
@@ -150,5 +180,8 @@ fn words(class: Class) -> &'static str {
 
 /// A function's name, without the prefix of the C library's inner alias.
 fn function(place: &Place) -> Option<&str> {
-    place.function.as_deref().map(|name| name.strip_prefix("__GI_").unwrap_or(name))
+    place
+        .function
+        .as_deref()
+        .map(|name| name.strip_prefix("__GI_").unwrap_or(name))
 }

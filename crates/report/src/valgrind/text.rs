@@ -20,7 +20,11 @@ impl<W: Write> Log<W> {
     }
 
     fn amount(&mut self, label: &str, amount: Amount) -> io::Result<()> {
-        self.say(&format!("{label:>18}: {} bytes in {} blocks", number(amount.bytes), number(amount.blocks)))
+        self.say(&format!(
+            "{label:>18}: {} bytes in {} blocks",
+            number(amount.bytes),
+            number(amount.blocks)
+        ))
     }
 }
 
@@ -31,16 +35,25 @@ fn frame(checked: Checked, place: &Place) -> String {
         (None, Some(module)) => format!(" (in {module})"),
         (None, None) => String::new(),
     };
-    format!("   by 0x{address:X}: {}{location}", function(place).unwrap_or("???"))
+    format!(
+        "   by 0x{address:X}: {}{location}",
+        function(place).unwrap_or("???")
+    )
 }
 
 fn heap_summary(log: &mut Log<impl Write>, checked: Checked) -> io::Result<()> {
     let totals = checked.records.totals;
     log.say("HEAP SUMMARY:")?;
     log.amount("in use at exit", totals.live())?;
-    let [allocs, frees, bytes] =
-        [totals.allocated.blocks, totals.freed.blocks, totals.allocated.bytes].map(number);
-    log.say(&format!("  total heap usage: {allocs} allocs, {frees} frees, {bytes} bytes allocated"))?;
+    let [allocs, frees, bytes] = [
+        totals.allocated.blocks,
+        totals.freed.blocks,
+        totals.allocated.bytes,
+    ]
+    .map(number);
+    log.say(&format!(
+        "  total heap usage: {allocs} allocs, {frees} frees, {bytes} bytes allocated"
+    ))?;
     log.say("")
 }
 
@@ -49,11 +62,18 @@ fn leak_summary(log: &mut Log<impl Write>, checked: Checked) -> io::Result<()> {
         return log.say("All heap blocks were freed -- no leaks are possible");
     }
     let sum = |counts: &dyn Fn(&Record) -> bool| -> Amount {
-        checked.all().iter().filter(|record| counts(record)).map(|record| record.direct).sum()
+        checked
+            .all()
+            .iter()
+            .filter(|record| counts(record))
+            .map(|record| record.direct)
+            .sum()
     };
     let of = |class| sum(&|record| record.class == class && !record.is_suppressed);
     log.say("LEAK SUMMARY:")?;
-    Class::ALL.into_iter().try_for_each(|class| log.amount(words(class), of(class)))?;
+    Class::ALL
+        .into_iter()
+        .try_for_each(|class| log.amount(words(class), of(class)))?;
     log.amount("suppressed", sum(&|record| record.is_suppressed))?;
     if checked.style.detail == Detail::Summary {
         log.say("Rerun with --leak-check=full to see details of leaked memory")?;
@@ -65,10 +85,17 @@ fn leak_summary(log: &mut Log<impl Write>, checked: Checked) -> io::Result<()> {
 }
 
 fn error_summary(log: &mut Log<impl Write>, checked: Checked) -> io::Result<()> {
-    let used = checked.records.suppressions.iter().filter(|rule| rule.stacks > 0);
+    let used = checked
+        .records
+        .suppressions
+        .iter()
+        .filter(|rule| rule.stacks > 0);
     for rule in used.filter(|_| checked.style.lists_suppressions) {
         let (bytes, blocks) = (number(rule.amount.bytes), number(rule.amount.blocks));
-        let line = format!("{:>6} {} {}:{}", rule.stacks, rule.name, rule.file, rule.line);
+        let line = format!(
+            "{:>6} {} {}:{}",
+            rule.stacks, rule.name, rule.file, rule.line
+        );
         let line = format!("used_suppression: {line} suppressed: {bytes} bytes in {blocks} blocks");
         writeln!(log.out, "--{}-- {}", log.pid, printable(&line))?;
     }
@@ -80,7 +107,13 @@ fn error_summary(log: &mut Log<impl Write>, checked: Checked) -> io::Result<()> 
 
 /// Writes a process's log. `is_first` is whether the reader is yet to be told what is not checked.
 pub fn write(checked: Checked, is_first: bool, out: impl Write) -> io::Result<()> {
-    let (log, style) = (&mut Log { out, pid: checked.process.identity.pid }, checked.style);
+    let (log, style) = (
+        &mut Log {
+            out,
+            pid: checked.process.identity.pid,
+        },
+        checked.style,
+    );
     if !style.quiet {
         checked
             .banner()
@@ -91,11 +124,17 @@ pub fn write(checked: Checked, is_first: bool, out: impl Write) -> io::Result<()
     } else if is_first && checked.has_news() {
         log.say(NOTICE)?;
     }
-    if let Some(End::Signaled { number, name }) = checked.process.end.as_ref().filter(|_| !style.quiet) {
-        log.say(&format!("Process terminating with default action of signal {number} ({name})"))?;
+    if let Some(End::Signaled { number, name }) =
+        checked.process.end.as_ref().filter(|_| !style.quiet)
+    {
+        log.say(&format!(
+            "Process terminating with default action of signal {number} ({name})"
+        ))?;
         log.say("")?;
     }
-    checked.notes().try_for_each(|note| log.say(&note).and_then(|()| log.say("")))?;
+    checked
+        .notes()
+        .try_for_each(|note| log.say(&note).and_then(|()| log.say("")))?;
     let is_scanned = checked.records.records.is_some();
     if !style.quiet && (is_scanned || !checked.records.totals.allocated.is_zero()) {
         heap_summary(log, checked)?;
@@ -103,10 +142,13 @@ pub fn write(checked: Checked, is_first: bool, out: impl Write) -> io::Result<()
     for (record, title, places) in checked.shown() {
         log.say(&title)?;
         log.say(&format!("   at 0x0: {ALLOCATOR} (in unbury)"))?;
-        places.iter().try_for_each(|place| log.say(&frame(checked, place)))?;
+        places
+            .iter()
+            .try_for_each(|place| log.say(&frame(checked, place)))?;
         log.say("")?;
         if let Some((_, text)) = checked.suppression(record, places) {
-            text.lines().try_for_each(|line| writeln!(log.out, "{}", printable(line)))?;
+            text.lines()
+                .try_for_each(|line| writeln!(log.out, "{}", printable(line)))?;
         }
     }
     // Scripts take either summary for a clean bill, so there is none without a scan.

@@ -22,14 +22,22 @@ struct Subject<'a> {
 impl Subject<'_> {
     fn amount(&self, amount: Amount) -> String {
         match self.finding.bytes() {
-            Some(_) => format!("{} in {}", size(amount.bytes), count(amount.blocks, self.noun)),
+            Some(_) => format!(
+                "{} in {}",
+                size(amount.bytes),
+                count(amount.blocks, self.noun)
+            ),
             None => count(amount.blocks, self.noun),
         }
     }
 
     /// What one of the things is called that were compared.
     fn moment(&self) -> &'static str {
-        if self.process.source.is_census() { "log" } else { "snapshot" }
+        if self.process.source.is_census() {
+            "log"
+        } else {
+            "snapshot"
+        }
     }
 
     fn unreachable(&self, direct: Amount, held: Amount, here: Totals) -> String {
@@ -45,8 +53,14 @@ impl Subject<'_> {
                 );
             }
             (Some(_), ..) => {
-                let these = if things == 1 { "this mapping" } else { "these mappings" };
-                return format!("Nothing points into {these}. {freed} of the {all} made here were unmapped.");
+                let these = if things == 1 {
+                    "this mapping"
+                } else {
+                    "these mappings"
+                };
+                return format!(
+                    "Nothing points into {these}. {freed} of the {all} made here were unmapped."
+                );
             }
             (None, 1, 0) => "Nothing points to this block.".into(),
             (None, _, 0) => "Nothing points to these blocks.".into(),
@@ -60,7 +74,10 @@ impl Subject<'_> {
         };
         match here.allocated.blocks {
             ..=1 => lost,
-            _ => format!("{lost} {freed} of the {all} allocated here {} freed.", was(here.freed.blocks)),
+            _ => format!(
+                "{lost} {freed} of the {all} allocated here {} freed.",
+                was(here.freed.blocks)
+            ),
         }
     }
 
@@ -92,7 +109,11 @@ impl Subject<'_> {
         let grew = match self.finding.bytes() {
             None => format!("It grew by {}", count(amount.blocks, self.noun)),
             Some(_) if self.process.source.is_census() => {
-                format!("It grew from {} to {}", size(before.bytes), size((before + amount).bytes))
+                format!(
+                    "It grew from {} to {}",
+                    size(before.bytes),
+                    size((before + amount).bytes)
+                )
             }
             Some(bytes) => format!("It grew by {}", size(bytes)),
         };
@@ -103,17 +124,26 @@ impl Subject<'_> {
         match (self.finding.caveat, seconds, moments) {
             (Some(_), ..) => format!("{grew} {when}."),
             (None, Some(seconds), _) => {
-                format!("{grew} {when}, and has not levelled off in {}.", duration(seconds))
+                format!(
+                    "{grew} {when}, and has not levelled off in {}.",
+                    duration(seconds)
+                )
             }
             (None, None, 2) => {
-                format!("{grew} {when}, far above the other stacks. A third {moment} would confirm it.")
+                format!(
+                    "{grew} {when}, far above the other stacks. A third {moment} would confirm it."
+                )
             }
             (None, None, _) => format!("{grew} {when}, and has not levelled off."),
         }
     }
 
     fn counter(&self, life: Span, is_one_life: bool) -> String {
-        let figure = if self.finding.counter.is_some_and(Counter::is_size) { size } else { number };
+        let figure = if self.finding.counter.is_some_and(Counter::is_size) {
+            size
+        } else {
+            number
+        };
         let lead = if is_one_life {
             "Within one run of the process, it did not level off"
         } else {
@@ -146,21 +176,40 @@ impl Subject<'_> {
     fn evidence(&self, evidence: Evidence) -> String {
         let noun = self.noun;
         match evidence {
-            Evidence::Unreachable { direct, held, here, cycle, .. } => {
+            Evidence::Unreachable {
+                direct,
+                held,
+                here,
+                cycle,
+                ..
+            } => {
                 let cycle = match cycle {
                     None => String::new(),
-                    Some(1) => " One points to itself, so a reference count would never reach zero.".into(),
+                    Some(1) => {
+                        " One points to itself, so a reference count would never reach zero.".into()
+                    }
                     Some(length) => format!(
                         " They point to each other in a cycle of {length}, so reference counts would never reach zero."
                     ),
                 };
                 self.unreachable(direct, held, here) + &cycle
             }
-            Evidence::Growth { seconds, allocated, is_buffer } => self.growth(seconds, allocated, is_buffer),
-            Evidence::Comparison { moments, before, seconds } => self.comparison(moments, before, seconds),
+            Evidence::Growth {
+                seconds,
+                allocated,
+                is_buffer,
+            } => self.growth(seconds, allocated, is_buffer),
+            Evidence::Comparison {
+                moments,
+                before,
+                seconds,
+            } => self.comparison(moments, before, seconds),
             Evidence::Counter { life, is_one_life } => self.counter(life, is_one_life),
             Evidence::Unfreed { here } => self.unfreed(here),
-            Evidence::Filling { size: whole, seconds_to_full } => format!(
+            Evidence::Filling {
+                size: whole,
+                seconds_to_full,
+            } => format!(
                 "The program keeps filling {} of {}, and memory is used as that is written. It would be full in {}.",
                 count(self.finding.amount.blocks, noun),
                 size(whole),
@@ -170,20 +219,33 @@ impl Subject<'_> {
                 "This is the largest of {} that grow too, and are counted together. Mend the larger leaks, and they will be told apart.",
                 count(stacks as u64, "smaller stack")
             ),
-            Evidence::InStep(amount) => format!("Another {} grew in step with them.", self.amount(amount)),
+            Evidence::InStep(amount) => {
+                format!("Another {} grew in step with them.", self.amount(amount))
+            }
             Evidence::AlsoLost if self.finding.resource == Some(Resource::Thread) => {
                 "They have ended, and were never joined or detached.".into()
             }
             Evidence::AlsoLost => format!("A scan found nothing that points to these {noun}s."),
-            Evidence::SomeLost if matches!(self.finding.evidence[0], Evidence::Unreachable { .. }) => {
+            Evidence::SomeLost
+                if matches!(self.finding.evidence[0], Evidence::Unreachable { .. }) =>
+            {
                 "Leftover pointers in blocks that were not sampled may hide more of them.".into()
             }
-            Evidence::SomeLost => "A scan found nothing that points to some of these blocks.".into(),
+            Evidence::SomeLost => {
+                "A scan found nothing that points to some of these blocks.".into()
+            }
             Evidence::HoldsHeap(amount) => {
-                format!("They hold {} in {} on the heap.", size(amount.bytes), count(amount.blocks, "block"))
+                format!(
+                    "They hold {} in {} on the heap.",
+                    size(amount.bytes),
+                    count(amount.blocks, "block")
+                )
             }
             Evidence::Suppressed(amount) => {
-                format!("Suppressed, and left out of the total: {}.", self.amount(amount))
+                format!(
+                    "Suppressed, and left out of the total: {}.",
+                    self.amount(amount)
+                )
             }
         }
     }
@@ -224,13 +286,20 @@ impl Subject<'_> {
         let seconds = match self.finding.evidence[0] {
             Evidence::Comparison { moments, .. } => {
                 let another = if moments == 2 { "a third" } else { "another" };
-                return Some(format!("Take {another} {} after more of the same work.", self.moment()));
+                return Some(format!(
+                    "Take {another} {} after more of the same work.",
+                    self.moment()
+                ));
             }
             Evidence::Growth { seconds, .. } => seconds,
             _ => self.process.duration() as f64 / 1e9,
         };
         let more = duration((2.0 * seconds).max(MIN_WATCH));
-        let load = if caveat == Caveat::Idle { " under load" } else { "" };
+        let load = if caveat == Caveat::Idle {
+            " under load"
+        } else {
+            ""
+        };
         Some(match self.process.source {
             Source::Trace => format!("Trace it for {more} longer{load}."),
             Source::Counters if self.process.end.is_none() => format!("Log it for {more} longer."),
@@ -249,11 +318,20 @@ pub fn why(recording: &Recording, finding: &Finding) -> String {
         process: &recording.processes[finding.process],
         noun: super::noun(recording, finding),
     };
-    let mut sentences: Vec<String> = finding.evidence.iter().map(|one| subject.evidence(*one)).collect();
+    let mut sentences: Vec<String> = finding
+        .evidence
+        .iter()
+        .map(|one| subject.evidence(*one))
+        .collect();
     if finding.reserved > 0 {
-        let part =
-            if finding.reserved == finding.amount.bytes { "All".into() } else { size(finding.reserved) };
-        sentences.push(format!("{part} of it is only reserved, which uses addresses and no memory."));
+        let part = if finding.reserved == finding.amount.bytes {
+            "All".into()
+        } else {
+            size(finding.reserved)
+        };
+        sentences.push(format!(
+            "{part} of it is only reserved, which uses addresses and no memory."
+        ));
     }
     if let Some(caveat) = finding.caveat {
         sentences.push(subject.caveat(caveat));
@@ -261,7 +339,9 @@ pub fn why(recording: &Recording, finding: &Finding) -> String {
     }
     sentences.extend(finding.minor.map(|minor| match minor {
         Minor::Once => "It is minor: it happens once, in installed code.".into(),
-        Minor::Trifle => "It is minor: a trifle in installed code, and the program ended by itself.".into(),
+        Minor::Trifle => {
+            "It is minor: a trifle in installed code, and the program ended by itself.".into()
+        }
     }));
     sentences.join(" ")
 }

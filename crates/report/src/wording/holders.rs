@@ -29,14 +29,22 @@ fn suffix(identity: &Option<Identity>) -> String {
 fn step(step: &Step) -> String {
     match step {
         Step::Root(own) => root(own),
-        Step::Blocks { count: blocks, layout, identity } => {
+        Step::Blocks {
+            count: blocks,
+            layout,
+            identity,
+        } => {
             let what = suffix(identity);
             match layout {
                 Layout::Apart => format!("{}{what}", count(*blocks, "block")),
                 Layout::List => format!("list of {}{what}", number(*blocks)),
                 Layout::Tree => format!("tree of {}{what}", number(*blocks)),
                 Layout::Chains(chains) => {
-                    format!("{}{what} in {}", count(*blocks, "block"), count(*chains, "chain"))
+                    format!(
+                        "{}{what} in {}",
+                        count(*blocks, "block"),
+                        count(*chains, "chain")
+                    )
                 }
             }
         }

@@ -24,14 +24,26 @@ pub fn noun(recording: &Recording, finding: &Finding) -> &'static str {
 }
 
 /// What to tell someone whose program's memory is mostly free space that the allocator keeps.
-pub fn fragmentation(recording: &Recording, Fragmentation { free, live, is_libc }: Fragmentation) -> String {
+pub fn fragmentation(
+    recording: &Recording,
+    Fragmentation {
+        free,
+        live,
+        is_libc,
+    }: Fragmentation,
+) -> String {
     // Only whoever built the program can change its code.
-    let is_own = recording.modules.iter().any(|module| module.origin == Origin::Program);
+    let is_own = recording
+        .modules
+        .iter()
+        .any(|module| module.origin == Origin::Program);
     let fix = match (is_libc, is_own) {
         (true, true) => {
             "Calling malloc_trim(0) gives its whole pages back. MALLOC_ARENA_MAX=2, keeping long-lived blocks apart from short-lived ones, or an allocator such as jemalloc makes less of it."
         }
-        (true, false) => "MALLOC_ARENA_MAX=2, or preloading an allocator such as jemalloc, makes less of it.",
+        (true, false) => {
+            "MALLOC_ARENA_MAX=2, or preloading an allocator such as jemalloc, makes less of it."
+        }
         (false, true) => {
             "Keeping long-lived blocks apart from short-lived ones makes less of it, and the allocator may have a setting to give pages back sooner."
         }

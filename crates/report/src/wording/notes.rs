@@ -39,7 +39,10 @@ fn not_listed(suspects: usize, bytes: u64) -> String {
         (_, 1) => format!("of {} is", size(bytes)),
         _ => format!("of {} in all are", size(bytes)),
     };
-    format!("{} {verb} not listed.", count(suspects as u64, "smaller suspect"))
+    format!(
+        "{} {verb} not listed.",
+        count(suspects as u64, "smaller suspect")
+    )
 }
 
 /// A blind spot's cause and its fix.

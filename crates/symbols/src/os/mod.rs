@@ -28,20 +28,31 @@ pub type Variables<'a> = &'a dyn Fn(&str) -> Option<PathBuf>;
 /// The letter of `C:\rest`, and the rest.
 fn split_drive(path: &str) -> Option<(char, &str)> {
     let (drive, rest) = path.split_at_checked(2)?;
-    let letter = drive.strip_suffix(':')?.chars().next().filter(char::is_ascii_alphabetic)?;
+    let letter = drive
+        .strip_suffix(':')?
+        .chars()
+        .next()
+        .filter(char::is_ascii_alphabetic)?;
     Some((letter.to_ascii_uppercase(), rest))
 }
 
 /// Whether Windows would take the path to another machine or a device.
 pub fn is_remote(path: &Path) -> bool {
-    matches!(path.as_os_str().as_encoded_bytes(), [b'\\' | b'/', b'\\' | b'/' | b'?', ..])
+    matches!(
+        path.as_os_str().as_encoded_bytes(),
+        [b'\\' | b'/', b'\\' | b'/' | b'?', ..]
+    )
 }
 
 /// A Windows path that a recording or a binary names. Merely looking at a share would send it the
 /// user's credentials, so that gives `None`.
 pub fn recorded(path: &str) -> Option<PathBuf> {
-    let verbatim = [r"\\?\", r"\??\"].iter().find_map(|prefix| path.strip_prefix(prefix));
-    let path = verbatim.filter(|rest| split_drive(rest).is_some()).unwrap_or(path);
+    let verbatim = [r"\\?\", r"\??\"]
+        .iter()
+        .find_map(|prefix| path.strip_prefix(prefix));
+    let path = verbatim
+        .filter(|rest| split_drive(rest).is_some())
+        .unwrap_or(path);
     from_windows(Some(path).filter(|path| !is_remote(path.as_ref()))?)
 }
 
@@ -56,9 +67,19 @@ mod tests {
 
     #[test]
     fn a_recording_cannot_name_a_share() {
-        for path in [r"\\a\b\c", "//a/b/c", r"/\a\b", r"\\?\UNC\a\b", r"\??\UNC\a\b", r"\\.\pipe\a"] {
+        for path in [
+            r"\\a\b\c",
+            "//a/b/c",
+            r"/\a\b",
+            r"\\?\UNC\a\b",
+            r"\??\UNC\a\b",
+            r"\\.\pipe\a",
+        ] {
             assert_eq!(recorded(path), None, "{path}");
         }
-        assert_eq!(recorded(r"\\?\Z:\a\b"), Some(if cfg!(windows) { r"Z:\a\b" } else { "/a/b" }.into()));
+        assert_eq!(
+            recorded(r"\\?\Z:\a\b"),
+            Some(if cfg!(windows) { r"Z:\a\b" } else { "/a/b" }.into())
+        );
     }
 }

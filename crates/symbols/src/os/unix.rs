@@ -27,9 +27,17 @@ pub fn child(folder: &Path, name: &str) -> PathBuf {
     let (exact, lower) = (folder.join(name), name.to_lowercase());
     let in_another_case = || {
         let mut entries = folder.read_dir().ok()?.flatten();
-        Some(entries.find(|entry| entry.file_name().to_string_lossy().to_lowercase() == lower)?.path())
+        Some(
+            entries
+                .find(|entry| entry.file_name().to_string_lossy().to_lowercase() == lower)?
+                .path(),
+        )
     };
-    if exact.exists() { exact } else { in_another_case().unwrap_or(exact) }
+    if exact.exists() {
+        exact
+    } else {
+        in_another_case().unwrap_or(exact)
+    }
 }
 
 pub fn user_cache(variable: Variables) -> Option<PathBuf> {
@@ -45,16 +53,25 @@ fn this_user() -> Option<u32> {
 }
 
 pub fn is_private(path: &Path) -> bool {
-    path.metadata().is_ok_and(|file| Some(file.uid()) == this_user() && file.mode() & 0o022 == 0)
+    path.metadata()
+        .is_ok_and(|file| Some(file.uid()) == this_user() && file.mode() & 0o022 == 0)
 }
 
 pub fn create_private(folder: &Path) -> io::Result<()> {
     // Under `sudo -E`, root would leave folders in a user's home that the user cannot write.
-    let owner = folder.ancestors().find_map(|above| above.metadata().ok()).map(|nearest| nearest.uid());
+    let owner = folder
+        .ancestors()
+        .find_map(|above| above.metadata().ok())
+        .map(|nearest| nearest.uid());
     if owner.is_none_or(|owner| owner == 0 || Some(owner) == this_user()) {
-        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        std::fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(folder)?;
     }
-    is_private(folder).then_some(()).ok_or(io::ErrorKind::PermissionDenied.into())
+    is_private(folder)
+        .then_some(())
+        .ok_or(io::ErrorKind::PermissionDenied.into())
 }
 
 pub fn lesser_author(path: &Path) -> Option<u32> {
@@ -63,13 +80,22 @@ pub fn lesser_author(path: &Path) -> Option<u32> {
     if path.starts_with("/proc") {
         return Some(ANYONE);
     }
-    let owners = path.ancestors().filter_map(|part| part.symlink_metadata().ok()).map(|part| part.uid());
-    path.metadata().map(|file| file.uid()).into_iter().chain(owners).find(|owner| *owner != 0)
+    let owners = path
+        .ancestors()
+        .filter_map(|part| part.symlink_metadata().ok())
+        .map(|part| part.uid());
+    path.metadata()
+        .map(|file| file.uid())
+        .into_iter()
+        .chain(owners)
+        .find(|owner| *owner != 0)
 }
 
 pub fn lesser_owner(path: &Path) -> Option<u32> {
     this_user().filter(|me| *me == 0)?;
-    path.metadata().map_or(Some(ANYONE), |file| Some(file.uid()).filter(|owner| *owner != 0))
+    path.metadata().map_or(Some(ANYONE), |file| {
+        Some(file.uid()).filter(|owner| *owner != 0)
+    })
 }
 
 /// The user's groups are not known, so what only a group may do is refused.
@@ -83,7 +109,9 @@ pub fn is_open_to(user: Option<u32>, file: &File) -> bool {
 }
 
 pub fn open_as(user: Option<u32>, path: &Path) -> Option<File> {
-    let Some(user) = user else { return File::open(path).ok() };
+    let Some(user) = user else {
+        return File::open(path).ok();
+    };
     let allows = |file: Metadata, access: u32| allows(user, &file, access);
     allows(path.metadata().ok()?, 4).then_some(())?;
     // The user may have changed a link meanwhile, so judge what was opened.

@@ -27,8 +27,11 @@ fn run(program: &str, size: i64) -> Option<Places> {
     use Value::*;
     let start = [("$ebp", Address(true, 0)), ("$esp", Address(false, 0))];
     let searches = [".raSearch", ".raSearchStart"].map(|name| (name, Address(false, size)));
-    let mut variables: HashMap<_, _> =
-        start.into_iter().chain(searches).map(|(name, value)| (name, Some(value))).collect();
+    let mut variables: HashMap<_, _> = start
+        .into_iter()
+        .chain(searches)
+        .map(|(name, value)| (name, Some(value)))
+        .collect();
     let mut stack: Vec<(&str, Option<Value>)> = Vec::new();
     for word in program.split_whitespace() {
         let value = match word {
@@ -45,8 +48,12 @@ fn run(program: &str, size: i64) -> Option<Places> {
                 }
             }
             "+" | "-" | "*" | "/" | "%" | "@" => match (word, stack.pop()?.1, stack.pop()?.1) {
-                ("+", Some(Number(step)), Some(Address(base, offset))) => Some(Address(base, offset + step)),
-                ("-", Some(Number(step)), Some(Address(base, offset))) => Some(Address(base, offset - step)),
+                ("+", Some(Number(step)), Some(Address(base, offset))) => {
+                    Some(Address(base, offset + step))
+                }
+                ("-", Some(Number(step)), Some(Address(base, offset))) => {
+                    Some(Address(base, offset - step))
+                }
                 _ => None,
             },
             _ => word.parse::<i32>().map_or_else(
@@ -58,22 +65,28 @@ fn run(program: &str, size: i64) -> Option<Places> {
     }
     match ((*variables.get("$eip")?)?, variables["$ebp"]?) {
         (Word(base, offset), Address(true, 0)) => Some((base, offset, None)),
-        (Word(base, offset), Word(same, saved)) if same == base => Some((base, offset, Some(saved))),
+        (Word(base, offset), Word(same, saved)) if same == base => {
+            Some((base, offset, Some(saved)))
+        }
         _ => None,
     }
 }
 
 fn read(path: &Path) -> pdb::Result<Vec<FrameData>> {
     let mut file = PDB::open(File::open(path)?)?;
-    let (table, addresses, strings) = (file.frame_table()?, file.address_map()?, file.string_table().ok());
+    let (table, addresses, strings) = (
+        file.frame_table()?,
+        file.address_map()?,
+        file.string_table().ok(),
+    );
     let (mut records, mut found) = (table.iter(), Vec::new());
     while let Some(record) = records.next()? {
         // The reader gives the registers of both kinds of record in bytes.
         let size = i64::from(record.locals_size) + i64::from(record.saved_regs_size);
         let places = match (record.program, record.ty) {
-            (Some(program), _) => {
-                strings.as_ref().and_then(|strings| run(&program.to_string_lossy(strings).ok()?, size))
-            }
+            (Some(program), _) => strings
+                .as_ref()
+                .and_then(|strings| run(&program.to_string_lossy(strings).ok()?, size)),
             (None, pdb::FrameType::Standard) => Some((true, 4, Some(0))),
             // The older kind does not say where a function keeps the frame pointer, if it uses that for data.
             (None, _) => Some((false, size, None)),
@@ -85,7 +98,10 @@ fn read(path: &Path) -> pdb::Result<Vec<FrameData>> {
                 body: start.checked_add(record.prolog_size.into())?,
                 has_frame_pointer,
                 size: (offset + 4).try_into().ok()?,
-                saved: saved.map_or(0, |saved| offset + 4 - saved).try_into().ok()?,
+                saved: saved
+                    .map_or(0, |saved| offset + 4 - saved)
+                    .try_into()
+                    .ok()?,
             })
         };
         found.extend(places.and_then(convert));
@@ -123,8 +139,14 @@ mod tests {
                 "$T0 .raSearch = $eip $T0 ^ = $esp $T0 4 + = $ebx $T0 4 - ^ = $ebp $T0 8 - ^ =",
                 Some((false, 40, Some(32))),
             ),
-            ("$T2 $esp = $T0 .raSearchStart = $eip $T0 ^ = $esp $T0 4 + =", Some((false, 40, None))),
-            ("$T1 $ebp 4 + = $T0 $T1 8 - 16 @ = $eip $T1 ^ = $ebp $T1 4 - ^ =", Some((true, 4, Some(0)))),
+            (
+                "$T2 $esp = $T0 .raSearchStart = $eip $T0 ^ = $esp $T0 4 + =",
+                Some((false, 40, None)),
+            ),
+            (
+                "$T1 $ebp 4 + = $T0 $T1 8 - 16 @ = $eip $T1 ^ = $ebp $T1 4 - ^ =",
+                Some((true, 4, Some(0))),
+            ),
             ("$T0 $ebx = $eip $T0 4 + ^ =", None),
             ("= ^ +", None),
         ] {

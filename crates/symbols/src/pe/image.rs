@@ -3,7 +3,9 @@
 use super::marks::{Coverage, Extent, Marks, undecorated};
 use crate::locate::{Parsed, with_object};
 use object::read::pe::{ImageNtHeaders, ImageOptionalHeader, PeFile};
-use object::{Architecture, LittleEndian, Object, ObjectSection, ObjectSymbol, ReadRef, SymbolKind, pe};
+use object::{
+    Architecture, LittleEndian, Object, ObjectSection, ObjectSymbol, ReadRef, SymbolKind, pe,
+};
 use recording::Symbol;
 use std::ops::Range;
 use std::path::Path;
@@ -35,12 +37,18 @@ impl Header {
 
     fn of<'a, Pe: ImageNtHeaders>(file: &PeFile<'a, Pe, impl ReadRef<'a>>) -> Option<Header> {
         let (headers, record) = (file.nt_headers(), file.pdb_info().ok().flatten());
-        (file.section_table().max_section_file_offset() <= file.data().len().ok()?).then(|| Header {
-            size: headers.optional_header().size_of_image(),
-            timestamp: headers.file_header().time_date_stamp.get(LittleEndian),
-            build_id: record.map(|id| [&id.guid()[..], &id.age().to_le_bytes()].concat()).unwrap_or_default(),
-            pdb: record.map(|record| String::from_utf8_lossy(record.path()).into()).unwrap_or_default(),
-            has_symbols: file.symbols().next().is_some(),
+        (file.section_table().max_section_file_offset() <= file.data().len().ok()?).then(|| {
+            Header {
+                size: headers.optional_header().size_of_image(),
+                timestamp: headers.file_header().time_date_stamp.get(LittleEndian),
+                build_id: record
+                    .map(|id| [&id.guid()[..], &id.age().to_le_bytes()].concat())
+                    .unwrap_or_default(),
+                pdb: record
+                    .map(|record| String::from_utf8_lossy(record.path()).into())
+                    .unwrap_or_default(),
+                has_symbols: file.symbols().next().is_some(),
+            }
         })
     }
 }
@@ -80,7 +88,9 @@ fn functions<'a, Pe: ImageNtHeaders>(
         },
     };
     let function = |entry| {
-        let root = std::iter::successors(Some(entry), parent).take(MAX_CHAIN).last()?;
+        let root = std::iter::successors(Some(entry), parent)
+            .take(MAX_CHAIN)
+            .last()?;
         Some((word(entry, 0)?..word(entry, 1)?, word(root, 0)?))
     };
     Some(table.chunks_exact(12).filter_map(function).collect())
@@ -92,25 +102,39 @@ fn exports<'a, Pe: ImageNtHeaders>(
     let table = file.export_table().ok()??;
     let export = |(name, index)| {
         let name = String::from_utf8_lossy(table.name_from_pointer(name).ok()?).into();
-        Some((table.address_by_index(index).ok().filter(|address| !table.is_forward(*address))?, Some(name)))
+        Some((
+            table
+                .address_by_index(index)
+                .ok()
+                .filter(|address| !table.is_forward(*address))?,
+            Some(name),
+        ))
     };
     Some(table.name_iter().filter_map(export).collect())
 }
 
 fn symbols(object: &Parsed) -> Vec<(u32, Option<String>)> {
-    let relative = |address: u64| u32::try_from(address.checked_sub(object.relative_address_base())?).ok();
-    let defined = object.symbols().filter(|symbol| symbol.section_index().is_some());
+    let relative =
+        |address: u64| u32::try_from(address.checked_sub(object.relative_address_base())?).ok();
+    let defined = object
+        .symbols()
+        .filter(|symbol| symbol.section_index().is_some());
     let marks = defined.filter_map(|symbol| {
         // Labels, the start of each object's piece of a section and the linker's own symbols name nothing.
         let is_own = |name: &&str| {
             let is_linkers = name.starts_with("__") && name.ends_with("__");
             !(symbol.kind() == SymbolKind::Label || name.starts_with('.') || is_linkers)
         };
-        let name = symbol.name().ok().filter(is_own).map(|name| undecorated(name, !object.is_64()).into());
+        let name = symbol
+            .name()
+            .ok()
+            .filter(is_own)
+            .map(|name| undecorated(name, !object.is_64()).into());
         Some((relative(symbol.address())?, name))
     });
-    let ends =
-        object.sections().filter_map(|section| relative(section.address().checked_add(section.size())?));
+    let ends = object
+        .sections()
+        .filter_map(|section| relative(section.address().checked_add(section.size())?));
     marks.chain(ends.map(|end| (end, None))).collect()
 }
 
@@ -126,11 +150,18 @@ impl Image {
         })
     }
 
-    fn of<'a, Pe: ImageNtHeaders>(file: &PeFile<'a, Pe, impl ReadRef<'a>>, symbols: Marks) -> Image {
-        let code = file.sections().filter(|section| section.kind() == object::SectionKind::Text);
+    fn of<'a, Pe: ImageNtHeaders>(
+        file: &PeFile<'a, Pe, impl ReadRef<'a>>,
+        symbols: Marks,
+    ) -> Image {
+        let code = file
+            .sections()
+            .filter(|section| section.kind() == object::SectionKind::Text);
         let ranges = code.map(|section| section.pe_section().pe_address_range());
         Image {
-            code: ranges.map(|(start, size)| start..start.saturating_add(size)).collect(),
+            code: ranges
+                .map(|(start, size)| start..start.saturating_add(size))
+                .collect(),
             functions: functions(file).unwrap_or_default(),
             symbols,
             exports: Marks::new(exports(file).unwrap_or_default(), Coverage::Exported),
@@ -138,7 +169,10 @@ impl Image {
     }
 
     pub fn extent(&self, address: u32) -> Extent {
-        match self.functions.get(self.functions.partition_point(|(range, _)| range.end <= address)) {
+        match self.functions.get(
+            self.functions
+                .partition_point(|(range, _)| range.end <= address),
+        ) {
             Some((range, start)) if range.contains(&address) => Extent::Function(*start),
             _ if self.code.iter().any(|range| range.contains(&address)) => Extent::Code,
             _ => Extent::Data,
@@ -147,6 +181,8 @@ impl Image {
 
     /// The function or variable that covers `address`.
     pub fn symbol(&self, address: u32) -> Option<Symbol> {
-        [&self.symbols, &self.exports].iter().find_map(|marks| marks.symbol(address, self.extent(address)))
+        [&self.symbols, &self.exports]
+            .iter()
+            .find_map(|marks| marks.symbol(address, self.extent(address)))
     }
 }

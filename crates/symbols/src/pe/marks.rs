@@ -32,12 +32,17 @@ pub struct Marks {
 
 /// A name without what 32-bit compilers add: `_f`, `_f@8` or `@f@8`.
 pub fn undecorated(name: &str, is_32_bit: bool) -> &str {
-    name.strip_prefix(['_', '@']).filter(|_| is_32_bit).unwrap_or(name)
+    name.strip_prefix(['_', '@'])
+        .filter(|_| is_32_bit)
+        .unwrap_or(name)
 }
 
 /// The same without the size of the arguments.
 pub fn plain(name: &str, is_32_bit: bool) -> &str {
-    undecorated(name, is_32_bit).split('@').next().unwrap_or_default()
+    undecorated(name, is_32_bit)
+        .split('@')
+        .next()
+        .unwrap_or_default()
 }
 
 impl Marks {
@@ -50,25 +55,36 @@ impl Marks {
     /// The names of what starts at `address`.
     pub fn at(&self, address: u32) -> impl Iterator<Item = &str> {
         let from = &self.marks[self.marks.partition_point(|(start, _)| *start < address)..];
-        from.iter().take_while(move |(start, _)| *start == address).filter_map(|(_, name)| name.as_deref())
+        from.iter()
+            .take_while(move |(start, _)| *start == address)
+            .filter_map(|(_, name)| name.as_deref())
     }
 
     /// Each name, with the addresses up to the next mark.
     pub fn extents(&self) -> impl Iterator<Item = (&str, Range<u32>)> {
-        self.marks.iter().enumerate().filter_map(|(index, (start, name))| {
-            let (end, _) = self.marks[index..].iter().find(|(next, _)| next > start)?;
-            Some((name.as_deref()?, *start..*end))
-        })
+        self.marks
+            .iter()
+            .enumerate()
+            .filter_map(|(index, (start, name))| {
+                let (end, _) = self.marks[index..].iter().find(|(next, _)| next > start)?;
+                Some((name.as_deref()?, *start..*end))
+            })
     }
 
     pub fn symbol(&self, address: u32, extent: Extent) -> Option<Symbol> {
         let start = match extent {
             Extent::Function(start) => start,
-            _ => self.marks[..self.marks.partition_point(|(start, _)| *start <= address)].last()?.0,
+            _ => {
+                self.marks[..self.marks.partition_point(|(start, _)| *start <= address)]
+                    .last()?
+                    .0
+            }
         };
         let name = self.at(start).min_by_key(|name| crate::table::rank(name))?;
         let is_certain = match (self.coverage, extent) {
-            (Coverage::All, _) | (_, Extent::Function(_)) | (Coverage::Public, Extent::Code) => true,
+            (Coverage::All, _) | (_, Extent::Function(_)) | (Coverage::Public, Extent::Code) => {
+                true
+            }
             // Each vtable is a piece of its own.
             (Coverage::Public, _) if name.starts_with("??_7") || name.starts_with("_ZTV") => true,
             // An object points past the two words with which an Itanium vtable begins.

@@ -22,17 +22,26 @@ pub struct Draft<'a> {
 fn temporary(folder: &Path) -> io::Result<NamedTempFile> {
     std::fs::create_dir_all(folder)?;
     // The crate's own files are private, and a cache may be shared.
-    tempfile::Builder::new().prefix(".unbury-").make_in(folder, |path| File::create_new(path))
+    tempfile::Builder::new()
+        .prefix(".unbury-")
+        .make_in(folder, |path| File::create_new(path))
 }
 
 fn unwritable(slot: &Slot, error: &io::Error) -> String {
-    format!("the cache {} cannot be written ({})", slot.root.display(), error.kind())
+    format!(
+        "the cache {} cannot be written ({})",
+        slot.root.display(),
+        error.kind()
+    )
 }
 
 /// The only file in a cabinet.
 fn unpack(cabinet: &Path, folder: &Path) -> io::Result<TempPath> {
     let mut cabinet = cab::Cabinet::new(BufReader::new(File::open(cabinet)?))?;
-    let entry = cabinet.folder_entries().flat_map(|folder| folder.file_entries()).next();
+    let entry = cabinet
+        .folder_entries()
+        .flat_map(|folder| folder.file_entries())
+        .next();
     let name = entry.ok_or(io::ErrorKind::InvalidData)?.name().to_owned();
     let mut unpacked = temporary(folder)?;
     io::copy(&mut cabinet.read_file(&name)?, &mut unpacked)?;
@@ -41,7 +50,10 @@ fn unpack(cabinet: &Path, folder: &Path) -> io::Result<TempPath> {
 
 fn is_cabinet(path: &Path) -> bool {
     let mut magic = [0; 4];
-    File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == *b"MSCF"
+    File::open(path)
+        .and_then(|mut file| file.read_exact(&mut magic))
+        .is_ok()
+        && magic == *b"MSCF"
 }
 
 impl<'a> Draft<'a> {
@@ -54,7 +66,8 @@ impl<'a> Draft<'a> {
                 Err(error) => trouble = trouble.or(Some(unwritable(slot, &error))),
             }
         }
-        Err(trouble.unwrap_or_else(|| "there is no cache folder, because no home folder is set".into()))
+        Err(trouble
+            .unwrap_or_else(|| "there is no cache folder, because no home folder is set".into()))
     }
 
     /// Unpacks the file if it is a cabinet, checks it, and gives it its name.

@@ -21,17 +21,22 @@ impl Search<'_> {
             return None;
         }
         let hex = crate::hex(build_id);
-        let slots = Vec::from_iter(
-            sources.debuginfod_cache.clone().map(|root| Slot { path: root.join(&hex).join(kind), root }),
-        );
+        let slots = Vec::from_iter(sources.debuginfod_cache.clone().map(|root| Slot {
+            path: root.join(&hex).join(kind),
+            root,
+        }));
         // Other clients mark a miss with an empty file, which is no trouble.
         if let Some(cached) = slots.iter().find(|slot| check(&slot.path).is_ok()) {
             return Some(cached.path.clone());
         }
         let (parts, name) = (["buildid", &hex, kind], format!("the {kind} of {name}"));
-        let servers = if self.reach == Reach::Remote { &sources.debuginfod_servers[..] } else { &[] };
-        servers
-            .iter()
-            .find_map(|server| self.note(sources.client.fetch((server, &parts), &name, &slots, check))?)
+        let servers = if self.reach == Reach::Remote {
+            &sources.debuginfod_servers[..]
+        } else {
+            &[]
+        };
+        servers.iter().find_map(|server| {
+            self.note(sources.client.fetch((server, &parts), &name, &slots, check))?
+        })
     }
 }

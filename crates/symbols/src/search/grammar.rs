@@ -12,7 +12,8 @@ pub enum Element {
 }
 
 pub fn is_url(text: &str) -> bool {
-    text.split_once("://").is_some_and(|(scheme, _)| matches!(&*scheme.to_lowercase(), "http" | "https"))
+    text.split_once("://")
+        .is_some_and(|(scheme, _)| matches!(&*scheme.to_lowercase(), "http" | "https"))
 }
 
 /// `set X="a;b"` leaves its quotes in the value, so they group nothing.
@@ -21,7 +22,8 @@ fn bare(text: &str) -> &str {
 }
 
 fn element(text: &str) -> Element {
-    let stores = |parts: &[&str]| Element::Stores(parts.iter().map(|part| (*part).into()).collect());
+    let stores =
+        |parts: &[&str]| Element::Stores(parts.iter().map(|part| (*part).into()).collect());
     let parts: Vec<&str> = text.split('*').map(bare).collect();
     match (parts[0].to_lowercase().as_str(), &parts[1..]) {
         ("srv", rest @ [_, ..]) | ("symsrv", [_, rest @ ..]) => stores(rest),
@@ -33,7 +35,11 @@ fn element(text: &str) -> Element {
 }
 
 pub fn parse(text: &str) -> Vec<Element> {
-    text.split(';').map(bare).filter(|text| !text.is_empty()).map(element).collect()
+    text.split(';')
+        .map(bare)
+        .filter(|text| !text.is_empty())
+        .map(element)
+        .collect()
 }
 
 #[cfg(test)]
@@ -44,9 +50,12 @@ mod tests {
 
     #[test]
     fn paths_parse_as_people_type_them() {
-        let stores = |stores: &[&str]| Element::Stores(stores.iter().map(|store| (*store).into()).collect());
+        let stores =
+            |stores: &[&str]| Element::Stores(stores.iter().map(|store| (*store).into()).collect());
         assert_eq!(
-            parse(r#" "C:\My App;cache*;SRV*c:\sym*https://a.test/s;srv*;srv**\\a\b;HTTP://b.test;" "#),
+            parse(
+                r#" "C:\My App;cache*;SRV*c:\sym*https://a.test/s;srv*;srv**\\a\b;HTTP://b.test;" "#
+            ),
             [
                 Element::Folder(r"C:\My App".into()),
                 Element::Cache(String::new()),
@@ -56,7 +65,10 @@ mod tests {
                 stores(&["HTTP://b.test"]),
             ]
         );
-        assert_eq!(parse("srv;cache"), ["srv", "cache"].map(|name| Element::Folder(name.into())));
+        assert_eq!(
+            parse("srv;cache"),
+            ["srv", "cache"].map(|name| Element::Folder(name.into()))
+        );
     }
 
     const FOLDER: &str = r"([C-Z]:\\|/|\\\\)[a-zé]{1,5}([ \\.][a-z]{1,5}){0,2}";
@@ -67,12 +79,19 @@ mod tests {
         let keyword = r"(?i-u:srv|symsrv\*symsrv\.dll)";
         prop_oneof![
             FOLDER.prop_map(|folder| (Element::Folder(folder.clone()), folder)),
-            ("(?i-u:cache)", prop_oneof![FOLDER, ""])
-                .prop_map(|(word, folder)| (Element::Cache(folder.clone()), format!("{word}*{folder}"))),
-            (keyword, prop::collection::vec(store, 1..4), "\"?").prop_map(|(word, stores, quote)| {
-                let text: String = stores.iter().map(|store| format!("*{quote}{store}{quote}")).collect();
-                (Element::Stores(stores), word + &text)
-            }),
+            ("(?i-u:cache)", prop_oneof![FOLDER, ""]).prop_map(|(word, folder)| (
+                Element::Cache(folder.clone()),
+                format!("{word}*{folder}")
+            )),
+            (keyword, prop::collection::vec(store, 1..4), "\"?").prop_map(
+                |(word, stores, quote)| {
+                    let text: String = stores
+                        .iter()
+                        .map(|store| format!("*{quote}{store}{quote}"))
+                        .collect();
+                    (Element::Stores(stores), word + &text)
+                }
+            ),
         ]
     }
 

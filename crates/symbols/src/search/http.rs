@@ -53,12 +53,20 @@ pub struct Client {
 /// A server's address without the password that it may have, since reports are passed around.
 fn public(server: &str) -> String {
     let (scheme, rest) = server.split_once("://").unwrap_or(("http", server));
-    let host = rest.split('/').next().and_then(|authority| authority.rfind('@')).map_or(0, |at| at + 1);
+    let host = rest
+        .split('/')
+        .next()
+        .and_then(|authority| authority.rfind('@'))
+        .map_or(0, |at| at + 1);
     format!("{scheme}://{}", rest[host..].trim_end_matches('/'))
 }
 
 fn is_loopback(host: &str) -> bool {
-    host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    host == "localhost"
+        || host
+            .trim_matches(['[', ']'])
+            .parse()
+            .is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
 fn url(server: &str, parts: &[&str]) -> String {
@@ -66,20 +74,31 @@ fn url(server: &str, parts: &[&str]) -> String {
         true => char::from(byte).to_string(),
         false => format!("%{byte:02X}"),
     };
-    let path: String =
-        parts.iter().flat_map(|part| ["/".into()].into_iter().chain(part.bytes().map(escape))).collect();
+    let path: String = parts
+        .iter()
+        .flat_map(|part| ["/".into()].into_iter().chain(part.bytes().map(escape)))
+        .collect();
     format!("{}{path}", server.trim_end_matches('/'))
 }
 
 impl Client {
     pub fn new(timeout: Duration) -> Self {
         let (agent, dead, two_tier, downloads) = Default::default();
-        Client { timeout, agent, dead, two_tier, downloads }
+        Client {
+            timeout,
+            agent,
+            dead,
+            two_tier,
+            downloads,
+        }
     }
 
     fn agent(&self) -> &ureq::Agent {
         self.agent.get_or_init(|| {
-            #[allow(deprecated, reason = "the other provider is slow to build and needs more tools")]
+            #[allow(
+                deprecated,
+                reason = "the other provider is slow to build and needs more tools"
+            )]
             let ciphers = rustls::crypto::ring::default_provider();
             let tls = TlsConfig::builder()
                 .root_certs(RootCerts::PlatformVerifier)
@@ -104,7 +123,9 @@ impl Client {
 
     fn give_up(&self, server: &str, error: ureq::Error) -> String {
         let why = match error {
-            ureq::Error::Timeout(_) => "is too slow (UNBURY_SYMBOL_TIMEOUT allows more seconds)".into(),
+            ureq::Error::Timeout(_) => {
+                "is too slow (UNBURY_SYMBOL_TIMEOUT allows more seconds)".into()
+            }
             ureq::Error::Io(error) => format!("failed ({error})"),
             ureq::Error::BadUri(_) | ureq::Error::Http(_) => "is not a valid address".into(),
             error => format!("failed ({error})"),
@@ -121,21 +142,32 @@ impl Client {
         }
         let mut request = self.agent().get(url(server, parts));
         // To a proxy, this machine's own address would mean the proxy's.
-        if request.uri_ref().and_then(|uri| uri.host()).is_some_and(is_loopback) {
+        if request
+            .uri_ref()
+            .and_then(|uri| uri.host())
+            .is_some_and(is_loopback)
+        {
             request = request.config().proxy(None).build();
         }
-        let response = request.call().map_err(|error| self.give_up(server, error))?;
+        let response = request
+            .call()
+            .map_err(|error| self.give_up(server, error))?;
         match response.status().as_u16() {
             200 => Ok(Some(response.into_body())),
             404 | 410 => Ok(None),
-            _ => Err(format!("the server {} answered {}", public(server), response.status())),
+            _ => Err(format!(
+                "the server {} answered {}",
+                public(server),
+                response.status()
+            )),
         }
     }
 
     /// Whether the server's store has a level of two-letter folders.
     pub fn is_two_tier(&self, server: &str) -> bool {
         let known = lock(&self.two_tier).get(server).copied();
-        let answer = known.unwrap_or_else(|| matches!(self.open(server, &["index2.txt"]), Ok(Some(_))));
+        let answer =
+            known.unwrap_or_else(|| matches!(self.open(server, &["index2.txt"]), Ok(Some(_))));
         *lock(&self.two_tier).entry(server.into()).or_insert(answer)
     }
 
@@ -148,7 +180,11 @@ impl Client {
         check: Check,
     ) -> Result<Option<PathBuf>, String> {
         let show = |received, total| {
-            *lock(&self.downloads.0) = Some(Download { name: name.into(), received, total });
+            *lock(&self.downloads.0) = Some(Download {
+                name: name.into(),
+                received,
+                total,
+            });
         };
         show(0, None);
         let fetched = self.open(server, parts).and_then(|body| {
@@ -158,7 +194,10 @@ impl Client {
             match self.receive(body, &mut draft.file, |received| show(received, total)) {
                 Ok(()) => draft.finish(&origin, check).map(Some),
                 Err(error @ ureq::Error::Timeout(_)) => Err(self.give_up(server, error)),
-                Err(error) => Err(format!("the download of {origin} broke off ({})", error.into_io())),
+                Err(error) => Err(format!(
+                    "the download of {origin} broke off ({})",
+                    error.into_io()
+                )),
             }
         });
         *lock(&self.downloads.0) = None;
@@ -171,8 +210,10 @@ impl Client {
         file: &mut impl Write,
         show: impl Fn(u64),
     ) -> Result<(), ureq::Error> {
-        let (mut reader, mut buffer) =
-            (body.into_with_config().limit(LARGEST_FILE).reader(), vec![0; 1 << 16]);
+        let (mut reader, mut buffer) = (
+            body.into_with_config().limit(LARGEST_FILE).reader(),
+            vec![0; 1 << 16],
+        );
         let (mut received, mut milestone) = (0, (0, Instant::now()));
         loop {
             let len = match reader.read(&mut buffer) {

@@ -55,12 +55,19 @@ impl Flaw {
 
 impl<'a> Search<'a> {
     pub fn new(sources: &'a Sources, reach: Reach) -> Self {
-        Search { sources, reach, troubles: Vec::new() }
+        Search {
+            sources,
+            reach,
+            troubles: Vec::new(),
+        }
     }
 
     /// Whether the wanted file is at `path`.
     pub fn accepts(&mut self, path: &Path, check: Check) -> bool {
-        path.is_file() && self.note(check(path).map_err(|flaw| flaw.of(path.display()))).is_some()
+        path.is_file()
+            && self
+                .note(check(path).map_err(|flaw| flaw.of(path.display())))
+                .is_some()
     }
 
     fn note<T>(&mut self, result: Result<T, String>) -> Option<T> {

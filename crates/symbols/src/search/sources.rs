@@ -56,11 +56,16 @@ impl Default for Sources {
 type Environment<'a> = &'a dyn Fn(&str) -> Option<OsString>;
 
 fn text(environment: Environment, name: &str) -> String {
-    environment(name).unwrap_or_default().to_string_lossy().into_owned()
+    environment(name)
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned()
 }
 
 fn path(environment: Environment, name: &str) -> Option<PathBuf> {
-    environment(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+    environment(name)
+        .filter(|value| !value.is_empty())
+        .map(PathBuf::from)
 }
 
 impl Sources {
@@ -72,9 +77,10 @@ impl Sources {
         let (mut sources, mut caches) = (Self::empty(&environment), Vec::new());
         for value in given {
             if value.is_dir() {
-                sources
-                    .list
-                    .push(Source { location: Location::Folder(value.clone()), caches: caches.clone() });
+                sources.list.push(Source {
+                    location: Location::Folder(value.clone()),
+                    caches: caches.clone(),
+                });
                 continue;
             }
             for element in grammar::parse(&value.to_string_lossy()) {
@@ -92,11 +98,16 @@ impl Sources {
     fn empty(environment: Environment) -> Self {
         let variable = |name: &str| path(environment, name);
         let user_cache = os::user_cache(&variable);
-        let timeout = ["UNBURY_SYMBOL_TIMEOUT", "DEBUGINFOD_TIMEOUT"].iter().find_map(|name| {
-            let seconds =
-                text(environment, name).trim().parse().ok().filter(|seconds: &f64| *seconds > 0.0)?;
-            Some(Duration::from_secs_f64(seconds.min(LONGEST_TIMEOUT)))
-        });
+        let timeout = ["UNBURY_SYMBOL_TIMEOUT", "DEBUGINFOD_TIMEOUT"]
+            .iter()
+            .find_map(|name| {
+                let seconds = text(environment, name)
+                    .trim()
+                    .parse()
+                    .ok()
+                    .filter(|seconds: &f64| *seconds > 0.0)?;
+                Some(Duration::from_secs_f64(seconds.min(LONGEST_TIMEOUT)))
+            });
         let servers = text(environment, "DEBUGINFOD_URLS");
         Sources {
             list: Vec::new(),
@@ -108,7 +119,13 @@ impl Sources {
                 .or_else(|| Some(user_cache.as_ref()?.join("unbury").join("symbols"))),
             debuginfod_servers: servers
                 .split_whitespace()
-                .map(|url| if url.contains("://") { url.into() } else { format!("http://{url}") })
+                .map(|url| {
+                    if url.contains("://") {
+                        url.into()
+                    } else {
+                        format!("http://{url}")
+                    }
+                })
                 .collect(),
             debuginfod_cache: variable("DEBUGINFOD_CACHE_PATH")
                 .or_else(|| Some(user_cache?.join("debuginfod_client"))),
@@ -129,12 +146,19 @@ impl Sources {
     }
 
     fn with_environment(mut self, environment: Environment) -> Self {
-        let both = ["_NT_ALT_SYMBOL_PATH", "_NT_SYMBOL_PATH"].map(|name| text(environment, name)).join(";");
+        let both = ["_NT_ALT_SYMBOL_PATH", "_NT_SYMBOL_PATH"]
+            .map(|name| text(environment, name))
+            .join(";");
         let mut caches = Vec::new();
-        grammar::parse(&both).into_iter().for_each(|element| self.add(element, &mut caches));
+        grammar::parse(&both)
+            .into_iter()
+            .for_each(|element| self.add(element, &mut caches));
         if self.list.is_empty() {
             let folder = os::default_folder(&|name| path(environment, name));
-            self.list.extend(folder.map(|folder| Source { location: Location::Folder(folder), caches }));
+            self.list.extend(folder.map(|folder| Source {
+                location: Location::Folder(folder),
+                caches,
+            }));
         }
         self
     }
@@ -142,14 +166,19 @@ impl Sources {
     /// `caches` are those of the `cache*` elements so far.
     fn add(&mut self, element: Element, caches: &mut Vec<PathBuf>) {
         match element {
-            Element::Folder(folder) => self.list.extend(
-                os::from_windows(&folder)
-                    .map(|folder| Source { location: Location::Folder(folder), caches: caches.clone() }),
-            ),
+            Element::Folder(folder) => {
+                self.list
+                    .extend(os::from_windows(&folder).map(|folder| Source {
+                        location: Location::Folder(folder),
+                        caches: caches.clone(),
+                    }))
+            }
             Element::Cache(store) => self.add_store(&store, caches),
             Element::Stores(stores) => {
                 let mut caches = caches.clone();
-                stores.iter().for_each(|store| self.add_store(store, &mut caches));
+                stores
+                    .iter()
+                    .for_each(|store| self.add_store(store, &mut caches));
             }
         }
     }
@@ -157,16 +186,23 @@ impl Sources {
     fn add_store(&mut self, store: &str, caches: &mut Vec<PathBuf>) {
         if grammar::is_url(store) {
             // The default store also stands in for caches that cannot be written.
-            self.list.extend(
-                self.default_store
-                    .clone()
-                    .map(|store| Source { location: Location::Store(store), caches: caches.clone() }),
-            );
-            self.list.push(Source { location: Location::Server(store.into()), caches: caches.clone() });
-        } else if let Some(folder) =
-            os::from_windows(store).filter(|_| !store.is_empty()).or_else(|| self.default_store.clone())
+            self.list
+                .extend(self.default_store.clone().map(|store| Source {
+                    location: Location::Store(store),
+                    caches: caches.clone(),
+                }));
+            self.list.push(Source {
+                location: Location::Server(store.into()),
+                caches: caches.clone(),
+            });
+        } else if let Some(folder) = os::from_windows(store)
+            .filter(|_| !store.is_empty())
+            .or_else(|| self.default_store.clone())
         {
-            self.list.push(Source { location: Location::Store(folder.clone()), caches: caches.clone() });
+            self.list.push(Source {
+                location: Location::Store(folder.clone()),
+                caches: caches.clone(),
+            });
             caches.push(folder);
         }
     }

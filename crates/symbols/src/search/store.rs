@@ -32,13 +32,23 @@ pub fn file_name(path: &str) -> Option<&str> {
 }
 
 fn descend(folder: &Path, parts: &[&str]) -> PathBuf {
-    parts.iter().fold(folder.into(), |folder, part| os::child(&folder, part))
+    parts
+        .iter()
+        .fold(folder.into(), |folder, part| os::child(&folder, part))
 }
 
 /// Where a `file.ptr` says that the file is.
 fn follow(pointer: &Path) -> Option<PathBuf> {
-    pointer.metadata().ok().filter(|file| file.is_file() && file.len() <= LONGEST_POINTER)?;
-    os::from_windows(std::fs::read_to_string(pointer).ok()?.trim().strip_prefix("PATH:")?)
+    pointer
+        .metadata()
+        .ok()
+        .filter(|file| file.is_file() && file.len() <= LONGEST_POINTER)?;
+    os::from_windows(
+        std::fs::read_to_string(pointer)
+            .ok()?
+            .trim()
+            .strip_prefix("PATH:")?,
+    )
 }
 
 impl Wanted<'_> {
@@ -63,8 +73,12 @@ impl Wanted<'_> {
     }
 
     fn slots<'a>(&self, stores: impl IntoIterator<Item = &'a PathBuf>) -> Vec<Slot> {
-        let slot =
-            |root: &PathBuf| Some(Slot { path: os::child(&self.home(root)?, self.name), root: root.clone() });
+        let slot = |root: &PathBuf| {
+            Some(Slot {
+                path: os::child(&self.home(root)?, self.name),
+                root: root.clone(),
+            })
+        };
         stores.into_iter().filter_map(slot).collect()
     }
 }
@@ -77,9 +91,9 @@ impl Search<'_> {
             let found = match &source.location {
                 Location::Server(server) => self.on_server(server, source, wanted),
                 Location::Folder(folder) | Location::Store(folder) if !self.reaches(folder) => None,
-                Location::Folder(folder) => {
-                    self.in_folder(folder, wanted).or_else(|| self.in_store(folder, source, wanted))
-                }
+                Location::Folder(folder) => self
+                    .in_folder(folder, wanted)
+                    .or_else(|| self.in_store(folder, source, wanted)),
                 Location::Store(store) => self.in_store(store, source, wanted),
             }?;
             Some(self.spread(found, source, wanted))
@@ -106,32 +120,48 @@ impl Search<'_> {
         let home = wanted.home(store).filter(|home| home.is_dir())?;
         let pointed = follow(&os::child(&home, "file.ptr")).filter(|path| self.reaches(path));
         let mut plain = [os::child(&home, wanted.name)].into_iter().chain(pointed);
-        plain.find(|path| self.accepts(path, wanted.check)).or_else(|| {
-            let packed = Some(os::child(&home, &wanted.packed_name())).filter(|path| path.is_file())?;
-            let slots = self.landing(source, wanted);
-            match slots.iter().find(|slot| self.reaches(&slot.path) && (wanted.check)(&slot.path).is_ok()) {
-                Some(unpacked) => Some(unpacked.path.clone()),
-                None if self.reach == Reach::Remote => self.note(cache::copy(&packed, &slots, wanted.check)),
-                None => None,
-            }
-        })
+        plain
+            .find(|path| self.accepts(path, wanted.check))
+            .or_else(|| {
+                let packed =
+                    Some(os::child(&home, &wanted.packed_name())).filter(|path| path.is_file())?;
+                let slots = self.landing(source, wanted);
+                match slots
+                    .iter()
+                    .find(|slot| self.reaches(&slot.path) && (wanted.check)(&slot.path).is_ok())
+                {
+                    Some(unpacked) => Some(unpacked.path.clone()),
+                    None if self.reach == Reach::Remote => {
+                        self.note(cache::copy(&packed, &slots, wanted.check))
+                    }
+                    None => None,
+                }
+            })
     }
 
     fn on_server(&mut self, server: &str, source: &Source, wanted: &Wanted) -> Option<PathBuf> {
-        let key = wanted.key.as_deref().filter(|_| self.reach == Reach::Remote)?;
+        let key = wanted
+            .key
+            .as_deref()
+            .filter(|_| self.reach == Reach::Remote)?;
         let (client, slots) = (&self.sources.client, self.landing(source, wanted));
         let mut fetch = |home: &[&str]| {
-            [wanted.name, &wanted.packed_name()].into_iter().find_map(|file| {
-                self.note(client.fetch(
-                    (server, &[home, &[file]].concat()),
-                    wanted.name,
-                    &slots,
-                    wanted.check,
-                ))?
-            })
+            [wanted.name, &wanted.packed_name()]
+                .into_iter()
+                .find_map(|file| {
+                    self.note(client.fetch(
+                        (server, &[home, &[file]].concat()),
+                        wanted.name,
+                        &slots,
+                        wanted.check,
+                    ))?
+                })
         };
-        fetch(&[wanted.name, key])
-            .or_else(|| client.is_two_tier(server).then(|| fetch(&[&wanted.tier(), wanted.name, key]))?)
+        fetch(&[wanted.name, key]).or_else(|| {
+            client
+                .is_two_tier(server)
+                .then(|| fetch(&[&wanted.tier(), wanted.name, key]))?
+        })
     }
 
     /// Copies the file to the caches of its source, and returns the nearest copy.
@@ -139,11 +169,13 @@ impl Search<'_> {
         if self.reach < Reach::Remote {
             return found;
         }
-        wanted.slots(&source.caches).into_iter().rev().fold(found, |best, slot| {
-            match (wanted.check)(&slot.path) {
+        wanted
+            .slots(&source.caches)
+            .into_iter()
+            .rev()
+            .fold(found, |best, slot| match (wanted.check)(&slot.path) {
                 Ok(()) => slot.path,
                 Err(_) => cache::copy(&best, &[slot], wanted.check).unwrap_or(best),
-            }
-        })
+            })
     }
 }

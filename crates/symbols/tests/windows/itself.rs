@@ -29,16 +29,30 @@ fn a_rust_program_has_names_lines_and_source() {
     let (built, program) = (Built::itself(), std::env::current_exe().unwrap());
     let mut recording = recording_of(&built, program.to_str().unwrap());
     let mut resolver = built.resolver("");
-    let symbol = resolve(&mut resolver, &mut recording, Effort::Normal).remove(0).pop().unwrap();
+    let symbol = resolve(&mut resolver, &mut recording, Effort::Normal)
+        .remove(0)
+        .pop()
+        .unwrap();
     assert_eq!(symbol.name.as_deref(), Some(LANDMARK));
-    let text = resolver.source_line(&recording, FrameId(0), &symbol.file.unwrap(), symbol.line.unwrap());
-    assert!(matches!(&text, Some(Entry::SourceLine(_, _, text)) if text.contains("count")), "{text:?}");
+    let text = resolver.source_line(
+        &recording,
+        FrameId(0),
+        &symbol.file.unwrap(),
+        symbol.line.unwrap(),
+    );
+    assert!(
+        matches!(&text, Some(Entry::SourceLine(_, _, text)) if text.contains("count")),
+        "{text:?}"
+    );
     assert_ne!(available(&program), Available::Exports);
 }
 
 #[test]
 fn a_download_replaces_a_bad_file_in_a_cache() {
-    let (built, binary) = (Built::itself(), std::fs::read(std::env::current_exe().unwrap()).unwrap());
+    let (built, binary) = (
+        Built::itself(),
+        std::fs::read(std::env::current_exe().unwrap()).unwrap(),
+    );
     let mut recording = recording_of(&built, r"C:\Absent\app.exe");
     recording.modules[0].build_id.clear();
     recording.pe_images.get_mut(&ModuleId(0)).unwrap().pdb = None;
@@ -47,11 +61,22 @@ fn a_download_replaces_a_bad_file_in_a_cache() {
     std::fs::write(home.join("app.exe"), b"MZ").unwrap();
 
     let server = Server::new(move |_, stream| reply(stream, "200 OK", binary.len(), &binary));
-    let pdbs = std::env::current_exe().unwrap().parent().unwrap().display().to_string();
+    let pdbs = std::env::current_exe()
+        .unwrap()
+        .parent()
+        .unwrap()
+        .display()
+        .to_string();
     for _ in 0..2 {
         let mut resolver = built.resolver(&format!("{pdbs};SRV*@/cache*{};", server.url));
-        let symbol = resolve(&mut resolver, &mut recording.clone(), Effort::Normal).remove(0).pop().unwrap();
+        let symbol = resolve(&mut resolver, &mut recording.clone(), Effort::Normal)
+            .remove(0)
+            .pop()
+            .unwrap();
         assert_eq!(symbol.name.as_deref(), Some(LANDMARK));
     }
-    assert_eq!(server.requests(), [format!("/app.exe/{}/app.exe", built.binary_key())]);
+    assert_eq!(
+        server.requests(),
+        [format!("/app.exe/{}/app.exe", built.binary_key())]
+    );
 }

@@ -20,8 +20,10 @@ impl Server {
     /// `answer` gets each request's path.
     pub fn new(answer: impl Fn(&str, &TcpStream) + Send + 'static) -> Server {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server =
-            Server { url: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
+        let server = Server {
+            url: format!("http://{}", listener.local_addr().unwrap()),
+            requests: Arc::default(),
+        };
         let requests = server.requests.clone();
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
@@ -37,10 +39,12 @@ impl Server {
     }
 
     pub fn of_folder(folder: PathBuf) -> Server {
-        Server::new(move |path, stream| match std::fs::read(folder.join(&path[1..])) {
-            Ok(body) => reply(stream, "200 OK", body.len(), &body),
-            Err(_) => reply(stream, "404 Not Found", 0, b""),
-        })
+        Server::new(
+            move |path, stream| match std::fs::read(folder.join(&path[1..])) {
+                Ok(body) => reply(stream, "200 OK", body.len(), &body),
+                Err(_) => reply(stream, "404 Not Found", 0, b""),
+            },
+        )
     }
 
     /// The paths that were asked for since the last call.

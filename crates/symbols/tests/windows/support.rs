@@ -18,7 +18,10 @@ pub const GCC: &str = "x86_64-w64-mingw32-g++ -O2 $PWD/tagged.cpp -o tagged.exe"
 
 /// Says that a test is skipped, past the test runner's capture. CI on Linux must have every tool.
 pub fn skip(needs: &str) {
-    assert!(cfg!(windows) || std::env::var_os("CI").is_none(), "{needs} is not installed");
+    assert!(
+        cfg!(windows) || std::env::var_os("CI").is_none(),
+        "{needs} is not installed"
+    );
     let line = format!("SKIPPED: a test needs {needs}\n");
     let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
 }
@@ -39,11 +42,19 @@ pub struct Built {
 
 impl Built {
     pub fn new(recipe: &str) -> Option<Built> {
-        ["clang++", "lld-link", "llvm-pdbutil", "x86_64-w64-mingw32-g++"]
-            .into_iter()
-            .all(have)
-            .then_some(())?;
-        let mut built = Built { folder: tempfile::tempdir().unwrap(), binary: Vec::new() };
+        [
+            "clang++",
+            "lld-link",
+            "llvm-pdbutil",
+            "x86_64-w64-mingw32-g++",
+        ]
+        .into_iter()
+        .all(have)
+        .then_some(())?;
+        let mut built = Built {
+            folder: tempfile::tempdir().unwrap(),
+            binary: Vec::new(),
+        };
         built.shell(&format!(
             "cp '{}'/../../test-programs/symbols/tagged.cpp .; {recipe}",
             env!("CARGO_MANIFEST_DIR")
@@ -56,7 +67,10 @@ impl Built {
     #[cfg(windows)]
     pub fn itself() -> Built {
         let binary = std::fs::read(std::env::current_exe().unwrap()).unwrap();
-        Built { folder: tempfile::tempdir().unwrap(), binary }
+        Built {
+            folder: tempfile::tempdir().unwrap(),
+            binary,
+        }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -78,14 +92,19 @@ impl Built {
             )
             .output()
             .unwrap();
-        assert!(output.status.success(), "{script}\n{}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{script}\n{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         String::from_utf8(output.stdout).unwrap()
     }
 
     /// The files below a folder.
     pub fn files(&self, folder: &str) -> Vec<String> {
-        let listing =
-            self.shell(&format!("if cd {folder} 2>/dev/null; then find * .[!.]* -type f | sort; fi"));
+        let listing = self.shell(&format!(
+            "if cd {folder} 2>/dev/null; then find * .[!.]* -type f | sort; fi"
+        ));
         listing.lines().map(Into::into).collect()
     }
 
@@ -97,7 +116,12 @@ impl Built {
     /// What a store files `tagged.pdb` under, by LLVM's reading of it.
     pub fn pdb_key(&self) -> String {
         let summary = self.shell("llvm-pdbutil dump --summary tagged.pdb");
-        let field = |name| summary.lines().find_map(|line| line.trim().strip_prefix(name)).unwrap();
+        let field = |name| {
+            summary
+                .lines()
+                .find_map(|line| line.trim().strip_prefix(name))
+                .unwrap()
+        };
         field("GUID: ").replace(['{', '}', '-'], "") + field("Age: ")
     }
 
@@ -116,7 +140,9 @@ impl Built {
         let needle = format!("<{}>", tag.replace("vtable", "order"));
         let found = file.sections().find_map(|section| {
             let data = section.data().unwrap();
-            let at = data.windows(needle.len()).position(|bytes| bytes == needle.as_bytes())?;
+            let at = data
+                .windows(needle.len())
+                .position(|bytes| bytes == needle.as_bytes())?;
             let pointer = || data[at - if file.is_64() { 8 } else { 4 }..at].iter().rev();
             Some(match tag {
                 "vtable" => pointer().fold(0, |sum, byte| sum << 8 | u64::from(*byte)),
@@ -132,7 +158,9 @@ impl Built {
         let record = file.pdb_info().unwrap();
         let module = Module {
             path: wine_path(&self.path("tagged.exe")).into(),
-            build_id: record.map(|id| [&id.guid()[..], &id.age().to_le_bytes()].concat()).unwrap_or_default(),
+            build_id: record
+                .map(|id| [&id.guid()[..], &id.age().to_le_bytes()].concat())
+                .unwrap_or_default(),
             bias: 0x7ff6_0000_0000,
             first_tick: 0,
             origin: Origin::Program,
@@ -142,12 +170,19 @@ impl Built {
             modules: vec![module],
             pe_images: [(
                 ModuleId(0),
-                PeImage { size: self.header(80), timestamp: Some(self.header(8)), pdb },
+                PeImage {
+                    size: self.header(80),
+                    timestamp: Some(self.header(8)),
+                    pdb,
+                },
             )]
             .into(),
             frames: tags
                 .iter()
-                .map(|tag| Frame { module: Some(ModuleId(0)), offset: self.address(tag) })
+                .map(|tag| Frame {
+                    module: Some(ModuleId(0)),
+                    offset: self.address(tag),
+                })
                 .collect(),
             ..Recording::default()
         }
@@ -159,20 +194,36 @@ impl Built {
         let expand = |text: &str| text.replace("@/", &format!("{}/", self.folder.path().display()));
         let variables = [variables, &[("XDG_CACHE_HOME", "@/home")]].concat();
         let variable = |name: &str| {
-            variables.iter().find(|(key, _)| *key == name).map(|(_, value)| expand(value).into())
+            variables
+                .iter()
+                .find(|(key, _)| *key == name)
+                .map(|(_, value)| expand(value).into())
         };
         Resolver::new(
-            Sources::new(&Vec::from_iter(given.iter().map(|text| expand(text).into())), variable).unwrap(),
+            Sources::new(
+                &Vec::from_iter(given.iter().map(|text| expand(text).into())),
+                variable,
+            )
+            .unwrap(),
         )
     }
 
     pub fn resolver(&self, symbol_path: &str) -> Resolver {
-        self.resolver_with(&[], &[("_NT_SYMBOL_PATH", symbol_path), ("UNBURY_SYMBOL_TIMEOUT", "20")])
+        self.resolver_with(
+            &[],
+            &[
+                ("_NT_SYMBOL_PATH", symbol_path),
+                ("UNBURY_SYMBOL_TIMEOUT", "20"),
+            ],
+        )
     }
 
     /// The name of what is at the tag `inlined`, or else the note that says why it has none.
     pub fn outcome(&self, symbol_path: &str) -> String {
-        outcome(&mut self.resolver(symbol_path), self.recording(&["inlined"]))
+        outcome(
+            &mut self.resolver(symbol_path),
+            self.recording(&["inlined"]),
+        )
     }
 }
 
@@ -187,7 +238,11 @@ pub fn frames(recording: &Recording) -> Vec<FrameId> {
     (0..recording.frames.len() as u32).map(FrameId).collect()
 }
 
-pub fn resolve(resolver: &mut Resolver, recording: &mut Recording, effort: Effort) -> Vec<Vec<Symbol>> {
+pub fn resolve(
+    resolver: &mut Resolver,
+    recording: &mut Recording,
+    effort: Effort,
+) -> Vec<Vec<Symbol>> {
     for entry in resolver.resolve(recording, frames(recording), effort) {
         recording.apply(entry).unwrap();
     }
@@ -196,14 +251,24 @@ pub fn resolve(resolver: &mut Resolver, recording: &mut Recording, effort: Effor
 
 /// The innermost name at each frame, or `?`.
 pub fn names(resolver: &mut Resolver, recording: &mut Recording, effort: Effort) -> Vec<String> {
-    let name =
-        |chain: Vec<Symbol>| chain.first().and_then(|symbol| symbol.name.clone()).unwrap_or("?".into());
-    resolve(resolver, recording, effort).into_iter().map(name).collect()
+    let name = |chain: Vec<Symbol>| {
+        chain
+            .first()
+            .and_then(|symbol| symbol.name.clone())
+            .unwrap_or("?".into())
+    };
+    resolve(resolver, recording, effort)
+        .into_iter()
+        .map(name)
+        .collect()
 }
 
 pub fn outcome(resolver: &mut Resolver, mut recording: Recording) -> String {
     let name = names(resolver, &mut recording, Effort::Normal).remove(0);
-    resolver.missing(&recording, frames(&recording)).pop().map_or(name, |note| note.message)
+    resolver
+        .missing(&recording, frames(&recording))
+        .pop()
+        .map_or(name, |note| note.message)
 }
 
 #[track_caller]

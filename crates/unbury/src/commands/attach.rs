@@ -42,7 +42,14 @@ fn wait_for(name: &str) -> Result<Running, Failure> {
     }
 }
 
-pub fn execute(Arguments { target, duration, wait, mut options }: Arguments) -> Result<ExitCode, Failure> {
+pub fn execute(
+    Arguments {
+        target,
+        duration,
+        wait,
+        mut options,
+    }: Arguments,
+) -> Result<ExitCode, Failure> {
     let (analyser, progress) = (Analyser::new(&mut options.report)?, Progress::default());
     // That setting is for test runs, and must not discard a long watch of a server.
     options.report.quiet = false;
@@ -53,17 +60,30 @@ pub fn execute(Arguments { target, duration, wait, mut options }: Arguments) -> 
     let program = target::program(&process);
     let mut guard = analyser.guard();
     guard.protect_process(&process);
-    let results = options.reserve(program.as_ref(), guard)?.of_process(program.as_ref(), process.pid);
+    let results = options
+        .reserve(program.as_ref(), guard)?
+        .of_process(program.as_ref(), process.pid);
     capture::catch_interrupts();
     let session = progress
-        .during("attaching", || Session::attach(process.pid, options.session()))
+        .during("attaching", || {
+            Session::attach(process.pid, options.session())
+        })
         .map_err(Failure::new)?;
     let mut writer = results.recording.record(analyser.redacts());
-    let command =
-        if analyser.redacts() { String::new() } else { format!(" ({})", target::brief(&process.command)) };
+    let command = if analyser.redacts() {
+        String::new()
+    } else {
+        format!(" ({})", target::brief(&process.command))
+    };
     // A terminal that hangs up gets no later word of the file.
-    let file = writer.path().map(|path| format!(", into {}", path.display())).unwrap_or_default();
-    output::say(&format!("watching process {}{command}{file}; Ctrl-C reports and lets it go", process.pid));
+    let file = writer
+        .path()
+        .map(|path| format!(", into {}", path.display()))
+        .unwrap_or_default();
+    output::say(&format!(
+        "watching process {}{command}{file}; Ctrl-C reports and lets it go",
+        process.pid
+    ));
     let view = LiveView::new(analyser);
     session.record(&mut writer, duration, &view);
     let stream = Stream::beside(&results.reports);
@@ -73,5 +93,11 @@ pub fn execute(Arguments { target, duration, wait, mut options }: Arguments) -> 
         output::announce(recording);
     }
     let gate = status::gate(conclusion.analysis.verdict).filter(|_| options.report.fail_on_leak);
-    Ok(gate.unwrap_or(if conclusion.is_complete { 0 } else { status::ERROR }).into())
+    Ok(gate
+        .unwrap_or(if conclusion.is_complete {
+            0
+        } else {
+            status::ERROR
+        })
+        .into())
 }

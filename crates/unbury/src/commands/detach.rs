@@ -51,10 +51,16 @@ pub fn execute(arguments: Arguments) -> Result<ExitCode, Failure> {
         Some("launch") => (None, true),
         _ => (None, false),
     };
-    let take =
-        || progress.during("taking the recording", || capture::snapshot(pid, false)).map_err(Failure::new);
+    let take = || {
+        progress
+            .during("taking the recording", || capture::snapshot(pid, false))
+            .map_err(Failure::new)
+    };
     let copy = if needs_copy { take() } else { Ok(None) };
-    if !progress.during("detaching", || capture::detach(pid)).map_err(Failure::new)? {
+    if !progress
+        .during("detaching", || capture::detach(pid))
+        .map_err(Failure::new)?
+    {
         return Err(Failure::new(format!(
             "process {pid} is not tracked; `unbury list` shows those that are"
         )));

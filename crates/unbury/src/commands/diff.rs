@@ -23,15 +23,21 @@ pub struct Arguments {
 
 /// Which tracking of which process a snapshot is from, and its moment in that.
 fn run_and_moment(recording: &Recording) -> Option<((u32, u64), u64)> {
-    recording
-        .main_process()
-        .map(|process| ((process.identity.pid, process.identity.began), process.timeline.duration()))
+    recording.main_process().map(|process| {
+        (
+            (process.identity.pid, process.identity.began),
+            process.timeline.duration(),
+        )
+    })
 }
 
 fn check(snapshots: &mut [(&PathBuf, Recording)]) -> Result<(), Failure> {
     let moment = |(_, recording): &(_, Recording)| run_and_moment(recording).unwrap_or_default();
     let ((pid, began), first) = (moment(&snapshots[0]).0, snapshots[0].0.display());
-    if let Some(other) = snapshots.iter().find(|other| moment(other).0 != (pid, began)) {
+    if let Some(other) = snapshots
+        .iter()
+        .find(|other| moment(other).0 != (pid, began))
+    {
         let why = match moment(other).0.0 {
             same if same == pid => format!("process {pid} was detached or restarted between them"),
             other => format!("processes {pid} and {other}"),
@@ -43,13 +49,19 @@ fn check(snapshots: &mut [(&PathBuf, Recording)]) -> Result<(), Failure> {
     }
     if !snapshots.is_sorted_by_key(moment) {
         snapshots.sort_by_key(moment);
-        let order: Vec<_> = snapshots.iter().map(|(path, _)| path.to_string_lossy()).collect();
+        let order: Vec<_> = snapshots
+            .iter()
+            .map(|(path, _)| path.to_string_lossy())
+            .collect();
         output::say(&format!(
             "the snapshots were out of order; comparing them oldest first: {}",
             order.join(" ")
         ));
     }
-    match snapshots.windows(2).find(|pair| moment(&pair[0]) == moment(&pair[1])) {
+    match snapshots
+        .windows(2)
+        .find(|pair| moment(&pair[0]) == moment(&pair[1]))
+    {
         Some(pair) => Err(Failure::new(format!(
             "{} and {} are the same snapshot; take another later",
             pair[0].0.display(),
@@ -70,7 +82,8 @@ pub fn execute(Arguments { files, mut options }: Arguments) -> Result<ExitCode, 
         ));
     }
     if inputs.iter().any(|input| input.kind.is_some()) {
-        let mut writer = Writer::from(progress.during("reading the logs", || options.input.import(inputs))?);
+        let mut writer =
+            Writer::from(progress.during("reading the logs", || options.input.import(inputs))?);
         let analysis = analyser.analyse(&mut writer, &progress);
         return options.write(analyser, writer, analysis, &files, file);
     }
@@ -93,5 +106,11 @@ pub fn execute(Arguments { files, mut options }: Arguments) -> Result<ExitCode, 
         let [from, to] = [&series[0], newest.recording()].map(analysis::lifetimes::duration);
         analysis.range = Some(analysis::lifetimes::slice(newest.recording(), from, to));
     }
-    options.write(analyser, newest, analysis, &[paths[paths.len() - 1].clone()], file)
+    options.write(
+        analyser,
+        newest,
+        analysis,
+        &[paths[paths.len() - 1].clone()],
+        file,
+    )
 }

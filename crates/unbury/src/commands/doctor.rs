@@ -20,11 +20,14 @@ pub struct Arguments {
 }
 
 fn check_symbols(binary: &Path) -> Check {
-    const FIX: &str = "build with -g (or /Zi and /DEBUG), install its debug package, or pass --symbols PATH";
+    const FIX: &str =
+        "build with -g (or /Zi and /DEBUG), install its debug package, or pass --symbols PATH";
     let result = match symbols::available_in(capture::reach, binary) {
         Available::Lines => Ok("functions, files and lines"),
         Available::Names => Err(format!("function names but no lines; {FIX}")),
-        Available::Exports => Err(format!("it is stripped, so only exported functions have names; {FIX}")),
+        Available::Exports => Err(format!(
+            "it is stripped, so only exported functions have names; {FIX}"
+        )),
     };
     Check::new("symbols", result)
 }
@@ -37,21 +40,31 @@ fn check_subject(subject: &OsString) -> Result<(String, Vec<Check>), Failure> {
     let running = match &program {
         None => Some(target::require(&name)?),
         Some(_) if Path::new(subject).components().count() > 1 => None,
-        Some(program) => {
-            target::find(&name).or_else(|several| program.as_ref().map(|_| None).map_err(|_| several))?
-        }
+        Some(program) => target::find(&name)
+            .or_else(|several| program.as_ref().map(|_| None).map_err(|_| several))?,
     };
     let (title, (mut checks, binary)) = match (running, program) {
         (Some(process), _) => (
-            format!("Process {} ({})", process.pid, target::brief(&process.command)),
+            format!(
+                "Process {} ({})",
+                process.pid,
+                target::brief(&process.command)
+            ),
             capture::check_process(process.pid),
         ),
         (None, program) => (
             name.into_owned(),
-            program.transpose().map_err(|error| Failure::new(error.to_string()))?.unwrap_or_default(),
+            program
+                .transpose()
+                .map_err(|error| Failure::new(error.to_string()))?
+                .unwrap_or_default(),
         ),
     };
-    checks.extend(std::fs::File::open(&binary).is_ok().then(|| check_symbols(&binary)));
+    checks.extend(
+        std::fs::File::open(&binary)
+            .is_ok()
+            .then(|| check_symbols(&binary)),
+    );
     Ok((title, checks))
 }
 

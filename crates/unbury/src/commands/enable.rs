@@ -7,7 +7,9 @@ use std::process::ExitCode;
 
 /// Track every later start of a program (on Linux, of a systemd service)
 #[derive(clap::Args)]
-#[command(after_help = "It takes root, or an administrator's prompt.\n\nExample:\n  unbury enable mariadb")]
+#[command(
+    after_help = "It takes root, or an administrator's prompt.\n\nExample:\n  unbury enable mariadb"
+)]
 pub struct Enable {
     /// A program's file name, or on Linux a service's name
     image: String,
@@ -36,7 +38,9 @@ pub fn enable(Enable { image, sampling }: Enable) -> Result<ExitCode, Failure> {
 pub fn disable(Disable { image }: Disable) -> Result<ExitCode, Failure> {
     let image = enabling::image_name(&image).map_err(Failure::new)?;
     if !enabling::disable(&image).map_err(Failure::new)? {
-        return Err(Failure::new(format!("{image} is not enabled; `unbury list` shows what is")));
+        return Err(Failure::new(format!(
+            "{image} is not enabled; `unbury list` shows what is"
+        )));
     }
     output::say(&format!(
         "later starts of {image} are not tracked. One that is running stays so until `unbury detach`."

@@ -36,11 +36,17 @@ fn parse(words: &[String]) -> Result<(&str, Option<bool>), Failure> {
     while let Some(word) = words.next() {
         let lower = word.to_lowercase();
         let bits = |digits: &str| u32::from_str_radix(digits.trim_start_matches("0x"), 16).ok();
-        match (lower.as_str(), lower.strip_prefix('-').map(bits), bits(lower.trim_start_matches('+'))) {
+        match (
+            lower.as_str(),
+            lower.strip_prefix('-').map(bits),
+            bits(lower.trim_start_matches('+')),
+        ) {
             ("-i" | "/i", ..) => image = words.next(),
             ("-tracedb" | "/tracedb", ..) => _ = words.next(),
             ("+ust", ..) | (_, _, Some(0x1000)) => wanted = Some(true),
-            ("-ust", ..) | (_, Some(Some(0x1000)), _) | (_, _, Some(0 | u32::MAX)) => wanted = Some(false),
+            ("-ust", ..) | (_, Some(Some(0x1000)), _) | (_, _, Some(0 | u32::MAX)) => {
+                wanted = Some(false)
+            }
             _ => {
                 return Err(Failure::new(format!(
                     "of gflags' flags unbury has only +ust and -ust; use Microsoft's gflags for {word}"
@@ -48,12 +54,17 @@ fn parse(words: &[String]) -> Result<(&str, Option<bool>), Failure> {
             }
         }
     }
-    let image = image.ok_or_else(|| Failure::new("name the program, as in `gflags -i server.exe +ust`"))?;
+    let image =
+        image.ok_or_else(|| Failure::new("name the program, as in `gflags -i server.exe +ust`"))?;
     Ok((image, wanted))
 }
 
 pub fn execute(Arguments { words }: Arguments) -> Result<ExitCode, Failure> {
-    if words.is_empty() || words.iter().any(|word| ["-?", "/?", "-h", "--help"].contains(&word.as_str())) {
+    if words.is_empty()
+        || words
+            .iter()
+            .any(|word| ["-?", "/?", "-h", "--help"].contains(&word.as_str()))
+    {
         return output::to_stdout(|out| out.write_all(HELP.as_bytes())).map(|()| ExitCode::SUCCESS);
     }
     let (image, wanted) = parse(&words)?;
@@ -64,9 +75,15 @@ pub fn execute(Arguments { words }: Arguments) -> Result<ExitCode, Failure> {
         None => Ok(()),
     }
     .map_err(Failure::new)?;
-    let heading = format!("Current Registry Settings for {} executable are:", report::printable(&image));
+    let heading = format!(
+        "Current Registry Settings for {} executable are:",
+        report::printable(&image)
+    );
     output::to_stdout(|out| match enabling::is_enabled(&image) {
-        true => writeln!(out, "{heading} 00001000\n    ust - Create user mode stack trace database"),
+        true => writeln!(
+            out,
+            "{heading} 00001000\n    ust - Create user mode stack trace database"
+        ),
         false => writeln!(out, "{heading} 00000000"),
     })?;
     Ok(ExitCode::SUCCESS)

@@ -26,15 +26,26 @@ pub struct Arguments {
 fn program(image: &OsStr, command: &[OsString]) -> OsString {
     let stem = |path: &OsStr| Path::new(path).file_stem().map(OsStr::to_ascii_lowercase);
     let mut starts = (1..=command.len()).map(|count| command[..count].join(OsStr::new(" ")));
-    starts.find(|start| stem(start) == stem(image)).unwrap_or_else(|| image.into())
+    starts
+        .find(|start| stem(start) == stem(image))
+        .unwrap_or_else(|| image.into())
 }
 
-pub fn execute(Arguments { sampling, image, command }: Arguments) -> Result<ExitCode, Failure> {
+pub fn execute(
+    Arguments {
+        sampling,
+        image,
+        command,
+    }: Arguments,
+) -> Result<ExitCode, Failure> {
     let program = program(&image, &command);
     let end = match Session::start_as(
         &program,
         &command,
-        capture::Options { rate: sampling.rate(), ..record::options() },
+        capture::Options {
+            rate: sampling.rate(),
+            ..record::options()
+        },
     ) {
         // There is nobody to tell of the file, or that it could not be written.
         Ok(session) => record::keep_if_notable(session, &image).0,

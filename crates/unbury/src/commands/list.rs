@@ -14,7 +14,11 @@ pub fn execute(_: Arguments) -> Result<ExitCode, Failure> {
     let tracked = capture::tracked();
     output::to_stdout(|out| {
         if let enabled @ [_, ..] = capture::enabling::enabled().as_slice() {
-            writeln!(out, "Tracked at every start: {}\n", report::printable(&enabled.join(", ")))?;
+            writeln!(
+                out,
+                "Tracked at every start: {}\n",
+                report::printable(&enabled.join(", "))
+            )?;
         }
         if tracked.is_empty() {
             return writeln!(out, "No process is tracked.");

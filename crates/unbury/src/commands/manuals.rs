@@ -31,25 +31,42 @@ fn verbatim(title: &str, text: &str, out: &mut dyn Write) -> io::Result<()> {
 fn page(command: &Command, out: &mut dyn Write) -> io::Result<()> {
     // A flag that only the long help lists would get no text, and an empty date would shift the title's fields.
     let man = Man::new(command.clone().mut_args(|flag| flag.hide_short_help(false)));
-    let man = man.date(" ").source(format!("unbury {VERSION}")).manual("unbury manual");
+    let man = man
+        .date(" ")
+        .source(format!("unbury {VERSION}"))
+        .manual("unbury manual");
     man.render_title(out)?;
     man.render_name_section(out)?;
     // A command that takes another tool's flags has written its whole help itself.
     if command.is_disable_help_flag_set() {
-        return verbatim("DESCRIPTION", &command.clone().render_long_help().to_string(), out);
+        return verbatim(
+            "DESCRIPTION",
+            &command.clone().render_long_help().to_string(),
+            out,
+        );
     }
-    let after = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+    let after = command
+        .get_after_help()
+        .map(ToString::to_string)
+        .unwrap_or_default();
     let (notes, examples) = after.split_at(after.find("Example").unwrap_or(after.len()));
     man.render_synopsis_section(out)?;
     man.render_description_section(out)?;
     if !notes.is_empty() {
-        Roff::new().control("PP", []).text([roman(notes.trim())]).to_writer(out)?;
+        Roff::new()
+            .control("PP", [])
+            .text([roman(notes.trim())])
+            .to_writer(out)?;
     }
     man.render_options_section(out)?;
     if command.has_subcommands() {
         man.render_subcommands_section(out)?;
     }
-    verbatim("EXAMPLES", examples.split_once('\n').unwrap_or_default().1, out)
+    verbatim(
+        "EXAMPLES",
+        examples.split_once('\n').unwrap_or_default().1,
+        out,
+    )
 }
 
 /// The program without its hidden commands, which completions would offer.
@@ -60,7 +77,11 @@ fn visible(all: &Command) -> Command {
         .after_help(all.get_after_help().cloned().unwrap_or_default())
         .subcommand_required(true)
         .disable_help_subcommand(true)
-        .subcommands(all.get_subcommands().filter(|command| !command.is_hide_set()).cloned());
+        .subcommands(
+            all.get_subcommands()
+                .filter(|command| !command.is_hide_set())
+                .cloned(),
+        );
     program.build();
     program
 }

@@ -35,8 +35,11 @@ const SERVICE_PATIENCE: Duration = Duration::from_secs(2);
 
 /// The process's recording so far, and whether tracking had to be started for it.
 pub fn snapshot(pid: u32, scan: bool, progress: &Progress) -> Result<(Recording, bool), Failure> {
-    let take =
-        || progress.during("taking the snapshot", || capture::snapshot(pid, scan)).map_err(Failure::new);
+    let take = || {
+        progress
+            .during("taking the snapshot", || capture::snapshot(pid, scan))
+            .map_err(Failure::new)
+    };
     let is_afresh = replace_if_killed(pid, progress);
     if let Some(recording) = take()? {
         return Ok((recording, is_afresh));
@@ -44,16 +47,25 @@ pub fn snapshot(pid: u32, scan: bool, progress: &Progress) -> Result<(Recording,
     // Another snapshot may have started a recorder meanwhile, and that one will do.
     let started = progress.during("attaching", || spawn(pid));
     let ended = || Failure::new(format!("process {pid} ended before the snapshot"));
-    Ok((take()?.ok_or_else(|| started.err().unwrap_or_else(ended))?, true))
+    Ok((
+        take()?.ok_or_else(|| started.err().unwrap_or_else(ended))?,
+        true,
+    ))
 }
 
 /// If the process's background recorder was killed, starts another. True if that had to begin afresh.
 pub fn replace_if_killed(pid: u32, progress: &Progress) -> bool {
-    let Some(file) = capture::orphaned_file(pid) else { return false };
+    let Some(file) = capture::orphaned_file(pid) else {
+        return false;
+    };
     let is_started = progress.during("attaching", || spawn(pid)).is_ok();
-    let is_resumed =
-        is_started && capture::file_of(pid).is_some_and(|new| new.as_os_str() == &*file.to_string_lossy());
-    let outcome = if is_resumed { "another goes on in" } else { "what it had recorded is in" };
+    let is_resumed = is_started
+        && capture::file_of(pid).is_some_and(|new| new.as_os_str() == &*file.to_string_lossy());
+    let outcome = if is_resumed {
+        "another goes on in"
+    } else {
+        "what it had recorded is in"
+    };
     output::say(&format!(
         "the recorder of process {pid} was killed; {outcome} {}",
         from_here(&file).display()
@@ -63,7 +75,10 @@ pub fn replace_if_killed(pid: u32, progress: &Progress) -> bool {
 
 /// An absolute path, as short as it can be in this folder.
 pub fn from_here(path: &Path) -> &Path {
-    std::env::current_dir().ok().and_then(|here| path.strip_prefix(here).ok()).unwrap_or(path)
+    std::env::current_dir()
+        .ok()
+        .and_then(|here| path.strip_prefix(here).ok())
+        .unwrap_or(path)
 }
 
 /// Starts a recorder for the process, and waits until it has attached.
@@ -78,7 +93,11 @@ fn spawn(pid: u32) -> Result<(), Failure> {
             .stderr(Stdio::piped())
             .spawn()?;
         let mut complaint = String::new();
-        recorder.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?.read_to_string(&mut complaint)?;
+        recorder
+            .stderr
+            .take()
+            .ok_or(io::ErrorKind::BrokenPipe)?
+            .read_to_string(&mut complaint)?;
         io::Result::Ok(complaint)
     };
     match start()
@@ -92,7 +111,10 @@ fn spawn(pid: u32) -> Result<(), Failure> {
 
 /// A snapshot promises not to stop the process, so a recorder scans only when asked, or at its exit.
 pub fn options() -> capture::Options {
-    capture::Options { scan_live: false, ..watching::usual_session() }
+    capture::Options {
+        scan_live: false,
+        ..watching::usual_session()
+    }
 }
 
 /// The name of a process's recording, unless a file has that already.
@@ -130,7 +152,10 @@ fn save(
 
 /// Records an enabled program. It may start thousands of times, so only a run that leaked or failed
 /// leaves its file, or one whose recorder is stopped. Returns the program's end, and that file.
-pub fn keep_if_notable(session: Session, program: &OsStr) -> (End, Result<Option<PathBuf>, Failure>) {
+pub fn keep_if_notable(
+    session: Session,
+    program: &OsStr,
+) -> (End, Result<Option<PathBuf>, Failure>) {
     let name = results::default_path(program, &session.pid().to_string());
     let file = || {
         let folder = capture::enabling::recordings_folder();
@@ -143,7 +168,14 @@ pub fn keep_if_notable(session: Session, program: &OsStr) -> (End, Result<Option
     let end = session.record(&mut writer, None, &progress);
     let mut analyser = Analyser::default();
     let analysis = (end != End::Replaced).then(|| analyser.analyse(&mut writer, &progress));
-    let is_orderly = matches!(end, End::Exited(0) | End::Signaled { number: TERMINATE, .. });
+    let is_orderly = matches!(
+        end,
+        End::Exited(0)
+            | End::Signaled {
+                number: TERMINATE,
+                ..
+            }
+    );
     match analysis.filter(|analysis| analysis.verdict == Verdict::Leaks || !is_orderly) {
         Some(analysis) => (end, save(writer, analyser, &analysis, file).map(Some)),
         None => {

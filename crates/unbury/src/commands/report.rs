@@ -39,7 +39,9 @@ pub struct Arguments {
 fn fetch(arguments: &Arguments) -> Result<Recording, Failure> {
     let (options, source) = (&arguments.options, &arguments.sources[0]);
     let file = match reading::open_all(&arguments.sources) {
-        Ok(inputs) if inputs.iter().any(|input| input.kind.is_some()) => return options.input.import(inputs),
+        Ok(inputs) if inputs.iter().any(|input| input.kind.is_some()) => {
+            return options.input.import(inputs);
+        }
         inputs => inputs.and_then(|inputs| options.input.read(inputs)),
     };
     if file.is_ok() || arguments.sources.len() > 1 {
@@ -50,39 +52,58 @@ fn fetch(arguments: &Arguments) -> Result<Recording, Failure> {
         return file;
     };
     super::record::replace_if_killed(process.pid, &Progress::silent());
-    capture::snapshot(process.pid, !arguments.no_scan).map_err(Failure::new)?.ok_or_else(|| {
-        Failure::new(format!(
-            "process {0} is not being recorded; watch it with `unbury attach {0}`",
-            process.pid
-        ))
-    })
+    capture::snapshot(process.pid, !arguments.no_scan)
+        .map_err(Failure::new)?
+        .ok_or_else(|| {
+            Failure::new(format!(
+                "process {0} is not being recorded; watch it with `unbury attach {0}`",
+                process.pid
+            ))
+        })
 }
 
-fn range(&Arguments { from, to, .. }: &Arguments, recording: &Recording) -> Result<Option<Slice>, Failure> {
+fn range(
+    &Arguments { from, to, .. }: &Arguments,
+    recording: &Recording,
+) -> Result<Option<Slice>, Failure> {
     let nanoseconds = |time: Duration| u64::try_from(time.as_nanos()).unwrap_or(u64::MAX);
     let (start, end) = (from.map_or(0, nanoseconds), lifetimes::duration(recording));
-    let is_timed = |process: &recording::Process| !process.source.is_census() && !process.sites.is_empty();
+    let is_timed =
+        |process: &recording::Process| !process.source.is_census() && !process.sites.is_empty();
     match to.map_or(end, nanoseconds) {
         _ if from.or(to).is_none() => Ok(None),
         _ if !recording.processes.iter().any(is_timed) => Err(Failure::new(
             "--from and --to need the times of allocations, which this source lacks; leave them out, or record with `unbury attach`",
         )),
-        _ if start >= end => {
-            Err(Failure::new(format!("the recording ends at {} s; give an earlier --from", end as f64 / 1e9)))
-        }
-        stop if stop <= start => {
-            Err(Failure::new("--to is not after --from; both count from the recording's start"))
-        }
+        _ if start >= end => Err(Failure::new(format!(
+            "the recording ends at {} s; give an earlier --from",
+            end as f64 / 1e9
+        ))),
+        stop if stop <= start => Err(Failure::new(
+            "--to is not after --from; both count from the recording's start",
+        )),
         stop => Ok(Some(lifetimes::slice(recording, start, stop.min(end)))),
     }
 }
 
 pub fn execute(mut arguments: Arguments) -> Result<ExitCode, Failure> {
-    arguments.options.check(arguments.from.or(arguments.to).is_some())?;
-    let (mut analyser, progress) = (Analyser::new(&mut arguments.options.report)?, Progress::default());
-    let file = arguments.options.reserve(analyser.guard(), &arguments.sources)?;
+    arguments
+        .options
+        .check(arguments.from.or(arguments.to).is_some())?;
+    let (mut analyser, progress) = (
+        Analyser::new(&mut arguments.options.report)?,
+        Progress::default(),
+    );
+    let file = arguments
+        .options
+        .reserve(analyser.guard(), &arguments.sources)?;
     let mut writer = Writer::from(progress.during("reading the recording", || fetch(&arguments))?);
     let range = range(&arguments, writer.recording())?;
-    let analysis = analysis::Analysis { range, ..analyser.analyse(&mut writer, &progress) };
-    arguments.options.write(analyser, writer, analysis, &arguments.sources, file)
+    let analysis = analysis::Analysis {
+        range,
+        ..analyser.analyse(&mut writer, &progress)
+    };
+    arguments
+        .options
+        .write(analyser, writer, analysis, &arguments.sources, file)
 }

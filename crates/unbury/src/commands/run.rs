@@ -31,10 +31,18 @@ pub fn launch_failure(error: LaunchError) -> Failure {
         LaunchError::CannotExecute(_) => status::CANNOT_EXECUTE,
         LaunchError::Refused(_) | LaunchError::Setup(_) => status::OWN_FAILURE,
     };
-    Failure { status, message: error.to_string() }
+    Failure {
+        status,
+        message: error.to_string(),
+    }
 }
 
-pub fn execute(Arguments { mut options, command }: Arguments) -> Result<ExitCode, Failure> {
+pub fn execute(
+    Arguments {
+        mut options,
+        command,
+    }: Arguments,
+) -> Result<ExitCode, Failure> {
     if gate::is_listing_tests(&command) {
         capture::end_like(&capture::run_untracked(&command[0], &command).map_err(launch_failure)?);
     }
@@ -55,14 +63,27 @@ pub fn execute(Arguments { mut options, command }: Arguments) -> Result<ExitCode
     let end = session.record(&mut writer, None, &Progress::default());
     // One Ctrl-C too many, meant for the program, must not cost the report.
     capture::catch_interrupts();
-    let Conclusion { analysis, is_complete, recording, is_known } =
-        options.conclude(writer, results.is_named, results.reports, analyser, Stream::Stderr);
+    let Conclusion {
+        analysis,
+        is_complete,
+        recording,
+        is_known,
+    } = options.conclude(
+        writer,
+        results.is_named,
+        results.reports,
+        analyser,
+        Stream::Stderr,
+    );
     if let Some(recording) = recording.filter(|_| !is_known) {
         output::announce(&recording);
     }
 
     let succeeded = end == End::Exited(0);
-    let saw_nothing = analysis.summaries.iter().all(|summary| summary.totals.allocated.is_zero());
+    let saw_nothing = analysis
+        .summaries
+        .iter()
+        .all(|summary| summary.totals.allocated.is_zero());
     // A program's own failure says more than "unbury could not finish checking it".
     let gate = status::gate(analysis.verdict)
         .filter(|_| analysis.verdict == Verdict::Leaks || succeeded || saw_nothing);

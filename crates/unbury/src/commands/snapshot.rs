@@ -36,8 +36,11 @@ pub struct Arguments {
 /// `PROGRAM.PID.N.unbury`, with the next free N.
 fn next_name(process: &Running) -> PathBuf {
     let program = target::program(process).as_ref();
-    let mut names = (1..).map(|number| results::default_path(program, &format!("{}.{number}", process.pid)));
-    names.find(|name| name.symlink_metadata().is_err()).unwrap_or_default()
+    let mut names =
+        (1..).map(|number| results::default_path(program, &format!("{}.{number}", process.pid)));
+    names
+        .find(|name| name.symlink_metadata().is_err())
+        .unwrap_or_default()
 }
 
 fn reserve(path: &Path, process: &Running) -> Result<Output, Failure> {
@@ -53,7 +56,9 @@ fn reserve(path: &Path, process: &Running) -> Result<Output, Failure> {
     guard.protect_process(process);
     let file = guard.reserve(path, "-o", Access::Owner)?;
     if file.is_stdout() && std::io::stdout().is_terminal() {
-        return Err(Failure::new("a snapshot is not text; name a file for it with -o"));
+        return Err(Failure::new(
+            "a snapshot is not text; name a file for it with -o",
+        ));
     }
     Ok(file)
 }

@@ -48,11 +48,35 @@ struct Calls {
 }
 
 fn known(
-    Finding { id, kind, resource, bytes, blocks, blame, source_line, call_paths, .. }: Finding,
+    Finding {
+        id,
+        kind,
+        resource,
+        bytes,
+        blocks,
+        blame,
+        source_line,
+        call_paths,
+        ..
+    }: Finding,
 ) -> Known {
-    let Frame { function, file, line } = blame.unwrap_or_default();
-    let path = |Calls { functions, bytes, blocks }| CallPath { functions, amount: Amount { bytes, blocks } };
-    let amount = Amount { bytes: bytes.unwrap_or(0), blocks: blocks.unwrap_or(0) };
+    let Frame {
+        function,
+        file,
+        line,
+    } = blame.unwrap_or_default();
+    let path = |Calls {
+                    functions,
+                    bytes,
+                    blocks,
+                }| CallPath {
+        functions,
+        amount: Amount { bytes, blocks },
+    };
+    let amount = Amount {
+        bytes: bytes.unwrap_or(0),
+        blocks: blocks.unwrap_or(0),
+    };
     Known {
         id,
         sort: kind + &resource,
@@ -66,14 +90,24 @@ fn known(
 }
 
 fn read_one(path: &Path) -> Result<Vec<Known>, Failure> {
-    let report: Report = serde_json::from_str(&files::read(path, LARGEST, FIX)?).map_err(|error| {
-        Failure::new(format!("{} is not one of unbury's JSON reports ({error}); {FIX}", path.display()))
-    })?;
+    let report: Report =
+        serde_json::from_str(&files::read(path, LARGEST, FIX)?).map_err(|error| {
+            Failure::new(format!(
+                "{} is not one of unbury's JSON reports ({error}); {FIX}",
+                path.display()
+            ))
+        })?;
     if report.schema != 1 {
-        return Err(Failure::new(format!("{} is from a later unbury; upgrade this one", path.display())));
+        return Err(Failure::new(format!(
+            "{} is from a later unbury; upgrade this one",
+            path.display()
+        )));
     }
     // A report that had a baseline itself can be the next one.
-    let kept = report.excused.into_iter().filter(|finding| finding.reason.as_deref() == Some("known"));
+    let kept = report
+        .excused
+        .into_iter()
+        .filter(|finding| finding.reason.as_deref() == Some("known"));
     Ok(report.findings.into_iter().chain(kept).map(known).collect())
 }
 
@@ -82,9 +116,12 @@ pub fn reports(paths: &[PathBuf]) -> Vec<PathBuf> {
     let mut files = Vec::new();
     for path in paths {
         match path.read_dir() {
-            Ok(entries) => files.extend((entries.flatten().map(|entry| entry.path())).filter(|file| {
-                file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
-            })),
+            Ok(entries) => files.extend((entries.flatten().map(|entry| entry.path())).filter(
+                |file| {
+                    file.extension()
+                        .is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
+                },
+            )),
             Err(_) => files.push(path.clone()),
         }
     }
@@ -94,5 +131,9 @@ pub fn reports(paths: &[PathBuf]) -> Vec<PathBuf> {
 
 /// The findings of all those.
 pub fn read(paths: &[PathBuf]) -> Result<Vec<Known>, Failure> {
-    Ok(reports(paths).iter().map(|file| read_one(file)).collect::<Result<Vec<_>, _>>()?.concat())
+    Ok(reports(paths)
+        .iter()
+        .map(|file| read_one(file))
+        .collect::<Result<Vec<_>, _>>()?
+        .concat())
 }

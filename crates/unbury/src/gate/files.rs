@@ -21,10 +21,16 @@ pub fn read(path: &Path, limit: u64, fix: &str) -> Result<String, Failure> {
     };
     match read() {
         Ok(Some(bytes)) => Ok(import::plain_text(&bytes)),
-        Ok(None) => Err(Failure::new(format!("{} is larger than {}; {fix}", path.display(), size(limit)))),
-        Err(error) => {
-            Err(Failure::new(format!("cannot read {}: {}; {fix}", path.display(), capture::cause(&error))))
-        }
+        Ok(None) => Err(Failure::new(format!(
+            "{} is larger than {}; {fix}",
+            path.display(),
+            size(limit)
+        ))),
+        Err(error) => Err(Failure::new(format!(
+            "cannot read {}: {}; {fix}",
+            path.display(),
+            capture::cause(&error)
+        ))),
     }
 }
 
@@ -32,7 +38,10 @@ pub fn read(path: &Path, limit: u64, fix: &str) -> Result<String, Failure> {
 pub fn is_trusted(path: &Path, fix: &str) -> bool {
     let is_own = capture::is_own_file(path).unwrap_or(false);
     if !is_own {
-        output::say(&format!("{} belongs to another user, so it is ignored; {fix}", path.display()));
+        output::say(&format!(
+            "{} belongs to another user, so it is ignored; {fix}",
+            path.display()
+        ));
     }
     is_own
 }
@@ -41,15 +50,24 @@ pub fn is_trusted(path: &Path, fix: &str) -> bool {
 pub fn suppressions<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Result<Suppressions, Failure> {
     let (mut all, mut seen) = (Suppressions::default(), Vec::<&Path>::new());
     for path in paths {
-        if seen.iter().any(|earlier| recording::output::is_same_file(earlier, path)) {
+        if seen
+            .iter()
+            .any(|earlier| recording::output::is_same_file(earlier, path))
+        {
             continue;
         }
         seen.push(path);
-        let text =
-            read(path, LARGEST_SUPPRESSIONS, "give a file of valgrind's or LeakSanitizer's suppressions")?;
+        let text = read(
+            path,
+            LARGEST_SUPPRESSIONS,
+            "give a file of valgrind's or LeakSanitizer's suppressions",
+        )?;
         let name = path.to_string_lossy();
         let describe = |Problem { line, what }| format!("{name}:{line}: {what}");
-        if let Some(stray) = all.add(&name, &text).map_err(|problem| Failure::new(describe(problem)))? {
+        if let Some(stray) = all
+            .add(&name, &text)
+            .map_err(|problem| Failure::new(describe(problem)))?
+        {
             output::say(&format!("skipping {}", describe(stray)));
         }
     }

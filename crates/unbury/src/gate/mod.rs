@@ -57,21 +57,37 @@ pub struct Options {
 
 impl Options {
     pub fn settings(&self) -> Result<Settings, Failure> {
-        let path = self.config.clone().or_else(|| if self.no_config { None } else { settings::find() });
+        let path = self.config.clone().or_else(|| {
+            if self.no_config {
+                None
+            } else {
+                settings::find()
+            }
+        });
         path.map_or(Ok(Settings::default()), |path| settings::read(&path))
     }
 
     fn baseline<'a>(&'a self, settings: &'a Settings) -> &'a [PathBuf] {
-        if self.no_baseline || !self.baseline.is_empty() { &self.baseline } else { &settings.baseline }
+        if self.no_baseline || !self.baseline.is_empty() {
+            &self.baseline
+        } else {
+            &settings.baseline
+        }
     }
 
     /// What keeps outputs off the files that the gate reads.
     pub fn guard(&self, settings: &Settings) -> Guard {
         let mut guard = Guard::default();
         guard.protect("the project's settings", &settings.file);
-        guard.protect("a file of suppressions", self.suppressions.iter().chain(&settings.suppressions));
+        guard.protect(
+            "a file of suppressions",
+            self.suppressions.iter().chain(&settings.suppressions),
+        );
         let baseline = baseline::reports(self.baseline(settings));
-        guard.protect("the baseline (to make it anew, give --no-baseline)", baseline);
+        guard.protect(
+            "the baseline (to make it anew, give --no-baseline)",
+            baseline,
+        );
         guard
     }
 
@@ -80,9 +96,14 @@ impl Options {
         let baseline = self.baseline(settings);
         Ok(Gate {
             suppressions: suppressions(self.suppressions.iter().chain(&settings.suppressions))?,
-            baseline: (!baseline.is_empty()).then(|| baseline::read(baseline)).transpose()?,
+            baseline: (!baseline.is_empty())
+                .then(|| baseline::read(baseline))
+                .transpose()?,
             min_size: self.min_size.or(settings.min_size).map_or(0, |size| size.0),
-            min_rate: self.min_rate.or(settings.min_rate).map_or(0.0, |rate| rate.bytes_per_second),
+            min_rate: self
+                .min_rate
+                .or(settings.min_rate)
+                .map_or(0.0, |rate| rate.bytes_per_second),
             ignores_minor: self.ignore_minor || settings.ignore_minor,
             writes_suppressions: false,
         })

@@ -19,7 +19,10 @@ pub struct Rate {
 }
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "write a number of bytes, or a text such as \"4KiB\"")]
+#[serde(
+    untagged,
+    expecting = "write a number of bytes, or a text such as \"4KiB\""
+)]
 enum Written {
     Number(u64),
     Text(String),
@@ -45,7 +48,10 @@ impl FromStr for Size {
 impl Rate {
     fn read(text: &str) -> Result<Self, &'static str> {
         let bytes_per_second = values::rate(text)?;
-        Ok(Rate { bytes_per_second, lacks_time: !text.contains('/') && bytes_per_second > 0.0 })
+        Ok(Rate {
+            bytes_per_second,
+            lacks_time: !text.contains('/') && bytes_per_second > 0.0,
+        })
     }
 }
 
@@ -55,9 +61,9 @@ impl FromStr for Rate {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match Rate::read(text)? {
-            rate if rate.lacks_time => {
-                Err(format!("a rate needs a time; write {text}/h, {text}/min or {text}/s"))
-            }
+            rate if rate.lacks_time => Err(format!(
+                "a rate needs a time; write {text}/h, {text}/min or {text}/s"
+            )),
             rate => Ok(rate),
         }
     }

@@ -23,15 +23,26 @@ pub(super) fn unwritable(path: &Path, flag: &str, error: &io::Error) -> Failure 
         io::ErrorKind::NotFound => ("its folder does not exist".into(), "make it, or choose"),
         _ => (capture::cause(error), "choose"),
     };
-    Failure::new(format!("cannot write {}: {cause}; {fix} another place with {flag}", path.display()))
+    Failure::new(format!(
+        "cannot write {}: {cause}; {fix} another place with {flag}",
+        path.display()
+    ))
 }
 
 /// The failure to write a recording or a log to its end.
-pub fn incomplete(Incomplete { path, error, beginning }: Incomplete) -> Failure {
+pub fn incomplete(
+    Incomplete {
+        path,
+        error,
+        beginning,
+    }: Incomplete,
+) -> Failure {
     let mut failure = unwritable(&path, "-o", &error);
     if let Some(beginning) = beginning {
-        failure.message +=
-            &format!(". The older file is back, and what was written is in {}", beginning.display());
+        failure.message += &format!(
+            ". The older file is back, and what was written is in {}",
+            beginning.display()
+        );
     }
     failure
 }
@@ -46,7 +57,10 @@ impl Output {
     pub fn unused(path: &Path, flag: &str, access: Access) -> Result<Self, Failure> {
         let destination =
             Destination::unused(path, access).map_err(|error| unwritable(path, flag, &error))?;
-        Ok(Output { destination, flag: flag.into() })
+        Ok(Output {
+            destination,
+            flag: flag.into(),
+        })
     }
 
     /// The place for the recording of a command that has no `-o`: in this folder if that takes it, and
@@ -55,8 +69,12 @@ impl Output {
         let flag = "`unbury snapshot -o`";
         Self::unused(name, flag, Access::Owner).or_else(|failure| {
             let temporary = std::env::temp_dir();
-            let output = Self::unused(&temporary.join(name), flag, Access::Owner).map_err(|_| failure)?;
-            say(&format!("cannot write in this folder, so the recording goes to {}", temporary.display()));
+            let output =
+                Self::unused(&temporary.join(name), flag, Access::Owner).map_err(|_| failure)?;
+            say(&format!(
+                "cannot write in this folder, so the recording goes to {}",
+                temporary.display()
+            ));
             Ok(output)
         })
     }
@@ -66,23 +84,37 @@ impl Output {
     }
 
     pub fn is_stdout(&self) -> bool {
-        [STDOUT, "/dev/stdout", "/dev/fd/1"].iter().any(|name| self.path() == Path::new(name))
+        [STDOUT, "/dev/stdout", "/dev/fd/1"]
+            .iter()
+            .any(|name| self.path() == Path::new(name))
     }
 
     /// Gives a default name its final form, once the process has an id. Other names stay.
     pub fn with_default_name(self, name: &Path) -> Self {
-        Output { destination: self.destination.with_default_name(name), ..self }
+        Output {
+            destination: self.destination.with_default_name(name),
+            ..self
+        }
     }
 
     /// Opens a pipe now, so that a watched program never waits for its reader.
     pub fn opened(self) -> Result<Self, Failure> {
         let path = self.path().to_owned();
-        let destination = self.destination.opened().map_err(|error| unwritable(&path, &self.flag, &error))?;
-        Ok(Output { destination, flag: self.flag })
+        let destination = self
+            .destination
+            .opened()
+            .map_err(|error| unwritable(&path, &self.flag, &error))?;
+        Ok(Output {
+            destination,
+            flag: self.flag,
+        })
     }
 
     /// Writes all of it, and returns its name. A reader that has had enough, as `head` does, is no error.
-    pub fn write(self, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<PathBuf, Failure> {
+    pub fn write(
+        self,
+        content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<PathBuf, Failure> {
         let path = self.path().to_owned();
         match self.destination.write(content) {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(path),
@@ -92,7 +124,10 @@ impl Output {
 
     /// Begins a recording. With `redacts`, what `--redact` removes never reaches the disk.
     pub fn record(self, redacts: bool) -> Writer {
-        let writer = Writer::begin(self.destination, redacts.then_some(report::redact_entry as Filter));
+        let writer = Writer::begin(
+            self.destination,
+            redacts.then_some(report::redact_entry as Filter),
+        );
         writer.path().inspect(|path| status::note_recording(path));
         writer
     }

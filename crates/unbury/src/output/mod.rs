@@ -20,7 +20,10 @@ pub fn wants_colour(stream: &impl IsTerminal) -> bool {
 }
 
 /// Writes through a buffer. A reader that has had enough, as `head` does, is no error.
-pub fn buffered<W: Write>(out: W, write: impl FnOnce(&mut BufWriter<W>) -> io::Result<()>) -> io::Result<()> {
+pub fn buffered<W: Write>(
+    out: W,
+    write: impl FnOnce(&mut BufWriter<W>) -> io::Result<()>,
+) -> io::Result<()> {
     let mut out = BufWriter::new(out);
     match write(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
@@ -29,7 +32,9 @@ pub fn buffered<W: Write>(out: W, write: impl FnOnce(&mut BufWriter<W>) -> io::R
 }
 
 /// Writes to stdout.
-pub fn to_stdout(write: impl FnOnce(&mut BufWriter<io::Stdout>) -> io::Result<()>) -> Result<(), Failure> {
+pub fn to_stdout(
+    write: impl FnOnce(&mut BufWriter<io::Stdout>) -> io::Result<()>,
+) -> Result<(), Failure> {
     buffered(io::stdout(), write)
         .map_err(|error| Failure::new(format!("cannot write to stdout: {}", cause(&error))))
 }

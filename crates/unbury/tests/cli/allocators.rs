@@ -2,13 +2,24 @@
 
 use crate::support::*;
 
-const ALLOCATORS: [&str; 3] = ["libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"];
+const ALLOCATORS: [&str; 3] = [
+    "libjemalloc.so.2",
+    "libtcmalloc_minimal.so.4",
+    "libmimalloc.so.2",
+];
 
 /// The bytes and blocks on a line of valgrind's leak summary.
 fn valgrind_class(log: &str, name: &str) -> (u64, u64) {
-    let line =
-        log.lines().find_map(|line| line.split_once(&format!("{}: ", name.replace('_', " ")))).expect(log).1;
-    let numbers: Vec<u64> = line.replace(',', "").split(' ').filter_map(|word| word.parse().ok()).collect();
+    let line = log
+        .lines()
+        .find_map(|line| line.split_once(&format!("{}: ", name.replace('_', " "))))
+        .expect(log)
+        .1;
+    let numbers: Vec<u64> = line
+        .replace(',', "")
+        .split(' ')
+        .filter_map(|word| word.parse().ok())
+        .collect();
     (numbers[0], numbers[1])
 }
 
@@ -17,11 +28,22 @@ fn agrees_with_valgrind(name: &str, classes: &[&str]) {
         return;
     }
     let sandbox = Sandbox::new();
-    let log = sandbox.build(name, "").shell("valgrind --log-fd=1 ./program");
+    let log = sandbox
+        .build(name, "")
+        .shell("valgrind --log-fd=1 ./program");
     assert_ne!(valgrind_class(&log, "definitely_lost"), (0, 0));
-    for allocator in [""].into_iter().chain(ALLOCATORS.into_iter().filter(|allocator| have(allocator))) {
-        let ran =
-            sandbox.finish(sandbox.runner().arg("./program").env("LD_PRELOAD", allocator).output().unwrap());
+    for allocator in [""]
+        .into_iter()
+        .chain(ALLOCATORS.into_iter().filter(|allocator| have(allocator)))
+    {
+        let ran = sandbox.finish(
+            sandbox
+                .runner()
+                .arg("./program")
+                .env("LD_PRELOAD", allocator)
+                .output()
+                .unwrap(),
+        );
         assert!(ran.output.status.success(), "{}", ran.stderr());
         for class in ["definitely_lost", "indirectly_lost"].iter().chain(classes) {
             assert_eq!(
@@ -31,9 +53,19 @@ fn agrees_with_valgrind(name: &str, classes: &[&str]) {
                 ran.stderr()
             );
         }
-        let heap = &parse(&sandbox.unbury(&["report", "recording", "--all", "--format=json"]).stdout)["stacks"]
-            [0]["heap"];
-        assert_eq!(heap, if allocator.is_empty() { "libc.so.6" } else { allocator });
+        let heap = &parse(
+            &sandbox
+                .unbury(&["report", "recording", "--all", "--format=json"])
+                .stdout,
+        )["stacks"][0]["heap"];
+        assert_eq!(
+            heap,
+            if allocator.is_empty() {
+                "libc.so.6"
+            } else {
+                allocator
+            }
+        );
     }
 }
 
@@ -80,8 +112,14 @@ fn exit_from_deep_inside() {
 #[test]
 fn jemallocs_own_functions_are_seen() {
     if have("libjemalloc.so") {
-        for flags in ["-ljemalloc", "-ljemalloc -fno-plt -Wl,-z,now", "-ljemalloc -no-pie -fno-pie"] {
-            let ran = Sandbox::new().build("traps/extensions.c", flags).run(&["./program"]);
+        for flags in [
+            "-ljemalloc",
+            "-ljemalloc -fno-plt -Wl,-z,now",
+            "-ljemalloc -no-pie -fno-pie",
+        ] {
+            let ran = Sandbox::new()
+                .build("traps/extensions.c", flags)
+                .run(&["./program"]);
             assert_eq!(ran.findings(), [("main", 333, 3)], "{flags}");
         }
     }

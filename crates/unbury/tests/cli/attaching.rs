@@ -14,18 +14,30 @@ fn assert_leaks_found(sandbox: &Sandbox, server: Background, unbury: Background)
     );
     let ran = sandbox.finish(unbury.finish());
     assert_eq!(
-        (ran.findings(), ran.json["processes"][0]["exit_code"].as_i64()),
+        (
+            ran.findings(),
+            ran.json["processes"][0]["exit_code"].as_i64()
+        ),
         (vec![PLANTED, ("late", 200, 1)], Some(6))
     );
 }
 
 fn waiting_program(sandbox: &Sandbox, flags: &str) {
-    sandbox.build("traps/plugin.c", "-shared -fPIC -DNAME=late -DFRAME=200 -o late.so").build(WAITS, flags);
+    sandbox
+        .build(
+            "traps/plugin.c",
+            "-shared -fPIC -DNAME=late -DFRAME=200 -o late.so",
+        )
+        .build(WAITS, flags);
 }
 
 #[test]
 fn a_blocked_call_goes_on_and_every_kind_of_binding_is_hooked() {
-    for (call, flags) in [("epoll", ""), ("poll", "-fno-plt -Wl,-z,now"), ("read", "-no-pie -fno-pie")] {
+    for (call, flags) in [
+        ("epoll", ""),
+        ("poll", "-fno-plt -Wl,-z,now"),
+        ("read", "-no-pie -fno-pie"),
+    ] {
         let sandbox = Sandbox::new();
         waiting_program(&sandbox, flags);
         let server = Background::server(sandbox.command("./program").arg(call));
@@ -44,7 +56,10 @@ fn the_record_of_an_attach_ends_with_its_last_scan() {
     let report = sandbox.json(&["report", "recording"]).unwrap();
     // Its memory only grows, so the split that is kept is the last scan's.
     let process = &report["processes"][0];
-    assert_eq!(process["seconds"].as_f64().unwrap(), process["memory"]["seconds"].as_f64().unwrap());
+    assert_eq!(
+        process["seconds"].as_f64().unwrap(),
+        process["memory"]["seconds"].as_f64().unwrap()
+    );
     server.close();
 }
 
@@ -55,20 +70,31 @@ fn root_reaches_another_user_in_another_mount_namespace() {
         return skip("root, and the right to make a mount namespace");
     }
     waiting_program(&sandbox, "");
-    let script = "chmod 755 .; mkdir inner; mount -t tmpfs none inner; mv program late.so inner; cd inner
+    let script =
+        "chmod 755 .; mkdir inner; mount -t tmpfs none inner; mv program late.so inner; cd inner
         exec setpriv --reuid 65534 --regid 65534 --clear-groups ./program read";
     let server = Background::server(sandbox.command("unshare").args(["-m", "sh", "-ec", script]));
     let unbury = sandbox.attach(&server.pid());
-    assert!(sandbox.ok(&["doctor", &server.pid()]).contains("ok  symbols"));
+    assert!(
+        sandbox
+            .ok(&["doctor", &server.pid()])
+            .contains("ok  symbols")
+    );
     assert_eq!(server.finish().status.code(), Some(6));
-    assert_eq!(sandbox.finish(unbury.finish()).findings(), [PLANTED, ("late", 200, 1)]);
+    assert_eq!(
+        sandbox.finish(unbury.finish()).findings(),
+        [PLANTED, ("late", 200, 1)]
+    );
 }
 
 #[test]
 fn a_refusal_names_its_cause_and_leaves_the_process_alone() {
     let sandbox = Sandbox::new();
     let server = Background::server(
-        sandbox.build("servers/shop.cpp", "-o twin_shop").command("./twin_shop").arg("healthy"),
+        sandbox
+            .build("servers/shop.cpp", "-o twin_shop")
+            .command("./twin_shop")
+            .arg("healthy"),
     );
     if sandbox.is_root() {
         let script = format!(
@@ -78,36 +104,74 @@ fn a_refusal_names_its_cause_and_leaves_the_process_alone() {
         assert!(sandbox.shell(&script).contains("CAP_SYS_PTRACE"));
     }
     if have("strace") {
-        let tracer =
-            Background::start(sandbox.command("strace").args(["-o", "/dev/null", "-p", &server.pid()]));
+        let tracer = Background::start(sandbox.command("strace").args([
+            "-o",
+            "/dev/null",
+            "-p",
+            &server.pid(),
+        ]));
         let status = format!("/proc/{}/status", server.pid());
         eventually("strace", || {
-            std::fs::read_to_string(&status).ok().filter(|status| !status.contains("TracerPid:\t0"))
+            std::fs::read_to_string(&status)
+                .ok()
+                .filter(|status| !status.contains("TracerPid:\t0"))
         });
         assert!(
             sandbox
                 .error(&["attach", &server.pid()])
                 .contains(&format!("process {} is tracing it", tracer.pid()))
         );
-        assert!(sandbox.ok(&["doctor", &server.pid()]).contains("NO  attach"));
+        assert!(
+            sandbox
+                .ok(&["doctor", &server.pid()])
+                .contains("NO  attach")
+        );
     }
     let twin = Background::server(sandbox.command("./twin_shop").arg("healthy"));
     let ambiguous = sandbox.error(&["attach", "twin_shop"]);
-    assert!(ambiguous.contains(&server.pid()) && ambiguous.contains(&twin.pid()), "{ambiguous}");
-    assert!(sandbox.error(&["attach", "no_such_shop"]).contains("--wait"));
-    assert!(sandbox.error(&["report", &server.pid()]).contains("unbury attach"));
-    assert!(!sandbox.shell(&format!("cat /proc/{}/maps; ls -A", server.pid())).contains("unbury-"));
+    assert!(
+        ambiguous.contains(&server.pid()) && ambiguous.contains(&twin.pid()),
+        "{ambiguous}"
+    );
+    assert!(
+        sandbox
+            .error(&["attach", "no_such_shop"])
+            .contains("--wait")
+    );
+    assert!(
+        sandbox
+            .error(&["report", &server.pid()])
+            .contains("unbury attach")
+    );
+    assert!(
+        !sandbox
+            .shell(&format!("cat /proc/{}/maps; ls -A", server.pid()))
+            .contains("unbury-")
+    );
     server.close();
-    let fixed = Background::server(&mut sandbox.build("servers/shop.cpp", "-static").command("./program"));
-    assert!(sandbox.error(&["snapshot", &fixed.pid()]).contains("statically linked"));
+    let fixed = Background::server(
+        &mut sandbox
+            .build("servers/shop.cpp", "-static")
+            .command("./program"),
+    );
+    assert!(
+        sandbox
+            .error(&["snapshot", &fixed.pid()])
+            .contains("statically linked")
+    );
 }
 
 #[test]
 fn wait_catches_a_program_that_starts_later() {
     let (sandbox, name) = (Sandbox::new(), format!("awaited_{}", std::process::id()));
     sandbox.build("servers/shop.cpp", &format!("-o {name}"));
-    let unbury =
-        Background::start(sandbox.command(UNBURY).args(["attach", "--wait", &name, "--json", "report.json"]));
+    let unbury = Background::start(sandbox.command(UNBURY).args([
+        "attach",
+        "--wait",
+        &name,
+        "--json",
+        "report.json",
+    ]));
     let server = Background::server(&mut sandbox.command(sandbox.path(&name)));
     eventually("the attach", || {
         sandbox
@@ -115,13 +179,17 @@ fn wait_catches_a_program_that_starts_later() {
             .filter(|report| report["processes"][0]["allocations"].is_number())
     });
     sandbox.shell(&format!("kill -KILL {}", server.pid()));
-    assert_eq!(sandbox.finish(unbury.finish()).json["processes"][0]["signal"], 9);
+    assert_eq!(
+        sandbox.finish(unbury.finish()).json["processes"][0]["signal"],
+        9
+    );
 }
 
 #[test]
 fn a_killed_unbury_leaves_a_process_that_can_be_detached_or_attached_again() {
     let sandbox = Sandbox::new();
-    let server = Background::server(&mut sandbox.build("servers/shop.cpp", "").command("./program"));
+    let server =
+        Background::server(&mut sandbox.build("servers/shop.cpp", "").command("./program"));
     let row = || {
         sandbox
             .ok(&["list"])
@@ -131,22 +199,33 @@ fn a_killed_unbury_leaves_a_process_that_can_be_detached_or_attached_again() {
     };
     for _ in 0..2 {
         drop(sandbox.attach(&server.pid()));
-        assert!(row().unwrap().contains("gone") && sandbox.json(&["report", "recording"]).is_some());
+        assert!(
+            row().unwrap().contains("gone") && sandbox.json(&["report", "recording"]).is_some()
+        );
     }
     sandbox.ok(&["detach", &server.pid()]);
     assert!(
         row().is_none()
-            && !sandbox.shell(&format!("cat /proc/{}/maps", server.pid())).contains("unbury-ledger")
+            && !sandbox
+                .shell(&format!("cat /proc/{}/maps", server.pid()))
+                .contains("unbury-ledger")
     );
     server.close();
 }
 
 fn cycles(count: u64, kill: bool) {
     let sandbox = Sandbox::new();
-    let server = Background::server(&mut sandbox.build("servers/flat_out.cpp", "").command("./program"));
+    let server = Background::server(
+        &mut sandbox
+            .build("servers/flat_out.cpp", "")
+            .command("./program"),
+    );
     let resident = || {
         sandbox
-            .shell(&format!("awk '/VmRSS/ {{ print $2 }}' /proc/{}/status", server.pid()))
+            .shell(&format!(
+                "awk '/VmRSS/ {{ print $2 }}' /proc/{}/status",
+                server.pid()
+            ))
             .trim()
             .parse::<u64>()
             .unwrap()
@@ -182,7 +261,10 @@ fn cycles(count: u64, kill: bool) {
             );
         }
     }
-    assert!(kill || resident() < before + 20_000, "detaching gives the memory back");
+    assert!(
+        kill || resident() < before + 20_000,
+        "detaching gives the memory back"
+    );
     server.close();
 }
 
@@ -212,7 +294,9 @@ fn doctor_judges_the_system_and_a_program() {
             .ok(&["doctor", "./program"])
             .ends_with("ok  symbols    functions, files and lines\n")
     );
-    let report = sandbox.build("traps/ends.c", "-static -s").ok(&["doctor", "./program"]);
+    let report = sandbox
+        .build("traps/ends.c", "-static -s")
+        .ok(&["doctor", "./program"]);
     assert!(
         report.contains("ok  run") && report.contains("NO  agent") && report.contains("stripped"),
         "{report}"
@@ -223,5 +307,9 @@ fn doctor_judges_the_system_and_a_program() {
             .shell(&format!("./program '{UNBURY}' doctor"))
             .contains("NO  attach     a seccomp filter")
     );
-    assert!(sandbox.error(&["doctor", "./missing"]).contains("no such file"));
+    assert!(
+        sandbox
+            .error(&["doctor", "./missing"])
+            .contains("no such file")
+    );
 }

@@ -8,7 +8,13 @@ use serde_json::Value;
 use std::io::{BufRead, BufReader, Write};
 use std::time::{Duration, Instant};
 
-const STACKS: [&str; 5] = ["ordinary", "small", "heap-fiber", "main-fiber", "sigaltstack"];
+const STACKS: [&str; 5] = [
+    "ordinary",
+    "small",
+    "heap-fiber",
+    "main-fiber",
+    "sigaltstack",
+];
 
 /// In place of a call's name: every call, each in a thread of its own.
 const ALL: &str = "all";
@@ -59,9 +65,19 @@ impl<'a> Blocked<'a> {
             Mode::Alone | Mode::Attach => sandbox.command("env"),
             Mode::Run => sandbox.runner(),
         };
-        command.args(["./program", case.stack, case.call, &case.timeout().as_millis().to_string()]);
+        command.args([
+            "./program",
+            case.stack,
+            case.call,
+            &case.timeout().as_millis().to_string(),
+        ]);
         let label = format!("{} on the {} stack, {mode:?}", case.call, case.stack);
-        let mut blocked = Blocked { sandbox, mode, process: Background::start(&mut command), label };
+        let mut blocked = Blocked {
+            sandbox,
+            mode,
+            process: Background::start(&mut command),
+            label,
+        };
         let pid = blocked.read_after("ready ");
         (blocked, pid)
     }
@@ -69,9 +85,12 @@ impl<'a> Blocked<'a> {
     /// The rest of the next line. The program prints one at a time, so the buffer swallows nothing.
     fn read_after(&mut self, prefix: &str) -> String {
         let mut line = String::new();
-        BufReader::new(self.process.0.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        BufReader::new(self.process.0.stdout.as_mut().unwrap())
+            .read_line(&mut line)
+            .unwrap();
         let rest = line.trim_end().strip_prefix(prefix);
-        rest.unwrap_or_else(|| panic!("{}: the program died, and said {line:?}", self.label)).to_owned()
+        rest.unwrap_or_else(|| panic!("{}: the program died, and said {line:?}", self.label))
+            .to_owned()
     }
 
     fn has_expiring_calls(&mut self) -> bool {
@@ -82,7 +101,12 @@ impl<'a> Blocked<'a> {
 
     fn unbury(&self, arguments: &[&str]) -> Vec<u8> {
         let output = self.sandbox.unbury(arguments);
-        assert!(output.status.success(), "{}: {arguments:?}: {}", self.label, text(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{}: {arguments:?}: {}",
+            self.label,
+            text(&output.stderr)
+        );
         output.stdout
     }
 
@@ -93,7 +117,10 @@ impl<'a> Blocked<'a> {
             Mode::Run => self.unbury(&["snapshot", pid, "--scan", "-o", "round"]),
             Mode::Attach => self.unbury(&["attach", pid, "--for", "0", "-o", "round"]),
         };
-        assert_scanned(&parse(&self.unbury(&["report", "round", "--format=json"])), &self.label);
+        assert_scanned(
+            &parse(&self.unbury(&["report", "round", "--format=json"])),
+            &self.label,
+        );
         std::fs::remove_file(self.sandbox.path("round")).unwrap();
     }
 
@@ -102,7 +129,12 @@ impl<'a> Blocked<'a> {
         let output = self.process.finish();
         let lines = text(&output.stdout);
         let status = output.status;
-        assert!(status.success(), "{}: {status}\n{lines}{}", self.label, text(&output.stderr));
+        assert!(
+            status.success(),
+            "{}: {status}\n{lines}{}",
+            self.label,
+            text(&output.stderr)
+        );
         if matches!(self.mode, Mode::Run) {
             assert_scanned(&self.sandbox.finish(output).json, &self.label);
         }
@@ -113,15 +145,25 @@ impl<'a> Blocked<'a> {
 /// An unbury that gave up on stopping the program would not disturb it either.
 fn assert_scanned(report: &Value, label: &str) {
     let spots = &report["blind_spots"];
-    let has_gap = spots.as_array().unwrap().iter().any(|spot| spot["code"] == "not_scanned");
-    assert!(report["totals"].is_object() && !has_gap, "{label}: not scanned: {spots:#}");
+    let has_gap = spots
+        .as_array()
+        .unwrap()
+        .iter()
+        .any(|spot| spot["code"] == "not_scanned");
+    assert!(
+        report["totals"].is_object() && !has_gap,
+        "{label}: not scanned: {spots:#}"
+    );
 }
 
 fn lines_alone(sandbox: &Sandbox, case: Case) -> String {
     let (blocked, _) = Blocked::start(sandbox, case, Mode::Alone);
     let lines = blocked.release();
     // The program writes in capitals what it knows to be wrong.
-    assert!(!lines.is_empty() && !lines.contains(char::is_uppercase), "wrong without unbury:\n{lines}");
+    assert!(
+        !lines.is_empty() && !lines.contains(char::is_uppercase),
+        "wrong without unbury:\n{lines}"
+    );
     lines
 }
 
@@ -144,7 +186,11 @@ fn differences(sandbox: &Sandbox, case: Case) -> Vec<String> {
     let mut found = Vec::new();
     for mode in [Mode::Run, Mode::Attach] {
         let stopped = lines_after_stops(sandbox, case, mode);
-        assert_eq!(stopped.lines().count(), alone.lines().count(), "{mode:?}:\n{stopped}");
+        assert_eq!(
+            stopped.lines().count(),
+            alone.lines().count(),
+            "{mode:?}:\n{stopped}"
+        );
         for (expected, actual) in alone.lines().zip(stopped.lines()) {
             if expected != actual {
                 let heading = format!("{mode:?}:");
@@ -156,20 +202,35 @@ fn differences(sandbox: &Sandbox, case: Case) -> Vec<String> {
 }
 
 fn assert_unchanged<'a>(sandbox: &Sandbox, cases: impl IntoIterator<Item = Case<'a>>) {
-    let found: Vec<String> = cases.into_iter().flat_map(|case| differences(sandbox, case)).collect();
-    assert!(found.is_empty(), "{} results differ:\n\n{}", found.len(), found.join("\n"));
+    let found: Vec<String> = cases
+        .into_iter()
+        .flat_map(|case| differences(sandbox, case))
+        .collect();
+    assert!(
+        found.is_empty(),
+        "{} results differ:\n\n{}",
+        found.len(),
+        found.join("\n")
+    );
 }
 
 fn sandbox_with_program() -> Sandbox {
     let sandbox = Sandbox::new();
     let folder = source("calls");
-    sandbox.shell(&format!("gcc -O2 -g -Wall -Wextra -pthread '{}'/*.c -o program", folder.display()));
+    sandbox.shell(&format!(
+        "gcc -O2 -g -Wall -Wextra -pthread '{}'/*.c -o program",
+        folder.display()
+    ));
     sandbox
 }
 
 #[test]
 fn all_calls_at_once_on_each_stack() {
-    let cases = STACKS.map(|stack| Case { stack, call: ALL, rounds: FEW_ROUNDS });
+    let cases = STACKS.map(|stack| Case {
+        stack,
+        call: ALL,
+        rounds: FEW_ROUNDS,
+    });
     assert_unchanged(&sandbox_with_program(), cases);
 }
 
@@ -178,18 +239,38 @@ fn all_calls_at_once_on_each_stack() {
 fn the_only_thread_keeps_the_progress_of_its_call() {
     let sandbox = sandbox_with_program();
     let list = sandbox.shell("./program --list");
-    let calls: Vec<&str> = list.lines().filter_map(|line| line.strip_suffix(" keeps-progress")).collect();
+    let calls: Vec<&str> = list
+        .lines()
+        .filter_map(|line| line.strip_suffix(" keeps-progress"))
+        .collect();
     assert!(calls.len() >= STACKS.len(), "{list}");
     // The stacks take turns, which tries each of them in the time of one.
     let pairs = calls.into_iter().zip(STACKS.into_iter().cycle());
-    assert_unchanged(&sandbox, pairs.map(|(call, stack)| Case { stack, call, rounds: FEW_ROUNDS }));
+    assert_unchanged(
+        &sandbox,
+        pairs.map(|(call, stack)| Case {
+            stack,
+            call,
+            rounds: FEW_ROUNDS,
+        }),
+    );
 }
 
 fn check_every_call_on(stack: &str) {
     let sandbox = sandbox_with_program();
     let list = sandbox.shell("./program --list");
-    let calls = list.lines().filter_map(|line| line.split(' ').next()).chain([ALL]);
-    assert_unchanged(&sandbox, calls.map(|call| Case { stack, call, rounds: MANY_ROUNDS }));
+    let calls = list
+        .lines()
+        .filter_map(|line| line.split(' ').next())
+        .chain([ALL]);
+    assert_unchanged(
+        &sandbox,
+        calls.map(|call| Case {
+            stack,
+            call,
+            rounds: MANY_ROUNDS,
+        }),
+    );
 }
 
 #[test]

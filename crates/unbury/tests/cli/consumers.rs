@@ -16,7 +16,11 @@ pub fn repository(path: &str) -> PathBuf {
 pub fn consumer(name: &str) -> Option<PathBuf> {
     let path = repository("target/consumers").join(name);
     if !path.exists() {
-        assert!(std::env::var_os("CI").is_none(), "{} is missing", path.display());
+        assert!(
+            std::env::var_os("CI").is_none(),
+            "{} is missing",
+            path.display()
+        );
         skip(&format!("{name}, which .ci/consumers installs"));
     }
     path.exists().then_some(path)
@@ -25,8 +29,18 @@ pub fn consumer(name: &str) -> Option<PathBuf> {
 impl Sandbox {
     /// Runs a tool, which must succeed, and returns its stdout.
     pub fn consume(&self, tool: &Path, arguments: &[&str]) -> String {
-        let output = self.command(tool).args(arguments).env("PPROF_TMPDIR", self.path("")).output().unwrap();
-        assert!(output.status.success(), "{arguments:?}\n{}{}", text(&output.stdout), text(&output.stderr));
+        let output = self
+            .command(tool)
+            .args(arguments)
+            .env("PPROF_TMPDIR", self.path(""))
+            .output()
+            .unwrap();
+        assert!(
+            output.status.success(),
+            "{arguments:?}\n{}{}",
+            text(&output.stdout),
+            text(&output.stderr)
+        );
         text(&output.stdout)
     }
 
@@ -45,9 +59,17 @@ impl Sandbox {
 
     /// The total that Go's pprof gives for a file or an address, and its list of functions.
     pub fn pprof(&self, flags: &[&str], profile: &str) -> (u64, String) {
-        let top =
-            self.consume("go".as_ref(), &[&["tool", "pprof", "-top", "-unit=B"], flags, &[profile]].concat());
-        let total = top.split_once(" total").unwrap().0.rsplit(' ').next().unwrap();
+        let top = self.consume(
+            "go".as_ref(),
+            &[&["tool", "pprof", "-top", "-unit=B"], flags, &[profile]].concat(),
+        );
+        let total = top
+            .split_once(" total")
+            .unwrap()
+            .0
+            .rsplit(' ')
+            .next()
+            .unwrap();
         (total.trim_end_matches('B').parse().unwrap(), top)
     }
 }

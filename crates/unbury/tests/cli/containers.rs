@@ -8,7 +8,11 @@ const NOBODY: &str = "setpriv --reuid=65534 --regid=65534 --clear-groups";
 /// The command that makes the folder `root` into a container, if this machine allows one.
 pub fn bubblewrap(sandbox: &Sandbox) -> Option<&'static str> {
     let probe = "bwrap --unshare-all --ro-bind / / --proc /proc true";
-    if !have("bwrap") || !complete(sandbox.command("sh").args(["-c", probe])).status.success() {
+    if !have("bwrap")
+        || !complete(sandbox.command("sh").args(["-c", probe]))
+            .status
+            .success()
+    {
         skip("the right to make namespaces");
         return None;
     }
@@ -32,14 +36,22 @@ fn image(sandbox: &Sandbox, library: &Library, name: &str, options: &str) -> Opt
         file.display(),
         library.compiler,
     ));
-    Some(format!("{bubblewrap} {options} --bind volume $PWD/app /app/program"))
+    Some(format!(
+        "{bubblewrap} {options} --bind volume $PWD/app /app/program"
+    ))
 }
 
 /// Starts a server, and returns its id on this machine too.
 fn start(sandbox: &Sandbox, command: &str) -> (Background, String) {
-    let server = Background::server(sandbox.command("sh").args(["-c", &format!("exec {command}")]));
-    let pid =
-        sandbox.shell(&format!("p={}; while q=$(pgrep -o -P $p); do p=$q; done; echo $p", server.pid()));
+    let server = Background::server(
+        sandbox
+            .command("sh")
+            .args(["-c", &format!("exec {command}")]),
+    );
+    let pid = sandbox.shell(&format!(
+        "p={}; while q=$(pgrep -o -P $p); do p=$q; done; echo $p",
+        server.pid()
+    ));
     (server, pid.trim().into())
 }
 
@@ -47,24 +59,36 @@ fn start(sandbox: &Sandbox, command: &str) -> (Background, String) {
 fn an_attach_from_the_host_reads_the_containers_own_files_also_after_its_end() {
     for library in libraries() {
         let sandbox = Sandbox::new();
-        let Some(command) = image(&sandbox, &library, ORDERS, "--as-pid-1") else { return };
+        let Some(command) = image(&sandbox, &library, ORDERS, "--as-pid-1") else {
+            return;
+        };
         let (server, pid) = start(&sandbox, &command);
         let doctor = sandbox.ok(&["doctor", &pid]);
-        assert!(doctor.contains("it can be attached to") && doctor.contains("ok  symbols"), "{doctor}");
+        assert!(
+            doctor.contains("it can be attached to") && doctor.contains("ok  symbols"),
+            "{doctor}"
+        );
         let unbury = sandbox.attach(&pid);
         await_orders(&sandbox, &pid);
         server.close();
         let mut ran = sandbox.finish(unbury.finish());
         assert_reopens(&sandbox, &ran);
-        assert_eq!(ran.json["findings"].as_array_mut().unwrap().remove(0)["blame"]["function"], "take_order");
+        assert_eq!(
+            ran.json["findings"].as_array_mut().unwrap().remove(0)["blame"]["function"],
+            "take_order"
+        );
         assert_ten_ints(&ran.json, "lose_int", ORDERS, "/* lost */");
     }
 }
 
 #[test]
 fn a_container_that_is_killed_still_has_its_lines() {
-    let (Some(library), sandbox) = (musl(), Sandbox::new()) else { return };
-    let Some(command) = image(&sandbox, &library, ORDERS, "") else { return };
+    let (Some(library), sandbox) = (musl(), Sandbox::new()) else {
+        return;
+    };
+    let Some(command) = image(&sandbox, &library, ORDERS, "") else {
+        return;
+    };
     let (_server, pid) = start(&sandbox, &command);
     // This recorder reads no symbol before the end.
     sandbox.ok(&["snapshot", &pid, "-o", "first"]);
@@ -72,16 +96,29 @@ fn a_container_that_is_killed_still_has_its_lines() {
     sandbox.shell(&format!("kill -KILL {pid}"));
     let has_line = |report: &serde_json::Value| report.to_string().contains("piles up");
     eventually("the recording", || {
-        sandbox.json(&["report", &format!("program.{pid}.unbury")]).filter(has_line)
+        sandbox
+            .json(&["report", &format!("program.{pid}.unbury")])
+            .filter(has_line)
     });
 }
 
 #[test]
 fn every_command_works_on_a_rootless_container_for_its_user() {
-    let (Some(library), sandbox) = (old_glibc(), Sandbox::new()) else { return };
-    let Some(command) = image(&sandbox, &library, ORDERS, "--uid 0") else { return };
+    let (Some(library), sandbox) = (old_glibc(), Sandbox::new()) else {
+        return;
+    };
+    let Some(command) = image(&sandbox, &library, ORDERS, "--uid 0") else {
+        return;
+    };
     let user = if sandbox.is_root() { NOBODY } else { "env" };
-    if !complete(sandbox.command("sh").args(["-c", &format!("{user} unshare -U true")])).status.success() {
+    if !complete(
+        sandbox
+            .command("sh")
+            .args(["-c", &format!("{user} unshare -U true")]),
+    )
+    .status
+    .success()
+    {
         return skip("user namespaces without root");
     }
     sandbox.shell(&format!("cp '{UNBURY}' .; chmod 777 ."));
@@ -92,15 +129,24 @@ fn every_command_works_on_a_rootless_container_for_its_user() {
     assert!(is_listed() && unbury(&format!("doctor {pid}")).contains("it is tracked now"));
     let report = eventually("a clean verdict", || {
         let report = parse(unbury(&format!("report {pid} --all --format=json")).as_bytes());
-        (report["verdict"] == "clean" && live_blocks(&report, "render_page") >= 2000.0).then_some(report)
+        (report["verdict"] == "clean" && live_blocks(&report, "render_page") >= 2000.0)
+            .then_some(report)
     });
-    assert!(report["totals"]["definitely_lost"]["blocks"] == 0, "{report:#}");
+    assert!(
+        report["totals"]["definitely_lost"]["blocks"] == 0,
+        "{report:#}"
+    );
     unbury(&format!("snapshot {pid} --scan -o after"));
     unbury(&format!("detach {pid}"));
-    assert!(!is_listed() && unbury(&format!("watch {pid} --interval 100ms --for 500ms")).contains(&pid));
+    assert!(
+        !is_listed() && unbury(&format!("watch {pid} --interval 100ms --for 500ms")).contains(&pid)
+    );
     server.close();
     assert!(
-        live_blocks(&parse(unbury("report after --all --format=json").as_bytes()), "render_page") >= 2000.0
+        live_blocks(
+            &parse(unbury("report after --all --format=json").as_bytes()),
+            "render_page"
+        ) >= 2000.0
     );
 }
 
@@ -108,13 +154,19 @@ fn every_command_works_on_a_rootless_container_for_its_user() {
 fn run_follows_into_a_container() {
     for library in libraries() {
         let sandbox = Sandbox::new();
-        let Some(command) = image(&sandbox, &library, TEN_INTS, "") else { return };
+        let Some(command) = image(&sandbox, &library, TEN_INTS, "") else {
+            return;
+        };
         let ran = sandbox.alone_and_watched(&format!("$watch {command}"));
         assert_ten_ints(&ran.json, "AllocSmallAmount", TEN_INTS, "/* lost */");
         assert_reopens(&sandbox, &ran);
         let tidy = sandbox.alone_and_watched(&format!("$watch {command} tidy"));
         assert!(
-            tidy.json["findings"].as_array().unwrap().iter().all(|one| one["process"] != "program"),
+            tidy.json["findings"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .all(|one| one["process"] != "program"),
             "{}",
             tidy.stderr()
         );
@@ -122,33 +174,56 @@ fn run_follows_into_a_container() {
     let sandbox = Sandbox::new();
     if bubblewrap(&sandbox).is_some() {
         sandbox.build("family/workers.c", "");
-        let ran = sandbox
-            .alone_and_watched("$watch unshare --map-user=1 -pf --mount-proc sh -c './program 3; true'");
-        assert_eq!(ran.findings(), [("planted_leak", 999, 9), ("parents_leak", 5000, 1)], "{}", ran.stderr());
+        let ran = sandbox.alone_and_watched(
+            "$watch unshare --map-user=1 -pf --mount-proc sh -c './program 3; true'",
+        );
+        assert_eq!(
+            ran.findings(),
+            [("planted_leak", 999, 9), ("parents_leak", 5000, 1)],
+            "{}",
+            ran.stderr()
+        );
     }
 }
 
 #[test]
 fn a_root_without_proc_is_refused_with_the_fix() {
-    let (Some(library), sandbox) = (musl(), Sandbox::new()) else { return };
-    let Some(command) = image(&sandbox, &library, ORDERS, "") else { return };
+    let (Some(library), sandbox) = (musl(), Sandbox::new()) else {
+        return;
+    };
+    let Some(command) = image(&sandbox, &library, ORDERS, "") else {
+        return;
+    };
     let command = format!("{} healthy", command.replace("--proc /proc", ""));
     let (server, pid) = start(&sandbox, &command);
     assert!(sandbox.error(&["attach", &pid]).contains("mount -t proc"));
     assert!(sandbox.ok(&["doctor", &pid]).contains("NO  attach"));
     server.close();
     let ran = sandbox.alone_and_watched(&format!("$watch {command} </dev/null"));
-    assert!(ran.blind_spot("exec_not_followed").contains("without /proc"));
+    assert!(
+        ran.blind_spot("exec_not_followed")
+            .contains("without /proc")
+    );
 }
 
 #[test]
 fn the_containers_limit_is_the_limit() {
-    let (Some(library), sandbox) = (musl(), Sandbox::new()) else { return };
-    let Some(command) = image(&sandbox, &library, ORDERS, "") else { return };
-    let Some(group) = Group::with_limit(300 << 20) else { return skip("the right to make a memory cgroup") };
+    let (Some(library), sandbox) = (musl(), Sandbox::new()) else {
+        return;
+    };
+    let Some(command) = image(&sandbox, &library, ORDERS, "") else {
+        return;
+    };
+    let Some(group) = Group::with_limit(300 << 20) else {
+        return skip("the right to make a memory cgroup");
+    };
     let join = group.prefix();
     let (server, pid) = start(&sandbox, &format!("{join} {command}"));
-    assert!(sandbox.ok(&["doctor", &pid]).contains("of the cgroup's 300 MiB"));
+    assert!(
+        sandbox
+            .ok(&["doctor", &pid])
+            .contains("of the cgroup's 300 MiB")
+    );
     let unbury = sandbox.attach(&pid);
     await_orders(&sandbox, &pid);
     assert!(sandbox.ok(&["report", &pid]).contains("300 MiB"));
@@ -156,10 +231,13 @@ fn the_containers_limit_is_the_limit() {
     drop(unbury);
     // As from a sidecar, where only the process's own mounts show its group.
     if sandbox.is_root() {
-        let mounted =
-            command.replace("/app/program", &format!("--ro-bind {} /cgroup /app/program", group.0.display()));
+        let mounted = command.replace(
+            "/app/program",
+            &format!("--ro-bind {} /cgroup /app/program", group.0.display()),
+        );
         let (server, pid) = start(&sandbox, &format!("{join} {mounted}"));
-        let beside = format!("unshare -Cm sh -c 'umount -l /sys/fs/cgroup; \"$0\" doctor {pid}' '{UNBURY}'");
+        let beside =
+            format!("unshare -Cm sh -c 'umount -l /sys/fs/cgroup; \"$0\" doctor {pid}' '{UNBURY}'");
         assert!(sandbox.shell(&beside).contains("of the cgroup's 300 MiB"));
         server.close();
     }

@@ -56,23 +56,43 @@ fn a_sandboxed_service_is_tracked_from_its_start() {
         boot.display()
     ));
     let read = |name: &str| std::fs::read_to_string(sandbox.path(name)).unwrap();
-    assert!(read("refusal").contains("sudo") && read("unknown").contains("no service absent.service"));
+    assert!(
+        read("refusal").contains("sudo") && read("unknown").contains("no service absent.service")
+    );
     assert!(
         read("setting").contains("00001000")
             && read("list").contains("every start: shop@.service")
             && !read("list").contains("gone")
     );
-    assert_eq!((read("main").trim(), read("before")), ("/usr/local/lib/server", read("after")));
+    assert_eq!(
+        (read("main").trim(), read("before")),
+        ("/usr/local/lib/server", read("after"))
+    );
     assert_eq!(read("later"), "No process is tracked.\n");
 
-    let (running, killed) = (parse(read("running.json").as_bytes()), parse(read("killed.json").as_bytes()));
-    assert_eq!([findings(&running)[0].0, findings(&killed)[0].0], ["remember"; 2]);
+    let (running, killed) = (
+        parse(read("running.json").as_bytes()),
+        parse(read("killed.json").as_bytes()),
+    );
+    assert_eq!(
+        [findings(&running)[0].0, findings(&killed)[0].0],
+        ["remember"; 2]
+    );
     assert_eq!(running["findings"][0]["held_by"][0]["description"], "pile");
-    assert!(running["stacks"].as_array().unwrap().iter().any(|stack| stack["live_bytes"] == 77_777));
+    assert!(
+        running["stacks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|stack| stack["live_bytes"] == 77_777)
+    );
     assert!(!running["blind_spots"].to_string().contains("attached_late"));
     let sampled = parse(read("sampled.json").as_bytes());
     assert_eq!(
-        (findings(&sampled)[0].0, &sampled["processes"][0]["sampling"]["interval"]),
+        (
+            findings(&sampled)[0].0,
+            &sampled["processes"][0]["sampling"]["interval"]
+        ),
         ("remember", &64.into())
     );
 }
@@ -80,7 +100,15 @@ fn a_sandboxed_service_is_tracked_from_its_start() {
 #[test]
 fn what_is_no_service_is_refused() {
     let sandbox = Sandbox::new();
-    assert!(sandbox.error(&["enable", "../server"]).contains("not the name of a systemd service"));
-    assert!(sandbox.error(&["disable", "unbury-no-such-unit"]).contains("not enabled"));
+    assert!(
+        sandbox
+            .error(&["enable", "../server"])
+            .contains("not the name of a systemd service")
+    );
+    assert!(
+        sandbox
+            .error(&["disable", "unbury-no-such-unit"])
+            .contains("not enabled")
+    );
     assert!(sandbox.error(&["gflags", "+ust"]).contains("gflags -i"));
 }

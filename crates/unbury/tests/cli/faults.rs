@@ -8,17 +8,33 @@ use std::mem::offset_of;
 fn scribble(sandbox: &Sandbox, (offset, len): (usize, usize), byte: u32) {
     let arguments = [offset, len, byte as usize].map(|number| number.to_string());
     let mut command = sandbox.command("timeout");
-    command.args(["-sKILL", "60", UNBURY, "run", "--json", "report.json", "./program"]).args(&arguments);
+    command
+        .args([
+            "-sKILL",
+            "60",
+            UNBURY,
+            "run",
+            "--json",
+            "report.json",
+            "./program",
+        ])
+        .args(&arguments);
     let output = complete(&mut command);
     let context = format!("{arguments:?}: {}", text(&output.stderr));
     assert!(
-        text(&output.stdout) == "alive\n" && output.status.success() && !context.contains("panicked"),
+        text(&output.stdout) == "alive\n"
+            && output.status.success()
+            && !context.contains("panicked"),
         "{context}"
     );
     let ran = sandbox.finish(output);
     let admits = ran.json["verdict"] == "inconclusive" || context.contains("overwrote");
     assert!(
-        admits || ran.findings().iter().any(|(_, bytes, blocks)| (*bytes, *blocks) == (333, 3)),
+        admits
+            || ran
+                .findings()
+                .iter()
+                .any(|(_, bytes, blocks)| (*bytes, *blocks) == (333, 3)),
         "{context}"
     );
 }
@@ -30,9 +46,19 @@ fn a_wild_write_into_the_ledger() {
     }
     let sandbox = Sandbox::new();
     sandbox.build("faults/scribble.c", "");
-    let words =
-        places!(scan_gate, mailbox.owner, layout.first_stack, layout.tables, logs, map_count, follow, pid,);
-    words.into_iter().for_each(|offset| scribble(&sandbox, (offset, 4), 0xff));
+    let words = places!(
+        scan_gate,
+        mailbox.owner,
+        layout.first_stack,
+        layout.tables,
+        logs,
+        map_count,
+        follow,
+        pid,
+    );
+    words
+        .into_iter()
+        .for_each(|offset| scribble(&sandbox, (offset, 4), 0xff));
     for byte in [0, 0xff, 256] {
         scribble(&sandbox, (0, 1 << 30), byte);
         scribble(&sandbox, (size_of::<Header>(), 1 << 30), byte);
@@ -44,7 +70,8 @@ fn a_wild_write_into_the_ledger() {
 fn a_wild_write_into_each_word_of_the_header() {
     let sandbox = Sandbox::new();
     sandbox.build("faults/scribble.c", "");
-    let around = |offset: usize, before: usize, after: usize| (offset - before..offset + after).step_by(4);
+    let around =
+        |offset: usize, before: usize, after: usize| (offset - before..offset + after).step_by(4);
     let words = (0..offset_of!(Header, layout.regions) + 16)
         .step_by(4)
         .chain(around(offset_of!(Header, mailbox), 8, 44))
@@ -66,14 +93,20 @@ fn a_wild_write_into_each_word_of_the_header() {
 fn max_memory_caps_what_the_agent_takes() {
     let sandbox = Sandbox::new();
     let peak = |stdout: &str| stdout.trim().parse::<u64>().unwrap();
-    let alone = peak(&sandbox.build("faults/hoard.c", "").shell("./program 13 16000"));
+    let alone = peak(
+        &sandbox
+            .build("faults/hoard.c", "")
+            .shell("./program 13 16000"),
+    );
     let (free, capped) = (
         sandbox.run(&["./program", "13", "16000"]),
         sandbox.run(&["--max-memory", "8M", "./program", "13", "16000"]),
     );
     // The agent's code and the ledger's header come on top.
-    let (limit, extra) =
-        ((8 << 10) + size_of::<Header>() as u64 / 1024, |ran: &Ran| peak(&text(&ran.output.stdout)) - alone);
+    let (limit, extra) = (
+        (8 << 10) + size_of::<Header>() as u64 / 1024,
+        |ran: &Ran| peak(&text(&ran.output.stdout)) - alone,
+    );
     assert!(
         extra(&capped) < limit && extra(&free) > 2 * limit,
         "{} and {} KiB",
@@ -81,7 +114,10 @@ fn max_memory_caps_what_the_agent_takes() {
         extra(&free)
     );
     assert!(
-        capped.blind_spot("agent_out_of_memory").contains("--max-memory") && capped.findings().is_empty()
+        capped
+            .blind_spot("agent_out_of_memory")
+            .contains("--max-memory")
+            && capped.findings().is_empty()
     );
     assert_eq!(free.json["verdict"], "clean");
 }
@@ -89,7 +125,9 @@ fn max_memory_caps_what_the_agent_takes() {
 #[test]
 #[ignore = "slow"]
 fn a_list_from_a_quarter_of_a_million_stacks_is_scanned() {
-    let ran = Sandbox::new().build("faults/hoard.c", "").run(&["./program", "18", "24"]);
+    let ran = Sandbox::new()
+        .build("faults/hoard.c", "")
+        .run(&["./program", "18", "24"]);
     assert!(ran.class("still_reachable").1 >= 1 << 19);
 }
 
@@ -106,16 +144,26 @@ fn temporary_folders_that_are_read_only_or_full() {
         (cd locked; '{UNBURY}' run -o ../recording --json ../report.json ../program)
         ! '{UNBURY}' run -o full/recording ./program 2>&1"
     );
-    let ran = sandbox.finish(complete(sandbox.command("unshare").args(["-m", "sh", "-ec", &script])));
+    let ran = sandbox.finish(complete(
+        sandbox
+            .command("unshare")
+            .args(["-m", "sh", "-ec", &script]),
+    ));
     let full = text(&ran.output.stdout);
     assert_eq!(ran.findings(), [PLANTED]);
-    assert!(ran.output.status.success() && full.contains("no space left"), "{full}{}", ran.stderr());
+    assert!(
+        ran.output.status.success() && full.contains("no space left"),
+        "{full}{}",
+        ran.stderr()
+    );
 }
 
 #[test]
 fn a_binary_that_is_replaced_meanwhile_lends_no_wrong_names() {
     let sandbox = Sandbox::new();
-    sandbox.build("servers/waits.c", "").build("servers/waits.c", "-Dplanted_leak=impostor -o other");
+    sandbox
+        .build("servers/waits.c", "")
+        .build("servers/waits.c", "-Dplanted_leak=impostor -o other");
     let unbury = Background::server(sandbox.runner().args(["./program", "read"]));
     sandbox.shell("mv other program");
     let ran = sandbox.finish(unbury.finish());
@@ -135,16 +183,26 @@ fn one_unbury_inside_another_and_two_on_one_process() {
     nested.args([UNBURY, "run", "--json", "inner.json", "./program", "read"]);
     let outer = sandbox.finish(Background::start(&mut nested).finish());
     assert_eq!(
-        (text(&outer.output.stdout).as_str(), outer.output.status.code()),
+        (
+            text(&outer.output.stdout).as_str(),
+            outer.output.status.code()
+        ),
         ("ready\nclosed\n", Some(6)),
         "{}",
         outer.stderr()
     );
-    assert_eq!(findings(&parse(&std::fs::read(sandbox.path("inner.json")).unwrap())), [PLANTED]);
+    assert_eq!(
+        findings(&parse(&std::fs::read(sandbox.path("inner.json")).unwrap())),
+        [PLANTED]
+    );
     assert!(!outer.findings().contains(&PLANTED));
     let server = Background::server(sandbox.command("./program").arg("read"));
     let first = sandbox.attach(&server.pid());
-    assert!(sandbox.error(&["attach", &server.pid()]).contains("tracked already"));
+    assert!(
+        sandbox
+            .error(&["attach", &server.pid()])
+            .contains("tracked already")
+    );
     assert_eq!(server.finish().status.code(), Some(6));
     assert_eq!(sandbox.finish(first.finish()).findings(), [PLANTED]);
 }

@@ -7,7 +7,9 @@ use std::fs::{create_dir, write};
 
 fn excused(report: &Value, reason: &str) -> u64 {
     let all = report["excused"].as_array().unwrap().iter();
-    all.filter(|one| one["reason"] == reason).map(|one| one["bytes"].as_u64().unwrap()).sum()
+    all.filter(|one| one["reason"] == reason)
+        .map(|one| one["bytes"].as_u64().unwrap())
+        .sum()
 }
 
 /// Builds a copy of the program, after this `sed` script has edited it.
@@ -24,7 +26,11 @@ fn a_baseline_holds_across_optimisation_and_moved_lines() {
     for (old, new) in [("-O0", "-O2"), ("-O2", "-O0"), ("-O2", "-O2 -g0")] {
         let sandbox = Sandbox::new();
         build_edited(&sandbox, "", old);
-        write(sandbox.path("old.json"), sandbox.run(&["./program"]).json.to_string()).unwrap();
+        write(
+            sandbox.path("old.json"),
+            sandbox.run(&["./program"]).json.to_string(),
+        )
+        .unwrap();
         let gate = || sandbox.run(&["--fail-on-leak", "--baseline=old.json", "./program"]);
 
         build_edited(&sandbox, "G", new);
@@ -35,7 +41,10 @@ fn a_baseline_holds_across_optimisation_and_moved_lines() {
             "{}",
             same.stderr()
         );
-        assert!(same.stderr().starts_with("No new leaks in program\n\nKnown from the baseline"));
+        assert!(
+            same.stderr()
+                .starts_with("No new leaks in program\n\nKnown from the baseline")
+        );
         if new.ends_with("-g0") {
             continue;
         }
@@ -54,10 +63,16 @@ fn a_baseline_holds_across_optimisation_and_moved_lines() {
 fn a_fixed_leak_does_not_excuse_a_new_one_in_its_function() {
     let sandbox = Sandbox::new();
     build_edited(&sandbox, "", "");
-    write(sandbox.path("old.json"), sandbox.run(&["./program"]).json.to_string()).unwrap();
+    write(
+        sandbox.path("old.json"),
+        sandbox.run(&["./program"]).json.to_string(),
+    )
+    .unwrap();
     build_edited(&sandbox, "/the copy/d", "-DNEW_LEAK");
     assert_eq!(
-        sandbox.run(&["--baseline=old.json", "./program"]).findings(),
+        sandbox
+            .run(&["--baseline=old.json", "./program"])
+            .findings(),
         [("shop::greet(char const*)", 77, 1)]
     );
     write(sandbox.path("other.json"), "{\"name\": 1}").unwrap();
@@ -71,34 +86,80 @@ fn a_fixed_leak_does_not_excuse_a_new_one_in_its_function() {
 #[test]
 fn growth_is_known_or_suppressed_like_a_loss_on_the_same_line() {
     let sandbox = Sandbox::new();
-    let old = sandbox.build("gate/sessions.cpp", "").run(&["./program"]).json;
+    let old = sandbox
+        .build("gate/sessions.cpp", "")
+        .run(&["./program"])
+        .json;
     let found = old["findings"].as_array().unwrap();
-    assert_eq!(Vec::from_iter(found.iter().map(|one| &one["kind"])), ["lost", "growing"]);
+    assert_eq!(
+        Vec::from_iter(found.iter().map(|one| &one["kind"])),
+        ["lost", "growing"]
+    );
     write(sandbox.path("old.json"), old.to_string()).unwrap();
-    write(sandbox.path("my.supp"), found[1]["suppression"].as_str().unwrap()).unwrap();
+    write(
+        sandbox.path("my.supp"),
+        found[1]["suppression"].as_str().unwrap(),
+    )
+    .unwrap();
 
-    let new = sandbox.build("gate/sessions.cpp", "-O0").run(&["--baseline=old.json", "./program"]);
-    assert_eq!((new.findings(), new.json["excused"].as_array().unwrap().len()), (vec![], 2));
-    let report = sandbox.json(&["report", "recording", "--suppressions=my.supp"]).unwrap();
-    assert_eq!((findings(&report).len(), &report["excused"][0]["kind"]), (1, &json!("growing")));
+    let new = sandbox
+        .build("gate/sessions.cpp", "-O0")
+        .run(&["--baseline=old.json", "./program"]);
+    assert_eq!(
+        (
+            new.findings(),
+            new.json["excused"].as_array().unwrap().len()
+        ),
+        (vec![], 2)
+    );
+    let report = sandbox
+        .json(&["report", "recording", "--suppressions=my.supp"])
+        .unwrap();
+    assert_eq!(
+        (findings(&report).len(), &report["excused"][0]["kind"]),
+        (1, &json!("growing"))
+    );
 }
 
 #[test]
 fn thresholds_leave_out_the_small_and_the_slow() {
     let sandbox = Sandbox::new();
-    let ran = sandbox.build(KNOWN, "").run(&["--min-size=300", "./program"]);
-    assert_eq!((ran.findings().len(), excused(&ran.json, "below_threshold")), (2, 113));
+    let ran = sandbox
+        .build(KNOWN, "")
+        .run(&["--min-size=300", "./program"]);
+    assert_eq!(
+        (ran.findings().len(), excused(&ran.json, "below_threshold")),
+        (2, 113)
+    );
     assert!(ran.stderr().contains("Below the thresholds: 3 findings"));
 
     // A megabyte a minute.
-    let rows =
-        (0..60).map(|minute| format!("\"01/15/2024 10:{minute:02}:00.000\",\"{}\"\n", (50 + minute) << 20));
+    let rows = (0..60).map(|minute| {
+        format!(
+            "\"01/15/2024 10:{minute:02}:00.000\",\"{}\"\n",
+            (50 + minute) << 20
+        )
+    });
     let header = "\"(PDH-CSV 4.0) (UTC)(0)\",\"\\\\HOST\\Process(app)\\Private Bytes\"\n";
-    write(sandbox.path("log.csv"), header.to_owned() + &String::from_iter(rows)).unwrap();
-    let status = |flag| sandbox.unbury(&["report", "log.csv", "--fail-on-leak", flag]).status.code();
+    write(
+        sandbox.path("log.csv"),
+        header.to_owned() + &String::from_iter(rows),
+    )
+    .unwrap();
+    let status = |flag| {
+        sandbox
+            .unbury(&["report", "log.csv", "--fail-on-leak", flag])
+            .status
+            .code()
+    };
     sandbox.ok(&["report", "log.csv", "-o", "old.json"]);
     assert_eq!(
-        ["--min-rate=50M/h", "--min-rate=70M/h", "--baseline=old.json"].map(status),
+        [
+            "--min-rate=50M/h",
+            "--min-rate=70M/h",
+            "--baseline=old.json"
+        ]
+        .map(status),
         [23, 0, 0].map(Some)
     );
 }
@@ -108,12 +169,15 @@ fn settings_are_found_above_and_their_paths_follow_the_file() {
     let sandbox = Sandbox::new();
     create_dir(sandbox.build(KNOWN, "").path("below")).unwrap();
     write(sandbox.path("my.supp"), "leak:refund").unwrap();
-    let settings = "\u{feff}fail-on-leak = true\r\nsuppressions = [\"my.supp\"]\r\nmin-size = \"0.1KiB\"\r\n";
+    let settings =
+        "\u{feff}fail-on-leak = true\r\nsuppressions = [\"my.supp\"]\r\nmin-size = \"0.1KiB\"\r\n";
     write(sandbox.path("unbury.toml"), settings).unwrap();
     write(sandbox.path("lax.toml"), "min-size = 400").unwrap();
     let run = |flags: &[&str]| {
         let mut command = sandbox.command(UNBURY);
-        command.current_dir(sandbox.path("below")).args(["run", "--json=../report.json"]);
+        command
+            .current_dir(sandbox.path("below"))
+            .args(["run", "--json=../report.json"]);
         let ran = sandbox.finish(complete(command.args(flags).arg("../program")));
         (
             ran.output.status.code().unwrap(),
@@ -137,7 +201,10 @@ fn settings_are_found_above_and_their_paths_follow_the_file() {
 fn a_mistake_in_the_settings_is_named_with_its_line() {
     let sandbox = Sandbox::new();
     for (settings, words) in [
-        ("quiet = true\nfail_on_leak = true", "unbury.toml:2: unknown key `fail_on_leak`, expected one of"),
+        (
+            "quiet = true\nfail_on_leak = true",
+            "unbury.toml:2: unknown key `fail_on_leak`, expected one of",
+        ),
         ("min-rate = \"fast\"", "unbury.toml:1: write a rate such as"),
         ("baseline = 3", "unbury.toml:1: write a path in quotes"),
         ("baseline = \"C:\\ci\\old.json\"", "'single quotes'"),
@@ -153,8 +220,9 @@ fn a_mistake_in_the_settings_is_named_with_its_line() {
 fn it_is_a_runner_for_cargo_and_nextest() {
     let sandbox = Sandbox::new();
     let tests = source("gate/tests.rs");
-    let package =
-        format!("[package]\nname = 'shop'\nedition = '2021'\n[lib]\npath = {tests:?}\ndoctest = false\n");
+    let package = format!(
+        "[package]\nname = 'shop'\nedition = '2021'\n[lib]\npath = {tests:?}\ndoctest = false\n"
+    );
     let package = package + "[profile.release]\ndebug = true\n";
     write(sandbox.path("Cargo.toml"), package).unwrap();
     sandbox.shell("mkdir .cargo known");
@@ -171,30 +239,58 @@ fn it_is_a_runner_for_cargo_and_nextest() {
         std::env::vars()
             .filter(|(name, _)| name.starts_with("NEXTEST"))
             .for_each(|(name, _)| _ = command.env_remove(name));
-        let output = complete(command.env("CARGO_TARGET_DIR", "target").args(words.split(' ')));
-        (output.status.success(), text(&output.stdout) + &text(&output.stderr))
+        let output = complete(
+            command
+                .env("CARGO_TARGET_DIR", "target")
+                .args(words.split(' ')),
+        );
+        (
+            output.status.success(),
+            text(&output.stdout) + &text(&output.stderr),
+        )
     };
-    let recordings = || sandbox.shell("ls -A | grep -c 'unbury$' || true").trim().to_owned();
+    let recordings = || {
+        sandbox
+            .shell("ls -A | grep -c 'unbury$' || true")
+            .trim()
+            .to_owned()
+    };
 
     let (passed, said) = cargo("test tidy");
-    assert!(passed && !said.contains("leak") && recordings() == "0", "{said}");
+    assert!(
+        passed && !said.contains("leak") && recordings() == "0",
+        "{said}"
+    );
     let (passed, said) = cargo("test");
     assert!(
-        !passed && said.contains("1 new leak") && said.contains("shop::forgetful") && recordings() == "1",
+        !passed
+            && said.contains("1 new leak")
+            && said.contains("shop::forgetful")
+            && recordings() == "1",
         "{said}"
     );
 
     let has_nextest = cargo("nextest --version").0;
     if has_nextest {
         let (passed, said) = cargo("nextest run --no-fail-fast --color=never");
-        assert!(!passed && said.contains("1 passed, 1 failed") && said.contains("shop::forgetful"), "{said}");
+        assert!(
+            !passed && said.contains("1 passed, 1 failed") && said.contains("shop::forgetful"),
+            "{said}"
+        );
     } else {
         skip("cargo-nextest");
     }
     sandbox.shell(&format!(
         "for file in *.unbury; do '{UNBURY}' report --no-config $file -o known/old.json; done"
     ));
-    assert!(cargo(if has_nextest { "nextest run --release" } else { "test --release" }).0);
+    assert!(
+        cargo(if has_nextest {
+            "nextest run --release"
+        } else {
+            "test --release"
+        })
+        .0
+    );
 }
 
 #[test]
@@ -209,9 +305,20 @@ fn a_listing_for_nextest_is_not_watched_and_each_run_has_its_own_report() {
             "--json=reports",
             "./program",
         ]);
-        complete(command.args(["--list", "--format", "terse"])).status.code()
+        complete(command.args(["--list", "--format", "terse"]))
+            .status
+            .code()
     };
-    assert_eq!(["NEXTEST", "OTHER", "OTHER"].map(list), [3, 23, 23].map(Some));
-    assert_eq!(sandbox.shell("ls reports/program.*.json | wc -l").trim(), "2");
-    assert_eq!(sandbox.run(&["--baseline=reports", "./program"]).json["verdict"], json!("clean"));
+    assert_eq!(
+        ["NEXTEST", "OTHER", "OTHER"].map(list),
+        [3, 23, 23].map(Some)
+    );
+    assert_eq!(
+        sandbox.shell("ls reports/program.*.json | wc -l").trim(),
+        "2"
+    );
+    assert_eq!(
+        sandbox.run(&["--baseline=reports", "./program"]).json["verdict"],
+        json!("clean")
+    );
 }

@@ -7,7 +7,10 @@ const SHOP: &str = "servers/shop.cpp";
 
 fn held_by(report: &Value) -> String {
     let steps = report["findings"][0]["held_by"].as_array().unwrap().iter();
-    steps.map(|step| step["description"].as_str().unwrap()).collect::<Vec<_>>().join(" → ")
+    steps
+        .map(|step| step["description"].as_str().unwrap())
+        .collect::<Vec<_>>()
+        .join(" → ")
 }
 
 fn assert_orders_pile_up(report: &Value) {
@@ -32,7 +35,9 @@ fn run_until_named(sandbox: &Sandbox) -> (Background, String) {
         report["findings"][0]["held_by"][0].is_object()
             && report["processes"][0]["seconds"].as_f64() > Some(4.0)
     };
-    let report = eventually("a holder", || sandbox.json(&["report", "recording"]).filter(named));
+    let report = eventually("a holder", || {
+        sandbox.json(&["report", "recording"]).filter(named)
+    });
     (unbury, report["processes"][0]["pid"].to_string())
 }
 
@@ -49,7 +54,10 @@ fn a_server_that_tidies_up_still_has_its_holder_named() {
         "{path}"
     );
     assert_eq!(
-        (text(&ran.output.stdout).as_str(), ran.json["blind_spots"].as_array().unwrap().len()),
+        (
+            text(&ran.output.stdout).as_str(),
+            ran.json["blind_spots"].as_array().unwrap().len()
+        ),
         ("closed\n", 0),
         "{}",
         ran.stderr()
@@ -86,8 +94,16 @@ fn attach_names_the_leak_and_ctrl_c_lets_go() {
     let has_orders = |report: &Value| {
         findings(report).len() == 1 && report["processes"][0]["seconds"].as_f64() > Some(4.0)
     };
-    eventually("a finding", || sandbox.json(&["report", "--no-scan", &server.pid()]).filter(has_orders));
-    assert!(sandbox.error(&["attach", &server.pid()]).contains("tracked already"));
+    eventually("a finding", || {
+        sandbox
+            .json(&["report", "--no-scan", &server.pid()])
+            .filter(has_orders)
+    });
+    assert!(
+        sandbox
+            .error(&["attach", &server.pid()])
+            .contains("tracked already")
+    );
     sandbox.shell(&format!("kill -INT {}", unbury.pid()));
     let ran = sandbox.finish(unbury.finish());
     assert_orders_pile_up(&ran.json);
@@ -95,9 +111,21 @@ fn attach_names_the_leak_and_ctrl_c_lets_go() {
         ran.output.status.code() == Some(23)
             && text(&ran.output.stdout).starts_with("1 leak in program, watched for")
     );
-    assert!(ran.stderr().contains(" so far") && !ran.stderr().contains('\x1b'), "{}", ran.stderr());
-    assert!(held_by(&ran.json).starts_with("sessions → "), "{}", held_by(&ran.json));
-    assert!(sandbox.error(&["detach", &server.pid()]).contains("not tracked"));
+    assert!(
+        ran.stderr().contains(" so far") && !ran.stderr().contains('\x1b'),
+        "{}",
+        ran.stderr()
+    );
+    assert!(
+        held_by(&ran.json).starts_with("sessions → "),
+        "{}",
+        held_by(&ran.json)
+    );
+    assert!(
+        sandbox
+            .error(&["detach", &server.pid()])
+            .contains("not tracked")
+    );
     server.close();
 }
 
@@ -105,7 +133,11 @@ fn attach_names_the_leak_and_ctrl_c_lets_go() {
 fn a_full_cache_is_no_leak_after_a_late_attach() {
     let sandbox = Sandbox::new();
     let server = Background::server(sandbox.build(SHOP, "").command("./program").arg("healthy"));
-    assert!(sandbox.ok(&["attach", &server.pid(), "--for", "3s", "--fail-on-leak"]).starts_with("No leaks"));
+    assert!(
+        sandbox
+            .ok(&["attach", &server.pid(), "--for", "3s", "--fail-on-leak"])
+            .starts_with("No leaks")
+    );
     server.close();
 }
 
@@ -126,21 +158,31 @@ fn snapshots_show_what_grew_in_any_order_and_only_within_a_run() {
             .lines()
             .any(|line| line.trim_start().starts_with(&format!("{} ", server.pid())))
     );
-    for files in [&["diff", "a", "c"][..], &["diff", "b", "c"], &["diff", "c", "a", "b"]] {
+    for files in [
+        &["diff", "a", "c"][..],
+        &["diff", "b", "c"],
+        &["diff", "c", "a", "b"],
+    ] {
         assert_orders_pile_up(&sandbox.json(files).unwrap());
     }
     assert!(text(&sandbox.unbury(&["diff", "c", "b"]).stderr).contains("out of order"));
     assert!(sandbox.error(&["diff", "a", "a"]).contains("same snapshot"));
     sandbox.ok(&["detach", &server.pid()]);
     snapshot("again", 0);
-    assert!(sandbox.error(&["diff", "c", "again"]).contains("different runs"));
+    assert!(
+        sandbox
+            .error(&["diff", "c", "again"])
+            .contains("different runs")
+    );
     sandbox.ok(&["detach", &server.pid()]);
     server.close();
 }
 
 #[test]
 fn a_lost_shared_ptr_loop_is_shown() {
-    let ran = Sandbox::new().build("reach/shared_loop.cpp", "").run(&["./program"]);
+    let ran = Sandbox::new()
+        .build("reach/shared_loop.cpp", "")
+        .run(&["./program"]);
     let path = held_by(&ran.json);
     assert!(
         ran.findings().len() == 1 && path.contains("Parent") && path.contains("Child"),

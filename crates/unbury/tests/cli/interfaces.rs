@@ -19,9 +19,13 @@ const STORAGE: &str = "GLIBC_TUNABLES=glibc.rtld.optional_static_tls=16384";
 /// `calls.c` must have lost what it says, and nothing else.
 fn assert_all_lost(ran: &Ran, what: &str) {
     let count: u64 = text(&ran.output.stdout).trim().parse().unwrap();
-    let (own, others): (Vec<_>, Vec<_>) =
-        ran.findings().into_iter().partition(|(name, ..)| ["lose", "aligned_into"].contains(name));
-    let lost = own.iter().fold((0, 0), |sum, (_, bytes, blocks)| (sum.0 + bytes, sum.1 + blocks));
+    let (own, others): (Vec<_>, Vec<_>) = ran
+        .findings()
+        .into_iter()
+        .partition(|(name, ..)| ["lose", "aligned_into"].contains(name));
+    let lost = own.iter().fold((0, 0), |sum, (_, bytes, blocks)| {
+        (sum.0 + bytes, sum.1 + blocks)
+    });
     assert_eq!(lost, (1000 * count, count), "{what}: {}", ran.stderr());
     // tcmalloc's constructor does lose one word, when it replaces its first `MallocExtension`.
     let is_tcmallocs = what.contains("tcmalloc") && others == [("main", 8, 1)];
@@ -36,7 +40,12 @@ fn assert_all_lost(ran: &Ran, what: &str) {
 fn an_allocators_own_functions_are_seen() {
     let sandbox = Sandbox::new();
     for (flags, _) in SHARED.into_iter().filter(|(_, library)| have(library)) {
-        assert_all_lost(&sandbox.build(CALLS, flags).alone_and_watched("$watch ./program"), flags);
+        assert_all_lost(
+            &sandbox
+                .build(CALLS, flags)
+                .alone_and_watched("$watch ./program"),
+            flags,
+        );
     }
 }
 
@@ -60,15 +69,22 @@ fn a_copy_inside_a_library_is_seen_and_without_its_symbols_is_named() {
         return;
     }
     assert_all_lost(
-        &sandbox.build(CALLS, OWN_COPY).alone_and_watched("$watch ./program"),
+        &sandbox
+            .build(CALLS, OWN_COPY)
+            .alone_and_watched("$watch ./program"),
         "in the executable",
     );
-    sandbox.build(LOADS, "").build(CALLS, &format!("{AS_LIBRARY} {OWN_COPY}"));
+    sandbox
+        .build(LOADS, "")
+        .build(CALLS, &format!("{AS_LIBRARY} {OWN_COPY}"));
     let script = format!("{STORAGE} $watch ./program plain ./library.so");
     assert_all_lost(&sandbox.alone_and_watched(&script), "a copy");
     sandbox.shell("strip library.so");
     let ran = sandbox.alone_and_watched(&script);
-    assert!(ran.blind_spot("own_allocator").contains("library.so uses a copy of jemalloc"));
+    assert!(
+        ran.blind_spot("own_allocator")
+            .contains("library.so uses a copy of jemalloc")
+    );
     assert_ne!(ran.json["verdict"], "clean");
 }
 
@@ -76,5 +92,8 @@ fn a_copy_inside_a_library_is_seen_and_without_its_symbols_is_named() {
 fn a_library_in_another_namespace_is_seen() {
     let sandbox = Sandbox::new();
     sandbox.build(LOADS, "").build(CALLS, AS_LIBRARY);
-    assert_all_lost(&sandbox.alone_and_watched("$watch ./program namespace ./library.so"), "dlmopen");
+    assert_all_lost(
+        &sandbox.alone_and_watched("$watch ./program namespace ./library.so"),
+        "dlmopen",
+    );
 }

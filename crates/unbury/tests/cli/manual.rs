@@ -29,18 +29,34 @@ fn is_only_parsed(example: &Example) -> bool {
 /// The line with the test's process as its target, for a short time, and on loopback.
 fn adapted(example: &Example, pid: &str) -> String {
     let (command, mut before) = (example.words[1].as_str(), "");
-    let mut line = Vec::from_iter(example.line.split(" #").next().unwrap().trim().split(' ').map(|word| {
-        match std::mem::replace(&mut before, word) {
-            "--for" => "1s",
-            "--listen" | "--port" if command != "run" => "0",
-            _ if TARGETS.contains(&word) => pid,
-            _ => word,
-        }
-    }));
+    let mut line = Vec::from_iter(
+        example
+            .line
+            .split(" #")
+            .next()
+            .unwrap()
+            .trim()
+            .split(' ')
+            .map(|word| match std::mem::replace(&mut before, word) {
+                "--for" => "1s",
+                "--listen" | "--port" if command != "run" => "0",
+                _ if TARGETS.contains(&word) => pid,
+                _ => word,
+            }),
+    );
     let has = |word| line.contains(&word);
     let needs_target = ["attach", "snapshot", "detach", "sample"].contains(&command)
-        || command == "serve" && example.words.get(2).is_some_and(|word| !word.starts_with('-'));
-    assert!(has(pid) || !needs_target, "{}: add the target of `{}` to TARGETS", example.page, example.line);
+        || command == "serve"
+            && example
+                .words
+                .get(2)
+                .is_some_and(|word| !word.starts_with('-'));
+    assert!(
+        has(pid) || !needs_target,
+        "{}: add the target of `{}` to TARGETS",
+        example.page,
+        example.line
+    );
     match command {
         "attach" | "watch" if !has("--for") => line.extend(["--for", "1s"]),
         "serve" if !has(pid) => line.push(pid),
@@ -61,27 +77,41 @@ impl Drop for Tracked<'_> {
 #[test]
 fn the_commands_in_the_manual_run() {
     let sandbox = Sandbox::new();
-    sandbox.build("servers/piles.c", "-o server").build("../examples/ten_ints.cpp", "-o tests");
+    sandbox
+        .build("servers/piles.c", "-o server")
+        .build("../examples/ten_ints.cpp", "-o tests");
     sandbox.shell(&format!("mkdir bin; ln -s '{UNBURY}' bin/unbury"));
     let server = Background::server(sandbox.command("./server").arg("memory"));
-    let (pid, path) =
-        (&server.pid(), format!("{}:{}", sandbox.path("bin").display(), std::env::var("PATH").unwrap()));
+    let (pid, path) = (
+        &server.pid(),
+        format!(
+            "{}:{}",
+            sandbox.path("bin").display(),
+            std::env::var("PATH").unwrap()
+        ),
+    );
     let _tracked = Tracked(&sandbox, pid);
     let bash = |script: &str| {
         let mut command = sandbox.command("bash");
-        command.env("PATH", &path).args(["-eo", "pipefail", "-c", script, "bash", pid]);
+        command
+            .env("PATH", &path)
+            .args(["-eo", "pipefail", "-c", script, "bash", pid]);
         command
     };
     let prepared = complete(&mut bash(FILES));
     assert!(prepared.status.success(), "{}", text(&prepared.stderr));
-    for example in pages::examples().iter().filter(|example| example.is_in_block && !is_only_parsed(example))
+    for example in pages::examples()
+        .iter()
+        .filter(|example| example.is_in_block && !is_only_parsed(example))
     {
         let (line, command) = (adapted(example, pid), example.words[1].as_str());
         if line.contains("| jq") && !have("jq") {
             continue;
         }
-        for name in
-            example.words.iter().filter(|word| word.ends_with(".unbury") && !sandbox.path(word).exists())
+        for name in example
+            .words
+            .iter()
+            .filter(|word| word.ends_with(".unbury") && !sandbox.path(word).exists())
         {
             std::fs::copy(sandbox.path("recording"), sandbox.path(name)).unwrap();
         }
@@ -92,9 +122,13 @@ fn the_commands_in_the_manual_run() {
             _ => {}
         }
         if ["view", "serve"].contains(&command) {
-            let (mut serving, mut address) =
-                (Background::start(&mut bash(&format!("exec {line}"))), String::new());
-            BufReader::new(serving.0.stdout.as_mut().unwrap()).read_line(&mut address).unwrap();
+            let (mut serving, mut address) = (
+                Background::start(&mut bash(&format!("exec {line}"))),
+                String::new(),
+            );
+            BufReader::new(serving.0.stdout.as_mut().unwrap())
+                .read_line(&mut address)
+                .unwrap();
             assert!(
                 address.starts_with("http://127.0.0.1:"),
                 "{}: {line}\n{}",

@@ -10,7 +10,9 @@ fn prepared_statements_that_pile_up_come_first() {
     }
     let sandbox = Sandbox::new();
     let options = "--no-defaults --user=$(id -un) --datadir=$PWD/data";
-    sandbox.shell(&format!("mariadb-install-db {options} --auth-root-authentication-method=normal"));
+    sandbox.shell(&format!(
+        "mariadb-install-db {options} --auth-root-authentication-method=normal"
+    ));
     let start = format!(
         "exec /usr/sbin/mariadbd {options} --skip-networking --socket=$PWD/socket --log-error=$PWD/log"
     );
@@ -31,9 +33,10 @@ fn prepared_statements_that_pile_up_come_first() {
     );
     sandbox.shell(&format!("{sysbench} prepare"));
     // Deadlocks between the two connections are the load's own, and any other error ends it.
-    let mut load = Background::start(
-        sandbox.command("sh").args(["-c", &format!("exec {sysbench} --threads=2 --rate=60 --time=0 run")]),
-    );
+    let mut load = Background::start(sandbox.command("sh").args([
+        "-c",
+        &format!("exec {sysbench} --threads=2 --rate=60 --time=0 run"),
+    ]));
 
     for (name, pause) in [("before", 3), ("after", 8)] {
         std::thread::sleep(Duration::from_secs(pause));
@@ -44,13 +47,19 @@ fn prepared_statements_that_pile_up_come_first() {
     for report in [&sandbox.json(&["diff", "before", "after"]).unwrap(), &live] {
         assert!(
             findings(report).len() == 1
-                && report["findings"][0]["stack"].to_string().contains("mysql_sql_stmt_prepare"),
+                && report["findings"][0]["stack"]
+                    .to_string()
+                    .contains("mysql_sql_stmt_prepare"),
             "{report:#}"
         );
     }
     assert!(live["findings"][0]["held_by"][0].is_object());
     std::thread::sleep(Duration::from_secs(1));
-    assert!(load.0.try_wait().unwrap().is_none(), "a query failed: {}", text(&load.finish().stdout));
+    assert!(
+        load.0.try_wait().unwrap().is_none(),
+        "a query failed: {}",
+        text(&load.finish().stdout)
+    );
     drop(load);
     sandbox.shell(&format!("{client} SHUTDOWN"));
     assert!(server.finish().status.success());

@@ -13,11 +13,14 @@ const BY_CHANCE: u64 = 1000;
 /// The bytes that a live scan and the scan at exit find lost, besides the planted leak.
 fn lost(sandbox: &Sandbox, arguments: &[&str]) -> ([u64; 2], Ran) {
     let unbury = Background::server(sandbox.runner().arg("./program").args(arguments));
-    let live = sandbox.json(&["report", &sandbox.program_of(&unbury)]).unwrap();
+    let live = sandbox
+        .json(&["report", &sandbox.program_of(&unbury)])
+        .unwrap();
     let ran = sandbox.finish(unbury.finish());
     let both = [&live, &ran.json].map(|report| {
-        let (planted, others): (Vec<_>, Vec<_>) =
-            findings(report).into_iter().partition(|one| one.0 == PLANTED.0);
+        let (planted, others): (Vec<_>, Vec<_>) = findings(report)
+            .into_iter()
+            .partition(|one| one.0 == PLANTED.0);
         assert!(!planted.is_empty(), "{arguments:?}: {}", ran.stderr());
         others.into_iter().map(|(_, bytes, _)| bytes).sum::<u64>()
     });
@@ -26,7 +29,11 @@ fn lost(sandbox: &Sandbox, arguments: &[&str]) -> ([u64; 2], Ran) {
 
 fn assert_lost(sandbox: &Sandbox, arguments: &[&str], expected: RangeInclusive<u64>) -> Ran {
     let (both, ran) = lost(sandbox, arguments);
-    assert!(both.iter().all(|bytes| expected.contains(bytes)), "{arguments:?}, {both:?}: {}", ran.stderr());
+    assert!(
+        both.iter().all(|bytes| expected.contains(bytes)),
+        "{arguments:?}, {both:?}: {}",
+        ran.stderr()
+    );
     ran
 }
 
@@ -43,8 +50,18 @@ fn the_kernel_holds_what_it_points_to() {
     let sandbox = Sandbox::new();
     if have("liburing.so") {
         sandbox.build("held/by_the_kernel.c", "-luring");
-        assert_held_until_dropped(&sandbox, &["epoll", "timers", "signal-stack", "aio", "pipe"]);
-        match sandbox.command("./program").arg("ring").output().unwrap().status.success() {
+        assert_held_until_dropped(
+            &sandbox,
+            &["epoll", "timers", "signal-stack", "aio", "pipe"],
+        );
+        match sandbox
+            .command("./program")
+            .arg("ring")
+            .output()
+            .unwrap()
+            .status
+            .success()
+        {
             true => assert_held_until_dropped(&sandbox, &["ring"]),
             false => skip("io_uring"),
         }
@@ -57,7 +74,13 @@ fn so_do_protected_pages_those_that_a_copy_lacks_and_suspended_fibers() {
     sandbox.build("held/out_of_sight.c", "");
     assert_held_until_dropped(
         &sandbox,
-        &["sealed-block", "sealed-mapping", "read-only", "not-forked", "wiped"],
+        &[
+            "sealed-block",
+            "sealed-mapping",
+            "read-only",
+            "not-forked",
+            "wiped",
+        ],
     );
     assert_held_until_dropped(&sandbox, &["heap-fiber", "stack-fiber"]);
 }
@@ -66,14 +89,29 @@ fn so_do_protected_pages_those_that_a_copy_lacks_and_suspended_fibers() {
 fn an_odd_form_excuses_a_stack_only_if_it_reaches_nearly_all_of_it() {
     let sandbox = Sandbox::new();
     sandbox.build("held/in_odd_forms.c", "");
-    assert_held_until_dropped(&sandbox, &["packed", "tagged", "offsets", "relative", "scattered"]);
+    assert_held_until_dropped(
+        &sandbox,
+        &["packed", "tagged", "offsets", "relative", "scattered"],
+    );
     sandbox.build("held/in_odd_forms.c", "-no-pie");
-    for way in ["packed", "tagged", "narrow", "offsets", "relative", "scattered"] {
+    for way in [
+        "packed",
+        "tagged",
+        "narrow",
+        "offsets",
+        "relative",
+        "scattered",
+    ] {
         let ran = assert_lost(&sandbox, &[way], 0..=0);
         assert!(
-            ran.blind_spot("weak_pointers").contains("possibly lost") && ran.class("possibly_lost").1 >= 10
+            ran.blind_spot("weak_pointers").contains("possibly lost")
+                && ran.class("possibly_lost").1 >= 10
         );
-        assert_lost(&sandbox, &[way, "dropped"], HELD_BYTES - BY_CHANCE..=HELD_BYTES);
+        assert_lost(
+            &sandbox,
+            &[way, "dropped"],
+            HELD_BYTES - BY_CHANCE..=HELD_BYTES,
+        );
     }
 }
 
@@ -91,7 +129,10 @@ fn glib_and_fontconfig_lose_only_what_their_user_drops() {
     let sandbox = Sandbox::new();
     if have("libglib-2.0.so.0") && have("libfontconfig.so.1") {
         let libraries = "-l:libglib-2.0.so.0 -l:libfontconfig.so.1";
-        for (way, flag, least) in [("glib", "-no-pie", HELD_BYTES - BY_CHANCE), ("fontconfig", "", 256)] {
+        for (way, flag, least) in [
+            ("glib", "-no-pie", HELD_BYTES - BY_CHANCE),
+            ("fontconfig", "", 256),
+        ] {
             sandbox.build("held/by_libraries.c", &format!("{flag} {libraries}"));
             assert_lost(&sandbox, &[way], 0..=0);
             assert_lost(&sandbox, &[way, "dropped"], least..=HELD_BYTES);
@@ -103,7 +144,12 @@ fn assert_dead_stacks_hold_nothing(run: impl Fn(&[&str]) -> Ran) {
     for place in ["local", "result", "variable", "waiting", "own-guard"] {
         for arguments in [&[place][..], &[place, "unguarded"]] {
             let ran = run(arguments);
-            assert_eq!(ran.findings(), [("lose", 8000, 8)], "{arguments:?}: {}", ran.stderr());
+            assert_eq!(
+                ran.findings(),
+                [("lose", 8000, 8)],
+                "{arguments:?}: {}",
+                ran.stderr()
+            );
         }
     }
 }
@@ -127,15 +173,31 @@ fn the_newest_glibc_gives_the_same_answers() {
     sandbox.shell(&format!("cp '{UNBURY}' ."));
     let run = |arguments: &[&str]| {
         let mut command = sandbox.command("bwrap");
-        command.arg("--bind").arg(&root).args(["/", "--dev", "/dev", "--bind", "/proc", "/proc"]);
+        command
+            .arg("--bind")
+            .arg(&root)
+            .args(["/", "--dev", "/dev", "--bind", "/proc", "/proc"]);
         command.args(["--tmpfs", "/tmp", "--bind", ".", "/mnt", "--chdir", "/mnt"]);
-        command.args(["./unbury", "run", "-o", "recording", "--json", "report.json", "./program"]);
+        command.args([
+            "./unbury",
+            "run",
+            "-o",
+            "recording",
+            "--json",
+            "report.json",
+            "./program",
+        ]);
         sandbox.finish(complete(command.args(arguments)))
     };
     sandbox.build(DEAD_STACKS, "");
     assert_dead_stacks_hold_nothing(run);
     // These leave pointers in free chunks, in the bins and in the arenas.
-    for name in ["reach/freed.c", "reach/threads.c", "reach/lists.c", "traps/short_threads.c"] {
+    for name in [
+        "reach/freed.c",
+        "reach/threads.c",
+        "reach/lists.c",
+        "traps/short_threads.c",
+    ] {
         sandbox.build(name, "");
         let (there, here) = (run(&[]), sandbox.run(&["./program"]));
         assert!(

@@ -10,20 +10,31 @@ const TGKILL: &str = if IS_ARM { "131" } else { "234" };
 const REBOOT: &str = if IS_ARM { "142" } else { "169" };
 
 fn can_read_filters(sandbox: &Sandbox) -> bool {
-    sandbox.is_admin() && sandbox.shell("cat /proc/self/status").contains("Seccomp:\t0")
+    sandbox.is_admin()
+        && sandbox
+            .shell("cat /proc/self/status")
+            .contains("Seccomp:\t0")
 }
 
 #[test]
 fn tracking_stops_before_a_filter_that_would_kill_for_it() {
     let sandbox = Sandbox::new();
     for flags in ["", "-DTHROUGH_SYSCALL"] {
-        let ran = sandbox.build("faults/sandboxed.c", flags).run(&["./program", "kill", TGKILL]);
+        let ran = sandbox
+            .build("faults/sandboxed.c", flags)
+            .run(&["./program", "kill", TGKILL]);
         assert_eq!(
             (text(&ran.output.stdout).as_str(), ran.output.status.code()),
             ("ready\nclosed\n", Some(0))
         );
-        assert!(ran.json["verdict"] == "inconclusive" && ran.blind_spot("not_scanned").contains("seccomp"));
-        assert_eq!(sandbox.run(&["./program", "kill", REBOOT]).findings(), [PLANTED]);
+        assert!(
+            ran.json["verdict"] == "inconclusive"
+                && ran.blind_spot("not_scanned").contains("seccomp")
+        );
+        assert_eq!(
+            sandbox.run(&["./program", "kill", REBOOT]).findings(),
+            [PLANTED]
+        );
     }
 }
 
@@ -35,7 +46,10 @@ fn an_attach_is_refused_if_a_filter_would_kill_for_it() {
     for (call, name) in [(MEMFD_CREATE, "memfd_create"), (TGKILL, "tgkill")] {
         let server = Background::server(sandbox.command("./program").args(["kill", call]));
         let error = sandbox.error(&["attach", &server.pid()]);
-        assert!(error.contains(if can_read { name } else { "seccomp filter" }), "{error}");
+        assert!(
+            error.contains(if can_read { name } else { "seccomp filter" }),
+            "{error}"
+        );
         server.close();
     }
     if !can_read {
@@ -43,8 +57,10 @@ fn an_attach_is_refused_if_a_filter_would_kill_for_it() {
     }
     for filter in [["kill", REBOOT], ["refuse", TGKILL]] {
         let server = Background::server(sandbox.command("./program").args(filter));
-        let unprivileged =
-            format!("! setpriv --bounding-set -sys_admin '{UNBURY}' attach --for 0 {} 2>&1", server.pid());
+        let unprivileged = format!(
+            "! setpriv --bounding-set -sys_admin '{UNBURY}' attach --for 0 {} 2>&1",
+            server.pid()
+        );
         assert!(sandbox.shell(&unprivileged).contains("filter of its own"));
         let unbury = sandbox.attach(&server.pid());
         server.close();
@@ -60,7 +76,9 @@ fn an_attach_is_refused_if_a_filter_would_kill_for_it() {
         REBOOT,
     ]));
     let pid = sandbox.shell(&format!("pgrep -P {}", container.pid()));
-    sandbox.shell(&format!("setpriv --bounding-set -sys_admin '{UNBURY}' attach --for 0 {pid}"));
+    sandbox.shell(&format!(
+        "setpriv --bounding-set -sys_admin '{UNBURY}' attach --for 0 {pid}"
+    ));
     container.close();
 }
 
@@ -75,7 +93,12 @@ fn sleepers_under_a_list_of_allowed_calls_outlive_scans() {
             sandbox.shell(&format!("'{UNBURY}' snapshot {pid} --scan -o snapshot"));
         }
         let ran = sandbox.finish(server.finish());
-        assert_eq!(text(&ran.output.stdout), "closed\n", "{mode}: {}", ran.stderr());
+        assert_eq!(
+            text(&ran.output.stdout),
+            "closed\n",
+            "{mode}: {}",
+            ran.stderr()
+        );
         assert_eq!(ran.findings(), [PLANTED]);
     }
 }
@@ -119,7 +142,9 @@ fn check_each_forbidden(sandbox: &Sandbox, numbers: impl Iterator<Item = String>
                 let mut unbury =
                     Background::start(attach.args(["attach", &program.pid(), "-o", "recording"]));
                 // Its first line says that it has attached, or why it has not.
-                BufReader::new(unbury.0.stderr.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+                BufReader::new(unbury.0.stderr.as_mut().unwrap())
+                    .read_line(&mut String::new())
+                    .unwrap();
                 if !survives(program) {
                     deaths.push(format!("attach: {line:?}"));
                 }
@@ -133,7 +158,9 @@ fn check_each_forbidden(sandbox: &Sandbox, numbers: impl Iterator<Item = String>
 #[test]
 fn a_call_that_the_agent_seldom_makes_may_be_forbidden() {
     let sandbox = Sandbox::new();
-    let suspects = sandbox.build("faults/one_call_forbidden.c", "").shell("./program suspects");
+    let suspects = sandbox
+        .build("faults/one_call_forbidden.c", "")
+        .shell("./program suspects");
     check_each_forbidden(&sandbox, suspects.split_whitespace().map(String::from));
 }
 
@@ -154,5 +181,11 @@ fn an_exec_under_a_filter_is_followed_unless_that_would_kill() {
     let ran = sandbox.run(&["./program", LSEEK, "exec"]);
     assert!(ran.blind_spot("exec_not_followed").contains("seccomp"));
     let ran = sandbox.run(&["./program", MEMFD_CREATE, "exec"]);
-    assert!(!ran.json["blind_spots"].to_string().contains("exec_not_followed"), "{}", ran.stderr());
+    assert!(
+        !ran.json["blind_spots"]
+            .to_string()
+            .contains("exec_not_followed"),
+        "{}",
+        ran.stderr()
+    );
 }

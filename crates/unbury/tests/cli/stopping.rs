@@ -6,15 +6,25 @@ use std::io::{BufRead, BufReader};
 const PILES: &str = "servers/piles.c";
 
 fn start_server(sandbox: &Sandbox) -> Background {
-    Background::server(sandbox.command("./program").args(["memory", "--user=ann-lee"]))
+    Background::server(
+        sandbox
+            .command("./program")
+            .args(["memory", "--user=ann-lee"]),
+    )
 }
 
 /// Starts `unbury view`, and waits until it serves.
 fn view(command: &mut std::process::Command) -> Background {
     let mut view = Background::start(command);
     let mut address = String::new();
-    BufReader::new(view.0.stdout.as_mut().unwrap()).read_line(&mut address).unwrap();
-    assert!(address.starts_with("http://"), "{}", text(&view.finish().stderr));
+    BufReader::new(view.0.stdout.as_mut().unwrap())
+        .read_line(&mut address)
+        .unwrap();
+    assert!(
+        address.starts_with("http://"),
+        "{}",
+        text(&view.finish().stderr)
+    );
     view
 }
 
@@ -24,7 +34,10 @@ fn has_the_pile(sandbox: &Sandbox, source: &str) -> Option<()> {
 }
 
 fn is_tracked(sandbox: &Sandbox, pid: &str) -> bool {
-    sandbox.ok(&["list"]).lines().any(|line| line.split_whitespace().next() == Some(pid))
+    sandbox
+        .ok(&["list"])
+        .lines()
+        .any(|line| line.split_whitespace().next() == Some(pid))
 }
 
 #[test]
@@ -38,9 +51,16 @@ fn view_keeps_its_recording_whichever_signal_stops_it() {
         eventually("blocks in the file", || has_the_pile(&sandbox, &name));
         sandbox.shell(&format!("kill -{signal} {}", view.pid()));
         let output = view.finish();
-        assert!(text(&output.stderr).contains(&name), "{signal}: {}", text(&output.stderr));
+        assert!(
+            text(&output.stderr).contains(&name),
+            "{signal}: {}",
+            text(&output.stderr)
+        );
         assert!(has_the_pile(&sandbox, &name).is_some(), "{signal}");
-        assert!(signal == "KILL" || output.status.success() && !is_tracked(&sandbox, &pid), "{signal}");
+        assert!(
+            signal == "KILL" || output.status.success() && !is_tracked(&sandbox, &pid),
+            "{signal}"
+        );
     }
     server.close();
 }
@@ -50,14 +70,20 @@ fn view_names_the_redacted_file_as_soon_as_the_process_ends() {
     let sandbox = Sandbox::new();
     let server = start_server(sandbox.build(PILES, ""));
     let name = format!("program.{}.unbury", server.pid());
-    let mut view = view(sandbox.command(UNBURY).args(["view", "--redact", &server.pid()]));
+    let mut view = view(
+        sandbox
+            .command(UNBURY)
+            .args(["view", "--redact", &server.pid()]),
+    );
     eventually("blocks", || has_the_pile(&sandbox, &server.pid()));
     server.close();
     let mut lines = BufReader::new(view.0.stderr.take().unwrap()).lines();
     assert!(lines.any(|line| line.unwrap() == format!("unbury: the recording is in {name}")));
     assert!(has_the_pile(&sandbox, &name).is_some());
-    let saved =
-        format!("{:?}", recording::file::read(std::fs::File::open(sandbox.path(&name)).unwrap()).unwrap());
+    let saved = format!(
+        "{:?}",
+        recording::file::read(std::fs::File::open(sandbox.path(&name)).unwrap()).unwrap()
+    );
     assert!(!saved.contains("ann-lee") && !saved.contains("test-programs"));
 }
 
@@ -66,12 +92,19 @@ fn view_saves_elsewhere_if_its_folder_takes_no_file() {
     let sandbox = Sandbox::new();
     let server = start_server(sandbox.build(PILES, ""));
     let mut command = sandbox.command(UNBURY);
-    let view =
-        view(command.current_dir("/proc").env("TMPDIR", sandbox.path("")).args(["view", &server.pid()]));
+    let view = view(
+        command
+            .current_dir("/proc")
+            .env("TMPDIR", sandbox.path(""))
+            .args(["view", &server.pid()]),
+    );
     sandbox.shell(&format!("kill -INT {}", view.pid()));
     let path = sandbox.path(&format!("program.{}.unbury", server.pid()));
     let said = text(&view.finish().stderr);
-    assert!(said.contains(&format!("the recording is in {}", path.display())) && path.is_file(), "{said}");
+    assert!(
+        said.contains(&format!("the recording is in {}", path.display())) && path.is_file(),
+        "{said}"
+    );
     server.close();
 }
 
@@ -90,7 +123,12 @@ fn a_hangup_that_takes_the_terminal_still_completes_the_files() {
         sandbox.shell(&format!("kill -HUP {}", unbury.pid()));
         unbury.finish();
         parse(&std::fs::read(sandbox.path(&format!("{command}.json"))).unwrap());
-        assert!(!sandbox.ok(&["report", command]).contains("The recording stops"), "{command}");
+        assert!(
+            !sandbox
+                .ok(&["report", command])
+                .contains("The recording stops"),
+            "{command}"
+        );
     }
     assert!(!is_tracked(&sandbox, &server.pid()));
     server.close();
@@ -104,7 +142,10 @@ fn a_background_recorder_that_is_detached_or_terminated_leaves_its_recording() {
     sandbox.ok(&["snapshot", &pid, "-o", "first"]);
     eventually("blocks", || has_the_pile(&sandbox, &pid));
     let said = text(&sandbox.unbury(&["detach", &pid]).stderr);
-    assert!(said.contains(&format!("the recording is in program.{pid}.unbury")), "{said}");
+    assert!(
+        said.contains(&format!("the recording is in program.{pid}.unbury")),
+        "{said}"
+    );
     assert!(has_the_pile(&sandbox, &format!("program.{pid}.unbury")).is_some());
 
     sandbox.ok(&["snapshot", &pid, "-o", "first"]);
@@ -114,14 +155,20 @@ fn a_background_recorder_that_is_detached_or_terminated_leaves_its_recording() {
     await_end(&recorder);
     let name = format!("program.{pid}-2.unbury");
     assert!(has_the_pile(&sandbox, &name).is_some());
-    assert!(!sandbox.ok(&["report", &name]).contains("The recording stops"));
+    assert!(
+        !sandbox
+            .ok(&["report", &name])
+            .contains("The recording stops")
+    );
     server.close();
 }
 
 #[test]
 fn run_names_a_recording_that_its_report_does_not() {
     let sandbox = Sandbox::new();
-    let output = sandbox.build("traps/ends.c", "").unbury(&["run", "--all", "./program"]);
+    let output = sandbox
+        .build("traps/ends.c", "")
+        .unbury(&["run", "--all", "./program"]);
     let name = format!("program.{}.unbury", text(&output.stdout).trim());
     assert!(text(&output.stderr).ends_with(&format!("unbury: the recording is in {name}\n")));
 }
@@ -151,13 +198,21 @@ fn a_perfmon_log_gains_columns_for_a_process_that_appears_later() {
     ]));
     eventually("the first", || (pids() == [first.pid()]).then_some(()));
     let second = start();
-    eventually("both", || (pids() == [first.pid(), second.pid()]).then_some(()));
+    eventually("both", || {
+        (pids() == [first.pid(), second.pid()]).then_some(())
+    });
     sandbox.shell(&format!("kill -INT {}", watcher.pid()));
     assert!(watcher.finish().status.success());
 
     let log = std::fs::read_to_string(sandbox.path("log.csv")).unwrap();
     let rows = Vec::from_iter(log.lines().map(|row| Vec::from_iter(row.split(','))));
-    assert!(rows.iter().all(|row| row.len() == 13) && log.matches("PDH-CSV").count() == 1, "{log}");
-    assert_eq!([rows[1][12], rows[rows.len() - 1][12]], ["\" \"", &format!("\"{}\"", second.pid())]);
+    assert!(
+        rows.iter().all(|row| row.len() == 13) && log.matches("PDH-CSV").count() == 1,
+        "{log}"
+    );
+    assert_eq!(
+        [rows[1][12], rows[rows.len() - 1][12]],
+        ["\" \"", &format!("\"{}\"", second.pid())]
+    );
     [first, second].into_iter().for_each(Background::close);
 }

@@ -8,9 +8,15 @@ fn healthy(tool: &str, command: &str) -> Option<Ran> {
 
 fn same(tool: &str, command: &str) -> Option<Ran> {
     have(tool).then(|| {
-        let ran = Sandbox::new()
-            .alone_and_watched(&format!("suites='{}'; $watch {command}", source("suites").display()));
-        assert!(ran.json["processes"].as_array().unwrap().len() > 1, "{}", ran.stderr());
+        let ran = Sandbox::new().alone_and_watched(&format!(
+            "suites='{}'; $watch {command}",
+            source("suites").display()
+        ));
+        assert!(
+            ran.json["processes"].as_array().unwrap().len() > 1,
+            "{}",
+            ran.stderr()
+        );
         ran
     })
 }
@@ -20,9 +26,18 @@ fn same(tool: &str, command: &str) -> Option<Ran> {
 fn cpythons_own_tests() {
     let modules = "threading thread threadsignals fork1 wait4 os posix mmap ctypes subprocess signal fcntl pty \
         resource faulthandler popen select epoll tempfile";
-    let modules: Vec<_> = modules.split_whitespace().map(|name| format!("test_{name}")).collect();
-    if let Some(ran) = healthy("/usr/bin/python3", &format!("\"$suites/cpython.sh\" {}", modules.join(" "))) {
-        assert!(text(&ran.output.stdout).lines().count() > 1000, "is libpython3-testsuite installed?");
+    let modules: Vec<_> = modules
+        .split_whitespace()
+        .map(|name| format!("test_{name}"))
+        .collect();
+    if let Some(ran) = healthy(
+        "/usr/bin/python3",
+        &format!("\"$suites/cpython.sh\" {}", modules.join(" ")),
+    ) {
+        assert!(
+            text(&ran.output.stdout).lines().count() > 1000,
+            "is libpython3-testsuite installed?"
+        );
     }
 }
 

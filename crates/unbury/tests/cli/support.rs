@@ -21,8 +21,15 @@ pub fn complete(command: &mut Command) -> Output {
 
 /// Whether a tool or a library is installed. Without it a test is skipped aloud, except in CI.
 pub fn have(tool: &str) -> bool {
-    let search = if tool.starts_with("lib") { "/sbin/ldconfig -p | grep -F" } else { "command -v" };
-    let found = Command::new("sh").args(["-c", &format!("{search} {tool}")]).output().unwrap();
+    let search = if tool.starts_with("lib") {
+        "/sbin/ldconfig -p | grep -F"
+    } else {
+        "command -v"
+    };
+    let found = Command::new("sh")
+        .args(["-c", &format!("{search} {tool}")])
+        .output()
+        .unwrap();
     if !found.status.success() {
         assert!(std::env::var_os("CI").is_none(), "{tool} is not installed");
         skip(tool);
@@ -34,7 +41,11 @@ impl Sandbox {
     /// Runs a shell script that must succeed, and returns what it printed.
     pub fn shell(&self, script: &str) -> String {
         let output = self.command("sh").args(["-ec", script]).output().unwrap();
-        assert!(output.status.success(), "{script}\n{}", text(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{script}\n{}",
+            text(&output.stderr)
+        );
         text(&output.stdout)
     }
 
@@ -51,8 +62,15 @@ impl Sandbox {
             Some("cpp") => "g++ -O2 -g -fomit-frame-pointer -std=c++17 -pthread",
             _ => "gcc -O2 -g -fomit-frame-pointer -pthread",
         };
-        let output = if flags.contains("-o ") { "" } else { "-o program" };
-        self.shell(&format!("{compiler} '{}' {output} {flags}", source(name).display()));
+        let output = if flags.contains("-o ") {
+            ""
+        } else {
+            "-o program"
+        };
+        self.shell(&format!(
+            "{compiler} '{}' {output} {flags}",
+            source(name).display()
+        ));
         self
     }
 
@@ -69,19 +87,27 @@ impl Sandbox {
         let alone = self.shell(&format!("watch=env; {script}"));
         let watched = format!("watch='{UNBURY} run -o recording --json report.json --'; {script}");
         let ran = self.finish(complete(self.command("sh").args(["-ec", &watched])));
-        assert!(!alone.is_empty() && ran.output.status.success(), "{}", ran.stderr());
+        assert!(
+            !alone.is_empty() && ran.output.status.success(),
+            "{}",
+            ran.stderr()
+        );
         assert_eq!(text(&ran.output.stdout), alone, "{}", ran.stderr());
         ran
     }
 
     /// The id of the program that `unbury run` has started. In a container, the relay is a later child.
     pub fn program_of(&self, unbury: &Background) -> String {
-        self.shell(&format!("pgrep -o -P {}", unbury.pid())).trim().into()
+        self.shell(&format!("pgrep -o -P {}", unbury.pid()))
+            .trim()
+            .into()
     }
 
     /// The id of the unbury that records a process.
     pub fn recorder_of(&self, pid: &str) -> String {
-        self.script(&format!("unbury list | awk '$1 == {pid} {{ print $2 }}'")).trim().into()
+        self.script(&format!("unbury list | awk '$1 == {pid} {{ print $2 }}'"))
+            .trim()
+            .into()
     }
 
     pub fn is_root(&self) -> bool {
@@ -90,7 +116,13 @@ impl Sandbox {
 
     /// Whether the tests run as root with `CAP_SYS_ADMIN`.
     pub fn is_admin(&self) -> bool {
-        self.is_root() && self.command("unshare").args(["-m", "true"]).status().unwrap().success()
+        self.is_root()
+            && self
+                .command("unshare")
+                .args(["-m", "true"])
+                .status()
+                .unwrap()
+                .success()
     }
 }
 
@@ -100,9 +132,19 @@ impl Ran {
     pub fn assert_healthy(&self) {
         let is_lost_block = |one: &serde_json::Value| {
             one["kind"] != "growing"
-                && !["mapping", "thread", "handle"].iter().any(|kind| one["resource"] == *kind)
+                && !["mapping", "thread", "handle"]
+                    .iter()
+                    .any(|kind| one["resource"] == *kind)
         };
-        assert!(self.json["findings"].as_array().unwrap().iter().all(is_lost_block), "{}", self.stderr());
+        assert!(
+            self.json["findings"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .all(is_lost_block),
+            "{}",
+            self.stderr()
+        );
     }
 }
 
@@ -121,14 +163,18 @@ impl Background {
     /// Its next line of output. Nothing is read ahead.
     pub fn line(&mut self) -> String {
         let (output, mut line) = (self.0.stdout.as_mut().unwrap(), String::new());
-        BufReader::with_capacity(1, output).read_line(&mut line).unwrap();
+        BufReader::with_capacity(1, output)
+            .read_line(&mut line)
+            .unwrap();
         line.trim_end().into()
     }
 
     /// The id that a program gives in its first line.
     pub fn ready_pid(&mut self) -> String {
         let line = self.line();
-        line.strip_prefix("ready ").unwrap_or_else(|| panic!("not ready: {line:?}")).into()
+        line.strip_prefix("ready ")
+            .unwrap_or_else(|| panic!("not ready: {line:?}"))
+            .into()
     }
 
     /// Has `servers/on_request.c` do these jobs.
@@ -147,20 +193,35 @@ pub fn state_of(pid: &str) -> Option<char> {
 }
 
 pub fn await_state(pid: &str, state: char) {
-    eventually(&format!("state {state} of {pid}"), || (state_of(pid) == Some(state)).then_some(()));
+    eventually(&format!("state {state} of {pid}"), || {
+        (state_of(pid) == Some(state)).then_some(())
+    });
 }
 
 pub fn await_end(pid: &str) {
-    eventually(&format!("the end of {pid}"), || state_of(pid).is_none_or(|state| state == 'Z').then_some(()));
+    eventually(&format!("the end of {pid}"), || {
+        state_of(pid).is_none_or(|state| state == 'Z').then_some(())
+    });
 }
 
 /// Sends a signal to a process, or with a minus before its id, to its group.
 pub fn kill(signal: &str, pid: &str) {
-    assert!(Command::new("kill").args(["-s", signal, "--", pid]).status().unwrap().success());
+    assert!(
+        Command::new("kill")
+            .args(["-s", signal, "--", pid])
+            .status()
+            .unwrap()
+            .success()
+    );
 }
 
 pub fn blind_codes(report: &serde_json::Value) -> Vec<&str> {
-    report["blind_spots"].as_array().unwrap().iter().map(|spot| spot["code"].as_str().unwrap()).collect()
+    report["blind_spots"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|spot| spot["code"].as_str().unwrap())
+        .collect()
 }
 
 /// A memory group below the test's own, which is removed again.
@@ -169,20 +230,32 @@ pub struct Group(pub std::path::PathBuf);
 impl Group {
     pub fn with_limit(bytes: u64) -> Option<Self> {
         let membership = std::fs::read_to_string("/proc/self/cgroup").ok()?;
-        let own = |mark: &str| membership.lines().find_map(|line| Some(line.split_once(mark)?.1));
+        let own = |mark: &str| {
+            membership
+                .lines()
+                .find_map(|line| Some(line.split_once(mark)?.1))
+        };
         let (parent, file) = match own(":memory:") {
-            Some(path) => (format!("/sys/fs/cgroup/memory{path}"), "memory.limit_in_bytes"),
+            Some(path) => (
+                format!("/sys/fs/cgroup/memory{path}"),
+                "memory.limit_in_bytes",
+            ),
             None => (format!("/sys/fs/cgroup{}", own("0::")?), "memory.max"),
         };
-        let folder =
-            std::path::Path::new(&parent).join(format!("unbury-test-{}-{bytes}", std::process::id()));
+        let folder = std::path::Path::new(&parent)
+            .join(format!("unbury-test-{}-{bytes}", std::process::id()));
         let group = std::fs::create_dir(&folder).ok().map(|()| Group(folder))?;
-        std::fs::write(group.0.join(file), bytes.to_string()).ok().map(|()| group)
+        std::fs::write(group.0.join(file), bytes.to_string())
+            .ok()
+            .map(|()| group)
     }
 
     /// The words before a shell command that run it in the group.
     pub fn prefix(&self) -> String {
-        format!("sh -c 'echo $$ > {}/cgroup.procs; exec \"$@\"' sh", self.0.display())
+        format!(
+            "sh -c 'echo $$ > {}/cgroup.procs; exec \"$@\"' sh",
+            self.0.display()
+        )
     }
 }
 

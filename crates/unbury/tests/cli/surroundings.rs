@@ -14,7 +14,13 @@ const QUEUED: &str = "40";
 
 /// Starts `unbury run` as a shell starts a job. Also returns the program's id.
 fn start_job(sandbox: &Sandbox, defaults: &[&str]) -> (Background, String) {
-    let mut unbury = Background::start(sandbox.runner().arg("./program").args(defaults).process_group(0));
+    let mut unbury = Background::start(
+        sandbox
+            .runner()
+            .arg("./program")
+            .args(defaults)
+            .process_group(0),
+    );
     let pid = unbury.ready_pid();
     (unbury, pid)
 }
@@ -30,7 +36,9 @@ fn each_signal_arrives_once_whether_it_is_sent_to_unbury_or_to_the_group() {
     let sandbox = Sandbox::new();
     let (mut unbury, _) = start_job(sandbox.build(SIGNALS, ""), &[]);
     // Nothing can catch SIGKILL and SIGSTOP, and the C library keeps those after the standard ones.
-    let signals = (1..=31).filter(|signal| ![9, 19].contains(signal)).chain([35, 64]);
+    let signals = (1..=31)
+        .filter(|signal| ![9, 19].contains(signal))
+        .chain([35, 64]);
     for signal in signals.map(|signal| signal.to_string()) {
         for target in [unbury.pid(), format!("-{}", unbury.pid())] {
             kill(&signal, &target);
@@ -47,8 +55,10 @@ fn each_signal_arrives_once_whether_it_is_sent_to_unbury_or_to_the_group() {
 fn queued_signals_keep_their_payloads_and_their_order() {
     let sandbox = Sandbox::new();
     let (mut unbury, _) = start_job(sandbox.build(SIGNALS, ""), &[]);
-    sandbox
-        .shell(&format!("for value in $(seq 20); do env kill -s {QUEUED} -q $value {}; done", unbury.pid()));
+    sandbox.shell(&format!(
+        "for value in $(seq 20); do env kill -s {QUEUED} -q $value {}; done",
+        unbury.pid()
+    ));
     for value in 1..=20 {
         assert_eq!(unbury.line(), format!("{QUEUED} with {value}"));
     }
@@ -87,7 +97,10 @@ fn a_stopped_job_still_gives_its_report_and_stays_stopped() {
     let (mut unbury, pid) = start_job(sandbox.build(SIGNALS, ""), &[]);
     kill("STOP", &pid);
     await_state(&unbury.pid(), 'T');
-    assert_eq!(findings(&sandbox.json(&["report", &pid]).unwrap()), [PLANTED]);
+    assert_eq!(
+        findings(&sandbox.json(&["report", &pid]).unwrap()),
+        [PLANTED]
+    );
     await_state(&unbury.pid(), 'T');
     assert_eq!(state_of(&pid), Some('T'));
     kill(SIGCONT, &pid);
@@ -102,7 +115,12 @@ fn a_signal_to_the_group_ends_unbury_as_it_ends_the_program() {
     kill(SIGTERM, &format!("-{}", unbury.pid()));
     await_end(&pid);
     let ran = sandbox.finish(unbury.finish());
-    assert_eq!(ran.output.status.signal(), SIGTERM.parse().ok(), "{}", ran.stderr());
+    assert_eq!(
+        ran.output.status.signal(),
+        SIGTERM.parse().ok(),
+        "{}",
+        ran.stderr()
+    );
 }
 
 #[test]
@@ -142,13 +160,26 @@ fn sockets_from_a_service_manager_are_addressed_to_the_program() {
 fn the_environment_keeps_its_order_and_its_place() {
     let sandbox = Sandbox::new();
     sandbox.build("surroundings/title.c", "");
-    for variables in ["B=1 A=2", "B=1 LD_PRELOAD=libm.so.6 A=2", "LD_PRELOAD= UNBURY_LEDGER=mine A=2", ""] {
+    for variables in [
+        "B=1 A=2",
+        "B=1 LD_PRELOAD=libm.so.6 A=2",
+        "LD_PRELOAD= UNBURY_LEDGER=mine A=2",
+        "",
+    ] {
         for again in ["", "again"] {
             let script = format!("$watch env -i {variables} ./program {again}");
-            assert_eq!(sandbox.alone_and_watched(&script).json["verdict"], "clean", "{script}");
+            assert_eq!(
+                sandbox.alone_and_watched(&script).json["verdict"],
+                "clean",
+                "{script}"
+            );
         }
         let direct = |watch: &str| sandbox.shell(&format!("env -i {variables} {watch} ./program"));
-        assert_eq!(direct(&format!("'{UNBURY}' run -o recording --")), direct(""), "{variables}");
+        assert_eq!(
+            direct(&format!("'{UNBURY}' run -o recording --")),
+            direct(""),
+            "{variables}"
+        );
     }
 }
 
@@ -156,7 +187,11 @@ fn the_environment_keeps_its_order_and_its_place() {
 fn a_list_of_libraries_lacks_the_agent() {
     let sandbox = Sandbox::new();
     let loader = sandbox.shell("ldd /bin/sh | awk '/ld-linux/ { print $1 }'");
-    let lists = ["ldd", "env LD_TRACE_LOADED_OBJECTS=1", &format!("{} --list", loader.trim())];
+    let lists = [
+        "ldd",
+        "env LD_TRACE_LOADED_OBJECTS=1",
+        &format!("{} --list", loader.trim()),
+    ];
     for list in lists {
         // The addresses differ from run to run.
         sandbox.alone_and_watched(&format!("$watch {list} /bin/sh | awk '{{ print $1 }}'"));

@@ -7,7 +7,9 @@ use std::process::{Child, Stdio};
 
 /// Builds a trap's program, which begins by saying that it is ready and waiting for its input to close.
 fn gated(sandbox: &Sandbox, name: &str, flags: &str) {
-    sandbox.build("traps/gate.c", "-c -o gate.o").build(name, &format!("-w gate.o {flags}"));
+    sandbox
+        .build("traps/gate.c", "-c -o gate.o")
+        .build(name, &format!("-w gate.o {flags}"));
 }
 
 /// Runs `./program` alone, under `run` and under `attach`, where it must behave the same.
@@ -17,7 +19,12 @@ pub fn three_ways(sandbox: &Sandbox, arguments: &[&str]) -> [Ran; 2] {
     assert!(alone.status.code().is_some(), "{}", text(&alone.stderr));
     let ran = sandbox.run(&[&["./program"], arguments].concat());
     let expected = format!("ready\n{}", text(&alone.stdout));
-    assert_eq!((text(&ran.output.stdout), ran.output.status), (expected, alone.status), "{}", ran.stderr());
+    assert_eq!(
+        (text(&ran.output.stdout), ran.output.status),
+        (expected, alone.status),
+        "{}",
+        ran.stderr()
+    );
     let program = start();
     let unbury = sandbox.attach(&program.pid());
     assert_eq!(program.finish(), alone);
@@ -30,7 +37,13 @@ pub fn assert_planted(ran: &Ran) {
         .into_iter()
         .map(|(name, bytes, blocks)| (name.trim_end_matches("()"), bytes, blocks))
         .collect();
-    assert_eq!(found, [PLANTED], "{}{}", text(&ran.output.stdout), ran.stderr());
+    assert_eq!(
+        found,
+        [PLANTED],
+        "{}{}",
+        text(&ran.output.stdout),
+        ran.stderr()
+    );
 }
 
 fn unharmed_in(sandbox: &Sandbox, name: &str, flags: &str) -> Ran {
@@ -83,12 +96,20 @@ fn an_address_space_that_runs_out() {
 fn the_loader_is_used_before_main_and_with_its_locks_held() {
     let sandbox = Sandbox::new();
     sandbox.build("traps/neighbour.c", "-shared -fPIC -o libneighbour.so");
-    unharmed_in(&sandbox, "traps/early.c", "-L. -lneighbour -Wl,-rpath,'$ORIGIN'");
+    unharmed_in(
+        &sandbox,
+        "traps/early.c",
+        "-L. -lneighbour -Wl,-rpath,'$ORIGIN'",
+    );
     gated(&sandbox, "traps/loader_locks.c", "-Wl,-rpath,'$ORIGIN'");
     let [ran, attached] = three_ways(&sandbox, &[]);
     assert_planted(&ran);
     // After an attach the heap's free memory is a root, and what the loader left there may hide a block.
-    assert!(matches!(attached.findings()[..], [("planted_leak", ..)]), "{}", attached.stderr());
+    assert!(
+        matches!(attached.findings()[..], [("planted_leak", ..)]),
+        "{}",
+        attached.stderr()
+    );
 }
 
 #[test]
@@ -99,7 +120,11 @@ fn an_allocator_that_maps_while_it_holds_its_lock() {
         let [ran, attached] = three_ways(&sandbox, &[]);
         assert_planted(&ran);
         // After an attach the allocator's older memory is a root, and its caches may hide a block.
-        assert!(matches!(attached.findings()[..], [("planted_leak", ..)]), "{}", attached.stderr());
+        assert!(
+            matches!(attached.findings()[..], [("planted_leak", ..)]),
+            "{}",
+            attached.stderr()
+        );
     }
 }
 
@@ -110,7 +135,10 @@ fn busy_threads() {
 
 #[test]
 fn a_blocked_call_and_an_ended_main_thread() {
-    assert_eq!(unharmed("traps/blocked_call.c").output.status.code(), Some(7));
+    assert_eq!(
+        unharmed("traps/blocked_call.c").output.status.code(),
+        Some(7)
+    );
 }
 
 #[test]
@@ -118,7 +146,12 @@ fn forks() {
     let sandbox = Sandbox::new();
     gated(&sandbox, "traps/forks.c", "");
     for ran in three_ways(&sandbox, &[]) {
-        assert_eq!(ran.findings(), [("planted_leak", 666, 6)], "{}", ran.stderr());
+        assert_eq!(
+            ran.findings(),
+            [("planted_leak", 666, 6)],
+            "{}",
+            ran.stderr()
+        );
     }
 }
 
@@ -132,7 +165,11 @@ fn execs() {
     // If the last program has ended before unbury looks, it sees only that the first was never scanned.
     let spots = attached.json["blind_spots"].as_array().unwrap();
     let admits = |code| spots.iter().any(|spot| spot["code"] == code);
-    assert!(admits("exec_not_followed") || admits("not_scanned"), "{}", attached.stderr());
+    assert!(
+        admits("exec_not_followed") || admits("not_scanned"),
+        "{}",
+        attached.stderr()
+    );
     assert_eq!(attached.json["verdict"], "inconclusive");
 }
 
@@ -154,7 +191,11 @@ fn a_daemon() {
 #[test]
 fn ignored_signals_and_closed_streams_are_inherited() {
     let sandbox = Sandbox::new();
-    let with = |prefix: &str| sandbox.shell(&format!("trap '' PIPE INT; {prefix} ./program <&- 2>/dev/null"));
+    let with = |prefix: &str| {
+        sandbox.shell(&format!(
+            "trap '' PIPE INT; {prefix} ./program <&- 2>/dev/null"
+        ))
+    };
     sandbox.build("traps/daemon.c", "");
     assert_eq!(with(&format!("'{UNBURY}' run")), with(""));
 }
@@ -162,8 +203,14 @@ fn ignored_signals_and_closed_streams_are_inherited() {
 #[test]
 fn libraries_that_take_turns_at_one_address() {
     let sandbox = Sandbox::new();
-    sandbox.build("traps/plugin.c", "-shared -fPIC -DNAME=first -DFRAME=200 -o first.so");
-    sandbox.build("traps/plugin.c", "-shared -fPIC -DNAME=other -DFRAME=600 -o other.so");
+    sandbox.build(
+        "traps/plugin.c",
+        "-shared -fPIC -DNAME=first -DFRAME=200 -o first.so",
+    );
+    sandbox.build(
+        "traps/plugin.c",
+        "-shared -fPIC -DNAME=other -DFRAME=600 -o other.so",
+    );
     let ran = sandbox.build("traps/plugins.c", "").run(&[
         "--check-stacks",
         "./program",
@@ -207,17 +254,23 @@ fn stacks_equal_the_system_unwinders() {
         check(&["./program"], 200);
     }
     if have("/usr/bin/python3") {
-        check(&["/usr/bin/python3", "-c", "import json, decimal, unittest"], 50_000);
+        check(
+            &["/usr/bin/python3", "-c", "import json, decimal, unittest"],
+            50_000,
+        );
     }
 }
 
 #[test]
 fn a_limit_on_address_space() {
     let sandbox = Sandbox::new();
-    sandbox
-        .build("traps/ends.c", "")
-        .shell(&format!("ulimit -v 200000; '{UNBURY}' run --json report.json ./program"));
-    assert_eq!(findings(&parse(&std::fs::read(sandbox.path("report.json")).unwrap())), [PLANTED]);
+    sandbox.build("traps/ends.c", "").shell(&format!(
+        "ulimit -v 200000; '{UNBURY}' run --json report.json ./program"
+    ));
+    assert_eq!(
+        findings(&parse(&std::fs::read(sandbox.path("report.json")).unwrap())),
+        [PLANTED]
+    );
 }
 
 #[test]
@@ -227,7 +280,10 @@ fn unbury_dies_as_the_program_did_and_still_reports() {
     for (how, signal) in [("abort", 6), ("kill", 9)] {
         let ran = sandbox.run(&["./program", how]);
         assert_eq!(
-            (ran.output.status.signal(), ran.json["processes"][0]["signal"].as_i64()),
+            (
+                ran.output.status.signal(),
+                ran.json["processes"][0]["signal"].as_i64()
+            ),
             (Some(signal), Some(signal.into()))
         );
         if how == "abort" {
@@ -235,7 +291,8 @@ fn unbury_dies_as_the_program_did_and_still_reports() {
             continue;
         }
         assert!(
-            ran.blind_spot("not_scanned").contains("killed") && ran.stderr().contains("333 B in 3 blocks"),
+            ran.blind_spot("not_scanned").contains("killed")
+                && ran.stderr().contains("333 B in 3 blocks"),
             "{}",
             ran.stderr()
         );
@@ -264,7 +321,10 @@ fn a_signal_to_unbury_reaches_the_program() {
     let (child, _stdout) = start(&sandbox, "handle");
     sandbox.shell(&format!("kill -TERM {}", child.id()));
     let ran = sandbox.finish(child.wait_with_output().unwrap());
-    assert_eq!((ran.output.status.code(), ran.findings()), (Some(15), vec![PLANTED]));
+    assert_eq!(
+        (ran.output.status.code(), ran.findings()),
+        (Some(15), vec![PLANTED])
+    );
 }
 
 #[test]
@@ -275,7 +335,10 @@ fn the_program_outlives_a_killed_unbury_and_the_recording_opens() {
     while !text(&report().stdout).contains("333 B") {
         assert!(child.try_wait().unwrap().is_none());
     }
-    assert!(text(&sandbox.unbury(&["run", "-o", "recording", "true"]).stderr).contains("another unbury"));
+    assert!(
+        text(&sandbox.unbury(&["run", "-o", "recording", "true"]).stderr)
+            .contains("another unbury")
+    );
     let mut stdin = child.stdin.take().unwrap();
     child.kill().and_then(|()| child.wait()).unwrap();
     stdin.write_all(b"x").unwrap();

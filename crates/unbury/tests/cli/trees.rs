@@ -4,9 +4,14 @@ use crate::support::*;
 
 fn serve(script: &str, variables: &str, preload: &str) -> Ran {
     let sandbox = Sandbox::new();
-    sandbox.build("trees/leaky.c", "-shared -fPIC -o leaky.so").shell("chmod 755 .");
+    sandbox
+        .build("trees/leaky.c", "-shared -fPIC -o leaky.so")
+        .shell("chmod 755 .");
     let script = source("trees").join(script);
-    let ran = sandbox.alone_and_watched(&format!("{variables} '{}' $watch env {preload}", script.display()));
+    let ran = sandbox.alone_and_watched(&format!(
+        "{variables} '{}' $watch env {preload}",
+        script.display()
+    ));
     ran.assert_healthy();
     ran
 }
@@ -22,7 +27,10 @@ fn spread(ran: &Ran) -> (usize, usize) {
         .partition(|one| one["blame"]["function"] == PLANTED.0);
     let sharers = |one: &serde_json::Value| one["other_pids"].as_array().map_or(0, Vec::len) + 1;
     assert_eq!(planted.len(), 1, "{}", ran.stderr());
-    (sharers(planted[0]), others.into_iter().filter(|one| sharers(one) > 1).count())
+    (
+        sharers(planted[0]),
+        others.into_iter().filter(|one| sharers(one) > 1).count(),
+    )
 }
 
 #[test]

@@ -21,7 +21,13 @@ fn assert_runs_on(mut server: Background) {
 /// Starts `unbury attach` in a group of its own, since an orphaned group does not heed Ctrl-Z.
 fn attach_as_job(sandbox: &Sandbox, pid: &str, flags: &[&str]) -> Background {
     let arguments = ["attach", pid, "-o", "recording", "--json", "report.json"];
-    Background::start(sandbox.command(UNBURY).args(arguments).args(flags).process_group(0))
+    Background::start(
+        sandbox
+            .command(UNBURY)
+            .args(arguments)
+            .args(flags)
+            .process_group(0),
+    )
 }
 
 #[test]
@@ -32,7 +38,9 @@ fn the_program_runs_on_when_unbury_is_stopped_or_killed_and_not_reaped() {
         let server = Background::server(&mut sandbox.command("./program"));
         let pid = server.pid();
         let unbury = attach_as_job(&sandbox, &pid, &[]);
-        eventually("the attach", || sandbox.json(&["report", "--no-scan", &pid]));
+        eventually("the attach", || {
+            sandbox.json(&["report", "--no-scan", &pid])
+        });
         kill(signal, &unbury.pid());
         await_state(&unbury.pid(), state);
         if state == 'T' {
@@ -56,11 +64,18 @@ fn the_program_does_not_wait_for_a_terminal_that_takes_no_output() {
     let pid = server.pid();
     let mut unbury = sandbox.attach(&pid);
     // A full pipe holds up the live view as Ctrl-S does.
-    let fill =
-        format!("dd if=/dev/zero of=/proc/{}/fd/2 bs=1 oflag=nonblock 2> /dev/null || :", unbury.pid());
+    let fill = format!(
+        "dd if=/dev/zero of=/proc/{}/fd/2 bs=1 oflag=nonblock 2> /dev/null || :",
+        unbury.pid()
+    );
     sandbox.shell(&fill);
-    let blocked = format!("grep -ls pipe_write /proc/{}/task/*/wchan || :", unbury.pid());
-    eventually("a write that blocks", || (!sandbox.shell(&blocked).is_empty()).then_some(()));
+    let blocked = format!(
+        "grep -ls pipe_write /proc/{}/task/*/wchan || :",
+        unbury.pid()
+    );
+    eventually("a write that blocks", || {
+        (!sandbox.shell(&blocked).is_empty()).then_some(())
+    });
     server.ask(&["worker 1", "lose 3", "return 1"]);
     server.close();
     std::io::copy(unbury.0.stderr.as_mut().unwrap(), &mut std::io::sink()).unwrap();
@@ -78,7 +93,9 @@ fn children_are_followed_again_once_unbury_goes_on() {
     await_state(&unbury.pid(), 'T');
     server.ask(&["spawn 1"]);
     kill("CONT", &unbury.pid());
-    eventually("an answer", || sandbox.json(&["report", "--no-scan", &server.pid()]));
+    eventually("an answer", || {
+        sandbox.json(&["report", "--no-scan", &server.pid()])
+    });
     server.ask(&["worker 1", "lose 3", "return 1"]);
     server.close();
     let ran = sandbox.finish(unbury.finish());
@@ -102,7 +119,9 @@ fn stopping_unbury_while_it_holds_the_threads_leaves_none_held() {
                 unbury.pid()
             );
             hits += sandbox.shell(&script).lines().count();
-            eventually("the program's release", || (state_of(&pid) == Some('S')).then_some(()));
+            eventually("the program's release", || {
+                (state_of(&pid) == Some('S')).then_some(())
+            });
             server.ask(&["keep 10"]);
             eventually("unbury's end", || {
                 kill("CONT", &unbury.pid());
@@ -124,14 +143,25 @@ fn a_scan_never_asks_the_programs_own_fault_handler() {
     for place in ["shared", "private", "heap"] {
         let mut unbury = Background::start(sandbox.runner().args(["./program", place]));
         let pid = unbury.ready_pid();
-        let mut scan =
-            Background::start(sandbox.command(UNBURY).args(["snapshot", &pid, "--scan", "-o", "live"]));
+        let mut scan = Background::start(
+            sandbox
+                .command(UNBURY)
+                .args(["snapshot", &pid, "--scan", "-o", "live"]),
+        );
         eventually("the scan", || scan.0.try_wait().unwrap());
-        assert_eq!(findings(&sandbox.json(&["report", "live"]).unwrap()), [PLANTED], "{place}");
+        assert_eq!(
+            findings(&sandbox.json(&["report", "live"]).unwrap()),
+            [PLANTED],
+            "{place}"
+        );
         drop(unbury.0.stdin.take());
         await_end(&unbury.pid());
         let ran = sandbox.finish(unbury.finish());
-        assert_eq!(text(&ran.output.stdout), "read 7 after 1 fault\n", "{place}");
+        assert_eq!(
+            text(&ran.output.stdout),
+            "read 7 after 1 fault\n",
+            "{place}"
+        );
         assert_eq!(ran.findings(), [PLANTED], "{place}: {}", ran.stderr());
     }
 }

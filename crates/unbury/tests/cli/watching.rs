@@ -18,7 +18,10 @@ fn unique(stem: &str) -> String {
 }
 
 fn samples(sandbox: &Sandbox, file: &str) -> u64 {
-    sandbox.json(&["report", file]).and_then(|report| report["counters"][0]["samples"].as_u64()).unwrap_or(0)
+    sandbox
+        .json(&["report", file])
+        .and_then(|report| report["counters"][0]["samples"].as_u64())
+        .unwrap_or(0)
 }
 
 fn interrupt(sandbox: &Sandbox, watcher: Background) -> Ran {
@@ -28,12 +31,20 @@ fn interrupt(sandbox: &Sandbox, watcher: Background) -> Ran {
 
 fn watcher(sandbox: &Sandbox, targets: &[&str], file: &str) -> Background {
     let flags = ["--interval=100ms", "--json=report.json", "-o", file];
-    Background::start(sandbox.command(UNBURY).arg("watch").args(flags).args(targets))
+    Background::start(
+        sandbox
+            .command(UNBURY)
+            .arg("watch")
+            .args(flags)
+            .args(targets),
+    )
 }
 
 fn leaks(report: &Value) -> Vec<(String, &str)> {
     let findings = report["findings"].as_array().unwrap().iter();
-    findings.map(|one| (one["pid"].to_string(), one["resource"].as_str().unwrap())).collect()
+    findings
+        .map(|one| (one["pid"].to_string(), one["resource"].as_str().unwrap()))
+        .collect()
 }
 
 #[test]
@@ -43,13 +54,20 @@ fn the_process_that_grows_is_named_from_a_recording_and_from_a_perfmon_log() {
         ["nothing", "memory", "descriptors"].map(|job| start(&sandbox, "program", job));
     let pids = [idle.pid(), memory.pid(), descriptors.pid()];
     let maps = || std::fs::read_to_string(format!("/proc/{}/maps", pids[0])).unwrap();
-    let (untouched, expected) = (maps(), [(memory.pid(), "process"), (descriptors.pid(), "handle")]);
+    let (untouched, expected) = (
+        maps(),
+        [(memory.pid(), "process"), (descriptors.pid(), "handle")],
+    );
     for file in ["recording", "log.csv", "log.tsv"] {
         let watcher = watcher(&sandbox, &pids.each_ref().map(String::as_str), file);
         eventually("samples", || (samples(&sandbox, file) >= 35).then_some(()));
         let ran = interrupt(&sandbox, watcher);
         let words = text(&ran.output.stdout);
-        assert_eq!((leaks(&ran.json), ran.output.status.code()), (expected.to_vec(), Some(0)), "{words}");
+        assert_eq!(
+            (leaks(&ran.json), ran.output.status.code()),
+            (expected.to_vec(), Some(0)),
+            "{words}"
+        );
         assert!(
             words.contains(&format!("unbury attach {}", pids[1])) && words.contains(", full in "),
             "{words}"
@@ -69,7 +87,9 @@ fn the_process_that_grows_is_named_from_a_recording_and_from_a_perfmon_log() {
         );
     }
     assert_eq!(maps(), untouched);
-    [idle, memory, descriptors].into_iter().for_each(Background::close);
+    [idle, memory, descriptors]
+        .into_iter()
+        .for_each(Background::close);
 }
 
 #[test]
@@ -77,13 +97,25 @@ fn a_name_is_followed_across_a_restart() {
     let (sandbox, name) = (Sandbox::new(), unique("again"));
     let first = start(&sandbox, &name, "nothing");
     let watcher = watcher(&sandbox, &[&name], "recording");
-    eventually("samples", || (samples(&sandbox, "recording") >= 3).then_some(()));
+    eventually("samples", || {
+        (samples(&sandbox, "recording") >= 3).then_some(())
+    });
     first.close();
-    let (second, before) = (start(&sandbox, &name, "memory"), samples(&sandbox, "recording"));
-    eventually("more samples", || (samples(&sandbox, "recording") >= before * 2 + 35).then_some(()));
+    let (second, before) = (
+        start(&sandbox, &name, "memory"),
+        samples(&sandbox, "recording"),
+    );
+    eventually("more samples", || {
+        (samples(&sandbox, "recording") >= before * 2 + 35).then_some(())
+    });
     let ran = interrupt(&sandbox, watcher);
     assert_eq!(ran.json["processes"].as_array().unwrap().len(), 1);
-    assert_eq!(leaks(&ran.json), [(second.pid(), "process")], "{}", text(&ran.output.stdout));
+    assert_eq!(
+        leaks(&ran.json),
+        [(second.pid(), "process")],
+        "{}",
+        text(&ran.output.stdout)
+    );
     second.close();
 }
 
@@ -93,7 +125,9 @@ fn a_kill_leaves_the_samples_so_far_and_all_means_every_process() {
     let server = start(&sandbox, "program", "nothing");
     for file in ["recording", "log.csv"] {
         let watcher = watcher(&sandbox, &["--all"], file);
-        let seen = eventually("samples", || Some(samples(&sandbox, file)).filter(|count| *count >= 3));
+        let seen = eventually("samples", || {
+            Some(samples(&sandbox, file)).filter(|count| *count >= 3)
+        });
         drop(watcher);
         let report = sandbox.json(&["report", file]).unwrap();
         let pids: Vec<_> = report["processes"]
@@ -115,16 +149,35 @@ fn a_kill_leaves_the_samples_so_far_and_all_means_every_process() {
 fn watching_an_id_ends_with_its_process_and_too_few_samples_are_no_verdict() {
     let sandbox = Sandbox::new();
     let server = start(&sandbox, "program", "memory");
-    let brief = sandbox.unbury(&["watch", &server.pid(), "--interval=10m", "--for=200ms", "--fail-on-leak"]);
+    let brief = sandbox.unbury(&[
+        "watch",
+        &server.pid(),
+        "--interval=10m",
+        "--for=200ms",
+        "--fail-on-leak",
+    ]);
     assert_eq!(brief.status.code(), Some(125), "{}", text(&brief.stdout));
-    assert_eq!(samples(&sandbox, &format!("program.{}.unbury", server.pid())), 1);
+    assert_eq!(
+        samples(&sandbox, &format!("program.{}.unbury", server.pid())),
+        1
+    );
     let watcher = watcher(&sandbox, &[&server.pid()], "recording");
-    eventually("a sample", || (samples(&sandbox, "recording") > 0).then_some(()));
+    eventually("a sample", || {
+        (samples(&sandbox, "recording") > 0).then_some(())
+    });
     server.close();
-    assert_eq!(sandbox.finish(watcher.finish()).output.status.code(), Some(0));
-    assert!(sandbox.error(&["watch", "no-such-program"]).contains("no running program"));
+    assert_eq!(
+        sandbox.finish(watcher.finish()).output.status.code(),
+        Some(0)
+    );
     assert!(
-        text(&sandbox.unbury(&["watch", "1", "--interval=10ms"]).stderr).contains("the shortest is 100ms")
+        sandbox
+            .error(&["watch", "no-such-program"])
+            .contains("no running program")
+    );
+    assert!(
+        text(&sandbox.unbury(&["watch", "1", "--interval=10ms"]).stderr)
+            .contains("the shortest is 100ms")
     );
 }
 
@@ -133,9 +186,13 @@ fn a_terminal_gets_a_graph() {
     let sandbox = Sandbox::new();
     let server = start(&sandbox, "program", "memory");
     let line = format!("{UNBURY} watch {} --interval=100ms --for=1s", server.pid());
-    let screen = sandbox.shell(&format!("TERM=xterm script -qec '{line}' /dev/null </dev/null"));
+    let screen = sandbox.shell(&format!(
+        "TERM=xterm script -qec '{line}' /dev/null </dev/null"
+    ));
     assert!(
-        screen.contains("Private bytes of program") && screen.contains('█') && screen.contains("\x1b[J"),
+        screen.contains("Private bytes of program")
+            && screen.contains('█')
+            && screen.contains("\x1b[J"),
         "{screen}"
     );
     server.close();
@@ -148,16 +205,23 @@ fn run_says_when_the_heap_does_not_explain_the_growth() {
     for (job, is_noted) in [("mappings", true), ("memory", false)] {
         let _ = std::fs::remove_file(sandbox.path("recording"));
         let unbury = Background::server(sandbox.runner().args(["./program", job]));
-        eventually("samples", || (samples(&sandbox, "recording") >= 30).then_some(()));
+        eventually("samples", || {
+            (samples(&sandbox, "recording") >= 30).then_some(())
+        });
         let ran = sandbox.finish(unbury.finish());
         assert_eq!(
-            ran.json["blind_spots"].to_string().contains("unexplained_growth"),
+            ran.json["blind_spots"]
+                .to_string()
+                .contains("unexplained_growth"),
             is_noted,
             "{}",
             ran.stderr()
         );
         assert_eq!(
-            [&ran.json["counters"][0]["name"], &ran.json["counters"][0]["trend"]],
+            [
+                &ran.json["counters"][0]["name"],
+                &ran.json["counters"][0]["trend"]
+            ],
             [&json!("private_bytes"), &json!("growing")]
         );
     }

@@ -15,12 +15,22 @@ static SCHEMA: LazyLock<jsonschema::Validator> = LazyLock::new(|| {
 });
 
 pub fn source(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap().join("test-programs").join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .ancestors()
+        .nth(2)
+        .unwrap()
+        .join("test-programs")
+        .join(name)
 }
 
 /// The number of the line that holds `marker`.
 pub fn line_of(name: &str, marker: &str) -> usize {
-    std::fs::read_to_string(source(name)).unwrap().lines().position(|line| line.contains(marker)).unwrap() + 1
+    std::fs::read_to_string(source(name))
+        .unwrap()
+        .lines()
+        .position(|line| line.contains(marker))
+        .unwrap()
+        + 1
 }
 
 /// Says that a test is skipped, past the test runner's capture.
@@ -65,7 +75,9 @@ impl Sandbox {
         for servers in ["DEBUGINFOD_URLS", "_NT_SYMBOL_PATH", "_NT_ALT_SYMBOL_PATH"] {
             command.env_remove(servers);
         }
-        command.env("UNBURY_SYMBOL_CACHE", "off").current_dir(self.0.path());
+        command
+            .env("UNBURY_SYMBOL_CACHE", "off")
+            .current_dir(self.0.path());
         command
     }
 
@@ -84,7 +96,10 @@ impl Sandbox {
         let json = std::fs::read(self.path("report.json"))
             .unwrap_or_else(|_| panic!("no report: {}", text(&output.stderr)));
         std::fs::remove_file(self.path("report.json")).unwrap();
-        Ran { output, json: parse(&json) }
+        Ran {
+            output,
+            json: parse(&json),
+        }
     }
 
     pub fn run(&self, arguments: &[&str]) -> Ran {
@@ -103,14 +118,22 @@ impl Ran {
 
     /// The message of the blind spot with this code.
     pub fn blind_spot(&self, code: &str) -> &str {
-        let spot = self.json["blind_spots"].as_array().unwrap().iter().find(|spot| spot["code"] == code);
-        spot.unwrap_or_else(|| panic!("no {code} in:\n{}", self.stderr()))["message"].as_str().unwrap()
+        let spot = self.json["blind_spots"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|spot| spot["code"] == code);
+        spot.unwrap_or_else(|| panic!("no {code} in:\n{}", self.stderr()))["message"]
+            .as_str()
+            .unwrap()
     }
 
     /// The bytes and blocks of one of valgrind's classes.
     pub fn class(&self, name: &str) -> (u64, u64) {
         let figure = |unit: &str| {
-            self.json["totals"][name][unit].as_u64().unwrap_or_else(|| panic!("{}", self.stderr()))
+            self.json["totals"][name][unit]
+                .as_u64()
+                .unwrap_or_else(|| panic!("{}", self.stderr()))
         };
         (figure("bytes"), figure("blocks"))
     }
@@ -151,16 +174,29 @@ pub struct Background(pub std::process::Child);
 impl Background {
     pub fn start(command: &mut Command) -> Self {
         Background(
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap(),
+            command
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .stderr(Stdio::piped())
+                .spawn()
+                .unwrap(),
         )
     }
 
     /// Closes its input, and waits for its end.
     pub fn finish(mut self) -> Output {
         drop(self.0.stdin.take());
-        let stdout = std::io::read_to_string(self.0.stdout.take().unwrap()).unwrap().into();
-        let stderr = std::io::read_to_string(self.0.stderr.take().unwrap()).unwrap().into();
-        Output { status: self.0.wait().unwrap(), stdout, stderr }
+        let stdout = std::io::read_to_string(self.0.stdout.take().unwrap())
+            .unwrap()
+            .into();
+        let stderr = std::io::read_to_string(self.0.stderr.take().unwrap())
+            .unwrap()
+            .into();
+        Output {
+            status: self.0.wait().unwrap(),
+            stdout,
+            stderr,
+        }
     }
 
     /// Ends a server, and checks that it came to no harm.
@@ -185,7 +221,11 @@ impl Sandbox {
     /// Runs unbury, which must succeed, and returns its stdout.
     pub fn ok(&self, arguments: &[&str]) -> String {
         let output = self.unbury(arguments);
-        assert!(output.status.success(), "{arguments:?}: {}", text(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{arguments:?}: {}",
+            text(&output.stderr)
+        );
         text(&output.stdout)
     }
 
@@ -210,8 +250,13 @@ impl Sandbox {
 
 /// The live blocks that a report with `--all` has for the stacks through a function.
 pub fn live_blocks(report: &Value, function: &str) -> f64 {
-    let is_through =
-        |one: &&Value| one["stack"].as_array().unwrap().iter().any(|frame| frame["function"] == function);
+    let is_through = |one: &&Value| {
+        one["stack"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|frame| frame["function"] == function)
+    };
     report["stacks"]
         .as_array()
         .unwrap()
@@ -224,11 +269,16 @@ pub fn live_blocks(report: &Value, function: &str) -> f64 {
 /// Checks a run of `sampling/sizes.c` at 2 KiB. The agent's chance is not seeded, so each bound is
 /// at least five standard deviations wide.
 pub fn check_sampled_sizes(ran: &Ran) {
-    for (function, blocks, share) in
-        [("keep_tiny", 65536.0, 0.11), ("keep_medium", 16384.0, 0.05), ("keep_large", 256.0, 0.0)]
-    {
+    for (function, blocks, share) in [
+        ("keep_tiny", 65536.0, 0.11),
+        ("keep_medium", 16384.0, 0.05),
+        ("keep_large", 256.0, 0.0),
+    ] {
         let estimate = live_blocks(&ran.json, function);
-        assert!((estimate / blocks - 1.0).abs() <= share, "{function}: {estimate}");
+        assert!(
+            (estimate / blocks - 1.0).abs() <= share,
+            "{function}: {estimate}"
+        );
     }
     // Some allocators leave a link to its neighbour in each block, which hides most of the lost ones.
     assert!(

@@ -3,7 +3,8 @@
 use crate::support::*;
 use std::time::Duration;
 
-const OPTIONS: &str = r"HKLM\SOFTWARE\Microsoft\Windows NT\CurrentVersion\Image File Execution Options";
+const OPTIONS: &str =
+    r"HKLM\SOFTWARE\Microsoft\Windows NT\CurrentVersion\Image File Execution Options";
 
 /// An image's key, which goes when the test ends.
 struct Image<'a> {
@@ -14,9 +15,14 @@ struct Image<'a> {
 impl<'a> Image<'a> {
     /// `None`, aloud, without the right to write there.
     fn new(sandbox: &'a Sandbox, stem: &str) -> Option<Self> {
-        let image = Image { sandbox, name: format!("{stem}-{}.exe", std::process::id()) };
-        let allowed =
-            image.registry("add", &["/f"]).and_then(|_| image.registry("delete", &["/f"])).is_some();
+        let image = Image {
+            sandbox,
+            name: format!("{stem}-{}.exe", std::process::id()),
+        };
+        let allowed = image
+            .registry("add", &["/f"])
+            .and_then(|_| image.registry("delete", &["/f"]))
+            .is_some();
         if !allowed {
             skip("an administrator's prompt");
         }
@@ -25,7 +31,10 @@ impl<'a> Image<'a> {
 
     fn registry(&self, verb: &str, rest: &[&str]) -> Option<String> {
         let output = complete(
-            self.sandbox.command("reg").args([verb, &format!(r"{OPTIONS}\{}", self.name)]).args(rest),
+            self.sandbox
+                .command("reg")
+                .args([verb, &format!(r"{OPTIONS}\{}", self.name)])
+                .args(rest),
         );
         output.status.success().then(|| text(&output.stdout))
     }
@@ -33,7 +42,14 @@ impl<'a> Image<'a> {
     /// The words that start the image. Wine stores its launcher and then ignores that.
     fn start(&self) -> Vec<String> {
         let value = self.registry("query", &["/v", "Debugger"]).unwrap();
-        let parts: Vec<_> = value.split_once("REG_SZ").unwrap().1.trim().split('"').map(str::trim).collect();
+        let parts: Vec<_> = value
+            .split_once("REG_SZ")
+            .unwrap()
+            .1
+            .trim()
+            .split('"')
+            .map(str::trim)
+            .collect();
         assert_eq!(parts[2..], ["launch", &self.name, "--"]);
         parts[1..]
             .iter()
@@ -54,32 +70,47 @@ impl Drop for Image<'_> {
 #[test]
 fn the_classic_recipe_works_word_for_word() {
     let sandbox = sandbox_or_skip!();
-    let Some(image) = Image::new(&sandbox, "classic") else { return };
+    let Some(image) = Image::new(&sandbox, "classic") else {
+        return;
+    };
     sandbox.build_as("windows/service.c", &image.name, "");
     for tool in ["gflags.exe", "umdh.exe"] {
         std::fs::hard_link(sandbox.path(UNBURY), sandbox.path(tool)).unwrap();
     }
     let typed = |line: &str| {
         let words: Vec<_> = line.split(' ').collect();
-        let output = complete(sandbox.command(format!("{}.exe", words[0])).args(&words[1..]));
+        let output = complete(
+            sandbox
+                .command(format!("{}.exe", words[0]))
+                .args(&words[1..]),
+        );
         assert!(output.status.success(), "{line}: {}", text(&output.stderr));
         text(&output.stdout)
     };
     let name = &image.name;
     assert!(
-        typed(&format!("gflags -i {name} +ust"))
-            .starts_with(&format!("Current Registry Settings for {name} executable are: 00001000"))
+        typed(&format!("gflags -i {name} +ust")).starts_with(&format!(
+            "Current Registry Settings for {name} executable are: 00001000"
+        ))
     );
     assert!(sandbox.ok(&["list"]).contains(name));
-    let (service, pid) = sandbox.serve(&image.start().iter().map(String::as_str).collect::<Vec<_>>());
+    let (service, pid) =
+        sandbox.serve(&image.start().iter().map(String::as_str).collect::<Vec<_>>());
     std::thread::sleep(Duration::from_millis(300));
     typed(&format!("umdh -p:{pid} -f:dump1"));
     std::thread::sleep(Duration::from_secs(2));
     typed(&format!("umdh -p:{pid} -f:dump2"));
     let comparison = typed("umdh -v dump1 dump2");
-    assert!(typed(&format!("gflags -i {name} -ust")).trim_end().ends_with("00000000"));
+    assert!(
+        typed(&format!("gflags -i {name} -ust"))
+            .trim_end()
+            .ends_with("00000000")
+    );
 
-    let first_frame = comparison.lines().find(|line| line.starts_with('\t')).unwrap();
+    let first_frame = comparison
+        .lines()
+        .find(|line| line.starts_with('\t'))
+        .unwrap();
     assert!(first_frame.contains("!take_order+"), "{comparison}");
     // The 200 settings of 10,000 bytes were made before the service said that it was ready.
     let before = sandbox.json(&["report", "--all", "dump1"]).unwrap();
@@ -100,19 +131,36 @@ fn the_classic_recipe_works_word_for_word() {
 #[test]
 fn an_enabled_program_starts_once_and_ends_as_ever() {
     let sandbox = sandbox_or_skip!();
-    let Some(image) = Image::new(&sandbox, "once") else { return };
-    sandbox.build_as("windows/tool.c", &image.name, "").ok(&["enable", image.name.trim_end_matches(".exe")]);
+    let Some(image) = Image::new(&sandbox, "once") else {
+        return;
+    };
+    sandbox
+        .build_as("windows/tool.c", &image.name, "")
+        .ok(&["enable", image.name.trim_end_matches(".exe")]);
     let start = image.start();
-    let output = complete(sandbox.command(&start[0]).args(&start[1..]).args(["echo", "a b"]));
-    assert!(text(&output.stdout).ends_with(r#" echo "a b""#), "{output:?}");
-    assert_eq!((text(&output.stderr).trim_end(), output.status.code()), ("to stderr", Some(7)));
+    let output = complete(
+        sandbox
+            .command(&start[0])
+            .args(&start[1..])
+            .args(["echo", "a b"]),
+    );
+    assert!(
+        text(&output.stdout).ends_with(r#" echo "a b""#),
+        "{output:?}"
+    );
+    assert_eq!(
+        (text(&output.stderr).trim_end(), output.status.code()),
+        ("to stderr", Some(7))
+    );
     assert_eq!(sandbox.run(&[&image.name, "nothing"]).findings(), [PLANTED]);
 }
 
 #[test]
 fn a_disable_leaves_the_launcher_of_an_enable_at_the_same_moment() {
     let sandbox = sandbox_or_skip!();
-    let (Some(old), Some(new)) = (Image::new(&sandbox, "old"), Image::new(&sandbox, "new")) else { return };
+    let (Some(old), Some(new)) = (Image::new(&sandbox, "old"), Image::new(&sandbox, "new")) else {
+        return;
+    };
     sandbox.build_as("windows/tool.c", &new.name, "");
     for delay in [0, 50, 100, 200] {
         sandbox.ok(&["enable", &old.name]);
@@ -131,27 +179,66 @@ fn a_disable_leaves_the_launcher_of_an_enable_at_the_same_moment() {
 #[test]
 fn an_enabled_program_can_be_sampled() {
     let sandbox = sandbox_or_skip!();
-    let Some(image) = Image::new(&sandbox, "sampled") else { return };
-    sandbox.build_as("windows/tool.c", &image.name, "").ok(&["enable", "--sample=4KiB", &image.name]);
-    assert!(image.registry("query", &["/v", "Debugger"]).unwrap().contains("launch --sample=4096 "));
-    let output = sandbox.unbury(&["launch", "--sample=4096", &image.name, "--", &image.name, "echo"]);
-    assert_eq!((text(&output.stderr).trim_end(), output.status.code()), ("to stderr", Some(7)));
+    let Some(image) = Image::new(&sandbox, "sampled") else {
+        return;
+    };
+    sandbox.build_as("windows/tool.c", &image.name, "").ok(&[
+        "enable",
+        "--sample=4KiB",
+        &image.name,
+    ]);
+    assert!(
+        image
+            .registry("query", &["/v", "Debugger"])
+            .unwrap()
+            .contains("launch --sample=4096 ")
+    );
+    let output = sandbox.unbury(&[
+        "launch",
+        "--sample=4096",
+        &image.name,
+        "--",
+        &image.name,
+        "echo",
+    ]);
+    assert_eq!(
+        (text(&output.stderr).trim_end(), output.status.code()),
+        ("to stderr", Some(7))
+    );
 }
 
 #[test]
 fn another_tools_settings_are_left_alone() {
     let sandbox = sandbox_or_skip!();
-    let Some(image) = Image::new(&sandbox, "shared") else { return };
-    image.registry("add", &["/v", "GlobalFlag", "/d", "0x200", "/f"]).unwrap();
+    let Some(image) = Image::new(&sandbox, "shared") else {
+        return;
+    };
+    image
+        .registry("add", &["/v", "GlobalFlag", "/d", "0x200", "/f"])
+        .unwrap();
     let before = image.registry("query", &[]).unwrap();
     for command in ["enable", "enable", "disable"] {
         sandbox.ok(&[command, &image.name]);
     }
     assert_eq!(image.registry("query", &[]).unwrap(), before);
 
-    image.registry("add", &["/v", "Debugger", "/d", "windbg.exe", "/f"]).unwrap();
-    assert!(sandbox.error(&["enable", &image.name]).contains("already starts under windbg.exe"));
-    assert!(sandbox.error(&["disable", &image.name]).contains("not enabled"));
-    assert!(sandbox.error(&["gflags", "/i", &image.name, "+hpa"]).contains("Microsoft's gflags"));
+    image
+        .registry("add", &["/v", "Debugger", "/d", "windbg.exe", "/f"])
+        .unwrap();
+    assert!(
+        sandbox
+            .error(&["enable", &image.name])
+            .contains("already starts under windbg.exe")
+    );
+    assert!(
+        sandbox
+            .error(&["disable", &image.name])
+            .contains("not enabled")
+    );
+    assert!(
+        sandbox
+            .error(&["gflags", "/i", &image.name, "+hpa"])
+            .contains("Microsoft's gflags")
+    );
     assert!(image.registry("query", &[]).unwrap().contains("windbg.exe"));
 }

@@ -6,10 +6,28 @@ use serde_json::json;
 pub const TEN_INTS: &str = "../examples/ten_ints.cpp";
 
 pub fn assert_ten_ints(ran: &Ran, how: &str) {
-    assert_eq!(ran.findings(), [("AllocSmallAmount(int)", 40, 10)], "{how}\n{}", ran.stderr());
-    let (blame, line) = (&ran.json["findings"][0]["blame"], line_of(TEN_INTS, "new int"));
-    assert_eq!([&blame["file"], &blame["line"]], [&json!("ten_ints.cpp"), &json!(line)], "{how}");
-    assert_eq!((text(&ran.output.stdout).trim_end(), ran.output.status.code()), ("sum 45", Some(0)));
+    assert_eq!(
+        ran.findings(),
+        [("AllocSmallAmount(int)", 40, 10)],
+        "{how}\n{}",
+        ran.stderr()
+    );
+    let (blame, line) = (
+        &ran.json["findings"][0]["blame"],
+        line_of(TEN_INTS, "new int"),
+    );
+    assert_eq!(
+        [&blame["file"], &blame["line"]],
+        [&json!("ten_ints.cpp"), &json!(line)],
+        "{how}"
+    );
+    assert_eq!(
+        (
+            text(&ran.output.stdout).trim_end(),
+            ran.output.status.code()
+        ),
+        ("sum 45", Some(0))
+    );
 }
 
 fn modules(ran: &Ran) -> Vec<&str> {
@@ -34,7 +52,9 @@ fn ten_lost_ints_are_found_with_every_c_runtime() {
         false => &[("", "msvcrt.dll"), ("-D_UCRT -lucrtbase", "ucrtbase.dll")],
     };
     for (flags, library) in runtimes {
-        let ran = sandbox.build_as(TEN_INTS, "program.exe", flags).run(&["program"]);
+        let ran = sandbox
+            .build_as(TEN_INTS, "program.exe", flags)
+            .run(&["program"]);
         assert_ten_ints(&ran, flags);
         assert_eq!(modules(&ran)[0], *library);
     }
@@ -69,46 +89,86 @@ fn a_recording_gets_its_names_later_on_this_system() {
     );
     std::fs::remove_file(sandbox.path("program.exe")).unwrap();
     let report = sandbox.report_here(&["--format=json"]);
-    assert_eq!(findings(&parse(report.as_bytes())), [("AllocSmallAmount(int)", 40, 10)]);
+    assert_eq!(
+        findings(&parse(report.as_bytes())),
+        [("AllocSmallAmount(int)", 40, 10)]
+    );
 }
 
 #[test]
 fn a_rust_programs_leak_is_found() {
-    let ran = sandbox_or_skip!().build("symbols/forgets.rs").run(&["program"]);
+    let ran = sandbox_or_skip!()
+        .build("symbols/forgets.rs")
+        .run(&["program"]);
     assert_eq!(
         ran.findings().iter().map(|one| one.0).collect::<Vec<_>>(),
         ["forgets::load_names"],
         "{}",
         ran.stderr()
     );
-    assert_eq!(ran.json["findings"][0]["blame"]["line"], line_of("symbols/forgets.rs", "// blamed"));
+    assert_eq!(
+        ran.json["findings"][0]["blame"]["line"],
+        line_of("symbols/forgets.rs", "// blamed")
+    );
 }
 
 #[test]
 fn every_allocator_of_the_system_is_seen_with_its_heap() {
     const SOURCE: &str = "windows/allocators.c";
     let ran = sandbox_or_skip!().build(SOURCE).run(&["--all", "program"]);
-    let expected =
-        [("on_private_heap", 700), ("local", 600), ("global", 500), ("task", 400), ("resized", 200)];
+    let expected = [
+        ("on_private_heap", 700),
+        ("local", 600),
+        ("global", 500),
+        ("task", 400),
+        ("resized", 200),
+    ];
     // Wine's heaps have low addresses, where any constant may seem to point into a block as large as this.
     let large = ran.findings().starts_with(&[("large", 2 << 20, 1)]) as usize;
-    assert!(large == 1 || ran.class("possibly_lost") == (2 << 20, 1), "{}", ran.stderr());
+    assert!(
+        large == 1 || ran.class("possibly_lost") == (2 << 20, 1),
+        "{}",
+        ran.stderr()
+    );
     let expected = expected.map(|(function, bytes)| (function, bytes, 1));
     assert_eq!(ran.findings()[large..], expected, "{}", ran.stderr());
     let [private, usual] = [large, large + 1].map(|place| &ran.json["findings"][place]["heap"]);
     assert_eq!(private["created_by"]["line"], line_of(SOURCE, "// creates"));
-    assert_eq!([&usual["name"], &usual["created_by"]], [&json!("process heap"), &json!(null)]);
-    assert!(ran.stderr().contains("created by make_heap"), "{}", ran.stderr());
+    assert_eq!(
+        [&usual["name"], &usual["created_by"]],
+        [&json!("process heap"), &json!(null)]
+    );
+    assert!(
+        ran.stderr().contains("created by make_heap"),
+        "{}",
+        ran.stderr()
+    );
     let is_arena = |stack: &&serde_json::Value| stack["stack"][0]["function"] == "arena";
-    let arenas: Vec<_> = ran.json["stacks"].as_array().unwrap().iter().filter(is_arena).collect();
-    let sum = |field: &str| arenas.iter().map(|stack| stack[field].as_u64().unwrap()).sum::<u64>();
+    let arenas: Vec<_> = ran.json["stacks"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(is_arena)
+        .collect();
+    let sum = |field: &str| {
+        arenas
+            .iter()
+            .map(|stack| stack[field].as_u64().unwrap())
+            .sum::<u64>()
+    };
     assert_eq!((sum("allocations"), sum("live_blocks")), (1100 * 20, 0));
-    assert!(arenas.iter().all(|stack| stack["heap"] == arenas[0]["heap"]));
+    assert!(
+        arenas
+            .iter()
+            .all(|stack| stack["heap"] == arenas[0]["heap"])
+    );
 }
 
 #[test]
 fn a_program_that_holds_all_its_blocks_is_clean() {
-    let ran = sandbox_or_skip!().build("windows/held.c").run(&["--fail-on-leak", "program"]);
+    let ran = sandbox_or_skip!()
+        .build("windows/held.c")
+        .run(&["--fail-on-leak", "program"]);
     assert_eq!(
         (&ran.json["verdict"], ran.output.status.code()),
         (&json!("clean"), Some(0)),
@@ -124,9 +184,14 @@ fn a_program_that_holds_all_its_blocks_is_clean() {
 
 #[test]
 fn the_debug_runtimes_list_keeps_nothing_alive() {
-    let ran = sandbox_or_skip!().build("windows/debug_heap.c").run(&["program"]);
+    let ran = sandbox_or_skip!()
+        .build("windows/debug_heap.c")
+        .run(&["program"]);
     assert_eq!(
-        ran.findings().iter().map(|one| (one.1, one.2)).collect::<Vec<_>>(),
+        ran.findings()
+            .iter()
+            .map(|one| (one.1, one.2))
+            .collect::<Vec<_>>(),
         [(40, 10)],
         "{}",
         ran.stderr()
@@ -140,7 +205,10 @@ fn stacks_equal_the_systems() {
     for name in ["windows/stacks.c", "windows/held.c", TEN_INTS] {
         let ran = sandbox.build(name).run(&["--check-stacks", "program"]);
         let message = ran.blind_spot("stack_check");
-        assert!(message.ends_with("and 0 differ.") && !message.starts_with("0 "), "{name}: {message}");
+        assert!(
+            message.ends_with("and 0 differ.") && !message.starts_with("0 "),
+            "{name}: {message}"
+        );
     }
 }
 
@@ -152,15 +220,33 @@ fn libraries_are_seen_from_their_start_and_told_apart_at_one_address() {
     } else {
         "-Wl,--image-base=0x200000000,--disable-dynamicbase"
     };
-    sandbox.build_as("windows/library.c", "imported.dll", "-DNAME=in_imported -DBYTES=3000");
-    sandbox.build_as("windows/library.c", "first.dll", &format!("-DNAME=in_first -DBYTES=200 {place}"));
-    sandbox.build_as("windows/library.c", "second.dll", &format!("-DNAME=in_second -DBYTES=400 {place}"));
-    let ran = sandbox.build_as("windows/libraries.c", "program.exe", "imported.lib").run(&["program"]);
+    sandbox.build_as(
+        "windows/library.c",
+        "imported.dll",
+        "-DNAME=in_imported -DBYTES=3000",
+    );
+    sandbox.build_as(
+        "windows/library.c",
+        "first.dll",
+        &format!("-DNAME=in_first -DBYTES=200 {place}"),
+    );
+    sandbox.build_as(
+        "windows/library.c",
+        "second.dll",
+        &format!("-DNAME=in_second -DBYTES=400 {place}"),
+    );
+    let ran = sandbox
+        .build_as("windows/libraries.c", "program.exe", "imported.lib")
+        .run(&["program"]);
     let mut found = ran.findings();
     found.sort();
     assert_eq!(
         found,
-        [("in_first", 600, 3), ("in_imported", 3000, 1), ("in_second", 1200, 3)],
+        [
+            ("in_first", 600, 3),
+            ("in_imported", 3000, 1),
+            ("in_second", 1200, 3)
+        ],
         "{}",
         ran.stderr()
     );
@@ -170,6 +256,8 @@ fn libraries_are_seen_from_their_start_and_told_apart_at_one_address() {
 #[test]
 fn sampling_estimates_blocks_of_every_size_and_still_finds_the_lost() {
     let sandbox = sandbox_or_skip!();
-    let ran = sandbox.build("sampling/sizes.c").run(&["--sample=2KiB", "--all", "program.exe"]);
+    let ran = sandbox
+        .build("sampling/sizes.c")
+        .run(&["--sample=2KiB", "--all", "program.exe"]);
     check_sampled_sizes(&ran);
 }

@@ -5,7 +5,9 @@ use crate::support::*;
 const THREADS: &str = if HAS_MSVC { "" } else { "-pthread" };
 
 fn finds(name: &str, expected: &[(&str, u64, u64)]) -> Option<Ran> {
-    let ran = sandbox()?.build_as(name, "program.exe", THREADS).run(&["program"]);
+    let ran = sandbox()?
+        .build_as(name, "program.exe", THREADS)
+        .run(&["program"]);
     assert_eq!(
         (ran.findings().as_slice(), ran.output.status.code()),
         (expected, Some(0)),
@@ -17,12 +19,18 @@ fn finds(name: &str, expected: &[(&str, u64, u64)]) -> Option<Ran> {
 
 #[test]
 fn lists() {
-    finds("reach/lists.c", &[("tree", 1023 * 40 + 1013, 1023), ("list", 40_000, 1000)]);
+    finds(
+        "reach/lists.c",
+        &[("tree", 1023 * 40 + 1013, 1023), ("list", 40_000, 1000)],
+    );
 }
 
 #[test]
 fn wrappers() {
-    finds("symbols/wrappers.c", &[("reply", 8000, 20), ("label", 320, 40)]);
+    finds(
+        "symbols/wrappers.c",
+        &[("reply", 8000, 20), ("label", 320, 40)],
+    );
 }
 
 #[test]
@@ -32,10 +40,22 @@ fn exits() {
 
 #[test]
 fn busy_threads() {
-    let ran = sandbox_or_skip!().build_as("traps/busy_threads.cpp", "program.exe", THREADS).run(&["program"]);
-    assert_eq!((text(&ran.output.stdout).trim_end(), ran.output.status.code()), ("done", Some(0)));
+    let ran = sandbox_or_skip!()
+        .build_as("traps/busy_threads.cpp", "program.exe", THREADS)
+        .run(&["program"]);
+    assert_eq!(
+        (
+            text(&ran.output.stdout).trim_end(),
+            ran.output.status.code()
+        ),
+        ("done", Some(0))
+    );
     // All threads share one heap here, so leftovers in their large blocks may point into the lost ones.
-    assert!(ran.findings().iter().all(|one| one.0 == "planted_leak()"), "{}", ran.stderr());
+    assert!(
+        ran.findings().iter().all(|one| one.0 == "planted_leak()"),
+        "{}",
+        ran.stderr()
+    );
     assert!(
         ran.json["processes"][0]["allocations"].as_u64() > Some(805_000)
             && ran.class("still_reachable").0 > 1500
@@ -64,15 +84,23 @@ fn the_lost_totals_are_those_of_linux() {
 #[test]
 #[cfg(not(windows))]
 fn posix_threads() {
-    let ran = sandbox_or_skip!().build_as("reach/threads.c", "program.exe", THREADS).run(&["program"]);
+    let ran = sandbox_or_skip!()
+        .build_as("reach/threads.c", "program.exe", THREADS)
+        .run(&["program"]);
     // Wine keeps the stack of the thread that ended last, and that has the only pointer to one block.
     let expected = [("planted_leak", 999, 9), ("ended", 77, 1)];
-    assert!(!ran.findings().is_empty() && expected.starts_with(&ran.findings()), "{}", ran.stderr());
+    assert!(
+        !ran.findings().is_empty() && expected.starts_with(&ran.findings()),
+        "{}",
+        ran.stderr()
+    );
 }
 
 #[test]
 fn a_loop_of_shared_pointers_names_its_classes() {
-    let ran = sandbox_or_skip!().build("reach/shared_loop.cpp").run(&["program"]);
+    let ran = sandbox_or_skip!()
+        .build("reach/shared_loop.cpp")
+        .run(&["program"]);
     let path = ran.json["findings"][0]["held_by"].to_string();
     assert!(
         ran.findings().len() == 1 && path.contains("Parent") && path.contains("Child"),
@@ -86,5 +114,10 @@ fn an_inlined_function_is_blamed() {
     const SOURCE: &str = "symbols/inlined.cpp";
     let ran = sandbox_or_skip!().build(SOURCE).run(&["program"]);
     assert_eq!(ran.findings().len(), 1, "{}", ran.stderr());
-    assert_eq!(ran.json["findings"][0]["blame"]["line"], line_of(SOURCE, "// blamed"), "{}", ran.stderr());
+    assert_eq!(
+        ran.json["findings"][0]["blame"]["line"],
+        line_of(SOURCE, "// blamed"),
+        "{}",
+        ran.stderr()
+    );
 }

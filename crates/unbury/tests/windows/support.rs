@@ -22,7 +22,11 @@ const LIBRARIES: [&str; 2] = ["ole32", "ws2_32"];
 #[cfg(windows)]
 pub fn launch(folder: &Path, program: &OsStr) -> Command {
     // A relative name would count from this process's folder.
-    Command::new(Some(folder.join(program)).filter(|path| path.is_file()).unwrap_or_else(|| program.into()))
+    Command::new(
+        Some(folder.join(program))
+            .filter(|path| path.is_file())
+            .unwrap_or_else(|| program.into()),
+    )
 }
 
 #[cfg(not(windows))]
@@ -42,18 +46,31 @@ pub fn complete(command: &mut Command) -> Output {
 pub fn complete(command: &mut Command) -> Output {
     let file = tempfile::NamedTempFile::new().unwrap();
     let output = command.stderr(file.reopen().unwrap()).output().unwrap();
-    Output { stderr: std::fs::read(file).unwrap(), ..output }
+    Output {
+        stderr: std::fs::read(file).unwrap(),
+        ..output
+    }
 }
 
 /// A sandbox with unbury in it. Without the means for that, the test is skipped aloud.
 pub fn sandbox() -> Option<Sandbox> {
     let (built, has_compiler) = match HAS_MSVC {
-        true => (Some(env!("CARGO_BIN_EXE_unbury").into()), Command::new("cl").output().is_ok()),
+        true => (
+            Some(env!("CARGO_BIN_EXE_unbury").into()),
+            Command::new("cl").output().is_ok(),
+        ),
         false => (std::env::var_os("UNBURY_EXE"), true),
     };
     let Some(built) = built.filter(|_| has_compiler) else {
-        assert!(!(HAS_MSVC && std::env::var_os("CI").is_some()), "cl is not on PATH");
-        skip(if HAS_MSVC { "a Developer Command Prompt" } else { "Wine and unbury.exe; .ci/wine runs it" });
+        assert!(
+            !(HAS_MSVC && std::env::var_os("CI").is_some()),
+            "cl is not on PATH"
+        );
+        skip(if HAS_MSVC {
+            "a Developer Command Prompt"
+        } else {
+            "Wine and unbury.exe; .ci/wine runs it"
+        });
         return None;
     };
     let sandbox = Sandbox::new();
@@ -80,16 +97,27 @@ fn words(text: &str) -> Vec<String> {
 
 /// The folder of MinGW's own libraries, for the variant with Windows threads or POSIX ones.
 fn gcc_folder(mingw: &str, threads: &str) -> String {
-    let file =
-        Command::new(format!("{mingw}-gcc-{threads}")).arg("-print-libgcc-file-name").output().unwrap();
+    let file = Command::new(format!("{mingw}-gcc-{threads}"))
+        .arg("-print-libgcc-file-name")
+        .output()
+        .unwrap();
     text(&file.stdout).rsplit_once('/').unwrap().0.into()
 }
 
 impl Sandbox {
     /// Runs a tool of this system, which must succeed.
     pub fn tool(&self, words: &[String]) {
-        let output = Command::new(&words[0]).args(&words[1..]).current_dir(self.path("")).output().unwrap();
-        assert!(output.status.success(), "{words:?}\n{}{}", text(&output.stdout), text(&output.stderr));
+        let output = Command::new(&words[0])
+            .args(&words[1..])
+            .current_dir(self.path(""))
+            .output()
+            .unwrap();
+        assert!(
+            output.status.success(),
+            "{words:?}\n{}{}",
+            text(&output.stdout),
+            text(&output.stderr)
+        );
     }
 
     /// Builds `program.exe` and its PDB from a file of `test-programs`, optimised.
@@ -102,11 +130,22 @@ impl Sandbox {
         let (stem, kind) = output.rsplit_once('.').unwrap();
         let language = name.rsplit('.').next().unwrap();
         let (is_narrow, flags) = (flags.contains(NARROW), flags.replace(NARROW, ""));
-        let mingw = if is_narrow { "i686-w64-mingw32" } else { "x86_64-w64-mingw32" };
+        let mingw = if is_narrow {
+            "i686-w64-mingw32"
+        } else {
+            "x86_64-w64-mingw32"
+        };
         let mut line = if language == "rs" {
-            let sysroot = std::env::var("CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUSTFLAGS").unwrap_or_default();
-            let target = if HAS_MSVC { "" } else { "--target x86_64-pc-windows-gnu" };
-            words(&format!("rustc -O -g --edition 2021 {target} {sysroot} -o {output}"))
+            let sysroot =
+                std::env::var("CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUSTFLAGS").unwrap_or_default();
+            let target = if HAS_MSVC {
+                ""
+            } else {
+                "--target x86_64-pc-windows-gnu"
+            };
+            words(&format!(
+                "rustc -O -g --edition 2021 {target} {sysroot} -o {output}"
+            ))
         } else if HAS_MSVC {
             let standard = if language == "cpp" {
                 "/std:c++17 /EHsc"
@@ -115,17 +154,29 @@ impl Sandbox {
             };
             let libraries = LIBRARIES.map(|library| format!("{library}.lib")).join(" ");
             let library = if kind == "dll" { "/LD" } else { "" };
-            words(&format!("cl /nologo /O2 /Z7 {standard} {library} /Fe{output} /Fo{stem}.obj {libraries}"))
+            words(&format!(
+                "cl /nologo /O2 /Z7 {standard} {library} /Fe{output} /Fo{stem}.obj {libraries}"
+            ))
         } else {
-            let gcc = gcc_folder(mingw, if flags.contains("-pthread") { "posix" } else { "win32" });
+            let gcc = gcc_folder(
+                mingw,
+                if flags.contains("-pthread") {
+                    "posix"
+                } else {
+                    "win32"
+                },
+            );
             let driver = match language {
                 "cpp" => format!(
                     "clang++ -std=c++17 -isystem {gcc}/include/c++ -isystem {gcc}/include/c++/{mingw}"
                 ),
                 _ => "clang".into(),
             };
-            let library =
-                if kind == "dll" { format!("-shared -Wl,--out-implib={stem}.lib") } else { String::new() };
+            let library = if kind == "dll" {
+                format!("-shared -Wl,--out-implib={stem}.lib")
+            } else {
+                String::new()
+            };
             let libraries = LIBRARIES.map(|library| format!("-l{library}")).join(" ");
             words(&format!(
                 "{driver} --target={mingw} -O2 -fomit-frame-pointer -g -gcodeview -fuse-ld=lld -static -L{gcc} \
@@ -136,7 +187,8 @@ impl Sandbox {
         line.extend(words(&flags));
         if HAS_MSVC && is_narrow {
             // The prompt's own compiler makes only 64-bit programs.
-            let script = "@call \"%VCINSTALLDIR%Auxiliary\\Build\\vcvarsall.bat\" amd64_x86 >nul && %*";
+            let script =
+                "@call \"%VCINSTALLDIR%Auxiliary\\Build\\vcvarsall.bat\" amd64_x86 >nul && %*";
             std::fs::write(self.path("x86.bat"), script).unwrap();
             line.insert(0, self.path("x86.bat").to_string_lossy().into_owned());
         }
@@ -159,7 +211,10 @@ impl Sandbox {
     /// What the unbury of the system that runs the tests reports of `recording`.
     pub fn report_here(&self, flags: &[&str]) -> String {
         let mut report = Command::new(env!("CARGO_BIN_EXE_unbury"));
-        report.current_dir(self.path("")).args(["report", "recording", "--symbols=kept"]).args(flags);
+        report
+            .current_dir(self.path(""))
+            .args(["report", "recording", "--symbols=kept"])
+            .args(flags);
         text(&report.output().unwrap().stdout)
     }
 
@@ -168,9 +223,18 @@ impl Sandbox {
         let mut server = Background::start(self.command(line[0]).args(&line[1..]));
         // Byte by byte, so that what follows stays in the pipe.
         #[allow(clippy::unbuffered_bytes)]
-        let bytes = server.0.stdout.as_mut().unwrap().bytes().map(Result::unwrap);
+        let bytes = server
+            .0
+            .stdout
+            .as_mut()
+            .unwrap()
+            .bytes()
+            .map(Result::unwrap);
         let ready = text(&bytes.take_while(|byte| *byte != b'\n').collect::<Vec<_>>());
-        (server, ready.trim_end().strip_prefix("ready ").unwrap().into())
+        (
+            server,
+            ready.trim_end().strip_prefix("ready ").unwrap().into(),
+        )
     }
 
     /// Ends a process with `TerminateProcess`.
@@ -178,6 +242,12 @@ impl Sandbox {
         if !self.path("tool.exe").exists() {
             self.build_as("windows/tool.c", "tool.exe", "");
         }
-        assert!(self.command("tool.exe").args(["terminate", pid]).status().unwrap().success());
+        assert!(
+            self.command("tool.exe")
+                .args(["terminate", pid])
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 }

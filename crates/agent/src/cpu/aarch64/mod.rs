@@ -21,8 +21,19 @@ pub const STACK_POINTER: gimli::Register = A::SP;
 pub const FRAME_POINTER: gimli::Register = A::X29;
 pub const RETURN_ADDRESS: gimli::Register = A::X30;
 /// The registers that a call preserves, in the order of [`Registers::saved`].
-pub const CALLEE_SAVED: [gimli::Register; 11] =
-    [A::X29, A::X19, A::X20, A::X21, A::X22, A::X23, A::X24, A::X25, A::X26, A::X27, A::X28];
+pub const CALLEE_SAVED: [gimli::Register; 11] = [
+    A::X29,
+    A::X19,
+    A::X20,
+    A::X21,
+    A::X22,
+    A::X23,
+    A::X24,
+    A::X25,
+    A::X26,
+    A::X27,
+    A::X28,
+];
 /// The most registers that one function has rules for: also eight vectors and the signing state.
 pub const MOST_RULES: usize = 24;
 /// Whose extensions of DWARF its unwind data has.
@@ -36,7 +47,9 @@ pub const SIGNATURE: usize = 0xffff << 48;
 #[inline(always)]
 pub fn unsigned(mut address: usize) -> usize {
     // SAFETY: this is `xpaclri`, which does nothing on a processor that cannot sign.
-    unsafe { asm!("hint #7", inout("x30") address, options(pure, nomem, nostack, preserves_flags)) };
+    unsafe {
+        asm!("hint #7", inout("x30") address, options(pure, nomem, nostack, preserves_flags))
+    };
     address
 }
 
@@ -60,16 +73,24 @@ pub fn pack_frame(offset: i64, return_at: Option<i64>) -> Option<u32> {
         None => IN_REGISTER,
         Some(at) => words(at)
             .filter(|down| (IN_REGISTER + 1..0).contains(down))
-            .or_else(|| words(at.checked_add(offset)?).filter(|up| (0..-IN_REGISTER).contains(up)))?,
+            .or_else(|| {
+                words(at.checked_add(offset)?).filter(|up| (0..-IN_REGISTER).contains(up))
+            })?,
     };
-    Some(words(offset)?.checked_mul(1 << RETURN_BITS)? as u32 | place as u32 & ((1 << RETURN_BITS) - 1))
+    Some(
+        words(offset)?.checked_mul(1 << RETURN_BITS)? as u32
+            | place as u32 & ((1 << RETURN_BITS) - 1),
+    )
 }
 
 #[inline(always)]
 pub fn unpack_frame(packed: u32) -> (isize, Option<isize>) {
     let offset = (packed as i32 >> RETURN_BITS) as isize * 8;
     let place = (packed << (32 - RETURN_BITS)) as i32 >> (32 - RETURN_BITS);
-    (offset, (place != IN_REGISTER).then(|| place as isize * 8 - if place < 0 { 0 } else { offset }))
+    (
+        offset,
+        (place != IN_REGISTER).then(|| place as isize * 8 - if place < 0 { 0 } else { offset }),
+    )
 }
 
 /// The registers at a hook's entry. Only an entry stub makes one.
@@ -146,7 +167,12 @@ mod tests {
     #[test]
     fn a_return_address_may_be_near_either_end_of_a_large_frame() {
         let large = 15 << 20;
-        for (offset, at) in [(0, None), (16, Some(-8)), (large, Some(-4088)), (large, Some(4088 - large))] {
+        for (offset, at) in [
+            (0, None),
+            (16, Some(-8)),
+            (large, Some(-4088)),
+            (large, Some(4088 - large)),
+        ] {
             let unpacked = pack_frame(offset, at).map(unpack_frame);
             assert_eq!(unpacked, Some((offset as isize, at.map(|at| at as isize))));
         }

@@ -21,30 +21,55 @@ pub struct Trampoline {
 }
 
 fn instructions(code: &[u8]) -> impl Iterator<Item = u32> {
-    code.as_chunks().0.iter().map(|bytes| u32::from_le_bytes(*bytes))
+    code.as_chunks()
+        .0
+        .iter()
+        .map(|bytes| u32::from_le_bytes(*bytes))
 }
 
 /// How many bytes of a function are replaced.
 fn covered(code: &[u8]) -> usize {
-    if instructions(code).next().is_some_and(|first| LANDING_PADS.contains(&first)) { 8 } else { 4 }
+    if instructions(code)
+        .next()
+        .is_some_and(|first| LANDING_PADS.contains(&first))
+    {
+        8
+    } else {
+        4
+    }
 }
 
 pub fn jump(from: usize, to: usize) -> Option<u32> {
     let distance = to.wrapping_sub(from) as isize;
-    (-1 << 27..1 << 27).contains(&distance).then_some(BRANCH | (distance >> 2) as u32 & 0x03ff_ffff)
+    (-1 << 27..1 << 27)
+        .contains(&distance)
+        .then_some(BRANCH | (distance >> 2) as u32 & 0x03ff_ffff)
 }
 
 /// What stands at the start of `function`, which has this `code`, to lead to `to`, and its length.
 pub fn detour(code: &[u8], function: usize, to: usize) -> Option<(u64, usize)> {
     let len = covered(code);
     let jump = u64::from(jump(function + len - 4, to)?);
-    Some((if len == 4 { jump } else { jump << 32 | u64::from(BTI_C) }, len))
+    Some((
+        if len == 4 {
+            jump
+        } else {
+            jump << 32 | u64::from(BTI_C)
+        },
+        len,
+    ))
 }
 
 /// What takes the place of a whole function, and leads to `to` however far that is. It changes `x16`,
 /// as any call may.
 pub fn replacement(_function: usize, to: usize) -> Option<[u8; 20]> {
-    let words = [BTI_C, LOAD_CONSTANT | 16, JUMP_TO_X16, to as u32, (to >> 32) as u32];
+    let words = [
+        BTI_C,
+        LOAD_CONSTANT | 16,
+        JUMP_TO_X16,
+        to as u32,
+        (to >> 32) as u32,
+    ];
     words.map(u32::to_le_bytes).as_flattened().try_into().ok()
 }
 
@@ -72,15 +97,25 @@ pub fn has_room(code: &[u8], len: usize) -> bool {
         branch_field(instruction)
             .is_some_and(|field| index + signed_field(instruction, field) == 1 && covered == 8)
     };
-    len >= covered && code.get(..len).is_some_and(|code| !instructions(code).zip(0..).any(leads_to_jump))
+    len >= covered
+        && code
+            .get(..len)
+            .is_some_and(|code| !instructions(code).zip(0..).any(leads_to_jump))
 }
 
 impl Trampoline {
     /// Builds the code that stands at `place` for the `original` bytes at `function`. `None` if they
     /// are too odd to move.
     pub fn build(original: &[u8], function: usize, place: usize) -> Option<Trampoline> {
-        let (mut trampoline, covered) = (Trampoline { code: [0; MAX_LEN], len: 0 }, covered(original));
-        for (instruction, at) in instructions(original.get(..covered)?).zip((function..).step_by(4)) {
+        let (mut trampoline, covered) = (
+            Trampoline {
+                code: [0; MAX_LEN],
+                len: 0,
+            },
+            covered(original),
+        );
+        for (instruction, at) in instructions(original.get(..covered)?).zip((function..).step_by(4))
+        {
             match (branch_field(instruction), instruction >> 24) {
                 (Some(field @ (low, width)), _) => {
                     let target = at.wrapping_add_signed(4 * signed_field(instruction, field));
@@ -92,14 +127,17 @@ impl Trampoline {
                 }
                 // `adr` and `adrp` become a load of the address.
                 (None, top) if top & 0x1f == 0x10 => {
-                    let distance = signed_field(instruction, (5, 19)) << 2 | (top >> 5 & 3) as isize;
+                    let distance =
+                        signed_field(instruction, (5, 19)) << 2 | (top >> 5 & 3) as isize;
                     let address = match top >> 7 {
                         0 => at.wrapping_add_signed(distance),
                         _ => (at & !0xfff).wrapping_add_signed(distance << 12),
                     };
                     let load = LOAD_CONSTANT | instruction & 31;
                     let words = [load, BRANCH | 3, address as u32, (address >> 32) as u32];
-                    words.into_iter().try_for_each(|word| trampoline.push(word))?;
+                    words
+                        .into_iter()
+                        .try_for_each(|word| trampoline.push(word))?;
                 }
                 // A call would return to code without unwind data.
                 (None, 0x94..=0x97) => return None,
@@ -141,20 +179,38 @@ mod tests {
     #[test]
     fn a_landing_pad_stays_in_front_of_the_jump() {
         assert_eq!(copy(&[PUSH, RET]), Some(vec![PUSH, 0x17ff_fc00]));
-        assert_eq!(detour(&bytes(&[PUSH]), 0x1000, 0x2000), Some((0x1400_0400, 4)));
-        assert_eq!(copy(&[PACIASP, PUSH]), Some(vec![PACIASP, PUSH, 0x17ff_fc00]));
-        assert_eq!(detour(&bytes(&[PACIASP]), 0x1000, 0x2000), Some((0x1400_03ff_d503_245f, 8)));
+        assert_eq!(
+            detour(&bytes(&[PUSH]), 0x1000, 0x2000),
+            Some((0x1400_0400, 4))
+        );
+        assert_eq!(
+            copy(&[PACIASP, PUSH]),
+            Some(vec![PACIASP, PUSH, 0x17ff_fc00])
+        );
+        assert_eq!(
+            detour(&bytes(&[PACIASP]), 0x1000, 0x2000),
+            Some((0x1400_03ff_d503_245f, 8))
+        );
         assert_eq!(detour(&bytes(&[PUSH]), 0x1000, 0x1000 + (128 << 20)), None);
     }
 
     #[test]
     fn relative_operands_still_lead_to_the_same_place() {
         // cbz x0, 0x1020
-        assert_eq!(copy(&[0xb400_0100]).unwrap()[..3], [0xb400_0040, 0x1400_0002, 0x17ff_fc06]);
+        assert_eq!(
+            copy(&[0xb400_0100]).unwrap()[..3],
+            [0xb400_0040, 0x1400_0002, 0x17ff_fc06]
+        );
         // tbnz w1, #3, 0xff0
-        assert_eq!(copy(&[0x371f_ff81]).unwrap()[..3], [0x3718_0041, 0x1400_0002, 0x17ff_fbfa]);
+        assert_eq!(
+            copy(&[0x371f_ff81]).unwrap()[..3],
+            [0x3718_0041, 0x1400_0002, 0x17ff_fbfa]
+        );
         // adrp x3, 0x6000
-        assert_eq!(copy(&[0xb000_0023]).unwrap()[..4], [0x5800_0043, 0x1400_0003, 0x6000, 0]);
+        assert_eq!(
+            copy(&[0xb000_0023]).unwrap()[..4],
+            [0x5800_0043, 0x1400_0003, 0x6000, 0]
+        );
     }
 
     #[test]
@@ -164,7 +220,10 @@ mod tests {
             assert_eq!(copy(&[instruction]), None);
         }
         // A loop that begins right behind the landing pad.
-        assert!(!has_room(&bytes(&[BTI_C, 0xf940_0000, 0xb5ff_ffe0, RET]), 16));
+        assert!(!has_room(
+            &bytes(&[BTI_C, 0xf940_0000, 0xb5ff_ffe0, RET]),
+            16
+        ));
         assert!(has_room(&bytes(&[RET]), 4) && !has_room(&bytes(&[BTI_C, RET]), 4));
     }
 }

@@ -4,8 +4,13 @@ use yaxpeax_arch::LengthedInstruction;
 use yaxpeax_x86::protected_mode::{InstDecoder, Instruction, Opcode, Operand, RegSpec};
 
 /// The registers that matter: the four that a call preserves, and then `ecx`.
-const REGISTERS: [RegSpec; 5] =
-    [RegSpec::ebx(), RegSpec::ebp(), RegSpec::esi(), RegSpec::edi(), RegSpec::ecx()];
+const REGISTERS: [RegSpec; 5] = [
+    RegSpec::ebx(),
+    RegSpec::ebp(),
+    RegSpec::esi(),
+    RegSpec::edi(),
+    RegSpec::ecx(),
+];
 /// Places among those.
 pub const EBP: usize = 1;
 pub const EDI: usize = 3;
@@ -58,17 +63,26 @@ pub enum Effect {
 }
 
 fn pointer(register: RegSpec) -> Option<Pointer> {
-    [(RegSpec::esp(), Pointer::Stack), (RegSpec::ebp(), Pointer::Frame)]
-        .into_iter()
-        .find_map(|(known, pointer)| (known == register).then_some(pointer))
+    [
+        (RegSpec::esp(), Pointer::Stack),
+        (RegSpec::ebp(), Pointer::Frame),
+    ]
+    .into_iter()
+    .find_map(|(known, pointer)| (known == register).then_some(pointer))
 }
 
 fn register(operand: &Operand) -> Option<RegSpec> {
-    if let Operand::Register { reg } = *operand { Some(reg) } else { None }
+    if let Operand::Register { reg } = *operand {
+        Some(reg)
+    } else {
+        None
+    }
 }
 
 fn listed(operand: &Operand) -> Option<usize> {
-    REGISTERS.iter().position(|known| Some(*known) == register(operand))
+    REGISTERS
+        .iter()
+        .position(|known| Some(*known) == register(operand))
 }
 
 fn memory(operand: &Operand) -> Option<(RegSpec, i32)> {
@@ -97,7 +111,11 @@ fn number(operand: &Operand) -> Option<i32> {
 
 fn effect(instruction: &Instruction, end: u32) -> Option<Effect> {
     let [first, second] = [0, 1].map(|index| {
-        if index < instruction.operand_count() { instruction.operand(index) } else { Operand::Nothing }
+        if index < instruction.operand_count() {
+            instruction.operand(index)
+        } else {
+            Operand::Nothing
+        }
     });
     let direct = number(&first).map(|distance| end.wrapping_add_signed(distance));
     let target = || match first {
@@ -124,7 +142,9 @@ fn effect(instruction: &Instruction, end: u32) -> Option<Effect> {
         Opcode::LOOP | Opcode::LOOPZ | Opcode::LOOPNZ | Opcode::JECXZ => Effect::Branch(direct?),
         opcode if opcode.is_jcc() => Effect::Branch(direct?),
         Opcode::RETURN => Effect::Return(number(&first).unwrap_or(0) as u16),
-        Opcode::INT | Opcode::UD2 | Opcode::HLT | Opcode::JMPF | Opcode::RETF | Opcode::IRETD => Effect::Stop,
+        Opcode::INT | Opcode::UD2 | Opcode::HLT | Opcode::JMPF | Opcode::RETF | Opcode::IRETD => {
+            Effect::Stop
+        }
         Opcode::ADD => set(written.zip(number(&second)))?,
         Opcode::SUB => set(written.zip(number(&second).map(i32::wrapping_neg)))?,
         Opcode::LEA => match memory(&second).filter(|_| written == Some(Pointer::Stack)) {
@@ -132,12 +152,21 @@ fn effect(instruction: &Instruction, end: u32) -> Option<Effect> {
             Some((base, offset)) if base == RegSpec::edi() => Effect::Restore(EDI, offset),
             _ => set(place(&second))?,
         },
-        Opcode::MOV => match (place(&first).zip(listed(&second)), listed(&first).zip(place(&second))) {
+        Opcode::MOV => match (
+            place(&first).zip(listed(&second)),
+            listed(&first).zip(place(&second)),
+        ) {
             (Some(((base, offset), source)), _) => Effect::Store(source, base, offset),
             (_, Some((destination, (base, offset)))) => Effect::Load(destination, base, offset),
             _ => set(register(&second).and_then(pointer).map(|from| (from, 0)))?,
         },
-        Opcode::XCHG if [&first, &second].map(register).contains(&Some(RegSpec::esp())) => Effect::LoseStack,
+        Opcode::XCHG
+            if [&first, &second]
+                .map(register)
+                .contains(&Some(RegSpec::esp())) =>
+        {
+            Effect::LoseStack
+        }
         Opcode::CMP | Opcode::TEST => Effect::Other,
         _ => set(None)?,
     })
@@ -148,7 +177,10 @@ fn effect(instruction: &Instruction, end: u32) -> Option<Effect> {
 pub fn decode(bytes: &[u8], address: u32) -> Option<(Effect, u32)> {
     let instruction = InstDecoder::default().decode_slice(bytes).ok()?;
     let len = instruction.len().to_const();
-    Some((effect(&instruction, address.wrapping_add(len)).unwrap_or(Effect::Other), len))
+    Some((
+        effect(&instruction, address.wrapping_add(len)).unwrap_or(Effect::Other),
+        len,
+    ))
 }
 
 /// Whether the last of these bytes could be those of a call.
@@ -157,5 +189,7 @@ pub fn ends_in_call(bytes: &[u8]) -> bool {
         matches!(call, [0xe8 | 0xff, ..])
             && matches!(decode(call, 0), Some((Effect::Call(_), len)) if len as usize == call.len())
     };
-    (2..=7).filter_map(|len| bytes.get(bytes.len().checked_sub(len)?..)).any(is_call)
+    (2..=7)
+        .filter_map(|len| bytes.get(bytes.len().checked_sub(len)?..))
+        .any(is_call)
 }

@@ -26,7 +26,11 @@ pub struct Layout {
 
 impl Layout {
     /// What `push ebp; mov ebp, esp` makes.
-    pub const USUAL: Layout = Layout { base: Base::FramePointer, size: 8, saved: 8 };
+    pub const USUAL: Layout = Layout {
+        base: Base::FramePointer,
+        size: 8,
+        saved: 8,
+    };
 }
 
 /// What is known of the code at a return address.
@@ -67,7 +71,9 @@ impl Site {
     pub fn unpack(Rule(packed): Rule) -> Site {
         let bytes = |shift: u32, bits: u32| ((packed >> shift) as u32 & ((1 << bits) - 1)) * 4;
         let bases = [Base::FramePointer, Base::Call, Base::Return, Base::Kept];
-        let base = bases.get((packed as usize >> 1 & 7).wrapping_sub(1)).copied();
+        let base = bases
+            .get((packed as usize >> 1 & 7).wrapping_sub(1))
+            .copied();
         let (size, saved) = (bytes(4, SIZE_BITS), bytes(SAVED_SHIFT, SAVED_BITS));
         Site {
             follows_call: packed & 1 != 0,

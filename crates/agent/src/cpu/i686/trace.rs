@@ -90,7 +90,12 @@ impl Path {
     }
 
     fn to(self, at: u32) -> Self {
-        Path { at, is_after_call: false, is_target: true, ..self }
+        Path {
+            at,
+            is_after_call: false,
+            is_target: true,
+            ..self
+        }
     }
 
     fn place(&self, base: Pointer, offset: i32) -> Place {
@@ -102,7 +107,9 @@ impl Path {
     }
 
     fn store(&mut self, register: usize, place: Place) {
-        self.saves.get_mut(register).map(|save| save.get_or_insert(place));
+        self.saves
+            .get_mut(register)
+            .map(|save| save.get_or_insert(place));
         if register == EBP {
             self.pushed_frame.get_or_insert((place, self.frame));
         }
@@ -110,11 +117,17 @@ impl Path {
 
     fn load(&mut self, register: usize, place: Place) {
         if register == EBP {
-            let own = self.pushed_frame.take_if(|(pushed, _)| *pushed == place && place.is_some());
+            let own = self
+                .pushed_frame
+                .take_if(|(pushed, _)| *pushed == place && place.is_some());
             self.frame = own.map_or(FramePointer::LoadedFrom(place), |(_, before)| before);
         } else if let Some(load) = self.loads.get_mut(register.wrapping_sub(EDI)) {
-            let offset = place.filter(|(base, _)| *base == Pointer::Frame).map(|(_, offset)| offset);
-            *load = offset.and_then(|offset| offset.try_into().ok()).unwrap_or(0);
+            let offset = place
+                .filter(|(base, _)| *base == Pointer::Frame)
+                .map(|(_, offset)| offset);
+            *load = offset
+                .and_then(|offset| offset.try_into().ok())
+                .unwrap_or(0);
         }
     }
 
@@ -122,17 +135,23 @@ impl Path {
     fn apply(&mut self, effect: Effect) {
         match effect {
             Effect::Push(register) => {
-                (self.stack, self.arguments) = (moved(self.stack, -4), self.arguments.saturating_add(4));
+                (self.stack, self.arguments) =
+                    (moved(self.stack, -4), self.arguments.saturating_add(4));
                 register.inspect(|register| self.store(*register, self.stack));
             }
             Effect::Pop(register) => {
                 register.inspect(|register| self.load(*register, self.stack));
-                (self.stack, self.arguments) = (moved(self.stack, 4), self.arguments.saturating_sub(4));
+                (self.stack, self.arguments) =
+                    (moved(self.stack, 4), self.arguments.saturating_sub(4));
             }
             Effect::Set(Pointer::Stack, base, offset) => {
                 self.stack = self.place(base, offset);
                 self.is_guess &= base == Pointer::Stack;
-                self.arguments = if base == Pointer::Stack && offset < 0 { self.arguments } else { 0 };
+                self.arguments = if base == Pointer::Stack && offset < 0 {
+                    self.arguments
+                } else {
+                    0
+                };
             }
             Effect::Set(Pointer::Frame, base, offset) => {
                 self.frame = FramePointer::Is(self.place(base, offset))
@@ -140,8 +159,13 @@ impl Path {
             Effect::Store(register, base, offset) => self.store(register, self.place(base, offset)),
             Effect::Load(register, base, offset) => self.load(register, self.place(base, offset)),
             Effect::Restore(register, offset) => {
-                self.kept_at = self.loads.get(register.wrapping_sub(EDI)).copied().unwrap_or(0);
-                (self.stack, self.is_guess) = ((self.kept_at < 0).then_some((Pointer::Kept, offset)), false);
+                self.kept_at = self
+                    .loads
+                    .get(register.wrapping_sub(EDI))
+                    .copied()
+                    .unwrap_or(0);
+                (self.stack, self.is_guess) =
+                    ((self.kept_at < 0).then_some((Pointer::Kept, offset)), false);
             }
             Effect::Leave => {
                 self.apply(Effect::Set(Pointer::Stack, Pointer::Frame, 0));
@@ -169,10 +193,16 @@ impl Path {
         };
         let saved = match self.frame {
             UNCHANGED => 0,
-            FramePointer::LoadedFrom(Some((same, place))) if same == base => offset.checked_sub(place)?,
+            FramePointer::LoadedFrom(Some((same, place))) if same == base => {
+                offset.checked_sub(place)?
+            }
             _ => return None,
         };
-        let base = if base == Pointer::Frame { Base::FramePointer } else { Base::Return };
+        let base = if base == Pointer::Frame {
+            Base::FramePointer
+        } else {
+            Base::Return
+        };
         Some(Layout {
             base,
             size: offset.try_into().ok().filter(|size| *size > 0)?,
@@ -217,10 +247,15 @@ fn guess_pops(code: &impl Code, mut at: u32, arguments: u16) -> i32 {
     for _ in 0..LOOK_AHEAD {
         match next(code, at) {
             // A caller that stores arguments in place of pushing them takes back what was popped.
-            Some((Effect::Set(Pointer::Stack, Pointer::Stack, offset @ ..=0), _)) if arguments == 0 => {
+            Some((Effect::Set(Pointer::Stack, Pointer::Stack, offset @ ..=0), _))
+                if arguments == 0 =>
+            {
                 return -offset;
             }
-            Some((Effect::Set(Pointer::Stack, Pointer::Stack, 1..) | Effect::Pop(None | Some(ECX)), _)) => {
+            Some((
+                Effect::Set(Pointer::Stack, Pointer::Stack, 1..) | Effect::Pop(None | Some(ECX)),
+                _,
+            )) => {
                 return 0;
             }
             Some((Effect::Other | Effect::Store(..) | Effect::Load(..), after)) => at = after,
@@ -235,8 +270,15 @@ impl<'a, C: Code> Search<'a, C> {
     #[inline(never)]
     fn run(code: &'a C, start: Path, goal: Goal) -> Result<(Path, u16), bool> {
         let (paths, seen) = ([None; PATHS], [0; TARGETS]);
-        let mut search =
-            Search { code, goal, paths, seen, seen_len: 0, budget: INSTRUCTIONS, is_complete: true };
+        let mut search = Search {
+            code,
+            goal,
+            paths,
+            seen,
+            seen_len: 0,
+            budget: INSTRUCTIONS,
+            is_complete: true,
+        };
         search.add(start);
         while let Some(path) = search.cheapest() {
             if let Some(found) = search.follow(path) {
@@ -247,7 +289,10 @@ impl<'a, C: Code> Search<'a, C> {
     }
 
     fn cheapest(&mut self) -> Option<Path> {
-        self.paths.iter_mut().min_by_key(|path| path.map_or(u32::MAX, |path| path.cost.into()))?.take()
+        self.paths
+            .iter_mut()
+            .min_by_key(|path| path.map_or(u32::MAX, |path| path.cost.into()))?
+            .take()
     }
 
     fn add(&mut self, path: Path) {
@@ -261,7 +306,11 @@ impl<'a, C: Code> Search<'a, C> {
     }
 
     fn is_new(&mut self, target: u32) -> bool {
-        let is_new = !self.seen.iter().take(self.seen_len).any(|seen| *seen == target as u16);
+        let is_new = !self
+            .seen
+            .iter()
+            .take(self.seen_len)
+            .any(|seen| *seen == target as u16);
         match self.seen.get_mut(self.seen_len) {
             Some(free) if is_new => (*free, self.seen_len) = (target as u16, self.seen_len + 1),
             Some(_) => {}
@@ -300,14 +349,16 @@ impl<'a, C: Code> Search<'a, C> {
                     continue;
                 }
                 Effect::Return(pops) => {
-                    let is_goal =
-                        self.goal == Goal::Return || self.goal == Goal::Layout && path.layout().is_some();
+                    let is_goal = self.goal == Goal::Return
+                        || self.goal == Goal::Layout && path.layout().is_some();
                     return is_goal.then_some((path, pops));
                 }
                 Effect::Stop => {}
-                Effect::Padding if is_first && !path.has_strayed => {
-                    self.add(Path { has_strayed: true, cost: path.cost.saturating_add(GUESS_COST), ..path })
-                }
+                Effect::Padding if is_first && !path.has_strayed => self.add(Path {
+                    has_strayed: true,
+                    cost: path.cost.saturating_add(GUESS_COST),
+                    ..path
+                }),
                 _ => {
                     path.apply(effect);
                     is_first = false;
@@ -325,7 +376,8 @@ impl<'a, C: Code> Search<'a, C> {
         self.is_complete = false;
         let Target::Table(table) = target else { return };
         let code = self.code;
-        let cases = (0..TABLE_ENTRIES).map_while(|index| code.constant(table.wrapping_add(4 * index)));
+        let cases =
+            (0..TABLE_ENTRIES).map_while(|index| code.constant(table.wrapping_add(4 * index)));
         cases
             .take_while(|case| case.abs_diff(path.at) < LONGEST_FUNCTION)
             .for_each(|case| self.add(path.to(case)));
@@ -340,7 +392,11 @@ impl<'a, C: Code> Search<'a, C> {
             // A call of the next instruction only pushes that one's address.
             _ if target == Target::Direct(path.at) => (-4, 0),
             // Microsoft's compiler has helpers that take down their caller's frame.
-            Some(Ok((end, 0))) if end.layout().is_some_and(|layout| layout.base == Base::FramePointer) => {
+            Some(Ok((end, 0)))
+                if end
+                    .layout()
+                    .is_some_and(|layout| layout.base == Base::FramePointer) =>
+            {
                 path.apply(Effect::Leave);
                 (0, 0)
             }
@@ -352,7 +408,13 @@ impl<'a, C: Code> Search<'a, C> {
             }
         };
         let (stack, cost) = (moved(path.stack, pops), path.cost.saturating_add(cost));
-        self.add(Path { stack, cost, arguments: 0, is_after_call: true, ..path });
+        self.add(Path {
+            stack,
+            cost,
+            arguments: 0,
+            is_after_call: true,
+            ..path
+        });
     }
 }
 
@@ -372,7 +434,11 @@ pub fn to_return(code: &impl Code, address: u32) -> Option<Traced> {
     // A path that undoes nothing may be all of the next function.
     let undoes_nothing = layout.base == Base::Return && layout.size == 4;
     let is_guess = path.is_guess && path.stack.is_some() || path.has_strayed || undoes_nothing;
-    Some(Traced { layout, pops: pops.into(), is_guess })
+    Some(Traced {
+        layout,
+        pops: pops.into(),
+        is_guess,
+    })
 }
 
 /// How many bytes the code pushes from `start` up to the call that returns to `address`.
@@ -387,11 +453,16 @@ pub fn pushed(code: &impl Code, start: u32, address: u32) -> Option<u32> {
 /// Returns where that stored each preserved register, as an offset from the frame pointer, if it is known.
 pub fn from_prologue(code: &impl Code, address: u32) -> Option<[Option<Option<i32>>; 4]> {
     let before = code.before(address, LONGEST_FUNCTION);
-    let starts = (0..before.len()).rev().filter(|start| before.get(*start..).is_some_and(is_prologue));
+    let starts = (0..before.len())
+        .rev()
+        .filter(|start| before.get(*start..).is_some_and(is_prologue));
     let path = starts.take(PROLOGUES).find_map(|start| {
         let start = Path::new(address - (before.len() - start) as u32, false);
         let (path, _) = Search::run(code, start, Goal::Call(address)).ok()?;
         (path.frame == FramePointer::Is(Some((Pointer::Stack, -4)))).then_some(path)
     })?;
-    Some(path.saves.map(|save| save.map(|place| moved(place, 4).map(|(_, offset)| offset))))
+    Some(
+        path.saves
+            .map(|save| save.map(|place| moved(place, 4).map(|(_, offset)| offset))),
+    )
 }

@@ -23,7 +23,14 @@ impl Trampoline {
     /// Builds the code that stands at `place` for the `original` bytes at `function`. `None` if they
     /// are too odd to move.
     pub fn build(original: &[u8], function: usize, place: usize) -> Option<Trampoline> {
-        let (mut copy, mut stolen) = (Trampoline { code: [0; MAX_LEN], len: 0, moved: [0; JUMP_LEN] }, 0);
+        let (mut copy, mut stolen) = (
+            Trampoline {
+                code: [0; MAX_LEN],
+                len: 0,
+                moved: [0; JUMP_LEN],
+            },
+            0,
+        );
         while let Some(moved) = copy.moved.get_mut(stolen) {
             *moved = copy.len as u8;
             let (effect, len) = decode(original.get(stolen..)?, (function + stolen) as u32)?;
@@ -33,7 +40,9 @@ impl Trampoline {
                 Some(target as usize).filter(|target| target.wrapping_sub(function) >= JUMP_LEN)
             };
             match (effect, bytes) {
-                (Effect::Jump(Target::Direct(target)), _) => copy.branch(&[0xe9], outside(target)?, place)?,
+                (Effect::Jump(Target::Direct(target)), _) => {
+                    copy.branch(&[0xe9], outside(target)?, place)?
+                }
                 (
                     Effect::Branch(target),
                     [0x0f, condition @ 0x80..=0x8f, ..] | [condition @ 0x70..=0x7f, _],
@@ -53,7 +62,9 @@ impl Trampoline {
     }
 
     fn push(&mut self, bytes: &[u8]) -> Option<()> {
-        self.code.get_mut(self.len..self.len + bytes.len())?.copy_from_slice(bytes);
+        self.code
+            .get_mut(self.len..self.len + bytes.len())?
+            .copy_from_slice(bytes);
         self.len += bytes.len();
         Some(())
     }

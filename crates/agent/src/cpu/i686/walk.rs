@@ -35,10 +35,18 @@ impl Found {
 fn caller(reader: &mut Reader, tracker: &Tracker, end: usize, is_likely: bool) -> Option<Found> {
     let address = reader.read(end.wrapping_sub(4))?.wrapping_sub(1);
     // Looking for a new module takes a system call, which is too much for any word that is met.
-    let is_code =
-        address.wrapping_add(1) >= os::PAGE && (is_likely || tracker.modules.known(address).is_some());
-    let rule = if is_code { tracker.rules.get(tracker, address) } else { Rule::UNKNOWN };
-    Some(Found { stack_pointer: end, address, rule })
+    let is_code = address.wrapping_add(1) >= os::PAGE
+        && (is_likely || tracker.modules.known(address).is_some());
+    let rule = if is_code {
+        tracker.rules.get(tracker, address)
+    } else {
+        Rule::UNKNOWN
+    };
+    Some(Found {
+        stack_pointer: end,
+        address,
+        rule,
+    })
 }
 
 /// The caller of a frame whose layout is not known, or did not lead to one, and the place of its frame pointer.
@@ -49,11 +57,13 @@ fn guess(
     (stack_pointer, frame_pointer): (usize, &mut FramePointer),
     expected: Option<(usize, Layout)>,
 ) -> Option<(Found, u32)> {
-    let nearby =
-        expected.filter(|(_, layout)| layout.base != Base::FramePointer).and_then(|(end, layout)| {
+    let nearby = expected
+        .filter(|(_, layout)| layout.base != Base::FramePointer)
+        .and_then(|(end, layout)| {
             let ends = (1..=SEARCH_WORDS).map(|words| end.wrapping_add(4 * words));
             Some((
-                ends.map_while(|end| caller(reader, tracker, end, false)).find(Found::follows_call)?,
+                ends.map_while(|end| caller(reader, tracker, end, false))
+                    .find(Found::follows_call)?,
                 layout.saved,
             ))
         });
@@ -75,7 +85,8 @@ pub fn follow(
     count: &mut usize,
 ) -> Option<u32> {
     let mut own = caller(reader, tracker, reader.caller.return_slot + 4, true)?;
-    let (mut frame_pointer, mut popped, mut is_sure) = (FramePointer::Register, reader.caller.popped(), true);
+    let (mut frame_pointer, mut popped, mut is_sure) =
+        (FramePointer::Register, reader.caller.popped(), true);
     for frame in frames.iter().skip(*count) {
         frame.set(Frame::new(own.rule.module(), own.address as u64).0);
         *count += 1;
@@ -88,7 +99,13 @@ pub fn follow(
                 Base::Kept => {
                     let base = reader.frame_pointer(&mut frame_pointer)?;
                     let end = reader.read(base.wrapping_sub(layout.size as usize))?;
-                    return Some((end, Layout { saved: end.wrapping_sub(base) as u32, ..Layout::USUAL }));
+                    return Some((
+                        end,
+                        Layout {
+                            saved: end.wrapping_sub(base) as u32,
+                            ..Layout::USUAL
+                        },
+                    ));
                 }
             };
             Some((base.checked_add(layout.size as usize)?, layout))
@@ -96,10 +113,14 @@ pub fn follow(
         let found = expected
             .filter(|(end, _)| *end > own.stack_pointer)
             .and_then(|(end, layout)| Some((caller(reader, tracker, end, true)?, layout)));
-        let is_chained = site.layout.is_some_and(|layout| layout.base == Base::FramePointer);
+        let is_chained = site
+            .layout
+            .is_some_and(|layout| layout.base == Base::FramePointer);
         let (next, saved) = match found {
             // The system pushes some return addresses itself, and generated code is not read.
-            Some((next, layout)) if next.follows_call() || is_chained && is_sure && next.is_code() => {
+            Some((next, layout))
+                if next.follows_call() || is_chained && is_sure && next.is_code() =>
+            {
                 (next, layout.saved)
             }
             // A thread's first frame has no return address, or no frame pointer to go on with.
@@ -109,9 +130,18 @@ pub fn follow(
                         || reader.read(next.stack_pointer.wrapping_sub(layout.saved as usize))
                             == Some(0)) =>
             {
-                return Some(if is_sure { root::COMPLETE } else { root::UNSURE });
+                return Some(if is_sure {
+                    root::COMPLETE
+                } else {
+                    root::UNSURE
+                });
             }
-            _ => match guess(reader, tracker, (own.stack_pointer, &mut frame_pointer), expected) {
+            _ => match guess(
+                reader,
+                tracker,
+                (own.stack_pointer, &mut frame_pointer),
+                expected,
+            ) {
                 Some(guessed) => (guessed, is_sure = false).0,
                 None => return (!is_sure).then_some(root::UNSURE),
             },
@@ -121,5 +151,9 @@ pub fn follow(
         }
         (own, popped) = (next, site.pops as usize);
     }
-    Some(if is_sure { root::TRUNCATED } else { root::UNSURE })
+    Some(if is_sure {
+        root::TRUNCATED
+    } else {
+        root::UNSURE
+    })
 }

@@ -11,8 +11,9 @@ struct State<'a> {
 }
 
 extern "C" fn frame(context: usize, state: &mut State) -> i32 {
-    let [_, get_address, get_stack_pointer] =
-        real::UNWINDER.each_ref().map(|function| function.load(Relaxed));
+    let [_, get_address, get_stack_pointer] = real::UNWINDER
+        .each_ref()
+        .map(|function| function.load(Relaxed));
     let mut exact = 0i32;
     // SAFETY: these are libgcc's accessors, called with the context that it passed in.
     let (address, stack_pointer) = unsafe {
@@ -30,9 +31,15 @@ extern "C" fn frame(context: usize, state: &mut State) -> i32 {
 
 /// Passes each frame's address to `visit`, from `caller` outwards. False if libgcc is not loaded.
 pub fn system_backtrace(caller: Caller, visit: &mut dyn FnMut(usize)) -> bool {
-    let available = real::UNWINDER.iter().all(|function| function.load(Relaxed) != 0);
+    let available = real::UNWINDER
+        .iter()
+        .all(|function| function.load(Relaxed) != 0);
     if available {
-        let mut state = State { caller, started: false, visit };
+        let mut state = State {
+            caller,
+            started: false,
+            visit,
+        };
         // SAFETY: this is `_Unwind_Backtrace`, with a callback that matches its state.
         unsafe {
             real::call(

@@ -4,9 +4,9 @@ use super::image::Image;
 use crate::cpu::{self, CALLEE_SAVED, FRAME_POINTER, RETURN_ADDRESS, Registers, STACK_POINTER};
 use crate::unwind::{Rule, Step};
 use gimli::{
-    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, FrameDescriptionEntry, NativeEndian, Operation,
-    Register, RegisterRule, UnwindContext, UnwindContextStorage, UnwindExpression, UnwindSection,
-    UnwindTableRow,
+    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, FrameDescriptionEntry, NativeEndian,
+    Operation, Register, RegisterRule, UnwindContext, UnwindContextStorage, UnwindExpression,
+    UnwindSection, UnwindTableRow,
 };
 
 type Bytes = EndianSlice<'static, NativeEndian>;
@@ -35,16 +35,24 @@ impl Function {
     fn at(image: Image, address: usize) -> Option<Function> {
         let start = image.segments(libc::PT_GNU_EH_FRAME).next()?.0.start;
         let bases = BaseAddresses::default().set_eh_frame_hdr(start as u64);
-        let index = EhFrameHdr::new(image.bytes_from(start)?, NativeEndian).parse(&bases, 8).ok()?;
+        let index = EhFrameHdr::new(image.bytes_from(start)?, NativeEndian)
+            .parse(&bases, 8)
+            .ok()?;
         let start = index.eh_frame_ptr().direct().ok()?;
-        let (mut section, bases) =
-            (EhFrame::new(image.bytes_from(start as usize)?, NativeEndian), bases.set_eh_frame(start));
+        let (mut section, bases) = (
+            EhFrame::new(image.bytes_from(start as usize)?, NativeEndian),
+            bases.set_eh_frame(start),
+        );
         section.set_vendor(cpu::DIALECT);
         let entry = index
             .table()?
             .fde_for_address(&section, &bases, address as u64, EhFrame::cie_from_offset)
             .ok()?;
-        Some(Function { section, bases, entry })
+        Some(Function {
+            section,
+            bases,
+            entry,
+        })
     }
 
     /// The same in a module that has no index, as `musl-gcc` links them. This reads all of it.
@@ -52,14 +60,26 @@ impl Function {
     fn unindexed(image: Image, address: usize) -> Option<Function> {
         /// What follows the length of the section's first record.
         const FIRST: &[u8] = b"\0\0\0\0\x01zR\0";
-        let constant = image.segments(libc::PT_LOAD).filter(|(_, header)| header.p_flags & libc::PF_W == 0);
+        let constant = image
+            .segments(libc::PT_LOAD)
+            .filter(|(_, header)| header.p_flags & libc::PF_W == 0);
         let bytes = image.bytes_from(constant.last()?.0.start)?;
-        let is_first = |at: &usize| bytes.get(at + 4..).is_some_and(|rest| rest.starts_with(FIRST));
+        let is_first = |at: &usize| {
+            bytes
+                .get(at + 4..)
+                .is_some_and(|rest| rest.starts_with(FIRST))
+        };
         let bytes = bytes.get((0..bytes.len()).step_by(4).find(is_first)?..)?;
         let bases = BaseAddresses::default().set_eh_frame(bytes.as_ptr() as u64);
         let section = EhFrame::new(bytes, NativeEndian);
-        let entry = section.fde_for_address(&bases, address as u64, EhFrame::cie_from_offset).ok()?;
-        Some(Function { section, bases, entry })
+        let entry = section
+            .fde_for_address(&bases, address as u64, EhFrame::cie_from_offset)
+            .ok()?;
+        Some(Function {
+            section,
+            bases,
+            entry,
+        })
     }
 
     #[inline(never)]
@@ -78,8 +98,15 @@ impl Function {
 
     /// The offset in an expression of the form `frame pointer + offset`, dereferenced or not.
     fn frame_offset(&self, expression: UnwindExpression<usize>, dereferenced: bool) -> Option<i64> {
-        let mut operations = expression.get(&self.section).ok()?.operations(self.entry.cie().encoding());
-        let Operation::RegisterOffset { register: FRAME_POINTER, offset, .. } = operations.next().ok()??
+        let mut operations = expression
+            .get(&self.section)
+            .ok()?
+            .operations(self.entry.cie().encoding());
+        let Operation::RegisterOffset {
+            register: FRAME_POINTER,
+            offset,
+            ..
+        } = operations.next().ok()??
         else {
             return None;
         };
@@ -100,15 +127,29 @@ impl Function {
             _ => None,
         };
         match *row.cfa() {
-            CfaRule::RegisterAndOffset { register: STACK_POINTER, offset } => {
-                Some(Rule::returning(Step::FromStack, offset, saved()?, return_at))
-            }
-            CfaRule::RegisterAndOffset { register: FRAME_POINTER, offset } => {
-                Some(Rule::returning(Step::FromFrame, offset, saved()?, return_at))
-            }
+            CfaRule::RegisterAndOffset {
+                register: STACK_POINTER,
+                offset,
+            } => Some(Rule::returning(
+                Step::FromStack,
+                offset,
+                saved()?,
+                return_at,
+            )),
+            CfaRule::RegisterAndOffset {
+                register: FRAME_POINTER,
+                offset,
+            } => Some(Rule::returning(
+                Step::FromFrame,
+                offset,
+                saved()?,
+                return_at,
+            )),
             CfaRule::RegisterAndOffset { .. } => None,
             CfaRule::Expression(expression) => {
-                let RegisterRule::Expression(saved) = row.register(FRAME_POINTER)? else { return None };
+                let RegisterRule::Expression(saved) = row.register(FRAME_POINTER)? else {
+                    return None;
+                };
                 let offset = self.frame_offset(expression, true)?;
                 (self.frame_offset(saved, false)? == 0)
                     .then(|| Rule::returning(Step::Realigned, offset, None, return_at))
@@ -118,12 +159,20 @@ impl Function {
 }
 
 fn signal_rule() -> Rule {
-    Rule::new(Step::Interrupted, cpu::SIGNAL_FRAME, Some(cpu::SIGNAL_FRAME_POINTER))
+    Rule::new(
+        Step::Interrupted,
+        cpu::SIGNAL_FRAME,
+        Some(cpu::SIGNAL_FRAME_POINTER),
+    )
 }
 
 /// The rule for an instruction that has no unwind data.
 pub fn rule_by_code(address: usize) -> Rule {
-    if super::arch::is_signal_return(address.wrapping_add(1)) { signal_rule() } else { Rule::UNKNOWN }
+    if super::arch::is_signal_return(address.wrapping_add(1)) {
+        signal_rule()
+    } else {
+        Rule::UNKNOWN
+    }
 }
 
 impl Image {
@@ -141,7 +190,9 @@ impl Image {
             Some(function) if function.entry.is_signal_trampoline() => signal_rule(),
             Some(function) => function
                 .with_row::<USUAL, _>(address, |row| Some(function.reduce(row)))
-                .unwrap_or_else(|| function.with_row::<MOST, _>(address, |row| function.reduce(row)))
+                .unwrap_or_else(|| {
+                    function.with_row::<MOST, _>(address, |row| function.reduce(row))
+                })
                 .unwrap_or(Rule::UNKNOWN),
             None => super::c_library::infer_rule(self, address),
         }
@@ -155,19 +206,22 @@ pub fn step_out(registers: Registers) -> Option<(usize, Registers)> {
     let function = Function::at(Image::at(address)?, address)?;
     let caller = function.with_row::<MOST, _>(address, |row| {
         let stack_pointer = match *row.cfa() {
-            CfaRule::RegisterAndOffset { register: STACK_POINTER, offset } => {
-                registers.stack_pointer.wrapping_add_signed(offset as isize)
-            }
-            CfaRule::RegisterAndOffset { register: FRAME_POINTER, offset } => {
-                registers.saved[0].wrapping_add_signed(offset as isize)
-            }
+            CfaRule::RegisterAndOffset {
+                register: STACK_POINTER,
+                offset,
+            } => registers.stack_pointer.wrapping_add_signed(offset as isize),
+            CfaRule::RegisterAndOffset {
+                register: FRAME_POINTER,
+                offset,
+            } => registers.saved[0].wrapping_add_signed(offset as isize),
             _ => return None,
         };
         let restore = |register, unchanged| match row.register(register) {
             Some(RegisterRule::Offset(offset)) => {
                 let slot = stack_pointer.wrapping_add_signed(offset as isize);
                 // SAFETY: the slot was just found readable.
-                super::memory::is_readable(slot).then(|| unsafe { (slot as *const usize).read_unaligned() })
+                super::memory::is_readable(slot)
+                    .then(|| unsafe { (slot as *const usize).read_unaligned() })
             }
             _ => Some(unchanged),
         };

@@ -48,7 +48,9 @@ pub fn give_way() {
 }
 
 extern "C" fn wait_for_scan(&(signal, context): &(i32, &ucontext_t)) {
-    let Some(header) = start::own_tracker().map(|tracker| tracker.header()) else { return };
+    let Some(header) = start::own_tracker().map(|tracker| tracker.header()) else {
+        return;
+    };
     DEADLINE.store(threads::now() + LONGEST_DELAY_NANOSECONDS, Relaxed);
     mailbox::abandon_own_request(header);
     let (stack_pointer, registers) = arch::interrupted(context);
@@ -58,7 +60,9 @@ extern "C" fn wait_for_scan(&(signal, context): &(i32, &ucontext_t)) {
 /// Waits for the scan of a process whose thread was interrupted in this `context`, never to go on.
 pub fn scan(signal: i32, context: &ucontext_t) {
     // A `vfork` child dies alone, and must leave its parent's variables as they are.
-    let Some(tracker) = start::own_tracker() else { return };
+    let Some(tracker) = start::own_tracker() else {
+        return;
+    };
     if PROCESS.swap(tracker.pid, AcqRel) == tracker.pid {
         return give_way();
     }
@@ -66,16 +70,31 @@ pub fn scan(signal: i32, context: &ucontext_t) {
     THREAD.store(threads::thread_id(), Relaxed);
     let (argument, top) = ((signal, context), STACK.0.get() as usize + STACK_LEN);
     // SAFETY: the function takes this argument, and no other thread gets past the claim above.
-    unsafe { arch::call_on(&raw const argument as usize, wait_for_scan as *const () as usize, top) };
+    unsafe {
+        arch::call_on(
+            &raw const argument as usize,
+            wait_for_scan as *const () as usize,
+            top,
+        )
+    };
 }
 
 /// Sends a signal to the calling thread again. With its `details`, a core dump tells the same cause.
 pub fn send_again(signal: i32, details: Option<&siginfo_t>) {
-    let target = [threads::process_id() as usize, threads::thread_id() as usize, signal as usize];
+    let target = [
+        threads::process_id() as usize,
+        threads::thread_id() as usize,
+        signal as usize,
+    ];
     let [process, thread, signal] = target;
     // SAFETY: the thread was about to get this signal anyway.
     unsafe {
-        let queue = |details| syscall(libc::SYS_rt_tgsigqueueinfo, [process, thread, signal, details]);
+        let queue = |details| {
+            syscall(
+                libc::SYS_rt_tgsigqueueinfo,
+                [process, thread, signal, details],
+            )
+        };
         if details.is_none_or(|details| queue(core::ptr::from_ref(details) as usize) != 0) {
             syscall(libc::SYS_tgkill, target);
         }

@@ -28,7 +28,8 @@ struct GnuHash {
 
 impl Image {
     fn tag(self, wanted: usize) -> Option<usize> {
-        let entries = self.table_at::<[usize; 2]>(self.segments(libc::PT_DYNAMIC).next()?.0.start)?;
+        let entries =
+            self.table_at::<[usize; 2]>(self.segments(libc::PT_DYNAMIC).next()?.0.start)?;
         entries
             .iter()
             .take_while(|[tag, _]| *tag != 0)
@@ -56,39 +57,65 @@ impl Image {
     fn gnu_hash(self) -> Option<GnuHash> {
         let ([buckets, first_symbol, bloom_words, _], rest) =
             self.table::<u32>(DT_GNU_HASH)?.split_first_chunk()?;
-        let (buckets, chains) = rest.get(*bloom_words as usize * 2..)?.split_at_checked(*buckets as usize)?;
-        Some(GnuHash { first_symbol: *first_symbol as usize, buckets, chains })
+        let (buckets, chains) = rest
+            .get(*bloom_words as usize * 2..)?
+            .split_at_checked(*buckets as usize)?;
+        Some(GnuHash {
+            first_symbol: *first_symbol as usize,
+            buckets,
+            chains,
+        })
     }
 
     /// The whole dynamic symbol table.
     pub fn symbols(self) -> &'static [Elf64_Sym] {
         let count = || match self.gnu_hash() {
             Some(table) => {
-                let last_chain = (*table.buckets.iter().max()? as usize).checked_sub(table.first_symbol)?;
-                let len = table.chains.get(last_chain..)?.iter().position(|hash| hash & 1 == 1)? + 1;
+                let last_chain =
+                    (*table.buckets.iter().max()? as usize).checked_sub(table.first_symbol)?;
+                let len = table
+                    .chains
+                    .get(last_chain..)?
+                    .iter()
+                    .position(|hash| hash & 1 == 1)?
+                    + 1;
                 Some(table.first_symbol + last_chain + len)
             }
             None => Some(*self.table::<u32>(DT_HASH)?.get(1)? as usize),
         };
-        count().and_then(|count| self.table(DT_SYMTAB)?.get(..count)).unwrap_or_default()
+        count()
+            .and_then(|count| self.table(DT_SYMTAB)?.get(..count))
+            .unwrap_or_default()
     }
 
     /// The default version of the function `name`, if this object defines it.
     pub fn symbol(self, name: &CStr) -> Option<&'static Elf64_Sym> {
-        let (symbols, names) = (self.table::<Elf64_Sym>(DT_SYMTAB)?, self.table::<u8>(DT_STRTAB)?);
+        let (symbols, names) = (
+            self.table::<Elf64_Sym>(DT_SYMTAB)?,
+            self.table::<u8>(DT_STRTAB)?,
+        );
         let defines = |index: usize| {
             let symbol = symbols.get(index).filter(|symbol| symbol.st_shndx != 0)?;
-            names.get(symbol.st_name as usize..)?.starts_with(name.to_bytes_with_nul()).then_some(())?;
-            let version = self.table::<u16>(DT_VERSYM).and_then(|versions| versions.get(index));
-            version.is_none_or(|version| version & VERSION_HIDDEN == 0).then_some(symbol)
+            names
+                .get(symbol.st_name as usize..)?
+                .starts_with(name.to_bytes_with_nul())
+                .then_some(())?;
+            let version = self
+                .table::<u16>(DT_VERSYM)
+                .and_then(|versions| versions.get(index));
+            version
+                .is_none_or(|version| version & VERSION_HIDDEN == 0)
+                .then_some(symbol)
         };
         match self.gnu_hash() {
             Some(table) => {
-                let hash = name
-                    .to_bytes()
-                    .iter()
-                    .fold(5381u32, |hash, byte| hash.wrapping_mul(33).wrapping_add((*byte).into()));
-                let first = *table.buckets.get((hash as usize).checked_rem(table.buckets.len())?)? as usize;
+                let hash = name.to_bytes().iter().fold(5381u32, |hash, byte| {
+                    hash.wrapping_mul(33).wrapping_add((*byte).into())
+                });
+                let first = *table
+                    .buckets
+                    .get((hash as usize).checked_rem(table.buckets.len())?)?
+                    as usize;
                 let chain = table.chains.get(first.checked_sub(table.first_symbol)?..)?;
                 (first..=first + chain.iter().position(|hash| hash & 1 == 1)?).find_map(defines)
             }
@@ -110,13 +137,18 @@ impl Image {
     /// The places where the loader has stored, or will store, the address of a symbol.
     pub fn bindings(self) -> impl Iterator<Item = usize> {
         let relocations = move |table, size| {
-            self.table::<Elf64_Rela>(table)?.get(..self.tag(size)? / size_of::<Elf64_Rela>())
+            self.table::<Elf64_Rela>(table)?
+                .get(..self.tag(size)? / size_of::<Elf64_Rela>())
         };
         let data = relocations(DT_RELA, DT_RELASZ).unwrap_or_default();
-        let data = data.get(self.tag(DT_RELACOUNT).unwrap_or(0)..).unwrap_or_default();
+        let data = data
+            .get(self.tag(DT_RELACOUNT).unwrap_or(0)..)
+            .unwrap_or_default();
         data.iter()
             .chain(relocations(DT_JMPREL, DT_PLTRELSZ).unwrap_or_default())
-            .filter(|relocation| super::arch::ADDRESS_RELOCATIONS.contains(&(relocation.r_info as u32)))
+            .filter(|relocation| {
+                super::arch::ADDRESS_RELOCATIONS.contains(&(relocation.r_info as u32))
+            })
             .map(move |relocation| self.bias().wrapping_add(relocation.r_offset as usize))
     }
 }

@@ -23,7 +23,12 @@ pub enum Ending {
 }
 
 /// Waits for the scan. The calling thread's roots are the stack from `stack_pointer` on, and `registers`.
-pub fn ask(header: &Header, ending: Ending, stack_pointer: u64, registers: impl Iterator<Item = u64>) {
+pub fn ask(
+    header: &Header,
+    ending: Ending,
+    stack_pointer: u64,
+    registers: impl Iterator<Item = u64>,
+) {
     family::await_births(header);
     let exit = &header.exit;
     let prepare = || {
@@ -32,9 +37,13 @@ pub fn ask(header: &Header, ending: Ending, stack_pointer: u64, registers: impl 
             Ending::Signal(signal) => exit.signal.store(signal as u32, Relaxed),
         }
         exit.stack_pointer.store(stack_pointer, Relaxed);
-        exit.thread_pointer.store(arch::thread_pointer() as u64, Relaxed);
+        exit.thread_pointer
+            .store(arch::thread_pointer() as u64, Relaxed);
         let values = registers.chain(core::iter::repeat(0));
-        exit.registers.iter().zip(values).for_each(|(slot, value)| slot.store(value, Relaxed));
+        exit.registers
+            .iter()
+            .zip(values)
+            .for_each(|(slot, value)| slot.store(value, Relaxed));
     };
     mailbox::ask(header, Request::Exit, prepare, || ());
 }
@@ -49,11 +58,20 @@ pub fn scan(boundary: usize, status: i32) {
     }
     let mut here = Registers::default();
     cpu::capture(&mut here);
-    let frames = core::iter::successors(cfi::step_out(here), |(_, registers)| cfi::step_out(*registers));
-    let outside = frames.take(MAX_FRAMES).find(|(function, _)| *function == boundary);
+    let frames = core::iter::successors(cfi::step_out(here), |(_, registers)| {
+        cfi::step_out(*registers)
+    });
+    let outside = frames
+        .take(MAX_FRAMES)
+        .find(|(function, _)| *function == boundary);
     let registers = outside.map_or(here, |(_, registers)| registers);
     let saved = registers.saved.into_iter().map(|value| value as u64);
-    ask(tracker.header(), Ending::Status(status), registers.stack_pointer as u64, saved);
+    ask(
+        tracker.header(),
+        Ending::Status(status),
+        registers.stack_pointer as u64,
+        saved,
+    );
     SCANNED.store(tracker.pid, Relaxed);
     dying::give_way();
 }
@@ -72,7 +90,9 @@ extern "C" fn last_step(status: i32) {
 pub fn find_last_step() {
     let find = || {
         let libc = start::definer(c_library::MARK)?;
-        let function = libc.lookup(c_library::LAST_STEP).filter(|at| libc.span().contains(at))?;
+        let function = libc
+            .lookup(c_library::LAST_STEP)
+            .filter(|at| libc.span().contains(at))?;
         let jump = trampoline::replacement(function, last_step as *const () as usize)?;
         (libc.symbol(c_library::LAST_STEP)?.st_size >= jump.len() as u64).then_some(function)
     };
@@ -86,10 +106,14 @@ pub fn find_last_step() {
 pub fn patch_last_step() -> bool {
     let function = LAST_STEP.load(Relaxed);
     let patch = || {
-        (function != 0 && !procfs::IS_FORBIDDEN.load(Relaxed) && own_tracker().is_some()).then_some(())?;
+        (function != 0 && !procfs::IS_FORBIDDEN.load(Relaxed) && own_tracker().is_some())
+            .then_some(())?;
         let jump = trampoline::replacement(function, last_step as *const () as usize)?;
         // SAFETY: a thread in these bytes would be ending the process, and the new function does so too.
         unsafe { memory::write_code(function, &jump) }
     };
-    function == PATCHED || patch().inspect(|()| LAST_STEP.store(PATCHED, Relaxed)).is_some()
+    function == PATCHED
+        || patch()
+            .inspect(|()| LAST_STEP.store(PATCHED, Relaxed))
+            .is_some()
 }

@@ -68,8 +68,14 @@ pub fn ask<T>(
         let prepare = || {
             mailbox.text.set(text.clone());
             mailbox.is_listing.store(is_listing.into(), Relaxed);
-            mailbox.forbids_loading.store(procfs::IS_FORBIDDEN.load(Relaxed).into(), Relaxed);
-            mailbox.files.iter().zip(files.0).for_each(|(slot, file)| slot.store(file, Relaxed));
+            mailbox
+                .forbids_loading
+                .store(procfs::IS_FORBIDDEN.load(Relaxed).into(), Relaxed);
+            mailbox
+                .files
+                .iter()
+                .zip(files.0)
+                .for_each(|(slot, file)| slot.store(file, Relaxed));
         };
         let answer = || match mailbox.text.iter().next() {
             _ if mailbox.text.iter().eq(OWN_LEDGER.bytes()) => Err(()),
@@ -78,7 +84,11 @@ pub fn ask<T>(
         mailbox::ask(header, request, prepare, answer).unwrap_or(Ok(None))
     };
     once(files).unwrap_or_else(|()| {
-        let has_files = if request == Request::Exec { files.make_for_exec() } else { files.make(1) };
+        let has_files = if request == Request::Exec {
+            files.make_for_exec()
+        } else {
+            files.make(1)
+        };
         if !has_files {
             *files = Files::default();
             header.counts.out_of_descriptors.fetch_add(1, Relaxed);
@@ -91,7 +101,9 @@ pub fn ask<T>(
 /// A process that ended now would leave the recorder unaware of a daemon that it has just forked.
 pub fn await_births(header: &Header) {
     let is_waiting = |_: &u32| header.unborn.load(Acquire) != 0 && !patience::is_absent(header);
-    (0..BIRTH_MILLISECONDS * 10).take_while(is_waiting).for_each(|_| threads::sleep(100_000));
+    (0..BIRTH_MILLISECONDS * 10)
+        .take_while(is_waiting)
+        .for_each(|_| threads::sleep(100_000));
 }
 
 /// Whether a `fork` is under way. Handlers that were registered earlier may allocate in its child.
@@ -107,7 +119,9 @@ pub extern "C" fn before_fork() {
     // A raw clone may come here before any hook.
     start::start();
     FORKING.store(true, Relaxed);
-    let Some(tracker) = own_tracker() else { return PARENT.set(None) };
+    let Some(tracker) = own_tracker() else {
+        return PARENT.set(None);
+    };
     PARENT.set(announce(tracker));
 }
 
@@ -148,21 +162,32 @@ fn begin_child(parent: &'static Tracker) {
     }
     let open = |text: &ledger::Text| {
         let mut path = [0; 64];
-        path.iter_mut().zip(text.iter()).for_each(|(slot, byte)| *slot = byte);
+        path.iter_mut()
+            .zip(text.iter())
+            .for_each(|(slot, byte)| *slot = byte);
         let path = CStr::from_bytes_until_nul(&path).ok()?;
         // A jail may have no `/proc`.
         let own = environment::own_descriptor(path.to_bytes());
-        own.map_or_else(|| memory::reserve_file(path), |file| memory::reserve(file as isize))
+        own.map_or_else(
+            || memory::reserve_file(path),
+            |file| memory::reserve(file as isize),
+        )
     };
-    let ledger =
-        ask(parent.header(), (Request::Forked, core::iter::empty(), false), &mut Files::default(), open);
+    let ledger = ask(
+        parent.header(),
+        (Request::Forked, core::iter::empty(), false),
+        &mut Files::default(),
+        open,
+    );
     // SAFETY: the mapping is shared, and only a detach or this function replaces it.
     let shared = ledger.and_then(|ledger| unsafe { Shared::claim(ledger.start, ledger.len()) });
     if let Some(shared) = &shared {
         shared.header().layout.inherit(&parent.header().layout);
     }
     let child = shared.and_then(|shared| parent.fork(shared));
-    child.inspect(|child| start::name_allocator(child)).inspect(|child| child.header().layout.seal());
+    child
+        .inspect(|child| start::name_allocator(child))
+        .inspect(|child| child.header().layout.seal());
     parent.header().unborn.fetch_sub(1, AcqRel);
     // The child may go on to drop privileges, and must not be able to write its parent's ledger then.
     // SAFETY: this is the only thread, and it is done with the parent's records.

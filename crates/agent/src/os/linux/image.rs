@@ -50,9 +50,16 @@ pub fn find_map<T, F: FnMut(Image, usize) -> Option<T>>(visit: F) -> Option<T> {
         let (info, (visit, result, is_first)) =
             unsafe { (&*info, &mut *state.cast::<(F, Option<T>, bool)>()) };
         // musl has the executable's name as it was typed, in memory that a server may write over.
-        let name = if core::mem::take(is_first) { c"".as_ptr() } else { info.dlpi_name };
+        let name = if core::mem::take(is_first) {
+            c"".as_ptr()
+        } else {
+            info.dlpi_name
+        };
         let headers = core::ptr::slice_from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
-        *result = visit(Image::new(info.dlpi_addr as usize, name, headers), info.dlpi_tls_data as usize);
+        *result = visit(
+            Image::new(info.dlpi_addr as usize, name, headers),
+            info.dlpi_tls_data as usize,
+        );
         result.is_some().into()
     }
     let mut state = (visit, None, true);
@@ -84,7 +91,13 @@ pub fn is_relocated(address: usize) -> Option<bool> {
 
 impl Image {
     fn new(bias: usize, name: *const c_char, headers: *const [Elf64_Phdr]) -> Self {
-        let mut image = Image { start: usize::MAX, end: 0, bias, name, headers };
+        let mut image = Image {
+            start: usize::MAX,
+            end: 0,
+            bias,
+            name,
+            headers,
+        };
         // SAFETY: the call only reads the auxiliary vector, which always has this entry.
         let is_loader = bias != 0 && bias as u64 == unsafe { libc::getauxval(libc::AT_BASE) };
         for (range, _) in image.segments(libc::PT_LOAD) {
@@ -136,10 +149,13 @@ impl Image {
     /// The addresses and the header of each segment of this type.
     pub fn segments(self, kind: u32) -> impl Iterator<Item = (Range<usize>, &'static Elf64_Phdr)> {
         // SAFETY: the object is loaded, so its program headers are mapped.
-        unsafe { &*self.headers }.iter().filter(move |header| header.p_type == kind).map(move |header| {
-            let start = self.bias.wrapping_add(header.p_vaddr as usize);
-            (start..start + header.p_memsz as usize, header)
-        })
+        unsafe { &*self.headers }
+            .iter()
+            .filter(move |header| header.p_type == kind)
+            .map(move |header| {
+                let start = self.bias.wrapping_add(header.p_vaddr as usize);
+                (start..start + header.p_memsz as usize, header)
+            })
     }
 
     /// The bytes from `address` to the end of its readable segment.
@@ -170,7 +186,9 @@ impl Image {
             let mut notes = self.bytes_from(range.start)?.get(..range.len())?;
             let align = (header.p_align as usize).max(4);
             loop {
-                let word = |index: usize| Some(u32::from_ne_bytes(*notes.get(index * 4..)?.first_chunk()?));
+                let word = |index: usize| {
+                    Some(u32::from_ne_bytes(*notes.get(index * 4..)?.first_chunk()?))
+                };
                 let start = (12 + word(0)? as usize).next_multiple_of(align);
                 let end = start + word(1)? as usize;
                 if word(2)? == NT_GNU_BUILD_ID && notes.get(12..16)? == b"GNU\0" {
@@ -179,7 +197,9 @@ impl Image {
                 notes = notes.get(end.next_multiple_of(align)..)?;
             }
         };
-        self.segments(libc::PT_NOTE).find_map(search).unwrap_or_default()
+        self.segments(libc::PT_NOTE)
+            .find_map(search)
+            .unwrap_or_default()
     }
 
     /// Stores an absolute path to the object's file.
@@ -194,15 +214,28 @@ impl Image {
                 // An emulator answers truly only for the first, which fails once the first thread has ended.
                 None => [c"/proc/self/exe", c"/proc/thread-self/exe"]
                     .into_iter()
-                    .map(|link| syscall(libc::SYS_readlinkat, [0, link.as_ptr() as usize, buffer, room]))
+                    .map(|link| {
+                        syscall(
+                            libc::SYS_readlinkat,
+                            [0, link.as_ptr() as usize, buffer, room],
+                        )
+                    })
                     .find(|len| *len > 0)
                     .unwrap_or(0),
                 Some(_) if procfs::IS_FORBIDDEN.load(Relaxed) => 0,
                 Some(_) => syscall(libc::SYS_getcwd, [buffer, room]),
             }
         };
-        let prefix = path.bytes.iter().take(prefix.max(0) as usize).map(|byte| byte.load(Relaxed));
+        let prefix = path
+            .bytes
+            .iter()
+            .take(prefix.max(0) as usize)
+            .map(|byte| byte.load(Relaxed));
         // The folder's final NUL becomes the separator.
-        path.set(prefix.map(|byte| if byte == 0 { b'/' } else { byte }).chain(name.iter().copied()));
+        path.set(
+            prefix
+                .map(|byte| if byte == 0 { b'/' } else { byte })
+                .chain(name.iter().copied()),
+        );
     }
 }

@@ -24,7 +24,9 @@ extern "C" fn unbury_attach(file: i32) {
     // SAFETY: unbury had the descriptor opened for this call alone.
     unsafe { syscall(libc::SYS_close, [file as usize]) };
     // SAFETY: the mapping is shared, and only `release_ledger` replaces it.
-    if let Some(shared) = ledger.and_then(|ledger| unsafe { Shared::claim(ledger.start, ledger.len()) }) {
+    if let Some(shared) =
+        ledger.and_then(|ledger| unsafe { Shared::claim(ledger.start, ledger.len()) })
+    {
         if shared.header().mailbox.forbids_loading.load(Relaxed) != 0 {
             procfs::IS_FORBIDDEN.store(true, Relaxed);
         }
@@ -59,7 +61,11 @@ pub fn end_tracking(tracker: &Tracker) {
         // SAFETY: no thread is inside the agent, and none can enter it. Zero is valid for all that is
         // lasting, except the tracker in a first page.
         unsafe {
-            tracker.arena.tables.regions().for_each(|region| memory::unmap(region));
+            tracker
+                .arena
+                .tables
+                .regions()
+                .for_each(|region| memory::unmap(region));
             for region in tracker.arena.lasting.regions() {
                 memory::discard(region.start + memory::PAGE..region.end);
             }
@@ -80,7 +86,9 @@ pub unsafe fn release_ledger(tracker: &Tracker) {
     let kept = offset_of!(Header, events).next_multiple_of(page_size());
     // SAFETY: the caller vouches for it.
     unsafe { memory::unmap(mapping.start + kept..mapping.end) };
-    let Some(stand_in) = memory::map(kept) else { return };
+    let Some(stand_in) = memory::map(kept) else {
+        return;
+    };
     let field = |offset: usize| stand_in + offset;
     // SAFETY: these fields are within the new pages, and a header accepts zeros for the others.
     unsafe {

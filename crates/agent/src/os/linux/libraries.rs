@@ -54,7 +54,9 @@ pub fn after_loading() {
 }
 
 fn catch_up(may_be_running: impl Fn(usize) -> bool) {
-    let Some(tracker) = start::own_tracker().filter(|_| !Call::is_under_way()) else { return };
+    let Some(tracker) = start::own_tracker().filter(|_| !Call::is_under_way()) else {
+        return;
+    };
     let changes = image::changes();
     if changes != CHANGES.load(Acquire) {
         ask(tracker, may_be_running);
@@ -75,8 +77,14 @@ fn ask(tracker: &Tracker, may_be_running: impl Fn(usize) -> bool) {
 
 /// Hooks the allocators that the recorder has listed, and tells it how that went.
 fn hook(tracker: &Tracker, running: bool, may_be_running: impl Fn(usize) -> bool) {
-    let (patches, layout) = (Patch::used(&tracker.header().library_patches), &tracker.header().layout);
-    if patches.iter().any(|patch| patch.library.get() != layout.allocator.get()) {
+    let (patches, layout) = (
+        Patch::used(&tracker.header().library_patches),
+        &tracker.header().layout,
+    );
+    if patches
+        .iter()
+        .any(|patch| patch.library.get() != layout.allocator.get())
+    {
         tracker.table.pack();
         // One allocator cannot measure another's blocks.
         real::USABLE_SIZE.store(0, Relaxed);
@@ -86,8 +94,10 @@ fn hook(tracker: &Tracker, running: bool, may_be_running: impl Fn(usize) -> bool
         let library = first.library.get();
         if first.jump.load(Relaxed) == 0 {
             layout.unhooked.store(library.start, Relaxed);
-        } else if let Some(slot) =
-            layout.hooked.iter().find(|slot| slot.get().is_empty() || slot.get() == library)
+        } else if let Some(slot) = layout
+            .hooked
+            .iter()
+            .find(|slot| slot.get().is_empty() || slot.get() == library)
         {
             slot.set(library);
         }

@@ -39,7 +39,10 @@ pub fn soft_limit(resource: usize) -> u64 {
 
 /// Notes the process's limits in its ledger.
 pub fn read_into(limits: &ledger::Limits) {
-    limits.set(soft_limit(RLIMIT_AS as usize), soft_limit(RLIMIT_DATA as usize));
+    limits.set(
+        soft_limit(RLIMIT_AS as usize),
+        soft_limit(RLIMIT_DATA as usize),
+    );
 }
 
 /// Call it when the program has changed a limit.
@@ -55,7 +58,9 @@ pub fn changed() {
 #[inline(always)]
 pub fn make_room(needed: RangeInclusive<usize>) {
     match start::tracker().get() {
-        Some(tracker) if tracker.header().limits.is_any() => heed(tracker, *needed.start(), *needed.end()),
+        Some(tracker) if tracker.header().limits.is_any() => {
+            heed(tracker, *needed.start(), *needed.end())
+        }
         None if SHEDDER.load(Relaxed) != 0 => await_shedder(),
         _ => {}
     }
@@ -71,10 +76,14 @@ fn heed(tracker: &'static Tracker, least: usize, most: usize) {
     if limits.is_group_full.load(Relaxed) != 0 {
         return shed(tracker, Limit::ControlGroup);
     }
-    let Some((kind, limit)) = limits.lowest() else { return };
+    let Some((kind, limit)) = limits.lowest() else {
+        return;
+    };
     // The agent takes a new part of its table when the heap has grown, also by blocks that are not counted here.
     let taken = tracker.arena.allowance.spent();
-    let asked = ASKED.fetch_add(most.min(TEST_STEP), Relaxed).saturating_add(most);
+    let asked = ASKED
+        .fetch_add(most.min(TEST_STEP), Relaxed)
+        .saturating_add(most);
     let has_grown = taken.wrapping_sub(TAKEN.load(Relaxed)) >= TEST_STEP;
     // A sample stands for many blocks.
     if most as u64 > limit || asked < TEST_STEP && !has_grown && tracker.samples.is_none() {
@@ -93,7 +102,14 @@ fn heed(tracker: &'static Tracker, least: usize, most: usize) {
 
 /// How many bytes shedding would give back.
 fn footprint(tracker: &Tracker) -> usize {
-    let regions = || tracker.arena.tables.regions().map(|region| region.len()).sum::<usize>();
+    let regions = || {
+        tracker
+            .arena
+            .tables
+            .regions()
+            .map(|region| region.len())
+            .sum::<usize>()
+    };
     tracker.visit(regions).unwrap_or(0) + tracker.shared.mapping().len()
 }
 
@@ -101,7 +117,9 @@ fn await_shedder() {
     let is_busy = |_: &u32| ![0, threads::thread_id()].contains(&SHEDDER.load(Acquire));
     // A thread inside a hook is one that the shedder waits for.
     if !Call::is_under_way() {
-        (0..SHEDDING_MILLISECONDS).take_while(is_busy).for_each(|_| threads::pause());
+        (0..SHEDDING_MILLISECONDS)
+            .take_while(is_busy)
+            .for_each(|_| threads::pause());
     }
 }
 
@@ -115,7 +133,10 @@ fn shed(tracker: &'static Tracker, limit: Limit) {
     if tracker.pid != threads::process_id() {
         return;
     }
-    if SHEDDER.compare_exchange(0, threads::thread_id(), AcqRel, Acquire).is_err() {
+    if SHEDDER
+        .compare_exchange(0, threads::thread_id(), AcqRel, Acquire)
+        .is_err()
+    {
         return await_shedder();
     }
     if tracker.is_current() {
@@ -132,7 +153,9 @@ fn shed(tracker: &'static Tracker, limit: Limit) {
 /// Stands in for `mlockall`, which refuses a process that has mapped more than it may lock.
 /// `real` returns whether it worked.
 pub fn lock_all(flags: i32, real: impl Fn() -> bool) -> bool {
-    let Some(tracker) = start::own_tracker() else { return real() };
+    let Some(tracker) = start::own_tracker() else {
+        return real();
+    };
     let mut is_locked = real();
     if !is_locked && flags & libc::MCL_CURRENT != 0 && !Call::is_under_way() {
         let limit = soft_limit(RLIMIT_MEMLOCK as usize);

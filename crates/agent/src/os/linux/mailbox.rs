@@ -15,7 +15,14 @@ const IDLE_OWNER_NANOSECONDS: u64 = 10_000_000_000;
 fn wake(word: &AtomicU32) {
     // SAFETY: waking changes no memory.
     unsafe {
-        syscall(libc::SYS_futex, [word.as_ptr() as usize, libc::FUTEX_WAKE as usize, i32::MAX as usize])
+        syscall(
+            libc::SYS_futex,
+            [
+                word.as_ptr() as usize,
+                libc::FUTEX_WAKE as usize,
+                i32::MAX as usize,
+            ],
+        )
     };
 }
 
@@ -54,9 +61,16 @@ fn wait_for_zero(header: &Header, word: &AtomicU32, is_wanted: impl Fn(u32) -> b
         if !patience.lasts() || !is_wanted(value) {
             return false;
         }
-        let timeout = libc::timespec { tv_sec: 0, tv_nsec: STEP_NANOSECONDS as i64 };
-        let arguments =
-            [word.as_ptr() as usize, libc::FUTEX_WAIT as usize, value as usize, &raw const timeout as usize];
+        let timeout = libc::timespec {
+            tv_sec: 0,
+            tv_nsec: STEP_NANOSECONDS as i64,
+        };
+        let arguments = [
+            word.as_ptr() as usize,
+            libc::FUTEX_WAIT as usize,
+            value as usize,
+            &raw const timeout as usize,
+        ];
         // SAFETY: waiting changes no memory.
         unsafe { syscall(libc::SYS_futex, arguments) };
     }
@@ -79,7 +93,9 @@ pub fn ask<T>(
     if header.unattended.load(Acquire) != 0 {
         return None;
     }
-    let answer = (!is_absent(header)).then(|| exchange(header, request, prepare, read)).flatten();
+    let answer = (!is_absent(header))
+        .then(|| exchange(header, request, prepare, read))
+        .flatten();
     let leaves_a_gap = !matches!(request, Request::ExecFailed | Request::Libraries);
     if answer.is_none() && header.mailbox.absent.load(Relaxed) != 0 && leaves_a_gap {
         header.counts.unanswered.fetch_add(1, Relaxed);
@@ -107,7 +123,9 @@ fn exchange<T>(
     let (mailbox, me) = (&header.mailbox, thread_id());
     // The owner may be a child, which has the mailbox too.
     let is_alive = |owner| {
-        [header.pid.load(Relaxed), owner].iter().any(|process| !thread_has_ended(*process, owner))
+        [header.pid.load(Relaxed), owner]
+            .iter()
+            .any(|process| !thread_has_ended(*process, owner))
             || is_elsewhere(header)
     };
     while let Err(owner) = mailbox.owner.compare_exchange(0, me, Acquire, Relaxed) {

@@ -19,12 +19,19 @@ const LEDGER_PLACES: usize = 8;
 /// Set once the program may have asked for all new mappings to be locked.
 pub static UNDOES_LOCKS: AtomicBool = AtomicBool::new(false);
 
-fn map_with(hint: usize, len: usize, protection: usize, flags: c_int, file: isize) -> Option<usize> {
+fn map_with(
+    hint: usize,
+    len: usize,
+    protection: usize,
+    flags: c_int,
+    file: isize,
+) -> Option<usize> {
     let flags = (flags | MAP_NORESERVE) as usize;
     // SAFETY: a mapping at an address of the kernel's choice replaces nothing.
-    let start =
-        usize::try_from(unsafe { syscall(SYS_mmap, [hint, len, protection, flags, file as usize, 0]) })
-            .ok()?;
+    let start = usize::try_from(unsafe {
+        syscall(SYS_mmap, [hint, len, protection, flags, file as usize, 0])
+    })
+    .ok()?;
     // SAFETY: these two pieces of advice change no contents.
     unsafe {
         syscall(SYS_madvise, [start, len, MADV_DONTDUMP as usize]);
@@ -63,12 +70,21 @@ pub unsafe fn unmap(range: Range<usize>) {
 pub unsafe fn move_over(range: Range<usize>, target: usize) {
     let flags = (MREMAP_MAYMOVE | MREMAP_FIXED) as usize;
     // SAFETY: the caller vouches for it.
-    unsafe { syscall(SYS_mremap, [range.start, range.len(), range.len(), flags, target]) };
+    unsafe {
+        syscall(
+            SYS_mremap,
+            [range.start, range.len(), range.len(), flags, target],
+        )
+    };
 }
 
 /// Whether the process's limits would let it map `len` bytes more, if need be `as_data`.
 pub fn has_room(len: usize, as_data: bool) -> bool {
-    let protection = if as_data && !UNDOES_LOCKS.load(Relaxed) { READ_WRITE } else { 0 };
+    let protection = if as_data && !UNDOES_LOCKS.load(Relaxed) {
+        READ_WRITE
+    } else {
+        0
+    };
     let flags = (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE) as usize;
     // SAFETY: the mapping replaces nothing, and nothing uses it.
     unsafe {
@@ -96,7 +112,12 @@ fn whole_pages(range: Range<usize>) -> Range<usize> {
 pub fn populate(range: Range<usize>) {
     let range = whole_pages(range);
     // SAFETY: this advice changes no contents.
-    unsafe { syscall(SYS_madvise, [range.start, range.len(), MADV_POPULATE_WRITE as usize]) };
+    unsafe {
+        syscall(
+            SYS_madvise,
+            [range.start, range.len(), MADV_POPULATE_WRITE as usize],
+        )
+    };
 }
 
 /// Maps the start of the ledger in an open file, and returns the addresses that all of it would take.
@@ -108,7 +129,8 @@ pub fn reserve(file: isize) -> Option<Range<usize>> {
     const LEFT_BEHIND: usize = 1 << 20;
     static EARLIER: AtomicUsize = AtomicUsize::new(0);
     // SAFETY: only the position of the agent's own descriptor changes.
-    let len = usize::try_from(unsafe { syscall(SYS_lseek, [file as usize, 0, SEEK_END as usize]) }).ok()?;
+    let len = usize::try_from(unsafe { syscall(SYS_lseek, [file as usize, 0, SEEK_END as usize]) })
+        .ok()?;
     let far_below = (&raw const EARLIER as usize / 2).next_multiple_of(LEFT_BEHIND);
     let first = far_below + EARLIER.fetch_add(1, Relaxed) * LEFT_BEHIND;
     for place in 0..LEDGER_PLACES {
@@ -128,7 +150,11 @@ pub fn reserve(file: isize) -> Option<Range<usize>> {
 
 /// The same for the file at `path`. It keeps no descriptor: daemons close them.
 pub fn reserve_file(path: &core::ffi::CStr) -> Option<Range<usize>> {
-    let arguments = [AT_FDCWD as usize, path.as_ptr() as usize, (O_RDWR | O_CLOEXEC) as usize];
+    let arguments = [
+        AT_FDCWD as usize,
+        path.as_ptr() as usize,
+        (O_RDWR | O_CLOEXEC) as usize,
+    ];
     // SAFETY: the path is a C string.
     let file = Some(unsafe { syscall(SYS_openat, arguments) }).filter(|file| *file >= 0)?;
     let range = reserve(file);
@@ -141,7 +167,12 @@ pub fn reserve_file(path: &core::ffi::CStr) -> Option<Range<usize>> {
 pub fn extend(range: Range<usize>) -> bool {
     let page = page_size();
     // SAFETY: without `MREMAP_MAYMOVE` nothing moves, and nothing is replaced.
-    unsafe { syscall(SYS_mremap, [range.start - page, page, page + range.len(), 0]) > 0 }
+    unsafe {
+        syscall(
+            SYS_mremap,
+            [range.start - page, page, page + range.len(), 0],
+        ) > 0
+    }
 }
 
 pub fn commit(range: Range<usize>) -> bool {
@@ -154,14 +185,20 @@ pub fn commit(range: Range<usize>) -> bool {
 pub unsafe fn discard(range: Range<usize>) {
     let range = whole_pages(range);
     // SAFETY: the caller vouches for the pages.
-    unsafe { syscall(SYS_madvise, [range.start, range.len(), MADV_DONTNEED as usize]) };
+    unsafe {
+        syscall(
+            SYS_madvise,
+            [range.start, range.len(), MADV_DONTNEED as usize],
+        )
+    };
 }
 
 pub fn is_readable(address: usize) -> bool {
     // The kernel reads the signal set before it rejects the invalid operation. Sandboxes allow
     // this call, unlike `process_vm_readv`.
     // SAFETY: the operation is invalid, so nothing changes.
-    address != 0 && unsafe { syscall(SYS_rt_sigprocmask, [usize::MAX, address, 0, 8]) } != -EFAULT as isize
+    address != 0
+        && unsafe { syscall(SYS_rt_sigprocmask, [usize::MAX, address, 0, 8]) } != -EFAULT as isize
 }
 
 /// The word at `address`, if its page is still there.
@@ -175,20 +212,27 @@ pub fn read(address: usize) -> Option<usize> {
 pub fn map_near(image: Range<usize>, reaches: impl Fn(usize) -> bool) -> Option<usize> {
     const STEP: usize = 64 << 10;
     let flags = (MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE) as usize;
-    let below = (1..170).map_while(|step| (image.start & !(page_size() - 1)).checked_sub(step * step * STEP));
+    let below = (1..170)
+        .map_while(|step| (image.start & !(page_size() - 1)).checked_sub(step * step * STEP));
     // Even steps take next to nothing from the room of the stack, which is above the last library.
     let above = (0..2048).map(|step| image.end.next_multiple_of(STEP) + step * STEP);
-    below.chain(above).filter(|place| reaches(*place) && reaches(place + PAGE)).find(|place| {
-        // SAFETY: the mapping replaces nothing. An old kernel takes the address as a hint, and a
-        // page elsewhere is given back.
-        unsafe {
-            let start = syscall(SYS_mmap, [*place, PAGE, PROT_READ as usize, flags, usize::MAX, 0]);
-            if start > 0 && start as usize != *place {
-                syscall(SYS_munmap, [start as usize, PAGE]);
+    below
+        .chain(above)
+        .filter(|place| reaches(*place) && reaches(place + PAGE))
+        .find(|place| {
+            // SAFETY: the mapping replaces nothing. An old kernel takes the address as a hint, and a
+            // page elsewhere is given back.
+            unsafe {
+                let start = syscall(
+                    SYS_mmap,
+                    [*place, PAGE, PROT_READ as usize, flags, usize::MAX, 0],
+                );
+                if start > 0 && start as usize != *place {
+                    syscall(SYS_munmap, [start as usize, PAGE]);
+                }
+                start as usize == *place
             }
-            start as usize == *place
-        }
-    })
+        })
 }
 
 /// Overwrites code, and leaves its pages executable. Some security policies refuse that.
@@ -200,7 +244,11 @@ pub unsafe fn write_code(address: usize, bytes: &[u8]) -> Option<()> {
     // SAFETY: the pages never lose access that they had, and the caller vouches for the bytes.
     unsafe {
         let protect = |access: c_int| {
-            let arguments = [start, address + bytes.len() - start, (access | PROT_READ | PROT_EXEC) as usize];
+            let arguments = [
+                start,
+                address + bytes.len() - start,
+                (access | PROT_READ | PROT_EXEC) as usize,
+            ];
             (syscall(SYS_mprotect, arguments) == 0).then_some(())
         };
         protect(PROT_WRITE)?;

@@ -22,7 +22,11 @@ struct Sign {
 
 impl Sign {
     fn note(&mut self, value: u32) -> u32 {
-        self.missed = if value == self.value { self.missed + 1 } else { 0 };
+        self.missed = if value == self.value {
+            self.missed + 1
+        } else {
+            0
+        };
         self.value = value;
         self.missed
     }
@@ -61,7 +65,12 @@ impl<'a> Patience<'a> {
         let sign = |value| Sign { value, missed: 0 };
         let echo = sign(header.mailbox.echo.load(Relaxed));
         let heartbeat = sign(header.mailbox.heartbeat.load(Relaxed));
-        Patience { header, last_step: now(), echo, heartbeat }
+        Patience {
+            header,
+            last_step: now(),
+            echo,
+            heartbeat,
+        }
     }
 
     /// Whether to wait on. Once it is not, no thread waits until the recorder is back.

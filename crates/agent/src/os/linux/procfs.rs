@@ -13,17 +13,25 @@ type Buffer = [u8; 48];
 
 /// The decimal digits of a number.
 pub fn digits(number: u32) -> impl Iterator<Item = u8> {
-    (0..=number.max(1).ilog10()).rev().map(move |power| b'0' + (number / 10u32.pow(power) % 10) as u8)
+    (0..=number.max(1).ilog10())
+        .rev()
+        .map(move |power| b'0' + (number / 10u32.pow(power) % 10) as u8)
 }
 
 /// The start of the file at `path`.
 fn read(path: impl Iterator<Item = u8>, buffer: &mut Buffer) -> Option<&[u8]> {
     (!IS_FORBIDDEN.load(Relaxed)).then_some(())?;
-    buffer.iter_mut().zip(path.chain([0])).for_each(|(slot, byte)| *slot = byte);
+    buffer
+        .iter_mut()
+        .zip(path.chain([0]))
+        .for_each(|(slot, byte)| *slot = byte);
     let start = buffer.as_mut_ptr() as usize;
     // SAFETY: the path is a C string, the read stays within the buffer, and the descriptor is this function's own.
     let len = unsafe {
-        let file = syscall(SYS_openat, [AT_FDCWD as usize, start, (O_RDONLY | O_CLOEXEC) as usize]);
+        let file = syscall(
+            SYS_openat,
+            [AT_FDCWD as usize, start, (O_RDONLY | O_CLOEXEC) as usize],
+        );
         let file = usize::try_from(file).ok()?;
         let len = syscall(SYS_read, [file, start, size_of::<Buffer>()]);
         syscall(SYS_close, [file]);
@@ -35,15 +43,26 @@ fn read(path: impl Iterator<Item = u8>, buffer: &mut Buffer) -> Option<&[u8]> {
 /// The letter for a process's state.
 pub fn state(process: u32) -> Option<u8> {
     let mut buffer = [0; _];
-    let line = read(b"/proc/".iter().copied().chain(digits(process)).chain(*b"/stat"), &mut buffer)?;
+    let line = read(
+        b"/proc/"
+            .iter()
+            .copied()
+            .chain(digits(process))
+            .chain(*b"/stat"),
+        &mut buffer,
+    )?;
     // It follows the name, which is in brackets and may hold any byte.
-    line.get(line.iter().rposition(|byte| *byte == b')')? + 2).copied()
+    line.get(line.iter().rposition(|byte| *byte == b')')? + 2)
+        .copied()
 }
 
 /// How many bytes this process has mapped.
 pub fn mapped_bytes() -> Option<usize> {
     let mut buffer = [0; _];
     let line = read(b"/proc/self/statm".iter().copied(), &mut buffer)?;
-    let pages: usize = str::from_utf8(line.split(|byte| *byte == b' ').next()?).ok()?.parse().ok()?;
+    let pages: usize = str::from_utf8(line.split(|byte| *byte == b' ').next()?)
+        .ok()?
+        .parse()
+        .ok()?;
     pages.checked_mul(page_size())
 }

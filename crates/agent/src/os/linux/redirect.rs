@@ -19,11 +19,17 @@ const LOADING_MILLISECONDS: u32 = 2000;
 pub fn redirect(pairs: &[(usize, usize)], running: bool) {
     let used = || pairs.iter().filter(|(old, _)| *old != 0);
     // Every symbol of the C library is looked up, so one bit rules out most.
-    let (mut sieve, bit) = ([0u64; 32], |address: usize| (address >> 10 & 31, 1 << (address >> 4 & 63)));
-    used().map(|(old, _)| bit(*old)).for_each(|(word, bit)| sieve[word] |= bit);
+    let (mut sieve, bit) = ([0u64; 32], |address: usize| {
+        (address >> 10 & 31, 1 << (address >> 4 & 63))
+    });
+    used()
+        .map(|(old, _)| bit(*old))
+        .for_each(|(word, bit)| sieve[word] |= bit);
     let replacement = |address: usize| {
         let (word, bit) = bit(address);
-        (sieve[word] & bit != 0).then(|| used().find(|(old, _)| *old == address))?.map(|(_, new)| *new)
+        (sieve[word] & bit != 0)
+            .then(|| used().find(|(old, _)| *old == address))?
+            .map(|(_, new)| *new)
     };
     let pass = || {
         let mut complete = true;
@@ -31,8 +37,8 @@ pub fn redirect(pairs: &[(usize, usize)], running: bool) {
             // The loader still writes to a library that it is relocating, so its pages must stay as they are.
             let ready = !running || image::is_relocated(image.span().start) != Some(false);
             if ready && !is_agent(image) {
-                let defines =
-                    used().any(|(old, new)| image.span().contains(old) || image.span().contains(new));
+                let defines = used()
+                    .any(|(old, new)| image.span().contains(old) || image.span().contains(new));
                 rebind(image, defines, replacement);
             }
             complete &= ready;
@@ -50,19 +56,29 @@ pub fn redirect(pairs: &[(usize, usize)], running: bool) {
 }
 
 fn rebind(image: Image, defines: bool, replacement: impl Fn(usize) -> Option<usize>) {
-    let mut writer = Writer { image, opened: None };
+    let mut writer = Writer {
+        image,
+        opened: None,
+    };
     let symbols = if defines { image.symbols() } else { &[] };
     for symbol in symbols.iter().filter(|symbol| symbol.st_shndx != 0) {
         if let Some(new) = replacement(image.bias().wrapping_add(symbol.st_value as usize)) {
-            writer.write(&raw const symbol.st_value as usize, new.wrapping_sub(image.bias()));
+            writer.write(
+                &raw const symbol.st_value as usize,
+                new.wrapping_sub(image.bias()),
+            );
         }
     }
     // The loader keeps the allocator's addresses in variables that no relocation names.
     let is_loader = LOADER.get().start == image.span().start as u64;
     let variables = image.segments(libc::PT_GNU_RELRO).filter(|_| is_loader);
-    let variables =
-        variables.flat_map(|(range, _)| (range.start.next_multiple_of(8)..range.end & !7).step_by(8));
-    for place in image.bindings().filter(|place| place.is_multiple_of(8)).chain(variables) {
+    let variables = variables
+        .flat_map(|(range, _)| (range.start.next_multiple_of(8)..range.end & !7).step_by(8));
+    for place in image
+        .bindings()
+        .filter(|place| place.is_multiple_of(8))
+        .chain(variables)
+    {
         // SAFETY: the loader has written to this word, so it is mapped.
         if let Some(new) = replacement(unsafe { (place as *const usize).read_volatile() }) {
             writer.write(place, new);
@@ -88,7 +104,10 @@ impl Writer {
 
     fn open(&mut self, place: usize) -> Option<()> {
         let (len, page) = (page_size(), place & !(page_size() - 1));
-        let (_, segment) = self.image.segments(libc::PT_LOAD).find(|(range, _)| range.contains(&place))?;
+        let (_, segment) = self
+            .image
+            .segments(libc::PT_LOAD)
+            .find(|(range, _)| range.contains(&place))?;
         let sealed = (self.image.segments(libc::PT_GNU_RELRO))
             .any(|(range, _)| range.start < page + len && page + len <= range.end);
         let flags = if sealed { PF_R } else { segment.p_flags };
@@ -105,7 +124,9 @@ impl Writer {
     }
 
     fn close(&mut self) {
-        self.opened.take().map(|(page, protection)| protect(page, protection));
+        self.opened
+            .take()
+            .map(|(page, protection)| protect(page, protection));
     }
 }
 

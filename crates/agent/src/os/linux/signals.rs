@@ -28,10 +28,13 @@ const fn set_of(signals: &[i32]) -> u64 {
 }
 
 /// The signals whose default action is a core dump, and all that kill and can be caught.
-const DUMPING: u64 =
-    set_of(&[SIGQUIT, SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGXCPU, SIGXFSZ, SIGSYS]);
+const DUMPING: u64 = set_of(&[
+    SIGQUIT, SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGXCPU, SIGXFSZ, SIGSYS,
+]);
 const FATAL: u64 = DUMPING
-    | set_of(&[SIGHUP, SIGINT, SIGUSR1, SIGUSR2, SIGPIPE, SIGALRM, SIGTERM, SIGSTKFLT])
+    | set_of(&[
+        SIGHUP, SIGINT, SIGUSR1, SIGUSR2, SIGPIPE, SIGALRM, SIGTERM, SIGSTKFLT,
+    ])
     | set_of(&[SIGVTALRM, SIGPROF, SIGIO, SIGPWR])
     | u64::MAX << (c_library::FIRST_FREE_SIGNAL - 1);
 
@@ -64,7 +67,10 @@ static HIDDEN: [Hidden; LAST_SIGNAL as W] = [const {
 /// The signals that are caught where the program does not catch them itself.
 static CAUGHT: AtomicU64 = AtomicU64::new(0);
 /// The C library's `abort`.
-static ABORT: Span = Span { start: AtomicU64::new(0), end: AtomicU64::new(0) };
+static ABORT: Span = Span {
+    start: AtomicU64::new(0),
+    end: AtomicU64::new(0),
+};
 
 fn hidden(signal: i32) -> Option<&'static Hidden> {
     HIDDEN.get((signal as W).wrapping_sub(1))
@@ -83,7 +89,12 @@ fn exchange(signal: i32, new: Option<&Action>) -> Option<Action> {
     let mut old = Action::default();
     let new = new.map_or(0, |new| core::ptr::from_ref(new) as W);
     // SAFETY: the call reads one action and writes another, and each handler is the program's or one from here.
-    let status = unsafe { syscall(SYS_rt_sigaction, [signal as W, new, &raw mut old as W, size_of::<W>()]) };
+    let status = unsafe {
+        syscall(
+            SYS_rt_sigaction,
+            [signal as W, new, &raw mut old as W, size_of::<W>()],
+        )
+    };
     (status == 0).then_some(old)
 }
 
@@ -99,11 +110,20 @@ pub fn disguise(signal: i32, action: Action) -> Action {
     match hidden(signal) {
         Some(hidden) if action.handler == on_fatal as Handler as W => {
             let [flags, restorer, mask] = hidden.default.each_ref().map(|word| word.load(Relaxed));
-            Action { handler: SIG_DFL, flags, restorer, mask }
+            Action {
+                handler: SIG_DFL,
+                flags,
+                restorer,
+                mask,
+            }
         }
         Some(hidden) if action.handler == wrapper as Handler as W => {
             let flags = action.flags & !hidden.added_flag.load(Relaxed);
-            Action { handler: hidden.handler.load(Relaxed), flags, ..action }
+            Action {
+                handler: hidden.handler.load(Relaxed),
+                flags,
+                ..action
+            }
         }
         _ => action,
     }
@@ -122,18 +142,31 @@ pub fn renew(signal: i32) {
 /// The same where a default action may still have the flag that was `added` for the wrapper.
 fn renew_without(signal: i32, added: W) {
     let is_wanted = is_among(CAUGHT.load(Relaxed), signal) && start::own_tracker().is_some();
-    let Some(hidden) = hidden(signal).filter(|_| is_wanted) else { return };
-    let Some(action) = exchange(signal, None) else { return };
+    let Some(hidden) = hidden(signal).filter(|_| is_wanted) else {
+        return;
+    };
+    let Some(action) = exchange(signal, None) else {
+        return;
+    };
     match action.handler {
         SIG_DFL => {
             let parts = [action.flags & !added, action.restorer, action.mask];
-            hidden.default.iter().zip(parts).for_each(|(slot, part)| slot.store(part, Relaxed));
+            hidden
+                .default
+                .iter()
+                .zip(parts)
+                .for_each(|(slot, part)| slot.store(part, Relaxed));
             let flags = (SA_SIGINFO | SA_ONSTACK | SA_RESTART) as W | SA_RESTORER;
             let restorer = arch::return_from_signal as *const () as W;
             replace(
                 signal,
                 action,
-                Action { handler: on_fatal as Handler as W, flags, restorer, mask: W::MAX },
+                Action {
+                    handler: on_fatal as Handler as W,
+                    flags,
+                    restorer,
+                    mask: W::MAX,
+                },
             );
         }
         SIG_IGN => {}
@@ -142,9 +175,19 @@ fn renew_without(signal: i32, added: W) {
         handler if action.flags as c_int & SA_RESETHAND != 0 || signal == SIGABRT => {
             hidden.handler.store(handler, Relaxed);
             // Without this flag, an Arm kernel passes the wrapper no context.
-            hidden.added_flag.store(SA_SIGINFO as W & !action.flags, Relaxed);
+            hidden
+                .added_flag
+                .store(SA_SIGINFO as W & !action.flags, Relaxed);
             let flags = action.flags | SA_SIGINFO as W;
-            replace(signal, action, Action { handler: wrapper as Handler as W, flags, ..action });
+            replace(
+                signal,
+                action,
+                Action {
+                    handler: wrapper as Handler as W,
+                    flags,
+                    ..action
+                },
+            );
         }
         _ => {}
     }
@@ -159,7 +202,9 @@ pub fn catch(libc: Image, spared: u64) {
 }
 
 fn uncover(signal: i32) {
-    if let Some(action) = exchange(signal, None).filter(|action| disguise(signal, *action) != *action) {
+    if let Some(action) =
+        exchange(signal, None).filter(|action| disguise(signal, *action) != *action)
+    {
         replace(signal, action, disguise(signal, action));
     }
 }
@@ -196,18 +241,25 @@ extern "C" fn on_fatal(signal: c_int, details: *mut siginfo_t, context: *mut uco
     exchange(signal, Some(&Action::default()));
     // It comes as this returns, and no other can come first. The mask may have been opened only for a wait.
     // SAFETY: the kernel's set of signals is the first word of the C library's.
-    unsafe { (&raw mut context.uc_sigmask).cast::<u64>().write(!(1 << (signal - 1))) };
+    unsafe {
+        (&raw mut context.uc_sigmask)
+            .cast::<u64>()
+            .write(!(1 << (signal - 1)))
+    };
     dying::send_again(signal, is_among(DUMPING, signal).then_some(details));
 }
 
 /// Whether a thread was in `abort`, which kills the process as soon as the program's handler returns.
 fn is_aborting(context: &ucontext_t) -> bool {
     let (stack_pointer, registers) = arch::interrupted(context);
-    let stack =
-        (0..ABORT_DISTANCE).map_while(|index| memory::read(stack_pointer as W + index * size_of::<W>()));
+    let stack = (0..ABORT_DISTANCE)
+        .map_while(|index| memory::read(stack_pointer as W + index * size_of::<W>()));
     // Its start is only its address, which any code may have.
     let is_return = |address: u64| ABORT.get().contains(&address.wrapping_sub(1));
-    stack.map(|word| crate::cpu::unsigned(word) as u64).chain(registers).any(is_return)
+    stack
+        .map(|word| crate::cpu::unsigned(word) as u64)
+        .chain(registers)
+        .any(is_return)
 }
 
 /// Stands in for a handler after which the default action comes back unseen.
@@ -221,9 +273,13 @@ extern "C" fn wrapper(signal: c_int, details: *mut siginfo_t, context: *mut ucon
         return handler(signal, details, context);
     }
     handler(signal, details, context);
-    let is_ours = exchange_if_caught(signal).is_some_and(|action| disguise(signal, action) != action);
+    let is_ours =
+        exchange_if_caught(signal).is_some_and(|action| disguise(signal, action) != action);
     // SAFETY: the kernel has called this handler, with a context.
-    if let Some(context) = is_ours.then(|| unsafe { &*context }).filter(|context| is_aborting(context)) {
+    if let Some(context) = is_ours
+        .then(|| unsafe { &*context })
+        .filter(|context| is_aborting(context))
+    {
         dying::scan(signal, context);
     }
 }

@@ -38,8 +38,10 @@ const MAX_STATIC_TLS: usize = 16 << 20;
 static STARTED: AtomicBool = AtomicBool::new(false);
 
 /// The dynamic loader's image.
-pub static LOADER: Span =
-    Span { start: core::sync::atomic::AtomicU64::new(0), end: core::sync::atomic::AtomicU64::new(0) };
+pub static LOADER: Span = Span {
+    start: core::sync::atomic::AtomicU64::new(0),
+    end: core::sync::atomic::AtomicU64::new(0),
+};
 
 #[inline(always)]
 pub fn tracker() -> &'static Slot<Tracker> {
@@ -48,7 +50,9 @@ pub fn tracker() -> &'static Slot<Tracker> {
 
 /// The tracker, unless this is a `vfork` child that is borrowing its parent's memory.
 pub fn own_tracker() -> Option<&'static Tracker> {
-    tracker().get().filter(|tracker| tracker.pid == threads::process_id())
+    tracker()
+        .get()
+        .filter(|tracker| tracker.pid == threads::process_id())
 }
 
 /// Nothing here allocates, so it cannot be re-entered. It runs before a second thread can exist,
@@ -58,7 +62,9 @@ pub fn start() -> Option<&'static Tracker> {
     if STARTED.load(Acquire) || STARTED.swap(true, AcqRel) {
         if !CURRENT.is_settled.load(Relaxed)
             && !family::is_forking()
-            && let Some(parent) = INHERITED.get().filter(|parent| parent.pid != threads::process_id())
+            && let Some(parent) = INHERITED
+                .get()
+                .filter(|parent| parent.pid != threads::process_id())
         {
             family::in_raw_clone(parent);
         }
@@ -72,7 +78,9 @@ pub fn start() -> Option<&'static Tracker> {
     real::FIND_OBJECT.store(lookup(c"_dl_find_object"), Relaxed);
     LOADER.set(wide(c_library::loader().map_or(0..0, Image::span)));
     let ledger = match environment::get(ledger::LEDGER_VARIABLE)? {
-        own if own.to_bytes().starts_with(ledger::OWN_LEDGER.as_bytes()) => service::own_ledger(own)?,
+        own if own.to_bytes().starts_with(ledger::OWN_LEDGER.as_bytes()) => {
+            service::own_ledger(own)?
+        }
         path => {
             let ledger = memory::reserve_file(path);
             environment::close_inherited(path);
@@ -96,18 +104,39 @@ pub fn settle(new: Option<&'static Tracker>) {
 pub fn track(shared: Shared, late: bool) -> Option<&'static Tracker> {
     let (libc, allocator) = (definer(c_library::MARK)?, Image::at(hooks::real_malloc())?);
     let patches = &shared.header().patches;
-    let has_built_in = patches.iter().map_while(Patch::role).any(|role| !role.is_pool());
-    let new =
-        Tracker::new(shared, c_library::PACKS_BLOCKS || has_built_in || allocator.span() != libc.span())?;
+    let has_built_in = patches
+        .iter()
+        .map_while(Patch::role)
+        .any(|role| !role.is_pool());
+    let new = Tracker::new(
+        shared,
+        c_library::PACKS_BLOCKS || has_built_in || allocator.span() != libc.span(),
+    )?;
     if new.check_stacks {
-        let names = [c"_Unwind_Backtrace", c"_Unwind_GetIPInfo", c"_Unwind_GetCFA"];
-        real::UNWINDER.iter().zip(names).for_each(|(slot, name)| slot.store(lookup(name), Relaxed));
+        let names = [
+            c"_Unwind_Backtrace",
+            c"_Unwind_GetIPInfo",
+            c"_Unwind_GetCFA",
+        ];
+        real::UNWINDER
+            .iter()
+            .zip(names)
+            .for_each(|(slot, name)| slot.store(lookup(name), Relaxed));
     }
     // One allocator cannot measure another's blocks.
-    let usable_size = allocator.lookup(c"malloc_usable_size").filter(|_| late && !has_built_in);
+    let usable_size = allocator
+        .lookup(c"malloc_usable_size")
+        .filter(|_| late && !has_built_in);
     real::USABLE_SIZE.store(usable_size.unwrap_or(0), Relaxed);
-    let names = [c"pthread_attr_init", c"pthread_attr_getdetachstate", c"pthread_attr_getstacksize"];
-    real::THREAD_ATTRIBUTES.iter().zip(names).for_each(|(slot, name)| slot.store(lookup(name), Relaxed));
+    let names = [
+        c"pthread_attr_init",
+        c"pthread_attr_getdetachstate",
+        c"pthread_attr_getstacksize",
+    ];
+    real::THREAD_ATTRIBUTES
+        .iter()
+        .zip(names)
+        .for_each(|(slot, name)| slot.store(lookup(name), Relaxed));
     describe(new, libc, allocator);
     new.header().layout.seal();
     // The hooks pass calls through until all are in place, so that no free of a tracked block is missed.
@@ -117,7 +146,11 @@ pub fn track(shared: Shared, late: bool) -> Option<&'static Tracker> {
     if !late && new.header().follow.load(Relaxed) != 0 {
         hooks::process::patch_execve(libc);
     }
-    let page = [&raw const CURRENT as usize, arch::page_size(), libc::MADV_WIPEONFORK as usize];
+    let page = [
+        &raw const CURRENT as usize,
+        arch::page_size(),
+        libc::MADV_WIPEONFORK as usize,
+    ];
     // SAFETY: the page holds only the slot, and an empty slot is valid.
     unsafe { arch::syscall(libc::SYS_madvise, page) };
     settle(Some(new));
@@ -142,7 +175,9 @@ pub fn definer(name: &CStr) -> Option<Image> {
 }
 
 fn lookup(name: &CStr) -> usize {
-    definer(name).and_then(|image| image.lookup(name)).unwrap_or(0)
+    definer(name)
+        .and_then(|image| image.lookup(name))
+        .unwrap_or(0)
 }
 
 fn wide(range: Range<usize>) -> Range<u64> {
@@ -151,7 +186,11 @@ fn wide(range: Range<usize>) -> Range<u64> {
 
 pub fn name_allocator(tracker: &Tracker) {
     let module = tracker.modules.at(tracker, hooks::real_malloc());
-    tracker.header().layout.allocator_module.store(module.map_or(0, |module| module.id.into()), Relaxed);
+    tracker
+        .header()
+        .layout
+        .allocator_module
+        .store(module.map_or(0, |module| module.id.into()), Relaxed);
 }
 
 fn describe_processor(processor: &Processor) {
@@ -162,11 +201,16 @@ fn describe_processor(processor: &Processor) {
         (&processor.descriptor, arch::descriptor_len()),
         (&processor.first_stack, environment::current() as usize),
         // SAFETY: with no address, the call only tells where the break is.
-        (&processor.break_start, unsafe { arch::syscall(libc::SYS_brk, [0]) } as usize),
+        (
+            &processor.break_start,
+            unsafe { arch::syscall(libc::SYS_brk, [0]) } as usize,
+        ),
         (&processor.break_variable, lookup(c"__curbrk")),
         (&processor.thread_count, lookup(c"__nptl_nthreads")),
     ];
-    facts.into_iter().for_each(|(slot, value)| slot.store(value as u64, Relaxed));
+    facts
+        .into_iter()
+        .for_each(|(slot, value)| slot.store(value as u64, Relaxed));
 }
 
 /// Tells the scanner which memory is the allocator's and which is the agent's.
@@ -174,15 +218,30 @@ fn describe(tracker: &Tracker, libc: Image, allocator: Image) {
     let layout = &tracker.header().layout;
     let separate = allocator.span() != libc.span();
     layout.libc.set(wide(libc.span()));
-    layout.own_allocator.store(hooks::executable_has_allocator().into(), Relaxed);
+    layout
+        .own_allocator
+        .store(hooks::executable_has_allocator().into(), Relaxed);
     name_allocator(tracker);
     describe_processor(&layout.processor);
-    layout.pool_call.store(tracker.pools.as_ref().map_or(0, |_| arch::invoked() as u64 - 1), Relaxed);
+    layout.pool_call.store(
+        tracker
+            .pools
+            .as_ref()
+            .map_or(0, |_| arch::invoked() as u64 - 1),
+        Relaxed,
+    );
     image::find_map(|image, storage| {
         let offset = storage.wrapping_sub(arch::thread_pointer());
-        let len =
-            image.segments(libc::PT_TLS).next().filter(|_| storage != 0).map_or(0, |(range, _)| range.len());
-        let reach = if arch::TLS_IS_ABOVE { offset.wrapping_add(len) } else { offset.wrapping_neg() };
+        let len = image
+            .segments(libc::PT_TLS)
+            .next()
+            .filter(|_| storage != 0)
+            .map_or(0, |(range, _)| range.len());
+        let reach = if arch::TLS_IS_ABOVE {
+            offset.wrapping_add(len)
+        } else {
+            offset.wrapping_neg()
+        };
         // A library that was loaded later has its storage on the heap.
         if len > 0 && reach < MAX_STATIC_TLS {
             layout.static_tls.fetch_max(reach as u64, Relaxed);
@@ -191,7 +250,9 @@ fn describe(tracker: &Tracker, libc: Image, allocator: Image) {
             layout.agent.set(wide(image.span()));
         } else if separate && image.span() == allocator.span() {
             layout.allocator.set(wide(image.span()));
-            layout.allocator_tls.set(wide(offset..offset.wrapping_add(len)));
+            layout
+                .allocator_tls
+                .set(wide(offset..offset.wrapping_add(len)));
         }
         None::<()>
     });

@@ -35,9 +35,17 @@ fn nanoseconds(time: libc::timespec) -> u64 {
 
 /// The monotonic clock, by a system call.
 pub fn kernel_time() -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
     // SAFETY: the call only fills in the time.
-    unsafe { syscall(libc::SYS_clock_gettime, [libc::CLOCK_MONOTONIC as usize, &raw mut time as usize]) };
+    unsafe {
+        syscall(
+            libc::SYS_clock_gettime,
+            [libc::CLOCK_MONOTONIC as usize, &raw mut time as usize],
+        )
+    };
     nanoseconds(time)
 }
 
@@ -45,11 +53,19 @@ pub fn now() -> u64 {
     if USES_KERNEL_CLOCK.load(Relaxed) {
         return kernel_time();
     }
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
     let clock_gettime = super::real::CLOCK_GETTIME.load(Relaxed);
     // SAFETY: a tracker exists only once this is the C library's own `clock_gettime`, which
     // cannot fail with these arguments.
-    unsafe { super::real::call(clock_gettime, [libc::CLOCK_MONOTONIC as usize, &raw mut time as usize]) };
+    unsafe {
+        super::real::call(
+            clock_gettime,
+            [libc::CLOCK_MONOTONIC as usize, &raw mut time as usize],
+        )
+    };
     nanoseconds(time)
 }
 
@@ -70,7 +86,10 @@ pub fn pause() {
 
 /// `nanosleep` would make the kernel forget how to restart the call that a borrowed thread was in.
 pub fn sleep(nanoseconds: i64) {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: nanoseconds };
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: nanoseconds,
+    };
     // SAFETY: the call writes only to the time.
     unsafe { syscall(libc::SYS_ppoll, [0, 0, &raw mut time as usize]) };
 }

@@ -31,8 +31,12 @@ fn records(tracker: &Tracker) -> &'static [ledger::Heap] {
 }
 
 fn find(tracker: &Tracker, handle: usize) -> Option<usize> {
-    let handles = records(tracker).iter().map(|record| record.handle.load(Acquire));
-    handles.take_while(|found| *found != 0).position(|found| found == handle as u64)
+    let handles = records(tracker)
+        .iter()
+        .map(|record| record.handle.load(Acquire));
+    handles
+        .take_while(|found| *found != 0)
+        .position(|found| found == handle as u64)
 }
 
 /// Records are claimed in order, so two threads that meet the same heap agree on its id.
@@ -44,7 +48,9 @@ fn find_or_add(tracker: &Tracker, handle: usize) -> Option<usize> {
             .map_or_else(|won| won, |_| handle as u64),
         found => found,
     };
-    records(tracker).iter().position(|record| claim(record) == handle as u64)
+    records(tracker)
+        .iter()
+        .position(|record| claim(record) == handle as u64)
 }
 
 impl Heap {
@@ -55,7 +61,11 @@ impl Heap {
     #[inline(always)]
     pub fn of(handle: usize) -> Heap {
         let heap = Heap(cached(handle).load(Relaxed));
-        if heap.handle() == handle { heap } else { Self::look_up(handle) }
+        if heap.handle() == handle {
+            heap
+        } else {
+            Self::look_up(handle)
+        }
     }
 
     /// For a call that needs no id.
@@ -70,8 +80,9 @@ impl Heap {
         let Some(tracker) = tracker().get().filter(|_| !Call::is_under_way()) else {
             return Heap(handle as u64);
         };
-        let heap =
-            Heap(handle as u64 | (find_or_add(tracker, handle).unwrap_or(HEAPS - 1) as u64) << ID_SHIFT);
+        let heap = Heap(
+            handle as u64 | (find_or_add(tracker, handle).unwrap_or(HEAPS - 1) as u64) << ID_SHIFT,
+        );
         cached(handle).store(heap.0, Relaxed);
         heap
     }
@@ -114,9 +125,13 @@ pub fn created(tracker: &Tracker, handle: usize, creator: u32) {
     destroyed(tracker, handle);
     let take_over = |record: &ledger::Heap| {
         let revive = |old: u64| (old & DESTROYED != 0).then_some(handle as u64);
-        record.creator.load(Relaxed) == creator && record.handle.fetch_update(AcqRel, Acquire, revive).is_ok()
+        record.creator.load(Relaxed) == creator
+            && record.handle.fetch_update(AcqRel, Acquire, revive).is_ok()
     };
-    if !records(tracker).iter().take_while(|record| record.handle.load(Relaxed) != 0).any(take_over)
+    if !records(tracker)
+        .iter()
+        .take_while(|record| record.handle.load(Relaxed) != 0)
+        .any(take_over)
         && let Some(record) = find_or_add(tracker, handle).and_then(|id| records(tracker).get(id))
     {
         record.creator.store(creator, Release);
@@ -127,8 +142,12 @@ pub fn created(tracker: &Tracker, handle: usize, creator: u32) {
 pub fn destroyed(tracker: &Tracker, handle: usize) -> bool {
     cached(handle).store(0, Relaxed);
     let record = find(tracker, handle).and_then(|id| records(tracker).get(id));
-    record.inspect(|record| _ = record.handle.fetch_or(DESTROYED, Release)).is_some()
-        || records(tracker).last().is_some_and(|last| last.handle.load(Relaxed) != 0)
+    record
+        .inspect(|record| _ = record.handle.fetch_or(DESTROYED, Release))
+        .is_some()
+        || records(tracker)
+            .last()
+            .is_some_and(|last| last.handle.load(Relaxed) != 0)
 }
 
 /// Passes on the address and the size of each of a heap's blocks.

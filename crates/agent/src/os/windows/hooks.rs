@@ -42,17 +42,43 @@ fn real<const N: W>(function: Function, arguments: [W; N]) -> W {
     unsafe { function.call(arguments) }
 }
 
-extern "system" fn allocate(heap: W, flags: W, size: W, _: W, return_slot: W, frame_pointer: W) -> W {
-    let caller = Caller { return_slot, frame_pointer, heap: Heap::of(heap) };
-    let unwritten = if flags as u32 & HEAP_ZERO_MEMORY == 0 { 0 } else { W::MAX };
+extern "system" fn allocate(
+    heap: W,
+    flags: W,
+    size: W,
+    _: W,
+    return_slot: W,
+    frame_pointer: W,
+) -> W {
+    let caller = Caller {
+        return_slot,
+        frame_pointer,
+        heap: Heap::of(heap),
+    };
+    let unwritten = if flags as u32 & HEAP_ZERO_MEMORY == 0 {
+        0
+    } else {
+        W::MAX
+    };
     hot::allocate(caller, size, unwritten, [heap, flags, size], |arguments| {
         real(Function::Allocate, arguments)
     })
 }
 
 /// At no size does this free the block, and with `HEAP_REALLOC_IN_PLACE_ONLY` it often fails.
-extern "system" fn reallocate(heap: W, flags: W, old: W, size: W, return_slot: W, frame_pointer: W) -> W {
-    let caller = Caller { return_slot, frame_pointer, heap: Heap::of(heap) };
+extern "system" fn reallocate(
+    heap: W,
+    flags: W,
+    old: W,
+    size: W,
+    return_slot: W,
+    frame_pointer: W,
+) -> W {
+    let caller = Caller {
+        return_slot,
+        frame_pointer,
+        heap: Heap::of(heap),
+    };
     call::resize(caller, old, size, || {
         Resized::or_kept(real(Function::Reallocate, [heap, flags, old, size]), size)
     })
@@ -60,15 +86,22 @@ extern "system" fn reallocate(heap: W, flags: W, old: W, size: W, return_slot: W
 
 extern "system" fn free(heap: W, flags: W, address: W) -> W {
     // The result's upper half is undefined, and the entry would take it for a mark.
-    call::free_through(address, Heap::unnamed(heap), || real(Function::Free, [heap, flags, address])) as u32
-        as W
+    call::free_through(address, Heap::unnamed(heap), || {
+        real(Function::Free, [heap, flags, address])
+    }) as u32 as W
 }
 
 extern "system" fn create(a: W, b: W, c: W, d: W, return_slot: W, frame_pointer: W) -> W {
-    let caller = Caller { return_slot, frame_pointer, heap: Heap::NONE };
+    let caller = Caller {
+        return_slot,
+        frame_pointer,
+        heap: Heap::NONE,
+    };
     // SAFETY: `RtlCreateHeap` has six arguments.
     let arguments = unsafe { [a, b, c, d, caller.argument(4), caller.argument(5)] };
-    let Some(call) = Call::enter() else { return real(Function::Create, arguments) };
+    let Some(call) = Call::enter() else {
+        return real(Function::Create, arguments);
+    };
     let (stack, handle) = (call.before(caller), real(Function::Create, arguments));
     if handle != 0 {
         heaps::created(call.tracker, handle, stack.id());
@@ -79,7 +112,10 @@ extern "system" fn create(a: W, b: W, c: W, d: W, return_slot: W, frame_pointer:
 
 extern "system" fn destroy(heap: W) -> W {
     // The system refuses to destroy the process's own heap.
-    if heap != heaps::process_heap() && tracker().get().is_some_and(|tracker| heaps::destroyed(tracker, heap))
+    if heap != heaps::process_heap()
+        && tracker()
+            .get()
+            .is_some_and(|tracker| heaps::destroyed(tracker, heap))
     {
         let forget = |address: W, _| {
             if !hot::free(address) {

@@ -48,11 +48,19 @@ pub fn base_of(name: PCWSTR) -> usize {
 impl Image {
     /// The image that is mapped at `address`.
     pub fn at(address: usize) -> Option<Image> {
-        let base = memory::query(address).filter(|pages| pages.Type == MEM_IMAGE)?.AllocationBase as usize;
-        let mut image = Image { base, len: memory::PAGE, header: &[], functions: &[] };
+        let base = memory::query(address)
+            .filter(|pages| pages.Type == MEM_IMAGE)?
+            .AllocationBase as usize;
+        let mut image = Image {
+            base,
+            len: memory::PAGE,
+            header: &[],
+            functions: &[],
+        };
         let start = image.bytes_from(0);
-        image.header =
-            start.get(number(start, 0x3c)? as usize..).filter(|header| header.starts_with(b"PE\0\0"))?;
+        image.header = start
+            .get(number(start, 0x3c)? as usize..)
+            .filter(|header| header.starts_with(b"PE\0\0"))?;
         (number(image.header, MAGIC)? & 0xffff == IMAGE_MAGIC).then_some(())?;
         image.len = number(image.header, SIZE_OF_IMAGE)? as usize;
         image.functions = image.directory(EXCEPTION_DIRECTORY).unwrap_or_default();
@@ -70,7 +78,8 @@ impl Image {
     pub fn directory(self, index: usize) -> Option<&'static [u8]> {
         (index < number(self.header, DIRECTORY_COUNT)? as usize).then_some(())?;
         let entry = self.header.get(DIRECTORIES + 8 * index..)?;
-        self.bytes_from(number(entry, 0)?).get(..number(entry, 4)? as usize)
+        self.bytes_from(number(entry, 0)?)
+            .get(..number(entry, 4)? as usize)
     }
 
     #[allow(dead_code, reason = "each width reads the parts that it needs")]
@@ -102,9 +111,16 @@ impl Image {
 
     /// The GUID and the age, and then the PDB's path.
     fn codeview(self) -> Option<(&'static [u8], &'static [u8])> {
-        let entries = self.directory(DEBUG_DIRECTORY)?.as_chunks::<DEBUG_ENTRY_LEN>().0;
-        let entry = entries.iter().find(|entry| number(*entry, 12) == Some(CODEVIEW))?;
-        let record = self.bytes_from(number(entry, 20)?).get(..number(entry, 16)? as usize)?;
+        let entries = self
+            .directory(DEBUG_DIRECTORY)?
+            .as_chunks::<DEBUG_ENTRY_LEN>()
+            .0;
+        let entry = entries
+            .iter()
+            .find(|entry| number(*entry, 12) == Some(CODEVIEW))?;
+        let record = self
+            .bytes_from(number(entry, 20)?)
+            .get(..number(entry, 16)? as usize)?;
         record.strip_prefix(b"RSDS")?.split_at_checked(20)
     }
 
@@ -114,22 +130,42 @@ impl Image {
 
     /// Stores the time stamp, the PDB's path, and the file's NT path in UTF-16.
     pub fn write_names(self, record: &ledger::Module) {
-        record.timestamp.store(number(self.header, TIMESTAMP).unwrap_or(0), Relaxed);
-        record.pdb.set(self.codeview().unwrap_or_default().1.iter().copied().take_while(|byte| *byte != 0));
+        record
+            .timestamp
+            .store(number(self.header, TIMESTAMP).unwrap_or(0), Relaxed);
+        record.pdb.set(
+            self.codeview()
+                .unwrap_or_default()
+                .1
+                .iter()
+                .copied()
+                .take_while(|byte| *byte != 0),
+        );
         // The record is the buffer, because the stack may be small. The answer is a length, a
         // pointer and then the text.
         let bytes = &record.path.bytes;
-        let Some(buffer) = bytes.get(bytes.as_ptr().align_offset(8)..) else { return };
+        let Some(buffer) = bytes.get(bytes.as_ptr().align_offset(8)..) else {
+            return;
+        };
         let (out, len) = (buffer.as_ptr().cast_mut().cast(), buffer.len());
         // SAFETY: the call writes at most `len` bytes, and they are atomics.
         let status = unsafe {
-            NtQueryVirtualMemory(GetCurrentProcess(), self.base, MAPPED_FILE_NAME, out, len, &mut 0)
+            NtQueryVirtualMemory(
+                GetCurrentProcess(),
+                self.base,
+                MAPPED_FILE_NAME,
+                out,
+                len,
+                &mut 0,
+            )
         };
         let mut answer = buffer.iter().map(|byte| byte.load(Relaxed));
         if let (0, Some(low), Some(high)) = (status, answer.next(), answer.next()) {
-            record
-                .path
-                .set(answer.skip(2 * crate::cpu::WORD - 2).take(u16::from_le_bytes([low, high]).into()));
+            record.path.set(
+                answer
+                    .skip(2 * crate::cpu::WORD - 2)
+                    .take(u16::from_le_bytes([low, high]).into()),
+            );
         }
     }
 }

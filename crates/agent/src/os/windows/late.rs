@@ -48,7 +48,9 @@ extern "system" fn unbury_hold(_: usize) -> u32 {
     let (header, start) = (call.tracker.header(), threads::now());
     // The recorder learns this thread's id only once it has started.
     let is_told = || header.mailbox.hold.load(Acquire) == threads::thread_id();
-    mailbox::wait(header, || is_told() || threads::now() - start > HOLD_PATIENCE_NANOSECONDS);
+    mailbox::wait(header, || {
+        is_told() || threads::now() - start > HOLD_PATIENCE_NANOSECONDS
+    });
     mailbox::hold_if_asked(header);
     call.move_to(place::PROGRAM);
     1
@@ -58,11 +60,17 @@ extern "system" fn unbury_hold(_: usize) -> u32 {
 pub fn give_up(tracker: &'static Tracker) {
     let code = start::own_image().map_or(0..usize::MAX, |image| image.span());
     for _ in 0..ATTEMPTS {
-        let Some(others) = Others::suspend() else { return };
+        let Some(others) = Others::suspend() else {
+            return;
+        };
         Patches::latest().inspect(|patches| patches.remove(&others));
         // Outside its own code, the agent holds on to a tracker only while it is marked as inside.
         let is_elsewhere = |address: usize| !code.contains(&address);
-        if others.all().iter().filter_map(|thread| thread.address()).all(is_elsewhere)
+        if others
+            .all()
+            .iter()
+            .filter_map(|thread| thread.address())
+            .all(is_elsewhere)
             && tracker.threads.are_outside(tracker.pid)
         {
             // SAFETY: that was just shown, and the threads are still suspended.
@@ -79,13 +87,27 @@ unsafe fn free(tracker: &'static Tracker, others: &Others) {
     mailbox::connect(&Handover::default());
     let ledger = tracker.shared.mapping();
     // The tracker itself is in the lasting ones, so they go last.
-    let regions = tracker.arena.tables.regions().chain(tracker.arena.lasting.regions());
-    let is_the_trackers =
-        |value: usize| tracker.arena.lasting.regions().any(|region| region.contains(&value));
+    let regions = tracker
+        .arena
+        .tables
+        .regions()
+        .chain(tracker.arena.lasting.regions());
+    let is_the_trackers = |value: usize| {
+        tracker
+            .arena
+            .lasting
+            .regions()
+            .any(|region| region.contains(&value))
+    };
     // SAFETY: with those words cleared, the caller vouches that nothing leads to this memory.
     unsafe {
-        others.words(threads::claim_word()).filter(|word| is_the_trackers(**word)).for_each(|word| *word = 0);
-        UnmapViewOfFile(MEMORY_MAPPED_VIEW_ADDRESS { Value: ledger.start as _ });
+        others
+            .words(threads::claim_word())
+            .filter(|word| is_the_trackers(**word))
+            .for_each(|word| *word = 0);
+        UnmapViewOfFile(MEMORY_MAPPED_VIEW_ADDRESS {
+            Value: ledger.start as _,
+        });
         regions.for_each(|region| memory::free(region.start));
     }
 }

@@ -19,8 +19,19 @@ static RECORDER: AtomicUsize = AtomicUsize::new(0);
 static SECTION: AtomicUsize = AtomicUsize::new(0);
 
 /// Takes over a recorder's handles, and closes those from before.
-pub fn connect(&Handover { ledger, doorbell, recorder, .. }: &Handover) {
-    for (slot, handle) in [(&SECTION, ledger), (&DOORBELL, doorbell), (&RECORDER, recorder)] {
+pub fn connect(
+    &Handover {
+        ledger,
+        doorbell,
+        recorder,
+        ..
+    }: &Handover,
+) {
+    for (slot, handle) in [
+        (&SECTION, ledger),
+        (&DOORBELL, doorbell),
+        (&RECORDER, recorder),
+    ] {
         if let old @ 1.. = slot.swap(handle as usize, SeqCst) {
             // SAFETY: the handle was the agent's own.
             unsafe { CloseHandle(old as _) };
@@ -46,7 +57,8 @@ pub fn wait(header: &Header, mut is_done: impl FnMut() -> bool) -> bool {
             (beat, since) = (latest, now());
         }
         // SAFETY: waiting changes no memory.
-        let outcome = keeping_last_error(|| unsafe { WaitForSingleObject(RECORDER.load(Relaxed) as _, 1) });
+        let outcome =
+            keeping_last_error(|| unsafe { WaitForSingleObject(RECORDER.load(Relaxed) as _, 1) });
         if outcome != WAIT_TIMEOUT || now() - since > PATIENCE_NANOSECONDS {
             header.mailbox.absent.store(1, Release);
             return false;
@@ -82,7 +94,12 @@ pub fn hold_if_asked(header: &Header) {
 /// Takes the mailbox, lets `prepare` fill in the request, and says whether it was answered.
 pub fn ask(header: &Header, request: Request, prepare: impl FnOnce()) -> bool {
     let mailbox = &header.mailbox;
-    if !wait(header, || mailbox.owner.compare_exchange(0, thread_id(), Acquire, Relaxed).is_ok()) {
+    if !wait(header, || {
+        mailbox
+            .owner
+            .compare_exchange(0, thread_id(), Acquire, Relaxed)
+            .is_ok()
+    }) {
         return false;
     }
     prepare();

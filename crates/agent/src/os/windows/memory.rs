@@ -51,7 +51,11 @@ pub fn query(address: usize) -> Option<MEMORY_BASIC_INFORMATION> {
     let mut info = MEMORY_BASIC_INFORMATION::default();
     // SAFETY: the call only fills in the buffer, whose size it is told.
     let len = keeping_last_error(|| unsafe {
-        VirtualQuery(null::<u8>().wrapping_add(address).cast(), &mut info, size_of_val(&info))
+        VirtualQuery(
+            null::<u8>().wrapping_add(address).cast(),
+            &mut info,
+            size_of_val(&info),
+        )
     });
     (len != 0).then_some(info)
 }
@@ -62,13 +66,16 @@ pub fn can_read(info: &MEMORY_BASIC_INFORMATION) -> bool {
 
 #[allow(dead_code, reason = "only a walk without unwind tables asks")]
 pub fn is_executable(address: usize) -> bool {
-    let executable = PAGE_EXECUTE | PAGE_EXECUTE_READ | PAGE_EXECUTE_READWRITE | PAGE_EXECUTE_WRITECOPY;
+    let executable =
+        PAGE_EXECUTE | PAGE_EXECUTE_READ | PAGE_EXECUTE_READWRITE | PAGE_EXECUTE_WRITECOPY;
     query(address).is_some_and(|info| info.State == MEM_COMMIT && info.Protect & executable != 0)
 }
 
 /// How many bytes from `address` on are known to be readable.
 pub fn readable_len(address: usize) -> usize {
-    query(address).filter(can_read).map_or(0, |info| info.BaseAddress as usize + info.RegionSize - address)
+    query(address).filter(can_read).map_or(0, |info| {
+        info.BaseAddress as usize + info.RegionSize - address
+    })
 }
 
 pub fn is_readable(address: usize) -> bool {
@@ -85,12 +92,19 @@ pub unsafe fn overwrite(address: usize, bytes: &[u8], is_code: bool) -> bool {
     };
     let (place, mut before) = (address as *mut u8, 0);
     // Code stays executable, because the function that changes protection may be on the same page.
-    let writable = if is_code { PAGE_EXECUTE_READWRITE } else { PAGE_READWRITE };
+    let writable = if is_code {
+        PAGE_EXECUTE_READWRITE
+    } else {
+        PAGE_READWRITE
+    };
     // SAFETY: the caller vouches for the bytes, and the protection is put back.
     keeping_last_error(|| unsafe {
         let allowed = VirtualProtect(place.cast(), bytes.len(), writable, &mut before) != 0;
         if allowed {
-            bytes.iter().enumerate().for_each(|(index, byte)| place.add(index).write_volatile(*byte));
+            bytes
+                .iter()
+                .enumerate()
+                .for_each(|(index, byte)| place.add(index).write_volatile(*byte));
             VirtualProtect(place.cast(), bytes.len(), before, &mut 0);
             FlushInstructionCache(GetCurrentProcess(), place.cast(), bytes.len());
         }

@@ -14,7 +14,10 @@ pub struct Library {
 pub type Notify = extern "system" fn(reason: u32, library: &Library, context: usize);
 
 #[cfg_attr(not(target_arch = "x86"), link(name = "ntdll", kind = "raw-dylib"))]
-#[cfg_attr(target_arch = "x86", link(name = "ntdll", kind = "raw-dylib", import_name_type = "undecorated"))]
+#[cfg_attr(
+    target_arch = "x86",
+    link(name = "ntdll", kind = "raw-dylib", import_name_type = "undecorated")
+)]
 unsafe extern "system" {
     pub fn LdrRegisterDllNotification(
         flags: u32,

@@ -48,8 +48,9 @@ impl Other {
         let mut basic = [0usize; 5 + 8 / WORD];
         let len = size_of_val(&basic) as u32;
         // SAFETY: the buffer has the size of `THREAD_BASIC_INFORMATION`.
-        let status =
-            unsafe { NtQueryInformationThread(self.0, 0, basic.as_mut_ptr().cast(), len, null_mut()) };
+        let status = unsafe {
+            NtQueryInformationThread(self.0, 0, basic.as_mut_ptr().cast(), len, null_mut())
+        };
         Some(basic[1]).filter(|address| status == 0 && memory::is_readable(*address))
     }
 }
@@ -63,14 +64,18 @@ pub struct Others {
 impl Others {
     /// The system lists threads oldest first, so one pass also meets those that start meanwhile.
     pub fn suspend() -> Option<Others> {
-        let mut others = Others { list: memory::map(MAX_THREADS * WORD)? as *mut HANDLE, len: 0 };
+        let mut others = Others {
+            list: memory::map(MAX_THREADS * WORD)? as *mut HANDLE,
+            len: 0,
+        };
         let (mut thread, mut unkept) = (null_mut(), false);
         // SAFETY: each handle is this function's own, and is kept or closed once the next is known.
         // The list is written only where it was just committed.
         unsafe {
             loop {
                 let previous = thread;
-                let found = NtGetNextThread(GetCurrentProcess(), previous, ACCESS, 0, 0, &mut thread) == 0;
+                let found =
+                    NtGetNextThread(GetCurrentProcess(), previous, ACCESS, 0, 0, &mut thread) == 0;
                 if unkept {
                     CloseHandle(previous);
                 }
@@ -79,12 +84,15 @@ impl Others {
                     return (!previous.is_null()).then_some(others);
                 }
                 let place = others.list.add(others.len);
-                if others.len == MAX_THREADS || !memory::commit(place as usize..place as usize + WORD) {
+                if others.len == MAX_THREADS
+                    || !memory::commit(place as usize..place as usize + WORD)
+                {
                     CloseHandle(thread);
                     return None;
                 }
                 // A thread that is ending cannot be suspended, and runs no more code.
-                unkept = GetThreadId(thread) == threads::thread_id() || SuspendThread(thread) == u32::MAX;
+                unkept = GetThreadId(thread) == threads::thread_id()
+                    || SuspendThread(thread) == u32::MAX;
                 if !unkept {
                     place.write(thread);
                     others.len += 1;
@@ -102,7 +110,11 @@ impl Others {
 
     /// The word at this offset in each thread's environment block, the calling thread's too.
     pub fn words(&self, offset: usize) -> impl Iterator<Item = *mut usize> {
-        let blocks = self.all().iter().filter_map(Other::environment).chain([threads::environment()]);
+        let blocks = self
+            .all()
+            .iter()
+            .filter_map(Other::environment)
+            .chain([threads::environment()]);
         blocks.map(move |block| (block + offset) as *mut usize)
     }
 }

@@ -37,10 +37,21 @@ static LATEST: AtomicPtr<Patches> = AtomicPtr::new(core::ptr::null_mut());
 
 fn page_near(image: Image, len: usize) -> Option<usize> {
     let Some(reach) = arch::REACH else {
-        return memory::allocate(0..len, MEM_RESERVE | MEM_COMMIT | arch::PLACEMENT, PAGE_READWRITE);
+        return memory::allocate(
+            0..len,
+            MEM_RESERVE | MEM_COMMIT | arch::PLACEMENT,
+            PAGE_READWRITE,
+        );
     };
     let mut places = (GRANULE..reach).step_by(GRANULE).flat_map(|step| {
-        [image.span().start.wrapping_sub(step), image.span().end.next_multiple_of(GRANULE).wrapping_add(step)]
+        [
+            image.span().start.wrapping_sub(step),
+            image
+                .span()
+                .end
+                .next_multiple_of(GRANULE)
+                .wrapping_add(step),
+        ]
     });
     places.find_map(|start| {
         memory::query(start).filter(|pages| start != 0 && pages.State == MEM_FREE)?;
@@ -61,7 +72,8 @@ impl Patch {
 
     fn is(&self, bytes: [u8; JUMP_LEN]) -> bool {
         // SAFETY: neither ntdll nor the executable is ever unloaded.
-        self.function != 0 && unsafe { (self.function as *const [u8; JUMP_LEN]).read_volatile() == bytes }
+        self.function != 0
+            && unsafe { (self.function as *const [u8; JUMP_LEN]).read_volatile() == bytes }
     }
 }
 
@@ -105,11 +117,17 @@ impl<const N: usize> Patches<N> {
         // SAFETY: the page is fresh, and zero is valid for every field.
         let patches = unsafe { &mut *(page as *mut Self) };
         for ((patch, pair), place) in patches.all.iter_mut().zip(functions).zip(0..) {
-            if pair.and_then(|(function, hook)| patch.fill(image, function, hook)).is_none() {
+            if pair
+                .and_then(|(function, hook)| patch.fill(image, function, hook))
+                .is_none()
+            {
                 (place >= required).then(|| patch.function = 0)?;
             }
         }
-        let trampolines = patches.all.iter().map(|patch| (patch.trampoline.as_ptr() as usize, &patch.extras));
+        let trampolines = patches
+            .all
+            .iter()
+            .map(|patch| (patch.trampoline.as_ptr() as usize, &patch.extras));
         // SAFETY: the page is complete, and stays for good.
         let ready = unsafe {
             arch::register(page, &mut patches.table, trampolines)
@@ -123,7 +141,9 @@ impl<const N: usize> Patches<N> {
         let to_do = || self.all.iter().filter(|patch| patch.is(patch.original));
         // A thread may have run the first instruction of a function and not the next.
         let evade = |thread: &super::others::Other| {
-            let Some(address) = thread.address() else { return Some(()) };
+            let Some(address) = thread.address() else {
+                return Some(());
+            };
             let inside = |patch: &Patch| {
                 let copy = patch
                     .moved
@@ -132,7 +152,9 @@ impl<const N: usize> Patches<N> {
                 Some(patch.trampoline.as_ptr() as usize + usize::from(*copy))
             };
             // SAFETY: the trampoline has a copy of the instruction, and goes on as the function does.
-            to_do().find_map(inside).map_or(Some(()), |copy| unsafe { thread.move_to(copy) })
+            to_do()
+                .find_map(inside)
+                .map_or(Some(()), |copy| unsafe { thread.move_to(copy) })
         };
         others.all().iter().all(|thread| evade(thread).is_some())
             // SAFETY: no thread is within these bytes, and each hook stands in for its function.

@@ -17,8 +17,14 @@ type W = usize;
 const THIS_PROCESS: W = W::MAX;
 const CREATE_SUSPENDED: W = 1;
 /// The libraries whose frames may lie between the program and the end of its process.
-const EXIT_LIBRARIES: [PCWSTR; 6] =
-    [w!("ntdll"), w!("kernel32"), w!("kernelbase"), w!("ucrtbase"), w!("ucrtbased"), w!("msvcrt")];
+const EXIT_LIBRARIES: [PCWSTR; 6] = [
+    w!("ntdll"),
+    w!("kernel32"),
+    w!("kernelbase"),
+    w!("ucrtbase"),
+    w!("ucrtbased"),
+    w!("msvcrt"),
+];
 const MAX_EXIT_FRAMES: usize = 24;
 
 /// By now the program's destructors have run. Its other threads are still alive, and no library
@@ -56,8 +62,14 @@ fn scan(status: u32, libraries: &[W]) {
         }
         let prepare = || {
             header.exit.status.store(status, Relaxed);
-            header.exit.stack_pointer.store(frame.stack_pointer() as u64, Relaxed);
-            header.exit.thread_pointer.store(environment() as u64, Relaxed);
+            header
+                .exit
+                .stack_pointer
+                .store(frame.stack_pointer() as u64, Relaxed);
+            header
+                .exit
+                .thread_pointer
+                .store(environment() as u64, Relaxed);
             header
                 .exit
                 .registers
@@ -94,15 +106,37 @@ pub extern "system" fn spawn(
     k: W,
 ) -> i32 {
     // SAFETY: this is the program's own call.
-    let status =
-        unsafe { Function::Spawn.call([process, thread, c, d, e, f, g, thread_flags, parameters, j, k]) }
-            as i32;
+    let status = unsafe {
+        Function::Spawn.call([
+            process,
+            thread,
+            c,
+            d,
+            e,
+            f,
+            g,
+            thread_flags,
+            parameters,
+            j,
+            k,
+        ])
+    } as i32;
     if status == 0 {
         inside(|call| {
             // SAFETY: the call has just stored the two handles.
-            let ids = unsafe { [GetProcessId(*(process as *const _)), GetThreadId(*(thread as *const _))] };
+            let ids = unsafe {
+                [
+                    GetProcessId(*(process as *const _)),
+                    GetThreadId(*(thread as *const _)),
+                ]
+            };
             let header = call.tracker.header();
-            let prepare = || header.mailbox.text.set(ids.into_iter().flat_map(u32::to_le_bytes));
+            let prepare = || {
+                header
+                    .mailbox
+                    .text
+                    .set(ids.into_iter().flat_map(u32::to_le_bytes))
+            };
             // Without parameters the child is a copy of this process, and has begun already.
             let can_follow = thread_flags & CREATE_SUSPENDED != 0
                 && parameters != 0

@@ -45,15 +45,20 @@ impl Function {
 #[inline(always)]
 pub unsafe fn forward<const N: usize>(place: usize, arguments: [W; N]) -> W {
     use core::mem::transmute;
-    let function = FUNCTIONS.get(place).map_or(0, |function| function.load(Relaxed));
+    let function = FUNCTIONS
+        .get(place)
+        .map_or(0, |function| function.load(Relaxed));
     // SAFETY: a hook is installed only once it has a trampoline.
     unsafe {
         match *arguments.as_slice() {
             [a, b, c] => transmute::<W, extern "system" fn(W, W, W) -> W>(function)(a, b, c),
-            [a, b, c, d] => transmute::<W, extern "system" fn(W, W, W, W) -> W>(function)(a, b, c, d),
-            _ => {
-                call_with(function, &core::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0)))
+            [a, b, c, d] => {
+                transmute::<W, extern "system" fn(W, W, W, W) -> W>(function)(a, b, c, d)
             }
+            _ => call_with(
+                function,
+                &core::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0)),
+            ),
         }
     }
 }

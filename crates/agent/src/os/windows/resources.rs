@@ -45,20 +45,36 @@ impl Hooked {
     /// The system must have read or written it.
     unsafe fn through(&self, place: usize) -> W {
         // SAFETY: the caller vouches for the word.
-        self.arguments.get(place).map_or(0, |pointer| unsafe { (*pointer as *const W).read_unaligned() })
+        self.arguments.get(place).map_or(0, |pointer| unsafe {
+            (*pointer as *const W).read_unaligned()
+        })
     }
 
     /// The same before the call, when the pointer may be a bad one.
     fn peek(&self, place: usize) -> W {
-        let is_valid = self.arguments.get(place).is_some_and(|pointer| super::memory::is_readable(*pointer));
+        let is_valid = self
+            .arguments
+            .get(place)
+            .is_some_and(|pointer| super::memory::is_readable(*pointer));
         // SAFETY: the word was just found readable.
-        if is_valid { unsafe { self.through(place) } } else { 0 }
+        if is_valid {
+            unsafe { self.through(place) }
+        } else {
+            0
+        }
     }
 
     /// ntdll maps for its heaps, its loader and its threads, and none of that is the program's doing.
     fn note(&self, process: usize, start: W, len: W, change: MapChange) {
-        let Some(Call { tracker, .. }) = Call::current().filter(|_| self.is_programs()) else { return };
-        let is_systems = tracker.header().layout.libc.get().contains(&(self.caller.return_address() as u64));
+        let Some(Call { tracker, .. }) = Call::current().filter(|_| self.is_programs()) else {
+            return;
+        };
+        let is_systems = tracker
+            .header()
+            .layout
+            .libc
+            .get()
+            .contains(&(self.caller.return_address() as u64));
         if self.arguments.get(process) == Some(&THIS_PROCESS)
             && start != 0
             && (!is_systems || change == MapChange::Unmapped)
@@ -78,11 +94,18 @@ fn is_success(status: W) -> bool {
 }
 
 fn allocated<const SIZE: usize>(call: Hooked) -> W {
-    let (wanted, status, kind) = (call.peek(1), call.forward(), call.arguments[SIZE + 1] as u32);
+    let (wanted, status, kind) = (
+        call.peek(1),
+        call.forward(),
+        call.arguments[SIZE + 1] as u32,
+    );
     if is_success(status) && kind & (MEM_COMMIT | MEM_RESERVE) != 0 {
         // SAFETY: the system has just written both.
         let (start, len) = unsafe { (call.through(1), call.through(SIZE)) };
-        let change = match (kind & MEM_COMMIT != 0, kind & MEM_RESERVE != 0 || wanted == 0) {
+        let change = match (
+            kind & MEM_COMMIT != 0,
+            kind & MEM_RESERVE != 0 || wanted == 0,
+        ) {
             (true, true) => MapChange::Mapped,
             (true, false) => MapChange::Committed,
             (false, _) => MapChange::Reserved,
@@ -127,7 +150,12 @@ fn opened<const AT: usize>(call: Hooked) -> W {
     let status = call.forward();
     if is_success(status) && call.arguments[AT] != 0 && call.is_programs() {
         // SAFETY: the system has just written it.
-        made(call.caller, Resource::Handle, unsafe { call.through(AT) } as u64 / 4, 0);
+        made(
+            call.caller,
+            Resource::Handle,
+            unsafe { call.through(AT) } as u64 / 4,
+            0,
+        );
     }
     status
 }
@@ -147,7 +175,11 @@ fn duplicated(call: Hooked) -> W {
     if call.arguments[0] == THIS_PROCESS && call.arguments[6] as u32 & DUPLICATE_CLOSE_SOURCE != 0 {
         close(&call, call.arguments[1]);
     }
-    if call.arguments[2] == THIS_PROCESS { opened::<3>(call) } else { call.forward() }
+    if call.arguments[2] == THIS_PROCESS {
+        opened::<3>(call)
+    } else {
+        call.forward()
+    }
 }
 
 /// Defines an entry for each function with exactly so many arguments, and [`all`].

@@ -53,7 +53,11 @@ extern "system" fn unbury_main(_: usize, reason: u32, is_static: usize) -> i32 {
     if reason == PROCESS_ATTACH
         && let Some(handover) = threads::keeping_last_error(take_handover)
     {
-        for [address, value] in handover.changed.into_iter().filter(|[address, _]| *address != 0) {
+        for [address, value] in handover
+            .changed
+            .into_iter()
+            .filter(|[address, _]| *address != 0)
+        {
             // SAFETY: the loader has bound all imports by now, and this is what the file has there.
             unsafe { memory::overwrite(address as usize, &value.to_le_bytes(), false) };
         }
@@ -68,8 +72,9 @@ extern "system" fn unbury_main(_: usize, reason: u32, is_static: usize) -> i32 {
 }
 
 fn take_handover() -> Option<Handover> {
-    let next =
-        |pages: &MEMORY_BASIC_INFORMATION| memory::query(pages.BaseAddress as usize + pages.RegionSize);
+    let next = |pages: &MEMORY_BASIC_INFORMATION| {
+        memory::query(pages.BaseAddress as usize + pages.RegionSize)
+    };
     let runs = core::iter::successors(memory::query(memory::GRANULE), next).take(MAX_REGIONS);
     let mut starts = runs.filter(|pages| {
         pages.BaseAddress == pages.AllocationBase
@@ -79,7 +84,8 @@ fn take_handover() -> Option<Handover> {
         let place = pages.BaseAddress.cast::<Handover>();
         // SAFETY: the page is writable, and any bytes make a handover.
         unsafe {
-            let handover = Some(place.read_volatile()).filter(|found| found.magic == Handover::AT_START)?;
+            let handover =
+                Some(place.read_volatile()).filter(|found| found.magic == Handover::AT_START)?;
             (*place).magic = 0;
             Some(handover)
         }
@@ -98,7 +104,14 @@ extern "system" fn adopt(
     return_slot: usize,
     frame_pointer: usize,
 ) -> usize {
-    let (heap, caller) = (heaps::process_heap(), Caller { return_slot, frame_pointer, heap: Heap::NONE });
+    let (heap, caller) = (
+        heaps::process_heap(),
+        Caller {
+            return_slot,
+            frame_pointer,
+            heap: Heap::NONE,
+        },
+    );
     let note = |address: usize, size| {
         if let Some(call) = Call::enter() {
             call.after(call.before(caller), address, size, size);
@@ -120,8 +133,15 @@ extern "system" fn notified(reason: u32, library: &Library, _: usize) {
 pub fn track(handover: Handover, late: bool) -> Option<()> {
     mailbox::connect(&handover);
     // SAFETY: the handle is the agent's, and a view at an address of the system's choice replaces nothing.
-    let view =
-        unsafe { MapViewOfFile(handover.ledger as _, FILE_MAP_READ | FILE_MAP_WRITE, 0, 0, LEDGER_LEN) };
+    let view = unsafe {
+        MapViewOfFile(
+            handover.ledger as _,
+            FILE_MAP_READ | FILE_MAP_WRITE,
+            0,
+            0,
+            LEDGER_LEN,
+        )
+    };
     let view = Some(view.Value as usize).filter(|view| *view != 0)?;
     // SAFETY: the view is shared, and only `late::give_up` unmaps it.
     let shared = unsafe { Shared::claim(view, LEDGER_LEN) }?;
@@ -140,7 +160,9 @@ fn hook(new: &'static Tracker, late: bool) -> Option<()> {
     static NOTIFIED: AtomicBool = AtomicBool::new(false);
     static OWNS_WORD: AtomicBool = AtomicBool::new(false);
     // SAFETY: the agent is never unloaded.
-    if !NOTIFIED.swap(true, Relaxed) && unsafe { LdrRegisterDllNotification(0, notified, 0, &mut 0) } != 0 {
+    if !NOTIFIED.swap(true, Relaxed)
+        && unsafe { LdrRegisterDllNotification(0, notified, 0, &mut 0) } != 0
+    {
         return None;
     }
     let ntdll = Image::at(image::base_of(w!("ntdll")))?;
@@ -151,7 +173,10 @@ fn hook(new: &'static Tracker, late: bool) -> Option<()> {
     let (patches, others) = (Patches::prepare(ntdll)?, Others::suspend()?);
     // SAFETY: the threads are suspended, so their environment blocks stay.
     let is_zero = |word: *mut usize| unsafe { word.read_volatile() } == 0;
-    OWNS_WORD.store(OWNS_WORD.load(Relaxed) || others.words(word).all(is_zero), Relaxed);
+    OWNS_WORD.store(
+        OWNS_WORD.load(Relaxed) || others.words(word).all(is_zero),
+        Relaxed,
+    );
     (OWNS_WORD.load(Relaxed) && patches.install(&others)).then(|| {
         arch::built_in::hook(&new.header().patches, &others);
         tracker().set(Some(new));
@@ -167,7 +192,11 @@ fn describe(tracker: &Tracker, ntdll: Image, late: bool) -> Option<()> {
     let ledger = core::ptr::from_ref(tracker.header()) as u64;
     layout.ledger.set(ledger..ledger + LEDGER_LEN as u64);
     layout.late.store(late.into(), Relaxed);
-    for (pair, encode) in layout.encodings.iter().zip([EncodePointer, EncodeSystemPointer]) {
+    for (pair, encode) in layout
+        .encodings
+        .iter()
+        .zip([EncodePointer, EncodeSystemPointer])
+    {
         // SAFETY: encoding reads nothing through its argument.
         pair.iter()
             .zip(0usize..)

@@ -81,12 +81,16 @@ pub fn keeping_last_error<T>(work: impl FnOnce() -> T) -> T {
 pub fn thread_has_ended(process: u32, thread: u32) -> bool {
     // SAFETY: the handle is this function's own.
     keeping_last_error(|| unsafe {
-        let handle = OpenThread(THREAD_SYNCHRONIZE | THREAD_QUERY_LIMITED_INFORMATION, 0, thread);
+        let handle = OpenThread(
+            THREAD_SYNCHRONIZE | THREAD_QUERY_LIMITED_INFORMATION,
+            0,
+            thread,
+        );
         if handle.is_null() {
             return GetLastError() == ERROR_INVALID_PARAMETER;
         }
-        let ended =
-            WaitForSingleObject(handle, 0) == WAIT_OBJECT_0 || GetProcessIdOfThread(handle) != process;
+        let ended = WaitForSingleObject(handle, 0) == WAIT_OBJECT_0
+            || GetProcessIdOfThread(handle) != process;
         CloseHandle(handle);
         ended
     })

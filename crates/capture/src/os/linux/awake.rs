@@ -43,8 +43,9 @@ pub struct Awake {
 impl Awake {
     pub fn new() -> Self {
         // Under `run` these are caught for the program already, and do not stop unbury.
-        for signal in
-            [SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT].into_iter().filter(|signal| signals::is_default(*signal))
+        for signal in [SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT]
+            .into_iter()
+            .filter(|signal| signals::is_default(*signal))
         {
             Action::Call(postpone).set(signal);
         }
@@ -56,9 +57,16 @@ impl Awake {
             let mut event: libc::sigevent = std::mem::zeroed();
             event.sigev_notify = libc::SIGEV_SIGNAL;
             event.sigev_signo = SIGCONT;
-            libc::syscall(libc::SYS_timer_create, libc::CLOCK_MONOTONIC, &raw const event, &raw mut timer)
+            libc::syscall(
+                libc::SYS_timer_create,
+                libc::CLOCK_MONOTONIC,
+                &raw const event,
+                &raw mut timer,
+            )
         };
-        let awake = Awake { timer: (result == 0).then_some(timer) };
+        let awake = Awake {
+            timer: (result == 0).then_some(timer),
+        };
         awake.renew();
         awake
     }
@@ -68,7 +76,15 @@ impl Awake {
         let Some(timer) = self.timer else { return };
         let interval_and_value = [0, 0, 0, i64::from(ALARM.subsec_nanos())];
         // SAFETY: the call only reads two `timespec`s.
-        unsafe { libc::syscall(libc::SYS_timer_settime, timer, 0, &raw const interval_and_value, 0usize) };
+        unsafe {
+            libc::syscall(
+                libc::SYS_timer_settime,
+                timer,
+                0,
+                &raw const interval_and_value,
+                0usize,
+            )
+        };
     }
 }
 

@@ -45,7 +45,10 @@ impl Overwritten {
 
     /// Puts them back, in the process or in a copy of it.
     pub fn restore(&self, memory: &File) -> io::Result<()> {
-        self.0.iter().rev().try_for_each(|(address, bytes)| memory.write_all_at(bytes, *address))
+        self.0
+            .iter()
+            .rev()
+            .try_for_each(|(address, bytes)| memory.write_all_at(bytes, *address))
     }
 }
 
@@ -87,7 +90,9 @@ impl<'a> Borrowed<'a> {
         if let Some(offset) = remote.errno {
             let errno = position.thread_pointer.wrapping_add(offset);
             // A thread that the C library did not make may have none.
-            let _ = borrowed.overwritten.keep(&remote.memory, errno, size_of::<libc::c_int>());
+            let _ = borrowed
+                .overwritten
+                .keep(&remote.memory, errno, size_of::<libc::c_int>());
         }
         if let Some(top) = remote.far_end(thread, &position) {
             let (address, scratch, bytes) = borrowed.saved.signal_frame(top, remote.sigreturn);
@@ -98,7 +103,8 @@ impl<'a> Borrowed<'a> {
     }
 
     fn overwrite(&mut self, address: u64, bytes: &[u8]) -> io::Result<()> {
-        self.overwritten.keep(&self.remote.memory, address, bytes.len())?;
+        self.overwritten
+            .keep(&self.remote.memory, address, bytes.len())?;
         self.remote.memory.write_all_at(bytes, address)
     }
 
@@ -109,12 +115,17 @@ impl<'a> Borrowed<'a> {
         }
         let access = (libc::PROT_READ | libc::PROT_WRITE) as u64;
         let flags = (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_STACK) as u64;
-        let start = self.system_call(libc::SYS_mmap, &[0, STACK_LEN, access, flags, u64::MAX, 0]).map_err(
-            |error| {
-                io::Error::new(error.kind(), format!("it has no memory to spare ({})", crate::cause(&error)))
-            },
-        )?;
-        let (address, scratch, bytes) = self.saved.signal_frame(start + STACK_LEN, self.remote.sigreturn);
+        let start = self
+            .system_call(libc::SYS_mmap, &[0, STACK_LEN, access, flags, u64::MAX, 0])
+            .map_err(|error| {
+                io::Error::new(
+                    error.kind(),
+                    format!("it has no memory to spare ({})", crate::cause(&error)),
+                )
+            })?;
+        let (address, scratch, bytes) = self
+            .saved
+            .signal_frame(start + STACK_LEN, self.remote.sigreturn);
         self.remote.memory.write_all_at(&bytes, address)?;
         let frame = Frame { address, scratch };
         self.mapped = Some((start, frame));
@@ -130,7 +141,10 @@ impl<'a> Borrowed<'a> {
     pub fn put(&mut self, bytes: &[u8]) -> io::Result<u64> {
         assert!(bytes.len() as u64 <= arch::SCRATCH);
         let scratch = self.mapped_frame()?.scratch;
-        self.remote.memory.write_all_at(bytes, scratch).map(|()| scratch)
+        self.remote
+            .memory
+            .write_all_at(bytes, scratch)
+            .map(|()| scratch)
     }
 
     /// Makes a stack on which the return from a system call leads to `function`.
@@ -138,7 +152,11 @@ impl<'a> Borrowed<'a> {
         let Some(frame) = self.far_frame else {
             let frame = self.mapped_frame()?;
             let (address, bytes) = self.saved.stack_that_returns_to(function, frame.address);
-            return self.remote.memory.write_all_at(&bytes, address).map(|()| address);
+            return self
+                .remote
+                .memory
+                .write_all_at(&bytes, address)
+                .map(|()| address);
         };
         let (address, bytes) = self.saved.stack_that_returns_to(function, frame.address);
         self.overwrite(address, &bytes).map(|()| address)
@@ -147,16 +165,34 @@ impl<'a> Borrowed<'a> {
     /// Calls a function.
     pub fn call(&mut self, function: u64, arguments: &[u64]) -> io::Result<()> {
         let frame = self.mapped_frame()?.address;
-        self.saved.call(self.thread, [frame, self.remote.sigreturn], function, arguments)?;
-        let broadcast = if self.remote.is_musl { musl::BROADCAST } else { GLIBC_BROADCAST };
-        self.run(frame, Some(broadcast), |progress| matches!(progress, Progress::Returned)).map(drop)
+        self.saved.call(
+            self.thread,
+            [frame, self.remote.sigreturn],
+            function,
+            arguments,
+        )?;
+        let broadcast = if self.remote.is_musl {
+            musl::BROADCAST
+        } else {
+            GLIBC_BROADCAST
+        };
+        self.run(frame, Some(broadcast), |progress| {
+            matches!(progress, Progress::Returned)
+        })
+        .map(drop)
     }
 
     /// Makes a system call, and turns its failure into an error.
     pub fn system_call(&mut self, number: libc::c_long, arguments: &[u64]) -> io::Result<u64> {
         let frame = self.current_frame().map_or(0, |frame| frame.address);
         let code = self.remote.system_call;
-        self.saved.system_call(self.thread, [frame, self.remote.sigreturn], code, number, arguments)?;
+        self.saved.system_call(
+            self.thread,
+            [frame, self.remote.sigreturn],
+            code,
+            number,
+            arguments,
+        )?;
         let result = match self.run(frame, None, |progress| !matches!(progress, Progress::Other))? {
             Progress::Result(result) => result,
             // This result cannot be told from the start of a call.
@@ -166,17 +202,28 @@ impl<'a> Borrowed<'a> {
     }
 
     /// Lets the thread run until it `is_done`. Of the program's signals only the `open` one reaches it.
-    fn run(&mut self, frame: u64, open: Option<i32>, is_done: fn(&Progress) -> bool) -> io::Result<Progress> {
+    fn run(
+        &mut self,
+        frame: u64,
+        open: Option<i32>,
+        is_done: fn(&Progress) -> bool,
+    ) -> io::Result<Progress> {
         self.used = true;
         trace::block_signals(self.thread, open)?;
         self.in_call = true;
         let mut signal = 0;
         loop {
-            trace::resume(self.thread, libc::PTRACE_SYSCALL, std::mem::take(&mut signal))?;
+            trace::resume(
+                self.thread,
+                libc::PTRACE_SYSCALL,
+                std::mem::take(&mut signal),
+            )?;
             match trace::wait(self.thread, CALL_TIME).ok_or(io::ErrorKind::TimedOut)? {
                 Stop::Ended => return Err(io::ErrorKind::NotFound.into()),
                 Stop::Signal(pending) => signal = pending,
-                Stop::Cloned => self.clone = Some(Pid::from_raw(ptrace::getevent(self.thread)? as i32)),
+                Stop::Cloned => {
+                    self.clone = Some(Pid::from_raw(ptrace::getevent(self.thread)? as i32))
+                }
                 Stop::Paused => {}
                 Stop::SystemCall => {
                     let progress = arch::system_call(self.thread, frame)?;
@@ -211,7 +258,12 @@ impl<'a> Borrowed<'a> {
         }
         let frame = self.far_frame.map_or(0, |frame| frame.address);
         let sigreturn = self.remote.sigreturn;
-        self.saved.call(self.thread, [frame + arch::RETURN_LEN, sigreturn], sigreturn, &[])?;
+        self.saved.call(
+            self.thread,
+            [frame + arch::RETURN_LEN, sigreturn],
+            sigreturn,
+            &[],
+        )?;
         ptrace::interrupt(self.thread)?;
         trace::resume(self.thread, libc::PTRACE_CONT, 0)?;
         match trace::wait(self.thread, CALL_TIME) {

@@ -23,7 +23,9 @@ fn stat(pid: u32) -> Option<(String, Vec<u64>)> {
     }
     // Its first thread has ended. Another has its memory, and a start of its own.
     let (_, other, is_alive) = stat_of_thread(live_thread(pid))?;
-    [VIRTUAL_BYTES, RESIDENT_PAGES].into_iter().for_each(|place| fields[place] = other[place]);
+    [VIRTUAL_BYTES, RESIDENT_PAGES]
+        .into_iter()
+        .for_each(|place| fields[place] = other[place]);
     is_alive.then_some((name, fields))
 }
 
@@ -32,7 +34,10 @@ fn stat_of_thread(pid: u32) -> Option<(String, Vec<u64>, bool)> {
     let bytes = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
     let text = String::from_utf8_lossy(&bytes);
     let (name, rest) = text.split_once('(')?.1.rsplit_once(") ")?;
-    let fields: Vec<u64> = rest.split(' ').map(|field| field.parse().unwrap_or(0)).collect();
+    let fields: Vec<u64> = rest
+        .split(' ')
+        .map(|field| field.parse().unwrap_or(0))
+        .collect();
     fields.get(RESIDENT_PAGES)?;
     let is_alive = rest.split(' ').nth(STATE) != Some("Z") && fields[VIRTUAL_BYTES] > 0;
     Some((name.into(), fields, is_alive))
@@ -42,7 +47,9 @@ fn stat_of_thread(pid: u32) -> Option<(String, Vec<u64>, bool)> {
 fn descriptors(pid: u32) -> Option<u64> {
     let folder = format!("/proc/{pid}/fd");
     let listed = || Some(std::fs::read_dir(&folder).ok()?.count() as u64);
-    Some(std::fs::metadata(&folder).ok()?.len()).filter(|count| *count > 0).or_else(listed)
+    Some(std::fs::metadata(&folder).ok()?.len())
+        .filter(|count| *count > 0)
+        .or_else(listed)
 }
 
 impl Census {
@@ -52,7 +59,11 @@ impl Census {
 
     pub fn processes(&self) -> impl Iterator<Item = Listed> {
         process_ids().filter_map(|pid| {
-            stat(pid).map(|(name, fields)| Listed { pid, started: fields[START_TIME], name })
+            stat(pid).map(|(name, fields)| Listed {
+                pid,
+                started: fields[START_TIME],
+                name,
+            })
         })
     }
 
@@ -63,7 +74,9 @@ impl Census {
             private_bytes(pid),
             Some(fields[VIRTUAL_BYTES]),
             Some(resident),
-            descriptors(pid).filter(|count| *count > 0).or_else(|| descriptors(live_thread(pid))),
+            descriptors(pid)
+                .filter(|count| *count > 0)
+                .or_else(|| descriptors(live_thread(pid))),
             Some(fields[THREADS]),
         ])
     }

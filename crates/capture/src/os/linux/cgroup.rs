@@ -17,9 +17,17 @@ fn group_limit(read: impl Fn(&str) -> Option<String>) -> Option<Limit> {
     let statistics = read("memory.stat").unwrap_or_default();
     // Version 1 has the figures that include other groups under other names.
     let total = own.min(field(&statistics, "hierarchical_memory_limit ").unwrap_or(own));
-    let figure = |name: &&str| field(&statistics, &format!("total_{name}")).or(field(&statistics, name));
-    let cache: u64 = ["inactive_file ", "active_file "].iter().filter_map(figure).sum();
-    Some(Limit { is_cgroup: true, total, available: total.saturating_sub(used.saturating_sub(cache)) })
+    let figure =
+        |name: &&str| field(&statistics, &format!("total_{name}")).or(field(&statistics, name));
+    let cache: u64 = ["inactive_file ", "active_file "]
+        .iter()
+        .filter_map(figure)
+        .sum();
+    Some(Limit {
+        is_cgroup: true,
+        total,
+        available: total.saturating_sub(used.saturating_sub(cache)),
+    })
 }
 
 /// The folders of a process's memory group and of its parents, as far as some mount shows them.
@@ -27,9 +35,14 @@ fn group_limit(read: impl Fn(&str) -> Option<String>) -> Option<Limit> {
 /// the paths in both as the reader's namespace has them.
 fn groups(membership: &str, mounts: &str) -> Vec<PathBuf> {
     let has_memory = |list: &str| list.split(',').any(|name| name == "memory");
-    let lines = || membership.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
+    let lines = || {
+        membership
+            .lines()
+            .filter_map(|line| line.split_once(':')?.1.split_once(':'))
+    };
     let first_version = lines().find(|(controllers, _)| has_memory(controllers));
-    let Some((_, group)) = first_version.or_else(|| lines().find(|(controllers, _)| controllers.is_empty()))
+    let Some((_, group)) =
+        first_version.or_else(|| lines().find(|(controllers, _)| controllers.is_empty()))
     else {
         return Vec::new();
     };
@@ -41,20 +54,36 @@ fn groups(membership: &str, mounts: &str) -> Vec<PathBuf> {
             _ => false,
         };
         let mut place = place.split(' ').skip(3);
-        let (below, point) = (Path::new(group).strip_prefix(place.next()?).ok()?, Path::new(place.next()?));
+        let (below, point) = (
+            Path::new(group).strip_prefix(place.next()?).ok()?,
+            Path::new(place.next()?),
+        );
         let is_inside = !below.components().any(|part| part == Component::ParentDir);
-        (fits && is_inside).then(|| below.ancestors().map(|part| point.join(part)).collect::<Vec<_>>())
+        (fits && is_inside).then(|| {
+            below
+                .ancestors()
+                .map(|part| point.join(part))
+                .collect::<Vec<_>>()
+        })
     };
     mounts.lines().filter_map(through).flatten().collect()
 }
 
 /// Through unbury's own mounts if they show the group, as the host's do, or else through the process's.
 pub fn limits(pid: u32) -> Vec<Limit> {
-    static OWN: LazyLock<String> = LazyLock::new(|| read("/proc/self/mountinfo").unwrap_or_default());
+    static OWN: LazyLock<String> =
+        LazyLock::new(|| read("/proc/self/mountinfo").unwrap_or_default());
     let membership = read(format!("/proc/{pid}/cgroup")).unwrap_or_default();
-    let own = Vec::from_iter(groups(&membership, &OWN).into_iter().filter(|folder| folder.is_dir()));
+    let own = Vec::from_iter(
+        groups(&membership, &OWN)
+            .into_iter()
+            .filter(|folder| folder.is_dir()),
+    );
     let Some(root) = own.is_empty().then(|| Root::foreign(pid)).flatten() else {
-        return own.iter().filter_map(|folder| group_limit(|name| read(folder.join(name)))).collect();
+        return own
+            .iter()
+            .filter_map(|folder| group_limit(|name| read(folder.join(name))))
+            .collect();
     };
     let limit = |folder: &PathBuf| {
         // The process may have mounted anything there, such as a pipe.
@@ -62,10 +91,17 @@ pub fn limits(pid: u32) -> Vec<Limit> {
             let kind = fstatfs(&found.handle).map(|system| system.filesystem_type());
             kind.is_ok_and(|kind| [CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC].contains(&kind))
         };
-        group_limit(|name| read(path_of(&root.find(&folder.join(name)).filter(is_genuine)?.handle)))
+        group_limit(|name| {
+            read(path_of(
+                &root.find(&folder.join(name)).filter(is_genuine)?.handle,
+            ))
+        })
     };
     let mounts = read(format!("/proc/{pid}/mountinfo")).unwrap_or_default();
-    groups(&membership, &mounts).iter().filter_map(limit).collect()
+    groups(&membership, &mounts)
+        .iter()
+        .filter_map(limit)
+        .collect()
 }
 
 #[cfg(test)]
@@ -81,7 +117,10 @@ mod tests {
             ("unit/memory.current", "5\n"),
             ("memory.max", "1000\n"),
             ("memory.current", "900\n"),
-            ("memory.stat", "anon 600\ninactive_file 200\nactive_file 100\n"),
+            (
+                "memory.stat",
+                "anon 600\ninactive_file 200\nactive_file 100\n",
+            ),
         ] {
             std::fs::write(mount.path().join("slice").join(name), text).unwrap();
         }
@@ -90,16 +129,29 @@ mod tests {
             .iter()
             .filter_map(|folder| group_limit(|name| read(folder.join(name))))
             .collect();
-        assert_eq!(limits, [Limit { is_cgroup: true, total: 1000, available: 400 }]);
+        assert_eq!(
+            limits,
+            [Limit {
+                is_cgroup: true,
+                total: 1000,
+                available: 400
+            }]
+        );
     }
 
     #[test]
     fn a_mount_counts_only_if_the_group_is_below_its_root() {
         let found = |membership, root, system| {
-            groups(membership, &format!("1 2 0:3 {root} /c rw shared:4 - {system}"))
+            groups(
+                membership,
+                &format!("1 2 0:3 {root} /c rw shared:4 - {system}"),
+            )
         };
-        let (first, second, none) =
-            ("cgroup none rw,cpu,memory", "cgroup2 none rw", [""; 0].map(PathBuf::from));
+        let (first, second, none) = (
+            "cgroup none rw,cpu,memory",
+            "cgroup2 none rw",
+            [""; 0].map(PathBuf::from),
+        );
         assert_eq!(
             found("4:cpu,memory:/docker/a/b\n0::/x", "/docker/a", first),
             ["/c/b", "/c"].map(PathBuf::from)
@@ -107,6 +159,9 @@ mod tests {
         assert_eq!(found("4:cpu,memory:/docker/a\n0::/x", "/", second), none);
         // From a container beside the process's, through its own mount and through that of the process.
         assert_eq!(found("0::/../app", "/", second), none);
-        assert_eq!(found("0::/../app", "/../app", second), [PathBuf::from("/c")]);
+        assert_eq!(
+            found("0::/../app", "/../app", second),
+            [PathBuf::from("/c")]
+        );
     }
 }

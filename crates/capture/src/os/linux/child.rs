@@ -32,7 +32,11 @@ pub struct Agent {
 
 impl Agent {
     /// `with_unwinder` also loads the system's unwinder, for the checking mode.
-    pub fn unpack(agents: Agents, platform: Option<Platform>, with_unwinder: bool) -> io::Result<Self> {
+    pub fn unpack(
+        agents: Agents,
+        platform: Option<Platform>,
+        with_unwinder: bool,
+    ) -> io::Result<Self> {
         let bytes = agents.library(platform).map_err(io::Error::other)?;
         Ok(Agent {
             library: Anonymous::new(AGENT_NAME, |mut file| file.write_all(bytes))?,
@@ -46,7 +50,11 @@ impl Agent {
         format!(
             "{}:{}",
             copy.unwrap_or(&self.library.path),
-            if self.with_unwinder { "libgcc_s.so.1:" } else { "" }
+            if self.with_unwinder {
+                "libgcc_s.so.1:"
+            } else {
+                ""
+            }
         )
     }
 }
@@ -60,7 +68,9 @@ fn c_string(parts: &[&[u8]]) -> CString {
 fn environment(preload: Option<(&Agent, &str)>, is_guest: bool) -> Vec<CString> {
     let is_replaced = |name: &OsStr| {
         preload.is_some()
-            && (name == "LD_PRELOAD" || name == LEDGER_VARIABLE || is_guest && name == GUEST_VARIABLE)
+            && (name == "LD_PRELOAD"
+                || name == LEDGER_VARIABLE
+                || is_guest && name == GUEST_VARIABLE)
     };
     let mut all = Vec::new();
     for (name, value) in std::env::vars_os() {
@@ -77,8 +87,17 @@ fn environment(preload: Option<(&Agent, &str)>, is_guest: bool) -> Vec<CString> 
             Some(others) => [GUEST_VARIABLE.as_bytes(), b"=", others.as_bytes(), b","].concat(),
             None => [GUEST_VARIABLE.as_bytes(), b"="].concat(),
         };
-        all.push(c_string(&[&carrier, b"LD_PRELOAD=", agent.preload(None).as_bytes(), users.as_bytes()]));
-        all.push(c_string(&[LEDGER_VARIABLE.as_bytes(), b"=", ledger.as_bytes()]));
+        all.push(c_string(&[
+            &carrier,
+            b"LD_PRELOAD=",
+            agent.preload(None).as_bytes(),
+            users.as_bytes(),
+        ]));
+        all.push(c_string(&[
+            LEDGER_VARIABLE.as_bytes(),
+            b"=",
+            ledger.as_bytes(),
+        ]));
     }
     all
 }
@@ -88,7 +107,10 @@ fn environment(preload: Option<(&Agent, &str)>, is_guest: bool) -> Vec<CString> 
 fn readdress(variables: &mut [CString], unbury: u32) {
     for name in ["LISTEN_PID", "WATCHDOG_PID"] {
         let entry = |pid: u32| c_string(&[format!("{name}={pid}").as_bytes()]);
-        if let Some(variable) = variables.iter_mut().find(|variable| **variable == entry(unbury)) {
+        if let Some(variable) = variables
+            .iter_mut()
+            .find(|variable| **variable == entry(unbury))
+        {
             *variable = entry(std::process::id());
         }
     }
@@ -110,9 +132,15 @@ impl Child {
         preload: Option<(&Agent, &SharedLedger)>,
     ) -> Result<Self, LaunchError> {
         let path = c_string(&[program.path.as_os_str().as_bytes()]);
-        let arguments: Vec<_> = command.iter().map(|word| c_string(&[word.as_bytes()])).collect();
+        let arguments: Vec<_> = command
+            .iter()
+            .map(|word| c_string(&[word.as_bytes()]))
+            .collect();
         let is_guest = program.guest.is_some();
-        let mut variables = environment(preload.map(|(agent, shared)| (agent, shared.path())), is_guest);
+        let mut variables = environment(
+            preload.map(|(agent, shared)| (agent, shared.path())),
+            is_guest,
+        );
         let unbury = std::process::id();
         let mask = SigSet::all()
             .thread_swap_mask(SigmaskHow::SIG_BLOCK)
@@ -125,17 +153,29 @@ impl Child {
             mask.thread_set_mask()?;
             readdress(&mut variables, unbury);
             // Where no emulator takes a guest, `execvpe` would pass it to a shell.
-            let become_it = if is_guest { nix::unistd::execve } else { nix::unistd::execvpe };
+            let become_it = if is_guest {
+                nix::unistd::execve
+            } else {
+                nix::unistd::execvpe
+            };
             Err(become_it(&path, &arguments, &variables).unwrap_err().into())
         };
         // SAFETY: unbury has one thread at this point, so the child may do anything.
         let spawned = unsafe { fork.pre_exec(execute) }.spawn();
-        let relay = spawned.as_ref().ok().map(|process| Relay::start(process.id()));
+        let relay = spawned
+            .as_ref()
+            .ok()
+            .map(|process| Relay::start(process.id()));
         let _ = SigSet::empty().thread_set_mask();
         if spawned.is_ok() {
             super::inherited::give_up();
         }
-        Ok(Child { process: spawned.map_err(|error| program.explain(&error))?, end: None, relay, stop: None })
+        Ok(Child {
+            process: spawned.map_err(|error| program.explain(&error))?,
+            end: None,
+            relay,
+            stop: None,
+        })
     }
 
     pub fn pid(&self) -> u32 {
@@ -157,7 +197,9 @@ impl Child {
         if let Some((libc::CLD_STOPPED, signal)) = self.change(libc::WSTOPPED) {
             self.stop = Some((signal, Instant::now()));
         }
-        let Some((signal, _)) = self.stop.take_if(|(_, due)| *due <= Instant::now()) else { return };
+        let Some((signal, _)) = self.stop.take_if(|(_, due)| *due <= Instant::now()) else {
+            return;
+        };
         if is_stopped(live_thread(self.pid())) {
             signals::stop_with_program(signal);
             self.stop = Some((signal, Instant::now() + AWAKE_TIME));
@@ -171,7 +213,9 @@ impl Child {
             self.stop_along();
             self.end = match self.change(libc::WEXITED | libc::WNOWAIT) {
                 Some((libc::CLD_EXITED, status)) => Some(End::Exited(status.into())),
-                Some((libc::CLD_KILLED | libc::CLD_DUMPED, signal)) => Some(signals::end_from_status(signal)),
+                Some((libc::CLD_KILLED | libc::CLD_DUMPED, signal)) => {
+                    Some(signals::end_from_status(signal))
+                }
                 _ => None,
             };
         }

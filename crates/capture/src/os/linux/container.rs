@@ -80,7 +80,8 @@ impl Root {
     /// The same if it is not unbury's.
     pub fn foreign(pid: u32) -> Option<Root> {
         let key = |name: &str| {
-            ["root", "ns/mnt"].map(|link| identity(Path::new("/proc").join(name).join(link).metadata()))
+            ["root", "ns/mnt"]
+                .map(|link| identity(Path::new("/proc").join(name).join(link).metadata()))
         };
         let own = key("self");
         (key(&super::trace::live_thread(pid).to_string()) != own)
@@ -93,7 +94,11 @@ impl Root {
         let mut kept = KEPT.lock().ok()?;
         let Some(new) = Self::foreign(pid) else {
             let has_ended = || super::process::has_ended(super::trace::live_thread(pid));
-            return kept.iter().rfind(|root| root.pid == pid).filter(|_| has_ended()).cloned();
+            return kept
+                .iter()
+                .rfind(|root| root.pid == pid)
+                .filter(|_| has_ended())
+                .cloned();
         };
         // A server's workers go by its root, so that they have the same modules.
         let is_same = |old: &&Arc<Root>| {
@@ -123,13 +128,29 @@ impl Root {
     /// leads outside.
     pub fn find(&self, path: &Path) -> Option<Found> {
         let parts = |path: &Path| {
-            let is_step = |part: &Component| matches!(part, Component::Normal(_) | Component::ParentDir);
-            Vec::from_iter(path.components().rev().filter(is_step).map(|part| part.as_os_str().to_owned()))
+            let is_step =
+                |part: &Component| matches!(part, Component::Normal(_) | Component::ParentDir);
+            Vec::from_iter(
+                path.components()
+                    .rev()
+                    .filter(is_step)
+                    .map(|part| part.as_os_str().to_owned()),
+            )
         };
         // The user's groups are not known, so what only a group may do is refused.
         let allows = |handle: &File, access: u32| {
-            let wanted = |file: &Metadata| access * if file.uid() == self.user { 0o100 } else { 0o011 };
-            self.user == 0 || handle.metadata().is_ok_and(|file| file.mode() & wanted(&file) == wanted(&file))
+            let wanted = |file: &Metadata| {
+                access
+                    * if file.uid() == self.user {
+                        0o100
+                    } else {
+                        0o011
+                    }
+            };
+            self.user == 0
+                || handle
+                    .metadata()
+                    .is_ok_and(|file| file.mode() & wanted(&file) == wanted(&file))
         };
         let (mut rest, mut trail) = (parts(path), Vec::<(OsString, File)>::new());
         let (mut links, mut is_open) = (0, true);
@@ -141,8 +162,11 @@ impl Root {
             let folder = trail.last().map_or(&self.folder, |(_, handle)| handle);
             is_open &= allows(folder, 1);
             let place = path_of(folder).join(&name);
-            let handle =
-                File::options().read(true).custom_flags(libc::O_PATH | libc::O_NOFOLLOW).open(&place).ok()?;
+            let handle = File::options()
+                .read(true)
+                .custom_flags(libc::O_PATH | libc::O_NOFOLLOW)
+                .open(&place)
+                .ok()?;
             if handle.metadata().ok()?.is_symlink() {
                 links += 1;
                 let target = place.read_link().ok().filter(|_| links <= MAX_LINKS)?;
@@ -154,20 +178,30 @@ impl Root {
         }
         let path = Path::new("/").join(PathBuf::from_iter(trail.iter().map(|(name, _)| name)));
         let (_, handle) = trail.pop()?;
-        Some(Found { is_open: is_open && allows(&handle, 4), handle, path })
+        Some(Found {
+            is_open: is_open && allows(&handle, 4),
+            handle,
+            path,
+        })
     }
 
     /// Whether it has a `/proc` that shows the process. One of a namespace that it is not in would not.
     pub fn has_proc(&self) -> bool {
-        let Some(found) = self.find("/proc".as_ref()) else { return false };
-        let (status, own) =
-            (Status::of(self.pid), format!("/proc/{}/ns/pid", super::trace::live_thread(self.pid)));
+        let Some(found) = self.find("/proc".as_ref()) else {
+            return false;
+        };
+        let (status, own) = (
+            Status::of(self.pid),
+            format!("/proc/{}/ns/pid", super::trace::live_thread(self.pid)),
+        );
         let is_there = |id: &str| {
             identity(path_of(&found.handle).join(id).join("ns/pid").metadata())
                 == identity(std::fs::metadata(&own))
         };
         fstatfs(&found.handle).is_ok_and(|system| system.filesystem_type() == PROC_SUPER_MAGIC)
-            && status.get("NSpid").is_none_or(|ids| ids.split('\t').any(is_there))
+            && status
+                .get("NSpid")
+                .is_none_or(|ids| ids.split('\t').any(is_there))
     }
 
     /// A path that opens the regular file at `path`, also after that is gone. The process names the
@@ -194,6 +228,16 @@ impl Root {
 /// A path that opens the file which a recording names `/proc/PID/root/PATH`.
 pub fn reach(path: &Path) -> Option<PathBuf> {
     let (pid, inner) = split(path)?;
-    let earlier = Vec::from_iter(KEPT.lock().ok()?.iter().rev().filter(|root| root.pid == pid).cloned());
-    earlier.iter().find_map(|root| root.keep(inner)).or_else(|| Root::kept(pid)?.keep(inner))
+    let earlier = Vec::from_iter(
+        KEPT.lock()
+            .ok()?
+            .iter()
+            .rev()
+            .filter(|root| root.pid == pid)
+            .cloned(),
+    );
+    earlier
+        .iter()
+        .find_map(|root| root.keep(inner))
+        .or_else(|| Root::kept(pid)?.keep(inner))
 }

@@ -33,7 +33,14 @@ pub fn of_process(pid: u32) -> Option<OwnedFd> {
 fn copy(thread: Pid, descriptor: i32) -> Option<OwnedFd> {
     let process = of_process(process_of(thread.as_raw() as u32)?)?;
     // SAFETY: the call returns a new descriptor or an error.
-    unsafe { own(libc::syscall(libc::SYS_pidfd_getfd, process.as_raw_fd(), descriptor, 0)) }
+    unsafe {
+        own(libc::syscall(
+            libc::SYS_pidfd_getfd,
+            process.as_raw_fd(),
+            descriptor,
+            0,
+        ))
+    }
 }
 
 /// Whether it is a terminal on which a read gives up after a time.
@@ -42,11 +49,16 @@ pub fn is_timed_terminal(thread: Pid, descriptor: i32) -> bool {
     let name = std::fs::read_link(format!("/proc/{thread}/fd/{descriptor}")).unwrap_or_default();
     let is_device = name.starts_with("/dev")
         && metadata(thread, descriptor).is_some_and(|file| file.file_type().is_char_device());
-    let Some(terminal) = is_device.then(|| copy(thread, descriptor)).flatten() else { return false };
+    let Some(terminal) = is_device.then(|| copy(thread, descriptor)).flatten() else {
+        return false;
+    };
     // SAFETY: the call fills in the settings, for which zeros are valid.
     let (status, settings) = unsafe {
         let mut settings: libc::termios = std::mem::zeroed();
-        (libc::tcgetattr(terminal.as_raw_fd(), &mut settings), settings)
+        (
+            libc::tcgetattr(terminal.as_raw_fd(), &mut settings),
+            settings,
+        )
     };
     status == 0
         && settings.c_lflag & libc::ICANON == 0
@@ -58,11 +70,21 @@ pub fn is_timed_terminal(thread: Pid, descriptor: i32) -> bool {
 pub fn peek(thread: Pid, descriptor: i32) -> Option<Vec<u8>> {
     let (pipe, mut len) = (copy(thread, descriptor)?, 0 as libc::c_int);
     // SAFETY: the call only fills in the number.
-    (unsafe { libc::ioctl(pipe.as_raw_fd(), libc::FIONREAD, &mut len) } == 0 && len > 0).then_some(())?;
+    (unsafe { libc::ioctl(pipe.as_raw_fd(), libc::FIONREAD, &mut len) } == 0 && len > 0)
+        .then_some(())?;
     let (mut reader, writer) = std::io::pipe().ok()?;
     // SAFETY: the call takes no memory, and leaves the first pipe as it was.
-    unsafe { libc::tee(pipe.as_raw_fd(), writer.as_raw_fd(), len as usize, libc::SPLICE_F_NONBLOCK) };
+    unsafe {
+        libc::tee(
+            pipe.as_raw_fd(),
+            writer.as_raw_fd(),
+            len as usize,
+            libc::SPLICE_F_NONBLOCK,
+        )
+    };
     drop(writer);
     let mut bytes = Vec::new();
-    std::io::Read::read_to_end(&mut reader, &mut bytes).ok().map(|_| bytes)
+    std::io::Read::read_to_end(&mut reader, &mut bytes)
+        .ok()
+        .map(|_| bytes)
 }

@@ -38,7 +38,10 @@ pub fn image_name(given: &str) -> Result<String, String> {
             "{given} is not the name of a systemd service; give one such as mariadb, or use `unbury run`"
         ));
     }
-    let unit = format!("{}.service", given.strip_suffix(".service").unwrap_or(given));
+    let unit = format!(
+        "{}.service",
+        given.strip_suffix(".service").unwrap_or(given)
+    );
     // A drop-in counts for an alias too, but only one name should have it.
     Ok(property(&unit, "Id")
         .ok()
@@ -48,23 +51,34 @@ pub fn image_name(given: &str) -> Result<String, String> {
 
 fn systemctl(arguments: &[&str]) -> Result<String, String> {
     let output = Command::new("systemctl").args(arguments).output();
-    let output =
-        output.map_err(|_| "this system has no systemd; start the program with `unbury run` instead")?;
+    let output = output
+        .map_err(|_| "this system has no systemd; start the program with `unbury run` instead")?;
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
     match output.status.success() {
         true => Ok(text(&output.stdout)),
-        false => Err(format!("systemctl failed: {}", text(&output.stderr).replace('\n', " "))),
+        false => Err(format!(
+            "systemctl failed: {}",
+            text(&output.stderr).replace('\n', " ")
+        )),
     }
 }
 
 fn property(unit: &str, name: &str) -> Result<String, String> {
     // A template has no properties, and an instance of it has the same.
-    systemctl(&["show", "--value", "--property", name, &unit.replace("@.service", "@unbury.service")])
+    systemctl(&[
+        "show",
+        "--value",
+        "--property",
+        name,
+        &unit.replace("@.service", "@unbury.service"),
+    ])
 }
 
 fn refusal(verb: &str, unit: &str, error: &io::Error) -> String {
     match error.kind() {
-        io::ErrorKind::PermissionDenied => format!("to {verb} {unit} takes root; run this with sudo"),
+        io::ErrorKind::PermissionDenied => {
+            format!("to {verb} {unit} takes root; run this with sudo")
+        }
         kind => format!("cannot {verb} {unit} in {UNITS} and {COPIES}: {kind}"),
     }
 }
@@ -75,9 +89,14 @@ fn copies(unit: &str) -> PathBuf {
 
 /// Replaces a file, without disturbing a process that has the old one mapped.
 fn install(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
-    let missing: Vec<_> = path.ancestors().skip(1).take_while(|folder| !folder.exists()).collect();
+    let missing: Vec<_> = path
+        .ancestors()
+        .skip(1)
+        .take_while(|folder| !folder.exists())
+        .collect();
     for folder in missing.into_iter().rev() {
-        fs::create_dir(folder).and_then(|()| fs::set_permissions(folder, Permissions::from_mode(0o755)))?;
+        fs::create_dir(folder)
+            .and_then(|()| fs::set_permissions(folder, Permissions::from_mode(0o755)))?;
     }
     let temporary = path.with_extension("new");
     let write = || {
@@ -91,10 +110,16 @@ fn install(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
 /// What the service preloads by itself, from the list of its variables.
 fn own_preload(environment: &str) -> String {
     let (before, after) = environment.rsplit_once("LD_PRELOAD=").unwrap_or_default();
-    let value = after.split(if before.ends_with('"') { '"' } else { ' ' }).next().unwrap_or_default();
-    let libraries =
-        value.split([' ', ':']).filter(|library| !library.is_empty() && !library.contains(AGENT_NAME));
-    libraries.map(|library| format!(":{}", library.replace('%', "%%"))).collect()
+    let value = after
+        .split(if before.ends_with('"') { '"' } else { ' ' })
+        .next()
+        .unwrap_or_default();
+    let libraries = value
+        .split([' ', ':'])
+        .filter(|library| !library.is_empty() && !library.contains(AGENT_NAME));
+    libraries
+        .map(|library| format!(":{}", library.replace('%', "%%")))
+        .collect()
 }
 
 /// The platform of the service's program, if that can be told.
@@ -107,7 +132,11 @@ fn platform(unit: &str) -> Option<Platform> {
 /// Returns what the user should know next.
 pub fn enable(unit: &str, agents: Agents, rate: Rate) -> Result<String, String> {
     if !nix::unistd::geteuid().is_root() {
-        return Err(refusal("enable", unit, &io::ErrorKind::PermissionDenied.into()));
+        return Err(refusal(
+            "enable",
+            unit,
+            &io::ErrorKind::PermissionDenied.into(),
+        ));
     }
     if property(unit, "LoadState")? != "loaded" {
         return Err(format!(
@@ -116,11 +145,23 @@ pub fn enable(unit: &str, agents: Agents, rate: Rate) -> Result<String, String> 
     }
     let (path, folder) = (drop_in(unit), copies(unit));
     if path.exists() && !is_enabled(unit) {
-        return Err(format!("{} is not unbury's; rename it first", path.display()));
+        return Err(format!(
+            "{} is not unbury's; rename it first",
+            path.display()
+        ));
     }
-    let library = agents.library(platform(unit)).map_err(|why| format!("cannot enable {unit}: {why}"))?;
-    let (agent, recorder) = (folder.join(format!("{AGENT_NAME}.so")), folder.join("unbury"));
-    let rate = if rate == Rate::Exact { String::new() } else { format!(":{rate}") };
+    let library = agents
+        .library(platform(unit))
+        .map_err(|why| format!("cannot enable {unit}: {why}"))?;
+    let (agent, recorder) = (
+        folder.join(format!("{AGENT_NAME}.so")),
+        folder.join("unbury"),
+    );
+    let rate = if rate == Rate::Exact {
+        String::new()
+    } else {
+        format!(":{rate}")
+    };
     // `+` runs it as root outside the sandbox, and `-` keeps its failure from being the service's.
     let text = format!(
         "{MARK}\n[Service]\nEnvironment={LEDGER_VARIABLE}={OWN_LEDGER}{rate} LD_PRELOAD={}{}\n\
@@ -152,7 +193,10 @@ pub fn disable(unit: &str) -> Result<bool, String> {
     // Until systemd has reloaded, a restart would still look for the copies.
     let reloaded = systemctl(&["daemon-reload"]);
     let _ = fs::remove_dir_all(copies(unit));
-    path.parent().into_iter().chain([Path::new(COPIES)]).for_each(|folder| _ = fs::remove_dir(folder));
+    path.parent()
+        .into_iter()
+        .chain([Path::new(COPIES)])
+        .for_each(|folder| _ = fs::remove_dir(folder));
     reloaded.map(|_| true)
 }
 
@@ -186,6 +230,9 @@ mod tests {
             "\"LD_PRELOAD=/a.so /b%.so\" B=2",
             "LD_PRELOAD=/x/unbury-agent.so:/a.so",
         ];
-        assert_eq!(lists.map(super::own_preload), ["", ":/a.so", ":/a.so:/b%%.so", ":/a.so"]);
+        assert_eq!(
+            lists.map(super::own_preload),
+            ["", ":/a.so", ":/a.so:/b%%.so", ":/a.so"]
+        );
     }
 }

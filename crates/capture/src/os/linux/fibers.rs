@@ -16,7 +16,9 @@ const CODE_WORDS: usize = 20;
 pub fn is_saved_stack_pointer(memory: &ProcessMemory, place: u64, stack_pointer: u64) -> bool {
     // Code next to it is no sign by itself: any frame has a stale register before its return address.
     let [before, _, after] = memory.words(place.wrapping_sub(8));
-    let mut near = [before, after].into_iter().chain(memory.words::<SAVED_WORDS>(stack_pointer));
+    let mut near = [before, after]
+        .into_iter()
+        .chain(memory.words::<SAVED_WORDS>(stack_pointer));
     memory.is_code(after) && is_context(place, memory.words(place))
         || near.any(|word| memory.is_code(word) && follows_a_switch(memory, word))
 }

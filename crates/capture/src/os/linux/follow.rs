@@ -41,9 +41,9 @@ fn keep(agent: Agent) -> &'static Agent {
 
 fn shares(pid: u32, links: &[&str]) -> bool {
     let own = Path::new("/proc").join(pid.to_string());
-    links
-        .iter()
-        .all(|link| own.join(link).read_link().ok() == Path::new("/proc/self").join(link).read_link().ok())
+    links.iter().all(|link| {
+        own.join(link).read_link().ok() == Path::new("/proc/self").join(link).read_link().ok()
+    })
 }
 
 /// Whether a process that has outlived the program is meant to: it is the user's own program, or has
@@ -54,7 +54,11 @@ pub fn is_daemon(pid: u32, is_systems: bool) -> bool {
 
 /// An emulator takes a fault that is sent again for one in its own code.
 pub fn uncaught_signals(program: &Program) -> u64 {
-    if program.guest.is_some() { 1 << (libc::SIGSEGV - 1) | 1 << (libc::SIGBUS - 1) } else { 0 }
+    if program.guest.is_some() {
+        1 << (libc::SIGSEGV - 1) | 1 << (libc::SIGBUS - 1)
+    } else {
+        0
+    }
 }
 
 /// The id here of the child of process `parent` that is using the mailbox.
@@ -70,8 +74,9 @@ pub fn first_command_line(_pid: u32) -> Option<Vec<String>> {
 
 fn exec_unfollowed(program: &Program, place: &str, fix: &str) -> BlindSpot {
     let path = program.path.display();
-    let message =
-        format!("The process entered {place} before it became {path}, so unbury could not follow. {fix}.");
+    let message = format!(
+        "The process entered {place} before it became {path}, so unbury could not follow. {fix}."
+    );
     BlindSpot::severe("exec_not_followed", message)
 }
 
@@ -82,9 +87,19 @@ impl Follower {
         use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
         let _ = getrlimit(RLIMIT_NOFILE).and_then(|(_, hard)| setrlimit(RLIMIT_NOFILE, hard, hard));
         let own = Status::of(std::process::id());
-        let filters = if agent.is_some() { own.get("Seccomp_filters") } else { None }.map(str::to_owned);
+        let filters = if agent.is_some() {
+            own.get("Seccomp_filters")
+        } else {
+            None
+        }
+        .map(str::to_owned);
         let filters = filters.or_else(|| Status::of(pid).get("Seccomp_filters").map(str::to_owned));
-        Follower { agents, unpacked: RefCell::new(agent.map(keep).into_iter().collect()), own, filters }
+        Follower {
+            agents,
+            unpacked: RefCell::new(agent.map(keep).into_iter().collect()),
+            own,
+            filters,
+        }
     }
 
     fn is_attached(&self) -> bool {
@@ -108,7 +123,9 @@ impl Follower {
     }
 
     fn can_open_ours(&self, pid: u32, status: &Status) -> bool {
-        ["Uid", "Gid", "CapEff"].iter().all(|field| status.get(field) == self.own.get(field))
+        ["Uid", "Gid", "CapEff"]
+            .iter()
+            .all(|field| status.get(field) == self.own.get(field))
             && shares(pid, &["ns/user", "ns/mnt", "root", "ns/pid"])
     }
 
@@ -120,7 +137,10 @@ impl Follower {
         mailbox: &Mailbox,
         agent: Option<&Agent>,
     ) -> io::Result<Option<SharedLedger>> {
-        let [ledger, library] = mailbox.files.each_ref().map(|file| file.load(Relaxed).checked_sub(1));
+        let [ledger, library] = mailbox
+            .files
+            .each_ref()
+            .map(|file| file.load(Relaxed).checked_sub(1));
         let (shared, path, library) = match ledger {
             None if self.can_open_ours(pid, status) => {
                 let shared = SharedLedger::create_for(pid)?;
@@ -128,10 +148,17 @@ impl Follower {
             }
             None => return Ok(None).inspect(|_| mailbox.text.set(OWN_LEDGER.bytes())),
             Some(ledger) => {
-                let library = agent.map(|_| library.ok_or(io::ErrorKind::NotFound)).transpose()?;
+                let library = agent
+                    .map(|_| library.ok_or(io::ErrorKind::NotFound))
+                    .transpose()?;
                 if let Some((library, agent)) = library.zip(agent) {
-                    let bytes = self.agents.library(agent.platform).map_err(io::Error::other)?;
-                    Anonymous::adopt(open_empty(pid, library.into())?, |mut file| file.write_all(bytes))?;
+                    let bytes = self
+                        .agents
+                        .library(agent.platform)
+                        .map_err(io::Error::other)?;
+                    Anonymous::adopt(open_empty(pid, library.into())?, |mut file| {
+                        file.write_all(bytes)
+                    })?;
                 }
                 let shared = SharedLedger::adopt(open_empty(pid, ledger.into())?, pid)?;
                 (
@@ -141,8 +168,9 @@ impl Follower {
                 )
             }
         };
-        let preload =
-            agent.map(|agent| format!(":{}", agent.preload(library.as_deref()))).unwrap_or_default();
+        let preload = agent
+            .map(|agent| format!(":{}", agent.preload(library.as_deref())))
+            .unwrap_or_default();
         mailbox.text.set(path.bytes().chain(preload.bytes()));
         Ok(Some(shared))
     }
@@ -163,7 +191,11 @@ impl Follower {
         let mut program =
             Program::for_exec(pid, &status, root.as_ref(), name, is_listing).served_by(self.agents);
         let in_sandbox = |program: &Program| {
-            exec_unfollowed(program, "a seccomp sandbox", "Start unbury inside that, or attach as root")
+            exec_unfollowed(
+                program,
+                "a seccomp sandbox",
+                "Start unbury inside that, or attach as root",
+            )
         };
         if program.obstacle.is_none() && mailbox.forbids_loading.load(Relaxed) != 0 {
             program.obstacle = Some(in_sandbox(&program));
@@ -171,7 +203,11 @@ impl Follower {
         // The loader would complain aloud that it cannot open the agent.
         if program.obstacle.is_none() && !self.can_open_ours(pid, &status) {
             program.obstacle = match root.is_none_or(|root| root.has_proc()) {
-                false => Some(exec_unfollowed(&program, "a root folder without /proc", "Mount one there")),
+                false => Some(exec_unfollowed(
+                    &program,
+                    "a root folder without /proc",
+                    "Mount one there",
+                )),
                 true => self.is_sandboxed(&status).then(|| in_sandbox(&program)),
             };
         }
@@ -184,7 +220,11 @@ impl Follower {
                 .map_err(unfollowed)?,
         };
         if program.guest.is_some() && program.obstacle.is_none() && shared.is_some() {
-            mailbox.text.set([FOR_GUEST].into_iter().chain(mailbox.text.iter().collect::<Vec<_>>()));
+            mailbox.text.set(
+                [FOR_GUEST]
+                    .into_iter()
+                    .chain(mailbox.text.iter().collect::<Vec<_>>()),
+            );
         }
         Ok(shared.map(|shared| (program, shared)))
     }
@@ -203,17 +243,23 @@ impl Follower {
         };
         // The id comes from the program, which must not have root trace whatever it likes.
         let Some((pid, status)) = namespace::child(parent, mailbox.process.load(Relaxed)) else {
-            return Err(refuse("its parent was killed, or is not the process that made it"));
+            return Err(refuse(
+                "its parent was killed, or is not the process that made it",
+            ));
         };
         let prepared = match forked {
-            Some(_) if self.is_sandboxed(&status) => return Err(refuse("it runs under a seccomp filter")),
+            Some(_) if self.is_sandboxed(&status) => {
+                return Err(refuse("it runs under a seccomp filter"));
+            }
             Some(program) => {
                 let shared = self
                     .provide(pid, &status, mailbox, None)
                     .map_err(|error| refuse(&crate::cause(&error)))?;
                 shared.map(|shared| (program.clone(), shared))
             }
-            None if self.is_attached() => return Err(refuse("after an attach, other programs are not")),
+            None if self.is_attached() => {
+                return Err(refuse("after an attach, other programs are not"));
+            }
             None => self.successor(pid, mailbox)?,
         };
         Ok(prepared.map(|(program, shared)| Spawned {

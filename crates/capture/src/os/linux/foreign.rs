@@ -30,23 +30,39 @@ pub struct Foreign {
 impl Foreign {
     pub fn open(pid: u32) -> Result<Self, String> {
         let thread = trace::live_thread(pid);
-        let memory =
-            File::open(format!("/proc/{thread}/mem")).map_err(|error| trace::refusal(pid, &error))?;
-        Ok(Foreign { memory: Some(memory), ..Self::descendant(pid) })
+        let memory = File::open(format!("/proc/{thread}/mem"))
+            .map_err(|error| trace::refusal(pid, &error))?;
+        Ok(Foreign {
+            memory: Some(memory),
+            ..Self::descendant(pid)
+        })
     }
 
     pub(super) fn descendant(pid: u32) -> Self {
-        Foreign { pid, memory: None, handle: descriptors::of_process(pid) }
+        Foreign {
+            pid,
+            memory: None,
+            handle: descriptors::of_process(pid),
+        }
     }
 
     /// The same process, as one whose agent tells of its `exec`.
     pub fn into_descendant(self) -> Self {
-        Foreign { memory: None, ..self }
+        Foreign {
+            memory: None,
+            ..self
+        }
     }
 
     fn has_ended(&self) -> bool {
-        let Some(handle) = &self.handle else { return has_ended(trace::live_thread(self.pid)) };
-        let mut request = libc::pollfd { fd: handle.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+        let Some(handle) = &self.handle else {
+            return has_ended(trace::live_thread(self.pid));
+        };
+        let mut request = libc::pollfd {
+            fd: handle.as_raw_fd(),
+            events: libc::POLLIN,
+            revents: 0,
+        };
         // SAFETY: the call fills in this one request.
         unsafe { libc::poll(&mut request, 1, 0) == 1 }
     }
@@ -56,7 +72,13 @@ impl Foreign {
         let mut info = [0u32; 16];
         info[0] = INFO_EXIT;
         // SAFETY: the request states the size of the buffer, which starts with a 64-bit mask.
-        let result = unsafe { libc::ioctl(self.handle.as_ref()?.as_raw_fd(), GET_INFO, info.as_mut_ptr()) };
+        let result = unsafe {
+            libc::ioctl(
+                self.handle.as_ref()?.as_raw_fd(),
+                GET_INFO,
+                info.as_mut_ptr(),
+            )
+        };
         (result == 0 && info[0] & INFO_EXIT != 0).then_some(info[15] as i32)
     }
 
@@ -81,6 +103,11 @@ impl Foreign {
         let status = stat_field(self.pid, EXIT_CODE)
             .and_then(|status| status.parse().ok())
             .or_else(|| self.remembered_status());
-        Some(status.map(end_from_status).or(announced).unwrap_or(End::Vanished))
+        Some(
+            status
+                .map(end_from_status)
+                .or(announced)
+                .unwrap_or(End::Vanished),
+        )
     }
 }

@@ -44,8 +44,10 @@ impl Copier {
             if !super::seccomp::allows_copy(pid) {
                 return Err("its seccomp filter may forbid a copy");
             }
-            let remote =
-                Remote::open(trace::live_thread(pid)).ok().flatten().ok_or("it could not be copied")?;
+            let remote = Remote::open(trace::live_thread(pid))
+                .ok()
+                .flatten()
+                .ok_or("it could not be copied")?;
             let large_shared = remote.areas.iter().any(|area| {
                 area.shared
                     && area.writable
@@ -63,12 +65,18 @@ impl Copier {
             sources.pages = flags.wiped_pages;
             Ok(remote)
         };
-        Copier { remote: remote(), is_child, sources }
+        Copier {
+            remote: remote(),
+            is_child,
+            sources,
+        }
     }
 
     fn copy(self, stopped: &Stopped) -> Result<Clone, &'static str> {
         let remote = self.remote?;
-        let thread = stopped.thread_to_borrow(&remote).ok_or("none of its threads could make a copy")?;
+        let thread = stopped
+            .thread_to_borrow(&remote)
+            .ok_or("none of its threads could make a copy")?;
         let make = || {
             ptrace::setoptions(
                 thread,
@@ -77,20 +85,35 @@ impl Copier {
             .ok()?;
             let mut borrowed = Borrowed::new(&remote, thread).ok()?;
             // The clone never runs. But if unbury dies at this moment, it returns into `_exit`.
-            let stack = borrowed.stack_that_returns_to(remote.libc.get("_exit")?).ok()?;
+            let stack = borrowed
+                .stack_that_returns_to(remote.libc.get("_exit")?)
+                .ok()?;
             // Shared descriptors keep no socket open. With no exit signal, the program's own
             // `wait` never sees the clone; a child's clone is made unbury's child instead.
-            let flags =
-                libc::CLONE_FILES | libc::CLONE_FS | if self.is_child { libc::CLONE_PARENT } else { 0 };
+            let flags = libc::CLONE_FILES
+                | libc::CLONE_FS
+                | if self.is_child { libc::CLONE_PARENT } else { 0 };
             let inner = borrowed.system_call(libc::SYS_clone, &[flags as u64, stack, 0, 0, 0]);
-            borrowed.clone.map(|id| (id, inner.unwrap_or(id.as_raw() as u64), borrowed.overwritten.clone()))
+            borrowed.clone.map(|id| {
+                (
+                    id,
+                    inner.unwrap_or(id.as_raw() as u64),
+                    borrowed.overwritten.clone(),
+                )
+            })
         };
         let (id, inner, overwritten) = make().ok_or("the system refused a copy")?;
         trace::wait(id, trace::STOP_TIME);
         let _ = ptrace::setoptions(id, Options::PTRACE_O_EXITKILL);
-        let memory = std::fs::File::options().write(true).open(format!("/proc/{id}/mem"));
+        let memory = std::fs::File::options()
+            .write(true)
+            .open(format!("/proc/{id}/mem"));
         let _ = memory.and_then(|memory| overwritten.restore(&memory));
-        Ok(Clone { id, inner, parent: (!self.is_child).then_some((stopped.pid, remote)) })
+        Ok(Clone {
+            id,
+            inner,
+            parent: (!self.is_child).then_some((stopped.pid, remote)),
+        })
     }
 }
 
@@ -112,8 +135,9 @@ impl Drop for Clone {
         ) {}
         if let Some((pid, remote)) = &self.parent {
             let flags = (libc::__WCLONE | libc::WNOHANG) as u64;
-            let reap =
-                |thread: &mut Borrowed| thread.system_call(libc::SYS_wait4, &[self.inner, 0, flags, 0]);
+            let reap = |thread: &mut Borrowed| {
+                thread.system_call(libc::SYS_wait4, &[self.inner, 0, flags, 0])
+            };
             let _ = inject::with_thread(*pid, remote, |_: &trace::Position| true, reap);
         }
     }
@@ -144,19 +168,41 @@ impl Frozen {
             None => Sources::list(thread).read(thread),
         };
         let (clone, in_place_because) =
-            copier.map(|copier| copier.copy(&stopped)).map_or((None, None), |made| match made {
-                Ok(clone) => (Some(clone), None),
-                Err(why) => (None, Some(why)),
-            });
-        let Stopped { pid, mut traced, mut threads, guest } = stopped;
-        let waiting = usize::from(traced.iter().all(|traced| traced.id.as_raw() as u32 != threads[0].id));
+            copier
+                .map(|copier| copier.copy(&stopped))
+                .map_or((None, None), |made| match made {
+                    Ok(clone) => (Some(clone), None),
+                    Err(why) => (None, Some(why)),
+                });
+        let Stopped {
+            pid,
+            mut traced,
+            mut threads,
+            guest,
+        } = stopped;
+        let waiting = usize::from(
+            traced
+                .iter()
+                .all(|traced| traced.id.as_raw() as u32 != threads[0].id),
+        );
         if let Some(clone) = &clone {
             traced.clear();
             let _ = std::fs::write(format!("/proc/{}/oom_score_adj", clone.id), "1000");
         }
-        let id = clone.as_ref().map_or(threads[0].id, |clone| clone.id.as_raw() as u32);
+        let id = clone
+            .as_ref()
+            .map_or(threads[0].id, |clone| clone.id.as_raw() as u32);
         let mut memory = ProcessMemory::open(id).map_err(|error| refused(id, &error))?;
-        guest.map_or(Ok(()), |guest| guest.reveal(&mut memory, &mut threads, waiting))?;
-        Ok(Frozen { pid, memory, threads, kernel, in_place_because, _held: (traced, clone) })
+        guest.map_or(Ok(()), |guest| {
+            guest.reveal(&mut memory, &mut threads, waiting)
+        })?;
+        Ok(Frozen {
+            pid,
+            memory,
+            threads,
+            kernel,
+            in_place_because,
+            _held: (traced, clone),
+        })
     }
 }

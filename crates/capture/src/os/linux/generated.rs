@@ -15,7 +15,10 @@ pub fn pointers(
     roots: &RangeSet<u64>,
     blocks: &Blocks,
 ) -> Vec<(u64, u64)> {
-    let areas = memory.areas.iter().filter(|area| area.executable && area.is_anonymous());
+    let areas = memory
+        .areas
+        .iter()
+        .filter(|area| area.executable && area.is_anonymous());
     let pieces = areas.flat_map(|area| {
         roots
             .overlapping(&area.range)
@@ -29,7 +32,11 @@ pub fn pointers(
             let constants = (0..PAGE.min(piece.end - start))
                 .step_by(processor.instruction_step())
                 .filter_map(|at| processor.loaded_constant(&code[at as usize..]));
-            found.extend(constants.filter(|value| blocks.find(*value).is_some()).map(|value| (start, value)));
+            found.extend(
+                constants
+                    .filter(|value| blocks.find(*value).is_some())
+                    .map(|value| (start, value)),
+            );
         }
     }
     found

@@ -15,15 +15,22 @@ const FAST_BINS: usize = 10;
 /// The secondary heaps that start in `range`.
 pub fn heaps(memory: &ProcessMemory, range: &Range<u64>) -> impl Iterator<Item = Range<u64>> {
     let starts = (range.start.next_multiple_of(HEAP_SIZE)..range.end).step_by(HEAP_SIZE as usize);
-    starts.filter(|start| memory.written().contains(start)).filter_map(|start| {
-        let [arena, previous, size, usable] = memory.words(start);
-        // An arena lives right behind the header of its first heap.
-        let linked = arena % HEAP_SIZE < 128
-            && previous % HEAP_SIZE == 0
-            && (previous == 0) == (arena & !127 == start);
-        (arena != 0 && linked && size % PAGE == 0 && 0 < size && size <= usable && usable <= HEAP_SIZE)
-            .then_some(start..start + HEAP_SIZE)
-    })
+    starts
+        .filter(|start| memory.written().contains(start))
+        .filter_map(|start| {
+            let [arena, previous, size, usable] = memory.words(start);
+            // An arena lives right behind the header of its first heap.
+            let linked = arena % HEAP_SIZE < 128
+                && previous % HEAP_SIZE == 0
+                && (previous == 0) == (arena & !127 == start);
+            (arena != 0
+                && linked
+                && size % PAGE == 0
+                && 0 < size
+                && size <= usable
+                && usable <= HEAP_SIZE)
+                .then_some(start..start + HEAP_SIZE)
+        })
 }
 
 /// The pointers of the main arena, if it is in `range`. Its last bin is never used, and an empty
@@ -38,9 +45,14 @@ pub fn main_arena(memory: &ProcessMemory, range: &Range<u64>) -> Option<Range<u6
     let top = end - 8 * (2 * BINS + POINTERS_BEFORE_BINS);
     // Without fast bins, other variables are there. A fast bin leads to a chunk of just its own size.
     let fast = top - 8 * FAST_BINS as u64;
-    let is_bin =
-        |(chunk, index): (u64, u64)| chunk == 0 || memory.words::<2>(chunk)[1] & !7 == 32 + 16 * index;
-    let has_fast_bins = memory.words::<FAST_BINS>(fast).into_iter().zip(0..).all(is_bin);
+    let is_bin = |(chunk, index): (u64, u64)| {
+        chunk == 0 || memory.words::<2>(chunk)[1] & !7 == 32 + 16 * index
+    };
+    let has_fast_bins = memory
+        .words::<FAST_BINS>(fast)
+        .into_iter()
+        .zip(0..)
+        .all(is_bin);
     Some(if has_fast_bins { fast..end } else { top..end })
 }
 
@@ -61,6 +73,7 @@ pub fn thread_at_top(memory: &ProcessMemory, end: u64) -> Option<u64> {
 pub fn block_size(memory: &ProcessMemory, address: u64) -> Option<u64> {
     let header = |address: u64| Some(memory.words::<1>(address.checked_sub(8)?)[0]);
     let size = header(address)? & !7;
-    let plausible = address.is_multiple_of(16) && size.is_multiple_of(16) && (32..HEAP_SIZE).contains(&size);
+    let plausible =
+        address.is_multiple_of(16) && size.is_multiple_of(16) && (32..HEAP_SIZE).contains(&size);
     (plausible && header(address + size)? & 1 == 1).then(|| size - 8)
 }

@@ -61,12 +61,21 @@ impl Guest {
 
     /// The thread that runs on one of the emulator's. That has the address of its state somewhere.
     fn thread_on(self, memory: &ProcessMemory, host: &Thread) -> Option<Thread> {
-        let top = memory.area(host.stack_pointer)?.range.end.min(host.stack_pointer + STACK_SEARCH);
+        let top = memory
+            .area(host.stack_pointer)?
+            .range
+            .end
+            .min(host.stack_pointer + STACK_SEARCH);
         let mut stack = vec![0; (top - host.stack_pointer) as usize / 8];
         memory.read(host.stack_pointer & !7, &mut stack);
         let is_data = |address: u64| memory.area(address).is_some_and(|area| area.writable);
-        let candidates: BTreeSet<u64> =
-            host.values.iter().chain(&stack).copied().filter(|at| at % 8 == 0 && is_data(*at)).collect();
+        let candidates: BTreeSet<u64> = host
+            .values
+            .iter()
+            .chain(&stack)
+            .copied()
+            .filter(|at| at % 8 == 0 && is_data(*at))
+            .collect();
         candidates.into_iter().find_map(|address| {
             let start = memory.words::<{ STACK_POINTER + 2 }>(address);
             let (stack_pointer, next) = (start[STACK_POINTER], start[STACK_POINTER + 1]);
@@ -85,7 +94,12 @@ impl Guest {
                 true => state[..STACK_POINTER].to_vec(),
                 false => [&state[..], &host.values].concat(),
             };
-            Some(Thread { id: host.id, stack_pointer, thread_pointer, values })
+            Some(Thread {
+                id: host.id,
+                stack_pointer,
+                thread_pointer,
+                values,
+            })
         })
     }
 
@@ -113,21 +127,25 @@ impl Guest {
         let (mut emulators, mut code) = (Vec::new(), Vec::new());
         for area in &memory.areas {
             let is_stack = || {
-                memory.area(area.range.start.wrapping_sub(1)).is_some_and(|guard| !guard.readable)
+                memory
+                    .area(area.range.start.wrapping_sub(1))
+                    .is_some_and(|guard| !guard.readable)
                     && glibc::thread_at_top(memory, area.range.end).is_some()
             };
             match segments(memory, area) {
                 // The emulator runs no code of the guest's as it is.
                 Some(all)
-                    if all
-                        .iter()
-                        .any(|(range, _)| memory.area(range.start).is_some_and(|own| own.executable)) =>
+                    if all.iter().any(|(range, _)| {
+                        memory.area(range.start).is_some_and(|own| own.executable)
+                    }) =>
                 {
                     emulators.extend(all.into_iter().map(|(range, _)| range))
                 }
-                Some(all) => {
-                    code.extend(all.into_iter().filter(|(_, is_code)| *is_code).map(|(range, _)| range))
-                }
+                Some(all) => code.extend(
+                    all.into_iter()
+                        .filter(|(_, is_code)| *is_code)
+                        .map(|(range, _)| range),
+                ),
                 None if [b"[heap]".as_slice(), b"[stack]"].contains(&area.name.as_slice())
                     || area.is_anonymous() && area.writable && is_stack() =>
                 {
@@ -137,9 +155,14 @@ impl Guest {
             }
         }
         // The emulator takes write access from the pages whose code it has translated.
-        let translated =
-            memory.areas.iter().filter(|area| area.is_anonymous() && area.executable && !area.writable);
-        memory.amend_written(translated.map(|area| area.range.clone()).collect(), emulators);
+        let translated = memory
+            .areas
+            .iter()
+            .filter(|area| area.is_anonymous() && area.executable && !area.writable);
+        memory.amend_written(
+            translated.map(|area| area.range.clone()).collect(),
+            emulators,
+        );
         let [break_end] = memory.words(self.break_variable);
         for area in &mut memory.areas {
             match area.name.as_slice() {
@@ -148,8 +171,9 @@ impl Guest {
                 // Which of its own mappings the guest can run does not show.
                 _ if area.is_anonymous() => area.executable = true,
                 _ => {
-                    area.executable =
-                        code.iter().any(|code| code.start < area.range.end && area.range.start < code.end)
+                    area.executable = code
+                        .iter()
+                        .any(|code| code.start < area.range.end && area.range.start < code.end)
                 }
             }
         }
@@ -163,13 +187,27 @@ fn segments(memory: &ProcessMemory, area: &Area) -> Option<Vec<(Range<u64>, bool
     (area.is_file() && area.offset == 0 && area.readable && !area.shared).then_some(())?;
     let page = memory.words::<{ PAGE as usize / 8 }>(area.range.start);
     let page: &[u8] = bytemuck::cast_slice(&page);
-    let headers = FileHeader64::<NativeEndian>::parse(page).ok()?.program_headers(NativeEndian, page).ok()?;
-    let mut loaded = headers.iter().filter(|header| header.p_type(NativeEndian) == elf::PT_LOAD).peekable();
-    let bias = area.range.start.wrapping_sub(loaded.peek()?.p_vaddr(NativeEndian));
+    let headers = FileHeader64::<NativeEndian>::parse(page)
+        .ok()?
+        .program_headers(NativeEndian, page)
+        .ok()?;
+    let mut loaded = headers
+        .iter()
+        .filter(|header| header.p_type(NativeEndian) == elf::PT_LOAD)
+        .peekable();
+    let bias = area
+        .range
+        .start
+        .wrapping_sub(loaded.peek()?.p_vaddr(NativeEndian));
     let pages = loaded.map(|header| {
         let start = bias.wrapping_add(header.p_vaddr(NativeEndian));
-        let end = start.saturating_add(header.p_memsz(NativeEndian)).saturating_add(PAGE - 1);
-        (start & !(PAGE - 1)..end & !(PAGE - 1), header.p_flags(NativeEndian).contains(elf::PF_X))
+        let end = start
+            .saturating_add(header.p_memsz(NativeEndian))
+            .saturating_add(PAGE - 1);
+        (
+            start & !(PAGE - 1)..end & !(PAGE - 1),
+            header.p_flags(NativeEndian).contains(elf::PF_X),
+        )
     });
     Some(pages.collect())
 }

@@ -4,8 +4,13 @@ use std::os::fd::RawFd;
 
 /// The numbers of this process's descriptors.
 pub fn open_descriptors() -> Vec<RawFd> {
-    let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+    let entries = std::fs::read_dir("/proc/self/fd")
+        .into_iter()
+        .flatten()
+        .flatten();
+    entries
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .collect()
 }
 
 /// Closes them all but stderr, once the program has its own. Otherwise a reader would not see the program
@@ -13,11 +18,18 @@ pub fn open_descriptors() -> Vec<RawFd> {
 ///
 /// Whatever unbury will write there, it has opened again before.
 pub fn give_up() {
-    if let Ok(null) = std::fs::File::options().read(true).write(true).open("/dev/null") {
+    if let Ok(null) = std::fs::File::options()
+        .read(true)
+        .write(true)
+        .open("/dev/null")
+    {
         let _ = nix::unistd::dup2_stdin(&null);
         let _ = nix::unistd::dup2_stdout(&null);
     }
-    for descriptor in open_descriptors().into_iter().filter(|descriptor| *descriptor > libc::STDERR_FILENO) {
+    for descriptor in open_descriptors()
+        .into_iter()
+        .filter(|descriptor| *descriptor > libc::STDERR_FILENO)
+    {
         // SAFETY: all that unbury opens is closed on `exec`, so nothing in it owns one that is not.
         unsafe {
             if libc::fcntl(descriptor, libc::F_GETFD) == 0 {

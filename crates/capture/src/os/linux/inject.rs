@@ -49,7 +49,8 @@ pub fn check_attachable(pid: u32) -> Result<Program, String> {
         return Err(cannot("that is unbury itself"));
     }
     // The kernel lets this be opened by exactly those who may trace the process.
-    File::open(format!("/proc/{thread}/mem")).map_err(|error| cannot(&trace::refusal(pid, &error.kind())))?;
+    File::open(format!("/proc/{thread}/mem"))
+        .map_err(|error| cannot(&trace::refusal(pid, &error.kind())))?;
     if status_field(thread, "TracerPid").is_some_and(|tracer| tracer != "0")
         && super::socket::recorder_of(pid).is_none()
     {
@@ -71,8 +72,9 @@ pub fn check_attachable(pid: u32) -> Result<Program, String> {
 
 /// Whether a process that has just appeared has got far enough to be attached to.
 pub fn is_ready(pid: u32) -> bool {
-    maps::read(pid).map_or(true, |areas| areas.iter().any(|area| area.executable && area.is_libc()))
-        || Program::running(pid).obstacle.is_some()
+    maps::read(pid).map_or(true, |areas| {
+        areas.iter().any(|area| area.executable && area.is_libc())
+    }) || Program::running(pid).obstacle.is_some()
 }
 
 /// Stops threads, one at a time, until one is at a `suitable` place, and lends it to `work`. The
@@ -90,17 +92,25 @@ pub fn with_thread<T>(
         let mut ids = Vec::from_iter(trace::thread_ids(pid).unwrap_or_default());
         ids.sort_by_cached_key(|id| sleep::disturbance(*id));
         for id in ids {
-            let seized = tracer.seize_one(id).map_err(|error| trace::refusal(id, &error.desc()))?;
+            let seized = tracer
+                .seize_one(id)
+                .map_err(|error| trace::refusal(id, &error.desc()))?;
             let Some(mut traced) = seized else { continue };
             any_alive = true;
-            let stop = traced.stopped().ok_or_else(|| format!("its thread {id} is stuck in the kernel"))?;
-            let Ok(position) = arch::position(traced.id) else { continue };
+            let stop = traced
+                .stopped()
+                .ok_or_else(|| format!("its thread {id} is stuck in the kernel"))?;
+            let Ok(position) = arch::position(traced.id) else {
+                continue;
+            };
             // A call that was cut short is a wait, wherever it was made. And only the agent can finish it.
             let is_suitable = traced.needs_agent()
                 || suitable(&position)
                 || position.is_waiting && traced.is_finishing(position.address);
             if stop == Stop::Paused && is_suitable {
-                return match Borrowed::new(remote, traced.id).and_then(|mut thread| work(&mut thread)) {
+                return match Borrowed::new(remote, traced.id)
+                    .and_then(|mut thread| work(&mut thread))
+                {
                     Err(error) if error.kind() == io::ErrorKind::TimedOut => {
                         traced.leave_as_it_is();
                         Err("it did not finish loading in time, as when another thread holds the loader's lock; try again".into())
@@ -124,27 +134,34 @@ fn at_safe_point<T: Send>(
     work: impl FnOnce(&Remote, &mut Borrowed) -> io::Result<T> + Send,
 ) -> Result<T, String> {
     let borrow = || {
-        let remote = Remote::open(live_thread(pid)).map_err(|error| trace::refusal(pid, &error.kind()))?;
         let remote =
-            remote.ok_or("it has loaded neither glibc nor musl, and unbury's agent needs one of them")?;
+            Remote::open(live_thread(pid)).map_err(|error| trace::refusal(pid, &error.kind()))?;
+        let remote = remote
+            .ok_or("it has loaded neither glibc nor musl, and unbury's agent needs one of them")?;
         let mut owns_locks = HashMap::new();
         let is_safe = |position: &Position| {
-            let Some(index) = remote.areas.iter().position(|area| area.range.contains(&position.address))
+            let Some(index) = remote
+                .areas
+                .iter()
+                .position(|area| area.range.contains(&position.address))
             else {
                 return false;
             };
             let exports = || Exports::of(&remote.memory, &remote.areas, index);
             let defines = |names: &[&str]| {
-                exports().is_some_and(|exports| names.iter().any(|name| exports.get(name).is_some()))
+                exports()
+                    .is_some_and(|exports| names.iter().any(|name| exports.get(name).is_some()))
             };
             match &remote.areas[index] {
-                area if area.is_libc() && remote.is_musl => {
-                    position.awaited.map_or(position.is_waiting, musl::is_idle_wait)
-                }
+                area if area.is_libc() && remote.is_musl => position
+                    .awaited
+                    .map_or(position.is_waiting, musl::is_idle_wait),
                 area if area.is_libc() || area.is_libpthread() => position.is_waiting,
                 // An allocator reads the clock with its locks held.
                 area if area.name == b"[vdso]" => false,
-                _ => !*owns_locks.entry(index).or_insert_with(|| defines(&LOCK_OWNERS)),
+                _ => !*owns_locks
+                    .entry(index)
+                    .or_insert_with(|| defines(&LOCK_OWNERS)),
             }
         };
         with_thread(pid, &remote, is_safe, |thread| work(&remote, thread))
@@ -155,8 +172,14 @@ fn at_safe_point<T: Send>(
 /// The address of one of the agent's functions, if it is loaded.
 fn agent_function(remote: &Remote, pid: u32, name: &str) -> Option<u64> {
     let areas = maps::read(live_thread(pid)).ok()?;
-    Exports::of(&remote.memory, &areas, areas.iter().position(|area| area.is_agent() && area.executable)?)?
-        .get(name)
+    Exports::of(
+        &remote.memory,
+        &areas,
+        areas
+            .iter()
+            .position(|area| area.is_agent() && area.executable)?,
+    )?
+    .get(name)
 }
 
 /// Has the thread make an anonymous file, and opens it here too. That works across users and
@@ -181,11 +204,21 @@ fn load(remote: &Remote, pid: u32, thread: &mut Borrowed, library: &[u8]) -> io:
     let loaded = Anonymous::adopt(file, |mut file| file.write_all(library)).and_then(|_| {
         // The odd spelling keeps the loader from taking a later library of the program's for this one.
         // Linux before 3.17 has only the second, which fails once the first thread has ended.
-        let own = if std::path::Path::new("/proc/thread-self").exists() { "thread-self" } else { "self" };
+        let own = if std::path::Path::new("/proc/thread-self").exists() {
+            "thread-self"
+        } else {
+            "self"
+        };
         let path = thread.put(format!("/proc/{own}/./fd/{descriptor}\0").as_bytes())?;
-        thread.call(dlopen, &[path, (libc::RTLD_NOW | libc::RTLD_NODELETE) as u64])
+        thread.call(
+            dlopen,
+            &[path, (libc::RTLD_NOW | libc::RTLD_NODELETE) as u64],
+        )
     });
-    if !loaded.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::TimedOut) {
+    if !loaded
+        .as_ref()
+        .is_err_and(|error| error.kind() == io::ErrorKind::TimedOut)
+    {
         thread.system_call(libc::SYS_close, &[descriptor])?;
     }
     loaded
@@ -198,7 +231,9 @@ pub fn inject(
     platform: Option<Platform>,
     instruct: &(dyn Fn(&Header) + Sync),
 ) -> Result<SharedLedger, String> {
-    let library = agents.library(platform).map_err(|why| format!("cannot attach to process {pid}: {why}"))?;
+    let library = agents
+        .library(platform)
+        .map_err(|why| format!("cannot attach to process {pid}: {why}"))?;
     let attach = |remote: &Remote, thread: &mut Borrowed| {
         // Its threads are let go once the agent is there to finish their calls.
         let checked = seccomp::check(pid, Some(thread.thread)).map_err(io::Error::other)?;
@@ -212,9 +247,22 @@ pub fn inject(
             .inspect_err(|_| _ = thread.system_call(libc::SYS_close, &[descriptor]))?;
         let header = shared.ledger().header();
         instruct(header);
-        header.uncaught.fetch_or(if checked.forbids_catching { u64::MAX } else { 0 }, Release);
-        header.mailbox.forbids_loading.store(checked.forbids_patching.into(), Release);
-        header.limits.locks_memory.store(super::limits::locks_memory(pid).into(), Release);
+        header.uncaught.fetch_or(
+            if checked.forbids_catching {
+                u64::MAX
+            } else {
+                0
+            },
+            Release,
+        );
+        header
+            .mailbox
+            .forbids_loading
+            .store(checked.forbids_patching.into(), Release);
+        header
+            .limits
+            .locks_memory
+            .store(super::limits::locks_memory(pid).into(), Release);
         thread.call(function, &[descriptor])?;
         match shared.ledger().header().layout.tables[0].load(Acquire) {
             0 => Err(io::Error::other(
@@ -233,7 +281,10 @@ pub fn inject(
 /// The ledger of an enabled service, which has all since its start. Only root can open it.
 pub fn adopt(pid: u32) -> Option<SharedLedger> {
     let areas = maps::read(pid).ok()?;
-    let range = &areas.iter().find(|area| area.is_ledger() && area.offset == 0)?.range;
+    let range = &areas
+        .iter()
+        .find(|area| area.is_ledger() && area.offset == 0)?
+        .range;
     let path = format!("/proc/{pid}/map_files/{:x}-{:x}", range.start, range.end);
     let file = File::options().read(true).write(true).open(path).ok()?;
     // A child that it forked has the mapping too.
@@ -248,12 +299,15 @@ pub fn eject(pid: u32) -> Result<(), String> {
         ));
     }
     let detach = |remote: &Remote, thread: &mut Borrowed| {
-        agent_function(remote, pid, "unbury_detach").map_or(Ok(()), |function| thread.call(function, &[]))
+        agent_function(remote, pid, "unbury_detach")
+            .map_or(Ok(()), |function| thread.call(function, &[]))
     };
-    let has_ledger =
-        || maps::read(live_thread(pid)).is_ok_and(|areas| areas.iter().any(|area| area.is_ledger()));
+    let has_ledger = || {
+        maps::read(live_thread(pid)).is_ok_and(|areas| areas.iter().any(|area| area.is_ledger()))
+    };
     for _ in 0..EJECT_TRIES {
-        at_safe_point(pid, detach).map_err(|why| format!("cannot detach from process {pid}: {why}"))?;
+        at_safe_point(pid, detach)
+            .map_err(|why| format!("cannot detach from process {pid}: {why}"))?;
         if !has_ledger() {
             break;
         }

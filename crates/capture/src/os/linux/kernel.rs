@@ -36,7 +36,9 @@ pub struct Held {
 fn numbers<'a>(text: &'a str, name: &'a str, radix: u32) -> impl Iterator<Item = u64> + 'a {
     text.lines().filter_map(move |line| {
         let rest = line.split_once(name)?.1.trim_start();
-        let digits = rest.split(|letter: char| !letter.is_ascii_hexdigit()).next()?;
+        let digits = rest
+            .split(|letter: char| !letter.is_ascii_hexdigit())
+            .next()?;
         u64::from_str_radix(digits, radix).ok()
     })
 }
@@ -47,20 +49,41 @@ fn text(thread: u32, name: &str) -> String {
 
 impl Sources {
     pub fn list(thread: u32) -> Self {
-        let (mut sources, mut pipes) = (Sources::default(), FxHashMap::<String, Vec<i32>>::default());
-        for entry in std::fs::read_dir(format!("/proc/{thread}/fd")).into_iter().flatten().flatten() {
-            let Some(descriptor) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else {
+        let (mut sources, mut pipes) =
+            (Sources::default(), FxHashMap::<String, Vec<i32>>::default());
+        for entry in std::fs::read_dir(format!("/proc/{thread}/fd"))
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
+            let Some(descriptor) = entry
+                .file_name()
+                .to_str()
+                .and_then(|name| name.parse().ok())
+            else {
                 continue;
             };
-            match entry.path().read_link().unwrap_or_default().to_str().unwrap_or_default() {
+            match entry
+                .path()
+                .read_link()
+                .unwrap_or_default()
+                .to_str()
+                .unwrap_or_default()
+            {
                 "anon_inode:[eventpoll]" => sources.epolls.push(descriptor),
                 "anon_inode:[io_uring]" => sources.rings.push(descriptor),
-                name if name.starts_with("pipe:") => pipes.entry(name.into()).or_default().push(descriptor),
+                name if name.starts_with("pipe:") => {
+                    pipes.entry(name.into()).or_default().push(descriptor)
+                }
                 _ => {}
             }
         }
-        sources.pipes =
-            pipes.into_values().filter(|ends| ends.len() > 1).take(MOST_PIPES).flatten().collect();
+        sources.pipes = pipes
+            .into_values()
+            .filter(|ends| ends.len() > 1)
+            .take(MOST_PIPES)
+            .flatten()
+            .collect();
         sources
     }
 
@@ -70,7 +93,8 @@ impl Sources {
         let mut held = Held::default();
         for set in self.epolls.iter().map(describe) {
             // A server may keep a connection's generation above its address.
-            held.pointers.extend(numbers(&set, " data:", 16).map(|data| data & ADDRESS));
+            held.pointers
+                .extend(numbers(&set, " data:", 16).map(|data| data & ADDRESS));
         }
         // A timer's line has its signal, a slash and its value.
         let timers = text(thread, "timers");
@@ -82,10 +106,16 @@ impl Sources {
             held.pointers.extend(numbers(&ring, ": 0x", 16));
             count_requests(&ring, &mut held.in_flight);
         }
-        for bytes in self.pipes.iter().filter_map(|end| descriptors::peek(Pid::from_raw(thread as i32), *end))
+        for bytes in self
+            .pipes
+            .iter()
+            .filter_map(|end| descriptors::peek(Pid::from_raw(thread as i32), *end))
         {
-            held.pointers
-                .extend(bytes.windows(8).filter_map(|word| Some(u64::from_ne_bytes(*word.first_chunk()?))));
+            held.pointers.extend(
+                bytes
+                    .windows(8)
+                    .filter_map(|word| Some(u64::from_ne_bytes(*word.first_chunk()?))),
+            );
         }
         if !self.pages.is_empty() || held.in_flight.count > 0 {
             self.read_memory(thread, &mut held);
@@ -95,16 +125,32 @@ impl Sources {
     }
 
     fn read_memory(&self, thread: u32, held: &mut Held) {
-        let Ok(memory) = File::open(format!("/proc/{thread}/mem")) else { return };
-        let words = |range: &Range<u64>| {
-            exports::words(&memory, range.start, (range.end - range.start).min(LARGEST_RING) as usize / 8)
+        let Ok(memory) = File::open(format!("/proc/{thread}/mem")) else {
+            return;
         };
-        held.pointers.extend(self.pages.iter().filter_map(words).flatten());
-        let areas =
-            if held.in_flight.count > 0 { maps::read(thread).unwrap_or_default() } else { Vec::new() };
-        for ring in areas.iter().filter(|area| area.name == b"anon_inode:[io_uring]") {
+        let words = |range: &Range<u64>| {
+            exports::words(
+                &memory,
+                range.start,
+                (range.end - range.start).min(LARGEST_RING) as usize / 8,
+            )
+        };
+        held.pointers
+            .extend(self.pages.iter().filter_map(words).flatten());
+        let areas = if held.in_flight.count > 0 {
+            maps::read(thread).unwrap_or_default()
+        } else {
+            Vec::new()
+        };
+        for ring in areas
+            .iter()
+            .filter(|area| area.name == b"anon_inode:[io_uring]")
+        {
             match words(&ring.range) {
-                Some(words) => held.in_flight.recent.extend(words.into_iter().filter(|word| *word != 0)),
+                Some(words) => held
+                    .in_flight
+                    .recent
+                    .extend(words.into_iter().filter(|word| *word != 0)),
                 None => held.in_flight.has_older = true,
             }
         }

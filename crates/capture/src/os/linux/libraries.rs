@@ -61,12 +61,17 @@ pub struct Libraries {
 }
 
 fn shown(area: &Area) -> &Path {
-    Path::new(OsStr::from_bytes(area.name.strip_suffix(DELETED).unwrap_or(&area.name)))
+    Path::new(OsStr::from_bytes(
+        area.name.strip_suffix(DELETED).unwrap_or(&area.name),
+    ))
 }
 
 /// The links of a process's descriptors that have this text.
 fn descriptors_named(pid: u32, name: &OsStr) -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    let entries = std::fs::read_dir(format!("/proc/{pid}/fd"))
+        .into_iter()
+        .flatten()
+        .flatten();
     entries
         .map(|entry| entry.path())
         .filter(|link| link.read_link().is_ok_and(|target| target == name))
@@ -80,16 +85,29 @@ fn reach(thread: u32, area: &Area) -> Option<File> {
         handle(&path).filter(|file| file.metadata().is_ok_and(|file| file.ino() == area.inode))
     };
     // This is always right, and only root may follow it.
-    let exact =
-        handle(format!("/proc/{thread}/map_files/{:x}-{:x}", area.range.start, area.range.end).as_ref());
+    let exact = handle(
+        format!(
+            "/proc/{thread}/map_files/{:x}-{:x}",
+            area.range.start, area.range.end
+        )
+        .as_ref(),
+    );
     let by_name = || match Root::foreign(thread) {
         _ if area.name.ends_with(DELETED) => None,
-        Some(root) => root.find(&root.inner(shown(area))).map(|found| found.handle),
+        Some(root) => root
+            .find(&root.inner(shown(area)))
+            .map(|found| found.handle),
         None => handle(shown(area)),
     };
-    let by_descriptor =
-        || descriptors_named(thread, OsStr::from_bytes(&area.name)).into_iter().find_map(if_same);
-    exact.or_else(by_name).or_else(|| if_same(executable(thread))).or_else(by_descriptor)
+    let by_descriptor = || {
+        descriptors_named(thread, OsStr::from_bytes(&area.name))
+            .into_iter()
+            .find_map(if_same)
+    };
+    exact
+        .or_else(by_name)
+        .or_else(|| if_same(executable(thread)))
+        .or_else(by_descriptor)
 }
 
 /// A file's addresses and its build id.
@@ -98,15 +116,30 @@ fn read_headers(handle: &File) -> Option<(Range<u64>, Vec<u8>)> {
     let header = elf::FileHeader64::<Endianness>::parse(data).ok()?;
     let endian = header.endian().ok()?;
     let segments = header.program_headers(endian, data).ok()?;
-    let loaded = || segments.iter().filter(|segment| segment.p_type(endian) == elf::PT_LOAD);
+    let loaded = || {
+        segments
+            .iter()
+            .filter(|segment| segment.p_type(endian) == elf::PT_LOAD)
+    };
     let start = loaded().next()?.p_vaddr(endian) & !(super::memory::page_size() - 1);
-    let end =
-        loaded().map(|segment| segment.p_vaddr(endian).saturating_add(segment.p_memsz(endian))).max()?;
-    let notes = segments.iter().filter_map(|segment| segment.notes(endian, data).ok()?);
+    let end = loaded()
+        .map(|segment| {
+            segment
+                .p_vaddr(endian)
+                .saturating_add(segment.p_memsz(endian))
+        })
+        .max()?;
+    let notes = segments
+        .iter()
+        .filter_map(|segment| segment.notes(endian, data).ok()?);
     let mut notes = notes.flat_map(|notes| notes.map_while(Result::ok));
-    let id =
-        notes.find(|note| note.name() == elf::ELF_NOTE_GNU && note.n_type(endian) == elf::NT_GNU_BUILD_ID);
-    Some((start..end.max(start), id.map(|note| note.desc().to_vec()).unwrap_or_default()))
+    let id = notes.find(|note| {
+        note.name() == elf::ELF_NOTE_GNU && note.n_type(endian) == elf::NT_GNU_BUILD_ID
+    });
+    Some((
+        start..end.max(start),
+        id.map(|note| note.desc().to_vec()).unwrap_or_default(),
+    ))
 }
 
 impl Mapped {
@@ -117,11 +150,16 @@ impl Mapped {
         let build = (facts.dev(), facts.ino(), facts.mtime(), facts.mtime_nsec());
         let mut open = OPEN.lock().ok()?;
         open.retain(|file| file.strong_count() > 0);
-        if let Some(known) = open.iter().filter_map(Weak::upgrade).find(|file| file.build == build) {
+        if let Some(known) = open
+            .iter()
+            .filter_map(Weak::upgrade)
+            .find(|file| file.build == build)
+        {
             return Some(known);
         }
         // The recorder needs descriptors for much else.
-        let (limit, _) = nix::sys::resource::getrlimit(nix::sys::resource::Resource::RLIMIT_NOFILE).ok()?;
+        let (limit, _) =
+            nix::sys::resource::getrlimit(nix::sys::resource::Resource::RLIMIT_NOFILE).ok()?;
         (open.len() < limit as usize / 2).then_some(())?;
         let (addresses, build_id) = read_headers(&handle)?;
         let file = Mapped {
@@ -141,9 +179,14 @@ impl Mapped {
     fn may_last(&self) -> bool {
         static STAYING: LazyLock<Vec<u64>> = LazyLock::new(|| {
             let folders = ["/".into(), ".".into(), std::env::temp_dir()];
-            folders.iter().filter_map(|folder| Some(folder.metadata().ok()?.dev())).collect()
+            folders
+                .iter()
+                .filter_map(|folder| Some(folder.metadata().ok()?.dev()))
+                .collect()
         });
-        self.handle.metadata().is_ok_and(|facts| facts.nlink() == 0 || STAYING.contains(&facts.dev()))
+        self.handle
+            .metadata()
+            .is_ok_and(|facts| facts.nlink() == 0 || STAYING.contains(&facts.dev()))
     }
 
     fn is_at(&self, path: &Path) -> bool {
@@ -169,7 +212,10 @@ impl Mapped {
 
 impl Entry {
     fn span(&self) -> Range<u64> {
-        self.start..self.start.saturating_add(self.file.addresses.end - self.file.addresses.start)
+        self.start
+            ..self
+                .start
+                .saturating_add(self.file.addresses.end - self.file.addresses.start)
     }
 }
 
@@ -191,12 +237,15 @@ impl Libraries {
     fn refresh(&mut self, pid: u32) {
         let thread = live_thread(pid);
         // A process that has ended has none, and its last stacks are yet to be named.
-        let Some(areas) = maps::read(thread).ok().filter(|areas| !areas.is_empty()) else { return };
+        let Some(areas) = maps::read(thread).ok().filter(|areas| !areas.is_empty()) else {
+            return;
+        };
         let own = identity(executable(thread).metadata());
         let (mut earlier, mut end) = (std::mem::take(&mut self.loaded), 0);
         for (index, area) in areas.iter().enumerate() {
-            let mut rest =
-                areas[index..].iter().take_while(|next| next.inode == area.inode || next.inode == 0);
+            let mut rest = areas[index..]
+                .iter()
+                .take_while(|next| next.inode == area.inode || next.inode == 0);
             let is_module = area.offset == 0 && area.is_file() && !area.shared && !area.is_agent();
             if !is_module
                 || area.range.start < end
@@ -212,25 +261,36 @@ impl Libraries {
                 let file = Mapped::open(thread, area)?;
                 // The executable has been searched already, and the loader's allocator is its own.
                 let is_examined = own == Some((file.build.0, file.build.1)) || area.is_loader();
-                Some(Entry { file, start: area.range.start, is_examined, is_c_library: area.is_libc() })
+                Some(Entry {
+                    file,
+                    start: area.range.start,
+                    is_examined,
+                    is_c_library: area.is_libc(),
+                })
             };
-            let Some(entry) =
-                earlier.iter().position(is_it).map(|place| earlier.swap_remove(place)).or_else(new)
+            let Some(entry) = earlier
+                .iter()
+                .position(is_it)
+                .map(|place| earlier.swap_remove(place))
+                .or_else(new)
             else {
                 continue;
             };
             end = entry.span().end;
             self.loaded.push(entry);
         }
-        self.unloaded.extend(earlier.into_iter().filter(|entry| entry.file.may_last()));
-        self.unloaded.drain(..self.unloaded.len().saturating_sub(MOST_UNLOADED));
+        self.unloaded
+            .extend(earlier.into_iter().filter(|entry| entry.file.may_last()));
+        self.unloaded
+            .drain(..self.unloaded.len().saturating_sub(MOST_UNLOADED));
     }
 
     /// The libraries that may have allocators to hook, each once. `libc` is the first C library, if that is known.
     pub fn take_new(&mut self, pid: u32, libc: Option<u64>) -> Vec<Library> {
         self.refresh(pid);
         // Libraries are mapped from the top down, so the first is the highest.
-        let libc = libc.or_else(|| Some(self.loaded.iter().rfind(|entry| entry.is_c_library)?.start));
+        let libc =
+            libc.or_else(|| Some(self.loaded.iter().rfind(|entry| entry.is_c_library)?.start));
         let mut new = Vec::new();
         for entry in &mut self.loaded {
             let is_hooked = libc.is_some_and(|libc| entry.span().contains(&libc));
@@ -252,9 +312,18 @@ impl Libraries {
         let id: Vec<u8> = module.build_id_bytes().collect();
         let find = |libraries: &Libraries| {
             let is_it = |entry: &&Entry| {
-                entry.span().contains(&module.span.get().start) && entry.file.build_id.starts_with(&id)
+                entry.span().contains(&module.span.get().start)
+                    && entry.file.build_id.starts_with(&id)
             };
-            Some(libraries.loaded.iter().chain(libraries.unloaded.iter().rev()).find(is_it)?.file.clone())
+            Some(
+                libraries
+                    .loaded
+                    .iter()
+                    .chain(libraries.unloaded.iter().rev())
+                    .find(is_it)?
+                    .file
+                    .clone(),
+            )
         };
         find(self).or_else(|| {
             self.refresh(pid);
@@ -281,14 +350,18 @@ pub fn kept_files(path: &Path, ask_others: bool) -> Vec<PathBuf> {
         .iter()
         .filter_map(Weak::upgrade)
         .filter(|file| file.recorded.get().is_some_and(|own| own == path));
-    let mut files: Vec<_> =
-        named.filter(|file| !file.is_at(path)).map(|file| path_of(&file.handle)).collect();
+    let mut files: Vec<_> = named
+        .filter(|file| !file.is_at(path))
+        .map(|file| path_of(&file.handle))
+        .collect();
     if files.is_empty() && ask_others {
         let name = [path.as_os_str().as_bytes(), DELETED].concat();
         let recorders = super::process::process_ids().filter_map(super::socket::recorder_of);
         let recorders = std::collections::BTreeSet::from_iter(recorders);
         files.extend(
-            recorders.into_iter().flat_map(|recorder| descriptors_named(recorder, OsStr::from_bytes(&name))),
+            recorders
+                .into_iter()
+                .flat_map(|recorder| descriptors_named(recorder, OsStr::from_bytes(&name))),
         );
     }
     files

@@ -9,12 +9,19 @@ pub(super) fn read(path: impl AsRef<Path>) -> Option<String> {
 
 /// The number after `name` at the start of a line.
 pub(super) fn field(text: &str, name: &str) -> Option<u64> {
-    text.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok())
+    text.lines().find_map(|line| {
+        line.strip_prefix(name)?
+            .split_whitespace()
+            .next()?
+            .parse()
+            .ok()
+    })
 }
 
 /// Anonymous memory, in or out of swap.
 pub fn private_bytes(pid: u32) -> Option<u64> {
-    let of_thread = |id: u32| read(format!("/proc/{id}/status")).filter(|status| status.contains("RssAnon:"));
+    let of_thread =
+        |id: u32| read(format!("/proc/{id}/status")).filter(|status| status.contains("RssAnon:"));
     // The first thread may have ended.
     let status = of_thread(pid).or_else(|| of_thread(super::trace::live_thread(pid)))?;
     Some((field(&status, "RssAnon:")? + field(&status, "VmSwap:").unwrap_or(0)) << 10)
@@ -28,7 +35,10 @@ pub fn limit(pid: u32) -> Option<Limit> {
         total: field(&machine, "MemTotal:")? << 10,
         available: field(&machine, "MemAvailable:")? << 10,
     };
-    [machine].into_iter().chain(super::cgroup::limits(pid)).min_by_key(|limit| limit.available)
+    [machine]
+        .into_iter()
+        .chain(super::cgroup::limits(pid))
+        .min_by_key(|limit| limit.available)
 }
 
 /// Names the control groups that a process is in.
@@ -38,13 +48,17 @@ pub fn group_of(pid: u32) -> Option<String> {
 
 /// The limit that its groups will reach first.
 pub fn group_limit(pid: u32) -> Option<Limit> {
-    super::cgroup::limits(pid).into_iter().min_by_key(|limit| limit.available)
+    super::cgroup::limits(pid)
+        .into_iter()
+        .min_by_key(|limit| limit.available)
 }
 
 /// The soft limits on a process's address space and data size. The largest number is none.
 pub fn size_limits(pid: u32) -> Option<[u64; 2]> {
     let limits = read(format!("/proc/{pid}/limits"))?;
-    Some(["Max address space", "Max data size"].map(|name| field(&limits, name).unwrap_or(u64::MAX)))
+    Some(
+        ["Max address space", "Max data size"].map(|name| field(&limits, name).unwrap_or(u64::MAX)),
+    )
 }
 
 pub fn locks_memory(pid: u32) -> bool {

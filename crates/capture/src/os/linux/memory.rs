@@ -50,18 +50,29 @@ pub fn page_size() -> u64 {
 fn may_hold_pointers(area: &Area) -> bool {
     let name = area.name.as_slice();
     // Reading a device's memory can have effects.
-    let device =
-        name.starts_with(b"/dev/") && !name.starts_with(b"/dev/zero") && !name.starts_with(b"/dev/shm/");
+    let device = name.starts_with(b"/dev/")
+        && !name.starts_with(b"/dev/zero")
+        && !name.starts_with(b"/dev/shm/");
     let special = name.starts_with(b"[v") || name.starts_with(b"anon_inode:");
     // A page keeps what was written to it when it is protected. But a file that is only read holds no addresses.
-    let is_memory = ["/dev/zero", "/memfd:", "/SYSV"].iter().any(|start| name.starts_with(start.as_bytes()));
-    let may_be_written =
-        area.writable || if area.shared { is_memory } else { !(area.executable && area.is_file()) };
+    let is_memory = ["/dev/zero", "/memfd:", "/SYSV"]
+        .iter()
+        .any(|start| name.starts_with(start.as_bytes()));
+    let may_be_written = area.writable
+        || if area.shared {
+            is_memory
+        } else {
+            !(area.executable && area.is_file())
+        };
     may_be_written && !(device || special || area.is_ledger())
 }
 
 /// Passes on the entries of `/proc/PID/pagemap` for `range`, in pieces, each after its first address.
-pub fn page_entries(pagemap: &File, range: Range<u64>, mut take: impl FnMut(u64, &[u64])) -> io::Result<()> {
+pub fn page_entries(
+    pagemap: &File,
+    range: Range<u64>,
+    mut take: impl FnMut(u64, &[u64]),
+) -> io::Result<()> {
     let page = page_size();
     let mut entries = vec![0u64; ((range.end - range.start) / page).min(1 << 16) as usize];
     let mut at = range.start;
@@ -75,7 +86,12 @@ pub fn page_entries(pagemap: &File, range: Range<u64>, mut take: impl FnMut(u64,
 }
 
 /// Adds the runs of `entries` that are `wanted` to `set`. The first is for the page at `start`.
-pub fn add_runs(set: &mut RangeSet<u64>, start: u64, entries: &[u64], wanted: impl Fn(u64) -> bool) {
+pub fn add_runs(
+    set: &mut RangeSet<u64>,
+    start: u64,
+    entries: &[u64],
+    wanted: impl Fn(u64) -> bool,
+) {
     let mut at = start;
     for run in entries.chunk_by(|a, b| wanted(*a) == wanted(*b)) {
         let end = at + run.len() as u64 * page_size();
@@ -91,25 +107,43 @@ impl ProcessMemory {
     pub fn open(id: u32) -> io::Result<Self> {
         let areas = maps::read(id)?;
         let size = |range: &Range<u64>| range.end - range.start;
-        let any_huge = areas.iter().any(|area| may_hold_pointers(area) && size(&area.range) >= HUGE);
-        let untouched = if any_huge { maps::untouched(id)? } else { Vec::new() };
+        let any_huge = areas
+            .iter()
+            .any(|area| may_hold_pointers(area) && size(&area.range) >= HUGE);
+        let untouched = if any_huge {
+            maps::untouched(id)?
+        } else {
+            Vec::new()
+        };
         let pagemap = File::open(format!("/proc/{id}/pagemap"));
         let break_start = stat_field(id, BREAK_START).and_then(|address| address.parse().ok());
         let file = File::open(format!("/proc/{id}/mem"))?;
         let (present, written) = Default::default();
-        let mut memory = ProcessMemory { id, file, present, areas: Vec::new(), break_start, written };
-        for area in areas
-            .iter()
-            .filter(|area| may_hold_pointers(area) && untouched.binary_search(&area.range.start).is_err())
-        {
-            let is_listed = pagemap.as_ref().is_ok_and(|pagemap| memory.list_pages(pagemap, area).is_ok());
+        let mut memory = ProcessMemory {
+            id,
+            file,
+            present,
+            areas: Vec::new(),
+            break_start,
+            written,
+        };
+        for area in areas.iter().filter(|area| {
+            may_hold_pointers(area) && untouched.binary_search(&area.range.start).is_err()
+        }) {
+            let is_listed = pagemap
+                .as_ref()
+                .is_ok_and(|pagemap| memory.list_pages(pagemap, area).is_ok());
             let is_read_whole = area.shared && size(&area.range) <= SMALL_SHARED;
             if is_read_whole || area.writable && !is_listed {
                 memory.written.insert(area.range.clone());
             }
         }
         memory.areas = areas;
-        if memory.present.first().is_some_and(|first| memory.read_some(first.start, &mut [0]).is_err()) {
+        if memory
+            .present
+            .first()
+            .is_some_and(|first| memory.read_some(first.start, &mut [0]).is_err())
+        {
             memory.present.clear();
         }
         memory.probe()?;
@@ -125,12 +159,17 @@ impl ProcessMemory {
         page_entries(pagemap, area.range.clone(), |start, entries| {
             add_runs(&mut self.written, start, entries, holds_data);
             // Only the file reads a page that is protected.
-            add_runs(&mut self.present, start, entries, |entry| entry & PRESENT != 0 && area.readable);
+            add_runs(&mut self.present, start, entries, |entry| {
+                entry & PRESENT != 0 && area.readable
+            });
         })
     }
 
     fn probe(&self) -> io::Result<()> {
-        let area = self.areas.iter().find(|area| area.readable && area.writable && !area.is_file());
+        let area = self
+            .areas
+            .iter()
+            .find(|area| area.readable && area.writable && !area.is_file());
         match self.read_some(area.ok_or(io::ErrorKind::NotFound)?.range.start, &mut [0])? {
             0 => Err(io::ErrorKind::NotFound.into()),
             _ => Ok(()),
@@ -139,13 +178,19 @@ impl ProcessMemory {
 
     /// Reads of a process that has died give zeros, which would make everything look lost.
     pub fn check_alive(&self) -> Result<(), ScanError> {
-        self.probe().map_err(|_| ScanError("the process died during the scan.".into()))
+        self.probe()
+            .map_err(|_| ScanError("the process died during the scan.".into()))
     }
 
     fn read_some(&self, address: u64, bytes: &mut [u8]) -> io::Result<usize> {
-        let Some(present) = self.present.get(&address) else { return self.file.read_at(bytes, address) };
+        let Some(present) = self.present.get(&address) else {
+            return self.file.read_at(bytes, address);
+        };
         let len = bytes.len().min((present.end - address) as usize);
-        let remote = [RemoteIoVec { base: address as usize, len }];
+        let remote = [RemoteIoVec {
+            base: address as usize,
+            len,
+        }];
         Ok(process_vm_readv(
             Pid::from_raw(self.id as i32),
             &mut [IoSliceMut::new(&mut bytes[..len])],
@@ -164,22 +209,36 @@ impl ProcessMemory {
         let split = |area: Area| {
             let [start, end] = [range.start, range.end.max(range.start)]
                 .map(|at| at.clamp(area.range.start, area.range.end));
-            let part = |range, name: &[u8]| Area { range, name: name.into(), ..area };
+            let part = |range, name: &[u8]| Area {
+                range,
+                name: name.into(),
+                ..area
+            };
             let parts = [
                 part(area.range.start..start, &area.name),
-                Area { executable: false, ..part(start..end, b"[heap]") },
+                Area {
+                    executable: false,
+                    ..part(start..end, b"[heap]")
+                },
                 part(end..area.range.end, &area.name),
             ];
             parts.into_iter().filter(|part| !part.range.is_empty())
         };
-        (self.areas, self.break_start) =
-            (std::mem::take(&mut self.areas).into_iter().flat_map(split).collect(), None);
+        (self.areas, self.break_start) = (
+            std::mem::take(&mut self.areas)
+                .into_iter()
+                .flat_map(split)
+                .collect(),
+            None,
+        );
     }
 
     /// The mapping that holds `address`.
     pub fn area(&self, address: u64) -> Option<&Area> {
         let index = self.areas.partition_point(|area| area.range.end <= address);
-        self.areas.get(index).filter(|area| area.range.contains(&address))
+        self.areas
+            .get(index)
+            .filter(|area| area.range.contains(&address))
     }
 }
 
@@ -187,11 +246,15 @@ impl Memory for ProcessMemory {
     fn read(&self, mut address: u64, words: &mut [u64]) {
         let mut rest: &mut [u8] = bytemuck::cast_slice_mut(words);
         while !rest.is_empty() {
-            let len = self.read_some(address, rest).ok().filter(|len| *len > 0).unwrap_or_else(|| {
-                let unreadable = rest.len().min((PAGE - address % PAGE) as usize);
-                rest[..unreadable].fill(0);
-                unreadable
-            });
+            let len = self
+                .read_some(address, rest)
+                .ok()
+                .filter(|len| *len > 0)
+                .unwrap_or_else(|| {
+                    let unreadable = rest.len().min((PAGE - address % PAGE) as usize);
+                    rest[..unreadable].fill(0);
+                    unreadable
+                });
             (address, rest) = (address.wrapping_add(len as u64), &mut rest[len..]);
         }
     }
@@ -201,7 +264,8 @@ impl Memory for ProcessMemory {
     }
 
     fn is_constant(&self, address: u64) -> bool {
-        self.area(address).is_some_and(|area| area.is_file() && area.readable && !area.shared)
+        self.area(address)
+            .is_some_and(|area| area.is_file() && area.readable && !area.shared)
     }
 
     fn block_size(&self, address: u64) -> Option<u64> {
@@ -213,7 +277,8 @@ impl Memory for ProcessMemory {
     }
 
     fn is_code(&self, address: u64) -> bool {
-        self.area(address).is_some_and(|area| area.is_file() && area.executable)
+        self.area(address)
+            .is_some_and(|area| area.is_file() && area.executable)
     }
 }
 
@@ -221,10 +286,18 @@ impl Memory for ProcessMemory {
 pub fn large_table<T>(capacity: usize) -> Vec<T> {
     const HUGE_PAGE: usize = 2 << 20;
     let mut table = Vec::new();
-    if crate::try_reserve_exact(&mut table, capacity).is_ok() && capacity * size_of::<T>() >= 2 * HUGE_PAGE {
+    if crate::try_reserve_exact(&mut table, capacity).is_ok()
+        && capacity * size_of::<T>() >= 2 * HUGE_PAGE
+    {
         let start = table.as_ptr() as usize & !(page_size() as usize - 1);
         // SAFETY: this advice changes no contents.
-        unsafe { libc::madvise(start as *mut _, capacity * size_of::<T>(), libc::MADV_HUGEPAGE) };
+        unsafe {
+            libc::madvise(
+                start as *mut _,
+                capacity * size_of::<T>(),
+                libc::MADV_HUGEPAGE,
+            )
+        };
     }
     table
 }

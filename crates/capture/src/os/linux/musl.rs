@@ -18,9 +18,9 @@ pub const BROADCAST: i32 = 34;
 const UNIT: u64 = 16;
 /// The units in a slot of each size class.
 const CLASSES: [u64; 48] = [
-    1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 15, 18, 20, 25, 31, 36, 42, 50, 63, 72, 84, 102, 127, 146, 170, 204,
-    255, 292, 340, 409, 511, 584, 682, 818, 1023, 1169, 1364, 1637, 2047, 2340, 2730, 3276, 4095, 4680, 5460,
-    6552, 8191,
+    1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 15, 18, 20, 25, 31, 36, 42, 50, 63, 72, 84, 102, 127, 146,
+    170, 204, 255, 292, 340, 409, 511, 584, 682, 818, 1023, 1169, 1364, 1637, 2047, 2340, 2730,
+    3276, 4095, 4680, 5460, 6552, 8191,
 ];
 const PAGE_WORDS: usize = PAGE as usize / 8;
 /// A page of records has this many words of header, and each record has this many.
@@ -40,19 +40,26 @@ struct Group {
 impl Group {
     fn parse(&[_, _, start, masks, fields]: &[u64; RECORD_WORDS]) -> Option<Self> {
         let (count, class, pages) = ((fields & 31) + 1, fields >> 6 & 63, fields >> 12);
-        (start != 0 && start.is_multiple_of(UNIT) && start < 1 << 56 && pages < 1 << 40).then_some(())?;
+        (start != 0 && start.is_multiple_of(UNIT) && start < 1 << 56 && pages < 1 << 40)
+            .then_some(())?;
         let stride = match count == 1 && pages != 0 {
             true => pages * PAGE - UNIT,
             false => CLASSES.get(class as usize)? * UNIT,
         };
         let len = (UNIT + stride * count).max(pages * PAGE);
         let used = !(masks | masks >> 32) & ((1 << count) - 1);
-        Some(Group { range: start..start + len, stride, used: used as u32 })
+        Some(Group {
+            range: start..start + len,
+            stride,
+            used: used as u32,
+        })
     }
 
     fn used_slots(&self) -> impl Iterator<Item = Range<u64>> {
         let start = |index: u64| self.range.start + UNIT + index * self.stride;
-        (0..32).filter(|index| self.used >> index & 1 == 1).map(move |index| start(index)..start(index + 1))
+        (0..32)
+            .filter(|index| self.used >> index & 1 == 1)
+            .map(move |index| start(index)..start(index + 1))
     }
 }
 
@@ -66,19 +73,28 @@ pub struct Heap {
 
 /// The first page of records. Every such page begins with the secret.
 fn first_page(memory: &ProcessMemory, libc: Range<u64>) -> Option<[u64; 2]> {
-    let data = memory.areas.iter().filter(|area| area.writable && libc.contains(&area.range.start));
-    let data = data.map(|area| area.range.clone()).reduce(|first, last| first.start..last.end)?;
+    let data = memory
+        .areas
+        .iter()
+        .filter(|area| area.writable && libc.contains(&area.range.start));
+    let data = data
+        .map(|area| area.range.clone())
+        .reduce(|first, last| first.start..last.end)?;
     let mut words = vec![0; (data.end.min(libc.end) - data.start).min(1 << 20) as usize / 8];
     memory.read(data.start, &mut words);
-    words.windows(STATE_WORDS).filter(|state| state[0] != 0).find_map(|state| {
-        let is_first = |page: &&u64| {
-            page.is_multiple_of(PAGE) && memory.written().contains(page) && {
-                let [check, _, count] = memory.words(**page);
-                check == state[0] && count as u32 as usize == (PAGE_WORDS - HEADER_WORDS) / RECORD_WORDS
-            }
-        };
-        Some([*state.iter().find(is_first)?, state[0]])
-    })
+    words
+        .windows(STATE_WORDS)
+        .filter(|state| state[0] != 0)
+        .find_map(|state| {
+            let is_first = |page: &&u64| {
+                page.is_multiple_of(PAGE) && memory.written().contains(page) && {
+                    let [check, _, count] = memory.words(**page);
+                    check == state[0]
+                        && count as u32 as usize == (PAGE_WORDS - HEADER_WORDS) / RECORD_WORDS
+                }
+            };
+            Some([*state.iter().find(is_first)?, state[0]])
+        })
 }
 
 /// The heap of the C library that is at `libc`. It is empty unless that is musl.
@@ -91,7 +107,13 @@ pub fn heap(memory: &ProcessMemory, libc: Range<u64>, blocks: &Blocks) -> Heap {
             break;
         }
         heap.memory.insert(page..page + PAGE);
-        groups.extend(words[HEADER_WORDS..].as_chunks().0.iter().filter_map(Group::parse));
+        groups.extend(
+            words[HEADER_WORDS..]
+                .as_chunks()
+                .0
+                .iter()
+                .filter_map(Group::parse),
+        );
         page = words[1];
     }
     // Each group then comes after the one that it is in.
@@ -99,7 +121,11 @@ pub fn heap(memory: &ProcessMemory, libc: Range<u64>, blocks: &Blocks) -> Heap {
     for group in groups {
         heap.memory.insert(group.range.clone());
         heap.unknown.remove(group.range.clone());
-        heap.unknown.extend(group.used_slots().filter(|slot| blocks.within(slot.clone()).next().is_none()));
+        heap.unknown.extend(
+            group
+                .used_slots()
+                .filter(|slot| blocks.within(slot.clone()).next().is_none()),
+        );
     }
     heap
 }

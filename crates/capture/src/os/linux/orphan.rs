@@ -32,10 +32,15 @@ pub struct Orphan {
 
 /// The addresses of as much of the ledger as the agent has mapped.
 fn mapped_range(areas: &[maps::Area]) -> Option<Range<u64>> {
-    let mut pieces = areas.iter().skip_while(|area| !area.is_ledger() || area.offset != 0);
+    let mut pieces = areas
+        .iter()
+        .skip_while(|area| !area.is_ledger() || area.offset != 0);
     let mut range = pieces.next()?.range.clone();
     for piece in pieces {
-        if !piece.is_ledger() || piece.range.start != range.end || piece.offset != range.end - range.start {
+        if !piece.is_ledger()
+            || piece.range.start != range.end
+            || piece.offset != range.end - range.start
+        {
             break;
         }
         range.end = piece.range.end;
@@ -59,8 +64,14 @@ fn map_over(thread: &mut Borrowed, range: &Range<u64>, descriptor: u64) -> io::R
     let len = range.end - range.start;
     let access = (libc::PROT_READ | libc::PROT_WRITE) as u64;
     let flags = (libc::MAP_SHARED | libc::MAP_FIXED | libc::MAP_NORESERVE) as u64;
-    thread.system_call(libc::SYS_mmap, &[range.start, len, access, flags, descriptor, 0])?;
-    let _ = thread.system_call(libc::SYS_madvise, &[range.start, len, libc::MADV_DONTDUMP as u64]);
+    thread.system_call(
+        libc::SYS_mmap,
+        &[range.start, len, access, flags, descriptor, 0],
+    )?;
+    let _ = thread.system_call(
+        libc::SYS_madvise,
+        &[range.start, len, libc::MADV_DONTDUMP as u64],
+    );
     if super::limits::locks_memory(thread.thread.as_raw() as u32) {
         let _ = thread.system_call(libc::SYS_munlock, &[range.start, len]);
     }
@@ -81,7 +92,11 @@ impl Orphan {
         let len = exports::read(&memory, text + offset_of!(Text, len) as u64, 4)?;
         let len = u32::from_ne_bytes(len.try_into().ok()?).min(TEXT_LEN as u32);
         let path = exports::read(&memory, text + offset_of!(Text, bytes) as u64, len.into())?;
-        Some(Orphan { pid, began, file: OsString::from_vec(path).into() })
+        Some(Orphan {
+            pid,
+            began,
+            file: OsString::from_vec(path).into(),
+        })
     }
 
     /// Makes this process its recorder.
@@ -97,7 +112,8 @@ impl Orphan {
             let mut thread = Borrowed::new(&remote, stopped.thread_to_borrow(&remote)?).ok()?;
             let (descriptor, file) = inject::shared_file(pid, &mut thread, LEDGER_NAME).ok()?;
             let shared = SharedLedger::copied(file, pid, |file| copy(&remote.memory, &range, file));
-            let shared = shared.and_then(|shared| map_over(&mut thread, &range, descriptor).map(|()| shared));
+            let shared = shared
+                .and_then(|shared| map_over(&mut thread, &range, descriptor).map(|()| shared));
             let _ = thread.system_call(libc::SYS_close, &[descriptor]);
             shared.ok()
         };

@@ -34,13 +34,18 @@ impl Overhead {
     pub fn measure(&mut self, pid: u32, layout: &Layout) -> Option<Own> {
         let pagemap = File::open(format!("/proc/{}/pagemap", live_thread(pid))).ok()?;
         let whole = |range: Range<u64>| {
-            let pages = range.start & !(page_size() - 1)..range.end.checked_next_multiple_of(page_size())?;
+            let pages =
+                range.start & !(page_size() - 1)..range.end.checked_next_multiple_of(page_size())?;
             (!pages.is_empty() && pages.end - pages.start <= LARGEST_REGION).then_some(pages)
         };
         // A page that was only read is present too, as the one page of zeros. It is not exclusive, but
         // neither is what a forked child shares with its parent.
         let is_inherited = self.private.is_empty() && layout.is_fork();
-        let bits = if is_inherited { PRESENT | SWAPPED } else { EXCLUSIVE | SWAPPED };
+        let bits = if is_inherited {
+            PRESENT | SWAPPED
+        } else {
+            EXCLUSIVE | SWAPPED
+        };
         let mut addresses = whole(layout.agent.get()).map_or(0, |image| image.end - image.start);
         for region in layout.taken_regions().filter_map(|span| whole(span.get())) {
             addresses += region.end - region.start;
@@ -51,6 +56,10 @@ impl Overhead {
             add_used(&mut self.ledger, &pagemap, ledger, PRESENT)?;
         }
         let private = total(&self.private);
-        Some(Own { private, addresses, resident: private + total(&self.ledger) })
+        Some(Own {
+            private,
+            addresses,
+            resident: private + total(&self.ledger),
+        })
     }
 }

@@ -34,15 +34,26 @@ const RUNTIMES: [&str; 12] = [
     "libstd",
 ];
 /// Where a distribution's packages put code.
-const SYSTEM_FOLDERS: [&str; 9] =
-    ["/bin", "/sbin", "/lib", "/lib64", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/lib64", "/usr/libexec"];
+const SYSTEM_FOLDERS: [&str; 9] = [
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib64",
+    "/usr/bin",
+    "/usr/sbin",
+    "/usr/lib",
+    "/usr/lib64",
+    "/usr/libexec",
+];
 
 /// A file about a process's memory. Once its first thread has ended, only the others have those.
 pub fn read_of(pid: u32, name: &str) -> io::Result<Vec<u8>> {
     let read = |id: u32| std::fs::read(format!("/proc/{id}/{name}"));
     match read(pid) {
         Ok(bytes) if !bytes.is_empty() => Ok(bytes),
-        first => Some(live_thread(pid)).filter(|thread| *thread != pid).map_or(first, read),
+        first => Some(live_thread(pid))
+            .filter(|thread| *thread != pid)
+            .map_or(first, read),
     }
 }
 
@@ -54,8 +65,12 @@ pub fn executable(pid: u32) -> PathBuf {
 /// A field of `/proc/PID/stat`, numbered from one as its manual does. Only those after the name.
 pub fn stat_field(pid: u32, number: usize) -> Option<String> {
     let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
-    let after_name = String::from_utf8_lossy(stat.rsplit(|byte| *byte == b')').next()?).into_owned();
-    after_name.split_whitespace().nth(number - 3).map(str::to_owned)
+    let after_name =
+        String::from_utf8_lossy(stat.rsplit(|byte| *byte == b')').next()?).into_owned();
+    after_name
+        .split_whitespace()
+        .nth(number - 3)
+        .map(str::to_owned)
 }
 
 /// The text of `/proc/PID/status`.
@@ -64,17 +79,26 @@ pub struct Status(String);
 impl Status {
     pub fn of(pid: u32) -> Self {
         Status(
-            String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/status")).unwrap_or_default()).into(),
+            String::from_utf8_lossy(
+                &std::fs::read(format!("/proc/{pid}/status")).unwrap_or_default(),
+            )
+            .into(),
         )
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
+        self.0
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
+            .map(str::trim)
     }
 
     /// The real and the effective id of its `Uid` or its `Gid`.
     pub fn ids(&self, name: &str) -> Option<[u32; 2]> {
-        let mut ids = self.get(name)?.split_whitespace().filter_map(|id| id.parse().ok());
+        let mut ids = self
+            .get(name)?
+            .split_whitespace()
+            .filter_map(|id| id.parse().ok());
         Some([ids.next()?, ids.next()?])
     }
 }
@@ -85,7 +109,10 @@ pub fn status_field(pid: u32, name: &str) -> Option<String> {
 
 /// What is at `path` now, without opening it, and a path by which that very thing can be opened.
 pub fn locate(path: &Path) -> io::Result<(File, String)> {
-    let handle = File::options().read(true).custom_flags(libc::O_PATH).open(path)?;
+    let handle = File::options()
+        .read(true)
+        .custom_flags(libc::O_PATH)
+        .open(path)?;
     let own = format!("/proc/self/fd/{}", handle.as_raw_fd());
     Ok((handle, own))
 }
@@ -93,7 +120,11 @@ pub fn locate(path: &Path) -> io::Result<(File, String)> {
 /// Opens only a regular file: a pipe would wait, and a device may act.
 pub fn open_regular(path: &Path) -> Option<File> {
     let (handle, own) = locate(path).ok()?;
-    handle.metadata().ok()?.is_file().then(|| File::open(own).ok())?
+    handle
+        .metadata()
+        .ok()?
+        .is_file()
+        .then(|| File::open(own).ok())?
 }
 
 pub fn is_in_system_folder(path: &Path) -> bool {
@@ -102,7 +133,9 @@ pub fn is_in_system_folder(path: &Path) -> bool {
 
 /// Whether a module came with the system.
 pub fn is_systems(module: &ledger::Module) -> bool {
-    is_in_system_folder(Path::new(OsStr::from_bytes(&module.path.iter().collect::<Vec<_>>())))
+    is_in_system_folder(Path::new(OsStr::from_bytes(
+        &module.path.iter().collect::<Vec<_>>(),
+    )))
 }
 
 /// The setting that would make a runtime in the process use `malloc` in place of its pools.
@@ -124,9 +157,15 @@ pub fn pool_switch(pid: u32) -> Option<&'static str> {
     ];
     let is_unset = |switch: &&str| {
         let variables = read_of(pid, "environ").unwrap_or_default();
-        !variables.split(|byte| *byte == 0).any(|variable| variable.starts_with(switch.as_bytes()))
+        !variables
+            .split(|byte| *byte == 0)
+            .any(|variable| variable.starts_with(switch.as_bytes()))
     };
-    switches.into_iter().filter(|(is_there, _)| *is_there).map(|(_, switch)| switch).find(is_unset)
+    switches
+        .into_iter()
+        .filter(|(is_there, _)| *is_there)
+        .map(|(_, switch)| switch)
+        .find(is_unset)
 }
 
 /// The field of `/proc/PID/stat` that has a letter for the thread's state.
@@ -140,7 +179,9 @@ pub fn has_ended(thread: u32) -> bool {
 pub fn thread_name(pid: u32, thread: u32) -> Option<String> {
     Some(
         String::from_utf8_lossy(
-            std::fs::read(format!("/proc/{pid}/task/{thread}/comm")).ok()?.trim_ascii_end(),
+            std::fs::read(format!("/proc/{pid}/task/{thread}/comm"))
+                .ok()?
+                .trim_ascii_end(),
         )
         .into(),
     )
@@ -184,8 +225,12 @@ pub fn is_tracked(pid: u32) -> bool {
 /// A child of a tracked process has the mappings too, but the ledger names its owner.
 pub fn owns_ledger(pid: u32) -> bool {
     let owner = || {
-        let areas = maps::read(pid).ok().filter(|areas| areas.iter().any(|area| area.is_agent()))?;
-        let ledger = areas.iter().find(|area| area.is_ledger() && area.offset == 0)?;
+        let areas = maps::read(pid)
+            .ok()
+            .filter(|areas| areas.iter().any(|area| area.is_agent()))?;
+        let ledger = areas
+            .iter()
+            .find(|area| area.is_ledger() && area.offset == 0)?;
         let memory = File::open(format!("/proc/{}/mem", live_thread(pid))).ok()?;
         let bytes = super::exports::read(
             &memory,
@@ -217,12 +262,23 @@ pub fn identify_module(
     libraries: &mut Libraries,
 ) -> Identified {
     let root = Root::kept(pid);
-    let (seen, is_guest): (Vec<u8>, _) =
-        (record.path.iter().collect(), super::emulator::is_guest(pid, layout));
+    let (seen, is_guest): (Vec<u8>, _) = (
+        record.path.iter().collect(),
+        super::emulator::is_guest(pid, layout),
+    );
     let mapped = libraries.file_of(pid, record);
-    let path = match mapped.as_ref().and_then(|file| file.true_path(&seen, root.as_deref())) {
+    let path = match mapped
+        .as_ref()
+        .and_then(|file| file.true_path(&seen, root.as_deref()))
+    {
         Some(path) => path,
-        None => locate_module(pid, root.as_deref(), &seen, record.span.get().start, is_guest),
+        None => locate_module(
+            pid,
+            root.as_deref(),
+            &seen,
+            record.span.get().start,
+            is_guest,
+        ),
     };
     // In another root, the same path may be another file or none.
     let theirs = root.and_then(|root| {
@@ -232,24 +288,37 @@ pub fn identify_module(
             root.name(&found.path)
         })
     });
-    let origin = origin_of(if is_guest { Path::new(OsStr::from_bytes(&seen)) } else { &path });
-    let path = theirs.unwrap_or_else(|| match may_name(pid, &path, record.build_id_len.load(Relaxed) != 0) {
-        true => path,
-        false => Path::new(UNVERIFIED).join(path.file_name().unwrap_or_default()),
+    let origin = origin_of(if is_guest {
+        Path::new(OsStr::from_bytes(&seen))
+    } else {
+        &path
+    });
+    let path = theirs.unwrap_or_else(|| {
+        match may_name(pid, &path, record.build_id_len.load(Relaxed) != 0) {
+            true => path,
+            false => Path::new(UNVERIFIED).join(path.file_name().unwrap_or_default()),
+        }
     });
     mapped.inspect(|file| file.keep_as(&path));
-    Identified { path: path.into_os_string().into_vec(), origin, pe_image: None }
+    Identified {
+        path: path.into_os_string().into_vec(),
+        origin,
+        pe_image: None,
+    }
 }
 
 /// Whether a process may have unbury read this file. It writes the path itself, and root can read more
 /// than it can. So the file must be one that it has mapped or, once that is unloaded, one that is open to it.
 fn may_name(pid: u32, path: &Path, has_build_id: bool) -> bool {
-    let (true, Ok(file)) = (nix::unistd::geteuid().is_root(), path.metadata()) else { return true };
+    let (true, Ok(file)) = (nix::unistd::geteuid().is_root(), path.metadata()) else {
+        return true;
+    };
     let is_mapped = || {
         let is_it = |area: &maps::Area| {
-            let name =
-                Path::new(OsStr::from_bytes(&[format!("/proc/{pid}/root").as_bytes(), &area.name].concat()))
-                    .symlink_metadata();
+            let name = Path::new(OsStr::from_bytes(
+                &[format!("/proc/{pid}/root").as_bytes(), &area.name].concat(),
+            ))
+            .symlink_metadata();
             area.is_file()
                 && name.is_ok_and(|mapped| (mapped.dev(), mapped.ino()) == (file.dev(), file.ino()))
         };
@@ -264,15 +333,28 @@ fn may_name(pid: u32, path: &Path, has_build_id: bool) -> bool {
 }
 
 /// The module's path, as the process has it.
-fn locate_module(pid: u32, root: Option<&Root>, seen: &[u8], start: u64, is_guest: bool) -> PathBuf {
-    let seen = Path::new(OsStr::from_bytes(seen.strip_suffix(b" (deleted)").unwrap_or(seen)));
-    let exists = |path: &Path| root.map_or_else(|| path.is_file(), |root| root.find(path).is_some());
+fn locate_module(
+    pid: u32,
+    root: Option<&Root>,
+    seen: &[u8],
+    start: u64,
+    is_guest: bool,
+) -> PathBuf {
+    let seen = Path::new(OsStr::from_bytes(
+        seen.strip_suffix(b" (deleted)").unwrap_or(seen),
+    ));
+    let exists =
+        |path: &Path| root.map_or_else(|| path.is_file(), |root| root.find(path).is_some());
     // A relative name is wrong once the program has changed folder, but the kernel knows the file.
     let mapped = || {
-        let area =
-            maps::read(pid).ok()?.into_iter().find(|area| area.range.contains(&start) && area.is_file())?;
+        let area = maps::read(pid)
+            .ok()?
+            .into_iter()
+            .find(|area| area.range.contains(&start) && area.is_file())?;
         let shown = Path::new(OsStr::from_bytes(&area.name));
-        let inner = root.map(|root| root.inner(shown)).filter(|path| exists(path));
+        let inner = root
+            .map(|root| root.inner(shown))
+            .filter(|path| exists(path));
         // It may have been loaded before the process changed its root.
         inner.or_else(|| shown.is_file().then(|| shown.to_owned()))
     };
@@ -287,19 +369,34 @@ fn locate_module(pid: u32, root: Option<&Root>, seen: &[u8], start: u64, is_gues
 /// Whether a file came with the system, or from a package manager.
 fn is_installed(path: &Path) -> bool {
     // An environment of conda's or Python's may have any name, and marks its top folder.
-    let is_environment =
-        |folder: &Path| ["conda-meta", "pyvenv.cfg"].iter().any(|mark| folder.join(mark).exists());
-    let is_inside =
-        |folder: &Path| ["bin", "sbin", "lib", "lib64", "libexec"].iter().any(|part| folder.ends_with(part));
+    let is_environment = |folder: &Path| {
+        ["conda-meta", "pyvenv.cfg"]
+            .iter()
+            .any(|mark| folder.join(mark).exists())
+    };
+    let is_inside = |folder: &Path| {
+        ["bin", "sbin", "lib", "lib64", "libexec"]
+            .iter()
+            .any(|part| folder.ends_with(part))
+    };
     is_in_system_folder(path)
         || Origin::is_in_a_package(&path.to_string_lossy())
-        || path.ancestors().filter(|folder| is_inside(folder)).filter_map(Path::parent).any(is_environment)
+        || path
+            .ancestors()
+            .filter(|folder| is_inside(folder))
+            .filter_map(Path::parent)
+            .any(is_environment)
 }
 
 fn origin_of(path: &Path) -> Origin {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let is_library = name.contains(".so");
-    if is_library && name.split(['.', '-']).next().is_some_and(|stem| RUNTIMES.contains(&stem)) {
+    if is_library
+        && name
+            .split(['.', '-'])
+            .next()
+            .is_some_and(|stem| RUNTIMES.contains(&stem))
+    {
         Origin::Runtime
     } else if is_installed(path) {
         Origin::System
@@ -310,5 +407,6 @@ fn origin_of(path: &Path) -> Origin {
 
 /// This machine's name.
 pub fn host_name() -> String {
-    std::fs::read_to_string("/proc/sys/kernel/hostname").map_or("localhost".into(), |name| name.trim().into())
+    std::fs::read_to_string("/proc/sys/kernel/hostname")
+        .map_or("localhost".into(), |name| name.trim().into())
 }

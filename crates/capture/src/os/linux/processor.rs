@@ -24,7 +24,11 @@ impl Processor {
         let facts = &layout.processor;
         Processor {
             is_arm: facts.machine.load(Relaxed) == u64::from(EM_AARCH64.0),
-            page: facts.page.load(Relaxed).clamp(PAGE, LARGEST).next_power_of_two(),
+            page: facts
+                .page
+                .load(Relaxed)
+                .clamp(PAGE, LARGEST)
+                .next_power_of_two(),
             descriptor: facts.descriptor.load(Relaxed).min(LARGEST),
             static_tls: layout.static_tls.load(Relaxed).min(LARGEST),
         }
@@ -36,15 +40,22 @@ impl Processor {
 
     /// The descriptor and the static storage of the thread with this thread pointer.
     pub fn storage(self, base: u64) -> Range<u64> {
-        let (below, above) =
-            if self.is_arm { (self.descriptor, self.static_tls) } else { (self.static_tls, DESCRIPTOR_LEN) };
+        let (below, above) = if self.is_arm {
+            (self.descriptor, self.static_tls)
+        } else {
+            (self.static_tls, DESCRIPTOR_LEN)
+        };
         base.saturating_sub(below)..base.saturating_add(above)
     }
 
     /// The same without the descriptor.
     pub fn variables(self, base: u64) -> Range<u64> {
         let storage = self.storage(base);
-        if self.is_arm { base..storage.end } else { storage.start..base }
+        if self.is_arm {
+            base..storage.end
+        } else {
+            storage.start..base
+        }
     }
 
     /// Where that thread's descriptor begins.
@@ -54,7 +65,11 @@ impl Processor {
 
     /// Where it has the address of its table of each module's storage.
     pub fn storage_table(self, base: u64) -> u64 {
-        if self.is_arm { base } else { base.wrapping_add(8) }
+        if self.is_arm {
+            base
+        } else {
+            base.wrapping_add(8)
+        }
     }
 
     /// Instructions start at multiples of this.
@@ -64,22 +79,34 @@ impl Processor {
 
     /// The constant, if `code` begins with instructions that load a whole word.
     pub fn loaded_constant(self, code: &[u8]) -> Option<u64> {
-        if self.is_arm { moved_in_parts(code) } else { moved_whole(code) }
+        if self.is_arm {
+            moved_in_parts(code)
+        } else {
+            moved_whole(code)
+        }
     }
 }
 
 /// The operand of a `movabs`.
 fn moved_whole(code: &[u8]) -> Option<u64> {
-    let [0x48 | 0x49, 0xb8..=0xbf, rest @ ..] = code else { return None };
+    let [0x48 | 0x49, 0xb8..=0xbf, rest @ ..] = code else {
+        return None;
+    };
     Some(u64::from_le_bytes(*rest.first_chunk()?))
 }
 
 /// What a `movz` and each `movk` that follows leave in their register.
 fn moved_in_parts(code: &[u8]) -> Option<u64> {
     const KIND: u32 = 0xff80_0000;
-    let mut words = code.as_chunks().0.iter().map(|bytes| u32::from_le_bytes(*bytes));
+    let mut words = code
+        .as_chunks()
+        .0
+        .iter()
+        .map(|bytes| u32::from_le_bytes(*bytes));
     let first = words.next().filter(|word| word & KIND == 0xd280_0000)?;
-    let rest = words.take(3).take_while(|word| word & (KIND | 31) == 0xf280_0000 | first & 31);
+    let rest = words
+        .take(3)
+        .take_while(|word| word & (KIND | 31) == 0xf280_0000 | first & 31);
     let part = |word: u32| u64::from(word >> 5 & 0xffff) << (16 * (word >> 21 & 3));
     Some(rest.fold(part(first), |value, word| value | part(word)))
 }

@@ -20,12 +20,22 @@ use std::sync::LazyLock;
 /// The kernel follows this many scripts to an interpreter.
 const MAX_SCRIPTS: usize = 5;
 /// Runtimes that replace `malloc` and refuse to start behind another library.
-const SANITIZERS: [&str; 5] = ["libasan.", "liblsan.", "libtsan.", "libhwasan.", "libclang_rt."];
+const SANITIZERS: [&str; 5] = [
+    "libasan.",
+    "liblsan.",
+    "libtsan.",
+    "libhwasan.",
+    "libclang_rt.",
+];
 
 /// The path here of the file that is at `path` for a process with this `root`.
 fn outer(root: Option<&Root>, path: &Path) -> PathBuf {
     match root.filter(|_| !path.starts_with("/proc")) {
-        Some(root) => root.name(&root.find(path).map_or_else(|| path.into(), |found| found.path)),
+        Some(root) => root.name(
+            &root
+                .find(path)
+                .map_or_else(|| path.into(), |found| found.path),
+        ),
         None => path.into(),
     }
 }
@@ -40,20 +50,39 @@ fn search(
         return Some(folder.join(name));
     }
     let folders = std::env::split_paths(path_variable.unwrap_or("/bin:/usr/bin".as_ref()));
-    let here = |entry: PathBuf| if entry.as_os_str().is_empty() { ".".into() } else { entry };
+    let here = |entry: PathBuf| {
+        if entry.as_os_str().is_empty() {
+            ".".into()
+        } else {
+            entry
+        }
+    };
     let files: Vec<_> = folders
         .map(|entry| folder.join(here(entry)).join(name))
         .filter(|path| outer(root, path).is_file())
         .collect();
-    files.iter().find(|path| access(&outer(root, path), AccessFlags::X_OK).is_ok()).or(files.first()).cloned()
+    files
+        .iter()
+        .find(|path| access(&outer(root, path), AccessFlags::X_OK).is_ok())
+        .or(files.first())
+        .cloned()
 }
 
 /// The interpreter on a script's first line.
 fn interpreter(path: &Path) -> Option<PathBuf> {
     let mut start = Vec::new();
     open_regular(path)?.take(256).read_to_end(&mut start).ok()?;
-    let line = start.strip_prefix(b"#!")?.split(|byte| *byte == b'\n').next()?;
-    Some(OsStr::from_bytes(line.split(|byte| b" \t".contains(byte)).find(|word| !word.is_empty())?).into())
+    let line = start
+        .strip_prefix(b"#!")?
+        .split(|byte| *byte == b'\n')
+        .next()?;
+    Some(
+        OsStr::from_bytes(
+            line.split(|byte| b" \t".contains(byte))
+                .find(|word| !word.is_empty())?,
+        )
+        .into(),
+    )
 }
 
 fn is_shell(path: &Path) -> bool {
@@ -73,12 +102,27 @@ fn is_shell(path: &Path) -> bool {
 fn gains_privileges(path: &Path, status: &Status) -> bool {
     let [[user, effective_user], [group, effective_group]] =
         ["Uid", "Gid"].map(|name| status.ids(name).unwrap_or_default());
-    let Ok(file) = path.metadata() else { return false };
+    let Ok(file) = path.metadata() else {
+        return false;
+    };
     let has_capabilities = |path: CString| {
         // SAFETY: both names are C strings, and a size of zero only asks for the value's length.
-        unsafe { libc::getxattr(path.as_ptr(), c"security.capability".as_ptr(), std::ptr::null_mut(), 0) > 0 }
+        unsafe {
+            libc::getxattr(
+                path.as_ptr(),
+                c"security.capability".as_ptr(),
+                std::ptr::null_mut(),
+                0,
+            ) > 0
+        }
     };
-    let becomes = |bit, owner, effective| if file.mode() & bit != 0 { owner } else { effective };
+    let becomes = |bit, owner, effective| {
+        if file.mode() & bit != 0 {
+            owner
+        } else {
+            effective
+        }
+    };
     becomes(libc::S_ISUID, file.uid(), effective_user) != user
         || becomes(libc::S_ISGID, file.gid(), effective_group) != group
         || user != 0 && CString::new(path.as_os_str().as_bytes()).is_ok_and(has_capabilities)
@@ -91,7 +135,11 @@ type Obstacle = (&'static str, &'static str);
 fn is_old_musl(loader: &Path) -> bool {
     let lacks = |file: ReadCache<File>| {
         let library = object::read::elf::ElfFile64::<Endianness, _>::parse(&file).ok()?;
-        let has = |name| library.dynamic_symbols().any(|symbol| symbol.name() == Ok(name));
+        let has = |name| {
+            library
+                .dynamic_symbols()
+                .any(|symbol| symbol.name() == Ok(name))
+        };
         Some(has(musl::MARK) && !has(musl::RECENT))
     };
     open_regular(loader).map(ReadCache::new).and_then(lacks) == Some(true)
@@ -118,9 +166,16 @@ fn is_loader(path: &Path) -> bool {
         let header = elf::FileHeader64::<Endianness>::parse(&file).ok()?;
         let endian = header.endian().ok()?;
         let segments = header.program_headers(endian, &file).ok()?;
-        Some(segments.iter().all(|segment| segment.p_type(endian) != elf::PT_INTERP))
+        Some(
+            segments
+                .iter()
+                .all(|segment| segment.p_type(endian) != elf::PT_INTERP),
+        )
     };
-    open_regular(path).map(ReadCache::new).and_then(lacks_loader) == Some(true)
+    open_regular(path)
+        .map(ReadCache::new)
+        .and_then(lacks_loader)
+        == Some(true)
 }
 
 fn examine(file: File, root: Option<&Root>) -> Result<Option<Platform>, Obstacle> {
@@ -133,10 +188,16 @@ fn examine(file: File, root: Option<&Root>) -> Result<Option<Platform>, Obstacle
         return Ok(None);
     }
     let header = elf::FileHeader64::<Endianness>::parse(data).map_err(|_| FOREIGN)?;
-    let endian = header.endian().ok().filter(|endian| *endian == Endianness::Little).ok_or(FOREIGN)?;
+    let endian = header
+        .endian()
+        .ok()
+        .filter(|endian| *endian == Endianness::Little)
+        .ok_or(FOREIGN)?;
     let is_arm = header.e_machine(endian) == elf::EM_AARCH64;
     // An aarch64 program runs in an emulator, if not by itself.
-    (is_arm || header.e_machine(endian) == arch::ELF_MACHINE).then_some(()).ok_or(FOREIGN)?;
+    (is_arm || header.e_machine(endian) == arch::ELF_MACHINE)
+        .then_some(())
+        .ok_or(FOREIGN)?;
     let sections = header.sections(endian, data).unwrap_or_default();
     if [b".note.go.buildid".as_slice(), b".go.buildinfo"]
         .iter()
@@ -147,8 +208,11 @@ fn examine(file: File, root: Option<&Root>) -> Result<Option<Platform>, Obstacle
             "is a Go program, whose heap is not malloc's. Use Go's own heap profiler, pprof.",
         ));
     }
-    let (entries, link) =
-        sections.dynamic(endian, data).ok().flatten().unwrap_or((&[], object::SectionIndex(0)));
+    let (entries, link) = sections
+        .dynamic(endian, data)
+        .ok()
+        .flatten()
+        .unwrap_or((&[], object::SectionIndex(0)));
     let strings = sections.strings(endian, data, link).unwrap_or_default();
     let named = |tag| {
         entries
@@ -157,7 +221,9 @@ fn examine(file: File, root: Option<&Root>) -> Result<Option<Platform>, Obstacle
             .filter_map(|entry| entry.string(endian, strings).ok())
     };
     let segments = header.program_headers(endian, data).unwrap_or_default();
-    let loader = segments.iter().find_map(|segment| segment.interpreter(endian, data).ok()?);
+    let loader = segments
+        .iter()
+        .find_map(|segment| segment.interpreter(endian, data).ok()?);
     // The loader itself can be run as a program.
     let has = |name: &[u8], part: &str| memchr::memmem::find(name, part.as_bytes()).is_some();
     let platform = match loader.or_else(|| named(elf::DT_SONAME).next()) {
@@ -180,13 +246,20 @@ fn examine(file: File, root: Option<&Root>) -> Result<Option<Platform>, Obstacle
                     "uses a musl from before 1.2.2. Run it with a later one, as Alpine 3.13 has.",
                 ));
             }
-            if is_arm { Platform::Arm64Musl } else { Platform::X64Musl }
+            if is_arm {
+                Platform::Arm64Musl
+            } else {
+                Platform::X64Musl
+            }
         }
         Some(_) if is_arm => Platform::Arm64Glibc,
         Some(_) => Platform::X64Glibc,
     };
-    if named(elf::DT_NEEDED).any(|library| SANITIZERS.iter().any(|name| library.starts_with(name.as_bytes())))
-    {
+    if named(elf::DT_NEEDED).any(|library| {
+        SANITIZERS
+            .iter()
+            .any(|name| library.starts_with(name.as_bytes()))
+    }) {
         return Err((
             "sanitizer",
             "is built with a sanitizer, which replaces malloc. Use a build without -fsanitize.",
@@ -197,16 +270,21 @@ fn examine(file: File, root: Option<&Root>) -> Result<Option<Platform>, Obstacle
 
 impl Program {
     pub fn find(name: &OsStr) -> Result<Self, LaunchError> {
-        let path =
-            search(name, std::env::var_os("PATH").as_deref(), None, Path::new("")).ok_or_else(|| {
-                let (name, here) = (name.to_string_lossy(), Path::new(name).is_file());
-                let fix = if here {
-                    format!("to run the one in this folder, write ./{name}")
-                } else {
-                    "check the name, or give its path".into()
-                };
-                LaunchError::NotFound(format!("{name}: no such program in PATH; {fix}"))
-            })?;
+        let path = search(
+            name,
+            std::env::var_os("PATH").as_deref(),
+            None,
+            Path::new(""),
+        )
+        .ok_or_else(|| {
+            let (name, here) = (name.to_string_lossy(), Path::new(name).is_file());
+            let fix = if here {
+                format!("to run the one in this folder, write ./{name}")
+            } else {
+                "check the name, or give its path".into()
+            };
+            LaunchError::NotFound(format!("{name}: no such program in PATH; {fix}"))
+        })?;
         Ok(Self::at(path, None, &Status::of(std::process::id())))
     }
 
@@ -215,7 +293,9 @@ impl Program {
         let arguments: Vec<_> = arguments.iter().map(OsString::as_os_str).collect();
         let is_listing = std::env::var_os(ledger::LISTING_VARIABLE).is_some();
         let program = self.or_guest(&arguments, None, Path::new(""));
-        program.unless_listed(&arguments, is_listing).unless_confined(std::process::id())
+        program
+            .unless_listed(&arguments, is_listing)
+            .unless_confined(std::process::id())
     }
 
     /// Keeps the agent out if the limits of process `pid` are so low that merely loading it could matter.
@@ -223,7 +303,10 @@ impl Program {
         /// About what the agent takes at its start, and the margin that it leaves.
         const LEAST: u64 = 32 << 20;
         let [address_space, data_size] = super::limits::size_limits(pid).unwrap_or([u64::MAX; 2]);
-        let limits = [(address_space, ledger::Limit::AddressSpace), (data_size, ledger::Limit::DataSize)];
+        let limits = [
+            (address_space, ledger::Limit::AddressSpace),
+            (data_size, ledger::Limit::DataSize),
+        ];
         if let Some((_, limit)) = limits.into_iter().find(|(bytes, _)| *bytes < LEAST) {
             let spot = crate::blind::shed(&self.name(), limit);
             self.obstacle.get_or_insert(spot);
@@ -236,26 +319,46 @@ impl Program {
     fn unless_listed(mut self, arguments: &[&OsStr], is_listing: bool) -> Self {
         // musl's loader also lists if it is called `ldd`.
         let is_asked = || asks_for_description(arguments) || self.name() == "ldd";
-        let is_glibc = matches!(self.platform, Some(Platform::X64Glibc | Platform::Arm64Glibc));
+        let is_glibc = matches!(
+            self.platform,
+            Some(Platform::X64Glibc | Platform::Arm64Glibc)
+        );
         if is_listing && is_glibc || is_asked() && is_loader(&self.binary) {
-            let message = format!("The loader only listed what {} needs, and did not run it.", self.name());
-            self.obstacle.get_or_insert(BlindSpot::minor("only_listed", message));
+            let message = format!(
+                "The loader only listed what {} needs, and did not run it.",
+                self.name()
+            );
+            self.obstacle
+                .get_or_insert(BlindSpot::minor("only_listed", message));
         }
         self
     }
 
     fn or_guest(self, arguments: &[&OsStr], root: Option<&Root>, folder: &Path) -> Self {
         let file = |word: &OsStr| outer(root, &folder.join(word));
-        let Some(word) = emulator::guest(&self.binary, arguments, file) else { return self };
+        let Some(word) = emulator::guest(&self.binary, arguments, file) else {
+            return self;
+        };
         let mut guest = Self::new(folder.join(word), folder.join(word), root, false);
-        if emulator::overrides_preload(arguments.split(|one| *one == word).next().unwrap_or_default()) {
+        if emulator::overrides_preload(
+            arguments
+                .split(|one| *one == word)
+                .next()
+                .unwrap_or_default(),
+        ) {
             let message = format!(
                 "The emulator's options keep unbury's agent out of {}. Set LD_PRELOAD in unbury's environment, and not with -E or -U.",
                 guest.name()
             );
-            guest.obstacle.get_or_insert(BlindSpot::severe("agent_not_loaded", message));
+            guest
+                .obstacle
+                .get_or_insert(BlindSpot::severe("agent_not_loaded", message));
         }
-        Program { path: self.path, guest: Some(word.to_string_lossy().into()), ..guest }
+        Program {
+            path: self.path,
+            guest: Some(word.to_string_lossy().into()),
+            ..guest
+        }
     }
 
     /// `words` are the name and the first arguments as process `pid` passed them to `exec`, between NULs.
@@ -266,17 +369,31 @@ impl Program {
         words: Vec<u8>,
         is_listing: bool,
     ) -> Self {
-        let words: Vec<_> = words.split(|byte| *byte == 0).map(OsStr::from_bytes).collect();
+        let words: Vec<_> = words
+            .split(|byte| *byte == 0)
+            .map(OsStr::from_bytes)
+            .collect();
         let name = words[0].as_bytes();
         let own = Path::new("/proc").join(pid.to_string());
         let name = Path::new(OsStr::from_bytes(name.strip_suffix(b"/").unwrap_or(name)));
-        let name = name.strip_prefix("/proc/self").map_or_else(|_| name.to_owned(), |rest| own.join(rest));
+        let name = name
+            .strip_prefix("/proc/self")
+            .map_or_else(|_| name.to_owned(), |rest| own.join(rest));
         let inner = |shown: PathBuf| root.map(|root| root.inner(&shown)).unwrap_or(shown);
         let folder = inner(own.join("cwd").read_link().unwrap_or_default());
-        let path =
-            search(name.as_os_str(), std::env::var_os("PATH").as_deref(), root, &folder).unwrap_or(name);
+        let path = search(
+            name.as_os_str(),
+            std::env::var_os("PATH").as_deref(),
+            root,
+            &folder,
+        )
+        .unwrap_or(name);
         Self::at(
-            path.read_link().ok().filter(|_| path.starts_with(&own)).map(inner).unwrap_or(path),
+            path.read_link()
+                .ok()
+                .filter(|_| path.starts_with(&own))
+                .map(inner)
+                .unwrap_or(path),
             root,
             status,
         )
@@ -288,14 +405,20 @@ impl Program {
     /// The program that a process is running. It has its privileges already.
     pub(super) fn running(pid: u32) -> Self {
         let link = PathBuf::from(format!("/proc/{pid}/exe"));
-        Self::new(link.read_link().unwrap_or_default(), link, Root::foreign(pid).as_ref(), false)
+        Self::new(
+            link.read_link().unwrap_or_default(),
+            link,
+            Root::foreign(pid).as_ref(),
+            false,
+        )
     }
 
     fn at(path: PathBuf, root: Option<&Root>, status: &Status) -> Self {
-        let binary = std::iter::successors(Some(path.clone()), |path| interpreter(&outer(root, path)))
-            .take(MAX_SCRIPTS)
-            .last()
-            .unwrap_or_default();
+        let binary =
+            std::iter::successors(Some(path.clone()), |path| interpreter(&outer(root, path)))
+                .take(MAX_SCRIPTS)
+                .last()
+                .unwrap_or_default();
         let privileged = gains_privileges(&outer(root, &binary), status);
         Self::new(path, binary, root, privileged)
     }
@@ -314,16 +437,22 @@ impl Program {
             )),
             false => open_regular(&file).map_or(Ok(None), |file| examine(file, root)),
         };
-        let name = if binary.starts_with("/proc") { &path } else { &binary }
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy();
-        let is_foreign =
-            examined.is_ok() && emulator::machine(&file).is_some_and(|own| own != arch::ELF_MACHINE.0);
+        let name = if binary.starts_with("/proc") {
+            &path
+        } else {
+            &binary
+        }
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy();
+        let is_foreign = examined.is_ok()
+            && emulator::machine(&file).is_some_and(|own| own != arch::ELF_MACHINE.0);
         Program {
             guest: is_foreign.then(|| path.to_string_lossy().into()),
             platform: examined.ok().flatten(),
-            obstacle: examined.err().map(|(code, why)| BlindSpot::severe(code, format!("{name} {why}"))),
+            obstacle: examined
+                .err()
+                .map(|(code, why)| BlindSpot::severe(code, format!("{name} {why}"))),
             is_systems: real.is_some_and(|real| is_in_system_folder(&real)),
             is_shell: is_shell(&binary),
             path,
@@ -340,9 +469,13 @@ impl Program {
             }
             io::ErrorKind::NotFound => LaunchError::CannotExecute(match interpreter(&self.path) {
                 Some(missing) => {
-                    format!("{path}: its interpreter {missing:?} does not exist; fix the script's first line")
+                    format!(
+                        "{path}: its interpreter {missing:?} does not exist; fix the script's first line"
+                    )
                 }
-                None => format!("{path}: its dynamic loader does not exist; it was built for another system"),
+                None => format!(
+                    "{path}: its dynamic loader does not exist; it was built for another system"
+                ),
             }),
             _ if error.raw_os_error() == Some(libc::ENOEXEC) && self.guest.is_some() => {
                 LaunchError::CannotExecute(format!(

@@ -9,7 +9,9 @@ const PARENT: usize = 4;
 
 /// Each process, and then its parent.
 pub fn parents() -> Vec<(u32, u32)> {
-    process_ids().filter_map(|pid| Some((pid, stat_field(pid, PARENT)?.parse().ok()?))).collect()
+    process_ids()
+        .filter_map(|pid| Some((pid, stat_field(pid, PARENT)?.parse().ok()?)))
+        .collect()
 }
 
 /// Whether two processes run the very same file, even if that has been replaced since.
@@ -20,5 +22,6 @@ pub fn run_one_program(a: u32, b: u32) -> bool {
 
 /// Whether a process has a ledger of its parent's, as a child has until it gets its own.
 pub fn is_being_followed(pid: u32) -> bool {
-    maps::read(pid).is_ok_and(|areas| areas.iter().any(|area| area.is_ledger())) && !owns_ledger(pid)
+    maps::read(pid).is_ok_and(|areas| areas.iter().any(|area| area.is_ledger()))
+        && !owns_ledger(pid)
 }

@@ -5,7 +5,9 @@
 //! its signals pending. unbury tells it of each signal. If it has not got that too, it passes it on.
 
 use super::process::{self, stat_field};
-use libc::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, c_int, siginfo_t};
+use libc::{
+    SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, c_int, siginfo_t,
+};
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::waitpid;
 use nix::unistd::{ForkResult, Pid, fork, getpgid, getpid};
@@ -55,7 +57,11 @@ impl Relay {
             rename();
             serve(&reader, unbury, program);
         };
-        let id = if has_real_init() { fork_orphan(relay)? } else { fork_child(relay)? };
+        let id = if has_real_init() {
+            fork_orphan(relay)?
+        } else {
+            fork_child(relay)?
+        };
         Ok((id, writer))
     }
 }
@@ -64,7 +70,9 @@ impl Drop for Relay {
     fn drop(&mut self) {
         // While it takes messages it is alive, and its id is not another's.
         let is_alive = tell_relay(&no_signal());
-        [&PROGRAM, &RELAY, &PIPE].iter().for_each(|slot| slot.store(0, Relaxed));
+        [&PROGRAM, &RELAY, &PIPE]
+            .iter()
+            .for_each(|slot| slot.store(0, Relaxed));
         if let Some((relay, _)) = self.0.as_ref().filter(|_| is_alive) {
             let _ = kill(*relay, Signal::SIGKILL);
             let _ = waitpid(*relay, None);
@@ -94,7 +102,8 @@ fn fork_child(work: impl FnOnce()) -> io::Result<Pid> {
 fn fork_orphan(work: impl FnOnce()) -> io::Result<Pid> {
     let (mut reader, mut writer) = io::pipe()?;
     let parent = fork_child(move || {
-        let _ = fork_child(work).and_then(|orphan| writer.write_all(&orphan.as_raw().to_ne_bytes()));
+        let _ =
+            fork_child(work).and_then(|orphan| writer.write_all(&orphan.as_raw().to_ne_bytes()));
     })?;
     let _ = waitpid(parent, None);
     let mut id = [0; size_of::<libc::pid_t>()];
@@ -144,7 +153,11 @@ pub fn expect_stop() {
 /// The process that sent a signal, or zero for the kernel.
 pub fn sender(info: &siginfo_t) -> i32 {
     // SAFETY: a signal with such a code has a sender.
-    if info.si_code <= 0 { unsafe { info.si_pid() } } else { 0 }
+    if info.si_code <= 0 {
+        unsafe { info.si_pid() }
+    } else {
+        0
+    }
 }
 
 /// Sends a signal, with its payload if it has one.
@@ -153,7 +166,14 @@ fn send(program: Pid, info: &siginfo_t) {
     // SAFETY: the first call only reads the structure.
     unsafe {
         match is_queued {
-            true => _ = libc::syscall(libc::SYS_rt_sigqueueinfo, program.as_raw(), info.si_signo, info),
+            true => {
+                _ = libc::syscall(
+                    libc::SYS_rt_sigqueueinfo,
+                    program.as_raw(),
+                    info.si_signo,
+                    info,
+                )
+            }
             false => _ = libc::kill(program.as_raw(), info.si_signo),
         }
     }
@@ -161,8 +181,9 @@ fn send(program: Pid, info: &siginfo_t) {
 
 /// The program's pipes must end when it closes them, and unbury's files when that does.
 fn close_all_but(kept: c_int) {
-    for descriptor in
-        super::inherited::open_descriptors().into_iter().filter(|descriptor| *descriptor != kept)
+    for descriptor in super::inherited::open_descriptors()
+        .into_iter()
+        .filter(|descriptor| *descriptor != kept)
     {
         // SAFETY: this process never returns to the code that owns them.
         unsafe { libc::close(descriptor) };
@@ -172,22 +193,37 @@ fn close_all_but(kept: c_int) {
 fn rename() {
     let _ = nix::sys::prctl::set_name(NAME);
     // `/proc` may belong to another namespace, where this process has another id.
-    let own = std::fs::read_link("/proc/self").ok().and_then(|id| id.to_str()?.parse().ok());
+    let own = std::fs::read_link("/proc/self")
+        .ok()
+        .and_then(|id| id.to_str()?.parse().ok());
     let address = |field| stat_field(own?, field)?.parse::<usize>().ok();
-    let (Some(start), Some(end)) = (address(ARGUMENTS_START), address(ARGUMENTS_END)) else { return };
+    let (Some(start), Some(end)) = (address(ARGUMENTS_START), address(ARGUMENTS_END)) else {
+        return;
+    };
     // SAFETY: these bytes are this process's arguments, which it does not read again.
     let arguments = unsafe { std::slice::from_raw_parts_mut(start as *mut u8, end - start) };
     arguments.fill(0);
     let room = arguments.len().saturating_sub(1);
-    arguments[..room].iter_mut().zip(NAME.to_bytes()).for_each(|(slot, byte)| *slot = *byte);
+    arguments[..room]
+        .iter_mut()
+        .zip(NAME.to_bytes())
+        .for_each(|(slot, byte)| *slot = *byte);
 }
 
 fn serve(mut pipe: &PipeReader, unbury: Pid, program: Pid) {
     let is_stopped = |id: Pid| process::is_stopped(id.as_raw() as u32);
     let mut awaits_program = false;
     loop {
-        let mut request = libc::pollfd { fd: pipe.as_raw_fd(), events: libc::POLLIN, revents: 0 };
-        let timeout = if awaits_program { STOPPED_MILLISECONDS } else { -1 };
+        let mut request = libc::pollfd {
+            fd: pipe.as_raw_fd(),
+            events: libc::POLLIN,
+            revents: 0,
+        };
+        let timeout = if awaits_program {
+            STOPPED_MILLISECONDS
+        } else {
+            -1
+        };
         // SAFETY: the call fills in this one request.
         if unsafe { libc::poll(&mut request, 1, timeout) } < 1 {
             if awaits_program && !is_stopped(program) && is_stopped(unbury) {
@@ -196,7 +232,9 @@ fn serve(mut pipe: &PipeReader, unbury: Pid, program: Pid) {
             continue;
         }
         let mut bytes = [0; size_of::<siginfo_t>()];
-        let Ok(()) = pipe.read_exact(&mut bytes) else { return };
+        let Ok(()) = pipe.read_exact(&mut bytes) else {
+            return;
+        };
         // SAFETY: any bytes are a valid `siginfo_t`.
         let info: siginfo_t = unsafe { std::mem::transmute(bytes) };
         match info.si_signo {
@@ -213,8 +251,13 @@ fn serve(mut pipe: &PipeReader, unbury: Pid, program: Pid) {
 /// Whether the program would have got this signal in unbury's place, and has not.
 fn is_owed(info: &siginfo_t, unbury: Pid, program: Pid) -> bool {
     let ends_a_service = [SIGTERM, SIGHUP, SIGINT, SIGQUIT].contains(&info.si_signo);
-    let patience = if ends_a_service && info.si_code <= 0 { SERVICE_NANOSECONDS } else { 0 };
-    let was_for_all = take_pending(info.si_signo, patience).is_some_and(|own| sender(&own) == sender(info));
+    let patience = if ends_a_service && info.si_code <= 0 {
+        SERVICE_NANOSECONDS
+    } else {
+        0
+    };
+    let was_for_all =
+        take_pending(info.si_signo, patience).is_some_and(|own| sender(&own) == sender(info));
     let is_from_here = [program, getpid()].contains(&Pid::from_raw(sender(info)));
     // In unbury's place it would lead this very group, and so could not have left it.
     let has_left_group = getpgid(Some(program)) != getpgid(None) && getpgid(None) == Ok(unbury);
@@ -234,7 +277,9 @@ fn is_overtaken(signal: c_int) -> bool {
     unsafe {
         let mut pending: libc::sigset_t = std::mem::zeroed();
         libc::sigpending(&mut pending);
-        opposites.iter().any(|opposite| libc::sigismember(&pending, *opposite) == 1)
+        opposites
+            .iter()
+            .any(|opposite| libc::sigismember(&pending, *opposite) == 1)
     }
 }
 

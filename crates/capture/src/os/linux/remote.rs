@@ -36,45 +36,74 @@ pub struct Remote {
 impl Remote {
     /// `id` is a live thread. `Ok(None)` means that neither glibc nor musl is loaded.
     pub fn open(id: u32) -> io::Result<Option<Self>> {
-        let memory = File::options().read(true).write(true).open(format!("/proc/{id}/mem"))?;
+        let memory = File::options()
+            .read(true)
+            .write(true)
+            .open(format!("/proc/{id}/mem"))?;
         Ok(Self::examine(memory, maps::read(id)?))
     }
 
     fn examine(memory: File, areas: Vec<Area>) -> Option<Self> {
-        let index = areas.iter().position(|area| area.executable && area.is_libc())?;
+        let index = areas
+            .iter()
+            .position(|area| area.executable && area.is_libc())?;
         // The agent's changes to a symbol table split the mapping, where that holds the code too.
-        let pieces = areas[index..].iter().take_while(|area| area.executable && area.is_libc());
+        let pieces = areas[index..]
+            .iter()
+            .take_while(|area| area.executable && area.is_libc());
         let text = areas[index].range.start..pieces.last()?.range.end;
         let libc = Exports::of(&memory, &areas, index)?;
         libc.get("gnu_get_libc_version").or(libc.get(musl::MARK))?;
         let code = exports::read(&memory, text.start, text.end - text.start)?;
         let locate = |wanted: &[u8]| {
-            let search = |start, code: &[u8]| Some(start + memchr::memmem::find(code, wanted)? as u64);
+            let search =
+                |start, code: &[u8]| Some(start + memchr::memmem::find(code, wanted)? as u64);
             search(text.start, &code).or_else(|| {
                 let kernels = &areas.iter().find(|area| area.name == b"[vdso]")?.range;
-                search(kernels.start, &exports::read(&memory, kernels.start, kernels.end - kernels.start)?)
+                search(
+                    kernels.start,
+                    &exports::read(&memory, kernels.start, kernels.end - kernels.start)?,
+                )
             })
         };
         let system_call = locate(arch::SYSTEM_CALL_CODE)?;
         let sigreturn = locate(arch::SIGRETURN)?;
         let errno = libc.get("__errno_location").and_then(|at| {
             let code = code.get(at.checked_sub(text.start)? as usize..)?;
-            let in_slot = || exports::read(&memory, arch::errno_slot(at, code)?, 8)?.try_into().ok();
+            let in_slot = || {
+                exports::read(&memory, arch::errno_slot(at, code)?, 8)?
+                    .try_into()
+                    .ok()
+            };
             musl::errno_offset(code).or_else(|| in_slot().map(u64::from_ne_bytes))
         });
         let is_musl = libc.get(musl::MARK).is_some();
-        Some(Remote { memory, areas, libc, is_musl, system_call, sigreturn, errno })
+        Some(Remote {
+            memory,
+            areas,
+            libc,
+            is_musl,
+            system_call,
+            sigreturn,
+            errno,
+        })
     }
 
     /// The stack that the C library made for the thread with this pointer.
     fn made_stack(&self, thread_pointer: u64) -> Option<Range<u64>> {
         // A descriptor begins at that pointer on one processor, and ends there on the other.
-        let before =
-            if arch::ELF_MACHINE == object::elf::EM_AARCH64 { 8 * DESCRIPTOR_WORDS as u64 } else { 0 };
+        let before = if arch::ELF_MACHINE == object::elf::EM_AARCH64 {
+            8 * DESCRIPTOR_WORDS as u64
+        } else {
+            0
+        };
         let start = thread_pointer.checked_sub(before)?;
         let area = self.areas.iter().find(|area| area.range.contains(&start))?;
-        let words =
-            exports::words(&self.memory, start, DESCRIPTOR_WORDS.min((area.range.end - start) as usize / 8))?;
+        let words = exports::words(
+            &self.memory,
+            start,
+            DESCRIPTOR_WORDS.min((area.range.end - start) as usize / 8),
+        )?;
         stacks::named_by(thread_pointer, &words, LARGEST_STORAGE, &self.areas)
     }
 
@@ -82,14 +111,26 @@ impl Remote {
     /// the stack which the system or the C library gave it, whichever it is running on.
     pub fn far_end(&self, thread: Pid, position: &Position) -> Option<u64> {
         let id = thread.as_raw() as u32;
-        let first = || Some(self.areas.iter().find(|area| area.name == b"[stack]")?.range.clone());
+        let first = || {
+            Some(
+                self.areas
+                    .iter()
+                    .find(|area| area.name == b"[stack]")?
+                    .range
+                    .clone(),
+            )
+        };
         // The only thread of a forked child may have been any of its parent's.
         let (stack, growth) = match self.made_stack(position.thread_pointer) {
             Some(stack) => (stack.start..position.thread_pointer, 0),
-            None => (first().filter(|_| process_of(id) == Some(id))?, STACK_GROWTH),
+            None => (
+                first().filter(|_| process_of(id) == Some(id))?,
+                STACK_GROWTH,
+            ),
         };
         let (start, top) = (stack.start, (stack.start + FAR_END) & !15);
-        let is_near = (start.saturating_sub(growth)..top + FAR_END_MARGIN).contains(&position.stack_pointer);
+        let is_near =
+            (start.saturating_sub(growth)..top + FAR_END_MARGIN).contains(&position.stack_pointer);
         // A thread's own variables are at the top of its stack.
         let is_small = stack.end - start < 2 * FAR_END;
         (!is_near && !is_small).then_some(top)

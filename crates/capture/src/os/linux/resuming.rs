@@ -10,8 +10,8 @@ use super::shared::now;
 use super::sleep::Sleep;
 use super::trace::{self, signal_mask};
 use ledger::interrupted::{
-    FAULTS, INTERRUPTED, Interrupted, Kind, RESUMPTION_SYMBOL, ROOM_LEN, ROOMS, ROOMS_SYMBOL, Resumption,
-    Rooms,
+    FAULTS, INTERRUPTED, Interrupted, Kind, RESUMPTION_SYMBOL, ROOM_LEN, ROOMS, ROOMS_SYMBOL,
+    Resumption, Rooms,
 };
 use nix::unistd::Pid;
 use std::cell::OnceCell;
@@ -46,22 +46,44 @@ impl Agent {
     fn find(pid: u32) -> Option<Self> {
         let thread = trace::live_thread(pid);
         let areas = maps::read(thread).ok()?;
-        let index = areas.iter().position(|area| area.is_agent() && area.executable)?;
-        let memory = File::options().read(true).write(true).open(format!("/proc/{thread}/mem")).ok()?;
+        let index = areas
+            .iter()
+            .position(|area| area.is_agent() && area.executable)?;
+        let memory = File::options()
+            .read(true)
+            .write(true)
+            .open(format!("/proc/{thread}/mem"))
+            .ok()?;
         let exports = Exports::of(&memory, &areas, index)?;
-        let words: [u64; 4] = exports::words(&memory, exports.get(RESUMPTION_SYMBOL)?, 4)?.try_into().ok()?;
+        let words: [u64; 4] = exports::words(&memory, exports.get(RESUMPTION_SYMBOL)?, 4)?
+            .try_into()
+            .ok()?;
         // They are elsewhere while the library is being loaded.
         let is_usable = words.iter().all(|word| areas[index].range.contains(word));
         let [entry, after_wait, after_stop, way_back] = words;
-        let addresses = Resumption { entry, after_wait, after_stop, way_back };
+        let addresses = Resumption {
+            entry,
+            after_wait,
+            after_stop,
+            way_back,
+        };
         let rooms = exports.get(ROOMS_SYMBOL)?;
-        is_usable.then_some(Agent { pid, memory, areas, addresses, rooms })
+        is_usable.then_some(Agent {
+            pid,
+            memory,
+            areas,
+            addresses,
+            rooms,
+        })
     }
 
     fn claims(&self) -> Vec<Claim> {
         let words = exports::words(&self.memory, self.rooms, ROOMS).unwrap_or_default();
-        let claim =
-            |(word, index): (u64, u64)| Claim { index, thread: word as u32, is_in_use: word >> 32 != 0 };
+        let claim = |(word, index): (u64, u64)| Claim {
+            index,
+            thread: word as u32,
+            is_in_use: word >> 32 != 0,
+        };
         words.into_iter().zip(0..).map(claim).collect()
     }
 
@@ -79,17 +101,25 @@ impl Agent {
     /// that is in use may be so by a call that a handler has interrupted.
     fn claim_room(&self, thread: u32) -> Option<(u64, u64)> {
         let claims = self.claims();
-        let own = claims.iter().find(|claim| claim.thread == thread && !claim.is_in_use);
+        let own = claims
+            .iter()
+            .find(|claim| claim.thread == thread && !claim.is_in_use);
         let unused = || claims.iter().find(|claim| claim.thread == 0);
-        let claim = *own.or_else(unused).or_else(|| claims.iter().find(|claim| !self.is_alive(**claim)))?;
+        let claim = *own
+            .or_else(unused)
+            .or_else(|| claims.iter().find(|claim| !self.is_alive(**claim)))?;
         let address = self.rooms + claim.index * 8;
-        self.memory.write_all_at(bytemuck::bytes_of(&[thread, 1]), address).ok()?;
+        self.memory
+            .write_all_at(bytemuck::bytes_of(&[thread, 1]), address)
+            .ok()?;
         Some((self.top_of(claim), address + 4))
     }
 
     /// Whether a thread's stack has a room's length free below `top`. The first thread's grows by itself.
     fn has_stack_below(&self, top: u64) -> bool {
-        let Some(area) = self.areas.iter().find(|area| area.range.contains(&top)) else { return false };
+        let Some(area) = self.areas.iter().find(|area| area.range.contains(&top)) else {
+            return false;
+        };
         area.writable && (area.name == b"[stack]" || top - area.range.start >= ROOM_LEN as u64)
     }
 
@@ -108,14 +138,17 @@ impl Agent {
                 top
             }
             None => {
-                let top = Some(returned.stack_in_use() & !15).filter(|top| self.has_stack_below(*top))?;
+                let top =
+                    Some(returned.stack_in_use() & !15).filter(|top| self.has_stack_below(*top))?;
                 // Nothing reads this word.
                 returned.call.in_use = top - 8;
                 returned.call.waiting_stack = top - ROOM_LEN as u64;
                 top
             }
         };
-        returned.enter(thread, &self.addresses, &self.memory, top).ok()
+        returned
+            .enter(thread, &self.addresses, &self.memory, top)
+            .ok()
     }
 }
 
@@ -123,7 +156,9 @@ impl Agent {
 fn is_changed_by_restart(thread: Pid, call: &Interrupted) -> bool {
     match Kind::of(call.number) {
         Some(Kind::Masked { .. } | Kind::Events) => call.may_be_unfinished(),
-        Some(Kind::Transfer { is_sending: false, .. }) => is_timed_terminal(thread, call.arguments[0] as i32),
+        Some(Kind::Transfer {
+            is_sending: false, ..
+        }) => is_timed_terminal(thread, call.arguments[0] as i32),
         _ => false,
     }
 }
@@ -149,7 +184,8 @@ impl CutShort {
         if call.result > 0 && is_transfer && is_on_file(thread, call.arguments[0] as i32) {
             return None;
         }
-        let same = sleep.filter(|sleep| sleep.number == call.number && sleep.arguments == call.arguments);
+        let same =
+            sleep.filter(|sleep| sleep.number == call.number && sleep.arguments == call.arguments);
         let lasting = same.filter(|sleep| sleep.lasted_until_stop(thread.as_raw() as u32));
         call.control_len = same.map_or(0, |sleep| sleep.control_len);
         call.was_asleep = same.is_some().into();
@@ -172,7 +208,10 @@ pub struct Resumer {
 
 impl Resumer {
     pub fn new(pid: u32) -> Self {
-        Resumer { pid, agent: OnceCell::new() }
+        Resumer {
+            pid,
+            agent: OnceCell::new(),
+        }
     }
 
     fn agent(&self) -> Option<&Agent> {
@@ -184,18 +223,31 @@ impl Resumer {
 
     /// Whether a thread at `address` is waiting in the agent for a call of the program's.
     pub fn is_finishing(&self, address: u64) -> bool {
-        let places = |agent: &Agent| agent.addresses.after_wait - arch::CALL_LEN..=agent.addresses.after_wait;
-        self.agent().is_some_and(|agent| places(agent).contains(&address))
+        let places = |agent: &Agent| {
+            agent.addresses.after_wait - arch::CALL_LEN..=agent.addresses.after_wait
+        };
+        self.agent()
+            .is_some_and(|agent| places(agent).contains(&address))
     }
 
     /// The registers that the agent keeps for threads whose calls it is finishing, by thread.
     pub fn kept_registers(&self) -> Vec<(u32, Vec<u64>)> {
-        let Some(agent) = self.agent() else { return Vec::new() };
+        let Some(agent) = self.agent() else {
+            return Vec::new();
+        };
         let Saving { start, words } = arch::SAVED_REGISTERS;
         let kept = |claim: Claim| {
-            Some((claim.thread, exports::words(&agent.memory, agent.top_of(claim) - start, words)?))
+            Some((
+                claim.thread,
+                exports::words(&agent.memory, agent.top_of(claim) - start, words)?,
+            ))
         };
-        agent.claims().into_iter().filter(|claim| claim.is_in_use).filter_map(kept).collect()
+        agent
+            .claims()
+            .into_iter()
+            .filter(|claim| claim.is_in_use)
+            .filter_map(kept)
+            .collect()
     }
 
     /// Points a stopped thread at the agent. If that cannot be done, the thread stays as it is.
@@ -211,10 +263,16 @@ impl Resumer {
         } else if returned.address() == agent.addresses.after_wait {
             returned.go_on_at(thread, agent.addresses.after_stop).ok()?;
         } else {
-            (returned.call.may_be_unfinished() && seccomp::allows_resuming(self.pid, thread)).then_some(())?;
+            (returned.call.may_be_unfinished() && seccomp::allows_resuming(self.pid, thread))
+                .then_some(())?;
             agent.enter(thread, returned)?;
         }
         // A handler must not run before the agent can notice it.
-        signal_mask(libc::PTRACE_SETSIGMASK, thread, &mut (returned.call.mask | !FAULTS)).ok()
+        signal_mask(
+            libc::PTRACE_SETSIGMASK,
+            thread,
+            &mut (returned.call.mask | !FAULTS),
+        )
+        .ok()
     }
 }

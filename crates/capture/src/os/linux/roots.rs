@@ -24,17 +24,26 @@ const KERNEL: u64 = 1;
 pub fn roots(frozen: &Frozen, known: &Knowledge) -> Roots {
     let (layout, memory, processor) = (known.layout, &frozen.memory, Processor::of(known.layout));
     let regions = layout.taken_regions();
-    let agent: Vec<_> =
-        regions.chain([&layout.agent]).map(|span| processor.whole_pages(span.get())).collect();
+    let agent: Vec<_> = regions
+        .chain([&layout.agent])
+        .map(|span| processor.whole_pages(span.get()))
+        .collect();
     let program: RangeSet<u64> = known.mappings.owned_by(Owner::Program).collect();
 
     // What glibc, the loader and raw system calls mapped. The kernel merges neighbours, so the
     // pieces are told apart by taking the known ones away.
-    let anonymous = memory.areas.iter().filter(|area| area.is_anonymous() && area.writable);
+    let anonymous = memory
+        .areas
+        .iter()
+        .filter(|area| area.is_anonymous() && area.writable);
     let mut unknown: RangeSet<u64> = anonymous.map(|area| area.range.clone()).collect();
     remove(
         &mut unknown,
-        agent.iter().chain(program.iter()).cloned().chain(known.mappings.owned_by(Owner::Allocator)),
+        agent
+            .iter()
+            .chain(program.iter())
+            .cloned()
+            .chain(known.mappings.owned_by(Owner::Allocator)),
     );
 
     let mut ranges = memory.written().clone();
@@ -50,27 +59,58 @@ pub fn roots(frozen: &Frozen, known: &Knowledge) -> Roots {
     }
     remove(&mut ranges, musl.memory);
     ranges.extend(musl.unknown.intersection(memory.written()));
-    let dead: RangeSet<u64> =
-        stacks.below.iter().chain(&stacks.left).filter(|range| !range.is_empty()).cloned().collect();
+    let dead: RangeSet<u64> = stacks
+        .below
+        .iter()
+        .chain(&stacks.left)
+        .filter(|range| !range.is_empty())
+        .cloned()
+        .collect();
     remove(&mut ranges, dead.iter().cloned());
-    remove(&mut ranges, allocator_globals(memory, known, &stacks.thread_pointers));
+    remove(
+        &mut ranges,
+        allocator_globals(memory, known, &stacks.thread_pointers),
+    );
     ranges.extend(being_moved(frozen, known, &allocator).intersection(memory.written()));
     known.blocks.remove_from(&mut ranges);
 
     let mut private = memory.written().clone();
-    remove(&mut private, memory.areas.iter().filter(|area| area.shared).map(|area| area.range.clone()));
+    remove(
+        &mut private,
+        memory
+            .areas
+            .iter()
+            .filter(|area| area.shared)
+            .map(|area| area.range.clone()),
+    );
     let registers = frozen.threads.iter().flat_map(|thread| {
         let values = thread.values.iter().chain([&thread.stack_pointer]);
         values.map(|value| (thread.stack_pointer, *value))
     });
     let values = registers
-        .chain(super::generated::pointers(processor, memory, &ranges, known.blocks))
+        .chain(super::generated::pointers(
+            processor,
+            memory,
+            &ranges,
+            known.blocks,
+        ))
         .chain(in_kernel(frozen, known).map(|value| (KERNEL, value)))
         .chain(stacks.kept.iter().map(|block| (0, *block)));
     Roots {
-        threads: frozen.threads.iter().map(|thread| thread.thread_pointer).collect(),
+        threads: frozen
+            .threads
+            .iter()
+            .map(|thread| thread.thread_pointer)
+            .collect(),
         values: values.collect(),
-        owners: owners(frozen, memory, known, &program, allocator.clone(), &stacks.whole),
+        owners: owners(
+            frozen,
+            memory,
+            known,
+            &program,
+            allocator.clone(),
+            &stacks.whole,
+        ),
         uses: Uses {
             private,
             agent,
@@ -79,7 +119,10 @@ pub fn roots(frozen: &Frozen, known: &Knowledge) -> Roots {
             mappings: program.into_iter().collect(),
         },
         ranges,
-        dead: dead.into_iter().filter(|range| known.blocks.within(range.clone()).next().is_some()).collect(),
+        dead: dead
+            .into_iter()
+            .filter(|range| known.blocks.within(range.clone()).next().is_some())
+            .collect(),
         below_stack_pointers: stacks.below,
         in_flight: frozen.kernel.in_flight.clone(),
         ..Roots::default()
@@ -93,12 +136,21 @@ fn in_kernel<'a>(frozen: &'a Frozen, known: &'a Knowledge) -> impl Iterator<Item
         frozen.threads.iter().any(|thread| thread.id == id)
     };
     // What no thread has is a request for asynchronous I/O. Those end with their ring, which a copy lacks.
-    let has_ring =
-        |areas: Vec<Area>| areas.is_empty() || areas.iter().any(|area| area.name.starts_with(b"/[aio]"));
+    let has_ring = |areas: Vec<Area>| {
+        areas.is_empty() || areas.iter().any(|area| area.name.starts_with(b"/[aio]"))
+    };
     let has_requests = known.holds.iter().any(|hold| hold.thread.is_none())
         && has_ring(maps::read(frozen.threads[0].id).unwrap_or_default());
-    let holds = known.holds.iter().filter(move |hold| hold.thread.map_or(has_requests, is_running));
-    frozen.kernel.pointers.iter().copied().chain(holds.flat_map(|hold| hold.pointers))
+    let holds = known
+        .holds
+        .iter()
+        .filter(move |hold| hold.thread.map_or(has_requests, is_running));
+    frozen
+        .kernel
+        .pointers
+        .iter()
+        .copied()
+        .chain(holds.flat_map(|hold| hold.pointers))
 }
 
 /// Where the blocks may be that threads are resizing. Each is at its old address, or at one that its thread has at hand.
@@ -109,7 +161,11 @@ fn being_moved(frozen: &Frozen, known: &Knowledge, allocator: &[Range<u64>]) -> 
         return RangeSet::new();
     }
     let at_hand = frozen.threads.iter().flat_map(|thread| {
-        thread.values.iter().copied().chain(frozen.memory.words::<FRAMES>(thread.stack_pointer & !7))
+        thread
+            .values
+            .iter()
+            .copied()
+            .chain(frozen.memory.words::<FRAMES>(thread.stack_pointer & !7))
     });
     let gaps: RangeSet<u64> = known
         .moving
@@ -118,7 +174,14 @@ fn being_moved(frozen: &Frozen, known: &Knowledge, allocator: &[Range<u64>]) -> 
         .chain(at_hand)
         .filter_map(|start| known.blocks.gap_from(start))
         .collect();
-    gaps.intersection(&allocator.iter().filter(|range| !range.is_empty()).cloned().collect()).collect()
+    gaps.intersection(
+        &allocator
+            .iter()
+            .filter(|range| !range.is_empty())
+            .cloned()
+            .collect(),
+    )
+    .collect()
 }
 
 /// Whose each stretch of the roots is.
@@ -131,22 +194,38 @@ fn owners(
     stacks: &[Range<u64>],
 ) -> RangeMap<u64, Holder> {
     let mapping = |range: &Range<u64>| {
-        let file = memory.area(range.start).filter(|area| area.is_file()).map(|area| area.file_name());
-        (range.clone(), Holder::Mapping(file.unwrap_or_default(), range.end - range.start))
+        let file = memory
+            .area(range.start)
+            .filter(|area| area.is_file())
+            .map(|area| area.file_name());
+        (
+            range.clone(),
+            Holder::Mapping(file.unwrap_or_default(), range.end - range.start),
+        )
     };
     // After a late attach, nobody saw who made the anonymous mappings.
-    let unseen =
-        memory.areas.iter().filter(|area| area.is_file() || !known.all_blocks_known).map(|area| &area.range);
-    let older = allocator.into_iter().map(|range| (range, Holder::OlderBlock));
+    let unseen = memory
+        .areas
+        .iter()
+        .filter(|area| area.is_file() || !known.all_blocks_known)
+        .map(|area| &area.range);
+    let older = allocator
+        .into_iter()
+        .map(|range| (range, Holder::OlderBlock));
     let threads = frozen.threads.iter().flat_map(|thread| {
         let (name, base) = (
             thread_name(frozen.pid, thread.id).unwrap_or_else(|| thread.id.to_string()),
             thread.thread_pointer,
         );
-        let stack = stacks.iter().find(|stack| stack.contains(&thread.stack_pointer));
+        let stack = stacks
+            .iter()
+            .find(|stack| stack.contains(&thread.stack_pointer));
         let top = stack.map_or(thread.stack_pointer.saturating_add(8), |stack| stack.end);
         let storage = Processor::of(known.layout).storage(base);
-        [(thread.stack_pointer..top, Holder::Stack(name.clone())), (storage, Holder::ThreadLocal(name))]
+        [
+            (thread.stack_pointer..top, Holder::Stack(name.clone())),
+            (storage, Holder::ThreadLocal(name)),
+        ]
     });
     unseen
         .chain(program.iter())
@@ -174,10 +253,14 @@ fn allocator_memory(
     }
     found.extend(unknown.iter().flat_map(|piece| glibc::heaps(memory, piece)));
     remove(unknown, found.iter().cloned());
-    let blocks = unknown.iter().flat_map(|piece| known.blocks.within(piece.clone()));
+    let blocks = unknown
+        .iter()
+        .flat_map(|piece| known.blocks.within(piece.clone()));
     found.extend(
         blocks
-            .filter(|block| block.address % processor.page == CHUNK_HEADER || block.size >= 16 * PAGE)
+            .filter(|block| {
+                block.address % processor.page == CHUNK_HEADER || block.size >= 16 * PAGE
+            })
             .map(|block| processor.whole_pages(block.range())),
     );
     remove(unknown, found.iter().cloned());
@@ -191,12 +274,23 @@ fn allocator_memory(
 }
 
 /// The allocator's own variables, which point at free memory and so into the blocks around it.
-fn allocator_globals(memory: &ProcessMemory, known: &Knowledge, thread_pointers: &[u64]) -> Vec<Range<u64>> {
+fn allocator_globals(
+    memory: &ProcessMemory,
+    known: &Knowledge,
+    thread_pointers: &[u64],
+) -> Vec<Range<u64>> {
     let libc = known.layout.libc.get();
     // Each namespace of the loader's has a C library of its own.
-    let is_libc = |area: &&Area| area.is_file() && (libc.contains(&area.range.start) || area.is_libc());
-    let libc_data = memory.areas.iter().filter(|area| area.writable).filter(is_libc);
-    let mut found: Vec<_> = libc_data.filter_map(|area| glibc::main_arena(memory, &area.range)).collect();
+    let is_libc =
+        |area: &&Area| area.is_file() && (libc.contains(&area.range.start) || area.is_libc());
+    let libc_data = memory
+        .areas
+        .iter()
+        .filter(|area| area.writable)
+        .filter(is_libc);
+    let mut found: Vec<_> = libc_data
+        .filter_map(|area| glibc::main_arena(memory, &area.range))
+        .collect();
     if known.dedicated_allocator {
         let storage = known.layout.allocator_tls.get();
         found.push(known.layout.allocator.get());

@@ -17,15 +17,26 @@ fn registration(thread: Pid) -> Option<u64> {
     let mut configuration = [0u64; 3];
     let len = size_of_val(&configuration);
     // SAFETY: the request writes at most `len` bytes.
-    let result =
-        unsafe { libc::ptrace(PTRACE_GET_RSEQ_CONFIGURATION, thread.as_raw(), len, &raw mut configuration) };
+    let result = unsafe {
+        libc::ptrace(
+            PTRACE_GET_RSEQ_CONFIGURATION,
+            thread.as_raw(),
+            len,
+            &raw mut configuration,
+        )
+    };
     (result > 0 && configuration[0] != 0).then_some(configuration[0])
 }
 
 /// Where a stopped thread must go on, if it is inside a sequence.
 fn abort_address(thread: Pid, memory: &File) -> Option<u64> {
-    let sequence = exports::words(memory, registration(thread)?.wrapping_add(CURRENT_SEQUENCE), 1)?[0];
-    let [_version_and_flags, start, len, abort] = exports::words(memory, sequence, 4)?.try_into().ok()?;
+    let sequence = exports::words(
+        memory,
+        registration(thread)?.wrapping_add(CURRENT_SEQUENCE),
+        1,
+    )?[0];
+    let [_version_and_flags, start, len, abort] =
+        exports::words(memory, sequence, 4)?.try_into().ok()?;
     let address = arch::position(thread).ok()?.address;
     (address.wrapping_sub(start) < len).then_some(abort)
 }

@@ -6,10 +6,12 @@ use super::sleep;
 use super::trace;
 use super::traced::{Traced, Tracer};
 use ledger::seccomp::{
-    INJECTING, LOADING, PATCHING, RESTART, RESUMING, allows, allows_catching, fatal_call, fatal_in_tracking,
+    INJECTING, LOADING, PATCHING, RESTART, RESUMING, allows, allows_catching, fatal_call,
+    fatal_in_tracking,
 };
 use libc::{
-    __WCLONE, BPF_MAXINSNS, CLONE_FILES, CLONE_FS, SYS_clone, SYS_wait4, WNOHANG, ptrace, sock_filter,
+    __WCLONE, BPF_MAXINSNS, CLONE_FILES, CLONE_FS, SYS_clone, SYS_wait4, WNOHANG, ptrace,
+    sock_filter,
 };
 use nix::unistd::Pid;
 use std::collections::BTreeMap;
@@ -26,9 +28,24 @@ fn may_read() -> bool {
 /// A stopped thread's filters.
 fn read(thread: Pid) -> Option<Vec<Vec<sock_filter>>> {
     let one = |index: usize| {
-        let mut filter = vec![sock_filter { code: 0, jt: 0, jf: 0, k: 0 }; BPF_MAXINSNS as usize];
+        let mut filter = vec![
+            sock_filter {
+                code: 0,
+                jt: 0,
+                jf: 0,
+                k: 0
+            };
+            BPF_MAXINSNS as usize
+        ];
         // SAFETY: the kernel writes one filter, and none is longer than the buffer.
-        let len = unsafe { ptrace(PTRACE_SECCOMP_GET_FILTER, thread.as_raw(), index, filter.as_mut_ptr()) };
+        let len = unsafe {
+            ptrace(
+                PTRACE_SECCOMP_GET_FILTER,
+                thread.as_raw(),
+                index,
+                filter.as_mut_ptr(),
+            )
+        };
         filter.truncate(len.try_into().ok()?);
         Some(filter)
     };
@@ -45,7 +62,10 @@ fn stop(pid: u32, thread: u32) -> Option<Traced> {
 /// Kernels before 5.9 only say whether there are any.
 fn filter_count(status: &Status) -> u32 {
     let is_filtered = status.get("Seccomp") == Some("2");
-    status.get("Seccomp_filters").and_then(|count| count.parse().ok()).unwrap_or(is_filtered.into())
+    status
+        .get("Seccomp_filters")
+        .and_then(|count| count.parse().ok())
+        .unwrap_or(is_filtered.into())
 }
 
 /// Whether so many filters came from a container's runtime or from systemd, whose filters are made
@@ -54,7 +74,10 @@ fn is_general(pid: u32, count: u32) -> bool {
     let parent_of = |status: &Status| Some(Status::of(status.get("PPid")?.parse().ok()?));
     let depth = |status: &Status| status.get("NSpid").map(|ids| ids.split('\t').count());
     let line = std::iter::successors(Some(Status::of(pid)), parent_of);
-    let first = || line.take_while(|status| filter_count(status) >= count).last();
+    let first = || {
+        line.take_while(|status| filter_count(status) >= count)
+            .last()
+    };
     count <= filter_count(&Status::of(std::process::id()))
         || first().is_some_and(|first| {
             parent_of(&first).is_some_and(|parent| {
@@ -69,18 +92,23 @@ fn is_general(pid: u32, count: u32) -> bool {
 pub fn allows_copy(pid: u32) -> bool {
     let parent_of = |status: &Status| Some(Status::of(status.get("PPid")?.parse().ok()?));
     let count = filter_count(&Status::of(pid));
-    let first =
-        std::iter::successors(Some(Status::of(pid)), parent_of).find(|status| inner_id(status) == Some(1));
-    let is_runtimes = |first: Status| count == 1 && filter_count(&first) == 1 && parent_of(&first).is_some();
+    let first = std::iter::successors(Some(Status::of(pid)), parent_of)
+        .find(|status| inner_id(status) == Some(1));
+    let is_runtimes =
+        |first: Status| count == 1 && filter_count(&first) == 1 && parent_of(&first).is_some();
     let lets_fork = || {
         let calls = [
             ("clone", SYS_clone, [CLONE_FILES | CLONE_FS, 1, 0, 0]),
             ("wait4", SYS_wait4, [1, 0, __WCLONE | WNOHANG, 0]),
         ];
         let filters = stop(pid, trace::live_thread(pid)).and_then(|traced| read(traced.id));
-        filters.iter().flatten().all(|filter| fatal_call(filter, &calls).is_none())
+        filters
+            .iter()
+            .flatten()
+            .all(|filter| fatal_call(filter, &calls).is_none())
     };
-    count == filter_count(&Status::of(std::process::id())) || first.is_some_and(is_runtimes) && lets_fork()
+    count == filter_count(&Status::of(std::process::id()))
+        || first.is_some_and(is_runtimes) && lets_fork()
 }
 
 /// Whether each of a stopped thread's filters `is_harmless`, or if they cannot be read, is a general one.
@@ -107,8 +135,10 @@ pub fn allows_restart(pid: u32, thread: Pid) -> bool {
 /// For each number of filters that threads have, the one of them that a stop disturbs least.
 fn kinds(pid: u32) -> BTreeMap<u32, u32> {
     let threads = trace::thread_ids(pid).unwrap_or_default().into_iter();
-    let mut filtered: Vec<_> =
-        threads.map(|id| (filter_count(&Status::of(id)), id)).filter(|(count, _)| *count > 0).collect();
+    let mut filtered: Vec<_> = threads
+        .map(|id| (filter_count(&Status::of(id)), id))
+        .filter(|(count, _)| *count > 0)
+        .collect();
     filtered.sort_by_cached_key(|(_, id)| std::cmp::Reverse(sleep::disturbance(*id)));
     filtered.into_iter().collect()
 }
@@ -136,8 +166,14 @@ pub fn check(pid: u32, stopped: Option<Pid>) -> Result<Checked, String> {
     let mut checked = Checked::default();
     for (count, thread) in kinds(pid) {
         let at_hand = stopped.filter(|id| filter_count(&Status::of(id.as_raw() as u32)) == count);
-        let traced = if at_hand.is_none() { stop(pid, thread) } else { None };
-        let filters = at_hand.or(traced.as_ref().map(|traced| traced.id)).and_then(read);
+        let traced = if at_hand.is_none() {
+            stop(pid, thread)
+        } else {
+            None
+        };
+        let filters = at_hand
+            .or(traced.as_ref().map(|traced| traced.id))
+            .and_then(read);
         checked.held.extend(traced.filter(Traced::needs_agent));
         let Some(filters) = filters else {
             is_general(pid, count).then_some(()).ok_or(UNREADABLE)?;

@@ -27,12 +27,17 @@ pub struct Anonymous {
 
 fn create(name: &str) -> io::Result<File> {
     // glibc has had a function for it only since 2.27.
-    let (name, flags) = (std::ffi::CString::new(name)?, libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING);
+    let (name, flags) = (
+        std::ffi::CString::new(name)?,
+        libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING,
+    );
     // SAFETY: the name is a C string.
     match Errno::result(unsafe { libc::syscall(libc::SYS_memfd_create, name.as_ptr(), flags) }) {
         // SAFETY: the descriptor is new.
         Ok(descriptor) => Ok(unsafe { File::from_raw_fd(descriptor as i32) }),
-        Err(Errno::ENOSYS) => Err(io::Error::other("the kernel lacks memfd_create; use Linux 3.17 or later")),
+        Err(Errno::ENOSYS) => Err(io::Error::other(
+            "the kernel lacks memfd_create; use Linux 3.17 or later",
+        )),
         Err(errno) => Err(errno.into()),
     }
 }
@@ -41,7 +46,9 @@ fn create(name: &str) -> io::Result<File> {
 /// descriptor meanwhile, so root must not trust where it leads.
 pub fn open_empty(pid: u32, descriptor: u64) -> io::Result<File> {
     let (handle, own) = super::process::locate(Path::new(&format!("/proc/{pid}/fd/{descriptor}")))?;
-    let is_new = std::fs::read_link(&own)?.to_string_lossy().starts_with("/memfd:unbury-")
+    let is_new = std::fs::read_link(&own)?
+        .to_string_lossy()
+        .starts_with("/memfd:unbury-")
         && handle.metadata()?.len() == 0
         && fstatfs(&handle)?.filesystem_type() == TMPFS_MAGIC;
     match is_new {
@@ -60,10 +67,17 @@ impl Anonymous {
     pub fn adopt(file: File, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Result<Self> {
         fill(&file)?;
         // A mapping of a file that shrinks would raise SIGBUS.
-        fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW))?;
+        fcntl(
+            &file,
+            FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW),
+        )?;
         // `/proc` may belong to another namespace, where this process has another id.
-        let own = std::fs::read_link("/proc/self").map_err(|_| io::Error::other("/proc is not mounted"))?;
-        Ok(Anonymous { path: format!("/proc/{}/fd/{}", own.display(), file.as_raw_fd()), file })
+        let own = std::fs::read_link("/proc/self")
+            .map_err(|_| io::Error::other("/proc is not mounted"))?;
+        Ok(Anonymous {
+            path: format!("/proc/{}/fd/{}", own.display(), file.as_raw_fd()),
+            file,
+        })
     }
 }
 
@@ -97,16 +111,23 @@ impl SharedLedger {
     /// A ledger for process `pid`, in an empty anonymous file.
     pub fn adopt(file: File, pid: u32) -> io::Result<Self> {
         let [address_space, data_size] = limits::size_limits(pid).unwrap_or([u64::MAX; 2]);
-        let len =
-            Ledger::len_within(address_space, getrlimit(Resource::RLIMIT_FSIZE)?.0).ok_or_else(|| {
+        let len = Ledger::len_within(address_space, getrlimit(Resource::RLIMIT_FSIZE)?.0)
+            .ok_or_else(|| {
                 let needed = Ledger::MIN_LEN >> 20;
                 io::Error::other(format!(
                     "the limit on file size is below {needed} MiB; raise it with `ulimit -f`"
                 ))
             })?;
-        let shared = Self::map(Anonymous::adopt(file, |file| file.set_len(len as u64))?, len)?;
+        let shared = Self::map(
+            Anonymous::adopt(file, |file| file.set_len(len as u64))?,
+            len,
+        )?;
         shared.introduce(pid);
-        shared.ledger().header().limits.set(address_space, data_size);
+        shared
+            .ledger()
+            .header()
+            .limits
+            .set(address_space, data_size);
         shared.ledger().header().magic.store(ledger::MAGIC, Release);
         Ok(shared)
     }
@@ -114,22 +135,32 @@ impl SharedLedger {
     /// The ledger in `file`, if the agent of process `pid` made it and no recorder has had it.
     pub fn take_over(file: File, pid: u32) -> Option<Self> {
         let len = usize::try_from(file.metadata().ok()?.len()).ok()?;
-        (Ledger::MIN_LEN..=Ledger::MAX_LEN).contains(&len).then_some(())?;
+        (Ledger::MIN_LEN..=Ledger::MAX_LEN)
+            .contains(&len)
+            .then_some(())?;
         let mut shared = Self::map(Anonymous::adopt(file, |_| Ok(())).ok()?, len).ok()?;
         let header = shared.ledger().header();
-        let is_ready =
-            header.magic.load(Acquire) == ledger::MAGIC && header.layout.tables[0].load(Acquire) != 0;
+        let is_ready = header.magic.load(Acquire) == ledger::MAGIC
+            && header.layout.tables[0].load(Acquire) != 0;
         (is_ready && header.unattended.swap(0, AcqRel) != 0).then_some(())?;
         shared.introduce(pid);
-        let first = Some(header.events[0].time.load(Acquire)).filter(|time| (1..now()).contains(time));
+        let first =
+            Some(header.events[0].time.load(Acquire)).filter(|time| (1..now()).contains(time));
         Arc::get_mut(&mut shared.0)?.created = first.unwrap_or_else(now);
         Some(shared)
     }
 
     /// A ledger that `fill` writes into an empty anonymous file. It has the greatest size, so that it
     /// is at least as long as the agent believes.
-    pub fn copied(file: File, pid: u32, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Result<Self> {
-        let prepare = |file: &File| file.set_len(Ledger::MAX_LEN as u64).and_then(|()| fill(file));
+    pub fn copied(
+        file: File,
+        pid: u32,
+        fill: impl FnOnce(&File) -> io::Result<()>,
+    ) -> io::Result<Self> {
+        let prepare = |file: &File| {
+            file.set_len(Ledger::MAX_LEN as u64)
+                .and_then(|()| fill(file))
+        };
         let shared = Self::map(Anonymous::adopt(file, prepare)?, Ledger::MAX_LEN)?;
         shared.introduce(pid);
         Ok(shared)
@@ -139,13 +170,22 @@ impl SharedLedger {
         if anonymous.file.metadata()?.len() != len as u64 {
             return Err(io::Error::other("the program resized its ledger"));
         }
-        let (access, file) = (libc::PROT_READ | libc::PROT_WRITE, anonymous.file.as_raw_fd());
+        let (access, file) = (
+            libc::PROT_READ | libc::PROT_WRITE,
+            anonymous.file.as_raw_fd(),
+        );
         // SAFETY: a mapping at an address of the kernel's choice replaces nothing.
-        let base = unsafe { libc::mmap(std::ptr::null_mut(), len, access, libc::MAP_SHARED, file, 0) };
+        let base =
+            unsafe { libc::mmap(std::ptr::null_mut(), len, access, libc::MAP_SHARED, file, 0) };
         if base == libc::MAP_FAILED {
             return Err(io::Error::last_os_error());
         }
-        Ok(SharedLedger(Arc::new(Mapping { anonymous, base: base as usize, len, created: now() })))
+        Ok(SharedLedger(Arc::new(Mapping {
+            anonymous,
+            base: base as usize,
+            len,
+            created: now(),
+        })))
     }
 
     /// Tells the agent who its recorder is.
@@ -153,7 +193,10 @@ impl SharedLedger {
         // In another namespace this id means nothing, and the agent goes by the heartbeat alone.
         let namespace = |pid: u32| std::fs::read_link(format!("/proc/{pid}/ns/pid")).ok();
         let me = Some(std::process::id()).filter(|me| namespace(*me) == namespace(pid));
-        self.ledger().header().recorder.store(me.unwrap_or(0), Release);
+        self.ledger()
+            .header()
+            .recorder
+            .store(me.unwrap_or(0), Release);
     }
 
     pub fn ledger(&self) -> Ledger<'_> {
@@ -165,8 +208,10 @@ impl SharedLedger {
     pub fn discard_events(&self) {
         let events = self.ledger().header().events.as_ptr_range();
         let page = super::memory::page_size() as usize;
-        let (start, end) =
-            ((events.start as usize).next_multiple_of(page), events.end as usize & !(page - 1));
+        let (start, end) = (
+            (events.start as usize).next_multiple_of(page),
+            events.end as usize & !(page - 1),
+        );
         // SAFETY: the pages are the ledger's, whose records accept zeros.
         unsafe { libc::madvise(start as *mut _, end - start, libc::MADV_REMOVE) };
     }
@@ -183,7 +228,9 @@ impl SharedLedger {
 
 /// The clock that the agent stamps events with, in nanoseconds.
 pub fn now() -> u64 {
-    nix::time::ClockId::CLOCK_MONOTONIC.now().map_or(0, |time| Duration::from(time).as_nanos() as u64)
+    nix::time::ClockId::CLOCK_MONOTONIC
+        .now()
+        .map_or(0, |time| Duration::from(time).as_nanos() as u64)
 }
 
 pub fn wake(word: &AtomicU32) {

@@ -33,7 +33,8 @@ static REMEMBER: extern "C" fn() = {
 
 /// The signals between the two ranges are the C library's own.
 fn catchable() -> impl Iterator<Item = c_int> {
-    let standard = (1..=libc::SIGSYS).filter(|signal| ![libc::SIGKILL, libc::SIGSTOP].contains(signal));
+    let standard =
+        (1..=libc::SIGSYS).filter(|signal| ![libc::SIGKILL, libc::SIGSTOP].contains(signal));
     standard.chain(libc::SIGRTMIN()..=libc::SIGRTMAX())
 }
 
@@ -48,7 +49,11 @@ pub enum Action {
 impl Action {
     /// What it did when unbury started.
     fn original(signal: c_int) -> Self {
-        if IGNORED.load(Relaxed) >> (signal - 1) & 1 == 1 { Action::Ignore } else { Action::Default }
+        if IGNORED.load(Relaxed) >> (signal - 1) & 1 == 1 {
+            Action::Ignore
+        } else {
+            Action::Default
+        }
     }
 
     pub fn set(self, signal: c_int) {
@@ -85,12 +90,14 @@ pub fn is_default(signal: c_int) -> bool {
 
 fn is_wake_to_answer(info: &libc::siginfo_t) -> bool {
     // SAFETY: a queued signal has a payload.
-    info.si_code == libc::SI_QUEUE && unsafe { info.si_value() }.sival_ptr as usize == WAKE_TO_ANSWER
+    info.si_code == libc::SI_QUEUE
+        && unsafe { info.si_value() }.sival_ptr as usize == WAKE_TO_ANSWER
 }
 
 extern "C" fn for_program(signal: c_int, info: &libc::siginfo_t, _: usize) {
     use libc::{
-        SI_TIMER, SIGBUS, SIGCHLD, SIGFPE, SIGILL, SIGPIPE, SIGSEGV, SIGSYS, SIGTRAP, SIGXCPU, SIGXFSZ,
+        SI_TIMER, SIGBUS, SIGCHLD, SIGFPE, SIGILL, SIGPIPE, SIGSEGV, SIGSYS, SIGTRAP, SIGXCPU,
+        SIGXFSZ,
     };
     let errno = nix::errno::Errno::last_raw();
     let is_from_kernel = info.si_code > 0;
@@ -147,7 +154,9 @@ pub fn stop_with_program(signal: c_int) {
 
 /// Continues another unbury that stopped with its program, and leaves that stopped. Says whether it could.
 pub fn wake_to_answer(unbury: u32) -> bool {
-    let payload = libc::sigval { sival_ptr: WAKE_TO_ANSWER as *mut _ };
+    let payload = libc::sigval {
+        sival_ptr: WAKE_TO_ANSWER as *mut _,
+    };
     // SAFETY: the payload is only a number.
     unsafe { libc::sigqueue(unbury as i32, SIGCONT, payload) == 0 }
 }
@@ -183,8 +192,12 @@ pub fn catch_interrupts() {
         }
     }
     // A job in the background starts with SIGINT ignored, and is still meant to be stopped with it.
-    let hang_up = Some(libc::SIGHUP).filter(|signal| matches!(Action::original(*signal), Action::Default));
-    [SIGINT, SIGTERM].into_iter().chain(hang_up).for_each(|signal| Action::Call(note).set(signal));
+    let hang_up =
+        Some(libc::SIGHUP).filter(|signal| matches!(Action::original(*signal), Action::Default));
+    [SIGINT, SIGTERM]
+        .into_iter()
+        .chain(hang_up)
+        .for_each(|signal| Action::Call(note).set(signal));
     Action::Ignore.set(libc::SIGXFSZ);
 }
 
@@ -196,7 +209,10 @@ pub fn interrupted() -> bool {
 /// Leaves the terminal's session, and closes stderr, which tells whoever reads it that all is well.
 pub fn leave_terminal() {
     let _ = nix::unistd::setsid();
-    let _ = std::fs::File::options().write(true).open("/dev/null").map(nix::unistd::dup2_stderr);
+    let _ = std::fs::File::options()
+        .write(true)
+        .open("/dev/null")
+        .map(nix::unistd::dup2_stderr);
 }
 
 /// The end that a wait status stands for.

@@ -36,8 +36,10 @@ impl Account {
 
     /// A time has six decimals of a millisecond, so without its point it is in nanoseconds.
     fn get(&self, name: &str) -> Option<u64> {
-        let value =
-            self.0.lines().find_map(|line| line.strip_prefix(name)?.trim_start().strip_prefix(':'))?;
+        let value = self
+            .0
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.trim_start().strip_prefix(':'))?;
         value.trim().replace('.', "").parse().ok()
     }
 
@@ -77,15 +79,23 @@ impl Clocks {
         let scheduler = Account::of("thread-self").last_ran();
         let monotonic = now();
         let _ = sched_setaffinity(this_thread, &allowed);
-        Some(Reading { scheduler: scheduler?, monotonic })
+        Some(Reading {
+            scheduler: scheduler?,
+            monotonic,
+        })
     }
 
     /// A time on the monotonic clock that is not before the thread last ran.
     fn last_ran(&mut self, thread: u32, account: &Account) -> Option<u64> {
         let time = account.last_ran()?;
         let processor = stat_field(thread, PROCESSOR)?.parse().ok()?;
-        let reading = (*self.0.entry(processor).or_insert_with(|| Self::read(processor)))?;
-        reading.monotonic.checked_sub(reading.scheduler.checked_sub(time)?)
+        let reading = (*self
+            .0
+            .entry(processor)
+            .or_insert_with(|| Self::read(processor)))?;
+        reading
+            .monotonic
+            .checked_sub(reading.scheduler.checked_sub(time)?)
     }
 }
 
@@ -94,8 +104,9 @@ fn current_call(thread: u32) -> Option<(u64, [u64; 6])> {
     let text = std::fs::read_to_string(format!("/proc/{thread}/syscall")).ok()?;
     let mut words = text.split_whitespace();
     let number = words.next()?.parse().ok()?;
-    let arguments: Vec<u64> =
-        words.map_while(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok()).collect();
+    let arguments: Vec<u64> = words
+        .map_while(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok())
+        .collect();
     Some((number, *arguments.first_chunk()?))
 }
 
@@ -116,9 +127,22 @@ impl Sleep {
     /// `None` if the thread is running.
     pub fn observe(thread: u32, clocks: &mut Clocks) -> Option<Self> {
         let (number, arguments) = current_call(thread)?;
-        let mut sleep = Sleep { number, arguments, began: now(), control_len: 0, switches: None };
-        let Some(kind) = Kind::of(number) else { return Some(sleep) };
-        if let Kind::Transfer { is_sending: false, buffer: Buffer::Message, .. } = kind {
+        let mut sleep = Sleep {
+            number,
+            arguments,
+            began: now(),
+            control_len: 0,
+            switches: None,
+        };
+        let Some(kind) = Kind::of(number) else {
+            return Some(sleep);
+        };
+        if let Kind::Transfer {
+            is_sending: false,
+            buffer: Buffer::Message,
+            ..
+        } = kind
+        {
             sleep.control_len = control_len(thread, arguments[1]).unwrap_or(0);
         }
         let account = Account::of(&thread.to_string());
@@ -132,6 +156,7 @@ impl Sleep {
 
     /// Whether it is this very sleep that a stop has ended, and no later one. The stop counts as one switch.
     pub fn lasted_until_stop(&self, thread: u32) -> bool {
-        self.switches.is_some_and(|before| Account::of(&thread.to_string()).switches() == Some(before + 1))
+        self.switches
+            .is_some_and(|before| Account::of(&thread.to_string()).switches() == Some(before + 1))
     }
 }

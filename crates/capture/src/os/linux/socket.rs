@@ -33,7 +33,10 @@ fn address(pid: u32) -> io::Result<SocketAddr> {
 /// Anyone can reach or take an abstract name, so each side checks who the other is.
 fn peer(connection: &Connection) -> Option<(u32, bool)> {
     let peer = getsockopt(connection, PeerCredentials).ok()?;
-    Some((peer.pid() as u32, peer.uid() == 0 || peer.uid() == geteuid().as_raw()))
+    Some((
+        peer.pid() as u32,
+        peer.uid() == 0 || peer.uid() == geteuid().as_raw(),
+    ))
 }
 
 impl Listener {
@@ -70,10 +73,14 @@ fn reach(pid: u32) -> Option<Connection> {
 /// A connection to the recorder of a process, if there is one. Root may ask anyone's: the answer is
 /// read like any foreign file.
 pub fn connect(pid: u32) -> Result<Option<Connection>, String> {
-    let Some(connection) = reach(pid) else { return Ok(None) };
+    let Some(connection) = reach(pid) else {
+        return Ok(None);
+    };
     match peer(&connection).is_some_and(|(_, trusted)| trusted) || geteuid().is_root() {
         true => Ok(Some(connection)),
-        false => Err(format!("another user's unbury records process {pid}; ask as that user or as root")),
+        false => Err(format!(
+            "another user's unbury records process {pid}; ask as that user or as root"
+        )),
     }
 }
 
@@ -85,13 +92,21 @@ pub fn recorder_of(pid: u32) -> Option<u32> {
 /// Waits until the recorder of a process begins to answer. `unbury run` stops along with its program, for the
 /// sake of job control, and is then woken for this answer alone.
 pub fn await_answer(connection: &Connection, pid: u32) -> Result<(), String> {
-    let Some((recorder @ 1.., _)) = peer(connection) else { return Ok(()) };
-    let mut request = libc::pollfd { fd: connection.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+    let Some((recorder @ 1.., _)) = peer(connection) else {
+        return Ok(());
+    };
+    let mut request = libc::pollfd {
+        fd: connection.as_raw_fd(),
+        events: libc::POLLIN,
+        revents: 0,
+    };
     let mut was_stopped_alone = false;
     // SAFETY: the call fills in this one request.
     while unsafe { libc::poll(&mut request, 1, LOOK_MILLISECONDS) } < 1 {
         let has_stopped_child = || {
-            let mut children = relatives::parents().into_iter().filter(|(_, parent)| *parent == recorder);
+            let mut children = relatives::parents()
+                .into_iter()
+                .filter(|(_, parent)| *parent == recorder);
             children.any(|(id, _)| is_stopped(id) && !relay::is_relay(id))
         };
         let is_stopped = is_stopped(recorder);

@@ -30,7 +30,10 @@ const MOST_MODULES: u64 = 4096;
 fn usable(areas: &[Area], stack: Range<u64>) -> Option<Range<u64>> {
     let from_first = &areas[areas.partition_point(|area| area.range.end <= stack.start)..];
     let (mut start, mut mapped) = (stack.start, stack.start);
-    for area in from_first.iter().take_while(|area| area.range.start < stack.end) {
+    for area in from_first
+        .iter()
+        .take_while(|area| area.range.start < stack.end)
+    {
         (area.range.start <= mapped).then_some(())?;
         mapped = area.range.end;
         if !area.writable {
@@ -41,14 +44,28 @@ fn usable(areas: &[Area], stack: Range<u64>) -> Option<Range<u64>> {
 }
 
 /// The stack that the `words` of the descriptor at `address` name, without its guard.
-pub fn named_by(address: u64, words: &[u64], storage_len: u64, areas: &[Area]) -> Option<Range<u64>> {
+pub fn named_by(
+    address: u64,
+    words: &[u64],
+    storage_len: u64,
+    areas: &[Area],
+) -> Option<Range<u64>> {
     words.windows(4).find_map(|record| {
-        let &[start, size, third, fourth] = record else { return None };
+        let &[start, size, third, fourth] = record else {
+            return None;
+        };
         let end = start.checked_add(size)?;
-        (start != 0 && start < address && address < end && end - address <= storage_len + TOP_SLACK)
+        (start != 0
+            && start < address
+            && address < end
+            && end - address <= storage_len + TOP_SLACK)
             .then_some(())?;
         // glibc goes on with the guard's size, and musl with the stack's top and its usable size.
-        let first = if third < size { start + third } else { third.checked_sub(fourth)? };
+        let first = if third < size {
+            start + third
+        } else {
+            third.checked_sub(fourth)?
+        };
         // A thread-specific key's count and value can add up to such an end too, from a start that is not mapped.
         (start..address)
             .contains(&first)
@@ -80,7 +97,12 @@ impl Finder<'_> {
     fn stack(&self, thread_pointer: u64) -> Option<Range<u64>> {
         let descriptor = self.processor.descriptor(thread_pointer);
         let words = self.memory.words::<DESCRIPTOR_WORDS>(descriptor);
-        named_by(descriptor, &words, self.processor.static_tls, &self.memory.areas)
+        named_by(
+            descriptor,
+            &words,
+            self.processor.static_tls,
+            &self.memory.areas,
+        )
     }
 
     /// Whether `node` is in a ring of two or more, each with the address of the next and of the one before.
@@ -92,19 +114,28 @@ impl Finder<'_> {
     /// Such nodes among the `words` at `start`.
     fn nodes(&self, start: u64, words: &[u64]) -> Vec<u64> {
         let pairs = (start..).step_by(8).zip(words.windows(2));
-        pairs.filter(|(node, pair)| self.is_linked(*node, [pair[0], pair[1]])).map(|(node, _)| node).collect()
+        pairs
+            .filter(|(node, pair)| self.is_linked(*node, [pair[0], pair[1]]))
+            .map(|(node, _)| node)
+            .collect()
     }
 
     /// The pointers of the threads in glibc's lists, whose heads are among the loader's variables, or
     /// before 2.34 among the thread library's. Any `running` thread shows where a descriptor has its links.
     fn listed(&self, running: u64) -> Vec<u64> {
         let descriptor = self.processor.descriptor(running);
-        let links = self.nodes(descriptor, &self.memory.words::<{ DESCRIPTOR_WORDS / 2 }>(descriptor));
-        let Some(distance) = links.first().map(|node| node.wrapping_sub(running)) else { return Vec::new() };
+        let links = self.nodes(
+            descriptor,
+            &self.memory.words::<{ DESCRIPTOR_WORDS / 2 }>(descriptor),
+        );
+        let Some(distance) = links.first().map(|node| node.wrapping_sub(running)) else {
+            return Vec::new();
+        };
         let has_heads = |area: &&Area| area.writable && (area.is_loader() || area.is_libpthread());
         let mut found = Vec::new();
         for data in self.memory.areas.iter().filter(has_heads) {
-            let mut words = vec![0; (data.range.end - data.range.start).min(LARGEST_DATA) as usize / 8];
+            let mut words =
+                vec![0; (data.range.end - data.range.start).min(LARGEST_DATA) as usize / 8];
             self.memory.read(data.range.start, &mut words);
             for head in self.nodes(data.range.start, &words) {
                 let next = |node: &u64| {
@@ -119,20 +150,37 @@ impl Finder<'_> {
 
     /// musl unlinks a thread that has ended. Unless it is to be joined, its stack is gone by then.
     fn guarded(&self) -> impl Iterator<Item = u64> {
-        let pairs = self.memory.areas.windows(2).filter_map(<[Area]>::first_chunk);
-        let stacks = pairs.filter(|[guard, stack]| !guard.readable && stack.writable && stack.is_anonymous());
+        let pairs = self
+            .memory
+            .areas
+            .windows(2)
+            .filter_map(<[Area]>::first_chunk);
+        let stacks = pairs
+            .filter(|[guard, stack]| !guard.readable && stack.writable && stack.is_anonymous());
         stacks.filter_map(|[_, stack]| glibc::thread_at_top(self.memory, stack.range.end))
     }
 
     /// The blocks of a thread's table of storage, and of the storage of the libraries that were loaded late.
     fn storage_blocks(&self, thread_pointer: u64, blocks: &Blocks) -> Vec<Range<u64>> {
-        let block = |pointer: u64| blocks.find(pointer).map(|(index, _)| blocks.get(index).range());
-        let [table] = self.memory.words(self.processor.storage_table(thread_pointer));
-        let Some(table) = block(table) else { return Vec::new() };
+        let block = |pointer: u64| {
+            blocks
+                .find(pointer)
+                .map(|(index, _)| blocks.get(index).range())
+        };
+        let [table] = self
+            .memory
+            .words(self.processor.storage_table(thread_pointer));
+        let Some(table) = block(table) else {
+            return Vec::new();
+        };
         // Each module has two words in it.
         let mut pointers = vec![0; ((table.end - table.start) / 8).min(2 * MOST_MODULES) as usize];
         self.memory.read(table.start, &mut pointers);
-        pointers.into_iter().filter_map(block).chain([table]).collect()
+        pointers
+            .into_iter()
+            .filter_map(block)
+            .chain([table])
+            .collect()
     }
 }
 
@@ -140,37 +188,64 @@ pub fn find(frozen: &Frozen, known: &Knowledge, is_musl: bool) -> Stacks {
     let (memory, processor) = (&frozen.memory, Processor::of(known.layout));
     let finder = Finder { memory, processor };
     let mut stacks = Stacks::default();
-    let mut in_use: Vec<u64> = frozen.threads.iter().map(|thread| thread.stack_pointer).collect();
+    let mut in_use: Vec<u64> = frozen
+        .threads
+        .iter()
+        .map(|thread| thread.stack_pointer)
+        .collect();
     in_use.sort_unstable();
     // A thread may have been given a part of another's stack.
     let is_unused = |range: &Range<u64>| {
-        in_use.get(in_use.partition_point(|at| *at < range.start)).is_none_or(|at| *at >= range.end)
+        in_use
+            .get(in_use.partition_point(|at| *at < range.start))
+            .is_none_or(|at| *at >= range.end)
     };
-    let first = memory.areas.iter().find(|area| area.name == b"[stack]").map(|area| area.range.clone());
+    let first = memory
+        .areas
+        .iter()
+        .find(|area| area.name == b"[stack]")
+        .map(|area| area.range.clone());
     stacks.whole.extend(first.clone());
     for thread in &frozen.threads {
         let made = finder.stack(thread.thread_pointer);
         stacks.whole.extend(made.clone());
         // On a fiber's stack or an alternate one, it may have anything anywhere on its own.
-        let current = made.or(first.clone()).filter(|stack| stack.contains(&thread.stack_pointer));
-        stacks.below.extend(current.map(|stack| stack.start..thread.stack_pointer).filter(is_unused));
+        let current = made
+            .or(first.clone())
+            .filter(|stack| stack.contains(&thread.stack_pointer));
+        stacks.below.extend(
+            current
+                .map(|stack| stack.start..thread.stack_pointer)
+                .filter(is_unused),
+        );
         stacks.thread_pointers.push(thread.thread_pointer);
     }
     let mut seen: FxHashSet<u64> = stacks.thread_pointers.iter().copied().collect();
     let candidates = match is_musl {
         true => finder.guarded().collect(),
-        false => {
-            frozen.threads.first().map(|thread| finder.listed(thread.thread_pointer)).unwrap_or_default()
-        }
+        false => frozen
+            .threads
+            .first()
+            .map(|thread| finder.listed(thread.thread_pointer))
+            .unwrap_or_default(),
     };
-    for ended in candidates.into_iter().filter(|pointer| seen.insert(*pointer)) {
-        let Some(stack) = finder.stack(ended).filter(is_unused) else { continue };
+    for ended in candidates
+        .into_iter()
+        .filter(|pointer| seen.insert(*pointer))
+    {
+        let Some(stack) = finder.stack(ended).filter(is_unused) else {
+            continue;
+        };
         let key = address_of(ledger::Resource::Thread, ended / PAGE);
         // Its descriptor has its result, until that is asked for.
         let descriptor = processor.descriptor(ended);
-        let may_be_joined = known.joinable.is_none_or(|joinable| joinable.binary_search(&key).is_ok());
+        let may_be_joined = known
+            .joinable
+            .is_none_or(|joinable| joinable.binary_search(&key).is_ok());
         match may_be_joined {
-            true => stacks.left.extend([stack.start..descriptor, processor.variables(ended)]),
+            true => stacks
+                .left
+                .extend([stack.start..descriptor, processor.variables(ended)]),
             false => stacks.left.push(stack.clone()),
         }
         let storage = finder.storage_blocks(ended, known.blocks);

@@ -53,7 +53,11 @@ impl Stopped {
             id: super::namespace::outer_thread(pid, id),
             stack_pointer: context.stack_pointer.load(Relaxed),
             thread_pointer: context.thread_pointer.load(Relaxed),
-            values: context.registers.iter().map(|register| register.load(Relaxed)).collect(),
+            values: context
+                .registers
+                .iter()
+                .map(|register| register.load(Relaxed))
+                .collect(),
         });
         let mut seen: BTreeSet<u32> = waiting.iter().map(|thread| thread.id).collect();
         let ids = || trace::thread_ids(pid).map_err(|error| refused(pid, &error));
@@ -62,8 +66,16 @@ impl Stopped {
         }
         let exiting = waiting.as_ref().map(|thread| thread.id);
         let guest = Guest::of(exiting.unwrap_or(pid), &header.layout);
-        let mut stopped = Stopped { pid, traced: Vec::new(), threads: waiting.into_iter().collect(), guest };
-        if guest.zip(exiting).is_some_and(|(guest, id)| guest.is_alone(id)) {
+        let mut stopped = Stopped {
+            pid,
+            traced: Vec::new(),
+            threads: waiting.into_iter().collect(),
+            guest,
+        };
+        if guest
+            .zip(exiting)
+            .is_some_and(|(guest, id)| guest.is_alone(id))
+        {
             return Ok(stopped);
         }
         let mut tracer = Tracer::new(pid);
@@ -88,8 +100,9 @@ impl Stopped {
                     Some(Stop::Ended) => {}
                     Some(_) => stopped.threads.extend(arch::inspect(traced.id)),
                     None if child_asks() => {
-                        failure =
-                            Some(ScanError("it was starting another program just then; try again.".into()))
+                        failure = Some(ScanError(
+                            "it was starting another program just then; try again.".into(),
+                        ))
                     }
                     None => {
                         failure = Some(ScanError(format!(
@@ -107,7 +120,9 @@ impl Stopped {
         if !stopped.traced.is_empty() {
             for (id, values) in tracer.resumer.kept_registers() {
                 let owner = stopped.threads.iter_mut().find(|thread| thread.id == id);
-                owner.into_iter().for_each(|thread| thread.values.extend(&values));
+                owner
+                    .into_iter()
+                    .for_each(|thread| thread.values.extend(&values));
             }
         }
         Ok(stopped)
@@ -115,9 +130,14 @@ impl Stopped {
 
     /// A thread that can make system calls for unbury, if possible one whose stack has room to spare.
     pub fn thread_to_borrow(&self, remote: &Remote) -> Option<Pid> {
-        let has_far_end =
-            |id: &Pid| arch::position(*id).is_ok_and(|position| remote.far_end(*id, &position).is_some());
-        let mut paused = self.traced.iter().filter(|traced| traced.is_paused()).map(|traced| traced.id);
+        let has_far_end = |id: &Pid| {
+            arch::position(*id).is_ok_and(|position| remote.far_end(*id, &position).is_some())
+        };
+        let mut paused = self
+            .traced
+            .iter()
+            .filter(|traced| traced.is_paused())
+            .map(|traced| traced.id);
         paused.clone().find(has_far_end).or(paused.next())
     }
 }

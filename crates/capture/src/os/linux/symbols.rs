@@ -26,15 +26,26 @@ pub fn each_function(
             .section(table.string_section())
             .and_then(|section| section.data(endian, data))
             .unwrap_or_default();
-        for symbol in
-            table.iter().filter(|symbol| symbol.st_type() == elf::STT_FUNC && !symbol.is_undefined(endian))
+        for symbol in table
+            .iter()
+            .filter(|symbol| symbol.st_type() == elf::STT_FUNC && !symbol.is_undefined(endian))
         {
             let name = names
                 .get(symbol.st_name(endian) as usize..)
                 .and_then(|rest| CStr::from_bytes_until_nul(rest).ok()?.to_str().ok());
-            let (address, len, is_global) =
-                (symbol.st_value(endian), symbol.st_size(endian), !symbol.is_local());
-            name.into_iter().for_each(|name| visit(Defined { name, address, len, is_global }));
+            let (address, len, is_global) = (
+                symbol.st_value(endian),
+                symbol.st_size(endian),
+                !symbol.is_local(),
+            );
+            name.into_iter().for_each(|name| {
+                visit(Defined {
+                    name,
+                    address,
+                    len,
+                    is_global,
+                })
+            });
         }
     }
     Some(())

@@ -64,8 +64,10 @@ pub enum Progress {
 
 pub fn signal_mask(request: libc::c_uint, id: Pid, mask: &mut u64) -> nix::Result<()> {
     // SAFETY: both requests take the size of the kernel's signal set, and its address.
-    Errno::result(unsafe { libc::ptrace(request as _, id.as_raw(), 8usize, std::ptr::from_mut(mask)) })
-        .map(drop)
+    Errno::result(unsafe {
+        libc::ptrace(request as _, id.as_raw(), 8usize, std::ptr::from_mut(mask))
+    })
+    .map(drop)
 }
 
 /// Holds the program's signals back while a thread is borrowed, but not faults or an `open` one.
@@ -80,8 +82,10 @@ pub fn as_tracer<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, String> 
     let (sender, receiver) = channel();
     let awake = Awake::new();
     std::thread::scope(|scope| {
-        let tracer = std::thread::Builder::new().spawn_scoped(scope, move || drop(sender.send(work())));
-        let tracer = tracer.map_err(|error| format!("unbury could not start a thread ({error})"))?;
+        let tracer =
+            std::thread::Builder::new().spawn_scoped(scope, move || drop(sender.send(work())));
+        let tracer =
+            tracer.map_err(|error| format!("unbury could not start a thread ({error})"))?;
         let result = loop {
             match receiver.recv_timeout(awake::RENEWAL) {
                 Err(RecvTimeoutError::Timeout) => {
@@ -98,7 +102,9 @@ pub fn as_tracer<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, String> 
 
 pub fn thread_ids(pid: u32) -> std::io::Result<BTreeSet<u32>> {
     let entries = std::fs::read_dir(format!("/proc/{pid}/task"))?;
-    Ok(entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect())
+    Ok(entries
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+        .collect())
 }
 
 /// A thread through which the process can be read. Its first one may have ended.
@@ -106,7 +112,11 @@ pub fn live_thread(pid: u32) -> u32 {
     if !has_ended(pid) {
         return pid;
     }
-    thread_ids(pid).unwrap_or_default().into_iter().find(|thread| !has_ended(*thread)).unwrap_or(pid)
+    thread_ids(pid)
+        .unwrap_or_default()
+        .into_iter()
+        .find(|thread| !has_ended(*thread))
+        .unwrap_or(pid)
 }
 
 /// Waits for a thread to stop, or gives up with `None`. Nothing is reaped, because the process's
@@ -150,7 +160,8 @@ pub fn wait_while(thread: Pid, is_patient: impl Fn(Duration) -> bool) -> Option<
 /// Lets a thread run, with a signal that `nix` may have no name for.
 pub fn resume(thread: Pid, request: Request, signal: i32) -> nix::Result<()> {
     // SAFETY: these requests take a signal's number and no memory.
-    Errno::result(unsafe { libc::ptrace(request, thread.as_raw(), 0usize, signal as usize) }).map(drop)
+    Errno::result(unsafe { libc::ptrace(request, thread.as_raw(), 0usize, signal as usize) })
+        .map(drop)
 }
 
 /// Yama's setting, or zero without Yama.
@@ -163,8 +174,8 @@ pub fn yama_scope() -> u32 {
 
 /// Whether unbury has the capability with this number.
 pub fn has_capability(number: u32) -> bool {
-    let effective =
-        status_field(std::process::id(), "CapEff").and_then(|bits| u64::from_str_radix(&bits, 16).ok());
+    let effective = status_field(std::process::id(), "CapEff")
+        .and_then(|bits| u64::from_str_radix(&bits, 16).ok());
     effective.is_some_and(|bits| bits >> number & 1 == 1)
 }
 
@@ -189,7 +200,10 @@ pub fn yama_refusal(scope: u32, privileged: bool, is_child: bool) -> Option<Stri
 pub fn refusal(pid: u32, error: &dyn std::fmt::Display) -> String {
     let me = std::process::id();
     let is_set = |pid, name| status_field(pid, name).filter(|value| value != "0");
-    let (privileged, is_child) = (can_trace_anyone(), status_field(pid, "PPid") == Some(me.to_string()));
+    let (privileged, is_child) = (
+        can_trace_anyone(),
+        status_field(pid, "PPid") == Some(me.to_string()),
+    );
     let scope = yama_scope();
     match (is_set(pid, "TracerPid"), yama_refusal(scope, privileged, is_child)) {
         (Some(tracer), _) => format!("process {tracer} is tracing it already; detach that debugger or strace first"),

@@ -31,11 +31,18 @@ pub struct Observed {
 
 impl Tracer {
     pub fn new(pid: u32) -> Self {
-        Tracer { pid, clocks: Clocks::default(), resumer: Rc::new(Resumer::new(pid)) }
+        Tracer {
+            pid,
+            clocks: Clocks::default(),
+            resumer: Rc::new(Resumer::new(pid)),
+        }
     }
 
     pub fn observe(&mut self, id: u32) -> Observed {
-        Observed { id, sleep: Sleep::observe(id, &mut self.clocks) }
+        Observed {
+            id,
+            sleep: Sleep::observe(id, &mut self.clocks),
+        }
     }
 
     /// Traces a thread and tells it to stop. `Ok(None)` means that it has ended.
@@ -82,11 +89,23 @@ impl Traced {
 
     /// The same, but only briefly once the thread `may_be_stuck`.
     pub fn stopped_unless(&mut self, may_be_stuck: impl Fn() -> bool) -> Option<Stop> {
-        let is_patient = |waited| waited < if may_be_stuck() { BRIEF_TIME } else { STOP_TIME };
+        let is_patient = |waited| {
+            waited
+                < if may_be_stuck() {
+                    BRIEF_TIME
+                } else {
+                    STOP_TIME
+                }
+        };
         let stop = trace::wait_while(self.id, is_patient)?;
-        self.signal = if let Stop::Signal(signal) = stop { signal } else { 0 };
+        self.signal = if let Stop::Signal(signal) = stop {
+            signal
+        } else {
+            0
+        };
         // The program never makes that call itself, so its filter need not allow it.
-        if arch::awaits_restart(self.id, self.signal) && !seccomp::allows_restart(self.pid, self.id) {
+        if arch::awaits_restart(self.id, self.signal) && !seccomp::allows_restart(self.pid, self.id)
+        {
             let _ = arch::begin_afresh(self.id);
             return Some(stop);
         }
@@ -127,7 +146,12 @@ impl Traced {
 impl Drop for Traced {
     fn drop(&mut self) {
         let is_leader = self.id.as_raw() as u32 == self.pid;
-        if self.cut_short.as_ref().and_then(|call| self.resumer.hand_over(self.id, call)).is_none() {
+        if self
+            .cut_short
+            .as_ref()
+            .and_then(|call| self.resumer.hand_over(self.id, call))
+            .is_none()
+        {
             arch::before_release(self.id, is_leader, self.signal);
         }
         if trace::resume(self.id, libc::PTRACE_DETACH, self.signal).is_err() && !is_leader {

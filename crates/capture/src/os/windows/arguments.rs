@@ -15,11 +15,15 @@ pub fn split(line: &[u16]) -> Vec<(usize, Vec<u16>)> {
         // In the program's name a backslash is only a backslash.
         let (start, is_program, mut word, mut quoted) = (at, words.is_empty(), Vec::new(), false);
         while let Some(&unit) = line.get(at).filter(|unit| quoted || !is_blank(**unit)) {
-            let run = line[at..].iter().take_while(|unit| **unit == BACKSLASH).count();
+            let run = line[at..]
+                .iter()
+                .take_while(|unit| **unit == BACKSLASH)
+                .count();
             at += match unit {
                 BACKSLASH if !is_program && line.get(at + run) == Some(&QUOTE) => {
                     word.extend(
-                        std::iter::repeat_n(BACKSLASH, run / 2).chain((run % 2 == 1).then_some(QUOTE)),
+                        std::iter::repeat_n(BACKSLASH, run / 2)
+                            .chain((run % 2 == 1).then_some(QUOTE)),
                     );
                     run + run % 2
                 }
@@ -45,7 +49,9 @@ pub fn split(line: &[u16]) -> Vec<(usize, Vec<u16>)> {
 /// The end of `line` that has its last `count` arguments, exactly as they were typed.
 pub fn tail(line: &[u16], count: usize) -> &[u16] {
     let words = split(line);
-    words.get(words.len().saturating_sub(count)).map_or(&[], |(start, _)| &line[*start..])
+    words
+        .get(words.len().saturating_sub(count))
+        .map_or(&[], |(start, _)| &line[*start..])
 }
 
 #[cfg(test)]
@@ -59,8 +65,16 @@ mod tests {
     #[test]
     fn a_line_splits_as_the_c_runtime_splits_it() {
         let line = units(r#""C:\a b\" "a b" a\\\b d"e f"g a\\\"b a\\\\"b c" "" "x""y" é"#);
-        let words: Vec<_> = split(&line).iter().map(|(_, word)| String::from_utf16_lossy(word)).collect();
-        assert_eq!(words, [r"C:\a b\", "a b", r"a\\\b", "de fg", r#"a\"b"#, r"a\\b c", "", "x\"y", "é"]);
+        let words: Vec<_> = split(&line)
+            .iter()
+            .map(|(_, word)| String::from_utf16_lossy(word))
+            .collect();
+        assert_eq!(
+            words,
+            [
+                r"C:\a b\", "a b", r"a\\\b", "de fg", r#"a\"b"#, r"a\\b c", "", "x\"y", "é"
+            ]
+        );
     }
 
     #[test]

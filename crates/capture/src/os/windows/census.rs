@@ -3,7 +3,9 @@
 use super::handle::narrow;
 use crate::os::Listed;
 use std::collections::BTreeMap;
-use windows_sys::Wdk::System::SystemInformation::{NtQuerySystemInformation, SystemProcessInformation};
+use windows_sys::Wdk::System::SystemInformation::{
+    NtQuerySystemInformation, SystemProcessInformation,
+};
 use windows_sys::Win32::Foundation::STATUS_INFO_LENGTH_MISMATCH;
 use windows_sys::Win32::System::WindowsProgramming::SYSTEM_PROCESS_INFORMATION;
 
@@ -22,7 +24,9 @@ fn list() -> Vec<u64> {
         // SAFETY: the call is told the buffer's size.
         match unsafe { NtQuerySystemInformation(SystemProcessInformation, out, len, &mut needed) } {
             0 => return words,
-            STATUS_INFO_LENGTH_MISMATCH => words.resize(words.len().max(needed as usize / 8) * 2, 0),
+            STATUS_INFO_LENGTH_MISMATCH => {
+                words.resize(words.len().max(needed as usize / 8) * 2, 0)
+            }
             _ => return Vec::new(),
         }
     }
@@ -32,11 +36,13 @@ fn read(entry: SYSTEM_PROCESS_INFORMATION) -> (Listed, [Option<u64>; 5]) {
     let name = match usize::from(entry.ImageName.Length) / 2 {
         0 => String::new(),
         // SAFETY: the name is in the same buffer as the entry.
-        len => narrow(&Vec::from_iter(
-            (0..len).map(|index| unsafe { entry.ImageName.Buffer.add(index).read_unaligned() }),
-        )),
+        len => narrow(&Vec::from_iter((0..len).map(|index| unsafe {
+            entry.ImageName.Buffer.add(index).read_unaligned()
+        }))),
     };
-    let started = entry.Reserved1[START_TIME].try_into().map_or(0, u64::from_le_bytes);
+    let started = entry.Reserved1[START_TIME]
+        .try_into()
+        .map_or(0, u64::from_le_bytes);
     // The first two are the same on Windows, and Wine has only one.
     let private = entry.PrivatePageCount.max(entry.PagefileUsage);
     let values = [
@@ -48,7 +54,11 @@ fn read(entry: SYSTEM_PROCESS_INFORMATION) -> (Listed, [Option<u64>; 5]) {
     ];
     // No running process has none of any of them, so zero means that the system does not count it.
     (
-        Listed { pid: entry.UniqueProcessId as u32, started, name },
+        Listed {
+            pid: entry.UniqueProcessId as u32,
+            started,
+            name,
+        },
         values.map(|value| (value > 0).then_some(value as u64)),
     )
 }
@@ -57,7 +67,10 @@ impl Census {
     pub fn take() -> Self {
         let words = list();
         let entry = |offset: usize| {
-            let place = words.as_ptr().wrapping_byte_add(offset).cast::<SYSTEM_PROCESS_INFORMATION>();
+            let place = words
+                .as_ptr()
+                .wrapping_byte_add(offset)
+                .cast::<SYSTEM_PROCESS_INFORMATION>();
             // SAFETY: the system has put an entry at the start, and at each distance that it gives.
             (!words.is_empty()).then(|| (offset, unsafe { place.read_unaligned() }))
         };
@@ -68,11 +81,19 @@ impl Census {
         let running = entries
             .map(|(_, entry)| entry)
             .filter(|entry| entry.NumberOfThreads > 0 && !entry.UniqueProcessId.is_null());
-        Census(running.map(read).map(|process| (process.0.pid, process)).collect())
+        Census(
+            running
+                .map(read)
+                .map(|process| (process.0.pid, process))
+                .collect(),
+        )
     }
 
     pub fn processes(&self) -> impl Iterator<Item = Listed> {
-        self.0.values().map(|(listed, _)| listed.clone()).filter(|listed| listed.pid != std::process::id())
+        self.0
+            .values()
+            .map(|(listed, _)| listed.clone())
+            .filter(|listed| listed.pid != std::process::id())
     }
 
     pub fn counters(&self, pid: u32) -> Option<[Option<u64>; 5]> {

@@ -30,7 +30,11 @@ fn command_line(program: &Program, count: usize) -> Vec<u16> {
     if program.path == program.binary {
         return [arguments::tail(own, count), &[0]].concat();
     }
-    let start = units(format!("\"{}\" /d /s /c \"\"{}\" ", program.binary.display(), program.path.display()));
+    let start = units(format!(
+        "\"{}\" /d /s /c \"\"{}\" ",
+        program.binary.display(),
+        program.path.display()
+    ));
     [&start, arguments::tail(own, count - 1), &wide("\"")].concat()
 }
 
@@ -39,18 +43,29 @@ fn command_line(program: &Program, count: usize) -> Vec<u16> {
 fn create(program: &Program, mut line: Vec<u16>) -> io::Result<(Remote, OwnedHandle)> {
     let (mut startup, mut made) = (STARTUPINFOW::default(), PROCESS_INFORMATION::default());
     // Only for a debugger does Windows start the program itself, and not the launcher once more.
-    let is_enabled =
-        program.binary.file_name().is_some_and(|name| enabling::is_enabled(&name.to_string_lossy()));
-    let flags = CREATE_SUSPENDED | if is_enabled { DEBUG_ONLY_THIS_PROCESS } else { 0 };
+    let is_enabled = program
+        .binary
+        .file_name()
+        .is_some_and(|name| enabling::is_enabled(&name.to_string_lossy()));
+    let flags = CREATE_SUSPENDED
+        | if is_enabled {
+            DEBUG_ONLY_THIS_PROCESS
+        } else {
+            0
+        };
     // SAFETY: the strings end in NULs, the structs are filled in by the system, and the handles are new.
     unsafe {
         GetStartupInfoW(&mut startup);
         (startup.cb, startup.lpReserved) = (size_of_val(&startup) as u32, std::ptr::null_mut());
         startup.dwFlags = startup.dwFlags & !STARTF_USEHOTKEY | STARTF_USESTDHANDLES;
         [startup.hStdInput, startup.hStdOutput, startup.hStdError] =
-            [STD_INPUT_HANDLE, STD_OUTPUT_HANDLE, STD_ERROR_HANDLE].map(|stream| GetStdHandle(stream));
+            [STD_INPUT_HANDLE, STD_OUTPUT_HANDLE, STD_ERROR_HANDLE]
+                .map(|stream| GetStdHandle(stream));
         terminal::let_children_inherit_streams(true);
-        let (path, flags) = (wide(&program.binary), flags | GetPriorityClass(GetCurrentProcess()));
+        let (path, flags) = (
+            wide(&program.binary),
+            flags | GetPriorityClass(GetCurrentProcess()),
+        );
         check(CreateProcessW(
             path.as_ptr(),
             line.as_mut_ptr(),
@@ -66,7 +81,10 @@ fn create(program: &Program, mut line: Vec<u16>) -> io::Result<(Remote, OwnedHan
         if is_enabled {
             DebugActiveProcessStop(made.dwProcessId);
         }
-        Ok((Remote::new(made.dwProcessId, own(made.hProcess)?), own(made.hThread)?))
+        Ok((
+            Remote::new(made.dwProcessId, own(made.hProcess)?),
+            own(made.hThread)?,
+        ))
     }
 }
 
@@ -78,13 +96,16 @@ impl Child {
         preload: Option<(&Agent, &SharedLedger)>,
     ) -> Result<Self, LaunchError> {
         let refusal = |program: &Program| {
-            program.obstacle.as_ref().map(|spot| LaunchError::Refused(spot.message.clone()))
+            program
+                .obstacle
+                .as_ref()
+                .map(|spot| LaunchError::Refused(spot.message.clone()))
         };
         refusal(program).map_or(Ok(()), Err)?;
         // The console tells the program of Ctrl-C itself, and unbury must outlive it to report.
         terminal::catch_all_interrupts();
-        let (process, thread) =
-            create(program, command_line(program, command.len())).map_err(|error| program.explain(&error))?;
+        let (process, thread) = create(program, command_line(program, command.len()))
+            .map_err(|error| program.explain(&error))?;
         let failure = preload.and_then(|(agent, shared)| {
             // Only now is it known how wide a .NET program runs.
             let running = Program::of(&process).served_by(agent.agents);
@@ -95,7 +116,9 @@ impl Child {
             refusal(&running).or_else(|| prepare().err().map(LaunchError::Setup))
         });
         // A launcher is a console program, and may stand for one that has windows.
-        if program.has_windows() && std::env::current_exe().is_ok_and(|own| enabling::is_launcher(&own)) {
+        if program.has_windows()
+            && std::env::current_exe().is_ok_and(|own| enabling::is_launcher(&own))
+        {
             terminal::close_own_console();
         }
         // SAFETY: the process is unbury's own, and has not run an instruction.
@@ -125,5 +148,9 @@ impl Child {
 
 /// Ends this process as another ended.
 pub fn end_like(end: &End) -> ! {
-    std::process::exit(if let End::Exited(status) = end { *status as i32 } else { 0 })
+    std::process::exit(if let End::Exited(status) = end {
+        *status as i32
+    } else {
+        0
+    })
 }

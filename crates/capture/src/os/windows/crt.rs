@@ -15,7 +15,9 @@ pub fn debug_wrapping(memory: &impl Memory, block: Block) -> Option<(u64, u64)> 
         4 => {
             matches!(memory.words(block.address + 16), [kind, size, _, fence] if [kind, size].contains(&inner) && fence == FENCE)
         }
-        _ => matches!(memory.words(block.address + 32), [size, last] if size == inner && last >> 32 == FENCE),
+        _ => {
+            matches!(memory.words(block.address + 32), [size, last] if size == inner && last >> 32 == FENCE)
+        }
     };
     is_header.then_some((header_len, FENCE_LEN))
 }

@@ -46,26 +46,45 @@ fn limit() -> Result<String, String> {
 /// The checks of a program's file, and the path of the binary that would run.
 pub fn check_program(name: &OsStr) -> Result<(Vec<Check>, PathBuf), LaunchError> {
     let program = Program::find(name)?;
-    let agent = program
-        .obstacle
-        .map_or(Ok("it can be watched, with the processes that it starts"), |spot| Err(spot.message));
+    let agent = program.obstacle.map_or(
+        Ok("it can be watched, with the processes that it starts"),
+        |spot| Err(spot.message),
+    );
     Ok((vec![Check::new("agent", agent)], program.binary))
 }
 
 /// The checks of a running process, and the path of its binary.
 pub fn check_process(pid: u32) -> (Vec<Check>, PathBuf) {
-    let state = if is_tracked(pid) { "it is tracked now" } else { "it can be attached to" };
-    let path = Remote::open(pid, ASK).ok().and_then(|process| program::path_of(&process));
+    let state = if is_tracked(pid) {
+        "it is tracked now"
+    } else {
+        "it can be attached to"
+    };
+    let path = Remote::open(pid, ASK)
+        .ok()
+        .and_then(|process| program::path_of(&process));
     let mut gauge = Gauge::default();
-    let mut steps = std::iter::repeat_with(|| limits::address_limit(pid, &mut gauge)).take(COUNTING_STEPS);
-    let counted = steps.find_map(|step| if let Poll::Ready(limit) = step { Some(limit) } else { None });
+    let mut steps =
+        std::iter::repeat_with(|| limits::address_limit(pid, &mut gauge)).take(COUNTING_STEPS);
+    let counted = steps.find_map(|step| {
+        if let Poll::Ready(limit) = step {
+            Some(limit)
+        } else {
+            None
+        }
+    });
     let addresses = counted.flatten().map(|limit| {
         let (available, total) = (limit.available >> 20, limit.total >> 20);
         Check::new(
             "limit",
-            Ok(format!("it is a 32-bit process, with {available} MiB left of its {total} MiB of addresses")),
+            Ok(format!(
+                "it is a 32-bit process, with {available} MiB left of its {total} MiB of addresses"
+            )),
         )
     });
     let attach = Check::new("attach", inject::check_attachable(pid).map(|_| state));
-    ([attach].into_iter().chain(addresses).collect(), path.unwrap_or_default().into())
+    (
+        [attach].into_iter().chain(addresses).collect(),
+        path.unwrap_or_default().into(),
+    )
 }

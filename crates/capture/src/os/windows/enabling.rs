@@ -28,12 +28,17 @@ fn debugger(image: &str) -> Option<String> {
 
 /// Whether the file is the copy that an entry names.
 pub fn is_launcher(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.to_string_lossy().to_lowercase().starts_with(LAUNCHER))
+    path.file_name()
+        .is_some_and(|name| name.to_string_lossy().to_lowercase().starts_with(LAUNCHER))
 }
 
 /// The launcher that is registered for the image.
 fn launcher(image: &str) -> Option<PathBuf> {
-    debugger(image)?.split('"').nth(1).map(PathBuf::from).filter(|path| is_launcher(path))
+    debugger(image)?
+        .split('"')
+        .nth(1)
+        .map(PathBuf::from)
+        .filter(|path| is_launcher(path))
 }
 
 /// Whether later starts are tracked.
@@ -46,11 +51,16 @@ pub fn image_name(given: &str) -> Result<String, String> {
     let name = given.rsplit(['\\', '/']).next().unwrap_or_default();
     let lower = name.to_lowercase();
     match () {
-        _ if name.is_empty() || name.contains(['"', '*', '?']) => {
-            Err(format!("{given} is not a program's name; give one such as server.exe"))
-        }
+        _ if name.is_empty() || name.contains(['"', '*', '?']) => Err(format!(
+            "{given} is not a program's name; give one such as server.exe"
+        )),
         _ if lower.starts_with("unbury") => Err("unbury cannot track its own starts".into()),
-        _ if [".exe", ".com", ".scr"].iter().any(|ending| lower.ends_with(ending)) => Ok(name.into()),
+        _ if [".exe", ".com", ".scr"]
+            .iter()
+            .any(|ending| lower.ends_with(ending)) =>
+        {
+            Ok(name.into())
+        }
         _ => Ok(format!("{name}.exe")),
     }
 }
@@ -66,8 +76,8 @@ fn refusal(verb: &str, image: &str, error: &io::Error) -> String {
 
 /// The environment is the user's to change, so the folder comes from the registry.
 fn install_launcher() -> io::Result<PathBuf> {
-    let windows =
-        RegKey::predef(HKEY_LOCAL_MACHINE).open_subkey(r"SOFTWARE\Microsoft\Windows\CurrentVersion")?;
+    let windows = RegKey::predef(HKEY_LOCAL_MACHINE)
+        .open_subkey(r"SOFTWARE\Microsoft\Windows\CurrentVersion")?;
     let folder = PathBuf::from(windows.get_value::<String, _>("ProgramFilesDir")?).join("unbury");
     let bytes = std::fs::read(std::env::current_exe()?)?;
     let path = folder.join(format!("{LAUNCHER}-{:08x}.exe", crc32fast::hash(&bytes)));
@@ -83,7 +93,11 @@ fn tidy(folder: &Path) {
     // A listing skips a key if another tool deletes an earlier one meanwhile.
     let images = [enabled(), enabled()].concat();
     let named: Vec<_> = images.iter().filter_map(|image| launcher(image)).collect();
-    let files = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let files = std::fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
     files
         .filter(|path| is_launcher(path) && !named.contains(path))
         .for_each(|path| _ = std::fs::remove_file(path));
@@ -92,21 +106,31 @@ fn tidy(folder: &Path) {
 
 /// Returns what the user should know next.
 pub fn enable(image: &str, _: Agents, rate: Rate) -> Result<String, String> {
-    if let Some(other) = debugger(image).filter(|other| !other.trim().is_empty() && !is_enabled(image)) {
+    if let Some(other) =
+        debugger(image).filter(|other| !other.trim().is_empty() && !is_enabled(image))
+    {
         return Err(format!(
             r"{image} already starts under {other}; remove the {DEBUGGER} value of HKLM\{OPTIONS}\{image} first, or use `unbury attach`"
         ));
     }
     let write = || {
-        let options =
-            RegKey::predef(HKEY_LOCAL_MACHINE).create_subkey_with_flags(OPTIONS, KEY_READ | KEY_WRITE)?.0;
+        let options = RegKey::predef(HKEY_LOCAL_MACHINE)
+            .create_subkey_with_flags(OPTIONS, KEY_READ | KEY_WRITE)?
+            .0;
         let launcher = install_launcher()?;
         let (key, disposition) = options.create_subkey_with_flags(image, KEY_READ | KEY_WRITE)?;
         if disposition == RegDisposition::REG_CREATED_NEW_KEY {
             key.set_value(MADE_KEY, &1u32)?;
         }
-        let rate = if rate == Rate::Exact { String::new() } else { format!("--sample={rate} ") };
-        key.set_value(DEBUGGER, &format!("\"{}\" launch {rate}\"{image}\" --", launcher.display()))?;
+        let rate = if rate == Rate::Exact {
+            String::new()
+        } else {
+            format!("--sample={rate} ")
+        };
+        key.set_value(
+            DEBUGGER,
+            &format!("\"{}\" launch {rate}\"{image}\" --", launcher.display()),
+        )?;
         launcher.parent().map(tidy);
         io::Result::Ok(())
     };
@@ -118,12 +142,16 @@ pub fn enable(image: &str, _: Agents, rate: Rate) -> Result<String, String> {
 
 /// False if it was not enabled.
 pub fn disable(image: &str) -> Result<bool, String> {
-    let Some(launcher) = launcher(image) else { return Ok(false) };
+    let Some(launcher) = launcher(image) else {
+        return Ok(false);
+    };
     let remove = || {
         let key = key(image, KEY_READ | KEY_WRITE)?;
         key.delete_value(DEBUGGER)?;
         // Another tool may have added to the key since.
-        if key.delete_value(MADE_KEY).is_ok() && key.enum_values().count() + key.enum_keys().count() == 0 {
+        if key.delete_value(MADE_KEY).is_ok()
+            && key.enum_values().count() + key.enum_keys().count() == 0
+        {
             RegKey::predef(HKEY_LOCAL_MACHINE).delete_subkey(format!(r"{OPTIONS}\{image}"))?;
         }
         launcher.parent().map(tidy);
@@ -144,5 +172,7 @@ pub fn enabled() -> Vec<String> {
 
 /// Where a launcher leaves recordings.
 pub fn recordings_folder() -> PathBuf {
-    std::env::var_os("LOCALAPPDATA").map_or_else(std::env::temp_dir, PathBuf::from).join("unbury")
+    std::env::var_os("LOCALAPPDATA")
+        .map_or_else(std::env::temp_dir, PathBuf::from)
+        .join("unbury")
 }

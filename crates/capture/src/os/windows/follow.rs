@@ -47,7 +47,11 @@ impl Follower {
     }
 
     /// A process never becomes another program, so a request for that is a stray write.
-    pub fn successor(&self, _pid: u32, _: &Mailbox) -> Result<Option<(Program, SharedLedger)>, BlindSpot> {
+    pub fn successor(
+        &self,
+        _pid: u32,
+        _: &Mailbox,
+    ) -> Result<Option<(Program, SharedLedger)>, BlindSpot> {
         Err(blind::damaged_ledger())
     }
 
@@ -60,7 +64,11 @@ impl Follower {
     ) -> io::Result<()> {
         // SAFETY: the call returns a new handle or an error.
         let thread = unsafe {
-            own(OpenThread(THREAD_GET_CONTEXT | THREAD_SET_CONTEXT | THREAD_QUERY_INFORMATION, 0, thread))
+            own(OpenThread(
+                THREAD_GET_CONTEXT | THREAD_SET_CONTEXT | THREAD_QUERY_INFORMATION,
+                0,
+                thread,
+            ))
         }?;
         imports::preload(
             process,
@@ -78,27 +86,41 @@ impl Follower {
         mailbox: &Mailbox,
     ) -> Result<Option<Spawned>, BlindSpot> {
         let ids: Vec<u8> = mailbox.text.iter().collect();
-        let (&[pid, thread], _) = ids.as_chunks() else { return Err(blind::damaged_ledger()) };
+        let (&[pid, thread], _) = ids.as_chunks() else {
+            return Err(blind::damaged_ledger());
+        };
         let (pid, thread) = (u32::from_le_bytes(pid), u32::from_le_bytes(thread));
         let failed = |error: io::Error| child_unfollowed(&cause(&error));
         let process = inject::open(pid).map_err(|why| child_unfollowed(&why))?;
-        let (program, shared) =
-            (Program::of(&process).served_by(self.0), SharedLedger::create().map_err(failed)?);
+        let (program, shared) = (
+            Program::of(&process).served_by(self.0),
+            SharedLedger::create().map_err(failed)?,
+        );
         if enabling::is_launcher(&program.binary) {
-            return Err(child_unfollowed("it is enabled, and so has a recorder of its own"));
+            return Err(child_unfollowed(
+                "it is enabled, and so has a recorder of its own",
+            ));
         }
         let is_helper = |name: &&str| {
-            let paths =
-                ["System32", "SysWOW64"].map(|folder| format!(r"{}\{folder}\{name}.exe", *paths::WINDOWS));
-            paths.iter().any(|path| program.binary.as_os_str().eq_ignore_ascii_case(path))
+            let paths = ["System32", "SysWOW64"]
+                .map(|folder| format!(r"{}\{folder}\{name}.exe", *paths::WINDOWS));
+            paths
+                .iter()
+                .any(|path| program.binary.as_os_str().eq_ignore_ascii_case(path))
         };
         if HELPERS.iter().any(is_helper) {
             return Ok(None);
         }
         // The id comes from the program, so it is taken only for a process that has not begun.
         if program.obstacle.is_none() && process.loader_data() == Some(0) {
-            self.enter(&program, &process, thread, &shared).map_err(failed)?;
+            self.enter(&program, &process, thread, &shared)
+                .map_err(failed)?;
         }
-        Ok(Some(Spawned { pid, program, shared, process: Foreign(process) }))
+        Ok(Some(Spawned {
+            pid,
+            program,
+            shared,
+            process: Foreign(process),
+        }))
     }
 }

@@ -8,7 +8,9 @@ pub struct Foreign(pub(super) Remote);
 
 impl Foreign {
     pub fn open(pid: u32) -> Result<Self, String> {
-        Remote::open(pid, ASK).map(Foreign).map_err(|error| refusal(pid, &error))
+        Remote::open(pid, ASK)
+            .map(Foreign)
+            .map_err(|error| refusal(pid, &error))
     }
 
     /// How the program ended, if it has. Windows always says, so its own word is not needed.

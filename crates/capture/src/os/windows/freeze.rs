@@ -25,7 +25,10 @@ struct Snapshots {
 }
 
 impl Snapshots {
-    #[allow(clippy::missing_transmute_annotations, reason = "the fields have the types")]
+    #[allow(
+        clippy::missing_transmute_annotations,
+        reason = "the fields have the types"
+    )]
     fn find() -> Option<Self> {
         // SAFETY: the names are constants, and these are the functions' types.
         unsafe {
@@ -86,7 +89,9 @@ impl Copier {
             ((snapshots.query)(handle, PSS_QUERY_VA_CLONE_INFORMATION, &mut clone, 8) == 0)
                 .then_some(())
                 .ok_or(FAILED)?;
-            let handle = BorrowedHandle::borrow_raw(clone).try_clone_to_owned().map_err(|_| FAILED)?;
+            let handle = BorrowedHandle::borrow_raw(clone)
+                .try_clone_to_owned()
+                .map_err(|_| FAILED)?;
             Ok((snapshot, Remote { handle, ..process }))
         }
     }
@@ -104,7 +109,11 @@ pub struct Frozen {
 impl Frozen {
     /// With a `copier` that works, the threads go on when this returns.
     pub fn new(
-        Stopped { process, threads, hold }: Stopped,
+        Stopped {
+            process,
+            threads,
+            hold,
+        }: Stopped,
         copier: Option<Copier>,
     ) -> Result<Self, ScanError> {
         let (copy, in_place_because) = match copier.map(Copier::copy).transpose() {
@@ -118,7 +127,12 @@ impl Frozen {
             }
             None => (Err(hold), process),
         };
-        Ok(Frozen { threads, memory: ProcessMemory::of(source), in_place_because, keeper })
+        Ok(Frozen {
+            threads,
+            memory: ProcessMemory::of(source),
+            in_place_because,
+            keeper,
+        })
     }
 
     /// Whether all that was read so far is of one moment.
@@ -127,9 +141,9 @@ impl Frozen {
             _ if self.memory.process.status().is_some() || self.memory.areas.is_empty() => {
                 Err(ScanError("the process ended first.".into()))
             }
-            Err(hold) if !hold.lasts() => {
-                Err(ScanError("unbury stalled, and the program went on without waiting.".into()))
-            }
+            Err(hold) if !hold.lasts() => Err(ScanError(
+                "unbury stalled, and the program went on without waiting.".into(),
+            )),
             _ => Ok(()),
         }
     }

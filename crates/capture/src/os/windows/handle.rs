@@ -22,7 +22,11 @@ pub unsafe fn own(handle: HANDLE) -> io::Result<OwnedHandle> {
 
 /// Takes the result of a call that returns zero when it fails.
 pub fn check(result: i32) -> io::Result<()> {
-    if result == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+    if result == 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(())
+    }
 }
 
 /// Whether the object is signalled within `timeout`.
@@ -48,7 +52,12 @@ pub fn narrow(units: &[u16]) -> String {
 /// `start` must be a string that ends in one, and that lasts while the result is used.
 pub unsafe fn until_nul<'a>(start: *const u16) -> &'a [u16] {
     // SAFETY: the caller vouches for everything up to the NUL.
-    unsafe { std::slice::from_raw_parts(start, (0..).take_while(|index| *start.add(*index) != 0).count()) }
+    unsafe {
+        std::slice::from_raw_parts(
+            start,
+            (0..).take_while(|index| *start.add(*index) != 0).count(),
+        )
+    }
 }
 
 /// The string that `fill` puts in a buffer of the length that it is given.

@@ -28,9 +28,18 @@ const GRANULE: u64 = 1 << 16;
 const REACH: u64 = 1 << 31;
 
 /// `thread` is the process's first, which is suspended.
-pub fn preload(process: &Remote, thread: &OwnedHandle, agent: &Agent, handover: Handover) -> io::Result<()> {
-    let handover = Handover { magic: Handover::AT_START, ..handover };
-    add_import(process, agent, handover).unwrap_or_else(|| queue_load(process, thread, agent, handover))
+pub fn preload(
+    process: &Remote,
+    thread: &OwnedHandle,
+    agent: &Agent,
+    handover: Handover,
+) -> io::Result<()> {
+    let handover = Handover {
+        magic: Handover::AT_START,
+        ..handover
+    };
+    add_import(process, agent, handover)
+        .unwrap_or_else(|| queue_load(process, thread, agent, handover))
 }
 
 /// A sandboxed process may be unable to read the agent, and would not start without an import.
@@ -54,24 +63,39 @@ fn is_sandboxed(process: &Remote) -> bool {
 
 /// `None` if this way is closed and nothing was changed.
 fn add_import(process: &Remote, agent: &Agent, mut handover: Handover) -> Option<io::Result<()>> {
-    let (image, path) = (Mapped::at(process, process.environment_word(IMAGE_BASE)?)?, agent.ascii_path()?);
+    let (image, path) = (
+        Mapped::at(process, process.environment_word(IMAGE_BASE)?)?,
+        agent.ascii_path()?,
+    );
     // The loader ignores a .NET program's imports. And without a table of addresses in the header,
     // it would make the new descriptors' page writable and not the old addresses'.
-    let is_usual = image.directory(IMAGE_DIRECTORY_ENTRY_COM_DESCRIPTOR).is_none()
+    let is_usual = image
+        .directory(IMAGE_DIRECTORY_ENTRY_COM_DESCRIPTOR)
+        .is_none()
         && image.directory(IMAGE_DIRECTORY_ENTRY_IAT).is_some();
-    let (old_offset, _) =
-        image.directory(IMAGE_DIRECTORY_ENTRY_IMPORT).filter(|_| is_usual && !is_sandboxed(process))?;
+    let (old_offset, _) = image
+        .directory(IMAGE_DIRECTORY_ENTRY_IMPORT)
+        .filter(|_| is_usual && !is_sandboxed(process))?;
     let mut old = Vec::new();
-    for address in (image.base + u64::from(old_offset)..).step_by(DESCRIPTOR_LEN).take(MAX_IMPORTS) {
+    for address in (image.base + u64::from(old_offset)..)
+        .step_by(DESCRIPTOR_LEN)
+        .take(MAX_IMPORTS)
+    {
         let descriptor = process.read(address, DESCRIPTOR_LEN)?;
         if descriptor[12..16] == [0; 4] {
             break;
         }
         old.extend(descriptor);
     }
-    let changed = [IMAGE_DIRECTORY_ENTRY_IMPORT, IMAGE_DIRECTORY_ENTRY_BOUND_IMPORT]
-        .map(|index| image.entry_address(index));
-    handover.changed = [[changed[0], process.word(changed[0])?], [changed[1], process.word(changed[1])?]];
+    let changed = [
+        IMAGE_DIRECTORY_ENTRY_IMPORT,
+        IMAGE_DIRECTORY_ENTRY_BOUND_IMPORT,
+    ]
+    .map(|index| image.entry_address(index));
+    handover.changed = [
+        [changed[0], process.word(changed[0])?],
+        [changed[1], process.word(changed[1])?],
+    ];
 
     let len = build(handover, &path, &old, 0).0.len();
     let gaps = process
@@ -100,17 +124,30 @@ fn build(handover: Handover, library: &str, old: &[u8], offset: u32) -> (Vec<u8>
         bytes.extend(part);
         offset + (bytes.len() - part.len()) as u32
     };
-    let (function, name) = (add(b"\0\0unbury_attach\0"), add(format!("{library}\0").as_bytes()));
+    let (function, name) = (
+        add(b"\0\0unbury_attach\0"),
+        add(format!("{library}\0").as_bytes()),
+    );
     // To a 32-bit loader, too, this is a list of one.
     let [lookups, addresses] = [(); 2].map(|()| add(bytemuck::bytes_of(&[u64::from(function), 0])));
-    let list = [bytemuck::bytes_of(&[lookups, 0, 0, name, addresses]), old, &[0; DESCRIPTOR_LEN]].concat();
+    let list = [
+        bytemuck::bytes_of(&[lookups, 0, 0, name, addresses]),
+        old,
+        &[0; DESCRIPTOR_LEN],
+    ]
+    .concat();
     let directory = [add(&list), list.len() as u32];
     (bytes, directory)
 }
 
 /// The thread runs this once the libraries have started, and before the executable does. If the
 /// load fails, the program runs without the agent.
-fn queue_load(process: &Remote, thread: &OwnedHandle, agent: &Agent, handover: Handover) -> io::Result<()> {
+fn queue_load(
+    process: &Remote,
+    thread: &OwnedHandle,
+    agent: &Agent,
+    handover: Handover,
+) -> io::Result<()> {
     process.put(&bytes_of(handover))?;
     if process.is_32_bit() {
         return wow64::load_at_start(process, thread, &agent.path);

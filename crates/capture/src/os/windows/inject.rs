@@ -18,7 +18,13 @@ use windows_sys::core::{s, w};
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
 pub fn bytes_of(
-    Handover { magic, ledger, doorbell, recorder, changed: [[a, b], [c, d]] }: Handover,
+    Handover {
+        magic,
+        ledger,
+        doorbell,
+        recorder,
+        changed: [[a, b], [c, d]],
+    }: Handover,
 ) -> Vec<u8> {
     bytemuck::bytes_of(&[magic, ledger, doorbell, recorder, a, b, c, d]).to_vec()
 }
@@ -37,7 +43,10 @@ pub fn load_library() -> u64 {
 
 /// The same in any process, once that has loaded kernel32.
 fn load_library_in(process: &Remote) -> Option<u64> {
-    let (_, base) = process.modules().into_iter().find(|(name, _)| name == "kernel32.dll")?;
+    let (_, base) = process
+        .modules()
+        .into_iter()
+        .find(|(name, _)| name == "kernel32.dll")?;
     match process.is_32_bit() {
         true => Mapped::at(process, base)?.export("LoadLibraryW"),
         false => (base == kernel32()).then(load_library),
@@ -48,7 +57,9 @@ fn load_library_in(process: &Remote) -> Option<u64> {
 pub fn refusal(pid: u32, error: &io::Error) -> String {
     let process = Remote::open(pid, remote::ASK);
     match error.kind() {
-        _ if process.as_ref().is_ok_and(|process| process.status().is_some())
+        _ if process
+            .as_ref()
+            .is_ok_and(|process| process.status().is_some())
             || super::process::process_of(pid).is_none() =>
         {
             format!("process {pid} has ended")
@@ -108,8 +119,11 @@ pub fn inject(
     let (process, refused) = (open(pid)?, |error| refusal(pid, &error));
     let file = Agent::unpack(agents, platform, false).map_err(|error| error.to_string())?;
     if file.in_process(&process).is_none() {
-        let load = load_library_in(&process).ok_or_else(|| refused(io::ErrorKind::NotFound.into()))?;
-        process.call(load, bytemuck::cast_slice(&wide(&file.path)), PATIENCE).map_err(refused)?;
+        let load =
+            load_library_in(&process).ok_or_else(|| refused(io::ErrorKind::NotFound.into()))?;
+        process
+            .call(load, bytemuck::cast_slice(&wide(&file.path)), PATIENCE)
+            .map_err(refused)?;
     }
     let attach = file.in_process(&process).and_then(|agent| agent.export("unbury_attach")).ok_or_else(|| {
         format!(
@@ -120,7 +134,11 @@ pub fn inject(
     let shared = SharedLedger::create().map_err(refused)?;
     instruct(shared.ledger().header());
     match process
-        .call(attach, &bytes_of(shared.handover(&process).map_err(refused)?), PATIENCE)
+        .call(
+            attach,
+            &bytes_of(shared.handover(&process).map_err(refused)?),
+            PATIENCE,
+        )
         .map_err(refused)?
     {
         1 => Ok(shared),

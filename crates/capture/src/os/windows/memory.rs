@@ -13,8 +13,10 @@ const PAGE: u64 = 4096;
 /// and reading them all could take hours.
 const LARGEST_VIEW: u64 = 64 << 20;
 
-const WRITABLE: u32 = PAGE_READWRITE | PAGE_WRITECOPY | PAGE_EXECUTE_READWRITE | PAGE_EXECUTE_WRITECOPY;
-const EXECUTABLE: u32 = PAGE_EXECUTE | PAGE_EXECUTE_READ | PAGE_EXECUTE_READWRITE | PAGE_EXECUTE_WRITECOPY;
+const WRITABLE: u32 =
+    PAGE_READWRITE | PAGE_WRITECOPY | PAGE_EXECUTE_READWRITE | PAGE_EXECUTE_WRITECOPY;
+const EXECUTABLE: u32 =
+    PAGE_EXECUTE | PAGE_EXECUTE_READ | PAGE_EXECUTE_READWRITE | PAGE_EXECUTE_WRITECOPY;
 /// Touching a guard page disarms it, and the others are a device's memory.
 const UNTOUCHABLE: u32 = PAGE_NOACCESS | PAGE_GUARD | PAGE_NOCACHE | PAGE_WRITECOMBINE;
 
@@ -52,7 +54,9 @@ impl ProcessMemory {
     }
 
     pub fn of(process: Remote) -> Self {
-        let committed = process.runs(0).filter(|(_, pages)| pages.State == MEM_COMMIT);
+        let committed = process
+            .runs(0)
+            .filter(|(_, pages)| pages.State == MEM_COMMIT);
         let areas: Vec<_> = committed
             .map(|(range, pages)| Area {
                 range,
@@ -61,9 +65,16 @@ impl ProcessMemory {
                 protection: pages.Protect,
             })
             .collect();
-        let written =
-            areas.iter().filter(|area| area.may_hold_pointers()).map(|area| area.range.clone()).collect();
-        ProcessMemory { process, areas, written }
+        let written = areas
+            .iter()
+            .filter(|area| area.may_hold_pointers())
+            .map(|area| area.range.clone())
+            .collect();
+        ProcessMemory {
+            process,
+            areas,
+            written,
+        }
     }
 
     pub fn area(&self, address: u64) -> Option<&Area> {
@@ -75,11 +86,17 @@ impl ProcessMemory {
     /// Each allocation, from its start to the end of its last committed page, and its kind.
     pub fn allocations(&self) -> impl Iterator<Item = (Range<u64>, u32)> + '_ {
         let groups = self.areas.chunk_by(|a, b| a.allocation == b.allocation);
-        groups.map(|group| (group[0].allocation..group[group.len() - 1].range.end, group[0].kind))
+        groups.map(|group| {
+            (
+                group[0].allocation..group[group.len() - 1].range.end,
+                group[0].kind,
+            )
+        })
     }
 
     fn is_in_image(&self, address: u64, wanted: impl Fn(u32) -> bool) -> bool {
-        self.area(address).is_some_and(|area| area.kind == MEM_IMAGE && wanted(area.protection))
+        self.area(address)
+            .is_some_and(|area| area.kind == MEM_IMAGE && wanted(area.protection))
     }
 }
 
@@ -89,8 +106,13 @@ impl Memory for ProcessMemory {
         // A read that fails anywhere fails as a whole.
         let mut at = address;
         while !rest.is_empty() {
-            let area = self.area(at).filter(|area| area.protection & UNTOUCHABLE == 0);
-            let end = area.map_or_else(|| (at | (PAGE - 1)).saturating_add(1), |area| area.range.end);
+            let area = self
+                .area(at)
+                .filter(|area| area.protection & UNTOUCHABLE == 0);
+            let end = area.map_or_else(
+                || (at | (PAGE - 1)).saturating_add(1),
+                |area| area.range.end,
+            );
             let (part, later) = rest.split_at_mut(rest.len().min((end - at).max(1) as usize));
             if area.is_none() || !self.process.read_into(at, part) {
                 part.fill(0);
@@ -108,7 +130,9 @@ impl Memory for ProcessMemory {
     }
 
     fn is_constant(&self, address: u64) -> bool {
-        self.is_in_image(address, |protection| protection & (WRITABLE | EXECUTABLE) == 0)
+        self.is_in_image(address, |protection| {
+            protection & (WRITABLE | EXECUTABLE) == 0
+        })
     }
 
     fn is_code(&self, address: u64) -> bool {

@@ -24,20 +24,32 @@ impl Orphan {
         let process = inject::open(pid).ok()?;
         let agent = agent::active(&process).next()?;
         let reconnect = agent.export("unbury_reconnect")?;
-        let section = process.take_copy(process.pointer(agent.export("unbury_section")?)?).ok()?;
+        let section = process
+            .take_copy(process.pointer(agent.export("unbury_section")?)?)
+            .ok()?;
         let shared = SharedLedger::view(section).ok()?;
         let header = shared.ledger().header();
         (header.magic.load(Relaxed) == ledger::MAGIC).then_some(())?;
         let began = header.succession.began.load(Relaxed);
-        let file = String::from_utf8(header.succession.file.iter().collect()).ok()?.into();
-        Some(Orphan { process, shared, reconnect, began, file })
+        let file = String::from_utf8(header.succession.file.iter().collect())
+            .ok()?
+            .into();
+        Some(Orphan {
+            process,
+            shared,
+            reconnect,
+            began,
+            file,
+        })
     }
 
     /// Makes this process its recorder.
     pub fn adopt(self) -> Option<SharedLedger> {
         self.shared.introduce();
         let handover = self.shared.handover(&self.process).ok()?;
-        self.process.call(self.reconnect, &inject::bytes_of(handover), PATIENCE).ok()?;
+        self.process
+            .call(self.reconnect, &inject::bytes_of(handover), PATIENCE)
+            .ok()?;
         Some(self.shared)
     }
 }

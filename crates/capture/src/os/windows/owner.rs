@@ -8,8 +8,8 @@ use std::ptr::null_mut;
 use windows_sys::Win32::Foundation::LocalFree;
 use windows_sys::Win32::Security::Authorization::{GetNamedSecurityInfoW, SE_FILE_OBJECT};
 use windows_sys::Win32::Security::{
-    EqualSid, GetTokenInformation, IsWellKnownSid, OWNER_SECURITY_INFORMATION, PSID, TOKEN_QUERY, TokenUser,
-    WinBuiltinAdministratorsSid, WinLocalSystemSid,
+    EqualSid, GetTokenInformation, IsWellKnownSid, OWNER_SECURITY_INFORMATION, PSID, TOKEN_QUERY,
+    TokenUser, WinBuiltinAdministratorsSid, WinLocalSystemSid,
 };
 use windows_sys::Win32::System::Threading::{GetCurrentProcess, OpenProcessToken};
 
@@ -18,7 +18,11 @@ fn this_user(buffer: &mut [PSID; 32]) -> io::Result<PSID> {
     let (mut token, mut len, size) = (null_mut(), 0, size_of_val(buffer) as u32);
     // SAFETY: the first call gives a new handle, and the second writes at most `size` bytes.
     unsafe {
-        check(OpenProcessToken(GetCurrentProcess(), TOKEN_QUERY, &mut token))?;
+        check(OpenProcessToken(
+            GetCurrentProcess(),
+            TOKEN_QUERY,
+            &mut token,
+        ))?;
         let token = own(token)?;
         check(GetTokenInformation(
             token.as_raw_handle(),

@@ -19,7 +19,10 @@ pub fn from_kernel(path: &str) -> String {
         let device = string_from(|buffer, len| unsafe {
             QueryDosDeviceW(wide(format!("{letter}:")).as_ptr(), buffer, len)
         })?;
-        Some(format!("{letter}:\\{}", path.strip_prefix(&device)?.strip_prefix('\\')?))
+        Some(format!(
+            "{letter}:\\{}",
+            path.strip_prefix(&device)?.strip_prefix('\\')?
+        ))
     };
     let on_share = || {
         [r"\Device\Mup\", r"\??\UNC\"]

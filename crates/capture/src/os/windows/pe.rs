@@ -43,13 +43,19 @@ impl<'a> Mapped<'a> {
                 .get(LE)
                 .contains(pe::IMAGE_FILE_LARGE_ADDRESS_AWARE),
             table: base + start + size_of::<Headers>() as u64,
-            directories: directories.iter().map(|directory| directory.address_range()).collect(),
+            directories: directories
+                .iter()
+                .map(|directory| directory.address_range())
+                .collect(),
         })
     }
 
     /// A directory's offset and length, if the image has it.
     pub fn directory(&self, index: usize) -> Option<(u32, u32)> {
-        self.directories.get(index).copied().filter(|(offset, _)| *offset != 0)
+        self.directories
+            .get(index)
+            .copied()
+            .filter(|(offset, _)| *offset != 0)
     }
 
     /// The address at which the header has those two.
@@ -59,7 +65,10 @@ impl<'a> Mapped<'a> {
 
     pub fn export(&self, name: &str) -> Option<u64> {
         let (offset, len) = self.directory(pe::IMAGE_DIRECTORY_ENTRY_EXPORT)?;
-        let bytes = self.process.read(self.base + u64::from(offset), len.min(MAX_DIRECTORY) as usize)?;
+        let bytes = self.process.read(
+            self.base + u64::from(offset),
+            len.min(MAX_DIRECTORY) as usize,
+        )?;
         let table = ExportTable::parse(&bytes, offset).ok()?;
         let (_, index) = table
             .name_iter()
@@ -74,6 +83,9 @@ impl<'a> Mapped<'a> {
             true => std::mem::offset_of!(pe::ImageLoadConfigDirectory32, security_cookie),
             false => std::mem::offset_of!(pe::ImageLoadConfigDirectory64, security_cookie),
         };
-        self.process.pointer(self.process.pointer(self.base + u64::from(offset) + field as u64)?)
+        self.process.pointer(
+            self.process
+                .pointer(self.base + u64::from(offset) + field as u64)?,
+        )
     }
 }

@@ -23,23 +23,38 @@ const EXTENSIONS: [&str; 4] = [".com", ".exe", ".bat", ".cmd"];
 const SHELLS: [&str; 5] = ["cmd", "powershell", "pwsh", "bash", "sh"];
 
 fn has_extension(path: &Path, wanted: &[&str]) -> bool {
-    path.extension()
-        .is_some_and(|extension| wanted.iter().any(|wanted| extension.eq_ignore_ascii_case(wanted)))
+    path.extension().is_some_and(|extension| {
+        wanted
+            .iter()
+            .any(|wanted| extension.eq_ignore_ascii_case(wanted))
+    })
 }
 
 fn candidates(name: &OsStr) -> impl Iterator<Item = PathBuf> {
     let is_bare = Path::new(name).components().count() == 1;
-    let path = std::env::var_os("PATH").filter(|_| is_bare).unwrap_or_default();
-    let folders: Vec<_> = [PathBuf::new()].into_iter().chain(std::env::split_paths(&path)).collect();
-    let endings = Path::new(name).extension().map(|_| "").into_iter().chain(EXTENSIONS);
+    let path = std::env::var_os("PATH")
+        .filter(|_| is_bare)
+        .unwrap_or_default();
+    let folders: Vec<_> = [PathBuf::new()]
+        .into_iter()
+        .chain(std::env::split_paths(&path))
+        .collect();
+    let endings = Path::new(name)
+        .extension()
+        .map(|_| "")
+        .into_iter()
+        .chain(EXTENSIONS);
     folders.into_iter().flat_map(move |folder| {
-        endings.clone().map(move |ending| folder.join(OsString::from_iter([name, ending.as_ref()])))
+        endings
+            .clone()
+            .map(move |ending| folder.join(OsString::from_iter([name, ending.as_ref()])))
     })
 }
 
 fn other_processor(name: &str) -> BlindSpot {
-    let message =
-        format!("{name} is not an x86 program, and unbury watches only those. Build it for x64 or x86.");
+    let message = format!(
+        "{name} is not an x86 program, and unbury watches only those. Build it for x64 or x86."
+    );
     BlindSpot::severe("unsupported_processor", message)
 }
 
@@ -47,10 +62,19 @@ fn other_processor(name: &str) -> BlindSpot {
 fn platform_of(path: &Path, name: &str) -> Result<Option<Platform>, BlindSpot> {
     let machine = || {
         let file = ReadCache::new(std::fs::File::open(path).ok()?);
-        let mut offset = ImageDosHeader::parse(&file).ok()?.nt_headers_offset().into();
-        let machine = (&file).read_at::<ImageNtHeaders32>(offset).ok()?.file_header.machine.get(LE);
-        let directories =
-            ImageNtHeaders32::parse(&file, &mut offset).ok().map(|(_, directories)| directories);
+        let mut offset = ImageDosHeader::parse(&file)
+            .ok()?
+            .nt_headers_offset()
+            .into();
+        let machine = (&file)
+            .read_at::<ImageNtHeaders32>(offset)
+            .ok()?
+            .file_header
+            .machine
+            .get(LE);
+        let directories = ImageNtHeaders32::parse(&file, &mut offset)
+            .ok()
+            .map(|(_, directories)| directories);
         let is_managed =
             directories.is_some_and(|all| all.get(IMAGE_DIRECTORY_ENTRY_COM_DESCRIPTOR).is_some());
         (!is_managed).then_some(machine)
@@ -100,8 +124,9 @@ impl Program {
     }
 
     pub fn find(name: &OsStr) -> Result<Self, LaunchError> {
-        let path =
-            candidates(name).find(|path| path.is_file()).and_then(|path| std::path::absolute(path).ok());
+        let path = candidates(name)
+            .find(|path| path.is_file())
+            .and_then(|path| std::path::absolute(path).ok());
         let path = path.ok_or_else(|| {
             LaunchError::NotFound(format!(
                 "{}: no such program in this folder or on PATH; check the name",
@@ -109,10 +134,16 @@ impl Program {
             ))
         })?;
         let interpreter = || {
-            std::env::var_os("ComSpec")
-                .map_or_else(|| Path::new(&*super::paths::WINDOWS).join(r"System32\cmd.exe"), PathBuf::from)
+            std::env::var_os("ComSpec").map_or_else(
+                || Path::new(&*super::paths::WINDOWS).join(r"System32\cmd.exe"),
+                PathBuf::from,
+            )
         };
-        let binary = if has_extension(&path, &["bat", "cmd"]) { interpreter() } else { path.clone() };
+        let binary = if has_extension(&path, &["bat", "cmd"]) {
+            interpreter()
+        } else {
+            path.clone()
+        };
         let found = platform_of(&binary, &name.to_string_lossy());
         Ok(Program {
             path,
@@ -126,7 +157,12 @@ impl Program {
         let is_shell = binary
             .file_stem()
             .is_some_and(|stem| SHELLS.iter().any(|shell| stem.eq_ignore_ascii_case(shell)));
-        Program { path: binary.clone(), binary, is_shell, ..Program::default() }
+        Program {
+            path: binary.clone(),
+            binary,
+            is_shell,
+            ..Program::default()
+        }
     }
 
     /// The program of a process, which need not have begun.
@@ -144,28 +180,53 @@ impl Program {
             _ if has_policy(process, ProcessSignaturePolicy, 0b11) => {
                 Some(forbidding("libraries that Microsoft did not sign"))
             }
-            _ if has_policy(process, ProcessDynamicCodePolicy, 1) => Some(forbidding("changes to its code")),
+            _ if has_policy(process, ProcessDynamicCodePolicy, 1) => {
+                Some(forbidding("changes to its code"))
+            }
             _ => None,
         };
-        let platform = if process.is_32_bit() { Platform::Windows32 } else { Platform::Windows64 };
-        Program { platform: Some(platform), obstacle, ..program }
+        let platform = if process.is_32_bit() {
+            Platform::Windows32
+        } else {
+            Platform::Windows64
+        };
+        Program {
+            platform: Some(platform),
+            obstacle,
+            ..program
+        }
     }
 
     /// Whether it is built to run without a console.
     pub(super) fn has_windows(&self) -> bool {
         let subsystem = |file: ReadCache<std::fs::File>| {
             // The field is at the same place in a 64-bit header.
-            let offset = ImageDosHeader::parse(&file).ok()?.nt_headers_offset().into();
-            Some((&file).read_at::<ImageNtHeaders32>(offset).ok()?.optional_header.subsystem.get(LE))
+            let offset = ImageDosHeader::parse(&file)
+                .ok()?
+                .nt_headers_offset()
+                .into();
+            Some(
+                (&file)
+                    .read_at::<ImageNtHeaders32>(offset)
+                    .ok()?
+                    .optional_header
+                    .subsystem
+                    .get(LE),
+            )
         };
-        std::fs::File::open(&self.binary).ok().map(ReadCache::new).and_then(subsystem)
+        std::fs::File::open(&self.binary)
+            .ok()
+            .map(ReadCache::new)
+            .and_then(subsystem)
             == Some(IMAGE_SUBSYSTEM_WINDOWS_GUI)
     }
 
     /// Why it did not start.
     pub(super) fn explain(&self, error: &io::Error) -> LaunchError {
         let why = match error.raw_os_error().map(|code| code as u32) {
-            Some(ERROR_ELEVATION_REQUIRED) => "it needs elevation; run unbury as administrator".into(),
+            Some(ERROR_ELEVATION_REQUIRED) => {
+                "it needs elevation; run unbury as administrator".into()
+            }
             Some(ERROR_BAD_EXE_FORMAT) => {
                 "it is not a Windows program; for a script, name its interpreter first".into()
             }

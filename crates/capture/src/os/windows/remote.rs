@@ -9,7 +9,9 @@ use std::ptr::{null, null_mut};
 use std::sync::LazyLock;
 use std::time::Duration;
 use windows_sys::Wdk::System::Threading::{NtQueryInformationProcess, ProcessBasicInformation};
-use windows_sys::Win32::Foundation::{DUPLICATE_SAME_ACCESS, DuplicateHandle, GetLastError, HANDLE};
+use windows_sys::Win32::Foundation::{
+    DUPLICATE_SAME_ACCESS, DuplicateHandle, GetLastError, HANDLE,
+};
 use windows_sys::Win32::Security::*;
 use windows_sys::Win32::System::Diagnostics::Debug::{ReadProcessMemory, WriteProcessMemory};
 use windows_sys::Win32::System::Memory::*;
@@ -29,7 +31,10 @@ pub const PARAMETERS: u64 = 0x20;
 /// Whether `SeDebugPrivilege` is on. It is turned on only when it is needed, because a child would
 /// inherit that.
 pub static CAN_DEBUG: LazyLock<bool> = LazyLock::new(|| {
-    let mut wanted = TOKEN_PRIVILEGES { PrivilegeCount: 1, ..Default::default() };
+    let mut wanted = TOKEN_PRIVILEGES {
+        PrivilegeCount: 1,
+        ..Default::default()
+    };
     wanted.Privileges[0].Attributes = SE_PRIVILEGE_ENABLED;
     let mut token = null_mut();
     // SAFETY: each call gets valid buffers, and the token is this function's own.
@@ -56,7 +61,11 @@ impl Remote {
         let mut is_32_bit = 0;
         // SAFETY: the call fills in the flag.
         unsafe { IsWow64Process(handle.as_raw_handle(), &mut is_32_bit) };
-        Remote { pid, handle, word_len: if is_32_bit == 0 { 8 } else { 4 } }
+        Remote {
+            pid,
+            handle,
+            word_len: if is_32_bit == 0 { 8 } else { 4 },
+        }
     }
 
     pub fn is_32_bit(&self) -> bool {
@@ -82,15 +91,22 @@ impl Remote {
         let mut status = 0;
         // SAFETY: the call fills in the status.
         let ask = || unsafe { GetExitCodeProcess(self.raw(), &mut status) };
-        handle::wait(&self.handle, Duration::ZERO).then(ask).map(|_| status)
+        handle::wait(&self.handle, Duration::ZERO)
+            .then(ask)
+            .map(|_| status)
     }
 
     /// Fills all of `bytes`, or says that it could not.
     pub fn read_into(&self, address: u64, bytes: &mut [u8]) -> bool {
         // SAFETY: the call writes at most that many bytes.
         unsafe {
-            ReadProcessMemory(self.raw(), address as _, bytes.as_mut_ptr().cast(), bytes.len(), null_mut())
-                != 0
+            ReadProcessMemory(
+                self.raw(),
+                address as _,
+                bytes.as_mut_ptr().cast(),
+                bytes.len(),
+                null_mut(),
+            ) != 0
         }
     }
 
@@ -106,7 +122,8 @@ impl Remote {
     /// A word of the process's own width.
     pub fn pointer(&self, address: u64) -> Option<u64> {
         let mut bytes = [0; 8];
-        self.read_into(address, &mut bytes[..self.word_len as usize]).then(|| u64::from_le_bytes(bytes))
+        self.read_into(address, &mut bytes[..self.word_len as usize])
+            .then(|| u64::from_le_bytes(bytes))
     }
 
     /// The address of the loader's data, which is zero until the process has begun.
@@ -119,7 +136,11 @@ impl Remote {
 
     /// The name, in lower case, and the base of each of its modules that has its own width.
     pub fn modules(&self) -> Vec<(String, u64)> {
-        if self.is_32_bit() { wow64::modules(self) } else { toolhelp::modules(self.pid) }
+        if self.is_32_bit() {
+            wow64::modules(self)
+        } else {
+            toolhelp::modules(self.pid)
+        }
     }
 
     /// The word at this offset in its 64-bit environment block.
@@ -146,7 +167,13 @@ impl Remote {
     pub fn write(&self, address: u64, bytes: &[u8]) -> io::Result<()> {
         // SAFETY: only the other process's memory changes.
         check(unsafe {
-            WriteProcessMemory(self.raw(), address as _, bytes.as_ptr().cast(), bytes.len(), null_mut())
+            WriteProcessMemory(
+                self.raw(),
+                address as _,
+                bytes.as_ptr().cast(),
+                bytes.len(),
+                null_mut(),
+            )
         })
     }
 
@@ -161,14 +188,21 @@ impl Remote {
     /// Writes to pages that are read-only, and leaves them so.
     pub fn overwrite(&self, address: u64, bytes: &[u8]) -> io::Result<()> {
         let before = self.protect(address, bytes.len(), PAGE_READWRITE)?;
-        self.write(address, bytes).and(self.protect(address, bytes.len(), before).map(drop))
+        self.write(address, bytes)
+            .and(self.protect(address, bytes.len(), before).map(drop))
     }
 
     /// New pages at `address`, or with zero, anywhere.
     pub fn allocate(&self, address: u64, len: usize) -> io::Result<u64> {
         // SAFETY: reserving fails where there is something already.
         let start = unsafe {
-            VirtualAllocEx(self.raw(), address as _, len, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE)
+            VirtualAllocEx(
+                self.raw(),
+                address as _,
+                len,
+                MEM_RESERVE | MEM_COMMIT,
+                PAGE_READWRITE,
+            )
         };
         check((!start.is_null()).into()).map(|()| start as u64)
     }
@@ -185,13 +219,18 @@ impl Remote {
     }
 
     /// The runs of like pages from `address` up.
-    pub fn runs(&self, address: u64) -> impl Iterator<Item = (Range<u64>, MEMORY_BASIC_INFORMATION)> + '_ {
+    pub fn runs(
+        &self,
+        address: u64,
+    ) -> impl Iterator<Item = (Range<u64>, MEMORY_BASIC_INFORMATION)> + '_ {
         let query = |address: u64| {
             let mut info = MEMORY_BASIC_INFORMATION::default();
             // SAFETY: the call only fills in the buffer, whose size it is told.
-            let len = unsafe { VirtualQueryEx(self.raw(), address as _, &mut info, size_of_val(&info)) };
+            let len =
+                unsafe { VirtualQueryEx(self.raw(), address as _, &mut info, size_of_val(&info)) };
             let start = info.BaseAddress as u64;
-            (len != 0 && info.RegionSize != 0).then(|| (start..start + info.RegionSize as u64, info))
+            (len != 0 && info.RegionSize != 0)
+                .then(|| (start..start + info.RegionSize as u64, info))
         };
         // Above a 32-bit process's addresses lies only the system's own 64-bit code.
         let is_own = |(range, _): &(Range<u64>, _)| !self.is_32_bit() || range.start >> 32 == 0;
@@ -203,7 +242,15 @@ impl Remote {
         let mut theirs = null_mut();
         // SAFETY: the handle stays unbury's, and the call fills in the new one.
         check(unsafe {
-            DuplicateHandle(GetCurrentProcess(), handle, self.raw(), &mut theirs, access, 0, 0)
+            DuplicateHandle(
+                GetCurrentProcess(),
+                handle,
+                self.raw(),
+                &mut theirs,
+                access,
+                0,
+                0,
+            )
         })?;
         Ok(theirs as u64)
     }
@@ -214,7 +261,15 @@ impl Remote {
         // SAFETY: the handle stays the process's, and the call fills in a new one.
         unsafe {
             let here = GetCurrentProcess();
-            check(DuplicateHandle(self.raw(), handle as _, here, &mut ours, 0, 0, DUPLICATE_SAME_ACCESS))?;
+            check(DuplicateHandle(
+                self.raw(),
+                handle as _,
+                here,
+                &mut ours,
+                0,
+                0,
+                DUPLICATE_SAME_ACCESS,
+            ))?;
             own(ours)
         }
     }
@@ -225,16 +280,31 @@ impl Remote {
         // SAFETY: the address is never called in this process, and the call returns a new handle.
         unsafe {
             let start = std::mem::transmute::<u64, LPTHREAD_START_ROUTINE>(function);
-            Ok((own(CreateRemoteThread(self.raw(), null(), 0, start, argument as _, 0, &mut id))?, id))
+            Ok((
+                own(CreateRemoteThread(
+                    self.raw(),
+                    null(),
+                    0,
+                    start,
+                    argument as _,
+                    0,
+                    &mut id,
+                ))?,
+                id,
+            ))
         }
     }
 
     /// Runs `function` on a new thread, with a copy of `argument`, and returns the thread's status.
     pub fn call(&self, function: u64, argument: &[u8], patience: Duration) -> io::Result<u32> {
         let copy = self.put(argument)?;
-        let (thread, _) = self.start_thread(function, copy).inspect_err(|_| self.free(copy))?;
+        let (thread, _) = self
+            .start_thread(function, copy)
+            .inspect_err(|_| self.free(copy))?;
         // The copy stays, because the thread may yet run.
-        handle::wait(&thread, patience).then_some(()).ok_or(io::ErrorKind::TimedOut)?;
+        handle::wait(&thread, patience)
+            .then_some(())
+            .ok_or(io::ErrorKind::TimedOut)?;
         self.free(copy);
         let mut status = 0;
         // SAFETY: the call fills in the status.

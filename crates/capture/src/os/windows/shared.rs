@@ -34,7 +34,11 @@ struct Mapping {
 impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: every `Ledger` borrows from a `SharedLedger`, and the last of those is gone.
-        unsafe { UnmapViewOfFile(MEMORY_MAPPED_VIEW_ADDRESS { Value: self.base as _ }) };
+        unsafe {
+            UnmapViewOfFile(MEMORY_MAPPED_VIEW_ADDRESS {
+                Value: self.base as _,
+            })
+        };
     }
 }
 
@@ -45,8 +49,16 @@ impl SharedLedger {
     pub fn create() -> io::Result<Self> {
         let (len, protection) = (Ledger::MAX_LEN as u32, PAGE_READWRITE | SEC_RESERVE);
         // SAFETY: the call returns a new handle or an error.
-        let section =
-            unsafe { own(CreateFileMappingW(INVALID_HANDLE_VALUE, null(), protection, 0, len, null())) };
+        let section = unsafe {
+            own(CreateFileMappingW(
+                INVALID_HANDLE_VALUE,
+                null(),
+                protection,
+                0,
+                len,
+                null(),
+            ))
+        };
         let shared = Self::view(section?)?;
         shared.introduce();
         shared.ledger().header().magic.store(ledger::MAGIC, Release);
@@ -57,27 +69,38 @@ impl SharedLedger {
     pub fn view(section: OwnedHandle) -> io::Result<Self> {
         let access = FILE_MAP_READ | FILE_MAP_WRITE;
         // SAFETY: a view at an address of the system's choice replaces nothing.
-        let base =
-            unsafe { MapViewOfFile(section.as_raw_handle(), access, 0, 0, Ledger::MAX_LEN) }.Value as usize;
+        let base = unsafe { MapViewOfFile(section.as_raw_handle(), access, 0, 0, Ledger::MAX_LEN) }
+            .Value as usize;
         check((base != 0).into())?;
         // An offset that the program scribbled may lead to pages that the agent never committed.
         let committed = AtomicUsize::new(0);
         let reach = move |end: usize| {
             let (done, end) = (committed.load(Relaxed), end.next_multiple_of(COMMIT_STEP));
             // SAFETY: the pages are in the view, and committing them again changes nothing.
-            let commit =
-                || unsafe { VirtualAlloc((base + done) as _, end - done, MEM_COMMIT, PAGE_READWRITE) };
-            end <= done || (!commit().is_null()).then(|| committed.fetch_max(end, Relaxed)).is_some()
+            let commit = || unsafe {
+                VirtualAlloc((base + done) as _, end - done, MEM_COMMIT, PAGE_READWRITE)
+            };
+            end <= done
+                || (!commit().is_null())
+                    .then(|| committed.fetch_max(end, Relaxed))
+                    .is_some()
         };
-        let shared =
-            SharedLedger(Arc::new(Mapping { section, base, reach: Box::new(reach), created: now() }));
+        let shared = SharedLedger(Arc::new(Mapping {
+            section,
+            base,
+            reach: Box::new(reach),
+            created: now(),
+        }));
         check((shared.0.reach)(size_of::<Header>()).into())?;
         Ok(shared)
     }
 
     /// Tells the agent who its recorder is, and from now on, that it is alive.
     pub fn introduce(&self) {
-        self.ledger().header().recorder.store(std::process::id(), Release);
+        self.ledger()
+            .header()
+            .recorder
+            .store(std::process::id(), Release);
         if let Ok(mut open) = OPEN.lock() {
             open.retain(|mapping| mapping.strong_count() > 0);
             open.push(Arc::downgrade(&self.0));
@@ -94,7 +117,10 @@ impl SharedLedger {
     pub fn handover(&self, process: &Remote) -> io::Result<Handover> {
         let doorbell = DOORBELL.as_ref().ok_or(io::ErrorKind::OutOfMemory)?;
         Ok(Handover {
-            ledger: process.share(self.0.section.as_raw_handle(), FILE_MAP_READ | FILE_MAP_WRITE)?,
+            ledger: process.share(
+                self.0.section.as_raw_handle(),
+                FILE_MAP_READ | FILE_MAP_WRITE,
+            )?,
             doorbell: process.share(doorbell.as_raw_handle(), EVENT_MODIFY_STATE)?,
             // SAFETY: the call only returns a constant.
             recorder: process.share(unsafe { GetCurrentProcess() }, PROCESS_SYNCHRONIZE)?,
@@ -113,8 +139,18 @@ impl SharedLedger {
 
 /// Tells every agent that the recorder is alive, since any of them may be waiting for its turn.
 pub fn beat() {
-    for mapping in OPEN.lock().iter().flat_map(|open| open.iter()).filter_map(Weak::upgrade) {
-        SharedLedger(mapping).ledger().header().mailbox.heartbeat.fetch_add(1, Relaxed);
+    for mapping in OPEN
+        .lock()
+        .iter()
+        .flat_map(|open| open.iter())
+        .filter_map(Weak::upgrade)
+    {
+        SharedLedger(mapping)
+            .ledger()
+            .header()
+            .mailbox
+            .heartbeat
+            .fetch_add(1, Relaxed);
     }
 }
 

@@ -40,12 +40,17 @@ fn name(pid: u32) -> io::Result<String> {
     let [start, end, kernel, user] = &mut times;
     // SAFETY: the call fills in the four times.
     check(unsafe { GetProcessTimes(process.raw(), start, end, kernel, user) })?;
-    Ok(format!(r"\\.\pipe\unbury-{pid}-{:x}{:08x}", start.dwHighDateTime, start.dwLowDateTime))
+    Ok(format!(
+        r"\\.\pipe\unbury-{pid}-{:x}{:08x}",
+        start.dwHighDateTime, start.dwLowDateTime
+    ))
 }
 
 fn instance(name: &str, flags: u32) -> io::Result<File> {
-    let (access, mode) =
-        (PIPE_ACCESS_DUPLEX | flags, PIPE_TYPE_BYTE | PIPE_NOWAIT | PIPE_REJECT_REMOTE_CLIENTS);
+    let (access, mode) = (
+        PIPE_ACCESS_DUPLEX | flags,
+        PIPE_TYPE_BYTE | PIPE_NOWAIT | PIPE_REJECT_REMOTE_CLIENTS,
+    );
     // SAFETY: the name ends in a NUL, and the call returns a new handle or an error.
     unsafe {
         own(CreateNamedPipeW(
@@ -63,7 +68,10 @@ fn instance(name: &str, flags: u32) -> io::Result<File> {
 }
 
 /// Calls `attempt` until it gives something, or `patience` is over.
-fn insist<T>(patience: Duration, mut attempt: impl FnMut() -> io::Result<Option<T>>) -> io::Result<T> {
+fn insist<T>(
+    patience: Duration,
+    mut attempt: impl FnMut() -> io::Result<Option<T>>,
+) -> io::Result<T> {
     let start = Instant::now();
     loop {
         match attempt()? {
@@ -84,7 +92,11 @@ impl Listener {
                 .is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
         };
         // A recorder that has just let go may still be closing its last connection.
-        let first = || Ok(is_free().then(|| instance(&name, FILE_FLAG_FIRST_PIPE_INSTANCE).ok()).flatten());
+        let first = || {
+            Ok(is_free()
+                .then(|| instance(&name, FILE_FLAG_FIRST_PIPE_INSTANCE).ok())
+                .flatten())
+        };
         let waiting = insist(PATIENCE / 8, first)?;
         Ok(Listener { name, waiting })
     }
@@ -99,7 +111,10 @@ impl Listener {
             .map(|code| code as u32)
             .filter(|code| *code != ERROR_PIPE_LISTENING)?;
         let pipe = std::mem::replace(&mut self.waiting, instance(&self.name, 0).ok()?);
-        (code == ERROR_PIPE_CONNECTED).then_some(Connection { pipe, is_server: true })
+        (code == ERROR_PIPE_CONNECTED).then_some(Connection {
+            pipe,
+            is_server: true,
+        })
     }
 }
 
@@ -109,7 +124,14 @@ impl Read for Connection {
             let mut len = 0;
             // SAFETY: without a buffer, the call only fills in the length.
             check(unsafe {
-                PeekNamedPipe(self.pipe.as_raw_handle(), null_mut(), 0, null_mut(), &mut len, null_mut())
+                PeekNamedPipe(
+                    self.pipe.as_raw_handle(),
+                    null_mut(),
+                    0,
+                    null_mut(),
+                    &mut len,
+                    null_mut(),
+                )
             })?;
             Ok((len > 0).then_some(()))
         };
@@ -123,7 +145,11 @@ impl Read for Connection {
 impl Write for Connection {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let part = &bytes[..bytes.len().min(LARGEST_WRITE)];
-        insist(PATIENCE, || self.pipe.write(part).map(|len| (len > 0 || part.is_empty()).then_some(len)))
+        insist(PATIENCE, || {
+            self.pipe
+                .write(part)
+                .map(|len| (len > 0 || part.is_empty()).then_some(len))
+        })
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -135,7 +161,12 @@ impl Write for Connection {
 fn open(pid: u32, patience: Duration) -> io::Result<File> {
     let name = name(pid).map_err(|_| io::ErrorKind::NotFound)?;
     insist(patience, || {
-        match File::options().read(true).write(true).security_qos_flags(SECURITY_IDENTIFICATION).open(&name) {
+        match File::options()
+            .read(true)
+            .write(true)
+            .security_qos_flags(SECURITY_IDENTIFICATION)
+            .open(&name)
+        {
             Err(error) if error.raw_os_error() == Some(ERROR_PIPE_BUSY as i32) => Ok(None),
             result => result.map(Some),
         }
@@ -145,10 +176,13 @@ fn open(pid: u32, patience: Duration) -> io::Result<File> {
 /// A connection to the recorder of a process, if there is one. Its answer is read like any foreign file.
 pub fn connect(pid: u32) -> Result<Option<Connection>, String> {
     match open(pid, Duration::MAX) {
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-            Err(format!("another user's unbury records process {pid}; ask as that user or as administrator"))
-        }
-        result => Ok(result.ok().map(|pipe| Connection { pipe, is_server: false })),
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Err(format!(
+            "another user's unbury records process {pid}; ask as that user or as administrator"
+        )),
+        result => Ok(result.ok().map(|pipe| Connection {
+            pipe,
+            is_server: false,
+        })),
     }
 }
 
@@ -156,7 +190,9 @@ pub fn connect(pid: u32) -> Result<Option<Connection>, String> {
 pub fn recorder_of(pid: u32) -> Option<u32> {
     let (pipe, mut recorder) = (open(pid, PATIENCE).ok()?, 0);
     // SAFETY: the call fills in the id.
-    check(unsafe { GetNamedPipeServerProcessId(pipe.as_raw_handle(), &mut recorder) }).ok().map(|()| recorder)
+    check(unsafe { GetNamedPipeServerProcessId(pipe.as_raw_handle(), &mut recorder) })
+        .ok()
+        .map(|()| recorder)
 }
 
 /// Windows has no job control, so a recorder that listens also answers.

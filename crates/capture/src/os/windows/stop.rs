@@ -9,8 +9,12 @@ use std::os::windows::io::{AsRawHandle, OwnedHandle};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
 use windows_sys::Wdk::System::Threading::{NtQueryInformationThread, ThreadBasicInformation};
-use windows_sys::Win32::System::Diagnostics::Debug::{CONTEXT, CONTEXT_FULL_AMD64, GetThreadContext};
-use windows_sys::Win32::System::Threading::{OpenThread, THREAD_GET_CONTEXT, THREAD_QUERY_INFORMATION};
+use windows_sys::Win32::System::Diagnostics::Debug::{
+    CONTEXT, CONTEXT_FULL_AMD64, GetThreadContext,
+};
+use windows_sys::Win32::System::Threading::{
+    OpenThread, THREAD_GET_CONTEXT, THREAD_QUERY_INFORMATION,
+};
 
 /// How long the agent may take to stop the threads, and to let them go.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -75,10 +79,31 @@ fn registers(thread: &OwnedHandle) -> Option<(u64, Vec<u64>)> {
         handle::check(GetThreadContext(thread.as_raw_handle(), &mut context.0)).ok()?;
         context.0.Anonymous.FltSave.XmmRegisters
     };
-    let CONTEXT { Rax, Rcx, Rdx, Rbx, Rsp, Rbp, Rsi, Rdi, R8, R9, R10, R11, R12, R13, R14, R15, .. } =
-        context.0;
-    let general = [Rax, Rcx, Rdx, Rbx, Rbp, Rsi, Rdi, R8, R9, R10, R11, R12, R13, R14, R15];
-    let vectors = vectors.iter().flat_map(|vector| [vector.Low, vector.High as u64]);
+    let CONTEXT {
+        Rax,
+        Rcx,
+        Rdx,
+        Rbx,
+        Rsp,
+        Rbp,
+        Rsi,
+        Rdi,
+        R8,
+        R9,
+        R10,
+        R11,
+        R12,
+        R13,
+        R14,
+        R15,
+        ..
+    } = context.0;
+    let general = [
+        Rax, Rcx, Rdx, Rbx, Rbp, Rsi, Rdi, R8, R9, R10, R11, R12, R13, R14, R15,
+    ];
+    let vectors = vectors
+        .iter()
+        .flat_map(|vector| [vector.Low, vector.High as u64]);
     Some((Rsp, general.into_iter().chain(vectors).collect()))
 }
 
@@ -86,7 +111,12 @@ fn inspect(process: &Remote, id: u32) -> Option<Thread> {
     let mut basic = [0u64; 6];
     // SAFETY: the handle is new, and the buffer has the size of `THREAD_BASIC_INFORMATION`.
     let thread = unsafe {
-        let thread = own(OpenThread(THREAD_GET_CONTEXT | THREAD_QUERY_INFORMATION, 0, id)).ok()?;
+        let thread = own(OpenThread(
+            THREAD_GET_CONTEXT | THREAD_QUERY_INFORMATION,
+            0,
+            id,
+        ))
+        .ok()?;
         let (raw, out) = (thread.as_raw_handle(), basic.as_mut_ptr().cast());
         (NtQueryInformationThread(raw, ThreadBasicInformation, out, 48, std::ptr::null_mut()) == 0)
             .then_some(thread)?
@@ -94,29 +124,47 @@ fn inspect(process: &Remote, id: u32) -> Option<Thread> {
     // Under Wine, a thread whose maker was suspended halfway has no block, and would never answer.
     let named = Some(basic[1]).filter(|block| *block != 0)?;
     let (environment, (stack_pointer, values)) = match process.is_32_bit() {
-        true => (wow64::thread_environment(process, named)?, wow64::registers(&thread)?),
+        true => (
+            wow64::thread_environment(process, named)?,
+            wow64::registers(&thread)?,
+        ),
         false => (named, registers(&thread)?),
     };
-    Some(Thread { id, stack_pointer: Some(stack_pointer), environment, values })
+    Some(Thread {
+        id,
+        stack_pointer: Some(stack_pointer),
+        environment,
+        values,
+    })
 }
 
 impl Stopped {
     /// The thread that is `exiting` holds the others, and has left its own context. Without one,
     /// unbury starts a thread for that.
     pub fn new(pid: u32, shared: &SharedLedger, exiting: Option<u32>) -> Result<Self, ScanError> {
-        let (header, refused) = (shared.ledger().header(), |why: String| ScanError(format!("{why}.")));
+        let (header, refused) = (shared.ledger().header(), |why: String| {
+            ScanError(format!("{why}."))
+        });
         let process = inject::open(pid).map_err(refused)?;
         let start = || {
             let function = agent::active(&process).find_map(|agent| agent.export("unbury_hold"));
             let started = process.start_thread(function.ok_or(std::io::ErrorKind::NotFound)?, 0)?;
             std::io::Result::Ok(started.1)
         };
-        let holder = exiting.map_or_else(start, Ok).map_err(|error| refused(inject::refusal(pid, &error)))?;
-        let hold = Hold { shared: shared.clone(), holder };
+        let holder = exiting
+            .map_or_else(start, Ok)
+            .map_err(|error| refused(inject::refusal(pid, &error)))?;
+        let hold = Hold {
+            shared: shared.clone(),
+            holder,
+        };
         header.mailbox.hold.store(holder, Release);
         hold.wait(|| hold.lasts() || process.status().is_some());
         if !hold.lasts() {
-            return Err(refused(inject::refusal(pid, &std::io::ErrorKind::TimedOut.into())));
+            return Err(refused(inject::refusal(
+                pid,
+                &std::io::ErrorKind::TimedOut.into(),
+            )));
         }
         let exit = &header.exit;
         let thread = |id: u32| match exiting {
@@ -125,13 +173,24 @@ impl Stopped {
                 id,
                 stack_pointer: Some(exit.stack_pointer.load(Relaxed)),
                 environment: exit.thread_pointer.load(Relaxed),
-                values: exit.registers.iter().map(|register| register.load(Relaxed)).collect(),
+                values: exit
+                    .registers
+                    .iter()
+                    .map(|register| register.load(Relaxed))
+                    .collect(),
             }),
-            None => Some(Thread { stack_pointer: None, values: Vec::new(), ..inspect(&process, id)? }),
+            None => Some(Thread {
+                stack_pointer: None,
+                values: Vec::new(),
+                ..inspect(&process, id)?
+            }),
         };
         // A thread that cannot be inspected keeps its whole stack as a root.
         Ok(Stopped {
-            threads: toolhelp::thread_ids(pid).into_iter().filter_map(thread).collect(),
+            threads: toolhelp::thread_ids(pid)
+                .into_iter()
+                .filter_map(thread)
+                .collect(),
             process,
             hold,
         })

@@ -11,7 +11,12 @@ pub fn each_function(
     mut visit: impl FnMut(Defined),
 ) -> Option<()> {
     for (name, code) in listed() {
-        visit(Defined { name: &name, address: code.start.into(), len: code.len() as u64, is_global: true });
+        visit(Defined {
+            name: &name,
+            address: code.start.into(),
+            len: code.len() as u64,
+            is_global: true,
+        });
     }
     Some(())
 }

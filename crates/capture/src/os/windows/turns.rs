@@ -13,7 +13,9 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub fn in_turn<T>(name: &str, work: impl FnOnce() -> T) -> T {
     let name = wide(format!(r"Global\unbury-{name}"));
     // SAFETY: the name ends in a NUL, and the handle is new.
-    let Ok(mutex) = (unsafe { own(CreateMutexW(null(), 0, name.as_ptr())) }) else { return work() };
+    let Ok(mutex) = (unsafe { own(CreateMutexW(null(), 0, name.as_ptr())) }) else {
+        return work();
+    };
     wait(&mutex, PATIENCE);
     let result = work();
     // SAFETY: the handle is open. The call does nothing if the wait ran out.

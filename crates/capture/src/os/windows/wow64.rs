@@ -58,43 +58,90 @@ pub fn thread_environment(process: &Remote, named: u64) -> Option<u64> {
 
 /// The name, in lower case, and the base of each 32-bit module.
 pub fn modules(process: &Remote) -> Vec<(String, u64)> {
-    let Some(head) = process.loader_data().filter(|data| *data != 0).map(|data| data + MODULE_LIST) else {
+    let Some(head) = process
+        .loader_data()
+        .filter(|data| *data != 0)
+        .map(|data| data + MODULE_LIST)
+    else {
         return Vec::new();
     };
     let links = std::iter::successors(process.pointer(head), |link| process.pointer(*link));
     let module = |link: u64| {
-        let (len, text) =
-            (process.pointer(link + MODULE_NAME)? as u16, process.pointer(link + MODULE_NAME + 4)?);
-        let units = Vec::from_iter(
-            process.read(text, len.into())?.as_chunks().0.iter().copied().map(u16::from_le_bytes),
+        let (len, text) = (
+            process.pointer(link + MODULE_NAME)? as u16,
+            process.pointer(link + MODULE_NAME + 4)?,
         );
-        Some((narrow(&units).to_lowercase(), process.pointer(link + MODULE_BASE)?))
+        let units = Vec::from_iter(
+            process
+                .read(text, len.into())?
+                .as_chunks()
+                .0
+                .iter()
+                .copied()
+                .map(u16::from_le_bytes),
+        );
+        Some((
+            narrow(&units).to_lowercase(),
+            process.pointer(link + MODULE_BASE)?,
+        ))
     };
-    links.take_while(|link| *link != head).take(MAX_MODULES).filter_map(module).collect()
+    links
+        .take_while(|link| *link != head)
+        .take(MAX_MODULES)
+        .filter_map(module)
+        .collect()
 }
 
 fn context(thread: &OwnedHandle, parts: u32) -> io::Result<WOW64_CONTEXT> {
-    let mut context = WOW64_CONTEXT { ContextFlags: parts, ..Default::default() };
+    let mut context = WOW64_CONTEXT {
+        ContextFlags: parts,
+        ..Default::default()
+    };
     // SAFETY: the call fills in the struct.
     check(unsafe { Wow64GetThreadContext(thread.as_raw_handle(), &mut context) }).map(|()| context)
 }
 
 /// A suspended thread's stack pointer, and its registers that may hold pointers.
 pub fn registers(thread: &OwnedHandle) -> Option<(u64, Vec<u64>)> {
-    let WOW64_CONTEXT { Eax, Ecx, Edx, Ebx, Esp, Ebp, Esi, Edi, ExtendedRegisters: extended, .. } =
-        context(thread, WOW64_CONTEXT_CONTROL | WOW64_CONTEXT_INTEGER | WOW64_CONTEXT_EXTENDED_REGISTERS)
-            .ok()?;
-    let vectors = extended[VECTORS].as_chunks().0.iter().copied().map(u32::from_le_bytes);
+    let WOW64_CONTEXT {
+        Eax,
+        Ecx,
+        Edx,
+        Ebx,
+        Esp,
+        Ebp,
+        Esi,
+        Edi,
+        ExtendedRegisters: extended,
+        ..
+    } = context(
+        thread,
+        WOW64_CONTEXT_CONTROL | WOW64_CONTEXT_INTEGER | WOW64_CONTEXT_EXTENDED_REGISTERS,
+    )
+    .ok()?;
+    let vectors = extended[VECTORS]
+        .as_chunks()
+        .0
+        .iter()
+        .copied()
+        .map(u32::from_le_bytes);
     Some((
         Esp.into(),
-        [Eax, Ecx, Edx, Ebx, Ebp, Esi, Edi].into_iter().chain(vectors).map(u64::from).collect(),
+        [Eax, Ecx, Edx, Ebx, Ebp, Esi, Edi]
+            .into_iter()
+            .chain(vectors)
+            .map(u64::from)
+            .collect(),
     ))
 }
 
 /// The name by which a 32-bit process finds a file. For it `System32`, where the system's own account
 /// has its folders, means another folder.
 pub fn unredirected(path: &Path) -> PathBuf {
-    let (text, system) = (path.to_string_lossy(), format!(r"{}\System32\", *paths::WINDOWS));
+    let (text, system) = (
+        path.to_string_lossy(),
+        format!(r"{}\System32\", *paths::WINDOWS),
+    );
     match text.split_at_checked(system.len()) {
         Some((start, rest)) if start.eq_ignore_ascii_case(&system) => {
             format!(r"{}\Sysnative\{rest}", *paths::WINDOWS).into()
@@ -106,24 +153,35 @@ pub fn unredirected(path: &Path) -> PathBuf {
 /// Has a process's first thread, which has not begun, load a library before it runs the executable.
 /// Only ntdll is mapped yet, so the thread gets a few instructions that call its loader.
 pub fn load_at_start(process: &Remote, thread: &OwnedHandle, library: &Path) -> io::Result<()> {
-    let images = process
-        .runs(0)
-        .filter(|(range, pages)| pages.Type == MEM_IMAGE && pages.AllocationBase as u64 == range.start);
+    let images = process.runs(0).filter(|(range, pages)| {
+        pages.Type == MEM_IMAGE && pages.AllocationBase as u64 == range.start
+    });
     let load = images
         .filter_map(|(range, _)| Mapped::at(process, range.start))
         .find_map(|image| image.export("LdrLoadDll"));
-    let (load, mut context) =
-        (load.ok_or(io::ErrorKind::NotFound)? as u32, context(thread, WOW64_CONTEXT_CONTROL)?);
+    let (load, mut context) = (
+        load.ok_or(io::ErrorKind::NotFound)? as u32,
+        context(thread, WOW64_CONTEXT_CONTROL)?,
+    );
     // A `UNICODE_STRING`, and a word for the library's handle.
     let path = wide(library);
-    let (text, len) = (process.put(bytemuck::cast_slice(&path))? as u32, 2 * path.len() as u32);
+    let (text, len) = (
+        process.put(bytemuck::cast_slice(&path))? as u32,
+        2 * path.len() as u32,
+    );
     let name = process.put(bytemuck::bytes_of(&[len << 16 | (len - 2), text, 0]))? as u32;
     let with = |opcode: u8, operand: u32| [&[opcode][..], &operand.to_le_bytes()].concat();
     let push = |value: u32| with(0x68, value);
     // push the start; pushad; push the four arguments; mov eax, load; call eax; popad; ret
     let arguments = [name + 8, name, 0, 0].map(push).concat();
-    let code =
-        [push(context.Eip), vec![0x60], arguments, with(0xb8, load), vec![0xff, 0xd0, 0x61, 0xc3]].concat();
+    let code = [
+        push(context.Eip),
+        vec![0x60],
+        arguments,
+        with(0xb8, load),
+        vec![0xff, 0xd0, 0x61, 0xc3],
+    ]
+    .concat();
     let start = process.put(&code)?;
     process.protect(start, code.len(), PAGE_EXECUTE_READ)?;
     context.Eip = start as u32;

@@ -20,7 +20,12 @@ impl Form {
     fn pointers(self, values: &[u64]) -> Vec<u8> {
         values
             .iter()
-            .flat_map(|value| value.to_le_bytes().into_iter().take(if self.is_32_bit { 4 } else { 8 }))
+            .flat_map(|value| {
+                value
+                    .to_le_bytes()
+                    .into_iter()
+                    .take(if self.is_32_bit { 4 } else { 8 })
+            })
             .collect()
     }
 
@@ -46,7 +51,13 @@ impl Form {
             0x0300 + opcode,
             time,
             8,
-            &[&pointer, &words(&[PID, 4, 1, 0]), &pointer, &[0; 4], b"test_leak.exe\0"],
+            &[
+                &pointer,
+                &words(&[PID, 4, 1, 0]),
+                &pointer,
+                &[0; 4],
+                b"test_leak.exe\0",
+            ],
         )
     }
 
@@ -56,17 +67,34 @@ impl Form {
             body.extend(event);
             body.resize(body.len().next_multiple_of(8), 0);
         }
-        let (mut header, filled, packs) = ([0; 72], 72 + body.len() as u32, self.is_compressed && !is_first);
-        let body = if packs { compress(&body) } else { [body, vec![0xff; 16]].concat() };
+        let (mut header, filled, packs) = (
+            [0; 72],
+            72 + body.len() as u32,
+            self.is_compressed && !is_first,
+        );
+        let body = if packs {
+            compress(&body)
+        } else {
+            [body, vec![0xff; 16]].concat()
+        };
         header[..4].copy_from_slice(&words(&[72 + body.len() as u32]));
-        header[0x30..0x38]
-            .copy_from_slice(&words(&[filled, if packs { 0x40 } else { u32::from(is_first) << 18 }]));
+        header[0x30..0x38].copy_from_slice(&words(&[
+            filled,
+            if packs {
+                0x40
+            } else {
+                u32::from(is_first) << 18
+            },
+        ]));
         [&header[..], &body].concat()
     }
 }
 
 fn words(values: &[u32]) -> Vec<u8> {
-    values.iter().flat_map(|value| value.to_le_bytes()).collect()
+    values
+        .iter()
+        .flat_map(|value| value.to_le_bytes())
+        .collect()
 }
 
 fn tick(microseconds: u64) -> [u8; 8] {
@@ -79,8 +107,10 @@ fn compress(bytes: &[u8]) -> Vec<u8> {
     while at < bytes.len() {
         let (mut flags, mut items) = (0u32, Vec::new());
         for bit in (0..32).rev() {
-            let same =
-                (at..bytes.len()).take(9).take_while(|at| *at >= 8 && bytes[*at] == bytes[at - 8]).count();
+            let same = (at..bytes.len())
+                .take(9)
+                .take_while(|at| *at >= 8 && bytes[*at] == bytes[at - 8])
+                .count();
             if same >= 3 {
                 flags |= 1 << bit;
                 items.extend([7 << 3 | (same as u8 - 3), 0]);
@@ -100,7 +130,10 @@ pub fn write(steps: &[Step], form: Form) -> Vec<u8> {
     for (base, path) in IMAGES {
         let path = format!("\\Device\\HarddiskVolume2{path}\0");
         let path = Vec::from_iter(path.encode_utf16().flat_map(u16::to_le_bytes));
-        let (place, facts) = (form.pointers(&[base, IMAGE_SIZE]), words(&[PID, 0, 0x5eed, 0]));
+        let (place, facts) = (
+            form.pointers(&[base, IMAGE_SIZE]),
+            words(&[PID, 0, 0x5eed, 0]),
+        );
         processors[1].push(form.event(
             0x030a,
             2,
@@ -108,17 +141,55 @@ pub fn write(steps: &[Step], form: Form) -> Vec<u8> {
             &[&place, &facts, &form.pointers(&[base]), &[0; 16], &path],
         ));
     }
-    let identity =
-        [&form.pointers(&[PROGRAM])[..], &words(&[PID]), &GUID_AND_AGE, b"c:\\out\\test_leak.pdb\0"].concat();
-    let start = [48 + identity.len() as u8, 0, if form.is_32_bit { 0x0a } else { 0x14 }, 0xc0, 36, 0, 0, 0];
-    processors[0].push([&start[..], &words(&[8, PID]), &tick(2), &IMAGE_ID, &[0; 8], &identity].concat());
+    let identity = [
+        &form.pointers(&[PROGRAM])[..],
+        &words(&[PID]),
+        &GUID_AND_AGE,
+        b"c:\\out\\test_leak.pdb\0",
+    ]
+    .concat();
+    let start = [
+        48 + identity.len() as u8,
+        0,
+        if form.is_32_bit { 0x0a } else { 0x14 },
+        0xc0,
+        36,
+        0,
+        0,
+        0,
+    ];
+    processors[0].push(
+        [
+            &start[..],
+            &words(&[8, PID]),
+            &tick(2),
+            &IMAGE_ID,
+            &[0; 8],
+            &identity,
+        ]
+        .concat(),
+    );
 
-    let (mut keys, end): ([Vec<u64>; 3], _) =
-        (Default::default(), steps.last().map_or(0, |step| step.time) + 9);
+    let (mut keys, end): ([Vec<u64>; 3], _) = (
+        Default::default(),
+        steps.last().map_or(0, |step| step.time) + 9,
+    );
     let define = |key: usize, stack: &[u64], opcode, time| {
-        form.event(opcode, time, 0, &[&form.pointers(&[key as u64]), &form.pointers(stack)])
+        form.event(
+            opcode,
+            time,
+            0,
+            &[&form.pointers(&[key as u64]), &form.pointers(stack)],
+        )
     };
-    for Step { time, tid, heap, call, stack } in events(steps) {
+    for Step {
+        time,
+        tid,
+        heap,
+        call,
+        stack,
+    } in events(steps)
+    {
         let (own, source) = (&mut processors[(time / 16 % 2) as usize], words(&[3]));
         let (opcode, fields) = match call {
             Call::Create => (32, vec![heap]),
@@ -127,9 +198,16 @@ pub fn write(steps: &[Step], form: Form) -> Vec<u8> {
             Call::Destroy => (35, vec![heap]),
             Call::Free(address) => (36, vec![heap, address]),
         };
-        own.push(form.event(0x1000 + opcode, time, tid, &[&form.pointers(&fields), &source]));
-        let (of, key) =
-            ([&tick(time)[..], &words(&[PID, tid])].concat(), stack.iter().sum::<u64>() as usize % 3);
+        own.push(form.event(
+            0x1000 + opcode,
+            time,
+            tid,
+            &[&form.pointers(&fields), &source],
+        ));
+        let (of, key) = (
+            [&tick(time)[..], &words(&[PID, tid])].concat(),
+            stack.iter().sum::<u64>() as usize % 3,
+        );
         if opcode < 35 && form.has_keys {
             if keys[key] != stack && !keys[key].is_empty() {
                 own.push(define(key, &keys[key], 0x1823, time - 1));
@@ -138,7 +216,12 @@ pub fn write(steps: &[Step], form: Form) -> Vec<u8> {
             keys[key] = stack;
         } else if opcode < 35 {
             // The kernel's half comes by itself.
-            own.push(form.event(0x1820, time, tid, &[&of, &form.pointers(&[0xffff_f800_8000_1234])]));
+            own.push(form.event(
+                0x1820,
+                time,
+                tid,
+                &[&of, &form.pointers(&[0xffff_f800_8000_1234])],
+            ));
             own.push(form.event(0x1820, time, tid, &[&of, &form.pointers(&stack)]));
         }
     }
@@ -146,11 +229,19 @@ pub fn write(steps: &[Step], form: Form) -> Vec<u8> {
     processors[1].push(form.process(if form.exits { 2 } else { 4 }, end));
 
     let buffers = Vec::from_iter(
-        processors.iter().rev().flat_map(|events| events.chunks(50)).map(|events| form.buffer(events, false)),
+        processors
+            .iter()
+            .rev()
+            .flat_map(|events| events.chunks(50))
+            .map(|events| form.buffer(events, false)),
     );
     let (width, clock) = if form.is_32_bit { (4, 248) } else { (8, 256) };
     let mut session = [0; 280];
     session[36..52].copy_from_slice(&words(&[buffers.len() as u32 + 1, 1, width, form.lost]));
     session[clock..clock + 20].copy_from_slice(&words(&[10_000_000, 0, 0, 0x01d9_0000, 1]));
-    [form.buffer(&[form.event(0, 0, 0, &[&session])], true), buffers.concat()].concat()
+    [
+        form.buffer(&[form.event(0, 0, 0, &[&session])], true),
+        buffers.concat(),
+    ]
+    .concat()
 }

@@ -43,7 +43,13 @@ pub fn ten_ints() -> Vec<Step> {
     let mut steps: Vec<Step> = Vec::new();
     let mut step = |heap: u64, call: Call, stack: &[u64]| {
         let stack = [&[NTDLL + 0x100], stack, &[NTDLL + 0x900]].concat();
-        steps.push(Step { time: 100 + 7 * steps.len() as u64, tid: 8, heap: heap << 24, call, stack });
+        steps.push(Step {
+            time: 100 + 7 * steps.len() as u64,
+            tid: 8,
+            heap: heap << 24,
+            call,
+            stack,
+        });
     };
     for heap in 1..=5 {
         step(heap, Call::Create, &[PROGRAM + 0x2000 + heap]);
@@ -51,15 +57,35 @@ pub fn ten_ints() -> Vec<Step> {
             let address = (heap << 24) + (block << 16);
             // The loader's blocks, a library's, the environment's strings and short-lived ones.
             step(heap, Call::Alloc(address, 512), &[NTDLL + 0x200 + heap]);
-            step(heap, Call::Alloc(address + 0x1000, 256), &[SHELL + 0x300, PROGRAM + 0x3000]);
-            step(heap, Call::Alloc(address + 0x2000, 20 + block), &[PROGRAM + 0x4000]);
-            step(heap, Call::Alloc(address + 0x3000, 4096), &[PROGRAM + 0x5000 + heap]);
+            step(
+                heap,
+                Call::Alloc(address + 0x1000, 256),
+                &[SHELL + 0x300, PROGRAM + 0x3000],
+            );
+            step(
+                heap,
+                Call::Alloc(address + 0x2000, 20 + block),
+                &[PROGRAM + 0x4000],
+            );
+            step(
+                heap,
+                Call::Alloc(address + 0x3000, 4096),
+                &[PROGRAM + 0x5000 + heap],
+            );
             step(heap, Call::Free(address + 0x3000), &[]);
         }
-        step(heap, Call::Alloc((heap << 24) + 0xff_0000, 65_536), &[PROGRAM + 0x6000 + heap]);
+        step(
+            heap,
+            Call::Alloc((heap << 24) + 0xff_0000, 65_536),
+            &[PROGRAM + 0x6000 + heap],
+        );
     }
     for int in 0..10 {
-        step(3, Call::Alloc(0x3fe_0000 + 16 * int, 4), &[PROGRAM + 0x1015, PROGRAM + 0x1050]);
+        step(
+            3,
+            Call::Alloc(0x3fe_0000 + 16 * int, 4),
+            &[PROGRAM + 0x1015, PROGRAM + 0x1050],
+        );
     }
     (1..=5).for_each(|heap| step(heap, Call::Destroy, &[]));
     steps
@@ -74,6 +100,9 @@ pub fn events(steps: &[Step]) -> impl Iterator<Item = Step> {
             }
             _ => vec![step.call.clone()],
         };
-        calls.into_iter().map(|call| Step { call, ..step.clone() })
+        calls.into_iter().map(|call| Step {
+            call,
+            ..step.clone()
+        })
     })
 }

@@ -6,12 +6,28 @@ use std::fmt::Write;
 /// A perfmon log with a row every 15 s from five to midnight on 2 January.
 pub fn perfmon(columns: &[&str], rows: &[Vec<Option<u64>>]) -> String {
     let mut log = String::from("\"(PDH-CSV 4.0) (W. Europe Standard Time)(-60)\"");
-    columns.iter().for_each(|column| write!(log, ",\"\\\\HOST\\{column}\"").unwrap());
+    columns
+        .iter()
+        .for_each(|column| write!(log, ",\"\\\\HOST\\{column}\"").unwrap());
     for (row, time) in rows.iter().zip((86_100..).step_by(15)) {
-        let (day, hour, minute, second) = (2 + time / 86_400, time / 3600 % 24, time / 60 % 60, time % 60);
-        write!(log, "\r\n\"01/{day:02}/2024 {hour:02}:{minute:02}:{second:02}.500\"").unwrap();
+        let (day, hour, minute, second) = (
+            2 + time / 86_400,
+            time / 3600 % 24,
+            time / 60 % 60,
+            time % 60,
+        );
+        write!(
+            log,
+            "\r\n\"01/{day:02}/2024 {hour:02}:{minute:02}:{second:02}.500\""
+        )
+        .unwrap();
         row.iter().for_each(|cell| {
-            write!(log, ",\"{}\"", cell.map_or(" ".into(), |value| value.to_string())).unwrap()
+            write!(
+                log,
+                ",\"{}\"",
+                cell.map_or(" ".into(), |value| value.to_string())
+            )
+            .unwrap()
         });
     }
     log + "\r\n"
@@ -22,17 +38,28 @@ pub fn umdh_log(minute: u32, blocks: &[(u64, u64)]) -> String {
     let mut log = format!(
         "// \n// UMDH: version 10.0.19041.1: Logtime 2024-01-02 10:{minute:02} - Machine=HOST - PID={PID}\n// Loaded modules: \n//     Base Size Module\n"
     );
-    IMAGES
-        .iter()
-        .for_each(|(base, path)| writeln!(log, "//    {base:16X} {IMAGE_SIZE:8X} C:{path}").unwrap());
-    log +=
-        "// Process modules enumerated.\nDBGHELP: ntdll - public symbols\n         c:\\symbols\\ntdll.pdb\n";
+    IMAGES.iter().for_each(|(base, path)| {
+        writeln!(log, "//    {base:16X} {IMAGE_SIZE:8X} C:{path}").unwrap()
+    });
+    log += "// Process modules enumerated.\nDBGHELP: ntdll - public symbols\n         c:\\symbols\\ntdll.pdb\n";
     let (mut dumped, dashes) = (Vec::new(), "- - - - - - - - - -");
-    for (heap, blocks) in [("2E0000", &blocks[..blocks.len() / 2]), ("5F0000", &blocks[blocks.len() / 2..])] {
+    for (heap, blocks) in [
+        ("2E0000", &blocks[..blocks.len() / 2]),
+        ("5F0000", &blocks[blocks.len() / 2..]),
+    ] {
         writeln!(log, "\n*{dashes} Start of data for heap @ {heap} {dashes}\n\nREQUESTED bytes + OVERHEAD at ADDRESS by BackTraceID").unwrap();
-        writeln!(log, "     STACK if not already dumped.\n\n*{dashes} Heap {heap} Hogs {dashes}\n").unwrap();
+        writeln!(
+            log,
+            "     STACK if not already dumped.\n\n*{dashes} Heap {heap} Hogs {dashes}\n"
+        )
+        .unwrap();
         for (size, stack) in blocks {
-            writeln!(log, "{size:X} bytes + 18 at {:X} by BackTrace{stack:X}", log.len()).unwrap();
+            writeln!(
+                log,
+                "{size:X} bytes + 18 at {:X} by BackTrace{stack:X}",
+                log.len()
+            )
+            .unwrap();
             if !dumped.contains(stack) {
                 writeln!(
                     log,
@@ -52,9 +79,18 @@ pub fn umdh_log(minute: u32, blocks: &[(u64, u64)]) -> String {
 
 /// A comparison of stacks that had the first bytes and blocks, and have the second.
 pub fn umdh_comparison(stacks: &[[(u64, u64); 2]], is_decimal: bool) -> String {
-    let digits = |value: u64| if is_decimal { value.to_string() } else { format!("{value:x}") };
+    let digits = |value: u64| {
+        if is_decimal {
+            value.to_string()
+        } else {
+            format!("{value:x}")
+        }
+    };
     let sum = |old: u64, new: u64| {
-        let (sign, width) = (if new < old { '-' } else { '+' }, if is_decimal { 6 } else { 5 });
+        let (sign, width) = (
+            if new < old { '-' } else { '+' },
+            if is_decimal { 6 } else { 5 },
+        );
         format!(
             "{sign} {:>7} ( {:>width$} - {:>width$})",
             digits(old.abs_diff(new)),
@@ -62,8 +98,9 @@ pub fn umdh_comparison(stacks: &[[(u64, u64); 2]], is_decimal: bool) -> String {
             digits(old)
         )
     };
-    let mut text =
-        String::from("// + BYTES_DELTA (NEW_BYTES - OLD_BYTES) NEW_COUNT allocs BackTrace TRACEID\n\n");
+    let mut text = String::from(
+        "// + BYTES_DELTA (NEW_BYTES - OLD_BYTES) NEW_COUNT allocs BackTrace TRACEID\n\n",
+    );
     for (id, [old, new]) in stacks.iter().enumerate() {
         writeln!(
             text,
@@ -84,23 +121,37 @@ pub fn dumper(steps: &[Step], exits: bool) -> String {
     let heap_rows = [
         ("HeapCreate", "Flags"),
         ("HeapAlloc", "Address, Size, Source"),
-        ("HeapRealloc", "NewAddress, OldAddress, NewSize, OldSize, Source"),
+        (
+            "HeapRealloc",
+            "NewAddress, OldAddress, NewSize, OldSize, Source",
+        ),
         ("HeapFree", "Address, Source"),
         ("HeapDestroy", "Reserved"),
     ];
     for (kind, rest) in heap_rows {
-        writeln!(text, "{kind:>23},  TimeStamp,     Process Name ( PID),   ThreadID,  HeapHandle, {rest}")
-            .unwrap();
+        writeln!(
+            text,
+            "{kind:>23},  TimeStamp,     Process Name ( PID),   ThreadID,  HeapHandle, {rest}"
+        )
+        .unwrap();
     }
     text += "  P-End,  TimeStamp,     Process Name ( PID),  ParentPID,  Status\n";
-    text +=
-        "  Stack,  TimeStamp,   ThreadID, No.,            Address,            Image!Function\nEndHeader\n";
+    text += "  Stack,  TimeStamp,   ThreadID, No.,            Address,            Image!Function\nEndHeader\n";
     let mut stacks = String::new();
-    for Step { time, tid, heap, call, stack } in events(steps) {
+    for Step {
+        time,
+        tid,
+        heap,
+        call,
+        stack,
+    } in events(steps)
+    {
         let (kind, rest) = match call {
             Call::Create => (0, "0x2".into()),
             Call::Alloc(address, size) => (1, format!("{address:#018x}, {size:#x}, MAINPATH")),
-            Call::Realloc(old, new, size) => (2, format!("{new:#x}, {old:#x}, {size:#x}, 0x0, MAINPATH")),
+            Call::Realloc(old, new, size) => {
+                (2, format!("{new:#x}, {old:#x}, {size:#x}, 0x0, MAINPATH"))
+            }
             Call::Free(address) => (3, format!("{address:#018x}, MAINPATH")),
             Call::Destroy => (4, "0".into()),
         };
@@ -111,8 +162,10 @@ pub fn dumper(steps: &[Step], exits: bool) -> String {
         )
         .unwrap();
         for (number, address) in (1..).zip(stack).filter(|_| kind < 3) {
-            let (base, path) =
-                IMAGES.iter().find(|(base, _)| (*base..base + IMAGE_SIZE).contains(&address)).unwrap();
+            let (base, path) = IMAGES
+                .iter()
+                .find(|(base, _)| (*base..base + IMAGE_SIZE).contains(&address))
+                .unwrap();
             let image = path.rsplit('\\').next().unwrap();
             writeln!(
                 stacks,

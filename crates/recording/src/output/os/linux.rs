@@ -28,12 +28,21 @@ pub fn create_new(path: &Path, access: Access) -> io::Result<File> {
 
 /// Not every file system has such files, and without `/proc` one could never get a name.
 pub fn create_nameless(folder: &Path, access: Access) -> Option<File> {
-    let file = options(access).custom_flags(OFlags::TMPFILE.bits() as i32).open(folder).ok()?;
+    let file = options(access)
+        .custom_flags(OFlags::TMPFILE.bits() as i32)
+        .open(folder)
+        .ok()?;
     descriptor_path(&file).exists().then_some(file)
 }
 
 pub fn give_name(file: &File, name: &Path) -> io::Result<()> {
-    Ok(rustix::fs::linkat(CWD, descriptor_path(file), CWD, name, AtFlags::SYMLINK_FOLLOW)?)
+    Ok(rustix::fs::linkat(
+        CWD,
+        descriptor_path(file),
+        CWD,
+        name,
+        AtFlags::SYMLINK_FOLLOW,
+    )?)
 }
 
 pub fn renamed(file: File, _name: &Path) -> File {
@@ -59,7 +68,8 @@ pub fn is_claimed(path: &Path) -> bool {
 }
 
 pub fn is_device(path: &Path) -> bool {
-    path.metadata().is_ok_and(|file| !file.is_file() && !file.is_dir())
+    path.metadata()
+        .is_ok_and(|file| !file.is_file() && !file.is_dir())
 }
 
 /// `/dev/stdout` may lead to a regular file, such as a job's log, which must be added to and not replaced.
@@ -68,7 +78,9 @@ pub fn open_descriptor(path: &Path) -> Option<io::Result<File>> {
     if !folder.starts_with("/proc") || !folder.ends_with("fd") {
         return None;
     }
-    let is_own = Path::new(OWN_DESCRIPTORS).canonicalize().is_ok_and(|own| own == folder);
+    let is_own = Path::new(OWN_DESCRIPTORS)
+        .canonicalize()
+        .is_ok_and(|own| own == folder);
     // A copy of a descriptor shares its position with other writers, and works for a socket too.
     Some(match path.file_name()?.to_str()? {
         "1" if is_own => stdout(),

@@ -11,7 +11,11 @@ const FILE_SHARE_READ: u32 = 1;
 const ERROR_SHARING_VIOLATION: i32 = 32;
 
 pub fn create_new(path: &Path, _: Access) -> io::Result<File> {
-    File::options().read(true).write(true).create_new(true).open(path)
+    File::options()
+        .read(true)
+        .write(true)
+        .create_new(true)
+        .open(path)
 }
 
 /// Every file has a name here.
@@ -34,13 +38,17 @@ pub fn copy_access(_older: &Metadata, _: &File) {}
 pub fn claim(_: &File) {}
 
 pub fn is_claimed(path: &Path) -> bool {
-    let without_writers = File::options().read(true).share_mode(FILE_SHARE_READ).open(path);
+    let without_writers = File::options()
+        .read(true)
+        .share_mode(FILE_SHARE_READ)
+        .open(path);
     without_writers.is_err_and(|error| error.raw_os_error() == Some(ERROR_SHARING_VIOLATION))
 }
 
 /// The full path of `NUL`, `CON` or a pipe begins with `\\.\`. Asking a pipe would use up its connection.
 pub fn is_device(path: &Path) -> bool {
-    std::path::absolute(path).is_ok_and(|full| full.as_os_str().as_encoded_bytes().starts_with(br"\\.\"))
+    std::path::absolute(path)
+        .is_ok_and(|full| full.as_os_str().as_encoded_bytes().starts_with(br"\\.\"))
 }
 
 /// No path stands for a handle here.
@@ -49,5 +57,8 @@ pub fn open_descriptor(_: &Path) -> Option<io::Result<File>> {
 }
 
 pub fn stdout() -> io::Result<File> {
-    io::stdout().as_handle().try_clone_to_owned().map(File::from)
+    io::stdout()
+        .as_handle()
+        .try_clone_to_owned()
+        .map(File::from)
 }

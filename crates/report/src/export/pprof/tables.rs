@@ -25,21 +25,31 @@ impl Tables {
     /// pprof prints names as they are, so they are made safe for a terminal here.
     pub fn string(&mut self, text: &str) -> i64 {
         let table = &mut self.profile.string_table;
-        *self.strings.entry(printable(text)).or_insert_with_key(|text| {
-            table.push(text.clone());
-            table.len() as i64 - 1
-        })
+        *self
+            .strings
+            .entry(printable(text))
+            .or_insert_with_key(|text| {
+                table.push(text.clone());
+                table.len() as i64 - 1
+            })
     }
 
     pub fn label(&mut self, key: &str, text: &str) -> Label {
-        Label { key: self.string(key), text: self.string(text) }
+        Label {
+            key: self.string(key),
+            text: self.string(text),
+        }
     }
 
     /// Frames are another recording's from now on. pprof takes the first mapping for the program.
     pub fn begin(&mut self, recording: &Recording) {
         self.frames.clear();
         let program = recording.main_process().map(|process| process.name());
-        if let Some(module) = recording.modules.iter().find(|module| Some(&*module.name()) == program) {
+        if let Some(module) = recording
+            .modules
+            .iter()
+            .find(|module| Some(&*module.name()) == program)
+        {
             self.mapping(module);
         }
     }
@@ -49,16 +59,27 @@ impl Tables {
         let table = &mut self.profile.function;
         *self.functions.entry(key).or_insert_with(|| {
             let id = table.len() as u64 + 1;
-            table.push(Function { id, name, system_name, filename });
+            table.push(Function {
+                id,
+                name,
+                system_name,
+                filename,
+            });
             id
         })
     }
 
     /// Addresses count from each module's own start, and the flags keep pprof from naming them again.
     fn mapping(&mut self, module: &Module) -> u64 {
-        let build: String = module.build_id.iter().map(|byte| format!("{byte:02x}")).collect();
-        let key @ [filename, build_id] =
-            [self.string(&String::from_utf8_lossy(&module.path)), self.string(&build)];
+        let build: String = module
+            .build_id
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect();
+        let key @ [filename, build_id] = [
+            self.string(&String::from_utf8_lossy(&module.path)),
+            self.string(&build),
+        ];
         let table = &mut self.profile.mapping;
         *self.mappings.entry(key).or_insert_with(|| {
             let id = table.len() as u64 + 1;
@@ -77,13 +98,19 @@ impl Tables {
     }
 
     fn location(&mut self, mapping_id: u64, address: u64, line: Vec<Line>) -> u64 {
-        if let Some(mapping) =
-            mapping_id.checked_sub(1).map(|index| &mut self.profile.mapping[index as usize])
+        if let Some(mapping) = mapping_id
+            .checked_sub(1)
+            .map(|index| &mut self.profile.mapping[index as usize])
         {
             mapping.memory_limit = mapping.memory_limit.max(address.saturating_add(1));
         }
         let id = self.profile.location.len() as u64 + 1;
-        self.profile.location.push(Location { id, mapping_id, address, line });
+        self.profile.location.push(Location {
+            id,
+            mapping_id,
+            address,
+            line,
+        });
         id
     }
 
@@ -93,28 +120,49 @@ impl Tables {
         }
         let places = analysis::places_of(recording, frame);
         let lines = places.iter().map(|place| {
-            let names = [place.function.as_deref(), place.file.as_deref()].map(Option::unwrap_or_default);
+            let names =
+                [place.function.as_deref(), place.file.as_deref()].map(Option::unwrap_or_default);
             Line {
                 function_id: self.function([&place.label(), names[0], names[1]]),
                 line: place.line.unwrap_or(0).into(),
             }
         });
         let lines = lines.collect();
-        let mapping = recording.module_of(frame).map_or(0, |module| self.mapping(module));
-        let id = self.location(mapping, places.first().and_then(address).unwrap_or(0), lines);
+        let mapping = recording
+            .module_of(frame)
+            .map_or(0, |module| self.mapping(module));
+        let id = self.location(
+            mapping,
+            places.first().and_then(address).unwrap_or(0),
+            lines,
+        );
         self.frames.insert(frame, id);
         id
     }
 
     /// The locations of a stack, innermost first. pprof hides a sample that has none.
     pub fn stack(&mut self, recording: &Recording, stack: Stack) -> Vec<u64> {
-        let frames: Vec<_> = recording.frames_of(stack).map(|frame| self.frame(recording, frame)).collect();
-        if frames.is_empty() { vec![self.named("unknown stack")] } else { frames }
+        let frames: Vec<_> = recording
+            .frames_of(stack)
+            .map(|frame| self.frame(recording, frame))
+            .collect();
+        if frames.is_empty() {
+            vec![self.named("unknown stack")]
+        } else {
+            frames
+        }
     }
 
     /// A location that is only a name.
     pub fn named(&mut self, name: &str) -> u64 {
         let function_id = self.function([name, "", ""]);
-        self.location(0, 0, vec![Line { function_id, line: 0 }])
+        self.location(
+            0,
+            0,
+            vec![Line {
+                function_id,
+                line: 0,
+            }],
+        )
     }
 }

@@ -27,7 +27,10 @@ pub struct Moment {
 
 /// The tracked processes that a target stands for.
 pub fn tracked(target: &str) -> Vec<Running> {
-    capture::matching(target).into_iter().filter(|process| capture::is_tracked(process.pid)).collect()
+    capture::matching(target)
+        .into_iter()
+        .filter(|process| capture::is_tracked(process.pid))
+        .collect()
 }
 
 impl Fleet {
@@ -39,9 +42,16 @@ impl Fleet {
     /// followed keeps its place, so that its series go on.
     pub fn search(&self, targets: &[String], most: usize, settings: &Arc<Settings>) {
         let matches: Vec<_> = targets.iter().map(|target| tracked(target)).collect();
-        let counts = targets.iter().cloned().zip(matches.iter().map(Vec::len)).collect();
+        let counts = targets
+            .iter()
+            .cloned()
+            .zip(matches.iter().map(Vec::len))
+            .collect();
         let found: Vec<Running> = match targets {
-            [] => capture::tracked().into_iter().map(|tracked| tracked.process).collect(),
+            [] => capture::tracked()
+                .into_iter()
+                .map(|tracked| tracked.process)
+                .collect(),
             _ => matches.concat(),
         };
         let pids: BTreeSet<u32> = found.iter().map(|process| process.pid).collect();
@@ -67,7 +77,15 @@ impl Fleet {
 
     pub fn now(&self) -> Moment {
         let state = self.state();
-        let looks = state.followers.values().filter_map(Follower::latest).collect();
-        Moment { looks, omitted: state.omitted, targets: state.targets.clone() }
+        let looks = state
+            .followers
+            .values()
+            .filter_map(Follower::latest)
+            .collect();
+        Moment {
+            looks,
+            omitted: state.omitted,
+            targets: state.targets.clone(),
+        }
     }
 }

@@ -28,8 +28,19 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn new(interval: Duration, symbols: Vec<PathBuf>, redacts: bool, gate: gate::Options) -> Self {
-        Settings { interval, symbols, redacts, gate, turn: Mutex::default() }
+    pub fn new(
+        interval: Duration,
+        symbols: Vec<PathBuf>,
+        redacts: bool,
+        gate: gate::Options,
+    ) -> Self {
+        Settings {
+            interval,
+            symbols,
+            redacts,
+            gate,
+            turn: Mutex::default(),
+        }
     }
 }
 
@@ -43,12 +54,24 @@ pub struct Look {
 
 impl Look {
     fn new(process: &Running, time: Instant, judged: Option<(Recording, Analysis)>) -> Self {
-        let program = target::program(process).rsplit(['/', '\\']).next().unwrap_or_default();
-        Look { pid: process.pid, program: program.trim_end_matches(':').into(), time, judged }
+        let program = target::program(process)
+            .rsplit(['/', '\\'])
+            .next()
+            .unwrap_or_default();
+        Look {
+            pid: process.pid,
+            program: program.trim_end_matches(':').into(),
+            time,
+            judged,
+        }
     }
 
     pub fn report(&self) -> Option<Report<'_>> {
-        self.judged.as_ref().map(|(recording, analysis)| Report { recording, analysis, all: true })
+        self.judged.as_ref().map(|(recording, analysis)| Report {
+            recording,
+            analysis,
+            all: true,
+        })
     }
 }
 
@@ -68,15 +91,26 @@ pub struct Follower {
 
 impl Follower {
     pub fn start(process: Running, settings: Arc<Settings>) -> Self {
-        let status = Arc::new(Mutex::new(Status::Awaited(Look::new(&process, Instant::now(), None).into())));
+        let status = Arc::new(Mutex::new(Status::Awaited(
+            Look::new(&process, Instant::now(), None).into(),
+        )));
         let ((alive, dropped), shared) = (mpsc::channel(), status.clone());
         let started = threads::spawn(move || {
-            let mut judge = Judge { process, settings, names: None, complaint: None };
+            let mut judge = Judge {
+                process,
+                settings,
+                names: None,
+                complaint: None,
+            };
             loop {
                 let start = Instant::now();
-                let status = judge.look().map_or(Status::Gone, |look| Status::Seen(look.into()));
+                let status = judge
+                    .look()
+                    .map_or(Status::Gone, |look| Status::Seen(look.into()));
                 *shared.lock().unwrap_or_else(PoisonError::into_inner) = status;
-                let rest = (start.elapsed() * SHARE).min(LONGEST_REST).max(judge.settings.interval);
+                let rest = (start.elapsed() * SHARE)
+                    .min(LONGEST_REST)
+                    .max(judge.settings.interval);
                 if dropped.recv_timeout(rest) != Err(RecvTimeoutError::Timeout) {
                     break;
                 }
@@ -85,11 +119,17 @@ impl Follower {
         if let Err(failure) = started {
             output::say(&failure.message);
         }
-        Follower { status, _alive: alive }
+        Follower {
+            status,
+            _alive: alive,
+        }
     }
 
     pub fn has_looked(&self) -> bool {
-        !matches!(*self.status.lock().unwrap_or_else(PoisonError::into_inner), Status::Awaited(_))
+        !matches!(
+            *self.status.lock().unwrap_or_else(PoisonError::into_inner),
+            Status::Awaited(_)
+        )
     }
 
     pub fn latest(&self) -> Option<Arc<Look>> {
@@ -136,7 +176,10 @@ impl Judge {
             Err(why) => Err(why),
         };
         let complaint = judged.as_ref().err().cloned();
-        complaint.iter().filter(|_| complaint != self.complaint).for_each(|why| output::say(why));
+        complaint
+            .iter()
+            .filter(|_| complaint != self.complaint)
+            .for_each(|why| output::say(why));
         self.complaint = complaint;
         Some(Look::new(&self.process, time, judged.ok()))
     }
@@ -144,17 +187,26 @@ impl Judge {
     fn judge(&mut self, mut recording: Recording) -> Result<(Recording, Analysis), String> {
         let (settings, progress) = (&self.settings, Progress::silent());
         let _turn = settings.turn.lock().unwrap_or_else(PoisonError::into_inner);
-        let began = recording.processes.first().map(|process| process.identity.began);
+        let began = recording
+            .processes
+            .first()
+            .map(|process| process.identity.began);
         let names = match self.names.take().filter(|names| names.began == began) {
             Some(names) => names,
             None => {
                 let analyser = Analyser::gated(&settings.symbols, settings.redacts, &settings.gate)
                     .map_err(|failure| failure.message)?
                     .0;
-                Names { began, analyser, known: Recording::default() }
+                Names {
+                    began,
+                    analyser,
+                    known: Recording::default(),
+                }
             }
         };
-        let Names { analyser, known, .. } = self.names.insert(names);
+        let Names {
+            analyser, known, ..
+        } = self.names.insert(names);
         recording.symbols.append(&mut known.symbols);
         let mut writer = Writer::from(recording);
         let mut analysis = analyser.analyse(&mut writer, &progress);
@@ -162,26 +214,49 @@ impl Judge {
         let mut recording = writer.into_recording();
         known.symbols = recording.symbols.clone();
         // Single events are most of a recording, and nothing here shows them.
-        recording.processes.iter_mut().for_each(|process| process.events = Vec::new());
+        recording
+            .processes
+            .iter_mut()
+            .for_each(|process| process.events = Vec::new());
         keep_only(self.process.pid, &recording, &mut analysis);
-        Ok((analyser.redacted(&recording, &mut analysis).unwrap_or(recording), analysis))
+        Ok((
+            analyser
+                .redacted(&recording, &mut analysis)
+                .unwrap_or(recording),
+            analysis,
+        ))
     }
 }
 
 /// A recorder answers for a whole family, each of whose running members has a follower of its own.
 fn keep_only(pid: u32, recording: &Recording, analysis: &mut Analysis) {
-    let own = recording.processes.iter().rposition(|process| process.identity.pid == pid);
-    analysis.summaries.retain(|summary| Some(summary.process) == own);
+    let own = recording
+        .processes
+        .iter()
+        .rposition(|process| process.identity.pid == pid);
+    analysis
+        .summaries
+        .retain(|summary| Some(summary.process) == own);
     for list in [&mut analysis.findings, &mut analysis.suspects] {
         let share = |whole: &Finding| {
-            let part = whole.by_process().iter().find(|part| Some(part.process) == own)?;
-            Some(Finding { id: whole.id.clone(), ..part.clone() })
+            let part = whole
+                .by_process()
+                .iter()
+                .find(|part| Some(part.process) == own)?;
+            Some(Finding {
+                id: whole.id.clone(),
+                ..part.clone()
+            })
         };
         *list = list.iter().filter_map(share).collect();
     }
     if analysis.findings.is_empty() {
-        let is_blind =
-            analysis.summaries.is_empty() || analysis.blind_spots.iter().any(|spot| spot.is_severe());
-        analysis.verdict = if is_blind { Verdict::Inconclusive } else { Verdict::Clean };
+        let is_blind = analysis.summaries.is_empty()
+            || analysis.blind_spots.iter().any(|spot| spot.is_severe());
+        analysis.verdict = if is_blind {
+            Verdict::Inconclusive
+        } else {
+            Verdict::Clean
+        };
     }
 }

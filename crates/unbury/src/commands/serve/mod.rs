@@ -59,16 +59,24 @@ pub struct Arguments {
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {
-    let on_loopback = text.parse().ok().map(|port: u16| (Ipv4Addr::LOCALHOST, port).into());
-    on_loopback.or_else(|| text.to_socket_addrs().ok()?.min_by_key(SocketAddr::is_ipv6)).ok_or_else(|| {
-        "write a port such as 9723, or for other machines too, an address such as 0.0.0.0:9723".into()
-    })
+    let on_loopback = text
+        .parse()
+        .ok()
+        .map(|port: u16| (Ipv4Addr::LOCALHOST, port).into());
+    on_loopback
+        .or_else(|| text.to_socket_addrs().ok()?.min_by_key(SocketAddr::is_ipv6))
+        .ok_or_else(|| {
+            "write a port such as 9723, or for other machines too, an address such as 0.0.0.0:9723"
+                .into()
+        })
 }
 
 fn interval(text: &str) -> Result<Duration, String> {
     let interval = values::duration(text)?;
     let is_sound = (SHORTEST_INTERVAL..=LONGEST_INTERVAL).contains(&interval);
-    is_sound.then_some(interval).ok_or_else(|| "give a time from 100ms to 24h".into())
+    is_sound
+        .then_some(interval)
+        .ok_or_else(|| "give a time from 100ms to 24h".into())
 }
 
 /// An id must be tracked now. A name may belong to a service that starts later.
@@ -89,13 +97,22 @@ fn check(target: &str) -> Result<(), Failure> {
 }
 
 pub fn execute(
-    Arguments { mut targets, listen, interval, max_processes, symbols, redact, gate }: Arguments,
+    Arguments {
+        mut targets,
+        listen,
+        interval,
+        max_processes,
+        symbols,
+        redact,
+        gate,
+    }: Arguments,
 ) -> Result<ExitCode, Failure> {
     Analyser::gated(&symbols, redact, &gate)?;
     targets.sort();
     targets.dedup();
     targets.iter().try_for_each(|target| check(target))?;
-    let bound = TcpListener::bind(listen).and_then(|listener| Ok((listener.local_addr()?, listener)));
+    let bound =
+        TcpListener::bind(listen).and_then(|listener| Ok((listener.local_addr()?, listener)));
     let (address, listener) = bound.map_err(|error| {
         Failure::new(format!(
             "cannot listen on {listen}: {}; choose another address or port with --listen",
@@ -104,7 +121,10 @@ pub fn execute(
     })?;
     capture::catch_interrupts();
     let fleet = Arc::new(Fleet::default());
-    let (settings, found) = (Arc::new(Settings::new(interval, symbols, redact, gate)), fleet.clone());
+    let (settings, found) = (
+        Arc::new(Settings::new(interval, symbols, redact, gate)),
+        fleet.clone(),
+    );
     // A recorder that is stopped can hold up the search too, which must not keep Ctrl-C from working.
     threads::spawn(move || {
         loop {
@@ -117,7 +137,11 @@ pub fn execute(
         std::thread::sleep(Duration::from_millis(20));
     }
     let is_local = address.ip().is_loopback();
-    threads::spawn(move || http::serve(listener, move |request| pages::answer(&fleet, is_local, request)))?;
+    threads::spawn(move || {
+        http::serve(listener, move |request| {
+            pages::answer(&fleet, is_local, request)
+        })
+    })?;
     output::say(match is_local {
         true => "serving metrics at this address, and a profile at /debug/pprof/heap, until Ctrl-C",
         false => {

@@ -12,7 +12,13 @@ const INDEX: &str = "unbury serve\n\n\
     /debug/pprof/heap          a pprof profile of all served processes\n\
     /debug/pprof/heap?pid=PID  the same for one\n";
 
-fn scrape(Moment { looks, omitted, targets }: &Moment) -> io::Result<Response> {
+fn scrape(
+    Moment {
+        looks,
+        omitted,
+        targets,
+    }: &Moment,
+) -> io::Result<Response> {
     let processes = looks.iter().map(|look| Tracked {
         program: &look.program,
         pid: look.pid,
@@ -20,13 +26,23 @@ fn scrape(Moment { looks, omitted, targets }: &Moment) -> io::Result<Response> {
         age: look.time.elapsed().as_secs_f64(),
     });
     let mut body = Vec::new();
-    metrics::write(&Scrape { processes: processes.collect(), omitted: *omitted, targets }, &mut body)?;
+    metrics::write(
+        &Scrape {
+            processes: processes.collect(),
+            omitted: *omitted,
+            targets,
+        },
+        &mut body,
+    )?;
     Ok(Response::ok(metrics::CONTENT_TYPE, body))
 }
 
 fn profile(moment: &Moment, query: &str) -> io::Result<Response> {
     let pid = query.split('&').find_map(|pair| pair.strip_prefix("pid="));
-    let chosen = moment.looks.iter().filter(|look| pid.is_none_or(|pid| pid.parse() == Ok(look.pid)));
+    let chosen = moment
+        .looks
+        .iter()
+        .filter(|look| pid.is_none_or(|pid| pid.parse() == Ok(look.pid)));
     let reports: Vec<_> = chosen.filter_map(|look| look.report()).collect();
     if reports.is_empty() {
         return Ok(Response::error(

@@ -41,13 +41,20 @@ pub struct Flags {
 
 impl Flags {
     pub fn parse(words: Vec<OsString>) -> Result<Flags, Failure> {
-        let mut flags = Flags { wants_help: words.is_empty(), ..Flags::default() };
+        let mut flags = Flags {
+            wants_help: words.is_empty(),
+            ..Flags::default()
+        };
         for word in words {
             let text = word.to_string_lossy();
             let flag = text.strip_prefix(['-', '/']).unwrap_or_default();
-            let (name, value) =
-                flag.split_once(':').map_or((flag, None), |(name, value)| (name, Some(value)));
-            match (name.to_lowercase().as_str(), value.filter(|value| !value.is_empty())) {
+            let (name, value) = flag
+                .split_once(':')
+                .map_or((flag, None), |(name, value)| (name, Some(value)));
+            match (
+                name.to_lowercase().as_str(),
+                value.filter(|value| !value.is_empty()),
+            ) {
                 ("p", Some(pid)) if pid.parse::<u32>().is_err() => {
                     return Err(Failure::new(format!(
                         "{text}: -p: takes a process id in decimal; -pn: takes a name"
@@ -66,7 +73,9 @@ impl Flags {
                 ("l", None) => {}
                 ("h" | "?" | "-help", None) => flags.wants_help = true,
                 _ if text.starts_with('-') => {
-                    return Err(Failure::new(format!("{text} is not a flag of umdh; -h lists them")));
+                    return Err(Failure::new(format!(
+                        "{text} is not a flag of umdh; -h lists them"
+                    )));
                 }
                 // Elsewhere than on Windows, a path may begin with a slash.
                 _ => flags.logs.push(word.clone().into()),
@@ -89,10 +98,22 @@ mod tests {
         let (target, output) = (Some("a.exe".into()), Some("C:\\Dump".into()));
         assert_eq!(
             parse("/PN:a.exe -F:C:\\Dump /g"),
-            Some(Flags { target, output, only_lost: true, ..Flags::default() })
+            Some(Flags {
+                target,
+                output,
+                only_lost: true,
+                ..Flags::default()
+            })
         );
         let logs = vec!["/d/old".into(), "new".into()];
-        assert_eq!(parse("/d /d/old new -l"), Some(Flags { is_decimal: true, logs, ..Flags::default() }));
+        assert_eq!(
+            parse("/d /d/old new -l"),
+            Some(Flags {
+                is_decimal: true,
+                logs,
+                ..Flags::default()
+            })
+        );
         assert_eq!(["-p 12", "-p:abc", "-x"].map(parse), [None, None, None]);
     }
 }

@@ -26,11 +26,20 @@ pub struct Arguments {
     words: Vec<OsString>,
 }
 
-fn reserve(guard: &mut Guard, path: &Option<PathBuf>, flag: &str) -> Result<Option<Output>, Failure> {
-    path.as_ref().map(|path| guard.reserve(path, flag, Access::Usual)).transpose()
+fn reserve(
+    guard: &mut Guard,
+    path: &Option<PathBuf>,
+    flag: &str,
+) -> Result<Option<Output>, Failure> {
+    path.as_ref()
+        .map(|path| guard.reserve(path, flag, Access::Usual))
+        .transpose()
 }
 
-fn write(file: Option<Output>, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Failure> {
+fn write(
+    file: Option<Output>,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<(), Failure> {
     match file {
         Some(file) => file.write(write).map(drop),
         None => output::to_stdout(|out| write(out)),
@@ -51,8 +60,11 @@ fn snapshot(flags: &Flags, target: &str, progress: &Progress) -> Result<(), Fail
         ));
     }
     let ended = || Failure::new(format!("process {pid} ended before the snapshot"));
-    let process =
-        recording.processes.iter().rfind(|process| process.identity.pid == pid).ok_or_else(ended)?;
+    let process = recording
+        .processes
+        .iter()
+        .rfind(|process| process.identity.pid == pid)
+        .ok_or_else(ended)?;
     let spots = recording.blind_spots.iter();
     spots
         .filter(|spot| spot.severe || flags.only_lost && process.scan.is_none())
@@ -63,8 +75,14 @@ fn snapshot(flags: &Flags, target: &str, progress: &Progress) -> Result<(), Fail
         )));
     }
     let machine = &capture::host_name();
-    write(file, |out| report::umdh::write_log(&recording, process, machine, flags.only_lost, out))?;
-    let live = process.totals().into_iter().sum::<recording::Totals>().live();
+    write(file, |out| {
+        report::umdh::write_log(&recording, process, machine, flags.only_lost, out)
+    })?;
+    let live = process
+        .totals()
+        .into_iter()
+        .sum::<recording::Totals>()
+        .live();
     let summary = format!(
         "process {pid} has {} bytes in {} tracked blocks, from {} stacks",
         live.bytes,
@@ -84,28 +102,42 @@ fn compare(flags: &Flags, progress: &Progress) -> Result<(), Failure> {
     guard.protect("one of the logs", &flags.logs);
     let file = reserve(&mut guard, &flags.output, "-f:")?;
     let inputs = reading::open_all(&flags.logs)?;
-    if let Some(other) = inputs.iter().find(|input| input.kind != Some(Kind::UmdhLog)) {
+    if let Some(other) = inputs
+        .iter()
+        .find(|input| input.kind != Some(Kind::UmdhLog))
+    {
         return Err(Failure::new(format!(
             "{}: not a UMDH log; take one with `umdh -p:PID -f:FILE`",
             other.name
         )));
     }
-    let options = import::Options { in_order: true, ..Default::default() };
+    let options = import::Options {
+        in_order: true,
+        ..Default::default()
+    };
     let logs = progress
         .during("reading the logs", || import::read(inputs, &options))
         .map_err(|error| Failure::new(error.to_string()))?;
     let (mut writer, has_old) = (Writer::from(logs.recording), flags.logs.len() > 1);
     let (recording, process) = (writer.recording(), &writer.recording().processes[0]);
-    let changes = process.timeline.ticks().iter().skip(has_old.into()).flat_map(|tick| tick.rows());
-    let consulted: BTreeSet<_> =
-        changes.flat_map(|row| recording.frames_of(process.stack(row.site))).collect();
+    let changes = process
+        .timeline
+        .ticks()
+        .iter()
+        .skip(has_old.into())
+        .flat_map(|tick| tick.rows());
+    let consulted: BTreeSet<_> = changes
+        .flat_map(|row| recording.frames_of(process.stack(row.site)))
+        .collect();
     let mut analysis = Analyser::default().analyse_with(&mut writer, progress, |recording| {
         let mut analysis = analysis::analyse(recording);
         analysis.consulted.extend(&consulted);
         analysis
     });
     // The limits of UMDH's method are no news to someone who uses it.
-    analysis.blind_spots.retain(|spot| !["no_scan", "one_snapshot"].contains(&spot.code()));
+    analysis
+        .blind_spots
+        .retain(|spot| !["no_scan", "one_snapshot"].contains(&spot.code()));
     analysis
         .blind_spots
         .iter()

@@ -46,9 +46,16 @@ pub struct Flags {
 }
 
 fn choose<T: Copy>(value: &str, choices: &[(&str, T)]) -> Result<T, String> {
-    let chosen = choices.iter().find(|(name, _)| *name == value).map(|(_, choice)| *choice);
-    chosen
-        .ok_or_else(|| format!("give {}", Vec::from_iter(choices.iter().map(|(name, _)| *name)).join(" or ")))
+    let chosen = choices
+        .iter()
+        .find(|(name, _)| *name == value)
+        .map(|(_, choice)| *choice);
+    chosen.ok_or_else(|| {
+        format!(
+            "give {}",
+            Vec::from_iter(choices.iter().map(|(name, _)| *name)).join(" or ")
+        )
+    })
 }
 
 fn yes(value: &str) -> Result<bool, String> {
@@ -56,7 +63,10 @@ fn yes(value: &str) -> Result<bool, String> {
 }
 
 fn number(value: &str, least: u16, most: u16) -> Result<u16, String> {
-    let number = value.parse().ok().filter(|number| (least..=most).contains(number));
+    let number = value
+        .parse()
+        .ok()
+        .filter(|number| (least..=most).contains(number));
     number.ok_or_else(|| format!("give a number from {least} to {most}"))
 }
 
@@ -64,7 +74,10 @@ fn number(value: &str, least: u16, most: u16) -> Result<u16, String> {
 pub fn split(words: &[OsString]) -> (&[OsString], &[OsString]) {
     let is_flag = |word: &&OsString| word.as_encoded_bytes().starts_with(b"-") && *word != "--";
     let (flags, command) = words.split_at(words.iter().take_while(is_flag).count());
-    (flags, command.strip_prefix(&["--".into()]).unwrap_or(command))
+    (
+        flags,
+        command.strip_prefix(&["--".into()]).unwrap_or(command),
+    )
 }
 
 impl Flags {
@@ -102,7 +115,9 @@ impl Flags {
                     choose(value, &[("no", false), ("yes", true), ("all", true)])?
             }
             // The system keeps the low byte, as it does of valgrind's.
-            "error-exitcode" => self.error_status = value.parse::<i32>().map_err(|_| "give a number")? as u8,
+            "error-exitcode" => {
+                self.error_status = value.parse::<i32>().map_err(|_| "give a number")? as u8
+            }
             "suppressions" => self.suppressions.push(value.into()),
             "num-callers" => self.depth = number(value, 1, 500)?.into(),
             "run-libc-freeres" => self.frees_runtime = yes(value)?,
@@ -118,17 +133,23 @@ impl Flags {
     }
 
     fn read(&mut self, word: &str) -> Result<(), String> {
-        let Some((name, value)) = word.strip_prefix("--").and_then(|flag| flag.split_once('=')) else {
+        let Some((name, value)) = word
+            .strip_prefix("--")
+            .and_then(|flag| flag.split_once('='))
+        else {
             match word {
                 "-q" | "--quiet" => self.style.quiet = true,
-                "-v" | "--verbose" => (self.style.quiet, self.style.lists_suppressions) = (false, true),
+                "-v" | "--verbose" => {
+                    (self.style.quiet, self.style.lists_suppressions) = (false, true)
+                }
                 "-s" => self.style.lists_suppressions = true,
                 "-h" | "--help" | "--help-debug" => self.question = Some(Question::Help),
                 "--version" => self.question = Some(Question::Version),
                 "-d" => {}
                 _ => {
                     return Err(
-                        "there is no such option, or it needs = and a value; --help lists them".into()
+                        "there is no such option, or it needs = and a value; --help lists them"
+                            .into(),
                     );
                 }
             }
@@ -170,7 +191,9 @@ impl Flags {
             flags.read(word).map_err(|why| format!("{word}: {why}"))?;
         }
         match (flags.is_xml, &flags.xml) {
-            (true, None) => return Err("--xml=yes needs a place for the XML; add --xml-file=FILE".into()),
+            (true, None) => {
+                return Err("--xml=yes needs a place for the XML; add --xml-file=FILE".into());
+            }
             (true, Some(_)) => flags.style.detail = Detail::Full,
             (false, _) => flags.xml = None,
         }

@@ -68,17 +68,30 @@ pub struct Arguments {
 fn standing_options() -> Result<Vec<String>, Failure> {
     let read = |path: Option<PathBuf>| match path.filter(|path| path.is_file()) {
         Some(path) if gate::is_trusted(&path, "put its options in VALGRIND_OPTS to use them") => {
-            gate::read(&path, LARGEST_OPTIONS_FILE, "it should hold valgrind's options")
+            gate::read(
+                &path,
+                LARGEST_OPTIONS_FILE,
+                "it should hold valgrind's options",
+            )
         }
         _ => Ok(String::new()),
     };
     let home = std::env::home_dir().map(|home| home.join(OPTIONS_FILE));
     let here = Some(Path::new(OPTIONS_FILE))
         .filter(|here| home.as_ref().is_none_or(|home| !is_same_file(home, here)));
-    let texts =
-        [read(home)?, std::env::var("VALGRIND_OPTS").unwrap_or_default(), read(here.map(Into::into))?];
-    let lines = texts.iter().flat_map(|text| text.lines()).filter(|line| !line.trim_start().starts_with('#'));
-    Ok(lines.flat_map(str::split_whitespace).map(Into::into).collect())
+    let texts = [
+        read(home)?,
+        std::env::var("VALGRIND_OPTS").unwrap_or_default(),
+        read(here.map(Into::into))?,
+    ];
+    let lines = texts
+        .iter()
+        .flat_map(|text| text.lines())
+        .filter(|line| !line.trim_start().starts_with('#'));
+    Ok(lines
+        .flat_map(str::split_whitespace)
+        .map(Into::into)
+        .collect())
 }
 
 fn session(flags: &Flags) -> capture::Options {
@@ -100,14 +113,28 @@ fn examine(
     let mut blind_spots = writer.recording().blind_spots.clone();
     blind_spots.retain(|spot| flags.traces_children || spot.code != "children_not_followed");
     blind_spots.extend(suppressions.add_from_programs(writer.recording()));
-    let Flags { depth, frees_runtime, .. } = *flags;
-    let wanted = Wanted { depth, shown: &flags.style.shown, frees_runtime, suppressions: &suppressions };
+    let Flags {
+        depth,
+        frees_runtime,
+        ..
+    } = *flags;
+    let wanted = Wanted {
+        depth,
+        shown: &flags.style.shown,
+        frees_runtime,
+        suppressions: &suppressions,
+    };
     let all = |writer: &Writer| -> Vec<(usize, Records)> {
         let processes = writer.recording().processes.iter().enumerate();
         let ended = processes.filter(|(_, process)| process.end != Some(End::Replaced));
-        ended.map(|(index, _)| (index, records::of(writer.recording(), index, &wanted))).collect()
+        ended
+            .map(|(index, _)| (index, records::of(writer.recording(), index, &wanted)))
+            .collect()
     };
-    let frames = all(writer).into_iter().flat_map(|(_, records)| records.consulted).collect();
+    let frames = all(writer)
+        .into_iter()
+        .flat_map(|(_, records)| records.consulted)
+        .collect();
     Analyser::default().name_fully(writer, &Progress::default(), frames);
     (all(writer), blind_spots)
 }
@@ -121,15 +148,29 @@ fn write(
     guard: &Guard,
 ) -> Result<(), Failure> {
     let sink = flags.xml.as_ref().unwrap_or(&flags.log);
-    for group in processes.chunks(if sink.is_per_process() { 1 } else { processes.len().max(1) }) {
-        let own = || sink.reserve(&group[0].process.identity.pid.to_string(), &mut guard.clone());
-        let first = group.iter().position(|checked| !flags.style.quiet || checked.has_news());
-        shared.take().map_or_else(own, Ok)?.write(|out| match flags.xml {
-            Some(_) => valgrind::xml::write(group, invocation, flags.comment.as_deref(), out),
-            None => (group.iter().enumerate()).try_for_each(|(index, checked)| {
-                valgrind::text::write(*checked, first == Some(index), &mut *out)
-            }),
-        })?;
+    for group in processes.chunks(if sink.is_per_process() {
+        1
+    } else {
+        processes.len().max(1)
+    }) {
+        let own = || {
+            sink.reserve(
+                &group[0].process.identity.pid.to_string(),
+                &mut guard.clone(),
+            )
+        };
+        let first = group
+            .iter()
+            .position(|checked| !flags.style.quiet || checked.has_news());
+        shared
+            .take()
+            .map_or_else(own, Ok)?
+            .write(|out| match flags.xml {
+                Some(_) => valgrind::xml::write(group, invocation, flags.comment.as_deref(), out),
+                None => (group.iter().enumerate()).try_for_each(|(index, checked)| {
+                    valgrind::text::write(*checked, first == Some(index), &mut *out)
+                }),
+            })?;
     }
     Ok(())
 }
@@ -139,7 +180,10 @@ fn guard(flags: &Flags, command: &[OsString]) -> Guard {
     let mut guard = Guard::default();
     guard.protect("a file of suppressions", &flags.suppressions);
     let home = std::env::home_dir().map(|home| home.join(OPTIONS_FILE));
-    guard.protect("a file of options", home.into_iter().chain([OPTIONS_FILE.into()]));
+    guard.protect(
+        "a file of options",
+        home.into_iter().chain([OPTIONS_FILE.into()]),
+    );
     guard.protect_command(command);
     guard
 }
@@ -149,22 +193,31 @@ fn check(flags: &Flags, invocation: &[String], command: &[OsString]) -> Result<E
     let mut guard = guard(flags, command);
     let mut reserve = |sink: &sink::Sink| {
         // A name with a process's id is only tried now.
-        sink.reserve("PID", &mut guard).map(|reserved| Some(reserved).filter(|_| !sink.is_per_process()))
+        sink.reserve("PID", &mut guard)
+            .map(|reserved| Some(reserved).filter(|_| !sink.is_per_process()))
     };
     let shared = reserve(flags.xml.as_ref().unwrap_or(&flags.log))?;
-    let unused_log = if flags.xml.is_some() { reserve(&flags.log)? } else { None };
+    let unused_log = if flags.xml.is_some() {
+        reserve(&flags.log)?
+    } else {
+        None
+    };
     let mut writer = Writer::default();
-    let end = Session::start(command, session(flags)).map_err(launch_failure)?.record(
-        &mut writer,
-        None,
-        &Progress::default(),
-    );
+    let end = Session::start(command, session(flags))
+        .map_err(launch_failure)?
+        .record(&mut writer, None, &Progress::default());
     let (all, blind_spots) = examine(&mut writer, flags, suppressions);
     let recording = writer.recording();
     let mut processes = Vec::from_iter(all.iter().map(|(index, records)| {
         let process = &recording.processes[*index];
-        let parent = process.parent.map(|parent| recording.processes[parent as usize].identity.pid);
-        let blind_spots = if parent.is_none() { blind_spots.as_slice() } else { &[] };
+        let parent = process
+            .parent
+            .map(|parent| recording.processes[parent as usize].identity.pid);
+        let blind_spots = if parent.is_none() {
+            blind_spots.as_slice()
+        } else {
+            &[]
+        };
         Checked {
             recording,
             process,
@@ -181,16 +234,22 @@ fn check(flags: &Flags, invocation: &[String], command: &[OsString]) -> Result<E
     let emptied = unused_log.map_or(Ok(()), |log| log.write(|_| Ok(())));
     let is_written = written.and(emptied).map_err(Failure::print).is_ok();
     if flags.xml.is_some() {
-        blind_spots.iter().filter(|spot| spot.severe).for_each(|spot| output::say(&spot.message));
+        blind_spots
+            .iter()
+            .filter(|spot| spot.severe)
+            .for_each(|spot| output::say(&spot.message));
     }
     // A script that asked for silence gets it, and a person is still told.
-    let is_told =
-        flags.xml.is_none() && (!flags.style.quiet || processes.iter().any(|checked| checked.has_news()));
+    let is_told = flags.xml.is_none()
+        && (!flags.style.quiet || processes.iter().any(|checked| checked.has_news()));
     if !is_told && io::stderr().is_terminal() {
         let _ = writeln!(io::stderr(), "{}", valgrind::NOTICE);
     }
 
-    let (is_gate, is_blind) = (flags.error_status != 0, blind_spots.iter().any(|spot| spot.severe));
+    let (is_gate, is_blind) = (
+        flags.error_status != 0,
+        blind_spots.iter().any(|spot| spot.severe),
+    );
     match end {
         End::Exited(_) if is_gate && processes.iter().any(|checked| checked.errors() > 0) => {
             Ok(flags.error_status.into())
@@ -204,8 +263,8 @@ fn start(words: &[OsString]) -> Result<ExitCode, Failure> {
     let (own, command) = flags::split(words);
     let own = std::env::args_os().take(1).chain(own.iter().cloned());
     let invocation = Vec::from_iter(own.map(|word| word.to_string_lossy().into_owned()));
-    let flags =
-        Flags::parse(standing_options()?.iter().chain(invocation.iter().skip(1))).map_err(Failure::new)?;
+    let flags = Flags::parse(standing_options()?.iter().chain(invocation.iter().skip(1)))
+        .map_err(Failure::new)?;
     let answer = match flags.question {
         Some(Question::Help) => HELP.into(),
         Some(Question::Version) => format!("{VERSION} (unbury {})\n", env!("CARGO_PKG_VERSION")),
@@ -221,7 +280,10 @@ fn start(words: &[OsString]) -> Result<ExitCode, Failure> {
 
 pub fn execute(Arguments { words }: Arguments) -> Result<ExitCode, Failure> {
     start(&words).map_err(|failure| match failure.status {
-        status::ERROR => Failure { status: BAD_USAGE, ..failure },
+        status::ERROR => Failure {
+            status: BAD_USAGE,
+            ..failure
+        },
         _ => failure,
     })
 }

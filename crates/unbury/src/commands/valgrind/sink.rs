@@ -26,12 +26,20 @@ pub enum Reserved {
 }
 
 impl Reserved {
-    pub fn write(self, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Failure> {
+    pub fn write(
+        self,
+        content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<(), Failure> {
         match self {
             Reserved::File(file) => file.write(content).map(drop),
-            Reserved::Stream(stream) => output::buffered(stream, |out| content(out)).map_err(|error| {
-                Failure::new(format!("cannot write the report: {}", capture::cause(&error)))
-            }),
+            Reserved::Stream(stream) => {
+                output::buffered(stream, |out| content(out)).map_err(|error| {
+                    Failure::new(format!(
+                        "cannot write the report: {}",
+                        capture::cause(&error)
+                    ))
+                })
+            }
         }
     }
 }
@@ -43,7 +51,10 @@ fn parts(mut template: &str) -> Result<Vec<String>, String> {
         part += before;
         let (code, rest) = after.split_at_checked(1).unwrap_or_default();
         template = rest;
-        match (code, rest.strip_prefix('{').and_then(|rest| rest.split_once('}'))) {
+        match (
+            code,
+            rest.strip_prefix('{').and_then(|rest| rest.split_once('}')),
+        ) {
             ("%", _) => part.push('%'),
             ("n", _) => part.push('1'),
             ("p", _) => parts.push(std::mem::take(&mut part)),
@@ -65,9 +76,10 @@ impl Sink {
             (_, "") => Err("give a value after =".into()),
             (Some("fd"), "1") => Ok(Sink::Stdout),
             (Some("fd"), "2") => Ok(Sink::Stderr),
-            (Some("fd"), _) => {
-                value.parse().map(Sink::Descriptor).map_err(|_| "give a descriptor's number".into())
-            }
+            (Some("fd"), _) => value
+                .parse()
+                .map(Sink::Descriptor)
+                .map_err(|_| "give a descriptor's number".into()),
             (Some("socket"), _) if value.contains(':') => Ok(Sink::Socket(value.into())),
             (Some("socket"), _) => Ok(Sink::Socket(format!("{value}:{PORT}"))),
             _ => Ok(Sink::File(format!("--{flag}"), parts(value)?)),
@@ -87,20 +99,22 @@ impl Sink {
         let stream: Box<dyn Write> = match self {
             Sink::Stdout => {
                 // Two sinks may share it. unbury's own stdout is closed once the program has started.
-                let copy = Guard::default().reserve(output::STDOUT.as_ref(), "--log-fd", Access::Usual);
+                let copy =
+                    Guard::default().reserve(output::STDOUT.as_ref(), "--log-fd", Access::Usual);
                 return copy.map(Reserved::File);
             }
             Sink::Stderr => Box::new(io::stderr()),
-            Sink::Descriptor(number) => {
-                Box::new((std::fs::File::options().append(true).open(format!("/dev/fd/{number}"))).map_err(
-                    |error| {
-                        failure(
-                            format!("write to descriptor {number}, which must be an open file or pipe"),
-                            error,
-                        )
-                    },
-                )?)
-            }
+            Sink::Descriptor(number) => Box::new(
+                (std::fs::File::options()
+                    .append(true)
+                    .open(format!("/dev/fd/{number}")))
+                .map_err(|error| {
+                    failure(
+                        format!("write to descriptor {number}, which must be an open file or pipe"),
+                        error,
+                    )
+                })?,
+            ),
             Sink::Socket(address) => Box::new(
                 TcpStream::connect(address)
                     .map_err(|error| failure(format!("reach a listener at {address}"), error))?,

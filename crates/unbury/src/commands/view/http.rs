@@ -21,24 +21,40 @@ fn secret() -> io::Result<String> {
 
 /// Takes as long wherever the first difference is.
 fn is_secret(given: &str, secret: &str) -> bool {
-    given.len() == secret.len() && given.bytes().zip(secret.bytes()).fold(0, |sum, (a, b)| sum | (a ^ b)) == 0
+    given.len() == secret.len()
+        && given
+            .bytes()
+            .zip(secret.bytes())
+            .fold(0, |sum, (a, b)| sum | (a ^ b))
+            == 0
 }
 
 impl Server {
     pub fn bind(port: u16) -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
         let (port, token, ticket) = (listener.local_addr()?.port(), secret()?, secret()?);
-        Ok(Server { listener, port, token, ticket })
+        Ok(Server {
+            listener,
+            port,
+            token,
+            ticket,
+        })
     }
 
     /// The page's address, and one that leads there once.
     pub fn addresses(&self) -> [String; 2] {
-        [&self.token, &self.ticket].map(|secret| format!("http://127.0.0.1:{}/{secret}/", self.port))
+        [&self.token, &self.ticket]
+            .map(|secret| format!("http://127.0.0.1:{}/{secret}/", self.port))
     }
 
     /// Passes the method and the path behind the token of each admitted request to `answer`, for ever.
     pub fn serve(self, answer: impl Fn(&str, &str) -> Response + Send + Sync + 'static) {
-        let Server { listener, token, ticket, .. } = self;
+        let Server {
+            listener,
+            token,
+            ticket,
+            ..
+        } = self;
         let is_ticket_used = AtomicBool::new(false);
         http::serve(listener, move |Request { method, path, host }| {
             // Any port will do, because a tunnel may change it. Another name is a site that resolves to here.
@@ -50,10 +66,15 @@ impl Server {
             }
             match path.strip_prefix('/').and_then(|path| path.split_once('/')) {
                 Some((given, path)) if is_secret(given, &token) => answer(method, path),
-                Some((given, "")) if is_secret(given, &ticket) && !is_ticket_used.swap(true, Relaxed) => {
+                Some((given, ""))
+                    if is_secret(given, &ticket) && !is_ticket_used.swap(true, Relaxed) =>
+                {
                     Response::redirect(&format!("/{token}/"))
                 }
-                _ => Response::error("403 Forbidden", "Open the whole address that `unbury view` printed."),
+                _ => Response::error(
+                    "403 Forbidden",
+                    "Open the whole address that `unbury view` printed.",
+                ),
             }
         })
     }

@@ -57,14 +57,21 @@ pub struct Arguments {
 
 /// If no browser starts, the printed address is still there.
 fn open_browser(address: &str) {
-    let has_screen = ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|name| std::env::var_os(name).is_some());
+    let has_screen = ["DISPLAY", "WAYLAND_DISPLAY"]
+        .iter()
+        .any(|name| std::env::var_os(name).is_some());
     let words: &[&str] = match cfg!(windows) {
         true => &["rundll32", "url.dll,FileProtocolHandler"],
         false if has_screen => &["xdg-open"],
         false => return,
     };
     let mut command = Command::new(words[0]);
-    command.args(&words[1..]).arg(address).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    command
+        .args(&words[1..])
+        .arg(address)
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
     let _ = threads::spawn(move || capture::in_background(&mut command).status());
 }
 
@@ -83,7 +90,12 @@ struct View {
 
 impl View {
     fn analyser(&self) -> Result<Analyser, Failure> {
-        let Arguments { symbols, redact, gate, .. } = &self.arguments;
+        let Arguments {
+            symbols,
+            redact,
+            gate,
+            ..
+        } = &self.arguments;
         Ok(Analyser::gated(symbols, *redact, gate)?.0)
     }
 
@@ -96,23 +108,37 @@ impl View {
             Err(failure) => failure,
         };
         let name = sources[0].to_str().filter(|_| sources.len() == 1);
-        let process = name.map(target::find).transpose()?.flatten().ok_or(failure)?;
+        let process = name
+            .map(target::find)
+            .transpose()?
+            .flatten()
+            .ok_or(failure)?;
         let pid = process.pid;
         super::record::replace_if_killed(pid, &self.progress);
         capture::catch_interrupts();
         if capture::recorder_of(pid).is_none() {
             let analyser = self.analyser()?;
-            self.recorder = Some(self.progress.during("attaching", || Recorder::start(&process, analyser))?);
+            self.recorder = Some(
+                self.progress
+                    .during("attaching", || Recorder::start(&process, analyser))?,
+            );
         }
-        let snapshot = self.progress.during("taking the snapshot", || capture::snapshot(pid, false));
+        let snapshot = self
+            .progress
+            .during("taking the snapshot", || capture::snapshot(pid, false));
         let ended = || Failure::new(format!("process {pid} is no longer tracked"));
-        Ok((snapshot.map_err(Failure::new)?.ok_or_else(ended)?, Some(pid)))
+        Ok((
+            snapshot.map_err(Failure::new)?.ok_or_else(ended)?,
+            Some(pid),
+        ))
     }
 
     /// Ends this command's own recording, if there is one, and returns it.
     fn stop_recording(&mut self) -> Option<Recording> {
         let recorder = self.recorder.take()?;
-        let outcome = self.progress.during("saving the recording", || recorder.stop());
+        let outcome = self
+            .progress
+            .during("saving the recording", || recorder.stop());
         self.has_failed_to_save = !outcome.as_ref().is_some_and(|outcome| outcome.is_saved);
         Some(outcome?.recording)
     }
@@ -128,15 +154,21 @@ impl View {
             ))
         })?;
         let (recording, pid) = self.open()?;
-        let subject = Arc::new(Mutex::new(Subject::new(analyser, recording, pid, &self.progress)));
+        let subject = Arc::new(Mutex::new(Subject::new(
+            analyser,
+            recording,
+            pid,
+            &self.progress,
+        )));
         let [address, ticket] = server.addresses();
         capture::catch_interrupts();
         let shown = subject.clone();
         threads::spawn(move || {
             server.serve(move |method, path| {
                 let answer = lock(&shown).answer(method, path);
-                answer
-                    .unwrap_or_else(|error| Response::error("500 Internal Server Error", &error.to_string()))
+                answer.unwrap_or_else(|error| {
+                    Response::error("500 Internal Server Error", &error.to_string())
+                })
             })
         })?;
         output::say("serving the page at this address, until Ctrl-C");
@@ -157,11 +189,19 @@ impl View {
 }
 
 pub fn execute(arguments: Arguments) -> Result<ExitCode, Failure> {
-    let mut view =
-        View { arguments, progress: Progress::default(), recorder: None, has_failed_to_save: false };
+    let mut view = View {
+        arguments,
+        progress: Progress::default(),
+        recorder: None,
+        has_failed_to_save: false,
+    };
     let served = view.serve();
     // Also after a failure, the process is let go and its recording is kept.
     view.stop_recording();
     served?;
-    Ok(if view.has_failed_to_save { status::ERROR.into() } else { ExitCode::SUCCESS })
+    Ok(if view.has_failed_to_save {
+        status::ERROR.into()
+    } else {
+        ExitCode::SUCCESS
+    })
 }

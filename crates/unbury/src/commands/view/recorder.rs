@@ -28,12 +28,23 @@ pub struct Outcome {
 fn save(mut writer: Writer, mut analyser: Analyser) -> Outcome {
     let progress = Progress::silent();
     let analysis = analyser.analyse(&mut writer, &progress);
-    let troubles = analysis.blind_spots.iter().filter(|spot| spot.code() == "still_hooked");
+    let troubles = analysis
+        .blind_spots
+        .iter()
+        .filter(|spot| spot.code() == "still_hooked");
     troubles.for_each(|spot| output::say(&report::wording::note(writer.recording(), spot)));
     analyser.keep_names(&mut writer, &analysis, &progress);
-    let saved = writer.finish().map_err(|error| output::incomplete(error).print());
-    saved.iter().flatten().for_each(|path| output::announce(path));
-    Outcome { recording: writer.into_recording(), is_saved: saved.is_ok() }
+    let saved = writer
+        .finish()
+        .map_err(|error| output::incomplete(error).print());
+    saved
+        .iter()
+        .flatten()
+        .for_each(|path| output::announce(path));
+    Outcome {
+        recording: writer.into_recording(),
+        is_saved: saved.is_ok(),
+    }
 }
 
 fn record_to_its_end(
@@ -42,7 +53,9 @@ fn record_to_its_end(
     analyser: Analyser,
     attached: Sender<Result<(), String>>,
 ) -> Option<Outcome> {
-    let session = Session::attach(pid, record::options()).map_err(|why| attached.send(Err(why))).ok()?;
+    let session = Session::attach(pid, record::options())
+        .map_err(|why| attached.send(Err(why)))
+        .ok()?;
     let mut writer = file.record(analyser.redacts());
     if let Some(path) = writer.path() {
         output::say(&format!("recording process {pid} to {}", path.display()));
@@ -59,8 +72,9 @@ impl Recorder {
         let file = Output::here_or_temporary(&record::usual_name(process))?;
         let (attached, answer) = channel();
         let thread = threads::spawn(move || record_to_its_end(pid, file, analyser, attached))?;
-        let answer =
-            answer.recv().unwrap_or_else(|_| Err("unbury itself failed; please report that as a bug".into()));
+        let answer = answer
+            .recv()
+            .unwrap_or_else(|_| Err("unbury itself failed; please report that as a bug".into()));
         answer.map_err(Failure::new)?;
         Ok(Recorder { pid, thread })
     }

@@ -21,10 +21,29 @@ pub struct Subject {
 }
 
 impl Subject {
-    pub fn new(analyser: Analyser, recording: Recording, pid: Option<u32>, progress: &Progress) -> Self {
-        let (named, live) = (Recording::default(), if pid.is_some() { Live::Running } else { Live::No });
+    pub fn new(
+        analyser: Analyser,
+        recording: Recording,
+        pid: Option<u32>,
+        progress: &Progress,
+    ) -> Self {
+        let (named, live) = (
+            Recording::default(),
+            if pid.is_some() {
+                Live::Running
+            } else {
+                Live::No
+            },
+        );
         let analysis = analysis::analyse(&named);
-        let mut subject = Subject { analyser, pid, live, named, redacted: None, analysis };
+        let mut subject = Subject {
+            analyser,
+            pid,
+            live,
+            named,
+            redacted: None,
+            analysis,
+        };
         subject.show(recording, progress);
         subject
     }
@@ -50,7 +69,12 @@ impl Subject {
 
     fn refresh(&mut self, scan: bool) -> io::Result<()> {
         let Some(pid) = self.pid else { return Ok(()) };
-        let began = |recording: &Recording| recording.processes.first().map(|process| process.identity.began);
+        let began = |recording: &Recording| {
+            recording
+                .processes
+                .first()
+                .map(|process| process.identity.began)
+        };
         match capture::snapshot(pid, scan).map_err(io::Error::other)? {
             Some(recording) if began(&recording) == began(&self.named) => {
                 self.show(recording, &Progress::silent())
@@ -72,9 +96,8 @@ impl Subject {
     pub fn answer(&mut self, method: &str, path: &str) -> io::Result<Response> {
         let mut body = Vec::new();
         let kind = match (method, path) {
-            ("GET", "") => {
-                html::write(self.report(), self.live, &mut body).map(|()| "text/html; charset=utf-8")?
-            }
+            ("GET", "") => html::write(self.report(), self.live, &mut body)
+                .map(|()| "text/html; charset=utf-8")?,
             ("GET", "data") | ("POST", "scan") => {
                 self.refresh(path == "scan")?;
                 body = html::data(self.report(), self.live)?.into();

@@ -74,7 +74,10 @@ fn resolve(targets: &[String]) -> Result<(Vec<Wanted>, Vec<Running>), Failure> {
     for name in targets {
         let matches = capture::matching(name);
         // A name may have many processes. With none, this is the error.
-        let process = matches.into_iter().next().map_or_else(|| target::require(name), Ok)?;
+        let process = matches
+            .into_iter()
+            .next()
+            .map_or_else(|| target::require(name), Ok)?;
         wanted.push(if name.parse::<u32>().is_ok() {
             Wanted::Id(process.pid)
         } else {
@@ -88,22 +91,34 @@ fn resolve(targets: &[String]) -> Result<(Vec<Wanted>, Vec<Running>), Failure> {
 /// Where the results go. With `is_log`, `-o` names a perfmon log, which takes the recording's place.
 fn reserve(arguments: &Arguments, processes: &[Running], is_log: bool) -> Result<Results, Failure> {
     let mut guard = Guard::default();
-    processes.iter().for_each(|process| guard.protect_process(process));
+    processes
+        .iter()
+        .for_each(|process| guard.protect_process(process));
     let program = processes.first().map_or("all", target::program).as_ref();
-    let pid = processes.first().map_or(std::process::id(), |process| process.pid);
+    let pid = processes
+        .first()
+        .map_or(std::process::id(), |process| process.pid);
     let named = match arguments.output.as_deref() {
         // A log has no command lines, so it need not be private.
         Some(path) if is_log => Named::Recording(path, Access::Usual),
         path => Named::of(path),
     };
-    Ok(Results::reserve(named, arguments.json.as_deref(), program, guard)?.of_process(program, pid))
+    Ok(
+        Results::reserve(named, arguments.json.as_deref(), program, guard)?
+            .of_process(program, pid),
+    )
 }
 
 fn draw(screen: &mut Screen, recording: &Recording, readings: &[Reading]) {
     let running = Vec::from_iter(readings.iter().map(|reading| reading.process));
     if screen.in_place {
         let mut view = Vec::new();
-        let _ = report::text::graph::view(recording, &running, output::wants_colour(&stderr()), &mut view);
+        let _ = report::text::graph::view(
+            recording,
+            &running,
+            output::wants_colour(&stderr()),
+            &mut view,
+        );
         screen.replace(&view);
     } else {
         let _ = report::text::graph::line(recording, &running, stderr());
@@ -138,7 +153,13 @@ fn sample(
         }
         let next = (sampler.elapsed().as_nanos() / arguments.interval.as_nanos() + 1)
             * arguments.interval.as_nanos();
-        if sampler.is_over() || !wait(&sampler, Duration::from_nanos(next as u64), arguments.duration) {
+        if sampler.is_over()
+            || !wait(
+                &sampler,
+                Duration::from_nanos(next as u64),
+                arguments.duration,
+            )
+        {
             break;
         }
     }
@@ -149,15 +170,22 @@ fn sample(
 pub fn execute(arguments: Arguments) -> Result<ExitCode, Failure> {
     let (wanted, processes) = resolve(&arguments.targets)?;
     let separator = arguments.output.as_deref().and_then(perfmon::separator);
-    let Results { recording: file, reports, .. } = reserve(&arguments, &processes, separator.is_some())?;
+    let Results {
+        recording: file,
+        reports,
+        ..
+    } = reserve(&arguments, &processes, separator.is_some())?;
     capture::catch_interrupts();
     let mut writer = Writer::default();
     let saved = match separator {
         Some(separator) => {
             let mut log = perfmon::Log::begin(file, separator);
-            sample(&arguments, wanted, &mut writer, |recording, time, readings| {
-                log.add(recording, time, readings)
-            });
+            sample(
+                &arguments,
+                wanted,
+                &mut writer,
+                |recording, time, readings| log.add(recording, time, readings),
+            );
             log.finish()
         }
         None => {
@@ -170,15 +198,22 @@ pub fn execute(arguments: Arguments) -> Result<ExitCode, Failure> {
 
     let recording = writer.recording();
     let analysis = analysis::analyse(recording);
-    let report =
-        Report { recording, analysis: &analysis, all: arguments.all && !arguments.targets.is_empty() };
+    let report = Report {
+        recording,
+        analysis: &analysis,
+        all: arguments.all && !arguments.targets.is_empty(),
+    };
     let setting = Setting {
         sources: Vec::from_iter(path.as_deref().map(format::as_argument)),
         host: recording.host.clone(),
         colour: false,
     };
     // After a hangup the text has nowhere to go, and the files are still wanted.
-    let mut failures = Vec::from_iter(Stream::beside(&reports).print(report, &setting.sources).err());
+    let mut failures = Vec::from_iter(
+        Stream::beside(&reports)
+            .print(report, &setting.sources)
+            .err(),
+    );
     failures.extend(reports.write(report, &setting));
     failures.extend(saved.map_err(output::incomplete).err());
     if let Some(path) = &path {
@@ -187,5 +222,8 @@ pub fn execute(arguments: Arguments) -> Result<ExitCode, Failure> {
     if failures.into_iter().map(Failure::print).count() > 0 {
         return Ok(status::ERROR.into());
     }
-    Ok(status::gate(analysis.verdict).filter(|_| arguments.fail_on_leak).unwrap_or(0).into())
+    Ok(status::gate(analysis.verdict)
+        .filter(|_| arguments.fail_on_leak)
+        .unwrap_or(0)
+        .into())
 }

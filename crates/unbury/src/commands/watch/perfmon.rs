@@ -14,8 +14,14 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 /// perfmon's names, in the order of [`recording::Counter::ALL`]. The id shows a reader each restart.
-const COUNTERS: [&str; 6] =
-    ["Private Bytes", "Virtual Bytes", "Working Set", "Handle Count", "Thread Count", "ID Process"];
+const COUNTERS: [&str; 6] = [
+    "Private Bytes",
+    "Virtual Bytes",
+    "Working Set",
+    "Handle Count",
+    "Thread Count",
+    "ID Process",
+];
 /// What perfmon writes where it has no value.
 const BLANK: &str = " ";
 /// A log up to this size is rewritten within the shortest interval. A larger one waits until it has
@@ -45,7 +51,10 @@ pub fn separator(path: &Path) -> Option<&'static str> {
 
 /// A name as an instance. These characters mean something in a counter's path or in the file.
 fn instance(name: &str) -> String {
-    let stem = name.strip_suffix(".exe").or(name.strip_suffix(".EXE")).unwrap_or(name);
+    let stem = name
+        .strip_suffix(".exe")
+        .or(name.strip_suffix(".EXE"))
+        .unwrap_or(name);
     let plain = |character: char| match character {
         '(' => '[',
         ')' => ']',
@@ -58,13 +67,24 @@ fn instance(name: &str) -> String {
 fn header(recording: &Recording, separator: &str) -> Vec<String> {
     let (host, mut seen) = (instance(&capture::host_name()), HashMap::new());
     let format = if separator == "," { "CSV" } else { "TSV" };
-    let mut cells = vec![format!("(PDH-{format} 4.0) (Coordinated Universal Time)(0)")];
-    for name in recording.processes.iter().map(|process| instance(process.name())) {
-        let number = match *seen.entry(name.to_lowercase()).and_modify(|count| *count += 1).or_insert(0) {
+    let mut cells = vec![format!(
+        "(PDH-{format} 4.0) (Coordinated Universal Time)(0)"
+    )];
+    for name in recording
+        .processes
+        .iter()
+        .map(|process| instance(process.name()))
+    {
+        let number = match *seen
+            .entry(name.to_lowercase())
+            .and_modify(|count| *count += 1)
+            .or_insert(0)
+        {
             0 => String::new(),
             earlier => format!("#{earlier}"),
         };
-        cells.extend(COUNTERS.map(|counter| format!(r"\\{host}\Process({name}{number})\{counter}")));
+        cells
+            .extend(COUNTERS.map(|counter| format!(r"\\{host}\Process({name}{number})\{counter}")));
     }
     cells
 }
@@ -110,8 +130,10 @@ impl Log {
             self.append(&row(&self.header, self.separator));
         }
         let mut cells = vec![BLANK.to_owned(); width];
-        cells[0] =
-            jiff::Timestamp::try_from(time).unwrap_or_default().strftime("%m/%d/%Y %H:%M:%S%.3f").to_string();
+        cells[0] = jiff::Timestamp::try_from(time)
+            .unwrap_or_default()
+            .strftime("%m/%d/%Y %H:%M:%S%.3f")
+            .to_string();
         for reading in readings {
             let values = reading.values.into_iter().chain([Some(reading.pid.into())]);
             let own = cells.iter_mut().skip(1 + reading.process * COUNTERS.len());
@@ -135,7 +157,9 @@ impl Log {
         if self.is_ragged
             && let Some(path) = self.file.path().map(Path::to_owned)
         {
-            self.is_ragged = !self.file.rewrite(|out| widen(&path, &self.header, self.separator, out));
+            self.is_ragged = !self
+                .file
+                .rewrite(|out| widen(&path, &self.header, self.separator, out));
             self.rewritten_size = self.size;
         }
     }

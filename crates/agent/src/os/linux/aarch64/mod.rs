@@ -128,7 +128,9 @@ pub fn set_local(value: usize) {
 pub fn thread_pointer() -> usize {
     let value;
     // SAFETY: only reads a register.
-    unsafe { asm!("mrs {}, tpidr_el0", out(reg) value, options(pure, nomem, nostack, preserves_flags)) };
+    unsafe {
+        asm!("mrs {}, tpidr_el0", out(reg) value, options(pure, nomem, nostack, preserves_flags))
+    };
     value
 }
 
@@ -136,7 +138,11 @@ pub fn thread_pointer() -> usize {
 pub fn descriptor_len() -> usize {
     // SAFETY: the call has no effect. An old C library answers zero in a program without threads.
     let own = unsafe { libc::pthread_self() } as usize;
-    if own == 0 { 0 } else { thread_pointer().wrapping_sub(own) }
+    if own == 0 {
+        0
+    } else {
+        thread_pointer().wrapping_sub(own)
+    }
 }
 
 /// Whether there is a thread's descriptor at `address`.
@@ -151,12 +157,20 @@ macro_rules! frame {
     (open $len:literal) => {
         concat!(
             concat!("sub sp, sp, #", $len, "\n.cfi_def_cfa_offset ", $len, "\n"),
-            concat!("stp x29, x30, [sp, #", $len, " - 16]\n.cfi_offset x29, -16\n.cfi_offset x30, -8"),
+            concat!(
+                "stp x29, x30, [sp, #",
+                $len,
+                " - 16]\n.cfi_offset x29, -16\n.cfi_offset x30, -8"
+            ),
         )
     };
     (close $len:literal) => {
         concat!(
-            concat!("ldp x29, x30, [sp, #", $len, " - 16]\n.cfi_restore x29\n.cfi_restore x30\n"),
+            concat!(
+                "ldp x29, x30, [sp, #",
+                $len,
+                " - 16]\n.cfi_restore x29\n.cfi_restore x30\n"
+            ),
             concat!("add sp, sp, #", $len, "\n.cfi_def_cfa_offset 0"),
         )
     };

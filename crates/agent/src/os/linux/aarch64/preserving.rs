@@ -26,7 +26,13 @@ impl Saved {
 /// Code that puts `index` in `x17` and jumps to `entry`.
 pub fn relay(index: u32, entry: usize) -> [u8; RELAY_LEN] {
     // mov w17, #index; ldr x16, .+8; br x16
-    let words = [0x5280_0011 | index << 5, 0x5800_0050, 0xd61f_0200, entry as u32, (entry >> 32) as u32];
+    let words = [
+        0x5280_0011 | index << 5,
+        0x5800_0050,
+        0xd61f_0200,
+        entry as u32,
+        (entry >> 32) as u32,
+    ];
     core::array::from_fn(|at| words[at / 4].to_le_bytes()[at % 4])
 }
 

@@ -109,5 +109,10 @@ unsafe extern "C" {
     pub fn way_back();
     /// Makes a system call on the program's stack, with the program's signal mask if `unblocks`.
     #[link_name = "unbury_wait"]
-    pub fn wait(call: &Interrupted, number: libc::c_long, arguments: &[u64; 6], unblocks: bool) -> Outcome;
+    pub fn wait(
+        call: &Interrupted,
+        number: libc::c_long,
+        arguments: &[u64; 6],
+        unblocks: bool,
+    ) -> Outcome;
 }

@@ -54,10 +54,14 @@ pub fn loader() -> Option<Image> {
 pub fn may_be_loading() -> bool {
     // SAFETY: these records are in the loader's own data, and stay there.
     let at = |record: &AtomicPtr<Namespace>| unsafe { record.load(Acquire).as_ref() };
-    let Some(first) = at(&NAMESPACES) else { return true };
+    let Some(first) = at(&NAMESPACES) else {
+        return true;
+    };
     let has_more = first.version.load(Acquire) >= 2;
-    core::iter::successors(Some(first), |namespace| has_more.then(|| at(&namespace.next))?)
-        .any(|namespace| namespace.state.load(Relaxed) != 0)
+    core::iter::successors(Some(first), |namespace| {
+        has_more.then(|| at(&namespace.next))?
+    })
+    .any(|namespace| namespace.state.load(Relaxed) != 0)
 }
 
 pub fn first_environment() -> Strings {
@@ -86,6 +90,11 @@ pub fn register_handlers() {
     // SAFETY: the handlers have the right types, and the agent is never unloaded.
     unsafe {
         __cxa_atexit(at_exit, 0, 0);
-        __register_atfork(family::before_fork, Some(family::in_parent), family::in_child, 0);
+        __register_atfork(
+            family::before_fork,
+            Some(family::in_parent),
+            family::in_child,
+            0,
+        );
     }
 }

@@ -35,14 +35,20 @@ pub fn first_environment() -> Strings {
 /// musl has no unwind data, and neither have the smallest programs that are built for it.
 pub fn infer_rule(image: Image, address: usize) -> Rule {
     let is_libc = image.span().contains(&real::EXIT.load(Relaxed));
-    let segment =
-        image.segments(libc::PT_LOAD).map(|(range, _)| range).find(|range| range.contains(&address));
+    let segment = image
+        .segments(libc::PT_LOAD)
+        .map(|(range, _)| range)
+        .find(|range| range.contains(&address));
     let infer = |start| arch::epilogue::infer(image.bytes_from(start)?, address - start, is_libc);
     segment
         .and_then(|segment| infer(segment.start))
         // A function that never returns has no epilogue.
         .or_else(|| {
-            image.segments(libc::PT_GNU_EH_FRAME).next().is_none().then(|| image.unindexed_rule(address))?
+            image
+                .segments(libc::PT_GNU_EH_FRAME)
+                .next()
+                .is_none()
+                .then(|| image.unindexed_rule(address))?
         })
         .unwrap_or(Rule::UNKNOWN)
 }
@@ -58,7 +64,11 @@ pub unsafe fn on_spawn_stack<F: FnOnce() -> usize>(start: Option<usize>, work: F
     match start {
         // SAFETY: the caller vouches for the stack, and the function takes this argument.
         Some(start) => unsafe {
-            arch::call_on(&raw mut work as usize, run::<F> as *const () as usize, start + SPAWN_STACK)
+            arch::call_on(
+                &raw mut work as usize,
+                run::<F> as *const () as usize,
+                start + SPAWN_STACK,
+            )
         },
         None => run(&mut work),
     }
@@ -78,7 +88,11 @@ pub fn register_handlers() {
     // SAFETY: the handlers have the right types, and the agent is never unloaded.
     unsafe {
         libc::atexit(at_exit);
-        libc::pthread_atfork(Some(family::before_fork), Some(family::in_parent), Some(family::in_child));
+        libc::pthread_atfork(
+            Some(family::before_fork),
+            Some(family::in_parent),
+            Some(family::in_child),
+        );
     }
     call.inspect(|call| call.move_to(place::PROGRAM));
 }

@@ -53,19 +53,32 @@ fn locate(patch: &Patch) -> Option<(W, Place)> {
     let [address, len] = patch.symbol.each_ref().map(|word| word.load(Relaxed) as W);
     let library = patch.library.get();
     if !library.is_empty() {
-        return Some((address, Place { module: library.start as W..library.end as W, len }));
+        return Some((
+            address,
+            Place {
+                module: library.start as W..library.end as W,
+                len,
+            },
+        ));
     }
     let name = patch.name.each_ref().map(|byte| byte.load(Relaxed));
     image::find_map(|image, _| {
         let (address, len) = match address {
             0 => {
-                let symbol =
-                    image.symbol(CStr::from_bytes_until_nul(&name).ok()?).filter(|_| !is_agent(image))?;
+                let symbol = image
+                    .symbol(CStr::from_bytes_until_nul(&name).ok()?)
+                    .filter(|_| !is_agent(image))?;
                 (symbol.st_value as W, symbol.st_size as W)
             }
             _ => (address, len),
         };
-        Some((image.bias().wrapping_add(address), Place { module: image.span(), len }))
+        Some((
+            image.bias().wrapping_add(address),
+            Place {
+                module: image.span(),
+                len,
+            },
+        ))
     })
 }
 
@@ -74,7 +87,9 @@ fn code_at(start: W, len: W) -> Option<&'static [u8]> {
     let end = start.checked_add(len)?;
     let mut pages = (start & !(PAGE - 1)..end).step_by(PAGE);
     // SAFETY: the pages were just found readable, and only the loader unmaps them, which is waiting.
-    pages.all(memory::is_readable).then(|| unsafe { core::slice::from_raw_parts(start as *const u8, len) })
+    pages
+        .all(memory::is_readable)
+        .then(|| unsafe { core::slice::from_raw_parts(start as *const u8, len) })
 }
 
 /// A stub from the `rest` of a page, or from a new page, that a jump from `function` reaches.
@@ -86,7 +101,10 @@ fn stub_near(function: W, module: Range<W>, rest: &mut Range<W>) -> Option<Stub>
     }
     let start = rest.start;
     rest.start += STUB_LEN;
-    Some(Stub { trampoline: start, relay: start + MAX_LEN })
+    Some(Stub {
+        trampoline: start,
+        relay: start + MAX_LEN,
+    })
 }
 
 /// Builds the way from a function to its hook and back.
@@ -110,7 +128,10 @@ fn build_redirection(function: W, site: &Site, stub: Stub) {
 }
 
 fn jump_of(site: &Site) -> ([u8; 8], W) {
-    (site.jump.load(Relaxed).to_le_bytes(), (site.jump_len.load(Relaxed) as W).min(8))
+    (
+        site.jump.load(Relaxed).to_le_bytes(),
+        (site.jump_len.load(Relaxed) as W).min(8),
+    )
 }
 
 fn is_in_place(site: &Site) -> bool {
@@ -120,24 +141,41 @@ fn is_in_place(site: &Site) -> bool {
 
 /// Hooks the functions, or if other threads are `running`, gets ready for the recorder to. No new jump
 /// goes into a function that `may_be_running` otherwise.
-pub fn install(patches: &[Patch], layout: &Layout, running: bool, may_be_running: impl Fn(W) -> bool) {
+pub fn install(
+    patches: &[Patch],
+    layout: &Layout,
+    running: bool,
+    may_be_running: impl Fn(W) -> bool,
+) {
     if Patch::used(patches).is_empty() || procfs::IS_FORBIDDEN.load(Relaxed) {
         return;
     }
-    built_in::sites().filter(|site| !is_in_place(site)).for_each(Site::vacate);
+    built_in::sites()
+        .filter(|site| !is_in_place(site))
+        .for_each(Site::vacate);
     let mut page = 0..0;
-    built_in::prepare(patches, locate, |function, Place { module, len }, site, index| {
-        let stub = stub_near(function, module, &mut page)?;
-        // SAFETY: no thread runs this stub before anything leads to it.
-        unsafe { memory::write_code(stub.relay, &arch::relay(index, enter as *const () as W))? };
-        match is_redirected(function, layout, patches) {
-            true => build_redirection(function, site, stub),
-            false if may_be_running(function) => return None,
-            false => build_jump(function, len, site, stub)?,
-        }
-        Some(())
-    });
-    if Patch::used(patches).iter().filter_map(built_in::site_of).any(Site::is_redirected) {
+    built_in::prepare(
+        patches,
+        locate,
+        |function, Place { module, len }, site, index| {
+            let stub = stub_near(function, module, &mut page)?;
+            // SAFETY: no thread runs this stub before anything leads to it.
+            unsafe {
+                memory::write_code(stub.relay, &arch::relay(index, enter as *const () as W))?
+            };
+            match is_redirected(function, layout, patches) {
+                true => build_redirection(function, site, stub),
+                false if may_be_running(function) => return None,
+                false => build_jump(function, len, site, stub)?,
+            }
+            Some(())
+        },
+    );
+    if Patch::used(patches)
+        .iter()
+        .filter_map(built_in::site_of)
+        .any(Site::is_redirected)
+    {
         let running = running || may_be_running(layout.allocator.get().start as W);
         redirect_sites(running, |function, relay| (function, relay));
     }
@@ -145,7 +183,8 @@ pub fn install(patches: &[Patch], layout: &Layout, running: bool, may_be_running
         built_in::hook(patches, |site| {
             let (jump, len) = jump_of(site);
             // SAFETY: no thread is in the function, and the relay leads to a hook that stands in for it.
-            let write = || unsafe { memory::write_code(site.function.load(Relaxed), jump.get(..len)?) };
+            let write =
+                || unsafe { memory::write_code(site.function.load(Relaxed), jump.get(..len)?) };
             if is_in_place(site) { Some(()) } else { write() }
         });
     }
@@ -153,7 +192,9 @@ pub fn install(patches: &[Patch], layout: &Layout, running: bool, may_be_running
 
 /// A pool that the user names may be in the same library, and is called from inside it too.
 fn is_redirected(function: W, layout: &Layout, patches: &[Patch]) -> bool {
-    let is_librarys = patches.first().is_some_and(|patch| !patch.library.get().is_empty());
+    let is_librarys = patches
+        .first()
+        .is_some_and(|patch| !patch.library.get().is_empty());
     is_librarys && layout.allocator.get().contains(&(function as u64))
 }
 

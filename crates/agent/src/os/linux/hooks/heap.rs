@@ -24,15 +24,29 @@ fn real<const F: W, const N: W>(arguments: [W; N]) -> W {
 }
 
 pub extern "C" fn sized<const F: W>(size: W, b: W, _: W, _: W, caller: Caller) -> W {
-    hot::allocate(caller, size, 0, (size, b), |(size, b)| real::<F, 2>([size, b]))
+    hot::allocate(caller, size, 0, (size, b), |(size, b)| {
+        real::<F, 2>([size, b])
+    })
 }
 
 pub extern "C" fn zeroed_array<const F: W>(count: W, size: W, c: W, _: W, caller: Caller) -> W {
-    hot::allocate(caller, count.wrapping_mul(size), W::MAX, [count, size, c], real::<F, 3>)
+    hot::allocate(
+        caller,
+        count.wrapping_mul(size),
+        W::MAX,
+        [count, size, c],
+        real::<F, 3>,
+    )
 }
 
 /// The loader calls `calloc` for each library.
-pub extern "C" fn zeroed_for_anyone<const F: W>(count: W, size: W, _: W, _: W, caller: Caller) -> W {
+pub extern "C" fn zeroed_for_anyone<const F: W>(
+    count: W,
+    size: W,
+    _: W,
+    _: W,
+    caller: Caller,
+) -> W {
     libraries::notice(caller);
     zeroed_array::<F>(count, size, 0, 0, caller)
 }
@@ -46,44 +60,78 @@ pub extern "C" fn aligned<const F: W>(alignment: W, size: W, _: W, _: W, caller:
 }
 
 pub extern "C" fn whole_pages<const F: W>(size: W, _: W, _: W, _: W, caller: Caller) -> W {
-    let rounded = size.checked_next_multiple_of(super::super::arch::page_size()).unwrap_or(size);
+    let rounded = size
+        .checked_next_multiple_of(super::super::arch::page_size())
+        .unwrap_or(size);
     call::allocate(caller, rounded, 0, || real::<F, 1>([size]))
 }
 
-pub extern "C" fn through_pointer<const F: W>(result: W, alignment: W, size: W, _: W, caller: Caller) -> i32 {
+pub extern "C" fn through_pointer<const F: W>(
+    result: W,
+    alignment: W,
+    size: W,
+    _: W,
+    caller: Caller,
+) -> i32 {
     let mut status = 0;
     call::allocate(caller, size, 0, || {
         status = real::<F, 3>([result, alignment, size]) as i32;
         // SAFETY: the real function has just stored the block's address there.
-        if status == 0 { unsafe { *(result as *const W) } } else { 0 }
+        if status == 0 {
+            unsafe { *(result as *const W) }
+        } else {
+            0
+        }
     });
     status
 }
 
 pub extern "C" fn resized<const F: W>(old: W, size: W, _: W, _: W, caller: Caller) -> W {
-    call::resize(caller, old, size, || Resized::of(real::<F, 2>([old, size]), size))
+    call::resize(caller, old, size, || {
+        Resized::of(real::<F, 2>([old, size]), size)
+    })
 }
 
 pub extern "C" fn resized_array<const F: W>(old: W, count: W, size: W, _: W, caller: Caller) -> W {
     let total = count.saturating_mul(size);
-    call::resize(caller, old, total, || Resized::of(real::<F, 3>([old, count, size]), total))
+    call::resize(caller, old, total, || {
+        Resized::of(real::<F, 3>([old, count, size]), total)
+    })
 }
 
 /// For functions that never free the block, even at size zero.
 pub extern "C" fn resized_or_kept<const F: W>(old: W, size: W, c: W, _: W, caller: Caller) -> W {
-    call::resize(caller, old, size, || Resized::or_kept(real::<F, 3>([old, size, c]), size))
+    call::resize(caller, old, size, || {
+        Resized::or_kept(real::<F, 3>([old, size, c]), size)
+    })
 }
 
-pub extern "C" fn resized_in_arena<const F: W>(old: W, size: W, flags: W, _: W, caller: Caller) -> W {
+pub extern "C" fn resized_in_arena<const F: W>(
+    old: W,
+    size: W,
+    flags: W,
+    _: W,
+    caller: Caller,
+) -> W {
     bulk::note_arena(resized_or_kept::<F>(old, size, flags, 0, caller), flags)
 }
 
 /// `xallocx` returns the block's usable size, which is below `size` if it failed.
-pub extern "C" fn resized_in_place<const F: W>(old: W, size: W, extra: W, flags: W, caller: Caller) -> W {
+pub extern "C" fn resized_in_place<const F: W>(
+    old: W,
+    size: W,
+    extra: W,
+    flags: W,
+    caller: Caller,
+) -> W {
     let mut usable = 0;
     call::resize(caller, old, size, || {
         usable = real::<F, 4>([old, size, extra, flags]);
-        if usable < size { Resized::Failed } else { Resized::To(old, usable) }
+        if usable < size {
+            Resized::Failed
+        } else {
+            Resized::To(old, usable)
+        }
     });
     usable
 }
@@ -94,7 +142,11 @@ pub extern "C" fn string<const F: W>(a: W, b: W, _: W, _: W, caller: Caller) -> 
 }
 
 pub extern "C" fn path<const F: W>(name: W, buffer: W, _: W, _: W, caller: Caller) -> W {
-    if buffer == 0 { string::<F>(name, 0, 0, 0, caller) } else { real::<F, 2>([name, buffer]) }
+    if buffer == 0 {
+        string::<F>(name, 0, 0, 0, caller)
+    } else {
+        real::<F, 2>([name, buffer])
+    }
 }
 
 pub extern "C" fn freed<const F: W>(address: W, _: W, _: W, _: W, caller: Caller) {
@@ -140,14 +192,23 @@ pub extern "C" fn before_new(caller: Caller, size: W) -> Ticket {
     #[inline(never)]
     extern "C" fn slowly(caller: Caller, size: W) -> Ticket {
         crate::os::make_room(size..=size);
-        Ticket { remembered: None, stack: Call::enter().map_or(0, |call| call.before(caller).0 as W) }
+        Ticket {
+            remembered: None,
+            stack: Call::enter().map_or(0, |call| call.before(caller).0 as W),
+        }
     }
     if let Some(sampling::Skipped(thread)) = sampling::skip(size) {
         thread.place.store(place::ALLOCATOR, Relaxed);
-        return Ticket { remembered: None, stack: SKIPPED };
+        return Ticket {
+            remembered: None,
+            stack: SKIPPED,
+        };
     }
     match hot::before(caller, size) {
-        Some((_, remembered)) => Ticket { remembered: Some(remembered), stack: 0 },
+        Some((_, remembered)) => Ticket {
+            remembered: Some(remembered),
+            stack: 0,
+        },
         None => slowly(caller, size),
     }
 }
@@ -155,7 +216,9 @@ pub extern "C" fn before_new(caller: Caller, size: W) -> Ticket {
 pub extern "C" fn after_new(address: W, size: W, ticket: Ticket) -> W {
     #[inline(never)]
     extern "C" fn slowly(address: W, size: W, stack: W) -> W {
-        Call::resume().map_or(address, |call| call.after(Stack(stack as u32), address, size, 0))
+        Call::resume().map_or(address, |call| {
+            call.after(Stack(stack as u32), address, size, 0)
+        })
     }
     match (ticket.remembered, Call::resume()) {
         (Some(remembered), Some(call)) => hot::after(call, remembered, address, size),

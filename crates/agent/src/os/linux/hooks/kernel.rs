@@ -39,10 +39,12 @@ fn request_key(address: W, data: Option<W>) -> u64 {
 /// Stands in for `io_submit`. Another thread may get a request's result before `real` has returned.
 pub fn submit(count: W, requests: W, real: impl FnOnce() -> W) -> W {
     let Some(holds) = holds() else { return real() };
-    let from = |first: W| (first..count.min(i32::MAX as W)).map_while(|index| word(requests, index));
+    let from =
+        |first: W| (first..count.min(i32::MAX as W)).map_while(|index| word(requests, index));
     for request in from(0).take_while(|request| *request != 0) {
         let data = word(request, DATA);
-        let pointers = [Some(request), data, word(request, BUFFER)].map(|one| one.unwrap_or(0) as u64);
+        let pointers =
+            [Some(request), data, word(request, BUFFER)].map(|one| one.unwrap_or(0) as u64);
         holds.insert(request_key(request, data), 0, pointers);
     }
     let submitted = real();

@@ -23,18 +23,30 @@ const FAILED: W = W::MAX;
 fn is_allocators(tracker: &Tracker, caller: Caller) -> bool {
     // An allocator also maps outside any hook: in its constructor and its own threads.
     Call::current().is_some_and(|call| call.place() == place::ALLOCATOR)
-        || tracker.header().layout.allocator.get().contains(&(caller.return_address() as u64))
+        || tracker
+            .header()
+            .layout
+            .allocator
+            .get()
+            .contains(&(caller.return_address() as u64))
         || built_in::is_starting()
 }
 
 fn pages(start: W, len: W) -> Option<Range<W>> {
     let page = page_size();
-    start.is_multiple_of(page).then_some(start..start.checked_add(len.checked_next_multiple_of(page)?)?)
+    start
+        .is_multiple_of(page)
+        .then_some(start..start.checked_add(len.checked_next_multiple_of(page)?)?)
 }
 
 fn note(range: Option<Range<W>>, change: MapChange, caller: Option<Caller>) {
-    let (Some(tracker), Some(range)) = (start(), range.filter(|range| !range.is_empty())) else { return };
-    match (change, caller.is_some_and(|caller| is_allocators(tracker, caller))) {
+    let (Some(tracker), Some(range)) = (start(), range.filter(|range| !range.is_empty())) else {
+        return;
+    };
+    match (
+        change,
+        caller.is_some_and(|caller| is_allocators(tracker, caller)),
+    ) {
         (_, false) => resources::remapped(tracker, range, change, caller),
         (MapChange::Mapped | MapChange::Reserved, true) => {
             resources::remapped(tracker, range, MapChange::Allocator, None)
@@ -56,13 +68,25 @@ fn make_room(len: W, caller: Caller) {
     }
 }
 
-pub extern "C" fn mapped<const F: W>(hint: W, len: W, access: W, flags: W, e: W, f: W, from: Caller) -> W {
+pub extern "C" fn mapped<const F: W>(
+    hint: W,
+    len: W,
+    access: W,
+    flags: W,
+    e: W,
+    f: W,
+    from: Caller,
+) -> W {
     // A fixed mapping takes the place of a reservation, as a rule.
     if flags as i32 & libc::MAP_FIXED == 0 {
         make_room(len, from);
     }
     let address = real::<F>([hint, len, access, flags, e, f]);
-    let change = if access as i32 == libc::PROT_NONE { MapChange::Reserved } else { MapChange::Mapped };
+    let change = if access as i32 == libc::PROT_NONE {
+        MapChange::Reserved
+    } else {
+        MapChange::Mapped
+    };
     note(pages(address, len), change, Some(from));
     // Code is reached by relative jumps.
     if address == hint || access as i32 & libc::PROT_EXEC != 0 {
@@ -76,13 +100,25 @@ pub extern "C" fn unmapped<const F: W>(address: W, len: W) -> W {
     real::<F>([address, len, 0, 0, 0, 0])
 }
 
-pub extern "C" fn remapped<const F: W>(old: W, old_len: W, len: W, flags: W, to: W, _: W, from: Caller) -> W {
+pub extern "C" fn remapped<const F: W>(
+    old: W,
+    old_len: W,
+    len: W,
+    flags: W,
+    to: W,
+    _: W,
+    from: Caller,
+) -> W {
     make_room(len.saturating_sub(old_len), from);
     if flags as i32 & libc::MREMAP_DONTUNMAP == 0 {
         note(pages(old, old_len), MapChange::Unmapped, None);
     }
     let address = real::<F>([old, old_len, len, flags, to, 0]);
-    let range = if address == FAILED { pages(old, old_len) } else { pages(address, len) };
+    let range = if address == FAILED {
+        pages(old, old_len)
+    } else {
+        pages(address, len)
+    };
     note(range, MapChange::Mapped, Some(from));
     address
 }
@@ -95,8 +131,16 @@ pub extern "C" fn protected<const F: W>(address: W, len: W, access: W, _: W, fro
         make_room(len, from);
     }
     let status = real::<F>([address, len, access, 0, 0, 0]) as i32;
-    let change = if access as i32 == libc::PROT_NONE { MapChange::Decommitted } else { MapChange::Committed };
-    note(pages(address, len).filter(|_| status == 0), change, Some(from));
+    let change = if access as i32 == libc::PROT_NONE {
+        MapChange::Decommitted
+    } else {
+        MapChange::Committed
+    };
+    note(
+        pages(address, len).filter(|_| status == 0),
+        change,
+        Some(from),
+    );
     status
 }
 
@@ -131,7 +175,12 @@ pub extern "C" fn break_set<const F: W>(new: W, _: W, _: W, _: W, from: Caller) 
 }
 
 fn is_in_libc(tracker: &Tracker, caller: Caller) -> bool {
-    tracker.header().layout.libc.get().contains(&(caller.return_address() as u64))
+    tracker
+        .header()
+        .layout
+        .libc
+        .get()
+        .contains(&(caller.return_address() as u64))
 }
 
 /// Only the kernel may be left knowing where an alternate stack is.
@@ -141,7 +190,11 @@ pub extern "C" fn signal_stack_set<const F: W>(new: W, old: W) -> i32 {
         // SAFETY: the kernel has just read the structure.
         let stack = unsafe { *(new as *const libc::stack_t) };
         let start = stack.ss_sp as W;
-        note(Some(start..start.saturating_add(1)), MapChange::Pinned, None);
+        note(
+            Some(start..start.saturating_add(1)),
+            MapChange::Pinned,
+            None,
+        );
         kernel::signal_stack_set((stack.ss_flags & libc::SS_DISABLE == 0).then_some(start));
     }
     status

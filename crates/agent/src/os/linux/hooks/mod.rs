@@ -11,7 +11,9 @@ mod sandbox;
 pub mod sanitizer;
 mod signal;
 
-use super::arch::{enter_around_throw, enter_if_first, enter_or_fall_back, enter_wide, enter_with_caller};
+use super::arch::{
+    enter_around_throw, enter_if_first, enter_or_fall_back, enter_wide, enter_with_caller,
+};
 use super::c_library::IS_GLIBC;
 use super::image::{self, Image};
 use super::real::FUNCTIONS;
@@ -48,8 +50,16 @@ enum When {
 /// Functions that only glibc is sure to have. An export must have a real function behind it.
 #[allow(non_upper_case_globals)]
 impl When {
-    const GlibcHeap: When = if IS_GLIBC { When::Heap } else { When::Extension };
-    const GlibcExported: When = if IS_GLIBC { When::Exported } else { When::Optional };
+    const GlibcHeap: When = if IS_GLIBC {
+        When::Heap
+    } else {
+        When::Extension
+    };
+    const GlibcExported: When = if IS_GLIBC {
+        When::Exported
+    } else {
+        When::Optional
+    };
 }
 
 pub struct Hook {
@@ -208,7 +218,10 @@ shortcuts! {
 }
 
 fn shortcut(index: usize) -> Option<usize> {
-    SHORTCUTS.iter().find(|(id, _)| *id == index).map(|(_, entry)| *entry as usize)
+    SHORTCUTS
+        .iter()
+        .find(|(id, _)| *id == index)
+        .map(|(_, entry)| *entry as usize)
 }
 
 pub fn real_malloc() -> usize {
@@ -241,10 +254,13 @@ pub fn find_real_functions() {
 
 /// The C++ runtime, if the program's operators are all its own. They then call `malloc` and `free`.
 fn plain_runtime() -> Option<Image> {
-    let runtime = definer(c"_Znwm").filter(|image| image.lookup(c"_ZSt15get_new_handlerv").is_some())?;
+    let runtime =
+        definer(c"_Znwm").filter(|image| image.lookup(c"_ZSt15get_new_handlerv").is_some())?;
     let operators = || HOOKS.iter().filter(|hook| hook.when == When::Operator);
     let first = image::find_map(|image, _| {
-        operators().any(|hook| image.lookup(hook.name).is_some()).then_some(image)
+        operators()
+            .any(|hook| image.lookup(hook.name).is_some())
+            .then_some(image)
     })?;
     let in_executable = image::find_map(|executable, _| Some(executable.span() == runtime.span()))?;
     (first.span() == runtime.span() && !in_executable).then_some(runtime)
@@ -255,10 +271,17 @@ pub fn install(allocator: Image, libc: Image, late: bool) {
     let has_own = executable_has_allocator();
     let separate = Some(allocator).filter(|allocator| allocator.span() != libc.span());
     let operators = separate.filter(|allocator| allocator.lookup(c"_Znwm").is_some());
-    let runtime = if operators.is_some() { None } else { plain_runtime() };
+    let runtime = if operators.is_some() {
+        None
+    } else {
+        plain_runtime()
+    };
     let mut pairs = [(0, 0); COUNT];
     for (index, ((hook, real), pair)) in HOOKS.iter().zip(&FUNCTIONS).zip(&mut pairs).enumerate() {
-        let (is_new, shortcut) = (hook.name.to_bytes().starts_with(b"_Zn"), runtime.and(shortcut(index)));
+        let (is_new, shortcut) = (
+            hook.name.to_bytes().starts_with(b"_Zn"),
+            runtime.and(shortcut(index)),
+        );
         let source = match hook.when {
             When::Exported if !late => continue,
             When::Exported => None,
@@ -273,9 +296,11 @@ pub fn install(allocator: Image, libc: Image, late: bool) {
             When::Operator => operators.or(runtime.filter(|_| is_new || shortcut.is_some())),
         };
         // After a detach that could not restore a symbol, its hook is found in its place.
-        if let Some(address) =
-            source.and_then(|image| image.lookup(hook.name).filter(|at| image.span().contains(at)))
-        {
+        if let Some(address) = source.and_then(|image| {
+            image
+                .lookup(hook.name)
+                .filter(|at| image.span().contains(at))
+        }) {
             real.store(address, Relaxed);
         }
         *pair = (real.load(Relaxed), shortcut.unwrap_or(hook.entry as usize));
@@ -289,7 +314,11 @@ pub fn uninstall() {
     if !IS_INSTALLED.swap(false, Relaxed) {
         return;
     }
-    let entries = HOOKS.iter().map(|hook| hook.entry).enumerate().chain(SHORTCUTS.iter().copied());
+    let entries = HOOKS
+        .iter()
+        .map(|hook| hook.entry)
+        .enumerate()
+        .chain(SHORTCUTS.iter().copied());
     let mut pairs = [(0, 0); 2 * COUNT];
     for (pair, (index, entry)) in pairs.iter_mut().zip(entries) {
         *pair = Some((entry as usize, FUNCTIONS[index].load(Relaxed)))

@@ -49,7 +49,8 @@ static IS_PATCHED: AtomicBool = AtomicBool::new(false);
 pub fn patch_execve(libc: Image) {
     extern "C" fn execve(name: W, arguments: W, variables: W) -> i32 {
         // SAFETY: these are the program's arguments, and its environment or a superset of it.
-        let real = |variables| unsafe { syscall(libc::SYS_execve, [name, arguments, variables]) as W };
+        let real =
+            |variables| unsafe { syscall(libc::SYS_execve, [name, arguments, variables]) as W };
         // A search along `PATH` fails in most folders.
         // SAFETY: the kernel only reads the name.
         let look_up = || unsafe { syscall(libc::SYS_faccessat, [libc::AT_FDCWD as W, name, 0]) };
@@ -64,9 +65,12 @@ pub fn patch_execve(libc: Image) {
         -1
     }
     let patch = || {
-        let (function, len) = (libc.lookup(c"execve")?, libc.symbol(c"execve")?.st_size as W);
-        let jump =
-            trampoline::replacement(function, execve as *const () as W).filter(|jump| jump.len() <= len)?;
+        let (function, len) = (
+            libc.lookup(c"execve")?,
+            libc.symbol(c"execve")?.st_size as W,
+        );
+        let jump = trampoline::replacement(function, execve as *const () as W)
+            .filter(|jump| jump.len() <= len)?;
         // SAFETY: no other thread runs, and the new function does all that the old one did.
         unsafe { memory::write_code(function, &jump) }
     };
@@ -82,7 +86,11 @@ fn may_read(address: W) -> bool {
 /// What makes a name without a slash mean the file in this folder.
 fn relative_prefix(name: W) -> &'static [u8] {
     // SAFETY: the name's first byte was just found readable.
-    if may_read(name) && unsafe { *(name as *const u8) } != b'/' { b"./" } else { b"" }
+    if may_read(name) && unsafe { *(name as *const u8) } != b'/' {
+        b"./"
+    } else {
+        b""
+    }
 }
 
 /// Runs `real` with an environment that loads the agent, if the recorder wants to follow.
@@ -92,10 +100,14 @@ fn relative_prefix(name: W) -> &'static [u8] {
 fn follow(prefix: &[u8], name: W, [arguments, variables]: [W; 2], real: impl FnOnce(W) -> W) -> W {
     let is_valid = || {
         memory::is_readable(name)
-            && [arguments, variables].iter().all(|list| *list == 0 || memory::is_readable(*list))
+            && [arguments, variables]
+                .iter()
+                .all(|list| *list == 0 || memory::is_readable(*list))
     };
     // Looking at the arguments takes system calls, so it comes second.
-    let Some(tracker) = start().filter(|_| is_valid()) else { return real(variables) };
+    let Some(tracker) = start().filter(|_| is_valid()) else {
+        return real(variables);
+    };
     let (header, is_child) = (tracker.header(), own_tracker().is_none());
     // SAFETY: the program passed a C string and an environment.
     let (name, room, is_taken, is_listing) = unsafe {
@@ -108,7 +120,10 @@ fn follow(prefix: &[u8], name: W, [arguments, variables]: [W; 2], real: impl FnO
         )
     };
     if is_taken || is_child && header.follow.load(Relaxed) == 0 {
-        header.counts.unseen_children.fetch_add((is_child && !is_taken).into(), Relaxed);
+        header
+            .counts
+            .unseen_children
+            .fetch_add((is_child && !is_taken).into(), Relaxed);
         return real(variables);
     }
     if !is_child {
@@ -117,7 +132,9 @@ fn follow(prefix: &[u8], name: W, [arguments, variables]: [W; 2], real: impl FnO
     }
     let (buffer, len) = (memory::map(SPAWN_STACK + room), SPAWN_STACK + room);
     // A child's mapping outlives its `exec` in the parent, whose thread waits until then.
-    let left = Call::current().filter(|_| is_child).map(|call| &call.thread.left_by_child);
+    let left = Call::current()
+        .filter(|_| is_child)
+        .map(|call| &call.thread.left_by_child);
     if let Some([start, old_len]) = left {
         unmap(start.replace(buffer.unwrap_or(0)), old_len.replace(len));
     }
@@ -135,8 +152,10 @@ fn follow(prefix: &[u8], name: W, [arguments, variables]: [W; 2], real: impl FnO
     let words = unsafe { environment::strings(arguments as Strings) }.skip(1);
     let words = words.flat_map(|word| [0].iter().chain(word.to_bytes()));
     let ask_and_run = || {
-        let (text, mut files) =
-            (prefix.iter().chain(name.to_bytes()).chain(words).copied(), Files::default());
+        let (text, mut files) = (
+            prefix.iter().chain(name.to_bytes()).chain(words).copied(),
+            Files::default(),
+        );
         let revealed = family::ask(header, (Request::Exec, text, is_listing), &mut files, read);
         let result = real(revealed.map_or(variables, |revealed| revealed as W));
         mailbox::ask(header, Request::ExecFailed, || (), || ());
@@ -161,7 +180,11 @@ fn unmap(buffer: W, room: W) {
 fn descriptor_path(file: i32, buffer: &mut [u8; 32]) -> &[u8] {
     let digits = procfs::digits(file.max(0) as u32);
     let path = b"/proc/self/fd/".iter().copied().chain(digits).chain(*b"/");
-    let len = buffer.iter_mut().zip(path).map(|(slot, byte)| *slot = byte).count();
+    let len = buffer
+        .iter_mut()
+        .zip(path)
+        .map(|(slot, byte)| *slot = byte)
+        .count();
     &buffer[..len]
 }
 
@@ -173,7 +196,11 @@ pub extern "C" fn executed<const F: W>(name: W, arguments: W, variables: W) -> W
         true => real(variables),
         // `execvpe` searches for a name without a slash.
         false => follow(
-            if F == id::execve { relative_prefix(name) } else { b"" },
+            if F == id::execve {
+                relative_prefix(name)
+            } else {
+                b""
+            },
             name,
             [arguments, variables],
             real,
@@ -184,10 +211,21 @@ pub extern "C" fn executed<const F: W>(name: W, arguments: W, variables: W) -> W
 pub extern "C" fn executed_file<const F: W>(file: W, arguments: W, variables: W) -> W {
     // SAFETY: as for `executed`.
     let real = |variables| unsafe { forward::<F, 3>([file, arguments, variables]) };
-    follow(descriptor_path(file as i32, &mut [0; 32]), c"".as_ptr() as W, [arguments, variables], real)
+    follow(
+        descriptor_path(file as i32, &mut [0; 32]),
+        c"".as_ptr() as W,
+        [arguments, variables],
+        real,
+    )
 }
 
-pub extern "C" fn executed_at<const F: W>(folder: W, name: W, arguments: W, variables: W, flags: W) -> W {
+pub extern "C" fn executed_at<const F: W>(
+    folder: W,
+    name: W,
+    arguments: W,
+    variables: W,
+    flags: W,
+) -> W {
     let mut buffer = [0; 32];
     let prefix = match folder as i32 {
         // SAFETY: the name's first byte was just found readable.

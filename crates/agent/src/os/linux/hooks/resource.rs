@@ -58,7 +58,13 @@ pub extern "C" fn paired<const F: W>(a: W, b: W, c: W, ends: W, caller: Caller) 
     pair::<F, 3>([a, b, c, ends], caller)
 }
 
-pub extern "C" fn controlled<const F: W>(file: W, command: W, argument: W, _: W, caller: Caller) -> W {
+pub extern "C" fn controlled<const F: W>(
+    file: W,
+    command: W,
+    argument: W,
+    _: W,
+    caller: Caller,
+) -> W {
     let result = real::<F>([file, command, argument, 0]);
     if matches!(command as i32, libc::F_DUPFD | libc::F_DUPFD_CLOEXEC) {
         note(caller, result as i32);
@@ -123,8 +129,9 @@ pub extern "C" fn folder_closed<const F: W>(stream: W) -> W {
 /// # Safety
 /// `attributes` must be null or initialised.
 unsafe fn stack_of(attributes: W) -> Option<(W, bool)> {
-    let [initialise, state_of, size_of] =
-        real::THREAD_ATTRIBUTES.each_ref().map(|function| function.load(Relaxed));
+    let [initialise, state_of, size_of] = real::THREAD_ATTRIBUTES
+        .each_ref()
+        .map(|function| function.load(Relaxed));
     let (mut usual, mut state, mut size) = (MaybeUninit::<libc::pthread_attr_t>::zeroed(), 0, 0);
     let (is_usual, usual) = (attributes == 0, usual.as_mut_ptr() as W);
     let attributes = if is_usual { usual } else { attributes };
@@ -145,7 +152,13 @@ fn key(thread: W) -> u64 {
     (thread.wrapping_add(arch::descriptor_len()) / PAGE) as u64
 }
 
-pub extern "C" fn thread_created<const F: W>(result: W, attributes: W, c: W, d: W, caller: Caller) -> W {
+pub extern "C" fn thread_created<const F: W>(
+    result: W,
+    attributes: W,
+    c: W,
+    d: W,
+    caller: Caller,
+) -> W {
     // SAFETY: the real function is about to read the same attributes.
     let (size, is_joinable) = unsafe { stack_of(attributes) }.unwrap_or_default();
     crate::os::make_room(size..=size);

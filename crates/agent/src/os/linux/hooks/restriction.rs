@@ -12,7 +12,11 @@ use libc::{SYS_mlockall, SYS_prctl, SYS_prlimit64, SYS_seccomp};
 type W = usize;
 
 /// The `libc` crate does not name it for aarch64.
-const SYS_SETRLIMIT: c_long = if cfg!(target_arch = "x86_64") { 160 } else { 164 };
+const SYS_SETRLIMIT: c_long = if cfg!(target_arch = "x86_64") {
+    160
+} else {
+    164
+};
 
 /// The first arguments for which `prctl` or `syscall` comes here. Any other call goes straight through.
 pub const fn first_arguments(hook: W) -> [i32; 9] {
@@ -95,7 +99,11 @@ pub extern "C" fn limited<const F: W>(resource: W, new: W) -> W {
 
 pub extern "C" fn limited_for<const F: W>(process: W, resource: W, new: W, old: W) -> W {
     let arguments = [process, resource, new, old, 0, 0];
-    if new == 0 { real::<F>(arguments) } else { set_limit::<F>(arguments) }
+    if new == 0 {
+        real::<F>(arguments)
+    } else {
+        set_limit::<F>(arguments)
+    }
 }
 
 fn lock_all<const F: W>(flags: W, arguments: [W; 6]) -> W {

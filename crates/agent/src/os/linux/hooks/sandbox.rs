@@ -18,7 +18,10 @@ static HAS_STOPPED: AtomicBool = AtomicBool::new(false);
 /// # Safety
 /// The filter is the program's, and must not be used once its call has returned.
 unsafe fn filter_at<'a>(program: W) -> Option<&'a [sock_filter]> {
-    let (len, start) = (memory::read(program)? as u16 as W, memory::read(program + 8)?);
+    let (len, start) = (
+        memory::read(program)? as u16 as W,
+        memory::read(program + 8)?,
+    );
     let is_there = len > 0
         && start.is_multiple_of(4)
         && (0..len)
@@ -45,12 +48,17 @@ fn before_filter(program: W) {
         return;
     }
     // SAFETY: it is used only here, before the call.
-    let Some(filter) = (unsafe { filter_at(program) }) else { return };
+    let Some(filter) = (unsafe { filter_at(program) }) else {
+        return;
+    };
     if !allows_catching(filter) {
         signals::spare(u64::MAX);
     }
     // The next program's agent would make all of these.
-    if [LOADING, FOLLOWING, PATCHING, CATCHING].iter().any(|calls| fatal_call(filter, calls).is_some()) {
+    if [LOADING, FOLLOWING, PATCHING, CATCHING]
+        .iter()
+        .any(|calls| fatal_call(filter, calls).is_some())
+    {
         procfs::IS_FORBIDDEN.store(true, Relaxed);
     }
     if fatal_in_tracking(filter, memory::UNDOES_LOCKS.load(Relaxed)).is_some() {

@@ -18,7 +18,9 @@ extern "C" fn __lsan_ignore_object(address: usize) {
 
 fn nest(change: i32) {
     if let Some(call) = Call::enter() {
-        call.thread.excusing.set(call.thread.excusing.get().saturating_add_signed(change));
+        call.thread
+            .excusing
+            .set(call.thread.excusing.get().saturating_add_signed(change));
         call.thread.stamp.set(0);
         call.move_to(place::PROGRAM);
     }
@@ -37,13 +39,17 @@ extern "C" fn __lsan_enable() {
 /// Asks the program for its suppressions, if the recorder found that it has any. The sanitizer too
 /// asks before the program's constructors have run.
 pub fn fetch_suppressions() {
-    let Some(header) = start().map(|tracker| tracker.header()) else { return };
+    let Some(header) = start().map(|tracker| tracker.header()) else {
+        return;
+    };
     let offset = header.suppressions_function.swap(0, Relaxed) as usize;
-    if let Some(bias) = image::find_map(|executable, _| Some(executable.bias())).filter(|_| offset != 0) {
+    if let Some(bias) =
+        image::find_map(|executable, _| Some(executable.bias())).filter(|_| offset != 0)
+    {
         // SAFETY: this is `__lsan_default_suppressions`, which takes nothing and returns a string.
-        header
-            .layout
-            .suppressions
-            .store(unsafe { real::call(bias.wrapping_add(offset), []) } as u64, Relaxed);
+        header.layout.suppressions.store(
+            unsafe { real::call(bias.wrapping_add(offset), []) } as u64,
+            Relaxed,
+        );
     }
 }

@@ -11,7 +11,9 @@ pub extern "C" fn action_set<const F: W>(signal: W, new: W, old: W) -> i32 {
     let status = unsafe { forward::<F, 3>([signal, new, old]) } as i32;
     if status == 0 && old != 0 {
         // SAFETY: the function has just filled that in.
-        disguise(signal as i32, unsafe { &mut *(old as *mut libc::sigaction) });
+        disguise(signal as i32, unsafe {
+            &mut *(old as *mut libc::sigaction)
+        });
     }
     if status == 0 && new != 0 {
         signals::renew(signal as i32);
@@ -20,7 +22,11 @@ pub extern "C" fn action_set<const F: W>(signal: W, new: W, old: W) -> i32 {
 }
 
 fn disguise(signal: i32, action: &mut libc::sigaction) {
-    let found = Action { handler: action.sa_sigaction, flags: action.sa_flags as W, ..Action::default() };
+    let found = Action {
+        handler: action.sa_sigaction,
+        flags: action.sa_flags as W,
+        ..Action::default()
+    };
     let shown = signals::disguise(signal, found);
     action.sa_sigaction = shown.handler;
     action.sa_flags = shown.flags as i32;
@@ -29,7 +35,9 @@ fn disguise(signal: i32, action: &mut libc::sigaction) {
         unsafe {
             (&raw mut action.sa_mask).cast::<W>().write(shown.mask);
             if IS_GLIBC {
-                (&raw mut action.sa_restorer).cast::<W>().write(shown.restorer);
+                (&raw mut action.sa_restorer)
+                    .cast::<W>()
+                    .write(shown.restorer);
             }
         }
     }
@@ -39,7 +47,13 @@ fn disguise(signal: i32, action: &mut libc::sigaction) {
 pub extern "C" fn handler_set<const F: W>(signal: W, handler: W) -> W {
     // SAFETY: as above.
     let handler = unsafe { forward::<F, 2>([signal, handler]) };
-    let shown = signals::disguise(signal as i32, Action { handler, ..Action::default() });
+    let shown = signals::disguise(
+        signal as i32,
+        Action {
+            handler,
+            ..Action::default()
+        },
+    );
     signals::renew(signal as i32);
     shown.handler
 }

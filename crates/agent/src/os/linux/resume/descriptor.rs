@@ -35,7 +35,10 @@ impl Descriptor {
             }
             status.assume_init_ref()
         };
-        match (status.st_mode & S_IFMT, (major(status.st_rdev), minor(status.st_rdev))) {
+        match (
+            status.st_mode & S_IFMT,
+            (major(status.st_rdev), minor(status.st_rdev)),
+        ) {
             (S_IFSOCK, _) => Medium::Socket,
             (S_IFIFO, _) => Medium::Pipe,
             (S_IFCHR, (MEMORY_DEVICES, _)) => Medium::Endless,
@@ -56,7 +59,13 @@ impl Descriptor {
         let mut value = [0u64; 2];
         let mut len = size_of_val(&value) as socklen_t;
         let place = value.as_mut_ptr() as usize;
-        let arguments = [self.0 as usize, SOL_SOCKET as usize, name as usize, place, &raw mut len as usize];
+        let arguments = [
+            self.0 as usize,
+            SOL_SOCKET as usize,
+            name as usize,
+            place,
+            &raw mut len as usize,
+        ];
         // SAFETY: the call writes at most `len` bytes.
         unsafe { syscall(SYS_getsockopt, arguments) };
         value
@@ -77,8 +86,11 @@ impl Descriptor {
 
     /// How long a call on a socket may wait, in nanoseconds.
     pub fn timeout(self, is_sending: bool) -> Option<u64> {
-        let [seconds, microseconds] = self.option(if is_sending { SO_SNDTIMEO } else { SO_RCVTIMEO });
-        let nanoseconds = seconds.saturating_mul(1_000_000_000).saturating_add(microseconds * 1000);
+        let [seconds, microseconds] =
+            self.option(if is_sending { SO_SNDTIMEO } else { SO_RCVTIMEO });
+        let nanoseconds = seconds
+            .saturating_mul(1_000_000_000)
+            .saturating_add(microseconds * 1000);
         (nanoseconds > 0).then_some(nanoseconds)
     }
 
@@ -91,7 +103,12 @@ impl Descriptor {
     pub fn queued(self) -> u64 {
         let mut count: c_int = 0;
         // SAFETY: the request writes one integer.
-        unsafe { syscall(SYS_ioctl, [self.0 as usize, FIONREAD as usize, &raw mut count as usize]) };
+        unsafe {
+            syscall(
+                SYS_ioctl,
+                [self.0 as usize, FIONREAD as usize, &raw mut count as usize],
+            )
+        };
         count as u64
     }
 
@@ -104,7 +121,13 @@ impl Descriptor {
         // SAFETY: zeros are valid settings, and the kernel's structure is the start of the C library's.
         let (status, settings) = unsafe {
             let mut settings: termios = core::mem::zeroed();
-            (syscall(SYS_ioctl, [self.0 as usize, TCGETS as usize, &raw mut settings as usize]), settings)
+            (
+                syscall(
+                    SYS_ioctl,
+                    [self.0 as usize, TCGETS as usize, &raw mut settings as usize],
+                ),
+                settings,
+            )
         };
         (status == 0 && settings.c_lflag & ICANON == 0).then_some(())?;
         let pause = u64::from(settings.c_cc[VTIME]) * TENTH;

@@ -26,13 +26,18 @@ pub struct Stream<'a> {
 
 impl Stream<'_> {
     pub fn total(&self) -> u64 {
-        let sum = self.pieces.iter().fold(0u64, |sum, piece| sum.saturating_add(piece.iov_len as u64));
+        let sum = self
+            .pieces
+            .iter()
+            .fold(0u64, |sum, piece| sum.saturating_add(piece.iov_len as u64));
         sum.min(LONGEST_TRANSFER)
     }
 
     /// The address and length of what is left of the first buffer that is not done.
     fn next_piece(&self) -> Option<[u64; 2]> {
-        let room = LONGEST_TRANSFER.checked_sub(self.done).filter(|room| *room > 0)?;
+        let room = LONGEST_TRANSFER
+            .checked_sub(self.done)
+            .filter(|room| *room > 0)?;
         let mut skipped = self.done;
         for piece in self.pieces {
             match (piece.iov_len as u64).checked_sub(skipped) {
@@ -65,7 +70,8 @@ impl Stream<'_> {
     fn move_all(&mut self, number: c_long, events: i16) {
         let mut is_waiting = events != 0;
         while let Some([address, len]) = self.next_piece() {
-            if is_waiting && self.call.poll(self.descriptor.0, events, None) == Polled::Interrupted {
+            if is_waiting && self.call.poll(self.descriptor.0, events, None) == Polled::Interrupted
+            {
                 return;
             }
             let arguments = [self.descriptor.0 as u64, address, len, 0, 0, 0];
@@ -107,10 +113,19 @@ impl Stream<'_> {
         let mut is_full = true;
         while let Some([address, len]) = self.next_piece() {
             let deadline = timeout.map(|timeout| Deadline::after(began, timeout));
-            if is_full && self.await_socket(POLLOUT, deadline).is_none_or(|ready| ready & POLLHUP != 0) {
+            if is_full
+                && self
+                    .await_socket(POLLOUT, deadline)
+                    .is_none_or(|ready| ready & POLLHUP != 0)
+            {
                 return;
             }
-            let arguments = [self.descriptor.0 as usize, address as usize, len as usize, flags as usize];
+            let arguments = [
+                self.descriptor.0 as usize,
+                address as usize,
+                len as usize,
+                flags as usize,
+            ];
             // SAFETY: these bytes are part of the program's own call.
             let sent = unsafe { syscall(SYS_sendto, arguments) };
             if sent <= 0 && sent != -EAGAIN as isize {
@@ -132,18 +147,28 @@ impl Stream<'_> {
             0 => self.descriptor.low_water_mark().min(self.total()),
             _ => self.total(),
         };
-        let deadline =
-            self.descriptor.timeout(false).map(|timeout| Deadline::after(self.call.began, timeout));
+        let deadline = self
+            .descriptor
+            .timeout(false)
+            .map(|timeout| Deadline::after(self.call.began, timeout));
         while let Some(piece) = self.next_piece().filter(|_| self.done < wanted) {
-            if message.as_deref().is_some_and(|message| self.ends_at_control(message)) {
+            if message
+                .as_deref()
+                .is_some_and(|message| self.ends_at_control(message))
+            {
                 return;
             }
-            let Some(ready) = self.await_socket(POLLIN, deadline) else { return };
+            let Some(ready) = self.await_socket(POLLIN, deadline) else {
+                return;
+            };
             if ready & POLLHUP != 0 && self.descriptor.queued() == 0 {
                 return;
             }
-            let received =
-                self.receive_once(piece, flags & !MSG_WAITALL | MSG_DONTWAIT, message.as_deref_mut());
+            let received = self.receive_once(
+                piece,
+                flags & !MSG_WAITALL | MSG_DONTWAIT,
+                message.as_deref_mut(),
+            );
             if received <= 0 && received != -EAGAIN as isize {
                 return;
             }
@@ -166,22 +191,34 @@ impl Stream<'_> {
         has_descriptors || self.call.control_len == 0
     }
 
-    fn receive_once(&self, [address, len]: [u64; 2], flags: c_int, message: Option<&mut msghdr>) -> isize {
+    fn receive_once(
+        &self,
+        [address, len]: [u64; 2],
+        flags: c_int,
+        message: Option<&mut msghdr>,
+    ) -> isize {
         let socket = self.descriptor.0 as usize;
         let Some(message) = message.filter(|_| self.call.control_len != 0) else {
             // SAFETY: these bytes are part of the program's own call.
             return unsafe {
-                syscall(SYS_recvfrom, [socket, address as usize, len as usize, flags as usize])
+                syscall(
+                    SYS_recvfrom,
+                    [socket, address as usize, len as usize, flags as usize],
+                )
             };
         };
-        let mut piece = iovec { iov_base: address as *mut _, iov_len: len as usize };
+        let mut piece = iovec {
+            iov_base: address as *mut _,
+            iov_len: len as usize,
+        };
         let mut own = *message;
         own.msg_name = core::ptr::null_mut();
         own.msg_iov = &raw mut piece;
         own.msg_iovlen = 1;
         own.msg_controllen = self.call.control_len as _;
         // SAFETY: as above, and the room for control messages is the program's too.
-        let received = unsafe { syscall(SYS_recvmsg, [socket, &raw mut own as usize, flags as usize]) };
+        let received =
+            unsafe { syscall(SYS_recvmsg, [socket, &raw mut own as usize, flags as usize]) };
         if received > 0 {
             message.msg_controllen = own.msg_controllen;
             message.msg_flags |= own.msg_flags;
@@ -191,17 +228,25 @@ impl Stream<'_> {
 
     #[inline(never)]
     fn read_terminal(&mut self) {
-        let Some((least, pause)) = self.descriptor.raw_terminal() else { return };
+        let Some((least, pause)) = self.descriptor.raw_terminal() else {
+            return;
+        };
         if self.done >= least {
             return;
         }
         let mut last_byte = self.call.began;
         while let Some([address, len]) = self.next_piece() {
             // A read returns once its buffer is full, so asking for no more than this heeds what is done.
-            let wanted = least.saturating_sub(self.done).max(self.descriptor.queued()).min(len);
+            let wanted = least
+                .saturating_sub(self.done)
+                .max(self.descriptor.queued())
+                .min(len);
             let has_ended = |pause| {
                 let deadline = Deadline::after(last_byte, pause);
-                !matches!(self.call.poll(self.descriptor.0, POLLIN, Some(deadline)), Polled::Ready(_))
+                !matches!(
+                    self.call.poll(self.descriptor.0, POLLIN, Some(deadline)),
+                    Polled::Ready(_)
+                )
             };
             if wanted == 0 || pause.is_some_and(has_ended) {
                 return;

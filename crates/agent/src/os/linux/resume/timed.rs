@@ -41,7 +41,8 @@ pub fn finish_milliseconds(call: Unfinished, timeout: usize, mask: Option<usize>
     let mut arguments = call.arguments;
     let has_mask = mask.is_some_and(|place| arguments[place] != 0);
     let milliseconds = u64::try_from(arguments[timeout] as i32).ok();
-    let deadline = milliseconds.map(|milliseconds| Deadline::after(call.began, milliseconds * MILLISECOND));
+    let deadline =
+        milliseconds.map(|milliseconds| Deadline::after(call.began, milliseconds * MILLISECOND));
     loop {
         if let Some(deadline) = deadline {
             arguments[timeout] = deadline.nanoseconds_left().div_ceil(MILLISECOND);
@@ -74,7 +75,8 @@ pub fn finish_timespec(call: Unfinished, timeout: usize, mask: Option<usize>) ->
 #[inline(never)]
 pub fn finish_masked(call: Unfinished, mask: usize, is_indirect: bool) -> i64 {
     // SAFETY: the call has read the mask's address there.
-    let has_mask = !is_indirect || unsafe { (call.arguments[mask] as *const u64).read_unaligned() } != 0;
+    let has_mask =
+        !is_indirect || unsafe { (call.arguments[mask] as *const u64).read_unaligned() } != 0;
     loop {
         // SAFETY: this is the program's call.
         let outcome = unsafe { call.block(call.number as c_long, &call.arguments, has_mask) };
@@ -90,18 +92,32 @@ pub fn finish_events(call: Unfinished) -> i64 {
     // SAFETY: `io_pgetevents` takes null, or the address of a mask's address. The other is the timeout.
     let (has_mask, deadline) = unsafe {
         let takes_mask = call.number as c_long == SYS_IO_PGETEVENTS && masks != 0;
-        (takes_mask && (masks as *const u64).read_unaligned() != 0, deadline(call, timeout))
+        (
+            takes_mask && (masks as *const u64).read_unaligned() != 0,
+            deadline(call, timeout),
+        )
     };
     let mut count = call.result.max(0) as u64;
     loop {
         let left = deadline.map(Deadline::span_left);
         let rest = events + count * EVENT_LEN;
-        let arguments = [context, least - count, most - count, rest, address_of(&left), masks];
+        let arguments = [
+            context,
+            least - count,
+            most - count,
+            rest,
+            address_of(&left),
+            masks,
+        ];
         // SAFETY: this is the program's call, for the rest of its array.
         let outcome = unsafe { call.block(call.number as c_long, &arguments, has_mask) };
         count += outcome.result.max(0) as u64;
         if !outcome.may_be_cut_short() || count >= least {
-            return if count > 0 { count as i64 } else { outcome.result };
+            return if count > 0 {
+                count as i64
+            } else {
+                outcome.result
+            };
         }
     }
 }
@@ -115,11 +131,15 @@ pub fn finish_ring(call: Unfinished) -> i64 {
     }
     let is_extended = flags & (RING_EXTENDED | RING_REGISTERED) == RING_EXTENDED && argument != 0;
     // SAFETY: with that flag, the call has read such a structure there.
-    let mut own = is_extended.then(|| unsafe { (argument as *const RingArgument).read_unaligned() });
-    let has_mask = own.map_or(flags & RING_EXTENDED == 0 && argument != 0, |own| own.mask != 0);
+    let mut own =
+        is_extended.then(|| unsafe { (argument as *const RingArgument).read_unaligned() });
+    let has_mask = own.map_or(flags & RING_EXTENDED == 0 && argument != 0, |own| {
+        own.mask != 0
+    });
     // SAFETY: that is the call's timeout.
-    let deadline =
-        own.filter(|_| flags & RING_ABSOLUTE == 0).and_then(|own| unsafe { deadline(call, own.timeout) });
+    let deadline = own
+        .filter(|_| flags & RING_ABSOLUTE == 0)
+        .and_then(|own| unsafe { deadline(call, own.timeout) });
     loop {
         let left = deadline.map(Deadline::span_left);
         let mut arguments = [ring, 0, to_complete, flags, argument, argument_len];
@@ -132,7 +152,11 @@ pub fn finish_ring(call: Unfinished) -> i64 {
         // A wait that ends early returns zero if there is any completion at all.
         let may_be_cut_short = outcome.is_void() || outcome.was_stopped && outcome.result == 0;
         if !may_be_cut_short {
-            return if call.result > 0 { call.result } else { outcome.result };
+            return if call.result > 0 {
+                call.result
+            } else {
+                outcome.result
+            };
         }
     }
 }

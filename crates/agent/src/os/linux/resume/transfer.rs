@@ -18,13 +18,26 @@ fn events(is_sending: bool) -> i16 {
 
 /// The call's first result that is not void. `expired` is the error that its timeout ends it with.
 #[inline(never)]
-fn first_result(call: Unfinished, descriptor: Descriptor, is_sending: bool, expired: c_int) -> Outcome {
-    let mut outcome = Outcome { result: call.result, was_stopped: true };
+fn first_result(
+    call: Unfinished,
+    descriptor: Descriptor,
+    is_sending: bool,
+    expired: c_int,
+) -> Outcome {
+    let mut outcome = Outcome {
+        result: call.result,
+        was_stopped: true,
+    };
     if !outcome.is_void() {
         return outcome;
     }
-    let ended = |result| Outcome { result, was_stopped: false };
-    let timeout = (descriptor.medium() == Medium::Socket).then(|| descriptor.timeout(is_sending)).flatten();
+    let ended = |result| Outcome {
+        result,
+        was_stopped: false,
+    };
+    let timeout = (descriptor.medium() == Medium::Socket)
+        .then(|| descriptor.timeout(is_sending))
+        .flatten();
     let deadline = timeout.map(|timeout| Deadline::after(call.began, timeout));
     while outcome.is_void() {
         match deadline.map(|deadline| call.poll(descriptor.0, events(is_sending), Some(deadline))) {
@@ -47,7 +60,11 @@ fn part_done(outcome: Outcome) -> Option<u64> {
 
 pub fn finish_connection(call: Unfinished, is_sending: bool) -> i64 {
     let socket = Descriptor(call.arguments[0] as i32);
-    let expired = if is_sending && !socket.is_local() { EINPROGRESS } else { EAGAIN };
+    let expired = if is_sending && !socket.is_local() {
+        EINPROGRESS
+    } else {
+        EAGAIN
+    };
     first_result(call, socket, is_sending, expired).result
 }
 
@@ -63,16 +80,24 @@ pub fn finish(call: Unfinished, is_sending: bool, buffer: Buffer) -> i64 {
         return finish_timed_terminal(call, descriptor, timeout);
     }
     let first = first_result(call, descriptor, is_sending, EAGAIN);
-    let Some(done) = part_done(first) else { return first.result };
+    let Some(done) = part_done(first) else {
+        return first.result;
+    };
     if call.flags() & MSG_PEEK != 0 {
         return finish_peek(call, first);
     }
-    let whole = iovec { iov_base: address as *mut _, iov_len: len as usize };
+    let whole = iovec {
+        iov_base: address as *mut _,
+        iov_len: len as usize,
+    };
     // SAFETY: the call has read such structures at that address, and may write to them until it returns.
     let (pieces, message) = unsafe {
         match buffer {
             Buffer::Plain => (slice::from_ref(&whole), None),
-            Buffer::Vector => (slice::from_raw_parts(address as *const iovec, len as usize), None),
+            Buffer::Vector => (
+                slice::from_raw_parts(address as *const iovec, len as usize),
+                None,
+            ),
             Buffer::Message => {
                 let message = address as *mut msghdr;
                 (pieces_of(&*message), (!is_sending).then(|| &mut *message))
@@ -84,7 +109,12 @@ pub fn finish(call: Unfinished, is_sending: bool, buffer: Buffer) -> i64 {
             }
         }
     };
-    let mut stream = Stream { call, descriptor, pieces, done };
+    let mut stream = Stream {
+        call,
+        descriptor,
+        pieces,
+        done,
+    };
     stream.complete(is_sending, message);
     stream.done as i64
 }
@@ -102,7 +132,11 @@ unsafe fn pieces_of<'a>(message: &msghdr) -> &'a [iovec] {
 
 /// A read that returns the first byte that comes, or nothing after `timeout`.
 fn finish_timed_terminal(call: Unfinished, terminal: Descriptor, timeout: u64) -> i64 {
-    match call.poll(terminal.0, POLLIN, Some(Deadline::after(call.began, timeout))) {
+    match call.poll(
+        terminal.0,
+        POLLIN,
+        Some(Deadline::after(call.began, timeout)),
+    ) {
         Polled::TimedOut => return 0,
         Polled::Interrupted if !all_handlers_restart() => return INTERRUPTED,
         _ => {}
@@ -115,7 +149,10 @@ fn finish_peek(call: Unfinished, mut outcome: Outcome) -> i64 {
     while call.flags() & MSG_WAITALL != 0 && outcome.was_stopped {
         outcome = match call.repeat() {
             later if later.result > 0 => later,
-            later => Outcome { was_stopped: later.is_void(), ..outcome },
+            later => Outcome {
+                was_stopped: later.is_void(),
+                ..outcome
+            },
         };
     }
     outcome.result
@@ -123,18 +160,31 @@ fn finish_peek(call: Unfinished, mut outcome: Outcome) -> i64 {
 
 /// Returns how many of the `messages` are done in the end.
 #[inline(never)]
-fn finish_messages(call: Unfinished, is_sending: bool, messages: &mut [mmsghdr], mut done: usize) -> usize {
+fn finish_messages(
+    call: Unfinished,
+    is_sending: bool,
+    messages: &mut [mmsghdr],
+    mut done: usize,
+) -> usize {
     let [socket, _, _, flags, timeout, _] = call.arguments;
     let descriptor = Descriptor(socket as i32);
     // SAFETY: `recvmmsg` takes null or a time there, in which it has stored what is left.
-    let is_late = || !is_sending && timeout != 0 && unsafe { *(timeout as *const [u64; 2]) } == [0, 0];
+    let is_late =
+        || !is_sending && timeout != 0 && unsafe { *(timeout as *const [u64; 2]) } == [0, 0];
     let mut began = call.began;
     loop {
         let count = messages.len();
-        let Some(last) = messages.get_mut(done - 1) else { return done };
+        let Some(last) = messages.get_mut(done - 1) else {
+            return done;
+        };
         // SAFETY: the kernel has accepted that header.
         let pieces = unsafe { pieces_of(&last.msg_hdr) };
-        let mut stream = Stream { call, descriptor, pieces, done: last.msg_len.into() };
+        let mut stream = Stream {
+            call,
+            descriptor,
+            pieces,
+            done: last.msg_len.into(),
+        };
         let is_over = call.flags() & MSG_WAITFORONE != 0 || !descriptor.is_blocking() || is_late();
         if !is_sending && !is_over && done < count {
             // `recvmmsg` has kept the interruption as an error for the next call.
@@ -145,8 +195,13 @@ fn finish_messages(call: Unfinished, is_sending: bool, messages: &mut [mmsghdr],
         if is_over || done == count || is_sending && stream.done < stream.total() {
             return done;
         }
-        let deadline = descriptor.timeout(is_sending).map(|timeout| Deadline::after(began, timeout));
-        if !matches!(call.poll(descriptor.0, events(is_sending), deadline), Polled::Ready(_)) {
+        let deadline = descriptor
+            .timeout(is_sending)
+            .map(|timeout| Deadline::after(began, timeout));
+        if !matches!(
+            call.poll(descriptor.0, events(is_sending), deadline),
+            Polled::Ready(_)
+        ) {
             return done;
         }
         let rest = messages.as_mut_ptr().wrapping_add(done) as u64;
@@ -173,13 +228,18 @@ pub fn finish_copy(call: Unfinished, from: usize, to: usize, len: usize) -> i64 
         return first_result(call, source, false, EAGAIN).result;
     }
     let first = first_result(call, target, true, EAGAIN);
-    let Some(mut done) = part_done(first).filter(|_| target.is_blocking()) else { return first.result };
+    let Some(mut done) = part_done(first).filter(|_| target.is_blocking()) else {
+        return first.result;
+    };
     let total = arguments[len].min(LONGEST_TRANSFER);
-    let timeout = (medium == Medium::Socket).then(|| target.timeout(true)).flatten();
+    let timeout = (medium == Medium::Socket)
+        .then(|| target.timeout(true))
+        .flatten();
     let deadline = timeout.map(|timeout| Deadline::after(call.began, timeout));
     // A copy out of a pipe ends when that is empty.
     while done < total && (source.medium() != Medium::Pipe || source.queued() > 0) {
-        if !matches!(call.poll(target.0, POLLOUT, deadline), Polled::Ready(ready) if ready & POLLHUP == 0) {
+        if !matches!(call.poll(target.0, POLLOUT, deadline), Polled::Ready(ready) if ready & POLLHUP == 0)
+        {
             break;
         }
         arguments[len] = total - done;
@@ -199,11 +259,20 @@ pub fn finish_random(call: Unfinished) -> i64 {
     let mut done = call.result.max(0) as u64;
     loop {
         // SAFETY: this is the program's call, for the rest of its buffer.
-        let outcome =
-            unsafe { call.block(SYS_getrandom, &[address + done, total - done, flags, 0, 0, 0], false) };
+        let outcome = unsafe {
+            call.block(
+                SYS_getrandom,
+                &[address + done, total - done, flags, 0, 0, 0],
+                false,
+            )
+        };
         done += outcome.result.max(0) as u64;
         if done == total || !outcome.may_be_cut_short() {
-            return if done > 0 { done as i64 } else { outcome.result };
+            return if done > 0 {
+                done as i64
+            } else {
+                outcome.result
+            };
         }
     }
 }

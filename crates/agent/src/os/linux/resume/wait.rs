@@ -51,7 +51,10 @@ impl Deadline {
 
     pub fn span_left(self) -> timespec {
         let left = self.nanoseconds_left();
-        timespec { tv_sec: (left / NANOSECONDS) as i64, tv_nsec: (left % NANOSECONDS) as i64 }
+        timespec {
+            tv_sec: (left / NANOSECONDS) as i64,
+            tv_nsec: (left % NANOSECONDS) as i64,
+        }
     }
 }
 
@@ -72,7 +75,12 @@ pub fn all_handlers_restart() -> bool {
         // The kernel's `sigaction`: the handler, the flags, the way back and a mask.
         let mut action = [0u64; 4];
         // SAFETY: the call only fills in the structure.
-        unsafe { syscall(SYS_rt_sigaction, [signal, 0, action.as_mut_ptr() as usize, MASK_LEN as usize]) };
+        unsafe {
+            syscall(
+                SYS_rt_sigaction,
+                [signal, 0, action.as_mut_ptr() as usize, MASK_LEN as usize],
+            )
+        };
         action[0] as usize <= SIG_IGN || action[1] & SA_RESTART as u64 != 0
     })
 }
@@ -99,11 +107,22 @@ impl<'a> Unfinished<'a> {
 
     /// Waits for `events`. A negative descriptor never has any.
     pub fn poll(self, descriptor: i32, events: i16, deadline: Option<Deadline>) -> Polled {
-        let mut request = pollfd { fd: descriptor, events, revents: 0 };
+        let mut request = pollfd {
+            fd: descriptor,
+            events,
+            revents: 0,
+        };
         // The kernel counts this down.
         let mut left = deadline.map(Deadline::span_left);
         let timeout = left.as_mut().map_or(0, |left| &raw mut *left as u64);
-        let arguments = [&raw mut request as u64, 1, timeout, &raw const self.mask as u64, MASK_LEN, 0];
+        let arguments = [
+            &raw mut request as u64,
+            1,
+            timeout,
+            &raw const self.mask as u64,
+            MASK_LEN,
+            0,
+        ];
         loop {
             // SAFETY: the call writes only to the request and the time.
             match unsafe { resuming::wait(self.0, SYS_ppoll, &arguments, false) } {
@@ -122,7 +141,10 @@ impl<'a> Unfinished<'a> {
     /// The call must be sound with these arguments.
     pub unsafe fn block(self, number: c_long, arguments: &[u64; 6], has_own_mask: bool) -> Outcome {
         if !has_own_mask && self.poll(-1, 0, Some(Deadline(0))) == Polled::Interrupted {
-            return Outcome { result: INTERRUPTED, was_stopped: false };
+            return Outcome {
+                result: INTERRUPTED,
+                was_stopped: false,
+            };
         }
         // SAFETY: the caller vouches for the call.
         unsafe { resuming::wait(self.0, number, arguments, !has_own_mask) }

@@ -25,7 +25,10 @@ struct Place {
 }
 
 fn moved(place: Option<Place>, by: i32) -> Option<Place> {
-    Some(Place { offset: place?.offset.checked_add(by)?, ..place? })
+    Some(Place {
+        offset: place?.offset.checked_add(by)?,
+        ..place?
+    })
 }
 
 #[derive(Clone, Copy)]
@@ -105,13 +108,19 @@ impl Path {
 
     fn run(&mut self, instruction: &Instruction, bytes: &[u8]) -> Flow {
         let first = (instruction.operand_count() > 0).then(|| instruction.operand(0));
-        let register = if let Some(Operand::Register { reg }) = first { Some(reg) } else { None };
+        let register = if let Some(Operand::Register { reg }) = first {
+            Some(reg)
+        } else {
+            None
+        };
         match (instruction.opcode(), bytes) {
             (Opcode::RETURN, _) => return Flow::Return,
             (Opcode::HLT | Opcode::UD2 | Opcode::INT, _) => return Flow::Halt,
             (Opcode::JMP, _) => {
                 return match first {
-                    Some(Operand::Disp { base: RegSpec::RIP, .. }) => Flow::Return,
+                    Some(Operand::Disp {
+                        base: RegSpec::RIP, ..
+                    }) => Flow::Return,
                     _ => match first.and_then(constant) {
                         Some(distance) => Flow::Jump(distance),
                         None if self.is_leaving => Flow::Return,
@@ -123,19 +132,33 @@ impl Path {
                 return first.and_then(constant).map_or(Flow::Lost, Flow::Branch);
             }
             (Opcode::CALL, _) => {
-                if let Some(Place { from: Step::FromStack, offset }) = self.stack {
+                if let Some(Place {
+                    from: Step::FromStack,
+                    offset,
+                }) = self.stack
+                {
                     self.floor = self.floor.max(offset);
                 }
                 self.is_leaving = false;
             }
             (Opcode::PUSH, _) => {
                 (self.stack, self.is_leaving) = (moved(self.stack, -8), false);
-                self.pushed = if register == Some(RBP) { self.stack } else { self.pushed };
+                self.pushed = if register == Some(RBP) {
+                    self.stack
+                } else {
+                    self.pushed
+                };
             }
             (Opcode::POP, _) if register == Some(RBP) => self.pop_frame(),
             (Opcode::POP, _) => {
                 // Any other is popped only to drop a call's argument.
-                let kept = [RegSpec::rbx(), RegSpec::r12(), RegSpec::r13(), RegSpec::r14(), RegSpec::r15()];
+                let kept = [
+                    RegSpec::rbx(),
+                    RegSpec::r12(),
+                    RegSpec::r13(),
+                    RegSpec::r14(),
+                    RegSpec::r15(),
+                ];
                 self.is_leaving |= register.is_some_and(|register| kept.contains(&register));
                 self.stack = moved(self.stack, 8);
             }
@@ -144,7 +167,9 @@ impl Path {
                 self.pop_frame();
             }
             (Opcode::CMP | Opcode::TEST, _) => {}
-            _ => register.into_iter().for_each(|register| self.assign(instruction, register)),
+            _ => register
+                .into_iter()
+                .for_each(|register| self.assign(instruction, register)),
         }
         Flow::Next
     }
@@ -152,26 +177,40 @@ impl Path {
     /// The rule, if the path may return from here.
     fn rule(&self) -> Option<Rule> {
         let Place { from, offset } = self.stack?;
-        (if from == Step::FromStack { offset > self.floor && offset >= 0 } else { offset > 0 })
-            .then_some(())?;
+        (if from == Step::FromStack {
+            offset > self.floor && offset >= 0
+        } else {
+            offset > 0
+        })
+        .then_some(())?;
         let top = i64::from(offset) + 8;
-        let saved =
-            self.restored.filter(|place| place.from == from).map(|place| i64::from(place.offset) - top);
+        let saved = self
+            .restored
+            .filter(|place| place.from == from)
+            .map(|place| i64::from(place.offset) - top);
         Some(Rule::new(from, top, saved))
     }
 }
 
 fn decode(code: &[u8]) -> Option<(Instruction, &[u8])> {
     let instruction = InstDecoder::default().decode_slice(code).ok()?;
-    Some((instruction, code.get(..instruction.len().to_const() as usize)?))
+    Some((
+        instruction,
+        code.get(..instruction.len().to_const() as usize)?,
+    ))
 }
 
 fn ends_in_call(code: &[u8]) -> bool {
     let last = |len: usize| code.get(code.len().checked_sub(len)?..);
     // Only two opcodes make a call, and a prefix before them changes no length.
-    (2..=7).filter_map(last).filter(|bytes| matches!(bytes[0], 0xe8 | 0xff)).any(|bytes| {
-        decode(bytes).is_some_and(|(call, used)| call.opcode() == Opcode::CALL && used.len() == bytes.len())
-    })
+    (2..=7)
+        .filter_map(last)
+        .filter(|bytes| matches!(bytes[0], 0xe8 | 0xff))
+        .any(|bytes| {
+            decode(bytes).is_some_and(|(call, used)| {
+                call.opcode() == Opcode::CALL && used.len() == bytes.len()
+            })
+        })
 }
 
 /// The rule for offset `at` in `code`: the last byte of a call, or an instruction that was interrupted.
@@ -180,7 +219,11 @@ fn ends_in_call(code: &[u8]) -> bool {
 pub fn infer(code: &[u8], at: usize, starts_threads: bool) -> Option<Rule> {
     let (before, after) = code.split_at_checked(at + 1)?;
     if after.starts_with(SIGRETURN) {
-        return Some(Rule::new(Step::Interrupted, cpu::SIGNAL_FRAME, Some(cpu::SIGNAL_FRAME_POINTER)));
+        return Some(Rule::new(
+            Step::Interrupted,
+            cpu::SIGNAL_FRAME,
+            Some(cpu::SIGNAL_FRAME_POINTER),
+        ));
     }
     let (is_call, begin) = (ends_in_call(before), |from| Some(Place { from, offset: 0 }));
     let first = Path {
@@ -208,11 +251,13 @@ pub fn infer(code: &[u8], at: usize, starts_threads: bool) -> Option<Rule> {
             return (is_whole && starts_threads).then(|| Rule::new(Step::End, 0, None));
         };
         let path = waiting.get_mut(top)?;
-        let flow =
-            code.get(path.at as usize..).and_then(decode).map_or(Flow::Lost, |(instruction, bytes)| {
+        let flow = code.get(path.at as usize..).and_then(decode).map_or(
+            Flow::Lost,
+            |(instruction, bytes)| {
                 path.at += bytes.len() as u32;
                 path.run(&instruction, bytes)
-            });
+            },
+        );
         match flow {
             Flow::Next => {}
             Flow::Jump(distance) => {
@@ -254,7 +299,10 @@ mod tests {
         let rule = after_call(&[0x48, 0x83, 0xc4, 8, 0x5d, 0x41, 0x5c, 0xc3]);
         assert_eq!(rule, Some(Rule::new(Step::FromStack, 32, Some(-24))));
         // leave; ret
-        assert_eq!(after_call(&[0xc9, 0xc3]), Some(Rule::new(Step::FromFrame, 16, Some(-16))));
+        assert_eq!(
+            after_call(&[0xc9, 0xc3]),
+            Some(Rule::new(Step::FromFrame, 16, Some(-16)))
+        );
     }
 
     #[test]
@@ -270,15 +318,18 @@ mod tests {
     #[test]
     fn it_agrees_with_the_unwind_data_of_the_c_library() {
         let libc = definer(c"fdopen").unwrap();
-        let (range, _) =
-            libc.segments(libc::PT_LOAD).find(|(_, header)| header.p_flags & libc::PF_X != 0).unwrap();
+        let (range, _) = libc
+            .segments(libc::PT_LOAD)
+            .find(|(_, header)| header.p_flags & libc::PF_X != 0)
+            .unwrap();
         let (code, mut at, mut counts) = (libc.bytes_from(range.start).unwrap(), 0, [0; 3]);
         while at < code.len() {
-            let (opcode, len) =
-                decode(&code[at..]).map_or((Opcode::NOP, 1), |(one, bytes)| (one.opcode(), bytes.len()));
+            let (opcode, len) = decode(&code[at..])
+                .map_or((Opcode::NOP, 1), |(one, bytes)| (one.opcode(), bytes.len()));
             at += len;
             let known = (opcode == Opcode::CALL).then(|| libc.rule(range.start + at - 1));
-            if let Some(known) = known.filter(|rule| matches!(rule.step(), Step::FromStack | Step::FromFrame))
+            if let Some(known) =
+                known.filter(|rule| matches!(rule.step(), Step::FromStack | Step::FromFrame))
             {
                 // A frame of fixed size can be left by either register.
                 match infer(code, at - 1, false).filter(|rule| rule.step() == known.step()) {

@@ -263,5 +263,6 @@ macro_rules! enter_around_throw {
 
 pub(super) use preserving::{RELAY_LEN, Saved, enter_preserving, invoke, invoked, relay};
 pub(super) use {
-    enter_around_throw, enter_if_first, enter_or_fall_back, enter_wide, enter_with_caller, enter_with_list,
+    enter_around_throw, enter_if_first, enter_or_fall_back, enter_wide, enter_with_caller,
+    enter_with_list,
 };

@@ -25,7 +25,9 @@ impl Saved {
 
 /// Code that pushes `index` and jumps to `entry`.
 pub fn relay(index: u32, entry: usize) -> [u8; RELAY_LEN] {
-    let mut code = [0x68, 0, 0, 0, 0, 0xff, 0x25, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
+    let mut code = [
+        0x68, 0, 0, 0, 0, 0xff, 0x25, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+    ];
     code[1..5].copy_from_slice(&index.to_le_bytes());
     code[11..].copy_from_slice(&entry.to_le_bytes());
     code

@@ -140,7 +140,12 @@ unsafe extern "C" {
     pub fn after_stop();
     /// Makes a system call on the program's stack, with the program's signal mask if `unblocks`.
     #[link_name = "unbury_wait"]
-    pub fn wait(call: &Interrupted, number: libc::c_long, arguments: &[u64; 6], unblocks: bool) -> Outcome;
+    pub fn wait(
+        call: &Interrupted,
+        number: libc::c_long,
+        arguments: &[u64; 6],
+        unblocks: bool,
+    ) -> Outcome;
 }
 
 /// The entry finds its own way back.

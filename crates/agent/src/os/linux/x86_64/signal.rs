@@ -20,7 +20,10 @@ pub fn interrupted(context: &ucontext_t) -> (u64, impl Iterator<Item = u64>) {
     // SAFETY: after the registers, the kernel has stored null or the address of that state, which is longer
     // than this. musl has no name for the field.
     let state = unsafe { machine.add(registers.len()).read().as_ref() };
-    let vectors = state.filter(|_| !in_system_call).into_iter().flat_map(|state| &state[VECTORS]);
+    let vectors = state
+        .filter(|_| !in_system_call)
+        .into_iter()
+        .flat_map(|state| &state[VECTORS]);
     let stack_pointer = get(REG_RSP).wrapping_sub(if in_system_call { 0 } else { RED_ZONE });
     (stack_pointer, (0..REG_RSP).map(get).chain(vectors.copied()))
 }
@@ -37,5 +40,12 @@ pub extern "C" fn return_from_signal() {
 /// The call must be sound, and the stack aligned, unused and large enough.
 #[unsafe(naked)]
 pub unsafe extern "C" fn call_on(argument: usize, function: usize, top: usize) -> usize {
-    naked_asm!("push rbp", "mov rbp, rsp", "mov rsp, rdx", "call rsi", "leave", "ret")
+    naked_asm!(
+        "push rbp",
+        "mov rbp, rsp",
+        "mov rsp, rdx",
+        "call rsi",
+        "leave",
+        "ret"
+    )
 }

@@ -29,7 +29,11 @@ impl Unwinder {
         let mut registers = [0; 6];
         cpu::capture(&mut registers);
         let [saved @ .., stack_pointer, address] = registers;
-        Unwinder { saved, stack_pointer, address }
+        Unwinder {
+            saved,
+            stack_pointer,
+            address,
+        }
     }
 
     /// Moves to the frame's caller, and returns the base of the image that it left. That takes a
@@ -64,6 +68,8 @@ pub fn system_backtrace(caller: Caller, visit: &mut dyn FnMut(usize)) -> bool {
     let outer = |frame: &usize| read(*frame).filter(|outer| outer > frame);
     let frames = core::iter::successors(Some(caller.frame_pointer), outer);
     let callers = frames.map_while(|frame| read(frame.wrapping_add(4))?.checked_sub(1));
-    core::iter::once(caller.return_address() - 1).chain(callers).for_each(visit);
+    core::iter::once(caller.return_address() - 1)
+        .chain(callers)
+        .for_each(visit);
     true
 }

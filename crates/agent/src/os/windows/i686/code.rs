@@ -28,7 +28,11 @@ pub struct Loaded {
 
 impl Loaded {
     fn run(&self, address: u32) -> Option<Run> {
-        let known = self.recent.iter().map(Cell::get).find(|run| address.wrapping_sub(run.start) < run.len);
+        let known = self
+            .recent
+            .iter()
+            .map(Cell::get)
+            .find(|run| address.wrapping_sub(run.start) < run.len);
         known.or_else(|| {
             let pages = memory::query(address as usize)
                 .filter(|pages| pages.Type == MEM_IMAGE && memory::can_read(pages))?;
@@ -37,7 +41,9 @@ impl Loaded {
                 len: pages.RegionSize as u32,
                 protection: pages.Protect,
             };
-            self.recent.iter().fold(run, |newer, place| place.replace(newer));
+            self.recent
+                .iter()
+                .fold(run, |newer, place| place.replace(newer));
             Some(run)
         })
     }
@@ -53,12 +59,14 @@ unsafe fn slice<'a>(start: u32, end: u32) -> &'a [u8] {
 impl Code for Loaded {
     fn bytes(&self, address: u32) -> &[u8] {
         // SAFETY: the bytes are the rest of the run.
-        self.run(address).map_or(&[], |run| unsafe { slice(address, run.start + run.len) })
+        self.run(address)
+            .map_or(&[], |run| unsafe { slice(address, run.start + run.len) })
     }
 
     fn before(&self, address: u32, len: u32) -> &[u8] {
         let is_code = |run: &Run| {
-            run.protection & (PAGE_EXECUTE_READ | PAGE_EXECUTE_READWRITE | PAGE_EXECUTE_WRITECOPY) != 0
+            run.protection & (PAGE_EXECUTE_READ | PAGE_EXECUTE_READWRITE | PAGE_EXECUTE_WRITECOPY)
+                != 0
         };
         let (lowest, mut start) = (address.saturating_sub(len), address);
         while start > lowest
@@ -67,13 +75,18 @@ impl Code for Loaded {
             start = run.start.max(lowest);
         }
         // SAFETY: the runs that were just found cover the bytes.
-        if start < address { unsafe { slice(start, address) } } else { &[] }
+        if start < address {
+            unsafe { slice(start, address) }
+        } else {
+            &[]
+        }
     }
 
     fn constant(&self, address: u32) -> Option<u32> {
         // MinGW leaves the addresses of imports writable.
         let is_import = || {
-            let table = Image::at(address as usize).and_then(|image| image.directory(IMPORT_ADDRESSES));
+            let table =
+                Image::at(address as usize).and_then(|image| image.directory(IMPORT_ADDRESSES));
             table.is_some_and(|table| table.as_ptr_range().contains(&(address as *const u8)))
         };
         let is_constant =

@@ -33,12 +33,19 @@ fn ask(header: &Header, address: u32) -> Option<Answer> {
             // SAFETY: yielding changes no memory.
             unsafe { SwitchToThread() };
         }
-        mailbox::wait(header, || is_done() || threads::now() - start > PATIENCE_NANOSECONDS);
+        mailbox::wait(header, || {
+            is_done() || threads::now() - start > PATIENCE_NANOSECONDS
+        });
     };
     let is_asked = core::cell::Cell::new(false);
     (start >= RESTS_UNTIL.load(Relaxed)).then_some(())?;
     wait(&|| {
-        is_asked.set(is_asked.get() || word.compare_exchange(0, address.into(), AcqRel, Acquire).is_ok());
+        is_asked.set(
+            is_asked.get()
+                || word
+                    .compare_exchange(0, address.into(), AcqRel, Acquire)
+                    .is_ok(),
+        );
         is_asked.get()
     });
     let answer = is_asked.get().then(|| {
@@ -46,7 +53,13 @@ fn ask(header: &Header, address: u32) -> Option<Answer> {
         wait(&|| word.load(Acquire) != address.into());
         Answer::unpack(word.swap(0, AcqRel))
     });
-    answer.flatten().or_else(|| (None, RESTS_UNTIL.store(threads::now() + REST_NANOSECONDS, Relaxed)).0)
+    answer.flatten().or_else(|| {
+        (
+            None,
+            RESTS_UNTIL.store(threads::now() + REST_NANOSECONDS, Relaxed),
+        )
+            .0
+    })
 }
 
 /// The frame at a return address.
@@ -56,13 +69,27 @@ pub fn layout(image: Image, code: &impl Code, address: u32) -> Option<Layout> {
     match ask(tracker().get()?.header(), address - 1)? {
         Answer::NoData => (None, known.store(image.bias(), Relaxed)).0,
         Answer::Unknown => None,
-        Answer::Frame { has_frame_pointer: true, size, saved, .. } => {
-            Some(Layout { base: Base::FramePointer, size, saved: saved.into() })
-        }
+        Answer::Frame {
+            has_frame_pointer: true,
+            size,
+            saved,
+            ..
+        } => Some(Layout {
+            base: Base::FramePointer,
+            size,
+            saved: saved.into(),
+        }),
         // The data leaves out the arguments that the function has pushed. Failing that, the walk searches.
-        Answer::Frame { size, saved, body, .. } => {
-            let pushed = trace::pushed(code, (address - 1).wrapping_sub(body), address).unwrap_or(0);
-            Some(Layout { base: Base::Call, size: size.checked_add(pushed)?, saved: saved.into() })
+        Answer::Frame {
+            size, saved, body, ..
+        } => {
+            let pushed =
+                trace::pushed(code, (address - 1).wrapping_sub(body), address).unwrap_or(0);
+            Some(Layout {
+                base: Base::Call,
+                size: size.checked_add(pushed)?,
+                saved: saved.into(),
+            })
         }
     }
 }

@@ -52,12 +52,21 @@ pub fn adapt(header: &Header) {
         .iter()
         .zip([w!("ntdll"), w!("kernel32")])
         .for_each(|(base, name)| base.store(base_of(name), Relaxed));
-    let addresses: u64 = if memory::query(1 << 31).is_some() { 4 << 30 } else { 2 << 30 };
-    let _ = header.max_memory.compare_exchange(0, addresses / SHARE, Relaxed, Relaxed);
+    let addresses: u64 = if memory::query(1 << 31).is_some() {
+        4 << 30
+    } else {
+        2 << 30
+    };
+    let _ = header
+        .max_memory
+        .compare_exchange(0, addresses / SHARE, Relaxed, Relaxed);
     // A segment heap puts blocks closer than the table's cells are. Samples may lie anywhere.
     // SAFETY: a heap's handle is the address of its header.
     if unsafe { *(heaps::process_heap() as *const u32).add(2) } == SEGMENT_HEAP
-        && header.interval.compare_exchange(0, FIRST_INTERVAL, Relaxed, Relaxed).is_ok()
+        && header
+            .interval
+            .compare_exchange(0, FIRST_INTERVAL, Relaxed, Relaxed)
+            .is_ok()
     {
         header.interval_adapts.store(1, Relaxed);
     }
@@ -69,18 +78,38 @@ pub fn rule(image: Image, offset: u32) -> Option<Rule> {
     memory::is_executable(address as usize - 1).then_some(())?;
     let follows_call = ends_in_call(code.before(address, 7));
     // Windows keeps frame pointers, also in the functions that begin a thread and never return.
-    let usual = || LOWEST.iter().any(|base| base.load(Relaxed) == image.bias()).then_some(Layout::USUAL);
+    let usual = || {
+        LOWEST
+            .iter()
+            .any(|base| base.load(Relaxed) == image.bias())
+            .then_some(Layout::USUAL)
+    };
     if !follows_call {
-        return Some(Site { layout: usual(), ..Site::default() }.pack());
+        return Some(
+            Site {
+                layout: usual(),
+                ..Site::default()
+            }
+            .pack(),
+        );
     }
     let traced = trace::to_return(&code, address);
-    let layout = (traced.filter(|traced| !traced.is_guess).map(|traced| traced.layout))
-        .or_else(|| eh_frame::layout(image, address - 1))
-        .or_else(|| trace::from_prologue(&code, address).map(|_| Layout::USUAL))
-        .or_else(usual)
-        .or_else(|| frame_data::layout(image, &code, address))
-        .or(traced.map(|traced| traced.layout));
-    Some(Site { follows_call, layout, pops: traced.map_or(0, |traced| traced.pops) }.pack())
+    let layout = (traced
+        .filter(|traced| !traced.is_guess)
+        .map(|traced| traced.layout))
+    .or_else(|| eh_frame::layout(image, address - 1))
+    .or_else(|| trace::from_prologue(&code, address).map(|_| Layout::USUAL))
+    .or_else(usual)
+    .or_else(|| frame_data::layout(image, &code, address))
+    .or(traced.map(|traced| traced.layout));
+    Some(
+        Site {
+            follows_call,
+            layout,
+            pops: traced.map_or(0, |traced| traced.pops),
+        }
+        .pack(),
+    )
 }
 
 /// A thread's registers.
@@ -90,7 +119,10 @@ pub struct Context(pub CONTEXT);
 impl Context {
     /// One that asks for the instruction's address.
     pub fn control() -> Self {
-        Context(CONTEXT { ContextFlags: CONTEXT_CONTROL_X86, ..CONTEXT::default() })
+        Context(CONTEXT {
+            ContextFlags: CONTEXT_CONTROL_X86,
+            ..CONTEXT::default()
+        })
     }
 
     pub fn address(&self) -> usize {

@@ -27,7 +27,16 @@ impl Unwinder {
         // SAFETY: the registers are those of a live frame of this thread.
         unsafe {
             let function = RtlLookupFunctionEntry(context.Rip, &mut base, null_mut()).as_ref()?;
-            RtlVirtualUnwind(0, base, context.Rip, function, context, &mut null_mut(), &mut 0, null_mut());
+            RtlVirtualUnwind(
+                0,
+                base,
+                context.Rip,
+                function,
+                context,
+                &mut null_mut(),
+                &mut 0,
+                null_mut(),
+            );
         }
         Some(base as usize)
     }
@@ -38,7 +47,17 @@ impl Unwinder {
 
     /// The registers that a call preserves.
     pub fn saved(&self) -> [u64; 8] {
-        let CONTEXT { Rbx, Rbp, Rsi, Rdi, R12, R13, R14, R15, .. } = self.0.0;
+        let CONTEXT {
+            Rbx,
+            Rbp,
+            Rsi,
+            Rdi,
+            R12,
+            R13,
+            R14,
+            R15,
+            ..
+        } = self.0.0;
         [Rbx, Rbp, Rsi, Rdi, R12, R13, R14, R15]
     }
 }

@@ -22,10 +22,16 @@ fn locate(patch: &Patch) -> Option<(W, (Image, W))> {
 fn build(function: W, (image, len): (Image, W), site: &Site, index: u32) -> Option<()> {
     let code = image.bytes_from(function.wrapping_sub(image.bias()).try_into().ok()?);
     trampoline::has_room(code, len).then_some(())?;
-    let patches = Patches::<1>::new(image, core::iter::once(Some((function, preserving::relay(index)))), 1)?;
+    let patches = Patches::<1>::new(
+        image,
+        core::iter::once(Some((function, preserving::relay(index)))),
+        1,
+    )?;
     let [a, b, c, d, e] = patches.all[0].jump;
-    site.trampoline.store(patches.all[0].trampoline.as_ptr() as W, Relaxed);
-    site.jump.store(u64::from_le_bytes([a, b, c, d, e, 0, 0, 0]), Relaxed);
+    site.trampoline
+        .store(patches.all[0].trampoline.as_ptr() as W, Relaxed);
+    site.jump
+        .store(u64::from_le_bytes([a, b, c, d, e, 0, 0, 0]), Relaxed);
     site.jump_len.store(JUMP_LEN as u32, Relaxed);
     Some(())
 }
@@ -44,8 +50,17 @@ pub fn hook(patches: &[Patch], others: &Others) {
     });
 }
 
-pub extern "system" fn dispatch(saved: &mut Saved, index: W, return_slot: W, frame_pointer: W) -> W {
-    let caller = Caller { return_slot, frame_pointer, heap: Heap::NONE };
+pub extern "system" fn dispatch(
+    saved: &mut Saved,
+    index: W,
+    return_slot: W,
+    frame_pointer: W,
+) -> W {
+    let caller = Caller {
+        return_slot,
+        frame_pointer,
+        heap: Heap::NONE,
+    };
     let ([a, b, c, d], saved) = (saved.arguments(), core::ptr::from_mut(saved));
     // SAFETY: a function with fewer arguments has its caller's frame there.
     let arguments = unsafe { [a, b, c, d, caller.argument(4), caller.argument(5)] };

@@ -11,7 +11,9 @@ use super::image::Image;
 use crate::cpu::trampoline::Trampoline;
 use ledger::{Header, Ledger};
 use pdata::Info;
-use windows_sys::Win32::System::Diagnostics::Debug::{CONTEXT, CONTEXT_CONTROL_AMD64, RtlAddFunctionTable};
+use windows_sys::Win32::System::Diagnostics::Debug::{
+    CONTEXT, CONTEXT_CONTROL_AMD64, RtlAddFunctionTable,
+};
 
 /// Where a thread's environment block has its TLS slots.
 pub const SLOTS: usize = 0x1480;
@@ -42,7 +44,10 @@ pub struct Context(pub CONTEXT);
 impl Context {
     /// One that asks for the instruction's address.
     pub fn control() -> Self {
-        Context(CONTEXT { ContextFlags: CONTEXT_CONTROL_AMD64, ..CONTEXT::default() })
+        Context(CONTEXT {
+            ContextFlags: CONTEXT_CONTROL_AMD64,
+            ..CONTEXT::default()
+        })
     }
 
     pub fn address(&self) -> usize {
@@ -70,12 +75,16 @@ impl Extras {
         self.relay[..6].copy_from_slice(&[0xff, 0x25, 0, 0, 0, 0]);
         self.relay[6..14].copy_from_slice(&hook.to_le_bytes());
         // The whole trampoline counts as prologue, so the function's own codes describe it.
-        let info =
-            Info::find(image, offset).filter(|info| info.start == offset && info.codes.len() <= MAX_CODES);
-        let (version, frame, codes) =
-            info.map_or((1, 0, &[][..]), |info| (info.version, info.frame, info.codes));
+        let info = Info::find(image, offset)
+            .filter(|info| info.start == offset && info.codes.len() <= MAX_CODES);
+        let (version, frame, codes) = info.map_or((1, 0, &[][..]), |info| {
+            (info.version, info.frame, info.codes)
+        });
         let header = [[version, copy.len as u8], [codes.len() as u8, frame]];
-        self.unwind.iter_mut().zip(header.iter().chain(codes)).for_each(|(slot, pair)| *slot = *pair);
+        self.unwind
+            .iter_mut()
+            .zip(header.iter().chain(codes))
+            .for_each(|(slot, pair)| *slot = *pair);
         self.len = copy.len as u32;
         self.relay.as_ptr() as usize
     }
@@ -91,8 +100,12 @@ pub unsafe fn register<'a>(
     trampolines: impl Iterator<Item = (usize, &'a Extras)>,
 ) -> bool {
     for (entry, (start, extras)) in table.iter_mut().zip(trampolines) {
-        *entry = [start, start + extras.len.max(1) as usize, extras.unwind.as_ptr() as usize]
-            .map(|address| (address - page) as u32);
+        *entry = [
+            start,
+            start + extras.len.max(1) as usize,
+            extras.unwind.as_ptr() as usize,
+        ]
+        .map(|address| (address - page) as u32);
     }
     // SAFETY: the caller vouches for the table.
     unsafe { RtlAddFunctionTable(table.as_ptr().cast(), table.len() as u32, page as u64) }

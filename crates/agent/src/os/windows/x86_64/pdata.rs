@@ -27,8 +27,8 @@ impl Info {
     /// The data for the instruction at this offset in the image.
     pub fn find(image: Image, offset: u32) -> Option<Info> {
         let functions = image.functions();
-        let after =
-            functions.partition_point(|function| number(function, 0).is_some_and(|start| start <= offset));
+        let after = functions
+            .partition_point(|function| number(function, 0).is_some_and(|start| start <= offset));
         let function = functions.get(after.checked_sub(1)?)?;
         (offset < number(function, 4)?).then(|| Self::read(image, function))?
     }
@@ -38,9 +38,12 @@ impl Info {
         if let odd @ 1.. = number(function, 8).map(|data| data * (data & 1))? {
             function = image.bytes_from(odd - 1);
         }
-        let (&[first, _, count, frame], rest) = image.bytes_from(number(function, 8)?).split_first_chunk()?;
+        let (&[first, _, count, frame], rest) =
+            image.bytes_from(number(function, 8)?).split_first_chunk()?;
         let codes = rest.as_chunks().0.get(..count.into())?;
-        let trailer = rest.get(usize::from(count).next_multiple_of(2) * 2..).unwrap_or_default();
+        let trailer = rest
+            .get(usize::from(count).next_multiple_of(2) * 2..)
+            .unwrap_or_default();
         Some(Info {
             start: number(function, 0)?,
             version: first & 7,
@@ -66,7 +69,11 @@ impl State {
     fn undo(&mut self, info: &Info, done: u32) -> Option<()> {
         let frame = (Step::FromFrame, -i64::from(info.frame & 0xf0));
         // Registers are saved relative to the stack pointer as the prologue left it.
-        let base = if info.frame & 15 == RBP { frame } else { self.stack_pointer };
+        let base = if info.frame & 15 == RBP {
+            frame
+        } else {
+            self.stack_pointer
+        };
         let mut codes = info.codes;
         while let Some(&[end, operation]) = codes.first() {
             let (operation, detail) = (operation & 15, operation >> 4);
@@ -86,7 +93,11 @@ impl State {
             match operation {
                 _ if u32::from(end) > done => {}
                 0 => {
-                    self.saved = if detail == RBP { Some(self.stack_pointer) } else { self.saved };
+                    self.saved = if detail == RBP {
+                        Some(self.stack_pointer)
+                    } else {
+                        self.saved
+                    };
                     self.stack_pointer.1 += 8;
                 }
                 1 => self.stack_pointer.1 += operand,
@@ -108,7 +119,11 @@ impl State {
 /// The rule for the instruction at this offset in the image.
 pub fn rule(image: Image, offset: u32) -> Option<Rule> {
     let mut info = Info::find(image, offset)?;
-    let mut state = State { stack_pointer: (Step::FromStack, 0), saved: None, interrupted: false };
+    let mut state = State {
+        stack_pointer: (Step::FromStack, 0),
+        saved: None,
+        interrupted: false,
+    };
     state.undo(&info, offset.wrapping_sub(info.start))?;
     for _ in 0..MAX_CHAIN {
         if info.flags & CHAINED != 0 {
@@ -122,8 +137,16 @@ pub fn rule(image: Image, offset: u32) -> Option<Rule> {
         {
             return None;
         }
-        let step = if state.interrupted { Step::Interrupted } else { register };
-        return Some(Rule::new(step, caller, state.saved.map(|saved| saved.1 - caller)));
+        let step = if state.interrupted {
+            Step::Interrupted
+        } else {
+            register
+        };
+        return Some(Rule::new(
+            step,
+            caller,
+            state.saved.map(|saved| saved.1 - caller),
+        ));
     }
     None
 }

@@ -111,7 +111,11 @@ unsafe extern "C" fn enter() {
 /// # Safety
 /// That call must be sound.
 #[unsafe(naked)]
-pub unsafe extern "system" fn invoke(saved: *mut Saved, function: usize, return_slot: usize) -> usize {
+pub unsafe extern "system" fn invoke(
+    saved: *mut Saved,
+    function: usize,
+    return_slot: usize,
+) -> usize {
     naked_asm!(
         ".seh_proc {name}",
         "push rbx",

@@ -43,7 +43,10 @@ impl Call {
                 .is_ok_and(|pair| (pair >> ((address & 4) * 8)) as u32 == CALL)
         };
         let is_next = is_call(r.pc);
-        (is_next || is_call(r.pc.wrapping_sub(4))).then_some(Call { number: r.regs[8] as c_long, is_next })
+        (is_next || is_call(r.pc.wrapping_sub(4))).then_some(Call {
+            number: r.regs[8] as c_long,
+            is_next,
+        })
     }
 }
 
@@ -58,13 +61,18 @@ fn first_argument(id: Pid) -> Option<u64> {
     ptrace::setsiginfo(id, &pretended).ok()?;
     let info = ptrace::syscall_info(id);
     ptrace::setsiginfo(id, &real).ok()?;
-    let info = info.ok().filter(|info| info.op == PTRACE_SYSCALL_INFO_SECCOMP)?;
+    let info = info
+        .ok()
+        .filter(|info| info.op == PTRACE_SYSCALL_INFO_SECCOMP)?;
     // SAFETY: `op` says that the kernel filled in this member.
     Some(unsafe { info.u.seccomp.args[0] })
 }
 
 fn signals(status: &Status, name: &str) -> u64 {
-    status.get(name).and_then(|bits| u64::from_str_radix(bits, 16).ok()).unwrap_or(0)
+    status
+        .get(name)
+        .and_then(|bits| u64::from_str_radix(bits, 16).ok())
+        .unwrap_or(0)
 }
 
 /// The set that has only this signal, or for zero, none.
@@ -74,14 +82,26 @@ fn only(signal: i32) -> u64 {
 
 /// Whether a handler may have returned to this very place a moment ago: its frame is still on the stack.
 fn follows_a_handler(id: Pid, r: &user_regs_struct) -> bool {
-    let Ok(memory) = File::open(format!("/proc/{id}/mem")) else { return true };
-    let below = exports::read(&memory, r.sp.wrapping_sub(SIGNAL_FRAME_LEN), SIGNAL_FRAME_LEN);
-    memchr::memmem::find(&below.unwrap_or_default(), bytemuck::bytes_of(&[r.sp, r.pc])).is_some()
+    let Ok(memory) = File::open(format!("/proc/{id}/mem")) else {
+        return true;
+    };
+    let below = exports::read(
+        &memory,
+        r.sp.wrapping_sub(SIGNAL_FRAME_LEN),
+        SIGNAL_FRAME_LEN,
+    );
+    memchr::memmem::find(
+        &below.unwrap_or_default(),
+        bytemuck::bytes_of(&[r.sp, r.pc]),
+    )
+    .is_some()
 }
 
 /// Where a room has the program's registers.
-pub const SAVED_REGISTERS: Saving =
-    Saving { start: size_of::<Interrupted>() as u64 + SCRATCH + PLAIN_FRAME_LEN - FIRST_REGISTER, words: 31 };
+pub const SAVED_REGISTERS: Saving = Saving {
+    start: size_of::<Interrupted>() as u64 + SCRATCH + PLAIN_FRAME_LEN - FIRST_REGISTER,
+    words: 31,
+};
 
 /// A system call that has returned to a thread just as that was stopped.
 #[derive(Clone, Copy)]
@@ -102,8 +122,9 @@ impl Returned {
         let Call { number, is_next } = Call::of(id, &r)?;
         if is_next {
             // A thread that is only about to make the call looks the same, but was not seen in it.
-            let sleep =
-                sleep.filter(|sleep| sleep.number == number as u64 && sleep.arguments[..] == r.regs[..6])?;
+            let sleep = sleep.filter(|sleep| {
+                sleep.number == number as u64 && sleep.arguments[..] == r.regs[..6]
+            })?;
             r.regs[0] = INTERRUPTED;
             r.pc += CALL_LEN;
             let result = INTERRUPTED as i64;
@@ -114,23 +135,39 @@ impl Returned {
                 ..Default::default()
             };
             let restart_overwrites = may_become_restart(number, &r, signal);
-            return Some(Returned { call, restarts: true, restart_overwrites, registers: r });
+            return Some(Returned {
+                call,
+                restarts: true,
+                restart_overwrites,
+                registers: r,
+            });
         }
         // Its handler ends the call, as it would have without the stop.
         (only(signal) & signals(&Status::of(id.as_raw() as u32), "SigCgt") == 0).then_some(())?;
         let mut arguments = *r.regs.first_chunk::<6>()?;
         let as_last_seen = || {
             let sleep = sleep.filter(|sleep| sleep.number == number as u64)?;
-            sleep.lasted_until_stop(id.as_raw() as u32).then_some(sleep.arguments[0])
+            sleep
+                .lasted_until_stop(id.as_raw() as u32)
+                .then_some(sleep.arguments[0])
         };
         arguments[0] = first_argument(id).or_else(as_last_seen)?;
         // After a handler the last call was `sigreturn`, whose first argument is a leftover.
-        let is_as_seen =
-            sleep.is_some_and(|sleep| sleep.number == number as u64 && sleep.arguments == arguments);
+        let is_as_seen = sleep
+            .is_some_and(|sleep| sleep.number == number as u64 && sleep.arguments == arguments);
         (is_as_seen || !follows_a_handler(id, &r)).then_some(())?;
-        let call =
-            Interrupted { number: number as u64, arguments, result: r.regs[0] as i64, ..Default::default() };
-        Some(Returned { call, restarts: false, restart_overwrites: false, registers: r })
+        let call = Interrupted {
+            number: number as u64,
+            arguments,
+            result: r.regs[0] as i64,
+            ..Default::default()
+        };
+        Some(Returned {
+            call,
+            restarts: false,
+            restart_overwrites: false,
+            registers: r,
+        })
     }
 
     pub fn address(&self) -> u64 {
@@ -153,13 +190,20 @@ impl Returned {
     /// number, which a loop around an inlined call may have loaded just once.
     pub fn take_over_restart(&mut self, id: Pid) -> Option<()> {
         let r = lasting_registers(id).ok()?;
-        let is_restart = r.pc + CALL_LEN == self.registers.pc && r.regs[8] == SYS_restart_syscall as u64;
+        let is_restart =
+            r.pc + CALL_LEN == self.registers.pc && r.regs[8] == SYS_restart_syscall as u64;
         is_restart.then(|| self.call.number = r.regs[8])
     }
 
     /// Lets the thread go on at `address`, with the call's result.
     pub fn go_on_at(&self, id: Pid, address: u64) -> nix::Result<()> {
-        ptrace::setregs(id, user_regs_struct { pc: address, ..self.registers })
+        ptrace::setregs(
+            id,
+            user_regs_struct {
+                pc: address,
+                ..self.registers
+            },
+        )
     }
 
     /// The lowest address of its stack that the program is using.
@@ -172,15 +216,28 @@ impl Returned {
     }
 
     /// Lets the thread go on at the agent's entry, as in a signal handler, in the room that ends at `top`.
-    pub fn enter(&self, id: Pid, agent: &Resumption<u64>, memory: &File, top: u64) -> std::io::Result<()> {
+    pub fn enter(
+        &self,
+        id: Pid,
+        agent: &Resumption<u64>,
+        memory: &File,
+        top: u64,
+    ) -> std::io::Result<()> {
         let saved = Saved::after_call(id, self.registers, self.call.mask)?;
         let call = top - size_of::<Interrupted>() as u64;
         let (frame, _, mut bytes) = saved.signal_frame(call, agent.way_back);
         debug_assert_eq!(top - SAVED_REGISTERS.start, frame + FIRST_REGISTER);
         bytes.resize((call - frame) as usize, 0);
-        bytes.extend(bytemuck::cast_slice(&Interrupted { frame, ..self.call }.words()));
+        bytes.extend(bytemuck::cast_slice(
+            &Interrupted { frame, ..self.call }.words(),
+        ));
         memory.write_all_at(&bytes, frame)?;
-        Ok(saved.call(id, [frame, agent.way_back], agent.entry, &[call, frame + FIRST_REGISTER])?)
+        Ok(saved.call(
+            id,
+            [frame, agent.way_back],
+            agent.entry,
+            &[call, frame + FIRST_REGISTER],
+        )?)
     }
 }
 

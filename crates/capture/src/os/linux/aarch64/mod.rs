@@ -32,7 +32,10 @@ const THREAD_POINTER: usize = 0x401;
 const SYSTEM_CALL: usize = 0x404;
 
 fn transfer(request: libc::c_uint, id: Pid, set: usize, bytes: &mut [u8]) -> nix::Result<usize> {
-    let mut place = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
+    let mut place = libc::iovec {
+        iov_base: bytes.as_mut_ptr().cast(),
+        iov_len: bytes.len(),
+    };
     // SAFETY: both requests take a buffer and its length, which they may shorten.
     Errno::result(unsafe { libc::ptrace(request as _, id.as_raw(), set, &raw mut place) })?;
     Ok(place.iov_len)
@@ -58,7 +61,13 @@ fn set_system_call(id: Pid, number: i32) -> nix::Result<()> {
 }
 
 pub fn set_address(id: Pid, address: u64) -> nix::Result<()> {
-    ptrace::setregs(id, libc::user_regs_struct { pc: address, ..ptrace::getregs(id)? })
+    ptrace::setregs(
+        id,
+        libc::user_regs_struct {
+            pc: address,
+            ..ptrace::getregs(id)?
+        },
+    )
 }
 
 /// Has a thread that is entering a system call make this one instead, and then go on at `address`.
@@ -73,10 +82,20 @@ pub fn inspect(id: Pid) -> nix::Result<Thread> {
     let mut values = r.regs.to_vec();
     // At a system call the vector registers hold only leftovers.
     if Call::of(id, &r).is_none() {
-        values
-            .extend(read_set::<512>(id, VECTORS)?.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word)));
+        values.extend(
+            read_set::<512>(id, VECTORS)?
+                .as_chunks()
+                .0
+                .iter()
+                .map(|word| u64::from_ne_bytes(*word)),
+        );
     }
-    Ok(Thread { id: id.as_raw() as u32, stack_pointer: r.sp, thread_pointer: thread_pointer(id)?, values })
+    Ok(Thread {
+        id: id.as_raw() as u32,
+        stack_pointer: r.sp,
+        thread_pointer: thread_pointer(id)?,
+        values,
+    })
 }
 
 #[allow(non_upper_case_globals)]
@@ -91,11 +110,14 @@ pub fn position(id: Pid) -> nix::Result<Position> {
             operation => is_next && operation == FUTEX_WAIT_BITSET,
         },
         SYS_ppoll | SYS_pselect6 | SYS_epoll_pwait | SYS_accept | SYS_accept4 | SYS_recvfrom
-        | SYS_recvmsg | SYS_sendto | SYS_sendmsg | SYS_wait4 | SYS_waitid | SYS_rt_sigtimedwait => true,
-        SYS_read | SYS_readv | SYS_write | SYS_writev | SYS_connect | SYS_recvmmsg | SYS_nanosleep
-        | SYS_clock_nanosleep | SYS_restart_syscall | SYS_rt_sigsuspend | SYS_epoll_pwait2 | SYS_flock
-        | SYS_fcntl | SYS_ioctl | SYS_splice | SYS_msgrcv | SYS_semop | SYS_semtimedop
-        | SYS_mq_timedreceive | SYS_io_getevents | SYS_io_uring_enter => is_next,
+        | SYS_recvmsg | SYS_sendto | SYS_sendmsg | SYS_wait4 | SYS_waitid | SYS_rt_sigtimedwait => {
+            true
+        }
+        SYS_read | SYS_readv | SYS_write | SYS_writev | SYS_connect | SYS_recvmmsg
+        | SYS_nanosleep | SYS_clock_nanosleep | SYS_restart_syscall | SYS_rt_sigsuspend
+        | SYS_epoll_pwait2 | SYS_flock | SYS_fcntl | SYS_ioctl | SYS_splice | SYS_msgrcv
+        | SYS_semop | SYS_semtimedop | SYS_mq_timedreceive | SYS_io_getevents
+        | SYS_io_uring_enter => is_next,
         _ => false,
     });
     Ok(Position {
@@ -109,17 +131,26 @@ pub fn position(id: Pid) -> nix::Result<Position> {
 
 /// The address of the word that says where `errno` is, from the code of `__errno_location`.
 pub fn errno_slot(function: u64, code: &[u8]) -> Option<u64> {
-    let words = code.get(..24)?.as_chunks().0.iter().map(|bytes| u32::from_le_bytes(*bytes));
+    let words = code
+        .get(..24)?
+        .as_chunks()
+        .0
+        .iter()
+        .map(|bytes| u32::from_le_bytes(*bytes));
     let mut words = words.zip((function..).step_by(4));
     // An `adrp`, and an `ldr` through its register.
     let (first, at) = words.find(|(word, _)| word & 0x9f00_0000 == 0x9000_0000)?;
-    let (second, _) = words.find(|(word, _)| word & 0xffc0_03e0 == 0xf940_0000 | (first & 31) << 5)?;
+    let (second, _) =
+        words.find(|(word, _)| word & 0xffc0_03e0 == 0xf940_0000 | (first & 31) << 5)?;
     let pages = i64::from((first << 8) as i32 >> 13) << 2 | i64::from(first >> 29 & 3);
     Some((at & !0xfff).wrapping_add_signed(pages << 12) + u64::from(second >> 10 & 0xfff) * 8)
 }
 
 pub fn system_call(id: Pid, frame: u64) -> nix::Result<Progress> {
-    let (r, number) = (ptrace::getregs(id)?, i32::from_ne_bytes(read_set(id, SYSTEM_CALL)?));
+    let (r, number) = (
+        ptrace::getregs(id)?,
+        i32::from_ne_bytes(read_set(id, SYSTEM_CALL)?),
+    );
     // During the stop, this register says whether the call is over.
     Ok(match (number.into(), r.regs[7]) {
         (libc::SYS_rt_sigreturn, 0) if r.sp == frame => Progress::Returned,

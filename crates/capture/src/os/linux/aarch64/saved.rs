@@ -47,15 +47,26 @@ pub struct Saved {
 
 impl Saved {
     pub fn read(id: Pid) -> io::Result<Self> {
-        let refuse = |why: &str| Err(io::Error::other(format!("{why}; start it under `unbury run` instead")));
+        let refuse = |why: &str| {
+            Err(io::Error::other(format!(
+                "{why}; start it under `unbury run` instead"
+            )))
+        };
         if read_set::<8>(id, SHADOW_STACK).is_ok_and(|features| features[0] & 1 == 1) {
             return refuse("it uses a hardware shadow stack");
         }
         let registers = lasting_registers(id)?;
-        let in_use = |set| read_set::<HEADER_LEN>(id, set).ok().and_then(|header| live_vector_len(&header));
+        let in_use = |set| {
+            read_set::<HEADER_LEN>(id, set)
+                .ok()
+                .and_then(|header| live_vector_len(&header))
+        };
         let mut scalable = in_use(SCALABLE).map(|len| (len, vec![0; FRAME_LEN]));
-        let is_too_large = |len| RECORDS + VECTORS_LEN + scalable_len(len) + 3 * HEADER_LEN > FRAME_LEN;
-        if in_use(STREAMING).is_some() || scalable.as_ref().is_some_and(|(len, _)| is_too_large(*len)) {
+        let is_too_large =
+            |len| RECORDS + VECTORS_LEN + scalable_len(len) + 3 * HEADER_LEN > FRAME_LEN;
+        if in_use(STREAMING).is_some()
+            || scalable.as_ref().is_some_and(|(len, _)| is_too_large(*len))
+        {
             return refuse("it uses streaming vectors, or vectors of more than 768 bits");
         }
         if let Some((_, set)) = &mut scalable {
@@ -65,13 +76,23 @@ impl Saved {
         let vectors = read_set(id, VECTORS)?;
         let mut mask = 0;
         signal_mask(libc::PTRACE_GETSIGMASK, id, &mut mask)?;
-        Ok(Saved { registers, vectors, scalable, mask })
+        Ok(Saved {
+            registers,
+            vectors,
+            scalable,
+            mask,
+        })
     }
 
     /// The state of a thread that has these registers just after a system call, which ends the use of
     /// scalable vectors.
     pub fn after_call(id: Pid, registers: user_regs_struct, mask: u64) -> nix::Result<Self> {
-        Ok(Saved { registers, vectors: read_set(id, VECTORS)?, scalable: None, mask })
+        Ok(Saved {
+            registers,
+            vectors: read_set(id, VECTORS)?,
+            scalable: None,
+            mask,
+        })
     }
 
     pub fn restore(&self, id: Pid) -> io::Result<()> {
@@ -96,7 +117,8 @@ impl Saved {
         const BRANCH_TYPE: u64 = 3 << 10;
         let mut r = self.registers;
         r.regs[..arguments.len()].copy_from_slice(arguments);
-        (r.pc, r.sp, r.regs[30], r.pstate) = (function, stack_pointer, sigreturn, r.pstate & !BRANCH_TYPE);
+        (r.pc, r.sp, r.regs[30], r.pstate) =
+            (function, stack_pointer, sigreturn, r.pstate & !BRANCH_TYPE);
         // If unbury is killed in between, a `sigreturn` that is under way still finds its frame.
         ptrace::setregs(id, r)?;
         set_system_call(id, -1)
@@ -125,17 +147,41 @@ impl Saved {
         /// Flags that no alternate stack can have, which leave the thread's as it is.
         const NO_CHANGE: u64 = 3;
         let r = &self.registers;
-        let context =
-            [&[0, 0, 0, NO_CHANGE, 0, self.mask][..], &[0; 17], &r.regs, &[r.sp, r.pc, r.pstate, 0]];
+        let context = [
+            &[0, 0, 0, NO_CHANGE, 0, self.mask][..],
+            &[0; 17],
+            &r.regs,
+            &[r.sp, r.pc, r.pstate, 0],
+        ];
         let mut bytes = [&[0; 128], bytemuck::cast_slice(&context.concat())].concat();
         let mut record = |mark: u32, parts: [&[u8]; 2]| {
-            let (start, len) = (bytes.len(), (8 + parts[0].len() + parts[1].len()).next_multiple_of(16));
-            bytes.extend([&mark.to_ne_bytes(), &(len as u32).to_ne_bytes(), parts[0], parts[1]].concat());
+            let (start, len) = (
+                bytes.len(),
+                (8 + parts[0].len() + parts[1].len()).next_multiple_of(16),
+            );
+            bytes.extend(
+                [
+                    &mark.to_ne_bytes(),
+                    &(len as u32).to_ne_bytes(),
+                    parts[0],
+                    parts[1],
+                ]
+                .concat(),
+            );
             bytes.resize(start + len, 0);
         };
-        record(VECTORS_MARK, [&self.vectors[512..520], &self.vectors[..512]]);
+        record(
+            VECTORS_MARK,
+            [&self.vectors[512..520], &self.vectors[..512]],
+        );
         if let Some((len, set)) = &self.scalable {
-            record(SCALABLE_MARK, [&u64::from(*len).to_le_bytes(), &set[HEADER_LEN..][..scalable_len(*len)]]);
+            record(
+                SCALABLE_MARK,
+                [
+                    &u64::from(*len).to_le_bytes(),
+                    &set[HEADER_LEN..][..scalable_len(*len)],
+                ],
+            );
         }
         // The kernel reads no further than an empty record.
         bytes.resize(bytes.len() + HEADER_LEN, 0);
@@ -145,8 +191,18 @@ impl Saved {
 
     /// A stack below `frame` on which a return leads to `function`: its address and its bytes.
     pub fn stack_that_returns_to(&self, function: u64, frame: u64) -> (u64, Vec<u8>) {
-        let registers = user_regs_struct { pc: function, sp: frame, pstate: 0, ..self.registers };
-        let (address, _, bytes) = Saved { registers, mask: u64::MAX, ..self.clone() }.signal_frame(frame, 0);
+        let registers = user_regs_struct {
+            pc: function,
+            sp: frame,
+            pstate: 0,
+            ..self.registers
+        };
+        let (address, _, bytes) = Saved {
+            registers,
+            mask: u64::MAX,
+            ..self.clone()
+        }
+        .signal_frame(frame, 0);
         (address, bytes)
     }
 }

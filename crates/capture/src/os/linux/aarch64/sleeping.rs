@@ -7,7 +7,8 @@ use super::super::trace::{self, STOP_TIME, Stop};
 use super::interrupted::Call;
 use super::{CALL_LEN, set_system_call};
 use libc::{
-    PTRACE_CONT, PTRACE_SYSCALL, SYS_clock_nanosleep, SYS_futex, SYS_nanosleep, c_long, user_regs_struct,
+    PTRACE_CONT, PTRACE_SYSCALL, SYS_clock_nanosleep, SYS_futex, SYS_nanosleep, c_long,
+    user_regs_struct,
 };
 use nix::errno::Errno;
 use nix::sys::ptrace;
@@ -16,15 +17,17 @@ use nix::unistd::Pid;
 /// Whether the kernel may remember the deadline of a thread's next call, and go on with it through
 /// `restart_syscall`. `signal` is the one that the thread stopped for, or zero.
 pub fn may_become_restart(number: c_long, r: &user_regs_struct, signal: i32) -> bool {
-    let has_timeout =
-        [SYS_nanosleep, SYS_clock_nanosleep].contains(&number) || number == SYS_futex && r.regs[3] != 0;
+    let has_timeout = [SYS_nanosleep, SYS_clock_nanosleep].contains(&number)
+        || number == SYS_futex && r.regs[3] != 0;
     // The step would swallow the signal.
     has_timeout && signal == 0
 }
 
 /// The same for a thread whose registers have not been read yet.
 pub fn awaits_restart(id: Pid, signal: i32) -> bool {
-    let Ok(r) = ptrace::getregs(id) else { return false };
+    let Ok(r) = ptrace::getregs(id) else {
+        return false;
+    };
     Call::of(id, &r).is_some_and(|call| call.is_next && may_become_restart(call.number, &r, signal))
 }
 
@@ -51,7 +54,10 @@ fn step(id: Pid, may_restart: bool) -> nix::Result<()> {
         Some(Stop::Signal(signal)) => {
             ptrace::interrupt(id)?;
             trace::resume(id, PTRACE_CONT, signal)?;
-            trace::wait(id, STOP_TIME).filter(|stop| *stop == Stop::Paused).map(drop).ok_or(Errno::EAGAIN)
+            trace::wait(id, STOP_TIME)
+                .filter(|stop| *stop == Stop::Paused)
+                .map(drop)
+                .ok_or(Errno::EAGAIN)
         }
         _ => Err(Errno::ESRCH),
     }
@@ -60,11 +66,17 @@ fn step(id: Pid, may_restart: bool) -> nix::Result<()> {
 /// Takes a thread from the start of its call to the end without letting it sleep, and puts it back before
 /// the call unless that is done. The call cannot be dropped, since a seccomp filter would see a call -1.
 fn pass_through(id: Pid, mut r: user_regs_struct, may_restart: bool) -> nix::Result<()> {
-    let number = if may_restart { ptrace::getregs(id)?.regs[8] } else { r.regs[8] };
+    let number = if may_restart {
+        ptrace::getregs(id)?.regs[8]
+    } else {
+        r.regs[8]
+    };
     set_system_call(id, number as i32)?;
     ptrace::interrupt(id)?;
     trace::resume(id, PTRACE_SYSCALL, 0)?;
-    trace::wait(id, STOP_TIME).filter(|stop| *stop == Stop::SystemCall).ok_or(Errno::ESRCH)?;
+    trace::wait(id, STOP_TIME)
+        .filter(|stop| *stop == Stop::SystemCall)
+        .ok_or(Errno::ESRCH)?;
     let result = ptrace::getregs(id)?.regs[0];
     if trace::is_restart_code(result) {
         r.regs[8] = number;

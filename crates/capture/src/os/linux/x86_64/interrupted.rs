@@ -16,7 +16,10 @@ use std::os::unix::fs::FileExt;
 const ERESTARTNOHAND: i64 = 514;
 
 /// Where a room has the program's registers, among them the call's arguments.
-pub const SAVED_REGISTERS: Saving = Saving { start: 64 + size_of::<Interrupted>() as u64, words: 8 + 7 };
+pub const SAVED_REGISTERS: Saving = Saving {
+    start: 64 + size_of::<Interrupted>() as u64,
+    words: 8 + 7,
+};
 
 pub fn will_restart(r: &user_regs_struct) -> bool {
     r.orig_rax as i64 >= 0 && is_restart_code(r.rax)
@@ -29,7 +32,13 @@ pub fn awaits_restart(id: Pid, _signal: i32) -> bool {
 
 /// Has a thread that [`awaits_restart`] make its own call again instead.
 pub fn begin_afresh(id: Pid) -> nix::Result<()> {
-    ptrace::setregs(id, user_regs_struct { rax: -ERESTARTNOHAND as u64, ..ptrace::getregs(id)? })
+    ptrace::setregs(
+        id,
+        user_regs_struct {
+            rax: -ERESTARTNOHAND as u64,
+            ..ptrace::getregs(id)?
+        },
+    )
 }
 
 #[derive(Clone, Copy)]
@@ -51,8 +60,18 @@ impl Returned {
         let restarts = will_restart(&r);
         let result = if restarts { INTERRUPTED } else { r.rax as i64 };
         let arguments = [r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9];
-        let call = Interrupted { number: r.orig_rax, arguments, result, ..Interrupted::default() };
-        Some(Returned { call, restarts, restart_overwrites: false, registers: r })
+        let call = Interrupted {
+            number: r.orig_rax,
+            arguments,
+            result,
+            ..Interrupted::default()
+        };
+        Some(Returned {
+            call,
+            restarts,
+            restart_overwrites: false,
+            registers: r,
+        })
     }
 
     pub fn address(&self) -> u64 {
@@ -61,7 +80,13 @@ impl Returned {
 
     /// Has the kernel make the call again, unless a handler runs first.
     pub fn restart(&self, id: Pid) -> nix::Result<()> {
-        ptrace::setregs(id, user_regs_struct { rax: -ERESTARTNOHAND as u64, ..self.registers })
+        ptrace::setregs(
+            id,
+            user_regs_struct {
+                rax: -ERESTARTNOHAND as u64,
+                ..self.registers
+            },
+        )
     }
 
     /// Here the kernel keeps every restart for itself.
@@ -72,7 +97,15 @@ impl Returned {
     /// Lets the thread go on at `address`, with the call's result.
     pub fn go_on_at(&self, id: Pid, address: u64) -> nix::Result<()> {
         let rax = self.call.result as u64;
-        ptrace::setregs(id, user_regs_struct { rip: address, rax, orig_rax: u64::MAX, ..self.registers })
+        ptrace::setregs(
+            id,
+            user_regs_struct {
+                rip: address,
+                rax,
+                orig_rax: u64::MAX,
+                ..self.registers
+            },
+        )
     }
 
     /// The lowest address of its stack that the program is using.
@@ -85,13 +118,29 @@ impl Returned {
     }
 
     /// Lets the thread go on at the agent's entry, in the room that ends at `top`.
-    pub fn enter(&self, id: Pid, agent: &Resumption<u64>, memory: &File, top: u64) -> io::Result<()> {
+    pub fn enter(
+        &self,
+        id: Pid,
+        agent: &Resumption<u64>,
+        memory: &File,
+        top: u64,
+    ) -> io::Result<()> {
         let r = self.registers;
         let frame = top - SAVED_REGISTERS.start;
         let registers = [r.rip, r.rsp, r.rbx, r.rbp, r.r12, r.r13, r.r14, r.r15];
-        let words = [registers.as_slice(), &Interrupted { frame, ..self.call }.words()].concat();
+        let words = [
+            registers.as_slice(),
+            &Interrupted { frame, ..self.call }.words(),
+        ]
+        .concat();
         memory.write_all_at(bytemuck::cast_slice(&words), frame)?;
-        let entered = user_regs_struct { rip: agent.entry, rsp: frame, rbx: frame, orig_rax: u64::MAX, ..r };
+        let entered = user_regs_struct {
+            rip: agent.entry,
+            rsp: frame,
+            rbx: frame,
+            orig_rax: u64::MAX,
+            ..r
+        };
         Ok(ptrace::setregs(id, entered)?)
     }
 }

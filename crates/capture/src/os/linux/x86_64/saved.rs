@@ -15,7 +15,10 @@ pub const SCRATCH: u64 = 64;
 const NT_X86_XSTATE: usize = 0x202;
 
 fn vector_state(request: Request, id: Pid, state: &mut Vec<u8>) -> nix::Result<()> {
-    let mut place = libc::iovec { iov_base: state.as_mut_ptr().cast(), iov_len: state.len() };
+    let mut place = libc::iovec {
+        iov_base: state.as_mut_ptr().cast(),
+        iov_len: state.len(),
+    };
     // SAFETY: both requests take a buffer and its length, which they may shorten.
     Errno::result(unsafe { libc::ptrace(request, id.as_raw(), NT_X86_XSTATE, &raw mut place) })?;
     state.truncate(place.iov_len);
@@ -31,7 +34,11 @@ pub struct Saved {
 
 impl Saved {
     pub fn read(id: Pid) -> io::Result<Self> {
-        let mut saved = Saved { registers: ptrace::getregs(id)?, vectors: vec![0; 32 << 10], mask: 0 };
+        let mut saved = Saved {
+            registers: ptrace::getregs(id)?,
+            vectors: vec![0; 32 << 10],
+            mask: 0,
+        };
         vector_state(libc::PTRACE_GETREGSET, id, &mut saved.vectors)?;
         signal_mask(libc::PTRACE_GETSIGMASK, id, &mut saved.mask)?;
         Ok(saved)
@@ -54,10 +61,12 @@ impl Saved {
     ) -> nix::Result<()> {
         const DIRECTION_FLAG: u64 = 1 << 10;
         let mut r = self.registers;
-        [&mut r.rdi, &mut r.rsi, &mut r.rdx, &mut r.rcx, &mut r.r8, &mut r.r9]
-            .into_iter()
-            .zip(arguments)
-            .for_each(|(register, value)| *register = *value);
+        [
+            &mut r.rdi, &mut r.rsi, &mut r.rdx, &mut r.rcx, &mut r.r8, &mut r.r9,
+        ]
+        .into_iter()
+        .zip(arguments)
+        .for_each(|(register, value)| *register = *value);
         ptrace::setregs(
             id,
             user_regs_struct {
@@ -81,10 +90,24 @@ impl Saved {
         arguments: &[u64],
     ) -> nix::Result<()> {
         let mut r = self.registers;
-        let places = [&mut r.rdi, &mut r.rsi, &mut r.rdx, &mut r.r10, &mut r.r8, &mut r.r9];
-        places.into_iter().zip(arguments).for_each(|(register, value)| *register = *value);
+        let places = [
+            &mut r.rdi, &mut r.rsi, &mut r.rdx, &mut r.r10, &mut r.r8, &mut r.r9,
+        ];
+        places
+            .into_iter()
+            .zip(arguments)
+            .for_each(|(register, value)| *register = *value);
         let rax = number as u64;
-        ptrace::setregs(id, user_regs_struct { rip: code, rsp: stack_pointer, rax, orig_rax: u64::MAX, ..r })
+        ptrace::setregs(
+            id,
+            user_regs_struct {
+                rip: code,
+                rsp: stack_pointer,
+                rax,
+                orig_rax: u64::MAX,
+                ..r
+            },
+        )
     }
 
     /// A signal frame that ends at `top`, from which `sigreturn` restores this state. Returns its

@@ -6,14 +6,18 @@ fn relative(end: u64, operand: &[u8]) -> Option<u64> {
 
 /// The target of the call that `code` ends with, at `end`.
 pub fn callee(code: &[u8], end: u64) -> Option<u64> {
-    let [0xe8, operand @ ..] = code.last_chunk::<5>()? else { return None };
+    let [0xe8, operand @ ..] = code.last_chunk::<5>()? else {
+        return None;
+    };
     relative(end, operand)
 }
 
 /// If the `code` at `start` only jumps to a library's function, where that one's address is.
 pub fn slot(code: &[u8], start: u64) -> Option<u64> {
     // A landing pad and a prefix may come first.
-    let at = [0, 4, 5].into_iter().find(|at| code[*at..].starts_with(&[0xff, 0x25]))?;
+    let at = [0, 4, 5]
+        .into_iter()
+        .find(|at| code[*at..].starts_with(&[0xff, 0x25]))?;
     relative(start + at as u64 + 6, &code[at + 2..])
 }
 
