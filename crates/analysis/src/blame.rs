@@ -6,7 +6,7 @@
 
 use crate::Trace;
 use crate::place::{Namer, Place, VENDORED_SOURCES, plain};
-use recording::{FrameId, Origin, Process, SiteId, Stack};
+use recording::{FrameId, Origin, Profile, SiteId, Stack};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::rc::Rc;
@@ -86,7 +86,7 @@ struct Branch {
 
 pub struct Blamer<'a> {
     namer: &'a Namer<'a>,
-    pub process: &'a Process,
+    pub profile: &'a Profile,
     health: Vec<Health>,
     /// The groups that were needed so far, by their common frames.
     groups: FxHashMap<Vec<FrameId>, Rc<Group>>,
@@ -94,10 +94,10 @@ pub struct Blamer<'a> {
 
 impl<'a> Blamer<'a> {
     /// `health` has an entry for each site.
-    pub fn new(namer: &'a Namer<'a>, process: &'a Process, health: Vec<Health>) -> Self {
+    pub fn new(namer: &'a Namer<'a>, profile: &'a Profile, health: Vec<Health>) -> Self {
         Blamer {
             namer,
-            process,
+            profile,
             health,
             groups: FxHashMap::default(),
         }
@@ -115,9 +115,9 @@ impl<'a> Blamer<'a> {
                 .map(|branch| branch.members.clone())
                 .unwrap_or_default(),
             None => self
-                .process
+                .profile
                 .site_ids()
-                .map(|site| (site, self.process.stack(site)))
+                .map(|site| (site, self.profile.stack(site)))
                 .collect(),
         };
         let mut branches: FxHashMap<FrameId, Branch> = FxHashMap::default();
@@ -210,7 +210,7 @@ impl<'a> Blamer<'a> {
         site: SiteId,
         is_wrapper: impl Fn(Callers, bool) -> bool,
     ) -> Trace {
-        let mut trace = innermost(self.namer, self.process.stack(site));
+        let mut trace = innermost(self.namer, self.profile.stack(site));
         let places = &trace.places;
         let candidates: Vec<usize> = (0..places.len())
             .filter(|index| places[*index].origin != Origin::Runtime)

@@ -1,7 +1,7 @@
 //! How each finding went over time: its curve, its threads, and when memory will run out.
 
 use crate::{Caveat, Finding};
-use recording::{Limit, Process};
+use recording::{Limit, Process, Profile};
 
 /// The points of a curve.
 pub const POINTS: usize = 24;
@@ -25,8 +25,8 @@ pub fn seconds_to(limit: Option<Limit>, finding: &Finding) -> Option<f64> {
         .map(|(limit, rate)| limit.available as f64 / rate)
 }
 
-pub fn add(process: &Process, mut findings: Vec<&mut Finding>) {
-    for finding in &mut findings {
+pub fn add(process: &Process, profile: &Profile, mut findings: Vec<&mut Finding>) {
+    for finding in findings.iter_mut().filter(|_| profile.is_heap()) {
         for name in finding
             .sites
             .iter()
@@ -42,14 +42,14 @@ pub fn add(process: &Process, mut findings: Vec<&mut Finding>) {
     findings.retain(|finding| finding.recurs && finding.curve.is_empty());
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.amount.bytes));
     findings.truncate(MAX_CURVES);
-    if !findings.is_empty() && process.timeline.ticks().len() >= MIN_TICKS {
-        draw(process, &mut findings);
+    if !findings.is_empty() && profile.timeline.ticks().len() >= MIN_TICKS {
+        draw(profile, &mut findings);
     }
 }
 
-fn draw(process: &Process, findings: &mut [&mut Finding]) {
+fn draw(profile: &Profile, findings: &mut [&mut Finding]) {
     // A site whose blocks several findings hold is drawn in the largest.
-    let mut owner = vec![u16::MAX; process.sites.len()];
+    let mut owner = vec![u16::MAX; profile.sites.len()];
     for (index, finding) in findings.iter().enumerate().rev() {
         finding
             .sites
@@ -57,8 +57,8 @@ fn draw(process: &Process, findings: &mut [&mut Finding]) {
             .for_each(|(site, _)| owner[site.index()] = index as u16);
     }
     let (mut live, mut before) = (vec![0f64; findings.len()], vec![0f64; findings.len()]);
-    let (step, mut start, mut point) = (process.timeline.duration() as f64 / POINTS as f64, 0.0, 1);
-    for tick in process.timeline.ticks() {
+    let (step, mut start, mut point) = (profile.timeline.duration() as f64 / POINTS as f64, 0.0, 1);
+    for tick in profile.timeline.ticks() {
         for row in tick.rows() {
             if let Some(live) = live.get_mut(usize::from(owner[row.site.index()])) {
                 *live += row.allocated.bytes as f64 - row.freed.bytes as f64;

@@ -93,6 +93,7 @@ pub fn retain_each(findings: &mut Vec<Finding>, mut keep: impl FnMut(&mut Findin
 /// Whether code that the user built is on any of a process's stacks.
 fn runs_built_code(recording: &Recording, process: &Process) -> bool {
     let frames = process
+        .heap
         .sites
         .iter()
         .flat_map(|site| recording.frames_of(site.stack));

@@ -4,7 +4,7 @@ use crate::{
     Caveat, Evidence, Fragmentation, Heap, Interval, Minor, Note, Place, Reading, Sampling, Step,
     Unexamined, gate, lifetimes,
 };
-use recording::{Amount, Counter, FrameId, Process, Recording, Resource, SiteId, Stack, Totals};
+use recording::{Amount, Counter, FrameId, Profile, Recording, Resource, SiteId, Stack, Totals};
 use std::collections::BTreeSet;
 
 /// The answer.
@@ -81,12 +81,10 @@ pub struct Finding {
 }
 
 impl Finding {
-    /// The process, or the resource of it, whose sites these are.
-    pub fn owner<'a>(&self, recording: &'a Recording) -> &'a Process {
+    /// The profile whose sites these are.
+    pub fn owner<'a>(&self, recording: &'a Recording) -> &'a Profile {
         let process = &recording.processes[self.process];
-        self.resource
-            .and_then(|resource| process.resources.get(&resource))
-            .unwrap_or(process)
+        process.profile(self.resource).unwrap_or(&process.heap)
     }
 
     /// Its sites, if they are the heap's.

@@ -19,7 +19,7 @@ pub struct Heap {
 
 /// The heap that has most of the finding's blocks.
 pub(crate) fn of(namer: &Namer, process: &Process, finding: &Finding) -> Option<Heap> {
-    let site = process.sites[finding.heap_sites().first()?.0.index()];
+    let site = process.heap.sites[finding.heap_sites().first()?.0.index()];
     let (creator, variable) = match process.heap_origins.get(&site.heap) {
         Some(HeapOrigin::Created(stack)) => (
             blame::without_evidence(namer, *stack).blame().cloned(),

@@ -62,7 +62,11 @@ pub fn assign(
                     place.label(),
                     place.file_name().unwrap_or_default()
                 ),
-                (None, Some(counter)) => format!("{}\0{}", owner.name(), counter.name()),
+                (None, Some(counter)) => format!(
+                    "{}\0{}",
+                    recording.processes[finding.process].name(),
+                    counter.name()
+                ),
                 (None, None) => String::new(),
             };
             name.extend(finding.resource.map(|_| finding.resource_name()));

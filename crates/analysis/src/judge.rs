@@ -9,7 +9,7 @@ use crate::{
     Caveat, Finding, Note, Summary, course, heaps, lost, minor, notes, resources, rise, sampling,
     unfreed,
 };
-use recording::{Amount, Process, Recording, Source, Totals};
+use recording::{Amount, Profile, Recording, Source, Totals};
 
 /// What a heap or a resource loses, and what piles up in it. The `earlier` snapshots are of the same owner.
 pub fn owner(
@@ -17,7 +17,7 @@ pub fn owner(
     summary: &Summary,
     survey: &mut Survey,
     totals: &[Totals],
-    earlier: &[&Process],
+    earlier: &[&Profile],
     notes: &mut Vec<Note>,
 ) -> Vec<Finding> {
     let (new, older) = lost::since(survey, earlier.first().copied());
@@ -30,7 +30,7 @@ pub fn owner(
         .for_each(|loss| loss.resource = survey.owner.resource);
     let fits = lost::add_rates(survey, &mut losses);
     minor::mark_losses(namer.recording, summary, survey, &mut losses, &fits);
-    let is_sampled = !survey.owner.intervals.is_empty();
+    let is_sampled = survey.is_sampled();
     if !is_sampled && earlier.is_empty() {
         let growing = growth::findings(namer, summary.process, totals, survey, Some(&mut losses));
         return losses.into_iter().chain(growing).collect();
@@ -39,11 +39,11 @@ pub fn owner(
     // So growth measures a leak better, and the scan adds that it is one.
     let mut findings = growth::findings(namer, summary.process, totals, survey, None);
     if is_sampled {
-        sampling::doubt(survey.owner, &mut findings, &mut losses);
+        sampling::doubt(survey.process, &mut findings, &mut losses);
     }
     lost::merge_into_growth(losses, &mut findings, is_sampled);
     if is_sampled {
-        sampling::add_margins(survey.owner, &mut findings);
+        sampling::add_margins(survey.process, &mut findings);
     }
     findings
 }
@@ -67,24 +67,22 @@ pub fn process(
 ) -> Vec<Finding> {
     let recording = namer.recording;
     let process = &recording.processes[summary.process];
-    let unborn = Process::default();
-    let earlier = Vec::from_iter(
-        earlier
+    let unborn = Profile::default();
+    let earlier_of = |resource| {
+        let snapshots = earlier
             .iter()
-            .map(|one| one.processes.get(summary.process).unwrap_or(&unborn)),
-    );
+            .map(|one| one.processes.get(summary.process)?.profile(resource));
+        Vec::from_iter(snapshots.map(|profile| profile.unwrap_or(&unborn)))
+    };
+    let earlier = earlier_of(None);
 
-    let mut survey = Survey::new(Some(recording), process, process, &earlier);
+    let mut survey = Survey::new(Some(recording), process, &process.heap, &earlier);
     let mut findings = owner(namer, summary, &mut survey, &summary.sites, &earlier, notes);
     if process.source == Source::Trace {
         notes.extend(unfreed::add(namer, summary, &mut findings));
     }
     for (resource, own) in &process.resources {
-        let earlier = Vec::from_iter(
-            earlier
-                .iter()
-                .map(|one| one.resources.get(resource).unwrap_or(&unborn)),
-        );
+        let earlier = earlier_of(Some(*resource));
         let mut survey = Survey::new(Some(recording), process, own, &earlier);
         let totals = own.totals();
         let found = owner(namer, summary, &mut survey, &totals, &earlier, notes);
@@ -98,6 +96,7 @@ pub fn process(
     minor::mark_growth(recording, summary, &mut findings);
     course::add(
         process,
+        &process.heap,
         findings
             .iter_mut()
             .filter(|one| one.resource.is_none())

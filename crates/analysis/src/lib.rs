@@ -86,7 +86,7 @@ pub fn diff(snapshots: &[impl Borrow<Recording>]) -> Analysis {
 /// Whether a process has growth that is, or may soon be, a finding, or that only a scan can explain. It
 /// needs no symbols.
 pub fn shows_growth(process: &Process) -> bool {
-    Survey::new(None, process, process, &[]).shows_growth()
+    Survey::new(None, process, &process.heap, &[]).shows_growth()
         || memory::is_unexplained(process)
         || rise::Rise::beyond_sizes(process, &counters::read(process)).is_some()
 }
@@ -121,7 +121,7 @@ fn conclude(recording: &Recording, earlier: &[&Recording]) -> Analysis {
         .iter()
         .filter_map(|summary| Some((summary.process, summary.sampling?)));
     let longest =
-        sampled.max_by_key(|(process, _)| recording.processes[*process].timeline.duration());
+        sampled.max_by_key(|(process, _)| recording.processes[*process].heap.timeline.duration());
     blind_spots.extend(longest.map(|(process, sampling)| Note::Sampled(process, sampling)));
     blind_spots.extend(counters::note(recording, &summaries));
     ids::assign(recording, &summaries, &mut findings, &mut suspects);
@@ -166,16 +166,17 @@ fn rank(findings: &mut [Finding]) {
 
 fn summarise(namer: &Namer, index: usize) -> Summary {
     let process = &namer.recording.processes[index];
-    let sites = process.totals();
+    let sites = process.heap.totals();
     let live = |site: &SiteId| sites[site.index()].live();
     let mut largest: Vec<SiteId> = process
+        .heap
         .site_ids()
         .filter(|site| live(site).blocks > 0)
         .collect();
     largest.sort_by_key(|site| Reverse(live(site).bytes));
     largest.truncate(LARGEST);
     let shown = largest.iter().take(match process.source {
-        _ if process.scan.is_some() => 0,
+        _ if process.heap.scan.is_some() => 0,
         Source::Snapshots => 10,
         Source::Comparison { .. } => 0,
         _ => 3,
@@ -184,7 +185,7 @@ fn summarise(namer: &Namer, index: usize) -> Summary {
         .map(|site| {
             (
                 live(site),
-                blame::without_evidence(namer, process.stack(*site)),
+                blame::without_evidence(namer, process.heap.stack(*site)),
             )
         })
         .collect();

@@ -6,7 +6,7 @@ use crate::holders;
 use crate::model::Fit;
 use crate::place::{Namer, Place};
 use crate::{Evidence, Finding, Kind, Trace};
-use recording::{Amount, Loss, Origin, Process, SiteId, Totals};
+use recording::{Amount, Loss, Origin, Profile, SiteId, Totals};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -73,7 +73,7 @@ impl Group<'_> {
 }
 
 /// The losses of the latest scan that are new since the `first` snapshot, and the sum of the older ones.
-pub fn since(survey: &Survey, first: Option<&Process>) -> (Vec<Loss>, Amount) {
+pub fn since(survey: &Survey, first: Option<&Profile>) -> (Vec<Loss>, Amount) {
     let mut losses = Vec::from_iter(
         survey
             .owner
@@ -180,11 +180,11 @@ pub fn merge_into_growth(losses: Vec<Finding>, findings: &mut Vec<Finding>, is_s
     findings.extend(sure.into_iter().chain(unsure));
 }
 
-/// One finding for each culprit of the `losses`, which are those of `process`.
+/// One finding for each culprit of the `losses`, which are those of `profile`.
 pub fn findings(
     namer: &Namer,
     index: usize,
-    process: &Process,
+    profile: &Profile,
     losses: &[Loss],
     totals: &[Totals],
 ) -> Vec<Finding> {
@@ -204,7 +204,7 @@ pub fn findings(
             leaked: amount.blocks,
         };
     }
-    let mut blamer = Blamer::new(namer, process, health);
+    let mut blamer = Blamer::new(namer, profile, health);
 
     let (mut groups, mut places): (Vec<Group>, FxHashMap<Option<Culprit>, usize>) =
         Default::default();

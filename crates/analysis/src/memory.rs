@@ -1,7 +1,7 @@
 //! Where the private bytes went that no finding explains.
 
 use crate::growth::{Clock, seconds};
-use recording::{Amount, Breakdown, Counter, Process, Resource, Tick, Totals};
+use recording::{Amount, Breakdown, Counter, Process, Profile, Resource, Tick, Totals};
 
 /// What an allocator and the agent may add to each block.
 const BLOCK_OVERHEAD: u64 = 64;
@@ -20,7 +20,7 @@ pub fn levels(process: &Process) -> impl Iterator<Item = Vec<(u64, f64)>> {
         .resources
         .iter()
         .filter(|(resource, _)| **resource != Resource::Handle);
-    let held = |(own, is_heap): (&Process, bool)| {
+    let held = |(own, is_heap): (&Profile, bool)| {
         let level = |live: &mut f64, tick: &Tick| {
             let usable = tick
                 .rows()
@@ -34,7 +34,7 @@ pub fn levels(process: &Process) -> impl Iterator<Item = Vec<(u64, f64)>> {
     };
     resources
         .map(|(_, own)| (own, false))
-        .chain([(process, true)])
+        .chain([(&process.heap, true)])
         .map(held)
 }
 
@@ -50,6 +50,7 @@ pub fn most_spare(parts: Breakdown, totals: Totals) -> u64 {
 /// Whether most of a process's memory is a riddle that no scan has looked into.
 pub fn is_unexplained(process: &Process) -> bool {
     let private = process
+        .heap
         .timeline
         .ticks()
         .last()
@@ -70,6 +71,7 @@ pub fn is_unexplained(process: &Process) -> bool {
 /// The most memory that a process is known to have had.
 pub fn peak(process: &Process, totals: Totals) -> u64 {
     let private = process
+        .heap
         .timeline
         .ticks()
         .iter()
@@ -91,6 +93,7 @@ pub struct Unexamined {
 
 pub fn unexamined(process: &Process) -> Unexamined {
     let first = process
+        .heap
         .timeline
         .ticks()
         .iter()
@@ -117,11 +120,11 @@ pub struct Fragmentation {
 
 /// The room that the shutdown had freed by the time of `parts`.
 fn freed_by_shutdown(process: &Process, parts: Breakdown) -> u64 {
-    let clock = Clock::new(process, process, None);
+    let clock = Clock::new(process, &process.heap, None);
     if seconds(parts.time) <= clock.axis.seconds[clock.axis.last()] {
         return 0;
     }
-    let rows = process.timeline.ticks()[clock.step_of.len()..]
+    let rows = process.heap.timeline.ticks()[clock.step_of.len()..]
         .iter()
         .flat_map(|tick| tick.rows());
     rows.map(|row| weight(row.freed) - weight(row.allocated))

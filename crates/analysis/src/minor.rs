@@ -9,7 +9,7 @@ use crate::lost::{RECURRING_BLOCKS, RECURRING_GENERATIONS};
 use crate::model::{Fit, PARAMETERS, Shape};
 use crate::place::Place;
 use crate::{Caveat, Evidence, Finding, Kind, Minor, Summary};
-use recording::{Amount, End, Origin, Process, Recording, Resource, Scan, SiteId, Stack};
+use recording::{Amount, End, Origin, Process, Profile, Recording, Resource, Scan, SiteId, Stack};
 use rustc_hash::FxHashMap;
 
 /// So little is a trifle in any process, and so much in none.
@@ -137,7 +137,7 @@ struct Shutdown {
 }
 
 impl Shutdown {
-    fn of(owner: &Process) -> Self {
+    fn of(owner: &Profile) -> Self {
         let mut lost_before: FxHashMap<SiteId, Amount> = FxHashMap::default();
         for (site, amount) in owner
             .earlier_scan

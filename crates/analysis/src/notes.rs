@@ -92,7 +92,7 @@ pub(crate) fn add(recording: &Recording, summary: &Summary, notes: &mut Vec<Note
         recording
             .processes
             .iter()
-            .any(|child| child.parent.is_some() && !child.sites.is_empty())
+            .any(|child| child.parent.is_some() && !child.heap.sites.is_empty())
     };
     let saw_nothing =
         summary.totals.allocated.blocks == 0 && process.parent.is_none() && !has_children();
@@ -102,6 +102,7 @@ pub(crate) fn add(recording: &Recording, summary: &Summary, notes: &mut Vec<Note
         notes.push(Note::NoAllocations(index));
     }
     let unknown = process
+        .heap
         .timeline
         .ticks()
         .iter()

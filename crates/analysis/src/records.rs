@@ -53,7 +53,7 @@ fn runtimes_own(recording: &Recording, process: &Process, scan: &Scan) -> impl F
             .module_of(frame)
             .is_some_and(|module| module.origin == Origin::Runtime)
     };
-    let frames = |site| recording.frames_of(process.stack(site));
+    let frames = |site| recording.frames_of(process.heap.stack(site));
     let (mut rooted, mut sites) = (Vec::new(), FxHashMap::<SiteId, bool>::default());
     for holding in &scan.holdings {
         let is_own = frames(holding.object.site).next().is_some_and(is_runtime)
@@ -83,10 +83,10 @@ fn runtimes_own(recording: &Recording, process: &Process, scan: &Scan) -> impl F
 pub fn of(recording: &Recording, index: usize, wanted: &Wanted) -> Records {
     let (namer, process) = (Namer::new(recording), &recording.processes[index]);
     let (mut totals, mut matcher): (Totals, _) = (
-        process.totals().into_iter().sum(),
+        process.heap.totals().into_iter().sum(),
         Matcher::new(wanted.suppressions, &namer),
     );
-    let Some(scan) = process.scan.as_ref().filter(|scan| scan.at_exit) else {
+    let Some(scan) = process.heap.scan.as_ref().filter(|scan| scan.at_exit) else {
         return Records {
             totals,
             records: None,
@@ -122,8 +122,8 @@ pub fn of(recording: &Recording, index: usize, wanted: &Wanted) -> Records {
         .filter(|(_, (amount, _))| !amount.is_zero())
     {
         let (stack, rule) = (
-            process.stack(site),
-            matcher.find(index, process.stack(site), &[class]),
+            process.heap.stack(site),
+            matcher.find(index, process.heap.stack(site), &[class]),
         );
         let frames: Vec<FrameId> = recording.frames_of(stack).take(depth).collect();
         let record = merged.entry((class, frames, rule)).or_insert_with(|| {

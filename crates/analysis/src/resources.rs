@@ -3,7 +3,7 @@
 use crate::growth::Survey;
 use crate::place::Namer;
 use crate::{Caveat, Evidence, Finding, Kind, Summary, blame, course};
-use recording::{Amount, End, Origin, Process, Resource, SiteId, Totals};
+use recording::{Amount, Origin, Process, Profile, Resource, SiteId, Totals};
 
 /// Fewer ended threads than this may be a pool that was shut down, unless they began at several times.
 const MANY_THREADS: u64 = 10;
@@ -26,7 +26,7 @@ fn maker(finding: &Finding) -> Option<Origin> {
         .find(|origin| *origin != Origin::Runtime)
 }
 
-fn reserved(own: &Process, finding: &Finding) -> u64 {
+fn reserved(own: &Profile, finding: &Finding) -> u64 {
     let reserved = finding
         .sites
         .iter()
@@ -35,7 +35,7 @@ fn reserved(own: &Process, finding: &Finding) -> u64 {
 }
 
 /// Why a loss of threads or mappings is only a suspect, if it is.
-fn caveat_of_loss(own: &Process, loss: &Finding) -> Option<Caveat> {
+fn caveat_of_loss(own: &Profile, loss: &Finding) -> Option<Caveat> {
     let is_sure = match own.resource {
         Some(Resource::Thread) => {
             loss.amount.blocks >= MANY_THREADS || loss.generations() >= GENERATIONS
@@ -70,7 +70,7 @@ fn caveat_of_pools(summary: &Summary, growth: &Finding, others: &[Finding]) -> O
 fn left_open(
     namer: &Namer,
     index: usize,
-    own: &Process,
+    own: &Profile,
     totals: &[Totals],
     known: &[Finding],
 ) -> Vec<Finding> {
@@ -132,10 +132,10 @@ pub fn add(
     if own.resource == Some(Resource::Thread) {
         found.retain(|one| !is_loss(one) || one.amount.blocks >= GENERATIONS.into());
     }
-    if is_handles && survey.moments.is_none() && matches!(own.end, Some(End::Exited(_))) {
+    if is_handles && survey.moments.is_none() && process.has_exited() {
         found.extend(left_open(namer, summary.process, own, totals, &found));
     }
-    course::add(own, found.iter_mut().collect());
+    course::add(process, own, found.iter_mut().collect());
     // A mapping need not use memory, but it always uses addresses.
     let addresses = process
         .limit
@@ -173,7 +173,7 @@ fn absorb(namer: &Namer, process: &Process, finding: &mut Finding, others: &mut 
     let has_call = |(site, _): &(SiteId, Amount)| {
         namer
             .recording
-            .frames_of(process.stack(*site))
+            .frames_of(process.heap.stack(*site))
             .any(|frame| frame == call.frame)
     };
     let theirs = others.extract_if(.., |other| other.heap_sites().iter().any(has_call));

@@ -140,7 +140,7 @@ fn filling(namer: &Namer, index: usize, rise: Rise) -> Option<Finding> {
     let own = filling
         .resource
         .and_then(|resource| process.resources.get(&resource))
-        .unwrap_or(process);
+        .unwrap_or(&process.heap);
     let amount = Amount {
         bytes: filling.used,
         blocks: own.totals()[filling.site.index()].live().blocks.max(1),

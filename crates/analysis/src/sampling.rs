@@ -27,7 +27,7 @@ pub struct Sampling {
 
 /// The intervals, each with its share of the time.
 fn shares(process: &Process) -> impl Iterator<Item = (f64, f64)> + '_ {
-    let whole = process.timeline.duration().max(1);
+    let whole = process.heap.timeline.duration().max(1);
     let ends = process
         .intervals
         .iter()
@@ -99,7 +99,7 @@ pub fn doubt(process: &Process, growth: &mut [Finding], losses: &mut [Finding]) 
         .map(|(interval, _)| interval)
         .fold(0.0, f64::max);
     for loss in losses {
-        let all = process.scan.iter().flat_map(|scan| &scan.losses);
+        let all = process.heap.scan.iter().flat_map(|scan| &scan.losses);
         let own = all.filter(|one| loss.sites.iter().any(|(site, _)| *site == one.site));
         let ticks: u32 = own.map(|one| one.generations).sum();
         let least = f64::from(ticks).max(loss.amount.blocks as f64 * chance(loss.amount, longest));

@@ -83,7 +83,7 @@ impl Heap {
             }));
         }
         self.update(Update::Sites(vec![Site { stack, heap: 0 }]));
-        SiteId(self.recording.processes[0].sites.len() as u32 - 1)
+        SiteId(self.recording.processes[0].heap.sites.len() as u32 - 1)
     }
 
     /// A new site that loses some of its blocks and frees the rest.

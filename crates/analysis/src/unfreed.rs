@@ -29,12 +29,12 @@ pub fn add(namer: &Namer, summary: &Summary, findings: &mut Vec<Finding>) -> Opt
             .module_of(frame)
             .is_none_or(|module| module.origin == Origin::Program)
     };
-    let mut kept: Vec<_> = (process.site_ids())
+    let mut kept: Vec<_> = (process.heap.site_ids())
         .filter(|site| {
             totals(*site).live().blocks >= totals(*site).freed.blocks.max(1)
                 && !claimed.contains(site)
         })
-        .filter(|site| recording.frames_of(process.stack(*site)).any(is_own))
+        .filter(|site| recording.frames_of(process.heap.stack(*site)).any(is_own))
         .collect();
     kept.sort_by_key(|site| {
         Reverse((
@@ -56,7 +56,7 @@ pub fn add(namer: &Namer, summary: &Summary, findings: &mut Vec<Finding>) -> Opt
     kept.iter()
         .for_each(|site| health[site.index()].leaked = totals(*site).live().blocks);
 
-    for (trace, sites) in group_by_culprit(&mut Blamer::new(namer, process, health), kept) {
+    for (trace, sites) in group_by_culprit(&mut Blamer::new(namer, &process.heap, health), kept) {
         let (lead, here): (_, Totals) = (
             totals(sites[0]).live(),
             sites.iter().map(|site| totals(*site)).sum(),

@@ -113,7 +113,7 @@ fn main() -> std::io::Result<()> {
             Update::Tick(Tick::new(born, end, &mut std::mem::take(&mut due[slot(0)]))),
         );
         // A recording is largest just before its old ticks are merged, so go on until then.
-        let kept = writer.recording().processes[0].timeline.ticks().len();
+        let kept = writer.recording().processes[0].heap.timeline.ticks().len();
         if born + 1 >= ticks && kept >= most {
             break;
         }

@@ -1,8 +1,9 @@
 //! Builds a recording in memory and in its file at once.
 
+use crate::entry::{Entry, Update};
 use crate::file::{self, Chunk};
+use crate::model::{Process, Recording};
 use crate::output::{Destination, GrowingFile, Incomplete};
-use crate::{Entry, Recording, Update};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -40,18 +41,18 @@ fn write_whole(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     match filter {
-        Some(filter) => file::write_entries(
-            recording
+        Some(filter) => {
+            let kept = recording
                 .entries()
-                .flat_map(|entry| filter(recording, entry)),
-            out,
-        ),
+                .flat_map(|entry| filter(recording, entry));
+            file::write_entries(kept, out)
+        }
         None => file::write(recording, out),
     }
 }
 
 impl Writer {
-    /// Begins an empty recording at `destination`. What a `filter` takes out never reaches the disk.
+    /// Begins an empty recording at `destination`. What `filter` takes out never reaches the disk.
     pub fn begin(destination: Destination, filter: Option<Filter>) -> Self {
         Writer {
             file: Some(destination.begin(&file::header())),
@@ -94,16 +95,18 @@ impl Writer {
     /// If it refers to something that was not added before.
     pub fn push(&mut self, mut entry: Entry) {
         self.loose_samples += usize::from(matches!(entry, Entry::Update(_, Update::Sample(_))));
-        if self
+        let is_file_open = self
             .file
             .as_ref()
-            .is_some_and(|file| file.error().is_none())
-        {
+            .is_some_and(|file| file.error().is_none());
+        if is_file_open {
             entry.mask_secrets();
             match self.filter {
-                Some(filter) => filter(&self.recording, entry.clone())
-                    .iter()
-                    .for_each(|kept| self.chunk.push(kept)),
+                Some(filter) => {
+                    for kept in filter(&self.recording, entry.clone()) {
+                        self.chunk.push(&kept);
+                    }
+                }
                 None => self.chunk.push(&entry),
             }
         }
@@ -120,30 +123,16 @@ impl Writer {
         self.push(Entry::Update(process as u32, update));
     }
 
-    /// Writes out what was added. Now and then that merges old ticks or samples and rewrites the file.
+    /// Writes out what was added. Now and then that merges old ticks or samples, and rewrites the
+    /// file.
     pub fn flush(&mut self) {
-        let timelines = self.recording.processes.iter_mut().flat_map(|process| {
-            process
-                .resources
-                .values_mut()
-                .map(|resource| &mut resource.timeline)
-                .chain([&mut process.timeline])
-        });
-        let coarsened = timelines
-            .map(|timeline| timeline.coarsen())
-            .filter(|merged| *merged)
-            .count()
-            > 0;
+        let processes = self.recording.processes.iter_mut();
+        let mut has_merged_ticks = false;
+        for profile in processes.flat_map(Process::profiles_mut) {
+            has_merged_ticks |= profile.timeline.coarsen();
+        }
         self.write_chunk();
-        let series = || {
-            self.recording
-                .processes
-                .iter()
-                .flat_map(|process| &process.counters)
-        };
-        let is_loose = self.loose_samples >= LOOSE_SAMPLES
-            && self.loose_samples >= series().map(|series| series.spans().len()).sum();
-        if (coarsened || is_loose)
+        if (has_merged_ticks || self.has_many_loose_samples())
             && let Some(file) = &mut self.file
         {
             self.loose_samples = 0;
@@ -152,14 +141,25 @@ impl Writer {
         }
     }
 
+    /// Whether the file would be smaller with spans in place of its single samples.
+    fn has_many_loose_samples(&self) -> bool {
+        let series = self
+            .recording
+            .processes
+            .iter()
+            .flat_map(|process| &process.counters);
+        let spans = series.map(|series| series.spans().len());
+        self.loose_samples >= LOOSE_SAMPLES && self.loose_samples >= spans.sum()
+    }
+
     fn write_chunk(&mut self) {
         if let Some(file) = &mut self.file {
             file.append(|out| self.chunk.write(out));
         }
     }
 
-    /// Completes and closes the file, and returns its name if it is a regular one. The recording stays
-    /// in memory.
+    /// Completes and closes the file, and returns its name if it is a regular one. The recording
+    /// stays in memory.
     pub fn finish(&mut self) -> Result<Option<PathBuf>, Incomplete> {
         self.flush();
         let Some(mut file) = self.file.take() else {

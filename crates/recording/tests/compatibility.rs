@@ -359,3 +359,24 @@ fn a_file_of_format_4_reads_as_it_was_written() {
         format_4()
     );
 }
+
+/// The header of a file, and the entries of its chunks. Another release of zstd may pack otherwise.
+fn unpacked(file: &[u8]) -> Vec<u8> {
+    let (header, mut rest) = file.split_at(16);
+    let mut bytes = header.to_vec();
+    while let Some((chunk_header, after)) = rest.split_at_checked(12) {
+        let packed_len = u32::from_le_bytes(chunk_header[..4].try_into().unwrap());
+        let (packed, next) = after.split_at(packed_len as usize);
+        bytes.extend(zstd::decode_all(packed).unwrap());
+        rest = next;
+    }
+    bytes
+}
+
+#[test]
+fn a_recording_is_written_as_the_sample_of_format_4_has_it() {
+    let mut written = Vec::new();
+    file::write(&format_4(), &mut written).unwrap();
+    let sample = std::fs::read("tests/format-4.unbury").unwrap();
+    assert_eq!(unpacked(&written), unpacked(&sample));
+}

@@ -70,22 +70,22 @@ proptest! {
         let (recording, bytes) = record(&plan);
         prop_assert_eq!(&file::read(bytes.as_slice()).unwrap(), &recording);
         let allocated: Amount = plan.iter().flatten().map(|(_, _, size)| Amount::block(*size)).sum();
-        prop_assert_eq!(recording.processes[0].totals().into_iter().sum::<Totals>().allocated, allocated);
+        prop_assert_eq!(recording.processes[0].heap.totals().into_iter().sum::<Totals>().allocated, allocated);
     }
 
     #[test]
     fn damage_anywhere_is_noticed_and_costs_only_what_follows(plan in plans(1..6), mask in 1..=255u8) {
         let (whole, bytes) = record(&plan);
-        let ticks = whole.processes[0].timeline.ticks();
+        let ticks = whole.processes[0].heap.timeline.ticks();
         for at in 0..bytes.len() {
             let mut changed = bytes.clone();
             changed[at] ^= mask;
             if let Ok(part) = file::read(changed.as_slice()) {
                 prop_assert!(part == whole || part.blind_spots[0].code == "damaged_recording");
-                prop_assert!(ticks.starts_with(part.processes[0].timeline.ticks()));
+                prop_assert!(ticks.starts_with(part.processes[0].heap.timeline.ticks()));
             }
             if let Ok(part) = file::read(&bytes[..at]) {
-                prop_assert!(ticks.starts_with(part.processes[0].timeline.ticks()));
+                prop_assert!(ticks.starts_with(part.processes[0].heap.timeline.ticks()));
             }
         }
     }

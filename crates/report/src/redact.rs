@@ -260,16 +260,11 @@ pub fn redact(recording: &mut Recording, analysis: &mut Analysis) {
                 *text = text.replace(file_name(&old), first);
             }
         }
-        process
-            .scan
-            .iter_mut()
-            .chain(&mut process.earlier_scan)
-            .for_each(scan);
-        for resource in process.resources.values_mut() {
-            resource
+        for profile in process.profiles_mut() {
+            profile
                 .scan
                 .iter_mut()
-                .chain(&mut resource.earlier_scan)
+                .chain(&mut profile.earlier_scan)
                 .for_each(scan);
         }
     }

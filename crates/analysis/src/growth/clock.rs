@@ -4,7 +4,7 @@
 //! a recording has.
 
 use crate::model::{Axis, without_copies};
-use recording::{End, Process, Tick};
+use recording::{End, Process, Profile, Tick};
 
 /// A step ends when it has this share of the time, or of the work.
 const STEP: f64 = 1.0 / 64.0;
@@ -73,7 +73,7 @@ fn work(ticks: &[Tick], start: u64) -> Vec<f64> {
 }
 
 /// The bytes that `owner` held at the end of each of the `ticks`.
-fn levels(owner: &Process, ticks: &[Tick]) -> Vec<f64> {
+fn levels(owner: &Profile, ticks: &[Tick]) -> Vec<f64> {
     let mut own = owner.timeline.ticks().iter().peekable();
     let mut live = 0.0;
     let level = |tick: &Tick| {
@@ -89,11 +89,11 @@ fn levels(owner: &Process, ticks: &[Tick]) -> Vec<f64> {
 }
 
 /// How many of the `ticks` come before the shutdown, which begins at the last peak of `owner`.
-fn before_shutdown(owner: &Process, ticks: &[Tick], work: &[f64]) -> usize {
+fn before_shutdown(process: &Process, owner: &Profile, ticks: &[Tick], work: &[f64]) -> usize {
     let ([first, .., last], Some(all)) = (ticks, work.last()) else {
         return ticks.len();
     };
-    if !matches!(owner.end, Some(End::Exited(_) | End::Signaled { .. })) {
+    if !matches!(process.end, Some(End::Exited(_) | End::Signaled { .. })) {
         return ticks.len();
     }
     let in_last = |share: f64| {
@@ -128,13 +128,13 @@ fn before_shutdown(owner: &Process, ticks: &[Tick], work: &[f64]) -> usize {
 
 impl Clock {
     /// The clock for `owner`, which is `process` or one of its resources, after the time `start`.
-    pub fn new(process: &Process, owner: &Process, start: Option<u64>) -> Self {
+    pub fn new(process: &Process, owner: &Profile, start: Option<u64>) -> Self {
         let is_earlier = |tick: &Tick| Some(tick.end) <= start;
-        let ticks = process.timeline.ticks();
+        let ticks = process.heap.timeline.ticks();
         let (earlier, ticks) = ticks.split_at(ticks.partition_point(is_earlier));
         let began = earlier.last().map_or(0, |tick| tick.end);
         let mut work = work(ticks, began);
-        work.truncate(before_shutdown(owner, ticks, &work));
+        work.truncate(before_shutdown(process, owner, ticks, &work));
         let busy = work.last().copied().unwrap_or(0.0);
         let ticks = &ticks[..work.len()];
         let ended = ticks.last().map_or(began, |tick| tick.end);
@@ -178,6 +178,7 @@ impl Clock {
     /// The clock for lists of live blocks. Whoever took them did the same work between each two.
     pub fn of_lists(process: &Process) -> Self {
         let mut times: Vec<f64> = process
+            .heap
             .timeline
             .ticks()
             .iter()

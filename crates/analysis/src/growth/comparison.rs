@@ -8,7 +8,7 @@ use super::series;
 use super::survey::{Candidate, Survey};
 use crate::Caveat;
 use crate::model::{self, Axis, Falls, Fit, Outcome, PARAMETERS, Series, Shape};
-use recording::{Amount, Process, Recording, SiteId, Source, Totals};
+use recording::{Amount, Process, Profile, Recording, SiteId, Source, Totals};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -44,7 +44,7 @@ pub struct Moments {
 
 impl Moments {
     /// The logs of `process`, or else the `earlier` snapshots of `owner` and itself.
-    pub fn new(process: &Process, owner: &Process, earlier: &[&Process]) -> Option<Self> {
+    pub fn new(process: &Process, owner: &Profile, earlier: &[&Profile]) -> Option<Self> {
         let mut live: Vec<Vec<Amount>> = Vec::new();
         let mut allocated = Vec::new();
         let mut times = Vec::new();
@@ -72,7 +72,13 @@ impl Moments {
                 .collect()
         };
         let mut moments = Moments {
-            seconds: super::seconds(process.timeline.duration().saturating_sub(*times.first()?)),
+            seconds: super::seconds(
+                process
+                    .heap
+                    .timeline
+                    .duration()
+                    .saturating_sub(*times.first()?),
+            ),
             live,
             allocations: steps(&allocated),
             lengths: steps(&times),

@@ -21,8 +21,8 @@ const PACKED: u64 = 100;
 
 /// Whether the program kept reaching code that it had not run before, as a compiler does.
 fn has_phases(process: &Process) -> bool {
-    let clock = Clock::new(process, process, None);
-    let outlines = series::outlines(process, &clock);
+    let clock = Clock::new(process, &process.heap, None);
+    let outlines = series::outlines(&process.heap, &clock);
     let [_, _, last_third, last] = clock.thirds();
     // The last step may have the beginning of the shutdown.
     let new = outlines

@@ -200,7 +200,7 @@ pub fn allow_for_older_blocks(survey: &mut Survey) {
         .map(gain);
     let real = real.sum::<Amount>().bytes;
     // Sampling does not see the frees of older blocks, so only the system's count can tell.
-    let is_blind = survey.process.identity.attached && !survey.owner.intervals.is_empty();
+    let is_blind = survey.process.identity.attached && survey.is_sampled();
     for candidate in survey
         .candidates
         .iter_mut()

@@ -4,7 +4,7 @@
 
 use super::clock::Clock;
 use crate::model::{AGES, Ages, Series};
-use recording::{Amount, FrameId, Process, Recording, Row, SiteId};
+use recording::{Amount, FrameId, Profile, Recording, Row, SiteId};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 
@@ -61,16 +61,16 @@ impl Outline {
 }
 
 /// The rows up to the shutdown, each with its step.
-fn rows<'a>(process: &'a Process, clock: &'a Clock) -> impl Iterator<Item = (usize, Row)> + 'a {
-    let ticks = process.timeline.ticks().iter().zip(&clock.step_of);
+fn rows<'a>(profile: &'a Profile, clock: &'a Clock) -> impl Iterator<Item = (usize, Row)> + 'a {
+    let ticks = profile.timeline.ticks().iter().zip(&clock.step_of);
     ticks.flat_map(|(tick, step)| tick.rows().map(|row| (*step, row)))
 }
 
-pub fn outlines(process: &Process, clock: &Clock) -> Vec<Outline> {
-    let mut outlines = vec![Outline::default(); process.sites.len()];
+pub fn outlines(profile: &Profile, clock: &Clock) -> Vec<Outline> {
+    let mut outlines = vec![Outline::default(); profile.sites.len()];
     let thirds = clock.thirds();
     // Each moment first gets the change since the one before. That may be negative, so it wraps.
-    rows(process, clock).for_each(|(step, row)| {
+    rows(profile, clock).for_each(|(step, row)| {
         let outline = &mut outlines[row.site.index()];
         let third = thirds[..3].iter().filter(|end| step > **end).count();
         let change = &mut outline.live[third];
@@ -111,11 +111,11 @@ pub fn outlines(process: &Process, clock: &Clock) -> Vec<Outline> {
 /// small ones pooled by their innermost frames, since recursion can spread one leak very thin.
 pub fn candidates(
     recording: Option<&Recording>,
-    process: &Process,
+    profile: &Profile,
     outlines: &[Outline],
 ) -> Vec<Vec<SiteId>> {
     let outline = |site: &SiteId| &outlines[site.index()];
-    let mut alone: Vec<_> = process
+    let mut alone: Vec<_> = profile
         .site_ids()
         .filter(|site| outline(site).growth().bytes >= SMALL)
         .map(|site| vec![site])
@@ -131,7 +131,7 @@ pub fn candidates(
                 .unwrap_or(0),
         )
     };
-    let small: Vec<_> = process.site_ids().filter(is_small).collect();
+    let small: Vec<_> = profile.site_ids().filter(is_small).collect();
     let sum = |sites: &[SiteId]| {
         sites
             .iter()
@@ -139,7 +139,7 @@ pub fn candidates(
             .sum::<Amount>()
             .bytes
     };
-    let mut pools = pools(recording, process, &small, outlines);
+    let mut pools = pools(recording, profile, &small, outlines);
     pools.retain(|sites| sum(sites) >= SMALL);
     for list in [&mut alone, &mut pools] {
         list.sort_by_cached_key(|sites| (Reverse(sum(sites)), sites[0]));
@@ -157,7 +157,7 @@ pub fn candidates(
 /// Without the `recording` that has the stacks, all sites are one pool.
 pub fn pools(
     recording: Option<&Recording>,
-    process: &Process,
+    profile: &Profile,
     sites: &[SiteId],
     outlines: &[Outline],
 ) -> Vec<Vec<SiteId>> {
@@ -168,7 +168,7 @@ pub fn pools(
         let mut groups = FxHashMap::<Option<FrameId>, Vec<SiteId>>::default();
         for site in sites {
             groups
-                .entry(recording.frames_of(process.stack(*site)).nth(depth))
+                .entry(recording.frames_of(profile.stack(*site)).nth(depth))
                 .or_default()
                 .push(*site);
         }
@@ -203,14 +203,19 @@ pub fn pools(
 }
 
 /// The series of each set of sites. A site that is in several sets counts in the last.
-pub fn gather(process: &Process, clock: &Clock, sets: &[Vec<SiteId>]) -> Vec<Series> {
-    let mut set_of = vec![u32::MAX; process.sites.len()];
+pub fn gather(
+    profile: &Profile,
+    has_ages: bool,
+    clock: &Clock,
+    sets: &[Vec<SiteId>],
+) -> Vec<Series> {
+    let mut set_of = vec![u32::MAX; profile.sites.len()];
     for (sites, set) in sets.iter().zip(0..) {
         sites.iter().for_each(|site| set_of[site.index()] = set);
     }
     let zeros = vec![0.0; clock.axis.last() + 1];
     // A list of live blocks does not say which of them were freed and allocated anew.
-    let ages = (!process.source.is_census()).then(|| Ages {
+    let ages = has_ages.then(|| Ages {
         survivors: zeros.clone(),
         freed: vec![0.0; AGES + 1],
     });
@@ -218,14 +223,14 @@ pub fn gather(process: &Process, clock: &Clock, sets: &[Vec<SiteId>]) -> Vec<Ser
     if all.is_empty() {
         return all;
     }
-    rows(process, clock).for_each(|(step, row)| {
+    rows(profile, clock).for_each(|(step, row)| {
         let Some(series) = all.get_mut(set_of[row.site.index()] as usize) else {
             return;
         };
         let change = row.allocated.bytes as f64 - row.freed.bytes as f64;
         series.live[step] += change;
         if let Some(ages) = &mut series.ages {
-            let born = clock.step_of.get(process.timeline.index_of(row.born));
+            let born = clock.step_of.get(profile.timeline.index_of(row.born));
             let born = born.map_or(step, |born| step.min(*born));
             ages.survivors[born] += change;
             ages.freed[clock.axis.age(born, step)] += row.freed.bytes as f64;

@@ -5,7 +5,7 @@ use super::series::{self, Outline};
 use super::{comparison, replacement};
 use crate::Caveat;
 use crate::model::{self, Fit, Outcome, PARAMETERS, Series};
-use recording::{Amount, Process, Recording, SiteId};
+use recording::{Amount, Process, Profile, Recording, SiteId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A site is lost if a scan finds one in this many of its piled-up bytes lost. Stale pointers hide the rest.
@@ -59,7 +59,7 @@ pub struct Survey<'a> {
     /// The process, whose allocations are the work.
     pub process: &'a Process,
     /// Whose sites these are: the process or one of its resources.
-    pub owner: &'a Process,
+    pub owner: &'a Profile,
     pub clock: Clock,
     /// One for each site.
     pub outlines: Vec<Outline>,
@@ -80,8 +80,8 @@ impl<'a> Survey<'a> {
     pub fn new(
         recording: Option<&Recording>,
         process: &'a Process,
-        owner: &'a Process,
-        earlier: &[&Process],
+        owner: &'a Profile,
+        earlier: &[&Profile],
     ) -> Self {
         let clock = match process.source.is_census() {
             true => Clock::of_lists(process),
@@ -116,7 +116,7 @@ impl<'a> Survey<'a> {
             Some(moments) => moments.candidates(recording, &survey),
             None => series::candidates(recording, owner, &survey.outlines),
         };
-        let all = series::gather(owner, &survey.clock, &sets);
+        let all = series::gather(owner, survey.has_ages(), &survey.clock, &sets);
         survey.candidates = sets
             .iter()
             .zip(all)
@@ -255,6 +255,15 @@ impl<'a> Survey<'a> {
         self.candidates.extend(pools);
     }
 
+    fn has_ages(&self) -> bool {
+        !self.owner.is_heap() || !self.process.source.is_census()
+    }
+
+    /// Whether the figures are estimates. Only the heap is ever sampled.
+    pub fn is_sampled(&self) -> bool {
+        self.owner.is_heap() && !self.process.intervals.is_empty()
+    }
+
     fn alone(&self, site: SiteId) -> Option<&Candidate> {
         self.alone.get(&site).map(|index| &self.candidates[*index])
     }
@@ -330,7 +339,7 @@ impl<'a> Survey<'a> {
 
     /// How each of some sets of sites went over time. A scan has proved them, so any size matters.
     pub fn fit_losses(&self, sets: &[Vec<SiteId>]) -> Vec<Fit> {
-        let all = series::gather(self.owner, &self.clock, sets);
+        let all = series::gather(self.owner, self.has_ages(), &self.clock, sets);
         all.iter()
             .map(|series| model::fit(series, &self.clock.axis, 1.0))
             .collect()

@@ -230,7 +230,7 @@ fn a_diff_has_the_losses_that_are_new_in_its_last_scan_and_notes_the_others() {
     let site = run.site("drop serve@2 main", Habit::Exact, 6.0, 8000);
     let mut snapshots = run.snapshots(&[0.4]);
     for snapshot in &mut snapshots {
-        let direct = snapshot.processes[0].totals()[site.index()].live();
+        let direct = snapshot.processes[0].heap.totals()[site.index()].live();
         let losses = vec![Loss {
             site,
             direct,
@@ -251,7 +251,7 @@ fn a_diff_has_the_losses_that_are_new_in_its_last_scan_and_notes_the_others() {
             .unwrap();
     }
     let analysis = diff(&snapshots);
-    let older = snapshots[0].processes[0].totals()[site.index()].live();
+    let older = snapshots[0].processes[0].heap.totals()[site.index()].live();
     assert_eq!(
         (only(&analysis).kind, only(&analysis).amount + older),
         (Kind::Lost, only(&analyse(&snapshots[1])).amount)
@@ -550,7 +550,7 @@ fn a_diff_gives_the_growth_between_its_snapshots() {
     run.site("remember serve@2 main", Habit::Exact, 10_000.0, 1000);
     run.site("cache serve@3 main", Habit::Lru(0.65), 100_000.0, 1000);
     let snapshots = run.snapshots(&[0.5]);
-    let live = |recording: &Recording| recording.processes[0].totals()[1].live();
+    let live = |recording: &Recording| recording.processes[0].heap.totals()[1].live();
     let analysis = diff(&snapshots);
     assert_eq!(
         only(&analysis).amount,
@@ -875,6 +875,7 @@ fn fifty_thousand_sites_are_judged_quickly() {
         run.site("remember serve@3 main", STEADY, 10_000.0, 1_000_000);
         let recording = run.record();
         let rows: usize = recording.processes[0]
+            .heap
             .timeline
             .ticks()
             .iter()

@@ -5,7 +5,7 @@ mod path;
 pub use path::{Identity, Layout, Root, Step, cycle};
 
 use crate::place::Namer;
-use recording::{Holder, Holding, Process, Scan, SiteId};
+use recording::{Holder, Holding, Profile, Scan, SiteId};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 
@@ -25,7 +25,7 @@ pub struct Holders<'a> {
 
 impl<'a> Holders<'a> {
     /// Uses the scan that saw most of the `sites`' bytes. A tidy program frees them before the last.
-    pub fn new(process: &'a Process, sites: impl Iterator<Item = SiteId>) -> Self {
+    pub fn new(profile: &'a Profile, sites: impl Iterator<Item = SiteId>) -> Self {
         let mut by_site: FxHashMap<SiteId, Vec<usize>> =
             sites.map(|site| (site, Vec::new())).collect();
         let seen = |scan: &&Scan| {
@@ -38,10 +38,10 @@ impl<'a> Holders<'a> {
                 .sum::<recording::Amount>()
                 .bytes
         };
-        let scan = process
+        let scan = profile
             .earlier_scan
             .iter()
-            .chain(&process.scan)
+            .chain(&profile.scan)
             .max_by_key(seen);
         let holdings = scan.map_or(&[][..], |scan| &scan.holdings);
         for (index, holding) in holdings.iter().enumerate() {

@@ -99,7 +99,7 @@ impl Holders<'_> {
             return Vec::new();
         };
         let source = |site: SiteId| -> Vec<_> {
-            let places = namer.of(blamer.process.stack(site));
+            let places = namer.of(blamer.profile.stack(site));
             places
                 .iter()
                 .map(|place| (place.label(), place.line.ok_or(place.offset)))

@@ -109,7 +109,7 @@ pub fn duration(recording: &Recording) -> u64 {
 
 /// Whether the single events tell all that the ticks tell.
 fn has_every_event(process: &Process) -> bool {
-    let counted = process.totals().into_iter().sum::<Totals>();
+    let counted = process.heap.totals().into_iter().sum::<Totals>();
     let is_free = |event: &&recording::Event| matches!(event.change, Change::Freed { .. });
     let (all, frees) = (
         process.events.len() as u64,
@@ -134,6 +134,7 @@ impl<'a> History<'a> {
                 })
                 .collect(),
             false => process
+                .heap
                 .timeline
                 .ticks()
                 .iter()
@@ -150,12 +151,9 @@ impl<'a> History<'a> {
 
     /// Visits every flow, in the order of their steps.
     pub fn flows(&self, mut visit: impl FnMut(Flow)) {
-        let (
-            Process {
-                events, timeline, ..
-            },
-            none,
-        ) = (self.process, Amount::default());
+        let events = &self.process.events;
+        let timeline = &self.process.heap.timeline;
+        let none = Amount::default();
         if !self.exact {
             for (step, tick) in timeline.ticks().iter().enumerate() {
                 for row in tick.rows() {
@@ -225,7 +223,8 @@ impl<'a> History<'a> {
 
     fn lifetimes(&self, steps: Range<usize>) -> Vec<Lifetimes> {
         // Until the end, `aifo` and `aofo` hold all that was allocated.
-        let mut sites = vec![(Lifetimes::default(), Amount::default()); self.process.sites.len()];
+        let mut sites =
+            vec![(Lifetimes::default(), Amount::default()); self.process.heap.sites.len()];
         self.flows(|flow| {
             let (kinds, freed_before) = &mut sites[flow.site.index()];
             let (allocated, freed) = match flow.born {

@@ -56,7 +56,7 @@ impl Earlier {
     pub fn of(recording: &Recording, process: &Process) -> (Self, Known) {
         let mut earlier = Earlier::default();
         let mut interned = Interned::default();
-        for owner in process.resources.values().chain([process]) {
+        for owner in process.profiles() {
             for (site, id) in owner.sites.iter().zip(0..) {
                 earlier.sites.insert((owner.resource, *site), SiteId(id));
                 let mut stack = site.stack;

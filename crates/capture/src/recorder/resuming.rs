@@ -19,11 +19,7 @@ impl Recorder {
         header.scan_gate.store(0, Release);
         header.mailbox.hold.store(0, Release);
 
-        let timelines = process
-            .resources
-            .values()
-            .chain([process])
-            .map(|owner| &owner.timeline);
+        let timelines = process.profiles().map(|owner| &owner.timeline);
         let last_ticks = Vec::from_iter(timelines.filter_map(|timeline| timeline.ticks().last()));
         let next_tick = last_ticks
             .iter()

@@ -10,7 +10,7 @@ use crate::{blind, headroom};
 use ledger::table::OWN;
 use ledger::{Ledger, Patch, Request, Role, root};
 use rangemap::RangeMap;
-use recording::{Entry, Frame, FrameId, Identity, Process, Reached, Scan, SiteId, Update, Writer};
+use recording::{Entry, Frame, FrameId, Identity, Profile, Reached, Scan, SiteId, Update, Writer};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::time::{Duration, Instant};
@@ -120,19 +120,14 @@ impl Recorder {
         trial.stacks.libraries = self.stacks.libraries.clone();
         trial.begin(Identity::default(), &mut scratch);
         trial.allocations = FEW_ALLOCATIONS;
-        let has_losses = |process: &Process| {
-            process
-                .scan
-                .as_ref()
-                .is_some_and(|scan| !scan.losses.is_empty())
-        };
+        let has_losses = |profile: &Profile| !profile.losses().is_empty();
         trial.scan_after(|_, _, _| {}, when, &mut scratch).is_ok()
             && trial.blind_spots().next().is_none()
             && !scratch
                 .recording()
                 .processes
                 .iter()
-                .any(|own| has_losses(own) || own.resources.values().any(has_losses))
+                .any(|own| own.profiles().any(has_losses))
     }
 
     /// `tick` gets the time at which the process was stopped.

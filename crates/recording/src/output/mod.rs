@@ -230,7 +230,9 @@ impl Destination {
     ) -> io::Result<PathBuf> {
         match self.place {
             Place::Unused => return create(&self.path, self.access, content).map(|(path, _)| path),
-            Place::Named(file) => drop(replace(&file, self.access, content)?),
+            Place::Named(file) => {
+                replace(&file, self.access, content)?;
+            }
             Place::Device => fill(&open_device(&self.path)?, content)?,
             Place::Stream(stream) => fill(&stream, content)?,
         }

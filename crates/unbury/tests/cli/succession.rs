@@ -22,7 +22,7 @@ fn counts(process: &recording::Process) -> [Vec<(u64, u64)>; 2] {
     let mappings = process
         .resources
         .get(&Resource::Mapping)
-        .map(recording::Process::totals);
+        .map(recording::Profile::totals);
     [process.totals(), mappings.unwrap_or_default()]
         .map(|sites| sites.into_iter().map(count).collect())
 }

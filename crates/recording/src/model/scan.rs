@@ -1,10 +1,9 @@
 //! What a scan of a process's memory found.
 
-use crate::{Amount, FrameId, SiteId};
-use serde::{Deserialize, Serialize};
+use super::{Amount, FrameId, SiteId};
 
 /// Which blocks could be reached at one moment.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Scan {
     /// When, in nanoseconds.
     pub time: u64,
@@ -19,7 +18,8 @@ pub struct Scan {
 }
 
 /// Valgrind's four classes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+// The JSON report has these fields by their names.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub struct Classes {
     /// Nothing points to these, except maybe the blocks that they hold.
     pub definitely_lost: Amount,
@@ -32,7 +32,7 @@ pub struct Classes {
 }
 
 /// The definitely lost blocks of one site, and what only they hold.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Loss {
     /// The site.
     pub site: SiteId,
@@ -42,12 +42,12 @@ pub struct Loss {
     pub held: Vec<(SiteId, Amount)>,
     /// In how many different ticks all these blocks were born.
     pub generations: u32,
-    /// If one of the site's blocks is in a loop of pointers, the loop's blocks, from that one on.
+    /// If one of the site's blocks is in a loop of pointers, the loop's blocks, starting there.
     pub cycle: Vec<Object>,
 }
 
 /// The blocks of one site that are not lost.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reached {
     /// The site.
     pub site: SiteId,
@@ -58,7 +58,7 @@ pub struct Reached {
 }
 
 /// What is known of a block besides its size.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Object {
     /// Where it was allocated.
     pub site: SiteId,
@@ -67,7 +67,7 @@ pub struct Object {
 }
 
 /// The blocks of one site that were first reached by one path.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Holding {
     /// What points to them.
     pub holder: Holder,
@@ -83,7 +83,7 @@ pub struct Holding {
 }
 
 /// The step before a [`Holding`] on its path.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Holder {
     /// The blocks of the holding with this index, which is an earlier one.
     Blocks(u32),
@@ -110,28 +110,14 @@ impl Loss {
     pub fn parts(&self) -> impl Iterator<Item = (SiteId, Amount)> + '_ {
         self.held.iter().copied().chain([(self.site, self.direct)])
     }
-}
 
-impl Scan {
-    /// Whether every id in it is below these counts.
-    pub(crate) fn is_valid(&self, sites: usize, frames: usize) -> bool {
-        let object = |object: &Object| {
-            object.site.index() < sites && object.class.is_none_or(|class| class.index() < frames)
-        };
-        let loss = |loss: &Loss| {
-            loss.held
-                .iter()
-                .map(|(site, _)| site)
-                .chain([&loss.site])
-                .all(|site| site.index() < sites)
-                && loss.cycle.iter().all(object)
-        };
-        let holding = |(holding, index): (&Holding, u32)| match holding.holder {
-            _ if !object(&holding.object) => false,
-            Holder::Blocks(earlier) => earlier < index,
-            Holder::Global(frame) | Holder::OlderBlockOf(frame) => frame.index() < frames,
-            _ => true,
-        };
-        self.losses.iter().all(loss) && self.holdings.iter().zip(0..).all(holding)
+    /// The blocks that its own hold.
+    pub fn indirect(&self) -> Amount {
+        self.held.iter().map(|(_, amount)| *amount).sum()
+    }
+
+    /// Its own blocks and those that they hold.
+    pub fn total(&self) -> Amount {
+        self.direct + self.indirect()
     }
 }

@@ -1,12 +1,10 @@
 //! What the system counts for a process, over time.
 
-use serde::{Deserialize, Serialize};
-
 /// A series never has more spans than this.
 const MAX_SPANS: usize = 512;
 
 /// Something that the system counts for each process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Counter {
     /// Memory that it shares with no other, in or out of swap.
     PrivateBytes,
@@ -32,13 +30,13 @@ impl Counter {
 
     /// Its name for scripts.
     pub fn name(self) -> &'static str {
-        [
-            "private_bytes",
-            "virtual_bytes",
-            "working_set",
-            "handles",
-            "threads",
-        ][self as usize]
+        match self {
+            Self::PrivateBytes => "private_bytes",
+            Self::VirtualBytes => "virtual_bytes",
+            Self::WorkingSet => "working_set",
+            Self::Handles => "handles",
+            Self::Threads => "threads",
+        }
     }
 
     /// Whether it counts bytes.
@@ -48,7 +46,7 @@ impl Counter {
 }
 
 /// The counters of one process at one moment.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Sample {
     /// When, in nanoseconds. It is not before the previous sample.
     pub time: u64,
@@ -57,7 +55,7 @@ pub struct Sample {
 }
 
 /// One or more consecutive samples of one counter.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Span {
     /// When the first was taken, in nanoseconds.
     pub start: u64,
@@ -89,9 +87,9 @@ impl Span {
     }
 }
 
-/// All samples of one counter, in spans of equally many. Its size is bounded however long it runs.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Series(Vec<Span>);
+/// All samples of one counter, in spans of equally many. Its size is bounded.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Series(pub(crate) Vec<Span>);
 
 impl Series {
     /// The spans, oldest first.
@@ -118,12 +116,18 @@ impl Series {
             low: value,
             high: value,
         };
-        match self.0.as_mut_slice() {
-            [first, .., last] if last.samples < first.samples => return *last = last.join(new),
-            full if full.len() == MAX_SPANS => {
-                self.0 = full.as_chunks().0.iter().map(|[a, b]| a.join(*b)).collect();
-            }
-            _ => {}
+        if let [first, .., last] = self.0.as_mut_slice()
+            && last.samples < first.samples
+        {
+            *last = last.join(new);
+            return;
+        }
+        if self.0.len() == MAX_SPANS {
+            let pairs = self.0.as_chunks().0;
+            self.0 = pairs
+                .iter()
+                .map(|[earlier, later]| earlier.join(*later))
+                .collect();
         }
         self.0.push(new);
     }
@@ -148,8 +152,9 @@ mod tests {
     #[test]
     fn a_long_series_stays_small_and_keeps_its_extremes() {
         let mut series = Series::default();
-        (0..1_000_000)
-            .for_each(|time| series.push(time, if time == 777_777 { 1 } else { 10 + time % 1000 }));
+        for time in 0..1_000_000 {
+            series.push(time, if time == 777_777 { 1 } else { 10 + time % 1000 });
+        }
         let whole = Span {
             start: 0,
             end: 999_999,

@@ -1,10 +1,9 @@
 //! One watched process.
 
-use crate::{
-    Amount, Breakdown, Counter, FrameId, Reached, Resource, Scan, Series, SiteId, Stack, Timeline,
-    Usage,
+use super::{
+    Amount, Breakdown, Counter, Event, FrameId, Limit, Profile, Reached, Resource, Series, SiteId,
+    Stack, Usage,
 };
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 /// One program image in one process. An `exec` ends it and begins another.
@@ -18,33 +17,26 @@ pub struct Process {
     pub parent: Option<u32>,
     /// What kind of process it is.
     pub role: Role,
-    /// Its mappings, threads and handles. Of each, only the sites, the timeline and the scans are its own.
-    pub resources: BTreeMap<Resource, Process>,
-    /// Which of those it is, if it is no process of its own.
-    pub resource: Option<Resource>,
-    /// If it was sampled, each time from which another interval was used, and that in bytes. Its rows
-    /// and losses are then estimates. An interval of zero tracks every block.
+    /// Its heap blocks, on all its heaps.
+    pub heap: Profile,
+    /// Its mappings, threads and handles, as far as it had any.
+    pub resources: BTreeMap<Resource, Profile>,
+    /// If its heap was sampled, each time from which another interval was used, and that in bytes.
+    /// The heap's rows and losses are then estimates. An interval of zero tracks every block.
     pub intervals: Vec<(u64, u64)>,
     /// Where its memory was, at the scan when it had most.
     pub breakdown: Option<Breakdown>,
     /// The same in more detail: at its first scan, and at the later one when it had most.
     pub usages: Vec<Usage>,
-    /// What the latest scan counted as possibly lost because a pointer in an unusual form may hold it.
+    /// What the latest scan counted as possibly lost because a pointer in an unusual form may hold
+    /// it.
     pub weakly_held: Amount,
     /// The names of its heaps.
     pub heaps: Vec<String>,
     /// Where some of those heaps come from, by their place in `heaps`.
     pub heap_origins: BTreeMap<u32, HeapOrigin>,
-    /// Where it allocated.
-    pub sites: Vec<Site>,
-    /// What each site allocated and freed over time.
-    pub timeline: Timeline,
     /// Its first allocations and frees.
     pub events: Vec<Event>,
-    /// The latest scan of its memory.
-    pub scan: Option<Scan>,
-    /// The latest scan before the one at exit. A tidy program frees the evidence before that.
-    pub earlier_scan: Option<Scan>,
     /// The blocks that the scan at exit reached, by site.
     pub reached: Vec<Reached>,
     /// The suppressions that the program itself supplies, as the text of a file of them.
@@ -59,26 +51,28 @@ pub struct Process {
     pub restarts: Vec<u64>,
     /// How much memory it may use, as last seen.
     pub limit: Option<Limit>,
-    /// Whether that limit is the end of its address space, which reserved pages count against too.
+    /// Whether that limit is the end of its address space, which reserved pages count against.
     pub limit_is_on_addresses: bool,
     /// From when to when it read on and on in one file, in nanoseconds.
     pub inputs: Vec<(u64, u64)>,
-    /// The bytes that it wrote just before it ended, if those are much of all that it wrote and it neither served nor waited.
+    /// The bytes that it wrote just before it ended, if those are much of all that it wrote and it
+    /// neither served nor waited.
     pub output: u64,
     /// How it ended, unless the recording stops first.
     pub end: Option<End>,
 }
 
 /// How a process is known, which decides what can be said of it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Source {
     /// The agent saw its allocations and frees.
     #[default]
     Agent,
     /// Only its counters were sampled.
     Counters,
-    /// Each tick is a list of its live blocks, as a change from the list before. What was allocated
-    /// and freed between two lists is unknown, and so is their time if the ticks all end at zero.
+    /// Each tick is a list of its live blocks, as a change from the list before. What was
+    /// allocated and freed between two lists is unknown, and so is their time if the ticks all end
+    /// at zero.
     Snapshots,
     /// The same for two ticks, with only the sites that changed.
     Comparison {
@@ -97,7 +91,7 @@ impl Source {
 }
 
 /// What is known of a process from its start.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Identity {
     /// Its id, or zero if the source has none.
     pub pid: u32,
@@ -112,27 +106,16 @@ pub struct Identity {
 }
 
 /// What kind of process it is, which decides how much its leaks matter among others'.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Role {
-    /// Whether it was forked and runs no other program, so that it has blocks that are not its own.
+    /// Whether it was forked and runs no other program, so that it has inherited blocks.
     pub is_fork: bool,
     /// Whether its program came with the system.
     pub is_systems: bool,
 }
 
-/// The nearest limit on a process's memory.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Limit {
-    /// Whether a control group sets it, and not the size of the machine.
-    pub is_cgroup: bool,
-    /// The limit in bytes, or zero if only the room is known.
-    pub total: u64,
-    /// How many more bytes there is room for.
-    pub available: u64,
-}
-
 /// What tells a heap from the process's others.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HeapOrigin {
     /// This stack created it.
     Created(Stack),
@@ -140,43 +123,8 @@ pub enum HeapOrigin {
     Global(FrameId),
 }
 
-/// A stack that allocates from a heap.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Site {
-    /// The stack.
-    pub stack: Stack,
-    /// A place in [`Process::heaps`].
-    pub heap: u32,
-}
-
-/// One allocation or free.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Event {
-    /// Nanoseconds since the event before.
-    pub delay: u64,
-    /// What happened.
-    pub change: Change,
-}
-
-/// What an [`Event`] did.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Change {
-    /// A block was allocated.
-    Allocated {
-        /// Where.
-        site: SiteId,
-        /// Its size.
-        size: u64,
-    },
-    /// A block was freed.
-    Freed {
-        /// How many events earlier it was allocated.
-        back: u32,
-    },
-}
-
 /// How a process ended.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum End {
     /// It exited with this status.
     Exited(i64),
@@ -195,41 +143,23 @@ pub enum End {
     Vanished,
 }
 
-/// What a site did over the whole recording.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Totals {
-    /// All that it allocated.
-    pub allocated: Amount,
-    /// All of that which was freed.
-    pub freed: Amount,
-}
-
-impl Totals {
-    /// What was not freed.
-    pub fn live(self) -> Amount {
-        self.allocated - self.freed
-    }
-}
-
-impl std::iter::Sum for Totals {
-    fn sum<I: Iterator<Item = Totals>>(totals: I) -> Totals {
-        let add = |a: Totals, b: Totals| Totals {
-            allocated: a.allocated + b.allocated,
-            freed: a.freed + b.freed,
-        };
-        totals.fold(Totals::default(), add)
-    }
-}
-
 impl Process {
-    /// The totals of each site.
-    pub fn totals(&self) -> Vec<Totals> {
-        let mut totals = vec![Totals::default(); self.sites.len()];
-        for row in self.timeline.ticks().iter().flat_map(|tick| tick.rows()) {
-            totals[row.site.index()].allocated += row.allocated;
-            totals[row.site.index()].freed += row.freed;
+    /// The profile of a resource if it used that, or with `None`, of its heap.
+    pub fn profile(&self, resource: Option<Resource>) -> Option<&Profile> {
+        match resource {
+            Some(resource) => self.resources.get(&resource),
+            None => Some(&self.heap),
         }
-        totals
+    }
+
+    /// The profiles of its resources, and last that of its heap.
+    pub fn profiles(&self) -> impl Iterator<Item = &Profile> {
+        self.resources.values().chain([&self.heap])
+    }
+
+    /// The same, to change them.
+    pub fn profiles_mut(&mut self) -> impl Iterator<Item = &mut Profile> {
+        self.resources.values_mut().chain([&mut self.heap])
     }
 
     /// Its id, if the source has it.
@@ -250,7 +180,7 @@ impl Process {
         self.counters
             .iter()
             .map(Series::end)
-            .fold(self.timeline.duration(), u64::max)
+            .fold(self.heap.timeline.duration(), u64::max)
     }
 
     /// Whether it is known to be no more, so that it holds nothing now.
@@ -258,19 +188,14 @@ impl Process {
         self.end.as_ref().is_some_and(|end| *end != End::Running)
     }
 
+    /// Whether it ended by itself, with whatever status.
+    pub fn has_exited(&self) -> bool {
+        matches!(self.end, Some(End::Exited(_)))
+    }
+
     /// Whether it has blocks from before tracking began: it was attached to, or forked.
     pub fn has_older_blocks(&self) -> bool {
         self.identity.attached || self.role.is_fork
-    }
-
-    /// The stack of a site.
-    pub fn stack(&self, site: SiteId) -> Stack {
-        self.sites[site.index()].stack
-    }
-
-    /// The id of each site.
-    pub fn site_ids(&self) -> impl Iterator<Item = SiteId> + use<> {
-        (0..self.sites.len() as u32).map(SiteId)
     }
 
     /// The last part of the program's path.
@@ -280,5 +205,22 @@ impl Process {
             .first()
             .and_then(|program| program.rsplit(['/', '\\']).next())
             .unwrap_or("the program")
+    }
+}
+
+// BRIDGE: write `process.heap.` before `sites`, `timeline`, `scan`, `earlier_scan`, `totals()`,
+// `stack()` and `site_ids()` in the other crates, and delete this and `DerefMut`.
+impl std::ops::Deref for Process {
+    type Target = Profile;
+
+    fn deref(&self) -> &Profile {
+        &self.heap
+    }
+}
+
+// BRIDGE: goes with `Deref`.
+impl std::ops::DerefMut for Process {
+    fn deref_mut(&mut self) -> &mut Profile {
+        &mut self.heap
     }
 }
