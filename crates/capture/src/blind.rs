@@ -1,5 +1,7 @@
 //! The blind spots that do not depend on the operating system, in the report's words.
 
+pub use process::blind::{child_unfollowed, damaged_ledger, replaced, shed};
+
 use recording::BlindSpot;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -26,13 +28,6 @@ pub fn children(program: &str, is_wrapper: bool, was_wanted: bool) -> BlindSpot 
         severe: was_wanted || is_wrapper,
         ..BlindSpot::minor("children_not_followed", message)
     }
-}
-
-pub fn child_unfollowed(why: &str) -> BlindSpot {
-    BlindSpot::severe(
-        "child_not_followed",
-        format!("A child process was not followed: {why}."),
-    )
 }
 
 pub fn short_runs(counts: &BTreeMap<String, u64>) -> BlindSpot {
@@ -139,27 +134,11 @@ pub fn dropped(count: u64, is_capped: bool) -> BlindSpot {
     let fix = if is_capped {
         "Raise --max-memory."
     } else {
-        crate::os::words::MORE_MEMORY
+        process::words::MORE_MEMORY
     };
     let message =
         format!("unbury's agent ran out of memory and missed {count} allocations or frees. {fix}");
     BlindSpot::severe("agent_out_of_memory", message)
-}
-
-pub fn shed(program: &str, limit: ledger::Limit) -> BlindSpot {
-    let (what, fix) = match limit {
-        ledger::Limit::AddressSpace => ("its address space", "Raise `ulimit -v`"),
-        ledger::Limit::DataSize => ("its limit on data size", "Raise `ulimit -d`"),
-        ledger::Limit::LockedMemory => ("its limit on locked memory", "Raise `ulimit -l`"),
-        ledger::Limit::ControlGroup => (
-            "its control group's memory",
-            "Raise that limit, or use --sample,",
-        ),
-    };
-    let message = format!(
-        "{program} needed all of {what}, so unbury stopped tracking it and gave its own memory back. What it and its later children did from then on is not known. {fix} to check all of the run."
-    );
-    BlindSpot::severe("tracking_shed", message)
 }
 
 pub fn unanswered(program: &str) -> BlindSpot {
@@ -192,11 +171,6 @@ pub fn stackless(count: u64) -> BlindSpot {
         "unbury's agent had no room for more stacks, so {count} allocations are counted without theirs. --sample needs far fewer."
     );
     BlindSpot::minor("stacks_full", message)
-}
-
-pub fn damaged_ledger() -> BlindSpot {
-    let message = "The program overwrote unbury's counters, so some figures are wrong. Look for a wild write with a memory checker.";
-    BlindSpot::severe("ledger_damaged", message)
 }
 
 pub fn not_scanned(why: &str) -> BlindSpot {
@@ -233,13 +207,6 @@ pub fn scanned_in_place(why: &str) -> BlindSpot {
 pub fn older_blocks() -> BlindSpot {
     let message = "Blocks from before the attach are unknown, and what they point to counts as held. `unbury run` sees everything.";
     BlindSpot::minor("attached_late", message)
-}
-
-pub fn replaced() -> BlindSpot {
-    BlindSpot::severe(
-        "exec_not_followed",
-        "The process became another program, which ended the tracking. Attach to it again.",
-    )
 }
 
 pub fn still_hooked(why: &str) -> BlindSpot {

@@ -3,8 +3,7 @@
 //! A request is one byte, and for a rate eight more. The answer is a zero and what was asked for, or a
 //! one and an error's text.
 
-use crate::os;
-use crate::recorder::Rate;
+use process::Rate;
 use recording::Recording;
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::path::PathBuf;
@@ -36,14 +35,14 @@ impl Command {
     }
 }
 
-pub struct Server(os::Listener);
+pub struct Server(process::Listener);
 
-pub struct Client(os::Connection);
+pub struct Client(process::Connection);
 
 impl Server {
     /// Fails if another unbury is recording the process.
     pub fn claim(pid: u32) -> io::Result<Self> {
-        os::Listener::claim(pid).map(Server)
+        process::Listener::claim(pid).map(Server)
     }
 
     /// A request, if one is waiting.
@@ -90,17 +89,17 @@ impl Client {
 
 /// The rest of the answer, or `None` if nothing is recording the process.
 fn ask(pid: u32, command: Command) -> Result<Option<impl Read>, String> {
-    let Some(mut connection) = os::connect(pid)? else {
+    let Some(mut connection) = process::connect(pid)? else {
         return Ok(None);
     };
     let mut status = [0];
     let is_sent = connection.write_all(&command.bytes()).is_ok();
     if is_sent {
-        os::await_answer(&connection, pid)?;
+        process::await_answer(&connection, pid)?;
     }
     if !is_sent || connection.read_exact(&mut status).is_err() {
         // The recording may have ended while this waited its turn.
-        return match os::recorder_of(pid) {
+        return match process::recorder_of(pid) {
             None => Ok(None),
             Some(_) => Err(format!(
                 "the unbury that records process {pid} did not answer; if it is another user's, ask as that user or as root"
@@ -135,10 +134,12 @@ pub fn snapshot(pid: u32, scan: bool) -> Result<Option<Recording>, String> {
 /// Waits for as long as the recorder of a process is stopped. Says whether it was.
 pub fn await_recorder(pid: u32) -> bool {
     const STEP: Duration = Duration::from_millis(100);
-    let Some(recorder) = os::recorder_of(pid).filter(|recorder| os::is_stopped(*recorder)) else {
+    let Some(recorder) =
+        process::recorder_of(pid).filter(|recorder| process::is_stopped(*recorder))
+    else {
         return false;
     };
-    while os::is_stopped(recorder) {
+    while process::is_stopped(recorder) {
         std::thread::sleep(STEP);
     }
     true
@@ -159,8 +160,8 @@ pub fn set_rate(pid: u32, rate: Rate) -> Result<bool, String> {
 pub fn detach(pid: u32) -> Result<bool, String> {
     match ask(pid, Command::Detach)? {
         Some(_) => Ok(true),
-        None if os::is_tracked(pid) => os::check_attachable(pid)
-            .and_then(|_| os::eject(pid))
+        None if process::is_tracked(pid) => process::check_attachable(pid)
+            .and_then(|_| process::eject(pid))
             .map(|()| true),
         None => Ok(false),
     }

@@ -1,9 +1,9 @@
 //! Finds the functions that must be hooked in place: an allocator that is linked into the
 //! executable or a library, and the pool that the user names.
 
-use crate::interfaces::{self, Allocator};
-use crate::os::{self, Defined, Library};
 use ledger::{Header, PATCHES, Patch, Role};
+use process::hooks::{Candidates, Function};
+use process::{Defined, Library, interfaces};
 use recording::BlindSpot;
 use std::ops::Range;
 use std::path::Path;
@@ -75,15 +75,6 @@ impl Pool {
     }
 }
 
-#[derive(Clone, Debug)]
-struct Function {
-    role: Role,
-    argument: u32,
-    name: String,
-    /// Its address and length, or zeros if it may be a library's.
-    symbol: [u64; 2],
-}
-
 /// The functions to hook in one executable.
 #[derive(Clone, Debug, Default)]
 pub struct Functions {
@@ -92,83 +83,6 @@ pub struct Functions {
     copied: Option<String>,
     /// The address of the function that returns the program's own suppressions, or zero.
     suppressions: u64,
-}
-
-impl Function {
-    /// Describes it for the agent. Its address counts from `bias`.
-    fn write(&self, patch: &Patch, bias: u64) {
-        let [address, len] = self.symbol;
-        patch.argument.store(self.argument, Relaxed);
-        patch.symbol[0].store(address.wrapping_add(bias), Relaxed);
-        patch.symbol[1].store(len, Relaxed);
-        patch.role.store(self.role as u32, Relaxed);
-    }
-}
-
-/// The functions of a module that may be an allocator's, each with its plain name.
-#[derive(Default)]
-struct Candidates {
-    sure: Vec<(String, [u64; 2])>,
-    /// Those with a standard name that the module keeps to itself. Any file may have a `free` of its own.
-    private: Vec<(String, [u64; 2])>,
-}
-
-impl Candidates {
-    fn add(&mut self, defined: &Defined) {
-        let Some(name) = interfaces::plain_name(defined.name) else {
-            return;
-        };
-        let is_standard =
-            || Allocator::signed("malloc").is_some_and(|plain| plain.function(&name).is_some());
-        let list = if defined.is_global || !is_standard() {
-            &mut self.sure
-        } else {
-            &mut self.private
-        };
-        list.push((name.into(), [defined.address, defined.len]));
-    }
-
-    /// A private `mallocx` is a hidden copy of jemalloc. Of each name, the function nearest to that is its own.
-    fn with_hidden_copy(mut self) -> Vec<(String, [u64; 2])> {
-        if let Some(&(_, [anchor, _])) = self.private.iter().find(|(name, _)| name == "mallocx") {
-            self.private
-                .sort_by_key(|(name, [address, _])| (name.clone(), address.abs_diff(anchor)));
-            self.private.dedup_by(|later, nearest| later.0 == nearest.0);
-            self.sure.append(&mut self.private);
-        }
-        self.sure
-    }
-
-    /// Those that do belong to an allocator. C++'s operators do if the module `defines_them` for one.
-    fn choose(self, defines_them: impl Fn(&Allocator) -> bool) -> Vec<Function> {
-        let all = self.with_hidden_copy();
-        let mut allocators: Vec<_> = all
-            .iter()
-            .filter_map(|(name, _)| Allocator::signed(name))
-            .collect();
-        allocators.sort_by_key(|allocator| allocator.prefix);
-        allocators.dedup();
-        let has_operators = allocators.iter().any(defines_them);
-        let function = |(name, symbol): &(String, [u64; 2])| {
-            let operator = interfaces::operator(name)
-                .filter(|_| has_operators)
-                .map(|role| (role, 0));
-            let (role, argument) = allocators
-                .iter()
-                .find_map(|one| one.function(name))
-                .or(operator)?;
-            Some(Function {
-                role,
-                argument,
-                name: name.clone(),
-                symbol: *symbol,
-            })
-        };
-        let mut functions: Vec<_> = all.iter().filter_map(function).collect();
-        functions.sort_by_key(|function| function.symbol[0]);
-        functions.dedup_by_key(|function| function.symbol[0]);
-        functions
-    }
 }
 
 impl Functions {
@@ -199,7 +113,7 @@ impl Functions {
         let is_wanted = |name: &str| is_pools(name) || interfaces::is_prefixed(name);
         let listed = || list(executable, &is_wanted, pool.is_some());
         let (mut found, mut candidates) = (Functions::default(), Candidates::default());
-        os::each_function(executable, listed, |defined| {
+        process::each_function(executable, listed, |defined| {
             candidates.add(&defined);
             let Defined {
                 name, address, len, ..
@@ -238,7 +152,7 @@ impl Functions {
     /// Those of the allocators in a library.
     pub fn of_library(library: &Library) -> Self {
         let mut candidates = Candidates::default();
-        os::each_function(&library.path, Vec::new, |defined| candidates.add(&defined));
+        process::each_function(&library.path, Vec::new, |defined| candidates.add(&defined));
         // Other libraries have a copy of the C++ runtime's operators, which only call `malloc`.
         let mut all = candidates.choose(|allocator| allocator.prefix.is_empty());
         if library.is_c_library {
@@ -303,9 +217,7 @@ impl Functions {
 
     /// A function of a built-in allocator.
     pub fn allocator(&self) -> Option<&str> {
-        let allocates =
-            |function: &&Function| matches!(function.role, Role::Allocate | Role::AllocateInArena);
-        Some(&self.all.iter().find(allocates)?.name)
+        Some(&self.all.iter().find(|function| function.allocates())?.name)
     }
 
     pub fn is_allocator_hooked(&self, header: &Header) -> bool {
@@ -330,7 +242,7 @@ impl Functions {
             ))
         };
         let missing = patches().find(|(_, patch)| patch.address.load(Relaxed) == 0);
-        let apart = os::words::KEEP_APART;
+        let apart = process::words::KEEP_APART;
         match (missing, patches().all(|(_, patch)| patch.jump.load(Acquire) != 0)) {
             (_, true) => Ok(self.copied.as_ref().map(|name| {
                 BlindSpot::severe(
@@ -340,7 +252,7 @@ impl Functions {
             })),
             (Some((function, _)), _) => unhooked(format!(
                 "{} has a function {}. Check the name, and that it is not stripped or inlined",
-                os::words::POOL_PLACES,
+                process::words::POOL_PLACES,
                 function.name
             )),
             (None, _) => unhooked(format!(

@@ -1,7 +1,6 @@
 //! Leaves a program the memory of its control group, which the agent's tables and a scan draw on too.
 
-use crate::os;
-use crate::scan::ScanError;
+use crate::scan_error::ScanError;
 use recording::Limit;
 use rustc_hash::FxHashMap;
 use std::time::{Duration, Instant};
@@ -14,8 +13,6 @@ const LONGEST_REST: Duration = Duration::from_secs(5);
 /// What is kept free: enough for the program to fill until the agent has gone, or a share of a small group.
 const LARGEST_MARGIN: u64 = 64 << 20;
 const MARGIN_SHARE: u64 = 10;
-/// What a scan takes for each block, besides the pointers between them.
-const SCAN_BYTES_PER_BLOCK: u64 = 44;
 /// A scan of a process with so little memory is not worth asking for the limit first.
 const TRIFLE: u64 = 4 << 20;
 
@@ -40,7 +37,7 @@ impl Groups {
     pub fn room_for(&mut self, name: &str, pid: u32) -> Option<Duration> {
         let now = Instant::now();
         if self.0.get(name).is_none_or(|group| now >= group.next_look) {
-            let spare = os::group_limit(pid).map_or(u64::MAX, spare);
+            let spare = process::group_limit(pid).map_or(u64::MAX, spare);
             let rest = Duration::from_secs_f64(spare as f64 / BYTES_PER_SECOND)
                 .clamp(SHORTEST_REST, LONGEST_REST);
             self.0.insert(
@@ -58,23 +55,23 @@ impl Groups {
     }
 }
 
-/// How many bytes a scan of process `pid`, which has so many `blocks`, may take for their pointers.
+/// How many bytes a scan of process `pid`, which has so many `blocks`, may take for their pointers,
+/// if there is a limit.
 ///
 /// It runs in unbury, so unbury's own limit counts. If that is exceeded, the kernel kills the largest
 /// process under it, which is the program.
-pub fn for_pointers(pid: u32, blocks: u64, program_runs: bool) -> Result<u64, ScanError> {
-    let needed = blocks.saturating_mul(SCAN_BYTES_PER_BLOCK);
-    if needed < TRIFLE && os::private_bytes(pid).is_none_or(|bytes| bytes < TRIFLE) {
-        return Ok(u64::MAX);
+pub fn for_pointers(pid: u32, blocks: u64, program_runs: bool) -> Result<Option<u64>, ScanError> {
+    let needed = blocks.saturating_mul(scan::BYTES_PER_BLOCK);
+    if needed < TRIFLE && process::private_bytes(pid).is_none_or(|bytes| bytes < TRIFLE) {
+        return Ok(None);
     }
-    let spare = os::memory_limit(std::process::id()).map_or(u64::MAX, spare);
+    let Some(spare) = process::memory_limit(std::process::id()).map(spare) else {
+        return Ok(None);
+    };
     // A running program goes on growing meanwhile.
     let spare = if program_runs { spare / 2 } else { spare };
-    spare.checked_sub(needed).ok_or_else(|| {
-        ScanError(format!(
-            "a scan takes about {} MiB, and the program's memory limit leaves {} MiB. Raise the limit, or use --sample.",
-            needed.div_ceil(1 << 20),
-            spare >> 20
-        ))
-    })
+    if spare < needed {
+        return Err(ScanError::NoRoomForBlocks { needed, spare });
+    }
+    Ok(Some(spare - needed))
 }

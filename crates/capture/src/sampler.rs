@@ -4,7 +4,7 @@
 //! takes it over, so a service that restarts stays one line, and weeks of short-lived processes
 //! take no more room than ran at once.
 
-use crate::os::{self, Census, Listed};
+use process::{Census, Listed};
 use recording::{End, Entry, Identity, Sample, Source, Update, Writer};
 use rustc_hash::FxHashMap;
 use std::time::{Duration, SystemTime};
@@ -28,7 +28,7 @@ struct Slot {
     kin: Option<String>,
     process: Option<Listed>,
     limit_due: Duration,
-    gauge: os::Gauge,
+    gauge: process::Gauge,
 }
 
 /// One process's counters in a round of samples.
@@ -55,7 +55,7 @@ impl Sampler {
     pub fn new(wanted: Vec<Wanted>) -> Self {
         Sampler {
             wanted,
-            began: (SystemTime::now(), os::now()),
+            began: (SystemTime::now(), process::now()),
             slots: Vec::new(),
             known: FxHashMap::default(),
         }
@@ -63,7 +63,7 @@ impl Sampler {
 
     /// The time since the start, which setting the clock does not change.
     pub fn elapsed(&self) -> Duration {
-        Duration::from_nanos(os::now().saturating_sub(self.began.1))
+        Duration::from_nanos(process::now().saturating_sub(self.began.1))
     }
 
     /// The time of day at the start.
@@ -80,7 +80,7 @@ impl Sampler {
     pub fn sample(&mut self, writer: &mut Writer) -> (Duration, Vec<Reading>) {
         let (time, census) = (self.elapsed(), Census::take());
         if writer.recording().host.is_none() {
-            writer.push(Entry::Host(os::host_name()));
+            writer.push(Entry::Host(process::host_name()));
         }
         let mut known = std::mem::take(&mut self.known);
         let mut newcomers = Vec::new();
@@ -151,10 +151,10 @@ impl Sampler {
     fn admit(&mut self, process: &Listed, time: Duration, writer: &mut Writer) -> Option<usize> {
         let kin = self.wanted.iter().find_map(|wanted| match wanted {
             Wanted::Id(pid) => (*pid == process.pid).then_some(None),
-            Wanted::Name(name) => os::is_named(process.pid, name).then(|| Some(name.clone())),
+            Wanted::Name(name) => process::is_named(process.pid, name).then(|| Some(name.clone())),
             Wanted::All => Some(Some(process.name.clone())),
         })?;
-        let command = os::command_line(process.pid)?;
+        let command = process::command_line(process.pid)?;
         if let Some(index) = self
             .slots
             .iter()

@@ -1,10 +1,10 @@
 //! Adds a heap to the recording when a site first uses it, with what tells it from the others.
 
 use super::stacks::{Stacks, modules};
-use crate::os::{self, ProcessMemory};
-use crate::scan::Memory;
 use ledger::{HEAPS, Ledger};
+use process::ProcessMemory;
 use recording::{FrameId, HeapOrigin, Origin, Update, Writer};
+use scan::Target;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 /// How much of a module's data is searched for a heap's handle.
@@ -27,7 +27,10 @@ impl Stacks {
                     .name()
                     .into_owned()
             });
-            (name.unwrap_or_else(|| os::words::FIRST_HEAP.into()), None)
+            (
+                name.unwrap_or_else(|| process::words::FIRST_HEAP.into()),
+                None,
+            )
         } else {
             self.heap(ledger, writer, 0);
             self.describe_heap(ledger, writer, id)

@@ -1,6 +1,5 @@
 //! Notices that a process works through a file, which tells a job from a server.
 
-use crate::os;
 use recording::Update;
 use std::collections::BTreeMap;
 
@@ -25,7 +24,7 @@ pub struct Inputs {
 impl Inputs {
     /// What is new at `time`.
     pub fn poll(&mut self, pid: u32, time: u64) -> Vec<Update> {
-        self.advance(os::read_positions(pid), time)
+        self.advance(process::read_positions(pid), time)
     }
 
     fn advance(&mut self, positions: Vec<(u32, u64)>, time: u64) -> Vec<Update> {

@@ -17,17 +17,16 @@ mod threads;
 mod usage;
 
 pub use known::Known;
-pub use mappings::{Mappings, Owner};
-pub use pacing::Rate;
 pub use questions::{Questions, ReadFrameData};
 pub use scanning::When;
 
 use crate::blind;
-use crate::os::{self, SharedLedger};
 use events::Events;
 use journals::Journals;
 use ledger::root;
 use ledger::table::MAX_TICK;
+use mappings::Mappings;
+use process::SharedLedger;
 use recording::{
     Amount, BlindSpot, Counter, Entry, Identity, Row, Sample, Tick, Totals, Update, Writer,
 };
@@ -72,10 +71,10 @@ pub struct Recorder {
     events: Events,
     mappings: Mappings,
     pacing: pacing::Pacing,
-    gauge: os::Gauge,
-    overhead: os::Overhead,
+    gauge: process::Gauge,
+    overhead: process::Overhead,
     /// The agent's part of the counters, when they were last sampled.
-    own: os::Own,
+    own: process::Own,
     /// The modules that were searched for an allocator without symbols.
     searched_modules: FxHashSet<u16>,
 }
@@ -130,7 +129,7 @@ impl Recorder {
     }
 
     /// The files that the process has mapped as code.
-    pub fn libraries(&mut self) -> &mut os::Libraries {
+    pub fn libraries(&mut self) -> &mut process::Libraries {
         &mut self.stacks.libraries
     }
 
@@ -142,7 +141,7 @@ impl Recorder {
     pub fn has_own_code(&self) -> bool {
         stacks::records(self.shared.ledger()).any(|(_, module)| {
             module.span.get() != self.shared.ledger().header().layout.agent.get()
-                && !os::is_systems(module)
+                && !process::is_systems(module)
         })
     }
 
@@ -163,7 +162,7 @@ impl Recorder {
     }
 
     fn elapsed(&self) -> Duration {
-        Duration::from_nanos(os::now().saturating_sub(self.began))
+        Duration::from_nanos(process::now().saturating_sub(self.began))
     }
 
     /// Does the routine work, and returns how long that may now wait.
@@ -242,7 +241,7 @@ impl Recorder {
         self.drain_events(writer);
         let sample = self.sample(end);
         let private_bytes = sample.map_or_else(
-            || Some(os::private_bytes(self.pid)?.saturating_sub(self.own.private)),
+            || Some(process::private_bytes(self.pid)?.saturating_sub(self.own.private)),
             |sample| sample.values[Counter::PrivateBytes as usize],
         );
         writer.update(
@@ -290,13 +289,13 @@ impl Recorder {
     fn sample(&mut self, time: u64) -> Option<Sample> {
         let start = self.elapsed();
         (start >= self.sample_due).then_some(())?;
-        let values = os::Census::take().counters(self.pid);
+        let values = process::Census::take().counters(self.pid);
         if values.is_some() {
             self.measure_own();
         }
         self.sample_due = start + SHORTEST_SAMPLE.max((self.elapsed() - start) * SAMPLE_SHARE);
         let mut values = values?;
-        let os::Own {
+        let process::Own {
             private,
             addresses,
             resident,

@@ -1,6 +1,5 @@
 //! Notices that a process ends by writing its result, which tells a job from a server.
 
-use crate::os;
 use recording::Update;
 
 /// So many readings are kept. Past that, every other one is forgotten.
@@ -25,20 +24,20 @@ impl Outputs {
         if self.with_a_socket >= SERVING {
             return self.written.clear();
         }
-        self.with_a_socket += u32::from(os::has_a_socket(pid));
+        self.with_a_socket += u32::from(process::has_a_socket(pid));
         if self.written.len() == READINGS {
             self.written = self.written.iter().copied().step_by(2).collect();
         }
         self.written
-            .extend(os::bytes_written(pid).map(|bytes| (time, bytes)));
+            .extend(process::bytes_written(pid).map(|bytes| (time, bytes)));
     }
 
     /// The result of a process that is about to end, if it has one.
     pub fn at_exit(&self, pid: u32, time: u64) -> Option<Update> {
         self.written.first()?;
         // A program that mostly waits serves somebody, and what it writes at last is a database that it closes.
-        os::busy_time(pid).filter(|busy| *busy >= time / 2)?;
-        self.result(time, os::bytes_written(pid)?)
+        process::busy_time(pid).filter(|busy| *busy >= time / 2)?;
+        self.result(time, process::bytes_written(pid)?)
             .map(Update::Output)
     }
 

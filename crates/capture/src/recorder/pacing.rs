@@ -1,9 +1,9 @@
 //! Sets the interval between samples, and records it.
 
 use super::Recorder;
-use ledger::samples::{BLOCK_COST, FIRST_INTERVAL, LONGEST_INTERVAL};
+use ledger::samples::{BLOCK_COST, LONGEST_INTERVAL};
+use process::Rate;
 use recording::{Amount, Update, Writer};
-use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// An interval that adapts aims at so many samples a second, and at most so many live ones.
@@ -12,63 +12,6 @@ const LIVE_SAMPLES: f64 = 50_000.0;
 const SHORTEST_INTERVAL: f64 = 4096.0;
 /// After a burst, it halves in about so many seconds.
 const HALF_LIFE: f64 = 0.5;
-
-/// How many allocations are tracked.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Rate {
-    /// All of them.
-    #[default]
-    Exact,
-    /// As many as cost next to nothing.
-    Adaptive,
-    /// About one for so many bytes.
-    Every(u64),
-}
-
-impl Rate {
-    /// The longest interval.
-    pub const LONGEST: u64 = LONGEST_INTERVAL;
-
-    /// The rate as one number.
-    pub(crate) fn code(self) -> u64 {
-        match self {
-            Rate::Exact => 0,
-            Rate::Adaptive => u64::MAX,
-            Rate::Every(bytes) => bytes,
-        }
-    }
-
-    pub(crate) fn from_code(code: u64) -> Self {
-        [Rate::Exact, Rate::Adaptive]
-            .into_iter()
-            .find(|rate| rate.code() == code)
-            .unwrap_or(Rate::Every(code))
-    }
-
-    pub(crate) fn write(self, header: &ledger::Header) {
-        header
-            .interval_adapts
-            .store((self == Rate::Adaptive).into(), Relaxed);
-        header.interval.store(
-            if self == Rate::Adaptive {
-                FIRST_INTERVAL
-            } else {
-                self.code()
-            },
-            Relaxed,
-        );
-    }
-}
-
-impl fmt::Display for Rate {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Rate::Exact => out.write_str("exact"),
-            Rate::Adaptive => out.write_str("auto"),
-            Rate::Every(bytes) => write!(out, "{bytes}"),
-        }
-    }
-}
 
 #[derive(Default)]
 pub struct Pacing {

@@ -1,7 +1,6 @@
 //! Answers a 32-bit agent's [questions](ledger::question) about frames, from the modules' PDBs.
 
 use super::stacks::records;
-use crate::os;
 use ledger::Ledger;
 use ledger::question::Answer;
 use recording::{FrameData, PeImage};
@@ -68,11 +67,11 @@ impl Questions {
             .filter(|(_, module)| module.span.get().contains(&address))
             .last()?;
         let read = |build_id: &Vec<u8>| {
-            let os::Identified { path, pe_image, .. } = os::identify_module(
+            let process::Identified { path, pe_image, .. } = process::identify_module(
                 pid,
                 &ledger.header().layout,
                 module,
-                &mut os::Libraries::default(),
+                &mut process::Libraries::default(),
             );
             pe_image
                 .map(|image| (self.read)(&String::from_utf8_lossy(&path), build_id, &image))

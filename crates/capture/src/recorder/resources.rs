@@ -2,7 +2,7 @@
 
 use super::Recorder;
 use super::mappings::{Origin, Unit};
-use crate::scan::Block;
+use crate::tables::Allocation;
 use ledger::table::address_of;
 use recording::{Amount, Loss, Resource, ResourceUpdate, Row, Scan, SiteId, Tick, Update, Writer};
 use rustc_hash::FxHashSet;
@@ -121,13 +121,13 @@ impl Recorder {
     }
 
     /// Records the mappings that a `scan` found lost, and the joinable threads that have ended.
-    /// `made` has the ledger's stack ids for sites, and `running` the threads' control blocks, if no
+    /// `made` has the threads and handles, and `running` the threads' control blocks, if no
     /// thread will be joined any more.
     pub(super) fn note_lost_resources(
         &mut self,
         scan: &Scan,
         lost: &[&Unit],
-        made: &[Block],
+        made: &[Allocation],
         running: Option<&[u64]>,
         writer: &mut Writer,
     ) {
@@ -148,7 +148,7 @@ impl Recorder {
         let key = |block: &u64| address_of(ledger::Resource::Thread, block / PAGE);
         let running: Option<FxHashSet<u64>> =
             running.map(|blocks| blocks.iter().map(key).collect());
-        let has_ended = |block: &&Block| {
+        let has_ended = |block: &&Allocation| {
             running
                 .as_ref()
                 .is_some_and(|running| !running.contains(&block.address))
@@ -156,7 +156,7 @@ impl Recorder {
         for block in made.iter().filter(has_ended) {
             if let Some((Resource::Thread, site)) =
                 self.stacks
-                    .marked_site(self.shared.ledger(), writer, block.site.0)
+                    .marked_site(self.shared.ledger(), writer, block.stack)
             {
                 threads.add(site, block.size, block.born, []);
             }

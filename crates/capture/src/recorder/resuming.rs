@@ -40,7 +40,7 @@ impl Recorder {
             .max()
             .unwrap_or(0);
         // Time must not run backwards in a recording, whatever the program wrote into its ledger.
-        self.began = self.began.min(crate::os::now().saturating_sub(end));
+        self.began = self.began.min(process::now().saturating_sub(end));
         self.tick_due = Duration::ZERO;
 
         let recorded = process.timeline.ticks().last().map(|tick| tick.number);

@@ -2,17 +2,18 @@
 
 use super::Recorder;
 use super::events::Events;
+use super::mappings::Owner;
 use super::stacks::{Stacks, in_allocators_module, is_inherited, modules};
 use super::usage::FEW_ALLOCATIONS;
-use crate::os::{self, Frozen, Stopped};
-use crate::scan::{self, Block, Blocks, Context, Memory, ScanError};
+use crate::scan_error::ScanError;
+use crate::tables::{self, Allocation, Tables};
 use crate::{blind, headroom};
-use ledger::table::OWN;
 use ledger::{Ledger, Patch, Request, Role, root};
+use process::{Frozen, Stopped, ThisMachine};
 use rangemap::RangeMap;
-use recording::{Entry, Frame, FrameId, Identity, Profile, Reached, Scan, SiteId, Update, Writer};
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use recording::{Entry, Frame, FrameId, Identity, Profile, Scan, SiteId, Update, Writer};
+use scan::{Blocks, Context, Target};
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::time::{Duration, Instant};
 
 /// How long a scan waits for threads to come out of `realloc`. One that is still in it makes more memory a root.
@@ -37,13 +38,13 @@ pub enum When {
 struct Moment {
     time: u64,
     moving: Vec<u64>,
-    holds: Vec<os::Hold>,
+    holds: Vec<process::Hold>,
 }
 
-fn holds(header: &ledger::Header) -> Vec<os::Hold> {
+fn holds(header: &ledger::Header) -> Vec<process::Hold> {
     let copy = |hold: &ledger::Hold| {
         let thread = Some(hold.thread.load(Relaxed)).filter(|thread| *thread != 0);
-        os::Hold {
+        process::Hold {
             thread,
             pointers: hold
                 .pointers
@@ -60,11 +61,13 @@ struct Names<'a> {
     stacks: &'a mut Stacks,
     events: &'a Events,
     modules: RangeMap<u64, u16>,
-    /// The process, if it is about to end.
-    exiting: Option<usize>,
 }
 
 impl Context for Names<'_> {
+    fn site_for_size(&mut self, _size: u64) -> SiteId {
+        self.stacks.site(self.ledger, self.writer, root::BROKEN)
+    }
+
     fn order(&self, block: u64) -> Option<u32> {
         self.events.order(block)
     }
@@ -88,12 +91,6 @@ impl Context for Names<'_> {
             .frames_of(recording.processes[self.stacks.process].stack(site))
             .next()?;
         Some(recording.frames[innermost.index()])
-    }
-
-    fn reached(&mut self, count: impl FnOnce() -> Vec<Reached>) {
-        if let Some(process) = self.exiting {
-            self.writer.update(process, Update::Reached(count()));
-        }
     }
 }
 
@@ -141,7 +138,7 @@ impl Recorder {
         let header = shared.ledger().header();
         let open_gate = || {
             header.scan_gate.store(0, Release);
-            os::wake(&header.scan_gate);
+            process::wake(&header.scan_gate);
         };
         let work = || {
             // So that a scan which cannot be afforded pauses nothing.
@@ -151,19 +148,17 @@ impl Recorder {
                 self.measure_own();
             }
             let copier = if when == When::Live {
-                Some(os::Copier::prepare(self.pid, self.is_child))
+                Some(process::Copier::prepare(self.pid, self.is_child))
             } else {
                 None
             };
             header.scan_gate.store(1, SeqCst);
             let stopped = self.stop(when)?;
             if header.counts.sandboxed.load(SeqCst) != 0 {
-                return Err(ScanError(blind::SANDBOXED.into()));
+                return Err(ScanError::Sandboxed);
             }
             if header.limits.shed().is_some() {
-                return Err(ScanError(
-                    "tracking stopped just then, to leave the program its memory.".into(),
-                ));
+                return Err(ScanError::Shed);
             }
             self.drain_mappings();
             let time = self.elapsed().as_nanos() as u64;
@@ -179,18 +174,18 @@ impl Recorder {
             } else if when == When::Live {
                 // The copy has all that an agent which is shedding would give up.
                 header.mailbox.finish(Request::Shedding);
-                os::wake(&header.mailbox.request);
+                process::wake(&header.mailbox.request);
             }
             // The time for which the program is paused must not read as a levelling off.
             tick(self, time, writer);
             self.examine(&frozen, when, &moment, writer)
         };
-        let result = os::as_tracer(work);
+        let result = process::as_tracer(work);
         open_gate();
-        result.unwrap_or_else(|why| Err(ScanError(why)))
+        result.map_err(ScanError::Tracer)?
     }
 
-    fn room_for_pointers(&self, when: When) -> Result<u64, ScanError> {
+    fn room_for_pointers(&self, when: When) -> Result<Option<u64>, ScanError> {
         headroom::for_pointers(self.pid, self.live_blocks(), when == When::Live)
     }
 
@@ -219,55 +214,29 @@ impl Recorder {
         }
     }
 
-    /// The bits of a pointer that the program's processor ignores.
-    fn tags(&self) -> u64 {
-        self.shared
-            .ledger()
-            .header()
-            .layout
-            .processor
-            .tags
-            .load(Relaxed)
-            >> OWN.address_bits
-            << OWN.address_bits
-    }
-
     /// The heap's blocks, the pools', and the threads and handles.
     fn read_blocks(
         &mut self,
         frozen: &Frozen,
         writer: &mut Writer,
-    ) -> Result<(Blocks, Blocks, Vec<Block>), ScanError> {
-        let (ledger, memory) = (self.shared.ledger(), &frozen.memory);
-        let read = |tables: &[AtomicU64; 2], expected| {
-            Blocks::read(
-                memory,
-                tables.each_ref().map(|root| root.load(Acquire)),
-                expected,
-            )
+    ) -> Result<(Blocks, Blocks, Vec<Allocation>), ScanError> {
+        let memory = &frozen.memory;
+        let ledger = self.shared.ledger();
+        let layout = &ledger.header().layout;
+        let expected = self.live_blocks();
+        let mut site_of = |stack| {
+            // All that a forked child has from its parent goes under one site.
+            let is_inherited = is_inherited(ledger, stack);
+            let stack = if is_inherited { root::COMPLETE } else { stack };
+            self.stacks.site(ledger, writer, stack)
         };
-        let (heap, resources) = read(&ledger.header().layout.tables, self.live_blocks())?;
-        let mut heap = heap.with_samples(&scan::samples::read(
-            memory,
-            ledger.header().layout.samples.load(Relaxed),
-            self.tags(),
-        ));
-        let (mut pooled, _) = read(&ledger.header().layout.pool_tables, 0)?;
-        for blocks in [&mut heap, &mut pooled] {
-            blocks.rename_stacks(|stack| {
-                self.stacks.site(
-                    ledger,
-                    writer,
-                    if is_inherited(ledger, stack) {
-                        root::COMPLETE
-                    } else {
-                        stack
-                    },
-                )
-            });
-        }
+        let mut heap_tables = Tables::of_heap(layout, expected, &mut site_of);
+        let heap = Blocks::read(memory, &mut heap_tables, &ThisMachine);
+        let resources = heap_tables.resources;
+        let pooled = Blocks::read(memory, &mut Tables::of_pools(layout, site_of), &ThisMachine);
+        // A table that turned out to be damaged may have added sites too.
         self.stacks.flush(writer);
-        Ok((heap.unwrapped(memory), pooled, resources))
+        Ok((heap?.unwrapped(memory), pooled?, resources))
     }
 
     fn examine(
@@ -301,7 +270,7 @@ impl Recorder {
             .map(|block| block.address)
             .collect();
         let (mut blocks, carved) = heap.with_pools(pooled);
-        blocks.tags = self.tags();
+        blocks.tags = tables::tags(&header.layout);
         let inherited = header
             .layout
             .is_fork()
@@ -316,7 +285,7 @@ impl Recorder {
         let attached = process.identity.attached || header.layout.late.load(Relaxed) != 0;
         let has_unknown_blocks = attached || header.counts.dropped.load(Relaxed) != 0;
         let joinable: Vec<u64> = resources.iter().map(|block| block.address).collect();
-        let knowledge = os::Knowledge {
+        let knowledge = process::Knowledge {
             moving,
             holds,
             joinable: (!has_unknown_blocks).then_some(&joinable),
@@ -324,16 +293,17 @@ impl Recorder {
             process,
             heaps: &header.heaps,
             layout: &header.layout,
-            mappings: &self.mappings,
+            program_mappings: self.mappings.owned_by(Owner::Program).collect(),
+            allocator_mappings: self.mappings.owned_by(Owner::Allocator).collect(),
             blocks: &blocks,
             dedicated_allocator: own.is_some(),
             all_blocks_known: !has_unknown_blocks && !self.is_sampled(),
         };
-        let mut roots = os::roots(frozen, &knowledge);
+        let mut roots = process::roots(frozen, &knowledge);
         // A later block at the same address is not excused.
         let excused = self.mappings.excused.iter().filter_map(|(address, tick)| {
             Some(blocks.get(blocks.find(*address)?.0))
-                .filter(|block| block.born <= *tick)
+                .filter(|block| block.born <= Some(*tick))
                 .map(|block| block.address)
         });
         roots.values.extend(
@@ -367,16 +337,24 @@ impl Recorder {
             stacks: &mut self.stacks,
             events: &self.events,
             modules: modules(ledger),
-            exiting: (when != When::Live).then_some(self.process),
         };
-        let found = scan::classify(memory, &blocks, &roots, with_holders, room, &mut names);
+        let options = scan::Options {
+            with_holders,
+            with_reached: when != When::Live,
+            room,
+        };
+        let found = scan::classify(memory, &blocks, &roots, options, &ThisMachine, &mut names);
         self.stacks.flush(writer);
         frozen.check_valid()?;
         let scan::Classified {
             scan: found,
-            mappings: reached,
+            reached,
+            mappings: reached_mappings,
             weakly_held,
         } = found?;
+        if let Some(reached) = reached {
+            writer.update(self.process, Update::Reached(reached));
+        }
         let found = Scan {
             time,
             at_exit: when != When::Live,
@@ -384,7 +362,7 @@ impl Recorder {
         };
         let lost: Vec<_> = units
             .iter()
-            .zip(reached)
+            .zip(reached_mappings)
             .filter(|(_, is_reached)| !is_reached)
             .map(|(unit, _)| unit)
             .collect();
@@ -411,7 +389,7 @@ impl Recorder {
         Ok(())
     }
 
-    fn note_suppressions(&self, memory: &impl Memory, writer: &mut Writer) {
+    fn note_suppressions(&self, memory: &impl Target, writer: &mut Writer) {
         let start = self
             .shared
             .ledger()
@@ -459,7 +437,7 @@ impl Recorder {
         let sites: Vec<bool> = process.site_ids().map(is_own).collect();
         let own: Vec<u64> = blocks
             .iter()
-            .filter(|block| sites[block.site.index()])
+            .filter(|block| block.site.is_some_and(|site| sites[site.index()]))
             .map(|block| block.address)
             .collect();
         (own.len() <= ALLOCATOR_OWN_BLOCKS).then_some(own)

@@ -1,7 +1,6 @@
 //! Copies the stacks that a ledger's tallies name into the recording, each once.
 
 use super::known::{Build, Earlier, Known, intern};
-use crate::os;
 use ledger::{CHUNK_NODES, Ledger, NodeChunk, root};
 use rangemap::RangeMap;
 use recording::{
@@ -99,7 +98,7 @@ pub struct Stacks {
     /// The recording's heap for each of the ledger's.
     pub heaps: FxHashMap<u16, u32>,
     /// The files of the process's modules.
-    pub libraries: os::Libraries,
+    pub libraries: process::Libraries,
     known: Option<Known>,
     earlier: Earlier,
     /// Each of the ledger's modules in the recording, and what was added to its addresses.
@@ -297,11 +296,11 @@ impl Stacks {
         *self.modules.entry(id).or_insert_with(|| {
             let record = ledger
                 .get::<ledger::Module>(ledger.header().modules[usize::from(id)].load(Acquire))?;
-            let os::Identified {
+            let process::Identified {
                 path,
                 origin,
                 pe_image,
-            } = os::identify_module(
+            } = process::identify_module(
                 self.pid,
                 &ledger.header().layout,
                 record,

@@ -1,6 +1,5 @@
 //! The names of the threads that allocate at each site.
 
-use crate::os;
 use recording::{Process, SiteId};
 use rustc_hash::FxHashMap;
 
@@ -31,7 +30,8 @@ fn place(names: &mut Vec<String>, name: String) -> u16 {
 impl Threads {
     pub fn note(&mut self, pid: u32, thread: u32, site: SiteId) {
         let look_up = || {
-            os::agents_thread_name(pid, thread).map_or(NO_NAME, |name| place(&mut self.names, name))
+            process::agents_thread_name(pid, thread)
+                .map_or(NO_NAME, |name| place(&mut self.names, name))
         };
         let name = *self.current.entry(thread).or_insert_with(look_up);
         self.add(name, site);

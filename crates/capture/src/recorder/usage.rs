@@ -1,10 +1,11 @@
 //! What a scan shows of where memory is in use, and of the memory that unbury cannot see into.
 
 use super::{Recorder, stacks};
-use crate::scan::{self, Blocks, Memory, Uses};
-use crate::{blind, interfaces, os};
+use crate::blind;
+use process::interfaces;
 use recording::{Breakdown, Entry, Filling, Resource, SiteId, Update, Usage, Writer};
 use rustc_hash::FxHashMap;
+use scan::{Blocks, Target, Uses};
 use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
@@ -25,7 +26,7 @@ const SEARCH_STEP: u64 = 64 << 10;
 const LONGEST_SEARCH: u64 = 1 << 30;
 
 /// The allocator whose text is in the module at `span`.
-fn marked_allocator(memory: &impl Memory, span: Range<u64>) -> Option<&'static str> {
+fn marked_allocator(memory: &impl Target, span: Range<u64>) -> Option<&'static str> {
     let steps = (span.start..span.end.min(span.start.saturating_add(LONGEST_SEARCH)))
         .step_by(SEARCH_STEP as usize);
     let is_data =
@@ -53,7 +54,7 @@ impl Recorder {
     /// Records what a scan at `time` saw of the process's memory as a whole.
     pub(super) fn note_usage(
         &mut self,
-        memory: &impl Memory,
+        memory: &impl Target,
         (uses, blocks): (&Uses, &Blocks),
         time: u64,
         has_unknown_blocks: bool,
@@ -83,10 +84,11 @@ impl Recorder {
             filling.size += range.end - range.start;
             filling.used += uses.used(&range);
         };
-        blocks
-            .large()
-            .filter(|block| block.size >= LEAST_FILLING)
-            .for_each(|block| add(None, block.site, block.range()));
+        for block in blocks.large().filter(|block| block.size >= LEAST_FILLING) {
+            if let Some(site) = block.site {
+                add(None, site, block.range());
+            }
+        }
         let mapped = self
             .mappings
             .usable()
@@ -121,7 +123,7 @@ impl Recorder {
             .blind_spots
             .iter()
             .any(|spot| spot.code == "own_mappings");
-        let spot = os::pool_switch(self.pid)
+        let spot = process::pool_switch(self.pid)
             .map(blind::runtime_pools)
             .or_else(|| {
                 (!(has_unknown_blocks || has_pool || is_noted)
@@ -133,7 +135,7 @@ impl Recorder {
     }
 
     /// Says so if a module uses an allocator that has no symbols to hook it by.
-    fn note_stripped_allocators(&mut self, memory: &impl Memory, uses: &Uses, writer: &mut Writer) {
+    fn note_stripped_allocators(&mut self, memory: &impl Target, uses: &Uses, writer: &mut Writer) {
         let shared = self.shared.clone();
         let (ledger, header) = (shared.ledger(), shared.ledger().header());
         let mut modules: FxHashMap<u16, (Range<u64>, u64)> = FxHashMap::default();

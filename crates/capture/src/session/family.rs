@@ -3,9 +3,9 @@
 use super::member::{Member, News};
 use super::workers::Workers;
 use super::{Context, Observer};
+use crate::blind;
 use crate::control::{Client, Command};
-use crate::recorder::Rate;
-use crate::{blind, os};
+use process::Rate;
 use recording::{End, Entry, Recording, Writer};
 use std::time::{Duration, Instant};
 
@@ -42,7 +42,7 @@ impl<O: Observer> Family<'_, O> {
         let mut start = Instant::now();
         let (mut ended, mut leaving) = (None::<Ended>, None);
         loop {
-            let rings = os::rings();
+            let rings = process::rings();
             if let Some(end) = self.attend() {
                 ended = Some(Ended {
                     end,
@@ -51,16 +51,16 @@ impl<O: Observer> Family<'_, O> {
                     is_announced: false,
                 });
                 if !self.members.is_empty() {
-                    os::catch_interrupts();
+                    process::catch_interrupts();
                 }
             }
-            let is_gathering = self.gather(os::interrupted());
+            let is_gathering = self.gather(process::interrupted());
             if is_gathering {
                 // Each is watched for as long as the user asked.
                 start = Instant::now();
             }
             let is_stopped =
-                || os::interrupted() || duration.is_some_and(|limit| start.elapsed() >= limit);
+                || process::interrupted() || duration.is_some_and(|limit| start.elapsed() >= limit);
             let is_over = match &mut ended {
                 Some(ended) => !self.lingers(ended) || is_stopped(),
                 None => {
@@ -89,7 +89,7 @@ impl<O: Observer> Family<'_, O> {
                 .map(|member| member.poll(&mut self.context, self.writer));
             let rest = rests.fold(LONGEST_SLEEP, Duration::min);
             self.observer.recorded(self.writer);
-            os::sleep(rings, if is_gathering { Duration::ZERO } else { rest });
+            process::sleep(rings, if is_gathering { Duration::ZERO } else { rest });
         }
         // Once `detach` returns, the process must be free for another attach.
         self.members
@@ -149,7 +149,8 @@ impl<O: Observer> Family<'_, O> {
         }
         let is_daemon = |member: &&Member| {
             let program = &member.watch.image.program;
-            let is_launched = || ended.was_launch && os::is_daemon(member.pid, program.is_systems);
+            let is_launched =
+                || ended.was_launch && process::is_daemon(member.pid, program.is_systems);
             ended.end == End::Exited(0)
                 && !program.is_shell
                 && (member.is_original || is_launched())

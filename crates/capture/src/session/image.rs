@@ -4,8 +4,8 @@ use super::Options;
 use super::roster::Roster;
 use crate::blind;
 use crate::functions::Functions;
-use crate::os::{self, Doorbell, Libraries, Program, SharedLedger};
 use ledger::Header;
+use process::{Doorbell, Libraries, Program, SharedLedger};
 use recording::BlindSpot;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -50,7 +50,7 @@ impl Image {
             .ledger()
             .header()
             .uncaught
-            .fetch_or(os::uncaught_signals(&program), Relaxed);
+            .fetch_or(process::uncaught_signals(&program), Relaxed);
         Image {
             program,
             shared,
@@ -69,7 +69,7 @@ impl Image {
         options: &Options,
     ) -> Result<Self, String> {
         let functions = roster.functions(&program, options);
-        if let Some(shared) = os::adopt(pid) {
+        if let Some(shared) = process::adopt(pid) {
             return Ok(Image::new(program, shared, functions, options));
         }
         let mut libraries = Libraries::default();
@@ -78,7 +78,7 @@ impl Image {
             instruct(header, &functions, options);
             Functions::write_all(&allocators, header);
         };
-        let shared = os::inject(pid, options.agents, program.platform, &prepare)?;
+        let shared = process::inject(pid, options.agents, program.platform, &prepare)?;
         Ok(Image {
             program,
             shared,

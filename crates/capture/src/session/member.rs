@@ -4,8 +4,8 @@ use super::image::Image;
 use super::watch::Watch;
 use super::{Context, Observer};
 use crate::control;
-use crate::os::{self, Child, Foreign, Spawned};
 use ledger::{Mailbox, Request};
+use process::{Child, Foreign, Spawned};
 use recording::{End, Entry, Writer};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
@@ -93,7 +93,7 @@ impl Member {
                 }
             });
         mailbox.finish(request);
-        os::wake(&mailbox.request);
+        process::wake(&mailbox.request);
         self.last_request = Instant::now();
         news
     }
@@ -128,7 +128,7 @@ impl Member {
             }
             (Request::ExecFailed, None) => self.watch.next = None,
             (Request::ExecFailed, Some(_)) => {
-                news.cancelled = Some(os::asking_child(self.pid, mailbox))
+                news.cancelled = Some(process::asking_child(self.pid, mailbox))
             }
             (Request::Exec | Request::Spawned | Request::Forked, _) => {
                 let forked = (request == Request::Forked).then_some(&self.watch.image.program);
@@ -169,7 +169,7 @@ impl Member {
                 ),
             ),
             false => (
-                os::first_command_line(pid).unwrap_or_else(|| program.command()),
+                process::first_command_line(pid).unwrap_or_else(|| program.command()),
                 context.image(program, shared),
             ),
         };

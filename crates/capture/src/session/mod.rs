@@ -14,13 +14,13 @@ mod workers;
 pub use succession::orphaned_file;
 
 use crate::control;
-use crate::functions::Pool;
+use crate::functions::{ListFunctions, Pool};
 use crate::headroom::Groups;
-use crate::os::{self, Agent, Child, Follower, Foreign, LaunchError, Program, SharedLedger};
-use crate::recorder::{Known, Questions, Rate};
+use crate::recorder::{Known, Questions, ReadFrameData};
 use family::Family;
 use image::Image;
 use member::{Member, Target};
+use process::{Agent, Agents, Child, Follower, Foreign, LaunchError, Program, Rate, SharedLedger};
 use recording::{End, Entry, Process, Writer};
 use roster::Roster;
 use std::ffi::{OsStr, OsString};
@@ -32,7 +32,7 @@ use workers::Workers;
 #[derive(Clone)]
 pub struct Options {
     /// The agent libraries.
-    pub agents: crate::Agents,
+    pub agents: Agents,
     /// Whether to compare every stack with the system unwinder's, which is slow.
     pub check_stacks: bool,
     /// Whether the scan at exit finds what holds the blocks even if nothing grew.
@@ -42,9 +42,9 @@ pub struct Options {
     /// Says whether a process's heap is growing, which makes it worth knowing what holds its blocks.
     pub shows_growth: fn(&Process) -> bool,
     /// Reads what a PDB says of 32-bit frames.
-    pub frame_data: crate::ReadFrameData,
+    pub frame_data: ReadFrameData,
     /// Finds the functions to hook in a Windows executable.
-    pub functions: crate::ListFunctions,
+    pub functions: ListFunctions,
     /// Whether to scan a running process without being asked.
     pub scan_live: bool,
     /// Whether to record the program's children too.
@@ -166,12 +166,12 @@ impl Session {
 
     /// Puts the agent into a running process. The error names the cause and the fix.
     pub fn attach(pid: u32, options: Options) -> Result<Self, String> {
-        let program = os::check_attachable(pid)?;
+        let program = process::check_attachable(pid)?;
         let server = control::Server::claim(pid).map_err(|_| {
             format!("process {pid} is tracked already; see its verdict with `unbury report {pid}`, or stop with `unbury detach {pid}`")
         })?;
         let foreign = Foreign::open(pid)?;
-        let command = os::command_line(pid).unwrap_or_default();
+        let command = process::command_line(pid).unwrap_or_default();
         let mut roster = Roster::default();
         let first = Image::attached(pid, program, &mut roster, &options)?;
         let follower = Follower::new(pid, options.agents, None);
@@ -216,7 +216,7 @@ impl Session {
         } = self;
         let mut watch = Watch::new(first, command, pid, None, &mut context);
         let mut descendants = Vec::new();
-        writer.push(Entry::Host(os::host_name()));
+        writer.push(Entry::Host(process::host_name()));
         let workers = (context.attached && !is_resumed).then(|| Workers::of(pid));
         if is_resumed {
             watch.resume(0, writer);

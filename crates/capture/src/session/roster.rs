@@ -6,7 +6,7 @@
 
 use crate::blind;
 use crate::functions::Functions;
-use crate::os::{self, Library, Program};
+use process::{Library, Program};
 use recording::{BlindSpot, Entry, Writer};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -24,7 +24,7 @@ pub struct Roster {
     runs: FxHashMap<PathBuf, u32>,
     functions: FxHashMap<(PathBuf, Option<SystemTime>), Arc<Functions>>,
     /// The same for libraries, by their builds.
-    in_libraries: FxHashMap<os::Build, Arc<Functions>>,
+    in_libraries: FxHashMap<process::Build, Arc<Functions>>,
     /// How many ended without being listed, and by name, how many of those were not scanned.
     unlisted: u64,
     unchecked: BTreeMap<String, u64>,
@@ -40,7 +40,7 @@ pub fn has_room(writer: &Writer) -> bool {
 pub fn youth(is_routine: bool, writer: &Writer) -> Duration {
     Duration::from_millis(match () {
         _ if is_routine => 10_000,
-        _ if has_room(writer) => os::SETTLING_MILLISECONDS,
+        _ if has_room(writer) => process::SETTLING_MILLISECONDS,
         _ => 1000,
     })
 }

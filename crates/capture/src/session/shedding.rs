@@ -1,7 +1,6 @@
 //! Tells a process's agent of its limits, and has it shed its tracking when its control group is full.
 
 use crate::headroom::Groups;
-use crate::os;
 use ledger::Header;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
@@ -45,9 +44,9 @@ impl Shedding {
         let now = Instant::now();
         if now >= self.next_look {
             self.next_look = now + self.rest;
-            self.group = os::group_of(self.pid);
+            self.group = process::group_of(self.pid);
             // The agent may know of a newer change than this reading does, so only news is written.
-            let limits = os::size_limits(self.pid);
+            let limits = process::size_limits(self.pid);
             if let Some([address_space, data_size]) = limits.filter(|_| limits != self.limits) {
                 header.limits.set(address_space, data_size);
             }
@@ -73,7 +72,7 @@ impl Shedding {
             .compare_exchange(0, limit, SeqCst, Relaxed)
             .is_ok()
         {
-            let _ = os::eject(self.pid);
+            let _ = process::eject(self.pid);
         }
     }
 }

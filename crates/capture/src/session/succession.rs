@@ -8,8 +8,8 @@ use super::member::{Member, Target};
 use super::roster::Roster;
 use super::watch::{Descent, Watch};
 use super::{Context, Options, Session};
-use crate::os::{self, Follower, Foreign, Orphan};
 use crate::{blind, control};
+use process::{Follower, Foreign, Orphan};
 use recording::{End, Entry, Process, Recording, Update, Writer};
 use std::fs::File;
 use std::io::BufReader;
@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 /// this must be the user's own.
 pub fn orphaned_file(pid: u32) -> Option<PathBuf> {
     let file = Orphan::find(pid)?.file;
-    (file.is_file() && os::is_own_file(&file).ok()?).then_some(file)
+    (file.is_file() && process::is_own_file(&file).ok()?).then_some(file)
 }
 
 /// The ledger of a process of the recording, if that is still the same tracking of it.
@@ -34,7 +34,7 @@ fn adopt(
     options: &Options,
 ) -> Option<(Image, Foreign)> {
     let pid = process.identity.pid;
-    let program = os::check_attachable(pid).ok()?;
+    let program = process::check_attachable(pid).ok()?;
     let foreign = Foreign::open(pid).ok()?;
     let functions = roster.functions(&program, options);
     Some((

@@ -6,7 +6,6 @@ use super::shedding::Shedding;
 use super::{Context, Observer, roster};
 use crate::blind;
 use crate::functions::Functions;
-use crate::os;
 use crate::recorder::{Recorder, When};
 use recording::{BlindSpot, End, Entry, Identity, Role, Update, Writer};
 use std::sync::atomic::Ordering::Relaxed;
@@ -109,7 +108,7 @@ impl Watch {
             has_last_scan: false,
             has_followed: false,
             has_unseen: false,
-            kills_before: (!is_routine).then(os::out_of_memory_kills).flatten(),
+            kills_before: (!is_routine).then(process::out_of_memory_kills).flatten(),
         }
     }
 
@@ -127,7 +126,7 @@ impl Watch {
             identity.command = self
                 .image
                 .program
-                .own_words(os::command_line(self.pid).unwrap_or(identity.command));
+                .own_words(process::command_line(self.pid).unwrap_or(identity.command));
         }
         self.recorder.begin(identity, writer);
         let role = Role {
@@ -221,7 +220,7 @@ impl Watch {
             self.recorder.note_blind_spots(writer);
             writer.update(self.recorder.process, Update::End(End::Replaced));
         }
-        let command = os::command_line(self.pid).unwrap_or_else(|| next.program.command());
+        let command = process::command_line(self.pid).unwrap_or_else(|| next.program.command());
         let descent = self.descent.map(|descent| Descent {
             inherited: None,
             ..descent
@@ -373,7 +372,11 @@ impl Watch {
         // The terminal is still the program's when one of its children ends.
         let tell = |activity| self.descent.is_none().then(|| observer.busy(activity));
         tell(Some("scanning memory"));
-        let unscanned = self.recorder.scan(when, writer).err().map(|error| error.0);
+        let unscanned = self
+            .recorder
+            .scan(when, writer)
+            .err()
+            .map(|error| error.to_string());
         tell(None);
         self.unscanned = unscanned;
     }
@@ -398,7 +401,9 @@ impl Watch {
         if !matches!(outcome, Some(Ok(()))) {
             self.recorder.end_tick(writer);
         }
-        outcome?.err().map(|error| blind::not_scanned(&error.0))
+        outcome?
+            .err()
+            .map(|error| blind::not_scanned(&error.to_string()))
     }
 
     /// Ends the process in a copy of the recording, while it really goes on.
@@ -418,7 +423,7 @@ impl Watch {
         // No request can be answered from here on, and a thread may be waiting for one.
         self.image.header().abandoned.store(1, Relaxed);
         let error = (self.can_scan() || self.has_shed())
-            .then(|| os::eject(self.pid).err())
+            .then(|| process::eject(self.pid).err())
             .flatten();
         match &error {
             Some(why) if self.is_listed() => {
@@ -528,12 +533,12 @@ impl Watch {
                 "{signal} killed {name} first. Let it exit by itself, or ask `unbury report PID` while it runs."
             )),
             _ if was_left_waiting => Some(format!("unbury was stopped when {name} ended.")),
-            _ => Some(format!("{name} {}", os::words::UNSEEN_END)),
+            _ => Some(format!("{name} {}", process::words::UNSEEN_END)),
         };
         let was_killed =
             matches!(end, End::Signaled { name, .. } if name == "SIGKILL") || *end == End::Vanished;
         let was_starved =
-            || self.kills_before.is_some() && os::out_of_memory_kills() > self.kills_before;
+            || self.kills_before.is_some() && process::out_of_memory_kills() > self.kills_before;
         let spots = [
             unscanned.map(|why| {
                 if ever_scanned {

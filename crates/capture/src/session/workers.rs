@@ -7,8 +7,8 @@ use super::Context;
 use super::image::Image;
 use super::member::{Member, Target};
 use super::watch::{Descent, Watch};
-use crate::os::{self, Foreign};
-use crate::{blind, control, targets};
+use crate::{blind, control};
+use process::{Foreign, targets};
 use recording::{Entry, Writer};
 use rustc_hash::FxHashSet;
 use std::collections::VecDeque;
@@ -33,10 +33,10 @@ fn take_in(
     context: &mut Context,
     writer: &mut Writer,
 ) -> Result<Member, String> {
-    let program = os::check_attachable(pid)?;
+    let program = process::check_attachable(pid)?;
     let server = control::Server::claim(pid).map_err(|_| "another unbury tracks it")?;
     let process = Target::Foreign(Foreign::open(pid)?.into_descendant());
-    let command = os::command_line(pid).unwrap_or_else(|| program.command());
+    let command = process::command_line(pid).unwrap_or_else(|| program.command());
     let image = Image::attached(pid, program, &mut context.roster, &context.options)?;
     let mut watch = Watch::new(
         image,
@@ -65,12 +65,12 @@ impl Workers {
 
     fn list(&mut self, follows: bool) {
         self.listings += 1;
-        let descendants = targets::descendants(self.server, &os::parents());
+        let descendants = targets::descendants(self.server, &process::parents());
         for (pid, parent) in descendants
             .into_iter()
             .filter(|(pid, _)| self.seen.insert(*pid))
         {
-            match follows && os::run_one_program(self.server, pid) {
+            match follows && process::run_one_program(self.server, pid) {
                 true => self.waiting.push_back((pid, parent)),
                 false => self.others.push(pid),
             }
@@ -91,7 +91,7 @@ impl Workers {
             return false;
         };
         // One that was forked since the attach tells of itself.
-        if members.iter().any(|member| member.pid == pid) || os::is_being_followed(pid) {
+        if members.iter().any(|member| member.pid == pid) || process::is_being_followed(pid) {
             return true;
         }
         let parent = members
@@ -101,7 +101,7 @@ impl Workers {
         match take_in(pid, parent, context, writer) {
             Ok(member) => members.push(member),
             // It has ended, or was forked only to run another program.
-            Err(_) if !os::run_one_program(self.server, pid) => self.others.push(pid),
+            Err(_) if !process::run_one_program(self.server, pid) => self.others.push(pid),
             Err(why) => writer.push(Entry::BlindSpot(blind::worker_unwatched(pid, &why))),
         }
         true
@@ -132,11 +132,11 @@ impl Workers {
         };
         let theirs: u64 = others
             .iter()
-            .filter_map(|(_, pid)| os::private_bytes(*pid))
+            .filter_map(|(_, pid)| process::private_bytes(*pid))
             .sum();
         let watched: u64 = members
             .iter()
-            .filter_map(|member| os::private_bytes(member.pid))
+            .filter_map(|member| process::private_bytes(member.pid))
             .sum();
         let is_launcher = context.options.follow && theirs >= NOTABLE_BYTES.max(watched);
         let spot = blind::other_programs(

@@ -1,0 +1,39 @@
+//! Which processes belong together.
+
+use super::census::Census;
+use super::follow::HELPERS;
+use super::remote::{ASK, Remote};
+use super::{program, toolhelp};
+use std::collections::HashMap;
+
+/// Each process, and then its parent. The system's helpers are left out.
+pub fn parents() -> Vec<(u32, u32)> {
+    let listed: HashMap<_, _> = Census::take()
+        .processes()
+        .map(|process| (process.pid, process))
+        .collect();
+    let is_child = |(child, parent): &(u32, u32)| {
+        let Some((child, parent)) = listed.get(child).zip(listed.get(parent)) else {
+            return false;
+        };
+        let is_helper = HELPERS
+            .iter()
+            .any(|helper| child.name.eq_ignore_ascii_case(&format!("{helper}.exe")));
+        // A process keeps its parent's id when that has ended, and a later one may have it.
+        parent.started <= child.started && !is_helper
+    };
+    toolhelp::parents().into_iter().filter(is_child).collect()
+}
+
+/// Whether two processes run the same file.
+pub fn run_one_program(a: u32, b: u32) -> bool {
+    let path = |pid| program::path_of(&Remote::open(pid, ASK).ok()?);
+    path(a)
+        .zip(path(b))
+        .is_some_and(|(first, second)| first.eq_ignore_ascii_case(&second))
+}
+
+/// A child that its parent's agent is about to tell of is suspended, and has loaded nothing yet.
+pub fn is_being_followed(pid: u32) -> bool {
+    !super::inject::is_ready(pid)
+}
