@@ -22,7 +22,10 @@ int main(int argc, char **argv) {
     case 5: fexecve(open(self, O_RDONLY | O_CLOEXEC), arguments, environ); break;
     case 6: execveat(AT_FDCWD, self, arguments, environ, 0); break;
     case 7: execve(self, arguments, own + 3); break;
-    default: planted_leak(); _exit(3);
+    default:
+      while (access("hold", F_OK) == 0) usleep(10000);
+      planted_leak();
+      _exit(3);
   }
   abort();
 }

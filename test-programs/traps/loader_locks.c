@@ -20,7 +20,22 @@ static void *walk(void *unused) {
   return unused;
 }
 
+/* After an attach the heap's free memory is a root, and the loader leaves pointers there. So the leak
+ * gets addresses that nothing else has had: these are set aside first, and freed just before it. */
+enum { LEAK_BLOCKS = 3, LEAK_SIZE = 111, THREAD_CACHE_SLOTS = 7 };
+static void *volatile set_aside[LEAK_BLOCKS], *volatile recycled[THREAD_CACHE_SLOTS];
+
+static NOINLINE void set_addresses_aside(void) {
+  for (int i = 0; i < LEAK_BLOCKS; i++) set_aside[i] = malloc(LEAK_SIZE);
+}
+
+static NOINLINE void put_those_addresses_next(void) {
+  for (int i = 0; i < THREAD_CACHE_SLOTS; i++) recycled[i] = malloc(LEAK_SIZE);
+  for (int i = 0; i < LEAK_BLOCKS; i++) free(set_aside[i]), set_aside[i] = NULL;
+}
+
 int main(void) {
+  set_addresses_aside();
   pthread_t threads[2];
   for (int i = 0; i < 2; i++) pthread_create(&threads[i], NULL, walk, NULL);
   for (int round = 0; round < 100; round++) {
@@ -30,5 +45,6 @@ int main(void) {
     ((void (*)(void))dlsym(library, "work"))(), dlclose(library);
   }
   for (int i = 0; i < 2; i++) pthread_join(threads[i], NULL);
+  put_those_addresses_next();
   planted_leak();
 }

@@ -24,18 +24,17 @@ fn valgrind_class(log: &str, name: &str) -> (u64, u64) {
 }
 
 fn agrees_with_valgrind(name: &str, classes: &[&str]) {
-    if !have("valgrind") {
-        return;
-    }
+    require("valgrind");
     let sandbox = Sandbox::new();
     let log = sandbox
         .build(name, "")
         .shell("valgrind --log-fd=1 ./program");
     assert_ne!(valgrind_class(&log, "definitely_lost"), (0, 0));
-    for allocator in [""]
-        .into_iter()
-        .chain(ALLOCATORS.into_iter().filter(|allocator| have(allocator)))
-    {
+    for allocator in [""].into_iter().chain(
+        ALLOCATORS
+            .into_iter()
+            .inspect(|allocator| require(allocator)),
+    ) {
         let ran = sandbox.finish(
             sandbox
                 .runner()
@@ -111,16 +110,15 @@ fn exit_from_deep_inside() {
 
 #[test]
 fn jemallocs_own_functions_are_seen() {
-    if have("libjemalloc.so") {
-        for flags in [
-            "-ljemalloc",
-            "-ljemalloc -fno-plt -Wl,-z,now",
-            "-ljemalloc -no-pie -fno-pie",
-        ] {
-            let ran = Sandbox::new()
-                .build("traps/extensions.c", flags)
-                .run(&["./program"]);
-            assert_eq!(ran.findings(), [("main", 333, 3)], "{flags}");
-        }
+    require("libjemalloc.so");
+    for flags in [
+        "-ljemalloc",
+        "-ljemalloc -fno-plt -Wl,-z,now",
+        "-ljemalloc -no-pie -fno-pie",
+    ] {
+        let ran = Sandbox::new()
+            .build("traps/extensions.c", flags)
+            .run(&["./program"]);
+        assert_eq!(ran.findings(), [("main", 333, 3)], "{flags}");
     }
 }

@@ -12,18 +12,14 @@ const EMULATOR: &str =
 const PROTECTED: &str = "-mbranch-protection=standard";
 const TEN_INTS: &str = "../examples/ten_ints.cpp";
 
-/// A folder to work in, if the tools and the agent are here.
-fn sandbox() -> Option<Sandbox> {
-    let sandbox = (have("aarch64-linux-gnu-g++") && have("qemu-aarch64")).then(Sandbox::new)?;
+/// A folder to work in.
+fn sandbox() -> Sandbox {
+    require("aarch64-linux-gnu-g++");
+    require("qemu-aarch64");
+    let sandbox = Sandbox::new();
     let has_agent = text(&sandbox.unbury(&["doctor"]).stdout).contains("ok  agent      aarch64");
-    if !has_agent {
-        assert!(
-            std::env::var_os("CI").is_none(),
-            "this build lacks the aarch64 agent"
-        );
-        skip("the aarch64 agent");
-    }
-    has_agent.then_some(sandbox)
+    assert_installed(has_agent, "the aarch64 agent");
+    sandbox
 }
 
 impl Sandbox {
@@ -53,7 +49,7 @@ impl Sandbox {
 
 #[test]
 fn ten_lost_ints_come_first_with_their_line_however_they_are_built_and_run() {
-    let Some(sandbox) = sandbox() else { return };
+    let sandbox = sandbox();
     for (flags, options) in [
         ("", ""),
         (PROTECTED, ""),
@@ -86,7 +82,7 @@ fn ten_lost_ints_come_first_with_their_line_however_they_are_built_and_run() {
 
 #[test]
 fn pointers_with_tags_hold_their_blocks() {
-    let Some(sandbox) = sandbox() else { return };
+    let sandbox = sandbox();
     sandbox.cross_build("reach/tagged.c", "");
     for tagging in [0, 3] {
         let ran = sandbox.emulate(
@@ -104,7 +100,7 @@ fn pointers_with_tags_hold_their_blocks() {
 
 #[test]
 fn a_growing_list_comes_first_among_caches_and_a_healthy_server_is_clean() {
-    let Some(sandbox) = sandbox() else { return };
+    let sandbox = sandbox();
     sandbox.cross_build("servers/shop.cpp", PROTECTED);
     let serve = |argument: &str, is_enough: &dyn Fn(&serde_json::Value) -> bool| {
         let unbury = Background::server(
@@ -149,7 +145,7 @@ fn a_growing_list_comes_first_among_caches_and_a_healthy_server_is_clean() {
 
 #[test]
 fn stacks_equal_the_system_unwinders() {
-    let Some(sandbox) = sandbox() else { return };
+    let sandbox = sandbox();
     for flags in [
         PROTECTED,
         "-O0",
@@ -170,7 +166,7 @@ fn stacks_equal_the_system_unwinders() {
 
 #[test]
 fn traps_do_no_harm() {
-    let Some(sandbox) = sandbox() else { return };
+    let sandbox = sandbox();
     for name in [
         "variants.c",
         "generated.c",
@@ -192,7 +188,7 @@ fn traps_do_no_harm() {
 
 #[test]
 fn other_threads_hold_what_is_on_their_stacks_and_in_their_storage() {
-    let Some(sandbox) = sandbox() else { return };
+    let sandbox = sandbox();
     let ran = sandbox
         .cross_build("reach/threads.c", "")
         .emulate("", "./program");
@@ -206,7 +202,7 @@ fn other_threads_hold_what_is_on_their_stacks_and_in_their_storage() {
 
 #[test]
 fn mappings_threads_and_pools_are_tracked() {
-    let Some(sandbox) = sandbox() else { return };
+    let sandbox = sandbox();
     for options in ["", "-p 65536"] {
         let ran = sandbox
             .cross_build("resources/mappings.c", "")
@@ -243,7 +239,7 @@ fn mappings_threads_and_pools_are_tracked() {
 
 #[test]
 fn a_script_that_starts_the_emulator_is_followed_and_leaves_no_trace() {
-    let Some(sandbox) = sandbox() else { return };
+    let sandbox = sandbox();
     sandbox.shell(
         "echo 'extern char **environ; int puts(const char *); int main() { while (*environ) puts(*environ++); }' | aarch64-linux-gnu-gcc -w -xc - -o env",
     );
@@ -266,8 +262,9 @@ fn a_script_that_starts_the_emulator_is_followed_and_leaves_no_trace() {
 }
 
 #[test]
+#[ignore = "needs binfmt_misc in a user namespace"]
 fn a_program_that_the_kernel_hands_to_an_emulator() {
-    let Some(sandbox) = sandbox() else { return };
+    let sandbox = sandbox();
     // Since Linux 6.7 each user namespace can have its own handlers. Before, this mount is refused.
     let inside = |script: &str| {
         let script = format!("mkdir -p handlers; mount -t binfmt_misc none handlers; {script}");
@@ -277,9 +274,6 @@ fn a_program_that_the_kernel_hands_to_an_emulator() {
                 .args(["-Urm", "sh", "-ec", &script]),
         )
     };
-    if !inside("true").status.success() {
-        return skip("a user namespace with its own binfmt_misc");
-    }
     sandbox.cross_build("traps/ends.c", "");
     let alone = inside(&format!("'{UNBURY}' run ./program"));
     assert!(
@@ -297,7 +291,7 @@ fn a_program_that_the_kernel_hands_to_an_emulator() {
 
 #[test]
 fn what_cannot_be_seen_in_an_emulator_is_said() {
-    let Some(sandbox) = sandbox() else { return };
+    let sandbox = sandbox();
     sandbox
         .cross_build("traps/ends.c", "-static")
         .emulate("", "./program")

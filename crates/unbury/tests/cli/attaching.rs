@@ -64,11 +64,9 @@ fn the_record_of_an_attach_ends_with_its_last_scan() {
 }
 
 #[test]
+#[ignore = "needs CAP_SYS_ADMIN"]
 fn root_reaches_another_user_in_another_mount_namespace() {
     let sandbox = Sandbox::new();
-    if !sandbox.is_admin() {
-        return skip("root, and the right to make a mount namespace");
-    }
     waiting_program(&sandbox, "");
     let script =
         "chmod 755 .; mkdir inner; mount -t tmpfs none inner; mv program late.so inner; cd inner
@@ -103,30 +101,29 @@ fn a_refusal_names_its_cause_and_leaves_the_process_alone() {
         );
         assert!(sandbox.shell(&script).contains("CAP_SYS_PTRACE"));
     }
-    if have("strace") {
-        let tracer = Background::start(sandbox.command("strace").args([
-            "-o",
-            "/dev/null",
-            "-p",
-            &server.pid(),
-        ]));
-        let status = format!("/proc/{}/status", server.pid());
-        eventually("strace", || {
-            std::fs::read_to_string(&status)
-                .ok()
-                .filter(|status| !status.contains("TracerPid:\t0"))
-        });
-        assert!(
+    require("strace");
+    let tracer =
+        Background::start(
             sandbox
-                .error(&["attach", &server.pid()])
-                .contains(&format!("process {} is tracing it", tracer.pid()))
+                .command("strace")
+                .args(["-o", "/dev/null", "-p", &server.pid()]),
         );
-        assert!(
-            sandbox
-                .ok(&["doctor", &server.pid()])
-                .contains("NO  attach")
-        );
-    }
+    let status = format!("/proc/{}/status", server.pid());
+    eventually("strace", || {
+        std::fs::read_to_string(&status)
+            .ok()
+            .filter(|status| !status.contains("TracerPid:\t0"))
+    });
+    assert!(
+        sandbox
+            .error(&["attach", &server.pid()])
+            .contains(&format!("process {} is tracing it", tracer.pid()))
+    );
+    assert!(
+        sandbox
+            .ok(&["doctor", &server.pid()])
+            .contains("NO  attach")
+    );
     let twin = Background::server(sandbox.command("./twin_shop").arg("healthy"));
     let ambiguous = sandbox.error(&["attach", "twin_shop"]);
     assert!(

@@ -1,5 +1,6 @@
 //! Programs for musl and for the oldest glibc.
 
+use crate::containers::BUBBLEWRAP;
 use crate::support::*;
 use serde_json::Value;
 use std::path::PathBuf;
@@ -15,28 +16,18 @@ pub struct Library {
     pub install: String,
 }
 
-fn lacking(what: &str) -> Option<Library> {
-    assert!(
-        std::env::var_os("CI").is_none(),
-        "{what} is lacking; run .ci/toolchains"
+pub fn musl() -> Library {
+    require("musl-gcc");
+    let doctor = Sandbox::new().ok(&["doctor"]);
+    assert_installed(
+        doctor.contains("x86-64 musl programs\n"),
+        "the agent for musl",
     );
-    skip(&format!("{what}, from .ci/toolchains"));
-    None
-}
-
-pub fn musl() -> Option<Library> {
-    if !have("musl-gcc")
-        || !Sandbox::new()
-            .ok(&["doctor"])
-            .contains("x86-64 musl programs\n")
-    {
-        return lacking("the agent for musl");
-    }
     let install = "mkdir -p root/lib; cp /lib/ld-musl-x86_64.so.1 root/lib".into();
-    Some(Library {
+    Library {
         compiler: "musl-gcc".into(),
         install,
-    })
+    }
 }
 
 /// Where the scripts in `.ci` put this.
@@ -48,17 +39,15 @@ pub fn toolchain(name: &str) -> PathBuf {
         .join(name)
 }
 
-pub fn old_glibc() -> Option<Library> {
+pub fn old_glibc() -> Library {
     let folder = toolchain("glibc");
     let (sysroot, runtime) = (
         folder.join("x86_64-conda-linux-gnu/sysroot"),
         folder.join("lib"),
     );
-    if !sysroot.is_dir() {
-        return lacking("glibc 2.17");
-    }
+    assert_installed(sysroot.is_dir(), "glibc 2.17");
     let (sysroot, runtime) = (sysroot.display(), runtime.display());
-    Some(Library {
+    Library {
         compiler: format!(
             "gcc --sysroot={sysroot} -B{sysroot}/usr/lib64 -L{sysroot}/usr/lib64 -L{runtime} \
              -Wl,--dynamic-linker={sysroot}/lib64/ld-linux-x86-64.so.2,--disable-new-dtags,-rpath={sysroot}/lib64:{runtime}"
@@ -68,12 +57,11 @@ pub fn old_glibc() -> Option<Library> {
              cp -a {sysroot}/lib64/ld-* {sysroot}/lib64/lib[cm][.-]* {sysroot}/lib64/libdl* {sysroot}/lib64/librt* \
                  {sysroot}/lib64/libpthread* {sysroot}/lib64/libutil* {runtime}/libgcc_s.so.1 {runtime}/libstdc++.so.6* root/lib64"
         ),
-    })
+    }
 }
 
-/// Those of the two that are here.
-pub fn libraries() -> impl Iterator<Item = Library> {
-    [musl, old_glibc].into_iter().filter_map(|find| find())
+pub fn libraries() -> [Library; 2] {
+    [musl(), old_glibc()]
 }
 
 impl Library {
@@ -148,6 +136,7 @@ pub fn assert_reopens(sandbox: &Sandbox, ran: &Ran) {
 }
 
 #[test]
+#[ignore = "needs glibc 2.17"]
 fn the_ten_ints_come_first_and_a_tidy_program_is_clean() {
     for library in libraries() {
         let sandbox = Sandbox::new();
@@ -168,6 +157,7 @@ fn the_ten_ints_come_first_and_a_tidy_program_is_clean() {
 }
 
 #[test]
+#[ignore = "needs glibc 2.17"]
 fn a_growing_list_comes_first_among_caches_under_run_and_under_attach() {
     for library in libraries() {
         let sandbox = Sandbox::new();
@@ -201,9 +191,8 @@ fn a_growing_list_comes_first_among_caches_under_run_and_under_attach() {
 
 #[test]
 fn stacks_lead_through_musl_and_its_own_memory_neither_hides_nor_invents_a_loss() {
-    let (Some(musl), sandbox) = (musl(), Sandbox::new()) else {
-        return;
-    };
+    let musl = musl();
+    let sandbox = Sandbox::new();
     musl.build(
         &sandbox,
         "libraries/inside.c",
@@ -265,6 +254,7 @@ fn stacks_lead_through_musl_and_its_own_memory_neither_hides_nor_invents_a_loss(
 }
 
 #[test]
+#[ignore = "needs glibc 2.17"]
 fn the_traps_do_no_harm() {
     for library in libraries() {
         for name in [
@@ -288,10 +278,10 @@ fn the_traps_do_no_harm() {
 }
 
 #[test]
+#[ignore = "needs glibc 2.17"]
 fn the_agent_may_be_loaded_into_the_gap_in_an_old_loader() {
-    let (Some(glibc), sandbox) = (old_glibc(), Sandbox::new()) else {
-        return;
-    };
+    let glibc = old_glibc();
+    let sandbox = Sandbox::new();
     glibc.build(&sandbox, ORDERS, "");
     // Where it goes depends on the random layout.
     for _ in 0..12 {
@@ -311,9 +301,8 @@ fn the_agent_may_be_loaded_into_the_gap_in_an_old_loader() {
 
 #[test]
 fn children_and_execs_may_change_between_the_libraries() {
-    let (Some(musl), sandbox) = (musl(), Sandbox::new()) else {
-        return;
-    };
+    let musl = musl();
+    let sandbox = Sandbox::new();
     musl.build(&sandbox, "family/spawns.c", "")
         .shell("chmod 755 .");
     musl.build(&sandbox, "traps/ends.c", "-o with_musl")
@@ -343,9 +332,8 @@ fn children_and_execs_may_change_between_the_libraries() {
 
 #[test]
 fn a_static_musl_program_is_inconclusive_and_has_counters() {
-    let (Some(musl), sandbox) = (musl(), Sandbox::new()) else {
-        return;
-    };
+    let musl = musl();
+    let sandbox = Sandbox::new();
     let ran = musl
         .build(&sandbox, TEN_INTS, "-static")
         .run(&["./program"]);
@@ -357,13 +345,10 @@ fn a_static_musl_program_is_inconclusive_and_has_counters() {
 }
 
 #[test]
+#[ignore = "needs glibc 2.17 and user namespaces"]
 fn unbury_itself_runs_on_the_oldest_glibc() {
-    let (Some(glibc), sandbox) = (old_glibc(), Sandbox::new()) else {
-        return;
-    };
-    let Some(bubblewrap) = crate::containers::bubblewrap(&sandbox) else {
-        return;
-    };
+    let glibc = old_glibc();
+    let sandbox = Sandbox::new();
     let example = "../examples/ten_ints.cpp";
     sandbox.build(example, "-c -o example.o");
     sandbox.shell(&format!(
@@ -372,7 +357,7 @@ fn unbury_itself_runs_on_the_oldest_glibc() {
     ));
     let repository = source("..").canonicalize().unwrap();
     let ran = sandbox.finish(complete(sandbox.command("sh").arg("-c").arg(format!(
-        "{bubblewrap} --ro-bind '{0}' '{0}' --ro-bind '{UNBURY}' /unbury --bind . /here --chdir /here \
+        "{BUBBLEWRAP} --ro-bind '{0}' '{0}' --ro-bind '{UNBURY}' /unbury --bind . /here --chdir /here \
          /unbury run -o recording --json report.json ./program",
         repository.display()
     ))));
@@ -381,10 +366,10 @@ fn unbury_itself_runs_on_the_oldest_glibc() {
 }
 
 #[test]
+#[ignore = "needs glibc 2.17"]
 fn the_check_of_a_package_refuses_a_newer_symbol() {
-    let (Some(glibc), sandbox) = (old_glibc(), Sandbox::new()) else {
-        return;
-    };
+    let glibc = old_glibc();
+    let sandbox = Sandbox::new();
     glibc
         .build(&sandbox, TEN_INTS, "-o old")
         .build(TEN_INTS, "-o new");

@@ -12,18 +12,11 @@ pub fn repository(path: &str) -> PathBuf {
     source("").parent().unwrap().join(path)
 }
 
-/// The path of a tool. Without it a test is skipped aloud, except in CI.
-pub fn consumer(name: &str) -> Option<PathBuf> {
+/// The path of a tool that `.ci/consumers` has fetched.
+pub fn consumer(name: &str) -> PathBuf {
     let path = repository("target/consumers").join(name);
-    if !path.exists() {
-        assert!(
-            std::env::var_os("CI").is_none(),
-            "{} is missing",
-            path.display()
-        );
-        skip(&format!("{name}, which .ci/consumers installs"));
-    }
-    path.exists().then_some(path)
+    assert_installed(path.exists(), name);
+    path
 }
 
 impl Sandbox {

@@ -5,24 +5,15 @@ use crate::support::*;
 
 const NOBODY: &str = "setpriv --reuid=65534 --regid=65534 --clear-groups";
 
-/// The command that makes the folder `root` into a container, if this machine allows one.
-pub fn bubblewrap(sandbox: &Sandbox) -> Option<&'static str> {
-    let probe = "bwrap --unshare-all --ro-bind / / --proc /proc true";
-    if !have("bwrap")
-        || !complete(sandbox.command("sh").args(["-c", probe]))
-            .status
-            .success()
-    {
-        skip("the right to make namespaces");
-        return None;
-    }
-    Some("bwrap --unshare-all --die-with-parent --bind root / --proc /proc --dev /dev")
-}
+/// The command that makes the folder `root` into a container.
+pub const BUBBLEWRAP: &str =
+    "bwrap --unshare-all --die-with-parent --bind root / --proc /proc --dev /dev";
 
 /// Makes a container that has a program and its source, where this machine has others at the same
 /// paths. Returns the command that runs it there, through an absolute link.
-fn image(sandbox: &Sandbox, library: &Library, name: &str, options: &str) -> Option<String> {
-    let (bubblewrap, file, keep) = (bubblewrap(sandbox)?, source(name), source("keep.h"));
+fn image(sandbox: &Sandbox, library: &Library, name: &str, options: &str) -> String {
+    let file = source(name);
+    let keep = source("keep.h");
     sandbox.shell(&format!(
         "{}
          mkdir -p root$PWD/app root/proc root/dev app; ln -s $PWD/app root/app; cp '{}' .; cp '{}' app/main.c
@@ -36,9 +27,7 @@ fn image(sandbox: &Sandbox, library: &Library, name: &str, options: &str) -> Opt
         file.display(),
         library.compiler,
     ));
-    Some(format!(
-        "{bubblewrap} {options} --bind volume $PWD/app /app/program"
-    ))
+    format!("{BUBBLEWRAP} {options} --bind volume $PWD/app /app/program")
 }
 
 /// Starts a server, and returns its id on this machine too.
@@ -56,12 +45,11 @@ fn start(sandbox: &Sandbox, command: &str) -> (Background, String) {
 }
 
 #[test]
+#[ignore = "needs glibc 2.17 and user namespaces"]
 fn an_attach_from_the_host_reads_the_containers_own_files_also_after_its_end() {
     for library in libraries() {
         let sandbox = Sandbox::new();
-        let Some(command) = image(&sandbox, &library, ORDERS, "--as-pid-1") else {
-            return;
-        };
+        let command = image(&sandbox, &library, ORDERS, "--as-pid-1");
         let (server, pid) = start(&sandbox, &command);
         let doctor = sandbox.ok(&["doctor", &pid]);
         assert!(
@@ -82,13 +70,11 @@ fn an_attach_from_the_host_reads_the_containers_own_files_also_after_its_end() {
 }
 
 #[test]
+#[ignore = "needs user namespaces"]
 fn a_container_that_is_killed_still_has_its_lines() {
-    let (Some(library), sandbox) = (musl(), Sandbox::new()) else {
-        return;
-    };
-    let Some(command) = image(&sandbox, &library, ORDERS, "") else {
-        return;
-    };
+    let library = musl();
+    let sandbox = Sandbox::new();
+    let command = image(&sandbox, &library, ORDERS, "");
     let (_server, pid) = start(&sandbox, &command);
     // This recorder reads no symbol before the end.
     sandbox.ok(&["snapshot", &pid, "-o", "first"]);
@@ -103,24 +89,12 @@ fn a_container_that_is_killed_still_has_its_lines() {
 }
 
 #[test]
+#[ignore = "needs glibc 2.17 and user namespaces and user namespaces without root"]
 fn every_command_works_on_a_rootless_container_for_its_user() {
-    let (Some(library), sandbox) = (old_glibc(), Sandbox::new()) else {
-        return;
-    };
-    let Some(command) = image(&sandbox, &library, ORDERS, "--uid 0") else {
-        return;
-    };
+    let library = old_glibc();
+    let sandbox = Sandbox::new();
+    let command = image(&sandbox, &library, ORDERS, "--uid 0");
     let user = if sandbox.is_root() { NOBODY } else { "env" };
-    if !complete(
-        sandbox
-            .command("sh")
-            .args(["-c", &format!("{user} unshare -U true")]),
-    )
-    .status
-    .success()
-    {
-        return skip("user namespaces without root");
-    }
     sandbox.shell(&format!("cp '{UNBURY}' .; chmod 777 ."));
     let (server, pid) = start(&sandbox, &format!("{user} {command} healthy"));
     let unbury = |arguments: &str| sandbox.shell(&format!("{user} ./unbury {arguments}"));
@@ -151,12 +125,11 @@ fn every_command_works_on_a_rootless_container_for_its_user() {
 }
 
 #[test]
+#[ignore = "needs glibc 2.17 and user namespaces"]
 fn run_follows_into_a_container() {
     for library in libraries() {
         let sandbox = Sandbox::new();
-        let Some(command) = image(&sandbox, &library, TEN_INTS, "") else {
-            return;
-        };
+        let command = image(&sandbox, &library, TEN_INTS, "");
         let ran = sandbox.alone_and_watched(&format!("$watch {command}"));
         assert_ten_ints(&ran.json, "AllocSmallAmount", TEN_INTS, "/* lost */");
         assert_reopens(&sandbox, &ran);
@@ -172,28 +145,24 @@ fn run_follows_into_a_container() {
         );
     }
     let sandbox = Sandbox::new();
-    if bubblewrap(&sandbox).is_some() {
-        sandbox.build("family/workers.c", "");
-        let ran = sandbox.alone_and_watched(
-            "$watch unshare --map-user=1 -pf --mount-proc sh -c './program 3; true'",
-        );
-        assert_eq!(
-            ran.findings(),
-            [("planted_leak", 999, 9), ("parents_leak", 5000, 1)],
-            "{}",
-            ran.stderr()
-        );
-    }
+    sandbox.build("family/workers.c", "");
+    let ran = sandbox.alone_and_watched(
+        "$watch unshare --map-user=1 -pf --mount-proc sh -c './program 3; true'",
+    );
+    assert_eq!(
+        ran.findings(),
+        [("planted_leak", 999, 9), ("parents_leak", 5000, 1)],
+        "{}",
+        ran.stderr()
+    );
 }
 
 #[test]
+#[ignore = "needs user namespaces"]
 fn a_root_without_proc_is_refused_with_the_fix() {
-    let (Some(library), sandbox) = (musl(), Sandbox::new()) else {
-        return;
-    };
-    let Some(command) = image(&sandbox, &library, ORDERS, "") else {
-        return;
-    };
+    let library = musl();
+    let sandbox = Sandbox::new();
+    let command = image(&sandbox, &library, ORDERS, "");
     let command = format!("{} healthy", command.replace("--proc /proc", ""));
     let (server, pid) = start(&sandbox, &command);
     assert!(sandbox.error(&["attach", &pid]).contains("mount -t proc"));
@@ -207,16 +176,12 @@ fn a_root_without_proc_is_refused_with_the_fix() {
 }
 
 #[test]
+#[ignore = "needs user namespaces and a memory cgroup and CAP_SYS_ADMIN"]
 fn the_containers_limit_is_the_limit() {
-    let (Some(library), sandbox) = (musl(), Sandbox::new()) else {
-        return;
-    };
-    let Some(command) = image(&sandbox, &library, ORDERS, "") else {
-        return;
-    };
-    let Some(group) = Group::with_limit(300 << 20) else {
-        return skip("the right to make a memory cgroup");
-    };
+    let library = musl();
+    let sandbox = Sandbox::new();
+    let command = image(&sandbox, &library, ORDERS, "");
+    let group = Group::with_limit(300 << 20);
     let join = group.prefix();
     let (server, pid) = start(&sandbox, &format!("{join} {command}"));
     assert!(
@@ -230,15 +195,13 @@ fn the_containers_limit_is_the_limit() {
     server.close();
     drop(unbury);
     // As from a sidecar, where only the process's own mounts show its group.
-    if sandbox.is_root() {
-        let mounted = command.replace(
-            "/app/program",
-            &format!("--ro-bind {} /cgroup /app/program", group.0.display()),
-        );
-        let (server, pid) = start(&sandbox, &format!("{join} {mounted}"));
-        let beside =
-            format!("unshare -Cm sh -c 'umount -l /sys/fs/cgroup; \"$0\" doctor {pid}' '{UNBURY}'");
-        assert!(sandbox.shell(&beside).contains("of the cgroup's 300 MiB"));
-        server.close();
-    }
+    let mounted = command.replace(
+        "/app/program",
+        &format!("--ro-bind {} /cgroup /app/program", group.0.display()),
+    );
+    let (server, pid) = start(&sandbox, &format!("{join} {mounted}"));
+    let beside =
+        format!("unshare -Cm sh -c 'umount -l /sys/fs/cgroup; \"$0\" doctor {pid}' '{UNBURY}'");
+    assert!(sandbox.shell(&beside).contains("of the cgroup's 300 MiB"));
+    server.close();
 }

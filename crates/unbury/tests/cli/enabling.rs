@@ -40,15 +40,10 @@ until ./unbury report "$pid" -o sampled.json && grep -q '"verdict": "leaks"' sam
 "#;
 
 #[test]
-#[ignore = "boots systemd in namespaces"]
+#[ignore = "slow: boots systemd in namespaces, as root"]
 fn a_sandboxed_service_is_tracked_from_its_start() {
     let sandbox = Sandbox::new();
-    if !sandbox.is_root() {
-        return skip("root");
-    }
-    if !have("systemctl") {
-        return;
-    }
+    require("systemctl");
     std::fs::write(sandbox.path("script"), SCRIPT).unwrap();
     let boot = source("servers/in_systemd.sh");
     sandbox.build("servers/piles.c", "").shell(&format!(

@@ -71,18 +71,11 @@ fn so_they_are_with_other_c_libraries() {
 }
 
 #[test]
+#[ignore = "needs core dumps in the working folder"]
 fn a_core_dump_shows_the_fault_and_no_frame_of_unburys() {
     let sandbox = Sandbox::new();
     sandbox.build(WAYS, "");
-    if !have("gdb")
-        || sandbox
-            .shell("./program fault with-core; ls core* || true")
-            .lines()
-            .count()
-            < 2
-    {
-        return skip("core dumps in the working folder");
-    }
+    require("gdb");
     let gdb = "gdb -nx -q -batch -iex 'set debuginfod enabled off' -iex 'set print address off' \
                -iex 'set print frame-arguments none' -ex 'print $_siginfo.si_code' -ex backtrace program core* 2>&1";
     for way in ["fault", "assert", "3"] {
@@ -101,9 +94,7 @@ fn the_program_is_told_of_no_handler_but_its_own() {
         library.build(&sandbox, "endings/dispositions.c", "");
         assert_planted(&sandbox.alone_and_watched("$watch ./program"));
     }
-    if !have("python3") {
-        return;
-    }
+    require("python3");
     // Python installs its handler only over the default.
     let script = "import os, signal\ntry: os.kill(os.getpid(), 2); signal.pause()\nexcept KeyboardInterrupt: print(1)";
     sandbox.alone_and_watched(&format!(
@@ -195,40 +186,38 @@ fn assert_whole_reports(sandbox: &Sandbox, command: &str, is_ready: &str) {
 #[test]
 fn real_servers_get_a_whole_report_after_sigterm_and_ctrl_c() {
     let sandbox = Sandbox::new();
-    if have("redis-server") {
-        let command = "redis-server --port 0 --unixsocket socket --save ''";
-        assert_whole_reports(&sandbox, command, "redis-cli -s socket ping");
-    }
-    if have("/usr/sbin/nginx") && have("curl") {
-        let paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-            .map(|kind| format!("{kind}_temp_path .;"));
-        let http = format!(
-            "{} access_log off; server {{ listen unix:web; return 204; }}",
-            paths.concat()
-        );
-        let settings =
-            format!("daemon off; pid pid; worker_processes 2; events {{}} http {{ {http} }}");
-        std::fs::write(sandbox.path("nginx.conf"), settings).unwrap();
-        let command = "/usr/sbin/nginx -p . -c nginx.conf -e log";
-        assert_whole_reports(
-            &sandbox,
-            command,
-            "curl -fs --unix-socket web http://localhost/",
-        );
-    }
-    if have("/usr/sbin/mariadbd") {
-        let options = "--no-defaults --user=$(id -un) --datadir=$PWD/data";
-        sandbox.shell(&format!(
-            "mariadb-install-db {options} --auth-root-authentication-method=normal"
-        ));
-        // Without `--gdb`, MariaDB ignores Ctrl-C.
-        let command = format!(
-            "/usr/sbin/mariadbd {options} --gdb --skip-networking --socket=$PWD/db --log-error=$PWD/log"
-        );
-        assert_whole_reports(
-            &sandbox,
-            &command,
-            "mariadb --no-defaults --socket=$PWD/db -u root -e 'DO 1'",
-        );
-    }
+    require("redis-server");
+    let command = "redis-server --port 0 --unixsocket socket --save ''";
+    assert_whole_reports(&sandbox, command, "redis-cli -s socket ping");
+    require("/usr/sbin/nginx");
+    require("curl");
+    let paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+        .map(|kind| format!("{kind}_temp_path .;"));
+    let http = format!(
+        "{} access_log off; server {{ listen unix:web; return 204; }}",
+        paths.concat()
+    );
+    let settings =
+        format!("daemon off; pid pid; worker_processes 2; events {{}} http {{ {http} }}");
+    std::fs::write(sandbox.path("nginx.conf"), settings).unwrap();
+    let command = "/usr/sbin/nginx -p . -c nginx.conf -e log";
+    assert_whole_reports(
+        &sandbox,
+        command,
+        "curl -fs --unix-socket web http://localhost/",
+    );
+    require("/usr/sbin/mariadbd");
+    let options = "--no-defaults --user=$(id -un) --datadir=$PWD/data";
+    sandbox.shell(&format!(
+        "mariadb-install-db {options} --auth-root-authentication-method=normal"
+    ));
+    // Without `--gdb`, MariaDB ignores Ctrl-C.
+    let command = format!(
+        "/usr/sbin/mariadbd {options} --gdb --skip-networking --socket=$PWD/db --log-error=$PWD/log"
+    );
+    assert_whole_reports(
+        &sandbox,
+        &command,
+        "mariadb --no-defaults --socket=$PWD/db -u root -e 'DO 1'",
+    );
 }

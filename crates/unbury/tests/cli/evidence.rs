@@ -62,19 +62,10 @@ fn a_default_name_never_takes_an_earlier_files_place() {
 }
 
 #[test]
+#[ignore = "needs user namespaces"]
 fn a_quiet_run_deletes_only_its_own_recording_where_every_start_has_one_id() {
     let sandbox = Sandbox::new();
     let container = "unshare -rpf --mount-proc";
-    if !complete(
-        sandbox
-            .command("sh")
-            .args(["-c", &format!("{container} true")]),
-    )
-    .status
-    .success()
-    {
-        return skip("namespaces");
-    }
     sandbox
         .build(ENDS, "")
         .script(&format!("{container} unbury run ./program"));

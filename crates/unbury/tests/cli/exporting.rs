@@ -38,9 +38,8 @@ fn weights(folded: &str) -> u64 {
 
 #[test]
 fn sarif_passes_its_schema_and_points_at_the_line() {
-    let (Some(python), Some(schema)) = (consumer(PYTHON), consumer("sarif-schema.json")) else {
-        return;
-    };
+    let python = consumer(PYTHON);
+    let schema = consumer("sarif-schema.json");
     let errors = "[error.message for error in jsonschema.Draft7Validator(json.load(open(argument)), \
         format_checker=jsonschema.FormatChecker()).iter_errors(json.load(open('out.sarif.json', 'rb')))]";
     let (sandbox, report) = record_each();
@@ -104,9 +103,7 @@ fn sarif_passes_its_schema_and_points_at_the_line() {
 
 #[test]
 fn junit_fails_on_a_leak_and_errs_when_blind() {
-    let Some(python) = consumer(PYTHON) else {
-        return;
-    };
+    let python = consumer(PYTHON);
     let (sandbox, report) = record_each();
     let [leaky, clean, blind, odd] = ["leaky", "clean", "blind", "odd"].map(|name| {
         sandbox.ok(&["report", name, "-o", "out.xml"]);
@@ -142,9 +139,7 @@ fn junit_fails_on_a_leak_and_errs_when_blind() {
 
 #[test]
 fn pprof_has_the_totals_of_the_json_report() {
-    if !have("go") {
-        return;
-    }
+    require("go");
     let (sandbox, report) = record_each();
     let process = &report["processes"][0];
     sandbox.ok(&["report", "leaky", "-o", "leaks.pb.gz"]);
@@ -224,9 +219,7 @@ fn folded_stacks_weigh_the_leaks_or_the_heap() {
 
 #[test]
 fn csv_and_parquet_have_the_same_rows_and_no_formula() {
-    let Some(python) = consumer(PYTHON) else {
-        return;
-    };
+    let python = consumer(PYTHON);
     let (sandbox, report) = record_each();
     let (finding, process) = (&report["findings"][0], &report["processes"][0]);
     for file in ["rows.csv", "rows.parquet"] {
@@ -295,9 +288,7 @@ fn csv_and_parquet_have_the_same_rows_and_no_formula() {
 
 #[test]
 fn the_manuals_query_ranks_findings_across_machines() {
-    let Some(python) = consumer(PYTHON) else {
-        return;
-    };
+    let python = consumer(PYTHON);
     let (sandbox, report) = record_each();
     sandbox.shell("mkdir fleet");
     // The first machine has exported twice, and the last has been fixed since its first export.
@@ -398,9 +389,8 @@ fn a_diff_exports_the_growth() {
     );
     let gated = sandbox.unbury(&["diff", "old", "new", "--fail-on-leak", "-o", "growth.pprof"]);
     assert_eq!(gated.status.code(), Some(23));
-    if have("go") {
-        assert_eq!(sandbox.pprof(&[], "growth.pprof").0, *growth);
-    }
+    require("go");
+    assert_eq!(sandbox.pprof(&[], "growth.pprof").0, *growth);
 }
 
 #[test]
@@ -474,7 +464,7 @@ fn what_cannot_be_exported_is_refused_and_redaction_holds() {
     }
     for format in ["pprof", "parquet", "recording"]
         .iter()
-        .filter(|_| have("script"))
+        .inspect(|_| require("script"))
     {
         let line = format!(
             "script -qec \"'{UNBURY}' report recording --format {format}\" /dev/null || echo $?"

@@ -132,11 +132,9 @@ fn a_list_from_a_quarter_of_a_million_stacks_is_scanned() {
 }
 
 #[test]
+#[ignore = "needs CAP_SYS_ADMIN"]
 fn temporary_folders_that_are_read_only_or_full() {
     let sandbox = Sandbox::new();
-    if !sandbox.is_admin() {
-        return skip("root, and the right to make a mount namespace");
-    }
     sandbox.build("traps/ends.c", "").shell("mkdir locked full");
     let script = format!(
         "mount -t tmpfs -o ro,noexec none locked; mount -t tmpfs -o size=4k none full; echo > full/filler

@@ -170,11 +170,9 @@ fn counters_and_the_split_of_memory_leave_out_unburys_own() {
 }
 
 #[test]
+#[ignore = "needs CAP_SYS_ADMIN"]
 fn an_export_names_the_host_that_recorded() {
     let sandbox = Sandbox::new();
-    if !sandbox.is_admin() {
-        return skip("CAP_SYS_ADMIN");
-    }
     sandbox.build("traps/ends.c", "");
     let elsewhere =
         "unshare --uts sh -c 'echo far-away >/proc/sys/kernel/hostname; exec \"$@\"' sh";

@@ -164,8 +164,8 @@ fn thresholds_leave_out_the_small_and_the_slow() {
     );
 }
 
-#[test]
-fn settings_are_found_above_and_their_paths_follow_the_file() {
+/// A sandbox with settings in it, and a folder below them.
+fn with_settings() -> Sandbox {
     let sandbox = Sandbox::new();
     create_dir(sandbox.build(KNOWN, "").path("below")).unwrap();
     write(sandbox.path("my.supp"), "leak:refund").unwrap();
@@ -173,25 +173,38 @@ fn settings_are_found_above_and_their_paths_follow_the_file() {
         "\u{feff}fail-on-leak = true\r\nsuppressions = [\"my.supp\"]\r\nmin-size = \"0.1KiB\"\r\n";
     write(sandbox.path("unbury.toml"), settings).unwrap();
     write(sandbox.path("lax.toml"), "min-size = 400").unwrap();
-    let run = |flags: &[&str]| {
-        let mut command = sandbox.command(UNBURY);
-        command
-            .current_dir(sandbox.path("below"))
-            .args(["run", "--json=../report.json"]);
-        let ran = sandbox.finish(complete(command.args(flags).arg("../program")));
-        (
-            ran.output.status.code().unwrap(),
-            ran.findings().len(),
-            ran.stderr().contains("belongs to another user"),
-        )
-    };
+    sandbox
+}
+
+/// The status, the number of findings, and whether the settings were refused.
+fn run_below(sandbox: &Sandbox, flags: &[&str]) -> (i32, usize, bool) {
+    let mut command = sandbox.command(UNBURY);
+    command
+        .current_dir(sandbox.path("below"))
+        .args(["run", "--json=../report.json"]);
+    let ran = sandbox.finish(complete(command.args(flags).arg("../program")));
+    (
+        ran.output.status.code().unwrap(),
+        ran.findings().len(),
+        ran.stderr().contains("belongs to another user"),
+    )
+}
+
+#[test]
+fn settings_are_found_above_and_their_paths_follow_the_file() {
+    let sandbox = with_settings();
+    let run = |flags: &[&str]| run_below(&sandbox, flags);
     assert_eq!(run(&[]), (23, 1, false));
     assert_eq!(run(&["--min-size=0"]), (23, 4, false));
     assert_eq!(run(&["--config=../lax.toml"]), (0, 1, false));
     assert_eq!(run(&["--no-config"]), (0, 5, false));
-    if !sandbox.is_root() {
-        return skip("root");
-    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn another_users_settings_are_read_only_when_they_are_named() {
+    let sandbox = with_settings();
+    let run = |flags: &[&str]| run_below(&sandbox, flags);
     std::os::unix::fs::chown(sandbox.path("unbury.toml"), Some(4321), None).unwrap();
     assert_eq!(run(&[]), (0, 5, true));
     assert_eq!(run(&["--config=../unbury.toml"]), (23, 1, false));
@@ -216,8 +229,8 @@ fn a_mistake_in_the_settings_is_named_with_its_line() {
     }
 }
 
-#[test]
-fn it_is_a_runner_for_cargo_and_nextest() {
+/// A Rust package whose tests run under unbury.
+fn package_with_a_runner() -> Sandbox {
     let sandbox = Sandbox::new();
     let tests = source("gate/tests.rs");
     let package = format!(
@@ -233,22 +246,36 @@ fn it_is_a_runner_for_cargo_and_nextest() {
     .unwrap();
     let settings = "fail-on-leak = true\nquiet = true\nbaseline = 'known'\n";
     write(sandbox.path("unbury.toml"), settings).unwrap();
-    let cargo = |words: &str| {
-        let mut command = sandbox.command(env!("CARGO"));
-        // The runner that started this test has settings of its own.
-        std::env::vars()
-            .filter(|(name, _)| name.starts_with("NEXTEST"))
-            .for_each(|(name, _)| _ = command.env_remove(name));
-        let output = complete(
-            command
-                .env("CARGO_TARGET_DIR", "target")
-                .args(words.split(' ')),
-        );
-        (
-            output.status.success(),
-            text(&output.stdout) + &text(&output.stderr),
-        )
-    };
+    sandbox
+}
+
+/// Whether cargo succeeded, and what it said.
+fn cargo(sandbox: &Sandbox, words: &str) -> (bool, String) {
+    let mut command = sandbox.command(env!("CARGO"));
+    // The runner that started this test has settings of its own.
+    std::env::vars()
+        .filter(|(name, _)| name.starts_with("NEXTEST"))
+        .for_each(|(name, _)| _ = command.env_remove(name));
+    let output = complete(
+        command
+            .env("CARGO_TARGET_DIR", "target")
+            .args(words.split(' ')),
+    );
+    (
+        output.status.success(),
+        text(&output.stdout) + &text(&output.stderr),
+    )
+}
+
+/// Makes a baseline of the leaks that have been recorded.
+fn accept_the_leaks(sandbox: &Sandbox) {
+    sandbox
+        .script("for file in *.unbury; do unbury report --no-config $file -o known/old.json; done");
+}
+
+#[test]
+fn it_is_a_runner_for_cargo() {
+    let sandbox = package_with_a_runner();
     let recordings = || {
         sandbox
             .shell("ls -A | grep -c 'unbury$' || true")
@@ -256,12 +283,12 @@ fn it_is_a_runner_for_cargo_and_nextest() {
             .to_owned()
     };
 
-    let (passed, said) = cargo("test tidy");
+    let (passed, said) = cargo(&sandbox, "test tidy");
     assert!(
         passed && !said.contains("leak") && recordings() == "0",
         "{said}"
     );
-    let (passed, said) = cargo("test");
+    let (passed, said) = cargo(&sandbox, "test");
     assert!(
         !passed
             && said.contains("1 new leak")
@@ -270,27 +297,21 @@ fn it_is_a_runner_for_cargo_and_nextest() {
         "{said}"
     );
 
-    let has_nextest = cargo("nextest --version").0;
-    if has_nextest {
-        let (passed, said) = cargo("nextest run --no-fail-fast --color=never");
-        assert!(
-            !passed && said.contains("1 passed, 1 failed") && said.contains("shop::forgetful"),
-            "{said}"
-        );
-    } else {
-        skip("cargo-nextest");
-    }
-    sandbox.shell(&format!(
-        "for file in *.unbury; do '{UNBURY}' report --no-config $file -o known/old.json; done"
-    ));
+    accept_the_leaks(&sandbox);
+    assert!(cargo(&sandbox, "test --release").0);
+}
+
+#[test]
+#[ignore = "needs cargo-nextest"]
+fn it_is_a_runner_for_nextest() {
+    let sandbox = package_with_a_runner();
+    let (passed, said) = cargo(&sandbox, "nextest run --no-fail-fast --color=never");
     assert!(
-        cargo(if has_nextest {
-            "nextest run --release"
-        } else {
-            "test --release"
-        })
-        .0
+        !passed && said.contains("1 passed, 1 failed") && said.contains("shop::forgetful"),
+        "{said}"
     );
+    accept_the_leaks(&sandbox);
+    assert!(cargo(&sandbox, "nextest run --release").0);
 }
 
 #[test]

@@ -34,7 +34,7 @@ fn example(sandbox: &Sandbox, command: &str) -> String {
 
 #[test]
 fn each_command_has_an_example_in_its_help_and_its_man_page() {
-    let (sandbox, has_man) = (Sandbox::new(), have("man"));
+    let sandbox = Sandbox::new();
     sandbox.ok(&["manuals", "out"]);
     let commands = commands(&sandbox);
     assert_eq!(
@@ -43,15 +43,14 @@ fn each_command_has_an_example_in_its_help_and_its_man_page() {
     );
     for command in &commands {
         let example = example(&sandbox, command);
-        if has_man {
-            let page = sandbox.shell(&format!(
-                "LC_ALL=C MANWIDTH=200 man -l out/man/unbury-{command}.1"
-            ));
-            assert!(
-                page.contains(&example) && page.contains(&format!("unbury-{command} - ")),
-                "{page}"
-            );
-        }
+        require("man");
+        let page = sandbox.shell(&format!(
+            "LC_ALL=C MANWIDTH=200 man -l out/man/unbury-{command}.1"
+        ));
+        assert!(
+            page.contains(&example) && page.contains(&format!("unbury-{command} - ")),
+            "{page}"
+        );
     }
 }
 

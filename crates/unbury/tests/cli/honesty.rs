@@ -44,11 +44,10 @@ fn a_static_program() {
 
 #[test]
 fn a_go_program() {
-    if have("go") {
-        let sandbox = Sandbox::new();
-        sandbox.shell("printf 'package main\\nfunc main() {}\\n' > main.go; GOCACHE=$PWD/cache go build -buildmode=pie -o program main.go");
-        assert_inconclusive(&sandbox, &["./program"], "go_program");
-    }
+    require("go");
+    let sandbox = Sandbox::new();
+    sandbox.shell("printf 'package main\\nfunc main() {}\\n' > main.go; GOCACHE=$PWD/cache go build -buildmode=pie -o program main.go");
+    assert_inconclusive(&sandbox, &["./program"], "go_program");
 }
 
 #[test]

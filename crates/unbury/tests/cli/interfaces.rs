@@ -39,7 +39,7 @@ fn assert_all_lost(ran: &Ran, what: &str) {
 #[test]
 fn an_allocators_own_functions_are_seen() {
     let sandbox = Sandbox::new();
-    for (flags, _) in SHARED.into_iter().filter(|(_, library)| have(library)) {
+    for (flags, _) in SHARED.into_iter().inspect(|(_, library)| require(library)) {
         assert_all_lost(
             &sandbox
                 .build(CALLS, flags)
@@ -53,7 +53,7 @@ fn an_allocators_own_functions_are_seen() {
 fn so_they_are_when_a_library_brings_the_allocator_later() {
     let sandbox = Sandbox::new();
     sandbox.build(LOADS, "");
-    for (flags, _) in SHARED.into_iter().filter(|(_, library)| have(library)) {
+    for (flags, _) in SHARED.into_iter().inspect(|(_, library)| require(library)) {
         sandbox.build(CALLS, &format!("{AS_LIBRARY} {flags}"));
         assert_all_lost(
             &sandbox.alone_and_watched(&format!("{STORAGE} $watch ./program plain ./library.so")),
@@ -65,9 +65,7 @@ fn so_they_are_when_a_library_brings_the_allocator_later() {
 #[test]
 fn a_copy_inside_a_library_is_seen_and_without_its_symbols_is_named() {
     let sandbox = Sandbox::new();
-    if !have("libjemalloc.so") {
-        return;
-    }
+    require("libjemalloc.so");
     assert_all_lost(
         &sandbox
             .build(CALLS, OWN_COPY)

@@ -96,12 +96,11 @@ fn all_of_a_program_can_be_locked_within_the_usual_limit() {
 }
 
 #[test]
+#[ignore = "needs a memory cgroup"]
 fn a_program_that_nearly_fills_its_control_group_is_not_killed() {
     let sandbox = Sandbox::new();
     sandbox.build("limits/holds.c", "");
-    let Some(group) = Group::with_limit(200 << 20) else {
-        return skip("the right to make a memory cgroup");
-    };
+    let group = Group::with_limit(200 << 20);
     // The first leaves room for the tables but not for a scan, and the second for neither.
     for mebibytes in [100, 165] {
         let ran =

@@ -7,6 +7,7 @@ mod arm;
 mod attaching;
 mod blocking_calls;
 mod c_libraries;
+mod circles;
 mod consumers;
 mod containers;
 mod enabling;

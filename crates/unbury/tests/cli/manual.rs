@@ -105,9 +105,6 @@ fn the_commands_in_the_manual_run() {
         .filter(|example| example.is_in_block && !is_only_parsed(example))
     {
         let (line, command) = (adapted(example, pid), example.words[1].as_str());
-        if line.contains("| jq") && !have("jq") {
-            continue;
-        }
         for name in example
             .words
             .iter()

@@ -5,9 +5,8 @@ use std::time::Duration;
 
 #[test]
 fn prepared_statements_that_pile_up_come_first() {
-    if !have("/usr/sbin/mariadbd") || !have("sysbench") {
-        return;
-    }
+    require("/usr/sbin/mariadbd");
+    require("sysbench");
     let sandbox = Sandbox::new();
     let options = "--no-defaults --user=$(id -un) --datadir=$PWD/data";
     sandbox.shell(&format!(

@@ -11,7 +11,10 @@ fn a_statically_linked_allocator_is_hooked() {
             "-l:libtcmalloc_minimal.a -lstdc++ -lm",
         ),
     ];
-    for (_, archive) in archives.into_iter().filter(|(library, _)| have(library)) {
+    for (_, archive) in archives
+        .into_iter()
+        .inspect(|(library, _)| require(library))
+    {
         let sandbox = Sandbox::new();
         for (name, flags) in [
             ("traps/daemon.c", ""),
@@ -168,23 +171,22 @@ fn a_pool_that_cannot_be_found_makes_the_run_inconclusive() {
 
 #[test]
 fn pythons_switch_is_suggested_until_it_is_set() {
-    if have("/usr/bin/python3") {
-        let sandbox = Sandbox::new();
-        let run = |value| {
-            sandbox.finish(
-                sandbox
-                    .runner()
-                    .args(["/usr/bin/python3", "-c", "pass"])
-                    .env("PYTHONMALLOC", value)
-                    .output()
-                    .unwrap(),
-            )
-        };
-        assert!(
-            run("")
-                .blind_spot("runtime_pools")
-                .contains("PYTHONMALLOC=malloc")
-        );
-        assert!(!run("malloc").stderr().contains("PYTHONMALLOC"));
-    }
+    require("/usr/bin/python3");
+    let sandbox = Sandbox::new();
+    let run = |value| {
+        sandbox.finish(
+            sandbox
+                .runner()
+                .args(["/usr/bin/python3", "-c", "pass"])
+                .env("PYTHONMALLOC", value)
+                .output()
+                .unwrap(),
+        )
+    };
+    assert!(
+        run("")
+            .blind_spot("runtime_pools")
+            .contains("PYTHONMALLOC=malloc")
+    );
+    assert!(!run("malloc").stderr().contains("PYTHONMALLOC"));
 }

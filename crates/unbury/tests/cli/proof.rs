@@ -48,24 +48,21 @@ fn assert_held_until_dropped(sandbox: &Sandbox, ways: &[&str]) {
 #[test]
 fn the_kernel_holds_what_it_points_to() {
     let sandbox = Sandbox::new();
-    if have("liburing.so") {
-        sandbox.build("held/by_the_kernel.c", "-luring");
-        assert_held_until_dropped(
-            &sandbox,
-            &["epoll", "timers", "signal-stack", "aio", "pipe"],
-        );
-        match sandbox
-            .command("./program")
-            .arg("ring")
-            .output()
-            .unwrap()
-            .status
-            .success()
-        {
-            true => assert_held_until_dropped(&sandbox, &["ring"]),
-            false => skip("io_uring"),
-        }
-    }
+    require("liburing.so");
+    sandbox.build("held/by_the_kernel.c", "-luring");
+    assert_held_until_dropped(
+        &sandbox,
+        &["epoll", "timers", "signal-stack", "aio", "pipe"],
+    );
+}
+
+#[test]
+#[ignore = "needs io_uring"]
+fn the_kernel_holds_the_requests_in_a_ring() {
+    require("liburing.so");
+    let sandbox = Sandbox::new();
+    sandbox.build("held/by_the_kernel.c", "-luring");
+    assert_held_until_dropped(&sandbox, &["ring"]);
 }
 
 #[test]
@@ -127,16 +124,16 @@ fn integers_that_pass_for_such_forms_hide_no_leak() {
 #[test]
 fn glib_and_fontconfig_lose_only_what_their_user_drops() {
     let sandbox = Sandbox::new();
-    if have("libglib-2.0.so.0") && have("libfontconfig.so.1") {
-        let libraries = "-l:libglib-2.0.so.0 -l:libfontconfig.so.1";
-        for (way, flag, least) in [
-            ("glib", "-no-pie", HELD_BYTES - BY_CHANCE),
-            ("fontconfig", "", 256),
-        ] {
-            sandbox.build("held/by_libraries.c", &format!("{flag} {libraries}"));
-            assert_lost(&sandbox, &[way], 0..=0);
-            assert_lost(&sandbox, &[way, "dropped"], least..=HELD_BYTES);
-        }
+    require("libglib-2.0.so.0");
+    require("libfontconfig.so.1");
+    let libraries = "-l:libglib-2.0.so.0 -l:libfontconfig.so.1";
+    for (way, flag, least) in [
+        ("glib", "-no-pie", HELD_BYTES - BY_CHANCE),
+        ("fontconfig", "", 256),
+    ] {
+        sandbox.build("held/by_libraries.c", &format!("{flag} {libraries}"));
+        assert_lost(&sandbox, &[way], 0..=0);
+        assert_lost(&sandbox, &[way, "dropped"], least..=HELD_BYTES);
     }
 }
 
@@ -167,7 +164,7 @@ fn dead_stack_holds_nothing_with_or_without_guard_pages() {
 }
 
 #[test]
-#[ignore = "needs .ci/newest-glibc"]
+#[ignore = "slow: takes the root that .ci/newest-glibc unpacks"]
 fn the_newest_glibc_gives_the_same_answers() {
     let (sandbox, root) = (Sandbox::new(), toolchain("newest-glibc/root"));
     sandbox.shell(&format!("cp '{UNBURY}' ."));

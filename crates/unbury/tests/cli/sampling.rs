@@ -13,10 +13,11 @@ fn estimates_are_right_for_every_size_and_allocator() {
         "libtcmalloc_minimal.so.4",
         "libmimalloc.so.2",
     ];
-    for allocator in [""]
-        .into_iter()
-        .chain(allocators.into_iter().filter(|allocator| have(allocator)))
-    {
+    for allocator in [""].into_iter().chain(
+        allocators
+            .into_iter()
+            .inspect(|allocator| require(allocator)),
+    ) {
         let mut runner = sandbox.runner();
         let ran = sandbox.finish(
             runner

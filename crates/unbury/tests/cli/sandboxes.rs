@@ -52,9 +52,13 @@ fn an_attach_is_refused_if_a_filter_would_kill_for_it() {
         );
         server.close();
     }
-    if !can_read {
-        return skip("root with CAP_SYS_ADMIN");
-    }
+}
+
+#[test]
+#[ignore = "needs the right to read seccomp filters"]
+fn a_filter_that_can_be_read_and_is_harmless_allows_an_attach() {
+    let sandbox = Sandbox::new();
+    sandbox.build("faults/sandboxed.c", "");
     for filter in [["kill", REBOOT], ["refuse", TGKILL]] {
         let server = Background::server(sandbox.command("./program").args(filter));
         let unprivileged = format!(
@@ -104,12 +108,10 @@ fn sleepers_under_a_list_of_allowed_calls_outlive_scans() {
 }
 
 #[test]
+#[ignore = "needs the right to read seccomp filters"]
 fn sleepers_under_a_list_of_allowed_calls_outlive_attaches() {
     let sandbox = Sandbox::new();
     sandbox.build("faults/allow_list.c", "");
-    if !can_read_filters(&sandbox) {
-        return skip("root with CAP_SYS_ADMIN");
-    }
     for mode in ["allow", "kill", "refuse"] {
         let mut server = Background::server(sandbox.command("./program").arg(mode));
         let pid = server.line();

@@ -83,9 +83,8 @@ fn tracked(sandbox: &Sandbox, command: &[&str]) -> (Background, String) {
 
 #[test]
 fn prometheus_scrapes_a_leak_and_the_rule_sees_it() {
-    let (Some(prometheus), Some(promtool)) = (consumer("prometheus"), consumer("promtool")) else {
-        return;
-    };
+    let prometheus = consumer("prometheus");
+    let promtool = consumer("promtool");
     let sandbox = Sandbox::new();
     sandbox
         .build("servers/piles.c", "")
@@ -160,9 +159,7 @@ fn prometheus_scrapes_a_leak_and_the_rule_sees_it() {
 
 #[test]
 fn the_rules_fire_in_their_test() {
-    let Some(promtool) = consumer("promtool") else {
-        return;
-    };
+    let promtool = consumer("promtool");
     let test = repository("packaging/prometheus/unbury.rules.test.yml");
     assert!(
         Sandbox::new()
@@ -226,15 +223,14 @@ fn serving_never_wakes_the_process_and_caps_its_findings() {
         ),
         (vec![live as f64], vec![])
     );
-    if have("go") {
-        let address = format!("http://{}/debug/pprof/heap?pid={pid}", server.address);
-        let (total, top) = sandbox.pprof(&[], &address);
-        assert!(total == live && top.contains("load_settings"), "{top}");
-        assert_eq!(
-            sandbox.pprof(&["-sample_index=leaked_space"], &address).0,
-            7800
-        );
-    }
+    require("go");
+    let address = format!("http://{}/debug/pprof/heap?pid={pid}", server.address);
+    let (total, top) = sandbox.pprof(&[], &address);
+    assert!(total == live && top.contains("load_settings"), "{top}");
+    assert_eq!(
+        sandbox.pprof(&["-sample_index=leaked_space"], &address).0,
+        7800
+    );
     program.close();
     server.until("its end", |metrics| {
         values(metrics, "unbury_processes", "") == [0.0] && !metrics.contains("pid=")
@@ -318,19 +314,14 @@ fn a_stopped_or_dead_recorder_shows_and_holds_up_nothing() {
 
 /// In namespaces of its own, where nobody else's processes can be seen.
 #[test]
+#[ignore = "needs CAP_SYS_ADMIN"]
 fn without_a_target_every_tracked_process_is_served() {
     let (sandbox, unshare) = (
         Sandbox::new(),
         "unshare --pid --net --fork --kill-child --mount-proc",
     );
-    if !have("ip")
-        || !have("curl")
-        || sandbox
-            .shell(&format!("{unshare} echo yes || true"))
-            .is_empty()
-    {
-        return skip("ip, curl and the right to make namespaces");
-    }
+    require("ip");
+    require("curl");
     let script = format!(
         "ip link set lo up
          sleep 60 | ./program > /dev/null &

@@ -151,9 +151,7 @@ fn running_out_of_memory_is_one_line() {
 
 #[test]
 fn a_run_that_is_out_of_memory_keeps_and_names_its_recording() {
-    if !have("prlimit") {
-        return;
-    }
+    require("prlimit");
     let sandbox = Sandbox::new();
     let mut unbury = Background::server(sandbox.build("page/busy.c", "").runner().args([
         "--trace",

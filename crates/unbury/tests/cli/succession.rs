@@ -140,12 +140,9 @@ fn a_child_is_taken_over_with_its_parent_and_scanned_at_its_exit() {
 }
 
 #[test]
+#[ignore = "needs root and attaches without root"]
 fn it_takes_no_privilege() {
     let sandbox = Sandbox::new();
-    if !sandbox.is_root() {
-        // Every other test here shows it then.
-        return;
-    }
     sandbox
         .build(ON_REQUEST, "")
         .shell(&format!("chmod 777 .; cp '{UNBURY}' unbury"));
@@ -155,16 +152,6 @@ fn it_takes_no_privilege() {
             .args(["-c", &format!("exec {NOBODY} ./program")]),
     );
     let pid = server.pid();
-    if !complete(
-        sandbox
-            .command("sh")
-            .args(["-c", &format!("{NOBODY} ./unbury doctor {pid}")]),
-    )
-    .status
-    .success()
-    {
-        return skip("a system that lets users attach");
-    }
     sandbox.shell(&format!("{NOBODY} ./unbury snapshot {pid} -o before"));
     server.ask(&["keep 10"]);
     kill_recorder(&sandbox, &pid);

@@ -2,23 +2,24 @@
 
 use crate::support::*;
 
-fn healthy(tool: &str, command: &str) -> Option<Ran> {
-    same(tool, command).inspect(Ran::assert_healthy)
+fn healthy(tool: &str, command: &str) -> Ran {
+    let ran = same(tool, command);
+    ran.assert_healthy();
+    ran
 }
 
-fn same(tool: &str, command: &str) -> Option<Ran> {
-    have(tool).then(|| {
-        let ran = Sandbox::new().alone_and_watched(&format!(
-            "suites='{}'; $watch {command}",
-            source("suites").display()
-        ));
-        assert!(
-            ran.json["processes"].as_array().unwrap().len() > 1,
-            "{}",
-            ran.stderr()
-        );
-        ran
-    })
+fn same(tool: &str, command: &str) -> Ran {
+    require(tool);
+    let ran = Sandbox::new().alone_and_watched(&format!(
+        "suites='{}'; $watch {command}",
+        source("suites").display()
+    ));
+    assert!(
+        ran.json["processes"].as_array().unwrap().len() > 1,
+        "{}",
+        ran.stderr()
+    );
+    ran
 }
 
 #[test]
@@ -30,15 +31,14 @@ fn cpythons_own_tests() {
         .split_whitespace()
         .map(|name| format!("test_{name}"))
         .collect();
-    if let Some(ran) = healthy(
+    let ran = healthy(
         "/usr/bin/python3",
         &format!("\"$suites/cpython.sh\" {}", modules.join(" ")),
-    ) {
-        assert!(
-            text(&ran.output.stdout).lines().count() > 1000,
-            "is libpython3-testsuite installed?"
-        );
-    }
+    );
+    assert!(
+        text(&ran.output.stdout).lines().count() > 1000,
+        "is libpython3-testsuite installed?"
+    );
 }
 
 #[test]

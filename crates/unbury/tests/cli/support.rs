@@ -19,8 +19,8 @@ pub fn complete(command: &mut Command) -> Output {
     command.output().unwrap()
 }
 
-/// Whether a tool or a library is installed. Without it a test is skipped aloud, except in CI.
-pub fn have(tool: &str) -> bool {
+/// Fails the test unless a tool or a library is installed.
+pub fn require(tool: &str) {
     let search = if tool.starts_with("lib") {
         "/sbin/ldconfig -p | grep -F"
     } else {
@@ -30,11 +30,7 @@ pub fn have(tool: &str) -> bool {
         .args(["-c", &format!("{search} {tool}")])
         .output()
         .unwrap();
-    if !found.status.success() {
-        assert!(std::env::var_os("CI").is_none(), "{tool} is not installed");
-        skip(tool);
-    }
-    found.status.success()
+    assert_installed(found.status.success(), tool);
 }
 
 impl Sandbox {
@@ -228,8 +224,8 @@ pub fn blind_codes(report: &serde_json::Value) -> Vec<&str> {
 pub struct Group(pub std::path::PathBuf);
 
 impl Group {
-    pub fn with_limit(bytes: u64) -> Option<Self> {
-        let membership = std::fs::read_to_string("/proc/self/cgroup").ok()?;
+    pub fn with_limit(bytes: u64) -> Self {
+        let membership = std::fs::read_to_string("/proc/self/cgroup").unwrap();
         let own = |mark: &str| {
             membership
                 .lines()
@@ -240,14 +236,16 @@ impl Group {
                 format!("/sys/fs/cgroup/memory{path}"),
                 "memory.limit_in_bytes",
             ),
-            None => (format!("/sys/fs/cgroup{}", own("0::")?), "memory.max"),
+            None => (
+                format!("/sys/fs/cgroup{}", own("0::").unwrap()),
+                "memory.max",
+            ),
         };
-        let folder = std::path::Path::new(&parent)
-            .join(format!("unbury-test-{}-{bytes}", std::process::id()));
-        let group = std::fs::create_dir(&folder).ok().map(|()| Group(folder))?;
-        std::fs::write(group.0.join(file), bytes.to_string())
-            .ok()
-            .map(|()| group)
+        let folder = Path::new(&parent).join(format!("unbury-test-{}-{bytes}", std::process::id()));
+        std::fs::create_dir(&folder).unwrap();
+        let group = Group(folder);
+        std::fs::write(group.0.join(file), bytes.to_string()).unwrap();
+        group
     }
 
     /// The words before a shell command that run it in the group.

@@ -108,15 +108,14 @@ fn a_findings_own_suppression_covers_it_alone() {
             all += text;
         }
         assert_eq!(with(&sandbox, all)["verdict"], "clean");
-        if have("valgrind") {
-            sandbox.shell("valgrind -q --leak-check=full --errors-for-leak-kinds=definite --error-exitcode=9 --suppressions=my.supp ./program");
-        }
+        require("valgrind");
+        sandbox.shell("valgrind -q --leak-check=full --errors-for-leak-kinds=definite --error-exitcode=9 --suppressions=my.supp ./program");
     }
 }
 
 #[test]
 fn what_valgrind_generates_is_understood() {
-    for flags in ["-O0", "-O2"].into_iter().filter(|_| have("valgrind")) {
+    for flags in ["-O0", "-O2"].into_iter().inspect(|_| require("valgrind")) {
         let (sandbox, _) = recorded(flags);
         let text = sandbox.shell(
             "valgrind -q --leak-check=full --gen-suppressions=all --log-fd=1 ./program | grep '^[{} ]'",
@@ -180,11 +179,9 @@ fn a_bad_file_stops_the_run_before_the_program_starts() {
 }
 
 #[test]
+#[ignore = "needs ../shared/files"]
 fn real_projects_files_load_as_they_are() {
     let folder = source("../../shared/files/supp");
-    if !folder.is_dir() {
-        return skip("../shared/files");
-    }
     let (sandbox, _) = recorded("");
     for name in [
         "glib",

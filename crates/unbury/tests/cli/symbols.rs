@@ -73,13 +73,12 @@ fn inlined_frames_come_from_every_form_of_dwarf() {
 
 #[test]
 fn dwarf_that_dwz_moved_out_is_found() {
-    if have("dwz") {
-        let sandbox = Sandbox::new();
-        sandbox
-            .build(SOURCE, "-gdwarf-4")
-            .shell("cp program twin; dwz -m common.debug program twin; test -e common.debug");
-        assert_full_detail(&sandbox.run(&["./program"]).json, "dwz");
-    }
+    require("dwz");
+    let sandbox = Sandbox::new();
+    sandbox
+        .build(SOURCE, "-gdwarf-4")
+        .shell("cp program twin; dwz -m common.debug program twin; test -e common.debug");
+    assert_full_detail(&sandbox.run(&["./program"]).json, "dwz");
 }
 
 #[test]
@@ -215,9 +214,8 @@ fn missing_symbols_are_noted_until_they_are_found() {
 
 #[test]
 fn debug_files_come_from_debuginfod() {
-    if !have("debuginfod") || !have("dwz") {
-        return;
-    }
+    require("debuginfod");
+    require("dwz");
     let sandbox = Sandbox::new();
     sandbox.build(SOURCE, "-gdwarf-4").shell(
         "mkdir served; cp program twin; dwz -m served/common.debug -M /absent/common.debug program twin
@@ -333,11 +331,8 @@ fn move_to_windows(sandbox: &Sandbox, blamed: &Value) {
 
 #[test]
 fn a_pdb_comes_from_a_symbol_server() {
-    if !["clang++", "lld-link", "llvm-pdbutil", "python3"]
-        .into_iter()
-        .all(have)
-    {
-        return;
+    for tool in ["clang++", "lld-link", "llvm-pdbutil", "python3"] {
+        require(tool);
     }
     let (sandbox, tagged) = (Sandbox::new(), "symbols/tagged.cpp");
     sandbox.build(SOURCE, "").shell(&format!(

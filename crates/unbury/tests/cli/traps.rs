@@ -101,31 +101,22 @@ fn the_loader_is_used_before_main_and_with_its_locks_held() {
         "traps/early.c",
         "-L. -lneighbour -Wl,-rpath,'$ORIGIN'",
     );
-    gated(&sandbox, "traps/loader_locks.c", "-Wl,-rpath,'$ORIGIN'");
+    unharmed_in(&sandbox, "traps/loader_locks.c", "-Wl,-rpath,'$ORIGIN'");
+}
+
+#[test]
+fn an_allocator_that_maps_while_it_holds_its_lock() {
+    require("libjemalloc.so");
+    let sandbox = Sandbox::new();
+    gated(&sandbox, "traps/short_threads.c", "-ljemalloc");
     let [ran, attached] = three_ways(&sandbox, &[]);
     assert_planted(&ran);
-    // After an attach the heap's free memory is a root, and what the loader left there may hide a block.
+    // After an attach the allocator's older memory is a root, and its caches may hide a block.
     assert!(
         matches!(attached.findings()[..], [("planted_leak", ..)]),
         "{}",
         attached.stderr()
     );
-}
-
-#[test]
-fn an_allocator_that_maps_while_it_holds_its_lock() {
-    if have("libjemalloc.so") {
-        let sandbox = Sandbox::new();
-        gated(&sandbox, "traps/short_threads.c", "-ljemalloc");
-        let [ran, attached] = three_ways(&sandbox, &[]);
-        assert_planted(&ran);
-        // After an attach the allocator's older memory is a root, and its caches may hide a block.
-        assert!(
-            matches!(attached.findings()[..], [("planted_leak", ..)]),
-            "{}",
-            attached.stderr()
-        );
-    }
 }
 
 #[test]
@@ -162,15 +153,22 @@ fn execs() {
     let [ran, attached] = three_ways(&sandbox, &[]);
     assert_planted(&ran);
     assert_eq!(ran.json["processes"].as_array().unwrap().len(), 1);
-    // If the last program has ended before unbury looks, it sees only that the first was never scanned.
-    let spots = attached.json["blind_spots"].as_array().unwrap();
-    let admits = |code| spots.iter().any(|spot| spot["code"] == code);
+    assert_eq!(attached.json["verdict"], "inconclusive");
+
+    // The last program waits, so that it is still there when unbury looks.
+    sandbox.shell("touch hold");
+    let mut program = Background::server(&mut sandbox.command("./program"));
+    let unbury = sandbox.attach(&program.pid());
+    drop(program.0.stdin.take());
+    let attached = sandbox.finish(unbury.finish());
     assert!(
-        admits("exec_not_followed") || admits("not_scanned"),
+        blind_codes(&attached.json).contains(&"exec_not_followed"),
         "{}",
         attached.stderr()
     );
     assert_eq!(attached.json["verdict"], "inconclusive");
+    sandbox.shell("rm hold");
+    assert_eq!(program.finish().status.code(), Some(3));
 }
 
 #[test]
@@ -249,16 +247,14 @@ fn stacks_equal_the_system_unwinders() {
         sandbox.build("traps/odd_stacks.c", flags);
         check(&["./program"], 300);
     }
-    if have("rustc") {
-        sandbox.build("symbols/forgets.rs", "");
-        check(&["./program"], 200);
-    }
-    if have("/usr/bin/python3") {
-        check(
-            &["/usr/bin/python3", "-c", "import json, decimal, unittest"],
-            50_000,
-        );
-    }
+    require("rustc");
+    sandbox.build("symbols/forgets.rs", "");
+    check(&["./program"], 200);
+    require("/usr/bin/python3");
+    check(
+        &["/usr/bin/python3", "-c", "import json, decimal, unittest"],
+        50_000,
+    );
 }
 
 #[test]

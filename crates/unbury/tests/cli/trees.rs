@@ -35,37 +35,35 @@ fn spread(ran: &Ran) -> (usize, usize) {
 
 #[test]
 fn nginx_in_the_foreground_and_as_a_daemon() {
-    if have("/usr/sbin/nginx") && have("curl") {
-        for daemon in ["DAEMON=off", "DAEMON=on"] {
-            let ran = serve("nginx.sh", daemon, LEAKY);
-            // The master loses its copy of the environment once. A worker drops its connections' array as it ends.
-            let (workers, others) = spread(&ran);
-            assert!(
-                workers > 0 && others <= 1 && ran.json["processes"].as_array().unwrap().len() >= 9,
-                "{}",
-                ran.stderr()
-            );
-        }
+    require("/usr/sbin/nginx");
+    require("curl");
+    for daemon in ["DAEMON=off", "DAEMON=on"] {
+        let ran = serve("nginx.sh", daemon, LEAKY);
+        // The master loses its copy of the environment once. A worker drops its connections' array as it ends.
+        let (workers, others) = spread(&ran);
+        assert!(
+            workers > 0 && others <= 1 && ran.json["processes"].as_array().unwrap().len() >= 9,
+            "{}",
+            ran.stderr()
+        );
     }
 }
 
 #[test]
 fn postgresql_with_many_connections() {
-    if have("pgbench") {
-        let ran = serve("postgres.sh", "", LEAKY);
-        let (backends, others) = spread(&ran);
-        assert!(backends >= 100 && others == 0, "{}", ran.stderr());
-    }
+    require("pgbench");
+    let ran = serve("postgres.sh", "", LEAKY);
+    let (backends, others) = spread(&ran);
+    assert!(backends >= 100 && others == 0, "{}", ran.stderr());
 }
 
 #[test]
 fn redis_while_it_saves_in_the_background() {
-    if have("redis-server") {
-        let ran = serve("redis.sh", "", "");
-        assert!(
-            ran.json["verdict"] == "clean" && ran.stderr().contains("the 2 processes"),
-            "{}",
-            ran.stderr()
-        );
-    }
+    require("redis-server");
+    let ran = serve("redis.sh", "", "");
+    assert!(
+        ran.json["verdict"] == "clean" && ran.stderr().contains("the 2 processes"),
+        "{}",
+        ran.stderr()
+    );
 }

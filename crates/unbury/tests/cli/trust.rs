@@ -9,14 +9,11 @@ const NOBODY: [&str; 4] = [
     "--clear-groups",
 ];
 
-fn as_root() -> Option<Sandbox> {
+/// A sandbox that other users may enter.
+fn open_sandbox() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.shell("chmod 755 .");
-    if !sandbox.is_root() {
-        skip("root");
-        return None;
-    }
-    Some(sandbox)
+    sandbox
 }
 
 fn report(sandbox: &Sandbox, arguments: &[&str]) -> String {
@@ -30,8 +27,9 @@ fn report(sandbox: &Sandbox, arguments: &[&str]) -> String {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_source_line_comes_only_from_a_file_that_the_programs_owner_can_read() {
-    let Some(sandbox) = as_root() else { return };
+    let sandbox = open_sandbox();
     sandbox.shell("mkdir folder; echo classified > folder/file; ln -s folder/file link");
     sandbox
         .build("faults/forged.c", "-DSOURCE=\\\"$PWD/link\\\"")
@@ -47,8 +45,9 @@ fn a_source_line_comes_only_from_a_file_that_the_programs_owner_can_read() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_module_is_not_read_from_where_the_program_says() {
-    let Some(sandbox) = as_root() else { return };
+    let sandbox = open_sandbox();
     let flags = "-DSOURCE='\"none\"' -Wl,--build-id=none";
     sandbox.build("faults/forged.c", flags).build(
         "faults/forged.c",
@@ -77,8 +76,9 @@ fn a_module_is_not_read_from_where_the_program_says() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn another_user_reaches_neither_the_agent_nor_a_ledger_nor_a_recording() {
-    let Some(sandbox) = as_root() else { return };
+    let sandbox = open_sandbox();
     sandbox
         .build("servers/waits.c", "")
         .shell(&format!("cp '{UNBURY}' ."));

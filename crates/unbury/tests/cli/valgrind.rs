@@ -49,9 +49,7 @@ fn essence(log: &str) -> Vec<&str> {
 
 #[test]
 fn the_log_and_the_status_are_valgrinds() {
-    if !have("valgrind") {
-        return;
-    }
+    require("valgrind");
     let sandbox = prepared();
     for flags in [
         "",
@@ -80,9 +78,8 @@ fn the_log_and_the_status_are_valgrinds() {
 
 #[test]
 fn the_xml_has_valgrinds_errors() {
-    if !have("valgrind") || !have("python3") {
-        return;
-    }
+    require("valgrind");
+    require("python3");
     let sandbox = prepared();
     let script = "import sys, xml.etree.ElementTree as tree
 root = tree.parse(sys.argv[1]).getroot()
@@ -121,10 +118,7 @@ fn generated_suppressions_silence_every_record() {
     let blocks = log.lines().filter(|line| !line.starts_with("=="));
     write(sandbox.path("made.supp"), Vec::from_iter(blocks).join("\n")).unwrap();
     assert_eq!(status, 9);
-    for tool in ["bin/valgrind", "valgrind"]
-        .into_iter()
-        .filter(|tool| tool.contains('/') || have(tool))
-    {
+    for tool in ["bin/valgrind", "valgrind"].into_iter() {
         assert_eq!(
             run(
                 &sandbox,
@@ -222,9 +216,7 @@ fn what_it_cannot_do_is_refused() {
 
 #[test]
 fn ctest_counts_the_leaks() {
-    if !have("cmake") {
-        return;
-    }
+    require("cmake");
     let sandbox = prepared();
     let project = "cmake_minimum_required(VERSION 3.16)\nproject(shop NONE)\ninclude(CTest)
 add_test(NAME leaky COMMAND ${CMAKE_SOURCE_DIR}/program)\nadd_test(NAME tidy COMMAND /bin/echo hello)\n";

@@ -134,12 +134,10 @@ fn stopping_unbury_while_it_holds_the_threads_leaves_none_held() {
 }
 
 #[test]
+#[ignore = "needs userfaultfd"]
 fn a_scan_never_asks_the_programs_own_fault_handler() {
     let sandbox = Sandbox::new();
     sandbox.build("traps/own_faults.c", "");
-    if sandbox.shell("./program") == "no userfaultfd\n" {
-        return skip("userfaultfd");
-    }
     for place in ["shared", "private", "heap"] {
         let mut unbury = Background::start(sandbox.runner().args(["./program", place]));
         let pid = unbury.ready_pid();

@@ -33,11 +33,11 @@ pub fn line_of(name: &str, marker: &str) -> usize {
         + 1
 }
 
-/// Says that a test is skipped, past the test runner's capture.
-pub fn skip(needs: &str) {
-    let _ = std::io::Write::write_all(
-        &mut std::io::stderr(),
-        format!("SKIPPED: a test needs {needs}\n").as_bytes(),
+/// Fails a test that lacks a tool, with the way to get that.
+pub fn assert_installed(is_installed: bool, tool: &str) {
+    assert!(
+        is_installed,
+        "{tool} is not installed. `.ci/test` installs what the tests need, and runs them."
     );
 }
 

@@ -34,7 +34,7 @@ fn await_finding(sandbox: &Sandbox, pid: &str) -> Value {
 
 #[test]
 fn two_snapshots_name_the_list_with_its_heap_and_its_holder() {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     std::fs::rename(
         sandbox.build(SERVICE).path("program.exe"),
         sandbox.path("Five Heaps.exe"),
@@ -72,7 +72,7 @@ fn two_snapshots_name_the_list_with_its_heap_and_its_holder() {
 
 #[test]
 fn a_killed_background_recorder_is_replaced_and_its_snapshots_still_compare() {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     let (service, pid) = sandbox.build(SERVICE).serve(&["program.exe"]);
     sandbox.ok(&["snapshot", &pid, "-o", "before"]);
     std::thread::sleep(Duration::from_secs(2));
@@ -103,7 +103,7 @@ fn a_killed_background_recorder_is_replaced_and_its_snapshots_still_compare() {
 
 #[test]
 fn attach_reports_growth_and_stays_quiet_about_a_cache() {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     sandbox.build(SERVICE);
     for (line, expected) in [
         (&["program.exe"][..], &["take_order"][..]),
@@ -137,7 +137,7 @@ fn attach_reports_growth_and_stays_quiet_about_a_cache() {
 
 #[test]
 fn a_terminated_service_still_gets_its_report() {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     let line = [
         UNBURY,
         "run",
@@ -170,7 +170,7 @@ fn a_terminated_service_still_gets_its_report() {
 
 #[test]
 fn a_service_outlives_its_recorder() {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     let (service, pid) = sandbox.build(SERVICE).serve(&["program.exe"]);
     sandbox.ok(&["snapshot", &pid, "-o", "first"]);
     sandbox.terminate(&listed(&sandbox, &pid).unwrap()[1]);
@@ -184,7 +184,7 @@ fn a_service_outlives_its_recorder() {
 }
 
 pub fn cycle_under_load(cycles: usize, flags: &str) {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     let (server, pid) = sandbox
         .build_as("windows/flat_out.c", "program.exe", flags)
         .serve(&["program.exe"]);
@@ -228,7 +228,7 @@ fn hooks_go_in_and_out_many_times() {
 
 #[test]
 fn watch_logs_the_counters_as_perfmon_does_and_leaves_the_process_alone() {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     let (service, pid) = sandbox
         .build_as(SERVICE, "counted.exe", "")
         .serve(&["counted.exe"]);
@@ -259,7 +259,7 @@ fn watch_logs_the_counters_as_perfmon_does_and_leaves_the_process_alone() {
 #[test]
 #[ignore = "a soak"]
 fn a_recorder_that_is_killed_in_a_scan_leaves_no_thread_suspended() {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     let (server, pid) = sandbox.build("windows/flat_out.c").serve(&["program.exe"]);
     for round in 0..8 {
         sandbox.ok(&["snapshot", &pid, "-o", "first"]);

@@ -13,8 +13,7 @@ struct Image<'a> {
 }
 
 impl<'a> Image<'a> {
-    /// `None`, aloud, without the right to write there.
-    fn new(sandbox: &'a Sandbox, stem: &str) -> Option<Self> {
+    fn new(sandbox: &'a Sandbox, stem: &str) -> Self {
         let image = Image {
             sandbox,
             name: format!("{stem}-{}.exe", std::process::id()),
@@ -23,10 +22,8 @@ impl<'a> Image<'a> {
             .registry("add", &["/f"])
             .and_then(|_| image.registry("delete", &["/f"]))
             .is_some();
-        if !allowed {
-            skip("an administrator's prompt");
-        }
-        allowed.then_some(image)
+        assert!(allowed, "run these tests in an administrator's prompt");
+        image
     }
 
     fn registry(&self, verb: &str, rest: &[&str]) -> Option<String> {
@@ -69,10 +66,8 @@ impl Drop for Image<'_> {
 
 #[test]
 fn the_classic_recipe_works_word_for_word() {
-    let sandbox = sandbox_or_skip!();
-    let Some(image) = Image::new(&sandbox, "classic") else {
-        return;
-    };
+    let sandbox = sandbox();
+    let image = Image::new(&sandbox, "classic");
     sandbox.build_as("windows/service.c", &image.name, "");
     for tool in ["gflags.exe", "umdh.exe"] {
         std::fs::hard_link(sandbox.path(UNBURY), sandbox.path(tool)).unwrap();
@@ -130,10 +125,8 @@ fn the_classic_recipe_works_word_for_word() {
 
 #[test]
 fn an_enabled_program_starts_once_and_ends_as_ever() {
-    let sandbox = sandbox_or_skip!();
-    let Some(image) = Image::new(&sandbox, "once") else {
-        return;
-    };
+    let sandbox = sandbox();
+    let image = Image::new(&sandbox, "once");
     sandbox
         .build_as("windows/tool.c", &image.name, "")
         .ok(&["enable", image.name.trim_end_matches(".exe")]);
@@ -157,10 +150,9 @@ fn an_enabled_program_starts_once_and_ends_as_ever() {
 
 #[test]
 fn a_disable_leaves_the_launcher_of_an_enable_at_the_same_moment() {
-    let sandbox = sandbox_or_skip!();
-    let (Some(old), Some(new)) = (Image::new(&sandbox, "old"), Image::new(&sandbox, "new")) else {
-        return;
-    };
+    let sandbox = sandbox();
+    let old = Image::new(&sandbox, "old");
+    let new = Image::new(&sandbox, "new");
     sandbox.build_as("windows/tool.c", &new.name, "");
     for delay in [0, 50, 100, 200] {
         sandbox.ok(&["enable", &old.name]);
@@ -178,10 +170,8 @@ fn a_disable_leaves_the_launcher_of_an_enable_at_the_same_moment() {
 
 #[test]
 fn an_enabled_program_can_be_sampled() {
-    let sandbox = sandbox_or_skip!();
-    let Some(image) = Image::new(&sandbox, "sampled") else {
-        return;
-    };
+    let sandbox = sandbox();
+    let image = Image::new(&sandbox, "sampled");
     sandbox.build_as("windows/tool.c", &image.name, "").ok(&[
         "enable",
         "--sample=4KiB",
@@ -209,10 +199,8 @@ fn an_enabled_program_can_be_sampled() {
 
 #[test]
 fn another_tools_settings_are_left_alone() {
-    let sandbox = sandbox_or_skip!();
-    let Some(image) = Image::new(&sandbox, "shared") else {
-        return;
-    };
+    let sandbox = sandbox();
+    let image = Image::new(&sandbox, "shared");
     image
         .registry("add", &["/v", "GlobalFlag", "/d", "0x200", "/f"])
         .unwrap();

@@ -6,7 +6,7 @@ use std::net::TcpStream;
 
 #[test]
 fn a_service_is_served_and_exported() {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     let (service, pid) = sandbox.build("windows/service.c").serve(&["program.exe"]);
     sandbox.ok(&["snapshot", &pid, "-o", "first"]);
     let arguments = ["serve", &pid, "--listen", "0", "--interval", "500ms"];

@@ -41,7 +41,7 @@ fn modules(ran: &Ran) -> Vec<&str> {
 
 #[test]
 fn ten_lost_ints_are_found_with_every_c_runtime() {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     let runtimes: &[_] = match HAS_MSVC {
         true => &[
             ("/MT", "program.exe"),
@@ -63,7 +63,7 @@ fn ten_lost_ints_are_found_with_every_c_runtime() {
 #[test]
 #[cfg(not(windows))]
 fn mingws_own_compiler_gives_lines_through_dwarf() {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     let line = [
         "x86_64-w64-mingw32-g++",
         "-O2",
@@ -80,7 +80,7 @@ fn mingws_own_compiler_gives_lines_through_dwarf() {
 
 #[test]
 fn a_recording_gets_its_names_later_on_this_system() {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     let ran = sandbox.build(TEN_INTS).hide_pdb().run(&["program"]);
     assert!(
         ran.json["findings"][0]["blame"]["line"].is_null() && ran.stderr().contains("--symbols"),
@@ -97,9 +97,7 @@ fn a_recording_gets_its_names_later_on_this_system() {
 
 #[test]
 fn a_rust_programs_leak_is_found() {
-    let ran = sandbox_or_skip!()
-        .build("symbols/forgets.rs")
-        .run(&["program"]);
+    let ran = sandbox().build("symbols/forgets.rs").run(&["program"]);
     assert_eq!(
         ran.findings().iter().map(|one| one.0).collect::<Vec<_>>(),
         ["forgets::load_names"],
@@ -115,7 +113,7 @@ fn a_rust_programs_leak_is_found() {
 #[test]
 fn every_allocator_of_the_system_is_seen_with_its_heap() {
     const SOURCE: &str = "windows/allocators.c";
-    let ran = sandbox_or_skip!().build(SOURCE).run(&["--all", "program"]);
+    let ran = sandbox().build(SOURCE).run(&["--all", "program"]);
     let expected = [
         ("on_private_heap", 700),
         ("local", 600),
@@ -166,7 +164,7 @@ fn every_allocator_of_the_system_is_seen_with_its_heap() {
 
 #[test]
 fn a_program_that_holds_all_its_blocks_is_clean() {
-    let ran = sandbox_or_skip!()
+    let ran = sandbox()
         .build("windows/held.c")
         .run(&["--fail-on-leak", "program"]);
     assert_eq!(
@@ -184,9 +182,7 @@ fn a_program_that_holds_all_its_blocks_is_clean() {
 
 #[test]
 fn the_debug_runtimes_list_keeps_nothing_alive() {
-    let ran = sandbox_or_skip!()
-        .build("windows/debug_heap.c")
-        .run(&["program"]);
+    let ran = sandbox().build("windows/debug_heap.c").run(&["program"]);
     assert_eq!(
         ran.findings()
             .iter()
@@ -201,7 +197,7 @@ fn the_debug_runtimes_list_keeps_nothing_alive() {
 
 #[test]
 fn stacks_equal_the_systems() {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     for name in ["windows/stacks.c", "windows/held.c", TEN_INTS] {
         let ran = sandbox.build(name).run(&["--check-stacks", "program"]);
         let message = ran.blind_spot("stack_check");
@@ -214,7 +210,7 @@ fn stacks_equal_the_systems() {
 
 #[test]
 fn libraries_are_seen_from_their_start_and_told_apart_at_one_address() {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     let place = if HAS_MSVC {
         "/link /BASE:0x200000000 /DYNAMICBASE:NO"
     } else {
@@ -255,7 +251,7 @@ fn libraries_are_seen_from_their_start_and_told_apart_at_one_address() {
 
 #[test]
 fn sampling_estimates_blocks_of_every_size_and_still_finds_the_lost() {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     let ran = sandbox
         .build("sampling/sizes.c")
         .run(&["--sample=2KiB", "--all", "program.exe"]);

@@ -4,8 +4,10 @@ use crate::support::*;
 use serde_json::json;
 use std::io::Write;
 
-fn with_tool() -> Option<Sandbox> {
-    sandbox().inspect(|sandbox| _ = sandbox.build_as("windows/tool.c", "tool.exe", ""))
+fn with_tool() -> Sandbox {
+    let sandbox = sandbox();
+    sandbox.build_as("windows/tool.c", "tool.exe", "");
+    sandbox
 }
 
 /// Where an image's PE header is.
@@ -33,7 +35,7 @@ impl Sandbox {
 
 #[test]
 fn arguments_streams_and_status_pass_through() {
-    let Some(sandbox) = with_tool() else { return };
+    let sandbox = with_tool();
     let line = [
         "tool.exe",
         "echo",
@@ -82,7 +84,7 @@ fn arguments_streams_and_status_pass_through() {
 
 #[test]
 fn every_way_to_end_gives_a_report_and_the_whole_status() {
-    let Some(sandbox) = with_tool() else { return };
+    let sandbox = with_tool();
     for (job, status, scanned) in [
         ("exit", 0x8000_1234u32, true),
         ("end", 3, true),
@@ -105,7 +107,7 @@ fn every_way_to_end_gives_a_report_and_the_whole_status() {
 
 #[test]
 fn ctrl_c_reaches_the_program_and_unbury_still_reports() {
-    let Some(sandbox) = with_tool() else { return };
+    let sandbox = with_tool();
     let ran = sandbox.through_tool("console", "interrupt");
     assert_eq!(
         (ran.findings(), ran.output.status.code()),
@@ -115,7 +117,7 @@ fn ctrl_c_reaches_the_program_and_unbury_still_reports() {
 
 #[test]
 fn children_are_followed_through_a_batch_file() {
-    let Some(sandbox) = with_tool() else { return };
+    let sandbox = with_tool();
     std::fs::write(
         sandbox.path("two words.bat"),
         "@tool.exe parent %1\r\n@exit /b 5\r\n",
@@ -151,7 +153,7 @@ fn children_are_followed_through_a_batch_file() {
 
 #[test]
 fn a_child_that_outlives_the_program_is_scanned_and_let_go() {
-    let Some(sandbox) = with_tool() else { return };
+    let sandbox = with_tool();
     let ran = sandbox.run(&["tool", "launcher", "tool.exe", "linger"]);
     let child = ran.json["processes"][1]["pid"].to_string();
     assert_eq!(
@@ -174,7 +176,7 @@ fn a_child_that_outlives_the_program_is_scanned_and_let_go() {
 
 #[test]
 fn the_agent_loads_from_a_folder_that_has_no_ascii_name() {
-    let Some(sandbox) = with_tool() else { return };
+    let sandbox = with_tool();
     let ran = sandbox.through_tool("abroad", "nothing");
     assert_eq!(ran.findings(), [PLANTED], "{}", ran.stderr());
     assert_eq!(sandbox.path("漢 ü/unbury").read_dir().unwrap().count(), 1);
@@ -182,7 +184,7 @@ fn the_agent_loads_from_a_folder_that_has_no_ascii_name() {
 
 #[test]
 fn a_program_whose_imports_cannot_be_changed_gets_the_agent_a_little_later() {
-    let Some(sandbox) = with_tool() else { return };
+    let sandbox = with_tool();
     let mut image = std::fs::read(sandbox.path("tool.exe")).unwrap();
     let address_table = header(&image) + 136 + 12 * 8;
     image[address_table..address_table + 8].fill(0);
@@ -197,7 +199,7 @@ fn a_program_whose_imports_cannot_be_changed_gets_the_agent_a_little_later() {
 
 #[test]
 fn what_cannot_be_watched_is_refused_with_the_cause() {
-    let Some(sandbox) = with_tool() else { return };
+    let sandbox = with_tool();
     let mut image = std::fs::read(sandbox.path("tool.exe")).unwrap();
     let machine = header(&image) + 4;
     image[machine..machine + 2].copy_from_slice(&[0x64, 0xaa]);

@@ -77,7 +77,7 @@ fn assert_all_frames(ran: &Ran) {
 
 #[test]
 fn ten_lost_ints_are_found_with_and_without_frame_pointers() {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     for flags in ["", WITH_FRAME_POINTERS] {
         assert_whole_ten_ints(
             &sandbox
@@ -92,7 +92,7 @@ fn ten_lost_ints_are_found_with_and_without_frame_pointers() {
 
 #[test]
 fn a_recording_gets_its_names_later_on_this_system() {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     sandbox
         .build_32(TEN_INTS, "program.exe", "")
         .hide_pdb()
@@ -108,7 +108,7 @@ fn a_recording_gets_its_names_later_on_this_system() {
 #[test]
 #[cfg(not(windows))]
 fn mingws_own_compiler_gives_lines_and_frames_through_dwarf() {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     let build = |compiler: &str, name| {
         let line = format!(
             "i686-w64-mingw32-{compiler} -O2 -g -static -o program.exe {}",
@@ -129,7 +129,7 @@ fn mingws_own_compiler_gives_lines_and_frames_through_dwarf() {
 
 #[test]
 fn frames_of_every_shape_are_followed() {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     for flags in ["", WITH_FRAME_POINTERS] {
         let flags = format!("{WITHOUT_TABLES} {flags}");
         assert_all_frames(
@@ -142,7 +142,7 @@ fn frames_of_every_shape_are_followed() {
 
 #[test]
 fn without_its_pdb_a_frame_that_never_returns_makes_the_stack_unsure() {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     sandbox
         .build_32(FRAMES, "program.exe", WITHOUT_TABLES)
         .hide_pdb()
@@ -168,7 +168,7 @@ fn without_its_pdb_a_frame_that_never_returns_makes_the_stack_unsure() {
 
 #[test]
 fn a_program_that_holds_all_its_blocks_is_clean() {
-    let ran = sandbox_or_skip!()
+    let ran = sandbox()
         .build_32("windows/held.c", "program.exe", "")
         .run(&["--fail-on-leak", "program"]);
     assert_eq!(
@@ -182,7 +182,7 @@ fn a_program_that_holds_all_its_blocks_is_clean() {
 
 #[test]
 fn every_allocator_is_seen_and_the_debug_runtimes_list_keeps_nothing_alive() {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     let sizes = |name| {
         let ran = sandbox
             .build_32(name, "program.exe", "")
@@ -196,7 +196,7 @@ fn every_allocator_is_seen_and_the_debug_runtimes_list_keeps_nothing_alive() {
 
 #[test]
 fn a_growing_list_is_first_among_caches_in_a_run() {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     let line = [
         UNBURY,
         "run",
@@ -231,7 +231,7 @@ fn a_growing_list_is_first_among_caches_in_a_run() {
 
 #[test]
 fn snapshots_after_an_attach_name_the_list_with_its_heap_and_its_holder() {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     let (service, pid) = sandbox
         .build_32(SERVICE, "program.exe", "")
         .serve(&["program.exe"]);
@@ -277,7 +277,7 @@ fn hooks_go_in_and_out_many_times() {
 
 #[test]
 fn children_are_followed_from_either_width_to_the_other() {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     sandbox
         .build_as("windows/tool.c", "wide.exe", "")
         .build_32("windows/tool.c", "narrow.exe", "");
@@ -315,7 +315,7 @@ fn children_are_followed_from_either_width_to_the_other() {
 
 #[test]
 fn a_launcher_starts_it_and_a_program_whose_imports_cannot_be_changed_gets_the_agent_later() {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     sandbox.build_32("windows/tool.c", "tool.exe", "");
     let output = complete(sandbox.command("tool.exe").args([
         "abroad", UNBURY, "launch", "tool.exe", "--", "tool.exe", "echo",
@@ -349,7 +349,7 @@ fn a_launcher_starts_it_and_a_program_whose_imports_cannot_be_changed_gets_the_a
 
 #[test]
 fn sampling_estimates_blocks_of_every_size() {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     let ran = sandbox
         .build_32("sampling/sizes.c", "program.exe", "")
         .run(&["--sample=2KiB", "--all", "program"]);
@@ -358,7 +358,7 @@ fn sampling_estimates_blocks_of_every_size() {
 
 #[test]
 fn reserved_addresses_count_towards_the_limit_and_handles_are_named() {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     sandbox.build_32("windows/resources.c", "program.exe", "");
     for leak in ["event", "addresses"] {
         let ran = sandbox.run(&["program.exe", leak]);
@@ -377,7 +377,7 @@ fn reserved_addresses_count_towards_the_limit_and_handles_are_named() {
 
 #[test]
 fn the_agent_takes_few_addresses_and_works_above_two_gibibytes() {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     let flags = if HAS_MSVC {
         "/link /LARGEADDRESSAWARE"
     } else {
@@ -403,7 +403,7 @@ fn the_agent_takes_few_addresses_and_works_above_two_gibibytes() {
 
 #[test]
 fn neither_agent_brings_a_library_into_the_program() {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     sandbox
         .build_32("windows/tool.c", "narrow.exe", "")
         .build_as("windows/tool.c", "wide.exe", "");

@@ -4,7 +4,7 @@ use crate::support::*;
 
 #[test]
 fn a_named_pool_is_tracked_singly_and_in_bulk() {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     let check = || {
         let alone = sandbox.command("program.exe").output().unwrap();
         let ran = sandbox.run(&["--allocator", "pool_get,pool_put", "program.exe"]);
@@ -56,7 +56,7 @@ fn a_named_pool_is_tracked_singly_and_in_bulk() {
 
 #[test]
 fn a_rust_service_with_mimalloc_under_run_and_attach() {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     let built = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("service");
     let target = if HAS_MSVC {
         "x86_64-pc-windows-msvc"

@@ -4,8 +4,8 @@ use crate::support::*;
 
 const THREADS: &str = if HAS_MSVC { "" } else { "-pthread" };
 
-fn finds(name: &str, expected: &[(&str, u64, u64)]) -> Option<Ran> {
-    let ran = sandbox()?
+fn finds(name: &str, expected: &[(&str, u64, u64)]) -> Ran {
+    let ran = sandbox()
         .build_as(name, "program.exe", THREADS)
         .run(&["program"]);
     assert_eq!(
@@ -14,7 +14,7 @@ fn finds(name: &str, expected: &[(&str, u64, u64)]) -> Option<Ran> {
         "{}",
         ran.stderr()
     );
-    Some(ran)
+    ran
 }
 
 #[test]
@@ -40,7 +40,7 @@ fn exits() {
 
 #[test]
 fn busy_threads() {
-    let ran = sandbox_or_skip!()
+    let ran = sandbox()
         .build_as("traps/busy_threads.cpp", "program.exe", THREADS)
         .run(&["program"]);
     assert_eq!(
@@ -64,7 +64,7 @@ fn busy_threads() {
 
 #[test]
 fn the_lost_totals_are_those_of_linux() {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     let programs = [
         ("reach/cycles.c", (756, 5), (1074, 9)),
         ("reach/freed.c", (8 * 24 + 40 + 100_008, 10), (0, 0)),
@@ -84,7 +84,7 @@ fn the_lost_totals_are_those_of_linux() {
 #[test]
 #[cfg(not(windows))]
 fn posix_threads() {
-    let ran = sandbox_or_skip!()
+    let ran = sandbox()
         .build_as("reach/threads.c", "program.exe", THREADS)
         .run(&["program"]);
     // Wine keeps the stack of the thread that ended last, and that has the only pointer to one block.
@@ -98,9 +98,7 @@ fn posix_threads() {
 
 #[test]
 fn a_loop_of_shared_pointers_names_its_classes() {
-    let ran = sandbox_or_skip!()
-        .build("reach/shared_loop.cpp")
-        .run(&["program"]);
+    let ran = sandbox().build("reach/shared_loop.cpp").run(&["program"]);
     let path = ran.json["findings"][0]["held_by"].to_string();
     assert!(
         ran.findings().len() == 1 && path.contains("Parent") && path.contains("Child"),
@@ -112,7 +110,7 @@ fn a_loop_of_shared_pointers_names_its_classes() {
 #[test]
 fn an_inlined_function_is_blamed() {
     const SOURCE: &str = "symbols/inlined.cpp";
-    let ran = sandbox_or_skip!().build(SOURCE).run(&["program"]);
+    let ran = sandbox().build(SOURCE).run(&["program"]);
     assert_eq!(ran.findings().len(), 1, "{}", ran.stderr());
     assert_eq!(
         ran.json["findings"][0]["blame"]["line"],

@@ -4,7 +4,7 @@ use crate::support::*;
 
 #[test]
 fn pages_addresses_views_and_handles_are_each_named() {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     sandbox.build("windows/resources.c");
     for (leak, resource) in [
         ("pages", "mapping"),

@@ -43,7 +43,7 @@ fn identity(image: &[u8]) -> String {
 
 #[test]
 fn a_pdb_arrives_from_the_server_and_then_from_the_cache() {
-    let sandbox = sandbox_or_skip!();
+    let sandbox = sandbox();
     let read = |name| std::fs::read(sandbox.path(name)).unwrap();
     sandbox.build("../examples/ten_ints.cpp");
     let place = format!("program.pdb/{}/program.pdb", identity(&read("program.exe")));

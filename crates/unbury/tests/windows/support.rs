@@ -52,44 +52,24 @@ pub fn complete(command: &mut Command) -> Output {
     }
 }
 
-/// A sandbox with unbury in it. Without the means for that, the test is skipped aloud.
-pub fn sandbox() -> Option<Sandbox> {
-    let (built, has_compiler) = match HAS_MSVC {
-        true => (
-            Some(env!("CARGO_BIN_EXE_unbury").into()),
-            Command::new("cl").output().is_ok(),
-        ),
-        false => (std::env::var_os("UNBURY_EXE"), true),
-    };
-    let Some(built) = built.filter(|_| has_compiler) else {
+/// A sandbox with unbury in it.
+pub fn sandbox() -> Sandbox {
+    let built = if HAS_MSVC {
+        let has_compiler = Command::new("cl").output().is_ok();
         assert!(
-            !(HAS_MSVC && std::env::var_os("CI").is_some()),
-            "cl is not on PATH"
+            has_compiler,
+            "run these tests in a Developer Command Prompt"
         );
-        skip(if HAS_MSVC {
-            "a Developer Command Prompt"
-        } else {
-            "Wine and unbury.exe; .ci/wine runs it"
-        });
-        return None;
+        env!("CARGO_BIN_EXE_unbury").into()
+    } else {
+        std::env::var_os("UNBURY_EXE").expect("run these tests with `.ci/wine`")
     };
     let sandbox = Sandbox::new();
     std::fs::hard_link(&built, sandbox.path(UNBURY))
         .or_else(|_| std::fs::copy(&built, sandbox.path(UNBURY)).map(drop))
         .unwrap();
-    Some(sandbox)
+    sandbox
 }
-
-/// The sandbox, or the end of the test.
-macro_rules! sandbox_or_skip {
-    () => {
-        match $crate::support::sandbox() {
-            Some(sandbox) => sandbox,
-            None => return,
-        }
-    };
-}
-pub(crate) use sandbox_or_skip;
 
 fn words(text: &str) -> Vec<String> {
     text.split_whitespace().map(String::from).collect()
