@@ -58,6 +58,7 @@ fn so_is_each_fault_and_each_exit_of_the_c_library() {
 }
 
 #[test]
+#[ignore = "needs glibc 2.17"]
 fn so_they_are_with_other_c_libraries() {
     for library in libraries() {
         let sandbox = Sandbox::new();
@@ -90,16 +91,22 @@ fn the_program_is_told_of_no_handler_but_its_own() {
     let sandbox = Sandbox::new();
     sandbox.build("endings/dispositions.c", "");
     assert_planted(&sandbox.alone_and_watched("$watch ./program"));
-    for library in libraries() {
-        library.build(&sandbox, "endings/dispositions.c", "");
-        assert_planted(&sandbox.alone_and_watched("$watch ./program"));
-    }
     require("python3");
     // Python installs its handler only over the default.
     let script = "import os, signal\ntry: os.kill(os.getpid(), 2); signal.pause()\nexcept KeyboardInterrupt: print(1)";
     sandbox.alone_and_watched(&format!(
         "$watch env --default-signal python3 -c '{script}'"
     ));
+}
+
+#[test]
+#[ignore = "needs glibc 2.17"]
+fn nor_is_it_with_other_c_libraries() {
+    let sandbox = Sandbox::new();
+    for library in libraries() {
+        library.build(&sandbox, "endings/dispositions.c", "");
+        assert_planted(&sandbox.alone_and_watched("$watch ./program"));
+    }
 }
 
 #[test]

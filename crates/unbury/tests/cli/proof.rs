@@ -157,6 +157,13 @@ fn dead_stack_holds_nothing_with_or_without_guard_pages() {
     let run = |arguments: &[&str]| sandbox.run(&[&["./program"], arguments].concat());
     sandbox.build(DEAD_STACKS, "");
     assert_dead_stacks_hold_nothing(run);
+}
+
+#[test]
+#[ignore = "needs glibc 2.17"]
+fn nor_does_it_with_other_c_libraries() {
+    let sandbox = Sandbox::new();
+    let run = |arguments: &[&str]| sandbox.run(&[&["./program"], arguments].concat());
     for library in libraries() {
         library.build(&sandbox, DEAD_STACKS, "");
         assert_dead_stacks_hold_nothing(run);
