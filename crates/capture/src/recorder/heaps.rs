@@ -83,12 +83,15 @@ impl Stacks {
 
     /// A global variable of the program's own that has this value.
     fn variable(&mut self, ledger: Ledger, writer: &mut Writer, value: u64) -> Option<FrameId> {
-        let memory = ProcessMemory::open(self.pid).ok().filter(|_| value != 0)?;
+        if value == 0 {
+            return None;
+        }
         for (span, id) in modules(ledger) {
             let module = self.module(ledger, writer, id)?;
             if writer.recording().modules[module.index()].origin != Origin::Program {
                 continue;
             }
+            let memory = ProcessMemory::open_part(self.pid, span.clone()).ok()?;
             for data in memory.written().overlapping(&span) {
                 let (start, end) = (data.start.max(span.start), data.end.min(span.end));
                 let mut words =

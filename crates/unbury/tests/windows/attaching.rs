@@ -102,37 +102,31 @@ fn a_killed_background_recorder_is_replaced_and_its_snapshots_still_compare() {
 }
 
 #[test]
-fn attach_reports_growth_and_stays_quiet_about_a_cache() {
+fn attach_reports_growth() {
     let sandbox = sandbox();
-    sandbox.build(SERVICE);
-    for (line, expected) in [
-        (&["program.exe"][..], &["take_order"][..]),
-        (&["program.exe", "healthy"], &[]),
-    ] {
-        let (service, pid) = sandbox.serve(line);
-        let ran = sandbox.finish(sandbox.unbury(&[
-            "attach",
-            &pid,
-            "--for",
-            "5s",
-            "-o",
-            "recording",
-            "--json",
-            "report.json",
-        ]));
-        assert_eq!(blamed(&ran.json), expected, "{}", text(&ran.output.stdout));
-        assert_eq!(
-            ran.json["verdict"],
-            if expected.is_empty() {
-                "clean"
-            } else {
-                "leaks"
-            },
-            "{}",
-            text(&ran.output.stdout)
-        );
-        service.close();
-    }
+    let (service, pid) = sandbox.build(SERVICE).serve(&["program.exe"]);
+    let mut attach = sandbox.command(UNBURY);
+    attach.args(["attach", &pid, "-o", "recording", "--json", "report.json"]);
+    let unbury = Background::start(&mut attach);
+    // How soon the evidence is there depends on how busy the machine is.
+    await_finding(&sandbox, &pid);
+    sandbox.ok(&["detach", &pid]);
+    let ran = sandbox.finish(unbury.finish());
+    let report = text(&ran.output.stdout);
+    assert_eq!(blamed(&ran.json), ["take_order"], "{report}");
+    assert_eq!(ran.json["verdict"], "leaks", "{report}");
+    service.close();
+}
+
+#[test]
+fn attach_stays_quiet_about_a_cache() {
+    let sandbox = sandbox();
+    let (service, pid) = sandbox.build(SERVICE).serve(&["program.exe", "healthy"]);
+    let report = sandbox.ok(&["attach", &pid, "--for", "5s", "--json", "report.json"]);
+    let json = parse(&std::fs::read(sandbox.path("report.json")).unwrap());
+    assert_eq!(blamed(&json), [""; 0], "{report}");
+    assert_eq!(json["verdict"], "clean", "{report}");
+    service.close();
 }
 
 #[test]

@@ -105,8 +105,13 @@ pub fn add_runs(
 }
 
 impl ProcessMemory {
+    /// Opens the memory of process `pid` for reading at least `_range`. One file lists all regions.
+    pub fn open_part(pid: u32, _range: Range<u64>) -> io::Result<Self> {
+        Self::open(pid)
+    }
+
     /// `id` is any live thread of the process.
-    pub fn open(id: u32) -> io::Result<Self> {
+    pub(super) fn open(id: u32) -> io::Result<Self> {
         let areas = maps::read(id)?;
         let size = |range: &Range<u64>| range.end - range.start;
         let any_huge = areas

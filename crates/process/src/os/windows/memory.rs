@@ -50,14 +50,22 @@ pub struct ProcessMemory {
 }
 
 impl ProcessMemory {
-    /// Lists the regions of process `pid`.
-    pub fn open(pid: u32) -> io::Result<Self> {
-        Remote::open(pid, READ).map(Self::of)
+    /// Opens the memory of process `pid` for reading at least `range`.
+    ///
+    /// Each region takes a call to list, and a process has hundreds. Where those calls are slow,
+    /// listing them all would hold up the recorder for seconds.
+    pub fn open_part(pid: u32, range: Range<u64>) -> io::Result<Self> {
+        Ok(Self::part_of(Remote::open(pid, READ)?, range))
     }
 
     pub(super) fn of(process: Remote) -> Self {
+        Self::part_of(process, 0..u64::MAX)
+    }
+
+    fn part_of(process: Remote, wanted: Range<u64>) -> Self {
         let committed = process
-            .runs(0)
+            .runs(wanted.start)
+            .take_while(|(range, _)| range.start < wanted.end)
             .filter(|(_, pages)| pages.State == MEM_COMMIT);
         let areas: Vec<_> = committed
             .map(|(range, pages)| Area {
