@@ -30,7 +30,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install stable --profile minimal --component clippy
-      - run: bash .ci/install --only g++ valgrind strace golang-go libjemalloc-dev libgoogle-perftools-dev libmimalloc2.0
+      - run: bash .ci/install
       - run: sudo sysctl kernel.yama.ptrace_scope=0 kernel.apparmor_restrict_unprivileged_userns=0
       - run: cargo clippy --locked --workspace --all-targets -- -D warnings
       - run: cargo test --locked --workspace --lib
@@ -54,4 +54,5 @@ jobs:
         run: |
           for /f "usebackq delims=" %%p in (`"%ProgramFiles(x86)%\Microsoft Visual Studio\Installer\vswhere.exe" -latest -property installationPath`) do set "STUDIO=%%p"
           call "%STUDIO%\VC\Auxiliary\Build\vcvars64.bat"
-          cargo test --locked --workspace --no-fail-fast
+          cargo test --locked --workspace --no-fail-fast || exit /b
+          cargo test --locked --workspace --test windows

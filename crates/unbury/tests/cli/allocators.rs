@@ -5,7 +5,7 @@ use crate::support::*;
 const ALLOCATORS: [&str; 3] = [
     "libjemalloc.so.2",
     "libtcmalloc_minimal.so.4",
-    "libmimalloc.so.2",
+    "libmimalloc.so",
 ];
 
 /// The bytes and blocks on a line of valgrind's leak summary.

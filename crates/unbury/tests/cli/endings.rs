@@ -91,8 +91,13 @@ fn the_program_is_told_of_no_handler_but_its_own() {
     let sandbox = Sandbox::new();
     sandbox.build("endings/dispositions.c", "");
     assert_planted(&sandbox.alone_and_watched("$watch ./program"));
+}
+
+/// Python installs its handler only over the default.
+#[test]
+fn python_still_gets_its_keyboard_interrupt() {
     require("python3");
-    // Python installs its handler only over the default.
+    let sandbox = Sandbox::new();
     let script = "import os, signal\ntry: os.kill(os.getpid(), 2); signal.pause()\nexcept KeyboardInterrupt: print(1)";
     sandbox.alone_and_watched(&format!(
         "$watch env --default-signal python3 -c '{script}'"

@@ -11,7 +11,7 @@ fn estimates_are_right_for_every_size_and_allocator() {
     let allocators = [
         "libjemalloc.so.2",
         "libtcmalloc_minimal.so.4",
-        "libmimalloc.so.2",
+        "libmimalloc.so",
     ];
     for allocator in [""].into_iter().chain(
         allocators

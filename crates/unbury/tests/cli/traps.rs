@@ -223,38 +223,36 @@ fn libraries_that_take_turns_at_one_address() {
     }
 }
 
+/// At least so many of a command's stacks are compared with the system's unwinder, and none differs.
+fn assert_stacks_equal(sandbox: &Sandbox, command: &[&str], at_least: u64) {
+    let mut runner = sandbox.runner();
+    runner.arg("--check-stacks").args(command);
+    let ran = sandbox.finish(complete(runner.env("PYTHONMALLOC", "malloc")));
+    let message = ran.blind_spot("stack_check");
+    let compared: u64 = message.split(' ').next().unwrap().parse().unwrap();
+    assert!(
+        message.ends_with(" 0 differ.") && compared >= at_least,
+        "{command:?}: {message}"
+    );
+}
+
 #[test]
 fn stacks_equal_the_system_unwinders() {
     let sandbox = Sandbox::new();
-    let check = |command: &[&str], at_least: u64| {
-        let ran = sandbox.finish(
-            sandbox
-                .runner()
-                .arg("--check-stacks")
-                .args(command)
-                .env("PYTHONMALLOC", "malloc")
-                .output()
-                .unwrap(),
-        );
-        let message = ran.blind_spot("stack_check");
-        assert!(
-            message.ends_with(" 0 differ.")
-                && message.split(' ').next().unwrap().parse::<u64>().unwrap() >= at_least,
-            "{command:?}: {message}"
-        );
-    };
     for flags in ["", "-O0", "-fno-omit-frame-pointer"] {
         sandbox.build("traps/odd_stacks.c", flags);
-        check(&["./program"], 300);
+        assert_stacks_equal(&sandbox, &["./program"], 300);
     }
-    require("rustc");
+}
+
+#[test]
+fn so_do_those_of_rust_and_python() {
+    let sandbox = Sandbox::new();
     sandbox.build("symbols/forgets.rs", "");
-    check(&["./program"], 200);
+    assert_stacks_equal(&sandbox, &["./program"], 200);
     require("/usr/bin/python3");
-    check(
-        &["/usr/bin/python3", "-c", "import json, decimal, unittest"],
-        50_000,
-    );
+    let python = ["/usr/bin/python3", "-c", "import json, decimal, unittest"];
+    assert_stacks_equal(&sandbox, &python, 50_000);
 }
 
 #[test]
