@@ -79,9 +79,13 @@ impl<'a> Ledger<'a> {
     /// `base` must be aligned to a page. The header, and every record that is then used, must
     /// stay readable and writable for `'a`.
     pub unsafe fn new(base: *const u8, len: usize) -> Option<Self> {
+        if len < Self::MIN_LEN {
+            return None;
+        }
         // SAFETY: the caller vouches for the memory, and a header accepts any bytes.
-        (len >= Self::MIN_LEN).then(|| Ledger {
-            header: unsafe { &*base.cast() },
+        let header = unsafe { &*base.cast() };
+        Some(Ledger {
+            header,
             base,
             len,
             reach: None,
@@ -107,12 +111,13 @@ impl<'a> Ledger<'a> {
     pub fn get<T: Record>(&self, offset: Offset) -> Option<&'a T> {
         let start = offset as usize;
         let end = start + size_of::<T>();
-        let fits = start >= size_of::<Header>()
-            && end <= self.len
-            && self.reach.is_none_or(|reach| reach(end));
+        let is_in_bounds = start >= size_of::<Header>() && end <= self.len;
+        let is_usable = is_in_bounds && self.reach.is_none_or(|reach| reach(end));
+        if !is_usable || !start.is_multiple_of(align_of::<T>()) {
+            return None;
+        }
         // SAFETY: the range is aligned and inside the mapping, and a record accepts any bytes.
-        (fits && start.is_multiple_of(align_of::<T>()))
-            .then(|| unsafe { &*self.base.add(start).cast() })
+        Some(unsafe { &*self.base.add(start).cast() })
     }
 }
 
