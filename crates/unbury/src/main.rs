@@ -1,32 +1,30 @@
-//! The command line: one module for each command, and the exit statuses in `status`.
+//! The command line: flags, the terminal and exit statuses. The work is the `engine` crate's.
+//!
+//! Each module in `commands` turns its `flags` into the engine's options, and calls it. What the
+//! engine says meanwhile goes through `progress` to the `terminal`. A command returns a status or
+//! a failure, and `status` has what each of those means. `http` serves `view` and `serve`.
 
 #![forbid(unsafe_code)]
 
 mod commands;
-mod format;
-mod gate;
+mod conclusion;
+mod flags;
 mod http;
-mod live;
-mod output;
+mod itself;
 mod progress;
-mod reading;
-mod reporting;
-mod results;
-mod screen;
 mod slips;
 mod status;
-mod target;
+mod terminal;
 mod threads;
-mod values;
-mod watching;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use engine::host::Allocator;
+use status::Failure;
 use std::ffi::OsString;
-use std::path::Path;
 use std::process::ExitCode;
 
 #[global_allocator]
-static ALLOCATOR: capture::Allocator = capture::Allocator::new(status::out_of_memory);
+static ALLOCATOR: Allocator = Allocator::new(status::out_of_memory);
 
 /// Finds memory leaks in native programs, and names the leak first.
 #[derive(Parser)]
@@ -67,39 +65,21 @@ enum Command {
     Manuals(commands::manuals::Arguments),
 }
 
-/// The tools whose place a copy or a link of the program takes, if it has their name.
-const TOOLS: [&str; 3] = ["umdh", "gflags", "valgrind"];
-
-/// Set when the program starts itself, and then takes its own commands whatever its name.
-const AS_ITSELF: &str = "UNBURY_AS_ITSELF";
-
-fn arguments() -> Vec<OsString> {
-    let mut arguments: Vec<_> = std::env::args_os().collect();
-    let name = arguments
-        .first()
-        .and_then(|program| Path::new(program).file_stem());
-    if let Some(tool) = TOOLS
-        .into_iter()
-        .find(|tool| name.is_some_and(|name| name.eq_ignore_ascii_case(tool)))
-        && std::env::var_os(AS_ITSELF).is_none()
-    {
-        arguments.insert(1, tool.into());
+/// Says what is wrong with the arguments, or prints the help that they ask for.
+fn refuse(error: &clap::Error, arguments: &[OsString]) -> ExitCode {
+    let is_run = arguments.get(1).is_some_and(|word| word == "run");
+    match slips::explain(error, arguments) {
+        Some(failure) if is_run => failure.in_run().print(),
+        Some(failure) => failure.print(),
+        None => status::usage(error, is_run),
     }
-    arguments
 }
 
 fn main() -> ExitCode {
-    let arguments = arguments();
-    let is_run = arguments.get(1).is_some_and(|word| word == "run");
+    let arguments = itself::arguments();
     let cli = match Cli::try_parse_from(&arguments) {
         Ok(cli) => cli,
-        Err(error) => {
-            return match slips::explain(&error, &arguments) {
-                Some(failure) if is_run => failure.in_run().print(),
-                Some(failure) => failure.print(),
-                None => status::usage(&error, is_run),
-            };
-        }
+        Err(error) => return refuse(&error, &arguments),
     };
     if matches!(
         cli.command,
@@ -129,7 +109,7 @@ fn main() -> ExitCode {
         Command::Record(arguments) => commands::record::execute(arguments),
         Command::Manuals(arguments) => commands::manuals::execute(arguments, Cli::command()),
     };
-    result.unwrap_or_else(status::Failure::print)
+    result.unwrap_or_else(Failure::print)
 }
 
 #[cfg(test)]
@@ -144,19 +124,19 @@ mod tests {
     #[test]
     fn every_command_in_the_manual_parses() {
         for example in manual::examples() {
-            // Running text may name a command without its arguments.
-            let is_excused = |kind| {
-                kind == ErrorKind::DisplayHelp
-                    || !example.is_in_block && kind == ErrorKind::MissingRequiredArgument
+            let Err(error) = Cli::try_parse_from(&example.words) else {
+                continue;
             };
-            if let Err(error) = Cli::try_parse_from(&example.words) {
-                assert!(
-                    is_excused(error.kind()),
-                    "{}: {}\n{error}",
-                    example.page,
-                    example.line
-                );
-            }
+            let asks_for_help = error.kind() == ErrorKind::DisplayHelp;
+            // Running text may name a command without its arguments.
+            let is_only_named =
+                !example.is_in_block && error.kind() == ErrorKind::MissingRequiredArgument;
+            assert!(
+                asks_for_help || is_only_named,
+                "{}: {}\n{error}",
+                example.page,
+                example.line
+            );
         }
     }
 }

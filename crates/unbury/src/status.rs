@@ -1,6 +1,7 @@
 //! Exit statuses and error lines, decided in one place.
 
-use analysis::Verdict;
+use crate::terminal::{self, StdoutError};
+use engine::{Error, LaunchError, Verdict};
 use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
@@ -13,17 +14,18 @@ pub const ERROR: u8 = 2;
 pub const LEAK: u8 = 23;
 /// `run` itself failed, or with `--fail-on-leak`, unbury could not see enough.
 pub const OWN_FAILURE: u8 = 125;
-pub const CANNOT_EXECUTE: u8 = 126;
-pub const NOT_FOUND: u8 = 127;
+/// As a shell ends when it cannot run a program.
+const CANNOT_EXECUTE: u8 = 126;
+const NOT_FOUND: u8 = 127;
 
 /// The status and the end of the message for when memory runs out, since nothing can be made then.
 static OUT_OF_MEMORY: AtomicU8 = AtomicU8::new(ERROR);
 static WHERE_THE_RECORDING_IS: OnceLock<String> = OnceLock::new();
 
-/// One line that names the cause and the fix, and a status.
+/// How a command ends badly: one line that names the cause and the fix, and a status.
 pub struct Failure {
     pub status: u8,
-    pub message: String,
+    message: String,
 }
 
 impl Failure {
@@ -34,35 +36,65 @@ impl Failure {
         }
     }
 
+    /// An error of a command that starts a program, and ends as a shell would if it cannot.
+    pub fn of_launch(error: Error) -> Self {
+        let status = match &error {
+            Error::Launch(LaunchError::NotFound(_)) => NOT_FOUND,
+            Error::Launch(LaunchError::CannotExecute(_)) => CANNOT_EXECUTE,
+            _ => OWN_FAILURE,
+        };
+        Failure::from(error).with_status(status)
+    }
+
+    pub fn with_status(mut self, status: u8) -> Self {
+        self.status = status;
+        self
+    }
+
     /// The same failure in `run`, where the small statuses are the program's.
     pub fn in_run(self) -> Self {
-        Failure {
-            status: OWN_FAILURE,
-            ..self
-        }
+        self.with_status(OWN_FAILURE)
     }
 
     pub fn print(self) -> ExitCode {
-        crate::output::say(&self.message);
+        terminal::say(&self.message);
         self.status.into()
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Failure::new(error.to_string())
+    }
+}
+
+impl From<StdoutError> for Failure {
+    fn from(error: StdoutError) -> Self {
+        Failure::new(error.to_string())
     }
 }
 
 /// Prints what the argument parser has to say, which may be the help.
 pub fn usage(error: &clap::Error, in_run: bool) -> ExitCode {
+    // If this fails, there is nowhere to say so.
     let _ = error.print();
-    match (error.use_stderr(), in_run) {
-        (false, _) => ExitCode::SUCCESS,
-        (true, true) => OWN_FAILURE.into(),
-        (true, false) => ERROR.into(),
+    if !error.use_stderr() {
+        ExitCode::SUCCESS
+    } else if in_run {
+        OWN_FAILURE.into()
+    } else {
+        ERROR.into()
     }
 }
 
-/// The status with which `--fail-on-leak` fails, if it does.
-pub fn gate(verdict: Verdict) -> Option<u8> {
+/// The status with which `--fail-on-leak` fails, if it was given and does.
+pub fn of_verdict(verdict: Verdict, fail_on_leak: bool) -> Option<ExitCode> {
+    if !fail_on_leak {
+        return None;
+    }
     match verdict {
-        Verdict::Leaks => Some(LEAK),
-        Verdict::Inconclusive => Some(OWN_FAILURE),
+        Verdict::Leaks => Some(LEAK.into()),
+        Verdict::Inconclusive => Some(OWN_FAILURE.into()),
         Verdict::Clean => None,
     }
 }

@@ -1,22 +1,27 @@
 //! `unbury attach`.
 
-use crate::live::LiveView;
-use crate::progress::Progress;
-use crate::reporting::Analyser;
+use crate::conclusion::{self, Plan, Stream};
 use crate::status::{self, Failure};
-use crate::watching::{self, Stream};
-use crate::{output, target, values};
-use capture::{Running, Session};
+use crate::terminal::{self, Screen};
+use crate::{flags, progress};
+use engine::output::Named;
+use engine::targets::{self, Running};
+use engine::{LiveView, RecordOptions, Recorded, Report, Session, SiteId, host, values};
+use report::text::live;
 use std::process::ExitCode;
 use std::time::Duration;
 
-const WAIT_STEP: Duration = Duration::from_millis(20);
+const REDRAW: Duration = Duration::from_secs(1);
+
+const AFTER_HELP: &str = "\
+Ctrl-C reports and lets the program go.
+
+Example:
+  unbury attach mariadbd --for 10m";
 
 /// Watch a program that is already running, name its leaks, and leave it running
 #[derive(clap::Args)]
-#[command(
-    after_help = "Ctrl-C reports and lets the program go.\n\nExample:\n  unbury attach mariadbd --for 10m"
-)]
+#[command(after_help = AFTER_HELP)]
 pub struct Arguments {
     /// A process id or a program's name
     target: String,
@@ -30,74 +35,79 @@ pub struct Arguments {
     wait: bool,
 
     #[command(flatten)]
-    options: watching::Options,
+    flags: flags::Recording,
 }
 
-fn wait_for(name: &str) -> Result<Running, Failure> {
-    loop {
-        match target::find(name)? {
-            Some(process) if capture::is_ready(process.pid) => return Ok(process),
-            _ => std::thread::sleep(WAIT_STEP),
-        }
+/// The verdict so far, on stderr.
+struct View(Screen);
+
+impl LiveView for View {
+    fn show(&mut self, report: Report, growers: &[(SiteId, f64)], age: Duration) -> Duration {
+        self.0.show(
+            |colour, out| live::view(report, growers, colour, out),
+            |out| live::line(report, growers, out),
+        );
+        self.0.pause(REDRAW, age)
+    }
+
+    fn close(&mut self) {
+        self.0.clear();
     }
 }
 
-pub fn execute(
-    Arguments {
-        target,
-        duration,
-        wait,
-        mut options,
-    }: Arguments,
-) -> Result<ExitCode, Failure> {
-    let (analyser, progress) = (Analyser::new(&mut options.report)?, Progress::default());
-    // That setting is for test runs, and must not discard a long watch of a server.
-    options.report.quiet = false;
-    let process = match wait && target.parse::<u32>().is_err() {
-        true => progress.during(&format!("waiting for {target}"), || wait_for(&target))?,
-        false => target::require(&target)?,
-    };
-    let program = target::program(&process);
-    let mut guard = analyser.guard();
-    guard.protect_process(&process);
-    let results = options
-        .reserve(program.as_ref(), guard)?
-        .of_process(program.as_ref(), process.pid);
-    capture::catch_interrupts();
-    let session = progress
-        .during("attaching", || {
-            Session::attach(process.pid, options.session())
-        })
-        .map_err(Failure::new)?;
-    let mut writer = results.recording.record(analyser.redacts());
-    let command = if analyser.redacts() {
-        String::new()
-    } else {
-        format!(" ({})", target::brief(&process.command))
-    };
+fn say_watching(process: &Running, recorded: &Recorded, redacts: bool) {
+    let mut line = format!("watching process {}", process.pid);
+    if !redacts {
+        line += &format!(" ({})", targets::brief(process));
+    }
     // A terminal that hangs up gets no later word of the file.
-    let file = writer
-        .path()
-        .map(|path| format!(", into {}", path.display()))
-        .unwrap_or_default();
-    output::say(&format!(
-        "watching process {}{command}{file}; Ctrl-C reports and lets it go",
-        process.pid
-    ));
-    let view = LiveView::new(analyser);
-    session.record(&mut writer, duration, &view);
-    let stream = Stream::beside(&results.reports);
-    let analyser = view.close(&mut writer);
-    let conclusion = options.conclude(writer, results.is_named, results.reports, analyser, stream);
-    if let Some(recording) = &conclusion.recording {
-        output::announce(recording);
+    if let Some(path) = recorded.path() {
+        line += &format!(", into {}", path.display());
     }
-    let gate = status::gate(conclusion.analysis.verdict).filter(|_| options.report.fail_on_leak);
-    Ok(gate
-        .unwrap_or(if conclusion.is_complete {
-            0
-        } else {
-            status::ERROR
-        })
-        .into())
+    terminal::say(line + "; Ctrl-C reports and lets it go");
+}
+
+pub fn execute(arguments: Arguments) -> Result<ExitCode, Failure> {
+    let Arguments { target, flags, .. } = &arguments;
+    let progress = progress::shown();
+    let judge = flags.reporting.judge(&progress)?;
+    let process = if arguments.wait && !targets::is_id(target) {
+        targets::wait_for(target, &progress)?
+    } else {
+        targets::require(target)?
+    };
+    let program = targets::program(&process).as_ref();
+    let mut guard = judge.guard();
+    guard.protect_process(&process);
+    let named = Named::of(flags.output.as_deref());
+    let results = conclusion::reserve(named, flags.json.as_deref(), program, guard)?
+        .of_process(program, process.pid);
+
+    host::catch_interrupts();
+    let options = RecordOptions {
+        duration: arguments.duration,
+        ..flags.options()
+    };
+    let session = Session::attach(process.pid, &options, &progress)?;
+    let mut recorded = Recorded::in_file(results.recording, judge.redacts(), &progress);
+    say_watching(&process, &recorded, judge.redacts());
+    let judge = session.record_live(&mut recorded, judge, View(Screen::new()));
+
+    let fail_on_leak = flags.reporting.fails_on_leak(&judge);
+    let plan = Plan {
+        stream: Stream::beside(&results.reports),
+        reports: results.reports,
+        is_named: results.is_named,
+        // The project's `quiet` is for test runs, and must not discard a long watch of a server.
+        is_quiet: flags.quiet,
+    };
+    let conclusion = plan.conclude(judge.judge(recorded));
+    if let Some(recording) = &conclusion.recording {
+        terminal::announce(recording);
+    }
+    match status::of_verdict(conclusion.judged.verdict(), fail_on_leak) {
+        Some(status) => Ok(status),
+        None if conclusion.is_complete => Ok(ExitCode::SUCCESS),
+        None => Ok(status::ERROR.into()),
+    }
 }

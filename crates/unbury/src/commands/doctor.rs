@@ -1,14 +1,12 @@
 //! `unbury doctor`.
 
 use crate::status::Failure;
-use crate::watching::AGENTS;
-use crate::{output, target};
-use capture::Check;
+use crate::terminal;
+use engine::doctor::{self, Diagnosis};
+use report::printable;
 use std::ffi::OsString;
-use std::io::Write;
-use std::path::Path;
+use std::io::{self, Write};
 use std::process::ExitCode;
-use symbols::Available;
 
 /// Say what unbury can and cannot see or do here, and the fix
 #[derive(clap::Args)]
@@ -19,65 +17,25 @@ pub struct Arguments {
     subject: Option<OsString>,
 }
 
-fn check_symbols(binary: &Path) -> Check {
-    const FIX: &str =
-        "build with -g (or /Zi and /DEBUG), install its debug package, or pass --symbols PATH";
-    let result = match symbols::available_in(capture::reach, binary) {
-        Available::Lines => Ok("functions, files and lines"),
-        Available::Names => Err(format!("function names but no lines; {FIX}")),
-        Available::Exports => Err(format!(
-            "it is stripped, so only exported functions have names; {FIX}"
-        )),
-    };
-    Check::new("symbols", result)
-}
-
-fn check_subject(subject: &OsString) -> Result<(String, Vec<Check>), Failure> {
-    let name = subject.to_string_lossy();
-    let is_id = name.parse::<u32>().is_ok();
-    let program = (!is_id).then(|| capture::check_program(subject));
-    // A path means the file, and a bare name means the running program if there is just one.
-    let running = match &program {
-        None => Some(target::require(&name)?),
-        Some(_) if Path::new(subject).components().count() > 1 => None,
-        Some(program) => target::find(&name)
-            .or_else(|several| program.as_ref().map(|_| None).map_err(|_| several))?,
-    };
-    let (title, (mut checks, binary)) = match (running, program) {
-        (Some(process), _) => (
-            format!(
-                "Process {} ({})",
-                process.pid,
-                target::brief(&process.command)
-            ),
-            capture::check_process(process.pid),
-        ),
-        (None, program) => (
-            name.into_owned(),
-            program
-                .transpose()
-                .map_err(|error| Failure::new(error.to_string()))?
-                .unwrap_or_default(),
-        ),
-    };
-    checks.extend(
-        std::fs::File::open(&binary)
-            .is_ok()
-            .then(|| check_symbols(&binary)),
-    );
-    Ok((title, checks))
+fn write(diagnosis: &Diagnosis, out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out, "{}", printable(&diagnosis.title))?;
+    for check in &diagnosis.checks {
+        let subject = check.subject;
+        match &check.result {
+            Ok(what) => writeln!(out, "  ok  {subject:<10} {}", printable(what))?,
+            Err(why) => writeln!(out, "  NO  {subject:<10} {}", printable(why))?,
+        }
+    }
+    Ok(())
 }
 
 pub fn execute(arguments: Arguments) -> Result<ExitCode, Failure> {
-    let subject = arguments.subject.as_ref().map(check_subject).transpose()?;
-    output::to_stdout(|out| {
-        let system = AGENTS.checks().chain(capture::check_system()).collect();
-        for (title, checks) in [("This system".into(), system)].into_iter().chain(subject) {
-            writeln!(out, "{}", report::printable(&title))?;
-            for Check { subject, result } in checks {
-                let (mark, text) = result.map_or_else(|why| ("NO", why), |what| ("ok", what));
-                writeln!(out, "  {mark}  {subject:<10} {}", report::printable(&text))?;
-            }
+    let subject = arguments.subject.as_deref();
+    let of_subject = subject.map(doctor::check).transpose()?;
+    terminal::to_stdout(|out| {
+        write(&doctor::check_system(), out)?;
+        if let Some(diagnosis) = &of_subject {
+            write(diagnosis, out)?;
         }
         Ok(())
     })?;

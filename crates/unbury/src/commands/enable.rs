@@ -1,8 +1,8 @@
 //! `unbury enable` and `unbury disable`.
 
 use crate::status::Failure;
-use crate::{output, watching};
-use capture::enabling;
+use crate::{flags, terminal};
+use engine::enabling;
 use std::process::ExitCode;
 
 /// Track every later start of a program (on Linux, of a systemd service)
@@ -15,7 +15,7 @@ pub struct Enable {
     image: String,
 
     #[command(flatten)]
-    sampling: watching::Sampling,
+    sampling: flags::Sampling,
 }
 
 /// Undo `unbury enable`
@@ -27,23 +27,24 @@ pub struct Disable {
 }
 
 pub fn enable(Enable { image, sampling }: Enable) -> Result<ExitCode, Failure> {
-    let image = enabling::image_name(&image).map_err(Failure::new)?;
-    let next = enabling::enable(&image, watching::AGENTS, sampling.rate()).map_err(Failure::new)?;
-    output::say(&format!(
+    let image = enabling::image_name(&image)?;
+    let next = enabling::enable(&image, sampling.rate())?;
+    terminal::say(format!(
         "later starts of {image} are tracked. {next}, and ask `unbury report PID` at any time."
     ));
     Ok(ExitCode::SUCCESS)
 }
 
 pub fn disable(Disable { image }: Disable) -> Result<ExitCode, Failure> {
-    let image = enabling::image_name(&image).map_err(Failure::new)?;
-    if !enabling::disable(&image).map_err(Failure::new)? {
+    let image = enabling::image_name(&image)?;
+    if !enabling::disable(&image)? {
         return Err(Failure::new(format!(
             "{image} is not enabled; `unbury list` shows what is"
         )));
     }
-    output::say(&format!(
-        "later starts of {image} are not tracked. One that is running stays so until `unbury detach`."
+    terminal::say(format!(
+        "later starts of {image} are not tracked. \
+         One that is running stays so until `unbury detach`."
     ));
     Ok(ExitCode::SUCCESS)
 }

@@ -1,9 +1,8 @@
 //! `unbury gflags`.
 
 use crate::status::Failure;
-use crate::{output, watching};
-use capture::enabling;
-use std::io::Write;
+use crate::terminal;
+use engine::{Rate, enabling};
 use std::process::ExitCode;
 
 const HELP: &str = "\
@@ -30,26 +29,47 @@ pub struct Arguments {
     words: Vec<String>,
 }
 
+/// The bit of `+ust` among an image's global flags.
+const STACK_TRACES: u32 = 0x1000;
+/// In place of the bits, this deletes all of an image's flags.
+const DELETE_ALL: u32 = u32::MAX;
+
+fn bits(hexadecimal: &str) -> Option<u32> {
+    u32::from_str_radix(hexadecimal.trim_start_matches("0x"), 16).ok()
+}
+
+/// Whether a word in lower case turns stack traces on or off, if it does either.
+fn switch(word: &str) -> Option<bool> {
+    if let Some(removed) = word.strip_prefix('-') {
+        let is_stack_traces = removed == "ust" || bits(removed) == Some(STACK_TRACES);
+        return is_stack_traces.then_some(false);
+    }
+    if word == "+ust" {
+        return Some(true);
+    }
+    match bits(word.trim_start_matches('+'))? {
+        STACK_TRACES => Some(true),
+        0 | DELETE_ALL => Some(false),
+        _ => None,
+    }
+}
+
 /// The image, and whether stack traces are to be on, if the words say.
 fn parse(words: &[String]) -> Result<(&str, Option<bool>), Failure> {
-    let (mut words, mut image, mut wanted) = (words.iter(), None, None);
+    let mut image = None;
+    let mut wanted = None;
+    let mut words = words.iter();
     while let Some(word) = words.next() {
-        let lower = word.to_lowercase();
-        let bits = |digits: &str| u32::from_str_radix(digits.trim_start_matches("0x"), 16).ok();
-        match (
-            lower.as_str(),
-            lower.strip_prefix('-').map(bits),
-            bits(lower.trim_start_matches('+')),
-        ) {
-            ("-i" | "/i", ..) => image = words.next(),
-            ("-tracedb" | "/tracedb", ..) => _ = words.next(),
-            ("+ust", ..) | (_, _, Some(0x1000)) => wanted = Some(true),
-            ("-ust", ..) | (_, Some(Some(0x1000)), _) | (_, _, Some(0 | u32::MAX)) => {
-                wanted = Some(false)
+        match word.to_lowercase().as_str() {
+            "-i" | "/i" => image = words.next(),
+            "-tracedb" | "/tracedb" => {
+                let _megabytes = words.next();
             }
+            other if switch(other).is_some() => wanted = switch(other),
             _ => {
                 return Err(Failure::new(format!(
-                    "of gflags' flags unbury has only +ust and -ust; use Microsoft's gflags for {word}"
+                    "of gflags' flags unbury has only +ust and -ust; \
+                     use Microsoft's gflags for {word}"
                 )));
             }
         }
@@ -59,32 +79,31 @@ fn parse(words: &[String]) -> Result<(&str, Option<bool>), Failure> {
     Ok((image, wanted))
 }
 
+fn asks_for_help(word: &str) -> bool {
+    ["-?", "/?", "-h", "--help"].contains(&word)
+}
+
 pub fn execute(Arguments { words }: Arguments) -> Result<ExitCode, Failure> {
-    if words.is_empty()
-        || words
-            .iter()
-            .any(|word| ["-?", "/?", "-h", "--help"].contains(&word.as_str()))
-    {
-        return output::to_stdout(|out| out.write_all(HELP.as_bytes())).map(|()| ExitCode::SUCCESS);
+    if words.is_empty() || words.iter().any(|word| asks_for_help(word)) {
+        terminal::print(HELP)?;
+        return Ok(ExitCode::SUCCESS);
     }
     let (image, wanted) = parse(&words)?;
-    let image = enabling::image_name(image).map_err(Failure::new)?;
-    match wanted {
-        Some(true) => enabling::enable(&image, watching::AGENTS, capture::Rate::Exact).map(drop),
-        Some(false) => enabling::disable(&image).map(drop),
-        None => Ok(()),
+    let image = enabling::image_name(image)?;
+    // As gflags does, it says nothing of what it has changed, and only shows the result.
+    if wanted == Some(true) {
+        enabling::enable(&image, Rate::Exact)?;
+    } else if wanted == Some(false) {
+        enabling::disable(&image)?;
     }
-    .map_err(Failure::new)?;
-    let heading = format!(
-        "Current Registry Settings for {} executable are:",
-        report::printable(&image)
-    );
-    output::to_stdout(|out| match enabling::is_enabled(&image) {
-        true => writeln!(
-            out,
-            "{heading} 00001000\n    ust - Create user mode stack trace database"
-        ),
-        false => writeln!(out, "{heading} 00000000"),
-    })?;
+    let setting = if enabling::is_enabled(&image) {
+        "00001000\n    ust - Create user mode stack trace database"
+    } else {
+        "00000000"
+    };
+    let image = report::printable(&image);
+    terminal::print(&format!(
+        "Current Registry Settings for {image} executable are: {setting}\n"
+    ))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,13 +1,13 @@
-//! `unbury manuals`, which packaging runs: man pages and completions from the commands' own definitions.
+//! `unbury manuals`, which packaging runs: man pages and completions from the commands' own
+//! definitions.
 
 use crate::status::Failure;
 use clap::{Command, ValueEnum};
 use clap_complete::{Generator, Shell};
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
-use recording::output::{Access, Destination};
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 /// Write the man pages and the shell completions
@@ -24,14 +24,17 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 fn verbatim(title: &str, text: &str, out: &mut dyn Write) -> io::Result<()> {
     let mut roff = Roff::new();
     roff.control("SH", [title]).control("nf", []);
-    text.lines().for_each(|line| _ = roff.text([roman(line)]));
+    for line in text.lines() {
+        roff.text([roman(line)]);
+    }
     roff.control("fi", []).to_writer(out)
 }
 
 fn page(command: &Command, out: &mut dyn Write) -> io::Result<()> {
-    // A flag that only the long help lists would get no text, and an empty date would shift the title's fields.
-    let man = Man::new(command.clone().mut_args(|flag| flag.hide_short_help(false)));
-    let man = man
+    // A flag that only the long help lists would get no text.
+    let unhidden = command.clone().mut_args(|flag| flag.hide_short_help(false));
+    let man = Man::new(unhidden)
+        // An empty date would shift the title's fields.
         .date(" ")
         .source(format!("unbury {VERSION}"))
         .manual("unbury manual");
@@ -39,11 +42,8 @@ fn page(command: &Command, out: &mut dyn Write) -> io::Result<()> {
     man.render_name_section(out)?;
     // A command that takes another tool's flags has written its whole help itself.
     if command.is_disable_help_flag_set() {
-        return verbatim(
-            "DESCRIPTION",
-            &command.clone().render_long_help().to_string(),
-            out,
-        );
+        let help = command.clone().render_long_help().to_string();
+        return verbatim("DESCRIPTION", &help, out);
     }
     let after = command
         .get_after_help()
@@ -62,11 +62,8 @@ fn page(command: &Command, out: &mut dyn Write) -> io::Result<()> {
     if command.has_subcommands() {
         man.render_subcommands_section(out)?;
     }
-    verbatim(
-        "EXAMPLES",
-        examples.split_once('\n').unwrap_or_default().1,
-        out,
-    )
+    let (_heading, commands) = examples.split_once('\n').unwrap_or_default();
+    verbatim("EXAMPLES", commands, out)
 }
 
 /// The program without its hidden commands, which completions would offer.
@@ -86,33 +83,37 @@ fn visible(all: &Command) -> Command {
     program
 }
 
-pub fn execute(Arguments { folder }: Arguments, all: Command) -> Result<ExitCode, Failure> {
-    let program = visible(&all);
-    let save = |part: &str, name: String, write: &dyn Fn(&mut dyn Write) -> io::Result<()>| {
-        let folder = folder.join(part);
-        let path = folder.join(name);
-        let written = std::fs::create_dir_all(folder)
-            .and_then(|()| Destination::named(&path, Access::Usual))
-            .and_then(|destination| destination.write(write));
-        written.map(drop).map_err(|error| {
+fn save(
+    folder: &Path,
+    name: &str,
+    content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<(), Failure> {
+    let path = folder.join(name);
+    std::fs::create_dir_all(folder)
+        .and_then(|()| engine::output::write_file(&path, content))
+        .map_err(|error| {
             Failure::new(format!(
                 "cannot write {}: {}; give another folder",
                 path.display(),
-                capture::cause(&error)
+                engine::cause(&error)
             ))
         })
-    };
+}
+
+pub fn execute(Arguments { folder }: Arguments, all: Command) -> Result<ExitCode, Failure> {
+    let program = visible(&all);
+    let pages = folder.join("man");
     for command in [&program].into_iter().chain(program.get_subcommands()) {
         let name = command.get_display_name().unwrap_or(command.get_name());
-        save("man", format!("{name}.1"), &|out| page(command, out))?;
+        save(&pages, &format!("{name}.1"), |out| page(command, out))?;
     }
+    let completions = folder.join("completions");
     for shell in Shell::value_variants() {
-        save("completions", shell.file_name("unbury"), &|out| {
-            // The generator panics if a write fails, and memory does not.
-            let mut script = Vec::new();
-            clap_complete::generate(*shell, &mut program.clone(), "unbury", &mut script);
-            out.write_all(&script)
-        })?;
+        // The generator panics if a write fails, and memory does not.
+        let mut script = Vec::new();
+        clap_complete::generate(*shell, &mut program.clone(), "unbury", &mut script);
+        let name = shell.file_name("unbury");
+        save(&completions, &name, |out| out.write_all(&script))?;
     }
     Ok(ExitCode::SUCCESS)
 }

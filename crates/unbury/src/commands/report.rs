@@ -1,20 +1,25 @@
 //! `unbury report`.
 
-use crate::progress::Progress;
-use crate::reporting::Analyser;
+use crate::conclusion::Destination;
 use crate::status::Failure;
-use crate::{reading, target, values};
-use analysis::lifetimes::{self, Slice};
-use recording::{Recording, Writer};
+use crate::{flags, itself, progress};
+use engine::targets::{self, Running};
+use engine::{Error, Progress, Recorded, values};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-/// Give the verdict on a recording, on files of perfmon, UMDH or xperf, or so far on a tracked process
+const AFTER_HELP: &str = "\
+Examples:
+  unbury report server.4121.unbury -o report.html
+  unbury report server.4121.unbury --from 10m --to 20m
+  unbury report DataCollector01.csv DataCollector02.csv
+  unbury report heap.etl";
+
+/// Give the verdict on a recording, on files of perfmon, UMDH or xperf, or so far on a tracked
+/// process
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  unbury report server.4121.unbury -o report.html\n  unbury report server.4121.unbury --from 10m --to 20m\n  unbury report DataCollector01.csv DataCollector02.csv\n  unbury report heap.etl"
-)]
+#[command(after_help = AFTER_HELP)]
 pub struct Arguments {
     /// A recording, a heap trace, one or more logs, or the id or name of a tracked process
     #[arg(required = true, value_name = "FILE|TARGET")]
@@ -33,77 +38,49 @@ pub struct Arguments {
     no_scan: bool,
 
     #[command(flatten)]
-    options: reading::Options,
+    flags: flags::Reading,
 }
 
-fn fetch(arguments: &Arguments) -> Result<Recording, Failure> {
-    let (options, source) = (&arguments.options, &arguments.sources[0]);
-    let file = match reading::open_all(&arguments.sources) {
-        Ok(inputs) if inputs.iter().any(|input| input.kind.is_some()) => {
-            return options.input.import(inputs);
-        }
-        inputs => inputs.and_then(|inputs| options.input.read(inputs)),
-    };
-    if file.is_ok() || arguments.sources.len() > 1 {
-        return file;
+/// The process that `sources` stand for, since they could not be read as files. A program's name is
+/// often a file in this folder too. If there is no such process, `unreadable` is the error.
+pub fn process_instead(sources: &[PathBuf], unreadable: Error) -> engine::Result<Running> {
+    if let [source] = sources
+        && let Some(target) = source.to_str()
+        && let Some(process) = targets::find(target)?
+    {
+        return Ok(process);
     }
-    // A program's name is often a file in this folder too.
-    let Some(process) = source.to_str().map(target::find).transpose()?.flatten() else {
-        return file;
-    };
-    super::record::replace_if_killed(process.pid, &Progress::silent());
-    capture::snapshot(process.pid, !arguments.no_scan)
-        .map_err(Failure::new)?
-        .ok_or_else(|| {
-            Failure::new(format!(
-                "process {0} is not being recorded; watch it with `unbury attach {0}`",
-                process.pid
-            ))
-        })
+    Err(unreadable)
 }
 
-fn range(
-    &Arguments { from, to, .. }: &Arguments,
-    recording: &Recording,
-) -> Result<Option<Slice>, Failure> {
-    let nanoseconds = |time: Duration| u64::try_from(time.as_nanos()).unwrap_or(u64::MAX);
-    let (start, end) = (from.map_or(0, nanoseconds), lifetimes::duration(recording));
-    let is_timed =
-        |process: &recording::Process| !process.source.is_census() && !process.sites.is_empty();
-    match to.map_or(end, nanoseconds) {
-        _ if from.or(to).is_none() => Ok(None),
-        _ if !recording.processes.iter().any(is_timed) => Err(Failure::new(
-            "--from and --to need the times of allocations, which this source lacks; leave them out, or record with `unbury attach`",
-        )),
-        _ if start >= end => Err(Failure::new(format!(
-            "the recording ends at {} s; give an earlier --from",
-            end as f64 / 1e9
-        ))),
-        stop if stop <= start => Err(Failure::new(
-            "--to is not after --from; both count from the recording's start",
-        )),
-        stop => Ok(Some(lifetimes::slice(recording, start, stop.min(end)))),
+fn fetch(arguments: &Arguments, progress: &Progress) -> engine::Result<Recorded> {
+    let sources = &arguments.sources;
+    let pid = match engine::open(sources, &arguments.flags.inputs.options()) {
+        Ok(recorded) => return Ok(recorded),
+        // It is surely another tool's file.
+        Err(error @ Error::Import(_)) => return Err(error),
+        Err(error) => process_instead(sources, error)?.pid,
+    };
+    itself::RECORDER.replace_if_killed(pid, &progress.unattended());
+    engine::snapshot(pid, !arguments.no_scan)
+}
+
+pub fn execute(arguments: Arguments) -> Result<ExitCode, Failure> {
+    let Arguments { flags, sources, .. } = &arguments;
+    let has_range = arguments.from.is_some() || arguments.to.is_some();
+    Destination::check_format(flags, has_range)?;
+    let progress = progress::shown();
+    let judge = flags.reporting.judge(&progress)?;
+    let destination = Destination::reserve(flags, &judge, sources)?;
+
+    let recorded = progress.during("reading the recording", || fetch(&arguments, &progress))?;
+    let mut range = None;
+    if has_range {
+        range = Some(recorded.range(arguments.from, arguments.to)?);
     }
-}
-
-pub fn execute(mut arguments: Arguments) -> Result<ExitCode, Failure> {
-    arguments
-        .options
-        .check(arguments.from.or(arguments.to).is_some())?;
-    let (mut analyser, progress) = (
-        Analyser::new(&mut arguments.options.report)?,
-        Progress::default(),
-    );
-    let file = arguments
-        .options
-        .reserve(analyser.guard(), &arguments.sources)?;
-    let mut writer = Writer::from(progress.during("reading the recording", || fetch(&arguments))?);
-    let range = range(&arguments, writer.recording())?;
-    let analysis = analysis::Analysis {
-        range,
-        ..analyser.analyse(&mut writer, &progress)
-    };
-    arguments
-        .options
-        .write(analyser, writer, analysis, &arguments.sources, file)
+    let mut judged = judge.judge(recorded);
+    if let Some(range) = range {
+        judged.set_range(range);
+    }
+    destination.conclude(judged, has_range, sources)
 }

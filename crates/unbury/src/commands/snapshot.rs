@@ -1,25 +1,25 @@
 //! `unbury snapshot`.
 
-use super::record;
-use crate::format::Format;
-use crate::output::{self, Guard, Output};
-use crate::progress::Progress;
-use crate::reporting::Analyser;
 use crate::status::Failure;
-use crate::{results, target};
-use capture::Running;
-use recording::Writer;
-use recording::output::Access;
+use crate::{itself, progress, terminal};
+use engine::output::{self, Access, Guard, Output};
+use engine::targets::{self, Running};
+use engine::{Format, Judge, Report, background};
 use report::units::{count, size};
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+const AFTER_HELP: &str = "\
+Example:
+  unbury snapshot mariadbd -o before
+  unbury snapshot mariadbd -o after
+  unbury diff before after
+  unbury detach mariadbd";
+
 /// Save the heap's state now; attaches first if it must, and leaves tracking on
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  unbury snapshot mariadbd -o before\n  unbury snapshot mariadbd -o after\n  unbury diff before after\n  unbury detach mariadbd"
-)]
+#[command(after_help = AFTER_HELP)]
 pub struct Arguments {
     /// A process id or a program's name
     target: String,
@@ -33,21 +33,12 @@ pub struct Arguments {
     scan: bool,
 }
 
-/// `PROGRAM.PID.N.unbury`, with the next free N.
-fn next_name(process: &Running) -> PathBuf {
-    let program = target::program(process).as_ref();
-    let mut names =
-        (1..).map(|number| results::default_path(program, &format!("{}.{number}", process.pid)));
-    names
-        .find(|name| name.symlink_metadata().is_err())
-        .unwrap_or_default()
-}
-
 fn reserve(path: &Path, process: &Running) -> Result<Output, Failure> {
     // Those who come from UMDH call their snapshots .txt.
     if let Some(format) = Format::of_report(path).filter(|format| *format != Format::Text) {
         return Err(Failure::new(format!(
-            "a snapshot is a recording, not {format}; give it a name such as before.unbury, or write `unbury report {} -o {}`",
+            "a snapshot is a recording, not {format}; give it a name such as before.unbury, \
+             or write `unbury report {} -o {}`",
             process.pid,
             path.display()
         )));
@@ -63,37 +54,44 @@ fn reserve(path: &Path, process: &Running) -> Result<Output, Failure> {
     Ok(file)
 }
 
+fn say_first(path: &Path, pid: u32) {
+    let mut line = format!(
+        "saved {}, and process {pid} is now tracked. Take another later (with --scan to see what \
+         holds the growth), compare with `unbury diff`, and stop with `unbury detach {pid}`.",
+        path.display()
+    );
+    if let Some(file) = background::file_of(pid) {
+        let file = output::from_here(&file).display();
+        line += &format!(" Until then, or until it ends, it is recorded to {file}.");
+    }
+    terminal::say(line);
+}
+
+fn say_later(path: &Path, report: Report) {
+    let live = report.analysis.live(report.recording);
+    terminal::say(format!(
+        "saved {}: {} in {} since tracking began",
+        path.display(),
+        size(live.bytes),
+        count(live.blocks, "block")
+    ));
+}
+
 pub fn execute(arguments: Arguments) -> Result<ExitCode, Failure> {
-    let process = target::require(&arguments.target)?;
-    let pid = process.pid;
+    let process = targets::require(&arguments.target)?;
     let file = match &arguments.output {
         Some(path) => reserve(path, &process)?,
-        None => Output::unused(&next_name(&process), "-o", Access::Owner)?,
+        None => Output::unused(&output::next_snapshot_name(&process), "-o", Access::Owner)?,
     };
-    let progress = Progress::default();
-    let (recording, is_first) = record::snapshot(pid, arguments.scan, &progress)?;
-    let mut writer = Writer::from(recording);
-    let mut analyser = Analyser::default();
-    let analysis = analyser.analyse(&mut writer, &progress);
-    let path = analyser.save_analysed(&mut writer, &analysis, file, &progress)?;
-    let live = analysis.live(writer.recording());
-    output::say(&match is_first {
-        true => format!(
-            "saved {}, and process {pid} is now tracked. Take another later (with --scan to see what holds the growth), compare with `unbury diff`, and stop with `unbury detach {pid}`.{}",
-            path.display(),
-            capture::file_of(pid)
-                .map(|file| format!(
-                    " Until then, or until it ends, it is recorded to {}.",
-                    record::from_here(&file).display()
-                ))
-                .unwrap_or_default()
-        ),
-        false => format!(
-            "saved {}: {} in {} since tracking began",
-            path.display(),
-            size(live.bytes),
-            count(live.blocks, "block")
-        ),
-    });
+    let progress = progress::shown();
+    let snapshot = itself::RECORDER.snapshot(process.pid, arguments.scan, &progress)?;
+    let judge = Judge::default().with_progress(&progress);
+    let mut judged = judge.judge(snapshot.recorded);
+    let path = judged.save_recording(file)?;
+    if snapshot.is_first {
+        say_first(&path, process.pid);
+    } else {
+        say_later(&path, judged.report());
+    }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,7 +1,7 @@
 //! The answer to each request.
 
-use super::fleet::{Fleet, Moment};
-use crate::http::{Request, Response};
+use crate::http::{Request, Response, StatusCode};
+use engine::follow::{Fleet, Moment};
 use report::export::metrics::{self, Scrape, Tracked};
 use report::export::{Context, pprof};
 use std::io;
@@ -12,67 +12,61 @@ const INDEX: &str = "unbury serve\n\n\
     /debug/pprof/heap          a pprof profile of all served processes\n\
     /debug/pprof/heap?pid=PID  the same for one\n";
 
-fn scrape(
-    Moment {
-        looks,
-        omitted,
-        targets,
-    }: &Moment,
-) -> io::Result<Response> {
-    let processes = looks.iter().map(|look| Tracked {
+fn scrape(moment: &Moment) -> io::Result<Response> {
+    let processes = moment.looks.iter().map(|look| Tracked {
         program: &look.program,
         pid: look.pid,
         report: look.report(),
         age: look.time.elapsed().as_secs_f64(),
     });
+    let scrape = Scrape {
+        processes: processes.collect(),
+        omitted: moment.omitted,
+        targets: &moment.targets,
+    };
     let mut body = Vec::new();
-    metrics::write(
-        &Scrape {
-            processes: processes.collect(),
-            omitted: *omitted,
-            targets,
-        },
-        &mut body,
-    )?;
+    metrics::write(&scrape, &mut body)?;
     Ok(Response::ok(metrics::CONTENT_TYPE, body))
 }
 
-fn profile(moment: &Moment, query: &str) -> io::Result<Response> {
-    let pid = query.split('&').find_map(|pair| pair.strip_prefix("pid="));
-    let chosen = moment
-        .looks
-        .iter()
-        .filter(|look| pid.is_none_or(|pid| pid.parse() == Ok(look.pid)));
-    let reports: Vec<_> = chosen.filter_map(|look| look.report()).collect();
+fn profile(moment: &Moment, query: Option<&str>) -> io::Result<Response> {
+    let mut pairs = query.unwrap_or_default().split('&');
+    let wanted = pairs.find_map(|pair| pair.strip_prefix("pid="));
+    let mut reports = Vec::new();
+    for look in &moment.looks {
+        if wanted.is_none_or(|pid| pid.parse() == Ok(look.pid)) {
+            reports.extend(look.report());
+        }
+    }
     if reports.is_empty() {
-        return Ok(Response::error(
-            "404 Not Found",
-            "No such process has figures here; /metrics lists those that do.\n",
-        ));
+        let why = "No such process has figures here; /metrics lists those that do.\n";
+        return Ok(Response::text(StatusCode::NOT_FOUND, why));
     }
     let mut body = Vec::new();
     pprof::write(&reports, Context::default(), &mut body)?;
     Ok(Response::ok("application/octet-stream", body))
 }
 
+/// Whether a host may be a site that resolves to here, to read the answer through a browser.
+fn may_be_a_site(host: &str) -> bool {
+    host != "localhost" && host.parse::<IpAddr>().is_err()
+}
+
 /// `is_local` says that the server listens on loopback.
-pub fn answer(fleet: &Fleet, is_local: bool, Request { method, path, host }: Request) -> Response {
-    // Any other name may be a site that resolves to here, to read the answer through a browser.
-    if is_local && host.is_some_and(|host| host != "localhost" && host.parse::<IpAddr>().is_err()) {
-        return Response::error(
-            "403 Forbidden",
-            "On loopback, this server answers only as localhost or by its address.\n",
-        );
+pub fn answer(fleet: &Fleet, is_local: bool, request: Request) -> Response {
+    if is_local && request.host.is_some_and(may_be_a_site) {
+        let why = "On loopback, this server answers only as localhost or by its address.\n";
+        return Response::text(StatusCode::FORBIDDEN, why);
     }
-    let (path, query) = path.split_once('?').unwrap_or((path, ""));
-    let answer = match path {
-        _ if !matches!(method, "GET" | "HEAD") => {
-            return Response::error("501 Not Implemented", "Use GET.\n");
+    if !matches!(request.method, "GET" | "HEAD") {
+        return Response::text(StatusCode::NOT_IMPLEMENTED, "Use GET.\n");
+    }
+    match request.path {
+        "/metrics" => scrape(&fleet.now()).unwrap_or_else(Response::failed),
+        "/debug/pprof/heap" => {
+            profile(&fleet.now(), request.query).unwrap_or_else(Response::failed)
         }
-        "/metrics" => scrape(&fleet.now()),
-        "/debug/pprof/heap" => profile(&fleet.now(), query),
-        "/" => Ok(Response::ok("text/plain; charset=utf-8", INDEX.into())),
-        _ => Ok(Response::error("404 Not Found", INDEX)),
-    };
-    answer.unwrap_or_else(|error| Response::error("500 Internal Server Error", &error.to_string()))
+        "/" => Response::text(StatusCode::OK, INDEX),
+        _ => Response::text(StatusCode::NOT_FOUND, INDEX),
+    }
 }

@@ -1,7 +1,7 @@
 //! UMDH's command line.
 
 use crate::status::Failure;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 pub const HELP: &str = "\
@@ -45,43 +45,50 @@ impl Flags {
             wants_help: words.is_empty(),
             ..Flags::default()
         };
-        for word in words {
-            let text = word.to_string_lossy();
-            let flag = text.strip_prefix(['-', '/']).unwrap_or_default();
-            let (name, value) = flag
-                .split_once(':')
-                .map_or((flag, None), |(name, value)| (name, Some(value)));
-            match (
-                name.to_lowercase().as_str(),
-                value.filter(|value| !value.is_empty()),
-            ) {
-                ("p", Some(pid)) if pid.parse::<u32>().is_err() => {
-                    return Err(Failure::new(format!(
-                        "{text}: -p: takes a process id in decimal; -pn: takes a name"
-                    )));
-                }
-                ("p" | "pn", Some(target)) => flags.target = Some(target.into()),
-                ("f", Some(file)) => flags.output = Some(file.into()),
-                ("p" | "pn" | "f", None) => {
-                    return Err(Failure::new(format!(
-                        "{text} takes its value after a colon, as in -p:4121 or -f:dump1"
-                    )));
-                }
-                ("v", file) => (flags.is_verbose, flags.diagnostics) = (true, file.map(Into::into)),
-                ("g", None) => flags.only_lost = true,
-                ("d", None) => flags.is_decimal = true,
-                ("l", None) => {}
-                ("h" | "?" | "-help", None) => flags.wants_help = true,
-                _ if text.starts_with('-') => {
-                    return Err(Failure::new(format!(
-                        "{text} is not a flag of umdh; -h lists them"
-                    )));
-                }
-                // Elsewhere than on Windows, a path may begin with a slash.
-                _ => flags.logs.push(word.clone().into()),
-            }
+        for word in &words {
+            flags.read(word)?;
         }
         Ok(flags)
+    }
+
+    fn read(&mut self, word: &OsStr) -> Result<(), Failure> {
+        let text = word.to_string_lossy();
+        let Some(flag) = text.strip_prefix(['-', '/']) else {
+            self.logs.push(word.into());
+            return Ok(());
+        };
+        let (name, value) = flag.split_once(':').unwrap_or((flag, ""));
+        let value = Some(value).filter(|value| !value.is_empty());
+        match (name.to_lowercase().as_str(), value) {
+            ("p", Some(pid)) if !engine::targets::is_id(pid) => {
+                return Err(Failure::new(format!(
+                    "{text}: -p: takes a process id in decimal; -pn: takes a name"
+                )));
+            }
+            ("p" | "pn", Some(target)) => self.target = Some(target.into()),
+            ("f", Some(file)) => self.output = Some(file.into()),
+            ("p" | "pn" | "f", None) => {
+                return Err(Failure::new(format!(
+                    "{text} takes its value after a colon, as in -p:4121 or -f:dump1"
+                )));
+            }
+            ("v", file) => {
+                self.is_verbose = true;
+                self.diagnostics = file.map(Into::into);
+            }
+            ("g", None) => self.only_lost = true,
+            ("d", None) => self.is_decimal = true,
+            ("l", None) => {}
+            ("h" | "?" | "-help", None) => self.wants_help = true,
+            _ if text.starts_with('-') => {
+                return Err(Failure::new(format!(
+                    "{text} is not a flag of umdh; -h lists them"
+                )));
+            }
+            // Elsewhere than on Windows, a path may begin with a slash.
+            _ => self.logs.push(word.into()),
+        }
+        Ok(())
     }
 }
 
@@ -95,7 +102,8 @@ mod tests {
 
     #[test]
     fn flags_take_either_sign_and_any_case_and_paths_stay_paths() {
-        let (target, output) = (Some("a.exe".into()), Some("C:\\Dump".into()));
+        let target = Some("a.exe".into());
+        let output = Some("C:\\Dump".into());
         assert_eq!(
             parse("/PN:a.exe -F:C:\\Dump /g"),
             Some(Flags {

@@ -1,31 +1,24 @@
 //! `unbury valgrind`.
 
+mod bad_option;
 mod flags;
 mod sink;
+mod standing;
 
-use super::run::launch_failure;
-use crate::output::{self, Guard};
-use crate::progress::Progress;
-use crate::reporting::Analyser;
 use crate::status::{self, Failure};
-use crate::{gate, watching};
-use analysis::records::{self, Records, Wanted};
-use analysis::suppressions::Suppressions;
-use capture::Session;
+use crate::{progress, terminal};
+use engine::memcheck::{self, LeakCheck};
+use engine::output::Guard;
+use engine::{End, gate, host, targets};
 use flags::{Flags, Question};
-use recording::output::is_same_file;
-use recording::{BlindSpot, End, Writer};
 use report::valgrind::{self, Checked};
 use sink::Reserved;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
-use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 /// Scripts look for this much in `--version`. It is the release whose output unbury follows.
 const VERSION: &str = "valgrind-3.19.0";
-const OPTIONS_FILE: &str = ".valgrindrc";
-const LARGEST_OPTIONS_FILE: u64 = 1 << 20;
 /// What valgrind ends with when it cannot start.
 const BAD_USAGE: u8 = 1;
 
@@ -49,7 +42,8 @@ Usage: unbury valgrind [OPTIONS] PROGRAM [ARGS]
   -q, -s, --version              only records; list the used suppressions; the version
 
 KINDS is all, none, or some of definite,indirect,possible,reachable. Options also come from
-.valgrindrc and VALGRIND_OPTS, and memcheck's others are accepted and ignored. unbury checks for leaks
+.valgrindrc and VALGRIND_OPTS, and memcheck's others are accepted and ignored. unbury checks \
+for leaks
 only, not for invalid accesses or uninitialised values.
 
 Example:
@@ -64,207 +58,131 @@ pub struct Arguments {
     words: Vec<OsString>,
 }
 
-/// The options that come before those of the command line, in valgrind's order.
-fn standing_options() -> Result<Vec<String>, Failure> {
-    let read = |path: Option<PathBuf>| match path.filter(|path| path.is_file()) {
-        Some(path) if gate::is_trusted(&path, "put its options in VALGRIND_OPTS to use them") => {
-            gate::read(
-                &path,
-                LARGEST_OPTIONS_FILE,
-                "it should hold valgrind's options",
-            )
-        }
-        _ => Ok(String::new()),
-    };
-    let home = std::env::home_dir().map(|home| home.join(OPTIONS_FILE));
-    let here = Some(Path::new(OPTIONS_FILE))
-        .filter(|here| home.as_ref().is_none_or(|home| !is_same_file(home, here)));
-    let texts = [
-        read(home)?,
-        std::env::var("VALGRIND_OPTS").unwrap_or_default(),
-        read(here.map(Into::into))?,
-    ];
-    let lines = texts
-        .iter()
-        .flat_map(|text| text.lines())
-        .filter(|line| !line.trim_start().starts_with('#'));
-    Ok(lines
-        .flat_map(str::split_whitespace)
-        .map(Into::into)
-        .collect())
+/// The places of the report, which are reserved before the program starts.
+struct Logs<'a> {
+    flags: &'a Flags,
+    guard: Guard,
+    /// The sink of all processes, unless each has its own.
+    shared: Option<Reserved>,
+    /// The log, when the XML has the report.
+    unused_log: Option<Reserved>,
 }
 
-fn session(flags: &Flags) -> capture::Options {
-    // Holders tell the runtime's own blocks from the program's.
-    capture::Options {
-        scan_live: false,
-        holders_at_exit: flags.frees_runtime,
-        follow: flags.traces_children,
-        ..watching::usual_session()
+impl<'a> Logs<'a> {
+    fn reserve(flags: &'a Flags, command: &[OsString]) -> Result<Self, Failure> {
+        let mut guard = Guard::default();
+        guard.protect("a file of suppressions", &flags.suppressions);
+        guard.protect("a file of options", standing::files());
+        guard.protect_command(command);
+        let shared = flags.sink().reserve_shared(&mut guard)?;
+        let unused_log = match flags.xml {
+            Some(_) => flags.log.reserve_shared(&mut guard)?,
+            None => None,
+        };
+        Ok(Logs {
+            flags,
+            guard,
+            shared,
+            unused_log,
+        })
+    }
+
+    /// Writes the report, and says whether it could.
+    fn write(mut self, invocation: &[String], processes: &[Checked]) -> bool {
+        let written = self.write_report(invocation, processes);
+        // Harnesses read the log even when the XML has the report.
+        let emptied = self.unused_log.map_or(Ok(()), |log| log.write(|_| Ok(())));
+        if let Err(failure) = written.and(emptied) {
+            failure.print();
+            return false;
+        }
+        true
+    }
+
+    fn write_report(&mut self, invocation: &[String], all: &[Checked]) -> Result<(), Failure> {
+        let flags = self.flags;
+        if let Some(shared) = self.shared.take() {
+            return shared.write(|out| write_processes(flags, invocation, all, out));
+        }
+        for checked in all {
+            let pid = checked.process.identity.pid.to_string();
+            let own = flags.sink().reserve(&pid, &mut self.guard.clone())?;
+            own.write(|out| write_processes(flags, invocation, &[*checked], out))?;
+        }
+        Ok(())
     }
 }
 
-/// The records of each process, with the names that they need, and what could not be seen.
-fn examine(
-    writer: &mut Writer,
-    flags: &Flags,
-    mut suppressions: Suppressions,
-) -> (Vec<(usize, Records)>, Vec<BlindSpot>) {
-    let mut blind_spots = writer.recording().blind_spots.clone();
-    blind_spots.retain(|spot| flags.traces_children || spot.code != "children_not_followed");
-    blind_spots.extend(suppressions.add_from_programs(writer.recording()));
-    let Flags {
-        depth,
-        frees_runtime,
-        ..
-    } = *flags;
-    let wanted = Wanted {
-        depth,
-        shown: &flags.style.shown,
-        frees_runtime,
-        suppressions: &suppressions,
-    };
-    let all = |writer: &Writer| -> Vec<(usize, Records)> {
-        let processes = writer.recording().processes.iter().enumerate();
-        let ended = processes.filter(|(_, process)| process.end != Some(End::Replaced));
-        ended
-            .map(|(index, _)| (index, records::of(writer.recording(), index, &wanted)))
-            .collect()
-    };
-    let frames = all(writer)
-        .into_iter()
-        .flat_map(|(_, records)| records.consulted)
-        .collect();
-    Analyser::default().name_fully(writer, &Progress::default(), frames);
-    (all(writer), blind_spots)
+/// Whether the text says anything of a process.
+fn is_reported(flags: &Flags, checked: &Checked) -> bool {
+    !flags.check.style.quiet || checked.has_news()
 }
 
-/// `shared` is the sink for all processes, unless each has its own.
-fn write(
+/// Writes the processes that share a sink.
+fn write_processes(
     flags: &Flags,
     invocation: &[String],
     processes: &[Checked],
-    mut shared: Option<Reserved>,
-    guard: &Guard,
-) -> Result<(), Failure> {
-    let sink = flags.xml.as_ref().unwrap_or(&flags.log);
-    for group in processes.chunks(if sink.is_per_process() {
-        1
-    } else {
-        processes.len().max(1)
-    }) {
-        let own = || {
-            sink.reserve(
-                &group[0].process.identity.pid.to_string(),
-                &mut guard.clone(),
-            )
-        };
-        let first = group
-            .iter()
-            .position(|checked| !flags.style.quiet || checked.has_news());
-        shared
-            .take()
-            .map_or_else(own, Ok)?
-            .write(|out| match flags.xml {
-                Some(_) => valgrind::xml::write(group, invocation, flags.comment.as_deref(), out),
-                None => (group.iter().enumerate()).try_for_each(|(index, checked)| {
-                    valgrind::text::write(*checked, first == Some(index), &mut *out)
-                }),
-            })?;
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    if flags.xml.is_some() {
+        return valgrind::xml::write(processes, invocation, flags.comment.as_deref(), out);
+    }
+    let first = processes.iter().position(|one| is_reported(flags, one));
+    for (index, checked) in processes.iter().enumerate() {
+        valgrind::text::write(*checked, first == Some(index), &mut *out)?;
     }
     Ok(())
 }
 
-/// Keeps the logs off the files that the check reads.
-fn guard(flags: &Flags, command: &[OsString]) -> Guard {
-    let mut guard = Guard::default();
-    guard.protect("a file of suppressions", &flags.suppressions);
-    let home = std::env::home_dir().map(|home| home.join(OPTIONS_FILE));
-    guard.protect(
-        "a file of options",
-        home.into_iter().chain([OPTIONS_FILE.into()]),
-    );
-    guard.protect_command(command);
-    guard
-}
-
-fn check(flags: &Flags, invocation: &[String], command: &[OsString]) -> Result<ExitCode, Failure> {
-    let suppressions = gate::suppressions(flags.suppressions.iter())?;
-    let mut guard = guard(flags, command);
-    let mut reserve = |sink: &sink::Sink| {
-        // A name with a process's id is only tried now.
-        sink.reserve("PID", &mut guard)
-            .map(|reserved| Some(reserved).filter(|_| !sink.is_per_process()))
-    };
-    let shared = reserve(flags.xml.as_ref().unwrap_or(&flags.log))?;
-    let unused_log = if flags.xml.is_some() {
-        reserve(&flags.log)?
-    } else {
-        None
-    };
-    let mut writer = Writer::default();
-    let end = Session::start(command, session(flags))
-        .map_err(launch_failure)?
-        .record(&mut writer, None, &Progress::default());
-    let (all, blind_spots) = examine(&mut writer, flags, suppressions);
-    let recording = writer.recording();
-    let mut processes = Vec::from_iter(all.iter().map(|(index, records)| {
-        let process = &recording.processes[*index];
-        let parent = process
-            .parent
-            .map(|parent| recording.processes[parent as usize].identity.pid);
-        let blind_spots = if parent.is_none() {
-            blind_spots.as_slice()
-        } else {
-            &[]
-        };
-        Checked {
-            recording,
-            process,
-            parent: parent.unwrap_or(std::process::id()),
-            records,
-            blind_spots,
-            style: &flags.style,
-        }
-    }));
-    processes.sort_by_key(|checked| checked.process.parent.is_some());
-    let invocation = recording::secrets::mask_command(invocation);
-    let written = write(flags, &invocation, &processes, shared, &guard);
-    // Harnesses read the log even when the XML has the report.
-    let emptied = unused_log.map_or(Ok(()), |log| log.write(|_| Ok(())));
-    let is_written = written.and(emptied).map_err(Failure::print).is_ok();
+/// Says on stderr what the report has no place for.
+fn warn(flags: &Flags, check: &LeakCheck, processes: &[Checked]) {
     if flags.xml.is_some() {
-        blind_spots
-            .iter()
-            .filter(|spot| spot.severe)
-            .for_each(|spot| output::say(&spot.message));
+        for spot in check.blind_spots.iter().filter(|spot| spot.severe) {
+            terminal::say(&spot.message);
+        }
     }
     // A script that asked for silence gets it, and a person is still told.
-    let is_told = flags.xml.is_none()
-        && (!flags.style.quiet || processes.iter().any(|checked| checked.has_news()));
+    let is_told = flags.xml.is_none() && processes.iter().any(|one| is_reported(flags, one));
     if !is_told && io::stderr().is_terminal() {
         let _ = writeln!(io::stderr(), "{}", valgrind::NOTICE);
     }
+}
 
-    let (is_gate, is_blind) = (
-        flags.error_status != 0,
-        blind_spots.iter().any(|spot| spot.severe),
-    );
-    match end {
-        End::Exited(_) if is_gate && processes.iter().any(|checked| checked.errors() > 0) => {
-            Ok(flags.error_status.into())
-        }
-        End::Exited(0) if !is_written || is_gate && is_blind => Ok(status::OWN_FAILURE.into()),
-        end => capture::end_like(&end),
+fn check(flags: &Flags, invocation: &[String], command: &[OsString]) -> Result<ExitCode, Failure> {
+    let progress = progress::shown();
+    let suppressions = gate::read_suppressions(&flags.suppressions, &progress)?;
+    let logs = Logs::reserve(flags, command)?;
+    let check = memcheck::check(command, &flags.check, suppressions, &progress)
+        .map_err(Failure::of_launch)?;
+    let processes = check.processes(&flags.check.style);
+    let is_written = logs.write(&targets::mask_command(invocation), &processes);
+    warn(flags, &check, &processes);
+
+    let has_errors = processes.iter().any(|checked| checked.errors() > 0);
+    if let Some(status) = flags.error_status
+        && has_errors
+        && matches!(check.end, End::Exited(_))
+    {
+        return Ok(status.into());
     }
+    let is_blind = check.blind_spots.iter().any(|spot| spot.severe);
+    let is_blind_gate = flags.error_status.is_some() && is_blind;
+    if check.end == End::Exited(0) && (!is_written || is_blind_gate) {
+        return Ok(status::OWN_FAILURE.into());
+    }
+    host::end_like(&check.end)
 }
 
 fn start(words: &[OsString]) -> Result<ExitCode, Failure> {
-    let (own, command) = flags::split(words);
-    let own = std::env::args_os().take(1).chain(own.iter().cloned());
-    let invocation = Vec::from_iter(own.map(|word| word.to_string_lossy().into_owned()));
-    let flags = Flags::parse(standing_options()?.iter().chain(invocation.iter().skip(1)))
-        .map_err(Failure::new)?;
+    let (own_words, command) = flags::split(words);
+    // The name that the tool was started under, and its flags.
+    let invocation: Vec<String> = std::env::args_os()
+        .take(1)
+        .chain(own_words.iter().cloned())
+        .map(|word| word.to_string_lossy().into_owned())
+        .collect();
+    let flags = Flags::parse(standing::options()?.iter().chain(invocation.iter().skip(1)))?;
     let answer = match flags.question {
         Some(Question::Help) => HELP.into(),
         Some(Question::Version) => format!("{VERSION} (unbury {})\n", env!("CARGO_PKG_VERSION")),
@@ -275,15 +193,13 @@ fn start(words: &[OsString]) -> Result<ExitCode, Failure> {
         }
         None => return check(&flags, &invocation, command),
     };
-    output::to_stdout(|out| out.write_all(answer.as_bytes())).map(|()| ExitCode::SUCCESS)
+    terminal::print(&answer)?;
+    Ok(ExitCode::SUCCESS)
 }
 
 pub fn execute(Arguments { words }: Arguments) -> Result<ExitCode, Failure> {
     start(&words).map_err(|failure| match failure.status {
-        status::ERROR => Failure {
-            status: BAD_USAGE,
-            ..failure
-        },
+        status::ERROR => failure.with_status(BAD_USAGE),
         _ => failure,
     })
 }

@@ -1,8 +1,10 @@
 //! Where the log or the XML goes.
 
-use crate::output::{self, Guard, Output};
+use super::bad_option::BadOption;
 use crate::status::Failure;
-use recording::output::Access;
+use crate::terminal;
+use engine::output::{Access, Guard, Output, STDOUT};
+use std::fs::File;
 use std::io::{self, Write};
 use std::net::TcpStream;
 use std::path::PathBuf;
@@ -15,8 +17,11 @@ pub enum Sink {
     Stderr,
     Descriptor(u32),
     Socket(String),
-    /// The parts of a file's name, between which the process's id goes.
-    File(String, Vec<String>),
+    File {
+        flag: String,
+        /// The parts of its name, between which the process's id goes.
+        parts: Vec<String>,
+    },
 }
 
 /// A sink that is ready for a report.
@@ -25,44 +30,49 @@ pub enum Reserved {
     File(Output),
 }
 
+fn cannot(what: &str, error: &io::Error) -> Failure {
+    Failure::new(format!("cannot {what}: {}", engine::cause(error)))
+}
+
 impl Reserved {
     pub fn write(
         self,
         content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> Result<(), Failure> {
         match self {
-            Reserved::File(file) => file.write(content).map(drop),
-            Reserved::Stream(stream) => {
-                output::buffered(stream, |out| content(out)).map_err(|error| {
-                    Failure::new(format!(
-                        "cannot write the report: {}",
-                        capture::cause(&error)
-                    ))
-                })
+            Reserved::File(file) => {
+                file.write(content)?;
+                Ok(())
             }
+            Reserved::Stream(stream) => terminal::buffered(stream, content)
+                .map_err(|error| cannot("write the report", &error)),
         }
     }
 }
 
 /// Splits a name at each `%p`, and fills in `%q{VARIABLE}`, `%n` and `%%`.
-fn parts(mut template: &str) -> Result<Vec<String>, String> {
-    let (mut parts, mut part) = (Vec::new(), String::new());
+fn parts(mut template: &str) -> Result<Vec<String>, BadOption> {
+    let mut parts = Vec::new();
+    let mut part = String::new();
     while let Some((before, after)) = template.split_once('%') {
         part += before;
-        let (code, rest) = after.split_at_checked(1).unwrap_or_default();
-        template = rest;
-        match (
-            code,
-            rest.strip_prefix('{').and_then(|rest| rest.split_once('}')),
-        ) {
-            ("%", _) => part.push('%'),
-            ("n", _) => part.push('1'),
-            ("p", _) => parts.push(std::mem::take(&mut part)),
-            ("q", Some((name, rest))) => {
-                part += &std::env::var(name).map_err(|_| format!("set the variable {name}"))?;
+        let mut characters = after.chars();
+        let code = characters.next();
+        template = characters.as_str();
+        match code {
+            Some('%') => part.push('%'),
+            // The number of the file among those of its process, which has only one.
+            Some('n') => part.push('1'),
+            Some('p') => parts.push(std::mem::take(&mut part)),
+            Some('q') => {
+                let (name, rest) = template
+                    .strip_prefix('{')
+                    .and_then(|braced| braced.split_once('}'))
+                    .ok_or(BadOption::UnknownPercent)?;
+                part += &std::env::var(name).map_err(|_| BadOption::UnsetVariable(name.into()))?;
                 template = rest;
             }
-            _ => return Err("after % write p, n, q{VARIABLE} or another %".into()),
+            _ => return Err(BadOption::UnknownPercent),
         }
     }
     parts.push(part + template);
@@ -71,60 +81,66 @@ fn parts(mut template: &str) -> Result<Vec<String>, String> {
 
 impl Sink {
     /// From a flag such as `log-file` or `xml-fd`.
-    pub fn new(flag: &str, value: &str) -> Result<Self, String> {
+    pub fn new(flag: &str, value: &str) -> Result<Self, BadOption> {
         match (flag.rsplit('-').next(), value) {
-            (_, "") => Err("give a value after =".into()),
+            (_, "") => Err(BadOption::Empty),
             (Some("fd"), "1") => Ok(Sink::Stdout),
             (Some("fd"), "2") => Ok(Sink::Stderr),
-            (Some("fd"), _) => value
-                .parse()
-                .map(Sink::Descriptor)
-                .map_err(|_| "give a descriptor's number".into()),
+            (Some("fd"), _) => {
+                let number = value.parse().map_err(|_| BadOption::NotADescriptor)?;
+                Ok(Sink::Descriptor(number))
+            }
             (Some("socket"), _) if value.contains(':') => Ok(Sink::Socket(value.into())),
             (Some("socket"), _) => Ok(Sink::Socket(format!("{value}:{PORT}"))),
-            _ => Ok(Sink::File(format!("--{flag}"), parts(value)?)),
+            _ => Ok(Sink::File {
+                flag: format!("--{flag}"),
+                parts: parts(value)?,
+            }),
         }
     }
 
     /// Whether each process has a file of its own.
     pub fn is_per_process(&self) -> bool {
-        matches!(self, Sink::File(_, parts) if parts.len() > 1)
+        matches!(self, Sink::File { parts, .. } if parts.len() > 1)
     }
 
     /// Finds out whether the report on a process can be written. A file stays as it is until then.
     pub fn reserve(&self, pid: &str, guard: &mut Guard) -> Result<Reserved, Failure> {
-        let failure = |what: String, error: io::Error| {
-            Failure::new(format!("cannot {what}: {}", capture::cause(&error)))
-        };
-        let stream: Box<dyn Write> = match self {
+        match self {
             Sink::Stdout => {
-                // Two sinks may share it. unbury's own stdout is closed once the program has started.
-                let copy =
-                    Guard::default().reserve(output::STDOUT.as_ref(), "--log-fd", Access::Usual);
-                return copy.map(Reserved::File);
+                // Two sinks may share it, so it has a guard of its own. It is a copy, since
+                // unbury's own stdout is closed once the program has started.
+                let copy = Guard::default().reserve(STDOUT.as_ref(), "--log-fd", Access::Usual)?;
+                Ok(Reserved::File(copy))
             }
-            Sink::Stderr => Box::new(io::stderr()),
-            Sink::Descriptor(number) => Box::new(
-                (std::fs::File::options()
-                    .append(true)
-                    .open(format!("/dev/fd/{number}")))
-                .map_err(|error| {
-                    failure(
-                        format!("write to descriptor {number}, which must be an open file or pipe"),
-                        error,
-                    )
-                })?,
-            ),
-            Sink::Socket(address) => Box::new(
-                TcpStream::connect(address)
-                    .map_err(|error| failure(format!("reach a listener at {address}"), error))?,
-            ),
-            Sink::File(flag, parts) => {
-                return guard
-                    .reserve(&PathBuf::from(parts.join(pid)), flag, Access::Usual)
-                    .map(Reserved::File);
+            Sink::Stderr => Ok(Reserved::Stream(Box::new(io::stderr()))),
+            Sink::Descriptor(number) => {
+                let path = format!("/dev/fd/{number}");
+                let file = File::options().append(true).open(path).map_err(|error| {
+                    let what =
+                        format!("write to descriptor {number}, which must be an open file or pipe");
+                    cannot(&what, &error)
+                })?;
+                Ok(Reserved::Stream(Box::new(file)))
             }
-        };
-        Ok(Reserved::Stream(stream))
+            Sink::Socket(address) => {
+                let socket = TcpStream::connect(address)
+                    .map_err(|error| cannot(&format!("reach a listener at {address}"), &error))?;
+                Ok(Reserved::Stream(Box::new(socket)))
+            }
+            Sink::File { flag, parts } => {
+                let path = PathBuf::from(parts.join(pid));
+                Ok(Reserved::File(guard.reserve(&path, flag, Access::Usual)?))
+            }
+        }
+    }
+
+    /// The one sink of all processes. A name with a process's id is only tried, and gives none.
+    pub fn reserve_shared(&self, guard: &mut Guard) -> Result<Option<Reserved>, Failure> {
+        let reserved = self.reserve("PID", guard)?;
+        if self.is_per_process() {
+            return Ok(None);
+        }
+        Ok(Some(reserved))
     }
 }

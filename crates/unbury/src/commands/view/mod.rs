@@ -1,32 +1,31 @@
 //! `unbury view`.
 
-mod http;
-mod recorder;
-mod subject;
+mod pages;
+mod server;
 
-use crate::http::Response;
-use crate::progress::Progress;
-use crate::reporting::Analyser;
+use super::report::process_instead;
 use crate::status::{self, Failure};
-use crate::{output, reading, target, threads};
-use http::Server;
-use recorder::Recorder;
-use recording::Recording;
-use std::io::{self, IsTerminal, Write};
+use crate::{flags, itself, progress, terminal, threads};
+use engine::follow::{Attachment, Subject};
+use engine::{Judge, Progress, Recording, host};
+use server::Server;
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::{Command, ExitCode, Stdio};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
-use subject::Subject;
 
-/// How soon Ctrl-C is noticed.
-const STEP: Duration = Duration::from_millis(100);
+const AFTER_HELP: &str = "\
+A process that is not tracked yet is attached to, recorded to PROGRAM.PID.unbury, \
+and let go on Ctrl-C.
+
+Examples:
+  unbury view server.4121.unbury
+  unbury view mariadbd
+  unbury view before.log after.log";
 
 /// Show the verdict, timelines, stacks and a flame graph in the browser; live for a process
 #[derive(clap::Args)]
-#[command(
-    after_help = "A process that is not tracked yet is attached to, recorded to PROGRAM.PID.unbury, and let go on Ctrl-C.\n\nExamples:\n  unbury view server.4121.unbury\n  unbury view mariadbd\n  unbury view before.log after.log"
-)]
+#[command(after_help = AFTER_HELP)]
 pub struct Arguments {
     /// A recording, a heap trace, one or more logs, or a process id or a program's name
     #[arg(required = true, value_name = "FILE|TARGET")]
@@ -41,38 +40,45 @@ pub struct Arguments {
     no_open: bool,
 
     #[command(flatten)]
-    input: reading::Inputs,
-
-    /// Also look for symbols in this folder, or along a symbol path such as srv*CACHE*URL (may repeat)
-    #[arg(long, value_name = "PATH")]
-    symbols: Vec<PathBuf>,
-
-    /// Leave out arguments, names of users, hosts and data files, folders and source text
-    #[arg(long)]
-    redact: bool,
+    inputs: flags::Inputs,
 
     #[command(flatten)]
-    gate: crate::gate::Options,
+    judging: flags::Judging,
 }
 
-/// If no browser starts, the printed address is still there.
-fn open_browser(address: &str) {
+/// The command that shows an address in the user's browser, if there is a screen for one.
+fn browser() -> Option<Command> {
+    if cfg!(windows) {
+        let mut command = Command::new("rundll32");
+        command.arg("url.dll,FileProtocolHandler");
+        return Some(command);
+    }
     let has_screen = ["DISPLAY", "WAYLAND_DISPLAY"]
         .iter()
         .any(|name| std::env::var_os(name).is_some());
-    let words: &[&str] = match cfg!(windows) {
-        true => &["rundll32", "url.dll,FileProtocolHandler"],
-        false if has_screen => &["xdg-open"],
-        false => return,
+    has_screen.then(|| Command::new("xdg-open"))
+}
+
+fn open_browser(address: &str) {
+    let Some(mut command) = browser() else {
+        return;
     };
-    let mut command = Command::new(words[0]);
     command
-        .args(&words[1..])
         .arg(address)
         .stdin(Stdio::null())
         .stdout(Stdio::null())
         .stderr(Stdio::null());
-    let _ = threads::spawn(move || capture::in_background(&mut command).status());
+    // If no browser starts, the printed address is still there.
+    let _ = threads::spawn(move || host::in_background(&mut command).status());
+}
+
+fn bind(port: u16) -> Result<Server, Failure> {
+    Server::bind(port).map_err(|error| {
+        Failure::new(format!(
+            "cannot listen on port {port}: {}; choose another with --port",
+            engine::cause(&error)
+        ))
+    })
 }
 
 fn lock(subject: &Mutex<Subject>) -> MutexGuard<'_, Subject> {
@@ -84,105 +90,64 @@ struct View {
     arguments: Arguments,
     progress: Progress,
     /// Set while this command records a process itself.
-    recorder: Option<Recorder>,
+    attachment: Option<Attachment>,
     has_failed_to_save: bool,
 }
 
 impl View {
-    fn analyser(&self) -> Result<Analyser, Failure> {
-        let Arguments {
-            symbols,
-            redact,
-            gate,
-            ..
-        } = &self.arguments;
-        Ok(Analyser::gated(symbols, *redact, gate)?.0)
+    fn new_judge(&self) -> engine::Result<Judge> {
+        Judge::new(&self.arguments.judging.options(), &self.progress)
     }
 
-    /// The recording to show, and the id of its process if that is running.
-    fn open(&mut self) -> Result<(Recording, Option<u32>), Failure> {
-        let Arguments { sources, input, .. } = &self.arguments;
-        let read = || input.read(reading::open_all(sources)?);
-        let failure = match self.progress.during("reading the recording", read) {
-            Ok(recording) => return Ok((recording, None)),
-            Err(failure) => failure,
+    /// The files to show, or else the process.
+    fn open(&mut self, judge: Judge) -> engine::Result<Subject> {
+        let sources = &self.arguments.sources;
+        let options = self.arguments.inputs.options();
+        let read = || engine::open(sources, &options);
+        let process = match self.progress.during("reading the recording", read) {
+            Ok(recorded) => return Ok(Subject::of_recording(judge, recorded)),
+            Err(error) => process_instead(sources, error)?,
         };
-        let name = sources[0].to_str().filter(|_| sources.len() == 1);
-        let process = name
-            .map(target::find)
-            .transpose()?
-            .flatten()
-            .ok_or(failure)?;
-        let pid = process.pid;
-        super::record::replace_if_killed(pid, &self.progress);
-        capture::catch_interrupts();
-        if capture::recorder_of(pid).is_none() {
-            let analyser = self.analyser()?;
-            self.recorder = Some(
-                self.progress
-                    .during("attaching", || Recorder::start(&process, analyser))?,
-            );
+        itself::RECORDER.replace_if_killed(process.pid, &self.progress);
+        host::catch_interrupts();
+        if Attachment::is_needed(process.pid) {
+            self.attachment = Some(Attachment::start(&process, self.new_judge()?)?);
         }
-        let snapshot = self
-            .progress
-            .during("taking the snapshot", || capture::snapshot(pid, false));
-        let ended = || Failure::new(format!("process {pid} is no longer tracked"));
-        Ok((
-            snapshot.map_err(Failure::new)?.ok_or_else(ended)?,
-            Some(pid),
-        ))
+        Subject::of_process(judge, process.pid)
     }
 
     /// Ends this command's own recording, if there is one, and returns it.
     fn stop_recording(&mut self) -> Option<Recording> {
-        let recorder = self.recorder.take()?;
-        let outcome = self
-            .progress
-            .during("saving the recording", || recorder.stop());
-        self.has_failed_to_save = !outcome.as_ref().is_some_and(|outcome| outcome.is_saved);
+        let attachment = self.attachment.take()?;
+        let stop = || attachment.stop();
+        let outcome = self.progress.during("saving the recording", stop).ok();
+        self.has_failed_to_save = outcome.as_ref().is_none_or(|outcome| !outcome.is_saved);
         Some(outcome?.recording)
     }
 
     /// Serves the page until Ctrl-C.
     fn serve(&mut self) -> Result<(), Failure> {
-        let analyser = self.analyser()?;
-        let port = self.arguments.port;
-        let server = Server::bind(port).map_err(|error| {
-            Failure::new(format!(
-                "cannot listen on port {port}: {}; choose another with --port",
-                capture::cause(&error)
-            ))
-        })?;
-        let (recording, pid) = self.open()?;
-        let subject = Arc::new(Mutex::new(Subject::new(
-            analyser,
-            recording,
-            pid,
-            &self.progress,
-        )));
-        let [address, ticket] = server.addresses();
-        capture::catch_interrupts();
+        let judge = self.new_judge()?;
+        let server = bind(self.arguments.port)?;
+        let subject = Arc::new(Mutex::new(self.open(judge)?));
+        let address = server.address();
+        let ticket = server.ticket();
+        host::catch_interrupts();
         let shown = subject.clone();
-        threads::spawn(move || {
-            server.serve(move |method, path| {
-                let answer = lock(&shown).answer(method, path);
-                answer.unwrap_or_else(|error| {
-                    Response::error("500 Internal Server Error", &error.to_string())
-                })
-            })
-        })?;
-        output::say("serving the page at this address, until Ctrl-C");
-        output::to_stdout(|out| writeln!(out, "{address}"))?;
+        server.start(move |method, path| pages::answer(&mut lock(&shown), method, path))?;
+
+        terminal::say("serving the page at this address, until Ctrl-C");
+        terminal::print(&format!("{address}\n"))?;
         if !self.arguments.no_open && io::stdout().is_terminal() {
             open_browser(&ticket);
         }
-        while !capture::interrupted() {
-            if self.recorder.as_ref().is_some_and(Recorder::has_ended)
+        while !host::interrupted() {
+            if self.attachment.as_ref().is_some_and(Attachment::has_ended)
                 && let Some(recording) = self.stop_recording()
             {
                 lock(&subject).show_last(recording);
             }
-            std::thread::sleep(STEP);
+            std::thread::sleep(terminal::INTERRUPT_STEP);
         }
         Ok(())
     }
@@ -191,17 +156,16 @@ impl View {
 pub fn execute(arguments: Arguments) -> Result<ExitCode, Failure> {
     let mut view = View {
         arguments,
-        progress: Progress::default(),
-        recorder: None,
+        progress: progress::shown(),
+        attachment: None,
         has_failed_to_save: false,
     };
     let served = view.serve();
     // Also after a failure, the process is let go and its recording is kept.
     view.stop_recording();
     served?;
-    Ok(if view.has_failed_to_save {
-        status::ERROR.into()
-    } else {
-        ExitCode::SUCCESS
-    })
+    if view.has_failed_to_save {
+        return Ok(status::ERROR.into());
+    }
+    Ok(ExitCode::SUCCESS)
 }
