@@ -9,7 +9,7 @@
 use super::arch::{self, Saved};
 use super::remote::Remote;
 use super::trace::{self, Progress, Stop};
-use super::{exports, musl, rseq};
+use super::{musl, peek, rseq};
 use nix::sys::ptrace;
 use nix::unistd::Pid;
 use std::fs::File;
@@ -38,7 +38,7 @@ pub struct Overwritten(Vec<(u64, Vec<u8>)>);
 
 impl Overwritten {
     fn keep(&mut self, memory: &File, address: u64, len: usize) -> io::Result<()> {
-        let bytes = exports::read(memory, address, len as u64).ok_or(io::ErrorKind::NotFound)?;
+        let bytes = peek::bytes(memory, address, len as u64).ok_or(io::ErrorKind::NotFound)?;
         self.0.push((address, bytes));
         Ok(())
     }

@@ -1,55 +1,47 @@
 //! The kernel's counters for each process, as the nearest things to perfmon's.
 
 use super::limits::private_bytes;
+use super::memory::page_size;
 use super::process::process_ids;
+use super::procfs;
 use super::trace::live_thread;
 use crate::facts::Listed;
-
-/// Places among the fields of `/proc/PID/stat` that follow the name.
-const STATE: usize = 0;
-const THREADS: usize = 17;
-const START_TIME: usize = 19;
-const VIRTUAL_BYTES: usize = 20;
-const RESIDENT_PAGES: usize = 21;
+use procfs_core::process::Stat;
 
 /// `/proc` is read as it is asked about.
 pub struct Census;
 
-/// A process's name and the fields after it, unless it has ended or is a thread of the kernel.
-fn stat(pid: u32) -> Option<(String, Vec<u64>)> {
-    let (name, mut fields, is_alive) = stat_of_thread(pid)?;
-    if is_alive || fields[THREADS] < 2 {
-        return is_alive.then_some((name, fields));
+/// The figures of a process, unless it has ended or is a thread of the kernel.
+fn stat(pid: u32) -> Option<Stat> {
+    let mut stat = stat_of_thread(pid)?;
+    if has_memory(&stat) {
+        return Some(stat);
+    }
+    if stat.num_threads < 2 {
+        return None;
     }
     // Its first thread has ended. Another has its memory, and a start of its own.
-    let (_, other, is_alive) = stat_of_thread(live_thread(pid))?;
-    [VIRTUAL_BYTES, RESIDENT_PAGES]
-        .into_iter()
-        .for_each(|place| fields[place] = other[place]);
-    is_alive.then_some((name, fields))
+    let other = stat_of_thread(live_thread(pid)).filter(has_memory)?;
+    stat.vsize = other.vsize;
+    stat.rss = other.rss;
+    Some(stat)
 }
 
-/// The same for one thread, with whether that has any memory.
-fn stat_of_thread(pid: u32) -> Option<(String, Vec<u64>, bool)> {
-    let bytes = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
-    let text = String::from_utf8_lossy(&bytes);
-    let (name, rest) = text.split_once('(')?.1.rsplit_once(") ")?;
-    let fields: Vec<u64> = rest
-        .split(' ')
-        .map(|field| field.parse().unwrap_or(0))
-        .collect();
-    fields.get(RESIDENT_PAGES)?;
-    let is_alive = rest.split(' ').nth(STATE) != Some("Z") && fields[VIRTUAL_BYTES] > 0;
-    Some((name.into(), fields, is_alive))
+fn stat_of_thread(thread: u32) -> Option<Stat> {
+    procfs::parse(format!("/proc/{thread}/stat"))
 }
 
-/// Linux 6.2 and later give the count as the folder's size, and to every user.
+fn has_memory(thread: &Stat) -> bool {
+    thread.state != 'Z' && thread.vsize > 0
+}
+
 fn descriptors(pid: u32) -> Option<u64> {
     let folder = format!("/proc/{pid}/fd");
-    let listed = || Some(std::fs::read_dir(&folder).ok()?.count() as u64);
-    Some(std::fs::metadata(&folder).ok()?.len())
-        .filter(|count| *count > 0)
-        .or_else(listed)
+    // Linux 6.2 and later give the count as the folder's size, and to every user.
+    match std::fs::metadata(&folder).ok()?.len() {
+        0 => Some(std::fs::read_dir(&folder).ok()?.count() as u64),
+        count => Some(count),
+    }
 }
 
 impl Census {
@@ -61,26 +53,47 @@ impl Census {
     /// Every process but this one.
     pub fn processes(&self) -> impl Iterator<Item = Listed> {
         process_ids().filter_map(|pid| {
-            stat(pid).map(|(name, fields)| Listed {
+            let stat = stat(pid)?;
+            Some(Listed {
                 pid,
-                started: fields[START_TIME],
-                name,
+                started: stat.starttime,
+                name: stat.comm,
             })
         })
     }
 
     /// A process's values, in the order of [`recording::Counter`]. `None` if it has ended.
     pub fn counters(&self, pid: u32) -> Option<[Option<u64>; 5]> {
-        let (_, fields) = stat(pid)?;
-        let resident = fields[RESIDENT_PAGES] * super::memory::page_size();
+        let stat = stat(pid)?;
+        let private = private_bytes(pid);
+        // A first thread that has ended shows none.
+        let descriptors = descriptors(pid)
+            .filter(|count| *count > 0)
+            .or_else(|| descriptors(live_thread(pid)));
         Some([
-            private_bytes(pid),
-            Some(fields[VIRTUAL_BYTES]),
-            Some(resident),
-            descriptors(pid)
-                .filter(|count| *count > 0)
-                .or_else(|| descriptors(live_thread(pid))),
-            Some(fields[THREADS]),
+            private,
+            Some(stat.vsize),
+            Some(stat.rss * page_size()),
+            descriptors,
+            Some(stat.num_threads as u64),
         ])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::os::linux::process::{Status, has_ended};
+
+    #[test]
+    fn a_name_may_hold_parentheses_newlines_and_any_bytes() {
+        let named = std::thread::spawn(|| {
+            nix::sys::prctl::set_name(c"a) Z (\n\xff ").unwrap();
+            let id = nix::unistd::gettid().as_raw() as u32;
+            assert_eq!(stat(id).unwrap().comm, "a) Z (\n\u{fffd} ");
+            assert!(!has_ended(id));
+            assert_eq!(Status::of(id).get("Pid"), Some(id.to_string().as_str()));
+        });
+        named.join().unwrap();
     }
 }

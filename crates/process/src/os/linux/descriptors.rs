@@ -3,6 +3,7 @@
 use super::process::process_of;
 use nix::unistd::Pid;
 use std::fs::Metadata;
+use std::io::Read;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::fs::FileTypeExt;
 
@@ -49,29 +50,33 @@ pub fn is_timed_terminal(thread: Pid, descriptor: i32) -> bool {
     let name = std::fs::read_link(format!("/proc/{thread}/fd/{descriptor}")).unwrap_or_default();
     let is_device = name.starts_with("/dev")
         && metadata(thread, descriptor).is_some_and(|file| file.file_type().is_char_device());
-    let Some(terminal) = is_device.then(|| copy(thread, descriptor)).flatten() else {
+    if !is_device {
+        return false;
+    }
+    let Some(terminal) = copy(thread, descriptor) else {
         return false;
     };
-    // SAFETY: the call fills in the settings, for which zeros are valid.
-    let (status, settings) = unsafe {
-        let mut settings: libc::termios = std::mem::zeroed();
-        (
-            libc::tcgetattr(terminal.as_raw_fd(), &mut settings),
-            settings,
-        )
-    };
-    status == 0
-        && settings.c_lflag & libc::ICANON == 0
-        && settings.c_cc[libc::VMIN] == 0
-        && settings.c_cc[libc::VTIME] > 0
+    // SAFETY: zeros are valid settings.
+    let mut settings: libc::termios = unsafe { std::mem::zeroed() };
+    // SAFETY: the call only fills them in.
+    if unsafe { libc::tcgetattr(terminal.as_raw_fd(), &mut settings) } != 0 {
+        return false;
+    }
+    let reads_by_line = settings.c_lflag & libc::ICANON != 0;
+    let may_return_nothing = settings.c_cc[libc::VMIN] == 0;
+    let has_timeout = settings.c_cc[libc::VTIME] > 0;
+    !reads_by_line && may_return_nothing && has_timeout
 }
 
 /// What waits to be read from a pipe. It stays there.
 pub fn peek(thread: Pid, descriptor: i32) -> Option<Vec<u8>> {
-    let (pipe, mut len) = (copy(thread, descriptor)?, 0 as libc::c_int);
+    let pipe = copy(thread, descriptor)?;
+    let mut len: libc::c_int = 0;
     // SAFETY: the call only fills in the number.
-    (unsafe { libc::ioctl(pipe.as_raw_fd(), libc::FIONREAD, &mut len) } == 0 && len > 0)
-        .then_some(())?;
+    let status = unsafe { libc::ioctl(pipe.as_raw_fd(), libc::FIONREAD, &mut len) };
+    if status != 0 || len <= 0 {
+        return None;
+    }
     let (mut reader, writer) = std::io::pipe().ok()?;
     // SAFETY: the call takes no memory, and leaves the first pipe as it was.
     unsafe {
@@ -82,9 +87,9 @@ pub fn peek(thread: Pid, descriptor: i32) -> Option<Vec<u8>> {
             libc::SPLICE_F_NONBLOCK,
         )
     };
+    // Otherwise the read would wait for more.
     drop(writer);
     let mut bytes = Vec::new();
-    std::io::Read::read_to_end(&mut reader, &mut bytes)
-        .ok()
-        .map(|_| bytes)
+    reader.read_to_end(&mut bytes).ok()?;
+    Some(bytes)
 }

@@ -8,24 +8,29 @@ use super::child::Agent;
 use super::container::Root;
 use super::foreign::Foreign;
 use super::namespace;
-use super::process::{Status, stat_field};
+use super::process::Status;
+use super::procfs;
 use super::shared::{Anonymous, SharedLedger, open_empty};
 use crate::agents::{Agents, Platform};
 use crate::blind;
+use crate::error::cause;
 use crate::os::Spawned;
 use crate::program::Program;
 use ledger::{FOR_GUEST, Mailbox, OWN_FILES, OWN_LEDGER};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use procfs_core::process::Stat;
 use recording::BlindSpot;
 use std::cell::RefCell;
 use std::io::{self, Write};
 use std::path::Path;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Time for a `fork` to be followed by its `exec`.
 pub const SETTLING_MILLISECONDS: u64 = 100;
 
-/// The field of `/proc/PID/stat`.
-const SESSION: usize = 6;
+/// The field of `/proc/PID/status` that counts a process's seccomp filters.
+const FILTERS: &str = "Seccomp_filters";
 
 /// Prepares the agent and a ledger for each program that a watched process starts.
 pub struct Follower {
@@ -42,17 +47,24 @@ fn keep(agent: Agent) -> &'static Agent {
     Box::leak(Box::new(agent))
 }
 
+/// Whether each of these links in `/proc` leads to the same for a process as for unbury.
 fn shares(pid: u32, links: &[&str]) -> bool {
-    let own = Path::new("/proc").join(pid.to_string());
-    links.iter().all(|link| {
-        own.join(link).read_link().ok() == Path::new("/proc/self").join(link).read_link().ok()
-    })
+    let theirs = Path::new("/proc").join(pid.to_string());
+    let own = Path::new("/proc/self");
+    links
+        .iter()
+        .all(|link| theirs.join(link).read_link().ok() == own.join(link).read_link().ok())
 }
 
-/// Whether a process that has outlived the program is meant to: it is the user's own program, or has
-/// left unbury's session.
+fn session_of(pid: u32) -> Option<i32> {
+    let stat: Stat = procfs::parse(format!("/proc/{pid}/stat"))?;
+    Some(stat.session)
+}
+
+/// Whether a process that has outlived the program is meant to: it is the user's own program, or
+/// has left unbury's session.
 pub fn is_daemon(pid: u32, is_systems: bool) -> bool {
-    !is_systems || stat_field(pid, SESSION) != stat_field(std::process::id(), SESSION)
+    !is_systems || session_of(pid) != session_of(std::process::id())
 }
 
 /// An emulator takes a fault that is sent again for one in its own code.
@@ -83,20 +95,57 @@ fn exec_unfollowed(program: &Program, place: &str, fix: &str) -> BlindSpot {
     BlindSpot::severe("exec_not_followed", message)
 }
 
+fn entered_sandbox(program: &Program) -> BlindSpot {
+    exec_unfollowed(
+        program,
+        "a seccomp sandbox",
+        "Start unbury inside that, or attach as root",
+    )
+}
+
+fn entered_root_without_proc(program: &Program) -> BlindSpot {
+    exec_unfollowed(program, "a root folder without /proc", "Mount one there")
+}
+
+fn unfollowed(error: io::Error) -> BlindSpot {
+    blind::child_unfollowed(&cause(&error))
+}
+
+/// Tells the agent that there is no ledger for it.
+fn refuse(mailbox: &Mailbox, why: &str) -> BlindSpot {
+    mailbox.text.set([]);
+    blind::child_unfollowed(why)
+}
+
+/// The descriptor of a file that the process has made. The mailbox has it plus one, or zero.
+fn descriptor_in(file: &AtomicU32) -> Option<u32> {
+    file.load(Relaxed).checked_sub(1)
+}
+
+/// Answers with the path of a `ledger`, and with `agent`, what to preload. `library` is the
+/// process's own copy of that.
+fn answer(mailbox: &Mailbox, ledger: &str, agent: Option<&Agent>, library: Option<&str>) {
+    let text = match agent {
+        Some(agent) => format!("{ledger}:{}", agent.preload(library)),
+        None => ledger.to_owned(),
+    };
+    mailbox.text.set(text.bytes());
+}
+
 impl Follower {
     /// `pid` is the first process.
     pub fn new(pid: u32, agents: Agents, agent: Option<Agent>) -> Self {
         // Each process costs a few descriptors. The program has its own limit by now.
-        use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
-        let _ = getrlimit(RLIMIT_NOFILE).and_then(|(_, hard)| setrlimit(RLIMIT_NOFILE, hard, hard));
-        let own = Status::of(std::process::id());
-        let filters = if agent.is_some() {
-            own.get("Seccomp_filters")
-        } else {
-            None
+        if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+            let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
         }
-        .map(str::to_owned);
-        let filters = filters.or_else(|| Status::of(pid).get("Seccomp_filters").map(str::to_owned));
+        let own = Status::of(std::process::id());
+        // A program that unbury started began with unbury's filters, whatever it has added since.
+        let inherited = own.get(FILTERS).filter(|_| agent.is_some());
+        let filters = match inherited {
+            Some(filters) => Some(filters.to_owned()),
+            None => Status::of(pid).get(FILTERS).map(str::to_owned),
+        };
         Follower {
             agents,
             unpacked: RefCell::new(agent.map(keep).into_iter().collect()),
@@ -122,17 +171,18 @@ impl Follower {
 
     /// A filter may kill a process for a call that it never makes itself.
     fn is_sandboxed(&self, status: &Status) -> bool {
-        status.get("Seccomp_filters") != self.filters.as_deref()
+        status.get(FILTERS) != self.filters.as_deref()
     }
 
     fn can_open_ours(&self, pid: u32, status: &Status) -> bool {
-        ["Uid", "Gid", "CapEff"]
+        let has_our_rights = ["Uid", "Gid", "CapEff"]
             .iter()
-            .all(|field| status.get(field) == self.own.get(field))
-            && shares(pid, &["ns/user", "ns/mnt", "root", "ns/pid"])
+            .all(|field| status.get(field) == self.own.get(field));
+        has_our_rights && shares(pid, &["ns/user", "ns/mnt", "root", "ns/pid"])
     }
 
-    /// Answers with a ledger, and with `agent`, what to preload. `None` if the process must ask again.
+    /// Answers with a ledger, and with `agent`, what to preload. `None` if the process must ask
+    /// again, with files of its own.
     fn provide(
         &self,
         pid: u32,
@@ -140,42 +190,53 @@ impl Follower {
         mailbox: &Mailbox,
         agent: Option<&Agent>,
     ) -> io::Result<Option<SharedLedger>> {
-        let [ledger, library] = mailbox
-            .files
-            .each_ref()
-            .map(|file| file.load(Relaxed).checked_sub(1));
-        let (shared, path, library) = match ledger {
-            None if self.can_open_ours(pid, status) => {
-                let shared = SharedLedger::create_for(pid)?;
-                (shared.clone(), shared.path().to_owned(), None)
+        let [ledger, library] = mailbox.files.each_ref().map(descriptor_in);
+        let Some(ledger) = ledger else {
+            if !self.can_open_ours(pid, status) {
+                mailbox.text.set(OWN_LEDGER.bytes());
+                return Ok(None);
             }
-            None => return Ok(None).inspect(|_| mailbox.text.set(OWN_LEDGER.bytes())),
-            Some(ledger) => {
-                let library = agent
-                    .map(|_| library.ok_or(io::ErrorKind::NotFound))
-                    .transpose()?;
-                if let Some((library, agent)) = library.zip(agent) {
-                    let bytes = self
-                        .agents
-                        .library(agent.platform)
-                        .map_err(io::Error::other)?;
-                    Anonymous::adopt(open_empty(pid, library.into())?, |mut file| {
-                        file.write_all(bytes)
-                    })?;
-                }
-                let shared = SharedLedger::adopt(open_empty(pid, ledger.into())?, pid)?;
-                (
-                    shared,
-                    format!("{OWN_FILES}{ledger}"),
-                    library.map(|library| format!("{OWN_FILES}{library}")),
-                )
-            }
+            let shared = SharedLedger::create_for(pid)?;
+            answer(mailbox, shared.path(), agent, None);
+            return Ok(Some(shared));
         };
-        let preload = agent
-            .map(|agent| format!(":{}", agent.preload(library.as_deref())))
-            .unwrap_or_default();
-        mailbox.text.set(path.bytes().chain(preload.bytes()));
+        let mut library_path = None;
+        if let Some(agent) = agent {
+            let library = library.ok_or(io::ErrorKind::NotFound)?;
+            let bytes = self
+                .agents
+                .library(agent.platform)
+                .map_err(io::Error::other)?;
+            let empty = open_empty(pid, library.into())?;
+            Anonymous::adopt(empty, |mut file| file.write_all(bytes))?;
+            library_path = Some(format!("{OWN_FILES}{library}"));
+        }
+        let shared = SharedLedger::adopt(open_empty(pid, ledger.into())?, pid)?;
+        let ledger_path = format!("{OWN_FILES}{ledger}");
+        answer(mailbox, &ledger_path, agent, library_path.as_deref());
         Ok(Some(shared))
+    }
+
+    /// What keeps the agent out of `program` because of where process `pid` has put itself.
+    fn confinement(
+        &self,
+        pid: u32,
+        status: &Status,
+        root: Option<Root>,
+        mailbox: &Mailbox,
+        program: &Program,
+    ) -> Option<BlindSpot> {
+        if mailbox.forbids_loading.load(Relaxed) != 0 {
+            return Some(entered_sandbox(program));
+        }
+        if self.can_open_ours(pid, status) {
+            return None;
+        }
+        // The loader would complain aloud that it cannot open the agent.
+        if root.is_some_and(|root| !root.has_proc()) {
+            return Some(entered_root_without_proc(program));
+        }
+        self.is_sandboxed(status).then(|| entered_sandbox(program))
     }
 
     /// Prepares for the program that process `pid` is about to run. `None` if it must ask again.
@@ -184,52 +245,34 @@ impl Follower {
         pid: u32,
         mailbox: &Mailbox,
     ) -> Result<Option<(Program, SharedLedger)>, BlindSpot> {
-        let (name, status) = (mailbox.text.iter().collect(), Status::of(pid));
+        let words: Vec<u8> = mailbox.text.iter().collect();
+        let status = Status::of(pid);
         mailbox.text.set([]);
         if self.is_attached() {
             return Err(blind::replaced());
         }
         let root = Root::foreign(pid);
         let is_listing = mailbox.is_listing.load(Relaxed) != 0;
-        let mut program =
-            Program::for_exec(pid, &status, root.as_ref(), name, is_listing).served_by(self.agents);
-        let in_sandbox = |program: &Program| {
-            exec_unfollowed(
-                program,
-                "a seccomp sandbox",
-                "Start unbury inside that, or attach as root",
-            )
+        let mut program = Program::for_exec(pid, &status, root.as_ref(), &words, is_listing)
+            .served_by(self.agents);
+        if program.obstacle.is_none() {
+            program.obstacle = self.confinement(pid, &status, root, mailbox, &program);
+        }
+        if program.obstacle.is_some() {
+            // The process is not told of this ledger, which stays blank.
+            let blank = SharedLedger::create().map_err(unfollowed)?;
+            return Ok(Some((program, blank)));
+        }
+        let agent = self.agent(program.platform).map_err(unfollowed)?;
+        let provided = self.provide(pid, &status, mailbox, Some(agent));
+        let Some(shared) = provided.map_err(unfollowed)? else {
+            return Ok(None);
         };
-        if program.obstacle.is_none() && mailbox.forbids_loading.load(Relaxed) != 0 {
-            program.obstacle = Some(in_sandbox(&program));
+        if program.guest.is_some() {
+            let marked: Vec<u8> = [FOR_GUEST].into_iter().chain(mailbox.text.iter()).collect();
+            mailbox.text.set(marked);
         }
-        // The loader would complain aloud that it cannot open the agent.
-        if program.obstacle.is_none() && !self.can_open_ours(pid, &status) {
-            program.obstacle = match root.is_none_or(|root| root.has_proc()) {
-                false => Some(exec_unfollowed(
-                    &program,
-                    "a root folder without /proc",
-                    "Mount one there",
-                )),
-                true => self.is_sandboxed(&status).then(|| in_sandbox(&program)),
-            };
-        }
-        let unfollowed = |error: io::Error| blind::child_unfollowed(&crate::error::cause(&error));
-        let shared = match program.obstacle {
-            Some(_) => Some(SharedLedger::create().map_err(unfollowed)?),
-            None => self
-                .agent(program.platform)
-                .and_then(|agent| self.provide(pid, &status, mailbox, Some(agent)))
-                .map_err(unfollowed)?,
-        };
-        if program.guest.is_some() && program.obstacle.is_none() && shared.is_some() {
-            mailbox.text.set(
-                [FOR_GUEST]
-                    .into_iter()
-                    .chain(mailbox.text.iter().collect::<Vec<_>>()),
-            );
-        }
-        Ok(shared.map(|shared| (program, shared)))
+        Ok(Some((program, shared)))
     }
 
     /// Prepares for the child of process `parent` that is asking. `forked` is the program that it
@@ -240,28 +283,23 @@ impl Follower {
         forked: Option<&Program>,
         mailbox: &Mailbox,
     ) -> Result<Option<Spawned>, BlindSpot> {
-        let refuse = |why: &str| {
-            mailbox.text.set([]);
-            blind::child_unfollowed(why)
-        };
         // The id comes from the program, which must not have root trace whatever it likes.
         let Some((pid, status)) = namespace::child(parent, mailbox.process.load(Relaxed)) else {
-            return Err(refuse(
-                "its parent was killed, or is not the process that made it",
-            ));
+            let why = "its parent was killed, or is not the process that made it";
+            return Err(refuse(mailbox, why));
         };
         let prepared = match forked {
             Some(_) if self.is_sandboxed(&status) => {
-                return Err(refuse("it runs under a seccomp filter"));
+                return Err(refuse(mailbox, "it runs under a seccomp filter"));
             }
             Some(program) => {
                 let shared = self
                     .provide(pid, &status, mailbox, None)
-                    .map_err(|error| refuse(&crate::error::cause(&error)))?;
+                    .map_err(|error| refuse(mailbox, &cause(&error)))?;
                 shared.map(|shared| (program.clone(), shared))
             }
             None if self.is_attached() => {
-                return Err(refuse("after an attach, other programs are not"));
+                return Err(refuse(mailbox, "after an attach, other programs are not"));
             }
             None => self.successor(pid, mailbox)?,
         };

@@ -24,7 +24,8 @@ pub fn pointers(
             .overlapping(&area.range)
             .map(|root| root.start.max(area.range.start)..root.end.min(area.range.end))
     });
-    let (mut found, mut words) = (Vec::new(), [0; PAGE as usize / 8 + OVERLAP_WORDS]);
+    let mut found = Vec::new();
+    let mut words = [0; PAGE as usize / 8 + OVERLAP_WORDS];
     for piece in pieces {
         for start in piece.clone().step_by(PAGE as usize) {
             memory.read(start, &mut words);

@@ -6,7 +6,7 @@
 use super::maps::Area;
 use super::memory::{PAGE, ProcessMemory};
 use super::stop::Thread;
-use super::{emulator, exports, glibc};
+use super::{emulator, glibc, peek};
 use crate::error::FreezeError;
 use object::NativeEndian;
 use object::elf::{self, FileHeader64};
@@ -18,14 +18,18 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// QEMU's record of a processor begins with the registers of 32-bit Arm, which stay zero. Then come
-/// `x0` to `x30`, `sp` and `pc`. The thread pointer and the vectors are further on, where each release likes.
+/// `x0` to `x30`, `sp` and `pc`. The thread pointer and the vectors are further on, where each
+/// release likes.
 const UNUSED_WORDS: usize = 8;
 const STACK_POINTER: usize = UNUSED_WORDS + 31;
+const PROGRAM_COUNTER: usize = STACK_POINTER + 1;
 const STATE_WORDS: usize = 2048;
 /// How much of one of the emulator's stacks is searched for the address of that record.
 const STACK_SEARCH: u64 = 256 << 10;
 /// Where glibc's descriptor has its thread's id.
 const THREAD_ID: u64 = 0xd0;
+/// `svc #0`.
+const SYSTEM_CALL: u32 = 0xd400_0001;
 
 /// What the agent said of a guest.
 #[derive(Clone, Copy)]
@@ -53,54 +57,59 @@ impl Guest {
 
     /// Whether it has no thread but `id`. The emulator always has more, which need not be stopped.
     pub fn is_alone(self, id: u32) -> bool {
-        let count = |memory: File| exports::read(&memory, self.thread_count, 4);
         File::open(format!("/proc/{id}/mem"))
-            .ok()
-            .and_then(count)
-            .is_some_and(|count| count == 1u32.to_ne_bytes())
+            .is_ok_and(|memory| peek::half_word(&memory, self.thread_count) == Some(1))
     }
 
     /// The thread that runs on one of the emulator's. That has the address of its state somewhere.
     fn thread_on(self, memory: &ProcessMemory, host: &Thread) -> Option<Thread> {
-        let top = memory
-            .area(host.stack_pointer)?
-            .range
-            .end
-            .min(host.stack_pointer + STACK_SEARCH);
+        let stack_end = memory.area(host.stack_pointer)?.range.end;
+        let top = stack_end.min(host.stack_pointer + STACK_SEARCH);
         let mut stack = vec![0; (top - host.stack_pointer) as usize / 8];
         memory.read(host.stack_pointer & !7, &mut stack);
-        let is_data = |address: u64| memory.area(address).is_some_and(|area| area.writable);
         let candidates: BTreeSet<u64> = host
             .values
             .iter()
             .chain(&stack)
             .copied()
-            .filter(|at| at % 8 == 0 && is_data(*at))
+            .filter(|address| address % 8 == 0 && is_data(memory, *address))
             .collect();
-        candidates.into_iter().find_map(|address| {
-            let start = memory.words::<{ STACK_POINTER + 2 }>(address);
-            let (stack_pointer, next) = (start[STACK_POINTER], start[STACK_POINTER + 1]);
-            let is_state = start[..UNUSED_WORDS] == [0; UNUSED_WORDS] && is_data(stack_pointer);
-            memory.area(next).filter(|_| is_state && next % 4 == 0)?;
-            let state = memory.words::<STATE_WORDS>(address);
-            let is_own = |base: &u64| {
-                let id = base.wrapping_sub(self.descriptor).wrapping_add(THREAD_ID);
-                is_data(id) && memory.words::<1>(id)[0] as u32 == host.id
-            };
-            let thread_pointer = state[STACK_POINTER..].iter().copied().find(is_own)?;
-            // In translated code, any register may be in one of the emulator's for a moment. At a
-            // system call the vectors hold only leftovers.
-            let in_call = memory.words::<1>(next.wrapping_sub(4))[0] as u32 == 0xd400_0001;
-            let values = match in_call {
-                true => state[..STACK_POINTER].to_vec(),
-                false => [&state[..], &host.values].concat(),
-            };
-            Some(Thread {
-                id: host.id,
-                stack_pointer,
-                thread_pointer,
-                values,
-            })
+        candidates
+            .into_iter()
+            .find_map(|address| self.thread_at(memory, host, address))
+    }
+
+    /// The thread whose state is at `address`, if that has the right shape and `host`'s id.
+    fn thread_at(self, memory: &ProcessMemory, host: &Thread, address: u64) -> Option<Thread> {
+        let start = memory.words::<{ PROGRAM_COUNTER + 1 }>(address);
+        let stack_pointer = start[STACK_POINTER];
+        let next = start[PROGRAM_COUNTER];
+        let is_state = start[..UNUSED_WORDS] == [0; UNUSED_WORDS]
+            && is_data(memory, stack_pointer)
+            && next % 4 == 0
+            && memory.area(next).is_some();
+        if !is_state {
+            return None;
+        }
+        let state = memory.words::<STATE_WORDS>(address);
+        let is_own = |base: &u64| {
+            let id = base.wrapping_sub(self.descriptor).wrapping_add(THREAD_ID);
+            is_data(memory, id) && memory.words::<1>(id)[0] as u32 == host.id
+        };
+        let thread_pointer = state[STACK_POINTER..].iter().copied().find(is_own)?;
+        // In translated code, any register may be in one of the emulator's for a moment. At a
+        // system call the vectors hold only leftovers.
+        let [last_instruction] = memory.words(next.wrapping_sub(4));
+        let values = if last_instruction as u32 == SYSTEM_CALL {
+            state[..STACK_POINTER].to_vec()
+        } else {
+            [&state[..], &host.values].concat()
+        };
+        Some(Thread {
+            id: host.id,
+            stack_pointer,
+            thread_pointer,
+            values,
         })
     }
 
@@ -121,90 +130,111 @@ impl Guest {
         if threads.len() == own && (own == 0 || hosts.len() > 1) {
             return Err(FreezeError::GuestThreadsUnknown);
         }
-        let (mut emulators, mut code) = (Vec::new(), Vec::new());
+        self.reveal_mappings(memory);
+        Ok(())
+    }
+
+    fn reveal_mappings(self, memory: &mut ProcessMemory) {
+        let mut emulators = Vec::new();
+        let mut code = Vec::new();
         for area in &memory.areas {
-            let is_stack = || {
-                memory
-                    .area(area.range.start.wrapping_sub(1))
-                    .is_some_and(|guard| !guard.readable)
-                    && glibc::thread_at_top(memory, area.range.end).is_some()
+            let Some(segments) = segments(memory, area) else {
+                if area.is_break_heap() || area.is_first_stack() || is_hosts_stack(memory, area) {
+                    emulators.push(area.range.clone());
+                }
+                continue;
             };
-            match segments(memory, area) {
-                // The emulator runs no code of the guest's as it is.
-                Some(all)
-                    if all.iter().any(|(range, _)| {
-                        memory.area(range.start).is_some_and(|own| own.executable)
-                    }) =>
-                {
-                    emulators.extend(all.into_iter().map(|(range, _)| range))
+            // The emulator runs no code of the guest's as it is.
+            let runs_as_it_is = segments.iter().any(|segment| {
+                let first = memory.area(segment.pages.start);
+                first.is_some_and(|first| first.executable)
+            });
+            for segment in segments {
+                if runs_as_it_is {
+                    emulators.push(segment.pages);
+                } else if segment.is_code {
+                    code.push(segment.pages);
                 }
-                Some(all) => code.extend(
-                    all.into_iter()
-                        .filter(|(_, is_code)| *is_code)
-                        .map(|(range, _)| range),
-                ),
-                None if [b"[heap]".as_slice(), b"[stack]"].contains(&area.name.as_slice())
-                    || area.is_anonymous() && area.writable && is_stack() =>
-                {
-                    emulators.push(area.range.clone())
-                }
-                None => {}
             }
         }
         // The emulator takes write access from the pages whose code it has translated.
         let translated = memory
             .areas
             .iter()
-            .filter(|area| area.is_anonymous() && area.executable && !area.writable);
-        memory.amend_written(
-            translated.map(|area| area.range.clone()).collect(),
-            emulators,
-        );
+            .filter(|area| area.is_anonymous() && area.executable && !area.writable)
+            .map(|area| area.range.clone())
+            .collect();
+        memory.amend_written(translated, emulators);
         let [break_end] = memory.words(self.break_variable);
         for area in &mut memory.areas {
-            match area.name.as_slice() {
-                b"[heap]" | b"[stack]" => area.name = b"[emulator]".into(),
-                _ if area.range.contains(&self.first_stack) => area.name = b"[stack]".into(),
-                // Which of its own mappings the guest can run does not show.
-                _ if area.is_anonymous() => area.executable = true,
-                _ => {
-                    area.executable = code
-                        .iter()
-                        .any(|code| code.start < area.range.end && area.range.start < code.end)
-                }
-            }
+            self.relabel(area, &code);
         }
-        memory.set_heap(self.break_start..break_end.saturating_add(PAGE - 1) & !(PAGE - 1));
-        Ok(())
+        memory.set_heap(self.break_start..page_end(break_end));
+    }
+
+    /// Gives a mapping the name and the rights that it has for the guest, whose `code` this is.
+    fn relabel(self, area: &mut Area, code: &[Range<u64>]) {
+        if area.is_break_heap() || area.is_first_stack() {
+            area.name = b"[emulator]".into();
+        } else if area.range.contains(&self.first_stack) {
+            area.name = b"[stack]".into();
+        } else if area.is_anonymous() {
+            // Which of its own mappings the guest can run does not show.
+            area.executable = true;
+        } else {
+            area.executable = code
+                .iter()
+                .any(|code| code.start < area.range.end && area.range.start < code.end);
+        }
     }
 }
 
-/// The pages of each segment of the module that begins in `area`, and whether they are code.
-fn segments(memory: &ProcessMemory, area: &Area) -> Option<Vec<(Range<u64>, bool)>> {
-    (area.is_file() && area.offset == 0 && area.readable && !area.shared).then_some(())?;
+fn is_data(memory: &ProcessMemory, address: u64) -> bool {
+    memory.area(address).is_some_and(|area| area.writable)
+}
+
+/// Whether `area` is the stack of one of the emulator's threads.
+fn is_hosts_stack(memory: &ProcessMemory, area: &Area) -> bool {
+    let below = memory.area(area.range.start.wrapping_sub(1));
+    let has_guard = below.is_some_and(|guard| !guard.readable);
+    area.is_anonymous()
+        && area.writable
+        && has_guard
+        && glibc::thread_at_top(memory, area.range.end).is_some()
+}
+
+fn page_end(address: u64) -> u64 {
+    address.saturating_add(PAGE - 1) & !(PAGE - 1)
+}
+
+struct Segment {
+    pages: Range<u64>,
+    is_code: bool,
+}
+
+/// The segments of the module that begins in `area`, if one does.
+fn segments(memory: &ProcessMemory, area: &Area) -> Option<Vec<Segment>> {
+    let begins_file = area.is_file() && area.offset == 0 && area.readable && !area.shared;
+    if !begins_file {
+        return None;
+    }
     let page = memory.words::<{ PAGE as usize / 8 }>(area.range.start);
     let page: &[u8] = bytemuck::cast_slice(&page);
-    let headers = FileHeader64::<NativeEndian>::parse(page)
-        .ok()?
-        .program_headers(NativeEndian, page)
-        .ok()?;
+    let file = FileHeader64::<NativeEndian>::parse(page).ok()?;
+    let headers = file.program_headers(NativeEndian, page).ok()?;
     let mut loaded = headers
         .iter()
         .filter(|header| header.p_type(NativeEndian) == elf::PT_LOAD)
         .peekable();
-    let bias = area
-        .range
-        .start
-        .wrapping_sub(loaded.peek()?.p_vaddr(NativeEndian));
-    let pages = loaded.map(|header| {
+    let first = loaded.peek()?.p_vaddr(NativeEndian);
+    let bias = area.range.start.wrapping_sub(first);
+    let segments = loaded.map(|header| {
         let start = bias.wrapping_add(header.p_vaddr(NativeEndian));
-        let end = start
-            .saturating_add(header.p_memsz(NativeEndian))
-            .saturating_add(PAGE - 1);
-        (
-            start & !(PAGE - 1)..end & !(PAGE - 1),
-            header.p_flags(NativeEndian).contains(elf::PF_X),
-        )
+        let end = start.saturating_add(header.p_memsz(NativeEndian));
+        Segment {
+            pages: start & !(PAGE - 1)..page_end(end),
+            is_code: header.p_flags(NativeEndian).contains(elf::PF_X),
+        }
     });
-    Some(pages.collect())
+    Some(segments.collect())
 }

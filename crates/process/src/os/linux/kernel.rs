@@ -3,7 +3,7 @@
 //! They must be read while the threads are stopped: a connection that closes a moment later is in
 //! the copy of the process, and no longer in its epoll set.
 
-use super::{descriptors, exports, maps};
+use super::{descriptors, maps, peek, procfs};
 use nix::unistd::Pid;
 use rustc_hash::FxHashMap;
 use scan::{ADDRESS, InFlight};
@@ -14,6 +14,8 @@ use std::ops::Range;
 const MOST_PIPES: usize = 128;
 /// No ring of io_uring is larger.
 const LARGEST_RING: u64 = 8 << 20;
+/// What the kernel calls such a ring, as a descriptor and as a mapping.
+const RING: &str = "anon_inode:[io_uring]";
 
 /// What is to be read. Finding that out takes time for each descriptor, and needs no pause.
 #[derive(Default)]
@@ -26,6 +28,7 @@ pub struct Sources {
     pub pages: Vec<Range<u64>>,
 }
 
+/// What a process has only through the kernel.
 #[derive(Default)]
 pub struct Held {
     pub pointers: Vec<u64>,
@@ -43,35 +46,27 @@ fn numbers<'a>(text: &'a str, name: &'a str, radix: u32) -> impl Iterator<Item =
     })
 }
 
-fn text(thread: u32, name: &str) -> String {
-    super::limits::read(format!("/proc/{thread}/{name}")).unwrap_or_default()
+fn description(thread: u32, descriptor: i32) -> String {
+    procfs::text(format!("/proc/{thread}/fdinfo/{descriptor}")).unwrap_or_default()
+}
+
+fn words_in(memory: &File, range: &Range<u64>) -> Option<Vec<u64>> {
+    let len = (range.end - range.start).min(LARGEST_RING);
+    peek::words(memory, range.start, len as usize / 8)
 }
 
 impl Sources {
     pub fn list(thread: u32) -> Self {
-        let (mut sources, mut pipes) =
-            (Sources::default(), FxHashMap::<String, Vec<i32>>::default());
-        for entry in std::fs::read_dir(format!("/proc/{thread}/fd"))
-            .into_iter()
-            .flatten()
-            .flatten()
-        {
-            let Some(descriptor) = entry
-                .file_name()
-                .to_str()
-                .and_then(|name| name.parse().ok())
-            else {
+        let mut sources = Sources::default();
+        let mut pipes = FxHashMap::<String, Vec<i32>>::default();
+        for entry in procfs::entries(format!("/proc/{thread}/fd")) {
+            let Some(descriptor) = procfs::number_of(&entry) else {
                 continue;
             };
-            match entry
-                .path()
-                .read_link()
-                .unwrap_or_default()
-                .to_str()
-                .unwrap_or_default()
-            {
+            let target = entry.path().read_link().unwrap_or_default();
+            match target.to_str().unwrap_or_default() {
                 "anon_inode:[eventpoll]" => sources.epolls.push(descriptor),
-                "anon_inode:[io_uring]" => sources.rings.push(descriptor),
+                RING => sources.rings.push(descriptor),
                 name if name.starts_with("pipe:") => {
                     pipes.entry(name.into()).or_default().push(descriptor)
                 }
@@ -89,33 +84,29 @@ impl Sources {
 
     /// `thread` is any that is alive.
     pub fn read(&self, thread: u32) -> Held {
-        let describe = |descriptor: &i32| text(thread, &format!("fdinfo/{descriptor}"));
         let mut held = Held::default();
-        for set in self.epolls.iter().map(describe) {
+        for epoll in &self.epolls {
+            let set = description(thread, *epoll);
             // A server may keep a connection's generation above its address.
             held.pointers
                 .extend(numbers(&set, " data:", 16).map(|data| data & ADDRESS));
         }
         // A timer's line has its signal, a slash and its value.
-        let timers = text(thread, "timers");
+        let timers = procfs::text(format!("/proc/{thread}/timers")).unwrap_or_default();
         for line in timers.lines().filter(|line| line.starts_with("signal:")) {
             held.pointers.extend(numbers(line, "/", 16));
         }
-        for ring in self.rings.iter().map(describe) {
+        for ring in &self.rings {
+            let ring = description(thread, *ring);
             // Those of registered buffers.
             held.pointers.extend(numbers(&ring, ": 0x", 16));
             count_requests(&ring, &mut held.in_flight);
         }
-        for bytes in self
-            .pipes
-            .iter()
-            .filter_map(|end| descriptors::peek(Pid::from_raw(thread as i32), *end))
-        {
-            held.pointers.extend(
-                bytes
-                    .windows(8)
-                    .filter_map(|word| Some(u64::from_ne_bytes(*word.first_chunk()?))),
-            );
+        for end in &self.pipes {
+            let waiting = descriptors::peek(Pid::from_raw(thread as i32), *end).unwrap_or_default();
+            // A pointer may start at any byte of a message.
+            let words = waiting.windows(8).filter_map(<[u8]>::first_chunk);
+            held.pointers.extend(words.copied().map(u64::from_ne_bytes));
         }
         if !self.pages.is_empty() || held.in_flight.count > 0 {
             self.read_memory(thread, &mut held);
@@ -128,25 +119,16 @@ impl Sources {
         let Ok(memory) = File::open(format!("/proc/{thread}/mem")) else {
             return;
         };
-        let words = |range: &Range<u64>| {
-            exports::words(
-                &memory,
-                range.start,
-                (range.end - range.start).min(LARGEST_RING) as usize / 8,
-            )
-        };
-        held.pointers
-            .extend(self.pages.iter().filter_map(words).flatten());
-        let areas = if held.in_flight.count > 0 {
-            maps::read(thread).unwrap_or_default()
-        } else {
-            Vec::new()
-        };
-        for ring in areas
-            .iter()
-            .filter(|area| area.name == b"anon_inode:[io_uring]")
-        {
-            match words(&ring.range) {
+        for page in &self.pages {
+            held.pointers
+                .extend(words_in(&memory, page).unwrap_or_default());
+        }
+        if held.in_flight.count == 0 {
+            return;
+        }
+        let areas = maps::read(thread).unwrap_or_default();
+        for ring in areas.iter().filter(|area| area.name == RING.as_bytes()) {
+            match words_in(&memory, &ring.range) {
                 Some(words) => held
                     .in_flight
                     .recent
@@ -157,14 +139,18 @@ impl Sources {
     }
 }
 
-/// Adds the requests that one io_uring has taken and not yet seen the end of. The kernel does not list them.
+/// Adds the requests that one io_uring has taken and not yet seen the end of. The kernel does not
+/// list them.
 fn count_requests(description: &str, in_flight: &mut InFlight) {
-    let number = |name| numbers(description, name, 10).next().unwrap_or(0) as u32;
-    let (submitted, consumed) = (number("SqTail:"), number("CqHead:"));
+    let submitted = numbers(description, "SqTail:", 10).next().unwrap_or(0) as u32;
+    let consumed = numbers(description, "CqHead:", 10).next().unwrap_or(0) as u32;
+    // Both counts wrap around.
+    let outstanding = (submitted.wrapping_sub(consumed) as i32).max(0) as u64;
     // A request that completes many times makes that difference too small. It waits in this list.
     let waiting = description.matches(" op=").count() as u64;
-    let count = waiting.max((submitted.wrapping_sub(consumed) as i32).max(0) as u64);
+    let count = waiting.max(outstanding);
     let slots = numbers(description, "SqMask:\t0x", 16).next().unwrap_or(0) + 1;
+    let has_reused_slots = u64::from(submitted) > slots;
     in_flight.count += count;
-    in_flight.has_older |= count > 0 && u64::from(submitted) > slots;
+    in_flight.has_older |= count > 0 && has_reused_slots;
 }

@@ -1,4 +1,4 @@
-//! Linux with glibc.
+//! Linux, with glibc or musl.
 //!
 //! The agent and its ledger are anonymous files (`memfd`), which the program opens through
 //! `/proc/PID/fd`. So there is no folder to be full, read-only, `noexec` or open to other users,
@@ -10,6 +10,7 @@ pub mod census;
 mod cgroup;
 pub mod child;
 pub mod container;
+mod copy;
 mod descriptors;
 pub mod doctor;
 pub mod doorbell;
@@ -17,6 +18,7 @@ mod emulator;
 pub mod enabling;
 mod exports;
 mod fibers;
+mod files;
 pub mod follow;
 pub mod foreign;
 pub mod freeze;
@@ -36,8 +38,10 @@ pub mod orphan;
 pub mod overhead;
 pub mod owner;
 mod patching;
+mod peek;
 pub mod process;
 mod processor;
+mod procfs;
 mod program;
 pub mod relatives;
 mod relay;

@@ -1,4 +1,5 @@
-//! What unbury knows of musl: above all its allocator, mallocng, which is read from its own records.
+//! What unbury knows of musl: above all its allocator, mallocng, which is read from its own
+//! records.
 //!
 //! The loader and `atexit` allocate from it unseen, and it also takes the spare ends of libraries'
 //! pages. So its memory cannot be left out of the roots whole, and each slot is judged.
@@ -26,8 +27,14 @@ const PAGE_WORDS: usize = PAGE as usize / 8;
 /// A page of records has this many words of header, and each record has this many.
 const HEADER_WORDS: usize = 3;
 const RECORD_WORDS: usize = 5;
-/// The allocator's state begins with a secret, and points to its first page of records within so many words.
+const RECORDS_PER_PAGE: usize = (PAGE_WORDS - HEADER_WORDS) / RECORD_WORDS;
+/// The allocator's state begins with a secret, and points to its first page of records within so
+/// many words.
 const STATE_WORDS: usize = 10;
+/// musl's variables are within this many bytes.
+const LARGEST_DATA: u64 = 1 << 20;
+/// A group has at most this many slots.
+const MOST_SLOTS: u64 = 32;
 
 /// A run of equal slots, which may itself be in a slot of a larger group.
 struct Group {
@@ -38,16 +45,27 @@ struct Group {
 }
 
 impl Group {
-    fn parse(&[_, _, start, masks, fields]: &[u64; RECORD_WORDS]) -> Option<Self> {
-        let (count, class, pages) = ((fields & 31) + 1, fields >> 6 & 63, fields >> 12);
-        (start != 0 && start.is_multiple_of(UNIT) && start < 1 << 56 && pages < 1 << 40)
-            .then_some(())?;
-        let stride = match count == 1 && pages != 0 {
-            true => pages * PAGE - UNIT,
-            false => CLASSES.get(class as usize)? * UNIT,
+    fn parse(record: &[u64; RECORD_WORDS]) -> Option<Self> {
+        let &[_previous, _next, start, masks, fields] = record;
+        // The bit fields of musl's `struct meta`. Only a group with a mapping of its own has pages.
+        let count = (fields & 31) + 1;
+        let class = (fields >> 6) & 63;
+        let pages = fields >> 12;
+        let is_address = start != 0 && start.is_multiple_of(UNIT) && start < 1 << 56;
+        // A damaged record must not overflow the sums below.
+        if !is_address || pages >= 1 << 40 {
+            return None;
+        }
+        let is_one_large_block = count == 1 && pages != 0;
+        let stride = if is_one_large_block {
+            pages * PAGE - UNIT
+        } else {
+            CLASSES.get(class as usize)? * UNIT
         };
         let len = (UNIT + stride * count).max(pages * PAGE);
-        let used = !(masks | masks >> 32) & ((1 << count) - 1);
+        // One half has the slots that are available, and the other those that were freed since.
+        let free = masks | (masks >> 32);
+        let used = !free & ((1 << count) - 1);
         Some(Group {
             range: start..start + len,
             stride,
@@ -55,11 +73,14 @@ impl Group {
         })
     }
 
+    fn slot_start(&self, index: u64) -> u64 {
+        self.range.start + UNIT + index * self.stride
+    }
+
     fn used_slots(&self) -> impl Iterator<Item = Range<u64>> {
-        let start = |index: u64| self.range.start + UNIT + index * self.stride;
-        (0..32)
-            .filter(|index| self.used >> index & 1 == 1)
-            .map(move |index| start(index)..start(index + 1))
+        (0..MOST_SLOTS)
+            .filter(|index| (self.used >> index) & 1 == 1)
+            .map(|index| self.slot_start(index)..self.slot_start(index + 1))
     }
 }
 
@@ -71,49 +92,54 @@ pub struct Heap {
     pub unknown: RangeSet<u64>,
 }
 
-/// The first page of records. Every such page begins with the secret.
-fn first_page(memory: &ProcessMemory, libc: Range<u64>) -> Option<[u64; 2]> {
+/// Whether `page` is one of records. Every such page begins with the secret.
+fn has_records(memory: &ProcessMemory, page: u64, secret: u64) -> bool {
+    if !page.is_multiple_of(PAGE) || !memory.written().contains(&page) {
+        return false;
+    }
+    let [check, _next, count] = memory.words(page);
+    check == secret && count as u32 as usize == RECORDS_PER_PAGE
+}
+
+/// The first page of records, and the secret.
+fn first_page(memory: &ProcessMemory, libc: Range<u64>) -> Option<(u64, u64)> {
     let data = memory
         .areas
         .iter()
-        .filter(|area| area.writable && libc.contains(&area.range.start));
-    let data = data
+        .filter(|area| area.writable && libc.contains(&area.range.start))
         .map(|area| area.range.clone())
         .reduce(|first, last| first.start..last.end)?;
-    let mut words = vec![0; (data.end.min(libc.end) - data.start).min(1 << 20) as usize / 8];
+    let len = (data.end.min(libc.end) - data.start).min(LARGEST_DATA);
+    let mut words = vec![0; len as usize / 8];
     memory.read(data.start, &mut words);
-    words
-        .windows(STATE_WORDS)
-        .filter(|state| state[0] != 0)
-        .find_map(|state| {
-            let is_first = |page: &&u64| {
-                page.is_multiple_of(PAGE) && memory.written().contains(page) && {
-                    let [check, _, count] = memory.words(**page);
-                    check == state[0]
-                        && count as u32 as usize == (PAGE_WORDS - HEADER_WORDS) / RECORD_WORDS
-                }
-            };
-            Some([*state.iter().find(is_first)?, state[0]])
-        })
+    for state in words.windows(STATE_WORDS) {
+        let secret = state[0];
+        if secret != 0
+            && let Some(page) = state
+                .iter()
+                .find(|page| has_records(memory, **page, secret))
+        {
+            return Some((*page, secret));
+        }
+    }
+    None
 }
 
 /// The heap of the C library that is at `libc`. It is empty unless that is musl.
 pub fn heap(memory: &ProcessMemory, libc: Range<u64>, blocks: &Blocks) -> Heap {
-    let (mut heap, mut groups) = (Heap::default(), Vec::new());
-    let [mut page, secret] = first_page(memory, libc).unwrap_or_default();
+    let mut heap = Heap::default();
+    let Some((mut page, secret)) = first_page(memory, libc) else {
+        return heap;
+    };
+    let mut groups = Vec::new();
     while page != 0 && page.is_multiple_of(PAGE) && !heap.memory.contains(&page) {
         let words = memory.words::<PAGE_WORDS>(page);
         if words[0] != secret {
             break;
         }
         heap.memory.insert(page..page + PAGE);
-        groups.extend(
-            words[HEADER_WORDS..]
-                .as_chunks()
-                .0
-                .iter()
-                .filter_map(Group::parse),
-        );
+        let (records, _) = words[HEADER_WORDS..].as_chunks();
+        groups.extend(records.iter().filter_map(Group::parse));
         page = words[1];
     }
     // Each group then comes after the one that it is in.
@@ -134,11 +160,14 @@ pub fn heap(memory: &ProcessMemory, libc: Range<u64>, blocks: &Blocks) -> Heap {
 pub fn errno_offset(code: &[u8]) -> Option<u64> {
     // mov rax, fs:[0]; add rax, offset
     const START: &[u8] = b"\x64\x48\x8b\x04\x25\0\0\0\0\x48\x83\xc0";
-    Some((*code.get(memchr::memmem::find(code.get(..24)?, START)? + START.len())?).into())
+    // Both instructions are within so many bytes of the function's start.
+    const WITHIN: usize = 24;
+    let operand = memchr::memmem::find(code.get(..WITHIN)?, START)? + START.len();
+    Some(u64::from(*code.get(operand)?))
 }
 
-/// Whether a thread that waits for a futex to change from `value` holds none of musl's locks. Those are
-/// the values of a condition or a join, and of a semaphore.
+/// Whether a thread that waits for a futex to change from `value` holds none of musl's locks. Those
+/// are the values of a condition or a join, and of a semaphore.
 pub fn is_idle_wait(value: u32) -> bool {
     [2, u32::MAX, 1 << 31].contains(&value)
 }

@@ -1,5 +1,5 @@
-//! Writes the jumps that the agent has prepared in a running process. Only a tracer can be sure that
-//! no thread is in the middle of the bytes.
+//! Writes the jumps that the agent has prepared in a running process. Only a tracer can be sure
+//! that no thread is in the middle of the bytes.
 
 use super::arch;
 use super::shared::SharedLedger;
@@ -10,15 +10,53 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+/// How often the threads are stopped in search of a moment at which none is inside a jump's bytes.
 const TRIES: u32 = 100;
 
-/// Where a jump goes, and its bytes.
-fn jump(patch: &Patch) -> (u64, Vec<u8>) {
-    let bytes = patch.jump.load(Relaxed).to_le_bytes().into_iter();
-    (
-        patch.address.load(Relaxed),
-        bytes.take(patch.jump_len.load(Relaxed) as usize).collect(),
-    )
+struct Jump {
+    address: u64,
+    bytes: Vec<u8>,
+}
+
+impl Jump {
+    fn of(patch: &Patch) -> Self {
+        let bytes = patch.jump.load(Relaxed).to_le_bytes().into_iter();
+        Jump {
+            address: patch.address.load(Relaxed),
+            bytes: bytes.take(patch.jump_len.load(Relaxed) as usize).collect(),
+        }
+    }
+
+    /// Whether a thread at `address` would go on in the middle of it. Its very start is safe.
+    fn would_split(&self, address: u64) -> bool {
+        (1..self.bytes.len() as u64).contains(&address.wrapping_sub(self.address))
+    }
+}
+
+fn is_any_thread_inside(stopped: &Stopped, jumps: &[Jump]) -> bool {
+    stopped
+        .traced
+        .iter()
+        .filter_map(|thread| arch::position(thread.id).ok())
+        .any(|place| jumps.iter().any(|jump| jump.would_split(place.address)))
+}
+
+fn write_when_safe(pid: u32, shared: &SharedLedger, jumps: &[Jump]) -> Option<()> {
+    let memory = File::options()
+        .write(true)
+        .open(format!("/proc/{}/mem", live_thread(pid)))
+        .ok()?;
+    for _ in 0..TRIES {
+        let stopped = Stopped::new(pid, shared, None).ok()?;
+        if is_any_thread_inside(&stopped, jumps) {
+            continue;
+        }
+        for jump in jumps {
+            memory.write_all_at(&jump.bytes, jump.address).ok()?;
+        }
+        return Some(());
+    }
+    None
 }
 
 /// If that fails, the ledger says that the functions are not hooked.
@@ -30,33 +68,12 @@ pub fn write_jumps(pid: u32, shared: &SharedLedger) {
     // One that is redirected has no jump.
     let patches =
         patches.filter(|patch| patch.jump.load(Acquire) != 0 && patch.jump_len.load(Relaxed) != 0);
-    let jumps: Vec<_> = patches.clone().map(jump).collect();
-    let write = || {
-        let memory = File::options()
-            .write(true)
-            .open(format!("/proc/{}/mem", live_thread(pid)))
-            .ok()?;
-        for _ in 0..TRIES {
-            let stopped = Stopped::new(pid, shared, None).ok()?;
-            let is_inside = |at: u64| {
-                jumps
-                    .iter()
-                    .any(|(start, jump)| (1..jump.len() as u64).contains(&at.wrapping_sub(*start)))
-            };
-            if !stopped
-                .traced
-                .iter()
-                .filter_map(|thread| arch::position(thread.id).ok())
-                .any(|place| is_inside(place.address))
-            {
-                return jumps
-                    .iter()
-                    .try_for_each(|(start, jump)| memory.write_all_at(jump, *start).ok());
-            }
-        }
-        None
-    };
-    if !jumps.is_empty() && as_tracer(write) != Ok(Some(())) {
+    let jumps: Vec<_> = patches.clone().map(Jump::of).collect();
+    if jumps.is_empty() {
+        return;
+    }
+    let written = as_tracer(|| write_when_safe(pid, shared, &jumps));
+    if !matches!(written, Ok(Some(()))) {
         for patch in patches {
             patch.jump.store(0, Release);
             header

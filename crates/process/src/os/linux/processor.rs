@@ -1,4 +1,5 @@
-//! What a scan does differently for each processor. Under an emulator a program's is not unbury's own.
+//! What a scan does differently for each processor. Under an emulator a program's is not unbury's
+//! own.
 
 use super::memory::PAGE;
 use ledger::Layout;
@@ -35,17 +36,19 @@ impl Processor {
     }
 
     pub fn whole_pages(self, range: Range<u64>) -> Range<u64> {
-        range.start & !(self.page - 1)..range.end.saturating_add(self.page - 1) & !(self.page - 1)
+        let offset_bits = self.page - 1;
+        let start = range.start & !offset_bits;
+        let end = range.end.saturating_add(offset_bits) & !offset_bits;
+        start..end
     }
 
     /// The descriptor and the static storage of the thread with this thread pointer.
     pub fn storage(self, base: u64) -> Range<u64> {
-        let (below, above) = if self.is_arm {
-            (self.descriptor, self.static_tls)
+        if self.is_arm {
+            base.saturating_sub(self.descriptor)..base.saturating_add(self.static_tls)
         } else {
-            (self.static_tls, DESCRIPTOR_LEN)
-        };
-        base.saturating_sub(below)..base.saturating_add(above)
+            base.saturating_sub(self.static_tls)..base.saturating_add(DESCRIPTOR_LEN)
+        }
     }
 
     /// The same without the descriptor.
@@ -98,15 +101,26 @@ fn moved_whole(code: &[u8]) -> Option<u64> {
 /// What a `movz` and each `movk` that follows leave in their register.
 fn moved_in_parts(code: &[u8]) -> Option<u64> {
     const KIND: u32 = 0xff80_0000;
-    let mut words = code
-        .as_chunks()
-        .0
-        .iter()
-        .map(|bytes| u32::from_le_bytes(*bytes));
-    let first = words.next().filter(|word| word & KIND == 0xd280_0000)?;
-    let rest = words
-        .take(3)
-        .take_while(|word| word & (KIND | 31) == 0xf280_0000 | first & 31);
-    let part = |word: u32| u64::from(word >> 5 & 0xffff) << (16 * (word >> 21 & 3));
-    Some(rest.fold(part(first), |value, word| value | part(word)))
+    const MOVZ: u32 = 0xd280_0000;
+    const MOVK: u32 = 0xf280_0000;
+    const REGISTER: u32 = 31;
+    let (instructions, _) = code.as_chunks();
+    let mut instructions = instructions.iter().copied().map(u32::from_le_bytes);
+    let first = instructions.next().filter(|first| first & KIND == MOVZ)?;
+    let mut value = moved_part(first);
+    // A word has four parts.
+    for next in instructions.take(3) {
+        if next & KIND != MOVK || next & REGISTER != first & REGISTER {
+            break;
+        }
+        value |= moved_part(next);
+    }
+    Some(value)
+}
+
+/// The 16 bits that a `movz` or a `movk` has, at their place in the register.
+fn moved_part(instruction: u32) -> u64 {
+    let bits = (instruction >> 5) & 0xffff;
+    let place = (instruction >> 21) & 3;
+    u64::from(bits) << (16 * place)
 }

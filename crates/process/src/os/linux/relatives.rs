@@ -1,23 +1,27 @@
 //! Which processes belong together.
 
-use super::container::identity;
-use super::maps;
-use super::process::{executable, owns_ledger, process_ids, stat_field};
-
-/// The field of `/proc/PID/stat`.
-const PARENT: usize = 4;
+use super::files::{Identity, identity};
+use super::process::{executable, owns_ledger, process_ids};
+use super::{maps, procfs};
+use procfs_core::process::Stat;
 
 /// Each process, and then its parent.
 pub fn parents() -> Vec<(u32, u32)> {
     process_ids()
-        .filter_map(|pid| Some((pid, stat_field(pid, PARENT)?.parse().ok()?)))
+        .filter_map(|pid| {
+            let stat: Stat = procfs::parse(format!("/proc/{pid}/stat"))?;
+            Some((pid, stat.ppid as u32))
+        })
         .collect()
+}
+
+fn program_of(pid: u32) -> Option<Identity> {
+    identity(executable(pid).metadata())
 }
 
 /// Whether two processes run the very same file, even if that has been replaced since.
 pub fn run_one_program(a: u32, b: u32) -> bool {
-    let file = |pid| identity(executable(pid).metadata());
-    file(a).is_some_and(|first| Some(first) == file(b))
+    program_of(a).is_some_and(|first| Some(first) == program_of(b))
 }
 
 /// Whether a process has a ledger of its parent's, as a child has until it gets its own.

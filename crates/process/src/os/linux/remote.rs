@@ -1,11 +1,11 @@
 //! A process, and what borrowing one of its threads needs of its C library.
 
-use super::exports::{self, Exports};
+use super::exports::Exports;
 use super::maps::{self, Area};
 use super::process::process_of;
 use super::stacks::{self, DESCRIPTOR_WORDS};
 use super::trace::Position;
-use super::{arch, musl};
+use super::{arch, musl, peek};
 use nix::unistd::Pid;
 use std::fs::File;
 use std::io;
@@ -16,7 +16,8 @@ use std::ops::Range;
 const FAR_END: u64 = 32 << 10;
 /// The thread must be this much further away, so that its red zone is safe too.
 const FAR_END_MARGIN: u64 = 4 << 10;
-/// The first thread's stack may have grown since the mappings were read, as a rule by no more than this.
+/// The first thread's stack may have grown since the mappings were read, as a rule by no more than
+/// this.
 const STACK_GROWTH: u64 = 8 << 20;
 /// A thread's variables are taken to need no more than this.
 const LARGEST_STORAGE: u64 = 1 << 20;
@@ -31,6 +32,44 @@ pub struct Remote {
     pub sigreturn: u64,
     /// Where `errno` is, from the thread pointer.
     pub errno: Option<u64>,
+}
+
+/// A copy of some of a process's code.
+struct Code {
+    start: u64,
+    bytes: Vec<u8>,
+}
+
+impl Code {
+    fn read(memory: &File, range: &Range<u64>) -> Option<Self> {
+        let bytes = peek::bytes(memory, range.start, range.end - range.start)?;
+        Some(Code {
+            start: range.start,
+            bytes,
+        })
+    }
+
+    /// The address of these instructions.
+    fn find(&self, wanted: &[u8]) -> Option<u64> {
+        Some(self.start + memchr::memmem::find(&self.bytes, wanted)? as u64)
+    }
+}
+
+/// The address of these instructions in the C library, or else in the kernel's own.
+fn find_code(memory: &File, areas: &[Area], libc: &Code, wanted: &[u8]) -> Option<u64> {
+    if let Some(address) = libc.find(wanted) {
+        return Some(address);
+    }
+    let kernels = areas.iter().find(|area| area.name == b"[vdso]")?;
+    Code::read(memory, &kernels.range)?.find(wanted)
+}
+
+/// Where `errno` is from the thread pointer, by the code of the `function` that finds it.
+fn errno_offset(memory: &File, libc: &Code, function: u64) -> Option<u64> {
+    let code = libc
+        .bytes
+        .get(function.checked_sub(libc.start)? as usize..)?;
+    musl::errno_offset(code).or_else(|| peek::word(memory, arch::errno_slot(function, code)?))
 }
 
 impl Remote {
@@ -53,31 +92,17 @@ impl Remote {
             .take_while(|area| area.executable && area.is_libc());
         let text = areas[index].range.start..pieces.last()?.range.end;
         let libc = Exports::of(&memory, &areas, index)?;
-        libc.get("gnu_get_libc_version").or(libc.get(musl::MARK))?;
-        let code = exports::read(&memory, text.start, text.end - text.start)?;
-        let locate = |wanted: &[u8]| {
-            let search =
-                |start, code: &[u8]| Some(start + memchr::memmem::find(code, wanted)? as u64);
-            search(text.start, &code).or_else(|| {
-                let kernels = &areas.iter().find(|area| area.name == b"[vdso]")?.range;
-                search(
-                    kernels.start,
-                    &exports::read(&memory, kernels.start, kernels.end - kernels.start)?,
-                )
-            })
-        };
-        let system_call = locate(arch::SYSTEM_CALL_CODE)?;
-        let sigreturn = locate(arch::SIGRETURN)?;
-        let errno = libc.get("__errno_location").and_then(|at| {
-            let code = code.get(at.checked_sub(text.start)? as usize..)?;
-            let in_slot = || {
-                exports::read(&memory, arch::errno_slot(at, code)?, 8)?
-                    .try_into()
-                    .ok()
-            };
-            musl::errno_offset(code).or_else(|| in_slot().map(u64::from_ne_bytes))
-        });
         let is_musl = libc.get(musl::MARK).is_some();
+        let is_glibc = libc.get("gnu_get_libc_version").is_some();
+        if !is_glibc && !is_musl {
+            return None;
+        }
+        let code = Code::read(&memory, &text)?;
+        let system_call = find_code(&memory, &areas, &code, arch::SYSTEM_CALL_CODE)?;
+        let sigreturn = find_code(&memory, &areas, &code, arch::SIGRETURN)?;
+        let errno = libc
+            .get("__errno_location")
+            .and_then(|function| errno_offset(&memory, &code, function));
         Some(Remote {
             memory,
             areas,
@@ -99,40 +124,31 @@ impl Remote {
         };
         let start = thread_pointer.checked_sub(before)?;
         let area = self.areas.iter().find(|area| area.range.contains(&start))?;
-        let words = exports::words(
-            &self.memory,
-            start,
-            DESCRIPTOR_WORDS.min((area.range.end - start) as usize / 8),
-        )?;
+        let count = DESCRIPTOR_WORDS.min((area.range.end - start) as usize / 8);
+        let words = peek::words(&self.memory, start, count)?;
         stacks::named_by(thread_pointer, &words, LARGEST_STORAGE, &self.areas)
     }
 
-    /// An address near the far end of a thread's own stack, below which it has nothing just now. That is
-    /// the stack which the system or the C library gave it, whichever it is running on.
-    pub fn far_end(&self, thread: Pid, position: &Position) -> Option<u64> {
+    /// The stack that the kernel made, if `thread` is the first of its process.
+    fn first_stack(&self, thread: Pid) -> Option<Range<u64>> {
         let id = thread.as_raw() as u32;
-        let first = || {
-            Some(
-                self.areas
-                    .iter()
-                    .find(|area| area.name == b"[stack]")?
-                    .range
-                    .clone(),
-            )
-        };
+        let stack = self.areas.iter().find(|area| area.is_first_stack())?;
+        (process_of(id) == Some(id)).then(|| stack.range.clone())
+    }
+
+    /// An address near the far end of a thread's own stack, below which it has nothing just now.
+    /// That is the stack which the system or the C library gave it, whichever it is running on.
+    pub fn far_end(&self, thread: Pid, position: &Position) -> Option<u64> {
         // The only thread of a forked child may have been any of its parent's.
         let (stack, growth) = match self.made_stack(position.thread_pointer) {
             Some(stack) => (stack.start..position.thread_pointer, 0),
-            None => (
-                first().filter(|_| process_of(id) == Some(id))?,
-                STACK_GROWTH,
-            ),
+            None => (self.first_stack(thread)?, STACK_GROWTH),
         };
-        let (start, top) = (stack.start, (stack.start + FAR_END) & !15);
-        let is_near =
-            (start.saturating_sub(growth)..top + FAR_END_MARGIN).contains(&position.stack_pointer);
+        let top = (stack.start + FAR_END) & !15;
+        let near = stack.start.saturating_sub(growth)..top + FAR_END_MARGIN;
+        let is_near = near.contains(&position.stack_pointer);
         // A thread's own variables are at the top of its stack.
-        let is_small = stack.end - start < 2 * FAR_END;
+        let is_small = stack.end - stack.start < 2 * FAR_END;
         (!is_near && !is_small).then_some(top)
     }
 }

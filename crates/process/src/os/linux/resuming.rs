@@ -3,8 +3,9 @@
 
 use super::arch::{self, Returned};
 use super::descriptors::{is_on_file, is_timed_terminal};
-use super::exports::{self, Exports};
+use super::exports::Exports;
 use super::maps::{self, Area};
+use super::peek;
 use super::seccomp;
 use super::shared::now;
 use super::sleep::Sleep;
@@ -55,7 +56,7 @@ impl Agent {
             .open(format!("/proc/{thread}/mem"))
             .ok()?;
         let exports = Exports::of(&memory, &areas, index)?;
-        let words: [u64; 4] = exports::words(&memory, exports.get(RESUMPTION_SYMBOL)?, 4)?
+        let words: [u64; 4] = peek::words(&memory, exports.get(RESUMPTION_SYMBOL)?, 4)?
             .try_into()
             .ok()?;
         // They are elsewhere while the library is being loaded.
@@ -78,7 +79,7 @@ impl Agent {
     }
 
     fn claims(&self) -> Vec<Claim> {
-        let words = exports::words(&self.memory, self.rooms, ROOMS).unwrap_or_default();
+        let words = peek::words(&self.memory, self.rooms, ROOMS).unwrap_or_default();
         let claim = |(word, index): (u64, u64)| Claim {
             index,
             thread: word as u32,
@@ -239,7 +240,7 @@ impl Resumer {
         let kept = |claim: Claim| {
             Some((
                 claim.thread,
-                exports::words(&agent.memory, agent.top_of(claim) - start, words)?,
+                peek::words(&agent.memory, agent.top_of(claim) - start, words)?,
             ))
         };
         agent

@@ -3,7 +3,7 @@
 //! The kernel sees to that as a thread returns from a stop. But a borrowed thread returns to other
 //! code first, and the kernel then forgets the sequence. So the recorder aborts it beforehand.
 
-use super::{arch, exports};
+use super::{arch, peek};
 use nix::unistd::Pid;
 use std::fs::File;
 
@@ -25,23 +25,23 @@ fn registration(thread: Pid) -> Option<u64> {
             &raw mut configuration,
         )
     };
-    (result > 0 && configuration[0] != 0).then_some(configuration[0])
+    let [address, ..] = configuration;
+    (result > 0 && address != 0).then_some(address)
 }
 
 /// Where a stopped thread must go on, if it is inside a sequence.
 fn abort_address(thread: Pid, memory: &File) -> Option<u64> {
-    let sequence = exports::words(
-        memory,
-        registration(thread)?.wrapping_add(CURRENT_SEQUENCE),
-        1,
-    )?[0];
+    let sequence = peek::word(memory, registration(thread)?.wrapping_add(CURRENT_SEQUENCE))?;
     let [_version_and_flags, start, len, abort] =
-        exports::words(memory, sequence, 4)?.try_into().ok()?;
+        peek::words(memory, sequence, 4)?.try_into().ok()?;
     let address = arch::position(thread).ok()?.address;
     (address.wrapping_sub(start) < len).then_some(abort)
 }
 
 /// Moves a stopped thread out of the sequence that it is in, as a preemption would.
 pub fn abort(thread: Pid, memory: &File) -> nix::Result<()> {
-    abort_address(thread, memory).map_or(Ok(()), |address| arch::set_address(thread, address))
+    match abort_address(thread, memory) {
+        Some(address) => arch::set_address(thread, address),
+        None => Ok(()),
+    }
 }

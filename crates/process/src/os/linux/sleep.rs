@@ -1,6 +1,6 @@
 //! What can be learned of a thread that sleeps in a system call, without waking it.
 
-use super::exports;
+use super::peek;
 use super::process::stat_field;
 use super::shared::now;
 use ledger::interrupted::{Buffer, Kind};
@@ -54,7 +54,8 @@ impl Account {
 }
 
 /// Translates the scheduler's clocks. Each processor has its own, which stands still during
-/// interrupts and while a hypervisor has taken the processor away. So a span by it is never too long.
+/// interrupts and while a hypervisor has taken the processor away. So a span by it is never too
+/// long.
 #[derive(Default)]
 pub struct Clocks(HashMap<usize, Option<Reading>>);
 
@@ -70,7 +71,9 @@ impl Clocks {
     fn read(processor: usize) -> Option<Reading> {
         let this_thread = Pid::from_raw(0);
         let allowed = sched_getaffinity(this_thread).ok()?;
-        allowed.is_set(processor).ok()?.then_some(())?;
+        if !allowed.is_set(processor).ok()? {
+            return None;
+        }
         let mut only = CpuSet::new();
         only.set(processor).ok()?;
         sched_setaffinity(this_thread, &only).ok()?;
@@ -89,13 +92,10 @@ impl Clocks {
     fn last_ran(&mut self, thread: u32, account: &Account) -> Option<u64> {
         let time = account.last_ran()?;
         let processor = stat_field(thread, PROCESSOR)?.parse().ok()?;
-        let reading = (*self
-            .0
-            .entry(processor)
-            .or_insert_with(|| Self::read(processor)))?;
-        reading
-            .monotonic
-            .checked_sub(reading.scheduler.checked_sub(time)?)
+        let known = self.0.entry(processor);
+        let reading = (*known.or_insert_with(|| Self::read(processor)))?;
+        let since = reading.scheduler.checked_sub(time)?;
+        reading.monotonic.checked_sub(since)
     }
 }
 
@@ -114,13 +114,14 @@ fn current_call(thread: u32) -> Option<(u64, [u64; 6])> {
 pub fn disturbance(thread: u32) -> impl Ord {
     let call = current_call(thread);
     let needs_finishing = call.is_some_and(|(number, _)| Kind::of(number).is_some());
-    (needs_finishing, call.is_none())
+    let is_running = call.is_none();
+    (needs_finishing, is_running)
 }
 
 fn control_len(thread: u32, message: u64) -> Option<u64> {
     let memory = File::open(format!("/proc/{thread}/mem")).ok()?;
     let place = message.wrapping_add(std::mem::offset_of!(libc::msghdr, msg_controllen) as u64);
-    exports::words(&memory, place, 1)?.pop()
+    peek::word(&memory, place)
 }
 
 impl Sleep {
@@ -154,7 +155,8 @@ impl Sleep {
         Some(sleep)
     }
 
-    /// Whether it is this very sleep that a stop has ended, and no later one. The stop counts as one switch.
+    /// Whether it is this very sleep that a stop has ended, and no later one. The stop counts as
+    /// one switch.
     pub fn lasted_until_stop(&self, thread: u32) -> bool {
         self.switches
             .is_some_and(|before| Account::of(&thread.to_string()).switches() == Some(before + 1))

@@ -23,7 +23,8 @@ pub struct Tracer {
     pub resumer: Rc<Resumer>,
 }
 
-/// A thread that is about to be stopped. Looking at it takes time, so look at all before stopping any.
+/// A thread that is about to be stopped. Looking at it takes time, so look at all before stopping
+/// any.
 pub struct Observed {
     pub id: u32,
     sleep: Option<Sleep>,
@@ -90,18 +91,17 @@ impl Traced {
     /// The same, but only briefly once the thread `may_be_stuck`.
     pub fn stopped_unless(&mut self, may_be_stuck: impl Fn() -> bool) -> Option<Stop> {
         let is_patient = |waited| {
-            waited
-                < if may_be_stuck() {
-                    BRIEF_TIME
-                } else {
-                    STOP_TIME
-                }
+            let patience = if may_be_stuck() {
+                BRIEF_TIME
+            } else {
+                STOP_TIME
+            };
+            waited < patience
         };
         let stop = trace::wait_while(self.id, is_patient)?;
-        self.signal = if let Stop::Signal(signal) = stop {
-            signal
-        } else {
-            0
+        self.signal = match stop {
+            Stop::Signal(signal) => signal,
+            _ => 0,
         };
         // The program never makes that call itself, so its filter need not allow it.
         if arch::awaits_restart(self.id, self.signal) && !seccomp::allows_restart(self.pid, self.id)
@@ -113,7 +113,8 @@ impl Traced {
         let returned = Returned::read(self.id, self.sleep.as_ref(), self.signal)
             .filter(|returned| returned.call.number != libc::SYS_close as u64);
         if let Some(returned) = returned {
-            // This is all that most such calls need, and it holds even if unbury is killed before the release.
+            // This is all that most such calls need, and it holds even if unbury is killed before
+            // the release.
             if returned.call.result == INTERRUPTED && !returned.restarts {
                 let _ = returned.restart(self.id);
             }
@@ -146,15 +147,16 @@ impl Traced {
 impl Drop for Traced {
     fn drop(&mut self) {
         let is_leader = self.id.as_raw() as u32 == self.pid;
-        if self
+        let is_handed_over = self
             .cut_short
             .as_ref()
-            .and_then(|call| self.resumer.hand_over(self.id, call))
-            .is_none()
-        {
+            .is_some_and(|call| self.resumer.hand_over(self.id, call).is_some());
+        if !is_handed_over {
             arch::before_release(self.id, is_leader, self.signal);
         }
-        if trace::resume(self.id, libc::PTRACE_DETACH, self.signal).is_err() && !is_leader {
+        let has_died = trace::resume(self.id, libc::PTRACE_DETACH, self.signal).is_err();
+        // Its tracer must reap it. The first thread's exit status is wanted elsewhere.
+        if has_died && !is_leader {
             let _ = waitpid(self.id, Some(WaitPidFlag::__WALL | WaitPidFlag::WNOHANG));
         }
     }

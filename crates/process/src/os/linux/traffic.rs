@@ -1,84 +1,75 @@
-//! What a process reads and writes. Only the kernel's own notes are read, so a file system that hangs
-//! holds nothing up.
+//! What a process reads and writes. Only the kernel's own notes are read, so a file system that
+//! hangs holds nothing up.
+//!
+//! Once the first thread has ended, only the others show the process's descriptors.
 
-use super::process::stat_field;
-use std::fs::{self, File};
+use super::procfs;
+use super::trace::live_thread;
+use procfs_core::process::{Io, Schedstat, Stat};
+use std::fs::File;
 use std::io::{BufRead, BufReader};
-use std::path::PathBuf;
+use std::os::unix::ffi::OsStrExt;
 
 /// A program opens its input early, and so gets a low number.
-const DESCRIPTORS: u32 = 24;
+const INPUT_DESCRIPTORS: u32 = 24;
+/// How many descriptors are searched for a socket. A database opens its files before its port.
+const SEARCHED_DESCRIPTORS: usize = 256;
+/// `/proc/PID/stat` gives times in hundredths of a second.
+const CLOCK_TICK_NANOSECONDS: u64 = 10_000_000;
 
-/// How far the process is in the files that it has open only to read, by descriptor. Pipes and sockets
-/// have no position.
+/// How far the process is in the files that it has open only to read, by descriptor. Pipes and
+/// sockets have no position.
 pub fn read_positions(pid: u32) -> Vec<(u32, u64)> {
-    let position = |descriptor: u32| {
-        let notes = BufReader::new(File::open(format!("/proc/{pid}/fdinfo/{descriptor}")).ok()?);
-        let mut lines = notes.lines().map_while(Result::ok);
-        let position: u64 = lines.next()?.strip_prefix("pos:")?.trim().parse().ok()?;
-        let flags = i32::from_str_radix(lines.next()?.strip_prefix("flags:")?.trim(), 8).ok()?;
-        (position > 0 && flags & libc::O_ACCMODE == libc::O_RDONLY)
-            .then_some((descriptor, position))
-    };
-    (0..DESCRIPTORS).filter_map(position).collect()
+    let thread = live_thread(pid);
+    (0..INPUT_DESCRIPTORS)
+        .filter_map(|descriptor| Some((descriptor, read_position(thread, descriptor)?)))
+        .collect()
+}
+
+fn read_position(thread: u32, descriptor: u32) -> Option<u64> {
+    let notes = File::open(format!("/proc/{thread}/fdinfo/{descriptor}")).ok()?;
+    // Only the first two lines are read: an epoll set goes on with one for each of its members.
+    let mut lines = BufReader::new(notes).lines().map_while(Result::ok);
+    let position: u64 = lines.next()?.strip_prefix("pos:")?.trim().parse().ok()?;
+    let flags = i32::from_str_radix(lines.next()?.strip_prefix("flags:")?.trim(), 8).ok()?;
+    let is_read_only = flags & libc::O_ACCMODE == libc::O_RDONLY;
+    (position > 0 && is_read_only).then_some(position)
 }
 
 /// All that the process has written, to files and pipes alike.
 pub fn bytes_written(pid: u32) -> Option<u64> {
-    let counts = fs::read_to_string(format!("/proc/{pid}/io")).ok()?;
-    counts
-        .lines()
-        .find_map(|line| line.strip_prefix("wchar:"))?
-        .trim()
-        .parse()
-        .ok()
+    let counts: Io = procfs::parse(format!("/proc/{}/io", live_thread(pid)))?;
+    Some(counts.wchar)
 }
 
-/// Whether it has a socket besides its standard streams. With very many descriptors, it is taken to.
+/// Whether it has a socket besides its standard streams. With very many descriptors, it is taken
+/// to.
 pub fn has_a_socket(pid: u32) -> bool {
-    // A database opens its files before its port.
-    const MANY: usize = 256;
-    let entries = fs::read_dir(format!("/proc/{pid}/fd"))
-        .into_iter()
-        .flatten()
-        .flatten();
-    let others = entries.filter(|entry| {
-        !["0", "1", "2"]
-            .iter()
-            .any(|stream| entry.file_name() == *stream)
-    });
-    let is_socket = |target: PathBuf| {
-        target
-            .as_os_str()
-            .as_encoded_bytes()
-            .starts_with(b"socket:")
-    };
-    others
-        .enumerate()
-        .any(|(index, entry)| index == MANY || fs::read_link(entry.path()).is_ok_and(is_socket))
+    let others = procfs::entries(format!("/proc/{}/fd", live_thread(pid)))
+        .filter(|entry| !matches!(procfs::number_of(entry), Some(0..=libc::STDERR_FILENO)));
+    for (index, entry) in others.enumerate() {
+        if index == SEARCHED_DESCRIPTORS {
+            return true;
+        }
+        let target = entry.path().read_link().unwrap_or_default();
+        if target.as_os_str().as_bytes().starts_with(b"socket:") {
+            return true;
+        }
+    }
+    false
 }
 
 /// The nanoseconds for which it had work to do: its threads' time on a processor, and in line for
 /// one, so that a busy machine does not shorten it.
 pub fn busy_time(pid: u32) -> Option<u64> {
-    let of_thread = |folder: PathBuf| {
-        let counts = fs::read_to_string(folder.join("schedstat")).ok()?;
-        Some(
-            counts
-                .split(' ')
-                .take(2)
-                .filter_map(|count| count.parse::<u64>().ok())
-                .sum::<u64>(),
-        )
-    };
-    let threads = fs::read_dir(format!("/proc/{pid}/task")).ok()?.flatten();
+    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).ok()?;
     let of_living = threads
-        .filter_map(|thread| of_thread(thread.path()))
+        .flatten()
+        .filter_map(|thread| procfs::parse::<Schedstat>(thread.path().join("schedstat")))
+        .map(|times| times.sum_exec_runtime + times.run_delay)
         .fold(0, u64::saturating_add);
-    // Only the process's own counts have the threads that are gone: user and system time, in hundredths of a second.
-    let hundredths: u64 = [14, 15]
-        .iter()
-        .filter_map(|field| stat_field(pid, *field)?.parse::<u64>().ok())
-        .sum();
-    Some(of_living.max(hundredths * 10_000_000))
+    // Only the process's own counts have the threads that are gone.
+    let of_all = procfs::parse::<Stat>(format!("/proc/{pid}/stat"))
+        .map_or(0, |stat| (stat.utime + stat.stime) * CLOCK_TICK_NANOSECONDS);
+    Some(of_living.max(of_all))
 }

@@ -3,7 +3,7 @@
 //! Before a thread stops, this kernel has already moved it back to a call that it will restart, and
 //! what it knows besides is lost once the thread runs anything else.
 
-use super::super::exports;
+use super::super::peek;
 use super::super::process::Status;
 use super::super::resuming::Saving;
 use super::super::sleep::Sleep;
@@ -85,7 +85,7 @@ fn follows_a_handler(id: Pid, r: &user_regs_struct) -> bool {
     let Ok(memory) = File::open(format!("/proc/{id}/mem")) else {
         return true;
     };
-    let below = exports::read(
+    let below = peek::bytes(
         &memory,
         r.sp.wrapping_sub(SIGNAL_FRAME_LEN),
         SIGNAL_FRAME_LEN,
