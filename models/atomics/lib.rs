@@ -1,8 +1,8 @@
 //! Stands in for `core`, so that unchanged code runs under loom.
 //!
-//! The agent lays atomics over zeroed pages, which loom's own types do not allow. These have the real
-//! size, and are plain integers until [`race`] is called. From then on each gets one of loom's atomics
-//! at its first use, and its memory holds only that one's number.
+//! The agent lays atomics over zeroed pages, which loom's own types do not allow. These have the
+//! real size, and are plain integers until [`race`] is called. From then on each gets one of loom's
+//! atomics at its first use, and its memory holds only that one's number.
 
 pub use core::*;
 use std::cell::RefCell;
@@ -22,7 +22,8 @@ struct Pool {
 // All of loom's threads run on one of the system's.
 std::thread_local!(static POOL: RefCell<Pool> = RefCell::default());
 
-/// Runs `work` with up to `atomics` of them in loom's hands. What it touched is of no use afterwards.
+/// Runs `work` with up to `atomics` of them in loom's hands. What it touched is of no use
+/// afterwards.
 pub fn race(atomics: usize, work: impl FnOnce()) {
     POOL.set(Pool {
         cells: (0..atomics).map(|_| Rc::default()).collect(),
@@ -32,7 +33,8 @@ pub fn race(atomics: usize, work: impl FnOnce()) {
     POOL.take();
 }
 
-/// Loom's atomic for the word that holds `bits`, which this replaces, and what its values are XORed with.
+/// Loom's atomic for the word that holds `bits`, which this replaces, and what its values are XORed
+/// with.
 fn cell(bits: &mut u64) -> Option<(Rc<loom::sync::atomic::AtomicU64>, u64)> {
     POOL.with_borrow_mut(|pool| {
         if pool.cells.is_empty() {

@@ -23,14 +23,15 @@ pub fn map(len: usize) -> Option<usize> {
 /// # Safety
 /// Nothing that was mapped may be used again.
 pub unsafe fn unmap_all() {
-    // SAFETY: each block came from `map`, and is freed once.
-    MAPPED
-        .take()
-        .into_iter()
-        .for_each(|(start, layout)| unsafe { System.dealloc(start, layout) });
+    for (start, layout) in MAPPED.take() {
+        // SAFETY: each block came from `map`, and is freed once.
+        unsafe { System.dealloc(start, layout) };
+    }
 }
 
-pub fn prepare(_: Range<usize>) -> bool {
+/// # Safety
+/// It does nothing.
+pub unsafe fn prepare(_: Range<usize>) -> bool {
     true
 }
 
@@ -42,6 +43,9 @@ pub fn pause() {
 }
 
 /// Leaves the pages as they were, which the contract allows.
+///
+/// # Safety
+/// It does nothing.
 pub unsafe fn discard(_: Range<usize>) {}
 
 pub fn process_id() -> u32 {

@@ -1,12 +1,10 @@
 //! Two threads at a time, in every order with up to three preemptions.
 
-use crate::journal::add;
 use crate::journals::Journals;
 use crate::memory::{Local, Slot};
 use crate::os;
-use crate::stacks::Stacks;
-use crate::thread::Thread;
-use crate::tracker::Tracker;
+use crate::tables::{Stacks, count_block};
+use crate::tracking::{Thread, Tracker};
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 use ledger::{CHUNK_TALLIES, root};
@@ -44,10 +42,16 @@ fn the_arena_hands_out_no_byte_twice_and_lists_every_region() {
     check(
         |_| (),
         |tracker, ()| {
-            let [first, second] =
-                twice(move |_| tracker.arena.slice::<AtomicU64>(WORDS).unwrap().as_ptr() as u64);
+            let [first, second] = twice(move |_| {
+                tracker
+                    .storage
+                    .arena
+                    .slice::<AtomicU64>(WORDS)
+                    .unwrap()
+                    .as_ptr() as u64
+            });
             assert!(first.abs_diff(second) >= WORDS as u64 * 8);
-            let layout = &tracker.header().layout;
+            let layout = &tracker.storage.header().layout;
             for start in [first, second] {
                 let mut regions = layout
                     .regions
@@ -63,9 +67,16 @@ fn the_arena_hands_out_no_byte_twice_and_lists_every_region() {
 #[test]
 fn a_slot_is_filled_once() {
     check(
-        |tracker| tracker.arena.one::<Slot<AtomicU64>>().unwrap(),
+        |tracker| tracker.storage.arena.one::<Slot<AtomicU64>>().unwrap(),
         |tracker, slot| {
-            twice(move |_| slot.fill(&tracker.arena).unwrap().fetch_add(1, Relaxed));
+            twice(move |_| {
+                tracker
+                    .storage
+                    .arena
+                    .fill(slot)
+                    .unwrap()
+                    .fetch_add(1, Relaxed)
+            });
             assert_eq!(slot.get().unwrap().load(Relaxed), 2);
         },
     );
@@ -87,10 +98,10 @@ fn a_stacks_id_always_leads_to_its_frames() {
                 frames[1].set(0x1000);
                 let (mut id, _) = tracker
                     .stacks
-                    .intern(tracker, frames, hashes, root::BROKEN)
+                    .intern(&tracker.storage, frames, hashes, root::BROKEN)
                     .unwrap();
                 for frame in frames {
-                    let node = Stacks::node(tracker, id).unwrap();
+                    let node = Stacks::node(&tracker.storage, id).unwrap();
                     assert_eq!(node.frame.load(Relaxed), frame.get());
                     id = node.parent.load(Relaxed);
                 }
@@ -101,14 +112,8 @@ fn a_stacks_id_always_leads_to_its_frames() {
 }
 
 fn count(tracker: &Tracker, thread: &Thread, stack: u32, tick: u32) {
-    add(
-        &thread
-            .journal
-            .tally(tracker, stack, tick, tick)
-            .unwrap()
-            .allocated,
-        8,
-    );
+    let tally = thread.journal.tally(&tracker.storage, stack, tick, tick);
+    count_block(&tally.unwrap().allocated, 8);
 }
 
 /// The sum of the stack ids of the blocks that were counted since the last call.
@@ -125,12 +130,11 @@ fn drain(tracker: &Tracker, journals: &mut Journals) -> u64 {
 #[test]
 fn an_ended_threads_state_goes_to_one_new_thread() {
     check(
-        |tracker| tracker.threads.join(tracker).unwrap(),
+        |tracker| tracker.join().unwrap(),
         |tracker, ended| {
             let states = twice(move |id| {
                 tracker
-                    .threads
-                    .join(tracker)
+                    .join()
                     .inspect(|own| count(tracker, own, id, 0))
                     .unwrap()
             });
@@ -150,8 +154,8 @@ fn an_ended_threads_state_goes_to_one_new_thread() {
 fn the_recorder_counts_each_block_once_while_a_chunk_is_reused() {
     check(
         |tracker| {
-            let (thread, mut journals) =
-                (tracker.threads.join(tracker).unwrap(), Journals::default());
+            let thread = tracker.join().unwrap();
+            let mut journals = Journals::default();
             for tick in 0..2 * CHUNK_TALLIES as u32 {
                 count(tracker, thread, 1, tick);
             }

@@ -3,12 +3,12 @@
 use crate::memory::zeroable;
 
 zeroable! { pub struct Memo {} }
-zeroable! { pub struct Walk {} }
+zeroable! { pub struct WalkBuffers {} }
 
 impl Memo {
     pub fn clear(&self) {}
 }
 
-impl Walk {
+impl WalkBuffers {
     pub fn forget_readable(&self) {}
 }

@@ -1,7 +1,7 @@
 //! The fixed start of a ledger: the clock, the mailbox, and where everything else is.
 
+use crate::plain::records;
 use crate::processor::Processor;
-use crate::view::records;
 use crate::{Event, HEAPS, Heap, Holds, Limits, MapEvent, NODE_CHUNKS, PATCHES, Patch, Span, Text};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
@@ -18,20 +18,22 @@ pub const REGIONS: usize = 4096;
 pub const HOOKED_LIBRARIES: usize = 32;
 /// The environment variable that tells a preloaded agent where its ledger is.
 pub const LEDGER_VARIABLE: &str = "UNBURY_LEDGER";
-/// The value of that variable, and the answer to a request, which tell the agent to make the file itself.
-/// In the variable, a colon and an interval or `auto` may follow, to sample.
+/// The value of that variable, and the answer to a request, which tell the agent to make the file
+/// itself. In the variable, a colon and an interval or `auto` may follow, to sample.
 pub const OWN_LEDGER: &str = "own";
-/// How the path of such a file begins. The odd spelling keeps the loader from taking a later library
-/// of the program's for the agent.
+/// How the path of such a file begins. The odd spelling keeps the loader from taking a later
+/// library of the program's for the agent.
 pub const OWN_FILES: &str = "/proc/self/./fd/";
-/// The variable by which an emulator passes `LD_PRELOAD` on to its guest, without heeding it itself.
+/// The variable by which an emulator passes `LD_PRELOAD` on to its guest, without heeding it
+/// itself.
 pub const GUEST_VARIABLE: &str = "QEMU_SET_ENV";
 /// Begins the answer to an `exec` whose program needs that.
 pub const FOR_GUEST: u8 = b'>';
-/// Takes the place of the first letter of the user's own variables of these names, until the agent puts
-/// that back. The length stays, and so does the place of every string.
+/// Takes the place of the first letter of the user's own variables of these names, until the agent
+/// puts that back. The length stays, and so does the place of every string.
 pub const SET_ASIDE: u8 = b'#';
-/// With this variable, glibc's loader lists a program's libraries in place of running it, as for `ldd`.
+/// With this variable, glibc's loader lists a program's libraries in place of running it, as for
+/// `ldd`.
 pub const LISTING_VARIABLE: &str = "LD_TRACE_LOADED_OBJECTS";
 
 records! {
@@ -42,7 +44,8 @@ records! {
         /// The low half is the current tick, which the recorder adds to. The agent changes the high
         /// half when its threads must take note of something, so that they watch a single word.
         pub clock: AtomicU64,
-        /// Set while the scanner is stopping threads, so that no new `realloc` hides a block from it.
+        /// Set while the scanner is stopping threads, so that no new `realloc` hides a block from
+        /// it.
         pub scan_gate: AtomicU32,
         /// The watched process. The agent that swaps it from zero owns the ledger.
         pub pid: AtomicU32,
@@ -76,11 +79,13 @@ records! {
         pub succession: Succession,
         /// Where the exiting thread was when it left the program's code.
         pub exit: ExitContext,
-        /// The address of `__lsan_default_suppressions` in the executable's file, until the agent has called it.
+        /// The address of `__lsan_default_suppressions` in the executable's file, until the agent
+        /// has called it.
         pub suppressions_function: AtomicU64,
         /// The functions to hook in place, up to the first without a role.
         pub patches: [Patch; PATCHES],
-        /// The same for the allocators in libraries: those at an attach, or the answer to [`Request::Libraries`].
+        /// The same for the allocators in libraries: those at an attach, or the answer to
+        /// [`Request::Libraries`].
         pub library_patches: [Patch; PATCHES],
         /// The pointers that the program has given to the kernel.
         pub holds: Holds,
@@ -146,7 +151,8 @@ records! {
         pub hooked: [Span; HOOKED_LIBRARIES],
         /// An address in a library whose allocator could not be hooked, or zero.
         pub unhooked: AtomicU64,
-        /// Non-zero when the program had begun before the agent did, so that some blocks are unknown.
+        /// Non-zero when the program had begun before the agent did, so that some blocks are
+        /// unknown.
         pub late: AtomicU32,
         /// For each of the system's ways to disguise a pointer, what it makes of zero and of one.
         pub encodings: [[AtomicU64; 2]; 2],
@@ -166,7 +172,8 @@ records! {
         pub heartbeat: AtomicU32,
         /// The value of the doorbell that the recorder heard last. It hears even while it is busy.
         pub echo: AtomicU32,
-        /// Set by an agent that has given up waiting, until the recorder is back. No request is made meanwhile.
+        /// Set by an agent that has given up waiting, until the recorder is back. No request is
+        /// made meanwhile.
         pub absent: AtomicU32,
         /// Non-zero if the environment of an `exec` has [`LISTING_VARIABLE`].
         pub is_listing: AtomicU32,
@@ -183,9 +190,11 @@ records! {
         pub held: AtomicU32,
         /// The id of the process that asks, which may be a child.
         pub process: AtomicU32,
-        /// The descriptors of the empty files that it made for a ledger and for the agent, each plus one.
+        /// The descriptors of the empty files that it made for a ledger and for the agent, each
+        /// plus one.
         pub files: [AtomicU32; 2],
-        /// A [question](crate::question) about a frame, or its answer. It does not take the mailbox.
+        /// A [question](crate::question) about a frame, or its answer. It does not take the
+        /// mailbox.
         pub question: AtomicU64,
         /// The request's argument, replaced by the answer.
         pub text: Text,
@@ -195,7 +204,8 @@ records! {
     pub struct Succession {
         /// The value of the events' clock at the process's time zero.
         pub time_zero: AtomicU64,
-        /// When the recording says that the process began, which tells it from another tracking of the process.
+        /// When the recording says that the process began, which tells it from another tracking of
+        /// the process.
         pub began: AtomicU64,
         /// The absolute path of the recording, or nothing if no other recorder may go on with it.
         pub file: Text,
@@ -226,11 +236,13 @@ records! {
         pub unseen_children: AtomicU64,
         /// Forks, `exec`s and exits that went on without the recorder, because that was stopped.
         pub unanswered: AtomicU64,
-        /// Children and programs that were not followed, because the process had too few descriptors to spare.
+        /// Children and programs that were not followed, because the process had too few
+        /// descriptors to spare.
         pub out_of_descriptors: AtomicU64,
         /// Non-zero once the agent has stopped, because the program's new sandbox would kill it.
         pub sandboxed: AtomicU64,
-        /// Heaps that were destroyed with their blocks in them, where the agent could not list those.
+        /// Heaps that were destroyed with their blocks in them, where the agent could not list
+        /// those.
         pub unlisted_frees: AtomicU64,
         /// Stacks that equalled the system unwinder's.
         pub stacks_equal: AtomicU64,
@@ -245,9 +257,9 @@ records! {
 pub enum Request {
     /// The process is about to end: scan it.
     Exit = 1,
-    /// The process, or a child that borrows its memory, is about to run the program in `text`, where
-    /// its first arguments follow, each behind a NUL. The answer is as for [`Request::Forked`], and a
-    /// path is followed by a colon and what to preload.
+    /// The process, or a child that borrows its memory, is about to run the program in `text`,
+    /// where its first arguments follow, each behind a NUL. The answer is as for
+    /// [`Request::Forked`], and a path is followed by a colon and what to preload.
     Exec = 2,
     /// The `exec` that was announced failed.
     ExecFailed = 3,
@@ -257,7 +269,8 @@ pub enum Request {
     /// A child that has a copy of the process's memory wants a ledger. The answer is its path, or
     /// [`OWN_LEDGER`] to ask again with `files`, or empty if it must go on untracked.
     Forked = 5,
-    /// The agent is about to give its memory back to a program that needs it: scan while that is possible.
+    /// The agent is about to give its memory back to a program that needs it: scan while that is
+    /// possible.
     Shedding = 6,
     /// The loader has mapped or unmapped libraries. The answer is in [`Header::library_patches`].
     Libraries = 7,
@@ -299,7 +312,7 @@ impl Layout {
 
     /// Whether it is that of a forked child, which numbers its stacks on from its parent's.
     pub fn is_fork(&self) -> bool {
-        self.first_stack.load(Relaxed) > crate::root::COUNT
+        self.first_stack.load(Relaxed) > crate::records::root::COUNT
     }
 
     /// Fixes the facts that decide which blocks and roots a scan sees, so that a wild write shows.

@@ -1,6 +1,6 @@
 //! Pointers that the program has given to the kernel, and that the kernel shows to nobody.
 
-use crate::view::records;
+use crate::plain::records;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 

@@ -1,12 +1,13 @@
 //! A system call that a stop cut short, as the recorder hands it to the agent.
 //!
-//! Stopping a thread wakes it from the kernel as a signal would. The kernel then restarts most calls
-//! by itself. The others return early: with a part of their work done, or with `EINTR`, after which
-//! their timeout would begin afresh. So the recorder lets such a thread go on in the agent, which
-//! does the rest of the call and returns to the program with the whole result.
+//! Stopping a thread wakes it from the kernel as a signal would. The kernel then restarts most
+//! calls by itself. The others return early: with a part of their work done, or with `EINTR`, after
+//! which their timeout would begin afresh. So the recorder lets such a thread go on in the agent,
+//! which does the rest of the call and returns to the program with the whole result.
 //!
 //! The thread's stack may be a fiber's, with nothing to spare. So the agent works in one of its own
-//! [`Rooms`], and goes back to the program's stack pointer only to wait, where handlers expect to run.
+//! [`Rooms`], and goes back to the program's stack pointer only to wait, where handlers expect to
+//! run.
 
 use core::sync::atomic::{AtomicU32, AtomicU64};
 use libc::*;
@@ -17,7 +18,8 @@ pub const RESUMPTION_SYMBOL: &str = "unbury_resumption";
 pub const ROOMS_SYMBOL: &str = "unbury_rooms";
 /// How many there are. Further calls take as much of their thread's own stack.
 pub const ROOMS: usize = 256;
-/// The bytes for one call: the program's registers, and about 1.7 times the stack that the agent needs.
+/// The bytes for one call: the program's registers, and about 1.7 times the stack that the agent
+/// needs.
 pub const ROOM_LEN: usize = if cfg!(target_arch = "x86_64") {
     3072
 } else {
@@ -38,7 +40,8 @@ pub struct Resumption<Address> {
     pub entry: Address,
     /// Follows the one instruction with which the agent makes a call that may block.
     pub after_wait: Address,
-    /// Where a thread goes on if another stop has cut that call short, again with its signals blocked.
+    /// Where a thread goes on if another stop has cut that call short, again with its signals
+    /// blocked.
     pub after_stop: Address,
     /// Returns from `entry` to the program, on a processor where that takes `sigreturn`.
     pub way_back: Address,
@@ -67,7 +70,8 @@ pub struct Interrupted {
     pub mask: u64,
     /// A time on the monotonic clock, in nanoseconds, that is not before the call began to wait.
     pub began: u64,
-    /// The room that `recvmsg` had for control messages, which its return overwrites. Zero if unknown.
+    /// The room that `recvmsg` had for control messages, which its return overwrites. Zero if
+    /// unknown.
     pub control_len: u64,
     /// Non-zero if the thread was seen asleep in this very call.
     pub was_asleep: u64,
@@ -94,7 +98,8 @@ pub enum Buffer {
     Messages,
 }
 
-/// The kinds of call that the kernel does not plainly restart. A `usize` is the place of an argument.
+/// The kinds of call that the kernel does not plainly restart. A `usize` is the place of an
+/// argument.
 #[derive(Clone, Copy, PartialEq)]
 #[allow(missing_docs)]
 pub enum Kind {
@@ -114,9 +119,9 @@ pub enum Kind {
     Milliseconds { timeout: usize, mask: Option<usize> },
     /// Waits for the time in a `timespec`, or with a null one, for ever.
     Timespec { timeout: usize, mask: Option<usize> },
-    /// Waits with a signal mask of its own, and counts its timeout down by itself. Before a restart the
-    /// kernel would let in the signals that only this mask holds back. With `is_indirect` the argument is
-    /// the address of the mask's address.
+    /// Waits with a signal mask of its own, and counts its timeout down by itself. Before a restart
+    /// the kernel would let in the signals that only this mask holds back. With `is_indirect` the
+    /// argument is the address of the mask's address.
     Masked { mask: usize, is_indirect: bool },
     /// `io_getevents`.
     Events,
@@ -228,8 +233,8 @@ impl Interrupted {
         }
     }
 
-    /// Whether the registers leave it open that there is more to do than to make the same call again.
-    /// Only the agent can tell for sure, because that takes asking the descriptor.
+    /// Whether the registers leave it open that there is more to do than to make the same call
+    /// again. Only the agent can tell for sure, because that takes asking the descriptor.
     pub fn may_be_unfinished(&self) -> bool {
         let arguments = &self.arguments;
         let did_nothing = self.result == INTERRUPTED;
@@ -258,7 +263,8 @@ impl Interrupted {
             Some(Kind::Ring) => {
                 let [_, to_submit, to_complete, flags, ..] =
                     arguments.map(|word| u64::from(word as u32));
-                // It does not wait unless all was submitted. A wait that is cut short then still returns that count.
+                // It does not wait unless all was submitted. A wait that is cut short then still
+                // returns that count.
                 let has_waited = did_nothing || self.result == to_submit as i64;
                 flags & RING_WAITS != 0 && to_complete > 0 && has_waited
             }

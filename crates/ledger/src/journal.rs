@@ -5,7 +5,7 @@
 //! reads open tallies too, and remembers how much of each it has taken, so the totals are exact
 //! however the two sides interleave and whenever the process dies.
 
-use crate::view::records;
+use crate::plain::records;
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 /// The number of tallies in a [`Chunk`], which then fills a page.
@@ -25,9 +25,11 @@ records! {
         pub closed: AtomicU64,
         /// How many of those the recorder is done with. Their chunks can be used again.
         pub consumed: AtomicU64,
-        /// For a later recorder: the low half of `consumed`, and above it the chunk of the tally before that.
+        /// For a later recorder: the low half of `consumed`, and above it the chunk of the tally
+        /// before that.
         pub bookmark: AtomicU64,
-        /// While the thread is in `realloc`, the block's old address or else one. It is in no table then.
+        /// While the thread is in `realloc`, the block's old address or else one. It is in no table
+        /// then.
         pub moving: AtomicU64,
     }
 

@@ -11,6 +11,7 @@
 #![no_std]
 
 mod handover;
+mod hash;
 mod header;
 mod holds;
 #[cfg(target_os = "linux")]
@@ -18,6 +19,7 @@ pub mod interrupted;
 mod journal;
 mod limits;
 mod patch;
+mod plain;
 pub mod processor;
 pub mod question;
 mod records;
@@ -28,10 +30,12 @@ pub mod table;
 mod view;
 
 pub use handover::Handover;
+pub use hash::GOLDEN_RATIO;
 pub use header::*;
 pub use holds::{Hold, Holds};
 pub use journal::*;
 pub use limits::{Limit, Limits};
 pub use patch::*;
+pub use plain::{Record, Zeroable};
 pub use records::*;
-pub use view::{Ledger, Offset, Reach, Record, Zeroable};
+pub use view::{Ledger, Offset, Reach};

@@ -1,6 +1,6 @@
 //! The limits that the agent shares with the program, and leaves to it.
 
-use crate::view::records;
+use crate::plain::records;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -13,7 +13,8 @@ records! {
         pub data_size: AtomicU64,
         /// Non-zero once its control group's memory is nearly used up.
         pub is_group_full: AtomicU32,
-        /// Non-zero if it had locked memory when the ledger was made, and so may lock all that is mapped.
+        /// Non-zero if it had locked memory when the ledger was made, and so may lock all that is
+        /// mapped.
         pub locks_memory: AtomicU32,
         /// The [`Limit`] for which tracking has stopped, or zero.
         pub shed_for: AtomicU32,

@@ -2,7 +2,7 @@
 //! them by their symbols.
 
 use crate::Span;
-use crate::view::records;
+use crate::plain::records;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
@@ -16,13 +16,15 @@ records! {
     pub struct Patch {
         /// A [`Role`].
         pub role: AtomicU32,
-        /// The place of the argument that is the size, or for a free, the block. A block to resize, and
-        /// a count of items, come right before the size. It may also be [`Patch::GUESS`], or a size
-        /// with [`Patch::FIXED`].
+        /// The place of the argument that is the size, or for a free, the block. A block to resize,
+        /// and a count of items, come right before the size. It may also be [`Patch::GUESS`], or a
+        /// size with [`Patch::FIXED`].
         pub argument: AtomicU32,
-        /// Its address and length as the executable's file has them, or zeros if a library exports it.
+        /// Its address and length as the executable's file has them, or zeros if a library exports
+        /// it.
         pub symbol: [AtomicU64; 2],
-        /// The library that has it, if the recorder knows. Its address above is then the one in the process.
+        /// The library that has it, if the recorder knows. Its address above is then the one in the
+        /// process.
         pub library: Span,
         /// The name by which a library exports it, padded with zeros.
         pub name: [AtomicU8; 128],

@@ -1,7 +1,7 @@
 //! What a scan must know of the processor that a Linux program is built for. Under an emulator that
 //! is not the recorder's own.
 
-use crate::view::records;
+use crate::plain::records;
 use core::sync::atomic::AtomicU64;
 
 /// The place and the value of a word in each of glibc's thread descriptors on aarch64: the distance
@@ -19,7 +19,8 @@ records! {
         pub tags: AtomicU64,
         /// How far a thread's descriptor is below its thread pointer.
         pub descriptor: AtomicU64,
-        /// An address in the first thread's stack. An emulator hides this and the next three from the kernel.
+        /// An address in the first thread's stack. An emulator hides this and the next three from
+        /// the kernel.
         pub first_stack: AtomicU64,
         /// Where the heap that `brk` moves begins.
         pub break_start: AtomicU64,

@@ -1,7 +1,9 @@
-//! What the agent asks about a 32-bit frame that it cannot make out, and what the module's PDB says.
+//! What the agent asks about a 32-bit frame that it cannot make out, and what the module's PDB
+//! says.
 //!
 //! Both pass through one word, so either side may stop at any time. The agent puts an address there
-//! if it is zero, the recorder swaps an [`Answer`] for that address, and the agent makes it zero again.
+//! if it is zero, the recorder swaps an [`Answer`] for that address, and the agent makes it zero
+//! again.
 
 /// The recorder's answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

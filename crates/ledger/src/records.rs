@@ -1,6 +1,6 @@
 //! Stacks, modules and single events.
 
-use crate::view::records;
+use crate::plain::records;
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};

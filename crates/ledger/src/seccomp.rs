@@ -181,7 +181,8 @@ pub fn fatal_call(filter: &[sock_filter], calls: &[Call]) -> Option<&'static str
     calls.iter().find(is_fatal).map(|(name, ..)| *name)
 }
 
-/// The same for the calls of tracking. The agent unlocks its memory only once the process locks all of its own.
+/// The same for the calls of tracking. The agent unlocks its memory only once the process locks all
+/// of its own.
 pub fn fatal_in_tracking(filter: &[sock_filter], locks_memory: bool) -> Option<&'static str> {
     let may_lock =
         locks_memory || allows(filter, &("mlockall", SYS_mlockall, [MCL_CURRENT, 0, 0, 0]));

@@ -13,8 +13,8 @@ pub struct Shape {
     pub address_bits: u32,
     /// A leaf covers `1 << leaf_bits` bytes of address space.
     pub leaf_bits: u32,
-    /// A fine cell covers `1 << fine_bits` bytes. A 32-bit process has only the NT heap, which puts no two
-    /// blocks closer than 16.
+    /// A fine cell covers `1 << fine_bits` bytes. A 32-bit process has only the NT heap, which puts
+    /// no two blocks closer than 16.
     pub fine_bits: u32,
 }
 

@@ -14,6 +14,10 @@ pub use win64::*;
 pub mod trampoline;
 
 #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+#[cfg_attr(
+    target_arch = "x86",
+    allow(dead_code, reason = "its walk needs no unwind tables")
+)]
 mod x86;
 #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
 pub use x86::*;
@@ -31,28 +35,3 @@ pub use {i686::trampoline, win32::*};
 
 /// The bytes of a pointer.
 pub const WORD: usize = size_of::<usize>();
-
-/// A walk that takes the common one's place, for a processor whose code has no unwind tables.
-pub const OWN_WALK: Option<Follow> = {
-    #[cfg(target_arch = "x86")]
-    let own = Some(i686::walk::follow as Follow);
-    #[cfg(not(target_arch = "x86"))]
-    let own = None;
-    own
-};
-
-/// Fills in frames from a count on, and returns the stack's root. `None` means that it is broken.
-type Follow = fn(
-    &mut crate::unwind::Reader,
-    &crate::tracker::Tracker,
-    &[crate::memory::Local<u64>],
-    &mut usize,
-) -> Option<u32>;
-
-impl Caller {
-    #[inline(always)]
-    pub fn return_address(self) -> usize {
-        // SAFETY: the hook has not returned yet, so its return address is still in its slot.
-        unsafe { *(self.return_slot as *const usize) }
-    }
-}

@@ -1,6 +1,5 @@
 //! x86-64 with the System V calling convention.
 
-use crate::os::Heap;
 use core::arch::naked_asm;
 
 /// A signal's `ucontext_t` has `rip` just below this offset.
@@ -22,22 +21,6 @@ pub const CALLEE_SAVED: [gimli::Register; 6] = {
 pub const MOST_RULES: usize = 20;
 /// Whose extensions of DWARF its unwind data has.
 pub const DIALECT: gimli::Vendor = gimli::Vendor::Default;
-
-/// The registers at a hook's entry. Only an entry stub makes one.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Caller {
-    /// The address of the return address.
-    pub return_slot: usize,
-    pub frame_pointer: usize,
-}
-
-impl Caller {
-    #[inline(always)]
-    pub fn heap(self) -> Heap {
-        Heap
-    }
-}
 
 /// Enough registers to unwind from.
 #[derive(Clone, Copy, Default)]
@@ -69,8 +52,11 @@ pub extern "C" fn capture(_registers: &mut Registers) {
 
 /// Returns its argument, after zeroing the scratch registers and the dead stack that the hook and
 /// the allocator have just used.
+///
+/// # Safety
+/// The thread must have come in through a hook's entry stub.
 #[unsafe(naked)]
-pub extern "C" fn wipe_leftovers(_address: usize) -> usize {
+pub unsafe extern "C" fn wipe_leftovers(_address: usize) -> usize {
     naked_asm!(
         ".cfi_startproc",
         "mov rax, rdi",

@@ -93,8 +93,8 @@ pub fn has_room(code: &[u8], len: usize) -> bool {
 }
 
 impl Trampoline {
-    /// Builds the code that stands at `place` for the `original` bytes at `function`. `None` if they
-    /// are too odd to move.
+    /// Builds the code that stands at `place` for the `original` bytes at `function`. `None` if
+    /// they are too odd to move.
     pub fn build(original: &[u8], function: usize, place: usize) -> Option<Trampoline> {
         let (mut trampoline, mut stolen) = (
             Trampoline {

@@ -1,53 +1,21 @@
 //! 32-bit x86 with the calling convention of Windows, where a function pops its own arguments.
 
-use crate::os::Heap;
 use core::arch::{asm, naked_asm};
 
-/// No rule here describes an interrupted frame.
-pub const INTERRUPTED_STACK_POINTER: isize = 0;
-
-/// The registers at a hook's entry, and the heap that it was called for.
-#[derive(Clone, Copy)]
-pub struct Caller {
-    /// The address of the return address.
-    pub return_slot: usize,
-    pub frame_pointer: usize,
-    pub heap: Heap,
-}
-
-impl Caller {
-    #[inline(always)]
-    pub fn heap(self) -> Heap {
-        self.heap
-    }
-
-    /// An argument, counted from zero.
-    ///
-    /// # Safety
-    /// The hooked function must have that argument.
-    pub unsafe fn argument(self, index: usize) -> usize {
-        // SAFETY: every argument has a word above the return address.
-        unsafe { *(self.return_slot as *const usize).add(1 + index) }
-    }
-
-    /// How many bytes of arguments the hooked function pops.
-    pub fn popped(self) -> usize {
-        // SAFETY: the entry has not returned yet, and keeps the number there.
-        unsafe { *(self.return_slot as *const usize).sub(2) }
-    }
-}
-
 /// Has the entry call [`wipe`]. Only there are all of the hook's own frames dead.
+///
+/// # Safety
+/// The thread must have come in through a hook's entry stub.
 #[inline(always)]
-pub fn wipe_leftovers(address: usize) -> usize {
-    // SAFETY: a hook has no handler of its own, so the thread's innermost one is the entry's. The
-    // word above that is for this mark.
+pub unsafe fn wipe_leftovers(address: usize) -> usize {
+    // SAFETY: the caller is in a hook, which has no handler of its own. So the thread's innermost
+    // one is the entry's. The word above that is for this mark.
     unsafe { (thread_word(0) as *mut usize).add(2).write_volatile(1) };
     address
 }
 
-/// Zeroes the scratch registers other than `eax`, and the dead stack that the hook and the allocator
-/// have just used.
+/// Zeroes the scratch registers other than `eax`, and the dead stack that the hook and the
+/// allocator have just used.
 #[unsafe(naked)]
 pub unsafe extern "C" fn wipe() {
     naked_asm!(
@@ -99,7 +67,8 @@ macro_rules! entry {
                 "call {wipe}",
                 "2:",
                 "ret 4 * {count}",
-                // The handler is also called while the system searches, with neither of these flags.
+                // The handler is also called while the system searches, with neither of these
+                // flags.
                 "3:",
                 "mov eax, [esp + 4]",
                 "test byte ptr [eax + 4], 6",

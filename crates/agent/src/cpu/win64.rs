@@ -1,40 +1,17 @@
 //! x86-64 with the calling convention of Windows.
 
-use crate::os::Heap;
 use core::arch::{asm, naked_asm};
 
 /// Where a machine frame has `rsp`, counted from just above `rip`.
 pub const INTERRUPTED_STACK_POINTER: isize = 16;
 
-/// The registers at a hook's entry, and the heap that it was called for.
-#[derive(Clone, Copy)]
-pub struct Caller {
-    /// The address of the return address.
-    pub return_slot: usize,
-    pub frame_pointer: usize,
-    pub heap: Heap,
-}
-
-impl Caller {
-    #[inline(always)]
-    pub fn heap(self) -> Heap {
-        self.heap
-    }
-
-    /// An argument after the fourth, counted from zero.
-    ///
-    /// # Safety
-    /// The hooked function must have that argument.
-    pub unsafe fn argument(self, index: usize) -> usize {
-        // SAFETY: every argument has a word above the return address.
-        unsafe { *(self.return_slot as *const usize).add(1 + index) }
-    }
-}
-
 /// Marks its argument, which a hook then returns, so that the entry calls [`wipe`]. Only there are
 /// all of the hook's own frames dead.
+///
+/// # Safety
+/// The thread must have come in through a hook's entry stub.
 #[inline(always)]
-pub fn wipe_leftovers(address: usize) -> usize {
+pub unsafe fn wipe_leftovers(address: usize) -> usize {
     address | 1 << 63
 }
 

@@ -3,61 +3,84 @@
 //! A walk is a pure function of the stack pointer and the words that it reads. So if those words
 //! are the same again, so is the stack. They are compared in the walk's order, in groups that lie
 //! on one page, stopping at the first difference. That touches only pages that a walk would.
+//!
+//! The entries are found through a set-associative cache, by the call site and the stack pointer.
 
-use crate::cpu::{Caller, WORD};
-use crate::memory::{Local, LocalSlice, zeroable};
+use super::platform::{Caller, IS_BELOW_RUNTIME};
+use crate::cpu::WORD;
+use crate::memory::{Arena, Local, LocalSlice, zeroable};
 use crate::os;
-use crate::tracker::Tracker;
+use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
-use ledger::Tally;
+use ledger::{GOLDEN_RATIO, Tally};
 
+/// A set then fills one cache line.
 const WAYS: usize = 8;
+/// So many words are compared at the cost of one branch.
+const GROUP_LEN: usize = 4;
 /// A memo starts with this many groups, and has a set for every `GROUPS_PER_SET`.
 const FIRST_GROUPS: usize = 1 << 9;
 const GROUPS_PER_SET: usize = 16;
+/// A memo that is full is emptied, and made so many times as large.
+const GROWTH: usize = 4;
 /// Every thread may grow to `SMALL_GROUPS`, and to `MAX_GROUPS` while the shared budget lasts.
 const SMALL_GROUPS: usize = 1 << 11;
 const MAX_GROUPS: usize = 1 << 17;
 const BUDGET_BYTES: usize = 12 << 20;
 /// Where the hooks lie below `malloc`, nearly every call comes from the same few places.
-const WRAPPERS: usize = if os::IS_BELOW_RUNTIME { 64 } else { 0 };
+const WRAPPERS: usize = if IS_BELOW_RUNTIME { 64 } else { 0 };
+/// An address has no more bits, which leaves the rest of a packed word for its distance.
 const VALUE_BITS: u32 = 48;
 
-/// Four slots, which cost one branch. An entry's first group is its [`Header`] instead.
-type Group = [Local<u64>; 4];
+/// Words that [`pack_word`] made. An entry's first group is its [`EntryHeader`] instead.
+type Group = [Local<u64>; GROUP_LEN];
+/// Each way has a tag in its high half, and the position of an entry in its low half. The most
+/// recently used comes first.
+type Set = [Local<u64>; WAYS];
 
-/// The start of an entry.
 #[repr(C)]
-pub struct Header {
+struct EntryHeader {
     return_slot: Local<usize>,
     /// Zero if the walk did not use the register.
     frame_pointer: Local<usize>,
-    id: Local<u32>,
-    groups: Local<u16>,
+    stack: Local<u32>,
+    /// How many groups follow.
+    group_count: Local<u16>,
     heap: Local<u16>,
     tally: Local<Option<&'static Tally>>,
 }
 
-const _: () = assert!(size_of::<Header>() <= size_of::<Group>());
+const _: () = assert!(size_of::<EntryHeader>() <= size_of::<Group>());
+
+impl EntryHeader {
+    /// Whether a walk from `caller` would begin as this entry's did.
+    #[inline(always)]
+    fn begins_as(&self, caller: Caller) -> bool {
+        self.return_slot.get() == caller.return_slot()
+            && (self.frame_pointer.get() == 0 || self.frame_pointer.get() == caller.frame_pointer())
+            && (!os::Heap::MANY || self.heap.get() == caller.heap().id())
+    }
+}
 
 /// An entry that matched. It is valid until the thread's next unwind.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Remembered(&'static Header);
+pub struct MemoEntry(&'static EntryHeader);
 
-impl Remembered {
+impl MemoEntry {
     /// # Safety
     /// `group` must be the first of an entry, or zeroed.
     #[inline(always)]
     unsafe fn at(group: &'static Group) -> Self {
         // SAFETY: both types are cells, a header fits in a group, and the caller vouches
         // that its last word is null or a reference.
-        Remembered(unsafe { &*core::ptr::from_ref(group).cast() })
+        MemoEntry(unsafe { &*core::ptr::from_ref(group).cast() })
     }
 
+    /// The id of its stack.
     #[inline(always)]
-    pub fn id(self) -> u32 {
-        self.0.id.get()
+    pub fn stack(self) -> u32 {
+        self.0.stack.get()
     }
 
     /// A place to keep the stack's latest tally, which saves looking it up.
@@ -68,128 +91,158 @@ impl Remembered {
 }
 
 /// What a walk depended on.
-pub struct Evidence<'a> {
-    /// Made by [`slot`].
-    pub slots: &'a [Local<u64>],
-    /// Whether the walk used the frame pointer register's own value.
-    pub used_register: bool,
+pub struct WalkInputs<'a> {
+    /// The words that it read, as [`pack_word`] made them.
+    pub words: &'a [Local<u64>],
+    /// Whether it used the frame pointer register's own value.
+    pub used_frame_register: bool,
 }
 
 /// Packs a word of the stack with its distance from the caller's return address, if they fit.
 #[inline(always)]
-pub fn slot(caller: Caller, address: usize, value: usize) -> Option<u64> {
-    let distance = u16::try_from(address.wrapping_sub(caller.return_slot) / WORD).ok()?;
-    (value as u64 >> VALUE_BITS == 0).then_some(u64::from(distance) << VALUE_BITS | value as u64)
+pub fn pack_word(caller: Caller, address: usize, value: usize) -> Option<u64> {
+    let distance = u16::try_from(address.wrapping_sub(caller.return_slot()) / WORD).ok()?;
+    let fits = value as u64 >> VALUE_BITS == 0;
+    fits.then_some(u64::from(distance) << VALUE_BITS | value as u64)
 }
 
+/// Where a packed word is on the stack of `caller`.
 #[inline(always)]
-fn address_of(caller: Caller, slot: &Local<u64>) -> *const usize {
-    (caller.return_slot as *const usize).wrapping_add((slot.get() >> VALUE_BITS) as usize)
+fn address_of(caller: Caller, word: &Local<u64>) -> *const usize {
+    let distance = (word.get() >> VALUE_BITS) as usize;
+    (caller.return_slot() as *const usize).wrapping_add(distance)
 }
 
-/// A bit that says that the slot is the one above the frame pointer. Most 32-bit wrappers have one, and
-/// it then shows that the frame has the same size again.
+/// Whether the bits in which packed words differ include any of their values.
 #[inline(always)]
-fn chained(caller: Caller, slot: &Local<u64>) -> u64 {
-    u64::from(
-        WORD == 4 && address_of(caller, slot) as usize == caller.frame_pointer.wrapping_add(WORD),
-    ) << 32
+fn values_differ(difference: u64) -> bool {
+    difference << (64 - VALUE_BITS) != 0
+}
+
+/// A bit that says that the word is the one above the frame pointer. Most 32-bit wrappers have one,
+/// and it then shows that the frame has the same size again.
+#[inline(always)]
+fn chained_bit(caller: Caller, word: &Local<u64>) -> u64 {
+    let above_frame_pointer = caller.frame_pointer().wrapping_add(WORD);
+    let is_chained = WORD == 4 && address_of(caller, word) as usize == above_frame_pointer;
+    // No 32-bit address has this bit.
+    u64::from(is_chained) << 32
+}
+
+/// The bytes that the threads' memos have taken together, beyond what each may take anyway.
+pub struct MemoBudget(AtomicUsize);
+
+impl MemoBudget {
+    pub fn new() -> Self {
+        MemoBudget(AtomicUsize::new(0))
+    }
+
+    fn try_spend(&self, bytes: usize) -> bool {
+        let add = |spent: usize| Some(spent + bytes).filter(|sum| *sum <= BUDGET_BYTES);
+        self.0.fetch_update(Relaxed, Relaxed, add).is_ok()
+    }
 }
 
 zeroable! {
     pub struct Memo {
+        /// That of the modules, when the entries were made.
         generation: Local<u32>,
         /// Turns a hash into the index of a set.
         shift: Local<u32>,
-        /// Each way is a 32-bit tag and an entry's place in `groups`, most recently used first.
-        sets: LocalSlice<[Local<u64>; WAYS]>,
+        sets: LocalSlice<Set>,
+        /// The entries, one after the other.
         groups: LocalSlice<Group>,
-        used: Local<usize>,
-        /// Return addresses into the allocator's callers, each with the distance to the next, as a [`slot`].
+        used_groups: Local<usize>,
+        /// Return addresses into the allocator's callers, each packed with the distance to the
+        /// next return address.
         wrappers: [Local<u64>; WRAPPERS],
     }
 }
 
 impl Memo {
     #[inline(always)]
-    fn wrapper(&self, caller: Caller) -> Option<&Local<u64>> {
-        self.wrappers
-            .get((caller.return_address() >> 2).checked_rem(WRAPPERS)?)
+    fn wrapper_slot(&self, caller: Caller) -> Option<&Local<u64>> {
+        let index = (caller.return_address() >> 2).checked_rem(WRAPPERS)?;
+        self.wrappers.get(index)
     }
 
-    /// What tells most stacks apart: the caller's address, or that of its own caller if it is known where.
+    /// What tells most stacks apart: the caller's address, or that of its own caller if it is known
+    /// where.
     #[inline(always)]
     fn call_site(&self, caller: Caller) -> u64 {
         let own = caller.return_address() as u64;
-        let is_same = |slot: &&Local<u64>| {
-            (slot.get() ^ own ^ chained(caller, slot)) << (64 - VALUE_BITS) == 0
-        };
-        let wrapper = self.wrapper(caller).filter(is_same);
-        // SAFETY: a walk found that this function's frame has this size, so a walk would read there.
-        wrapper.map_or(
-            own,
-            |slot| unsafe { address_of(caller, slot).read_volatile() } as u64,
-        )
+        if let Some(wrapper) = self.wrapper_slot(caller)
+            && !values_differ(wrapper.get() ^ own ^ chained_bit(caller, wrapper))
+        {
+            // SAFETY: a walk found that this function's frame has this size, so a walk would read
+            // there.
+            return unsafe { address_of(caller, wrapper).read_volatile() } as u64;
+        }
+        own
     }
 
     #[inline(always)]
-    fn set_and_tag(&self, caller: Caller) -> Option<(&'static [Local<u64>; WAYS], u32)> {
+    fn set_and_tag(&self, caller: Caller) -> Option<(&'static Set, u32)> {
+        // The shifts keep the bits that vary in each part from cancelling each other.
         let key = self.call_site(caller)
-            ^ (caller.return_slot as u64) << 20
+            ^ (caller.return_slot() as u64) << 20
             ^ u64::from(caller.heap().id()) << 8;
-        let hash = key.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        Some((
-            self.sets.at(hash.wrapping_shr(self.shift.get()) as usize)?,
-            (hash >> 24) as u32 | 1,
-        ))
+        let hash = key.wrapping_mul(GOLDEN_RATIO);
+        let set = self.sets.at(hash.wrapping_shr(self.shift.get()) as usize)?;
+        // An empty way has the tag zero.
+        let tag = (hash >> 24) as u32 | 1;
+        Some((set, tag))
     }
 
     /// The caller's stack, if it is remembered.
     #[inline(always)]
-    pub fn find(&self, caller: Caller) -> Option<Remembered> {
+    pub fn find(&self, caller: Caller) -> Option<MemoEntry> {
         let (set, tag) = self.set_and_tag(caller)?;
         self.recognise(caller, set[0].get(), tag)
             .or_else(|| self.find_older(caller, set, tag))
     }
 
     #[inline(never)]
-    fn find_older(&self, caller: Caller, set: &[Local<u64>; WAYS], tag: u32) -> Option<Remembered> {
-        let mut ways = set[1..].iter();
-        let (way, found) =
-            ways.find_map(|way| Some((way, self.recognise(caller, way.get(), tag)?)))?;
-        way.swap(&set[0]);
-        Some(found)
+    fn find_older(&self, caller: Caller, set: &Set, tag: u32) -> Option<MemoEntry> {
+        for way in &set[1..] {
+            if let Some(entry) = self.recognise(caller, way.get(), tag) {
+                way.swap(&set[0]);
+                return Some(entry);
+            }
+        }
+        None
     }
 
+    /// The entry of this `way`, if the caller's stack still has all its words.
     #[inline(always)]
-    fn recognise(&self, caller: Caller, way: u64, tag: u32) -> Option<Remembered> {
+    fn recognise(&self, caller: Caller, way: u64, tag: u32) -> Option<MemoEntry> {
         if (way >> 32) as u32 != tag {
             return None;
         }
-        let place = way as u32 as usize;
-        let first = self.groups.at(place)?;
-        // SAFETY: a way with a tag holds the place of an entry.
-        let found @ Remembered(header) = unsafe { Remembered::at(first) };
-        if header.return_slot.get() != caller.return_slot
-            || (header.frame_pointer.get() != 0
-                && header.frame_pointer.get() != caller.frame_pointer)
-            || (os::Heap::MANY && header.heap.get() != caller.heap().id())
-        {
+        let position = way as u32 as usize;
+        // SAFETY: a way with a tag holds the position of an entry.
+        let entry @ MemoEntry(header) = unsafe { MemoEntry::at(self.groups.at(position)?) };
+        if !header.begins_as(caller) {
             return None;
         }
-        for group in self
+        let first = position + 1;
+        let groups = self
             .groups
             .get()
-            .get(place + 1..place + 1 + header.groups.get() as usize)?
-        {
-            // SAFETY: every earlier word was the same, so a walk would read this group's page next.
-            let difference =
-                |slot| unsafe { address_of(caller, slot).read_volatile() } as u64 ^ slot.get();
-            if group.iter().fold(0, |all, slot| all | difference(slot)) << (64 - VALUE_BITS) != 0 {
+            .get(first..first + header.group_count.get() as usize)?;
+        for group in groups {
+            let mut difference = 0;
+            for word in group {
+                // SAFETY: every earlier word was the same, so a walk would read this group's page
+                // next.
+                let on_stack = unsafe { address_of(caller, word).read_volatile() };
+                difference |= on_stack as u64 ^ word.get();
+            }
+            if values_differ(difference) {
                 return None;
             }
         }
-        Some(found)
+        Some(entry)
     }
 
     /// Forgets everything if a module was unloaded since the last call.
@@ -200,96 +253,117 @@ impl Memo {
         }
     }
 
-    /// Remembers the result of a walk.
-    pub fn remember(&self, tracker: &Tracker, caller: Caller, evidence: Evidence, id: u32) {
-        let start = self.used.get();
-        let Some(len) = self.store(start, caller, &evidence, id) else {
-            self.grow(tracker);
-            return self.clear();
+    /// Remembers that a walk from `caller` with these `inputs` found this `stack`.
+    pub fn remember(
+        &self,
+        arena: &Arena,
+        budget: &MemoBudget,
+        caller: Caller,
+        inputs: WalkInputs,
+        stack: u32,
+    ) {
+        let position = self.used_groups.get();
+        let Some(len) = self.store(position, caller, &inputs, stack) else {
+            self.grow(arena, budget);
+            self.clear();
+            return;
         };
-        self.used.set(start + len);
-        // The first keeps its place, because a change would hide the entries that it led to.
-        if let (Some(wrapper), [_, next, ..]) = (self.wrapper(caller), evidence.slots)
-            && (!evidence.used_register || chained(caller, next) != 0)
-            && wrapper.get() == 0
-        {
-            wrapper.set(
-                next.get() >> VALUE_BITS << VALUE_BITS
-                    | chained(caller, next)
-                    | caller.return_address() as u64,
-            );
-        }
+        self.used_groups.set(position + len);
+        self.learn_wrapper(caller, &inputs);
         if let Some((set, tag)) = self.set_and_tag(caller) {
-            set.iter()
-                .fold(u64::from(tag) << 32 | start as u64, |newer, way| {
-                    way.replace(newer)
-                });
+            // The entry comes first, and the oldest way drops out.
+            let mut newer = u64::from(tag) << 32 | position as u64;
+            for way in set {
+                newer = way.replace(newer);
+            }
         }
     }
 
-    /// Writes an entry and returns its length, unless there is no room.
-    fn store(&self, start: usize, caller: Caller, evidence: &Evidence, id: u32) -> Option<usize> {
-        let (header, groups) = self.groups.get().get(start..)?.split_first()?;
-        let page = |slot| address_of(caller, slot) as usize / os::PAGE;
-        let (mut rest, mut len) = (evidence.slots, 0);
-        while let Some(first) = rest.first() {
-            let count = rest
-                .iter()
-                .take(4)
-                .take_while(|slot| page(slot) == page(first))
-                .count();
-            let padded = rest.iter().take(count).chain(core::iter::repeat(first));
-            groups
-                .get(len)?
-                .iter()
-                .zip(padded)
-                .for_each(|(word, slot)| word.set(slot.get()));
-            (rest, len) = (rest.get(count..)?, len + 1);
+    /// Notes how far above the caller's return address the next one is, if that never changes.
+    fn learn_wrapper(&self, caller: Caller, inputs: &WalkInputs) {
+        let Some(wrapper) = self.wrapper_slot(caller) else {
+            return;
+        };
+        let [_, next, ..] = inputs.words else { return };
+        let chained = chained_bit(caller, next);
+        let has_fixed_size = !inputs.used_frame_register || chained != 0;
+        // The first keeps its place, because a change would hide the entries that it led to.
+        if has_fixed_size && wrapper.get() == 0 {
+            let distance = next.get() >> VALUE_BITS << VALUE_BITS;
+            wrapper.set(distance | chained | caller.return_address() as u64);
         }
-        header.iter().for_each(|word| word.set(0));
+    }
+
+    /// Writes an entry and returns how many groups it takes, unless there is no room.
+    fn store(
+        &self,
+        position: usize,
+        caller: Caller,
+        inputs: &WalkInputs,
+        stack: u32,
+    ) -> Option<usize> {
+        let (header, groups) = self.groups.get().get(position..)?.split_first()?;
+        let page_of = |word| address_of(caller, word) as usize / os::PAGE;
+        let mut rest = inputs.words;
+        let mut group_count = 0;
+        while let Some(first) = rest.first() {
+            let on_same_page = rest
+                .iter()
+                .take(GROUP_LEN)
+                .take_while(|word| page_of(word) == page_of(first))
+                .count();
+            // A group that is not full compares its first word again.
+            let padded = rest
+                .iter()
+                .take(on_same_page)
+                .chain(core::iter::repeat(first));
+            for (slot, word) in groups.get(group_count)?.iter().zip(padded) {
+                slot.set(word.get());
+            }
+            rest = rest.get(on_same_page..)?;
+            group_count += 1;
+        }
+        for word in header {
+            word.set(0);
+        }
         // SAFETY: the group is zeroed, which is a valid header.
-        let Remembered(header) = unsafe { Remembered::at(header) };
-        header.return_slot.set(caller.return_slot);
-        header.frame_pointer.set(if evidence.used_register {
-            caller.frame_pointer
-        } else {
-            0
-        });
-        header.id.set(id);
-        header.groups.set(len as u16);
+        let MemoEntry(header) = unsafe { MemoEntry::at(header) };
+        header.return_slot.set(caller.return_slot());
+        if inputs.used_frame_register {
+            header.frame_pointer.set(caller.frame_pointer());
+        }
+        header.stack.set(stack);
+        header.group_count.set(group_count as u16);
         header.heap.set(caller.heap().id());
-        Some(1 + len)
+        Some(1 + group_count)
     }
 
     /// Forgets everything.
     #[cold]
     pub fn clear(&self) {
-        self.sets.get().iter().flatten().for_each(|way| way.set(0));
-        self.wrappers.iter().for_each(|wrapper| wrapper.set(0));
-        self.used.set(0);
+        for way in self.sets.get().as_flattened() {
+            way.set(0);
+        }
+        for wrapper in &self.wrappers {
+            wrapper.set(0);
+        }
+        self.used_groups.set(0);
     }
 
     #[cold]
-    fn grow(&self, tracker: &Tracker) {
-        let old = self.groups.get().len();
-        let new = (old * 4).max(FIRST_GROUPS);
-        let spend = |bytes: usize| {
-            Some(bytes + (new - old) * size_of::<Group>()).filter(|bytes| *bytes <= BUDGET_BYTES)
-        };
-        let affordable = || {
-            new <= SMALL_GROUPS
-                || tracker
-                    .memo_bytes
-                    .fetch_update(Relaxed, Relaxed, spend)
-                    .is_ok()
-        };
-        if new <= MAX_GROUPS
-            && affordable()
-            && let (Some(groups), Some(sets)) = (
-                tracker.arena.slice(new),
-                tracker.arena.slice(new / GROUPS_PER_SET),
-            )
-        {
+    fn grow(&self, arena: &Arena, budget: &MemoBudget) {
+        let old_len = self.groups.get().len();
+        let new_len = (old_len * GROWTH).max(FIRST_GROUPS);
+        if new_len > MAX_GROUPS {
+            return;
+        }
+        let added_bytes = (new_len - old_len) * size_of::<Group>();
+        if new_len > SMALL_GROUPS && !budget.try_spend(added_bytes) {
+            return;
+        }
+        let groups = arena.slice(new_len);
+        let sets = arena.slice(new_len / GROUPS_PER_SET);
+        if let (Some(groups), Some(sets)) = (groups, sets) {
             self.groups.replace(groups);
             self.sets.replace(sets);
             self.shift.set(64 - sets.len().trailing_zeros());

@@ -1,75 +1,49 @@
 //! From a hook's caller to the id of its stack, with no frame pointers and no system unwinder.
 //!
-//! There are three layers, each a cache of the next. The thread's `memo` recognises a recent stack
-//! by comparing its return-address slots. A `walk` steps through the frames with one compact `rule`
-//! each, from the shared `cache`. The OS layer derives a rule from a module's unwind tables.
+//! There are three steps, each a cache of the next:
+//!
+//! 1. The thread's `memo` recognises a recent stack by comparing its return addresses in place.
+//! 2. A `walk` steps through the frames, with one compact `rule` each from the shared `cache`.
+//! 3. The platform derives a rule from a module's unwind tables, or else from its code.
+//!
+//! The `unwinder` puts them together. A platform provides:
+//!
+//! - `Caller`: the registers at a hook's entry, and the heap that the call is for.
+//! - `rule_in_image`: the rule for an instruction of a loaded module.
+//! - `rule_by_code`: the rule for one that has no unwind data, if the code itself tells it.
+//! - `system_backtrace`: the system's own unwinder, for the checking mode.
+//! - `IS_BELOW_RUNTIME`: whether the hooks are on the system's heap, which the C runtime calls, and
+//!   not on the runtime itself.
 
 mod cache;
 mod check;
+#[cfg(any(target_arch = "x86", all(test, target_arch = "x86_64")))]
+mod i686;
 mod memo;
+mod modules;
+mod reader;
+#[cfg_attr(
+    target_arch = "x86",
+    allow(dead_code, reason = "its walk packs its own rules")
+)]
 mod rule;
+mod unwinder;
+#[cfg(not(target_arch = "x86"))]
 mod walk;
+// 32-bit code has no unwind tables that one can count on.
+#[cfg(target_arch = "x86")]
+use i686::walk;
 
-pub use cache::RuleCache;
-pub use memo::{Memo, Remembered};
-pub use rule::{Rule, Step};
-#[allow(unused_imports, reason = "most processors use the common walk")]
-pub use walk::{FramePointer, Reader, Walk};
+#[cfg(target_os = "linux")]
+pub mod linux;
+#[cfg(target_os = "linux")]
+use linux as platform;
+#[cfg(windows)]
+pub mod windows;
+#[cfg(windows)]
+use windows as platform;
 
-use crate::cpu::Caller;
-use crate::thread::Thread;
-use crate::tracker::Tracker;
-use core::sync::atomic::Ordering::Relaxed;
-use ledger::root;
-
-/// A stack's id, and whether this is the first time that it was seen.
-#[derive(Clone, Copy)]
-pub struct Stack(pub u32);
-
-impl Stack {
-    const NEW: u32 = 1 << 31;
-
-    /// A stack that was seen before.
-    pub fn known(id: u32) -> Self {
-        Stack(id)
-    }
-
-    #[inline(always)]
-    pub fn id(self) -> u32 {
-        self.0 & !Self::NEW
-    }
-
-    #[inline(always)]
-    pub fn is_new(self) -> bool {
-        self.0 & Self::NEW != 0
-    }
-}
-
-/// The stack of `caller`.
-#[inline(always)]
-pub fn stack(tracker: &Tracker, thread: &Thread, caller: Caller) -> Stack {
-    let stack = thread.memo.find(caller).map_or_else(
-        || unwind(tracker, thread, caller),
-        |found| Stack(found.id()),
-    );
-    if tracker.check_stacks {
-        check::compare(tracker, caller, stack.id());
-    }
-    stack
-}
-
-#[inline(never)]
-fn unwind(tracker: &Tracker, thread: &Thread, caller: Caller) -> Stack {
-    let trace = thread.walk.run(tracker, caller);
-    let Some((id, new)) = tracker
-        .stacks
-        .intern(tracker, trace.frames, trace.scratch, trace.root)
-    else {
-        tracker.header().counts.stackless.fetch_add(1, Relaxed);
-        return Stack(root::TRUNCATED);
-    };
-    if let Some(evidence) = trace.evidence {
-        thread.memo.remember(tracker, caller, evidence, id);
-    }
-    Stack(if new { id | Stack::NEW } else { id })
-}
+pub use memo::{Memo, MemoEntry};
+pub use platform::Caller;
+pub use reader::WalkBuffers;
+pub use unwinder::{Stack, Unwinder};

@@ -25,57 +25,65 @@ pub enum Step {
 const SAVED_TOP: i64 = 32;
 const WORD: isize = size_of::<usize>() as isize;
 
-/// From the low end: 32 bits of offset and of the return address's place as the processor packs them,
-/// 12 of the frame pointer's slot, 4 of step and 16 of module id.
+const SLOT_SHIFT: u32 = 32;
+const SLOT_BITS: u32 = 12;
+const STEP_SHIFT: u32 = SLOT_SHIFT + SLOT_BITS;
+const STEP_BITS: u32 = 4;
+const MODULE_SHIFT: u32 = STEP_SHIFT + STEP_BITS;
+
+/// From the low end: 32 bits of offset and of the return address's place as the processor packs
+/// them, 12 of the frame pointer's slot, 4 of step and 16 of module id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rule(pub u64);
 
+/// The number of the slot at this offset, counted down from [`SAVED_TOP`], if a rule can hold it.
+/// Slot zero stands for none.
+fn slot_at(offset: i64) -> Option<u64> {
+    let distance = SAVED_TOP.checked_sub(offset)?;
+    let slot = distance / 8;
+    let fits = distance % 8 == 0 && (1..1 << SLOT_BITS).contains(&slot);
+    fits.then_some(slot as u64)
+}
+
 impl Rule {
-    pub const UNKNOWN: Rule = Rule((Step::Unknown as u64) << 44);
+    pub const UNKNOWN: Rule = Rule((Step::Unknown as u64) << STEP_SHIFT);
 
     /// `saved` is where the caller's frame pointer is, counted from its stack pointer, unless the
-    /// function leaves that register alone. The return address is the word below that stack pointer.
-    #[cfg_attr(
-        target_arch = "x86",
-        allow(dead_code, reason = "its own walk packs its own rules")
-    )]
+    /// function leaves that register alone. The return address is the word below that stack
+    /// pointer.
     pub fn new(step: Step, offset: i64, saved: Option<i64>) -> Rule {
         Rule::returning(step, offset, saved, Some(-WORD as i64))
     }
 
     /// The same with the return address at `return_at` from there, or with `None`, in its register.
     pub fn returning(step: Step, offset: i64, saved: Option<i64>, return_at: Option<i64>) -> Rule {
-        // The two are saved side by side, even in a large frame.
-        let saved =
-            saved.map(|saved| saved.saturating_sub(return_at.map_or(0, |at| at + WORD as i64)));
-        let slot = |saved: i64| {
-            let slot = SAVED_TOP
-                .checked_sub(saved)
-                .filter(|distance| distance % 8 == 0)?
-                / 8;
-            (1..1 << 12).contains(&slot).then_some(slot as u64)
+        // The two are saved side by side, even in a large frame, so the slot counts from here.
+        let above_return_address = return_at.map_or(0, |at| at + WORD as i64);
+        let slot = match saved {
+            Some(saved) => slot_at(saved.saturating_sub(above_return_address)),
+            None => Some(0),
         };
-        match (
-            cpu::pack_frame(offset, return_at),
-            saved.map_or(Some(0), slot),
-        ) {
-            (Some(frame), Some(slot)) => Rule((step as u64) << 44 | slot << 32 | u64::from(frame)),
-            _ => Rule::UNKNOWN,
-        }
+        let Some(slot) = slot else {
+            return Rule::UNKNOWN;
+        };
+        let Some(frame) = cpu::pack_frame(offset, return_at) else {
+            return Rule::UNKNOWN;
+        };
+        Rule((step as u64) << STEP_SHIFT | slot << SLOT_SHIFT | u64::from(frame))
     }
 
     pub fn in_module(self, module: u16) -> Rule {
-        Rule(self.0 | u64::from(module) << 48)
+        Rule(self.0 | u64::from(module) << MODULE_SHIFT)
     }
 
     #[inline(always)]
     pub fn module(self) -> u16 {
-        (self.0 >> 48) as u16
+        (self.0 >> MODULE_SHIFT) as u16
     }
 
     #[inline(always)]
     pub fn step(self) -> Step {
-        match self.0 >> 44 & 15 {
+        match self.0 >> STEP_SHIFT & ((1 << STEP_BITS) - 1) {
             0 => Step::FromStack,
             1 => Step::FromFrame,
             2 => Step::Realigned,
@@ -85,21 +93,24 @@ impl Rule {
         }
     }
 
+    /// What the [`Step`] adds to its register.
     #[inline(always)]
     pub fn offset(self) -> isize {
         cpu::unpack_frame(self.0 as u32).0
     }
 
+    /// Where the return address is from the caller's stack pointer, unless it is in its register.
     #[inline(always)]
     pub fn return_at(self) -> Option<isize> {
         cpu::unpack_frame(self.0 as u32).1
     }
 
+    /// The same for the caller's frame pointer.
     #[inline(always)]
-    pub fn saved(self) -> Option<isize> {
-        let slot = (self.0 >> 32 & 0xfff) as isize;
-        (slot != 0)
-            .then_some(SAVED_TOP as isize - slot * 8 + self.return_at().map_or(0, |at| at + WORD))
+    pub fn frame_pointer_at(self) -> Option<isize> {
+        let slot = (self.0 >> SLOT_SHIFT & ((1 << SLOT_BITS) - 1)) as isize;
+        let above_return_address = self.return_at().map_or(0, |at| at + WORD);
+        (slot != 0).then_some(SAVED_TOP as isize - slot * 8 + above_return_address)
     }
 }
 
@@ -121,7 +132,7 @@ mod tests {
                     (
                         rule.step(),
                         rule.offset(),
-                        rule.saved().map(|saved| saved as i64),
+                        rule.frame_pointer_at().map(|saved| saved as i64),
                         rule.module()
                     ),
                     (step, -8, saved, u16::MAX)

@@ -5,7 +5,6 @@
 
 pub mod trampoline;
 
-use crate::os::Heap;
 use core::arch::{asm, naked_asm};
 use gimli::AArch64 as A;
 
@@ -65,8 +64,8 @@ const IN_REGISTER: i32 = -1 << (RETURN_BITS - 1);
 
 /// Packs a rule's offset, and where the return address is from the caller's stack pointer.
 ///
-/// Both are in words. The return address is near one end of a frame, however large that is. So it is
-/// counted down from the top, or else up from the bottom.
+/// Both are in words. The return address is near one end of a frame, however large that is. So it
+/// is counted down from the top, or else up from the bottom.
 pub fn pack_frame(offset: i64, return_at: Option<i64>) -> Option<u32> {
     let words = |bytes: i64| i32::try_from(bytes / 8).ok().filter(|_| bytes % 8 == 0);
     let place = match return_at {
@@ -91,22 +90,6 @@ pub fn unpack_frame(packed: u32) -> (isize, Option<isize>) {
         offset,
         (place != IN_REGISTER).then(|| place as isize * 8 - if place < 0 { 0 } else { offset }),
     )
-}
-
-/// The registers at a hook's entry. Only an entry stub makes one.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Caller {
-    /// Where the stub has put the return address: just below the caller's stack pointer.
-    pub return_slot: usize,
-    pub frame_pointer: usize,
-}
-
-impl Caller {
-    #[inline(always)]
-    pub fn heap(self) -> Heap {
-        Heap
-    }
 }
 
 /// Enough registers to unwind from.
@@ -137,8 +120,11 @@ pub extern "C" fn capture(_registers: &mut Registers) {
 
 /// Returns its argument, after zeroing the scratch registers and the dead stack that the hook and
 /// the allocator have just used.
+///
+/// # Safety
+/// The thread must have come in through a hook's entry stub.
 #[unsafe(naked)]
-pub extern "C" fn wipe_leftovers(_address: usize) -> usize {
+pub unsafe extern "C" fn wipe_leftovers(_address: usize) -> usize {
     naked_asm!(
         ".cfi_startproc",
         ".irp n, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17",

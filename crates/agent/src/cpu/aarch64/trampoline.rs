@@ -60,8 +60,8 @@ pub fn detour(code: &[u8], function: usize, to: usize) -> Option<(u64, usize)> {
     ))
 }
 
-/// What takes the place of a whole function, and leads to `to` however far that is. It changes `x16`,
-/// as any call may.
+/// What takes the place of a whole function, and leads to `to` however far that is. It changes
+/// `x16`, as any call may.
 pub fn replacement(_function: usize, to: usize) -> Option<[u8; 20]> {
     let words = [
         BTI_C,
@@ -104,8 +104,8 @@ pub fn has_room(code: &[u8], len: usize) -> bool {
 }
 
 impl Trampoline {
-    /// Builds the code that stands at `place` for the `original` bytes at `function`. `None` if they
-    /// are too odd to move.
+    /// Builds the code that stands at `place` for the `original` bytes at `function`. `None` if
+    /// they are too odd to move.
     pub fn build(original: &[u8], function: usize, place: usize) -> Option<Trampoline> {
         let (mut trampoline, covered) = (
             Trampoline {
@@ -120,7 +120,8 @@ impl Trampoline {
                 (Some(field @ (low, width)), _) => {
                     let target = at.wrapping_add_signed(4 * signed_field(instruction, field));
                     (!(function..function + covered).contains(&target)).then_some(())?;
-                    // It is taken to the second instruction from here, and else that one is skipped.
+                    // It is taken to the second instruction from here, and else that one is
+                    // skipped.
                     trampoline.push(instruction & !(((1 << width) - 1) << low) | 2 << low)?;
                     trampoline.push(BRANCH | 2)?;
                     trampoline.push(jump(place + trampoline.len, target)?)?;

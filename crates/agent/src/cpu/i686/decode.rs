@@ -16,6 +16,9 @@ pub const EBP: usize = 1;
 pub const EDI: usize = 3;
 pub const ECX: usize = 4;
 
+/// The most bytes that a call has, without prefixes.
+pub const LONGEST_CALL: usize = 7;
+
 /// What frames are counted from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pointer {
@@ -189,7 +192,7 @@ pub fn ends_in_call(bytes: &[u8]) -> bool {
         matches!(call, [0xe8 | 0xff, ..])
             && matches!(decode(call, 0), Some((Effect::Call(_), len)) if len as usize == call.len())
     };
-    (2..=7)
+    (2..=LONGEST_CALL)
         .filter_map(|len| bytes.get(bytes.len().checked_sub(len)?..))
         .any(is_call)
 }

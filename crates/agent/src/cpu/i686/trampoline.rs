@@ -1,4 +1,5 @@
-//! Copies a 32-bit function's first instructions to another address. Only branches depend on where they are.
+//! Copies a 32-bit function's first instructions to another address. Only branches depend on where
+//! they are.
 
 use super::decode::{Effect, Target, decode};
 use ledger::JUMP_LEN;
@@ -20,8 +21,8 @@ pub fn jump(from: usize, to: usize) -> Option<[u8; JUMP_LEN]> {
 }
 
 impl Trampoline {
-    /// Builds the code that stands at `place` for the `original` bytes at `function`. `None` if they
-    /// are too odd to move.
+    /// Builds the code that stands at `place` for the `original` bytes at `function`. `None` if
+    /// they are too odd to move.
     pub fn build(original: &[u8], function: usize, place: usize) -> Option<Trampoline> {
         let (mut copy, mut stolen) = (
             Trampoline {

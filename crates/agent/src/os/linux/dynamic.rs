@@ -131,7 +131,7 @@ impl Image {
             return Some(address);
         }
         // SAFETY: an indirect function's symbol is its resolver, which takes these arguments.
-        Some(unsafe { super::real::call(address, super::arch::resolver_arguments()) })
+        Some(unsafe { super::functions::call(address, super::arch::resolver_arguments()) })
     }
 
     /// The places where the loader has stored, or will store, the address of a symbol.

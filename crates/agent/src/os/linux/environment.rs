@@ -1,8 +1,8 @@
 //! The variables that load the agent: hidden from the program, and put back for an `exec`.
 //!
-//! They come last, so that the program's own strings lie where they would have: `LD_PRELOAD`, which for
-//! an emulator is wrapped in another variable, and then the ledger's path. The user's own of these, if
-//! any, stay in their places with another first letter.
+//! They come last, so that the program's own strings lie where they would have: `LD_PRELOAD`, which
+//! for an emulator is wrapped in another variable, and then the ledger's path. The user's own of
+//! these, if any, stay in their places with another first letter.
 
 use core::ffi::{CStr, c_char};
 use ledger::{FOR_GUEST, GUEST_VARIABLE, LEDGER_VARIABLE, SET_ASIDE};
@@ -79,7 +79,7 @@ pub fn close_inherited(ledger: &CStr) {
     {
         // SAFETY: the descriptor was opened for the agent alone.
         unsafe { super::arch::syscall(libc::SYS_close, [file]) };
-        super::late::forget_path();
+        super::loader::forget_agents_path();
     }
 }
 

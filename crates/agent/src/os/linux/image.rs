@@ -1,7 +1,7 @@
 //! A loaded ELF object, read from its own headers in memory.
 
 use super::arch::syscall;
-use super::{procfs, real};
+use super::{functions, procfs};
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
@@ -68,7 +68,16 @@ pub fn find_map<T, F: FnMut(Image, usize) -> Option<T>>(visit: F) -> Option<T> {
     state.1
 }
 
-/// A number that rises whenever an object is loaded or unloaded, in any namespace. This takes the loader's lock.
+/// The same for every object.
+pub fn for_each(mut visit: impl FnMut(Image, usize)) {
+    find_map(|image, storage| {
+        visit(image, storage);
+        None::<()>
+    });
+}
+
+/// A number that rises whenever an object is loaded or unloaded, in any namespace. This takes the
+/// loader's lock.
 pub fn changes() -> u64 {
     unsafe extern "C" fn callback(info: *mut dl_phdr_info, _: usize, count: *mut c_void) -> c_int {
         // SAFETY: the loader passes a valid description, and the count that was given to it below.
@@ -81,12 +90,17 @@ pub fn changes() -> u64 {
     count
 }
 
-/// Whether the loader has finished with the object at `address`. Before glibc 2.35 there is no way to ask.
+/// Whether the loader has finished with the object at `address`. Before glibc 2.35 there is no way
+/// to ask.
 pub fn is_relocated(address: usize) -> Option<bool> {
-    let find_object = Some(real::FIND_OBJECT.load(Relaxed)).filter(|function| *function != 0)?;
+    let find_object =
+        Some(functions::FIND_OBJECT.load(Relaxed)).filter(|function| *function != 0)?;
     let mut found = core::mem::MaybeUninit::<Found>::uninit();
     // SAFETY: `_dl_find_object` only fills in its second argument.
-    Some(unsafe { real::call(find_object, [address, found.as_mut_ptr() as usize]) } as c_int == 0)
+    Some(
+        unsafe { functions::call(find_object, [address, found.as_mut_ptr() as usize]) } as c_int
+            == 0,
+    )
 }
 
 impl Image {
@@ -114,7 +128,7 @@ impl Image {
     pub fn at(address: usize) -> Option<Image> {
         let slow = || find_map(|image, _| image.span().contains(&address).then_some(image));
         // glibc 2.35 and later can answer without the loader's lock.
-        let find_object = real::FIND_OBJECT.load(Relaxed);
+        let find_object = functions::FIND_OBJECT.load(Relaxed);
         if find_object == 0 {
             return slow();
         }
@@ -122,7 +136,7 @@ impl Image {
         // because its code is on this thread's stack, and its first page holds its headers.
         unsafe {
             let mut found: Found = core::mem::zeroed();
-            if real::call(find_object, [address, &raw mut found as usize]) as c_int != 0 {
+            if functions::call(find_object, [address, &raw mut found as usize]) as c_int != 0 {
                 return None;
             }
             // For an executable with gaps, the loader reports one segment and not the whole.
@@ -211,7 +225,8 @@ impl Image {
         let prefix = unsafe {
             match name.first() {
                 Some(b'/') => 0,
-                // An emulator answers truly only for the first, which fails once the first thread has ended.
+                // An emulator answers truly only for the first, which fails once the first thread
+                // has ended.
                 None => [c"/proc/self/exe", c"/proc/thread-self/exe"]
                     .into_iter()
                     .map(|link| {

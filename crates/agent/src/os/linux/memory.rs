@@ -1,11 +1,11 @@
 //! Pages, through raw system calls.
 
 use super::arch::{self, page_size, syscall};
-use crate::shared::FIRST_LEN;
+
 use core::ops::Range;
+use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicUsize};
-use ledger::Ledger;
+
 use libc::*;
 
 /// The smallest page that a kernel may use.
@@ -13,12 +13,10 @@ pub const PAGE: usize = 4096;
 
 const READ_WRITE: usize = (PROT_READ | PROT_WRITE) as usize;
 
-/// How many places are tried for a ledger.
-const LEDGER_PLACES: usize = 8;
-
 /// Set once the program may have asked for all new mappings to be locked.
 pub static UNDOES_LOCKS: AtomicBool = AtomicBool::new(false);
 
+/// Maps pages that no core dump has, at `hint` if there is room. `flags` must not have `MAP_FIXED`.
 fn map_with(
     hint: usize,
     len: usize,
@@ -41,6 +39,11 @@ fn map_with(
     Some(start)
 }
 
+/// Maps the start of an open file, without access, at `hint` if there is room.
+pub fn map_shared(hint: usize, len: usize, file: isize) -> Option<usize> {
+    map_with(hint, len, 0, MAP_SHARED, file)
+}
+
 pub fn map(len: usize) -> Option<usize> {
     if !UNDOES_LOCKS.load(Relaxed) {
         return map_with(0, len, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
@@ -48,7 +51,8 @@ pub fn map(len: usize) -> Option<usize> {
     // The kernel fills a locked mapping as soon as it is accessible.
     let start = map_with(0, len, 0, MAP_PRIVATE | MAP_ANONYMOUS, -1)?;
     unlock(start..start + len);
-    commit(start..start + len).then_some(start)
+    // SAFETY: the pages were just mapped.
+    unsafe { commit(start..start + len) }.then_some(start)
 }
 
 pub fn unlock(range: Range<usize>) {
@@ -97,8 +101,11 @@ pub fn has_room(len: usize, as_data: bool) -> bool {
 }
 
 /// The kernel does this at the first touch.
+///
+/// # Safety
+/// The pages must come from [`map`].
 #[inline(always)]
-pub fn prepare(_: Range<usize>) -> bool {
+pub unsafe fn prepare(_: Range<usize>) -> bool {
     true
 }
 
@@ -120,51 +127,11 @@ pub fn populate(range: Range<usize>) {
     };
 }
 
-/// Maps the start of the ledger in an open file, and returns the addresses that all of it would take.
-///
-/// The rest is mapped as it is needed, because even unused addresses count against a limit. So the
-/// ledger goes far below the libraries, where the kernel puts nothing that would be in its way.
-pub fn reserve(file: isize) -> Option<Range<usize>> {
-    /// An earlier ledger leaves less than this behind, and each new one begins that much higher.
-    const LEFT_BEHIND: usize = 1 << 20;
-    static EARLIER: AtomicUsize = AtomicUsize::new(0);
-    // SAFETY: only the position of the agent's own descriptor changes.
-    let len = usize::try_from(unsafe { syscall(SYS_lseek, [file as usize, 0, SEEK_END as usize]) })
-        .ok()?;
-    let far_below = (&raw const EARLIER as usize / 2).next_multiple_of(LEFT_BEHIND);
-    let first = far_below + EARLIER.fetch_add(1, Relaxed) * LEFT_BEHIND;
-    for place in 0..LEDGER_PLACES {
-        let hint = first + place * Ledger::MAX_LEN;
-        let start = map_with(hint, FIRST_LEN, 0, MAP_SHARED, file)?;
-        if start == hint || place + 1 == LEDGER_PLACES {
-            if UNDOES_LOCKS.load(Relaxed) {
-                unlock(start..start + FIRST_LEN);
-            }
-            return Some(start..start + len);
-        }
-        // SAFETY: the mapping was just made.
-        unsafe { unmap(start..start + FIRST_LEN) };
-    }
-    None
-}
-
-/// The same for the file at `path`. It keeps no descriptor: daemons close them.
-pub fn reserve_file(path: &core::ffi::CStr) -> Option<Range<usize>> {
-    let arguments = [
-        AT_FDCWD as usize,
-        path.as_ptr() as usize,
-        (O_RDWR | O_CLOEXEC) as usize,
-    ];
-    // SAFETY: the path is a C string.
-    let file = Some(unsafe { syscall(SYS_openat, arguments) }).filter(|file| *file >= 0)?;
-    let range = reserve(file);
-    // SAFETY: the descriptor is this function's own.
-    unsafe { syscall(SYS_close, [file as usize]) };
-    range
-}
-
 /// Lengthens the mapping that ends at the start of `range`. That fails if another thread just has.
-pub fn extend(range: Range<usize>) -> bool {
+///
+/// # Safety
+/// That mapping must be the agent's.
+pub unsafe fn extend(range: Range<usize>) -> bool {
     let page = page_size();
     // SAFETY: without `MREMAP_MAYMOVE` nothing moves, and nothing is replaced.
     unsafe {
@@ -175,8 +142,10 @@ pub fn extend(range: Range<usize>) -> bool {
     }
 }
 
-pub fn commit(range: Range<usize>) -> bool {
-    // SAFETY: allowing more access breaks nothing.
+/// # Safety
+/// The pages must be the agent's.
+pub unsafe fn commit(range: Range<usize>) -> bool {
+    // SAFETY: the caller vouches that they are the agent's, which runs no code in them.
     unsafe { syscall(SYS_mprotect, [range.start, range.len(), READ_WRITE]) == 0 }
 }
 
@@ -220,8 +189,8 @@ pub fn map_near(image: Range<usize>, reaches: impl Fn(usize) -> bool) -> Option<
         .chain(above)
         .filter(|place| reaches(*place) && reaches(place + PAGE))
         .find(|place| {
-            // SAFETY: the mapping replaces nothing. An old kernel takes the address as a hint, and a
-            // page elsewhere is given back.
+            // SAFETY: the mapping replaces nothing. An old kernel takes the address as a hint, and
+            // a page elsewhere is given back.
             unsafe {
                 let start = syscall(
                     SYS_mmap,

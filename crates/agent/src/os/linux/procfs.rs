@@ -1,11 +1,13 @@
-//! The little that the agent reads from `/proc`. It takes a descriptor for a moment, so it is for rare occasions.
+//! The little that the agent reads from `/proc`. It takes a descriptor for a moment, so it is for
+//! rare occasions.
 
 use super::arch::{page_size, syscall};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 use libc::{AT_FDCWD, O_CLOEXEC, O_RDONLY, SYS_close, SYS_openat, SYS_read};
 
-/// Set once a seccomp filter may kill the process for a call about a file, or another that loading the agent takes.
+/// Set once a seccomp filter may kill the process for a call about a file, or another that loading
+/// the agent takes.
 pub static IS_FORBIDDEN: AtomicBool = AtomicBool::new(false);
 
 /// Enough for a path here, and for the fields that are wanted of a file.
@@ -26,7 +28,8 @@ fn read(path: impl Iterator<Item = u8>, buffer: &mut Buffer) -> Option<&[u8]> {
         .zip(path.chain([0]))
         .for_each(|(slot, byte)| *slot = byte);
     let start = buffer.as_mut_ptr() as usize;
-    // SAFETY: the path is a C string, the read stays within the buffer, and the descriptor is this function's own.
+    // SAFETY: the path is a C string, the read stays within the buffer, and the descriptor is this
+    // function's own.
     let len = unsafe {
         let file = syscall(
             SYS_openat,

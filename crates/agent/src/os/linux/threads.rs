@@ -1,7 +1,7 @@
-//! Ids, time and thread-local storage.
+//! Ids and time.
 
 use super::arch::{self, syscall};
-use crate::thread::Thread;
+use super::{functions, memory};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -22,9 +22,16 @@ pub fn thread_has_ended(process: u32, thread: u32) -> bool {
     [libc::ESRCH, libc::EINVAL].contains(&(-result as i32))
 }
 
+/// Whether there is a thread's descriptor at `address`.
+pub fn is_descriptor(address: usize) -> bool {
+    let (mark, value) = arch::descriptor_mark(address);
+    memory::read(mark) == Some(value)
+}
+
 static USES_KERNEL_CLOCK: AtomicBool = AtomicBool::new(false);
 
-/// The C library's clock reads the processor's, which is fatal in a thread that has turned that off.
+/// The C library's clock reads the processor's, which is fatal in a thread that has turned that
+/// off.
 pub fn use_kernel_clock() {
     USES_KERNEL_CLOCK.store(true, Relaxed);
 }
@@ -57,26 +64,16 @@ pub fn now() -> u64 {
         tv_sec: 0,
         tv_nsec: 0,
     };
-    let clock_gettime = super::real::CLOCK_GETTIME.load(Relaxed);
+    let clock_gettime = functions::CLOCK_GETTIME.load(Relaxed);
     // SAFETY: a tracker exists only once this is the C library's own `clock_gettime`, which
     // cannot fail with these arguments.
     unsafe {
-        super::real::call(
+        functions::call(
             clock_gettime,
             [libc::CLOCK_MONOTONIC as usize, &raw mut time as usize],
         )
     };
     nanoseconds(time)
-}
-
-#[inline(always)]
-pub fn thread() -> Option<&'static Thread> {
-    // SAFETY: the word is zero, or `set_thread` stored a static reference in it.
-    unsafe { (arch::local() as *const Thread).as_ref() }
-}
-
-pub fn set_thread(thread: &'static Thread) {
-    arch::set_local(core::ptr::from_ref(thread) as usize);
 }
 
 /// Sleeps for a millisecond.

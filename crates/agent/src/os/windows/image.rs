@@ -1,9 +1,8 @@
 //! A loaded PE image, read from its own headers in memory. Nothing here takes the loader's lock.
 
-use super::arch::{self, DIRECTORY_COUNT, IMAGE_MAGIC};
+use super::arch::{DIRECTORY_COUNT, IMAGE_MAGIC};
 use super::memory;
 use super::ntdll::NtQueryVirtualMemory;
-use crate::unwind::Rule;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use windows_sys::Win32::System::LibraryLoader::GetModuleHandleW;
@@ -43,6 +42,11 @@ pub fn number(bytes: &[u8], offset: usize) -> Option<u32> {
 pub fn base_of(name: PCWSTR) -> usize {
     // SAFETY: the names are constants.
     super::threads::keeping_last_error(|| unsafe { GetModuleHandleW(name) as usize })
+}
+
+/// The agent's own image.
+pub fn own() -> Option<Image> {
+    Image::at(own as *const () as usize)
 }
 
 impl Image {
@@ -103,10 +107,6 @@ impl Image {
     /// What the loader's notice of an unload says.
     pub fn identity(self) -> usize {
         self.base
-    }
-
-    pub fn rule(self, address: usize) -> Rule {
-        arch::rule(self, (address - self.base) as u32).unwrap_or(Rule::UNKNOWN)
     }
 
     /// The GUID and the age, and then the PDB's path.

@@ -10,8 +10,12 @@ pub const PAGE: usize = 4096;
 pub const GRANULE: usize = 1 << 16;
 
 /// `VirtualAlloc`, anywhere if `range` starts at zero.
-pub fn allocate(range: Range<usize>, kind: u32, protection: u32) -> Option<usize> {
-    // SAFETY: the kinds used here replace no mapping, and only `discard` changes contents.
+///
+/// # Safety
+/// With a `kind` that does not reserve, the pages must be the agent's, and with `MEM_RESET` their
+/// contents must not be needed.
+pub unsafe fn allocate(range: Range<usize>, kind: u32, protection: u32) -> Option<usize> {
+    // SAFETY: reserving replaces no mapping, and the caller vouches for anything else.
     let start = keeping_last_error(|| unsafe {
         VirtualAlloc(range.start as *const _, range.len(), kind, protection)
     });
@@ -27,11 +31,15 @@ pub unsafe fn free(start: usize) {
 
 /// Only addresses: committed pages count against the system's limit even while untouched.
 pub fn map(len: usize) -> Option<usize> {
-    allocate(0..len, MEM_RESERVE | super::arch::PLACEMENT, PAGE_READWRITE)
+    // SAFETY: it reserves.
+    unsafe { allocate(0..len, MEM_RESERVE | super::arch::PLACEMENT, PAGE_READWRITE) }
 }
 
-pub fn commit(range: Range<usize>) -> bool {
-    allocate(range, MEM_COMMIT, PAGE_READWRITE).is_some()
+/// # Safety
+/// The pages must be the agent's.
+pub unsafe fn commit(range: Range<usize>) -> bool {
+    // SAFETY: the caller vouches for them.
+    unsafe { allocate(range, MEM_COMMIT, PAGE_READWRITE) }.is_some()
 }
 
 pub use commit as extend;
@@ -41,7 +49,8 @@ pub use commit as prepare;
 /// The pages must be private, and zero must be a valid value for all that they hold.
 pub unsafe fn discard(range: Range<usize>) {
     // Decommitting would make a thread that is still reading them fault.
-    allocate(range.clone(), MEM_RESET, PAGE_READWRITE);
+    // SAFETY: the caller vouches for the pages.
+    unsafe { allocate(range.clone(), MEM_RESET, PAGE_READWRITE) };
     // SAFETY: unlocking pages that are not locked only takes them out of the working set.
     keeping_last_error(|| unsafe { VirtualUnlock(range.start as *const _, range.len()) });
 }
@@ -90,7 +99,8 @@ pub unsafe fn overwrite(address: usize, bytes: &[u8], is_code: bool) -> bool {
     use windows_sys::Win32::System::{
         Diagnostics::Debug::FlushInstructionCache, Threading::GetCurrentProcess,
     };
-    let (place, mut before) = (address as *mut u8, 0);
+    let place = address as *mut u8;
+    let mut before = 0;
     // Code stays executable, because the function that changes protection may be on the same page.
     let writable = if is_code {
         PAGE_EXECUTE_READWRITE
@@ -101,10 +111,9 @@ pub unsafe fn overwrite(address: usize, bytes: &[u8], is_code: bool) -> bool {
     keeping_last_error(|| unsafe {
         let allowed = VirtualProtect(place.cast(), bytes.len(), writable, &mut before) != 0;
         if allowed {
-            bytes
-                .iter()
-                .enumerate()
-                .for_each(|(index, byte)| place.add(index).write_volatile(*byte));
+            for (index, byte) in bytes.iter().enumerate() {
+                place.add(index).write_volatile(*byte);
+            }
             VirtualProtect(place.cast(), bytes.len(), before, &mut 0);
             FlushInstructionCache(GetCurrentProcess(), place.cast(), bytes.len());
         }

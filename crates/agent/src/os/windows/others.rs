@@ -21,7 +21,8 @@ pub struct Other(HANDLE);
 
 impl Other {
     fn context(&self) -> Option<Context> {
-        // Under Wine, a thread whose maker was suspended halfway has no block, and would never answer.
+        // Under Wine, a thread whose maker was suspended halfway has no block, and would never
+        // answer.
         self.environment()?;
         let mut context = Context::control();
         // SAFETY: the call fills in the aligned buffer.
@@ -51,7 +52,8 @@ impl Other {
         let status = unsafe {
             NtQueryInformationThread(self.0, 0, basic.as_mut_ptr().cast(), len, null_mut())
         };
-        Some(basic[1]).filter(|address| status == 0 && memory::is_readable(*address))
+        let [_exit_status, block, ..] = basic;
+        (status == 0 && memory::is_readable(block)).then_some(block)
     }
 }
 
@@ -68,37 +70,45 @@ impl Others {
             list: memory::map(MAX_THREADS * WORD)? as *mut HANDLE,
             len: 0,
         };
-        let (mut thread, mut unkept) = (null_mut(), false);
-        // SAFETY: each handle is this function's own, and is kept or closed once the next is known.
-        // The list is written only where it was just committed.
-        unsafe {
-            loop {
-                let previous = thread;
-                let found =
-                    NtGetNextThread(GetCurrentProcess(), previous, ACCESS, 0, 0, &mut thread) == 0;
-                if unkept {
-                    CloseHandle(previous);
-                }
-                if !found {
-                    // Not even this thread was listed.
-                    return (!previous.is_null()).then_some(others);
-                }
-                let place = others.list.add(others.len);
-                if others.len == MAX_THREADS
-                    || !memory::commit(place as usize..place as usize + WORD)
-                {
-                    CloseHandle(thread);
-                    return None;
-                }
-                // A thread that is ending cannot be suspended, and runs no more code.
-                unkept = GetThreadId(thread) == threads::thread_id()
-                    || SuspendThread(thread) == u32::MAX;
-                if !unkept {
-                    place.write(thread);
-                    others.len += 1;
-                    // Suspending only asks. This waits until the thread has stopped.
-                    Other(thread).context();
-                }
+        let mut thread = null_mut();
+        // Whether the handle is still this function's to close, which it can once the next is
+        // known.
+        let mut must_close = false;
+        loop {
+            let previous = thread;
+            // SAFETY: the previous handle is null or open.
+            let status = unsafe {
+                NtGetNextThread(GetCurrentProcess(), previous, ACCESS, 0, 0, &mut thread)
+            };
+            if must_close {
+                // SAFETY: nothing else has the handle.
+                unsafe { CloseHandle(previous) };
+            }
+            if status != 0 {
+                // If not even this thread was listed, the listing has failed.
+                return (!previous.is_null()).then_some(others);
+            }
+            let slot = others.list.wrapping_add(others.len);
+            // SAFETY: the slot is within the list's pages.
+            let has_room = others.len < MAX_THREADS
+                && unsafe { memory::commit(slot as usize..slot as usize + WORD) };
+            if !has_room {
+                // SAFETY: nothing else has the handle.
+                unsafe { CloseHandle(thread) };
+                return None;
+            }
+            // A thread that is ending cannot be suspended, and runs no more code.
+            // SAFETY: the handle is open, and the thread is resumed when the list is dropped.
+            let is_suspended = unsafe {
+                GetThreadId(thread) != threads::thread_id() && SuspendThread(thread) != u32::MAX
+            };
+            must_close = !is_suspended;
+            if is_suspended {
+                // SAFETY: the slot was just committed.
+                unsafe { slot.write(thread) };
+                others.len += 1;
+                // Suspending only asks. This waits until the thread has stopped.
+                Other(thread).context();
             }
         }
     }

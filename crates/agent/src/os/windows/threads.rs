@@ -2,7 +2,6 @@
 
 use super::arch::SLOTS;
 use crate::cpu::{self, thread_word};
-use crate::thread::Thread;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 use windows_sys::Win32::Foundation::{
@@ -47,16 +46,19 @@ pub fn environment() -> usize {
     unsafe { thread_word(OWN_ADDRESS) }
 }
 
+/// Hooks run only once the word is claimed and was found zero in every thread.
 #[inline(always)]
-pub fn thread() -> Option<&'static Thread> {
-    // SAFETY: hooks run only once the word is claimed and was found zero in every thread. Only
-    // `set_thread` has stored to it since.
-    unsafe { (thread_word(WORD.load(Relaxed)) as *const Thread).as_ref() }
+pub fn thread_local_word() -> usize {
+    // SAFETY: the offset is within the block.
+    unsafe { thread_word(WORD.load(Relaxed)) }
 }
 
-pub fn set_thread(thread: &'static Thread) {
+/// # Safety
+/// The word must be claimed, and the value must be what its readers take it for.
+pub unsafe fn set_thread_local_word(value: usize) {
+    let word = (environment() + WORD.load(Relaxed)) as *mut usize;
     // SAFETY: the word is the agent's.
-    unsafe { ((environment() + WORD.load(Relaxed)) as *mut &Thread).write_volatile(thread) };
+    unsafe { word.write_volatile(value) };
 }
 
 pub fn process_id() -> u32 {

@@ -8,9 +8,8 @@
 //! - `LAST_STEP`: the function in which every exit ends.
 //! - `FIRST_FREE_SIGNAL`: the first real-time signal that it does not keep for itself.
 //! - `first_environment`: the environment, for as long as `environ` is not set.
-//! - `infer_rule`: the rule for an instruction that has no unwind data.
-//! - `SPAWN_STACK`, `on_spawn_stack`: how much stack to add for a child of `posix_spawn`, and a call on that.
-//! - `register_handlers`: has the agent called around a `fork`, and as late as possible in an exit.
+//! - `SPAWN_STACK`, `on_spawn_stack`: how much stack to add for a child of `posix_spawn`, and a
+//!   call on that.
 
 #[cfg(not(target_env = "musl"))]
 mod glibc;
