@@ -1,4 +1,5 @@
-//! Writes a simulated week of a server, one of whose stacks leaks, for `bench/week.py` and `web/bench.mjs`.
+//! Writes a simulated week of a server, one of whose stacks leaks, for `bench/week.py` and
+//! `web/bench.mjs`.
 //!
 //! `week [STACKS PERCENT TICKS]`, where PERCENT of the stacks allocate in each tick.
 
@@ -44,10 +45,8 @@ fn main() -> std::io::Result<()> {
             .collect(),
     ));
     for id in 0..FUNCTIONS {
-        let (name, file) = (
-            format!("server::Component{}::operation_{id}", id / 20),
-            format!("component{}.cpp", id / 20),
-        );
+        let name = format!("server::Component{}::operation_{id}", id / 20);
+        let file = format!("component{}.cpp", id / 20);
         let symbol = Symbol {
             name: Some(name),
             file: Some(file),
@@ -57,7 +56,9 @@ fn main() -> std::io::Result<()> {
         writer.push(Entry::Symbols(FrameId(id), vec![symbol]));
     }
     // Stacks are 20 frames deep, and branch at each of the inner 17.
-    let (mut known, mut nodes, mut sites) = (HashMap::new(), Vec::new(), Vec::new());
+    let mut known = HashMap::new();
+    let mut nodes = Vec::new();
+    let mut sites = Vec::new();
     for site in 0..stacks {
         let stack = (0..20).rev().fold(Stack::Start, |callers, depth| {
             let node = Node {
@@ -73,7 +74,9 @@ fn main() -> std::io::Result<()> {
     }
     writer.push(Entry::Nodes(nodes));
     writer.update(0, Update::Sites(sites));
-    let (mut due, none, mut most) = (vec![Vec::new(); LIFE as usize], Amount::default(), 0);
+    let mut due = vec![Vec::new(); LIFE as usize];
+    let none = Amount::default();
+    let mut most = 0;
     for born in 0.. {
         let slot = |age| ((born + age) % LIFE) as usize;
         let leak = Amount {

@@ -4,14 +4,12 @@ use unbury_recording::*;
 
 /// A recording with every kind of entry that format 1 has.
 fn format_1() -> Recording {
-    let (site, frame, amount) = (
-        SiteId(0),
-        FrameId(0),
-        Amount {
-            bytes: 400,
-            blocks: 10,
-        },
-    );
+    let site = SiteId(0);
+    let frame = FrameId(0);
+    let amount = Amount {
+        bytes: 400,
+        blocks: 10,
+    };
     let object = Object {
         site,
         class: Some(frame),
@@ -202,7 +200,9 @@ fn format_2() -> Recording {
             .zip(sources)
             .map(|(index, source)| Entry::Update(index, Update::Source(source))),
     );
-    entries.for_each(|entry| recording.apply(entry).unwrap());
+    for entry in entries {
+        recording.apply(entry).unwrap();
+    }
     recording
 }
 
@@ -227,7 +227,9 @@ fn a_file_of_format_2_reads_as_it_was_written() {
 
 /// The same with every kind of entry that format 3 adds.
 fn format_3() -> Recording {
-    let (mut recording, site, amount) = (format_2(), SiteId(0), Amount::block(4096));
+    let mut recording = format_2();
+    let site = SiteId(0);
+    let amount = Amount::block(4096);
     let loss = Loss {
         site,
         direct: amount,
@@ -297,7 +299,9 @@ fn format_3() -> Recording {
         .chain(updates)
         .map(|update| Entry::Update(0, update))
         .chain([Entry::Unlisted(9)]);
-    entries.for_each(|entry| recording.apply(entry).unwrap());
+    for entry in entries {
+        recording.apply(entry).unwrap();
+    }
     recording
 }
 
@@ -311,7 +315,9 @@ fn a_file_of_format_3_reads_as_it_was_written() {
 
 /// The same with every kind of entry that format 4 adds.
 fn format_4() -> Recording {
-    let (mut recording, site, amount) = (format_3(), SiteId(0), Amount::block(64));
+    let mut recording = format_3();
+    let site = SiteId(0);
+    let amount = Amount::block(64);
     let fillings = [None, Some(Resource::Mapping)].map(|resource| Filling {
         resource,
         site,
@@ -348,7 +354,9 @@ fn format_4() -> Recording {
             Entry::LineMark("a.c".into(), 3, 77),
             Entry::Packages(ModuleId(0), ["tokio".into()].into()),
         ]);
-    entries.for_each(|entry| recording.apply(entry).unwrap());
+    for entry in entries {
+        recording.apply(entry).unwrap();
+    }
     recording
 }
 

@@ -63,18 +63,27 @@ fn record(plan: &Plan) -> (Recording, Vec<u8>) {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 24, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config {
+        cases: 24,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    })]
 
     #[test]
     fn the_file_equals_memory_and_keeps_the_totals_through_rewrites(plan in plans(1..900)) {
         let (recording, bytes) = record(&plan);
         prop_assert_eq!(&file::read(bytes.as_slice()).unwrap(), &recording);
-        let allocated: Amount = plan.iter().flatten().map(|(_, _, size)| Amount::block(*size)).sum();
-        prop_assert_eq!(recording.processes[0].heap.totals().into_iter().sum::<Totals>().allocated, allocated);
+        let blocks = plan.iter().flatten().map(|(_, _, size)| Amount::block(*size));
+        let totals: Totals = recording.processes[0].heap.totals().into_iter().sum();
+        prop_assert_eq!(totals.allocated, blocks.sum::<Amount>());
     }
 
     #[test]
-    fn damage_anywhere_is_noticed_and_costs_only_what_follows(plan in plans(1..6), mask in 1..=255u8) {
+    fn damage_anywhere_is_noticed_and_costs_only_what_follows(
+        plan in plans(1..6),
+        mask in 1..=255u8,
+    ) {
         let (whole, bytes) = record(&plan);
         let ticks = whole.processes[0].heap.timeline.ticks();
         for at in 0..bytes.len() {

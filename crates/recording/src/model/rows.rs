@@ -15,6 +15,14 @@ pub struct Row {
     pub freed: Amount,
 }
 
+impl Row {
+    /// By how much it changed the live bytes, which may be less than zero.
+    #[inline]
+    pub fn net_bytes(self) -> f64 {
+        self.allocated.bytes as f64 - self.freed.bytes as f64
+    }
+}
+
 /// A tick's rows as variable-length integers. Each is its distance from the previous row's site,
 /// its age in ticks, and the two amounts.
 ///

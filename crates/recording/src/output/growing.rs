@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 /// A file in its final place from the start, so that a kill keeps what was written so far.
 ///
-/// The file that it replaced is kept as `NAME.older` until [`GrowingFile::finish`], and comes back if
-/// this one fails. After the first error nothing more is written.
+/// The file that it replaced is kept as `NAME.older` until [`GrowingFile::finish`], and comes back
+/// if this one fails. After the first error nothing more is written.
 pub struct GrowingFile {
     /// What the user calls it.
     path: PathBuf,
@@ -47,7 +47,8 @@ fn restore(older: &Path, location: &Path) -> Option<PathBuf> {
 }
 
 impl Destination {
-    /// Begins a file with `head`. An error is kept for [`GrowingFile::finish`], so that the work can go on.
+    /// Begins a file with `head`. An error is kept for [`GrowingFile::finish`], so that the work
+    /// can go on.
     pub fn begin(self, head: &[u8]) -> GrowingFile {
         let Destination {
             mut path,
@@ -80,7 +81,9 @@ impl Destination {
                 })
             }
         };
-        if let (Ok(file), Some(_)) = (&file, &location) {
+        if let Ok(file) = &file
+            && location.is_some()
+        {
             os::claim(file);
         }
         GrowingFile {
@@ -133,7 +136,8 @@ impl GrowingFile {
             return false;
         }
         os::claim(draft.file());
-        // Windows does not replace a file that is open, so a reader also makes this wait for next time.
+        // Windows does not replace a file that is open, so a reader also makes this wait for next
+        // time.
         self.file = Err(io::ErrorKind::Interrupted.into());
         let is_replaced = draft.install(&location).is_ok();
         self.file = if is_replaced {
@@ -147,8 +151,8 @@ impl GrowingFile {
         is_replaced
     }
 
-    /// If the file is no longer under its name, as after a `make clean`, writes `content` as a new one.
-    /// Whatever has that name now is left alone.
+    /// If the file is no longer under its name, as after a `make clean`, writes `content` as a new
+    /// one. Whatever has that name now is left alone.
     pub fn recreate_if_gone(&mut self, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) {
         if self.location.is_none() || self.file.is_err() || self.own_location().is_some() {
             return;

@@ -1,8 +1,8 @@
 //! The one way in which unbury writes a file, be it a recording, a report or a log.
 //!
-//! A [`Destination`] is checked before the work begins, and changes nothing. Its content goes into a
-//! `draft` beside it, which takes its place only when it is whole. So a failure, a kill or a full disk
-//! leaves the older file as it was. A file that is written over hours is a [`GrowingFile`].
+//! A [`Destination`] is checked before the work begins, and changes nothing. Its content goes into
+//! a `draft` beside it, which takes its place only when it is whole. So a failure, a kill or a full
+//! disk leaves the older file as it was. A file that is written over hours is a [`GrowingFile`].
 //!
 //! Only a file that the user named is ever replaced. A default name gets a number if it is taken.
 
@@ -28,7 +28,8 @@ pub enum Access {
     Usual,
 }
 
-/// A place that was found writable. Whatever is there stays intact until something whole replaces it.
+/// A place that was found writable. Whatever is there stays intact until something whole replaces
+/// it.
 pub struct Destination {
     path: PathBuf,
     access: Access,
@@ -61,7 +62,8 @@ fn fill(file: &File, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> 
 fn overwrite(path: &Path, bytes: &[u8]) -> io::Result<File> {
     let mut file = File::options().write(true).open(path)?;
     let old_length = file.metadata()?.len();
-    // The end goes first, so that a full disk or a limit on size shows before the old content is touched.
+    // The end goes first, so that a full disk or a limit on size shows before the old content is
+    // touched.
     let end_start = old_length.min(bytes.len().saturating_sub(1) as u64);
     let (start, end) = bytes.split_at(end_start as usize);
     file.seek(SeekFrom::Start(end_start))?;
@@ -103,7 +105,8 @@ fn replace(
     }
     match draft.install(path) {
         Ok(()) => Ok(draft.into_file(path)),
-        // A file that is mounted into a container, or is another user's in /tmp, cannot be renamed over.
+        // A file that is mounted into a container, or is another user's in /tmp, cannot be renamed
+        // over.
         Err(_) if exists => overwrite(path, &draft.content()?),
         Err(error) => Err(error),
     }

@@ -3,8 +3,8 @@
 //! Each is masked as it enters a recording, so no file, report, export or page can have it.
 //!
 //! A secret is known by what stands before it, or by its shape. `words` looks at a command's
-//! arguments, `text` inside one of them, and `names` and `tokens` hold what they look for. Each finds
-//! stretches of the text, so all else stays exactly as it was. When in doubt, they mask.
+//! arguments, `text` inside one of them, and `names` and `tokens` hold what they look for. Each
+//! finds stretches of the text, so all else stays exactly as it was. When in doubt, they mask.
 
 mod escaped;
 mod names;

@@ -6,12 +6,13 @@ const ANYWHERE: &str = "password passwd passphrase secret apikey";
 const ENDINGS: &str = "token pwd accesskey secretkey privatekey authkey credential credentials";
 /// A name whose last part is one of these. They are too short or too common to look for elsewhere.
 const LAST_PARTS: &str = "
-    auth authorization bearer cookie creds jwt key keypass masterauth otp pass passcode passin passout
-    passwords pat pin psk pw requirepass secrets sessionid sig signature sshpass storepass";
-/// A last part that says what is known about a secret, as in `--password-file`, and does not hold it.
+    auth authorization bearer cookie creds jwt key keypass masterauth otp pass passcode passin
+    passout passwords pat pin psk pw requirepass secrets sessionid sig signature sshpass storepass";
+/// A last part that says what is known about a secret, as in `--password-file`, and does not hold
+/// it.
 const DESCRIPTIONS: &str = "
-    algorithm arn command count dir encryption env expiry fd field file filename filter format id len length
-    mode name path policy prompt ref size stdin store test tests timeout ttl type url";
+    algorithm arn command count dir encryption env expiry fd field file filename filter format id
+    len length mode name path policy prompt ref size stdin store test tests timeout ttl type url";
 /// A last part that adds nothing, as in `--token-value`.
 const FILLERS: &str = "b64 base64 data hex str string value";
 /// A first part that makes a switch of a flag, as in `--no-password`.
@@ -72,7 +73,8 @@ pub fn is_secret(name: &str) -> bool {
     if is_open_key || is_among(last, DESCRIPTIONS) {
         return false;
     }
-    // A variable is often qualified at its end, as `API_TOKEN_PROD` is. A flag such as `--token-rate` is not.
+    // A variable is often qualified at its end, as `API_TOKEN_PROD` is. A flag such as
+    // `--token-rate` is not.
     let is_variable = !name.contains(|character: char| character.is_ascii_lowercase());
     is_among(last, LAST_PARTS)
         || ends_in_any(last, ENDINGS)

@@ -127,14 +127,18 @@ fn what_tells_processes_and_tests_apart_stays() {
     for command in [
         "tests|auth::password::rejects_empty|--exact|--nocapture",
         "tests|--gtest_filter=Auth.Token:Password.*:Secret.Key",
-        "pytest|tests/test_token.py::test_login[ann@example.com]|-k|password and not token|-p|no:cacheprovider",
+        "pytest|tests/test_token.py::test_login[ann@example.com]|-k|\
+         password and not token|-p|no:cacheprovider",
         "cargo|test|-p|secret-store|password|expired",
         "app|token|refresh|--port|8080|-p|8080|-p8080|-port=80|-u|ann|-p|80:80",
-        "app|--password-file|/run/secrets/db|--token-ttl=60|--max-tokens|9|--tokenizer=bpe|--sort-key|name",
-        "app|--no-password|serve|--password|--verbose|--auth=none|--key|server.pem|--author=ann|--bypass|cache",
+        "app|--password-file|/run/secrets/db|--token-ttl=60|--max-tokens|9|\
+         --tokenizer=bpe|--sort-key|name",
+        "app|--no-password|serve|--password|--verbose|--auth=none|--key|server.pem|\
+         --author=ann|--bypass|cache",
         "gcc|-pthread|-pedantic|-pipe|-pie|-print-search-dirs|a.c",
         "docker|run|-u|1000:1000|image:1@sha256:0a1b|npm|run|token:refresh",
-        "git|clone|git@host:ann/repo|ssh://git@host:22/repo|https://host:8443/@ann?page=2|http://[::1]:80/a@b",
+        "git|clone|git@host:ann/repo|ssh://git@host:22/repo|https://host:8443/@ann?page=2|\
+         http://[::1]:80/a@b",
         "env|PWD=/home/ann|npm_config_registry_mirror=x|PATH=/bin:/opt/node@18/bin|mysql|-p|shop",
         r"C:\Users\ann@work\app.exe|/port:80",
         "app|https://host/?next=https%3A%2F%2Fother%3A8443%2Fa%3Fpage%3D2|date|+%H:%M|100%",
@@ -156,10 +160,17 @@ fn a_sentence_loses_its_secrets_and_keeps_its_words() {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config {
+        cases: 2000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    })]
 
     #[test]
-    fn any_text_is_cut_between_characters(command in r#"(password|-p|-u|://|Bearer|é|%|%3A|%3D|%40|[-=:@/|'"\\ ;&{\[a]){0,16}"#) {
+    fn any_text_is_cut_between_characters(
+        command in r#"(password|-p|-u|://|Bearer|é|%|%3A|%3D|%40|[-=:@/|'"\\ ;&{\[a]){0,16}"#
+    ) {
         let words = command.split('|').count();
         prop_assert_eq!(masked(&command).split('|').count(), words);
         mask_sentence(&command);

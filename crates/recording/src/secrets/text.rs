@@ -24,11 +24,13 @@ fn is_space_or_quote(character: char) -> bool {
     character.is_whitespace() || QUOTES.contains(&character)
 }
 
-fn shifted(range: Range<usize>, offset: usize) -> Range<usize> {
+/// Where a stretch of a piece is in the whole, in which that piece begins at `offset`.
+pub fn shifted(range: Range<usize>, offset: usize) -> Range<usize> {
     range.start + offset..range.end + offset
 }
 
-/// The password in what follows a URL's `://`. On the web, a user name without one is usually a token.
+/// The password in what follows a URL's `://`. On the web, a user name without one is usually a
+/// token.
 fn url_password(rest: &str, is_web: bool) -> Option<Range<usize>> {
     let url = rest.split(char::is_whitespace).next()?;
     let authority = url.split(['/', '?', '#']).next()?;
@@ -38,7 +40,8 @@ fn url_password(rest: &str, is_web: bool) -> Option<Range<usize>> {
             None => (is_web || at >= SHORTEST_TOKEN).then_some(0..at),
         };
     }
-    // People do not escape their passwords, so one may have a slash. What is no port is taken for that.
+    // People do not escape their passwords, so one may have a slash. What is no port is taken for
+    // that.
     let (user, after) = authority.split_once(':')?;
     let port = after.split([';', ',', '"', '\'']).next()?;
     let is_host =
@@ -155,7 +158,8 @@ impl<'a> Field<'a> {
         self.separator == ':' && !self.is_quoted && (is_known || name.starts_with("x-"))
     }
 
-    /// Whether `rest` is its value. Colons also join the parts of tests' names, filters and scripts.
+    /// Whether `rest` is its value. Colons also join the parts of tests' names, filters and
+    /// scripts.
     fn is_assigned(&self, rest: &str, kind: Kind) -> bool {
         if self.separator == '=' {
             return !rest.starts_with('=');

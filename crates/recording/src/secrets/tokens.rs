@@ -5,9 +5,9 @@ use std::ops::Range;
 
 /// How the tokens of well-known services begin. `eyJ` is any JSON web token.
 const PREFIXES: &str = "
-    AGE-SECRET-KEY- AIza AKIA ASIA ATATT SG. dapi dckr_pat_ doo_v1_ dop_v1_ eyJ gho_ ghp_ ghr_ ghs_ ghu_
-    github_pat_ gldt- glpat- glptt- glrt- glsa_ gsk_ hf_ hvb. hvs. npm_ pypi- rk_live_ rk_test_ shpat_ sk-
-    sk_live_ sk_test_ whsec_ xapp- xoxa- xoxb- xoxp- xoxr- xoxs- ya29.";
+    AGE-SECRET-KEY- AIza AKIA ASIA ATATT SG. dapi dckr_pat_ doo_v1_ dop_v1_ eyJ gho_ ghp_ ghr_
+    ghs_ ghu_ github_pat_ gldt- glpat- glptt- glrt- glsa_ gsk_ hf_ hvb. hvs. npm_ pypi- rk_live_
+    rk_test_ shpat_ sk- sk_live_ sk_test_ whsec_ xapp- xoxa- xoxb- xoxp- xoxr- xoxs- ya29.";
 /// What follows the prefix in the shortest of them, an AWS key.
 const SHORTEST_BODY: usize = 16;
 /// Addresses whose path is the secret.

@@ -1,6 +1,7 @@
 //! Secrets among a command's words, and among those of a script that is one of them.
 
-use super::{names, text};
+use super::names;
+use super::text::{self, shifted};
 use std::ops::Range;
 
 /// How many scripts within scripts are split into words, as in `sh -c "ssh host 'su -c …'"`.
@@ -39,7 +40,8 @@ const LOGIN_FLAGS: [&str; 6] = [
     "--login",
     "--username",
 ];
-/// Words other than flags that are followed by a secret: in a header, in SQL, and in some tools' settings.
+/// Words other than flags that are followed by a secret: in a header, in SQL, and in some tools'
+/// settings.
 const INTRODUCTIONS: [&str; 7] = [
     "Bearer",
     "bearer",
@@ -51,8 +53,8 @@ const INTRODUCTIONS: [&str; 7] = [
 ];
 /// How the long options of compilers, `find`, Go, Java and others go on after `-p`.
 const OPTIONS_WITH_P: &str = "
-    ackage arallel aram ass atch ath attern edantic eer erf erm hase id ie ipe ix_fmt kg latform lugin olicy ool
-    ort prof refix reset retty rint ro rune thread ub";
+    ackage arallel aram ass atch ath attern edantic eer erf erm hase id ie ipe ix_fmt kg latform
+    lugin olicy ool ort prof refix reset retty rint ro rune thread ub";
 /// Shorter rests are bundles of flags, as in `mkdir -pv`.
 const SHORTEST_ATTACHED: usize = 4;
 
@@ -168,15 +170,16 @@ impl<'a> Context<'a> {
         (!is_other).then_some(word.len() - password.len())
     }
 
-    /// Where the value begins in `--password=VALUE` or `PASSWORD=VALUE`. In an argument of its own, the value
-    /// goes on to the end, whatever spaces and marks it has.
+    /// Where the value begins in `--password=VALUE` or `PASSWORD=VALUE`. In an argument of its own,
+    /// the value goes on to the end, whatever spaces and marks it has.
     fn assigned_secret(&self, word: &str) -> Option<usize> {
         let (name, value) = word.split_once('=')?;
         let is_plain_name = name
             .trim_start_matches('/')
             .chars()
             .all(names::is_name_character);
-        // As in `sh -c 'TOKEN=x ./server'` and `Password=x;Server=db`, of which `text` masks only the secret.
+        // As in `sh -c 'TOKEN=x ./server'` and `Password=x;Server=db`, of which `text` masks only
+        // the secret.
         let is_script =
             self.previous.starts_with('-') && self.previous.ends_with('c') && value.contains(' ');
         let has_more_fields = !name.starts_with('-')
@@ -246,10 +249,7 @@ fn secrets_in_script(script: &str, depth: usize) -> Vec<Range<usize>> {
     let words = Vec::from_iter(places.iter().map(|place| &script[place.clone()]));
     let mut secrets = Vec::new();
     for (place, own) in places.iter().zip(secrets_of(&words, depth)) {
-        secrets.extend(
-            own.into_iter()
-                .map(|secret| place.start + secret.start..place.start + secret.end),
-        );
+        secrets.extend(own.into_iter().map(|secret| shifted(secret, place.start)));
     }
     secrets
 }
@@ -277,11 +277,7 @@ pub fn secrets_of(words: &[&str], depth: usize) -> Vec<Vec<Range<usize>>> {
         {
             let offset = flag.len() + 1;
             let inner = secrets_in_script(value, depth + 1);
-            secrets.extend(
-                inner
-                    .into_iter()
-                    .map(|secret| offset + secret.start..offset + secret.end),
-            );
+            secrets.extend(inner.into_iter().map(|secret| shifted(secret, offset)));
         }
         all.push(secrets);
         context.advance(word);

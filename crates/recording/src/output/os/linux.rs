@@ -49,7 +49,8 @@ pub fn renamed(file: File, _name: &Path) -> File {
     file
 }
 
-/// Only root may give a file away, and some file systems have no modes, so failures are passed over.
+/// Only root may give a file away, and some file systems have no modes, so failures are passed
+/// over.
 pub fn copy_access(older: &Metadata, file: &File) {
     let _ = std::os::unix::fs::fchown(file, None, Some(older.gid()));
     let _ = file.set_permissions(PermissionsExt::from_mode(older.mode() & 0o777));
@@ -72,7 +73,8 @@ pub fn is_device(path: &Path) -> bool {
         .is_ok_and(|file| !file.is_file() && !file.is_dir())
 }
 
-/// `/dev/stdout` may lead to a regular file, such as a job's log, which must be added to and not replaced.
+/// `/dev/stdout` may lead to a regular file, such as a job's log, which must be added to and not
+/// replaced.
 pub fn open_descriptor(path: &Path) -> Option<io::Result<File>> {
     let folder = names::folder_of(path).canonicalize().ok()?;
     if !folder.starts_with("/proc") || !folder.ends_with("fd") {

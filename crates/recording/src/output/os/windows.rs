@@ -27,7 +27,8 @@ pub fn give_name(_: &File, _name: &Path) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-/// Wine forgets the volume of a handle whose file was renamed, and the file then seems to be another.
+/// Wine forgets the volume of a handle whose file was renamed, and the file then seems to be
+/// another.
 pub fn renamed(file: File, name: &Path) -> File {
     File::options().append(true).open(name).unwrap_or(file)
 }
@@ -45,7 +46,8 @@ pub fn is_claimed(path: &Path) -> bool {
     without_writers.is_err_and(|error| error.raw_os_error() == Some(ERROR_SHARING_VIOLATION))
 }
 
-/// The full path of `NUL`, `CON` or a pipe begins with `\\.\`. Asking a pipe would use up its connection.
+/// The full path of `NUL`, `CON` or a pipe begins with `\\.\`. Asking a pipe would use up its
+/// connection.
 pub fn is_device(path: &Path) -> bool {
     std::path::absolute(path)
         .is_ok_and(|full| full.as_os_str().as_encoded_bytes().starts_with(br"\\.\"))
