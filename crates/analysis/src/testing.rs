@@ -88,10 +88,11 @@ impl Heap {
 
     /// A new site that loses some of its blocks and frees the rest.
     pub fn lose(&mut self, functions: &str, allocated: u64, lost: u64) -> &mut Loss {
-        let (site, blocks) = (self.site(functions), |blocks| Amount {
+        let site = self.site(functions);
+        let blocks = |blocks| Amount {
             blocks,
             bytes: blocks * BLOCK,
-        });
+        };
         self.rows.push(Row {
             site,
             born: 0,

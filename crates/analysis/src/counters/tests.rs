@@ -72,7 +72,8 @@ const SHAPES: [Shape; 13] = [
 fn each_shape_has_its_trend_at_any_length() {
     for (name, shape, trend) in SHAPES {
         for samples in [100, 333, 20_000] {
-            let (mut recording, mut random) = (Recording::default(), Random::new(samples));
+            let mut recording = Recording::default();
+            let mut random = Random::new(samples);
             add(&mut recording, name, Counter::PrivateBytes, samples, |t| {
                 (100.0 + shape(t) + 0.2 * random.unit()) * MIB
             });
@@ -93,7 +94,8 @@ fn each_shape_has_its_trend_at_any_length() {
 
 #[test]
 fn the_leak_is_first_among_hundreds_that_wander() {
-    let (mut recording, mut random) = (Recording::default(), Random::new(1));
+    let mut recording = Recording::default();
+    let mut random = Random::new(1);
     for _ in 0..500 {
         let mut level = 500.0;
         add(

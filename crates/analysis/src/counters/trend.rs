@@ -1,6 +1,6 @@
 //! A word for how a counter went. Only the model calls one growing.
 
-use super::{MIN_SAMPLES, NOTABLE_SHARE};
+use super::scale::{MIN_SAMPLES, NOTABLE_SHARE};
 use crate::model::Falls;
 use recording::Span;
 
@@ -24,53 +24,55 @@ pub enum Trend {
 impl Trend {
     /// Its name for scripts and people.
     pub fn name(self) -> &'static str {
-        [
-            "growing",
-            "flat",
-            "plateau",
-            "sawtooth",
-            "shrinking",
-            "unknown",
-        ][self as usize]
+        match self {
+            Trend::Growing => "growing",
+            Trend::Flat => "flat",
+            Trend::Plateau => "plateau",
+            Trend::Sawtooth => "sawtooth",
+            Trend::Shrinking => "shrinking",
+            Trend::Unknown => "unknown",
+        }
+    }
+}
+
+/// The values that a span went through. Their order is unknown, so this is the one that falls
+/// least.
+fn path(span: &Span) -> [u64; 4] {
+    if span.first <= span.last {
+        [span.first, span.low, span.high, span.last]
+    } else {
+        [span.first, span.high, span.low, span.last]
     }
 }
 
 /// The word for a counter that does not grow. `least` is the smallest change that means anything.
 pub fn of_bounded(spans: &[Span], least: f64) -> Trend {
-    let Some(life) = spans
-        .iter()
-        .copied()
-        .reduce(Span::join)
-        .filter(|_| spans.len() >= MIN_SAMPLES)
-    else {
+    if spans.len() < MIN_SAMPLES {
         return Trend::Unknown;
-    };
-    // The order within a span is unknown, so take the one that falls least.
-    let path = |span: &Span| match span.first <= span.last {
-        true => [span.first, span.low, span.high, span.last],
-        false => [span.first, span.high, span.low, span.last],
-    };
-    let falls = Falls::of(&Vec::from_iter(
-        spans.iter().flat_map(path).map(|value| value as f64),
-    ));
-    let range = (life.high - life.low) as f64;
-    let change = life.last as f64 - life.first as f64;
-    let end = spans[spans.len() * 7 / 8..]
-        .iter()
-        .copied()
-        .reduce(Span::join)
-        .unwrap_or(life);
-    let is_calm = range <= NOTABLE_SHARE * life.low as f64
-        && (change.abs() < range / 2.0 || falls.count >= 3);
+    }
+    let join = |spans: &[Span]| spans[1..].iter().copied().fold(spans[0], Span::join);
+    let whole = join(spans);
+    let last_eighth = join(&spans[spans.len() * 7 / 8..]);
+    let values = Vec::from_iter(spans.iter().flat_map(path).map(|value| value as f64));
+    let falls = Falls::of(&values);
+    let range = (whole.high - whole.low) as f64;
+    let change = whole.last as f64 - whole.first as f64;
+
+    let has_no_direction = change.abs() < range / 2.0 || falls.count >= 3;
+    let is_calm = range <= NOTABLE_SHARE * whole.low as f64 && has_no_direction;
+    let falls_again_and_again = falls.count >= 2 && falls.largest >= range / 3.0;
+    let has_fallen = change <= -range / 2.0;
+    let is_still_moving = (last_eighth.high - last_eighth.low) as f64 > range / 4.0;
+    let has_risen = change > range / 10.0;
     if range <= least || is_calm {
         Trend::Flat
-    } else if falls.count >= 2 && falls.largest >= range / 3.0 {
+    } else if falls_again_and_again {
         Trend::Sawtooth
-    } else if change <= -range / 2.0 {
+    } else if has_fallen {
         Trend::Shrinking
-    } else if (end.high - end.low) as f64 > range / 4.0 {
+    } else if is_still_moving {
         Trend::Unknown
-    } else if change > range / 10.0 {
+    } else if has_risen {
         Trend::Plateau
     } else {
         Trend::Flat

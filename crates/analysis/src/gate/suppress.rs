@@ -1,48 +1,75 @@
 //! Takes the suppressed stacks out of a finding.
 
-use super::parts::{self, Part};
-use super::{Excused, Reason};
-use crate::place::Namer;
+use crate::finding::parts::{self, Part};
+use crate::finding::{Evidence, Finding, Kind, largest_first, total};
+use crate::stacks::Namer;
 use crate::suppressions::{Class, Matcher};
-use crate::{Evidence, Finding, Kind};
+use crate::verdict::excused::{Excused, Reason};
 use recording::{Amount, SiteId};
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 type Sites = BTreeMap<SiteId, Amount>;
 
+/// What one suppression covers of a finding.
+struct Covered<'a> {
+    /// The largest of the parts.
+    lead: &'a Part,
+    sites: Sites,
+}
+
+/// The classes that a finding's blocks may be of.
+fn classes(finding: &Finding) -> &'static [Class] {
+    match finding.kind {
+        Kind::Lost => &[Class::Definite],
+        Kind::Growing if finding.scanned => &[Class::Reachable],
+        Kind::Growing => &[Class::Reachable, Class::Definite],
+    }
+}
+
 /// The same finding with only these blocks, and the stack of `lead`.
-fn with_only(namer: &Namer, finding: &Finding, lead: &Part, sites: Sites) -> Finding {
-    let mut sites: Vec<_> = sites
-        .into_iter()
-        .filter(|(_, amount)| !amount.is_zero())
-        .collect();
-    sites.sort_by_key(|(_, amount)| Reverse(amount.bytes));
-    let amount: Amount = sites.iter().map(|(_, amount)| *amount).sum();
+fn with_only(namer: &Namer, finding: &Finding, lead: &Part, mut sites: Sites) -> Finding {
+    sites.retain(|_, amount| !amount.is_zero());
+    let sites = largest_first(sites);
+    let amount = total(&sites);
     if amount == finding.amount {
         return finding.clone();
     }
-    let figure = |amount: Amount| {
-        if finding.per_second.is_some() {
-            amount.blocks
-        } else {
-            amount.bytes
-        }
+    // Handles have no bytes.
+    let share = if finding.per_second.is_some() {
+        amount.blocks as f64 / finding.amount.blocks.max(1) as f64
+    } else {
+        amount.bytes as f64 / finding.amount.bytes.max(1) as f64
     };
-    let share = figure(amount) as f64 / figure(finding.amount).max(1) as f64;
+    let curve = finding
+        .curve
+        .iter()
+        .map(|bytes| (*bytes as f64 * share) as u64);
     Finding {
         bytes_per_second: finding.bytes_per_second.map(|rate| rate * share),
         per_second: finding.per_second.map(|rate| rate * share),
-        curve: finding
-            .curve
-            .iter()
-            .map(|bytes| (*bytes as f64 * share) as u64)
-            .collect(),
+        curve: curve.collect(),
         trace: lead.trace(namer, finding),
         amount,
         sites,
         ..finding.clone()
     }
+}
+
+/// Moves the blocks of a part `from` some sites `to` others, and returns how much that was.
+fn transfer(part: &Part, from: &mut Sites, to: &mut Sites) -> Amount {
+    let mut sum = Amount::default();
+    for (site, wanted) in &part.sites {
+        let left = from.entry(*site).or_default();
+        // A diff counts only the growth of what a scan found, which may be less.
+        let moved = Amount {
+            bytes: wanted.bytes.min(left.bytes),
+            blocks: wanted.blocks.min(left.blocks),
+        };
+        *left = *left - moved;
+        *to.entry(*site).or_default() += moved;
+        sum += moved;
+    }
+    sum
 }
 
 /// Moves the parts that suppressions cover to `excused`, and says whether any other is left.
@@ -52,52 +79,41 @@ pub fn cut(
     finding: &mut Finding,
     excused: &mut Vec<Excused>,
 ) -> bool {
-    let classes: &[Class] = match finding.kind {
-        Kind::Lost => &[Class::Definite],
-        Kind::Growing if finding.scanned => &[Class::Reachable],
-        Kind::Growing => &[Class::Reachable, Class::Definite],
-    };
-    let (parts, mut left): (_, Sites) = (
-        parts::of(namer, finding),
-        finding.sites.iter().copied().collect(),
-    );
-    let (mut covered, mut uncovered) = (BTreeMap::<usize, (&Part, Sites)>::new(), None);
+    let parts = parts::of(namer, finding);
+    let mut left: Sites = finding.sites.iter().copied().collect();
+    let mut by_rule = BTreeMap::<usize, Covered>::new();
+    let mut largest_uncovered = None;
     for part in &parts {
-        let Some(rule) = matcher.find(
-            finding.process,
-            finding.owner(namer.recording).stack(part.site),
-            classes,
-        ) else {
-            uncovered.get_or_insert(part);
+        let stack = finding.stack(namer.recording, part.site);
+        let Some(rule) = matcher.find(finding.process, stack, classes(finding)) else {
+            largest_uncovered.get_or_insert(part);
             continue;
         };
-        let (taken, mut sum) = (
-            &mut covered.entry(rule).or_insert((part, Sites::new())).1,
-            Amount::default(),
-        );
-        for (site, amount) in &part.sites {
-            // A diff counts only the growth of what a scan found.
-            let here = left.entry(*site).or_default();
-            let moved = *here - (*here - *amount);
-            (*here, sum) = (*here - moved, sum + moved);
-            *taken.entry(*site).or_default() += moved;
-        }
-        matcher.count(rule, sum);
+        let covered = by_rule.entry(rule).or_insert(Covered {
+            lead: part,
+            sites: Sites::new(),
+        });
+        matcher.count(rule, transfer(part, &mut left, &mut covered.sites));
     }
-    let Some((rule, (_, first))) = covered.iter_mut().next() else {
+    let Some((first_rule, first)) = by_rule.iter_mut().next() else {
         return true;
     };
-    if uncovered.is_none() {
+    // With no part left, the sites that only come along with them are covered too.
+    if largest_uncovered.is_none() {
         for (site, amount) in std::mem::take(&mut left) {
-            *first.entry(site).or_default() += amount;
-            matcher.uses[*rule].amount += amount;
+            *first.sites.entry(site).or_default() += amount;
+            matcher.uses[*first_rule].amount += amount;
         }
     }
-    excused.extend(covered.into_iter().map(|(rule, (lead, sites))| Excused {
-        finding: with_only(namer, finding, lead, sites),
-        reason: Reason::Suppressed(rule),
-    }));
-    let Some(lead) = uncovered else { return false };
+    for (rule, covered) in by_rule {
+        excused.push(Excused {
+            finding: with_only(namer, finding, covered.lead, covered.sites),
+            reason: Reason::Suppressed(rule),
+        });
+    }
+    let Some(lead) = largest_uncovered else {
+        return false;
+    };
     let mut rest = with_only(namer, finding, lead, left);
     rest.evidence
         .push(Evidence::Suppressed(finding.amount - rest.amount));

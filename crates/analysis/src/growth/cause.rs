@@ -1,26 +1,20 @@
 //! Merges the candidates that have one cause.
 
-use super::kinship::{Kinship, Subject};
-use super::survey::{Candidate, Survey};
-use crate::Trace;
-use crate::holders::Holders;
-use crate::lost::culprit;
+use super::candidate::Candidate;
+use super::correlation::{Correlator, Member, shared_frames};
 use crate::model::Shape;
-use crate::place::{Namer, Place};
-use recording::{Amount, NodeId, SiteId};
+use crate::stacks::{Place, Trace};
+use recording::{Amount, SiteId};
 use rustc_hash::FxHashMap;
 
 /// How many of the largest causes a weak site is compared with.
 const MAX_HOSTS: usize = 8;
 
-pub struct Member<'a> {
-    pub candidate: &'a Candidate,
-    pub trace: Trace,
-}
-
+/// The sites that grow for one reason.
 pub struct Cause<'a> {
     /// The first one is the most representative.
     pub members: Vec<Member<'a>>,
+    /// The sites that prove nothing alone, and grow along with the members.
     followers: Vec<(SiteId, Amount)>,
     /// Whether its only proof is a buffer, which may be the table of blocks that have levelled off.
     pub is_table: bool,
@@ -31,12 +25,17 @@ impl Cause<'_> {
         self.members[0].candidate
     }
 
+    pub fn trace(&self) -> &Trace {
+        &self.members[0].trace
+    }
+
+    pub fn candidates(&self) -> impl Iterator<Item = &Candidate> {
+        self.members.iter().map(|member| member.candidate)
+    }
+
     pub fn sites(&self) -> impl Iterator<Item = (SiteId, Amount)> + '_ {
-        self.members
-            .iter()
-            .flat_map(|member| &member.candidate.sites)
-            .chain(&self.followers)
-            .copied()
+        let of_members = self.candidates().flat_map(|candidate| &candidate.sites);
+        of_members.chain(&self.followers).copied()
     }
 
     pub fn amount(&self) -> Amount {
@@ -44,197 +43,179 @@ impl Cause<'_> {
     }
 }
 
+type Group<'a> = Vec<Member<'a>>;
+
 /// Groups the `members`, which come with the proven ones first, and adds each of the `followers`
 /// to the cause that explains it, if one does.
 pub fn merge<'a>(
-    namer: &Namer,
-    survey: &Survey,
-    holders: &Holders,
-    members: Vec<Member<'a>>,
+    correlator: &Correlator,
+    mut members: Vec<Member<'a>>,
     followers: &[(SiteId, Amount)],
 ) -> Vec<Cause<'a>> {
-    let kinship = Kinship::new(namer, survey, holders);
-    let subjects = members.into_iter().map(|member| {
-        let site = member.candidate.site;
-        Subject {
-            member,
-            path: kinship.path(site),
-            global: holders.global(namer, site),
-            owners: holders.owners(site),
-        }
-    });
-    let (weak, strong): (Vec<_>, Vec<_>) = subjects.partition(Subject::is_weak);
-    let mut groups: Vec<Vec<Subject>> = Vec::new();
-    for subject in strong.into_iter().chain(weak) {
-        // A weak candidate joins one cause, and never ties two together unless it holds them both.
-        let ties = |other: &Subject| match subject.is_weak() {
-            true => kinship.share_a_holder(other, &subject),
-            false => kinship.share_a_cause(other, &subject),
-        };
-        let mut related: Vec<usize> = (0..groups.len())
-            .filter(|index| groups[*index].iter().any(ties))
-            .collect();
-        if related.is_empty() && subject.is_weak() {
-            let vouches = |group: &Vec<Subject>| {
-                let mut vouchers = group
-                    .iter()
-                    .enumerate()
-                    .filter(|(index, other)| *index == 0 || !other.is_weak());
-                // A cache that is slowing down next to a smaller leak is not part of it.
-                let bytes = group
-                    .iter()
-                    .map(|other| other.member.candidate.amount)
-                    .sum::<Amount>()
-                    .bytes;
-                let candidate = subject.member.candidate;
-                (candidate.fit.shape != Shape::Slowing
-                    || candidate.amount.bytes <= bytes
-                    || group[0].is_weak())
-                    && vouchers.any(|(_, other)| kinship.share_a_cause(other, &subject))
-            };
-            related.extend(groups.iter().position(vouches));
-        }
-        let Some((first, others)) = related.split_first() else {
-            groups.push(vec![subject]);
-            continue;
-        };
-        for other in others.iter().rev() {
-            let other = groups.remove(*other);
-            groups[*first].extend(other);
-        }
-        groups[*first].push(subject);
+    // The strong ones make the groups that the weak ones join.
+    members.sort_by_key(Member::is_weak);
+    let mut groups = Vec::new();
+    for member in members {
+        add_to_groups(correlator, member, &mut groups);
     }
-    for guest in (0..groups.len()).rev() {
-        let takes_in = |host: &usize| {
-            groups[*host].len() > groups[guest].len()
-                && groups[guest]
+    take_in_guests(correlator, &mut groups);
+    for group in &mut groups {
+        group.sort_by(|a, b| correlator.weight(b).total_cmp(&correlator.weight(a)));
+    }
+    let followers = followers_of_each(correlator, &groups, followers);
+    let mut causes = Vec::new();
+    for (mut members, followers) in groups.into_iter().zip(followers) {
+        blame_the_whole(correlator, &mut members);
+        causes.push(Cause {
+            is_table: correlator.are_tables(&members),
+            members,
+            followers,
+        });
+    }
+    causes
+}
+
+/// Makes one group of a member and all the groups that it is related to.
+fn add_to_groups<'a>(correlator: &Correlator, member: Member<'a>, groups: &mut Vec<Group<'a>>) {
+    // A weak candidate joins one cause, and never ties two together unless it holds them both.
+    let is_tied = |other: &Member| {
+        if member.is_weak() {
+            correlator.share_a_holder(other, &member)
+        } else {
+            correlator.share_a_cause(other, &member)
+        }
+    };
+    let mut related =
+        Vec::from_iter((0..groups.len()).filter(|index| groups[*index].iter().any(is_tied)));
+    if related.is_empty() && member.is_weak() {
+        related.extend(
+            groups
+                .iter()
+                .position(|group| vouches_for(correlator, group, &member)),
+        );
+    }
+    let Some((first, others)) = related.split_first() else {
+        groups.push(vec![member]);
+        return;
+    };
+    // From the back, so that each removal leaves the other indices as they are.
+    for other in others.iter().rev() {
+        let other = groups.remove(*other);
+        groups[*first].extend(other);
+    }
+    groups[*first].push(member);
+}
+
+/// Whether a group's first member, or a strong one, has the same cause as a `weak` one.
+fn vouches_for(correlator: &Correlator, group: &[Member], weak: &Member) -> bool {
+    let amount: Amount = group.iter().map(|member| member.candidate.amount).sum();
+    // A cache that is slowing down next to a smaller leak is not part of it.
+    let is_a_larger_cache =
+        weak.candidate.fit.shape == Shape::Slowing && weak.candidate.amount.bytes > amount.bytes;
+    if is_a_larger_cache && !group[0].is_weak() {
+        return false;
+    }
+    let strong = group[1..].iter().filter(|member| !member.is_weak());
+    let mut vouchers = [&group[0]].into_iter().chain(strong);
+    vouchers.any(|voucher| correlator.share_a_cause(voucher, weak))
+}
+
+/// Moves each group whose blocks a larger structure keeps into that one.
+fn take_in_guests(correlator: &Correlator, groups: &mut Vec<Group>) {
+    for index in (0..groups.len()).rev() {
+        let guests = &groups[index];
+        let takes_them_in = |host: &Group| {
+            host.len() > guests.len()
+                && guests
                     .iter()
-                    .all(|subject| kinship.is_taken_in(subject, &groups[*host]))
+                    .all(|guest| correlator.is_taken_in(guest, host))
         };
-        if let Some(host) = (0..groups.len()).find(takes_in) {
-            let guests = std::mem::take(&mut groups[guest]);
+        if let Some(host) = groups.iter().position(takes_them_in) {
+            let guests = std::mem::take(&mut groups[index]);
             groups[host].extend(guests);
         }
     }
     groups.retain(|group| !group.is_empty());
-    for group in &mut groups {
-        group.sort_by(|a, b| {
-            kinship
-                .weight(b.member.candidate)
-                .total_cmp(&kinship.weight(a.member.candidate))
-        });
-    }
-    let joined = follow(&kinship, &groups, followers);
-    groups
-        .iter_mut()
-        .for_each(|group| blame_the_whole(namer, group));
-    let causes = groups
-        .into_iter()
-        .zip(joined)
-        .map(|(group, followers)| Cause {
-            is_table: kinship.are_tables(&group),
-            members: group.into_iter().map(|subject| subject.member).collect(),
-            followers,
-        });
-    causes.collect()
 }
 
 /// Moves the blame out to the function that two thirds of a structure's stacks share. It says more
 /// than the allocation of its largest part.
-fn blame_the_whole(namer: &Namer, group: &mut [Subject]) {
-    let (lead, parts) = (&group[0], || {
-        group.iter().filter(|subject| !subject.is_weak())
-    });
-    let line = |subject: &Subject| subject.member.trace.blame().map(culprit);
-    if 2 * parts().filter(|part| line(part) == line(lead)).count() > parts().count() {
+fn blame_the_whole(correlator: &Correlator, group: &mut [Member]) {
+    let lead = &group[0];
+    let parts = Vec::from_iter(group.iter().filter(|member| !member.is_weak()));
+    let culprit = |member: &Member| member.trace.blame().map(Place::culprit);
+    let on_the_leads_line = parts.iter().filter(|part| culprit(part) == culprit(lead));
+    if parts.is_empty() || 2 * on_the_leads_line.count() > parts.len() {
         return;
     }
-    let mut shared: Vec<usize> = parts()
-        .map(|part| {
-            lead.path
-                .iter()
-                .zip(&part.path)
-                .take_while(|(a, b)| a == b)
-                .count()
-        })
-        .collect();
+    let mut shared = Vec::from_iter(
+        parts
+            .iter()
+            .map(|part| shared_frames(&lead.path, &part.path)),
+    );
     shared.sort_unstable();
-    let Some(shared) = shared.get(shared.len().saturating_sub(1) / 3) else {
-        return;
-    };
-    let places = |node: &NodeId| namer.at(namer.recording.nodes[node.index()].frame).len();
-    let fork = lead
-        .path
-        .iter()
-        .skip(*shared)
-        .map(places)
-        .sum::<usize>()
-        .saturating_sub(1);
-    let trace = &mut group[0].member.trace;
+    let shared_by_two_thirds = shared[(shared.len() - 1) / 3];
+    let unshared = lead.path[shared_by_two_thirds..].iter();
+    let unshared_places: usize = unshared.map(|node| correlator.places(*node).len()).sum();
+    // The outermost of those is a call in the shared function.
+    let fork = unshared_places.saturating_sub(1);
+
+    let trace = &mut group[0].trace;
     let origin = trace.blame().map(|place| place.origin);
-    let is_own = |place: &Place| Some(place.origin) == origin && place.function.is_some();
-    let mut own = (fork..trace.places.len()).filter(|index| is_own(&trace.places[*index]));
+    let is_blamable = |place: &Place| Some(place.origin) == origin && place.function.is_some();
+    let mut blamable =
+        (fork..trace.places.len()).filter(|index| is_blamable(&trace.places[*index]));
+    let whole = blamable.next();
     // A thread's first function is shared by everything.
-    if let (Some(whole), Some(_)) = (own.next(), own.next()) {
+    let has_a_caller = blamable.next().is_some();
+    if let Some(whole) = whole
+        && has_a_caller
+    {
         trace.blamed = trace.blamed.max(whole);
     }
 }
 
 /// The followers of each group. Their own frames are hardly looked at, since they may be thousands.
-fn follow(
-    kinship: &Kinship,
-    groups: &[Vec<Subject>],
+fn followers_of_each(
+    correlator: &Correlator,
+    groups: &[Group],
     followers: &[(SiteId, Amount)],
 ) -> Vec<Vec<(SiteId, Amount)>> {
-    let recording = kinship.namer.recording;
-    let group_of: FxHashMap<SiteId, usize> = groups
-        .iter()
-        .zip(0..)
-        .flat_map(|(group, index)| group.iter().map(move |subject| (subject.site(), index)))
-        .collect();
-    let held: FxHashMap<SiteId, usize> = (groups.iter().zip(0..))
-        .flat_map(|(group, index)| {
-            group
-                .iter()
-                .flat_map(|subject| &subject.owners)
-                .map(move |owner| (*owner, index))
-        })
-        .collect();
+    let mut group_of: FxHashMap<SiteId, usize> = FxHashMap::default();
+    let mut group_owned_by: FxHashMap<SiteId, usize> = FxHashMap::default();
+    for (index, group) in groups.iter().enumerate() {
+        for member in group {
+            group_of.insert(member.site(), index);
+            group_owned_by.extend(member.owners.iter().map(|owner| (*owner, index)));
+        }
+    }
     let mut joined = vec![Vec::new(); groups.len()];
-    for (site, amount) in followers {
-        let by_holder = || {
-            let owners = kinship.holders.owners(*site);
-            owners
-                .iter()
-                .find_map(|owner| group_of.get(owner))
-                .or(held.get(site))
-                .copied()
-        };
-        let by_stack = || {
-            let path = kinship.path(*site);
-            groups.iter().take(MAX_HOSTS).position(|group| {
-                let (lead, trace) = (&group[0], &group[0].member.trace);
-                let inner = trace
-                    .places
-                    .iter()
-                    .take(trace.blamed)
-                    .filter(|place| !place.inlined)
-                    .count()
-                    + 1;
-                let frames = |site| {
-                    recording
-                        .frames_of(kinship.survey.owner.stack(site))
-                        .take(inner)
-                };
-                frames(*site).eq(frames(lead.site()))
-                    || kinship
-                        .fork(&lead.path, &path)
-                        .is_some_and(|fork| kinship.explains_weak_growth(&fork))
-            })
-        };
-        if let Some(group) = by_holder().or_else(by_stack) {
-            joined[group].push((*site, *amount));
+    for &(site, amount) in followers {
+        let owners = correlator.holders.owners(site);
+        let owning_group = owners.iter().find_map(|owner| group_of.get(owner));
+        let by_holder = owning_group.or(group_owned_by.get(&site)).copied();
+        if let Some(group) = by_holder.or_else(|| group_by_stack(correlator, groups, site)) {
+            joined[group].push((site, amount));
         }
     }
     joined
+}
+
+/// The first group that has the same frames as `site` up to its blame, or allocates close to it.
+fn group_by_stack(correlator: &Correlator, groups: &[Group], site: SiteId) -> Option<usize> {
+    let path = correlator.path(site);
+    groups.iter().take(MAX_HOSTS).position(|group| {
+        let lead = &group[0];
+        let below_the_blame = lead.trace.places.iter().take(lead.trace.blamed);
+        let frames = below_the_blame.filter(|place| !place.inlined).count() + 1;
+        let inner_frames = |site| {
+            let stack = correlator.growth.profile.stack(site);
+            correlator.namer.recording.frames_of(stack).take(frames)
+        };
+        if inner_frames(site).eq(inner_frames(lead.site())) {
+            return true;
+        }
+        let fork = correlator.fork(&lead.path, &path);
+        fork.is_some_and(|fork| correlator.explains_weak_growth(&fork))
+    })
 }

@@ -1,6 +1,9 @@
 use crate::Identity::{Class, Maker};
 use crate::simulator::{Habit, Run};
-use crate::*;
+use crate::{
+    Analysis, Caveat, Evidence, Finding, Interval, Kind, Layout, Minor, Note, Root, Step, Verdict,
+    analyse, diff, shows_growth,
+};
 use recording::*;
 
 const STEADY: Habit = Habit::Keep(0.0, 1.0);
@@ -66,7 +69,8 @@ fn with_scan(run: Run, scan: Scan) -> Recording {
 fn a_finding_has_its_amount_rate_curve_threads_and_time_left() {
     let mut run = server();
     let site = run.site("remember serve@2 main", Habit::Exact, 10_000.0, 1000);
-    (run.end, run.tidy) = (End::Exited(0), true);
+    run.end = End::Exited(0);
+    run.tidy = true;
     run.heap.update(Update::Limit(Limit {
         is_cgroup: true,
         total: 1 << 30,
@@ -394,7 +398,8 @@ fn a_scan_merges_what_one_holder_explains_and_names_the_path() {
     let client = run.site("accept serve@2 main", Habit::Keep(0.0, 0.01), 1.0, 100);
     let query = run.site("prepare serve@3 main", STEADY, 48_000.0, 100);
     let plan = run.site("execute serve@4 main", STEADY, 7000.0, 100);
-    let (clients, class) = (run.heap.frame("clients"), run.heap.frame("x"));
+    let clients = run.heap.frame("clients");
+    let class = run.heap.frame("x");
     run.heap.recording.symbols.get_mut(&class).unwrap()[0].name = Some("vtable for Query".into());
     let list = Holding {
         linked: 48_111,
@@ -751,10 +756,9 @@ fn a_steady_loss_on_the_stack_of_a_larger_cache_is_not_minor_in_installed_code()
             origin: Origin::System,
         };
         recording.modules.push(module);
-        recording
-            .frames
-            .iter_mut()
-            .for_each(|frame| frame.module = Some(ModuleId(0)));
+        for frame in &mut recording.frames {
+            frame.module = Some(ModuleId(0));
+        }
         assert_eq!(only(&analyse(&recording)).minor, minor);
     }
 }
@@ -810,7 +814,8 @@ fn absurd_figures_are_survived() {
         let mut run = server();
         let sites = ["a serve@2 main", "b serve@2 main"].map(|stack| run.heap.site(stack));
         run.heap.recording.processes[0].identity.attached = figure() > 1;
-        let (mut snapshots, mut end) = (vec![run.heap.recording.clone()], 0u64);
+        let mut snapshots = vec![run.heap.recording.clone()];
+        let mut end = 0u64;
         for number in 0..ticks {
             let mut amount = || Amount {
                 bytes: figure(),
@@ -822,10 +827,8 @@ fn absurd_figures_are_survived() {
                 allocated: amount(),
                 freed: Amount::default(),
             });
-            (rows[0].freed, end) = (
-                amount(),
-                end.saturating_add(amount().bytes.min(SECOND << number)),
-            );
+            rows[0].freed = amount();
+            end = end.saturating_add(amount().bytes.min(SECOND << number));
             let tick = Tick {
                 unknown_frees: amount(),
                 private_bytes: Some(amount().bytes),

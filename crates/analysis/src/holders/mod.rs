@@ -4,17 +4,24 @@ mod path;
 
 pub use path::{Identity, Layout, Root, Step, cycle};
 
-use crate::place::Namer;
-use recording::{Holder, Holding, Profile, Scan, SiteId};
+use crate::stacks::Namer;
+use recording::{Amount, Holder, Holding, Profile, Scan, SiteId};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 
-/// A holding speaks for its site if it has this fraction of the site's blocks.
+/// A holding speaks for its site if it has one in this many of the blocks of the largest.
 const NOTABLE: u64 = 5;
 /// A block that points to this many others itself is a table.
 const TABLE: u64 = 16;
 /// How far up a path a shared holder is looked for.
 const MAX_CLIMB: usize = 32;
+
+/// What points to a site's blocks.
+#[derive(PartialEq)]
+enum DirectHolder<'a> {
+    Blocks(SiteId),
+    Root(&'a Holder),
+}
 
 /// One scan's holdings, by site.
 pub struct Holders<'a> {
@@ -24,30 +31,24 @@ pub struct Holders<'a> {
 }
 
 impl<'a> Holders<'a> {
-    /// Uses the scan that saw most of the `sites`' bytes. A tidy program frees them before the last.
+    /// Uses the scan that saw most of the bytes of the `sites`. A tidy program frees them before
+    /// the last.
     pub fn new(profile: &'a Profile, sites: impl Iterator<Item = SiteId>) -> Self {
         let mut by_site: FxHashMap<SiteId, Vec<usize>> =
             sites.map(|site| (site, Vec::new())).collect();
-        let seen = |scan: &&Scan| {
+        let bytes_seen = |scan: &&Scan| {
             let theirs = scan
                 .holdings
                 .iter()
                 .filter(|holding| by_site.contains_key(&holding.object.site));
-            theirs
-                .map(|holding| holding.amount)
-                .sum::<recording::Amount>()
-                .bytes
+            theirs.map(|holding| holding.amount).sum::<Amount>().bytes
         };
-        let scan = profile
-            .earlier_scan
-            .iter()
-            .chain(&profile.scan)
-            .max_by_key(seen);
+        let scan = profile.scans().max_by_key(bytes_seen);
         let holdings = scan.map_or(&[][..], |scan| &scan.holdings);
         for (index, holding) in holdings.iter().enumerate() {
-            by_site
-                .entry(holding.object.site)
-                .and_modify(|list| list.push(index));
+            if let Some(list) = by_site.get_mut(&holding.object.site) {
+                list.push(index);
+            }
         }
         for list in by_site.values_mut() {
             let blocks = |index: &usize| holdings[*index].amount.blocks;
@@ -69,6 +70,19 @@ impl<'a> Holders<'a> {
             Holder::Blocks(above) => holdings.get(above as usize),
             _ => None,
         })
+    }
+
+    /// The site's largest holding and those above it.
+    fn main_path(&self, site: SiteId) -> impl Iterator<Item = &'a Holding> {
+        self.of(site)
+            .iter()
+            .take(1)
+            .flat_map(|index| self.upwards(*index))
+    }
+
+    /// The root from which most of the site's blocks are reached.
+    fn root(&self, site: SiteId) -> Option<&'a Holder> {
+        self.main_path(site).last().map(|holding| &holding.holder)
     }
 
     /// Whether the scan reached any of the site's blocks.
@@ -94,46 +108,41 @@ impl<'a> Holders<'a> {
 
     /// The table that points to most of the site's blocks, if one does.
     pub fn table(&self, site: SiteId) -> Option<&'a Holder> {
-        let mut path = self.upwards(*self.of(site).first()?);
+        let mut path = self.main_path(site);
         let holding = path.next()?;
         let tables = match holding.holder {
             Holder::Blocks(_) => path.next()?.amount.blocks,
             Holder::Global(_) | Holder::OlderBlockOf(_) => 1,
             _ => return None,
         };
-        (holding.amount.blocks.saturating_sub(holding.linked) / TABLE >= tables)
-            .then_some(&holding.holder)
+        let entries = holding.amount.blocks.saturating_sub(holding.linked);
+        (entries / TABLE >= tables).then_some(&holding.holder)
     }
 
-    /// Whether the site's blocks are reached from a variable, or the kernel's. Other roots may be dead memory.
+    /// Whether the site's blocks are reached from a variable, or the kernel's. Other roots may be
+    /// dead memory.
     pub fn is_from_a_variable(&self, site: SiteId) -> bool {
-        let root = self
-            .of(site)
-            .first()
-            .and_then(|index| self.upwards(*index).last());
-        root.is_some_and(|root| {
-            matches!(
-                root.holder,
-                Holder::Global(_) | Holder::Stack(_) | Holder::ThreadLocal(_) | Holder::Kernel
-            )
-        })
+        matches!(
+            self.root(site),
+            Some(Holder::Global(_) | Holder::Stack(_) | Holder::ThreadLocal(_) | Holder::Kernel)
+        )
     }
 
     /// The name of the global variable from which most of the site's blocks are reached.
     pub fn global(&self, namer: &Namer, site: SiteId) -> Option<String> {
-        match self.upwards(*self.of(site).first()?).last()?.holder {
+        match *self.root(site)? {
             Holder::Global(frame) => namer.at(frame).last()?.function.clone(),
             _ => None,
         }
     }
 
-    /// What points to most of the site's blocks: the site of those blocks, or else a root.
-    fn direct_holder(&self, site: SiteId) -> Option<Result<SiteId, &'a Holder>> {
-        let mut path = self.upwards(*self.of(site).first()?);
+    /// What points to most of the site's blocks.
+    fn direct_holder(&self, site: SiteId) -> Option<DirectHolder<'a>> {
+        let mut path = self.main_path(site);
         let holder = &path.next()?.holder;
         match holder {
-            Holder::Blocks(_) => Some(Ok(path.next()?.object.site)),
-            Holder::Global(_) | Holder::OlderBlockOf(_) => Some(Err(holder)),
+            Holder::Blocks(_) => Some(DirectHolder::Blocks(path.next()?.object.site)),
+            Holder::Global(_) | Holder::OlderBlockOf(_) => Some(DirectHolder::Root(holder)),
             // A stack or a mapping holds all sorts of things.
             _ => None,
         }
@@ -141,9 +150,9 @@ impl<'a> Holders<'a> {
 
     /// Whether one container holds the blocks of both sites, or they are linked with each other.
     pub fn have_one_holder(&self, a: SiteId, b: SiteId) -> bool {
-        let (Some(of_a), Some(of_b)) = (self.direct_holder(a), self.direct_holder(b)) else {
+        let Some((of_a, of_b)) = self.direct_holder(a).zip(self.direct_holder(b)) else {
             return false;
         };
-        of_a == of_b || of_a == Ok(b) || of_b == Ok(a)
+        of_a == of_b || of_a == DirectHolder::Blocks(b) || of_b == DirectHolder::Blocks(a)
     }
 }

@@ -1,9 +1,7 @@
 //! The path from a root to a finding's blocks, as data.
 
 use super::{Holders, MAX_CLIMB};
-use crate::blame::Blamer;
-use crate::names;
-use crate::place::Namer;
+use crate::stacks::{Blamer, Namer, Place, names};
 use recording::{FrameId, Holder, Holding, Object, SiteId};
 
 /// A longer path keeps this many steps at each end.
@@ -72,17 +70,38 @@ pub enum Identity {
     Maker(String),
 }
 
+/// One place of a stack, whichever copy of its line the compiler ran.
+#[derive(PartialEq)]
+enum Line {
+    Numbered(String, u32),
+    Address(String, u64),
+}
+
+/// The lines of a site's stack. An unrolled loop makes several sites of the same lines.
+fn lines(blamer: &Blamer, site: SiteId) -> Vec<Line> {
+    let line = |place: &Place| match place.line {
+        Some(number) => Line::Numbered(place.label(), number),
+        None => Line::Address(place.label(), place.offset),
+    };
+    let places = blamer.namer.of(blamer.profile.stack(site));
+    places.iter().map(line).collect()
+}
+
 impl Holders<'_> {
-    /// A holding, with those below it whose sites have the same `source`. An unrolled loop makes
-    /// several sites of one line, and a list then runs through each in turn.
-    fn merged<S: PartialEq>(&self, top: &Holding, source: impl Fn(SiteId) -> S) -> Holding {
-        let (mut whole, wanted, mut members) = (top.clone(), source(top.object.site), Vec::new());
+    /// A holding, with those below it whose sites have the same lines. A list that an unrolled loop
+    /// built runs through each of its sites in turn.
+    fn merged(&self, blamer: &Blamer, top: &Holding) -> Holding {
+        let wanted = lines(blamer, top.object.site);
+        let mut whole = top.clone();
+        let mut members = Vec::new();
         for (holding, index) in self.holdings.iter().zip(0..) {
             let is_below =
                 matches!(holding.holder, Holder::Blocks(above) if members.contains(&above));
             if std::ptr::eq(holding, top) {
                 members.push(index);
-            } else if is_below && members.len() < MAX_CLIMB && source(holding.object.site) == wanted
+            } else if is_below
+                && members.len() < MAX_CLIMB
+                && lines(blamer, holding.object.site) == wanted
             {
                 members.push(index);
                 whole.amount += holding.amount;
@@ -94,68 +113,42 @@ impl Holders<'_> {
     }
 
     /// The steps from a root to most of the site's blocks.
-    pub fn path(&self, namer: &Namer, blamer: &mut Blamer, site: SiteId) -> Vec<Step> {
-        let Some(index) = self.of(site).first() else {
+    pub fn path(&self, blamer: &mut Blamer, site: SiteId) -> Vec<Step> {
+        let mut holdings = Vec::from_iter(self.main_path(site));
+        holdings.reverse();
+        let Some(first) = holdings.first() else {
             return Vec::new();
         };
-        let source = |site: SiteId| -> Vec<_> {
-            let places = namer.of(blamer.profile.stack(site));
-            places
-                .iter()
-                .map(|place| (place.label(), place.line.ok_or(place.offset)))
-                .collect()
-        };
-        let mut path: Vec<_> = self.upwards(*index).collect();
-        path.reverse();
-        let runs = path.chunk_by(|a, b| source(a.object.site) == source(b.object.site));
-        let path: Vec<_> = runs.map(|run| self.merged(run[0], source)).collect();
-        let own = source(site);
-        let is_own: Vec<_> = path
-            .iter()
-            .map(|holding| source(holding.object.site) == own)
-            .collect();
-        let Some(first) = path.first() else {
-            return Vec::new();
-        };
-        let steps = shortened(
-            &path.iter().zip(is_own).collect::<Vec<_>>(),
-            |(holding, is_own)| {
-                // The finding's own stack already says where its blocks come from.
-                let is_own = *is_own && holding.object.class.is_none();
-                blocks(
-                    holding,
-                    if is_own {
-                        None
-                    } else {
-                        identify(namer, blamer, holding.object)
-                    },
-                )
-            },
-        );
-        [Step::Root(root(namer, &first.holder))]
-            .into_iter()
-            .chain(steps)
-            .collect()
+        let root = Step::Root(root(blamer.namer, &first.holder));
+        let runs =
+            holdings.chunk_by(|a, b| lines(blamer, a.object.site) == lines(blamer, b.object.site));
+        let merged = Vec::from_iter(runs.map(|run| self.merged(blamer, run[0])));
+        let own_lines = lines(blamer, site);
+        let steps = shortened(&merged, |holding| {
+            // The finding's own stack already says where its blocks come from.
+            let is_own = lines(blamer, holding.object.site) == own_lines;
+            if is_own && holding.object.class.is_none() {
+                return blocks(holding, None);
+            }
+            blocks(holding, identify(blamer, holding.object))
+        });
+        [root].into_iter().chain(steps).collect()
     }
 }
 
 /// The blocks of a loop of pointers, and the first one again.
-pub fn cycle(namer: &Namer, blamer: &mut Blamer, objects: &[Object]) -> Vec<Step> {
+pub fn cycle(blamer: &mut Blamer, objects: &[Object]) -> Vec<Step> {
     let closed: Vec<_> = objects.iter().chain(objects.first()).collect();
-    shortened(&closed, |object| {
-        Step::Link(identify(namer, blamer, **object))
-    })
+    shortened(&closed, |object| Step::Link(identify(blamer, **object)))
 }
 
 /// Describes both ends of a long path, and counts the rest.
 fn shortened<T>(steps: &[T], describe: impl FnMut(&T) -> Step) -> Vec<Step> {
-    let Some(skipped) = steps
-        .len()
-        .checked_sub(2 * PATH_END)
-        .filter(|skipped| *skipped > 1)
-    else {
+    let skipped = steps.len().saturating_sub(2 * PATH_END);
+    // Saying that one step is left out takes as much room as the step.
+    if skipped <= 1 {
         return steps.iter().map(describe).collect();
-    };
+    }
     let ends = steps[..PATH_END].iter().chain(&steps[PATH_END + skipped..]);
     let mut described: Vec<_> = ends.map(describe).collect();
     described.insert(PATH_END, Step::Skipped(skipped));
@@ -182,7 +175,8 @@ fn blocks(holding: &Holding, identity: Option<Identity>) -> Step {
     // A balanced tree is about as deep as the logarithm of its size, and lists are far deeper.
     let is_deep = holding.depth > 4 * u64::from(count.max(1).ilog2()) || holding.depth >= count / 2;
     let chains = count.saturating_sub(holding.linked);
-    let layout = if count <= 2 || chains > count / 3 {
+    let are_few_linked = chains > count / 3;
+    let layout = if count <= 2 || are_few_linked {
         Layout::Apart
     } else if chains > 2 {
         Layout::Chains(chains)
@@ -199,9 +193,9 @@ fn blocks(holding: &Holding, identity: Option<Identity>) -> Step {
 }
 
 /// The class of some blocks, or else the function that allocated them.
-fn identify(namer: &Namer, blamer: &mut Blamer, object: Object) -> Option<Identity> {
+fn identify(blamer: &mut Blamer, object: Object) -> Option<Identity> {
     match object.class {
-        Some(class) => Some(Identity::Class(class_name(namer, class))),
+        Some(class) => Some(Identity::Class(class_name(blamer.namer, class))),
         None => blamer.maker(object.site).map(Identity::Maker),
     }
 }
@@ -216,7 +210,7 @@ fn class_name(namer: &Namer, vtable: FrameId) -> String {
         .strip_prefix("vtable for ")
         .or_else(|| name.strip_prefix("{vtable(")?.strip_suffix(")}"));
     match class {
-        // `make_shared` puts the object in its control block, whose class has it as first argument.
+        // `make_shared` puts the object in its control block, whose first argument is its class.
         Some(class) => names::shorten(names::shared_object(class).unwrap_or(class)),
         None => place.label(),
     }

@@ -2,6 +2,7 @@ use super::*;
 use crate::testing::Heap;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
+use recording::{Change, SiteId};
 use recording::{Event, Row, Tick, Update};
 
 const SITES: u32 = 3;
@@ -50,7 +51,8 @@ fn record(blocks: &[Block], width: u64, kept: usize) -> Recording {
     let number = |time: u64| (time / width) as u32 * 3;
     for tick in 0..END.div_ceil(width) {
         let row = |&(_, is_free, index): &(u64, bool, usize)| {
-            let (block, none) = (blocks[index], Amount::default());
+            let block = blocks[index];
+            let none = Amount::default();
             let amount = Amount::block(block.size);
             let (allocated, freed) = if is_free {
                 (none, amount)
@@ -78,14 +80,15 @@ fn record(blocks: &[Block], width: u64, kept: usize) -> Recording {
     let mut before = 0;
     let event = |(at, &(time, is_free, index)): (usize, &(u64, bool, usize))| {
         let birth = changes.iter().position(|change| change.2 == index).unwrap();
-        let change = match is_free {
-            true => Change::Freed {
+        let change = if is_free {
+            Change::Freed {
                 back: (at - birth) as u32,
-            },
-            false => Change::Allocated {
+            }
+        } else {
+            Change::Allocated {
                 site: SiteId(blocks[index].site),
                 size: blocks[index].size,
-            },
+            }
         };
         Event {
             delay: time - std::mem::replace(&mut before, time),
@@ -101,10 +104,8 @@ fn record(blocks: &[Block], width: u64, kept: usize) -> Recording {
 fn brute_force(blocks: &[Block], (from, to): (u64, u64)) -> Vec<Lifetimes> {
     let mut sites = vec![Lifetimes::default(); SITES as usize];
     for block in blocks {
-        let (kinds, freed) = (
-            &mut sites[block.site as usize],
-            block.freed.unwrap_or(u64::MAX),
-        );
+        let kinds = &mut sites[block.site as usize];
+        let freed = block.freed.unwrap_or(u64::MAX);
         *match (block.born >= from, freed <= to) {
             _ if block.born > to || freed < from => continue,
             (true, true) => &mut kinds.aifi,
@@ -116,7 +117,8 @@ fn brute_force(blocks: &[Block], (from, to): (u64, u64)) -> Vec<Lifetimes> {
     sites
 }
 
-/// A process ends just after its last tick. It frees what it holds then, and a later range finds nothing.
+/// A process ends just after its last tick. It frees what it holds then, and a later range finds
+/// nothing.
 fn check_an_ended_process(blocks: &[Block], range: (u64, u64)) {
     let mut recording = record(blocks, 50, usize::MAX);
     recording.processes[0].end = Some(recording::End::Exited(0));
@@ -145,12 +147,18 @@ fn every_range_around_the_end_of_a_process_is_right() {
         freed: None,
     }];
     for from in END - 2..END + 3 {
-        (from..END + 3).for_each(|to| check_an_ended_process(&blocks, (from, to)));
+        for to in from..END + 3 {
+            check_an_ended_process(&blocks, (from, to));
+        }
     }
 }
 
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    })]
 
     #[test]
     fn every_event_gives_the_exact_range(blocks in blocks(), a in 0..END, b in 0..END) {
@@ -169,9 +177,12 @@ proptest! {
     fn ticks_give_the_range_that_they_name(
         blocks in blocks(), half in 1..40u64, a in 0..END, b in 0..END, kept in 0..60usize,
     ) {
-        let (from, to, width) = (a.min(b), a.max(b) + 1, half * 2);
+        let from = a.min(b);
+        let to = a.max(b) + 1;
+        let width = half * 2;
         let slice = slice(&record(&blocks, width, kept % blocks.len()), from, to);
-        prop_assert_eq!((slice.exact, slice.used), (false, (from / width * width, to.div_ceil(width) * width)));
+        let whole_ticks = (from / width * width, to.div_ceil(width) * width);
+        prop_assert_eq!((slice.exact, slice.used), (false, whole_ticks));
         prop_assert_eq!(&slice.sites[0], &brute_force(&blocks, slice.used));
     }
 }

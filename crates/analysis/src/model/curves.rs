@@ -20,7 +20,8 @@ const NEXT_TO_NOTHING: f64 = 1e-30;
 #[derive(Clone, Copy)]
 enum Curve {
     Line,
-    /// A cache of a fixed set of keys fills like this. With a negative decay, it is a leak that speeds up.
+    /// A cache of a fixed set of keys fills like this. With a negative decay, it is a leak that
+    /// speeds up.
     Exponential {
         decay: f64,
     },
@@ -92,6 +93,7 @@ fn matches(curve: Curve, rises: &[Rise], mut each: impl FnMut(Match)) {
         .map(|rise| rise.bytes)
         .sum::<f64>()
         / fewest as f64;
+    // These sum the rises from the change point to the end.
     let mut bytes = 0.0;
     let mut expected = 0.0;
     let mut log_ratios = 0.0;
@@ -101,7 +103,8 @@ fn matches(curve: Curve, rises: &[Rise], mut each: impl FnMut(Match)) {
         expected += share;
         log_ratios += rise.bytes * (rise.bytes / share).ln();
         let fitted = rises.len() - change;
-        if fitted < fewest || change > 0 && rise.from > LATEST_CHANGE {
+        let is_too_late = change > 0 && rise.from > LATEST_CHANGE;
+        if fitted < fewest || is_too_late {
             continue;
         }
         let deviance = (2.0 * (log_ratios - bytes * (bytes / expected).ln())).max(0.0);
@@ -117,7 +120,7 @@ fn matches(curve: Curve, rises: &[Rise], mut each: impl FnMut(Match)) {
     }
 }
 
-/// There must be a rise.
+/// The curve that fits best. There must be a rise.
 pub fn choose(rises: &[Rise]) -> Choice {
     let unmatched = Match {
         change: 0,

@@ -2,11 +2,12 @@
 
 use super::{Ages, Axis};
 
-/// Blocks are overdue at an age if those that were freed later are at most this share of those still live.
+/// Blocks are overdue at an age if those that were freed later are at most this share of those that
+/// are still live.
 const LATE_FREES: f64 = 0.05;
 /// Blocks that were born in this first share of the work may be start-up's.
 const START_UP: f64 = 0.2;
-/// A series that fell this many times returns to a level, as a sawtooth does and a random walk does not.
+/// A series that fell this many times returns to a level. A sawtooth does, and a random walk not.
 const TEETH: usize = 5;
 /// A sawtooth's troughs are looked for in this many windows. Each then has a tooth, or nearly.
 const WINDOWS: usize = 6;
@@ -23,11 +24,14 @@ pub fn floor(live: &[f64]) -> Vec<f64> {
     floor
 }
 
-/// The bytes without the moments at which a container is being copied into its larger self, and both are live.
+/// The bytes without the moments at which a container is being copied into its larger self, and
+/// both are live.
 pub fn without_copies(live: &[f64]) -> Vec<f64> {
     let mut settled = live.to_vec();
     for step in 1..live.len().saturating_sub(1) {
-        let [old, both, new] = [live[step - 1], live[step], live[step + 1]];
+        let old = live[step - 1];
+        let both = live[step];
+        let new = live[step + 1];
         if new > old && (both - new - old).abs() <= SAME_BYTES * old {
             settled[step] = new;
         }
@@ -59,6 +63,7 @@ pub fn overdue(ages: &Ages, axis: &Axis) -> Option<Vec<f64>> {
 /// How a series goes down.
 #[derive(Clone, Copy, Debug)]
 pub struct Falls {
+    /// The most that it is below an earlier peak.
     pub largest: f64,
     /// How many are at least half as large.
     pub count: usize,
@@ -72,6 +77,7 @@ impl Falls {
             peak = peak.max(*value);
             largest = largest.max(peak - value);
         }
+        // The highest point of a rise, or the lowest of a fall.
         let mut turn = f64::NEG_INFINITY;
         let mut is_rising = true;
         let mut count = 0;
@@ -88,29 +94,35 @@ impl Falls {
     }
 }
 
-/// The troughs of a sawtooth.
-pub struct Troughs {
-    /// The step of the last one. The floor after it is only the last tooth.
-    pub last: usize,
-    /// How far they stray from a straight line.
-    pub scatter: f64,
-}
+/// The steps at which a sawtooth is lowest. There is at least one.
+pub struct Troughs(Vec<usize>);
 
-/// The troughs after step `from`, if the series is a sawtooth there.
-pub fn troughs(live: &[f64], clock: &[f64], from: usize) -> Option<Troughs> {
-    if Falls::of(&live[from..]).count < TEETH {
-        return None;
+impl Troughs {
+    /// The troughs after step `from`, if the series is a sawtooth there.
+    pub fn of(live: &[f64], from: usize) -> Option<Self> {
+        if Falls::of(&live[from..]).count < TEETH {
+            return None;
+        }
+        let bound = |window: usize| from + window * (live.len() - from) / WINDOWS;
+        let lowest = |window| {
+            (bound(window)..bound(window + 1)).min_by(|a, b| live[*a].total_cmp(&live[*b]))
+        };
+        Some(Troughs((0..WINDOWS).filter_map(lowest).collect()))
     }
-    let bound = |window: usize| from + window * (live.len() - from) / WINDOWS;
-    let lowest =
-        |window| (bound(window)..bound(window + 1)).min_by(|a, b| live[*a].total_cmp(&live[*b]));
-    let troughs: Vec<usize> = (0..WINDOWS).filter_map(lowest).collect();
-    let first = *troughs.first()?;
-    let last = *troughs.last()?;
-    let slope = (live[last] - live[first]) / (clock[last] - clock[first]).max(f64::MIN_POSITIVE);
-    let offsets = troughs
-        .iter()
-        .map(|step| live[*step] - slope * (clock[*step] - clock[first]));
-    let scatter = offsets.clone().fold(f64::MIN, f64::max) - offsets.fold(f64::MAX, f64::min);
-    Some(Troughs { last, scatter })
+
+    /// The step of the last one. The floor after it is only the last tooth.
+    pub fn last(&self) -> usize {
+        self.0[self.0.len() - 1]
+    }
+
+    /// How far they stray from a straight line on this clock.
+    pub fn scatter(&self, live: &[f64], clock: &[f64]) -> f64 {
+        let first = self.0[0];
+        let last = self.last();
+        let slope =
+            (live[last] - live[first]) / (clock[last] - clock[first]).max(f64::MIN_POSITIVE);
+        let offset = |step: &usize| live[*step] - slope * (clock[*step] - clock[first]);
+        let offsets = self.0.iter().map(offset);
+        offsets.clone().fold(f64::MIN, f64::max) - offsets.fold(f64::MAX, f64::min)
+    }
 }

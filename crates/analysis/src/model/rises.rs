@@ -5,7 +5,8 @@
 
 /// Growth begins when this share of it is there, and is over when this share is missing.
 const ONSET: f64 = 0.03;
-/// The late growth is cut into at most this many rises. More would each be within one tick's jitter.
+/// The late growth is cut into at most this many rises. More would each be within one tick's
+/// jitter.
 const LATE_RISES: f64 = 24.0;
 /// A rise takes at least this share of the time, so that a warm-up is not cut finer than the rest.
 const SHORTEST: f64 = 1.0 / 48.0;
@@ -13,7 +14,10 @@ const SHORTEST: f64 = 1.0 / 48.0;
 const SHORTEST_PLATEAU: f64 = 0.08;
 /// and this many times as long as the longest before. A random wait seldom is.
 const OVERDUE: f64 = 2.0;
-/// Containers enlarge themselves by at least this factor. Python's list has the smallest, an eighth.
+/// A wait that begins in this first share of the time is the one after the warm-up.
+const EARLY: f64 = 1.0 / 6.0;
+/// Containers enlarge themselves by at least this factor. Python's list has the smallest, an
+/// eighth.
 const LEAST_FACTOR: f64 = 1.1;
 /// An enlargement is due at a known time, and is overdue when the wait is longer by this factor.
 const ENLARGEMENT_OVERDUE: f64 = 1.2;
@@ -26,7 +30,8 @@ pub struct Rise {
     pub from: f64,
     pub to: f64,
     /// The step with which it begins, and the one with which it ends.
-    pub steps: (usize, usize),
+    pub first_step: usize,
+    pub last_step: usize,
 }
 
 impl Rise {
@@ -79,7 +84,8 @@ pub fn cut(bytes: &[f64], clock: &[f64]) -> Option<Rises> {
             bytes: bytes[step] - bytes[from],
             from: position(from),
             to: position(step),
-            steps: (from, step),
+            first_step: from,
+            last_step: step,
         };
         let is_long_enough = rise.wait() >= SHORTEST || step == last && rise.wait() > 0.0;
         if rise.bytes > late_bytes / LATE_RISES && is_long_enough {
@@ -90,15 +96,17 @@ pub fn cut(bytes: &[f64], clock: &[f64]) -> Option<Rises> {
     let latest = *list.last()?;
     let pause = 1.0 - latest.to;
     let factor = factor(&list);
-    // The wait after a warm-up says nothing of the rhythm that follows, so a lone wait does not count.
+    // The wait after a warm-up says nothing of the rhythm that follows, so early ones do not count.
     let late_waits = list
         .iter()
-        .filter(|rise| rise.from >= 1.0 / 6.0)
+        .filter(|rise| rise.from >= EARLY)
         .map(Rise::wait);
     let longest = late_waits.fold(0.0, f64::max);
-    let (due, overdue) = match factor {
-        Some(factor) => (factor * latest.wait(), ENLARGEMENT_OVERDUE),
-        None => (longest, OVERDUE),
+    let due = factor.map_or(longest, |factor| factor * latest.wait());
+    let overdue = if factor.is_some() {
+        ENLARGEMENT_OVERDUE
+    } else {
+        OVERDUE
     };
     let has_stopped = pause > SHORTEST_PLATEAU.max(overdue * due);
     // A pause beyond the usual wait is time in which nothing came.

@@ -1,4 +1,5 @@
 use super::*;
+use crate::finding::Caveat;
 use crate::simulator::Random;
 
 const STEPS: usize = 64;
@@ -14,30 +15,30 @@ fn fitted(seconds: f64, mut level: impl FnMut(f64) -> f64) -> Fit {
     fit(&series, &axis, PARAMETERS.material_bytes)
 }
 
-fn alone(fit: &Fit) -> Outcome {
+fn alone(fit: &Fit) -> Decision {
     decide(fit, std::iter::empty())
 }
 
 #[test]
 fn each_shape_has_its_outcome_at_any_size_and_length() {
-    type Case = (&'static str, fn(f64) -> f64, Outcome);
+    type Case = (&'static str, fn(f64) -> f64, Decision);
     let cases: [Case; 12] = [
-        ("steady", |t| t, Outcome::Leak),
-        ("late", |t| (t - 0.6).max(0.0), Outcome::Leak),
-        ("faster", |t| t * t, Outcome::Leak),
-        ("after a warm-up", |t| 30.0 * t.min(0.3) + t, Outcome::Leak),
-        ("bursts", |t| (8.0 * t).floor(), Outcome::Leak),
+        ("steady", |t| t, Decision::Leak),
+        ("late", |t| (t - 0.6).max(0.0), Decision::Leak),
+        ("faster", |t| t * t, Decision::Leak),
+        ("after a warm-up", |t| 30.0 * t.min(0.3) + t, Decision::Leak),
+        ("bursts", |t| (8.0 * t).floor(), Decision::Leak),
         (
             "doubling",
             |t| (t.max(1e-3) * 1.3).log2().ceil().exp2(),
-            Outcome::Leak,
+            Decision::Leak,
         ),
-        ("long tail", f64::sqrt, Outcome::Undecided(Caveat::Slowing)),
-        ("cache", |t| 1.0 - (-4.0 * t).exp(), Outcome::Bounded),
-        ("plateau", |t| t.min(0.85), Outcome::Bounded),
-        ("step", |t| (t + 0.4).floor(), Outcome::Bounded),
-        ("sawtooth", |t| (t * 3.9).fract(), Outcome::Bounded),
-        ("constant", |_| 1.0, Outcome::Bounded),
+        ("long tail", f64::sqrt, Decision::Undecided(Caveat::Slowing)),
+        ("cache", |t| 1.0 - (-4.0 * t).exp(), Decision::Bounded),
+        ("plateau", |t| t.min(0.85), Decision::Bounded),
+        ("step", |t| (t + 0.4).floor(), Decision::Bounded),
+        ("sawtooth", |t| (t * 3.9).fract(), Decision::Bounded),
+        ("constant", |_| 1.0, Decision::Bounded),
     ];
     for (name, shape, outcome) in cases {
         for (bytes, seconds) in [(MEGABYTE, 10.0), (1e12, 10.0), (MEGABYTE, 1e6)] {
@@ -54,9 +55,12 @@ fn each_shape_has_its_outcome_at_any_size_and_length() {
 fn a_slope_is_undecided_while_it_is_brief_and_bounded_while_it_is_slight() {
     assert_eq!(
         alone(&fitted(1.5, |time| MEGABYTE * time)),
-        Outcome::Undecided(Caveat::Brief)
+        Decision::Undecided(Caveat::Brief)
     );
-    assert_eq!(alone(&fitted(10.0, |time| 4000.0 * time)), Outcome::Bounded);
+    assert_eq!(
+        alone(&fitted(10.0, |time| 4000.0 * time)),
+        Decision::Bounded
+    );
 }
 
 #[test]
@@ -86,12 +90,12 @@ fn of_a_thousand_random_walks_none_is_a_leak() {
     };
     let fits: Vec<Fit> = (0..1000).map(walk).collect();
     assert!(
-        fits.iter().any(|fit| alone(fit) == Outcome::Leak),
+        fits.iter().any(|fit| alone(fit) == Decision::Leak),
         "by itself, a lucky one is"
     );
     assert!(
         fits.iter()
-            .all(|fit| decide(fit, fits.iter()) != Outcome::Leak)
+            .all(|fit| decide(fit, fits.iter()) != Decision::Leak)
     );
 }
 
@@ -114,18 +118,18 @@ fn a_doubling_buffer_leaks_when_a_tick_sees_its_copy_and_when_all_work_was_at_th
             &axis,
             1.0
         )),
-        Outcome::Leak
+        Decision::Leak
     );
 
     // Wall time has a hitch that the work does not have, so the clock of work speaks.
-    axis.work[1..]
-        .iter_mut()
-        .for_each(|work| *work = 0.97 + 0.03 * *work);
-    axis.seconds[10..]
-        .iter_mut()
-        .for_each(|seconds| *seconds += 3.0);
+    for work in &mut axis.work[1..] {
+        *work = 0.97 + 0.03 * *work;
+    }
+    for seconds in &mut axis.seconds[10..] {
+        *seconds += 3.0;
+    }
     assert_eq!(
         alone(&fit(&Series { live, ages: None }, &axis, 1.0)),
-        Outcome::Leak
+        Decision::Leak
     );
 }

@@ -107,7 +107,8 @@ impl Actor {
                     freed,
                 });
             }
-            (*amount, self.live) = (*amount - freed, self.live - blocks);
+            *amount = *amount - freed;
+            self.live -= blocks;
             amount.blocks > 0
         });
     }
@@ -138,7 +139,9 @@ impl Actor {
 
     /// Plays one tick, in which the work goes from one share to another.
     pub fn act(&mut self, tick: u32, from: f64, to: f64, random: &mut Random, rows: &mut Vec<Row>) {
-        let (work, all, size) = (to - from, self.blocks, self.size);
+        let work = to - from;
+        let all = self.blocks;
+        let size = self.size;
         let new = match self.habit {
             Habit::Keep(start, end) if to <= start || from >= end => return,
             Habit::Keep(start, end) => {

@@ -60,7 +60,8 @@ impl Run {
         self.actors.push(Actor::new(site, habit, blocks, size));
     }
 
-    /// Adds a job that keeps so many blocks in all, from stacks that are each used in one short phase.
+    /// Adds a job that keeps so many blocks in all, from stacks that are each used in one short
+    /// phase.
     pub fn phases(&mut self, blocks: f64) {
         const PHASES: usize = 600;
         for phase in 0..PHASES {
@@ -82,7 +83,8 @@ impl Run {
 
     /// When each tick ends, and its share of the work.
     fn ticks(&mut self) -> Vec<(f64, f64)> {
-        let (mut ticks, mut time) = (Vec::new(), 0.0);
+        let mut ticks = Vec::new();
+        let mut time = 0.0;
         while time < self.seconds {
             let length = ((time - self.attach * self.seconds) / 32.0).clamp(0.05, 1.0);
             time += length;
@@ -114,7 +116,8 @@ impl Run {
         let first = ticks.partition_point(|(time, _)| *time <= self.attach * self.seconds);
         let start = ticks[..first].last().map_or(0.0, |(time, _)| *time);
         self.heap.recording.processes[0].identity.attached = first > 0;
-        let (mut snapshots, mut done) = (Vec::new(), 0.0);
+        let mut snapshots = Vec::new();
+        let mut done = 0.0;
         let shutdown = self.tidy.then(|| (ticks[ticks.len() - 1].0 + 0.05, 0.0));
         for (number, (time, work)) in ticks.iter().copied().chain(shutdown).enumerate() {
             if moments
@@ -136,9 +139,11 @@ impl Run {
                 .iter_mut()
                 .map(|actor| (actor, passed / length, time / length));
             for (actor, from, to) in by_load.chain(by_time) {
-                match number < ticks.len() {
-                    true => actor.act(number as u32, from, to, &mut self.random, &mut rows),
-                    false => actor.free_oldest(u64::MAX, &mut rows),
+                let is_shutdown = number == ticks.len();
+                if is_shutdown {
+                    actor.free_oldest(u64::MAX, &mut rows);
+                } else {
+                    actor.act(number as u32, from, to, &mut self.random, &mut rows);
                 }
             }
             done += work;

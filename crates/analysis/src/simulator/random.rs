@@ -32,7 +32,8 @@ impl Random {
                 * (std::f64::consts::TAU * self.unit()).cos();
             return (mean + mean.sqrt() * normal).round() as u64;
         }
-        let (mut count, mut rest) = (0, self.unit());
+        let mut count = 0;
+        let mut rest = self.unit();
         if rest < 1.0 - mean {
             return 0;
         }

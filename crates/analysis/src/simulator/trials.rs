@@ -26,13 +26,12 @@ const LEAKS: [&str; 16] = [
 /// A server of 5 to 60 seconds whose healthy sites hold far more than its leak will.
 fn server(seed: u64) -> Run {
     let mut run = Run::new(seed, 0.0);
-    (run.seconds, run.noise) = (run.random.scale(5.0, 60.0), run.random.between(0.0, 0.6));
+    run.seconds = run.random.scale(5.0, 60.0);
+    run.noise = run.random.between(0.0, 0.6);
     if run.random.unit() < 0.5 {
         // The gap comes on top of the busy time, and may be at the end.
-        let (length, start) = (
-            run.random.between(0.1, 0.6),
-            run.random.between(0.2, 1.2).min(1.0),
-        );
+        let length = run.random.between(0.1, 0.6);
+        let start = run.random.between(0.2, 1.2).min(1.0);
         run.gaps.push((
             start * (1.0 - length),
             start * (1.0 - length) + length + 0.01,
@@ -47,10 +46,8 @@ fn server(seed: u64) -> Run {
     run.tidy = run.end != End::Running && run.random.unit() < 0.5;
     for index in 0..5000 {
         let random = &mut run.random;
-        let (size, many) = (
-            random.scale(16.0, 4096.0) as u64,
-            random.scale(200.0, 50_000.0),
-        );
+        let size = random.scale(16.0, 4096.0) as u64;
+        let many = random.scale(200.0, 50_000.0);
         let (habit, blocks) = match index {
             0..3 => (Habit::Lru(random.between(0.05, 0.7)), many),
             3..5 => (Habit::RandomEviction(random.between(0.05, 0.6)), many),
@@ -101,10 +98,8 @@ fn server(seed: u64) -> Run {
         }
     }
     // A cache that one stack loads and another refreshes.
-    let (blocks, size) = (
-        run.random.scale(200.0, 50_000.0),
-        run.random.scale(16.0, 4096.0) as u64,
-    );
+    let blocks = run.random.scale(200.0, 50_000.0);
+    let size = run.random.scale(16.0, 4096.0) as u64;
     run.site("allocate1 load main@2", Habit::Drain, blocks, size);
     run.site(
         "allocate1 refresh serve@98 main",
@@ -118,12 +113,12 @@ fn server(seed: u64) -> Run {
 /// Adds a leak of 256 KiB to 16 MiB, and gives its sites.
 fn add_leak(run: &mut Run, shape: &str) -> Vec<SiteId> {
     let random = &mut run.random;
-    let (bytes, size) = (
-        random.scale(256.0, 16_384.0) * 1024.0,
-        random.scale(32.0, 2048.0) as u64,
-    );
-    let (blocks, steady) = (bytes / size as f64, Habit::Keep(0.0, 1.0));
-    let (start, share) = (random.between(0.2, 0.55), random.between(0.1, 0.3));
+    let bytes = random.scale(256.0, 16_384.0) * 1024.0;
+    let size = random.scale(32.0, 2048.0) as u64;
+    let blocks = bytes / size as f64;
+    let steady = Habit::Keep(0.0, 1.0);
+    let start = random.between(0.2, 0.55);
+    let share = random.between(0.1, 0.3);
     let habits = match shape {
         "late" => vec![(Habit::Keep(start, 1.0), blocks)],
         "bursts" => vec![(
@@ -185,12 +180,13 @@ fn add_leak(run: &mut Run, shape: &str) -> Vec<SiteId> {
         _ => vec![(steady, blocks)],
     };
     if shape == "freed at shutdown" {
-        (run.end, run.tidy) = (End::Exited(0), true);
+        run.end = End::Exited(0);
+        run.tidy = true;
     }
     let site = run.heap.site("allocate0 leak request serve@99 main");
-    habits
-        .into_iter()
-        .for_each(|(habit, blocks)| run.share(site, habit, blocks, size));
+    for (habit, blocks) in habits {
+        run.share(site, habit, blocks, size);
+    }
     vec![site]
 }
 
@@ -221,7 +217,8 @@ fn is_first(analysis: &Analysis, sites: &[SiteId]) -> bool {
 fn score(runs: u64, first_seed: u64) -> Score {
     let mut score = Score::default();
     for index in 0..runs {
-        let (seed, shape) = (first_seed + 2 * index, index as usize % LEAKS.len());
+        let seed = first_seed + 2 * index;
+        let shape = index as usize % LEAKS.len();
         let mut run = server(seed);
         let sites = add_leak(&mut run, LEAKS[shape]);
         let recording = run.record();

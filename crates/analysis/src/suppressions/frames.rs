@@ -1,7 +1,8 @@
 //! The names by which valgrind and LeakSanitizer know a frame.
 
-use crate::place::{Namer, Place};
-use recording::{FrameId, Origin, Recording, Stack};
+use crate::stacks::names::bare;
+use crate::stacks::{Namer, Place, is_in_runtime};
+use recording::{FrameId, Recording, Stack};
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
@@ -28,6 +29,9 @@ pub const ALLOCATORS: [&str; 19] = [
     "operator new[]",
 ];
 
+/// What valgrind calls a function or a module that it does not know.
+const UNKNOWN: &str = "???";
+
 /// One function at one frame.
 pub struct Named {
     pub place: Place,
@@ -37,11 +41,6 @@ pub struct Named {
     pub public: Option<String>,
     /// Its module's path.
     pub object: String,
-}
-
-/// A short name without its namespaces, as valgrind has it for an inlined function.
-pub fn bare(short: &str) -> &str {
-    short.rsplit("::").next().unwrap_or(short)
 }
 
 /// The C library has several names for a function, and each tool picks another.
@@ -69,9 +68,7 @@ pub fn mangled<'a>(recording: &'a Recording, place: &Place) -> Option<&'a str> {
 
 /// How many of a stack's first places are inside the allocator, as some are on Windows.
 pub fn in_allocator<'a>(places: impl Iterator<Item = &'a Place>) -> usize {
-    let inner = places
-        .take_while(|place| place.origin == Origin::Runtime)
-        .zip(1..);
+    let inner = places.take_while(|place| place.is_runtime()).zip(1..);
     let is_entry = |place: &Place| {
         place
             .short
@@ -111,21 +108,33 @@ impl Named {
         let mut names: Vec<String> = all.into_iter().flatten().map(String::from).collect();
         names.dedup();
         if names.is_empty() {
-            names.push("???".into());
+            names.push(UNKNOWN.into());
         }
-        let is_runtime = module.is_some_and(|module| module.origin == Origin::Runtime);
+        let is_runtime = is_in_runtime(recording, place.frame);
         Named {
             public: place
                 .function
                 .as_deref()
                 .filter(|_| is_runtime && linked.is_none())
                 .map(public),
-            object: module.map_or("???".into(), |module| {
+            object: module.map_or(UNKNOWN.into(), |module| {
                 String::from_utf8_lossy(&module.path).into()
             }),
             place: place.clone(),
             names,
         }
+    }
+
+    /// All that LeakSanitizer's templates are looked for in.
+    pub fn sanitizer_texts(&self) -> impl Iterator<Item = &String> {
+        let Place {
+            function,
+            short,
+            file,
+            ..
+        } = &self.place;
+        let texts = [function, short, &self.public, file];
+        texts.into_iter().flatten().chain([&self.object])
     }
 }
 
@@ -145,22 +154,19 @@ impl<'a> Frames<'a> {
 
     /// The frames of a stack, innermost first, each with its inlined functions.
     pub fn of(&mut self, stack: Stack) -> Vec<Rc<[Named]>> {
-        let (namer, recording) = (self.namer, self.namer.recording);
-        let name = |frame| {
-            namer
-                .at(frame)
-                .iter()
-                .map(|place| Named::new(recording, place))
-                .collect()
-        };
-        let frames = recording.frames_of(stack);
+        let namer = self.namer;
+        let recording = namer.recording;
+        let mut frames = Vec::new();
+        for frame in recording.frames_of(stack) {
+            let named = self.seen.entry(frame).or_insert_with(|| {
+                let places = namer.at(frame);
+                places
+                    .iter()
+                    .map(|place| Named::new(recording, place))
+                    .collect()
+            });
+            frames.push(named.clone());
+        }
         frames
-            .map(|frame| {
-                self.seen
-                    .entry(frame)
-                    .or_insert_with(|| name(frame))
-                    .clone()
-            })
-            .collect()
     }
 }

@@ -3,86 +3,26 @@
 //! `parse` reads either syntax into rules, `frames` gives each frame the names by which those tools
 //! know it, `pattern` matches the two, and `write` makes a suppression for a stack or a finding.
 
+mod class;
 mod frames;
+mod glob;
 mod parse;
 mod pattern;
 #[cfg(test)]
 mod tests;
 mod write;
 
+pub use crate::verdict::excused::Use;
+pub use class::{Class, UnknownClass};
 pub use parse::Problem;
 pub use write::{Step, for_finding, for_stack, text};
 
-pub(crate) use frames::{bare, shown};
+pub(crate) use frames::shown;
 
-use crate::place::Namer;
+use crate::stacks::Namer;
 use frames::{Frames, Named};
 use pattern::Pattern;
 use recording::{Amount, BlindSpot, Recording, Stack};
-
-/// One of valgrind's kinds of leak.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Class {
-    /// Still reachable.
-    Reachable,
-    /// Possibly lost.
-    Possible,
-    /// Indirectly lost.
-    Indirect,
-    /// Definitely lost.
-    Definite,
-}
-
-impl Class {
-    /// All of them.
-    pub const ALL: [Class; 4] = [
-        Class::Definite,
-        Class::Indirect,
-        Class::Possible,
-        Class::Reachable,
-    ];
-
-    /// Its name in flags and suppressions.
-    pub fn name(self) -> &'static str {
-        match self {
-            Class::Definite => "definite",
-            Class::Indirect => "indirect",
-            Class::Possible => "possible",
-            Class::Reachable => "reachable",
-        }
-    }
-
-    /// Reads `all`, `none`, or names with commas between them.
-    pub fn set(text: &str) -> Result<Vec<Class>, String> {
-        let class = |word: &str| {
-            Class::ALL
-                .into_iter()
-                .find(|class| class.name().eq_ignore_ascii_case(word.trim()))
-        };
-        match text.trim().to_ascii_lowercase().as_str() {
-            "all" => Ok(Class::ALL.into()),
-            "none" => Ok(Vec::new()),
-            list => (list.split(',').map(class).collect::<Option<_>>()).ok_or_else(|| {
-                "give all, none, or some of definite,indirect,possible,reachable".into()
-            }),
-        }
-    }
-}
-
-/// A suppression, and what it covered.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Use {
-    /// Its name, or for LeakSanitizer's, its line.
-    pub name: String,
-    /// Where it comes from.
-    pub file: String,
-    /// The line of its name.
-    pub line: usize,
-    /// The blocks that it covered, with what they alone hold.
-    pub amount: Amount,
-    /// How many stacks those came from.
-    pub stacks: u64,
-}
 
 #[derive(Clone, Debug)]
 struct Rule {
@@ -91,6 +31,15 @@ struct Rule {
     pattern: Pattern,
     /// The processes that supplied it, unless it is for all.
     only_for: Option<Vec<usize>>,
+}
+
+impl Rule {
+    /// Whether it is meant for blocks of this process that are of one of these classes.
+    fn applies_to(&self, process: usize, classes: &[Class]) -> bool {
+        let has_the_class = classes.iter().any(|class| self.classes.contains(class));
+        let processes = self.only_for.as_ref();
+        has_the_class && processes.is_none_or(|processes| processes.contains(&process))
+    }
 }
 
 /// Rules, of which the first that fits a stack covers it.
@@ -110,26 +59,26 @@ impl Suppressions {
     pub fn add_from_programs(&mut self, recording: &Recording) -> Vec<BlindSpot> {
         let mut texts: Vec<(&str, Vec<usize>)> = Vec::new();
         for (index, process) in recording.processes.iter().enumerate() {
-            match texts
+            let known = texts
                 .iter_mut()
-                .find(|(text, _)| *text == process.suppressions)
-            {
+                .find(|(text, _)| *text == process.suppressions);
+            match known {
                 Some((_, processes)) => processes.push(index),
                 None => texts.push((&process.suppressions, vec![index])),
             }
         }
         let mut notes = Vec::new();
         for (text, processes) in texts {
-            let (name, first) = (recording.processes[processes[0]].name(), self.0.len());
-            if let Ok(Some(Problem { line, what })) | Err(Problem { line, what }) =
-                self.add(name, text)
-            {
+            let name = recording.processes[processes[0]].name();
+            let first_rule = self.0.len();
+            if let Ok(Some(problem)) | Err(problem) = self.add(name, text) {
+                let Problem { line, what } = problem;
                 let message = format!("Line {line} of the suppressions built into {name}: {what}.");
                 notes.push(BlindSpot::minor("bad_suppression", message));
             }
-            self.0[first..]
-                .iter_mut()
-                .for_each(|rule| rule.only_for = Some(processes.clone()));
+            for rule in &mut self.0[first_rule..] {
+                rule.only_for = Some(processes.clone());
+            }
         }
         notes
     }
@@ -158,13 +107,8 @@ impl<'a> Matcher<'a> {
 
     /// The first suppression for a site's blocks, if they are of one of these classes.
     pub fn find(&mut self, process: usize, stack: Stack, classes: &[Class]) -> Option<usize> {
-        let applies = |rule: &Rule| {
-            classes.iter().any(|class| rule.classes.contains(class))
-                && rule
-                    .only_for
-                    .as_ref()
-                    .is_none_or(|processes| processes.contains(&process))
-        };
+        let applies = |rule: &Rule| rule.applies_to(process, classes);
+        // Matching needs the names of the whole stack, which are expensive.
         if !self.rules.iter().any(applies) {
             return None;
         }
@@ -175,6 +119,7 @@ impl<'a> Matcher<'a> {
             .position(|rule| applies(rule) && rule.pattern.matches(&stack))
     }
 
+    /// Notes that a suppression covered the blocks of one more stack.
     pub fn count(&mut self, rule: usize, amount: Amount) {
         self.uses[rule].amount += amount;
         self.uses[rule].stacks += 1;

@@ -18,7 +18,9 @@ const OTHER_KINDS: [&str; 12] = [
     "odr_violation",
     "vptr_check",
 ];
+/// A line has at most this many bytes, since matching takes time in proportion.
 const LONGEST_LINE: usize = 16 << 10;
+/// A message quotes this many characters of a line.
 const LONGEST_QUOTE: usize = 60;
 
 /// What is wrong with a line.
@@ -30,138 +32,144 @@ pub struct Problem {
     pub what: String,
 }
 
-type Line<'a> = (usize, &'a str);
-
-fn problem((line, text): Line, what: &str) -> Problem {
-    let quote: String = text.chars().take(LONGEST_QUOTE).collect();
-    Problem {
-        line,
-        what: format!(
-            "`{quote}{}` {what}",
-            if quote.len() < text.len() { "…" } else { "" }
-        ),
-    }
+/// A line that is neither empty nor a comment.
+#[derive(Clone, Copy)]
+struct Line<'a> {
+    number: usize,
+    text: &'a str,
 }
 
-fn rule(file: &str, (line, name): Line, classes: Vec<Class>, pattern: Pattern) -> Rule {
-    let source = Use {
-        name: name.into(),
-        file: file.into(),
-        line,
-        amount: Default::default(),
-        stacks: 0,
-    };
-    Rule {
-        source,
-        classes,
-        pattern,
-        only_for: None,
-    }
-}
-
-/// The rules for leaks, and the first stray line.
-pub fn rules(file: &str, text: &str) -> Result<(Vec<Rule>, Option<Problem>), Problem> {
-    let is_blank = |character: char| character.is_whitespace() || character == '\u{200b}';
-    let mut lines = (1..)
-        .zip(text.lines().map(|line| line.trim_matches(is_blank)))
-        .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
-    if let Some(long) = lines.clone().find(|(_, line)| line.len() > LONGEST_LINE) {
-        return Err(problem(long, "is over 16 KiB long; shorten it with *"));
-    }
-    let (mut rules, mut stray, mut any_known) = (Vec::new(), None, false);
-    while let Some(line) = lines.next() {
-        match line
-            .1
-            .split_once(':')
-            .map(|(kind, rest)| (kind.trim_end(), rest.trim_start()))
-        {
-            _ if line.1 == "{" => rules.extend(block(file, line, &mut lines)?),
-            Some(("leak", "")) => {
-                return Err(problem(
-                    line,
-                    "needs a function, a file or a module after it",
-                ));
-            }
-            Some(("leak", template)) => rules.push(rule(
-                file,
-                line,
-                Class::ALL.into(),
-                Pattern::anywhere(template),
-            )),
-            Some((kind, _)) if OTHER_KINDS.contains(&kind) => {}
-            _ => {
-                let what = "is not a suppression; one begins with `leak:`, or with `{` on a line of its own";
-                stray.get_or_insert_with(|| problem(line, what));
-                continue;
-            }
+impl Line<'_> {
+    fn problem(self, what: &str) -> Problem {
+        let quote: String = self.text.chars().take(LONGEST_QUOTE).collect();
+        let ellipsis = if quote.len() < self.text.len() {
+            "…"
+        } else {
+            ""
+        };
+        Problem {
+            line: self.number,
+            what: format!("`{quote}{ellipsis}` {what}"),
         }
-        any_known = true;
     }
-    match stray {
-        Some(stray) if !any_known => Err(stray),
+
+    /// The rule that has this line as its name.
+    fn rule(self, file: &str, classes: Vec<Class>, pattern: Pattern) -> Rule {
+        let source = Use {
+            name: self.text.into(),
+            file: file.into(),
+            line: self.number,
+            amount: Default::default(),
+            stacks: 0,
+        };
+        Rule {
+            source,
+            classes,
+            pattern,
+            only_for: None,
+        }
+    }
+}
+
+/// Text that was copied from a web page may have spaces of zero width.
+fn is_blank(character: char) -> bool {
+    character.is_whitespace() || character == '\u{200b}'
+}
+
+fn lines(text: &str) -> impl Iterator<Item = Line<'_>> {
+    let trimmed = text.lines().map(|line| line.trim_matches(is_blank));
+    let lines = trimmed.zip(1..).map(|(text, number)| Line { number, text });
+    lines.filter(|line| !line.text.is_empty() && !line.text.starts_with('#'))
+}
+
+/// The rules for leaks, and the first stray line. A file with only stray lines is an error.
+pub fn rules(file: &str, text: &str) -> Result<(Vec<Rule>, Option<Problem>), Problem> {
+    if let Some(long) = lines(text).find(|line| line.text.len() > LONGEST_LINE) {
+        return Err(long.problem("is over 16 KiB long; shorten it with *"));
+    }
+    let mut rules = Vec::new();
+    let mut first_stray = None;
+    let mut has_a_suppression = false;
+    let mut lines = lines(text);
+    while let Some(line) = lines.next() {
+        let (kind, template) = line.text.split_once(':').unwrap_or_default();
+        let kind = kind.trim_end();
+        if line.text == "{" {
+            rules.extend(valgrinds_rule(file, line, &block(line, &mut lines)?)?);
+        } else if kind == "leak" {
+            rules.push(sanitizers_rule(file, line, template.trim_start())?);
+        } else if !OTHER_KINDS.contains(&kind) {
+            first_stray.get_or_insert(line);
+            continue;
+        }
+        has_a_suppression = true;
+    }
+    let what = "is not a suppression; one begins with `leak:`, or with `{` on a line of its own";
+    match first_stray.map(|line| line.problem(what)) {
+        Some(stray) if !has_a_suppression => Err(stray),
         stray => Ok((rules, stray)),
     }
 }
 
-/// Reads up to the closing brace. There is a rule only if the block is for leaks.
+fn sanitizers_rule(file: &str, line: Line, template: &str) -> Result<Rule, Problem> {
+    if template.is_empty() {
+        return Err(line.problem("needs a function, a file or a module after it"));
+    }
+    Ok(line.rule(file, Class::ALL.into(), Pattern::anywhere(template)))
+}
+
+/// Takes the `lines` up to the brace that closes the `open` one.
 fn block<'a>(
-    file: &str,
     open: Line,
     lines: &mut impl Iterator<Item = Line<'a>>,
-) -> Result<Option<Rule>, Problem> {
+) -> Result<Vec<Line<'a>>, Problem> {
     let mut body = Vec::new();
-    loop {
-        match lines.next() {
-            Some((_, "}")) => break,
-            Some((_, "{")) | None => {
-                return Err(problem(
-                    open,
-                    "is never closed; end the suppression with `}`",
-                ));
-            }
-            Some(line) => body.push(line),
+    for line in lines {
+        match line.text {
+            "}" => return Ok(body),
+            "{" => break,
+            _ => body.push(line),
         }
     }
-    let [name, kind, rest @ ..] = body.as_slice() else {
-        return Err(problem(
-            open,
-            "needs a name, `Memcheck:Leak` and frames, each on its own line",
-        ));
+    Err(open.problem("is never closed; end the suppression with `}`"))
+}
+
+/// Whether a line such as `Memcheck:Leak` names Memcheck among its tools, and leaks as its kind.
+fn is_for_leaks(line: Line) -> Result<bool, Problem> {
+    // Without a name, a block has one of its later lines here.
+    let is_a_later_line = |start: &str| ["fun", "obj", "src", "match-leak-kinds"].contains(&start);
+    let parts = line.text.split_once(':');
+    let Some((tools, kind)) = parts.filter(|(start, _)| !is_a_later_line(start)) else {
+        let what = "is not a tool and a kind; put a name after `{`, and then `Memcheck:Leak`";
+        return Err(line.problem(what));
     };
-    let is_tool = |tools: &str| !["fun", "obj", "src", "match-leak-kinds"].contains(&tools);
-    let Some((tools, what)) = kind.1.split_once(':').filter(|(tools, _)| is_tool(tools)) else {
-        return Err(problem(
-            *kind,
-            "is not a tool and a kind; put a name after `{`, and then `Memcheck:Leak`",
-        ));
+    let is_memcheck = |tool: &str| tool.trim().eq_ignore_ascii_case("Memcheck");
+    Ok(kind.trim().eq_ignore_ascii_case("Leak") && tools.split(',').any(is_memcheck))
+}
+
+/// The rule in the `body` of a block, if that is for leaks.
+fn valgrinds_rule(file: &str, open: Line, body: &[Line]) -> Result<Option<Rule>, Problem> {
+    let [name, tools_and_kind, rest @ ..] = body else {
+        return Err(open.problem("needs a name, `Memcheck:Leak` and frames, each on its own line"));
     };
-    let is = |word: &str, wanted| word.trim().eq_ignore_ascii_case(wanted);
-    if !is(what, "Leak") || !tools.split(',').any(|tool| is(tool, "Memcheck")) {
+    if !is_for_leaks(*tools_and_kind)? {
         return Ok(None);
     }
-    let (classes, frames) = match rest
-        .first()
-        .and_then(|line| line.1.strip_prefix("match-leak-kinds:"))
+    let mut classes = Vec::from(Class::ALL);
+    let mut frames = rest;
+    if let [first, others @ ..] = rest
+        && let Some(list) = first.text.strip_prefix("match-leak-kinds:")
     {
-        Some(set) => (
-            Class::set(set)
-                .map_err(|fix| problem(rest[0], &format!("has an unknown kind; {fix}")))?,
-            &rest[1..],
-        ),
-        None => (Class::ALL.into(), rest),
-    };
-    if frames.iter().all(|(_, frame)| *frame == "...") {
-        return Err(problem(
-            *name,
-            "would cover every leak; give it a frame that begins with fun:, obj: or src:",
-        ));
+        classes = Class::parse_list(list)
+            .map_err(|fix| first.problem(&format!("has an unknown kind; {fix}")))?;
+        frames = others;
     }
-    let pattern =
-        Pattern::from_the_allocator(frames.iter().map(|(_, frame)| *frame)).map_err(|bad| {
-            problem(
-                frames[bad],
-                "is not a frame; write fun:NAME, obj:PATH, src:FILE:LINE or ...",
-            )
-        })?;
-    Ok(Some(rule(file, *name, classes, pattern)))
+    if frames.iter().all(|frame| frame.text == "...") {
+        let what = "would cover every leak; give it a frame that begins with fun:, obj: or src:";
+        return Err(name.problem(what));
+    }
+    let what = "is not a frame; write fun:NAME, obj:PATH, src:FILE:LINE or ...";
+    let pattern = Pattern::from_the_allocator(frames.iter().map(|frame| frame.text))
+        .map_err(|bad| frames[bad].problem(what))?;
+    Ok(Some(name.rule(file, classes, pattern)))
 }

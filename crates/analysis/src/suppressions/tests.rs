@@ -4,7 +4,8 @@ use crate::testing::Heap;
 use crate::{Analysis, analyse};
 
 fn gated(recording: &Recording, text: &str) -> Analysis {
-    let (mut gate, mut analysis) = (Gate::default(), analyse(recording));
+    let mut gate = Gate::default();
+    let mut analysis = analyse(recording);
     assert_eq!(gate.suppressions.add("file", text), Ok(None));
     gate.apply(recording, &mut analysis);
     analysis
@@ -100,7 +101,8 @@ fn leaksanitizers_templates_match_a_part_of_any_frame() {
 
 #[test]
 fn other_tools_entries_are_passed_over() {
-    let others = "race:make\n{\na\nMemcheck:Param\nwrite(buf)\nfun:make\n}\n{\nb\ndrd,Helgrind:Leak\nfun:make\n}\n";
+    let others = "race:make\n{\na\nMemcheck:Param\nwrite(buf)\nfun:make\n}\n\
+                  {\nb\ndrd,Helgrind:Leak\nfun:make\n}\n";
     assert!(!covers(others, "make main"));
     assert!(covers(
         &format!("{others}{{\nc\nAddrcheck,Memcheck:Leak\nfun:make\n}}"),

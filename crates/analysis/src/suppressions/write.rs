@@ -1,16 +1,21 @@
 //! Writes suppressions that valgrind reads too.
 
 use super::Class;
-use super::frames::{bare, in_allocator, mangled, public};
-use crate::gate::parts;
-use crate::place::{Namer, Place};
-use crate::{Analysis, Finding, Trace};
-use recording::{Origin, Recording};
+use super::frames::{in_allocator, mangled, public};
+use crate::finding::{Finding, parts};
+use crate::stacks::names::bare;
+use crate::stacks::{Namer, Place, Trace, is_in_runtime};
+use crate::verdict::Analysis;
+use recording::Recording;
 
 /// Valgrind takes no more frames than this.
 const MOST_FRAMES: usize = 24;
 /// The length of the hash at the end of a Rust symbol, which changes from build to build.
 const RUST_HASH: usize = "0123456789abcdefE".len();
+/// What comes before that hash.
+const RUST_HASH_MARK: &str = "17h";
+/// The kind of the step that stands for any number of frames.
+const GAP: &str = "";
 
 /// One frame of a suppression: `fun`, `obj` or `src`, and the pattern.
 pub type Step = (&'static str, String);
@@ -20,106 +25,121 @@ fn allocator() -> Step {
     ("fun", "*".into())
 }
 
-/// Whether a place is named without its scope. A Rust closure never is: all have the same bare name.
+/// A pattern for a name, which must stay on one line.
+fn on_one_line(name: &str) -> String {
+    name.replace(char::is_control, "?")
+}
+
+/// Whether a place is named without its scope. A Rust closure never is: all have one bare name.
 fn goes_by_its_bare_name(place: &Place) -> bool {
-    place.inlined
-        && !place
-            .short
-            .as_deref()
-            .is_some_and(|short| bare(short).starts_with('{'))
+    let is_closure = place
+        .short
+        .as_deref()
+        .is_some_and(|short| bare(short).starts_with('{'));
+    place.inlined && !is_closure
 }
 
 /// The pattern for a function that has a mangled name.
-fn linked(place: &Place, name: &str, short: &str) -> String {
-    if place.inlined || name.starts_with("_R") {
-        // Valgrind knows an inlined function by its bare name, and Rust's newer symbols vary by build.
-        let is_open = place.origin == Origin::Runtime
-            || place
-                .function
-                .as_deref()
-                .is_some_and(|full| full.contains(&format!("{}<", bare(short))));
-        return match goes_by_its_bare_name(place) {
-            true => format!("*{}{}", bare(short), if is_open { "*" } else { "" }),
-            false => short.into(),
-        };
+fn linked(place: &Place, mangled: &str, short: &str) -> String {
+    // Valgrind knows an inlined function by its bare name, with any template parameters.
+    if goes_by_its_bare_name(place) {
+        let name = bare(short);
+        let full = place.function.as_deref().unwrap_or_default();
+        let may_have_parameters = place.is_runtime() || full.contains(&format!("{name}<"));
+        let ending = if may_have_parameters { "*" } else { "" };
+        return format!("*{name}{ending}");
     }
-    let name = name.split(".llvm.").next().unwrap_or(name);
-    match name
-        .get(..name.len().saturating_sub(RUST_HASH))
-        .filter(|path| path.ends_with("17h"))
-    {
-        Some(path) => format!("{path}*"),
-        None if name.starts_with("_Z") => name.into(),
-        // Microsoft's mangled names are full of wildcards.
-        None => short.into(),
+    // Rust's newer symbols vary by build.
+    if place.inlined || mangled.starts_with("_R") {
+        return short.into();
     }
+    let mangled = mangled.split(".llvm.").next().unwrap_or(mangled);
+    let before_hash = mangled.get(..mangled.len().saturating_sub(RUST_HASH));
+    if let Some(path) = before_hash.filter(|path| path.ends_with(RUST_HASH_MARK)) {
+        return format!("{path}*");
+    }
+    if mangled.starts_with("_Z") {
+        return mangled.into();
+    }
+    // Microsoft's mangled names are full of wildcards.
+    short.into()
 }
 
 fn step(recording: &Recording, place: &Place) -> Step {
-    let is_library = recording
-        .module_of(place.frame)
-        .is_some_and(|module| module.origin == Origin::Runtime);
-    let (kind, pattern) = match (mangled(recording, place), &place.short) {
-        (_, None) => (
-            "obj",
-            place
-                .module
-                .as_ref()
-                .map_or("*".into(), |module| format!("*{module}*")),
-        ),
-        (Some(name), Some(short)) => ("fun", linked(place, name, short)),
-        (None, Some(short)) if is_library => ("fun", format!("*{}*", public(short))),
-        (None, Some(short)) => ("fun", short.clone()),
+    let Some(short) = &place.short else {
+        let pattern = match &place.module {
+            Some(module) => format!("*{module}*"),
+            None => "*".into(),
+        };
+        return ("obj", on_one_line(&pattern));
     };
-    (
-        kind,
-        pattern.replace(|character: char| character.is_control(), "?"),
-    )
+    let pattern = match mangled(recording, place) {
+        Some(mangled) => linked(place, mangled, short),
+        None if is_in_runtime(recording, place.frame) => format!("*{}*", public(short)),
+        None => short.clone(),
+    };
+    ("fun", on_one_line(&pattern))
 }
 
 /// The frames of a suppression for these places below the allocator.
 pub fn for_stack(recording: &Recording, places: &[Place]) -> Vec<Step> {
+    let steps = places.iter().map(|place| step(recording, place));
     [allocator()]
         .into_iter()
-        .chain(places.iter().map(|place| step(recording, place)))
+        .chain(steps)
         .take(MOST_FRAMES)
         .collect()
 }
 
 /// A suppression as it stands in a file. An empty step is any number of frames.
 pub fn text(name: &str, class: Option<Class>, steps: &[Step]) -> String {
-    let kinds = class
-        .map(|class| format!("   match-leak-kinds: {}\n", class.name()))
-        .unwrap_or_default();
-    let frames = steps.iter().map(|(kind, pattern)| match *kind {
-        "" => "   ...\n".into(),
-        _ => format!("   {kind}:{pattern}\n"),
-    });
-    let name = name.replace(|character: char| character.is_control(), " ");
-    format!(
-        "{{\n   {name}\n   Memcheck:Leak\n{kinds}{}}}\n",
-        String::from_iter(frames)
-    )
+    let name = name.replace(char::is_control, " ");
+    let mut text = format!("{{\n   {name}\n   Memcheck:Leak\n");
+    if let Some(class) = class {
+        text += &format!("   match-leak-kinds: {}\n", class.name());
+    }
+    for (kind, pattern) in steps {
+        if *kind == GAP {
+            text += "   ...\n";
+        } else {
+            text += &format!("   {kind}:{pattern}\n");
+        }
+    }
+    text + "}\n"
 }
 
 /// The blamed line, if its function alone would cover another finding too.
 fn exact_line(analysis: &Analysis, blame: &Place) -> Option<Step> {
     let excused = analysis.gate.excused.iter().map(|excused| &excused.finding);
-    let mut blames = analysis
-        .findings
-        .iter()
-        .chain(excused)
-        .filter_map(|other| other.trace.blame());
-    let is_shared =
-        blames.any(|other| other.line != blame.line && other.function == blame.function);
-    let (file, line) = blame.file_name().zip(blame.line).filter(|_| is_shared)?;
-    Some((
-        "src",
-        format!(
-            "{}:{line}",
-            file.replace(|character: char| character.is_control(), "?")
-        ),
-    ))
+    let all = analysis.findings.iter().chain(excused);
+    let mut blames = all.filter_map(|other| other.trace.blame());
+    if !blames.any(|other| other.line != blame.line && other.function == blame.function) {
+        return None;
+    }
+    let file = on_one_line(blame.file_name()?);
+    Some(("src", format!("{file}:{}", blame.line?)))
+}
+
+/// The steps for one stack of a finding. The `line` stands in for the blamed function.
+fn steps_for(recording: &Recording, trace: &Trace, line: Option<&Step>) -> Option<Vec<Step>> {
+    let blame = trace.blame()?;
+    let below_the_allocator = in_allocator(trace.places.iter()).min(trace.blamed);
+    let callees = &trace.places[below_the_allocator..trace.blamed];
+    let mut steps = vec![allocator()];
+    if callees.len() > 1 {
+        steps.push((GAP, String::new()));
+    }
+    steps.extend(callees.last().map(|callee| step(recording, callee)));
+    if let Some(line) = line {
+        steps.push(line.clone());
+        return Some(steps);
+    }
+    steps.push(step(recording, blame));
+    if goes_by_its_bare_name(blame) && mangled(recording, blame).is_some() {
+        let caller = trace.places.get(trace.blamed + 1);
+        steps.extend(caller.map(|caller| step(recording, caller)));
+    }
+    Some(steps)
 }
 
 /// Suppressions that cover a finding, unless it has no stack. They name the blamed function and
@@ -130,29 +150,18 @@ pub fn for_finding(
     analysis: &Analysis,
     finding: &Finding,
 ) -> Option<String> {
-    let (namer, blame) = (Namer::new(recording), finding.trace.blame()?);
-    let (mut patterns, line) = (Vec::<Vec<Step>>::new(), exact_line(analysis, blame));
+    let blame = finding.trace.blame()?;
+    let line = exact_line(analysis, blame);
+    let namer = Namer::new(recording);
+    let mut patterns = Vec::new();
     for part in parts::of(&namer, finding) {
-        let Trace { places, blamed, .. } = part.trace(&namer, finding);
-        let (inner, own) = (
-            &places[in_allocator(places.iter()).min(blamed)..blamed],
-            places.get(blamed)?,
-        );
-        let mut steps = vec![allocator()];
-        steps.extend((inner.len() > 1).then_some(("", String::new())));
-        steps.extend(inner.last().map(|callee| step(recording, callee)));
-        steps.push(line.clone().unwrap_or_else(|| step(recording, own)));
-        if line.is_none() && goes_by_its_bare_name(own) && mangled(recording, own).is_some() {
-            steps.extend(places.get(blamed + 1).map(|caller| step(recording, caller)));
-        }
+        let steps = steps_for(recording, &part.trace(&namer, finding), line.as_ref())?;
         if !patterns.contains(&steps) {
             patterns.push(steps);
         }
     }
     // It names no class, because a leak that is lost at exit may be growth in a running process.
     let name = format!("leak in {}", blame.label());
-    patterns
-        .iter()
-        .map(|steps| text(&name, None, steps))
-        .reduce(|all, next| all + &next)
+    let texts = patterns.iter().map(|steps| text(&name, None, steps));
+    texts.reduce(|all, next| all + &next)
 }
