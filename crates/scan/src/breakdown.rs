@@ -1,7 +1,8 @@
 //! Splits a process's private memory by what it is used for.
 
+use crate::block::Block;
 use crate::blocks::Blocks;
-use crate::ranges::{remove, total};
+use crate::ranges;
 use rangemap::RangeSet;
 use recording::Breakdown;
 use std::ops::Range;
@@ -27,44 +28,52 @@ pub struct Uses {
 impl Uses {
     /// How many bytes of `range` count.
     pub fn used(&self, range: &Range<u64>) -> u64 {
-        let parts = self.private.overlapping(range);
-        parts
-            .map(|part| part.end.min(range.end) - part.start.max(range.start))
-            .sum()
+        ranges::total_within(&self.private, range)
+    }
+
+    /// How many bytes count of the blocks that `block` stands for.
+    fn used_by(&self, block: Block) -> u64 {
+        let bytes = if block.size < SPARSE {
+            block.size
+        } else {
+            self.used(&block.range())
+        };
+        bytes.saturating_mul(block.weight.into())
     }
 }
 
 /// How many private bytes go to each use.
 pub fn split(uses: &Uses, blocks: &Blocks) -> Breakdown {
+    // Where uses overlap, the first one here gets the bytes. So a stack that the program gave to a
+    // thread counts as the block or the mapping that it is.
     let mut rest = uses.private.clone();
-    // A stack that the program gave to a thread counts as the block or the mapping that it is.
-    let [agent, allocator, mappings, stacks] =
-        [&uses.agent, &uses.allocator, &uses.mappings, &uses.stacks].map(|ranges| {
-            let before = total(&rest);
-            remove(&mut rest, ranges.iter().cloned());
-            before - total(&rest)
-        });
-    let used = |range: Range<u64>| match range.end - range.start {
-        size @ ..SPARSE => size,
-        _ => uses.used(&range),
-    };
-    let heap = blocks
-        .iter()
-        .map(|block| used(block.range()).saturating_mul(block.weight.into()))
-        .fold(0, u64::saturating_add)
-        .min(allocator);
-    let (blocks, other) = (
-        blocks.iter().map(|block| u64::from(block.weight)).sum(),
-        total(&rest),
-    );
+    let agent = take(&mut rest, &uses.agent);
+    let allocator = take(&mut rest, &uses.allocator);
+    let mappings = take(&mut rest, &uses.mappings);
+    let stacks = take(&mut rest, &uses.stacks);
+
+    let mut block_bytes: u64 = 0;
+    let mut block_count = 0;
+    for block in blocks.iter() {
+        block_bytes = block_bytes.saturating_add(uses.used_by(block));
+        block_count += u64::from(block.weight);
+    }
+    let heap = block_bytes.min(allocator);
     Breakdown {
         heap,
-        blocks,
+        blocks: block_count,
         allocator: allocator - heap,
         mappings,
         stacks,
         agent,
-        other,
+        other: ranges::total(&rest),
         ..Breakdown::default()
     }
+}
+
+/// Takes `parts` out of `set`, and returns how many addresses that removed.
+fn take(set: &mut RangeSet<u64>, parts: &[Range<u64>]) -> u64 {
+    let before = ranges::total(set);
+    ranges::remove(set, parts.iter().cloned());
+    before - ranges::total(set)
 }

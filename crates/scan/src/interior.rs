@@ -9,49 +9,65 @@ use recording::Object;
 
 /// How many entries of a possible virtual table are looked at.
 const TABLE_ENTRIES: usize = 20;
+/// Some allocation wrappers keep the length in so many bytes, however long a word is.
+const LENGTH_PREFIX: u64 = 8;
+/// The old `std::string` keeps its length, capacity and reference count before the text.
+const STRING_HEADER_WORDS: u64 = 3;
 
-pub fn is_as_good_as_start(memory: &impl Target, block: Block, offset: u32) -> bool {
-    if memory.is_aligned_start(block, block.address + u64::from(offset)) {
+/// Whether a program may well hold `block` by a pointer `offset` bytes into it. This reads memory.
+pub fn is_as_good_as_start(memory: &impl Target, block: Block, offset: u64) -> bool {
+    let pointer = block.address + offset;
+    if memory.is_aligned_start(block, pointer) {
         return true;
     }
-    let word = memory.word_len() as u32;
-    if !offset.is_multiple_of(word) {
+    let word_len = memory.word_len();
+    if !offset.is_multiple_of(word_len) {
         return false;
     }
     let [first, second] = memory.words(block.address);
-    let rest = block.size.saturating_sub(offset.into());
-    let counted = match offset {
-        // `new T[n]` keeps n before the elements, and some allocation wrappers keep the length.
-        _ if offset == word || offset == 8 => first > 0 && rest.is_multiple_of(first),
-        // The old `std::string` keeps its length, capacity and reference count before the text.
-        _ if offset == 3 * word => second.checked_add(1) == Some(rest) && first <= second,
-        _ => false,
-    };
-    // A pointer to an object's second base class.
-    counted
-        || is_virtual_table(memory, first)
-            && is_virtual_table(
-                memory,
-                memory.words::<1>(block.address + u64::from(offset))[0],
-            )
-}
+    let rest = block.size.saturating_sub(offset);
 
-fn is_virtual_table(memory: &impl Target, address: u64) -> bool {
-    address.is_multiple_of(memory.word_len())
-        && memory.is_constant(address)
-        && memory
-            .words::<TABLE_ENTRIES>(address)
-            .into_iter()
-            .find(|entry| *entry != 0)
-            .is_some_and(|entry| memory.is_code(entry))
+    // `new T[n]` keeps n before the elements, and a wrapper the length before the bytes.
+    let follows_one_number = offset == word_len || offset == LENGTH_PREFIX;
+    if follows_one_number && first > 0 && rest.is_multiple_of(first) {
+        return true;
+    }
+    if offset == STRING_HEADER_WORDS * word_len && is_string_header(first, second, rest) {
+        return true;
+    }
+    // An object and its second base class each start with a pointer to a virtual table.
+    is_virtual_table(memory, first) && is_virtual_table(memory, word_at(memory, pointer))
 }
 
 /// A block's site, and its class if it starts with a pointer to a virtual table.
 pub fn object(memory: &impl Target, block: Block, context: &mut impl Context) -> Object {
-    let table = Some(memory.words::<1>(block.address)[0])
-        .filter(|table| block.size >= memory.word_len() && is_virtual_table(memory, *table));
-    Object {
-        site: reported_site(block, context),
-        class: table.and_then(|table| context.frame(table)),
+    let site = reported_site(block, context);
+    let first = word_at(memory, block.address);
+    let has_class = block.size >= memory.word_len() && is_virtual_table(memory, first);
+    let class = if has_class {
+        context.frame(first)
+    } else {
+        None
+    };
+    Object { site, class }
+}
+
+/// The `room` for a string's text has one byte more than its capacity, for the closing zero.
+fn is_string_header(length: u64, capacity: u64, room: u64) -> bool {
+    length <= capacity && capacity.checked_add(1) == Some(room)
+}
+
+/// Whether `address` has constant data whose first entry, past any zeros, is a function.
+fn is_virtual_table(memory: &impl Target, address: u64) -> bool {
+    if !address.is_multiple_of(memory.word_len()) || !memory.is_constant(address) {
+        return false;
     }
+    let entries = memory.words::<TABLE_ENTRIES>(address);
+    let first = entries.into_iter().find(|entry| *entry != 0);
+    first.is_some_and(|entry| memory.is_code(entry))
+}
+
+fn word_at(memory: &impl Target, address: u64) -> u64 {
+    let [word] = memory.words(address);
+    word
 }

@@ -10,7 +10,7 @@
 //!
 //! [`Blocks::read`] sorts the blocks. [`classify()`] streams their contents once into a [`Graph`] of
 //! pointers, and then works on the graph: `mark` finds what the roots reach, `weak` looks again for
-//! pointers in unusual `forms`, `losses` groups the rest under the blocks that hold them, and
+//! pointers in unusual forms, `losses` groups the rest under the blocks that hold them, and
 //! `holders` finds the paths to what is reached. The four classes are valgrind's.
 //!
 //! # Example
@@ -67,16 +67,14 @@ mod breakdown;
 mod classify;
 mod context;
 mod error;
-mod forms;
 mod graph;
 mod holders;
 mod host;
 mod interior;
+mod large_roots;
 mod losses;
 mod mappings;
 mod mark;
-mod offsets;
-mod packed;
 pub mod ranges;
 mod reader;
 mod roots;
@@ -84,6 +82,7 @@ mod source;
 mod target;
 #[cfg(test)]
 mod tests;
+mod totals;
 mod weak;
 
 pub use block::Block;

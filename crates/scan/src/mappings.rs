@@ -5,95 +5,105 @@
 
 use crate::blocks::Blocks;
 use crate::mark::Reach;
-use crate::ranges::remove;
+use crate::ranges;
 use crate::reader::Reader;
 use crate::roots::Roots;
 use crate::target::{ADDRESS, Target};
 use std::ops::Range;
 
-struct Search {
-    /// Sorted, each with the index of its mapping.
-    pieces: Vec<(Range<u64>, usize)>,
-    is_found: Vec<bool>,
-    /// In the order in which they were found.
-    found: Vec<usize>,
+/// A part of a mapping.
+struct Piece {
+    range: Range<u64>,
+    mapping: usize,
 }
 
-impl Search {
-    fn is_done(&self) -> bool {
-        self.found.len() == self.is_found.len()
-    }
-
-    /// A pointer to the end counts too, as a stack's is. Where mappings touch, it counts for the
-    /// upper one only, or a row of lost ones would hide behind one that is in use.
-    fn look(&mut self, words: &[u64]) {
-        let bounds = self.pieces[0].0.start..=self.pieces[self.pieces.len() - 1].0.end;
-        for word in words
-            .iter()
-            .map(|word| word & ADDRESS)
-            .filter(|word| bounds.contains(word))
-        {
-            let (range, index) = &self.pieces[self
-                .pieces
-                .partition_point(|(range, _)| range.start <= word)
-                - 1];
-            if word <= range.end && !std::mem::replace(&mut self.is_found[*index], true) {
-                self.found.push(*index);
-            }
-        }
-    }
+struct Search {
+    /// Sorted. There is at least one.
+    pieces: Vec<Piece>,
+    /// For each mapping, whether anything points into it.
+    is_found: Vec<bool>,
+    /// The same mappings, in the order in which they were found.
+    found: Vec<usize>,
 }
 
 /// For each of the roots' mappings, whether it is reached.
 pub fn reached(memory: &impl Target, blocks: &Blocks, reach: &[Reach], roots: &Roots) -> Vec<bool> {
-    let pieces = roots
-        .mappings
-        .iter()
-        .zip(0..)
-        .flat_map(|(ranges, index)| ranges.iter().map(move |range| (range.clone(), index)));
-    let mut search = Search {
-        pieces: pieces.collect(),
-        is_found: vec![false; roots.mappings.len()],
-        found: Vec::new(),
-    };
+    let mut search = Search::new(&roots.mappings);
     if search.pieces.is_empty() {
         return search.is_found;
     }
-    search.pieces.sort_by_key(|(range, _)| range.start);
-    search.look(
-        &roots
-            .values
-            .iter()
-            .map(|(_, value)| *value)
-            .collect::<Vec<_>>(),
-    );
-    let (mut others, mut reader, mut next) = (roots.ranges.clone(), Reader::new(memory), 0);
-    remove(
-        &mut others,
-        search.pieces.iter().map(|(range, _)| range.clone()),
-    );
-    let live = blocks
+    for (_, value) in &roots.values {
+        search.look_at(&[*value]);
+    }
+
+    // First comes all that is in use whatever becomes of the mappings.
+    let mut other_roots = roots.ranges.clone();
+    ranges::remove(&mut other_roots, roots.mappings.iter().flatten().cloned());
+    let reached_blocks = blocks
         .iter()
         .zip(reach)
         .filter(|(_, reach)| **reach != Reach::None)
         .map(|(block, _)| block.range());
-    let mut sources = others.into_iter().chain(live);
-    while !search.is_done() {
-        if let Some(range) = sources.next() {
-            reader.visit(range, |_, words| search.look(words));
-        } else if let Some(index) = search.found.get(next).copied() {
-            next += 1;
-            for range in &roots.mappings[index] {
-                for part in roots.ranges.overlapping(range) {
-                    reader.visit(
-                        part.start.max(range.start)..part.end.min(range.end),
-                        |_, words| search.look(words),
-                    );
-                }
-            }
-        } else {
+    let mut reader = Reader::new(memory);
+    for range in other_roots.into_iter().chain(reached_blocks) {
+        if search.is_done() {
             break;
+        }
+        reader.visit(range, |_, words| search.look_at(words));
+    }
+
+    // A mapping that is found may point into others.
+    let mut searched = 0;
+    while searched < search.found.len() && !search.is_done() {
+        let mapping = search.found[searched];
+        searched += 1;
+        for piece in &roots.mappings[mapping] {
+            for root in ranges::within(&roots.ranges, piece) {
+                reader.visit(root, |_, words| search.look_at(words));
+            }
         }
     }
     search.is_found
+}
+
+impl Search {
+    fn new(mappings: &[Vec<Range<u64>>]) -> Self {
+        let mut pieces = Vec::new();
+        for (mapping, ranges) in mappings.iter().enumerate() {
+            for range in ranges.iter().cloned() {
+                pieces.push(Piece { range, mapping });
+            }
+        }
+        pieces.sort_by_key(|piece| piece.range.start);
+        Search {
+            pieces,
+            is_found: vec![false; mappings.len()],
+            found: Vec::new(),
+        }
+    }
+
+    fn is_done(&self) -> bool {
+        self.found.len() == self.is_found.len()
+    }
+
+    /// Notes the mappings that `words` point into.
+    ///
+    /// A pointer to the end counts too, as a stack's is. Where mappings touch, it counts for the
+    /// upper one only, or a row of lost ones would hide behind one that is in use.
+    fn look_at(&mut self, words: &[u64]) {
+        let pieces = &self.pieces;
+        let bounds = pieces[0].range.start..=pieces[pieces.len() - 1].range.end;
+        for word in words {
+            let pointer = word & ADDRESS;
+            if !bounds.contains(&pointer) {
+                continue;
+            }
+            let above = pieces.partition_point(|piece| piece.range.start <= pointer);
+            let piece = &pieces[above - 1];
+            if pointer <= piece.range.end && !self.is_found[piece.mapping] {
+                self.is_found[piece.mapping] = true;
+                self.found.push(piece.mapping);
+            }
+        }
+    }
 }

@@ -11,6 +11,7 @@ pub struct Reader<'a, M> {
     memory: &'a M,
     /// Nothing from here on will be asked for.
     end: u64,
+    /// The addresses that `words` has.
     window: Range<u64>,
     words: Vec<u64>,
     /// A word has `1 << shift` bytes.
@@ -39,31 +40,48 @@ impl<'a, M: Target> Reader<'a, M> {
         }
     }
 
-    /// Passes on the aligned words of `range`, skipping pages that were never written.
+    /// Passes on the aligned words of `range` in runs, each after its address. Pages that were
+    /// never written are skipped.
     #[inline]
     pub fn visit(&mut self, range: Range<u64>, mut visit: impl FnMut(u64, &[u64])) {
-        let (odd, shift) = ((1 << self.shift) - 1, self.shift);
-        let (mut at, end) = (range.start.saturating_add(odd) & !odd, range.end & !odd);
-        while at < end {
-            if !self.window.contains(&at) {
-                let rest = at..end;
-                let Some(written) = self.memory.written().overlapping(&rest).next() else {
+        let within_word = (1 << self.shift) - 1;
+        let end = range.end & !within_word;
+        let mut address = range.start.saturating_add(within_word) & !within_word;
+        while address < end {
+            if !self.window.contains(&address) {
+                if !self.move_window(address..end) {
                     return;
-                };
-                at = at.max(written.start);
-                self.window = at..written.end.min(at + WINDOW).min(self.end);
-                self.words
-                    .resize((self.window.end - at) as usize >> shift, 0);
-                match shift {
-                    3 => self.memory.read(at, &mut self.words),
-                    _ => self.memory.read_words(at, &mut self.words),
                 }
+                address = self.window.start;
             }
-            let stop = end.min(self.window.end);
-            let [first, last] =
-                [at, stop].map(|address| (address - self.window.start) as usize >> shift);
-            visit(at, &self.words[first..last]);
-            at = stop;
+            let run_end = end.min(self.window.end);
+            let run = self.index_of(address)..self.index_of(run_end);
+            visit(address, &self.words[run]);
+            address = run_end;
         }
+    }
+
+    /// Reads from the first written address of `range` on. Returns whether there is one.
+    fn move_window(&mut self, range: Range<u64>) -> bool {
+        let Some(written) = self.memory.written().overlapping(&range).next() else {
+            return false;
+        };
+        let start = range.start.max(written.start);
+        // It goes on past the range, since the next ones are likely to follow closely.
+        let end = written.end.min(start + WINDOW).min(self.end);
+        self.window = start..end;
+        self.words.resize(self.index_of(end), 0);
+        let reads_cells = 1 << self.shift == size_of::<u64>();
+        if reads_cells {
+            self.memory.read(start, &mut self.words);
+        } else {
+            self.memory.read_words(start, &mut self.words);
+        }
+        true
+    }
+
+    #[inline]
+    fn index_of(&self, address: u64) -> usize {
+        (address - self.window.start) as usize >> self.shift
     }
 }

@@ -1,5 +1,6 @@
 //! Where a scan starts from.
 
+use crate::block::Block;
 use crate::breakdown::Uses;
 use rangemap::{RangeMap, RangeSet};
 use recording::{Holder, SiteId};
@@ -24,10 +25,19 @@ pub struct Roots {
     pub mappings: Vec<Vec<Range<u64>>>,
     /// The parts of blocks that hold nothing, such as the storage of a thread that has ended.
     pub dead: RangeSet<u64>,
-    /// The stack below each thread's pointer. It is dead, unless the thread is on a fiber further up.
+    /// The stack below each thread's pointer. It is dead, unless the thread is on a fiber further
+    /// up.
     pub below_stack_pointers: Vec<Range<u64>>,
     /// The kernel's requests, which may hold blocks.
     pub in_flight: InFlight,
+}
+
+impl Roots {
+    /// Whether a forked child has `block` from its parent.
+    #[inline]
+    pub(crate) fn is_inherited(&self, block: Block) -> bool {
+        block.site.is_some() && block.site == self.inherited
+    }
 }
 
 /// Requests that the kernel is working on, each with a pointer that it shows to nobody.

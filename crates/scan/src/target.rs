@@ -48,17 +48,14 @@ pub trait Target: Sync {
         false
     }
 
-    /// Whether the word at `place` is a stack pointer that a switch to another stack has saved there.
+    /// Whether the word at `place` is a stack pointer that a switch to another stack has saved.
     fn is_saved_stack_pointer(&self, _place: u64, _stack_pointer: u64) -> bool {
         false
     }
 
     /// The parts of `range` that were written.
     fn written_in(&self, range: Range<u64>) -> Vec<Range<u64>> {
-        let parts = self.written().overlapping(&range);
-        parts
-            .map(|part| part.start.max(range.start)..part.end.min(range.end))
-            .collect()
+        ranges::within(self.written(), &range).collect()
     }
 
     /// How many bytes were written.
@@ -71,10 +68,13 @@ pub trait Target: Sync {
         if self.word_len() == 8 {
             return self.read(address, words);
         }
+        // Each cell has two words. Going backwards spreads them out without overwriting any.
         let cells = words.len().div_ceil(2);
         self.read(address, &mut words[..cells]);
         for index in (0..words.len()).rev() {
-            words[index] = u64::from((words[index / 2] >> (index % 2 * 32)) as u32);
+            let cell = words[index / 2];
+            let half = (cell >> (index % 2 * 32)) as u32;
+            words[index] = half.into();
         }
     }
 

@@ -1,6 +1,6 @@
 //! Random heaps, classified by the scanner and by brute force.
 
-use crate::classify::without_large;
+use crate::large_roots::without_large;
 use crate::{
     Block, Blocks, Context, Edge, Error, Graph, Host, OneThread, Options, Roots, Target, classify,
 };

@@ -1,45 +1,27 @@
 //! The live blocks of a process, sorted by address.
 
+mod index;
+mod packed;
+
 use crate::block::Block;
 use crate::error::Error;
 use crate::host::Host;
-use crate::packed::{Extras, LAST_SITE, Packed};
 use crate::ranges;
 use crate::source::BlockSource;
 use crate::target::Target;
+use index::Index;
+use packed::{Extras, LAST_SITE, Packed};
 use rangemap::RangeSet;
-use rustc_hash::FxHashMap;
 use std::ops::Range;
 
 /// An edge of the graph has 31 bits for the index of a block.
 const MOST_BLOCKS: usize = i32::MAX as usize;
-/// The index here has leaves of its own, which are the same for every process.
-const LEAF_BITS: u32 = 22;
-const FILTER_LEN: usize = 1 << 14;
-
-/// For each equal step of one leaf's worth of addresses, and for its end, how many blocks start
-/// before it. There is a step for every few blocks.
-struct Index {
-    shift: u32,
-    counts: Box<[u32]>,
-}
-
-impl Index {
-    #[inline]
-    fn step(&self, address: u64) -> usize {
-        (address as usize & ((1 << LEAF_BITS) - 1)) >> self.shift
-    }
-}
 
 /// The live blocks of a target. They do not overlap, and their indices follow their addresses.
 pub struct Blocks {
     packed: Vec<Packed>,
     extras: Extras,
-    index: FxHashMap<u64, Index>,
-    /// The blocks that reach into another leaf, and their indices.
-    crossing: Vec<(Range<u64>, u32)>,
-    /// Whether any block touches a leaf with this number, modulo the length. Most words fail here.
-    filter: Box<[bool; FILTER_LEN]>,
+    index: Index,
     /// The bits of a pointer that the processor ignores.
     pub tags: u64,
 }
@@ -76,51 +58,16 @@ impl Blocks {
         }
         // A block that was freed behind a tracker's back may overlap a newer one.
         packed.dedup_by(|next, kept| {
-            let overlap = next.address < kept.address + extras.size(*kept).max(1);
-            if overlap && next.born() >= kept.born() {
+            let overlaps = next.address < kept.address + extras.extent(*kept);
+            if overlaps && next.born() >= kept.born() {
                 *kept = *next;
             }
-            overlap
+            overlaps
         });
-        let mut index = FxHashMap::default();
-        let mut before = 0;
-        for leaf in packed.chunk_by(|a, b| a.address >> LEAF_BITS == b.address >> LEAF_BITS) {
-            let bits = leaf.len().ilog2().saturating_sub(1);
-            let mut steps = Index {
-                shift: LEAF_BITS - bits,
-                counts: vec![0; (1 << bits) + 1].into(),
-            };
-            for block in leaf {
-                steps.counts[steps.step(block.address) + 1] += 1;
-            }
-            for count in &mut steps.counts {
-                before += *count;
-                *count = before;
-            }
-            index.insert(leaf[0].address >> LEAF_BITS, steps);
-        }
-        let ranges = packed
-            .iter()
-            .map(|block| block.address..block.address + extras.size(*block))
-            .zip(0..);
-        let crossing: Vec<(Range<u64>, u32)> = ranges
-            .filter(|(range, _)| range.start >> LEAF_BITS != range.end >> LEAF_BITS)
-            .collect();
-        let mut filter = Box::new([false; FILTER_LEN]);
-        let crossed = crossing.iter().flat_map(|(range, _)| {
-            (range.start >> LEAF_BITS..=range.end >> LEAF_BITS).take(FILTER_LEN)
-        });
-        index
-            .keys()
-            .copied()
-            .chain(crossed)
-            .for_each(|leaf| filter[leaf as usize % FILTER_LEN] = true);
         Blocks {
+            index: Index::new(&packed, &extras),
             packed,
             extras,
-            index,
-            crossing,
-            filter,
             tags: 0,
         }
     }
@@ -129,10 +76,8 @@ impl Blocks {
     /// blocks by their headers, which would keep every one alive.
     pub fn unwrapped(self, target: &impl Target) -> Self {
         let mut wrappings = Wrappings::default();
-        if self
-            .iter()
-            .all(|block| wrappings.of(block, target).is_none())
-        {
+        let has_wrapping = |block| wrappings.of(block, target).is_some();
+        if !self.iter().any(has_wrapping) {
             return self;
         }
         let mut extras = Extras::default();
@@ -191,6 +136,12 @@ impl Blocks {
         self.packed.iter().map(|block| self.extras.unpack(*block))
     }
 
+    /// The indices of all of them.
+    #[inline]
+    pub(crate) fn indices(&self) -> Range<u32> {
+        0..self.len() as u32
+    }
+
     /// How many blocks start below `limit`.
     pub fn before(&self, limit: u64) -> u32 {
         self.packed.partition_point(|block| block.address < limit) as u32
@@ -198,30 +149,29 @@ impl Blocks {
 
     /// The blocks that overlap `range`.
     pub fn within(&self, range: Range<u64>) -> impl DoubleEndedIterator<Item = Block> + '_ {
-        let first = self
-            .find(range.start)
-            .map_or_else(|| self.before(range.start), |(index, _)| index);
+        let first = match self.find(range.start) {
+            Some((around_start, _)) => around_start,
+            None => self.before(range.start),
+        };
         (first..self.before(range.end)).map(|index| self.get(index))
     }
 
     /// From `address` to the next block, unless it is in one.
     pub fn gap_from(&self, address: u64) -> Option<Range<u64>> {
-        let next = self
-            .packed
-            .get(self.before(address) as usize)
-            .map_or(u64::MAX, |block| block.address);
-        Some(address..next).filter(|gap| !gap.is_empty() && self.find(address).is_none())
+        if self.find(address).is_some() {
+            return None;
+        }
+        let next = self.packed.get(self.before(address) as usize);
+        let end = next.map_or(u64::MAX, |block| block.address);
+        (address < end).then_some(address..end)
     }
 
     /// The blocks of 8 KiB and more, in no order. Some smaller ones may be among them.
     pub fn large(&self) -> impl Iterator<Item = Block> + '_ {
-        let starts = self
-            .extras
-            .large_addresses()
-            .filter_map(|address| self.find(address));
-        starts
-            .filter(|(_, offset)| *offset == 0)
-            .map(|(index, _)| self.get(index))
+        // The addresses include those of blocks that were dropped for overlapping others.
+        let addresses = self.extras.large_addresses();
+        let indices = addresses.filter_map(|address| self.starting_at(address));
+        indices.map(|index| self.get(index))
     }
 
     /// Takes the blocks out of `set`.
@@ -237,38 +187,38 @@ impl Blocks {
     /// The index of the block that `pointer` points into, and how far into it.
     #[inline(always)]
     pub fn find(&self, pointer: u64) -> Option<(u32, u64)> {
-        self.filter[(pointer >> LEAF_BITS) as usize % FILTER_LEN]
-            .then(|| self.search(pointer & !self.tags))?
+        if !self.index.may_have(pointer) {
+            return None;
+        }
+        self.search(pointer & !self.tags)
     }
 
-    fn search(&self, pointer: u64) -> Option<(u32, u64)> {
-        let Some(steps) = self.index.get(&(pointer >> LEAF_BITS)) else {
-            let (range, index) = self.crossing.get(
-                self.crossing
-                    .partition_point(|(range, _)| range.end <= pointer),
-            )?;
-            return range
-                .contains(&pointer)
-                .then(|| (*index, pointer - range.start));
-        };
-        let step = steps.step(pointer);
-        let near = steps.counts[step] as usize..steps.counts[step + 1] as usize;
-        let index = (near.start
-            + self.packed[near].partition_point(|block| block.address <= pointer))
-        .checked_sub(1)? as u32;
+    /// The index of the block that starts at `address`.
+    #[inline]
+    pub(crate) fn starting_at(&self, address: u64) -> Option<u32> {
+        let (index, offset) = self.find(address)?;
+        (offset == 0).then_some(index)
+    }
+
+    /// The slow part of [`Blocks::find`], which is kept out of its callers' loops.
+    fn search(&self, address: u64) -> Option<(u32, u64)> {
+        let index = self.index.candidate(&self.packed, address)?;
         let block = self.packed[index as usize];
-        let offset = pointer - block.address;
-        (offset < self.extras.size(block).max(1)).then_some((index, offset))
+        let offset = address - block.address;
+        (offset < self.extras.extent(block)).then_some((index, offset))
     }
 }
 
+/// The bytes before and after the program's part of a block, if it has a wrapping.
+type Wrapping = Option<(u64, u64)>;
+
 /// What [`Target::wrapping`] says of each site, once it has been asked.
 #[derive(Default)]
-struct Wrappings(Vec<Option<Option<(u64, u64)>>>);
+struct Wrappings(Vec<Option<Wrapping>>);
 
 impl Wrappings {
     #[inline]
-    fn of(&mut self, block: Block, target: &impl Target) -> Option<(u64, u64)> {
+    fn of(&mut self, block: Block, target: &impl Target) -> Wrapping {
         let Some(site) = block.site else {
             return target.wrapping(block);
         };

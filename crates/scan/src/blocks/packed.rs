@@ -81,6 +81,12 @@ impl Extras {
         }
     }
 
+    /// How many addresses lead into a block. An empty one has its own.
+    #[inline]
+    pub fn extent(&self, packed: Packed) -> u64 {
+        self.size(packed).max(1)
+    }
+
     #[inline]
     fn weight(&self, packed: Packed) -> u32 {
         // Most heaps have no samples, and are spared the hash.
