@@ -5,3 +5,4 @@ mod brute_force;
 mod classes;
 mod graph;
 mod heap;
+mod weak;

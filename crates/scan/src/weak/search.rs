@@ -6,6 +6,7 @@ use super::marked::Marked;
 use super::sample::Piece;
 use crate::block::Block;
 use crate::host::Host;
+use crate::interior;
 use crate::reader::Reader;
 use crate::target::{ADDRESS, Target};
 use std::ops::Range;
@@ -32,6 +33,8 @@ pub struct Search<'a, M> {
     starts: Range<u64>,
     /// The same for the blocks whose addresses fit in half a word.
     narrow_starts: Range<u64>,
+    /// Where a whole pointer may lead: `starts`, and the last block if it can have an allowance.
+    whole_pointers: Range<u64>,
     /// The stretches of dead stack that would matter, sorted.
     dead_stack: &'a [Range<u64>],
 }
@@ -84,10 +87,18 @@ impl<'a, M: Target> Search<'a, M> {
         } else {
             0
         };
+        let count = heap.blocks.len() as u32;
+        let starts = starts_of_first(heap, count);
+        let last = heap.blocks.get(count - 1);
+        let mut whole_pointers = starts.clone();
+        if last.address >= BEYOND_CHANCE {
+            whole_pointers.end = starts.end.max(last.range().end);
+        }
         Search {
             memory,
             heap,
-            starts: starts_of_first(heap, heap.blocks.len() as u32),
+            starts,
+            whole_pointers,
             narrow_starts: starts_of_first(heap, narrow_blocks),
             dead_stack,
         }
@@ -173,7 +184,7 @@ impl<'a, M: Target> Search<'a, M> {
         let both = (u128::from(word) << (8 * word_len)) | u128::from(previous);
         for skipped in 1..word_len.min(room + 1) {
             let pointer = (both >> (8 * skipped)) as u64 & word_mask;
-            if self.starts.contains(&pointer) {
+            if self.whole_pointers.contains(&pointer) {
                 let place = place.at(place.address - word_len + skipped);
                 self.follow_whole(place, Form::Unaligned, pointer, found);
             }
@@ -183,7 +194,7 @@ impl<'a, M: Target> Search<'a, M> {
     #[inline]
     fn look_for_tagged(&self, place: Place, word: u64, found: &mut Found) {
         let pointer = word & ADDRESS;
-        if pointer != word && self.starts.contains(&pointer) {
+        if pointer != word && self.whole_pointers.contains(&pointer) {
             self.follow_whole(place, Form::Tagged, pointer, found);
         }
     }
@@ -196,8 +207,20 @@ impl<'a, M: Target> Search<'a, M> {
         if form == Form::Tagged {
             offset &= !LOW_TAG_BITS;
         }
-        let is_hit = offset == 0;
+        let is_hit = offset == 0 || self.has_allowance(pointer, block, offset);
         self.count(place, form, pointer, is_hit.then_some(block), found);
+    }
+
+    /// Whether a `pointer` so far into a block counts as one to its start, as an ordinary one would.
+    /// V8 holds objects by tagged pointers to their second base class, for example.
+    ///
+    /// A value that may be an integer has no allowances, and so neither has any narrow form or
+    /// offset. Each would be one more place for chance to hit, and take a read for every miss.
+    fn has_allowance(&self, pointer: u64, block: u32, offset: u64) -> bool {
+        // A hit on a block that is reached anyway is not worth the read.
+        pointer >= BEYOND_CHANCE
+            && self.heap.is_unreachable(block)
+            && interior::is_as_good_as_start(self.memory, self.heap.blocks.get(block), offset)
     }
 
     #[inline]
