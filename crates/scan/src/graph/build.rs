@@ -17,13 +17,16 @@ use std::ops::Range;
 const JOB_BLOCKS: u32 = 1 << 15;
 /// A job's blocks start within this many bytes, and a job of roots is no longer.
 const JOB_BYTES: u64 = 4 << 20;
+/// Roots that are at most this far apart are read together, with what lies between. After an attach
+/// each gap between two blocks is a root, and a read for each would cost far more than the bytes.
+const LARGEST_GAP: u64 = 16 << 10;
 
 /// Memory that one thread searches for pointers.
 enum Job {
     /// The blocks with these indices.
     Blocks(Range<u32>),
-    /// The roots at these addresses.
-    Roots(Range<u64>),
+    /// The roots at these addresses, which rise and are close together. There is at least one.
+    Roots(Vec<Range<u64>>),
 }
 
 impl Graph {
@@ -49,7 +52,7 @@ impl Graph {
         let jobs = jobs(memory, blocks, roots);
         let work = |job: &Job| match job {
             Job::Blocks(indices) => Graph::of_blocks(memory, blocks, roots, indices.clone()),
-            Job::Roots(range) => Graph::of_roots(memory, blocks, range.clone()),
+            Job::Roots(ranges) => Graph::of_roots(memory, blocks, ranges),
         };
         host.in_order(memory.written_bytes(), &jobs, work, |part| {
             if graph.size() <= room {
@@ -115,19 +118,22 @@ impl Graph {
         part
     }
 
-    /// The part for the pointers in a range of roots.
-    fn of_roots(memory: &impl Target, blocks: &Blocks, range: Range<u64>) -> Self {
+    /// The part for the pointers in some roots.
+    fn of_roots(memory: &impl Target, blocks: &Blocks, ranges: &[Range<u64>]) -> Self {
         let word_len = memory.word_len();
+        let end = ranges.last().map_or(0, |last| last.end);
+        let mut reader = Reader::below(memory, end);
         let mut part = Graph::default();
-        let mut reader = Reader::below(memory, range.end);
-        reader.visit(range, |start, words| {
-            for (index, word) in words.iter().enumerate() {
-                if let Some((target, offset)) = blocks.find(*word) {
-                    part.add_edge(target, offset);
-                    part.origins.push(start + index as u64 * word_len);
+        for range in ranges {
+            reader.visit(range.clone(), |start, words| {
+                for (index, word) in words.iter().enumerate() {
+                    if let Some((target, offset)) = blocks.find(*word) {
+                        part.add_edge(target, offset);
+                        part.origins.push(start + index as u64 * word_len);
+                    }
                 }
-            }
-        });
+            });
+        }
         part
     }
 
@@ -206,9 +212,22 @@ fn jobs(memory: &impl Target, blocks: &Blocks, roots: &Roots) -> Vec<Job> {
             // A cut inside a word would lose it.
             let aligned = written.start.next_multiple_of(memory.word_len())..written.end;
             for start in aligned.step_by(JOB_BYTES as usize) {
-                jobs.push(Job::Roots(start..written.end.min(start + JOB_BYTES)));
+                add_root_range(&mut jobs, start..written.end.min(start + JOB_BYTES));
             }
         }
     }
     jobs
+}
+
+/// Adds `range` to the last job if it fits there, and otherwise as a job of its own.
+fn add_root_range(jobs: &mut Vec<Job>, range: Range<u64>) {
+    if let Some(Job::Roots(ranges)) = jobs.last_mut() {
+        let is_close = range.start - ranges[ranges.len() - 1].end <= LARGEST_GAP;
+        let fits = range.end - ranges[0].start <= JOB_BYTES;
+        if is_close && fits {
+            ranges.push(range);
+            return;
+        }
+    }
+    jobs.push(Job::Roots(vec![range]));
 }

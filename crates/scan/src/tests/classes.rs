@@ -1,8 +1,8 @@
 //! Classes, losses and holders of heaps that are made for one case each.
 
-use super::heap::{Heap, MIDDLE, Memory, registers, slot, with_own_sites};
+use super::heap::{Heap, MIDDLE, Memory, registers, set_of, slot, with_own_sites};
 use crate::large_roots::without_large;
-use crate::{Block, Options};
+use crate::{Block, Options, Roots};
 use recording::{Holder, SiteId};
 
 #[test]
@@ -89,4 +89,31 @@ fn blocks_without_a_stack_have_classes_losses_and_holders() {
             (SiteId(64), Holder::Runtime, 1, 0),
         ]
     );
+}
+
+/// Where a read is a round trip through other processes, one for each block stops the program for
+/// seconds.
+#[test]
+fn the_gaps_between_blocks_are_roots_without_a_read_for_each() {
+    const HEAP: u64 = 1 << 36;
+    const BLOCKS: u64 = 13_000;
+    const SIZE: u64 = 408;
+    const STRIDE: u64 = SIZE + 8;
+    // After an attach, all of the heap that is no known block is a root. Here the word after each
+    // block holds it, so that no gap can be left out.
+    let starts = (0..BLOCKS).map(|index| HEAP + index * STRIDE);
+    let memory = Memory::with(starts.clone().map(|start| (start + SIZE, start)));
+    let roots = Roots {
+        ranges: set_of(HEAP..HEAP + BLOCKS * STRIDE),
+        ..Roots::default()
+    };
+    let mut heap = Heap::new(memory, starts.map(|start| Block::new(start, SIZE)), roots);
+    heap.blocks.remove_from(&mut heap.roots.ranges);
+
+    let scan = heap.scan_with_holders();
+
+    assert_eq!(scan.classes.still_reachable.blocks, BLOCKS);
+    // The heap is 21 of the reader's windows, and is read once as blocks and once as roots.
+    let reads = heap.memory.reads.into_inner();
+    assert!(reads <= 50, "{reads} reads");
 }

@@ -5,6 +5,7 @@ use rangemap::RangeSet;
 use recording::{Scan, SiteId};
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// Where [`slot`] starts. The first few blocks lie across the border of two leaves of the index.
 pub const BASE: u64 = (1 << 22) - 256;
@@ -22,6 +23,8 @@ pub struct Memory {
     pub cells: BTreeMap<u64, u64>,
     pub written: RangeSet<u64>,
     pub word_len: u64,
+    /// How often it was read.
+    pub reads: AtomicU64,
 }
 
 impl Memory {
@@ -31,12 +34,14 @@ impl Memory {
             cells: cells.into_iter().collect(),
             written: set_of(0..1 << 44),
             word_len: 8,
+            reads: AtomicU64::new(0),
         }
     }
 }
 
 impl Target for Memory {
     fn read(&self, address: u64, cells: &mut [u64]) {
+        self.reads.fetch_add(1, Relaxed);
         cells.fill(0);
         let end = address + size_of_val(cells) as u64;
         for (place, value) in self.cells.range(address..end) {
