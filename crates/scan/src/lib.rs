@@ -8,9 +8,9 @@
 //! - a [`Host`], which lends threads and large tables;
 //! - a [`Context`], which gives the sites and frames that the results refer to.
 //!
-//! [`Blocks::read`] sorts the blocks. [`classify()`] streams their contents once into a [`Graph`] of
-//! pointers, and then works on the graph: `mark` finds what the roots reach, `weak` looks again for
-//! pointers in unusual forms, `losses` groups the rest under the blocks that hold them, and
+//! [`Blocks::read`] sorts the blocks. [`classify()`] streams their contents once into a [`Graph`]
+//! of pointers, and then works on the graph: `mark` finds what the roots reach, `weak` looks again
+//! for pointers in unusual forms, `losses` groups the rest under the blocks that hold them, and
 //! `holders` finds the paths to what is reached. The four classes are valgrind's.
 //!
 //! # Example

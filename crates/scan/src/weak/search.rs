@@ -211,8 +211,8 @@ impl<'a, M: Target> Search<'a, M> {
         self.count(place, form, pointer, is_hit.then_some(block), found);
     }
 
-    /// Whether a `pointer` so far into a block counts as one to its start, as an ordinary one would.
-    /// V8 holds objects by tagged pointers to their second base class, for example.
+    /// Whether a `pointer` so far into a block counts as one to its start, as an ordinary one
+    /// would. V8 holds objects by tagged pointers to their second base class, for example.
     ///
     /// A value that may be an integer has no allowances, and so neither has any narrow form or
     /// offset. Each would be one more place for chance to hit, and take a read for every miss.
