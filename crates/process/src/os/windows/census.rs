@@ -1,4 +1,5 @@
-//! The counters that perfmon shows, from the same source. It has every process, and takes no rights.
+//! The counters that perfmon shows, from the same source. It has every process, and takes no
+//! rights.
 
 use super::handle::narrow;
 use crate::facts::Listed;
@@ -9,41 +10,97 @@ use windows_sys::Wdk::System::SystemInformation::{
 use windows_sys::Win32::Foundation::STATUS_INFO_LENGTH_MISMATCH;
 use windows_sys::Win32::System::WindowsProgramming::SYSTEM_PROCESS_INFORMATION;
 
+/// The first buffer for the list has so many words, which is enough for most machines.
 const FIRST_WORDS: usize = 1 << 16;
 /// Where `Reserved1` has the time of the process's start.
 const START_TIME: std::ops::Range<usize> = 24..32;
 
-/// All processes at one moment.
-pub struct Census(BTreeMap<u32, (Listed, [Option<u64>; 5])>);
+/// A process's values, in the order of [`recording::Counter`].
+type Counters = [Option<u64>; 5];
 
-/// The system's list, or nothing.
-fn list() -> Vec<u64> {
-    let (mut words, mut needed) = (vec![0u64; FIRST_WORDS], 0);
+/// All processes at one moment.
+pub struct Census(BTreeMap<u32, Counted>);
+
+struct Counted {
+    listed: Listed,
+    counters: Counters,
+}
+
+impl Census {
+    /// Looks at the system as it is at this moment.
+    pub fn take() -> Self {
+        let mut processes = BTreeMap::new();
+        let Some(list) = system_list() else {
+            return Census(processes);
+        };
+        let mut place = list.as_ptr().cast::<SYSTEM_PROCESS_INFORMATION>();
+        loop {
+            // SAFETY: the system has put an entry at the start, and at each distance that it gives.
+            let entry = unsafe { place.read_unaligned() };
+            // A scan's copy has no threads, and process zero stands for idle time.
+            if entry.NumberOfThreads > 0 && !entry.UniqueProcessId.is_null() {
+                // SAFETY: the entry is from `list`, which lasts until this function returns.
+                let listed = unsafe { describe(&entry) };
+                let counters = counters(&entry);
+                processes.insert(listed.pid, Counted { listed, counters });
+            }
+            if entry.NextEntryOffset == 0 {
+                return Census(processes);
+            }
+            place = place.wrapping_byte_add(entry.NextEntryOffset as usize);
+        }
+    }
+
+    /// Every process but this one.
+    pub fn processes(&self) -> impl Iterator<Item = Listed> {
+        let all = self.0.values().map(|process| process.listed.clone());
+        all.filter(|listed| listed.pid != std::process::id())
+    }
+
+    /// A process's values, in the order of [`recording::Counter`]. `None` if it has ended.
+    pub fn counters(&self, pid: u32) -> Option<[Option<u64>; 5]> {
+        self.0.get(&pid).map(|process| process.counters)
+    }
+}
+
+/// The system's list of processes, in words so that it is aligned.
+fn system_list() -> Option<Vec<u64>> {
+    let mut words = vec![0u64; FIRST_WORDS];
     loop {
-        let (out, len) = (words.as_mut_ptr().cast(), words.len() as u32 * 8);
+        let len = size_of_val(&words[..]) as u32;
+        let out = words.as_mut_ptr().cast();
+        let mut needed = 0;
         // SAFETY: the call is told the buffer's size.
         match unsafe { NtQuerySystemInformation(SystemProcessInformation, out, len, &mut needed) } {
-            0 => return words,
+            0 => return Some(words),
             STATUS_INFO_LENGTH_MISMATCH => {
-                words.resize(words.len().max(needed as usize / 8) * 2, 0)
+                // The list may grow before the next try.
+                let needed_words = needed as usize / size_of::<u64>();
+                words.resize(2 * words.len().max(needed_words), 0);
             }
-            _ => return Vec::new(),
+            _ => return None,
         }
     }
 }
 
-fn read(entry: SYSTEM_PROCESS_INFORMATION) -> (Listed, [Option<u64>; 5]) {
-    let name = match usize::from(entry.ImageName.Length) / 2 {
-        0 => String::new(),
-        // SAFETY: the name is in the same buffer as the entry.
-        len => narrow(&Vec::from_iter((0..len).map(|index| unsafe {
-            entry.ImageName.Buffer.add(index).read_unaligned()
-        }))),
-    };
-    let started = entry.Reserved1[START_TIME]
-        .try_into()
-        .map_or(0, u64::from_le_bytes);
-    // The first two are the same on Windows, and Wine has only one.
+/// # Safety
+/// The list that `entry` is from must still be there, since that has its name.
+unsafe fn describe(entry: &SYSTEM_PROCESS_INFORMATION) -> Listed {
+    let mut name = Vec::new();
+    for index in 0..usize::from(entry.ImageName.Length) / size_of::<u16>() {
+        // SAFETY: the name has that length, and the caller vouches for its memory.
+        name.push(unsafe { entry.ImageName.Buffer.add(index).read_unaligned() });
+    }
+    let started = entry.Reserved1[START_TIME].try_into();
+    Listed {
+        pid: entry.UniqueProcessId as u32,
+        started: started.map_or(0, u64::from_le_bytes),
+        name: narrow(&name),
+    }
+}
+
+fn counters(entry: &SYSTEM_PROCESS_INFORMATION) -> Counters {
+    // These two are the same on Windows, and Wine has only one.
     let private = entry.PrivatePageCount.max(entry.PagefileUsage);
     let values = [
         private,
@@ -53,53 +110,5 @@ fn read(entry: SYSTEM_PROCESS_INFORMATION) -> (Listed, [Option<u64>; 5]) {
         entry.NumberOfThreads as usize,
     ];
     // No running process has none of any of them, so zero means that the system does not count it.
-    (
-        Listed {
-            pid: entry.UniqueProcessId as u32,
-            started,
-            name,
-        },
-        values.map(|value| (value > 0).then_some(value as u64)),
-    )
-}
-
-impl Census {
-    /// Looks at the system as it is at this moment.
-    pub fn take() -> Self {
-        let words = list();
-        let entry = |offset: usize| {
-            let place = words
-                .as_ptr()
-                .wrapping_byte_add(offset)
-                .cast::<SYSTEM_PROCESS_INFORMATION>();
-            // SAFETY: the system has put an entry at the start, and at each distance that it gives.
-            (!words.is_empty()).then(|| (offset, unsafe { place.read_unaligned() }))
-        };
-        let entries = std::iter::successors(entry(0), |(offset, last)| {
-            (last.NextEntryOffset != 0).then(|| entry(offset + last.NextEntryOffset as usize))?
-        });
-        // A scan's copy has no threads, and process zero stands for idle time.
-        let running = entries
-            .map(|(_, entry)| entry)
-            .filter(|entry| entry.NumberOfThreads > 0 && !entry.UniqueProcessId.is_null());
-        Census(
-            running
-                .map(read)
-                .map(|process| (process.0.pid, process))
-                .collect(),
-        )
-    }
-
-    /// Every process but this one.
-    pub fn processes(&self) -> impl Iterator<Item = Listed> {
-        self.0
-            .values()
-            .map(|(listed, _)| listed.clone())
-            .filter(|listed| listed.pid != std::process::id())
-    }
-
-    /// A process's values, in the order of [`recording::Counter`]. `None` if it has ended.
-    pub fn counters(&self, pid: u32) -> Option<[Option<u64>; 5]> {
-        self.0.get(&pid).map(|(_, values)| *values)
-    }
+    values.map(|value| (value > 0).then_some(value as u64))
 }

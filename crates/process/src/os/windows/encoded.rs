@@ -5,11 +5,10 @@
 use super::memory::ProcessMemory;
 use super::pe::Mapped;
 use crate::knowledge::Knowledge;
-use scan::Target;
+use scan::{Blocks, Reader, Target};
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use windows_sys::Win32::System::Memory::MEM_IMAGE;
-
-const WINDOW: u64 = 1 << 20;
 
 #[derive(Clone, Copy)]
 struct Key {
@@ -19,6 +18,7 @@ struct Key {
 }
 
 impl Key {
+    /// The key that encodes zero and one as these.
     fn from_samples([zero, one]: [u64; 2]) -> Self {
         Key {
             zero,
@@ -26,66 +26,75 @@ impl Key {
         }
     }
 
-    /// The C runtime uses its module's security cookie.
-    fn from_cookie(cookie: u64) -> Self {
-        Key {
+    /// The C runtime uses the security cookie of its module, which is at `base`.
+    fn of_module(memory: &ProcessMemory, base: u64) -> Option<Self> {
+        let cookie = Mapped::at(&memory.process, base)?.security_cookie()?;
+        Some(Key {
             zero: cookie,
             rotation: cookie as u32,
-        }
+        })
     }
 
     fn decode(self, word: u64, word_len: u64) -> u64 {
-        match word_len {
-            4 => ((word ^ self.zero) as u32)
-                .rotate_right(self.rotation)
-                .into(),
-            _ => (word ^ self.zero).rotate_right(self.rotation),
+        let rotated = word ^ self.zero;
+        if word_len == 4 {
+            (rotated as u32).rotate_right(self.rotation).into()
+        } else {
+            rotated.rotate_right(self.rotation)
         }
     }
 }
 
 /// Each global that decodes to the start of a block, and that block.
 pub fn pointers(memory: &ProcessMemory, known: &Knowledge) -> Vec<(u64, u64)> {
-    let cookie = |base| {
-        Mapped::at(&memory.process, base)?
-            .security_cookie()
-            .map(Key::from_cookie)
-    };
-    let system = known
-        .layout
-        .encodings
-        .iter()
-        .map(|pair| Key::from_samples(pair.each_ref().map(|word| word.load(Relaxed))));
-    // The shared runtime fills in other modules' tables of exit handlers, with its own cookie.
-    let runtimes = memory
-        .process
-        .modules()
-        .into_iter()
-        .filter(|(name, _)| name.starts_with("ucrtbase"));
-    let common: Vec<Key> = system
-        .chain(runtimes.filter_map(|(_, base)| cookie(base)))
-        .collect();
-    let (mut found, mut words, len) = (Vec::new(), Vec::new(), memory.word_len());
-    for (image, _) in memory.allocations().filter(|(_, kind)| *kind == MEM_IMAGE) {
-        let keys: Vec<Key> = common.iter().copied().chain(cookie(image.start)).collect();
-        for data in memory.written().overlapping(&image) {
-            let end = data.end.min(image.end);
-            for start in (data.start.max(image.start)..end).step_by(WINDOW as usize) {
-                words.resize((end - start).min(WINDOW) as usize / len as usize, 0);
-                memory.read_words(start, &mut words);
-                for (at, word) in (start..)
-                    .step_by(len as usize)
-                    .zip(&words)
-                    .filter(|(_, word)| **word != 0)
-                {
-                    let starts = keys
-                        .iter()
-                        .map(|key| key.decode(*word, len))
-                        .filter(|plain| matches!(known.blocks.find(*plain), Some((_, 0))));
-                    found.extend(starts.map(|block| (at, block)));
-                }
-            }
+    let common_keys = common_keys(memory, known);
+    let mut found = Vec::new();
+    for (image, kind) in memory.allocations() {
+        if kind == MEM_IMAGE {
+            let mut keys = common_keys.clone();
+            keys.extend(Key::of_module(memory, image.start));
+            search_image(memory, image, &keys, known.blocks, &mut found);
         }
     }
     found
+}
+
+/// The keys that any module's globals may be encoded with.
+fn common_keys(memory: &ProcessMemory, known: &Knowledge) -> Vec<Key> {
+    let mut keys = Vec::new();
+    for [zero, one] in &known.layout.encodings {
+        keys.push(Key::from_samples([zero.load(Relaxed), one.load(Relaxed)]));
+    }
+    // The shared runtime fills in other modules' tables of exit handlers, with its own cookie.
+    for (name, base) in memory.process.modules() {
+        if name.starts_with("ucrtbase") {
+            keys.extend(Key::of_module(memory, base));
+        }
+    }
+    keys
+}
+
+fn search_image(
+    memory: &ProcessMemory,
+    image: Range<u64>,
+    keys: &[Key],
+    blocks: &Blocks,
+    found: &mut Vec<(u64, u64)>,
+) {
+    let word_len = memory.word_len();
+    let mut reader = Reader::below(memory, image.end);
+    reader.visit(image, |start, words| {
+        let globals = (start..).step_by(word_len as usize);
+        for (global, &word) in globals.zip(words) {
+            if word == 0 {
+                continue;
+            }
+            for key in keys {
+                let plain = key.decode(word, word_len);
+                if let Some((_, 0)) = blocks.find(plain) {
+                    found.push((global, plain));
+                }
+            }
+        }
+    });
 }

@@ -2,7 +2,7 @@
 
 use super::agent::Agent;
 use super::foreign::Foreign;
-use super::handle::own;
+use super::handle::open_thread;
 use super::remote::Remote;
 use super::shared::SharedLedger;
 use super::{enabling, imports, inject, paths};
@@ -14,8 +14,9 @@ use crate::program::Program;
 use ledger::Mailbox;
 use recording::BlindSpot;
 use std::io;
+use std::path::Path;
 use windows_sys::Win32::System::Threading::{
-    OpenThread, THREAD_GET_CONTEXT, THREAD_QUERY_INFORMATION, THREAD_SET_CONTEXT,
+    THREAD_GET_CONTEXT, THREAD_QUERY_INFORMATION, THREAD_SET_CONTEXT,
 };
 
 pub use super::process::command_line as first_command_line;
@@ -59,27 +60,19 @@ impl Follower {
         Err(blind::damaged_ledger())
     }
 
-    fn enter(
+    /// Has a child that has not begun load the agent. `thread` is the id of its first.
+    fn preload_agent(
         &self,
         program: &Program,
         process: &Remote,
         thread: u32,
         shared: &SharedLedger,
     ) -> io::Result<()> {
-        // SAFETY: the call returns a new handle or an error.
-        let thread = unsafe {
-            own(OpenThread(
-                THREAD_GET_CONTEXT | THREAD_SET_CONTEXT | THREAD_QUERY_INFORMATION,
-                0,
-                thread,
-            ))
-        }?;
-        imports::preload(
-            process,
-            &thread,
-            &Agent::unpack(self.0, program.platform, false)?,
-            shared.handover(process)?,
-        )
+        let access = THREAD_GET_CONTEXT | THREAD_SET_CONTEXT | THREAD_QUERY_INFORMATION;
+        let thread = open_thread(thread, access)?;
+        let agent = Agent::unpack(self.0, program.platform, false)?;
+        let handover = shared.handover(process)?;
+        imports::preload(process, &thread, &agent, handover)
     }
 
     /// Prepares the child in the request. `None` if it is only one of the system's helpers.
@@ -93,32 +86,23 @@ impl Follower {
         let (&[pid, thread], _) = ids.as_chunks() else {
             return Err(blind::damaged_ledger());
         };
-        let (pid, thread) = (u32::from_le_bytes(pid), u32::from_le_bytes(thread));
-        let failed = |error: io::Error| child_unfollowed(&cause(&error));
+        let pid = u32::from_le_bytes(pid);
+        let thread = u32::from_le_bytes(thread);
         let process = inject::open(pid).map_err(|why| child_unfollowed(&why))?;
-        let (program, shared) = (
-            Program::of(&process).served_by(self.0),
-            SharedLedger::create().map_err(failed)?,
-        );
+        let program = Program::of(&process).served_by(self.0);
+        let shared = SharedLedger::create().map_err(unfollowed)?;
         if enabling::is_launcher(&program.binary) {
             return Err(child_unfollowed(
                 "it is enabled, and so has a recorder of its own",
             ));
         }
-        let is_helper = |name: &&str| {
-            let paths = ["System32", "SysWOW64"]
-                .map(|folder| format!(r"{}\{folder}\{name}.exe", *paths::WINDOWS));
-            paths
-                .iter()
-                .any(|path| program.binary.as_os_str().eq_ignore_ascii_case(path))
-        };
-        if HELPERS.iter().any(is_helper) {
+        if is_helper(&program.binary) {
             return Ok(None);
         }
         // The id comes from the program, so it is taken only for a process that has not begun.
         if program.obstacle.is_none() && process.loader_data() == Some(0) {
-            self.enter(&program, &process, thread, &shared)
-                .map_err(failed)?;
+            self.preload_agent(&program, &process, thread, &shared)
+                .map_err(unfollowed)?;
         }
         Ok(Some(Spawned {
             pid,
@@ -127,4 +111,21 @@ impl Follower {
             process: Foreign(process),
         }))
     }
+}
+
+fn unfollowed(error: io::Error) -> BlindSpot {
+    child_unfollowed(&cause(&error))
+}
+
+/// Whether `binary` is one of the system's [`HELPERS`], of either width.
+fn is_helper(binary: &Path) -> bool {
+    for name in HELPERS {
+        for folder in ["System32", "SysWOW64"] {
+            let path = format!(r"{}\{folder}\{name}.exe", *paths::WINDOWS);
+            if binary.as_os_str().eq_ignore_ascii_case(path) {
+                return true;
+            }
+        }
+    }
+    false
 }

@@ -6,7 +6,10 @@ use std::os::windows::ffi::OsStrExt;
 use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
 use std::time::Duration;
 use windows_sys::Win32::Foundation::{HANDLE, INVALID_HANDLE_VALUE, WAIT_OBJECT_0};
-use windows_sys::Win32::System::Threading::WaitForSingleObject;
+use windows_sys::Win32::System::Threading::{OpenThread, WaitForSingleObject};
+
+/// The most units that a path can have, with its NUL.
+const LONGEST_PATH: usize = 1 << 15;
 
 /// Takes the result of a call that makes a handle.
 ///
@@ -29,8 +32,15 @@ pub fn check(result: i32) -> io::Result<()> {
     }
 }
 
+/// Opens a thread of any process, with these rights.
+pub fn open_thread(id: u32, access: u32) -> io::Result<OwnedHandle> {
+    // SAFETY: the call returns a new handle or an error.
+    unsafe { own(OpenThread(access, 0, id)) }
+}
+
 /// Whether the object is signalled within `timeout`.
 pub fn wait(handle: &OwnedHandle, timeout: Duration) -> bool {
+    // The largest value of all would mean for ever.
     let milliseconds = timeout.as_micros().div_ceil(1000).min(i32::MAX as u128) as u32;
     // SAFETY: the handle is open.
     unsafe { WaitForSingleObject(handle.as_raw_handle(), milliseconds) == WAIT_OBJECT_0 }
@@ -46,23 +56,32 @@ pub fn narrow(units: &[u16]) -> String {
     String::from_utf16_lossy(units.split(|unit| *unit == 0).next().unwrap_or_default())
 }
 
+/// The units of a string that was read as bytes.
+pub fn units(bytes: &[u8]) -> Vec<u16> {
+    let (pairs, _) = bytes.as_chunks();
+    pairs.iter().copied().map(u16::from_le_bytes).collect()
+}
+
 /// The units before the NUL.
 ///
 /// # Safety
 /// `start` must be a string that ends in one, and that lasts while the result is used.
 pub unsafe fn until_nul<'a>(start: *const u16) -> &'a [u16] {
+    let mut len = 0;
     // SAFETY: the caller vouches for everything up to the NUL.
     unsafe {
-        std::slice::from_raw_parts(
-            start,
-            (0..).take_while(|index| *start.add(*index) != 0).count(),
-        )
+        while *start.add(len) != 0 {
+            len += 1;
+        }
+        std::slice::from_raw_parts(start, len)
     }
 }
 
-/// The string that `fill` puts in a buffer of the length that it is given.
+/// The string that `fill` puts in a buffer of the length that it is given. It returns the string's
+/// length, or zero if it fails, or the length that it needs.
 pub fn string_from(fill: impl FnOnce(*mut u16, u32) -> u32) -> Option<String> {
-    let mut buffer = vec![0; 1 << 15];
+    let mut buffer = vec![0; LONGEST_PATH];
     let len = fill(buffer.as_mut_ptr(), buffer.len() as u32) as usize;
-    (1..buffer.len()).contains(&len).then(|| narrow(&buffer))
+    let is_filled = len != 0 && len < buffer.len();
+    is_filled.then(|| narrow(&buffer))
 }

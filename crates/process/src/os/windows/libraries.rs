@@ -1,4 +1,5 @@
-//! A DLL cannot be deleted or replaced while it is loaded, and only the executable's allocator is hooked in place.
+//! A DLL cannot be deleted or replaced while it is loaded, and only the executable's allocator is
+//! hooked in place.
 
 use crate::facts::Library;
 use std::path::{Path, PathBuf};

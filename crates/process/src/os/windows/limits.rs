@@ -15,21 +15,20 @@ use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORY
 /// One step of a count of free addresses looks at so many runs of pages, and at more for so long.
 const FEWEST_RUNS: usize = 512;
 const LONGEST_COUNT: Duration = Duration::from_millis(20);
+/// Allocations start at multiples of this, so what lies between the end of one and the next
+/// multiple can never be used.
+const GRANULE: u64 = 1 << 16;
 
 fn memory_counters(process: &Remote) -> PROCESS_MEMORY_COUNTERS_EX {
     let mut counters = PROCESS_MEMORY_COUNTERS_EX::default();
+    let len = size_of_val(&counters) as u32;
     // SAFETY: the call is told the size of the struct.
-    unsafe {
-        K32GetProcessMemoryInfo(
-            process.raw(),
-            (&raw mut counters).cast(),
-            size_of_val(&counters) as u32,
-        )
-    };
+    unsafe { K32GetProcessMemoryInfo(process.raw(), (&raw mut counters).cast(), len) };
     counters
 }
 
-/// Whether private bytes are the pages that are committed. Wine counts only those that were written.
+/// Whether private bytes are the pages that are committed. Wine counts only those that were
+/// written.
 pub fn counts_commits(process: &Remote) -> bool {
     memory_counters(process).PrivateUsage != 0
 }
@@ -38,7 +37,8 @@ pub fn counts_commits(process: &Remote) -> bool {
 pub fn private_bytes(pid: u32) -> Option<u64> {
     let counters = memory_counters(&Remote::open(pid, ASK).ok()?);
     // The two are the same on Windows, and Wine has only one.
-    Some(counters.PrivateUsage.max(counters.PagefileUsage) as u64).filter(|bytes| *bytes > 0)
+    let bytes = counters.PrivateUsage.max(counters.PagefileUsage) as u64;
+    (bytes > 0).then_some(bytes)
 }
 
 /// The system's limit on committed memory, at which allocations begin to fail.
@@ -56,20 +56,15 @@ pub fn limit(_pid: u32) -> Option<Limit> {
     })
 }
 
-/// The addresses of a 32-bit process: 2 GiB, or 4 GiB if its executable says that it can handle them.
+/// The limit that a 32-bit process's addresses set. Counting the free ones may take several calls,
+/// between which `gauge` keeps the place.
 pub fn address_limit(pid: u32, gauge: &mut Gauge) -> Poll<Option<Limit>> {
     let Some(process) = Remote::open(pid, READ).ok().filter(Remote::is_32_bit) else {
-        return None.into();
+        return Poll::Ready(None);
     };
-    let executable = process
-        .environment_word(IMAGE_BASE)
-        .and_then(|base| Mapped::at(&process, base));
-    let total: u64 = if executable.is_some_and(|image| image.is_large_address_aware) {
-        4 << 30
-    } else {
-        2 << 30
-    };
-    let (Gauge { address, mut free }, start) = (std::mem::take(gauge), Instant::now());
+    let total = address_space(&process);
+    let Gauge { address, mut free } = std::mem::take(gauge);
+    let start = Instant::now();
     for (index, (range, pages)) in process.runs(address).enumerate() {
         if index >= FEWEST_RUNS && start.elapsed() > LONGEST_COUNT {
             *gauge = Gauge {
@@ -78,24 +73,32 @@ pub fn address_limit(pid: u32, gauge: &mut Gauge) -> Poll<Option<Limit>> {
             };
             return Poll::Pending;
         }
-        // What lies between the end of an allocation and the next multiple of this can never be used.
-        let usable = range
-            .end
-            .min(total)
-            .saturating_sub(range.start.next_multiple_of(1 << 16));
-        free += if pages.State == MEM_FREE { usable } else { 0 };
+        if pages.State == MEM_FREE {
+            let first_usable = range.start.next_multiple_of(GRANULE);
+            free += range.end.min(total).saturating_sub(first_usable);
+        }
     }
     // The list of a process that ends meanwhile is cut short.
     let is_whole = process.runs(0).next().is_some() && process.status().is_none();
-    if is_whole {
-        Some(Limit {
-            is_cgroup: false,
-            total,
-            available: free,
-        })
-        .into()
+    if !is_whole {
+        return Poll::Pending;
+    }
+    Poll::Ready(Some(Limit {
+        is_cgroup: false,
+        total,
+        available: free,
+    }))
+}
+
+/// A 32-bit process has 2 GiB of addresses, or 4 GiB if its executable says that it can handle
+/// them.
+fn address_space(process: &Remote) -> u64 {
+    let base = process.environment_word(IMAGE_BASE);
+    let executable = base.and_then(|base| Mapped::at(process, base));
+    if executable.is_some_and(|image| image.is_large_address_aware) {
+        4 << 30
     } else {
-        Poll::Pending
+        2 << 30
     }
 }
 

@@ -32,12 +32,18 @@ pub struct Area {
 
 impl Area {
     fn may_hold_pointers(&self) -> bool {
-        match self.kind {
-            _ if self.protection & UNTOUCHABLE != 0 => false,
-            MEM_PRIVATE => true,
-            MEM_MAPPED if self.range.end - self.allocation > LARGEST_VIEW => false,
-            _ => self.protection & WRITABLE != 0,
+        if !self.may_be_read() {
+            return false;
         }
+        let is_large_view =
+            self.kind == MEM_MAPPED && self.range.end - self.allocation > LARGEST_VIEW;
+        let is_writable = self.protection & WRITABLE != 0;
+        // A private page may have been written before it was made read-only.
+        self.kind == MEM_PRIVATE || (is_writable && !is_large_view)
+    }
+
+    fn may_be_read(&self) -> bool {
+        self.protection & UNTOUCHABLE == 0
     }
 }
 
@@ -87,20 +93,20 @@ impl ProcessMemory {
         }
     }
 
+    /// The area that `address` is in.
     pub(super) fn area(&self, address: u64) -> Option<&Area> {
-        self.areas
-            .get(self.areas.partition_point(|area| area.range.end <= address))
-            .filter(|area| area.range.start <= address)
+        let below = self.areas.partition_point(|area| area.range.end <= address);
+        let next = self.areas.get(below)?;
+        next.range.contains(&address).then_some(next)
     }
 
     /// Each allocation, from its start to the end of its last committed page, and its kind.
     pub fn allocations(&self) -> impl Iterator<Item = (Range<u64>, u32)> + '_ {
         let groups = self.areas.chunk_by(|a, b| a.allocation == b.allocation);
-        groups.map(|group| {
-            (
-                group[0].allocation..group[group.len() - 1].range.end,
-                group[0].kind,
-            )
+        groups.map(|areas| {
+            let first = &areas[0];
+            let last = &areas[areas.len() - 1];
+            (first.allocation..last.range.end, first.kind)
         })
     }
 
@@ -113,21 +119,22 @@ impl ProcessMemory {
 impl Target for ProcessMemory {
     fn read(&self, address: u64, words: &mut [u64]) {
         let mut rest: &mut [u8] = bytemuck::cast_slice_mut(words);
-        // A read that fails anywhere fails as a whole.
-        let mut at = address;
+        // A read that fails anywhere fails as a whole, so each area is read by itself.
+        let mut start = address;
         while !rest.is_empty() {
-            let area = self
-                .area(at)
-                .filter(|area| area.protection & UNTOUCHABLE == 0);
-            let end = area.map_or_else(
-                || (at | (PAGE - 1)).saturating_add(1),
-                |area| area.range.end,
-            );
-            let (part, later) = rest.split_at_mut(rest.len().min((end - at).max(1) as usize));
-            if area.is_none() || !self.process.read_into(at, part) {
+            let area = self.area(start).filter(|area| area.may_be_read());
+            let end = match area {
+                Some(area) => area.range.end,
+                None => (start | (PAGE - 1)).saturating_add(1),
+            };
+            // At the very last address, `end` cannot be beyond it.
+            let len = (end - start).max(1) as usize;
+            let (part, later) = rest.split_at_mut(len.min(rest.len()));
+            if area.is_none() || !self.process.read_into(start, part) {
                 part.fill(0);
             }
-            (at, rest) = (end, later);
+            start = end;
+            rest = later;
         }
     }
 

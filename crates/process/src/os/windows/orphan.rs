@@ -22,26 +22,27 @@ pub struct Orphan {
 impl Orphan {
     /// The ledger of a process that has one and no recorder. This does not disturb the process.
     pub fn find(pid: u32) -> Option<Self> {
-        super::socket::recorder_of(pid).is_none().then_some(())?;
+        if super::socket::recorder_of(pid).is_some() {
+            return None;
+        }
         let process = inject::open(pid).ok()?;
         let agent = agent::active(&process).next()?;
         let reconnect = agent.export("unbury_reconnect")?;
-        let section = process
-            .take_copy(process.pointer(agent.export("unbury_section")?)?)
-            .ok()?;
+        let agents_handle = process.pointer(agent.export("unbury_section")?)?;
+        let section = process.take_copy(agents_handle).ok()?;
         let shared = SharedLedger::view(section).ok()?;
         let header = shared.ledger().header();
-        (header.magic.load(Relaxed) == ledger::MAGIC).then_some(())?;
+        if header.magic.load(Relaxed) != ledger::MAGIC {
+            return None;
+        }
         let began = header.succession.began.load(Relaxed);
-        let file = String::from_utf8(header.succession.file.iter().collect())
-            .ok()?
-            .into();
+        let file = String::from_utf8(header.succession.file.iter().collect()).ok()?;
         Some(Orphan {
             process,
             shared,
             reconnect,
             began,
-            file,
+            file: file.into(),
         })
     }
 

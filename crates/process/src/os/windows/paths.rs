@@ -14,24 +14,25 @@ pub static WINDOWS: LazyLock<String> = LazyLock::new(|| {
 
 /// `C:\x` for `\Device\HarddiskVolume3\x`.
 pub fn from_kernel(path: &str) -> String {
-    let on_drive = |letter: char| {
-        // SAFETY: the name ends in a NUL, and the call is told the buffer's length.
-        let device = string_from(|buffer, len| unsafe {
-            QueryDosDeviceW(wide(format!("{letter}:")).as_ptr(), buffer, len)
-        })?;
-        Some(format!(
-            "{letter}:\\{}",
-            path.strip_prefix(&device)?.strip_prefix('\\')?
-        ))
-    };
-    let on_share = || {
-        [r"\Device\Mup\", r"\??\UNC\"]
-            .iter()
-            .find_map(|prefix| Some(format!(r"\\{}", path.strip_prefix(prefix)?)))
-    };
-    let plain = || path.strip_prefix(r"\??\").map(String::from);
-    on_share()
-        .or_else(plain)
-        .or_else(|| ('A'..='Z').find_map(on_drive))
-        .unwrap_or_else(|| format!(r"\\?\GLOBALROOT{path}"))
+    for prefix in [r"\Device\Mup\", r"\??\UNC\"] {
+        if let Some(on_share) = path.strip_prefix(prefix) {
+            return format!(r"\\{on_share}");
+        }
+    }
+    if let Some(plain) = path.strip_prefix(r"\??\") {
+        return plain.into();
+    }
+    let with_letter = ('A'..='Z').find_map(|letter| on_drive(path, letter));
+    // A volume without a letter can still be opened by this name.
+    with_letter.unwrap_or_else(|| format!(r"\\?\GLOBALROOT{path}"))
+}
+
+/// The kernel's `path` with this drive's letter, if it is on that drive.
+fn on_drive(path: &str, letter: char) -> Option<String> {
+    let drive = wide(format!("{letter}:"));
+    // SAFETY: the name ends in a NUL, and the call is told the buffer's length.
+    let query = |buffer, len| unsafe { QueryDosDeviceW(drive.as_ptr(), buffer, len) };
+    let device = string_from(query)?;
+    let rest = path.strip_prefix(&device)?.strip_prefix('\\')?;
+    Some(format!(r"{letter}:\{rest}"))
 }

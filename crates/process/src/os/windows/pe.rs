@@ -2,13 +2,15 @@
 
 use super::remote::Remote;
 use object::LittleEndian as LE;
-use object::pe::{self, ImageDosHeader, ImageNtHeaders32, ImageNtHeaders64};
+use object::pe::{self, ImageDataDirectory, ImageDosHeader, ImageNtHeaders32, ImageNtHeaders64};
 use object::read::pe::{ExportTable, ImageNtHeaders, ImageOptionalHeader};
 
+/// The headers are taken to fit in the first page.
 const PAGE: usize = 4096;
 /// The most of a directory that is read.
 const MAX_DIRECTORY: u32 = 16 << 20;
 
+/// An executable or a library in a process.
 pub struct Mapped<'a> {
     process: &'a Remote,
     pub base: u64,
@@ -23,30 +25,27 @@ pub struct Mapped<'a> {
 impl<'a> Mapped<'a> {
     /// `None` unless it is an image of the process's own width.
     pub fn at(process: &'a Remote, base: u64) -> Option<Self> {
-        match process.is_32_bit() {
-            true => Self::read::<ImageNtHeaders32>(process, base),
-            false => Self::read::<ImageNtHeaders64>(process, base),
+        if process.is_32_bit() {
+            Self::read::<ImageNtHeaders32>(process, base)
+        } else {
+            Self::read::<ImageNtHeaders64>(process, base)
         }
     }
 
     fn read<Headers: ImageNtHeaders>(process: &'a Remote, base: u64) -> Option<Self> {
         let page = process.read(base, PAGE)?;
         let start = u64::from(ImageDosHeader::parse(&*page).ok()?.nt_headers_offset());
-        let (header, directories) = Headers::parse(&*page, &mut { start }).ok()?;
+        let mut cursor = start;
+        let (header, directories) = Headers::parse(&*page, &mut cursor).ok()?;
+        let flags = header.file_header().characteristics.get(LE);
+        let directories = directories.iter().map(ImageDataDirectory::address_range);
         Some(Mapped {
             process,
             base,
             len: header.optional_header().size_of_image().into(),
-            is_large_address_aware: header
-                .file_header()
-                .characteristics
-                .get(LE)
-                .contains(pe::IMAGE_FILE_LARGE_ADDRESS_AWARE),
+            is_large_address_aware: flags.contains(pe::IMAGE_FILE_LARGE_ADDRESS_AWARE),
             table: base + start + size_of::<Headers>() as u64,
-            directories: directories
-                .iter()
-                .map(|directory| directory.address_range())
-                .collect(),
+            directories: directories.collect(),
         })
     }
 
@@ -60,15 +59,15 @@ impl<'a> Mapped<'a> {
 
     /// The address at which the header has those two.
     pub fn entry_address(&self, index: usize) -> u64 {
-        self.table + 8 * index as u64
+        self.table + (index * size_of::<ImageDataDirectory>()) as u64
     }
 
+    /// The address of the function or the variable that the image exports under this name.
     pub fn export(&self, name: &str) -> Option<u64> {
         let (offset, len) = self.directory(pe::IMAGE_DIRECTORY_ENTRY_EXPORT)?;
-        let bytes = self.process.read(
-            self.base + u64::from(offset),
-            len.min(MAX_DIRECTORY) as usize,
-        )?;
+        let address = self.base + u64::from(offset);
+        let len = len.min(MAX_DIRECTORY) as usize;
+        let bytes = self.process.read(address, len)?;
         let table = ExportTable::parse(&bytes, offset).ok()?;
         let (_, index) = table
             .name_iter()
@@ -79,13 +78,13 @@ impl<'a> Mapped<'a> {
     /// The value of the image's `__security_cookie`.
     pub fn security_cookie(&self) -> Option<u64> {
         let (offset, _) = self.directory(pe::IMAGE_DIRECTORY_ENTRY_LOAD_CONFIG)?;
-        let field = match self.process.is_32_bit() {
-            true => std::mem::offset_of!(pe::ImageLoadConfigDirectory32, security_cookie),
-            false => std::mem::offset_of!(pe::ImageLoadConfigDirectory64, security_cookie),
+        let field = if self.process.is_32_bit() {
+            std::mem::offset_of!(pe::ImageLoadConfigDirectory32, security_cookie)
+        } else {
+            std::mem::offset_of!(pe::ImageLoadConfigDirectory64, security_cookie)
         };
-        self.process.pointer(
-            self.process
-                .pointer(self.base + u64::from(offset) + field as u64)?,
-        )
+        let configuration = self.base + u64::from(offset);
+        let cookie_address = self.process.pointer(configuration + field as u64)?;
+        self.process.pointer(cookie_address)
     }
 }

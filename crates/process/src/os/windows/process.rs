@@ -1,30 +1,22 @@
 //! Facts about running processes.
 
-use super::handle::{narrow, own, until_nul};
-use super::remote::{ASK, PARAMETERS, READ, Remote};
+use super::handle::{narrow, open_thread, units, until_nul};
+use super::remote::{PARAMETERS, READ, Remote};
 use super::{agent, arguments, paths, program, toolhelp};
 use crate::facts::Identified;
 use recording::{Origin, PeImage};
+use std::ffi::{OsStr, OsString};
 use std::os::windows::io::AsRawHandle;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use windows_sys::Win32::Foundation::{HANDLE, LocalFree};
 use windows_sys::Win32::System::LibraryLoader::{GetModuleHandleW, GetProcAddress};
-use windows_sys::Win32::System::Threading::{OpenThread, THREAD_QUERY_LIMITED_INFORMATION};
+use windows_sys::Win32::System::Threading::THREAD_QUERY_LIMITED_INFORMATION;
 use windows_sys::core::{s, w};
 
-/// Where a process's parameters have its command line's length and address.
-const COMMAND_LINE: u64 = 0x70;
-
-fn units(bytes: impl IntoIterator<Item = u8>) -> Vec<u16> {
-    Vec::from_iter(bytes)
-        .as_chunks()
-        .0
-        .iter()
-        .copied()
-        .map(u16::from_le_bytes)
-        .collect()
-}
+/// Where a process's parameters have the length of its command line in bytes, and its address.
+const COMMAND_LINE_LEN: u64 = 0x70;
+const COMMAND_LINE_TEXT: u64 = 0x78;
 
 /// The name of a process's file. The list has it even for a process that cannot be opened.
 fn listed_name(pid: u32) -> Option<String> {
@@ -35,24 +27,26 @@ fn listed_name(pid: u32) -> Option<String> {
 
 /// The name that the program gave a thread. Windows has had them since 2016.
 pub fn thread_name(_pid: u32, thread: u32) -> Option<String> {
+    type Unknown = unsafe extern "system" fn() -> isize;
     type Describe = unsafe extern "system" fn(HANDLE, &mut *mut u16) -> i32;
+    // SAFETY: the names are constants, and that is the function's type.
+    let describe = unsafe {
+        let library = GetModuleHandleW(w!("kernelbase"));
+        let function = GetProcAddress(library, s!("GetThreadDescription"))?;
+        std::mem::transmute::<Unknown, Describe>(function)
+    };
+    let thread = open_thread(thread, THREAD_QUERY_LIMITED_INFORMATION).ok()?;
     let mut text = std::ptr::null_mut();
-    // SAFETY: that is the function's type. It returns a string with a NUL, which is the caller's to free.
-    unsafe {
-        let describe = GetProcAddress(
-            GetModuleHandleW(w!("kernelbase")),
-            s!("GetThreadDescription"),
-        )?;
-        let thread = own(OpenThread(THREAD_QUERY_LIMITED_INFORMATION, 0, thread)).ok()?;
-        (std::mem::transmute::<unsafe extern "system" fn() -> isize, Describe>(describe)(
-            thread.as_raw_handle(),
-            &mut text,
-        ) >= 0)
-            .then_some(())?;
+    // SAFETY: unless it fails, the call gives a string with a NUL, which is the caller's to free.
+    let name = unsafe {
+        if describe(thread.as_raw_handle(), &mut text) < 0 {
+            return None;
+        }
         let name = narrow(until_nul(text));
         LocalFree(text.cast());
-        Some(name).filter(|name| !name.is_empty())
-    }
+        name
+    };
+    (!name.is_empty()).then_some(name)
 }
 
 /// The running process with this id.
@@ -70,22 +64,24 @@ pub fn process_ids() -> impl Iterator<Item = u32> {
 
 /// Whether a process's file has this name or path, in any case and with or without `.exe`.
 pub fn is_named(pid: u32, name: &str) -> bool {
-    let path = Remote::open(pid, ASK)
-        .ok()
-        .and_then(|process| program::path_of(&process))
-        .or_else(|| listed_name(pid));
-    let plain = |path: &Path| {
-        path.to_string_lossy()
-            .to_lowercase()
-            .trim_end_matches(".exe")
-            .to_owned()
+    let Some(path) = program::path_of_id(pid).or_else(|| listed_name(pid)) else {
+        return false;
     };
-    path.is_some_and(|path| match Path::new(name).components().count() {
-        1 => Path::new(&path)
-            .file_name()
-            .is_some_and(|own| plain(own.as_ref()) == plain(name.as_ref())),
-        _ => std::path::absolute(name).is_ok_and(|name| plain(&name) == plain(path.as_ref())),
-    })
+    let path = Path::new(&path);
+    let wanted = Path::new(name);
+    let is_bare_name = wanted.components().count() == 1;
+    if is_bare_name {
+        let own_name = path.file_name().map(Path::new);
+        own_name.is_some_and(|own| comparable(own) == comparable(wanted))
+    } else {
+        std::path::absolute(wanted).is_ok_and(|wanted| comparable(&wanted) == comparable(path))
+    }
+}
+
+/// `path` in lower case, and without `.exe`.
+fn comparable(path: &Path) -> String {
+    let lower = path.to_string_lossy().to_lowercase();
+    lower.trim_end_matches(".exe").to_owned()
 }
 
 /// Whether the agent is tracking in a process.
@@ -100,34 +96,29 @@ pub fn is_stopped(_pid: u32) -> bool {
 
 /// The program and the arguments of a process.
 pub fn command_line(pid: u32) -> Option<Vec<String>> {
-    let read = |process: Remote| {
-        let string = process
-            .environment_word(PARAMETERS)?
-            .checked_add(COMMAND_LINE)?;
-        let line = units(process.read(
-            process.word(string + 8)?,
-            usize::from(process.word(string)? as u16),
-        )?);
-        let mut words: Vec<_> = arguments::split(&line)
-            .iter()
-            .map(|(_, word)| narrow(word))
-            .collect();
-        // A service's path may have spaces and no quotes, and a parent may pass any first word.
-        let path = program::path_of(&process)?;
-        let stem = |path: &str| {
-            Path::new(path)
-                .file_stem()
-                .map(|stem| stem.to_ascii_lowercase())
-        };
-        if words.first().is_none_or(|first| stem(first) != stem(&path)) {
-            words.insert(0, path);
-        }
-        Some(words)
-    };
-    Remote::open(pid, READ)
-        .ok()
-        .and_then(read)
-        .or_else(|| Some(vec![listed_name(pid)?]))
+    read_command_line(pid).or_else(|| Some(vec![listed_name(pid)?]))
+}
+
+fn read_command_line(pid: u32) -> Option<Vec<String>> {
+    let process = Remote::open(pid, READ).ok()?;
+    let parameters = process.environment_word(PARAMETERS)?;
+    let len = process.word(parameters.checked_add(COMMAND_LINE_LEN)?)? as u16;
+    let text = process.word(parameters.checked_add(COMMAND_LINE_TEXT)?)?;
+    let line = units(&process.read(text, len.into())?);
+    let split = arguments::split(&line);
+    let mut words: Vec<_> = split.iter().map(|word| narrow(&word.text)).collect();
+
+    // A service's path may have spaces and no quotes, and a parent may pass any first word.
+    let path = program::path_of(&process)?;
+    if words.first().is_none_or(|first| stem(first) != stem(&path)) {
+        words.insert(0, path);
+    }
+    Some(words)
+}
+
+/// A file's name in lower case, without its folder and its extension.
+fn stem(path: &str) -> Option<OsString> {
+    Path::new(path).file_stem().map(OsStr::to_ascii_lowercase)
 }
 
 /// The path and the origin of a module in the ledger, and what a symbol server knows it by.
@@ -137,10 +128,9 @@ pub fn identify_module(
     record: &ledger::Module,
     _: &mut super::libraries::Libraries,
 ) -> Identified {
-    let (path, span) = (
-        paths::from_kernel(&narrow(&units(record.path.iter()))),
-        record.span.get(),
-    );
+    let kernel_path = narrow(&units(&Vec::from_iter(record.path.iter())));
+    let path = paths::from_kernel(&kernel_path);
+    let span = record.span.get();
     let pdb = String::from_utf8_lossy(&Vec::from_iter(record.pdb.iter())).into_owned();
     Identified {
         origin: Origin::of_windows_library(&path, &paths::WINDOWS),

@@ -1,7 +1,8 @@
 //! Finds a program as the command prompt would, and sees what stands in the way of watching it.
 
 use super::handle::string_from;
-use super::remote::Remote;
+use super::paths;
+use super::remote::{ASK, Remote};
 use crate::agents::Platform;
 use crate::error::cause;
 use crate::os::LaunchError;
@@ -14,43 +15,77 @@ use object::read::pe::ImageNtHeaders;
 use object::{LittleEndian as LE, ReadCache, ReadRef};
 use recording::BlindSpot;
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::ptr::null_mut;
-use windows_sys::Wdk::System::Threading::{NtQueryInformationProcess, ProcessBasicInformation};
+use windows_sys::Wdk::System::Threading::ProcessBasicInformation;
 use windows_sys::Win32::Foundation::{ERROR_BAD_EXE_FORMAT, ERROR_ELEVATION_REQUIRED};
 use windows_sys::Win32::System::Threading::*;
 
 const EXTENSIONS: [&str; 4] = [".com", ".exe", ".bat", ".cmd"];
 const SHELLS: [&str; 5] = ["cmd", "powershell", "pwsh", "bash", "sh"];
 
-fn has_extension(path: &Path, wanted: &[&str]) -> bool {
-    path.extension().is_some_and(|extension| {
-        wanted
-            .iter()
-            .any(|wanted| extension.eq_ignore_ascii_case(wanted))
-    })
+/// The bits of the signature policy that admit only Microsoft's libraries, or only the Store's.
+const SIGNED_ONLY: u32 = 0b11;
+/// The bit of the policy on dynamic code that prohibits it.
+const NO_DYNAMIC_CODE: u32 = 1;
+
+/// The files that `name` may stand for, in the order in which the command prompt tries them.
+fn candidates(name: &OsStr) -> Vec<PathBuf> {
+    // The empty path is the current folder.
+    let mut folders = vec![PathBuf::new()];
+    let is_bare = Path::new(name).components().count() == 1;
+    if is_bare && let Some(path) = std::env::var_os("PATH") {
+        folders.extend(std::env::split_paths(&path));
+    }
+    let mut names = Vec::new();
+    if Path::new(name).extension().is_some() {
+        names.push(name.to_owned());
+    }
+    for extension in EXTENSIONS {
+        names.push(OsString::from_iter([name, extension.as_ref()]));
+    }
+    let mut files = Vec::new();
+    for folder in folders {
+        files.extend(names.iter().map(|name| folder.join(name)));
+    }
+    files
 }
 
-fn candidates(name: &OsStr) -> impl Iterator<Item = PathBuf> {
-    let is_bare = Path::new(name).components().count() == 1;
-    let path = std::env::var_os("PATH")
-        .filter(|_| is_bare)
-        .unwrap_or_default();
-    let folders: Vec<_> = [PathBuf::new()]
-        .into_iter()
-        .chain(std::env::split_paths(&path))
-        .collect();
-    let endings = Path::new(name)
-        .extension()
-        .map(|_| "")
-        .into_iter()
-        .chain(EXTENSIONS);
-    folders.into_iter().flat_map(move |folder| {
-        endings
-            .clone()
-            .map(move |ending| folder.join(OsString::from_iter([name, ending.as_ref()])))
-    })
+/// Whether `part` of a file's name is there, and is one of `names` in any case.
+fn is_among(part: Option<&OsStr>, names: &[&str]) -> bool {
+    part.is_some_and(|part| names.iter().any(|name| part.eq_ignore_ascii_case(name)))
+}
+
+/// The program that runs scripts.
+fn interpreter() -> PathBuf {
+    match std::env::var_os("ComSpec") {
+        Some(path) => path.into(),
+        None => Path::new(&*paths::WINDOWS).join(r"System32\cmd.exe"),
+    }
+}
+
+/// What a program's file says of itself.
+struct Headers {
+    /// The fields that are read from this are at the same places in a 64-bit header.
+    nt: ImageNtHeaders32,
+    /// Whether it is a .NET program with a 32-bit header, which may run at either width.
+    is_managed: bool,
+}
+
+impl Headers {
+    fn read(path: &Path) -> Option<Self> {
+        let file = ReadCache::new(File::open(path).ok()?);
+        let dos = ImageDosHeader::parse(&file).ok()?;
+        let mut offset = dos.nt_headers_offset().into();
+        let nt = *(&file).read_at::<ImageNtHeaders32>(offset).ok()?;
+        let parsed = ImageNtHeaders32::parse(&file, &mut offset);
+        let is_managed = parsed.is_ok_and(|(_, directories)| {
+            let runtime = directories.get(IMAGE_DIRECTORY_ENTRY_COM_DESCRIPTOR);
+            runtime.is_some()
+        });
+        Some(Headers { nt, is_managed })
+    }
 }
 
 fn other_processor(name: &str) -> BlindSpot {
@@ -60,49 +95,51 @@ fn other_processor(name: &str) -> BlindSpot {
     BlindSpot::severe("unsupported_processor", message)
 }
 
-/// The platform of a program's file, or an error if it is for another processor. A .NET one may run as any.
+fn protected(name: &str, forbidden: &str) -> BlindSpot {
+    let message = format!(
+        "{name} is protected: it forbids {forbidden}, which unbury's agent needs. \
+         Turn that off for it under Exploit protection in Windows Security."
+    );
+    BlindSpot::severe("protected", message)
+}
+
+/// The platform of a program's file, or an error if it is for another processor. A .NET one may run
+/// as any.
 fn platform_of(path: &Path, name: &str) -> Result<Option<Platform>, BlindSpot> {
-    let machine = || {
-        let file = ReadCache::new(std::fs::File::open(path).ok()?);
-        let mut offset = ImageDosHeader::parse(&file)
-            .ok()?
-            .nt_headers_offset()
-            .into();
-        let machine = (&file)
-            .read_at::<ImageNtHeaders32>(offset)
-            .ok()?
-            .file_header
-            .machine
-            .get(LE);
-        let directories = ImageNtHeaders32::parse(&file, &mut offset)
-            .ok()
-            .map(|(_, directories)| directories);
-        let is_managed =
-            directories.is_some_and(|all| all.get(IMAGE_DIRECTORY_ENTRY_COM_DESCRIPTOR).is_some());
-        (!is_managed).then_some(machine)
+    let Some(headers) = Headers::read(path).filter(|headers| !headers.is_managed) else {
+        return Ok(None);
     };
-    match machine() {
-        None => Ok(None),
-        Some(IMAGE_FILE_MACHINE_AMD64) => Ok(Some(Platform::Windows64)),
-        Some(IMAGE_FILE_MACHINE_I386) => Ok(Some(Platform::Windows32)),
-        Some(_) => Err(other_processor(name)),
+    match headers.nt.file_header.machine.get(LE) {
+        IMAGE_FILE_MACHINE_AMD64 => Ok(Some(Platform::Windows64)),
+        IMAGE_FILE_MACHINE_I386 => Ok(Some(Platform::Windows32)),
+        _ => Err(other_processor(name)),
     }
+}
+
+/// Why a process that runs `program` cannot take the agent.
+fn obstacle_of(process: &Remote, program: &Program) -> Option<BlindSpot> {
+    let name = program.name();
+    if let Err(obstacle) = platform_of(&program.binary, &name) {
+        return Some(obstacle);
+    }
+    if has_policy(process, ProcessSignaturePolicy, SIGNED_ONLY) {
+        return Some(protected(&name, "libraries that Microsoft did not sign"));
+    }
+    if has_policy(process, ProcessDynamicCodePolicy, NO_DYNAMIC_CODE) {
+        return Some(protected(&name, "changes to its code"));
+    }
+    None
 }
 
 /// Whether Windows keeps even administrators out of the process.
 pub fn is_protected(process: &Remote) -> bool {
-    let mut extended = [64u64, 0, 0, 0, 0, 0, 0, 0];
-    // SAFETY: the buffer is a `PROCESS_EXTENDED_BASIC_INFORMATION` that states its size.
-    let status = unsafe {
-        NtQueryInformationProcess(
-            process.raw(),
-            ProcessBasicInformation,
-            extended.as_mut_ptr().cast(),
-            64,
-            null_mut(),
-        )
-    };
-    status == 0 && extended[7] & 1 != 0
+    const IS_PROTECTED: u64 = 1;
+    // A `PROCESS_EXTENDED_BASIC_INFORMATION` starts with its own size, and ends with flags.
+    let mut extended = [0u64; 8];
+    extended[0] = size_of_val(&extended) as u64;
+    let answer = process.query(ProcessBasicInformation, &mut extended);
+    let [.., flags] = extended;
+    answer.is_some() && flags & IS_PROTECTED != 0
 }
 
 /// Whether any of these bits is set in one of the process's mitigation policies.
@@ -113,22 +150,30 @@ fn has_policy(process: &Remote, policy: PROCESS_MITIGATION_POLICY, bits: u32) ->
     flags & bits != 0
 }
 
+/// The path of a process's file.
 pub fn path_of(process: &Remote) -> Option<String> {
-    // SAFETY: the call is told the buffer's length.
-    string_from(|buffer, mut len| unsafe {
-        QueryFullProcessImageNameW(process.raw(), 0, buffer, &mut len) as u32 * len
+    string_from(|buffer, mut len| {
+        // SAFETY: the call is told the buffer's length.
+        let found = unsafe { QueryFullProcessImageNameW(process.raw(), 0, buffer, &mut len) };
+        if found == 0 { 0 } else { len }
     })
+}
+
+/// The same for the process with this id, if it can be opened.
+pub fn path_of_id(pid: u32) -> Option<String> {
+    path_of(&Remote::open(pid, ASK).ok()?)
 }
 
 impl Program {
     /// The same program, since no emulator is seen through here.
-    pub fn with_arguments(self, _: &[std::ffi::OsString]) -> Self {
+    pub fn with_arguments(self, _: &[OsString]) -> Self {
         self
     }
 
     /// Searches for a program as a shell would.
     pub fn find(name: &OsStr) -> Result<Self, LaunchError> {
         let path = candidates(name)
+            .into_iter()
             .find(|path| path.is_file())
             .and_then(|path| std::path::absolute(path).ok());
         let path = path.ok_or_else(|| {
@@ -137,13 +182,7 @@ impl Program {
                 name.display()
             ))
         })?;
-        let interpreter = || {
-            std::env::var_os("ComSpec").map_or_else(
-                || Path::new(&*super::paths::WINDOWS).join(r"System32\cmd.exe"),
-                PathBuf::from,
-            )
-        };
-        let binary = if has_extension(&path, &["bat", "cmd"]) {
+        let binary = if is_among(path.extension(), &["bat", "cmd"]) {
             interpreter()
         } else {
             path.clone()
@@ -158,9 +197,7 @@ impl Program {
     }
 
     fn at(binary: PathBuf) -> Self {
-        let is_shell = binary
-            .file_stem()
-            .is_some_and(|stem| SHELLS.iter().any(|shell| stem.eq_ignore_ascii_case(shell)));
+        let is_shell = is_among(binary.file_stem(), &SHELLS);
         Program {
             path: binary.clone(),
             binary,
@@ -172,23 +209,7 @@ impl Program {
     /// The program of a process, which need not have begun.
     pub(super) fn of(process: &Remote) -> Self {
         let program = Self::at(path_of(process).unwrap_or_default().into());
-        let name = program.name();
-        let forbidding = |what: &str| {
-            let message = format!(
-                "{name} is protected: it forbids {what}, which unbury's agent needs. Turn that off for it under Exploit protection in Windows Security."
-            );
-            BlindSpot::severe("protected", message)
-        };
-        let obstacle = match platform_of(&program.binary, &name) {
-            Err(spot) => Some(spot),
-            _ if has_policy(process, ProcessSignaturePolicy, 0b11) => {
-                Some(forbidding("libraries that Microsoft did not sign"))
-            }
-            _ if has_policy(process, ProcessDynamicCodePolicy, 1) => {
-                Some(forbidding("changes to its code"))
-            }
-            _ => None,
-        };
+        let obstacle = obstacle_of(process, &program);
         let platform = if process.is_32_bit() {
             Platform::Windows32
         } else {
@@ -203,26 +224,9 @@ impl Program {
 
     /// Whether it is built to run without a console.
     pub(super) fn has_windows(&self) -> bool {
-        let subsystem = |file: ReadCache<std::fs::File>| {
-            // The field is at the same place in a 64-bit header.
-            let offset = ImageDosHeader::parse(&file)
-                .ok()?
-                .nt_headers_offset()
-                .into();
-            Some(
-                (&file)
-                    .read_at::<ImageNtHeaders32>(offset)
-                    .ok()?
-                    .optional_header
-                    .subsystem
-                    .get(LE),
-            )
-        };
-        std::fs::File::open(&self.binary)
-            .ok()
-            .map(ReadCache::new)
-            .and_then(subsystem)
-            == Some(IMAGE_SUBSYSTEM_WINDOWS_GUI)
+        let headers = Headers::read(&self.binary);
+        let subsystem = headers.map(|headers| headers.nt.optional_header.subsystem.get(LE));
+        subsystem == Some(IMAGE_SUBSYSTEM_WINDOWS_GUI)
     }
 
     /// Why it did not start.

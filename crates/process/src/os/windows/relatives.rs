@@ -2,7 +2,6 @@
 
 use super::census::Census;
 use super::follow::HELPERS;
-use super::remote::{ASK, Remote};
 use super::{program, toolhelp};
 use std::collections::HashMap;
 
@@ -27,10 +26,10 @@ pub fn parents() -> Vec<(u32, u32)> {
 
 /// Whether two processes run the same file.
 pub fn run_one_program(a: u32, b: u32) -> bool {
-    let path = |pid| program::path_of(&Remote::open(pid, ASK).ok()?);
-    path(a)
-        .zip(path(b))
-        .is_some_and(|(first, second)| first.eq_ignore_ascii_case(&second))
+    match (program::path_of_id(a), program::path_of_id(b)) {
+        (Some(first), Some(second)) => first.eq_ignore_ascii_case(&second),
+        _ => false,
+    }
 }
 
 /// A child that its parent's agent is about to tell of is suspended, and has loaded nothing yet.

@@ -1,18 +1,17 @@
 //! An open process: its memory, its handles, and threads that unbury starts in it.
 
-use super::handle::{self, check, own, wide};
-use super::{toolhelp, wow64};
+use super::handle::{self, check, own};
+use super::{token, toolhelp, wow64};
 use std::io;
 use std::ops::Range;
 use std::os::windows::io::{AsRawHandle, OwnedHandle};
 use std::ptr::{null, null_mut};
 use std::sync::LazyLock;
 use std::time::Duration;
-use windows_sys::Wdk::System::Threading::{NtQueryInformationProcess, ProcessBasicInformation};
-use windows_sys::Win32::Foundation::{
-    DUPLICATE_SAME_ACCESS, DuplicateHandle, GetLastError, HANDLE,
+use windows_sys::Wdk::System::Threading::{
+    NtQueryInformationProcess, PROCESSINFOCLASS, ProcessBasicInformation,
 };
-use windows_sys::Win32::Security::*;
+use windows_sys::Win32::Foundation::{DUPLICATE_SAME_ACCESS, DuplicateHandle, HANDLE};
 use windows_sys::Win32::System::Diagnostics::Debug::{ReadProcessMemory, WriteProcessMemory};
 use windows_sys::Win32::System::Memory::*;
 use windows_sys::Win32::System::Threading::*;
@@ -30,25 +29,12 @@ pub const PARAMETERS: u64 = 0x20;
 
 /// Whether `SeDebugPrivilege` is on. It is turned on only when it is needed, because a child would
 /// inherit that.
-pub static CAN_DEBUG: LazyLock<bool> = LazyLock::new(|| {
-    let mut wanted = TOKEN_PRIVILEGES {
-        PrivilegeCount: 1,
-        ..Default::default()
-    };
-    wanted.Privileges[0].Attributes = SE_PRIVILEGE_ENABLED;
-    let mut token = null_mut();
-    // SAFETY: each call gets valid buffers, and the token is this function's own.
-    unsafe {
-        OpenProcessToken(GetCurrentProcess(), TOKEN_ADJUST_PRIVILEGES, &mut token);
-        own(token).is_ok_and(|token| {
-            LookupPrivilegeValueW(null(), wide("SeDebugPrivilege").as_ptr(), &mut wanted.Privileges[0].Luid) != 0
-                && AdjustTokenPrivileges(token.as_raw_handle(), 0, &wanted, 0, null_mut(), null_mut()) != 0
-                // It also succeeds when the account lacks the privilege.
-                && GetLastError() == 0
-        })
-    }
-});
+pub static CAN_DEBUG: LazyLock<bool> = LazyLock::new(token::enable_debugging);
 
+/// Pages that are alike: their addresses, and their state.
+type Run = (Range<u64>, MEMORY_BASIC_INFORMATION);
+
+/// Another process, or a clone of one.
 pub struct Remote {
     pub pid: u32,
     pub handle: OwnedHandle,
@@ -75,11 +61,11 @@ impl Remote {
     pub fn open(pid: u32, access: u32) -> io::Result<Self> {
         // SAFETY: the call returns a new handle or an error.
         let open = || unsafe { own(OpenProcess(access, 0, pid)) };
-        let again = |error: io::Error| match error.kind() {
-            io::ErrorKind::PermissionDenied if *CAN_DEBUG => open(),
-            _ => Err(error),
+        let handle = match open() {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied && *CAN_DEBUG => open(),
+            first_try => first_try,
         };
-        Ok(Remote::new(pid, open().or_else(again)?))
+        Ok(Remote::new(pid, handle?))
     }
 
     pub fn raw(&self) -> HANDLE {
@@ -88,26 +74,22 @@ impl Remote {
 
     /// Its status, once it has ended.
     pub fn status(&self) -> Option<u32> {
+        let has_ended = handle::wait(&self.handle, Duration::ZERO);
+        if !has_ended {
+            return None;
+        }
         let mut status = 0;
         // SAFETY: the call fills in the status.
-        let ask = || unsafe { GetExitCodeProcess(self.raw(), &mut status) };
-        handle::wait(&self.handle, Duration::ZERO)
-            .then(ask)
-            .map(|_| status)
+        unsafe { GetExitCodeProcess(self.raw(), &mut status) };
+        Some(status)
     }
 
     /// Fills all of `bytes`, or says that it could not.
     pub fn read_into(&self, address: u64, bytes: &mut [u8]) -> bool {
-        // SAFETY: the call writes at most that many bytes.
-        unsafe {
-            ReadProcessMemory(
-                self.raw(),
-                address as _,
-                bytes.as_mut_ptr().cast(),
-                bytes.len(),
-                null_mut(),
-            ) != 0
-        }
+        let len = bytes.len();
+        let out = bytes.as_mut_ptr().cast();
+        // SAFETY: the call writes at most `len` bytes.
+        unsafe { ReadProcessMemory(self.raw(), address as _, out, len, null_mut()) != 0 }
     }
 
     pub fn read(&self, address: u64, len: usize) -> Option<Vec<u8>> {
@@ -115,6 +97,7 @@ impl Remote {
         self.read_into(address, &mut bytes).then_some(bytes)
     }
 
+    /// The eight bytes at `address`, whatever the process's width.
     pub fn word(&self, address: u64) -> Option<u64> {
         Some(u64::from_le_bytes(*self.read(address, 8)?.first_chunk()?))
     }
@@ -128,9 +111,10 @@ impl Remote {
 
     /// The address of the loader's data, which is zero until the process has begun.
     pub fn loader_data(&self) -> Option<u64> {
-        match self.is_32_bit() {
-            true => self.pointer(wow64::environment(self)? + LOADER_DATA / 2),
-            false => self.environment_word(LOADER_DATA),
+        if self.is_32_bit() {
+            self.pointer(wow64::environment(self)? + LOADER_DATA / 2)
+        } else {
+            self.environment_word(LOADER_DATA)
         }
     }
 
@@ -150,67 +134,63 @@ impl Remote {
 
     /// The address of that block.
     pub fn environment(&self) -> Option<u64> {
+        // The words of a `PROCESS_BASIC_INFORMATION`.
         let mut basic = [0u64; 6];
-        // SAFETY: the buffer has the size of `PROCESS_BASIC_INFORMATION`.
-        let status = unsafe {
-            NtQueryInformationProcess(
-                self.raw(),
-                ProcessBasicInformation,
-                basic.as_mut_ptr().cast(),
-                48,
-                null_mut(),
-            )
-        };
-        (status == 0).then_some(basic[1])
+        self.query(ProcessBasicInformation, &mut basic)?;
+        let [_exit_status, environment, ..] = basic;
+        Some(environment)
+    }
+
+    /// Has the kernel fill `words` with its information of this `class`. `None` if it refuses.
+    pub fn query(&self, class: PROCESSINFOCLASS, words: &mut [u64]) -> Option<()> {
+        let len = size_of_val(words) as u32;
+        let out = words.as_mut_ptr().cast();
+        // SAFETY: the call is told the buffer's size.
+        let status = unsafe { NtQueryInformationProcess(self.raw(), class, out, len, null_mut()) };
+        (status == 0).then_some(())
     }
 
     pub fn write(&self, address: u64, bytes: &[u8]) -> io::Result<()> {
+        let len = bytes.len();
+        let source = bytes.as_ptr().cast();
         // SAFETY: only the other process's memory changes.
-        check(unsafe {
-            WriteProcessMemory(
-                self.raw(),
-                address as _,
-                bytes.as_ptr().cast(),
-                bytes.len(),
-                null_mut(),
-            )
-        })
+        check(unsafe { WriteProcessMemory(self.raw(), address as _, source, len, null_mut()) })
     }
 
     /// Changes the protection of pages, and returns the one that they had.
     pub fn protect(&self, address: u64, len: usize, protection: u32) -> io::Result<u32> {
         let mut before = 0;
         // SAFETY: only the other process's memory changes.
-        check(unsafe { VirtualProtectEx(self.raw(), address as _, len, protection, &mut before) })
-            .map(|()| before)
+        check(unsafe { VirtualProtectEx(self.raw(), address as _, len, protection, &mut before) })?;
+        Ok(before)
     }
 
     /// Writes to pages that are read-only, and leaves them so.
     pub fn overwrite(&self, address: u64, bytes: &[u8]) -> io::Result<()> {
         let before = self.protect(address, bytes.len(), PAGE_READWRITE)?;
-        self.write(address, bytes)
-            .and(self.protect(address, bytes.len(), before).map(drop))
+        let written = self.write(address, bytes);
+        let restored = self.protect(address, bytes.len(), before);
+        written?;
+        restored?;
+        Ok(())
     }
 
     /// New pages at `address`, or with zero, anywhere.
     pub fn allocate(&self, address: u64, len: usize) -> io::Result<u64> {
+        let kind = MEM_RESERVE | MEM_COMMIT;
         // SAFETY: reserving fails where there is something already.
-        let start = unsafe {
-            VirtualAllocEx(
-                self.raw(),
-                address as _,
-                len,
-                MEM_RESERVE | MEM_COMMIT,
-                PAGE_READWRITE,
-            )
-        };
-        check((!start.is_null()).into()).map(|()| start as u64)
+        let start = unsafe { VirtualAllocEx(self.raw(), address as _, len, kind, PAGE_READWRITE) };
+        if start.is_null() {
+            return Err(io::Error::last_os_error());
+        }
+        Ok(start as u64)
     }
 
     /// A copy of `bytes` in new pages.
     pub fn put(&self, bytes: &[u8]) -> io::Result<u64> {
         let start = self.allocate(0, bytes.len())?;
-        self.write(start, bytes).map(|()| start)
+        self.write(start, bytes)?;
+        Ok(start)
     }
 
     pub fn free(&self, start: u64) {
@@ -219,22 +199,23 @@ impl Remote {
     }
 
     /// The runs of like pages from `address` up.
-    pub fn runs(
-        &self,
-        address: u64,
-    ) -> impl Iterator<Item = (Range<u64>, MEMORY_BASIC_INFORMATION)> + '_ {
-        let query = |address: u64| {
-            let mut info = MEMORY_BASIC_INFORMATION::default();
-            // SAFETY: the call only fills in the buffer, whose size it is told.
-            let len =
-                unsafe { VirtualQueryEx(self.raw(), address as _, &mut info, size_of_val(&info)) };
-            let start = info.BaseAddress as u64;
-            (len != 0 && info.RegionSize != 0)
-                .then(|| (start..start + info.RegionSize as u64, info))
-        };
+    pub fn runs(&self, address: u64) -> impl Iterator<Item = Run> + '_ {
+        let first = self.run_at(address);
+        let runs = std::iter::successors(first, |(range, _)| self.run_at(range.end));
         // Above a 32-bit process's addresses lies only the system's own 64-bit code.
-        let is_own = |(range, _): &(Range<u64>, _)| !self.is_32_bit() || range.start >> 32 == 0;
-        std::iter::successors(query(address), move |(range, _)| query(range.end)).take_while(is_own)
+        runs.take_while(|(range, _)| !self.is_32_bit() || range.start <= u32::MAX.into())
+    }
+
+    fn run_at(&self, address: u64) -> Option<Run> {
+        let mut pages = MEMORY_BASIC_INFORMATION::default();
+        let size = size_of_val(&pages);
+        // SAFETY: the call only fills in the buffer, whose size it is told.
+        let filled = unsafe { VirtualQueryEx(self.raw(), address as _, &mut pages, size) };
+        if filled == 0 || pages.RegionSize == 0 {
+            return None;
+        }
+        let start = pages.BaseAddress as u64;
+        Some((start..start + pages.RegionSize as u64, pages))
     }
 
     /// Gives the process its own handle, with these rights, to the object of one of unbury's.
@@ -242,34 +223,22 @@ impl Remote {
         let mut theirs = null_mut();
         // SAFETY: the handle stays unbury's, and the call fills in the new one.
         check(unsafe {
-            DuplicateHandle(
-                GetCurrentProcess(),
-                handle,
-                self.raw(),
-                &mut theirs,
-                access,
-                0,
-                0,
-            )
+            let here = GetCurrentProcess();
+            DuplicateHandle(here, handle, self.raw(), &mut theirs, access, 0, 0)
         })?;
         Ok(theirs as u64)
     }
 
     /// A copy of one of the process's handles, with no more rights than the process has.
     pub fn take_copy(&self, handle: u64) -> io::Result<OwnedHandle> {
+        let theirs = handle as HANDLE;
         let mut ours = null_mut();
+        let options = DUPLICATE_SAME_ACCESS;
         // SAFETY: the handle stays the process's, and the call fills in a new one.
         unsafe {
             let here = GetCurrentProcess();
-            check(DuplicateHandle(
-                self.raw(),
-                handle as _,
-                here,
-                &mut ours,
-                0,
-                0,
-                DUPLICATE_SAME_ACCESS,
-            ))?;
+            let copied = DuplicateHandle(self.raw(), theirs, here, &mut ours, 0, 0, options);
+            check(copied)?;
             own(ours)
         }
     }
@@ -278,36 +247,27 @@ impl Remote {
     pub fn start_thread(&self, function: u64, argument: u64) -> io::Result<(OwnedHandle, u32)> {
         let mut id = 0;
         // SAFETY: the address is never called in this process, and the call returns a new handle.
-        unsafe {
+        let thread = unsafe {
             let start = std::mem::transmute::<u64, LPTHREAD_START_ROUTINE>(function);
-            Ok((
-                own(CreateRemoteThread(
-                    self.raw(),
-                    null(),
-                    0,
-                    start,
-                    argument as _,
-                    0,
-                    &mut id,
-                ))?,
-                id,
-            ))
-        }
+            let made = CreateRemoteThread(self.raw(), null(), 0, start, argument as _, 0, &mut id);
+            own(made)?
+        };
+        Ok((thread, id))
     }
 
     /// Runs `function` on a new thread, with a copy of `argument`, and returns the thread's status.
     pub fn call(&self, function: u64, argument: &[u8], patience: Duration) -> io::Result<u32> {
         let copy = self.put(argument)?;
-        let (thread, _) = self
-            .start_thread(function, copy)
-            .inspect_err(|_| self.free(copy))?;
-        // The copy stays, because the thread may yet run.
-        handle::wait(&thread, patience)
-            .then_some(())
-            .ok_or(io::ErrorKind::TimedOut)?;
+        let started = self.start_thread(function, copy);
+        let (thread, _) = started.inspect_err(|_| self.free(copy))?;
+        if !handle::wait(&thread, patience) {
+            // The copy stays, because the thread may yet run.
+            return Err(io::ErrorKind::TimedOut.into());
+        }
         self.free(copy);
         let mut status = 0;
         // SAFETY: the call fills in the status.
-        check(unsafe { GetExitCodeThread(thread.as_raw_handle(), &mut status) }).map(|()| status)
+        check(unsafe { GetExitCodeThread(thread.as_raw_handle(), &mut status) })?;
+        Ok(status)
     }
 }

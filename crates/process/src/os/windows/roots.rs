@@ -10,182 +10,202 @@ use super::process::thread_name;
 use super::stop::Thread;
 use crate::knowledge::Knowledge;
 use rangemap::{RangeMap, RangeSet};
-use recording::{Holder, Origin, SiteId};
+use recording::{Holder, Module, Origin, SiteId};
 use scan::ranges::remove;
 use scan::{Roots, Target, Uses};
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use windows_sys::Win32::System::Memory::{MEM_IMAGE, MEM_PRIVATE};
 
-/// In words: the length of a thread's environment block, and where it has the list of each module's
-/// thread-local variables.
+/// The length of a thread's environment block, in words.
 const ENVIRONMENT_LEN: u64 = 1024;
+/// The word in that block that has the top of the thread's stack. The next has its limit.
+const STACK_TOP: u64 = 1;
+/// The word in that block that points to the list of each module's thread-local variables.
 const STORAGE_LIST: u64 = 11;
+/// The most of that list that is read.
 const MAX_STORAGES: u64 = 4096;
 /// What the third word of each segment of an NT heap begins with.
 const SEGMENT_SIGNATURE: u32 = 0xffee_ffee;
 
 /// The memory and the registers that keep blocks alive.
 pub fn roots(frozen: &Frozen, known: &Knowledge) -> Roots {
-    let (layout, memory) = (known.layout, &frozen.memory);
-    let regions = layout.taken_regions();
-    let mut ranges = memory.written().clone();
-    let agent: Vec<_> = regions
-        .chain([&layout.agent, &layout.ledger])
-        .map(|span| span.get())
-        .collect();
-    remove(&mut ranges, agent.iter().cloned());
+    let memory = &frozen.memory;
+    let agent = agent_memory(known);
+    let mut stacks = Vec::new();
+    for thread in &frozen.threads {
+        stacks.push(stack(memory, known, thread));
+    }
+    let known_stacks: Vec<_> = stacks.iter().flatten().cloned().collect();
 
-    let stacks: Vec<_> = frozen
-        .threads
-        .iter()
-        .map(|thread| stack(memory, known, thread))
-        .collect();
-    let mut unexplained: RangeSet<u64> = memory
-        .allocations()
-        .filter(|(_, kind)| *kind != MEM_IMAGE)
-        .map(|(range, _)| range)
-        .collect();
-    remove(&mut unexplained, stacks.iter().flatten().cloned());
-    let dead = frozen
-        .threads
-        .iter()
-        .zip(&stacks)
-        .filter_map(|(thread, stack)| {
-            stack
-                .as_ref()
-                .map(|stack| stack.start..thread.stack_pointer.unwrap_or(stack.end))
-        });
-    remove(&mut ranges, dead);
-
+    // What is no module, stack or heap is taken for a mapping of the program's.
+    let mut unexplained: RangeSet<u64> = allocations_but(memory, MEM_IMAGE).collect();
+    remove(&mut unexplained, known_stacks.iter().cloned());
     let heaps = heap_memory(memory, known, &unexplained);
     remove(&mut unexplained, heaps.iter().cloned());
+
+    let mut ranges = memory.written().clone();
+    remove(&mut ranges, agent.iter().cloned());
+    for (thread, stack) in frozen.threads.iter().zip(&stacks) {
+        if let Some(stack) = stack {
+            let dead = stack.start..thread.stack_pointer.unwrap_or(stack.end);
+            remove(&mut ranges, [dead]);
+        }
+    }
+    // Otherwise the heaps may have older blocks, which nothing tells from free memory.
     if known.all_blocks_known {
         remove(&mut ranges, heaps.iter().cloned());
     }
-    // A block that a thread is resizing is in no table.
-    let moved: RangeSet<u64> = known
-        .moving
-        .iter()
-        .filter_map(|start| known.blocks.gap_from(*start))
-        .collect();
-    ranges.extend(moved.intersection(&heaps.iter().cloned().collect()));
+    ranges.extend(moving_blocks(known, &heaps));
     known.blocks.remove_from(&mut ranges);
 
     let mut private = memory.written().clone();
-    remove(
-        &mut private,
-        memory
-            .allocations()
-            .filter(|(_, kind)| *kind != MEM_PRIVATE)
-            .map(|(range, _)| range),
-    );
-    let own = known.program_mappings.clone();
-    let uses = Uses {
-        private,
-        agent,
-        allocator: heaps.clone(),
-        stacks: stacks.iter().flatten().cloned().collect(),
-        mappings: own,
+    remove(&mut private, allocations_but(memory, MEM_PRIVATE));
+    let mut roots = Roots {
+        ranges,
+        values: encoded::pointers(memory, known),
+        owners: owners(memory, &unexplained, &heaps),
+        uses: Uses {
+            private,
+            agent,
+            allocator: heaps,
+            stacks: known_stacks,
+            mappings: known.program_mappings.clone(),
+        },
+        ..Roots::default()
     };
-
-    let mappings = memory
-        .allocations()
-        .filter(|(range, _)| unexplained.contains(&range.start));
-    let mut owners: RangeMap<u64, Holder> = mappings
-        .map(|(range, _)| {
-            (
-                range.clone(),
-                Holder::Mapping(String::new(), range.end - range.start),
-            )
-        })
-        .chain(heaps.into_iter().map(|range| (range, Holder::OlderBlock)))
-        .collect();
-    let mut values = encoded::pointers(memory, known);
     for (thread, stack) in frozen.threads.iter().zip(stacks) {
-        let name =
-            thread_name(memory.process.pid, thread.id).unwrap_or_else(|| thread.id.to_string());
-        let storage = storage(memory, known, thread);
-        ranges.extend(storage.iter().cloned());
-        let environment = thread.environment
-            ..thread
-                .environment
-                .saturating_add(ENVIRONMENT_LEN * memory.word_len());
-        owners.extend(
-            storage
-                .into_iter()
-                .chain([environment])
-                .filter(|range| !range.is_empty())
-                .map(|range| (range, Holder::ThreadLocal(name.clone()))),
-        );
-        if let Some(pointer) = thread
-            .stack_pointer
-            .filter(|pointer| *pointer < u64::MAX - 8)
-        {
-            owners.insert(
-                pointer..stack.map_or(pointer + 8, |stack| stack.end),
-                Holder::Stack(name),
-            );
-            values.extend(
-                thread
-                    .values
-                    .iter()
-                    .chain([&pointer])
-                    .map(|value| (pointer, *value)),
-            );
+        add_thread(&mut roots, memory, known, thread, stack);
+    }
+    // No root has the address zero, so these are credited to the runtime.
+    let held_by_windows = systems_own(known).map(|block| (0, block));
+    roots.values.extend(held_by_windows);
+    roots
+}
+
+/// The agent's tables, its image and its ledger.
+fn agent_memory(known: &Knowledge) -> Vec<Range<u64>> {
+    let layout = known.layout;
+    let tables = layout.taken_regions();
+    let spans = tables.chain([&layout.agent, &layout.ledger]);
+    spans.map(|span| span.get()).collect()
+}
+
+/// The allocations of all other kinds than this.
+fn allocations_but(memory: &ProcessMemory, unwanted: u32) -> impl Iterator<Item = Range<u64>> {
+    let all = memory.allocations();
+    let others = all.filter(move |(_, kind)| *kind != unwanted);
+    others.map(|(range, _)| range)
+}
+
+/// A block that a thread is resizing is in no table. It is a root as far as it may reach.
+fn moving_blocks(known: &Knowledge, heaps: &[Range<u64>]) -> Vec<Range<u64>> {
+    let starts = known.moving.iter();
+    let gaps = RangeSet::from_iter(starts.filter_map(|start| known.blocks.gap_from(*start)));
+    let heaps = RangeSet::from_iter(heaps.iter().cloned());
+    gaps.intersection(&heaps).collect()
+}
+
+/// Whose the mappings and the heaps are.
+fn owners(
+    memory: &ProcessMemory,
+    unexplained: &RangeSet<u64>,
+    heaps: &[Range<u64>],
+) -> RangeMap<u64, Holder> {
+    let mut owners = RangeMap::new();
+    for (range, _) in memory.allocations() {
+        if unexplained.contains(&range.start) {
+            let size = range.end - range.start;
+            owners.insert(range, Holder::Mapping(String::new(), size));
         }
     }
-    values.extend(systems_own(known).map(|block| (0, block)));
-    Roots {
-        ranges,
-        values,
-        owners,
-        uses,
-        ..Roots::default()
+    for heap in heaps {
+        owners.insert(heap.clone(), Holder::OlderBlock);
     }
+    owners
+}
+
+/// Adds a thread's variables and registers, and names it as the owner of those and of its `stack`.
+fn add_thread(
+    roots: &mut Roots,
+    memory: &ProcessMemory,
+    known: &Knowledge,
+    thread: &Thread,
+    stack: Option<Range<u64>>,
+) {
+    let name = thread_name(memory.process.pid, thread.id).unwrap_or_else(|| thread.id.to_string());
+    let storage = storage(memory, known, thread);
+    roots.ranges.extend(storage.iter().cloned());
+    let environment_len = ENVIRONMENT_LEN * memory.word_len();
+    let environment = thread.environment..thread.environment.saturating_add(environment_len);
+    for range in storage.into_iter().chain([environment]) {
+        if !range.is_empty() {
+            let owner = Holder::ThreadLocal(name.clone());
+            roots.owners.insert(range, owner);
+        }
+    }
+
+    // An exiting thread's pointer comes from the ledger, which the program may have overwritten.
+    let is_plausible = |pointer: &u64| *pointer < u64::MAX - 8;
+    let Some(pointer) = thread.stack_pointer.filter(is_plausible) else {
+        return;
+    };
+    // The registers are credited to the stack pointer, so that address needs an owner in any case.
+    let end = stack.map_or(pointer + 8, |stack| stack.end);
+    roots.owners.insert(pointer..end, Holder::Stack(name));
+    for value in thread.values.iter().chain([&pointer]) {
+        roots.values.push((pointer, *value));
+    }
+}
+
+/// The address of the word with this index in a thread's environment block.
+fn environment_field(memory: &ProcessMemory, thread: &Thread, index: u64) -> u64 {
+    thread.environment.wrapping_add(index * memory.word_len())
 }
 
 /// The whole of the stack that the system made for a thread or its fiber, if it is on that.
 fn stack(memory: &ProcessMemory, known: &Knowledge, thread: &Thread) -> Option<Range<u64>> {
-    let [top, limit] = memory.words(thread.environment.wrapping_add(memory.word_len()));
-    let whole = memory
-        .area(top.wrapping_sub(8))
-        .filter(|area| area.kind == MEM_PRIVATE)?
-        .allocation..top;
-    // A library of coroutines may point the block at memory of its own, among other things.
-    let is_systems = whole.start < limit
-        && memory
-            .area(whole.start)
-            .is_none_or(|area| !memory.written().contains(&area.range.start));
-    let is_on_it = thread
-        .stack_pointer
-        .is_none_or(|pointer| (whole.start..whole.end).contains(&pointer));
-    (is_systems && is_on_it && known.blocks.within(whole.clone()).next().is_none()).then_some(whole)
+    let [top, limit] = memory.words(environment_field(memory, thread, STACK_TOP));
+    let highest = memory.area(top.wrapping_sub(8))?;
+    if highest.kind != MEM_PRIVATE {
+        return None;
+    }
+    let whole = highest.allocation..top;
+
+    // A library of coroutines may point the block at memory of its own, among other things. The
+    // system's stacks begin below their limit, with pages that cannot be used.
+    let lowest = memory.area(whole.start);
+    let starts_unusable = lowest.is_none_or(|area| !memory.written().contains(&area.range.start));
+    let is_systems = whole.start < limit && starts_unusable;
+    let stack_pointer = thread.stack_pointer;
+    let is_on_it = stack_pointer.is_none_or(|pointer| whole.contains(&pointer));
+    (is_systems && is_on_it && !has_blocks(known, &whole)).then_some(whole)
+}
+
+fn has_blocks(known: &Knowledge, range: &Range<u64>) -> bool {
+    known.blocks.within(range.clone()).next().is_some()
+}
+
+/// The addresses of the block that `pointer` points into.
+fn block_around(known: &Knowledge, pointer: u64) -> Option<Range<u64>> {
+    let (index, _) = known.blocks.find(pointer)?;
+    Some(known.blocks.get(index).range())
 }
 
 /// The blocks in which the loader keeps a thread's `thread_local` variables.
 fn storage(memory: &ProcessMemory, known: &Knowledge, thread: &Thread) -> Vec<Range<u64>> {
-    let block = |pointer: u64| {
-        known
-            .blocks
-            .find(pointer)
-            .map(|(index, _)| known.blocks.get(index).range())
+    let [list] = memory.words(environment_field(memory, thread, STORAGE_LIST));
+    // The list is a block itself, which tells how long it is.
+    let Some(list_block) = block_around(known, list) else {
+        return Vec::new();
     };
-    let [list] = memory.words(
-        thread
-            .environment
-            .wrapping_add(STORAGE_LIST * memory.word_len()),
-    );
-    let mut pointers = vec![
-        0;
-        block(list).map_or(0, |range| ((range.end - list) / memory.word_len())
-            .min(MAX_STORAGES)) as usize
-    ];
+    let len = (list_block.end - list) / memory.word_len();
+    let mut pointers = vec![0; len.min(MAX_STORAGES) as usize];
     memory.read_words(list, &mut pointers);
     pointers
         .into_iter()
-        .filter_map(block)
-        .filter(|range| !range.is_empty())
+        .filter_map(|pointer| block_around(known, pointer))
+        .filter(|block| !block.is_empty())
         .collect()
 }
 
@@ -195,43 +215,62 @@ fn heap_memory(
     known: &Knowledge,
     unexplained: &RangeSet<u64>,
 ) -> Vec<Range<u64>> {
-    let handles: Vec<u64> = known
-        .heaps
-        .iter()
-        .map(|heap| heap.handle.load(Relaxed))
-        .take_while(|handle| *handle != 0)
-        .collect();
-    let is_heap = |range: &Range<u64>| {
-        known.blocks.within(range.clone()).next().is_some()
+    // A heap's handle is the address of its first segment.
+    let handles = known.heaps.iter().map(|heap| heap.handle.load(Relaxed));
+    let handles: Vec<u64> = handles.take_while(|handle| *handle != 0).collect();
+    let mut heaps = Vec::new();
+    for (range, kind) in memory.allocations() {
+        if kind != MEM_PRIVATE || !unexplained.contains(&range.start) {
+            continue;
+        }
+        let is_heap = has_blocks(known, &range)
             || handles.contains(&range.start)
-            || memory.words::<1>(range.start + 2 * memory.word_len())[0] as u32 == SEGMENT_SIGNATURE
-    };
-    let private = memory
-        .allocations()
-        .filter(|(range, kind)| *kind == MEM_PRIVATE && unexplained.contains(&range.start));
-    private.map(|(range, _)| range).filter(is_heap).collect()
+            || has_segment_signature(memory, range.start);
+        if is_heap {
+            heaps.push(range);
+        }
+    }
+    heaps
 }
 
-/// The blocks that Windows allocated for itself: in ntdll, or in a system library that ntdll had
-/// called, as when it loads one. It holds some of these only through the kernel, and loses a few
-/// for good. If they pile up, that still shows as growth.
+fn has_segment_signature(memory: &ProcessMemory, start: u64) -> bool {
+    let [third_word] = memory.words(start + 2 * memory.word_len());
+    third_word as u32 == SEGMENT_SIGNATURE
+}
+
+/// The blocks that Windows allocated for itself. It holds some of these only through the kernel,
+/// and loses a few for good. If they pile up, that still shows as growth.
 fn systems_own<'a>(known: &'a Knowledge) -> impl Iterator<Item = u64> + 'a {
-    let (recording, ntdll) = (known.recording, known.layout.libc.get().start);
-    let is_windows_own = |module: &&recording::Module| {
-        module.origin != Origin::Program
-            && !Origin::is_in_a_package(&String::from_utf8_lossy(&module.path).to_lowercase())
-    };
-    let is_own = |site: SiteId| {
-        let modules = recording
-            .frames_of(known.process.stack(site))
-            .map(|frame| recording.module_of(frame));
-        let mut system = modules.map_while(|module| module.filter(is_windows_own));
-        system.any(|module| module.bias == ntdll)
-    };
-    let sites: Vec<bool> = known.process.site_ids().map(is_own).collect();
-    known
-        .blocks
-        .iter()
-        .filter(move |block| block.site.is_some_and(|site| sites[site.index()]))
+    let sites = known.process.site_ids();
+    let is_systems: Vec<bool> = sites.map(|site| is_systems_site(known, site)).collect();
+    let blocks = known.blocks.iter();
+    blocks
+        .filter(move |block| block.site.is_some_and(|site| is_systems[site.index()]))
         .map(|block| block.address)
+}
+
+/// Whether a site is in ntdll, or in a system library that ntdll had called, as when it loads one.
+fn is_systems_site(known: &Knowledge, site: SiteId) -> bool {
+    let recording = known.recording;
+    let ntdll = known.layout.libc.get().start;
+    for frame in recording.frames_of(known.process.stack(site)) {
+        let Some(module) = recording.module_of(frame) else {
+            return false;
+        };
+        if !is_part_of_windows(module) {
+            return false;
+        }
+        if module.bias == ntdll {
+            return true;
+        }
+    }
+    false
+}
+
+fn is_part_of_windows(module: &Module) -> bool {
+    if module.origin == Origin::Program {
+        return false;
+    }
+    let path = String::from_utf8_lossy(&module.path).to_lowercase();
+    !Origin::is_in_a_package(&path)
 }

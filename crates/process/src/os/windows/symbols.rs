@@ -4,7 +4,8 @@ use crate::facts::Defined;
 use std::ops::Range;
 use std::path::Path;
 
-/// Passes on those that are `listed`: they are in a PDB as a rule, which is not this crate's to read.
+/// Passes on those that are `listed`: they are in a PDB as a rule, which is not this crate's to
+/// read.
 pub fn each_function(
     _: &Path,
     listed: impl FnOnce() -> Vec<(String, Range<u32>)>,

@@ -10,7 +10,8 @@ use windows_sys::Win32::System::Threading::{CREATE_NEW_PROCESS_GROUP, DETACHED_P
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
-/// `ALL` says that a second Ctrl-C is also only noted.
+/// Notes an event of the console, and returns whether the process may go on after it. Unless `ALL`,
+/// it may only after the first.
 extern "system" fn note<const ALL: bool>(event: u32) -> i32 {
     let again = INTERRUPTED.swap(true, Relaxed);
     // When the console closes, the process ends as this returns, or after a few seconds.
@@ -27,7 +28,7 @@ pub fn catch_interrupts() {
     unsafe { SetConsoleCtrlHandler(Some(note::<false>), 1) };
 }
 
-/// A handler, because a child would inherit "ignore".
+/// Makes every Ctrl-C only set the flag. That takes a handler, as a child would inherit "ignore".
 pub(super) fn catch_all_interrupts() {
     // SAFETY: the handler touches only an atomic.
     unsafe { SetConsoleCtrlHandler(Some(note::<true>), 1) };

@@ -1,5 +1,6 @@
-//! What a process reads and writes, of which Windows tells nothing harmlessly. A file's position and a
-//! handle's kind take a copy of the handle, and asking through it waits for the program's own reads.
+//! What a process reads and writes, of which Windows tells nothing harmlessly. A file's position
+//! and a handle's kind take a copy of the handle, and asking through it waits for the program's own
+//! reads.
 
 /// None are known here.
 pub fn read_positions(_pid: u32) -> Vec<(u32, u64)> {

@@ -7,7 +7,8 @@ pub const FIRST_HEAP: &str = "process heap";
 /// How to give the agent more memory.
 pub const MORE_MEMORY: &str = "Free some memory, or enlarge the page file.";
 /// What follows a program's name when it ended by a way that the agent does not see.
-pub const UNSEEN_END: &str = "crashed or was terminated first. Let it exit by itself, or ask `unbury report PID` while it runs.";
+pub const UNSEEN_END: &str = "crashed or was terminated first. Let it exit by itself, \
+    or ask `unbury report PID` while it runs.";
 /// Where a pool's functions were looked for, as a negative subject.
 pub const POOL_PLACES: &str = "no 64-bit executable with symbols";
 /// How to keep a function whole.
