@@ -1,40 +1,19 @@
 //! The fixed start of a ledger: the clock, the mailbox, and where everything else is.
 
+use crate::holds::Holds;
+use crate::layout::{Layout, MAGIC};
+use crate::limits::Limits;
+use crate::mailbox::Mailbox;
+use crate::patch::{PATCHES, Patch};
 use crate::plain::records;
-use crate::processor::Processor;
-use crate::{Event, HEAPS, Heap, Holds, Limits, MapEvent, NODE_CHUNKS, PATCHES, Patch, Span, Text};
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::records::{Event, HEAPS, Heap, MapEvent, NODE_CHUNKS, Text};
+use core::sync::atomic::Ordering::{Acquire, Relaxed};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
-/// Marks a ledger, and its layout's version in the last byte.
-pub const MAGIC: u64 = u64::from_le_bytes(*b"unburyL\x06");
 /// How many of a program's first allocations and frees are kept singly, or with `trace`, may wait.
 pub const EVENTS: usize = 100_000;
 /// How many mapping events may wait for the recorder.
 pub const MAP_EVENTS: usize = 1 << 16;
-/// How many regions of private memory the agent may take. They double in size up to a cap.
-pub const REGIONS: usize = 4096;
-/// How many libraries with a hooked allocator are listed.
-pub const HOOKED_LIBRARIES: usize = 32;
-/// The environment variable that tells a preloaded agent where its ledger is.
-pub const LEDGER_VARIABLE: &str = "UNBURY_LEDGER";
-/// The value of that variable, and the answer to a request, which tell the agent to make the file
-/// itself. In the variable, a colon and an interval or `auto` may follow, to sample.
-pub const OWN_LEDGER: &str = "own";
-/// How the path of such a file begins. The odd spelling keeps the loader from taking a later
-/// library of the program's for the agent.
-pub const OWN_FILES: &str = "/proc/self/./fd/";
-/// The variable by which an emulator passes `LD_PRELOAD` on to its guest, without heeding it
-/// itself.
-pub const GUEST_VARIABLE: &str = "QEMU_SET_ENV";
-/// Begins the answer to an `exec` whose program needs that.
-pub const FOR_GUEST: u8 = b'>';
-/// Takes the place of the first letter of the user's own variables of these names, until the agent
-/// puts that back. The length stays, and so does the place of every string.
-pub const SET_ASIDE: u8 = b'#';
-/// With this variable, glibc's loader lists a program's libraries in place of running it, as for
-/// `ldd`.
-pub const LISTING_VARIABLE: &str = "LD_TRACE_LOADED_OBJECTS";
 
 records! {
     /// The start of every ledger.
@@ -85,7 +64,7 @@ records! {
         /// The functions to hook in place, up to the first without a role.
         pub patches: [Patch; PATCHES],
         /// The same for the allocators in libraries: those at an attach, or the answer to
-        /// [`Request::Libraries`].
+        /// [`crate::Request::Libraries`].
         pub library_patches: [Patch; PATCHES],
         /// The pointers that the program has given to the kernel.
         pub holds: Holds,
@@ -113,91 +92,6 @@ records! {
         pub events: [Event; EVENTS],
         /// A ring of mapping events, indexed by their number.
         pub map_events: [MapEvent; MAP_EVENTS],
-    }
-
-    /// Addresses inside the watched process.
-    pub struct Layout {
-        /// The roots of the coarse and the fine table of live blocks.
-        pub tables: [AtomicU64; 2],
-        /// The same for the blocks of the program's own pools, or zeros.
-        pub pool_tables: [AtomicU64; 2],
-        /// The [table of sampled blocks](crate::samples), or zero if the agent never sampled.
-        pub samples: AtomicU64,
-        /// The address of the frame that is in every stack through a pool's function, or zero.
-        pub pool_call: AtomicU64,
-        /// The string of suppressions that the program supplies, or zero.
-        pub suppressions: AtomicU64,
-        /// In a forked child, a block with a smaller stack id than this is its parent's.
-        pub first_stack: AtomicU32,
-        /// The agent's own image.
-        pub agent: Span,
-        /// The ledger itself, as far as it is mapped.
-        pub ledger: Span,
-        /// The image of the system's lowest library: libc, or ntdll.
-        pub libc: Span,
-        /// The allocator's image, when that is not the C library.
-        pub allocator: Span,
-        /// The allocator's thread-local storage, as wrapping offsets from the thread pointer.
-        pub allocator_tls: Span,
-        /// How far static thread-local storage reaches from the thread pointer.
-        pub static_tls: AtomicU64,
-        /// What the program is built for.
-        pub processor: Processor,
-        /// The module id of the allocator.
-        pub allocator_module: AtomicU32,
-        /// Non-zero when the executable defines `malloc` itself.
-        pub own_allocator: AtomicU32,
-        /// The libraries whose allocators are hooked in place, up to the first that is empty.
-        pub hooked: [Span; HOOKED_LIBRARIES],
-        /// An address in a library whose allocator could not be hooked, or zero.
-        pub unhooked: AtomicU64,
-        /// Non-zero when the program had begun before the agent did, so that some blocks are
-        /// unknown.
-        pub late: AtomicU32,
-        /// For each of the system's ways to disguise a pointer, what it makes of zero and of one.
-        pub encodings: [[AtomicU64; 2]; 2],
-        /// The number of entries of `regions` that were claimed.
-        pub region_count: AtomicU32,
-        /// The agent's private memory.
-        pub regions: [Span; REGIONS],
-        /// A checksum of the fields that never change, or zero before [`Layout::seal`].
-        pub checksum: AtomicU64,
-    }
-
-    /// One request at a time from the agent, which waits for the answer.
-    pub struct Mailbox {
-        /// Changes whenever the recorder should wake up. The recorder sleeps on it.
-        pub doorbell: AtomicU32,
-        /// Changes while the recorder is alive and working.
-        pub heartbeat: AtomicU32,
-        /// The value of the doorbell that the recorder heard last. It hears even while it is busy.
-        pub echo: AtomicU32,
-        /// Set by an agent that has given up waiting, until the recorder is back. No request is
-        /// made meanwhile.
-        pub absent: AtomicU32,
-        /// Non-zero if the environment of an `exec` has [`LISTING_VARIABLE`].
-        pub is_listing: AtomicU32,
-        /// Non-zero if the process has installed a seccomp filter under which no agent can start.
-        pub forbids_loading: AtomicU32,
-        /// The id of the thread that is using the mailbox, or zero.
-        pub owner: AtomicU32,
-        /// A [`Request`]. The recorder answers by setting it to zero; the agent sleeps on it.
-        pub request: AtomicU32,
-        /// Where the agent stops threads itself: the id of the thread that should hold all others
-        /// still, for as long as the recorder leaves it here.
-        pub hold: AtomicU32,
-        /// The id of the thread that is holding them, or zero.
-        pub held: AtomicU32,
-        /// The id of the process that asks, which may be a child.
-        pub process: AtomicU32,
-        /// The descriptors of the empty files that it made for a ledger and for the agent, each
-        /// plus one.
-        pub files: [AtomicU32; 2],
-        /// A [question](crate::question) about a frame, or its answer. It does not take the
-        /// mailbox.
-        pub question: AtomicU64,
-        /// The request's argument, replaced by the answer.
-        pub text: Text,
     }
 
     /// How to go on with a recording whose recorder was killed. The agent does not use it.
@@ -251,131 +145,11 @@ records! {
     }
 }
 
-/// What the agent can ask of the recorder.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u32)]
-pub enum Request {
-    /// The process is about to end: scan it.
-    Exit = 1,
-    /// The process, or a child that borrows its memory, is about to run the program in `text`,
-    /// where its first arguments follow, each behind a NUL. The answer is as for
-    /// [`Request::Forked`], and a path is followed by a colon and what to preload.
-    Exec = 2,
-    /// The `exec` that was announced failed.
-    ExecFailed = 3,
-    /// The process has made a child, which is suspended. `text` has the ids of its process and of
-    /// its thread, in four bytes each.
-    Spawned = 4,
-    /// A child that has a copy of the process's memory wants a ledger. The answer is its path, or
-    /// [`OWN_LEDGER`] to ask again with `files`, or empty if it must go on untracked.
-    Forked = 5,
-    /// The agent is about to give its memory back to a program that needs it: scan while that is
-    /// possible.
-    Shedding = 6,
-    /// The loader has mapped or unmapped libraries. The answer is in [`Header::library_patches`].
-    Libraries = 7,
-}
-
-impl Mailbox {
-    /// The request that is waiting, if any.
-    pub fn pending(&self) -> Option<Request> {
-        let request = self.request.load(Acquire);
-        use Request::*;
-        [Exit, Exec, ExecFailed, Spawned, Forked, Shedding, Libraries]
-            .into_iter()
-            .find(|known| *known as u32 == request)
-    }
-
-    /// Marks `request` as answered, unless another has taken its place.
-    pub fn finish(&self, request: Request) {
-        let _ = self
-            .request
-            .compare_exchange(request as u32, 0, Release, Relaxed);
-    }
-}
-
 impl Header {
     /// Whether the fields that never change are as they were.
     pub fn is_intact(&self) -> bool {
         let checksum = self.layout.checksum.load(Acquire);
         self.magic.load(Relaxed) == MAGIC && (checksum == 0 || checksum == self.layout.sum())
-    }
-}
-
-impl Layout {
-    /// The regions of private memory that the agent has taken.
-    pub fn taken_regions(&self) -> impl Iterator<Item = &Span> {
-        self.regions
-            .iter()
-            .take(self.region_count.load(Relaxed) as usize)
-    }
-
-    /// Whether it is that of a forked child, which numbers its stacks on from its parent's.
-    pub fn is_fork(&self) -> bool {
-        self.first_stack.load(Relaxed) > crate::records::root::COUNT
-    }
-
-    /// Fixes the facts that decide which blocks and roots a scan sees, so that a wild write shows.
-    pub fn seal(&self) {
-        self.checksum.store(self.sum(), Release);
-    }
-
-    fn sum(&self) -> u64 {
-        let spans = [
-            &self.agent,
-            &self.libc,
-            &self.allocator,
-            &self.allocator_tls,
-        ];
-        let words = (self
-            .tables
-            .iter()
-            .chain(&self.pool_tables)
-            .chain([&self.pool_call, &self.static_tls]))
-        .chain(spans.into_iter().flat_map(|span| [&span.start, &span.end]))
-        .chain(self.processor.words())
-        .map(|word| word.load(Relaxed))
-        .chain([self.first_stack.load(Relaxed).into()]);
-        words.fold(MAGIC, |sum, word| {
-            (sum ^ word)
-                .wrapping_mul(0x9e37_79b9_7f4a_7c15)
-                .rotate_left(29)
-        }) | 1
-    }
-
-    /// Copies what a forked child has in common with its `parent`.
-    pub fn inherit(&self, parent: &Layout) {
-        fn spans(layout: &Layout) -> [&Span; 4] {
-            [
-                &layout.agent,
-                &layout.libc,
-                &layout.allocator,
-                &layout.allocator_tls,
-            ]
-        }
-        spans(self)
-            .into_iter()
-            .zip(spans(parent))
-            .for_each(|(own, theirs)| own.set(theirs.get()));
-        let facts = self
-            .processor
-            .words()
-            .into_iter()
-            .zip(parent.processor.words());
-        facts.for_each(|(own, theirs)| own.store(theirs.load(Relaxed), Relaxed));
-        self.pool_call
-            .store(parent.pool_call.load(Relaxed), Relaxed);
-        self.suppressions
-            .store(parent.suppressions.load(Relaxed), Relaxed);
-        self.static_tls
-            .store(parent.static_tls.load(Relaxed), Relaxed);
-        self.own_allocator
-            .store(parent.own_allocator.load(Relaxed), Relaxed);
-        self.late.store(parent.late.load(Relaxed), Relaxed);
-        self.hooked
-            .iter()
-            .zip(&parent.hooked)
-            .for_each(|(own, theirs)| own.set(theirs.get()));
     }
 }
 

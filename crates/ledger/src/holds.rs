@@ -1,5 +1,6 @@
 //! Pointers that the program has given to the kernel, and that the kernel shows to nobody.
 
+use crate::hash::GOLDEN_RATIO;
 use crate::plain::records;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
@@ -31,7 +32,7 @@ records! {
 
 impl Holds {
     fn window(&self, key: u64) -> impl Iterator<Item = &Hold> {
-        let home = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize;
+        let home = (key.wrapping_mul(GOLDEN_RATIO) >> 32) as usize;
         (home..home + WINDOW).map(|index| &self.slots[index % SLOTS])
     }
 
@@ -49,10 +50,9 @@ impl Holds {
             return;
         };
         slot.thread.store(thread, Relaxed);
-        slot.pointers
-            .iter()
-            .zip(pointers)
-            .for_each(|(place, pointer)| place.store(pointer, Relaxed));
+        for (place, pointer) in slot.pointers.iter().zip(pointers) {
+            place.store(pointer, Relaxed);
+        }
         slot.key.store(key, Release);
     }
 

@@ -17,7 +17,9 @@ mod holds;
 #[cfg(target_os = "linux")]
 pub mod interrupted;
 mod journal;
+mod layout;
 mod limits;
+mod mailbox;
 mod patch;
 mod plain;
 pub mod processor;
@@ -27,6 +29,7 @@ pub mod samples;
 #[cfg(target_os = "linux")]
 pub mod seccomp;
 pub mod table;
+mod variables;
 mod view;
 
 pub use handover::Handover;
@@ -34,8 +37,11 @@ pub use hash::GOLDEN_RATIO;
 pub use header::*;
 pub use holds::{Hold, Holds};
 pub use journal::*;
+pub use layout::{HOOKED_LIBRARIES, Layout, MAGIC, REGIONS};
 pub use limits::{Limit, Limits};
+pub use mailbox::{Mailbox, Request};
 pub use patch::*;
 pub use plain::{Record, Zeroable};
 pub use records::*;
+pub use variables::*;
 pub use view::{Ledger, Offset, Reach};

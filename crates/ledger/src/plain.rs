@@ -16,7 +16,10 @@ pub unsafe trait Record: Zeroable {}
 
 /// Declares `repr(C)` structs as [`Record`]s, and checks at compile time that their fields are.
 macro_rules! records {
-    ($($(#[$meta:meta])* pub struct $name:ident { $($(#[$doc:meta])* pub $field:ident: $type:ty,)* })*) => {$(
+    ($(
+        $(#[$meta:meta])*
+        pub struct $name:ident { $($(#[$doc:meta])* pub $field:ident: $type:ty,)* }
+    )*) => {$(
         $(#[$meta])*
         #[repr(C)]
         pub struct $name { $($(#[$doc])* pub $field: $type,)* }

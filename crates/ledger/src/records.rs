@@ -172,11 +172,14 @@ pub enum Resource {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Frame(pub u64);
 
+/// No program has addresses with more bits.
+const ADDRESS_BITS: u32 = 48;
+
 impl Frame {
     /// Packs a frame.
     #[inline]
     pub fn new(module: u16, address: u64) -> Self {
-        Frame(u64::from(module) << 48 | address & ((1 << 48) - 1))
+        Frame(u64::from(module) << ADDRESS_BITS | address & ((1 << ADDRESS_BITS) - 1))
     }
 
     /// The innermost frame of a stack that allocates from a heap other than the first. No code has
@@ -204,12 +207,12 @@ impl Frame {
 
     /// The module's id.
     pub fn module(self) -> u16 {
-        (self.0 >> 48) as u16
+        (self.0 >> ADDRESS_BITS) as u16
     }
 
     /// The address.
     pub fn address(self) -> u64 {
-        self.0 & ((1 << 48) - 1)
+        self.0 & ((1 << ADDRESS_BITS) - 1)
     }
 }
 
@@ -253,12 +256,11 @@ impl Text {
 
     /// Replaces the text, cutting it at [`TEXT_LEN`].
     pub fn set(&self, text: impl IntoIterator<Item = u8>) {
-        let len = self
-            .bytes
-            .iter()
-            .zip(text)
-            .map(|(slot, byte)| slot.store(byte, Relaxed))
-            .count();
-        self.len.store(len as u32, Release);
+        let mut len = 0u32;
+        for (slot, byte) in self.bytes.iter().zip(text) {
+            slot.store(byte, Relaxed);
+            len += 1;
+        }
+        self.len.store(len, Release);
     }
 }

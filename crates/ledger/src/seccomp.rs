@@ -100,15 +100,18 @@ pub const RESTART: Call = ("restart_syscall", SYS_restart_syscall, [0; 4]);
 
 /// What a filter, which is a classic BPF program, answers. `data` is a `seccomp_data`.
 fn evaluate(filter: &[sock_filter], data: &[u32; 16]) -> Option<u32> {
-    let (mut a, mut x, mut memory, mut next) = (0u32, 0, [0; BPF_MEMWORDS as usize], 0);
+    // The accumulator and the index register.
+    let mut a = 0u32;
+    let mut x = 0;
+    let mut memory = [0; BPF_MEMWORDS as usize];
+    let mut next = 0;
     loop {
         let &sock_filter { code, jt, jf, k } = filter.get(next)?;
         let code = u32::from(code);
-        let (mode, operation, operand) = (
-            code & 0xe0,
-            code & 0xf0,
-            if code & BPF_X == 0 { k } else { x },
-        );
+        let class = code & 7;
+        let mode = code & 0xe0;
+        let operation = code & 0xf0;
+        let operand = if code & BPF_X == 0 { k } else { x };
         let load = || match mode {
             BPF_ABS => data.get(k as usize / 4).copied(),
             BPF_MEM => memory.get(k as usize).copied(),
@@ -116,7 +119,7 @@ fn evaluate(filter: &[sock_filter], data: &[u32; 16]) -> Option<u32> {
             _ => Some(k),
         };
         next += 1;
-        match (code & 7, operation) {
+        match (class, operation) {
             (BPF_LD, _) => a = load()?,
             (BPF_LDX, _) => x = load()?,
             (BPF_ST, _) => *memory.get_mut(k as usize)? = a,
@@ -148,12 +151,12 @@ fn evaluate(filter: &[sock_filter], data: &[u32; 16]) -> Option<u32> {
 /// What a filter does about a call.
 fn action(filter: &[sock_filter], (_, number, arguments): &Call) -> Option<u32> {
     let mut data = [0; 16];
-    (data[0], data[1]) = (*number as u32, AUDIT_ARCH);
-    data[4..]
-        .iter_mut()
-        .step_by(2)
-        .zip(arguments)
-        .for_each(|(low, value)| *low = *value as u32);
+    data[0] = *number as u32;
+    data[1] = AUDIT_ARCH;
+    // The instruction's address comes next, and then the arguments. Each has two words.
+    for (low_word, value) in data[4..].iter_mut().step_by(2).zip(arguments) {
+        *low_word = *value as u32;
+    }
     evaluate(filter, &data).map(|answer| answer & SECCOMP_RET_ACTION_FULL)
 }
 

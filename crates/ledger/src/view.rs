@@ -26,10 +26,12 @@ impl<'a> Ledger<'a> {
 
     /// The size that leaves a process with these limits most of its addresses, if there is any.
     pub fn len_within(address_space: u64, file_size: u64) -> Option<usize> {
-        let len = (address_space / 32)
-            .clamp(Self::MIN_LEN as u64, Self::MAX_LEN as u64)
-            .min(file_size);
-        Some(len as usize & !0xf_ffff).filter(|len| *len >= Self::MIN_LEN)
+        const SHARE: u64 = 32;
+        // The agent maps it in such steps.
+        const STEP: usize = 1 << 20;
+        let wanted = (address_space / SHARE).clamp(Self::MIN_LEN as u64, Self::MAX_LEN as u64);
+        let len = wanted.min(file_size) as usize / STEP * STEP;
+        (len >= Self::MIN_LEN).then_some(len)
     }
 
     /// Views `len` bytes at `base` as a ledger, unless they are too few.
