@@ -79,11 +79,16 @@ pub mod sync {
 
                     fn cell(&self) -> Option<(std::rc::Rc<loom::sync::atomic::AtomicU64>, u64)> {
                         let mut bits = self.0.load(Ordering::Relaxed) as u64;
-                        crate::cell(&mut bits).inspect(|_| self.0.store(bits as $type, Ordering::Relaxed))
+                        let cell = crate::cell(&mut bits)?;
+                        self.0.store(bits as $type, Ordering::Relaxed);
+                        Some(cell)
                     }
 
                     pub fn load(&self, order: Ordering) -> $type {
-                        self.cell().map_or_else(|| self.0.load(order), |(cell, key)| (cell.load(order) ^ key) as $type)
+                        match self.cell() {
+                            Some((cell, key)) => (cell.load(order) ^ key) as $type,
+                            None => self.0.load(order),
+                        }
                     }
 
                     pub fn store(&self, value: $type, order: Ordering) {
@@ -93,13 +98,28 @@ pub mod sync {
                         }
                     }
 
-                    pub fn compare_exchange(&self, old: $type, new: $type, set: Ordering, get: Ordering) -> Result<$type, $type> {
-                        let Some((cell, key)) = self.cell() else { return self.0.compare_exchange(old, new, set, get) };
+                    pub fn compare_exchange(
+                        &self,
+                        old: $type,
+                        new: $type,
+                        set: Ordering,
+                        get: Ordering,
+                    ) -> Result<$type, $type> {
+                        let Some((cell, key)) = self.cell() else {
+                            return self.0.compare_exchange(old, new, set, get);
+                        };
                         let plain = |value| (value ^ key) as $type;
-                        cell.compare_exchange(old as u64 ^ key, new as u64 ^ key, set, get).map(plain).map_err(plain)
+                        cell.compare_exchange(old as u64 ^ key, new as u64 ^ key, set, get)
+                            .map(plain)
+                            .map_err(plain)
                     }
 
-                    pub fn fetch_update(&self, set: Ordering, get: Ordering, mut step: impl FnMut($type) -> Option<$type>) -> Result<$type, $type> {
+                    pub fn fetch_update(
+                        &self,
+                        set: Ordering,
+                        get: Ordering,
+                        mut step: impl FnMut($type) -> Option<$type>,
+                    ) -> Result<$type, $type> {
                         let mut old = self.load(get);
                         loop {
                             match self.compare_exchange(old, step(old).ok_or(old)?, set, get) {
@@ -110,7 +130,8 @@ pub mod sync {
                     }
 
                     fn change(&self, order: Ordering, step: impl Fn($type) -> $type) -> $type {
-                        self.fetch_update(order, Ordering::Relaxed, |old| Some(step(old))).expect("the step never declines")
+                        self.fetch_update(order, Ordering::Relaxed, |old| Some(step(old)))
+                            .expect("the step never declines")
                     }
 
                     pub fn fetch_add(&self, value: $type, order: Ordering) -> $type {

@@ -133,10 +133,9 @@ fn an_ended_threads_state_goes_to_one_new_thread() {
         |tracker| tracker.join().unwrap(),
         |tracker, ended| {
             let states = twice(move |id| {
-                tracker
-                    .join()
-                    .inspect(|own| count(tracker, own, id, 0))
-                    .unwrap()
+                let own = tracker.join().unwrap();
+                count(tracker, own, id, 0);
+                own
             });
             assert_eq!(
                 states

@@ -63,6 +63,7 @@ pub unsafe extern "C" fn wipe_leftovers(_address: usize) -> usize {
         ".irp r, edi, esi, edx, r8d, r9d, r10d, r11d",
         "xor \\r, \\r",
         ".endr",
+        // So many words below the stack pointer.
         "mov rcx, -48",
         "2:",
         "mov [rsp + 8 * rcx], rdx",

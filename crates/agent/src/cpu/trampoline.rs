@@ -6,6 +6,15 @@ use yaxpeax_x86::long_mode::{InstDecoder, Instruction, Opcode, Operand, RegSpec}
 
 pub const MAX_LEN: usize = 48;
 
+/// Opcodes. Each is followed by a distance: of one byte for the short ones, and else of four.
+const JUMP: u8 = 0xe9;
+const SHORT_JUMP: u8 = 0xeb;
+const CALL: u8 = 0xe8;
+/// Comes before the opcode of a long conditional jump, which is that of the short one plus 16.
+const ESCAPE: u8 = 0x0f;
+/// `push [rip + 5]`, which pushes the word that follows the next jump.
+const PUSH_WORD_AFTER_JUMP: [u8; 6] = [0xff, 0x35, JUMP_LEN as u8, 0, 0, 0];
+
 pub struct Trampoline {
     /// The instructions, and a jump to the rest of the function.
     pub code: [u8; MAX_LEN],
@@ -25,7 +34,7 @@ fn distance(from: usize, to: usize) -> Option<[u8; 4]> {
 
 pub fn jump(from: usize, to: usize) -> Option<[u8; JUMP_LEN]> {
     let [a, b, c, d] = distance(from + JUMP_LEN, to)?;
-    Some([0xe9, a, b, c, d])
+    Some([JUMP, a, b, c, d])
 }
 
 /// What stands at the start of `function` to lead to `to`, and its length.
@@ -53,6 +62,14 @@ fn relative_operand(instruction: &Instruction) -> Option<i32> {
     })
 }
 
+/// Where in an instruction's `bytes` that displacement is, which the decoder does not tell.
+fn displacement_position(bytes: &[u8], displacement: i32) -> Option<usize> {
+    // It follows a ModR/M byte with mode zero and register five.
+    let is_operand =
+        |window: &[u8]| window[0] & 0xc7 == 5 && window[1..] == displacement.to_le_bytes();
+    Some(bytes.windows(5).position(is_operand)? + 1)
+}
+
 fn decode(code: &[u8]) -> Option<(Instruction, &[u8])> {
     let instruction = InstDecoder::default().decode_slice(code).ok()?;
     Some((
@@ -64,10 +81,11 @@ fn decode(code: &[u8]) -> Option<(Instruction, &[u8])> {
 /// How far from its own end a branch leads.
 fn branch_offset(bytes: &[u8]) -> Option<i32> {
     match *bytes {
-        [0xe9, a, b, c, d] | [0x0f, 0x80..=0x8f, a, b, c, d] => {
+        [JUMP, a, b, c, d] | [ESCAPE, 0x80..=0x8f, a, b, c, d] => {
             Some(i32::from_le_bytes([a, b, c, d]))
         }
-        [0x70..=0x7f | 0xe0..=0xe3 | 0xeb, offset] => Some((offset as i8).into()),
+        // The short conditional jumps, and `loop` and its kin.
+        [0x70..=0x7f | 0xe0..=0xe3 | SHORT_JUMP, offset] => Some((offset as i8).into()),
         _ => None,
     }
 }
@@ -83,8 +101,9 @@ pub fn has_room(code: &[u8], len: usize) -> bool {
         let is_padding = matches!(instruction.opcode(), Opcode::NOP | Opcode::INT);
         let target = branch_offset(bytes)
             .map(|offset| (at + bytes.len()).wrapping_add_signed(offset as isize));
-        if at >= len && !is_padding || target.is_some_and(|target| (1..JUMP_LEN).contains(&target))
-        {
+        let covers_other_code = at >= len && !is_padding;
+        let leads_into_jump = target.is_some_and(|target| (1..JUMP_LEN).contains(&target));
+        if covers_other_code || leads_into_jump {
             return false;
         }
         at += bytes.len();
@@ -96,55 +115,55 @@ impl Trampoline {
     /// Builds the code that stands at `place` for the `original` bytes at `function`. `None` if
     /// they are too odd to move.
     pub fn build(original: &[u8], function: usize, place: usize) -> Option<Trampoline> {
-        let (mut trampoline, mut stolen) = (
-            Trampoline {
-                code: [0; MAX_LEN],
-                len: 0,
-                moved: [0; JUMP_LEN],
-            },
-            0,
-        );
-        while let Some(moved) = trampoline.moved.get_mut(stolen) {
+        let mut trampoline = Trampoline {
+            code: [0; MAX_LEN],
+            len: 0,
+            moved: [0; JUMP_LEN],
+        };
+        // How many of the function's bytes have been copied.
+        let mut copied = 0;
+        while let Some(moved) = trampoline.moved.get_mut(copied) {
             *moved = trampoline.len as u8;
-            let (instruction, bytes) = decode(original.get(stolen..)?)?;
-            stolen += bytes.len();
+            let (instruction, bytes) = decode(original.get(copied..)?)?;
+            copied += bytes.len();
+            let end = function + copied;
+            // Nothing may lead into the bytes that the jump replaces.
             let target = |offset: i32| {
-                let target = (function + stolen).wrapping_add_signed(offset as isize);
+                let target = end.wrapping_add_signed(offset as isize);
                 (!(function..function + JUMP_LEN).contains(&target)).then_some(target)
             };
             let destination = || target(branch_offset(bytes)?);
             match *bytes {
-                [0xe9 | 0xeb, ..] => trampoline.branch(&[0xe9], destination()?, place)?,
-                [0x0f, condition @ 0x80..=0x8f, ..] => {
-                    trampoline.branch(&[0x0f, condition], destination()?, place)?
+                [JUMP | SHORT_JUMP, ..] => trampoline.branch(&[JUMP], destination()?, place)?,
+                [ESCAPE, condition @ 0x80..=0x8f, ..] => {
+                    trampoline.branch(&[ESCAPE, condition], destination()?, place)?
                 }
                 [condition @ 0x70..=0x7f, _] => {
-                    trampoline.branch(&[0x0f, condition + 0x10], destination()?, place)?
+                    trampoline.branch(&[ESCAPE, condition + 16], destination()?, place)?
                 }
                 // The callee returns to the function itself, which has unwind data.
-                [0xe8, a, b, c, d] => {
-                    trampoline.push(&[0xff, 0x35, JUMP_LEN as u8, 0, 0, 0])?;
-                    trampoline.branch(&[0xe9], target(i32::from_le_bytes([a, b, c, d]))?, place)?;
-                    trampoline.push(&(function + stolen).to_le_bytes())?;
+                [CALL, a, b, c, d] => {
+                    let callee = target(i32::from_le_bytes([a, b, c, d]))?;
+                    trampoline.push(&PUSH_WORD_AFTER_JUMP)?;
+                    trampoline.branch(&[JUMP], callee, place)?;
+                    trampoline.push(&end.to_le_bytes())?;
                 }
                 // Any other call may have a thread waiting to return into the patch.
                 _ if instruction.opcode() == Opcode::CALL => return None,
+                // `loop` and its kin have no long form.
                 [0xe0..=0xe3, _] => return None,
                 _ => {
                     let start = trampoline.len;
                     trampoline.push(bytes)?;
                     if let Some(offset) = relative_operand(&instruction) {
-                        let is_operand = |window: &[u8]| {
-                            window[0] & 0xc7 == 5 && window[1..] == offset.to_le_bytes()
-                        };
-                        let at = start + bytes.windows(5).position(is_operand)? + 1;
+                        let at = start + displacement_position(bytes, offset)?;
                         let moved = distance(place + trampoline.len, target(offset)?)?;
                         *trampoline.code.get_mut(at..)?.first_chunk_mut()? = moved;
                     }
                 }
             }
         }
-        trampoline.branch(&[0xe9], function + stolen, place)?;
+        trampoline.branch(&[JUMP], function + copied, place)?;
         Some(trampoline)
     }
 
@@ -213,10 +232,8 @@ mod tests {
 
     #[test]
     fn what_cannot_be_moved_is_refused() {
-        let (call, looping) = (
-            [0xff, 0xd0, 0x90, 0x90, 0x90],
-            [0x90, 0x75, 0xfd, 0x90, 0x90],
-        );
+        let call = [0xff, 0xd0, 0x90, 0x90, 0x90];
+        let looping = [0x90, 0x75, 0xfd, 0x90, 0x90];
         assert!(
             [call, looping]
                 .iter()

@@ -16,6 +16,9 @@ pub unsafe fn wipe_leftovers(address: usize) -> usize {
 
 /// Zeroes the scratch registers other than `eax`, and the dead stack that the hook and the
 /// allocator have just used.
+///
+/// # Safety
+/// Only an entry stub may call it, once its hook has returned.
 #[unsafe(naked)]
 pub unsafe extern "C" fn wipe() {
     naked_asm!(
@@ -23,6 +26,7 @@ pub unsafe extern "C" fn wipe() {
         "xorps xmm\\n, xmm\\n",
         ".endr",
         "xor edx, edx",
+        // So many words below the stack pointer.
         "mov ecx, -256",
         "2:",
         "mov [esp + 4 * ecx], edx",
@@ -113,7 +117,10 @@ pub unsafe fn thread_word(offset: usize) -> usize {
     let value;
     // SAFETY: the caller vouches for the offset.
     unsafe {
-        asm!("mov {}, fs:[{}]", lateout(reg) value, in(reg) offset, options(nostack, readonly, preserves_flags))
+        asm!(
+            "mov {}, fs:[{}]",
+            lateout(reg) value, in(reg) offset, options(nostack, readonly, preserves_flags),
+        )
     };
     value
 }

@@ -17,6 +17,9 @@ pub unsafe fn wipe_leftovers(address: usize) -> usize {
 
 /// Returns `rax` unmarked, after zeroing the scratch registers and the dead stack that the hook and
 /// the allocator have just used.
+///
+/// # Safety
+/// Only an entry stub may call it, once its hook has returned.
 #[unsafe(naked)]
 pub unsafe extern "C" fn wipe() {
     naked_asm!(
@@ -24,6 +27,7 @@ pub unsafe extern "C" fn wipe() {
         ".irp r, edx, r8d, r9d, r10d, r11d",
         "xor \\r, \\r",
         ".endr",
+        // So many words below the stack pointer.
         "mov rcx, -128",
         "2:",
         "mov [rsp + 8 * rcx], rdx",
@@ -76,11 +80,26 @@ pub unsafe fn call_with(
     function: usize,
     &[a, b, c, d, e, f, g, h, i, j, k, l, m, n]: &[usize; 14],
 ) -> usize {
-    type W = usize;
-    type Longest = extern "system" fn(W, W, W, W, W, W, W, W, W, W, W, W, W, W) -> W;
+    type Word = usize;
+    type Longest = extern "system" fn(
+        Word,
+        Word,
+        Word,
+        Word,
+        Word,
+        Word,
+        Word,
+        Word,
+        Word,
+        Word,
+        Word,
+        Word,
+        Word,
+        Word,
+    ) -> Word;
     // SAFETY: the caller vouches for the function.
     unsafe {
-        core::mem::transmute::<W, Longest>(function)(a, b, c, d, e, f, g, h, i, j, k, l, m, n)
+        core::mem::transmute::<Word, Longest>(function)(a, b, c, d, e, f, g, h, i, j, k, l, m, n)
     }
 }
 
@@ -93,7 +112,10 @@ pub unsafe fn thread_word(offset: usize) -> usize {
     let value;
     // SAFETY: the caller vouches for the offset.
     unsafe {
-        asm!("mov {}, gs:[{}]", lateout(reg) value, in(reg) offset, options(nostack, readonly, preserves_flags))
+        asm!(
+            "mov {}, gs:[{}]",
+            lateout(reg) value, in(reg) offset, options(nostack, readonly, preserves_flags),
+        )
     };
     value
 }

@@ -20,11 +20,10 @@ const RETURN_AT: isize = -(size_of::<usize>() as isize);
 
 /// Packs a rule's offset, and where the return address is from the caller's stack pointer.
 pub fn pack_frame(offset: i64, return_at: Option<i64>) -> Option<u32> {
-    Some(
-        i32::try_from(offset)
-            .ok()
-            .filter(|_| return_at == Some(RETURN_AT as i64))? as u32,
-    )
+    if return_at != Some(RETURN_AT as i64) {
+        return None;
+    }
+    Some(i32::try_from(offset).ok()? as u32)
 }
 
 #[inline(always)]

@@ -278,7 +278,8 @@ impl Resized {
 
     #[inline(always)]
     fn address(self) -> usize {
-        self.block().0
+        let (address, _) = self.block();
+        address
     }
 }
 
@@ -332,11 +333,10 @@ unsafe fn resize_slowly(
     let outcome = real();
 
     call.move_to(place::AGENT);
-    if let Some(old_block) = old_block {
-        match outcome {
-            Resized::Failed => call.put_back(old, old_block),
-            Resized::To { .. } | Resized::Freed => call.count_free(old, old_block),
-        }
+    match (outcome, old_block) {
+        (_, None) => {}
+        (Resized::Failed, Some(block)) => call.put_back(old, block),
+        (Resized::To { .. } | Resized::Freed, Some(block)) => call.count_free(old, block),
     }
     let (address, size) = outcome.block();
     // A program may have used the old block past the size that it asked for, so scrub none of it.

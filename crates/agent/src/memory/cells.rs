@@ -8,7 +8,12 @@ use ledger::Zeroable;
 
 /// Declares a struct as [`Zeroable`], and checks at compile time that its fields are.
 macro_rules! zeroable {
-    ($(#[$meta:meta])* $vis:vis struct $name:ident { $($(#[$doc:meta])* $field_vis:vis $field:ident: $type:ty,)* }) => {
+    (
+        $(#[$meta:meta])*
+        $vis:vis struct $name:ident {
+            $($(#[$doc:meta])* $field_vis:vis $field:ident: $type:ty,)*
+        }
+    ) => {
         $(#[$meta])*
         $vis struct $name { $($(#[$doc])* $field_vis $field: $type,)* }
         // SAFETY: the assertion below proves that every field is zeroable.

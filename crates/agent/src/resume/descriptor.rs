@@ -118,19 +118,14 @@ impl Descriptor {
     pub fn raw_terminal(self) -> Option<(u64, Option<u64>)> {
         /// `VTIME` counts tenths of a second.
         const TENTH: u64 = 100_000_000;
-        // SAFETY: zeros are valid settings, and the kernel's structure is the start of the C
-        // library's.
-        let (status, settings) = unsafe {
-            let mut settings: termios = core::mem::zeroed();
-            (
-                syscall(
-                    SYS_ioctl,
-                    [self.0 as usize, TCGETS as usize, &raw mut settings as usize],
-                ),
-                settings,
-            )
-        };
-        (status == 0 && settings.c_lflag & ICANON == 0).then_some(())?;
+        // SAFETY: zeros are valid settings.
+        let mut settings: termios = unsafe { core::mem::zeroed() };
+        let arguments = [self.0 as usize, TCGETS as usize, &raw mut settings as usize];
+        // SAFETY: the kernel's structure is the start of the C library's.
+        let status = unsafe { syscall(SYS_ioctl, arguments) };
+        if status != 0 || settings.c_lflag & ICANON != 0 {
+            return None;
+        }
         let pause = u64::from(settings.c_cc[VTIME]) * TENTH;
         Some((settings.c_cc[VMIN].into(), (pause > 0).then_some(pause)))
     }

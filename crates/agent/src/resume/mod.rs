@@ -36,21 +36,26 @@ static ROOMS: Rooms = unsafe { core::mem::zeroed() };
 pub unsafe extern "C" fn finish(call: &Interrupted) -> i64 {
     // SAFETY: the caller vouches for the call.
     let call = unsafe { wait::Unfinished::new(call) };
-    match Kind::of(call.number) {
-        Some(Kind::Transfer {
-            is_sending, buffer, ..
-        }) => transfer::finish(call, is_sending, buffer),
-        Some(Kind::Copy { from, to, len }) => transfer::finish_copy(call, from, to, len),
-        Some(Kind::Random) => transfer::finish_random(call),
-        Some(Kind::Connection { is_sending }) => transfer::finish_connection(call, is_sending),
-        Some(Kind::Milliseconds { timeout, mask }) => {
-            timed::finish_milliseconds(call, timeout, mask)
+    // SAFETY: each function gets a call of its own kind.
+    unsafe {
+        match Kind::of(call.number) {
+            Some(Kind::Transfer {
+                is_sending, buffer, ..
+            }) => transfer::finish(call, is_sending, buffer),
+            Some(Kind::Copy { from, to, len }) => transfer::finish_copy(call, from, to, len),
+            Some(Kind::Random) => transfer::finish_random(call),
+            Some(Kind::Connection { is_sending }) => transfer::finish_connection(call, is_sending),
+            Some(Kind::Milliseconds { timeout, mask }) => {
+                timed::finish_milliseconds(call, timeout, mask)
+            }
+            Some(Kind::Timespec { timeout, mask }) => timed::finish_timespec(call, timeout, mask),
+            Some(Kind::Masked { mask, is_indirect }) => {
+                timed::finish_masked(call, mask, is_indirect)
+            }
+            Some(Kind::Events) => timed::finish_events(call),
+            Some(Kind::Ring) => timed::finish_ring(call),
+            // This is `restart_syscall`, made here so that the program keeps its registers.
+            None => call.repeat().result,
         }
-        Some(Kind::Timespec { timeout, mask }) => timed::finish_timespec(call, timeout, mask),
-        Some(Kind::Masked { mask, is_indirect }) => timed::finish_masked(call, mask, is_indirect),
-        Some(Kind::Events) => timed::finish_events(call),
-        Some(Kind::Ring) => timed::finish_ring(call),
-        // This is `restart_syscall`, made here so that the program keeps its registers.
-        None => call.repeat().result,
     }
 }

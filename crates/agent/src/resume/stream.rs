@@ -16,15 +16,35 @@ const REST_NANOSECONDS: u64 = 1_000_000;
 
 /// One call's bytes.
 pub struct Stream<'a> {
-    pub call: Unfinished<'a>,
-    pub descriptor: Descriptor,
+    call: Unfinished<'a>,
+    descriptor: Descriptor,
     /// The buffers that the program gave to that call.
-    pub pieces: &'a [iovec],
+    pieces: &'a [iovec],
     /// How many bytes have been moved.
-    pub done: u64,
+    done: u64,
 }
 
-impl Stream<'_> {
+impl<'a> Stream<'a> {
+    /// # Safety
+    /// The `pieces` must be the buffers that the program has given to the `call`.
+    pub unsafe fn new(
+        call: Unfinished<'a>,
+        descriptor: Descriptor,
+        pieces: &'a [iovec],
+        done: u64,
+    ) -> Self {
+        Stream {
+            call,
+            descriptor,
+            pieces,
+            done,
+        }
+    }
+
+    pub fn done(&self) -> u64 {
+        self.done
+    }
+
     pub fn total(&self) -> u64 {
         let sum = self
             .pieces
@@ -50,7 +70,11 @@ impl Stream<'_> {
 
     /// Moves what the call would have gone on to move. `message` is the header that `recvmsg` was
     /// given.
-    pub fn complete(&mut self, is_sending: bool, message: Option<&mut msghdr>) {
+    ///
+    /// # Safety
+    /// The call must be one that sends, or else one that receives, as `is_sending` says. Any
+    /// `message` must be the call's own.
+    pub unsafe fn complete(&mut self, is_sending: bool, message: Option<&mut msghdr>) {
         if self.done >= self.total() {
             return;
         }
@@ -60,7 +84,8 @@ impl Stream<'_> {
             _ if !self.descriptor.is_blocking() => {}
             (Medium::Socket, _) if !self.descriptor.is_stream() => {}
             (Medium::Socket, true) => self.send(),
-            (Medium::Socket, false) => self.receive(message),
+            // SAFETY: the caller vouches for the header.
+            (Medium::Socket, false) => unsafe { self.receive(message) },
             (_, true) => self.move_all(SYS_write, POLLOUT),
             (Medium::OtherDevice, false) => self.read_terminal(),
             (_, false) => {}
@@ -143,8 +168,10 @@ impl Stream<'_> {
         }
     }
 
+    /// # Safety
+    /// Any `message` must be the call's own.
     #[inline(never)]
-    fn receive(&mut self, mut message: Option<&mut msghdr>) {
+    unsafe fn receive(&mut self, mut message: Option<&mut msghdr>) {
         let flags = self.call.flags();
         let wanted = match flags & MSG_WAITALL {
             0 => self.descriptor.low_water_mark().min(self.total()),
@@ -167,11 +194,10 @@ impl Stream<'_> {
             if ready & POLLHUP != 0 && self.descriptor.queued() == 0 {
                 return;
             }
-            let received = self.receive_once(
-                piece,
-                flags & !MSG_WAITALL | MSG_DONTWAIT,
-                message.as_deref_mut(),
-            );
+            let flags = flags & !MSG_WAITALL | MSG_DONTWAIT;
+            // SAFETY: the piece is part of the call's buffers, and the caller vouches for the
+            // header.
+            let received = unsafe { self.receive_once(piece, flags, message.as_deref_mut()) };
             if received <= 0 && received != -EAGAIN as isize {
                 return;
             }
@@ -194,7 +220,9 @@ impl Stream<'_> {
         has_descriptors || self.call.control_len == 0
     }
 
-    fn receive_once(
+    /// # Safety
+    /// The bytes must be part of the call's buffers, and any `message` must be the call's own.
+    unsafe fn receive_once(
         &self,
         [address, len]: [u64; 2],
         flags: c_int,

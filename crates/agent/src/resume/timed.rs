@@ -38,8 +38,10 @@ fn address_of(span: &Option<timespec>) -> u64 {
     span.as_ref().map_or(0, |span| &raw const *span as u64)
 }
 
+/// # Safety
+/// The other parameters must be those of the call's [`Kind`](ledger::interrupted::Kind).
 #[inline(never)]
-pub fn finish_milliseconds(call: Unfinished, timeout: usize, mask: Option<usize>) -> i64 {
+pub unsafe fn finish_milliseconds(call: Unfinished, timeout: usize, mask: Option<usize>) -> i64 {
     let mut arguments = call.arguments;
     let has_mask = mask.is_some_and(|place| arguments[place] != 0);
     let milliseconds = u64::try_from(arguments[timeout] as i32).ok();
@@ -57,8 +59,10 @@ pub fn finish_milliseconds(call: Unfinished, timeout: usize, mask: Option<usize>
     }
 }
 
+/// # Safety
+/// The other parameters must be those of the call's [`Kind`](ledger::interrupted::Kind).
 #[inline(never)]
-pub fn finish_timespec(call: Unfinished, timeout: usize, mask: Option<usize>) -> i64 {
+pub unsafe fn finish_timespec(call: Unfinished, timeout: usize, mask: Option<usize>) -> i64 {
     let mut arguments = call.arguments;
     let has_mask = mask.is_some_and(|place| arguments[place] != 0);
     // SAFETY: that is the call's timeout.
@@ -74,8 +78,10 @@ pub fn finish_timespec(call: Unfinished, timeout: usize, mask: Option<usize>) ->
     }
 }
 
+/// # Safety
+/// The other parameters must be those of the call's [`Kind`](ledger::interrupted::Kind).
 #[inline(never)]
-pub fn finish_masked(call: Unfinished, mask: usize, is_indirect: bool) -> i64 {
+pub unsafe fn finish_masked(call: Unfinished, mask: usize, is_indirect: bool) -> i64 {
     // SAFETY: the call has read the mask's address there.
     let has_mask =
         !is_indirect || unsafe { (call.arguments[mask] as *const u64).read_unaligned() } != 0;
@@ -88,18 +94,16 @@ pub fn finish_masked(call: Unfinished, mask: usize, is_indirect: bool) -> i64 {
     }
 }
 
+/// # Safety
+/// The call must be `io_getevents` or `io_pgetevents`.
 #[inline(never)]
-pub fn finish_events(call: Unfinished) -> i64 {
+pub unsafe fn finish_events(call: Unfinished) -> i64 {
     let [context, least, most, events, timeout, masks] = call.arguments;
-    // SAFETY: `io_pgetevents` takes null, or the address of a mask's address. The other is the
-    // timeout.
-    let (has_mask, deadline) = unsafe {
-        let takes_mask = call.number as c_long == SYS_IO_PGETEVENTS && masks != 0;
-        (
-            takes_mask && (masks as *const u64).read_unaligned() != 0,
-            deadline(call, timeout),
-        )
-    };
+    let takes_mask = call.number as c_long == SYS_IO_PGETEVENTS && masks != 0;
+    // SAFETY: `io_pgetevents` takes null, or the address of a mask's address.
+    let has_mask = takes_mask && unsafe { (masks as *const u64).read_unaligned() } != 0;
+    // SAFETY: that is the call's timeout.
+    let deadline = unsafe { deadline(call, timeout) };
     let mut count = call.result.max(0) as u64;
     loop {
         let left = deadline.map(Deadline::span_left);
@@ -116,17 +120,15 @@ pub fn finish_events(call: Unfinished) -> i64 {
         let outcome = unsafe { call.block(call.number as c_long, &arguments, has_mask) };
         count += outcome.result.max(0) as u64;
         if !outcome.may_be_cut_short() || count >= least {
-            return if count > 0 {
-                count as i64
-            } else {
-                outcome.result
-            };
+            return outcome.or_count(count);
         }
     }
 }
 
+/// # Safety
+/// The call must be `io_uring_enter`.
 #[inline(never)]
-pub fn finish_ring(call: Unfinished) -> i64 {
+pub unsafe fn finish_ring(call: Unfinished) -> i64 {
     let [ring, _, to_complete, flags, argument, argument_len] = call.arguments;
     // A timeout in the ring ends a wait for several completions with fewer, and a second wait might
     // never end.
@@ -156,11 +158,8 @@ pub fn finish_ring(call: Unfinished) -> i64 {
         // A wait that ends early returns zero if there is any completion at all.
         let may_be_cut_short = outcome.is_void() || outcome.was_stopped && outcome.result == 0;
         if !may_be_cut_short {
-            return if call.result > 0 {
-                call.result
-            } else {
-                outcome.result
-            };
+            let submitted = call.result.max(0) as u64;
+            return outcome.or_count(submitted);
         }
     }
 }

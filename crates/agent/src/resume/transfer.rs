@@ -40,7 +40,9 @@ fn first_result(
         .flatten();
     let deadline = timeout.map(|timeout| Deadline::after(call.began, timeout));
     while outcome.is_void() {
-        match deadline.map(|deadline| call.poll(descriptor.0, events(is_sending), Some(deadline))) {
+        let polled =
+            deadline.map(|deadline| call.poll(descriptor.0, events(is_sending), Some(deadline)));
+        match polled {
             Some(Polled::TimedOut) => return ended((-expired).into()),
             Some(Polled::Interrupted) => return ended(INTERRUPTED),
             _ => outcome = call.repeat(),
@@ -69,8 +71,10 @@ pub fn finish_connection(call: Unfinished, is_sending: bool) -> i64 {
     first_result(call, socket, is_sending, expired).result
 }
 
+/// # Safety
+/// The other parameters must be those of the call's [`Kind`](ledger::interrupted::Kind).
 #[inline(never)]
-pub fn finish(call: Unfinished, is_sending: bool, buffer: Buffer) -> i64 {
+pub unsafe fn finish(call: Unfinished, is_sending: bool, buffer: Buffer) -> i64 {
     let [descriptor, address, len, ..] = call.arguments;
     let descriptor = Descriptor(descriptor as i32);
     if call.result == INTERRUPTED
@@ -111,14 +115,11 @@ pub fn finish(call: Unfinished, is_sending: bool, buffer: Buffer) -> i64 {
             }
         }
     };
-    let mut stream = Stream {
-        call,
-        descriptor,
-        pieces,
-        done,
-    };
-    stream.complete(is_sending, message);
-    stream.done as i64
+    // SAFETY: those are the call's own buffers.
+    let mut stream = unsafe { Stream::new(call, descriptor, pieces, done) };
+    // SAFETY: that is the call's own direction and header.
+    unsafe { stream.complete(is_sending, message) };
+    stream.done() as i64
 }
 
 /// # Safety
@@ -161,8 +162,11 @@ fn finish_peek(call: Unfinished, mut outcome: Outcome) -> i64 {
 }
 
 /// Returns how many of the `messages` are done in the end.
+///
+/// # Safety
+/// They must be the call's own, and `is_sending` its direction.
 #[inline(never)]
-fn finish_messages(
+unsafe fn finish_messages(
     call: Unfinished,
     is_sending: bool,
     messages: &mut [mmsghdr],
@@ -181,20 +185,18 @@ fn finish_messages(
         };
         // SAFETY: the kernel has accepted that header.
         let pieces = unsafe { pieces_of(&last.msg_hdr) };
-        let mut stream = Stream {
-            call,
-            descriptor,
-            pieces,
-            done: last.msg_len.into(),
-        };
+        // SAFETY: those are the call's own buffers.
+        let mut stream = unsafe { Stream::new(call, descriptor, pieces, last.msg_len.into()) };
         let is_over = call.flags() & MSG_WAITFORONE != 0 || !descriptor.is_blocking() || is_late();
         if !is_sending && !is_over && done < count {
             // `recvmmsg` has kept the interruption as an error for the next call.
             descriptor.clear_error();
         }
-        stream.complete(is_sending, (!is_sending).then_some(&mut last.msg_hdr));
-        last.msg_len = stream.done as u32;
-        if is_over || done == count || is_sending && stream.done < stream.total() {
+        // SAFETY: that is the call's own direction and header.
+        unsafe { stream.complete(is_sending, (!is_sending).then_some(&mut last.msg_hdr)) };
+        last.msg_len = stream.done() as u32;
+        let was_cut_short = is_sending && stream.done() < stream.total();
+        if is_over || done == count || was_cut_short {
             return done;
         }
         let deadline = descriptor
@@ -219,8 +221,11 @@ fn finish_messages(
 }
 
 /// The three numbers are the places of arguments.
+///
+/// # Safety
+/// The other parameters must be those of the call's [`Kind`](ledger::interrupted::Kind).
 #[inline(never)]
-pub fn finish_copy(call: Unfinished, from: usize, to: usize, len: usize) -> i64 {
+pub unsafe fn finish_copy(call: Unfinished, from: usize, to: usize, len: usize) -> i64 {
     let mut arguments = call.arguments;
     let source = Descriptor(arguments[from] as i32);
     let target = Descriptor(arguments[to] as i32);
@@ -240,8 +245,9 @@ pub fn finish_copy(call: Unfinished, from: usize, to: usize, len: usize) -> i64 
     let deadline = timeout.map(|timeout| Deadline::after(call.began, timeout));
     // A copy out of a pipe ends when that is empty.
     while done < total && (source.medium() != Medium::Pipe || source.queued() > 0) {
-        if !matches!(call.poll(target.0, POLLOUT, deadline), Polled::Ready(ready) if ready & POLLHUP == 0)
-        {
+        let polled = call.poll(target.0, POLLOUT, deadline);
+        let can_write = matches!(polled, Polled::Ready(ready) if ready & POLLHUP == 0);
+        if !can_write {
             break;
         }
         arguments[len] = total - done;
@@ -256,7 +262,9 @@ pub fn finish_copy(call: Unfinished, from: usize, to: usize, len: usize) -> i64 
     done as i64
 }
 
-pub fn finish_random(call: Unfinished) -> i64 {
+/// # Safety
+/// The call must be `getrandom`.
+pub unsafe fn finish_random(call: Unfinished) -> i64 {
     let [address, len, flags, ..] = call.arguments;
     let total = len.min(LONGEST_TRANSFER);
     let mut done = call.result.max(0) as u64;
@@ -271,11 +279,7 @@ pub fn finish_random(call: Unfinished) -> i64 {
         };
         done += outcome.result.max(0) as u64;
         if done == total || !outcome.may_be_cut_short() {
-            return if done > 0 {
-                done as i64
-            } else {
-                outcome.result
-            };
+            return outcome.or_count(done);
         }
     }
 }

@@ -25,6 +25,11 @@ impl Outcome {
         self.was_stopped && self.result == INTERRUPTED
     }
 
+    /// The result of a whole call that has done `count` items. An error shows only if that is none.
+    pub fn or_count(self, count: u64) -> i64 {
+        if count > 0 { count as i64 } else { self.result }
+    }
+
     /// Whether a call that counts its work may have more to do.
     pub fn may_be_cut_short(self) -> bool {
         self.is_void() || self.was_stopped && self.result > 0
@@ -73,7 +78,7 @@ pub enum Polled {
 /// known.
 #[inline(never)]
 pub fn all_handlers_restart() -> bool {
-    (1..=64).all(|signal| {
+    (1..=8 * MASK_LEN as usize).all(|signal| {
         // The kernel's `sigaction`: the handler, the flags, the way back and a mask.
         let mut action = [0u64; 4];
         // SAFETY: the call only fills in the structure.
@@ -83,7 +88,9 @@ pub fn all_handlers_restart() -> bool {
                 [signal, 0, action.as_mut_ptr() as usize, MASK_LEN as usize],
             )
         };
-        action[0] as usize <= SIG_IGN || action[1] & SA_RESTART as u64 != 0
+        let [handler, flags, ..] = action;
+        let has_handler = handler as usize > SIG_IGN;
+        !has_handler || flags & SA_RESTART as u64 != 0
     })
 }
 

@@ -392,7 +392,6 @@ impl Call {
     }
 
     /// Undoes [`Call::take_or_measure`]. The block's leaf or bucket exists, so it needs no memory.
-    #[cold]
     pub fn put_back(self, address: usize, taken: WeightedBlock) {
         if taken.block.stack == UNKNOWN_STACK {
             return;

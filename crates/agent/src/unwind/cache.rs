@@ -30,7 +30,8 @@ fn read([check, rule]: &Entry) -> (u64, Rule) {
 }
 
 fn address_of(entry: &Entry) -> u64 {
-    read(entry).0
+    let (address, _) = read(entry);
+    address
 }
 
 impl RuleCache {
@@ -46,13 +47,11 @@ impl RuleCache {
     pub fn get(&self, storage: &Storage, address: usize) -> Rule {
         // No multiplication: this is on the chain of dependent loads from one frame to the next.
         let set = &self.sets[(address >> 2 ^ address >> 16) % SETS];
-        for entry in set {
-            let (cached_address, rule) = read(entry);
-            if cached_address == address as u64 {
-                return rule;
-            }
+        let mut entries = set.iter().map(read);
+        match entries.find(|(cached_address, _)| *cached_address == address as u64) {
+            Some((_, rule)) => rule,
+            None => self.fill(storage, set, address),
         }
-        self.fill(storage, set, address)
     }
 
     #[cold]

@@ -204,13 +204,12 @@ impl Memo {
 
     #[inline(never)]
     fn find_older(&self, caller: Caller, set: &Set, tag: u32) -> Option<MemoEntry> {
-        for way in &set[1..] {
-            if let Some(entry) = self.recognise(caller, way.get(), tag) {
-                way.swap(&set[0]);
-                return Some(entry);
-            }
-        }
-        None
+        let [newest, older @ ..] = set;
+        let (way, entry) = older
+            .iter()
+            .find_map(|way| Some((way, self.recognise(caller, way.get(), tag)?)))?;
+        way.swap(newest);
+        Some(entry)
     }
 
     /// The entry of this `way`, if the caller's stack still has all its words.

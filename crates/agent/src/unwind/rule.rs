@@ -96,13 +96,15 @@ impl Rule {
     /// What the [`Step`] adds to its register.
     #[inline(always)]
     pub fn offset(self) -> isize {
-        cpu::unpack_frame(self.0 as u32).0
+        let (offset, _) = cpu::unpack_frame(self.0 as u32);
+        offset
     }
 
     /// Where the return address is from the caller's stack pointer, unless it is in its register.
     #[inline(always)]
     pub fn return_at(self) -> Option<isize> {
-        cpu::unpack_frame(self.0 as u32).1
+        let (_, return_at) = cpu::unpack_frame(self.0 as u32);
+        return_at
     }
 
     /// The same for the caller's frame pointer.

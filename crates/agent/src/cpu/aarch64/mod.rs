@@ -76,20 +76,19 @@ pub fn pack_frame(offset: i64, return_at: Option<i64>) -> Option<u32> {
                 words(at.checked_add(offset)?).filter(|up| (0..-IN_REGISTER).contains(up))
             })?,
     };
-    Some(
-        words(offset)?.checked_mul(1 << RETURN_BITS)? as u32
-            | place as u32 & ((1 << RETURN_BITS) - 1),
-    )
+    let high_bits = words(offset)?.checked_mul(1 << RETURN_BITS)? as u32;
+    let low_bits = place as u32 & ((1 << RETURN_BITS) - 1);
+    Some(high_bits | low_bits)
 }
 
 #[inline(always)]
 pub fn unpack_frame(packed: u32) -> (isize, Option<isize>) {
     let offset = (packed as i32 >> RETURN_BITS) as isize * 8;
     let place = (packed << (32 - RETURN_BITS)) as i32 >> (32 - RETURN_BITS);
-    (
-        offset,
-        (place != IN_REGISTER).then(|| place as isize * 8 - if place < 0 { 0 } else { offset }),
-    )
+    // A place that is not negative counts up from the bottom of the frame.
+    let origin = if place < 0 { 0 } else { offset };
+    let return_at = (place != IN_REGISTER).then(|| place as isize * 8 - origin);
+    (offset, return_at)
 }
 
 /// Enough registers to unwind from.
@@ -130,6 +129,7 @@ pub unsafe extern "C" fn wipe_leftovers(_address: usize) -> usize {
         ".irp n, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17",
         "mov x\\n, xzr",
         ".endr",
+        // So many bytes below the stack pointer.
         "mov x1, #-640",
         "2:",
         "str xzr, [sp, x1]",

@@ -29,17 +29,13 @@ fn instructions(code: &[u8]) -> impl Iterator<Item = u32> {
 
 /// How many bytes of a function are replaced.
 fn covered(code: &[u8]) -> usize {
-    if instructions(code)
-        .next()
-        .is_some_and(|first| LANDING_PADS.contains(&first))
-    {
-        8
-    } else {
-        4
-    }
+    let first = instructions(code).next();
+    let has_landing_pad = first.is_some_and(|first| LANDING_PADS.contains(&first));
+    if has_landing_pad { 8 } else { 4 }
 }
 
 pub fn jump(from: usize, to: usize) -> Option<u32> {
+    // A branch has 26 bits for its distance, which counts instructions.
     let distance = to.wrapping_sub(from) as isize;
     (-1 << 27..1 << 27)
         .contains(&distance)
@@ -50,14 +46,11 @@ pub fn jump(from: usize, to: usize) -> Option<u32> {
 pub fn detour(code: &[u8], function: usize, to: usize) -> Option<(u64, usize)> {
     let len = covered(code);
     let jump = u64::from(jump(function + len - 4, to)?);
-    Some((
-        if len == 4 {
-            jump
-        } else {
-            jump << 32 | u64::from(BTI_C)
-        },
-        len,
-    ))
+    let bytes = match len {
+        4 => jump,
+        _ => jump << 32 | u64::from(BTI_C),
+    };
+    Some((bytes, len))
 }
 
 /// What takes the place of a whole function, and leads to `to` however far that is. It changes
@@ -107,19 +100,19 @@ impl Trampoline {
     /// Builds the code that stands at `place` for the `original` bytes at `function`. `None` if
     /// they are too odd to move.
     pub fn build(original: &[u8], function: usize, place: usize) -> Option<Trampoline> {
-        let (mut trampoline, covered) = (
-            Trampoline {
-                code: [0; MAX_LEN],
-                len: 0,
-            },
-            covered(original),
-        );
+        let mut trampoline = Trampoline {
+            code: [0; MAX_LEN],
+            len: 0,
+        };
+        let covered = covered(original);
         for (instruction, at) in instructions(original.get(..covered)?).zip((function..).step_by(4))
         {
             match (branch_field(instruction), instruction >> 24) {
                 (Some(field @ (low, width)), _) => {
                     let target = at.wrapping_add_signed(4 * signed_field(instruction, field));
-                    (!(function..function + covered).contains(&target)).then_some(())?;
+                    if (function..function + covered).contains(&target) {
+                        return None;
+                    }
                     // It is taken to the second instruction from here, and else that one is
                     // skipped.
                     trampoline.push(instruction & !(((1 << width) - 1) << low) | 2 << low)?;
@@ -136,9 +129,9 @@ impl Trampoline {
                     };
                     let load = LOAD_CONSTANT | instruction & 31;
                     let words = [load, BRANCH | 3, address as u32, (address >> 32) as u32];
-                    words
-                        .into_iter()
-                        .try_for_each(|word| trampoline.push(word))?;
+                    for word in words {
+                        trampoline.push(word)?;
+                    }
                 }
                 // A call would return to code without unwind data.
                 (None, 0x94..=0x97) => return None,

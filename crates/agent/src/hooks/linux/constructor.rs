@@ -3,13 +3,14 @@
 
 use super::start::start;
 use super::{handlers, jumps, sanitizer};
+use crate::lifecycle::linux::preload;
 use crate::lifecycle::make_room;
-use crate::os::linux::environment;
 
 extern "C" fn construct() {
     start();
     jumps::set_starting(false);
-    environment::hide();
+    // SAFETY: constructors run on one thread.
+    unsafe { preload::hide() };
     sanitizer::fetch_suppressions();
     handlers::register();
     make_room(0..=0);

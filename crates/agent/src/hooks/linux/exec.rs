@@ -9,7 +9,7 @@ use crate::lifecycle::linux::exec::{Exec, follow};
 use crate::os::Image;
 use crate::os::linux::arch::syscall;
 use crate::os::linux::environment::{self, Strings};
-use crate::os::linux::{memory, procfs};
+use crate::os::linux::{code, memory, procfs};
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// What makes a name without a slash mean the file in this folder.
@@ -34,7 +34,7 @@ pub unsafe fn patch_execve(libc: Image) {
             return None;
         }
         // SAFETY: no other thread runs, and the new function does all that the old one did.
-        unsafe { memory::write_code(function, &jump) }
+        unsafe { code::write(function, &jump) }
     };
     IS_PATCHED.store(patch().is_some(), Relaxed);
 }
@@ -241,18 +241,24 @@ unsafe extern "C" fn listed_with_variables(name: usize, arguments: Strings) -> u
     unsafe { executed::<{ id::execve }>(name, arguments as usize, variables as usize) }
 }
 
+/// # Safety
+/// It must be the program's own call.
 #[unsafe(naked)]
 #[cfg_attr(feature = "standalone", unsafe(no_mangle))]
 unsafe extern "C" fn execl() {
     enter_with_list!(execv)
 }
 
+/// # Safety
+/// It must be the program's own call.
 #[unsafe(naked)]
 #[cfg_attr(feature = "standalone", unsafe(no_mangle))]
 unsafe extern "C" fn execle() {
     enter_with_list!(listed_with_variables)
 }
 
+/// # Safety
+/// It must be the program's own call.
 #[unsafe(naked)]
 #[cfg_attr(feature = "standalone", unsafe(no_mangle))]
 unsafe extern "C" fn execlp() {

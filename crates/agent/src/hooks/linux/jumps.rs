@@ -10,7 +10,7 @@ use crate::cpu::trampoline::{self, MAX_LEN, Trampoline};
 use crate::hooks::built_in;
 use crate::hooks::sites::{self, Site};
 use crate::os::linux::memory::{self, PAGE};
-use crate::os::linux::{image, loader, procfs};
+use crate::os::linux::{code, image, loader, procfs};
 use crate::unwind::Caller;
 use core::ffi::CStr;
 use core::ops::Range;
@@ -96,7 +96,7 @@ fn code_at(start: usize, len: usize) -> Option<&'static [u8]> {
 fn stub_near(function: usize, module: Range<usize>, rest: &mut Range<usize>) -> Option<Stub> {
     let reaches = |target| trampoline::jump(function, target).is_some();
     if rest.len() < STUB_LEN || !reaches(rest.start + MAX_LEN) {
-        let start = memory::map_near(module, reaches)?;
+        let start = code::map_near(module, reaches)?;
         *rest = start..start + PAGE;
     }
     let start = rest.start;
@@ -112,11 +112,12 @@ fn stub_near(function: usize, module: Range<usize>, rest: &mut Range<usize>) -> 
 /// # Safety
 /// The stub must be new from [`stub_near`].
 unsafe fn build_jump(function: usize, len: usize, site: &Site, stub: Stub) -> Option<()> {
-    let code = code_at(function, len + PADDING).filter(|code| trampoline::has_room(code, len))?;
-    let built = Trampoline::build(code, function, stub.trampoline)?;
-    let (jump, jump_len) = trampoline::detour(code, function, stub.relay)?;
+    let bytes =
+        code_at(function, len + PADDING).filter(|bytes| trampoline::has_room(bytes, len))?;
+    let built = Trampoline::build(bytes, function, stub.trampoline)?;
+    let (jump, jump_len) = trampoline::detour(bytes, function, stub.relay)?;
     // SAFETY: no thread runs this stub before the jump is written.
-    unsafe { memory::write_code(stub.trampoline, &built.code)? };
+    unsafe { code::write(stub.trampoline, &built.code)? };
     site.trampoline.store(stub.trampoline, Relaxed);
     site.jump.store(jump, Relaxed);
     site.jump_len.store(jump_len as u32, Relaxed);
@@ -166,7 +167,7 @@ pub unsafe fn install(
         let stub = stub_near(function, module, &mut rest_of_page)?;
         let relay = arch::relay(index, enter as *const () as usize);
         // SAFETY: no thread runs this stub before anything leads to it.
-        unsafe { memory::write_code(stub.relay, &relay)? };
+        unsafe { code::write(stub.relay, &relay)? };
         if should_redirect(function, layout, patches) {
             build_redirection(function, site, stub);
             return Some(());
@@ -193,7 +194,7 @@ pub unsafe fn install(
         let (jump, len) = jump_of(site);
         // SAFETY: no thread is in the function, and the relay leads to a hook that stands in for
         // it.
-        unsafe { memory::write_code(site.function.load(Relaxed), jump.get(..len)?) }
+        unsafe { code::write(site.function.load(Relaxed), jump.get(..len)?) }
     });
 }
 
@@ -244,6 +245,8 @@ pub fn uninstall() {
     }
 }
 
+/// # Safety
+/// Only a relay may jump to it.
 #[unsafe(naked)]
 unsafe extern "C" fn enter() {
     arch::enter_preserving!(dispatch, super::operator_new::threw)

@@ -3,7 +3,7 @@
 use super::real::forward;
 use super::{exec, install, jumps, layout, libraries};
 use crate::lifecycle::linux::ledger_file::{self, Reserved};
-use crate::lifecycle::linux::{exit, fork, limits, service, signals};
+use crate::lifecycle::linux::{exit, fork, limits, preload, service, signals};
 use crate::memory::LedgerMap;
 use crate::os::Image;
 use crate::os::linux::heap::USABLE_SIZE;
@@ -64,7 +64,7 @@ fn find_ledger() -> Option<Reserved> {
         return service::own_ledger(value);
     }
     let reserved = ledger_file::reserve_path(value);
-    environment::close_inherited(value);
+    preload::close_inherited(value);
     reserved
 }
 

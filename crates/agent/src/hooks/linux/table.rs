@@ -53,6 +53,13 @@ pub struct Hook {
 }
 
 /// Defines an entry for each function, its number in `id`, and [`HOOKS`].
+///
+/// A row has a [`When`], the kind of entry stub, the hook, and the names of the functions. The
+/// stubs:
+///
+/// - `caller` passes four arguments and then the `Caller`, and `wide` six.
+/// - `chosen` goes to the hook only for some first arguments, and else to the real function.
+/// - `throws` calls the real function itself, between the two halves of the hook.
 macro_rules! hooks {
     ($($when:ident $stub:ident $hook:path: $($name:ident)*;)*) => {
         #[allow(non_camel_case_types)]
@@ -67,7 +74,8 @@ macro_rules! hooks {
         pub static HOOKS: [Hook; COUNT] = [$($({
             use $hook as hook;
             hooks!(@entry $when $name hooks!(@body $stub hook $name));
-            let Ok(name) = CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()) else { panic!() };
+            let bytes = concat!(stringify!($name), "\0").as_bytes();
+            let Ok(name) = CStr::from_bytes_with_nul(bytes) else { panic!() };
             Hook { name, when: When::$when, entry: $name }
         },)*)*];
     };
@@ -92,7 +100,12 @@ macro_rules! hooks {
     (@body caller $hook:ident $name:ident) => { enter_with_caller!($hook::<{ id::$name }>) };
     (@body wide $hook:ident $name:ident) => { enter_wide!($hook::<{ id::$name }>) };
     (@body chosen $hook:ident $name:ident) => {
-        enter_if_first!(restriction::first_arguments(id::$name == id::prctl), $hook::<{ id::$name }>, FUNCTIONS, id::$name)
+        enter_if_first!(
+            restriction::first_arguments(id::$name == id::prctl),
+            $hook::<{ id::$name }>,
+            FUNCTIONS,
+            id::$name
+        )
     };
     (@body throws $hook:ident $name:ident) => {
         enter_around_throw!(operator_new::before, FUNCTIONS, id::$name, $hook, operator_new::threw)
@@ -110,7 +123,8 @@ hooks! {
     Heap caller heap::freed: free;
 
     Extension caller heap::in_arena: mallocx;
-    Extension caller heap::sized: mi_malloc mi_malloc_small mi_zalloc mi_malloc_aligned mi_zalloc_aligned;
+    Extension caller heap::sized:
+        mi_malloc mi_malloc_small mi_zalloc mi_malloc_aligned mi_zalloc_aligned;
     Extension caller heap::zeroed_array: mi_calloc mi_calloc_aligned;
     Extension caller heap::resized_in_arena: rallocx;
     Extension caller heap::resized_or_kept: mi_realloc mi_realloc_aligned;
@@ -140,8 +154,8 @@ hooks! {
     Exported caller mapping::signal_stack_set: sigaltstack;
 
     Exported caller resource::opened:
-        open openat creat socket accept accept4 dup dup2 dup3 epoll_create epoll_create1 eventfd timerfd_create signalfd
-        inotify_init inotify_init1 mkstemp mkostemp;
+        open openat creat socket accept accept4 dup dup2 dup3 epoll_create epoll_create1 eventfd
+        timerfd_create signalfd inotify_init inotify_init1 mkstemp mkostemp;
     GlibcExported caller resource::opened:
         open64 openat64 __open_2 __open64_2 __openat_2 __openat64_2 creat64 mkstemp64 mkostemp64;
     Optional caller resource::opened: memfd_create shm_open;
@@ -188,8 +202,12 @@ const _: () = assert!(COUNT <= FUNCTIONS.len());
 macro_rules! shortcuts {
     (new: $($new:ident)*; delete: $($delete:ident)*;) => {
         pub static SHORTCUTS: &[(usize, unsafe extern "C" fn())] = &[
-            $((id::$new, shortcuts!(@entry enter_or_fall_back!(heap::sized::<{ id::malloc }>, FUNCTIONS, id::$new))),)*
-            $((id::$delete, shortcuts!(@entry enter_with_caller!(heap::freed::<{ id::free }>))),)*
+            $((id::$new, shortcuts!(@entry enter_or_fall_back!(
+                heap::sized::<{ id::malloc }>, FUNCTIONS, id::$new
+            ))),)*
+            $((id::$delete, shortcuts!(@entry enter_with_caller!(
+                heap::freed::<{ id::free }>
+            ))),)*
         ];
     };
     (@entry $body:expr) => {{

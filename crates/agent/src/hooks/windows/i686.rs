@@ -71,5 +71,7 @@ pub mod jumps {
     /// It does nothing.
     pub unsafe fn prepare(_: &[Patch]) {}
 
-    pub fn write(_: &[Patch], _: &Others) {}
+    /// # Safety
+    /// It does nothing.
+    pub unsafe fn write(_: &[Patch], _: &Others) {}
 }

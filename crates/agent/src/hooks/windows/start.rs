@@ -186,7 +186,8 @@ unsafe fn hook(tracker: &'static Tracker, is_late: bool) -> Option<()> {
     if !patches.install(&others) {
         return None;
     }
-    jumps::write(own_functions, &others);
+    // SAFETY: they were prepared above.
+    unsafe { jumps::write(own_functions, &others) };
     tracker_slot().set(Some(tracker));
     Some(())
 }

@@ -1,7 +1,7 @@
 //! Has the program that a process becomes load the agent too.
 
-use super::births;
 use super::next_ledger::{self, Files, Question};
+use super::{births, preload};
 use crate::mailbox::linux::{self as mailbox, death};
 use crate::os::linux::c_library::{self, SPAWN_STACK};
 use crate::os::linux::environment::{self, Strings};
@@ -52,9 +52,9 @@ pub unsafe fn follow(
     // SAFETY: the caller vouches for the name.
     let name = unsafe { CStr::from_ptr(exec.name as *const _) };
     // SAFETY: the caller vouches for the environment.
-    let room = unsafe { environment::room_for(variables) };
+    let room = unsafe { preload::room_for(variables) };
     // SAFETY: as above.
-    let has_other_agent = unsafe { environment::loads_an_agent(variables) };
+    let has_other_agent = unsafe { preload::loads_an_agent(variables) };
     // SAFETY: as above.
     let is_listing = unsafe { environment::value_in(variables, LISTING_VARIABLE) }.is_some();
     if has_other_agent {
@@ -89,7 +89,7 @@ pub unsafe fn follow(
         let start = (buffer? + SPAWN_STACK) as *mut u8;
         // SAFETY: the buffer is fresh and zeroed, and is unmapped only after its last use.
         unsafe {
-            environment::reveal(
+            preload::reveal(
                 variables,
                 answer,
                 core::slice::from_raw_parts_mut(start, room),

@@ -3,7 +3,7 @@
 use super::births;
 use crate::cpu::{self, Registers, trampoline};
 use crate::mailbox::linux::{self as mailbox, death};
-use crate::os::linux::{arch, c_library, loader, memory, procfs};
+use crate::os::linux::{arch, c_library, code, loader, procfs};
 use crate::tracking::linux::own_tracker;
 use crate::unwind::linux::cfi;
 use core::sync::atomic::Ordering::Relaxed;
@@ -133,7 +133,7 @@ pub fn patch_last_step() -> bool {
     };
     // SAFETY: a thread in these bytes would be ending the process, and the new function does so
     // too.
-    let is_patched = unsafe { memory::write_code(function, &jump) }.is_some();
+    let is_patched = unsafe { code::write(function, &jump) }.is_some();
     if is_patched {
         LAST_STEP.store(PATCHED, Relaxed);
     }

@@ -2,9 +2,9 @@
 
 use super::ledger_file::{self, Reserved};
 use super::next_ledger::{self, Files, Question};
-use super::{births, limits, signals};
+use super::{births, limits, preload, signals};
 use crate::memory::Slot;
-use crate::os::linux::environment;
+
 use crate::tracking::Tracker;
 use crate::tracking::linux::{is_settled, name_allocator, own_tracker, parents_tracker, settle};
 use core::ffi::CStr;
@@ -72,7 +72,7 @@ fn open_ledger(answer: &Text) -> Option<Reserved> {
     }
     let path = CStr::from_bytes_until_nul(&path).ok()?;
     // A jail may have no `/proc`.
-    match environment::own_descriptor(path.to_bytes()) {
+    match preload::own_descriptor(path.to_bytes()) {
         Some(file) => ledger_file::reserve(file as isize),
         None => ledger_file::reserve_path(path),
     }

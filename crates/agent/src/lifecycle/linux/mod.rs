@@ -1,7 +1,8 @@
 //! The life of a Linux process.
 //!
 //! - Its ledger: `ledger_file` maps one, `service` makes one, and `next_ledger` asks for one.
-//! - Its children: `fork` and `exec` follow them, and `births` counts those that are on their way.
+//! - Its children: `fork` and `exec` follow them, `preload` has them load the agent, and `births`
+//!   counts those that are on their way.
 //! - Its end: `exit` has it scanned, as `signals` and `dying` do before a signal kills it.
 //! - What makes the agent `stop` early: `limits`, and a `sandbox`.
 
@@ -16,6 +17,7 @@ pub mod fork;
 pub mod ledger_file;
 pub mod limits;
 mod next_ledger;
+pub mod preload;
 pub mod sandbox;
 pub mod service;
 pub mod signals;

@@ -4,14 +4,13 @@
 use super::signals;
 use crate::os::linux::{memory, procfs};
 use crate::tracking::linux::{own_tracker, settle};
+use core::mem::offset_of;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use ledger::seccomp::{
     CATCHING, FOLLOWING, LOADING, PATCHING, allows_catching, fatal_call, fatal_in_tracking,
 };
-use libc::sock_filter;
-
-type W = usize;
+use libc::{sock_filter, sock_fprog};
 
 /// Set once the agent has stopped for a filter. Even looking at another one would take calls of its
 /// own.
@@ -22,19 +21,21 @@ static HAS_STOPPED: AtomicBool = AtomicBool::new(false);
 ///
 /// # Safety
 /// The filter is the program's, and must not be used once its call has returned.
-unsafe fn filter_at<'a>(program: W) -> Option<&'a [sock_filter]> {
-    let (len, start) = (
-        memory::read(program)? as u16 as W,
-        memory::read(program + 8)?,
-    );
-    let is_there = len > 0
-        && start.is_multiple_of(4)
-        && (0..len)
-            .step_by(256)
-            .chain([len - 1])
-            .all(|step| memory::is_readable(start.wrapping_add(step * 8)));
+unsafe fn filter_at<'a>(program: usize) -> Option<&'a [sock_filter]> {
+    // Instructions that are so many apart leave no page out between them.
+    const STRIDE: usize = 256;
+    let len = usize::from(memory::read(program)? as u16);
+    let start = memory::read(program + offset_of!(sock_fprog, filter))?;
+    if len == 0 || !start.is_multiple_of(align_of::<sock_filter>()) {
+        return None;
+    }
+    let is_readable =
+        |index: usize| memory::is_readable(start.wrapping_add(index * size_of::<sock_filter>()));
+    if !(0..len).step_by(STRIDE).chain([len - 1]).all(is_readable) {
+        return None;
+    }
     // SAFETY: the instructions are aligned, and were just found readable.
-    is_there.then(|| unsafe { core::slice::from_raw_parts(start as *const _, len) })
+    Some(unsafe { core::slice::from_raw_parts(start as *const _, len) })
 }
 
 fn stop_tracking() {
@@ -48,7 +49,7 @@ fn stop_tracking() {
     }
 }
 
-fn before_filter(program: W) {
+fn before_filter(program: usize) {
     if HAS_STOPPED.load(Relaxed) {
         return;
     }
@@ -60,7 +61,8 @@ fn before_filter(program: W) {
         signals::spare(signals::ALL);
     }
     // The next program's agent would make all of these.
-    if [LOADING, FOLLOWING, PATCHING, CATCHING]
+    let start_up = [LOADING, FOLLOWING, PATCHING, CATCHING];
+    if start_up
         .iter()
         .any(|calls| fatal_call(filter, calls).is_some())
     {
@@ -71,7 +73,7 @@ fn before_filter(program: W) {
     }
 }
 
-pub fn before_prctl(mode: W, program: W) {
+pub fn before_prctl(mode: usize, program: usize) {
     match mode as u32 {
         libc::SECCOMP_MODE_STRICT => stop_tracking(),
         libc::SECCOMP_MODE_FILTER => before_filter(program),
@@ -79,7 +81,7 @@ pub fn before_prctl(mode: W, program: W) {
     }
 }
 
-pub fn before_seccomp(operation: W, flags: W, program: W) {
+pub fn before_seccomp(operation: usize, flags: usize, program: usize) {
     match operation as u32 {
         // Strict mode with flags is another way to ask what is supported.
         libc::SECCOMP_SET_MODE_STRICT if flags as u32 == 0 => stop_tracking(),

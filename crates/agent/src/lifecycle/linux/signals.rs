@@ -16,15 +16,14 @@ use core::sync::atomic::{AtomicU64, AtomicUsize};
 use ledger::Span;
 use libc::*;
 
-type W = usize;
 type Handler = unsafe extern "C" fn(c_int, *mut siginfo_t, *mut ucontext_t);
 
 /// The set of every signal.
 pub const ALL: u64 = u64::MAX;
 const LAST_SIGNAL: i32 = 64;
-const SA_RESTORER: W = 0x0400_0000;
+const SA_RESTORER: usize = 0x0400_0000;
 /// `abort` is so few words up the stack when its signal comes.
-const ABORT_DISTANCE: W = 64;
+const ABORT_DISTANCE: usize = 64;
 
 const fn set_of(signals: &[i32]) -> u64 {
     match signals {
@@ -48,29 +47,33 @@ const FATAL: u64 = DUMPING
 #[derive(Clone, Copy, Default, PartialEq)]
 #[repr(C)]
 pub struct Action {
-    pub handler: W,
-    pub flags: W,
-    pub restorer: W,
-    pub mask: W,
+    pub handler: usize,
+    pub flags: usize,
+    pub restorer: usize,
+    pub mask: usize,
 }
 
 /// What the agent's handlers stand in for.
 struct Hidden {
-    /// The flags, the restorer and the mask that came with the default action.
-    default: [AtomicUsize; 3],
+    /// What came with the default action.
+    flags: AtomicUsize,
+    restorer: AtomicUsize,
+    mask: AtomicUsize,
     /// The program's handler, if that is wrapped, and the flag that was added for the wrapper, if
     /// any.
     handler: AtomicUsize,
     added_flag: AtomicUsize,
 }
 
-static HIDDEN: [Hidden; LAST_SIGNAL as W] = [const {
+static HIDDEN: [Hidden; LAST_SIGNAL as usize] = [const {
     Hidden {
-        default: [const { AtomicUsize::new(0) }; 3],
+        flags: AtomicUsize::new(0),
+        restorer: AtomicUsize::new(0),
+        mask: AtomicUsize::new(0),
         handler: AtomicUsize::new(0),
         added_flag: AtomicUsize::new(0),
     }
-}; LAST_SIGNAL as W];
+}; LAST_SIGNAL as usize];
 /// The signals that are caught where the program does not catch them itself.
 static CAUGHT: AtomicU64 = AtomicU64::new(0);
 /// The C library's `abort`.
@@ -80,7 +83,7 @@ static ABORT: Span = Span {
 };
 
 fn hidden(signal: i32) -> Option<&'static Hidden> {
-    HIDDEN.get((signal as W).wrapping_sub(1))
+    HIDDEN.get((signal as usize).wrapping_sub(1))
 }
 
 fn is_among(set: u64, signal: i32) -> bool {
@@ -94,13 +97,18 @@ fn each(set: u64) -> impl Iterator<Item = i32> {
 /// Returns the kernel's action, after putting any `new` one in its place.
 fn exchange(signal: i32, new: Option<&Action>) -> Option<Action> {
     let mut old = Action::default();
-    let new = new.map_or(0, |new| core::ptr::from_ref(new) as W);
+    let new = new.map_or(0, |new| core::ptr::from_ref(new) as usize);
     // SAFETY: the call reads one action and writes another, and each handler is the program's or
     // one from here.
     let status = unsafe {
         syscall(
             SYS_rt_sigaction,
-            [signal as W, new, &raw mut old as W, size_of::<W>()],
+            [
+                signal as usize,
+                new,
+                &raw mut old as usize,
+                size_of::<usize>(),
+            ],
         )
     };
     (status == 0).then_some(old)
@@ -115,26 +123,33 @@ fn replace(signal: i32, old: Action, new: Action) {
 
 /// The action that the program would have found in place of this one.
 pub fn disguise(signal: i32, action: Action) -> Action {
-    match hidden(signal) {
-        Some(hidden) if action.handler == on_fatal as Handler as W => {
-            let [flags, restorer, mask] = hidden.default.each_ref().map(|word| word.load(Relaxed));
-            Action {
-                handler: SIG_DFL,
-                flags,
-                restorer,
-                mask,
-            }
-        }
-        Some(hidden) if action.handler == wrapper as Handler as W => {
-            let flags = action.flags & !hidden.added_flag.load(Relaxed);
-            Action {
-                handler: hidden.handler.load(Relaxed),
-                flags,
-                ..action
-            }
-        }
-        _ => action,
+    let Some(hidden) = hidden(signal) else {
+        return action;
+    };
+    if action.handler == on_fatal_address() {
+        return Action {
+            handler: SIG_DFL,
+            flags: hidden.flags.load(Relaxed),
+            restorer: hidden.restorer.load(Relaxed),
+            mask: hidden.mask.load(Relaxed),
+        };
     }
+    if action.handler == wrapper_address() {
+        return Action {
+            handler: hidden.handler.load(Relaxed),
+            flags: action.flags & !hidden.added_flag.load(Relaxed),
+            ..action
+        };
+    }
+    action
+}
+
+fn on_fatal_address() -> usize {
+    on_fatal as Handler as usize
+}
+
+fn wrapper_address() -> usize {
+    wrapper as Handler as usize
 }
 
 /// The first process of a PID namespace does not die of a signal that it has no handler for.
@@ -148,78 +163,76 @@ pub fn renew(signal: i32) {
 }
 
 /// The same where a default action may still have the flag that was `added` for the wrapper.
-fn renew_without(signal: i32, added: W) {
-    let is_wanted = is_among(CAUGHT.load(Relaxed), signal) && own_tracker().is_some();
-    let Some(hidden) = hidden(signal).filter(|_| is_wanted) else {
+fn renew_without(signal: i32, added: usize) {
+    if !is_among(CAUGHT.load(Relaxed), signal) || own_tracker().is_none() {
         return;
-    };
+    }
+    let Some(hidden) = hidden(signal) else { return };
     let Some(action) = exchange(signal, None) else {
         return;
     };
-    match action.handler {
-        SIG_DFL => {
-            let parts = [action.flags & !added, action.restorer, action.mask];
-            hidden
-                .default
-                .iter()
-                .zip(parts)
-                .for_each(|(slot, part)| slot.store(part, Relaxed));
-            let flags = (SA_SIGINFO | SA_ONSTACK | SA_RESTART) as W | SA_RESTORER;
-            let restorer = arch::return_from_signal as *const () as W;
-            replace(
-                signal,
-                action,
-                Action {
-                    handler: on_fatal as Handler as W,
-                    flags,
-                    restorer,
-                    mask: W::MAX,
-                },
-            );
-        }
-        SIG_IGN => {}
-        handler if [on_fatal as Handler as W, wrapper as Handler as W].contains(&handler) => {}
-        // The kernel and `abort` put the default back without passing any hook.
-        handler if action.flags as c_int & SA_RESETHAND != 0 || signal == SIGABRT => {
-            hidden.handler.store(handler, Relaxed);
-            // Without this flag, an Arm kernel passes the wrapper no context.
-            hidden
-                .added_flag
-                .store(SA_SIGINFO as W & !action.flags, Relaxed);
-            let flags = action.flags | SA_SIGINFO as W;
-            replace(
-                signal,
-                action,
-                Action {
-                    handler: wrapper as Handler as W,
-                    flags,
-                    ..action
-                },
-            );
-        }
-        _ => {}
+    if action.handler == SIG_DFL {
+        hidden.flags.store(action.flags & !added, Relaxed);
+        hidden.restorer.store(action.restorer, Relaxed);
+        hidden.mask.store(action.mask, Relaxed);
+        let own = Action {
+            handler: on_fatal_address(),
+            flags: (SA_SIGINFO | SA_ONSTACK | SA_RESTART) as usize | SA_RESTORER,
+            restorer: arch::return_from_signal as *const () as usize,
+            mask: ALL as usize,
+        };
+        replace(signal, action, own);
+        return;
+    }
+    let is_programs_handler =
+        ![SIG_IGN, on_fatal_address(), wrapper_address()].contains(&action.handler);
+    // The kernel and `abort` put the default back without passing any hook.
+    let is_reset_unseen = action.flags as c_int & SA_RESETHAND != 0 || signal == SIGABRT;
+    if is_programs_handler && is_reset_unseen {
+        // Without this flag, an Arm kernel passes the wrapper no context.
+        let needed_flag = SA_SIGINFO as usize;
+        hidden.handler.store(action.handler, Relaxed);
+        hidden
+            .added_flag
+            .store(needed_flag & !action.flags, Relaxed);
+        let wrapped = Action {
+            handler: wrapper_address(),
+            flags: action.flags | needed_flag,
+            ..action
+        };
+        replace(signal, action, wrapped);
     }
 }
 
 /// Call it once the hooks are in place. The signals in `spared` are left alone.
 pub fn catch(libc: Image, spared: u64) {
     let abort = libc.lookup(c"abort").unwrap_or(0) as u64;
-    ABORT.set(abort..abort + libc.symbol(c"abort").map_or(0, |symbol| symbol.st_size));
-    CAUGHT.store(if is_immune() { 0 } else { FATAL & !spared }, Relaxed);
-    each(CAUGHT.load(Relaxed)).for_each(renew);
+    let abort_len = libc.symbol(c"abort").map_or(0, |symbol| symbol.st_size);
+    ABORT.set(abort..abort + abort_len);
+    let caught = if is_immune() { 0 } else { FATAL & !spared };
+    CAUGHT.store(caught, Relaxed);
+    for signal in each(caught) {
+        renew(signal);
+    }
 }
 
+/// Gives the kernel the action that the program takes it to have.
 fn uncover(signal: i32) {
-    if let Some(action) =
-        exchange(signal, None).filter(|action| disguise(signal, *action) != *action)
-    {
-        replace(signal, action, disguise(signal, action));
+    let Some(action) = exchange(signal, None) else {
+        return;
+    };
+    let programs = disguise(signal, action);
+    if programs != action {
+        replace(signal, action, programs);
     }
 }
 
 /// Gives these signals back to the program, for as long as this tracking lasts.
 pub fn spare(signals: u64) {
-    each(CAUGHT.fetch_and(!signals, Relaxed) & signals).for_each(uncover);
+    let were_caught = CAUGHT.fetch_and(!signals, Relaxed);
+    for signal in each(were_caught & signals) {
+        uncover(signal);
+    }
 }
 
 /// Call it in a new child.
@@ -232,7 +245,7 @@ pub fn inherit() {
 /// # Safety
 /// Only the kernel may call it, or a handler that passes on what the kernel gave.
 unsafe extern "C" fn on_fatal(signal: c_int, details: *mut siginfo_t, context: *mut ucontext_t) {
-    let is_ours = |action: Action| action.handler == on_fatal as Handler as W;
+    let is_ours = |action: Action| action.handler == on_fatal_address();
     if !death::has_begun() && !exchange(signal, None).is_some_and(is_ours) {
         // A program that asked the kernel itself took this for an earlier handler, and passes its
         // signal on. It would have died of a crash, and gone on after any other signal.
@@ -246,7 +259,9 @@ unsafe extern "C" fn on_fatal(signal: c_int, details: *mut siginfo_t, context: *
         return uncover(signal);
     }
     // SAFETY: the kernel has called this handler, with both of them.
-    let (details, context) = unsafe { (&*details, &mut *context) };
+    let details = unsafe { &*details };
+    // SAFETY: as above.
+    let context = unsafe { &mut *context };
     dying::scan(signal, context);
     exchange(signal, Some(&Action::default()));
     // It comes as this returns, and no other can come first. The mask may have been opened only for
@@ -265,7 +280,7 @@ unsafe extern "C" fn on_fatal(signal: c_int, details: *mut siginfo_t, context: *
 fn is_aborting(context: &ucontext_t) -> bool {
     let (stack_pointer, registers) = arch::interrupted(context);
     let stack = (0..ABORT_DISTANCE)
-        .map_while(|index| memory::read(stack_pointer as W + index * size_of::<W>()));
+        .map_while(|index| memory::read(stack_pointer as usize + index * size_of::<usize>()));
     // Its start is only its address, which any code may have.
     let is_return = |address: u64| ABORT.get().contains(&address.wrapping_sub(1));
     stack
@@ -282,7 +297,7 @@ unsafe extern "C" fn wrapper(signal: c_int, details: *mut siginfo_t, context: *m
     let Some(hidden) = hidden(signal) else { return };
     let handler = hidden.handler.load(Relaxed);
     // SAFETY: the program set this handler. One that takes a single argument ignores the others.
-    let handler = unsafe { core::mem::transmute::<W, Handler>(handler) };
+    let handler = unsafe { core::mem::transmute::<usize, Handler>(handler) };
     renew_without(signal, hidden.added_flag.load(Relaxed));
     if signal != SIGABRT {
         // SAFETY: the kernel would have made the same call.

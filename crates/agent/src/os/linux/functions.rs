@@ -18,23 +18,20 @@ pub static MALLOC: AtomicUsize = AtomicUsize::new(0);
 #[inline(always)]
 pub unsafe fn call<const N: usize>(function: usize, arguments: [usize; N]) -> usize {
     use core::mem::transmute;
-    type W = usize;
+    type Nullary = extern "C" fn() -> usize;
+    type Unary = extern "C" fn(usize) -> usize;
+    type Binary = extern "C" fn(usize, usize) -> usize;
+    type Longest = extern "C" fn(usize, usize, usize, usize, usize, usize) -> usize;
     // SAFETY: the caller vouches for the function. A function ignores surplus arguments.
     unsafe {
+        // The short forms spare the hooks on `malloc` and `free` the zeroing of registers.
         match *arguments.as_slice() {
-            [] => transmute::<W, extern "C" fn() -> W>(function)(),
-            [a] => transmute::<W, extern "C" fn(W) -> W>(function)(a),
-            [a, b] => transmute::<W, extern "C" fn(W, W) -> W>(function)(a, b),
+            [] => transmute::<usize, Nullary>(function)(),
+            [a] => transmute::<usize, Unary>(function)(a),
+            [a, b] => transmute::<usize, Binary>(function)(a, b),
             _ => {
                 let at = |index: usize| arguments.get(index).copied().unwrap_or(0);
-                transmute::<W, extern "C" fn(W, W, W, W, W, W) -> W>(function)(
-                    at(0),
-                    at(1),
-                    at(2),
-                    at(3),
-                    at(4),
-                    at(5),
-                )
+                transmute::<usize, Longest>(function)(at(0), at(1), at(2), at(3), at(4), at(5))
             }
         }
     }

@@ -1,9 +1,11 @@
 //! A loaded ELF object, read from its own headers in memory.
 
 use super::arch::syscall;
+use super::memory::PAGE;
 use super::{functions, procfs};
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ops::Range;
+use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::Relaxed;
 use libc::{Elf64_Ehdr, Elf64_Phdr, dl_phdr_info};
 
@@ -41,31 +43,40 @@ struct Found {
 /// Calls `visit` with each loaded object, in the order of symbol lookup, and with the calling
 /// thread's storage for it, until one returns something. This takes the loader's lock.
 pub fn find_map<T, F: FnMut(Image, usize) -> Option<T>>(visit: F) -> Option<T> {
+    struct State<T, F> {
+        visit: F,
+        result: Option<T>,
+        is_executable: bool,
+    }
     unsafe extern "C" fn callback<T, F: FnMut(Image, usize) -> Option<T>>(
         info: *mut dl_phdr_info,
         _: usize,
         state: *mut c_void,
     ) -> c_int {
-        // SAFETY: the loader passes a valid description, and the state that was given to it below.
-        let (info, (visit, result, is_first)) =
-            unsafe { (&*info, &mut *state.cast::<(F, Option<T>, bool)>()) };
+        // SAFETY: the loader passes a valid description.
+        let info = unsafe { &*info };
+        // SAFETY: this is the state that was given to the loader below.
+        let state = unsafe { &mut *state.cast::<State<T, F>>() };
         // musl has the executable's name as it was typed, in memory that a server may write over.
-        let name = if core::mem::take(is_first) {
+        let name = if state.is_executable {
             c"".as_ptr()
         } else {
             info.dlpi_name
         };
+        state.is_executable = false;
         let headers = core::ptr::slice_from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
-        *result = visit(
-            Image::new(info.dlpi_addr as usize, name, headers),
-            info.dlpi_tls_data as usize,
-        );
-        result.is_some().into()
+        let image = Image::new(info.dlpi_addr as usize, name, headers);
+        state.result = (state.visit)(image, info.dlpi_tls_data as usize);
+        state.result.is_some().into()
     }
-    let mut state = (visit, None, true);
+    let mut state = State {
+        visit,
+        result: None,
+        is_executable: true,
+    };
     // SAFETY: the callback's type matches the state's.
     unsafe { libc::dl_iterate_phdr(Some(callback::<T, F>), (&raw mut state).cast()) };
-    state.1
+    state.result
 }
 
 /// The same for every object.
@@ -93,14 +104,14 @@ pub fn changes() -> u64 {
 /// Whether the loader has finished with the object at `address`. Before glibc 2.35 there is no way
 /// to ask.
 pub fn is_relocated(address: usize) -> Option<bool> {
-    let find_object =
-        Some(functions::FIND_OBJECT.load(Relaxed)).filter(|function| *function != 0)?;
+    let find_object = functions::FIND_OBJECT.load(Relaxed);
+    if find_object == 0 {
+        return None;
+    }
     let mut found = core::mem::MaybeUninit::<Found>::uninit();
     // SAFETY: `_dl_find_object` only fills in its second argument.
-    Some(
-        unsafe { functions::call(find_object, [address, found.as_mut_ptr() as usize]) } as c_int
-            == 0,
-    )
+    let status = unsafe { functions::call(find_object, [address, found.as_mut_ptr() as usize]) };
+    Some(status as c_int == 0)
 }
 
 impl Image {
@@ -119,45 +130,60 @@ impl Image {
             if is_loader && image.end != 0 && range.start.saturating_sub(image.end) > LARGEST_GAP {
                 break;
             }
-            (image.start, image.end) = (image.start.min(range.start), image.end.max(range.end));
+            image.start = image.start.min(range.start);
+            image.end = image.end.max(range.end);
         }
         image
     }
 
     /// The object that is mapped at `address`.
     pub fn at(address: usize) -> Option<Image> {
-        let slow = || find_map(|image, _| image.span().contains(&address).then_some(image));
         // glibc 2.35 and later can answer without the loader's lock.
         let find_object = functions::FIND_OBJECT.load(Relaxed);
-        if find_object == 0 {
-            return slow();
-        }
-        // SAFETY: `Found` is plain data, which `_dl_find_object` fills in. The object stays loaded
-        // because its code is on this thread's stack, and its first page holds its headers.
-        unsafe {
-            let mut found: Found = core::mem::zeroed();
-            if functions::call(find_object, [address, &raw mut found as usize]) as c_int != 0 {
+        if find_object != 0 {
+            // SAFETY: it is plain data.
+            let mut found: Found = unsafe { core::mem::zeroed() };
+            // SAFETY: `_dl_find_object` only fills in its second argument.
+            let status =
+                unsafe { functions::call(find_object, [address, &raw mut found as usize]) };
+            if status as c_int != 0 {
                 return None;
             }
-            // For an executable with gaps, the loader reports one segment and not the whole.
-            if !(found.start as usize).is_multiple_of(super::memory::PAGE)
-                || (&(*found.start).e_ident)[..4] != *b"\x7fELF"
-            {
-                return slow();
+            // SAFETY: the object stays loaded, because its code is on this thread's stack.
+            if let Some(image) = unsafe { Image::from_first_page(&found) } {
+                return Some(image);
             }
-            let (header, map) = (&*found.start, &*found.link_map);
-            if header.e_phoff as usize + usize::from(header.e_phnum) * size_of::<Elf64_Phdr>()
-                > super::memory::PAGE
-            {
-                return slow();
-            }
-            let first = found.start.byte_add(header.e_phoff as usize).cast();
-            Some(Image::new(
-                map.bias,
-                map.name,
-                core::ptr::slice_from_raw_parts(first, header.e_phnum.into()),
-            ))
         }
+        find_map(|image, _| image.span().contains(&address).then_some(image))
+    }
+
+    /// The object that the loader has found, if that begins with a page that has all its headers.
+    ///
+    /// # Safety
+    /// The object must still be loaded.
+    unsafe fn from_first_page(found: &Found) -> Option<Image> {
+        // For an executable with gaps, the loader reports one segment and not the whole.
+        if !(found.start as usize).is_multiple_of(PAGE) {
+            return None;
+        }
+        // SAFETY: the page is the object's, and any bytes make a header.
+        let header = unsafe { &*found.start };
+        if !header.e_ident.starts_with(b"\x7fELF") {
+            return None;
+        }
+        let offset = header.e_phoff as usize;
+        let count = usize::from(header.e_phnum);
+        if offset + count * size_of::<Elf64_Phdr>() > PAGE {
+            return None;
+        }
+        let first = found.start.wrapping_byte_add(offset).cast();
+        // SAFETY: the loader keeps this record for as long as the object.
+        let map = unsafe { &*found.link_map };
+        Some(Image::new(
+            map.bias,
+            map.name,
+            core::ptr::slice_from_raw_parts(first, count),
+        ))
     }
 
     /// The addresses and the header of each segment of this type.
@@ -196,23 +222,12 @@ impl Image {
     }
 
     pub fn build_id(self) -> &'static [u8] {
-        let search = |(range, header): (Range<usize>, &Elf64_Phdr)| {
-            let mut notes = self.bytes_from(range.start)?.get(..range.len())?;
-            let align = (header.p_align as usize).max(4);
-            loop {
-                let word = |index: usize| {
-                    Some(u32::from_ne_bytes(*notes.get(index * 4..)?.first_chunk()?))
-                };
-                let start = (12 + word(0)? as usize).next_multiple_of(align);
-                let end = start + word(1)? as usize;
-                if word(2)? == NT_GNU_BUILD_ID && notes.get(12..16)? == b"GNU\0" {
-                    return notes.get(start..end);
-                }
-                notes = notes.get(end.next_multiple_of(align)..)?;
-            }
+        let in_segment = |(range, header): (Range<usize>, &Elf64_Phdr)| {
+            let notes = self.bytes_from(range.start)?.get(..range.len())?;
+            find_build_id(notes, (header.p_align as usize).max(4))
         };
         self.segments(libc::PT_NOTE)
-            .find_map(search)
+            .find_map(in_segment)
             .unwrap_or_default()
     }
 
@@ -220,37 +235,66 @@ impl Image {
     pub fn write_names(self, ledger::Module { path, .. }: &ledger::Module) {
         // SAFETY: the object is loaded, so its name is a C string.
         let name = unsafe { CStr::from_ptr(self.name) }.to_bytes();
-        let (buffer, room) = (path.bytes.as_ptr() as usize, path.bytes.len());
-        // SAFETY: both calls write at most `room` bytes to the buffer.
-        let prefix = unsafe {
-            match name.first() {
-                Some(b'/') => 0,
-                // An emulator answers truly only for the first, which fails once the first thread
-                // has ended.
-                None => [c"/proc/self/exe", c"/proc/thread-self/exe"]
-                    .into_iter()
-                    .map(|link| {
-                        syscall(
-                            libc::SYS_readlinkat,
-                            [0, link.as_ptr() as usize, buffer, room],
-                        )
-                    })
-                    .find(|len| *len > 0)
-                    .unwrap_or(0),
-                Some(_) if procfs::IS_FORBIDDEN.load(Relaxed) => 0,
-                Some(_) => syscall(libc::SYS_getcwd, [buffer, room]),
-            }
+        // The record is the buffer, because the stack may be small.
+        let prefix_len = match name.first() {
+            Some(b'/') => 0,
+            Some(_) => read_current_folder(&path.bytes),
+            None => read_executables_path(&path.bytes),
         };
+        // The folder's final NUL becomes the separator.
         let prefix = path
             .bytes
             .iter()
-            .take(prefix.max(0) as usize)
-            .map(|byte| byte.load(Relaxed));
-        // The folder's final NUL becomes the separator.
-        path.set(
-            prefix
-                .map(|byte| if byte == 0 { b'/' } else { byte })
-                .chain(name.iter().copied()),
-        );
+            .take(prefix_len)
+            .map(|byte| match byte.load(Relaxed) {
+                0 => b'/',
+                byte => byte,
+            });
+        path.set(prefix.chain(name.iter().copied()));
     }
+}
+
+fn find_build_id(mut notes: &[u8], align: usize) -> Option<&[u8]> {
+    // A note begins with the lengths of its owner's name and of its contents, and its type.
+    const HEADER_LEN: usize = 12;
+    loop {
+        let (header, rest) = notes.split_first_chunk::<HEADER_LEN>()?;
+        let word =
+            |index: usize| Some(u32::from_ne_bytes(*header.get(index * 4..)?.first_chunk()?));
+        let start = (HEADER_LEN + word(0)? as usize).next_multiple_of(align);
+        let end = start + word(1)? as usize;
+        if word(2)? == NT_GNU_BUILD_ID && rest.starts_with(b"GNU\0") {
+            return notes.get(start..end);
+        }
+        notes = notes.get(end.next_multiple_of(align)..)?;
+    }
+}
+
+/// Returns the length with the final NUL, or zero.
+fn read_current_folder(buffer: &[AtomicU8]) -> usize {
+    if procfs::IS_FORBIDDEN.load(Relaxed) {
+        return 0;
+    }
+    // SAFETY: the call writes only within the buffer.
+    let len = unsafe { syscall(libc::SYS_getcwd, [buffer.as_ptr() as usize, buffer.len()]) };
+    len.max(0) as usize
+}
+
+/// Returns the length, or zero.
+fn read_executables_path(buffer: &[AtomicU8]) -> usize {
+    // An emulator answers truly only for the first, which fails once the first thread has ended.
+    for link in [c"/proc/self/exe", c"/proc/thread-self/exe"] {
+        let arguments = [
+            0,
+            link.as_ptr() as usize,
+            buffer.as_ptr() as usize,
+            buffer.len(),
+        ];
+        // SAFETY: the call writes only within the buffer.
+        let len = unsafe { syscall(libc::SYS_readlinkat, arguments) };
+        if len > 0 {
+            return len as usize;
+        }
+    }
+    0
 }

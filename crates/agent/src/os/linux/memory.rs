@@ -1,6 +1,6 @@
 //! Pages, through raw system calls.
 
-use super::arch::{self, page_size, syscall};
+use super::arch::{page_size, syscall};
 
 use core::ops::Range;
 use core::sync::atomic::AtomicBool;
@@ -11,6 +11,8 @@ use libc::*;
 /// The smallest page that a kernel may use.
 pub const PAGE: usize = 4096;
 
+/// The size of the kernel's set of signals.
+const SIGNAL_SET_LEN: usize = 8;
 const READ_WRITE: usize = (PROT_READ | PROT_WRITE) as usize;
 
 /// Set once the program may have asked for all new mappings to be locked.
@@ -25,11 +27,9 @@ fn map_with(
     file: isize,
 ) -> Option<usize> {
     let flags = (flags | MAP_NORESERVE) as usize;
+    let arguments = [hint, len, protection, flags, file as usize, 0];
     // SAFETY: a mapping at an address of the kernel's choice replaces nothing.
-    let start = usize::try_from(unsafe {
-        syscall(SYS_mmap, [hint, len, protection, flags, file as usize, 0])
-    })
-    .ok()?;
+    let start = usize::try_from(unsafe { syscall(SYS_mmap, arguments) }).ok()?;
     // SAFETY: these two pieces of advice change no contents.
     unsafe {
         syscall(SYS_madvise, [start, len, MADV_DONTDUMP as usize]);
@@ -163,66 +163,20 @@ pub unsafe fn discard(range: Range<usize>) {
 }
 
 pub fn is_readable(address: usize) -> bool {
+    const INVALID_OPERATION: usize = usize::MAX;
+    if address == 0 {
+        return false;
+    }
     // The kernel reads the signal set before it rejects the invalid operation. Sandboxes allow
     // this call, unlike `process_vm_readv`.
+    let arguments = [INVALID_OPERATION, address, 0, SIGNAL_SET_LEN];
     // SAFETY: the operation is invalid, so nothing changes.
-    address != 0
-        && unsafe { syscall(SYS_rt_sigprocmask, [usize::MAX, address, 0, 8]) } != -EFAULT as isize
+    let error = unsafe { syscall(SYS_rt_sigprocmask, arguments) };
+    error != -EFAULT as isize
 }
 
 /// The word at `address`, if its page is still there.
 pub fn read(address: usize) -> Option<usize> {
     // SAFETY: the word was just found readable.
     is_readable(address).then(|| unsafe { (address as *const usize).read_unaligned() })
-}
-
-/// A page near `image` that a jump `reaches`. It is sought below the image first, because an
-/// executable's heap is above. Below a library there may be no gap within a short jump's reach.
-pub fn map_near(image: Range<usize>, reaches: impl Fn(usize) -> bool) -> Option<usize> {
-    const STEP: usize = 64 << 10;
-    let flags = (MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE) as usize;
-    let below = (1..170)
-        .map_while(|step| (image.start & !(page_size() - 1)).checked_sub(step * step * STEP));
-    // Even steps take next to nothing from the room of the stack, which is above the last library.
-    let above = (0..2048).map(|step| image.end.next_multiple_of(STEP) + step * STEP);
-    below
-        .chain(above)
-        .filter(|place| reaches(*place) && reaches(place + PAGE))
-        .find(|place| {
-            // SAFETY: the mapping replaces nothing. An old kernel takes the address as a hint, and
-            // a page elsewhere is given back.
-            unsafe {
-                let start = syscall(
-                    SYS_mmap,
-                    [*place, PAGE, PROT_READ as usize, flags, usize::MAX, 0],
-                );
-                if start > 0 && start as usize != *place {
-                    syscall(SYS_munmap, [start as usize, PAGE]);
-                }
-                start as usize == *place
-            }
-        })
-}
-
-/// Overwrites code, and leaves its pages executable. Some security policies refuse that.
-///
-/// # Safety
-/// No thread may be running these bytes, and the program must work as before with the new ones.
-pub unsafe fn write_code(address: usize, bytes: &[u8]) -> Option<()> {
-    let start = address & !(page_size() - 1);
-    // SAFETY: the pages never lose access that they had, and the caller vouches for the bytes.
-    unsafe {
-        let protect = |access: c_int| {
-            let arguments = [
-                start,
-                address + bytes.len() - start,
-                (access | PROT_READ | PROT_EXEC) as usize,
-            ];
-            (syscall(SYS_mprotect, arguments) == 0).then_some(())
-        };
-        protect(PROT_WRITE)?;
-        core::ptr::copy_nonoverlapping(bytes.as_ptr(), address as *mut u8, bytes.len());
-        arch::publish_code(address..address + bytes.len());
-        protect(0)
-    }
 }

@@ -5,6 +5,7 @@
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 pub mod arch;
 pub mod c_library;
+pub mod code;
 mod dynamic;
 pub mod environment;
 pub mod functions;

@@ -70,7 +70,10 @@ fn local_offset() -> usize {
     let offset;
     // SAFETY: reads what the loader has stored for the word.
     unsafe {
-        asm!("mov {}, [rip + unbury_thread@gottpoff]", out(reg) offset, options(nostack, readonly, preserves_flags));
+        asm!(
+            "mov {}, [rip + unbury_thread@gottpoff]",
+            out(reg) offset, options(nostack, readonly, preserves_flags),
+        );
     }
     offset
 }
@@ -98,7 +101,10 @@ pub fn thread_local_word() -> usize {
     let value;
     // SAFETY: reads the word that is defined above.
     unsafe {
-        asm!("mov {0}, fs:[{0}]", inout(reg) local_offset() => value, options(nostack, readonly, preserves_flags));
+        asm!(
+            "mov {0}, fs:[{0}]",
+            inout(reg) local_offset() => value, options(nostack, readonly, preserves_flags),
+        );
     }
     value
 }
@@ -108,7 +114,10 @@ pub fn thread_local_word() -> usize {
 pub unsafe fn set_thread_local_word(value: usize) {
     // SAFETY: writes the word that is defined above.
     unsafe {
-        asm!("mov fs:[{}], {}", in(reg) local_offset(), in(reg) value, options(nostack, preserves_flags))
+        asm!(
+            "mov fs:[{}], {}",
+            in(reg) local_offset(), in(reg) value, options(nostack, preserves_flags),
+        )
     };
 }
 

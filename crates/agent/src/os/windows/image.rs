@@ -10,6 +10,8 @@ use windows_sys::Win32::System::Memory::MEM_IMAGE;
 use windows_sys::Win32::System::Threading::GetCurrentProcess;
 use windows_sys::core::PCWSTR;
 
+/// Where the file's first header has the offset of the PE signature.
+const SIGNATURE_OFFSET: usize = 0x3c;
 /// Offsets from the PE signature.
 const TIMESTAMP: usize = 8;
 const MAGIC: usize = 24;
@@ -18,7 +20,13 @@ const DIRECTORIES: usize = DIRECTORY_COUNT + 4;
 
 const EXCEPTION_DIRECTORY: usize = 3;
 const DEBUG_DIRECTORY: usize = 6;
+/// The length of an entry of the debug directory, and offsets in it.
 const DEBUG_ENTRY_LEN: usize = 28;
+const DEBUG_TYPE: usize = 12;
+const DEBUG_DATA_LEN: usize = 16;
+const DEBUG_DATA: usize = 20;
+/// A GUID and an age.
+const BUILD_ID_LEN: usize = 20;
 const CODEVIEW: u32 = 2;
 const MAPPED_FILE_NAME: u32 = 2;
 
@@ -63,9 +71,12 @@ impl Image {
         };
         let start = image.bytes_from(0);
         image.header = start
-            .get(number(start, 0x3c)? as usize..)
+            .get(number(start, SIGNATURE_OFFSET)? as usize..)
             .filter(|header| header.starts_with(b"PE\0\0"))?;
-        (number(image.header, MAGIC)? & 0xffff == IMAGE_MAGIC).then_some(())?;
+        // A process may have images of the other width mapped too.
+        if number(image.header, MAGIC)? & 0xffff != IMAGE_MAGIC {
+            return None;
+        }
         image.len = number(image.header, SIZE_OF_IMAGE)? as usize;
         image.functions = image.directory(EXCEPTION_DIRECTORY).unwrap_or_default();
         image.span().contains(&address).then_some(image)
@@ -80,7 +91,10 @@ impl Image {
     }
 
     pub fn directory(self, index: usize) -> Option<&'static [u8]> {
-        (index < number(self.header, DIRECTORY_COUNT)? as usize).then_some(())?;
+        if index >= number(self.header, DIRECTORY_COUNT)? as usize {
+            return None;
+        }
+        // Each entry is an offset and a length.
         let entry = self.header.get(DIRECTORIES + 8 * index..)?;
         self.bytes_from(number(entry, 0)?)
             .get(..number(entry, 4)? as usize)
@@ -117,55 +131,50 @@ impl Image {
             .0;
         let entry = entries
             .iter()
-            .find(|entry| number(*entry, 12) == Some(CODEVIEW))?;
+            .find(|entry| number(*entry, DEBUG_TYPE) == Some(CODEVIEW))?;
         let record = self
-            .bytes_from(number(entry, 20)?)
-            .get(..number(entry, 16)? as usize)?;
-        record.strip_prefix(b"RSDS")?.split_at_checked(20)
+            .bytes_from(number(entry, DEBUG_DATA)?)
+            .get(..number(entry, DEBUG_DATA_LEN)? as usize)?;
+        record.strip_prefix(b"RSDS")?.split_at_checked(BUILD_ID_LEN)
     }
 
     pub fn build_id(self) -> &'static [u8] {
-        self.codeview().unwrap_or_default().0
+        let (build_id, _) = self.codeview().unwrap_or_default();
+        build_id
     }
 
     /// Stores the time stamp, the PDB's path, and the file's NT path in UTF-16.
     pub fn write_names(self, record: &ledger::Module) {
+        let timestamp = number(self.header, TIMESTAMP).unwrap_or(0);
+        record.timestamp.store(timestamp, Relaxed);
+        let (_, pdb) = self.codeview().unwrap_or_default();
         record
-            .timestamp
-            .store(number(self.header, TIMESTAMP).unwrap_or(0), Relaxed);
-        record.pdb.set(
-            self.codeview()
-                .unwrap_or_default()
-                .1
-                .iter()
-                .copied()
-                .take_while(|byte| *byte != 0),
-        );
-        // The record is the buffer, because the stack may be small. The answer is a length, a
-        // pointer and then the text.
+            .pdb
+            .set(pdb.iter().copied().take_while(|byte| *byte != 0));
+        // The record is the buffer, because the stack may be small.
         let bytes = &record.path.bytes;
         let Some(buffer) = bytes.get(bytes.as_ptr().align_offset(8)..) else {
             return;
         };
-        let (out, len) = (buffer.as_ptr().cast_mut().cast(), buffer.len());
-        // SAFETY: the call writes at most `len` bytes, and they are atomics.
+        let out = buffer.as_ptr().cast_mut().cast();
+        // SAFETY: the call writes only within the buffer, whose bytes are atomics.
         let status = unsafe {
             NtQueryVirtualMemory(
                 GetCurrentProcess(),
                 self.base,
                 MAPPED_FILE_NAME,
                 out,
-                len,
+                buffer.len(),
                 &mut 0,
             )
         };
-        let mut answer = buffer.iter().map(|byte| byte.load(Relaxed));
-        if let (0, Some(low), Some(high)) = (status, answer.next(), answer.next()) {
-            record.path.set(
-                answer
-                    .skip(2 * crate::cpu::WORD - 2)
-                    .take(u16::from_le_bytes([low, high]).into()),
-            );
+        // The answer is two words, which begin with the length, and then the text.
+        if status == 0
+            && let [low, high, ..] = buffer
+        {
+            let len = u16::from_le_bytes([low.load(Relaxed), high.load(Relaxed)]);
+            let text = buffer.iter().skip(2 * crate::cpu::WORD).take(len.into());
+            record.path.set(text.map(|byte| byte.load(Relaxed)));
         }
     }
 }

@@ -99,7 +99,8 @@ pub fn thread_has_ended(process: u32, thread: u32) -> bool {
 }
 
 pub fn now() -> u64 {
-    let (mut count, mut frequency) = (0, 0);
+    let mut count = 0;
+    let mut frequency = 0;
     // SAFETY: each call fills in its argument, and neither can fail.
     unsafe {
         QueryPerformanceCounter(&mut count);

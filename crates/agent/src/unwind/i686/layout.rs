@@ -47,7 +47,12 @@ pub struct Site {
 const SIZE_BITS: u32 = 20;
 const SAVED_BITS: u32 = 12;
 const POPS_BITS: u32 = 8;
-const SAVED_SHIFT: u32 = 4 + SIZE_BITS;
+/// The lowest bit says whether it follows a call. Then comes the base plus one, or zero for no
+/// layout.
+const BASE_SHIFT: u32 = 1;
+const BASE_BITS: u32 = 3;
+const SIZE_SHIFT: u32 = BASE_SHIFT + BASE_BITS;
+const SAVED_SHIFT: u32 = SIZE_SHIFT + SIZE_BITS;
 const POPS_SHIFT: u32 = SAVED_SHIFT + SAVED_BITS;
 
 fn words(bytes: u32, bits: u32) -> Option<u64> {
@@ -59,11 +64,10 @@ impl Site {
     /// known.
     pub fn pack(self) -> Rule {
         let layout = self.layout.and_then(|Layout { base, size, saved }| {
-            Some(
-                (base as u64 + 1) << 1
-                    | words(size, SIZE_BITS)? << 4
-                    | words(saved, SAVED_BITS)? << SAVED_SHIFT,
-            )
+            let base = (base as u64 + 1) << BASE_SHIFT;
+            let size = words(size, SIZE_BITS)? << SIZE_SHIFT;
+            let saved = words(saved, SAVED_BITS)? << SAVED_SHIFT;
+            Some(base | size | saved)
         });
         let pops = words(self.pops, POPS_BITS).unwrap_or(0) << POPS_SHIFT;
         Rule(Rule::UNKNOWN.0 | pops | layout.unwrap_or(0) | u64::from(self.follows_call))
@@ -73,10 +77,10 @@ impl Site {
     pub fn unpack(Rule(packed): Rule) -> Site {
         let bytes = |shift: u32, bits: u32| ((packed >> shift) as u32 & ((1 << bits) - 1)) * 4;
         let bases = [Base::FramePointer, Base::Call, Base::Return, Base::Kept];
-        let base = bases
-            .get((packed as usize >> 1 & 7).wrapping_sub(1))
-            .copied();
-        let (size, saved) = (bytes(4, SIZE_BITS), bytes(SAVED_SHIFT, SAVED_BITS));
+        let base_number = packed as usize >> BASE_SHIFT & ((1 << BASE_BITS) - 1);
+        let base = bases.get(base_number.wrapping_sub(1)).copied();
+        let size = bytes(SIZE_SHIFT, SIZE_BITS);
+        let saved = bytes(SAVED_SHIFT, SAVED_BITS);
         Site {
             follows_call: packed & 1 != 0,
             layout: base.map(|base| Layout { base, size, saved }),

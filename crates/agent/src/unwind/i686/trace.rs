@@ -108,9 +108,9 @@ impl Path {
     }
 
     fn store(&mut self, register: usize, place: Place) {
-        self.saves
-            .get_mut(register)
-            .map(|save| save.get_or_insert(place));
+        if let Some(save) = self.saves.get_mut(register) {
+            save.get_or_insert(place);
+        }
         if register == EBP {
             self.pushed_frame.get_or_insert((place, self.frame));
         }
@@ -136,23 +136,26 @@ impl Path {
     fn apply(&mut self, effect: Effect) {
         match effect {
             Effect::Push(register) => {
-                (self.stack, self.arguments) =
-                    (moved(self.stack, -4), self.arguments.saturating_add(4));
-                register.inspect(|register| self.store(*register, self.stack));
+                self.stack = moved(self.stack, -4);
+                self.arguments = self.arguments.saturating_add(4);
+                if let Some(register) = register {
+                    self.store(register, self.stack);
+                }
             }
             Effect::Pop(register) => {
-                register.inspect(|register| self.load(*register, self.stack));
-                (self.stack, self.arguments) =
-                    (moved(self.stack, 4), self.arguments.saturating_sub(4));
+                if let Some(register) = register {
+                    self.load(register, self.stack);
+                }
+                self.stack = moved(self.stack, 4);
+                self.arguments = self.arguments.saturating_sub(4);
             }
             Effect::Set(Pointer::Stack, base, offset) => {
                 self.stack = self.place(base, offset);
                 self.is_guess &= base == Pointer::Stack;
-                self.arguments = if base == Pointer::Stack && offset < 0 {
-                    self.arguments
-                } else {
-                    0
-                };
+                let makes_room = base == Pointer::Stack && offset < 0;
+                if !makes_room {
+                    self.arguments = 0;
+                }
             }
             Effect::Set(Pointer::Frame, base, offset) => {
                 self.frame = FramePointer::Is(self.place(base, offset))
@@ -165,8 +168,8 @@ impl Path {
                     .get(register.wrapping_sub(EDI))
                     .copied()
                     .unwrap_or(0);
-                (self.stack, self.is_guess) =
-                    ((self.kept_at < 0).then_some((Pointer::Kept, offset)), false);
+                self.stack = (self.kept_at < 0).then_some((Pointer::Kept, offset));
+                self.is_guess = false;
             }
             Effect::Leave => {
                 self.apply(Effect::Set(Pointer::Stack, Pointer::Frame, 0));
@@ -240,6 +243,7 @@ fn next(code: &impl Code, at: u32) -> Option<(Effect, u32)> {
 }
 
 fn is_prologue(bytes: &[u8]) -> bool {
+    // `push ebp`, and either encoding of `mov ebp, esp`.
     matches!(bytes, [0x55, 0x8b, 0xec, ..] | [0x55, 0x89, 0xe5, ..])
 }
 
@@ -267,57 +271,79 @@ fn guess_pops(code: &impl Code, mut at: u32, arguments: u16) -> i32 {
     arguments.into()
 }
 
+/// What a search came to.
+enum Outcome {
+    /// The cheapest path to the goal, and how many bytes its `ret` pops.
+    Found { path: Path, pops: u16 },
+    /// There surely is no such path.
+    Impossible,
+    /// Some path could not be followed.
+    Unknown,
+}
+
+/// An empty slot is the first to be filled, and the last to be followed.
+fn cost_of(slot: &Option<Path>) -> u32 {
+    slot.map_or(u32::MAX, |path| path.cost.into())
+}
+
 impl<'a, C: Code> Search<'a, C> {
-    /// The cheapest path to the goal, and what its `ret` pops. The error says if there surely is
-    /// none.
+    /// Looks for the cheapest path from `start` to the goal.
     #[inline(never)]
-    fn run(code: &'a C, start: Path, goal: Goal) -> Result<(Path, u16), bool> {
-        let (paths, seen) = ([None; PATHS], [0; TARGETS]);
+    fn run(code: &'a C, start: Path, goal: Goal) -> Outcome {
         let mut search = Search {
             code,
             goal,
-            paths,
-            seen,
+            paths: [None; PATHS],
+            seen: [0; TARGETS],
             seen_len: 0,
             budget: INSTRUCTIONS,
             is_complete: true,
         };
         search.add(start);
         while let Some(path) = search.cheapest() {
-            if let Some(found) = search.follow(path) {
-                return Ok(found);
+            if let Some((path, pops)) = search.follow(path) {
+                return Outcome::Found { path, pops };
             }
         }
-        Err(search.is_complete)
+        if search.is_complete {
+            Outcome::Impossible
+        } else {
+            Outcome::Unknown
+        }
     }
 
     fn cheapest(&mut self) -> Option<Path> {
         self.paths
             .iter_mut()
-            .min_by_key(|path| path.map_or(u32::MAX, |path| path.cost.into()))?
+            .min_by_key(|slot| cost_of(slot))?
             .take()
     }
 
     fn add(&mut self, path: Path) {
-        let cost = |path: &Option<Path>| path.map_or(u32::MAX, |path| path.cost.into());
-        if let Some(dearest) = self.paths.iter_mut().max_by_key(|other| cost(other)) {
+        if let Some(dearest) = self.paths.iter_mut().max_by_key(|slot| cost_of(slot)) {
             self.is_complete &= dearest.is_none();
-            if cost(dearest) >= path.cost.into() {
+            if cost_of(dearest) >= path.cost.into() {
                 *dearest = Some(path);
             }
         }
     }
 
+    /// Notes a target, and says whether no path has reached it before.
     fn is_new(&mut self, target: u32) -> bool {
+        let target = target as u16;
         let is_new = !self
             .seen
             .iter()
             .take(self.seen_len)
-            .any(|seen| *seen == target as u16);
-        match self.seen.get_mut(self.seen_len) {
-            Some(free) if is_new => (*free, self.seen_len) = (target as u16, self.seen_len + 1),
-            Some(_) => {}
-            None => (self.is_complete, self.budget) = (false, 0),
+            .any(|seen| *seen == target);
+        let Some(free) = self.seen.get_mut(self.seen_len) else {
+            self.is_complete = false;
+            self.budget = 0;
+            return is_new;
+        };
+        if is_new {
+            *free = target;
+            self.seen_len += 1;
         }
         is_new
     }
@@ -332,16 +358,21 @@ impl<'a, C: Code> Search<'a, C> {
 
     /// Goes along a path until it ends, or until another may be cheaper.
     fn follow(&mut self, mut path: Path) -> Option<(Path, u16)> {
-        (!core::mem::take(&mut path.is_target) || self.is_new(path.at)).then_some(())?;
+        if core::mem::take(&mut path.is_target) && !self.is_new(path.at) {
+            return None;
+        }
         let mut is_first = path.is_after_call;
         loop {
             // Here the callee did not return, and the next function begins.
-            (!(path.is_after_call && is_prologue(self.code.bytes(path.at)))).then_some(())?;
+            if path.is_after_call && is_prologue(self.code.bytes(path.at)) {
+                return None;
+            }
             let Some((effect, after)) = next(self.code, path.at).filter(|_| self.budget > 0) else {
                 self.is_complete = false;
                 return None;
             };
-            (path.at, self.budget) = (after, self.budget - 1);
+            path.at = after;
+            self.budget -= 1;
             match effect {
                 Effect::Call(_) if self.goal == Goal::Call(after) => return Some((path, 0)),
                 Effect::Call(target) => self.cross(path, target),
@@ -381,21 +412,24 @@ impl<'a, C: Code> Search<'a, C> {
         let code = self.code;
         let cases =
             (0..TABLE_ENTRIES).map_while(|index| code.constant(table.wrapping_add(4 * index)));
-        cases
-            .take_while(|case| case.abs_diff(path.at) < LONGEST_FUNCTION)
-            .for_each(|case| self.add(path.to(case)));
+        // The table's length is not known. What follows it leads far away.
+        for case in cases.take_while(|case| case.abs_diff(path.at) < LONGEST_FUNCTION) {
+            self.add(path.to(case));
+        }
     }
 
     /// Goes on after a call, unless that never returns.
     fn cross(&mut self, mut path: Path, target: Target) {
         let callee = self.resolve(target).filter(|_| self.goal != Goal::Return);
-        let (pops, cost) = match callee
-            .map(|callee| Self::run(self.code, Path::new(callee, false), Goal::Return))
-        {
+        let outcome = match callee {
+            Some(callee) => Self::run(self.code, Path::new(callee, false), Goal::Return),
+            None => Outcome::Unknown,
+        };
+        let (pops, cost) = match outcome {
             // A call of the next instruction only pushes that one's address.
             _ if target == Target::Direct(path.at) => (-4, 0),
             // Microsoft's compiler has helpers that take down their caller's frame.
-            Some(Ok((end, 0)))
+            Outcome::Found { path: end, pops: 0 }
                 if end
                     .layout()
                     .is_some_and(|layout| layout.base == Base::FramePointer) =>
@@ -403,17 +437,16 @@ impl<'a, C: Code> Search<'a, C> {
                 path.apply(Effect::Leave);
                 (0, 0)
             }
-            Some(Ok((end, pops))) if !end.has_strayed => (pops.into(), CALL_COST),
-            Some(Err(true)) => return,
+            Outcome::Found { path: end, pops } if !end.has_strayed => (pops.into(), CALL_COST),
+            Outcome::Impossible => return,
             _ => {
                 path.is_guess = true;
                 (guess_pops(self.code, path.at, path.arguments), GUESS_COST)
             }
         };
-        let (stack, cost) = (moved(path.stack, pops), path.cost.saturating_add(cost));
         self.add(Path {
-            stack,
-            cost,
+            stack: moved(path.stack, pops),
+            cost: path.cost.saturating_add(cost),
             arguments: 0,
             is_after_call: true,
             ..path
@@ -432,24 +465,35 @@ pub struct Traced {
 
 /// The frame that the code undoes between a return address and its function's end.
 pub fn to_return(code: &impl Code, address: u32) -> Option<Traced> {
-    let (path, pops) = Search::run(code, Path::new(address, true), Goal::Layout).ok()?;
+    let start = Path::new(address, true);
+    let Outcome::Found { path, pops } = Search::run(code, start, Goal::Layout) else {
+        return None;
+    };
     let layout = path.layout()?;
     // A path that undoes nothing may be all of the next function.
     let undoes_nothing = layout.base == Base::Return && layout.size == 4;
-    let is_guess = path.is_guess && path.stack.is_some() || path.has_strayed || undoes_nothing;
+    let rests_on_guess = path.is_guess && path.stack.is_some();
     Some(Traced {
         layout,
         pops: pops.into(),
-        is_guess,
+        is_guess: rests_on_guess || path.has_strayed || undoes_nothing,
     })
+}
+
+/// A path from `start` to the call that returns to `address`.
+fn to_call(code: &impl Code, start: u32, address: u32) -> Option<Path> {
+    match Search::run(code, Path::new(start, false), Goal::Call(address)) {
+        Outcome::Found { path, .. } => Some(path),
+        Outcome::Impossible | Outcome::Unknown => None,
+    }
 }
 
 /// How many bytes the code pushes from `start` up to the call that returns to `address`.
 pub fn pushed(code: &impl Code, start: u32, address: u32) -> Option<u32> {
-    let (path, _) = Search::run(code, Path::new(start, false), Goal::Call(address)).ok()?;
-    path.stack
-        .filter(|(base, _)| *base == Pointer::Stack)
-        .and_then(|(_, offset)| offset.wrapping_neg().try_into().ok())
+    let (Pointer::Stack, offset) = to_call(code, start, address)?.stack? else {
+        return None;
+    };
+    offset.wrapping_neg().try_into().ok()
 }
 
 /// Shows that the function of a return address has a [`Layout::USUAL`], by a path from its
@@ -461,8 +505,8 @@ pub fn from_prologue(code: &impl Code, address: u32) -> Option<[Option<Option<i3
         .rev()
         .filter(|start| before.get(*start..).is_some_and(is_prologue));
     let path = starts.take(PROLOGUES).find_map(|start| {
-        let start = Path::new(address - (before.len() - start) as u32, false);
-        let (path, _) = Search::run(code, start, Goal::Call(address)).ok()?;
+        let path = to_call(code, address - (before.len() - start) as u32, address)?;
+        // The frame pointer must still be what the prologue made it.
         (path.frame == FramePointer::Is(Some((Pointer::Stack, -4)))).then_some(path)
     })?;
     Some(

@@ -34,16 +34,15 @@ struct Function {
 
 impl Function {
     fn at(image: Image, address: usize) -> Option<Function> {
-        let start = image.segments(libc::PT_GNU_EH_FRAME).next()?.0.start;
+        let (segment, _) = image.segments(libc::PT_GNU_EH_FRAME).next()?;
+        let start = segment.start;
         let bases = BaseAddresses::default().set_eh_frame_hdr(start as u64);
         let index = EhFrameHdr::new(image.bytes_from(start)?, NativeEndian)
-            .parse(&bases, 8)
+            .parse(&bases, cpu::WORD as u8)
             .ok()?;
         let start = index.eh_frame_ptr().direct().ok()?;
-        let (mut section, bases) = (
-            EhFrame::new(image.bytes_from(start as usize)?, NativeEndian),
-            bases.set_eh_frame(start),
-        );
+        let bases = bases.set_eh_frame(start);
+        let mut section = EhFrame::new(image.bytes_from(start as usize)?, NativeEndian);
         section.set_vendor(cpu::DIALECT);
         let entry = index
             .table()?
@@ -64,7 +63,8 @@ impl Function {
         let constant = image
             .segments(libc::PT_LOAD)
             .filter(|(_, header)| header.p_flags & libc::PF_W == 0);
-        let bytes = image.bytes_from(constant.last()?.0.start)?;
+        let (last_constant, _) = constant.last()?;
+        let bytes = image.bytes_from(last_constant.start)?;
         let is_first = |at: &usize| {
             bytes
                 .get(at + 4..)
@@ -90,11 +90,13 @@ impl Function {
         read: impl FnOnce(&Row<RULES>) -> Option<T>,
     ) -> Option<T> {
         let mut context = UnwindContext::<usize, Storage<RULES>>::new_in();
-        read(
-            self.entry
-                .unwind_info_for_address(&self.section, &self.bases, &mut context, address as u64)
-                .ok()?,
-        )
+        let row = self.entry.unwind_info_for_address(
+            &self.section,
+            &self.bases,
+            &mut context,
+            address as u64,
+        );
+        read(row.ok()?)
     }
 
     /// The offset in an expression of the form `frame pointer + offset`, dereferenced or not.
@@ -115,6 +117,7 @@ impl Function {
         (fits && matches!(operations.next(), Ok(None))).then_some(offset)
     }
 
+    /// The rule that says the same as a row of the table, if one can.
     fn reduce<const RULES: usize>(&self, row: &Row<RULES>) -> Option<Rule> {
         let return_at = match row.register(RETURN_ADDRESS) {
             Some(RegisterRule::Undefined) => return Some(Rule::new(Step::End, 0, None)),
@@ -122,40 +125,37 @@ impl Function {
             None | Some(RegisterRule::SameValue) => None,
             _ => return None,
         };
-        let saved = || match row.register(FRAME_POINTER) {
-            None | Some(RegisterRule::SameValue | RegisterRule::Undefined) => Some(None),
-            Some(RegisterRule::Offset(offset)) if offset < 0 => Some(Some(offset)),
-            _ => None,
-        };
-        match *row.cfa() {
-            CfaRule::RegisterAndOffset {
-                register: STACK_POINTER,
-                offset,
-            } => Some(Rule::returning(
-                Step::FromStack,
-                offset,
-                saved()?,
-                return_at,
-            )),
-            CfaRule::RegisterAndOffset {
-                register: FRAME_POINTER,
-                offset,
-            } => Some(Rule::returning(
-                Step::FromFrame,
-                offset,
-                saved()?,
-                return_at,
-            )),
-            CfaRule::RegisterAndOffset { .. } => None,
+        let (register, offset) = match *row.cfa() {
+            CfaRule::RegisterAndOffset { register, offset } => (register, offset),
             CfaRule::Expression(expression) => {
-                let RegisterRule::Expression(saved) = row.register(FRAME_POINTER)? else {
-                    return None;
-                };
-                let offset = self.frame_offset(expression, true)?;
-                (self.frame_offset(saved, false)? == 0)
-                    .then(|| Rule::returning(Step::Realigned, offset, None, return_at))
+                let offset = self.realigned_offset(row, expression)?;
+                return Some(Rule::returning(Step::Realigned, offset, None, return_at));
             }
-        }
+        };
+        let step = match register {
+            STACK_POINTER => Step::FromStack,
+            FRAME_POINTER => Step::FromFrame,
+            _ => return None,
+        };
+        let saved = match row.register(FRAME_POINTER) {
+            None | Some(RegisterRule::SameValue | RegisterRule::Undefined) => None,
+            Some(RegisterRule::Offset(offset)) if offset < 0 => Some(offset),
+            _ => return None,
+        };
+        Some(Rule::returning(step, offset, saved, return_at))
+    }
+
+    /// The offset for [`Step::Realigned`], if the row is that of such a function.
+    fn realigned_offset<const RULES: usize>(
+        &self,
+        row: &Row<RULES>,
+        frame_address: UnwindExpression<usize>,
+    ) -> Option<i64> {
+        let RegisterRule::Expression(saved) = row.register(FRAME_POINTER)? else {
+            return None;
+        };
+        let offset = self.frame_offset(frame_address, true)?;
+        (self.frame_offset(saved, false)? == 0).then_some(offset)
     }
 }
 
@@ -196,23 +196,19 @@ pub fn step_out(registers: Registers) -> Option<(usize, Registers)> {
     let address = registers.address.checked_sub(1)?;
     let function = Function::at(Image::at(address)?, address)?;
     let caller = function.with_row::<MOST, _>(address, |row| {
-        let stack_pointer = match *row.cfa() {
-            CfaRule::RegisterAndOffset {
-                register: STACK_POINTER,
-                offset,
-            } => registers.stack_pointer.wrapping_add_signed(offset as isize),
-            CfaRule::RegisterAndOffset {
-                register: FRAME_POINTER,
-                offset,
-            } => registers.saved[0].wrapping_add_signed(offset as isize),
+        let CfaRule::RegisterAndOffset { register, offset } = *row.cfa() else {
+            return None;
+        };
+        let [frame_pointer, ..] = registers.saved;
+        let base = match register {
+            STACK_POINTER => registers.stack_pointer,
+            FRAME_POINTER => frame_pointer,
             _ => return None,
         };
+        let stack_pointer = base.wrapping_add_signed(offset as isize);
         let restore = |register, unchanged| match row.register(register) {
             Some(RegisterRule::Offset(offset)) => {
-                let slot = stack_pointer.wrapping_add_signed(offset as isize);
-                // SAFETY: the slot was just found readable.
-                memory::is_readable(slot)
-                    .then(|| unsafe { (slot as *const usize).read_unaligned() })
+                memory::read(stack_pointer.wrapping_add_signed(offset as isize))
             }
             _ => Some(unchanged),
         };

@@ -3,7 +3,7 @@
 //! A path is given up when it makes no sense, as one does that runs past a call which never returns
 //! and into the next function.
 
-use crate::cpu;
+use super::cfi::signal_rule;
 use crate::unwind::rule::{Rule, Step};
 use yaxpeax_arch::LengthedInstruction;
 use yaxpeax_x86::long_mode::{InstDecoder, Instruction, Opcode, Operand, RegSpec};
@@ -84,7 +84,9 @@ impl Path {
         if self.pushed.is_none() || self.pushed != self.stack {
             self.restored = self.stack;
         }
-        (self.frame, self.stack, self.is_leaving) = (None, moved(self.stack, 8), true);
+        self.frame = None;
+        self.stack = moved(self.stack, 8);
+        self.is_leaving = true;
     }
 
     /// What an instruction that writes its first operand does to the two registers.
@@ -116,18 +118,8 @@ impl Path {
         match (instruction.opcode(), bytes) {
             (Opcode::RETURN, _) => return Flow::Return,
             (Opcode::HLT | Opcode::UD2 | Opcode::INT, _) => return Flow::Halt,
-            (Opcode::JMP, _) => {
-                return match first {
-                    Some(Operand::Disp {
-                        base: RegSpec::RIP, ..
-                    }) => Flow::Return,
-                    _ => match first.and_then(constant) {
-                        Some(distance) => Flow::Jump(distance),
-                        None if self.is_leaving => Flow::Return,
-                        None => Flow::Lost,
-                    },
-                };
-            }
+            (Opcode::JMP, _) => return self.jump(first),
+            // The conditional jumps.
             (_, [0x70..=0x7f, _] | [0x0f, 0x80..=0x8f, ..]) => {
                 return first.and_then(constant).map_or(Flow::Lost, Flow::Branch);
             }
@@ -142,12 +134,11 @@ impl Path {
                 self.is_leaving = false;
             }
             (Opcode::PUSH, _) => {
-                (self.stack, self.is_leaving) = (moved(self.stack, -8), false);
-                self.pushed = if register == Some(RBP) {
-                    self.stack
-                } else {
-                    self.pushed
-                };
+                self.stack = moved(self.stack, -8);
+                self.is_leaving = false;
+                if register == Some(RBP) {
+                    self.pushed = self.stack;
+                }
             }
             (Opcode::POP, _) if register == Some(RBP) => self.pop_frame(),
             (Opcode::POP, _) => {
@@ -167,22 +158,50 @@ impl Path {
                 self.pop_frame();
             }
             (Opcode::CMP | Opcode::TEST, _) => {}
-            _ => register
-                .into_iter()
-                .for_each(|register| self.assign(instruction, register)),
+            _ => {
+                if let Some(register) = register {
+                    self.assign(instruction, register);
+                }
+            }
         }
         Flow::Next
+    }
+
+    fn jump(&self, target: Option<Operand>) -> Flow {
+        // A jump through the table of imports is a tail call.
+        if let Some(Operand::Disp {
+            base: RegSpec::RIP, ..
+        }) = target
+        {
+            return Flow::Return;
+        }
+        match target.and_then(constant) {
+            Some(distance) => Flow::Jump(distance),
+            None if self.is_leaving => Flow::Return,
+            None => Flow::Lost,
+        }
+    }
+
+    /// Runs the next instruction.
+    fn step(&mut self, code: &[u8]) -> Flow {
+        let Some((instruction, bytes)) = code.get(self.at as usize..).and_then(decode) else {
+            return Flow::Lost;
+        };
+        self.at += bytes.len() as u32;
+        self.run(&instruction, bytes)
     }
 
     /// The rule, if the path may return from here.
     fn rule(&self) -> Option<Rule> {
         let Place { from, offset } = self.stack?;
-        (if from == Step::FromStack {
-            offset > self.floor && offset >= 0
-        } else {
-            offset > 0
-        })
-        .then_some(())?;
+        let is_plausible = match from {
+            Step::FromStack => offset > self.floor && offset >= 0,
+            _ => offset > 0,
+        };
+        if !is_plausible {
+            return None;
+        }
+        // The caller's stack pointer is above the return address.
         let top = i64::from(offset) + 8;
         let saved = self
             .restored
@@ -213,6 +232,24 @@ fn ends_in_call(code: &[u8]) -> bool {
         })
 }
 
+/// The targets of jumps that were reached, so that no loop is followed twice.
+struct Targets {
+    all: [u32; TARGETS],
+    len: usize,
+}
+
+impl Targets {
+    /// Returns whether it is new. `None` if there is no more room.
+    fn insert(&mut self, target: u32) -> Option<bool> {
+        if self.all.get(..self.len)?.contains(&target) {
+            return Some(false);
+        }
+        *self.all.get_mut(self.len)? = target;
+        self.len += 1;
+        Some(true)
+    }
+}
+
 /// The rule for offset `at` in `code`: the last byte of a call, or an instruction that was
 /// interrupted. `starts_threads` says that a function there which never returns is a thread's
 /// first.
@@ -220,65 +257,68 @@ fn ends_in_call(code: &[u8]) -> bool {
 pub fn infer(code: &[u8], at: usize, starts_threads: bool) -> Option<Rule> {
     let (before, after) = code.split_at_checked(at + 1)?;
     if after.starts_with(SIGRETURN) {
-        return Some(Rule::new(
-            Step::Interrupted,
-            cpu::SIGNAL_FRAME,
-            Some(cpu::SIGNAL_FRAME_POINTER),
-        ));
+        return Some(signal_rule());
     }
-    let (is_call, begin) = (ends_in_call(before), |from| Some(Place { from, offset: 0 }));
+    let is_call = ends_in_call(before);
     let first = Path {
         at: (at + usize::from(is_call)).try_into().ok()?,
-        stack: begin(Step::FromStack),
-        frame: begin(Step::FromFrame),
+        stack: Some(Place {
+            from: Step::FromStack,
+            offset: 0,
+        }),
+        frame: Some(Place {
+            from: Step::FromFrame,
+            offset: 0,
+        }),
         restored: None,
         pushed: None,
+        // A function that was interrupted may have nothing but its return address on the stack.
         floor: if is_call { 0 } else { -1 },
         is_leaving: false,
     };
-    let (mut waiting, mut count) = ([first; BRANCHES], 1usize);
-    let (mut targets, mut seen) = ([0; TARGETS], 0);
-    let mut is_new = |target: u32| {
-        let is_new = !targets.get(..seen)?.contains(&target);
-        if is_new {
-            *targets.get_mut(seen)? = target;
-            seen += 1;
-        }
-        Some(is_new)
+    // A depth-first search. The last of these paths is the one that is being followed.
+    let mut paths = [first; BRANCHES];
+    let mut path_count = 1usize;
+    let mut targets = Targets {
+        all: [0; TARGETS],
+        len: 0,
     };
-    let mut is_whole = true;
+    // Whether no path was left out, so that finding no return shows that there is none.
+    let mut is_complete = true;
     for _ in 0..INSTRUCTIONS {
-        let Some(top) = count.checked_sub(1) else {
-            return (is_whole && starts_threads).then(|| Rule::new(Step::End, 0, None));
+        let Some(top) = path_count.checked_sub(1) else {
+            return (is_complete && starts_threads).then(|| Rule::new(Step::End, 0, None));
         };
-        let path = waiting.get_mut(top)?;
-        let flow = code.get(path.at as usize..).and_then(decode).map_or(
-            Flow::Lost,
-            |(instruction, bytes)| {
-                path.at += bytes.len() as u32;
-                path.run(&instruction, bytes)
-            },
-        );
-        match flow {
+        let path = paths.get_mut(top)?;
+        match path.step(code) {
             Flow::Next => {}
             Flow::Jump(distance) => {
                 path.at = path.at.wrapping_add_signed(distance);
-                count -= usize::from(!is_new(path.at)?);
-            }
-            Flow::Branch(distance) => {
-                // The other way waits below this one.
-                let (this, other) = (*path, path.at.wrapping_add_signed(distance));
-                if count == BRANCHES {
-                    is_whole = false;
-                } else if is_new(other)? {
-                    path.at = other;
-                    *waiting.get_mut(count)? = this;
-                    count += 1;
+                if !targets.insert(path.at)? {
+                    path_count = top;
                 }
             }
-            Flow::Return if path.rule().is_some() => return path.rule(),
-            Flow::Return | Flow::Halt => count = top,
-            Flow::Lost => (count, is_whole) = (top, false),
+            Flow::Branch(distance) => {
+                let target = path.at.wrapping_add_signed(distance);
+                if path_count == BRANCHES {
+                    is_complete = false;
+                } else if targets.insert(target)? {
+                    // The way that is taken waits below the one that is not.
+                    let not_taken = *path;
+                    path.at = target;
+                    *paths.get_mut(path_count)? = not_taken;
+                    path_count += 1;
+                }
+            }
+            Flow::Return => match path.rule() {
+                Some(rule) => return Some(rule),
+                None => path_count = top,
+            },
+            Flow::Halt => path_count = top,
+            Flow::Lost => {
+                path_count = top;
+                is_complete = false;
+            }
         }
     }
     None
@@ -324,7 +364,9 @@ mod tests {
             .segments(libc::PT_LOAD)
             .find(|(_, header)| header.p_flags & libc::PF_X != 0)
             .unwrap();
-        let (code, mut at, mut counts) = (libc.bytes_from(range.start).unwrap(), 0, [0; 3]);
+        let code = libc.bytes_from(range.start).unwrap();
+        let mut at = 0;
+        let mut counts = [0; 3];
         while at < code.len() {
             let (opcode, len) = decode(&code[at..])
                 .map_or((Opcode::NOP, 1), |(one, bytes)| (one.opcode(), bytes.len()));

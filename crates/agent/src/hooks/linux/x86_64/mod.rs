@@ -5,7 +5,13 @@ pub mod preserving;
 /// The body of a naked entry that passes four arguments on to `$hook`, and then the `Caller`.
 macro_rules! enter_with_caller {
     ($hook:path) => {
-        core::arch::naked_asm!(".cfi_startproc", "mov r8, rsp", "mov r9, rbp", "jmp {}", ".cfi_endproc", sym $hook)
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            "mov r8, rsp", "mov r9, rbp",
+            "jmp {}",
+            ".cfi_endproc",
+            sym $hook,
+        )
     };
 }
 

@@ -25,6 +25,7 @@ impl Saved {
 
 /// Code that pushes `index` and jumps to `entry`.
 pub fn relay(index: u32, entry: usize) -> [u8; RELAY_LEN] {
+    // push index; jmp [rip]; and then the address.
     let mut code = [
         0x68, 0, 0, 0, 0, 0xff, 0x25, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
     ];

@@ -66,7 +66,9 @@ pub unsafe fn prepare(patches: &[Patch]) {
     });
 }
 
-pub fn write(patches: &[Patch], others: &Others) {
+/// # Safety
+/// [`prepare`] must have made the sites of these patches.
+pub unsafe fn write(patches: &[Patch], others: &Others) {
     sites::write_jumps(patches, |site| {
         // SAFETY: `build` stored the address of the first field of these, which are never freed.
         let own = unsafe { (site.trampoline.load(Relaxed) as *const Patches<1>).as_ref() }?;

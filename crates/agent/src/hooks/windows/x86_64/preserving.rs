@@ -50,6 +50,9 @@ macro_rules! transfer {
 const RELAY_LEN: usize = 10;
 
 /// For each patch, code that pushes its index and jumps to [`enter`].
+///
+/// # Safety
+/// Only the jump at the start of a site's function may lead here.
 #[unsafe(naked)]
 unsafe extern "C" fn relays() {
     naked_asm!(
@@ -72,6 +75,9 @@ pub fn relay(index: u32) -> usize {
 }
 
 /// Calls the hook, and returns with the registers as that left them in its [`Saved`].
+///
+/// # Safety
+/// Only a relay may jump to it.
 #[unsafe(naked)]
 unsafe extern "C" fn enter() {
     naked_asm!(

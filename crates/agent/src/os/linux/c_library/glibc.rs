@@ -51,11 +51,16 @@ pub fn may_be_loading() -> bool {
     let Some(first) = at(&NAMESPACES) else {
         return true;
     };
-    let has_more = first.version.load(Acquire) >= 2;
-    core::iter::successors(Some(first), |namespace| {
-        has_more.then(|| at(&namespace.next))?
-    })
-    .any(|namespace| namespace.state.load(Relaxed) != 0)
+    let are_linked = first.version.load(Acquire) >= 2;
+    let next = |namespace: &&Namespace| {
+        if are_linked {
+            at(&namespace.next)
+        } else {
+            None
+        }
+    };
+    let mut namespaces = core::iter::successors(Some(first), next);
+    namespaces.any(|namespace| namespace.state.load(Relaxed) != 0)
 }
 
 pub fn first_environment() -> *const *const c_char {

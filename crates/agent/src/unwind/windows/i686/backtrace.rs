@@ -39,15 +39,19 @@ impl SystemFrame {
     /// Moves to the frame's caller, and returns the base of the image that it left. That takes a
     /// prologue which shows where all of the caller's registers are.
     pub fn step(&mut self) -> Option<usize> {
-        let (base, frame) = (Image::at(self.address)?.bias(), self.saved[EBP]);
+        let base = Image::at(self.address)?.bias();
+        let frame = self.saved[EBP];
         let places = trace::from_prologue(&Loaded::default(), self.address as u32)?;
         for (value, place) in self.saved.iter_mut().zip(places) {
             if let Some(place) = place {
                 *value = read(frame.wrapping_add_signed(place? as isize))?;
             }
         }
-        (frame >= self.stack_pointer).then_some(())?;
-        (self.address, self.stack_pointer) = (read(frame.wrapping_add(4))?, frame.wrapping_add(8));
+        if frame < self.stack_pointer {
+            return None;
+        }
+        self.address = read(frame.wrapping_add(4))?;
+        self.stack_pointer = frame.wrapping_add(8);
         Some(base)
     }
 
@@ -67,9 +71,9 @@ impl SystemFrame {
 pub fn system_backtrace(caller: Caller, visit: &mut dyn FnMut(usize)) -> bool {
     let outer = |frame: &usize| read(*frame).filter(|outer| outer > frame);
     let frames = core::iter::successors(Some(caller.frame_pointer()), outer);
-    let callers = frames.map_while(|frame| read(frame.wrapping_add(4))?.checked_sub(1));
-    core::iter::once(caller.return_address() - 1)
-        .chain(callers)
-        .for_each(visit);
+    visit(caller.return_address() - 1);
+    for address in frames.map_while(|frame| read(frame.wrapping_add(4))?.checked_sub(1)) {
+        visit(address);
+    }
     true
 }

@@ -12,7 +12,10 @@ use gimli::{
 const SECTION_COUNT: usize = 6;
 const OPTIONAL_LEN: usize = 20;
 const OPTIONAL_HEADER: usize = 24;
+/// The length of a section's header, and offsets in it.
 const SECTION_LEN: usize = 40;
+const VIRTUAL_SIZE: usize = 8;
+const VIRTUAL_ADDRESS: usize = 12;
 
 /// Room for the rules of the four preserved registers and of the return address.
 struct Storage;
@@ -36,8 +39,9 @@ fn section(image: Image) -> Option<&'static [u8]> {
         .filter(|header| header.starts_with(b".eh_fram") || header[0] == b'/');
     named.find_map(|header| {
         let bytes = image
-            .bytes_from(number(header, 12)?)
-            .get(..number(header, 8)? as usize)?;
+            .bytes_from(number(header, VIRTUAL_ADDRESS)?)
+            .get(..number(header, VIRTUAL_SIZE)? as usize)?;
+        // After its length, the first record has a zero id, a version, and an augmentation.
         matches!(bytes.get(4..10)?, [0, 0, 0, 0, 1 | 3, b'z']).then_some(bytes)
     })
 }
@@ -62,10 +66,8 @@ fn find(section: &[u8], address: u32) -> Option<usize> {
 #[inline(never)]
 pub fn layout(image: Image, address: u32) -> Option<Layout> {
     let bytes = section(image)?;
-    let (mut section, bases) = (
-        EhFrame::new(bytes, LittleEndian),
-        BaseAddresses::default().set_eh_frame(bytes.as_ptr() as u64),
-    );
+    let bases = BaseAddresses::default().set_eh_frame(bytes.as_ptr() as u64);
+    let mut section = EhFrame::new(bytes, LittleEndian);
     section.set_address_size(4);
     let entry = section
         .fde_from_offset(

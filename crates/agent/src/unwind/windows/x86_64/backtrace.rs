@@ -23,7 +23,8 @@ impl SystemFrame {
 
     /// Moves to the frame's caller, and returns the base of the image that it left.
     pub fn step(&mut self) -> Option<usize> {
-        let (context, mut base) = (&mut self.0.0, 0);
+        let Context(context) = &mut self.0;
+        let mut base = 0;
         // SAFETY: the registers are those of a live frame of this thread.
         unsafe {
             let function = RtlLookupFunctionEntry(context.Rip, &mut base, null_mut()).as_ref()?;
@@ -39,6 +40,10 @@ impl SystemFrame {
             );
         }
         Some(base as usize)
+    }
+
+    fn address(&self) -> usize {
+        self.0.address()
     }
 
     pub fn stack_pointer(&self) -> usize {
@@ -65,11 +70,12 @@ impl SystemFrame {
 /// Passes each frame's address to `visit`, from `caller` outwards.
 #[inline(never)]
 pub fn system_backtrace(caller: Caller, visit: &mut dyn FnMut(usize)) -> bool {
-    let (mut frame, mut started) = (SystemFrame::here(), false);
-    while frame.step().is_some() && frame.0.0.Rip != 0 {
-        started |= frame.stack_pointer() == caller.return_slot() + 8;
-        if started {
-            visit(frame.0.0.Rip as usize - 1);
+    let mut frame = SystemFrame::here();
+    let mut has_reached_caller = false;
+    while frame.step().is_some() && frame.address() != 0 {
+        has_reached_caller |= frame.stack_pointer() == caller.return_slot() + 8;
+        if has_reached_caller {
+            visit(frame.address() - 1);
         }
     }
     true

@@ -6,9 +6,30 @@
 use crate::os::windows::image::{Image, number};
 use crate::unwind::rule::{Rule, Step};
 
+/// The frame pointer's number among the registers.
 const RBP: u8 = 5;
+/// The flag of data that goes on in another function's.
 const CHAINED: u8 = 4;
+/// A damaged image may have a chain that goes round.
 const MAX_CHAIN: usize = 32;
+
+/// The offsets in a `RUNTIME_FUNCTION`.
+const START: usize = 0;
+const END: usize = 4;
+const DATA: usize = 8;
+
+/// The operations of unwind codes, as Microsoft names them after `UWOP_`.
+const PUSH_NONVOL: u8 = 0;
+const ALLOC_LARGE: u8 = 1;
+const ALLOC_SMALL: u8 = 2;
+const SET_FPREG: u8 = 3;
+const SAVE_NONVOL: u8 = 4;
+const SAVE_NONVOL_FAR: u8 = 5;
+const EPILOG: u8 = 6;
+const SPARE_CODE: u8 = 7;
+const SAVE_XMM128: u8 = 8;
+const SAVE_XMM128_FAR: u8 = 9;
+const PUSH_MACHFRAME: u8 = 10;
 
 /// The unwind data of a function, or of a part of one.
 pub struct Info {
@@ -27,25 +48,31 @@ impl Info {
     /// The data for the instruction at this offset in the image.
     pub fn find(image: Image, offset: u32) -> Option<Info> {
         let functions = image.functions();
-        let after = functions
-            .partition_point(|function| number(function, 0).is_some_and(|start| start <= offset));
+        let after = functions.partition_point(|function| {
+            number(function, START).is_some_and(|start| start <= offset)
+        });
         let function = functions.get(after.checked_sub(1)?)?;
-        (offset < number(function, 4)?).then(|| Self::read(image, function))?
+        if offset >= number(function, END)? {
+            return None;
+        }
+        Self::read(image, function)
     }
 
     fn read(image: Image, mut function: &[u8]) -> Option<Info> {
         // An odd offset is that of another function's entry, whose data this one shares.
-        if let odd @ 1.. = number(function, 8).map(|data| data * (data & 1))? {
-            function = image.bytes_from(odd - 1);
+        let data = number(function, DATA)?;
+        if data & 1 == 1 {
+            function = image.bytes_from(data - 1);
         }
-        let (&[first, _, count, frame], rest) =
-            image.bytes_from(number(function, 8)?).split_first_chunk()?;
+        let (&[first, _, count, frame], rest) = image
+            .bytes_from(number(function, DATA)?)
+            .split_first_chunk()?;
         let codes = rest.as_chunks().0.get(..count.into())?;
         let trailer = rest
             .get(usize::from(count).next_multiple_of(2) * 2..)
             .unwrap_or_default();
         Some(Info {
-            start: number(function, 0)?,
+            start: number(function, START)?,
             version: first & 7,
             flags: first >> 3,
             frame,
@@ -55,64 +82,97 @@ impl Info {
     }
 }
 
-/// A register plus an offset. The step is `FromStack` or `FromFrame`.
-type Place = (Step, i64);
+/// A register plus an offset.
+#[derive(Clone, Copy)]
+struct Place {
+    /// `FromStack` or `FromFrame`.
+    register: Step,
+    offset: i64,
+}
 
 struct State {
     stack_pointer: Place,
+    /// Where the caller's frame pointer is.
     saved: Option<Place>,
-    interrupted: bool,
+    was_interrupted: bool,
 }
 
 impl State {
     /// Undoes the codes of the instructions that end within `done` bytes of the start.
     fn undo(&mut self, info: &Info, done: u32) -> Option<()> {
-        let frame = (Step::FromFrame, -i64::from(info.frame & 0xf0));
+        let has_frame_pointer = info.frame & 15 == RBP;
+        let from_frame = Place {
+            register: Step::FromFrame,
+            offset: -i64::from(info.frame & 0xf0),
+        };
         // Registers are saved relative to the stack pointer as the prologue left it.
-        let base = if info.frame & 15 == RBP {
-            frame
+        let base = if has_frame_pointer {
+            from_frame
         } else {
             self.stack_pointer
         };
         let mut codes = info.codes;
-        while let Some(&[end, operation]) = codes.first() {
-            let (operation, detail) = (operation & 15, operation >> 4);
+        while let Some(&[end, packed]) = codes.first() {
+            let operation = packed & 15;
+            let detail = packed >> 4;
             let len = match operation {
-                1 => 2 + usize::from(detail != 0),
-                4 | 8 => 2,
-                5 | 7 | 9 => 3,
-                6 if info.version == 1 => 2,
+                ALLOC_LARGE => 2 + usize::from(detail != 0),
+                SAVE_NONVOL | SAVE_XMM128 => 2,
+                SAVE_NONVOL_FAR | SPARE_CODE | SAVE_XMM128_FAR => 3,
+                EPILOG if info.version == 1 => 2,
                 _ => 1,
             };
             let operand = match *codes.get(1..len)? {
-                [scaled] => i64::from(u16::from_le_bytes(scaled)) * 8,
+                [words] => i64::from(u16::from_le_bytes(words)) * 8,
                 [[a, b], [c, d]] => u32::from_le_bytes([a, b, c, d]).into(),
                 _ => 0,
             };
             codes = codes.get(len..)?;
+            if u32::from(end) > done {
+                continue;
+            }
             match operation {
-                _ if u32::from(end) > done => {}
-                0 => {
-                    self.saved = if detail == RBP {
-                        Some(self.stack_pointer)
-                    } else {
-                        self.saved
-                    };
-                    self.stack_pointer.1 += 8;
+                PUSH_NONVOL => {
+                    if detail == RBP {
+                        self.saved = Some(self.stack_pointer);
+                    }
+                    self.stack_pointer.offset += 8;
                 }
-                1 => self.stack_pointer.1 += operand,
-                2 => self.stack_pointer.1 += i64::from(detail) * 8 + 8,
-                3 if info.frame & 15 == RBP => self.stack_pointer = frame,
-                4 | 5 if detail == RBP => self.saved = Some((base.0, base.1 + operand)),
-                4..=9 => {}
-                10 => {
-                    (self.stack_pointer.1, self.interrupted) =
-                        (self.stack_pointer.1 + i64::from(detail) * 8, true)
+                ALLOC_LARGE => self.stack_pointer.offset += operand,
+                ALLOC_SMALL => self.stack_pointer.offset += i64::from(detail) * 8 + 8,
+                SET_FPREG if has_frame_pointer => self.stack_pointer = from_frame,
+                SAVE_NONVOL | SAVE_NONVOL_FAR if detail == RBP => {
+                    self.saved = Some(Place {
+                        offset: base.offset + operand,
+                        ..base
+                    })
+                }
+                SAVE_NONVOL..=SAVE_XMM128_FAR => {}
+                PUSH_MACHFRAME => {
+                    // The detail says whether an error code was pushed too.
+                    self.stack_pointer.offset += i64::from(detail) * 8;
+                    self.was_interrupted = true;
                 }
                 _ => return None,
             }
         }
         Some(())
+    }
+
+    /// The rule, once the whole prologue is undone.
+    fn rule(&self) -> Option<Rule> {
+        let Place { register, offset } = self.stack_pointer;
+        let above_return_address = offset + 8;
+        if self.saved.is_some_and(|saved| saved.register != register) {
+            return None;
+        }
+        let step = match register {
+            Step::FromStack if self.was_interrupted => Step::Interrupted,
+            _ if self.was_interrupted => return None,
+            _ => register,
+        };
+        let saved = self.saved.map(|saved| saved.offset - above_return_address);
+        Some(Rule::new(step, above_return_address, saved))
     }
 }
 
@@ -120,33 +180,20 @@ impl State {
 pub fn rule(image: Image, offset: u32) -> Option<Rule> {
     let mut info = Info::find(image, offset)?;
     let mut state = State {
-        stack_pointer: (Step::FromStack, 0),
+        stack_pointer: Place {
+            register: Step::FromStack,
+            offset: 0,
+        },
         saved: None,
-        interrupted: false,
+        was_interrupted: false,
     };
     state.undo(&info, offset.wrapping_sub(info.start))?;
     for _ in 0..MAX_CHAIN {
-        if info.flags & CHAINED != 0 {
-            info = Info::read(image, info.trailer)?;
-            state.undo(&info, u32::MAX)?;
-            continue;
+        if info.flags & CHAINED == 0 {
+            return state.rule();
         }
-        let (register, caller) = (state.stack_pointer.0, state.stack_pointer.1 + 8);
-        if state.saved.is_some_and(|saved| saved.0 != register)
-            || (state.interrupted && register != Step::FromStack)
-        {
-            return None;
-        }
-        let step = if state.interrupted {
-            Step::Interrupted
-        } else {
-            register
-        };
-        return Some(Rule::new(
-            step,
-            caller,
-            state.saved.map(|saved| saved.1 - caller),
-        ));
+        info = Info::read(image, info.trailer)?;
+        state.undo(&info, u32::MAX)?;
     }
     None
 }
