@@ -15,6 +15,10 @@ static void resize_for_ever(void **table) {
 }
 
 int main() {
+#ifdef _WIN32
+  // All threads share one heap here. Leftovers in their large blocks would point into a later leak.
+  planted_leak();
+#endif
   for (int i = 0; i < 3; i++) {
     auto **table = static_cast<void **>(calloc(8, 8));
     table[0] = malloc(500);
@@ -24,6 +28,8 @@ int main() {
   for (int i = 0; i < 8; i++) threads.emplace_back(exchange, 100000);
   for (auto &thread : threads) thread.join();
   for (int i = 0; i < 500; i++) std::thread(exchange, 10).join();
+#ifndef _WIN32
   planted_leak();
+#endif
   puts("done");
 }

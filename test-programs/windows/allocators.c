@@ -13,7 +13,28 @@ static NOINLINE void on_private_heap(void) { keep(HeapAlloc(private_heap, 0, 700
 static NOINLINE void local(void) { LocalFree(LocalAlloc(LPTR, 1)), keep(LocalAlloc(LPTR, 600)); }
 static NOINLINE void global(void) { GlobalFree(GlobalAlloc(GPTR, 1)), keep(GlobalAlloc(GPTR, 500)); }
 static NOINLINE void task(void) { CoTaskMemFree(CoTaskMemAlloc(1)), keep(CoTaskMemAlloc(400)); }
-static NOINLINE void large(void) { free(keep(malloc(3 << 20))), keep(calloc(1, 2 << 20)); }
+
+/* At a low address, any constant may seem to point into a block of 2 MiB. */
+#ifdef _WIN64
+/* So all addresses below 4 GiB are taken while it is allocated. */
+static NOINLINE void large(void) {
+  static void *taken[1000];
+  int count = 0;
+  for (size_t size = 256 << 20; size >= 1 << 20; size /= 4) {
+    do CHECK(count < 1000 && (taken[count] = VirtualAlloc(NULL, size, MEM_RESERVE, PAGE_NOACCESS)));
+    while ((size_t)taken[count++] >> 32 == 0);
+  }
+  free(keep(malloc(3 << 20))), keep(calloc(1, 2 << 20));
+  while (count--) {
+    CHECK(VirtualFree(taken[count], 0, MEM_RELEASE));
+    taken[count] = NULL;
+  }
+}
+#else
+/* There are no others here, so it is held. */
+static void *volatile held;
+static NOINLINE void large(void) { free(keep(malloc(3 << 20))), held = calloc(1, 2 << 20); }
+#endif
 
 /* A resize that may not move the block fails, and the block must stay known. */
 static NOINLINE void resized(void) {

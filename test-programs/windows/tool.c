@@ -21,6 +21,9 @@ static DWORD finish(PROCESS_INFORMATION child) {
   return status;
 }
 
+/* As a crash reporter does, so that the process ends itself, and no debugger does. */
+static LONG WINAPI end_at_once(EXCEPTION_POINTERS *exception) { return (void)exception, EXCEPTION_EXECUTE_HANDLER; }
+
 int main(int argc, char **argv) {
   const char *job = argv[1];
   if (!strcmp(job, "terminate")) return !TerminateProcess(OpenProcess(PROCESS_TERMINATE, FALSE, atoi(argv[2])), 9);
@@ -39,6 +42,7 @@ int main(int argc, char **argv) {
   if (!strcmp(job, "linger")) while (GetFileAttributesA("leave") == INVALID_FILE_ATTRIBUTES && GetFileAttributesA("tool.exe") != INVALID_FILE_ATTRIBUTES) Sleep(20);
   if (!strcmp(job, "exit")) ExitProcess(0x80001234);
   if (!strcmp(job, "end")) TerminateProcess(GetCurrentProcess(), 3);
+  if (!strcmp(job, "handled-crash")) SetUnhandledExceptionFilter(end_at_once), *(volatile int *)keep(NULL) = 1;
   if (!strcmp(job, "crash")) SetErrorMode(SEM_NOGPFAULTERRORBOX), *(volatile int *)keep(NULL) = 1;
   /* As a key press does, this reaches every process of the console. */
   if (!strcmp(job, "interrupt")) {

@@ -170,7 +170,7 @@ fn a_binary_that_is_replaced_meanwhile_lends_no_wrong_names() {
         "{}",
         ran.stderr()
     );
-    assert!(ran.findings() == [PLANTED] || ran.blind_spot("missing_symbols").contains("program"));
+    assert_eq!(ran.findings(), [PLANTED], "{}", ran.stderr());
     assert!(!ran.stderr().contains("impostor"));
 }
 

@@ -90,9 +90,7 @@ fn all_of_a_program_can_be_locked_within_the_usual_limit() {
     let ran = sandbox.alone_and_watched(&format!(
         "ulimit -l 8192 || :; $watch {user} ./program locked"
     ));
-    assert!(
-        ran.findings().contains(&PLANTED) || ran.blind_spot("tracking_shed").contains("ulimit -l")
-    );
+    assert!(ran.blind_spot("tracking_shed").contains("ulimit -l"));
 }
 
 #[test]

@@ -115,22 +115,16 @@ fn every_allocator_of_the_system_is_seen_with_its_heap() {
     const SOURCE: &str = "windows/allocators.c";
     let ran = sandbox().build(SOURCE).run(&["--all", "program"]);
     let expected = [
+        ("large", 2 << 20),
         ("on_private_heap", 700),
         ("local", 600),
         ("global", 500),
         ("task", 400),
         ("resized", 200),
     ];
-    // Wine's heaps have low addresses, where any constant may seem to point into a block as large as this.
-    let large = ran.findings().starts_with(&[("large", 2 << 20, 1)]) as usize;
-    assert!(
-        large == 1 || ran.class("possibly_lost") == (2 << 20, 1),
-        "{}",
-        ran.stderr()
-    );
     let expected = expected.map(|(function, bytes)| (function, bytes, 1));
-    assert_eq!(ran.findings()[large..], expected, "{}", ran.stderr());
-    let [private, usual] = [large, large + 1].map(|place| &ran.json["findings"][place]["heap"]);
+    assert_eq!(ran.findings(), expected, "{}", ran.stderr());
+    let [private, usual] = [1, 2].map(|place| &ran.json["findings"][place]["heap"]);
     assert_eq!(private["created_by"]["line"], line_of(SOURCE, "// creates"));
     assert_eq!(
         [&usual["name"], &usual["created_by"]],

@@ -85,10 +85,10 @@ fn arguments_streams_and_status_pass_through() {
 #[test]
 fn every_way_to_end_gives_a_report_and_the_whole_status() {
     let sandbox = with_tool();
-    for (job, status, scanned) in [
-        ("exit", 0x8000_1234u32, true),
-        ("end", 3, true),
-        ("crash", 0xc000_0005, false),
+    for (job, status) in [
+        ("exit", 0x8000_1234u32),
+        ("end", 3),
+        ("handled-crash", 0xc000_0005),
     ] {
         let ran = sandbox.through_tool("status", job);
         assert_eq!(
@@ -96,13 +96,18 @@ fn every_way_to_end_gives_a_report_and_the_whole_status() {
             Some(format!("{status:x}").as_str())
         );
         assert_eq!(ran.json["processes"][0]["exit_code"], status);
-        // After a crash the system may or may not pass through the hook on its way out.
-        assert!(
-            ran.findings() == [PLANTED] || (!scanned && ran.json["verdict"] == "inconclusive"),
-            "{}",
-            ran.stderr()
-        );
+        assert_eq!(ran.findings(), [PLANTED], "{}", ran.stderr());
     }
+}
+
+/// Wine has its debugger end a process that crashes, which no hook sees.
+#[test]
+#[cfg(not(windows))]
+fn a_crash_that_a_debugger_ends_is_inconclusive() {
+    let ran = with_tool().through_tool("status", "crash");
+    assert_eq!(ran.json["processes"][0]["exit_code"], 0xc000_0005u32);
+    assert_eq!(ran.json["verdict"], "inconclusive", "{}", ran.stderr());
+    assert!(ran.blind_spot("not_scanned").contains("crashed"));
 }
 
 #[test]

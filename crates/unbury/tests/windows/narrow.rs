@@ -189,8 +189,7 @@ fn every_allocator_is_seen_and_the_debug_runtimes_list_keeps_nothing_alive() {
             .run(&["--all", "program"]);
         Vec::from_iter(ran.findings().iter().map(|one| one.1))
     };
-    // A number is likely to point into the largest block.
-    assert!(sizes("windows/allocators.c").ends_with(&[700, 600, 500, 400, 200]));
+    assert_eq!(sizes("windows/allocators.c"), [700, 600, 500, 400, 200]);
     assert_eq!(sizes("windows/debug_heap.c"), [40]);
 }
 

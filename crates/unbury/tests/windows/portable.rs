@@ -50,9 +50,9 @@ fn busy_threads() {
         ),
         ("done", Some(0))
     );
-    // All threads share one heap here, so leftovers in their large blocks may point into the lost ones.
-    assert!(
-        ran.findings().iter().all(|one| one.0 == "planted_leak()"),
+    assert_eq!(
+        ran.findings(),
+        [("planted_leak()", 333, 3)],
         "{}",
         ran.stderr()
     );
