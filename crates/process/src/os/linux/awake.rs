@@ -8,7 +8,8 @@ use std::time::Duration;
 
 /// How often [`Awake::renew`] must be called.
 pub const RENEWAL: Duration = Duration::from_millis(20);
-/// How long `SIGSTOP` can last. If the alarm comes only because the machine is busy, it does no harm.
+/// How long `SIGSTOP` can last. If the alarm comes only because the machine is busy, it does no
+/// harm.
 const ALARM: Duration = Duration::from_millis(100);
 
 /// How many of [`Awake`] there are.
@@ -35,6 +36,25 @@ fn stop_if_free() {
     }
 }
 
+/// A timer that sends `SIGCONT`, and is not set yet.
+fn continuing_timer() -> Option<c_int> {
+    let mut timer: c_int = 0;
+    // Before 2.34, glibc has its functions for timers in another library.
+    // SAFETY: the call reads the event, for which zeros are valid, and writes the timer's id.
+    let result = unsafe {
+        let mut event: libc::sigevent = std::mem::zeroed();
+        event.sigev_notify = libc::SIGEV_SIGNAL;
+        event.sigev_signo = SIGCONT;
+        libc::syscall(
+            libc::SYS_timer_create,
+            libc::CLOCK_MONOTONIC,
+            &raw const event,
+            &raw mut timer,
+        )
+    };
+    (result == 0).then_some(timer)
+}
+
 /// While this lives, Ctrl-Z waits. `SIGSTOP` cannot be caught, so a timer undoes it.
 pub struct Awake {
     timer: Option<c_int>,
@@ -43,29 +63,14 @@ pub struct Awake {
 impl Awake {
     pub fn new() -> Self {
         // Under `run` these are caught for the program already, and do not stop unbury.
-        for signal in [SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT]
-            .into_iter()
-            .filter(|signal| signals::is_default(*signal))
-        {
-            Action::Call(postpone).set(signal);
+        for signal in [SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT] {
+            if signals::is_default(signal) {
+                Action::Call(postpone).set(signal);
+            }
         }
         HOLDS.fetch_add(1, SeqCst);
-        let mut timer: c_int = 0;
-        // Before 2.34, glibc has its functions for timers in another library.
-        // SAFETY: the call reads the event, for which zeros are valid, and writes the timer's id.
-        let result = unsafe {
-            let mut event: libc::sigevent = std::mem::zeroed();
-            event.sigev_notify = libc::SIGEV_SIGNAL;
-            event.sigev_signo = SIGCONT;
-            libc::syscall(
-                libc::SYS_timer_create,
-                libc::CLOCK_MONOTONIC,
-                &raw const event,
-                &raw mut timer,
-            )
-        };
         let awake = Awake {
-            timer: (result == 0).then_some(timer),
+            timer: continuing_timer(),
         };
         awake.renew();
         awake

@@ -7,9 +7,11 @@
 //! thread's state. So if unbury is killed halfway, the thread still finds its own way back.
 
 use super::arch::{self, Saved};
+use super::frame::{SignalFrame, WayBack};
 use super::remote::Remote;
 use super::trace::{self, Progress, Stop};
 use super::{musl, peek, rseq};
+use crate::error::cause;
 use nix::sys::ptrace;
 use nix::unistd::Pid;
 use std::fs::File;
@@ -45,10 +47,10 @@ impl Overwritten {
 
     /// Puts them back, in the process or in a copy of it.
     pub fn restore(&self, memory: &File) -> io::Result<()> {
-        self.0
-            .iter()
-            .rev()
-            .try_for_each(|(address, bytes)| memory.write_all_at(bytes, *address))
+        for (address, bytes) in self.0.iter().rev() {
+            memory.write_all_at(bytes, *address)?;
+        }
+        Ok(())
     }
 }
 
@@ -58,20 +60,27 @@ pub struct Borrowed<'a> {
     pub thread: Pid,
     saved: Saved,
     pub overwritten: Overwritten,
-    /// The frame at the far end of the thread's own stack, for as long as it has no other. A stack that
-    /// is nearly used up has none, and is then unprotected for the two calls that map and unmap the other.
+    /// The frame at the far end of the thread's own stack, for as long as it has no other. A stack
+    /// that is nearly used up has none, and is then unprotected for the two calls that map and
+    /// unmap the other.
     far_frame: Option<Frame>,
     /// The start of the stack that was mapped, and the frame at its top.
     mapped: Option<(u64, Frame)>,
-    /// Whether the thread has run, and whether a call is still running.
-    used: bool,
+    has_run: bool,
+    /// Whether a call is still running.
     in_call: bool,
     /// The process that a call cloned, which is traced and stopped.
     pub clone: Option<Pid>,
 }
 
+fn no_memory(error: io::Error) -> io::Error {
+    let message = format!("it has no memory to spare ({})", cause(&error));
+    io::Error::new(error.kind(), message)
+}
+
 impl<'a> Borrowed<'a> {
-    /// `thread` must be traced with [`trace::OPTIONS`], and stopped. It does not run before the first call.
+    /// `thread` must be traced with [`trace::OPTIONS`], and stopped. It does not run before the
+    /// first call.
     pub fn new(remote: &'a Remote, thread: Pid) -> io::Result<Self> {
         rseq::abort(thread, &remote.memory)?;
         let saved = Saved::read(thread)?;
@@ -83,7 +92,7 @@ impl<'a> Borrowed<'a> {
             overwritten: Overwritten::default(),
             far_frame: None,
             mapped: None,
-            used: false,
+            has_run: false,
             in_call: false,
             clone: None,
         };
@@ -95,7 +104,11 @@ impl<'a> Borrowed<'a> {
                 .keep(&remote.memory, errno, size_of::<libc::c_int>());
         }
         if let Some(top) = remote.far_end(thread, &position) {
-            let (address, scratch, bytes) = borrowed.saved.signal_frame(top, remote.sigreturn);
+            let SignalFrame {
+                address,
+                scratch,
+                bytes,
+            } = borrowed.saved.signal_frame(top, remote.sigreturn);
             borrowed.overwrite(address, &bytes)?;
             borrowed.far_frame = Some(Frame { address, scratch });
         }
@@ -115,18 +128,15 @@ impl<'a> Borrowed<'a> {
         }
         let access = (libc::PROT_READ | libc::PROT_WRITE) as u64;
         let flags = (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_STACK) as u64;
+        let no_file = u64::MAX;
         let start = self
-            .system_call(libc::SYS_mmap, &[0, STACK_LEN, access, flags, u64::MAX, 0])
-            .map_err(|error| {
-                io::Error::new(
-                    error.kind(),
-                    format!(
-                        "it has no memory to spare ({})",
-                        crate::error::cause(&error)
-                    ),
-                )
-            })?;
-        let (address, scratch, bytes) = self
+            .system_call(libc::SYS_mmap, &[0, STACK_LEN, access, flags, no_file, 0])
+            .map_err(no_memory)?;
+        let SignalFrame {
+            address,
+            scratch,
+            bytes,
+        } = self
             .saved
             .signal_frame(start + STACK_LEN, self.remote.sigreturn);
         self.remote.memory.write_all_at(&bytes, address)?;
@@ -140,63 +150,60 @@ impl<'a> Borrowed<'a> {
         self.mapped.map(|(_, frame)| frame).or(self.far_frame)
     }
 
+    fn way_back(&self, stack_pointer: u64) -> WayBack {
+        WayBack {
+            stack_pointer,
+            sigreturn: self.remote.sigreturn,
+        }
+    }
+
     /// Puts up to [`arch::SCRATCH`] bytes where the next call can use them.
     pub fn put(&mut self, bytes: &[u8]) -> io::Result<u64> {
         assert!(bytes.len() as u64 <= arch::SCRATCH);
         let scratch = self.mapped_frame()?.scratch;
-        self.remote
-            .memory
-            .write_all_at(bytes, scratch)
-            .map(|()| scratch)
+        self.remote.memory.write_all_at(bytes, scratch)?;
+        Ok(scratch)
     }
 
     /// Makes a stack on which the return from a system call leads to `function`.
     pub fn stack_that_returns_to(&mut self, function: u64) -> io::Result<u64> {
-        let Some(frame) = self.far_frame else {
-            let frame = self.mapped_frame()?;
-            let (address, bytes) = self.saved.stack_that_returns_to(function, frame.address);
-            return self
-                .remote
-                .memory
-                .write_all_at(&bytes, address)
-                .map(|()| address);
+        let frame = match self.far_frame {
+            Some(frame) => frame,
+            None => self.mapped_frame()?,
         };
         let (address, bytes) = self.saved.stack_that_returns_to(function, frame.address);
-        self.overwrite(address, &bytes).map(|()| address)
+        // Only on the thread's own stack are there bytes to put back.
+        if self.far_frame.is_some() {
+            self.overwrite(address, &bytes)?;
+        } else {
+            self.remote.memory.write_all_at(&bytes, address)?;
+        }
+        Ok(address)
     }
 
     /// Calls a function.
     pub fn call(&mut self, function: u64, arguments: &[u64]) -> io::Result<()> {
         let frame = self.mapped_frame()?.address;
-        self.saved.call(
-            self.thread,
-            [frame, self.remote.sigreturn],
-            function,
-            arguments,
-        )?;
+        self.saved
+            .call(self.thread, self.way_back(frame), function, arguments)?;
         let broadcast = if self.remote.is_musl {
             musl::BROADCAST
         } else {
             GLIBC_BROADCAST
         };
-        self.run(frame, Some(broadcast), |progress| {
-            matches!(progress, Progress::Returned)
-        })
-        .map(drop)
+        let has_returned = |progress: &Progress| matches!(progress, Progress::Returned);
+        self.run(frame, Some(broadcast), has_returned)?;
+        Ok(())
     }
 
     /// Makes a system call, and turns its failure into an error.
     pub fn system_call(&mut self, number: libc::c_long, arguments: &[u64]) -> io::Result<u64> {
         let frame = self.current_frame().map_or(0, |frame| frame.address);
         let code = self.remote.system_call;
-        self.saved.system_call(
-            self.thread,
-            [frame, self.remote.sigreturn],
-            code,
-            number,
-            arguments,
-        )?;
-        let result = match self.run(frame, None, |progress| !matches!(progress, Progress::Other))? {
+        self.saved
+            .system_call(self.thread, self.way_back(frame), code, number, arguments)?;
+        let is_over = |progress: &Progress| !matches!(progress, Progress::Other);
+        let result = match self.run(frame, None, is_over)? {
             Progress::Result(result) => result,
             // This result cannot be told from the start of a call.
             _ => (-libc::ENOSYS).into(),
@@ -204,23 +211,21 @@ impl<'a> Borrowed<'a> {
         u64::try_from(result).map_err(|_| io::Error::from_raw_os_error(-result as i32))
     }
 
-    /// Lets the thread run until it `is_done`. Of the program's signals only the `open` one reaches it.
+    /// Lets the thread run until it `is_done`. Of the program's signals only the `open` one reaches
+    /// it.
     fn run(
         &mut self,
         frame: u64,
         open: Option<i32>,
         is_done: fn(&Progress) -> bool,
     ) -> io::Result<Progress> {
-        self.used = true;
+        self.has_run = true;
         trace::block_signals(self.thread, open)?;
         self.in_call = true;
         let mut signal = 0;
         loop {
-            trace::resume(
-                self.thread,
-                libc::PTRACE_SYSCALL,
-                std::mem::take(&mut signal),
-            )?;
+            trace::resume(self.thread, libc::PTRACE_SYSCALL, signal)?;
+            signal = 0;
             match trace::wait(self.thread, CALL_TIME).ok_or(io::ErrorKind::TimedOut)? {
                 Stop::Ended => return Err(io::ErrorKind::NotFound.into()),
                 Stop::Signal(pending) => signal = pending,
@@ -242,8 +247,9 @@ impl<'a> Borrowed<'a> {
         }
     }
 
-    /// Moves a thread that is entering `sigreturn` back to before that. A seccomp filter sees a dropped call
-    /// as call -1, and a list of allowed calls kills for that. So a harmless one takes its place.
+    /// Moves a thread that is entering `sigreturn` back to before that. A seccomp filter sees a
+    /// dropped call as call -1, and a list of allowed calls kills for that. So a harmless one takes
+    /// its place.
     fn put_off_sigreturn(&mut self) -> io::Result<()> {
         arch::replace_call(self.thread, libc::SYS_getpid, self.remote.sigreturn)?;
         trace::resume(self.thread, libc::PTRACE_SYSCALL, 0)?;
@@ -260,13 +266,9 @@ impl<'a> Borrowed<'a> {
             let _ = self.system_call(libc::SYS_munmap, &[start, STACK_LEN]);
         }
         let frame = self.far_frame.map_or(0, |frame| frame.address);
-        let sigreturn = self.remote.sigreturn;
-        self.saved.call(
-            self.thread,
-            [frame + arch::RETURN_LEN, sigreturn],
-            sigreturn,
-            &[],
-        )?;
+        let after_return = self.way_back(frame + arch::RETURN_LEN);
+        self.saved
+            .call(self.thread, after_return, self.remote.sigreturn, &[])?;
         ptrace::interrupt(self.thread)?;
         trace::resume(self.thread, libc::PTRACE_CONT, 0)?;
         match trace::wait(self.thread, CALL_TIME) {
@@ -279,7 +281,10 @@ impl<'a> Borrowed<'a> {
 impl Drop for Borrowed<'_> {
     fn drop(&mut self) {
         // A call that is still running, or a failure here, leaves the way back to `sigreturn`.
-        if !self.in_call && (!self.used || self.give_back().is_ok()) {
+        if self.in_call {
+            return;
+        }
+        if !self.has_run || self.give_back().is_ok() {
             let _ = self.overwritten.restore(&self.remote.memory);
         }
     }

@@ -4,6 +4,9 @@ use super::memory::{PAGE, ProcessMemory};
 use scan::Target;
 use std::ops::Range;
 
+/// The value of one of glibc's locks while a thread waits for it.
+pub const CONTENDED_LOCK: u32 = 2;
+
 /// A secondary arena's heaps have this size and alignment.
 const HEAP_SIZE: u64 = 64 << 20;
 /// An arena lives right behind the header of its first heap, within this many bytes of its start.

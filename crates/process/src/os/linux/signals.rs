@@ -4,12 +4,11 @@ use super::relay;
 use libc::{SIGCONT, SIGINT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, c_int};
 use recording::End;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
+use std::sync::atomic::{AtomicU8, AtomicU64};
 
 /// The payload of a SIGCONT that is meant for unbury itself.
 const WAKE_TO_ANSWER: usize = usize::from_le_bytes(*b"unburyW1");
 
-static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 /// The signals that were ignored, and the standard streams that were closed, when unbury started.
 static IGNORED: AtomicU64 = AtomicU64::new(0);
 static CLOSED: AtomicU8 = AtomicU8::new(0);
@@ -48,8 +47,9 @@ pub enum Action {
 
 impl Action {
     /// What it did when unbury started.
-    fn original(signal: c_int) -> Self {
-        if IGNORED.load(Relaxed) >> (signal - 1) & 1 == 1 {
+    pub fn original(signal: c_int) -> Self {
+        let was_ignored = IGNORED.load(Relaxed) & (1 << (signal - 1)) != 0;
+        if was_ignored {
             Action::Ignore
         } else {
             Action::Default
@@ -64,7 +64,8 @@ impl Action {
             Action::Ignore => libc::SIG_IGN,
             Action::Call(handler) => handler as *const () as usize,
         };
-        // SAFETY: the call fills in the set. Handlers that do not interrupt each other keep signals in order.
+        // Handlers that do not interrupt each other keep signals in order.
+        // SAFETY: the call fills in the set.
         unsafe { libc::sigfillset(&mut action.sa_mask) };
         install(signal, &action);
     }
@@ -94,10 +95,14 @@ fn is_wake_to_answer(info: &libc::siginfo_t) -> bool {
         && unsafe { info.si_value() }.sival_ptr as usize == WAKE_TO_ANSWER
 }
 
+/// Whether unbury, or a timer of its own, sent a signal.
+fn is_own(info: &libc::siginfo_t) -> bool {
+    info.si_code == libc::SI_TIMER || relay::sender(info) == std::process::id() as i32
+}
+
 extern "C" fn for_program(signal: c_int, info: &libc::siginfo_t, _: usize) {
     use libc::{
-        SI_TIMER, SIGBUS, SIGCHLD, SIGFPE, SIGILL, SIGPIPE, SIGSEGV, SIGSYS, SIGTRAP, SIGXCPU,
-        SIGXFSZ,
+        SIGBUS, SIGCHLD, SIGFPE, SIGILL, SIGPIPE, SIGSEGV, SIGSYS, SIGTRAP, SIGXCPU, SIGXFSZ,
     };
     let errno = nix::errno::Errno::last_raw();
     let is_from_kernel = info.si_code > 0;
@@ -106,8 +111,9 @@ extern "C" fn for_program(signal: c_int, info: &libc::siginfo_t, _: usize) {
         SIGSEGV | SIGBUS | SIGFPE | SIGILL | SIGTRAP | SIGSYS if is_from_kernel => {
             Action::Default.set(signal)
         }
+        // These tell of unbury's own children, limits and pipes.
         SIGCHLD | SIGXCPU | SIGXFSZ | SIGPIPE if is_from_kernel => {}
-        _ if info.si_code == SI_TIMER || relay::sender(info) == std::process::id() as i32 => {}
+        _ if is_own(info) => {}
         SIGCONT if is_wake_to_answer(info) => {}
         // It may be unbury that wrote from the background, and it would try again for ever.
         SIGTTOU if is_from_kernel => {
@@ -121,7 +127,9 @@ extern "C" fn for_program(signal: c_int, info: &libc::siginfo_t, _: usize) {
 
 /// Catches every signal for the program. Block them first, until the relay has started.
 pub fn catch() {
-    catchable().for_each(|signal| Action::Call(for_program).set(signal));
+    for signal in catchable() {
+        Action::Call(for_program).set(signal);
+    }
 }
 
 /// Lets Ctrl-C, Ctrl-Z and `kill` act on unbury again, once there is no program to pass them to.
@@ -131,13 +139,16 @@ pub fn release() {
     }
 }
 
-/// Stops unbury as `signal` does by default, and returns when it is continued. It is safe in a handler.
+/// Stops unbury as `signal` does by default, and returns when it is continued. It is safe in a
+/// handler.
 pub fn stop_by(signal: c_int) {
     let before = current(signal);
     Action::Default.set(signal);
-    // SAFETY: the calls fill in the two sets, for which zeros are valid, and leave the mask as it was.
+    // SAFETY: the calls fill in the two sets, for which zeros are valid, and leave the mask as it
+    // was.
     unsafe {
-        let (mut only, mut mask) = (std::mem::zeroed(), std::mem::zeroed());
+        let mut only = std::mem::zeroed();
+        let mut mask = std::mem::zeroed();
         libc::sigaddset(&mut only, signal);
         libc::pthread_sigmask(libc::SIG_UNBLOCK, &only, &mut mask);
         libc::raise(signal);
@@ -146,13 +157,14 @@ pub fn stop_by(signal: c_int) {
     install(signal, &before);
 }
 
-/// Shows whoever started unbury that `signal` has stopped the program, as a shell needs for its jobs.
+/// Shows whoever started unbury that `signal` has stopped the program, as a shell's jobs need.
 pub fn stop_with_program(signal: c_int) {
     relay::expect_stop();
     stop_by(signal);
 }
 
-/// Continues another unbury that stopped with its program, and leaves that stopped. Says whether it could.
+/// Continues another unbury that stopped with its program, and leaves that stopped. Says whether it
+/// could.
 pub fn wake_to_answer(unbury: u32) -> bool {
     let payload = libc::sigval {
         sival_ptr: WAKE_TO_ANSWER as *mut _,
@@ -163,8 +175,11 @@ pub fn wake_to_answer(unbury: u32) -> bool {
 
 /// In a new child, undoes what unbury and its runtime changed.
 pub fn restore_in_child() {
-    catchable().for_each(|signal| Action::original(signal).set(signal));
-    for stream in (0..3).filter(|stream| CLOSED.load(Relaxed) >> stream & 1 == 1) {
+    for signal in catchable() {
+        Action::original(signal).set(signal);
+    }
+    let closed = CLOSED.load(Relaxed);
+    for stream in (0..3).filter(|stream| closed & (1 << stream) != 0) {
         // SAFETY: nothing in the child uses the stream before the `exec`.
         unsafe { libc::close(stream) };
     }
@@ -179,40 +194,6 @@ pub fn die_of(signal: c_int) {
         libc::prctl(libc::PR_SET_DUMPABLE, 0);
         libc::raise(signal);
     }
-}
-
-/// Makes Ctrl-C, `kill` and a closed terminal only set a flag, so that unbury can let go tidily.
-/// A second one ends it at once.
-pub fn catch_interrupts() {
-    extern "C" fn note(signal: c_int, _: &libc::siginfo_t, _: usize) {
-        INTERRUPTED.store(true, Relaxed);
-        // A closing terminal hangs up twice: once by itself, and once through the shell.
-        if signal != libc::SIGHUP {
-            Action::Default.set(signal);
-        }
-    }
-    // A job in the background starts with SIGINT ignored, and is still meant to be stopped with it.
-    let hang_up =
-        Some(libc::SIGHUP).filter(|signal| matches!(Action::original(*signal), Action::Default));
-    [SIGINT, SIGTERM]
-        .into_iter()
-        .chain(hang_up)
-        .for_each(|signal| Action::Call(note).set(signal));
-    Action::Ignore.set(libc::SIGXFSZ);
-}
-
-/// Whether one of those signals came.
-pub fn interrupted() -> bool {
-    INTERRUPTED.load(Relaxed)
-}
-
-/// Leaves the terminal's session, and closes stderr, which tells whoever reads it that all is well.
-pub fn leave_terminal() {
-    let _ = nix::unistd::setsid();
-    let _ = std::fs::File::options()
-        .write(true)
-        .open("/dev/null")
-        .map(nix::unistd::dup2_stderr);
 }
 
 /// The end that a wait status stands for.

@@ -1,5 +1,6 @@
 //! A stopped thread's registers on 64-bit Arm.
 
+mod instructions;
 mod interrupted;
 mod saved;
 mod sleeping;
@@ -9,6 +10,7 @@ pub use interrupted::{Returned, SAVED_REGISTERS, before_release};
 pub use saved::{SCRATCH, Saved};
 pub use sleeping::{awaits_restart, begin_afresh};
 
+use super::glibc::CONTENDED_LOCK;
 use super::stop::Thread;
 use super::trace::{Position, Progress};
 use interrupted::Call;
@@ -30,6 +32,13 @@ pub const CALL_LEN: u64 = 4;
 const VECTORS: usize = 2;
 const THREAD_POINTER: usize = 0x401;
 const SYSTEM_CALL: usize = 0x404;
+/// In that last set, this says that the thread is in no system call.
+const NO_CALL: i32 = -1;
+/// The length of the 32 vectors, with which their set begins.
+const VECTOR_BYTES: usize = 512;
+/// The registers that have a system call's number and a function's return address.
+const CALL_NUMBER: usize = 8;
+const LINK: usize = 30;
 
 fn transfer(request: libc::c_uint, id: Pid, set: usize, bytes: &mut [u8]) -> nix::Result<usize> {
     let mut place = libc::iovec {
@@ -44,30 +53,28 @@ fn transfer(request: libc::c_uint, id: Pid, set: usize, bytes: &mut [u8]) -> nix
 /// The first `N` bytes of a set of registers.
 fn read_set<const N: usize>(id: Pid, set: usize) -> nix::Result<[u8; N]> {
     let mut bytes = [0; N];
-    transfer(libc::PTRACE_GETREGSET, id, set, &mut bytes).map(|_| bytes)
+    transfer(libc::PTRACE_GETREGSET, id, set, &mut bytes)?;
+    Ok(bytes)
 }
 
 fn write_set(id: Pid, set: usize, bytes: &[u8]) -> nix::Result<()> {
-    transfer(libc::PTRACE_SETREGSET, id, set, &mut bytes.to_vec()).map(drop)
+    transfer(libc::PTRACE_SETREGSET, id, set, &mut bytes.to_vec())?;
+    Ok(())
 }
 
 fn thread_pointer(id: Pid) -> nix::Result<u64> {
     read_set(id, THREAD_POINTER).map(u64::from_ne_bytes)
 }
 
-/// Sets which system call the kernel takes the thread to be in. With -1 it is in none.
+/// Sets which system call the kernel takes the thread to be in.
 fn set_system_call(id: Pid, number: i32) -> nix::Result<()> {
     write_set(id, SYSTEM_CALL, &number.to_ne_bytes())
 }
 
 pub fn set_address(id: Pid, address: u64) -> nix::Result<()> {
-    ptrace::setregs(
-        id,
-        libc::user_regs_struct {
-            pc: address,
-            ..ptrace::getregs(id)?
-        },
-    )
+    let mut r = ptrace::getregs(id)?;
+    r.pc = address;
+    ptrace::setregs(id, r)
 }
 
 /// Has a thread that is entering a system call make this one instead, and then go on at `address`.
@@ -82,13 +89,9 @@ pub fn inspect(id: Pid) -> nix::Result<Thread> {
     let mut values = r.regs.to_vec();
     // At a system call the vector registers hold only leftovers.
     if Call::of(id, &r).is_none() {
-        values.extend(
-            read_set::<512>(id, VECTORS)?
-                .as_chunks()
-                .0
-                .iter()
-                .map(|word| u64::from_ne_bytes(*word)),
-        );
+        let vectors = read_set::<VECTOR_BYTES>(id, VECTORS)?;
+        let (words, _) = vectors.as_chunks();
+        values.extend(words.iter().copied().map(u64::from_ne_bytes));
     }
     Ok(Thread {
         id: id.as_raw() as u32,
@@ -98,15 +101,16 @@ pub fn inspect(id: Pid) -> nix::Result<Thread> {
     })
 }
 
+/// Whether `call` is one that the allocator and the loader do not make. One that will be restarted
+/// looks like one that is about to be made, so only its number tells.
 #[allow(non_upper_case_globals)]
-pub fn position(id: Pid) -> nix::Result<Position> {
+fn is_wait(call: Call, r: &libc::user_regs_struct) -> bool {
     use libc::*;
-    let r = ptrace::getregs(id)?;
-    // A call that will be restarted looks like one that is about to be made, so only its number tells.
-    let is_waiting = Call::of(id, &r).is_some_and(|Call { number, is_next }| match number {
+    let Call { number, is_next } = call;
+    match number {
         SYS_futex => match r.regs[1] as c_int & FUTEX_CMD_MASK {
             // This is how glibc waits for a lock, and it may hold another meanwhile.
-            FUTEX_WAIT => is_next && r.regs[2] as u32 != 2,
+            FUTEX_WAIT => is_next && r.regs[2] as u32 != CONTENDED_LOCK,
             operation => is_next && operation == FUTEX_WAIT_BITSET,
         },
         SYS_ppoll | SYS_pselect6 | SYS_epoll_pwait | SYS_accept | SYS_accept4 | SYS_recvfrom
@@ -119,7 +123,12 @@ pub fn position(id: Pid) -> nix::Result<Position> {
         | SYS_semop | SYS_semtimedop | SYS_mq_timedreceive | SYS_io_getevents
         | SYS_io_uring_enter => is_next,
         _ => false,
-    });
+    }
+}
+
+pub fn position(id: Pid) -> nix::Result<Position> {
+    let r = ptrace::getregs(id)?;
+    let is_waiting = Call::of(id, &r).is_some_and(|call| is_wait(call, &r));
     Ok(Position {
         address: r.pc,
         stack_pointer: r.sp,
@@ -131,30 +140,25 @@ pub fn position(id: Pid) -> nix::Result<Position> {
 
 /// The address of the word that says where `errno` is, from the code of `__errno_location`.
 pub fn errno_slot(function: u64, code: &[u8]) -> Option<u64> {
-    let words = code
-        .get(..24)?
-        .as_chunks()
-        .0
-        .iter()
-        .map(|bytes| u32::from_le_bytes(*bytes));
-    let mut words = words.zip((function..).step_by(4));
-    // An `adrp`, and an `ldr` through its register.
-    let (first, at) = words.find(|(word, _)| word & 0x9f00_0000 == 0x9000_0000)?;
-    let (second, _) =
-        words.find(|(word, _)| word & 0xffc0_03e0 == 0xf940_0000 | (first & 31) << 5)?;
-    let pages = i64::from((first << 8) as i32 >> 13) << 2 | i64::from(first >> 29 & 3);
-    Some((at & !0xfff).wrapping_add_signed(pages << 12) + u64::from(second >> 10 & 0xfff) * 8)
+    /// An `adrp` and its load are within so many bytes of the function's start.
+    const WITHIN: usize = 24;
+    let mut words = instructions::all(code.get(..WITHIN)?).zip((function..).step_by(4));
+    let (adrp, address) = words.find(|(word, _)| instructions::is_adrp(*word))?;
+    let (load, _) = words.find(|(word, _)| instructions::is_load_after(*word, adrp))?;
+    Some(instructions::loaded_address(address, adrp, load))
 }
 
+/// What a stop at a system call means, for a thread that will return to the signal `frame`.
 pub fn system_call(id: Pid, frame: u64) -> nix::Result<Progress> {
-    let (r, number) = (
-        ptrace::getregs(id)?,
-        i32::from_ne_bytes(read_set(id, SYSTEM_CALL)?),
-    );
+    let r = ptrace::getregs(id)?;
+    let number = i32::from_ne_bytes(read_set(id, SYSTEM_CALL)?);
     // During the stop, this register says whether the call is over.
-    Ok(match (number.into(), r.regs[7]) {
-        (libc::SYS_rt_sigreturn, 0) if r.sp == frame => Progress::Returned,
-        (-1, _) | (_, 0) => Progress::Other,
-        _ => Progress::Result(r.regs[0] as i64),
-    })
+    let is_entering = r.regs[7] == 0;
+    if is_entering && i64::from(number) == libc::SYS_rt_sigreturn && r.sp == frame {
+        return Ok(Progress::Returned);
+    }
+    if is_entering || number == NO_CALL {
+        return Ok(Progress::Other);
+    }
+    Ok(Progress::Result(r.regs[0] as i64))
 }

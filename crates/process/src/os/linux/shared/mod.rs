@@ -2,6 +2,7 @@
 
 mod anonymous;
 
+pub use super::futex::wake;
 pub use anonymous::{AGENT_NAME, Anonymous, LEDGER_NAME, open_empty};
 
 use super::limits;
@@ -12,7 +13,6 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::time::Duration;
 
@@ -174,10 +174,4 @@ pub fn now() -> u64 {
     nix::time::ClockId::CLOCK_MONOTONIC
         .now()
         .map_or(0, |time| Duration::from(time).as_nanos() as u64)
-}
-
-/// Ends an agent's wait for `word` to change.
-pub fn wake(word: &AtomicU32) {
-    // SAFETY: the pointer is valid for the call, which changes no memory.
-    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAKE, i32::MAX) };
 }

@@ -3,7 +3,7 @@
 use super::super::resuming::Saving;
 use super::super::sleep::Sleep;
 use super::super::trace::{ERESTART_RESTARTBLOCK, is_restart_code};
-use super::RED_ZONE;
+use super::{NO_CALL, RED_ZONE, is_in_system_call};
 use ledger::interrupted::{INTERRUPTED, Interrupted, Resumption};
 use libc::user_regs_struct;
 use nix::sys::ptrace;
@@ -15,14 +15,19 @@ use std::os::unix::fs::FileExt;
 /// The kernel's code for a call that it will run again unless a handler runs first.
 const ERESTARTNOHAND: i64 = 514;
 
+/// A room has this many of the program's registers, and then the call.
+const KEPT_REGISTERS: usize = 8;
+/// A call begins with its number and its six arguments.
+const CALL_WORDS: usize = 7;
+
 /// Where a room has the program's registers, among them the call's arguments.
 pub const SAVED_REGISTERS: Saving = Saving {
-    start: 64 + size_of::<Interrupted>() as u64,
-    words: 8 + 7,
+    start: (8 * KEPT_REGISTERS + size_of::<Interrupted>()) as u64,
+    words: KEPT_REGISTERS + CALL_WORDS,
 };
 
 pub fn will_restart(r: &user_regs_struct) -> bool {
-    r.orig_rax as i64 >= 0 && is_restart_code(r.rax)
+    is_in_system_call(r) && is_restart_code(r.rax)
 }
 
 /// Whether the thread will go on with `restart_syscall`, unless a handler runs first.
@@ -32,13 +37,12 @@ pub fn awaits_restart(id: Pid, _signal: i32) -> bool {
 
 /// Has a thread that [`awaits_restart`] make its own call again instead.
 pub fn begin_afresh(id: Pid) -> nix::Result<()> {
-    ptrace::setregs(
-        id,
-        user_regs_struct {
-            rax: -ERESTARTNOHAND as u64,
-            ..ptrace::getregs(id)?
-        },
-    )
+    restart_with(id, ptrace::getregs(id)?)
+}
+
+fn restart_with(id: Pid, mut r: user_regs_struct) -> nix::Result<()> {
+    r.rax = -ERESTARTNOHAND as u64;
+    ptrace::setregs(id, r)
 }
 
 #[derive(Clone, Copy)]
@@ -55,8 +59,11 @@ impl Returned {
     /// The registers say all there is to know, so neither the sleep nor the stop's signal matters.
     pub fn read(id: Pid, _: Option<&Sleep>, _signal: i32) -> Option<Self> {
         let r = ptrace::getregs(id).ok()?;
-        // `syscall` leaves its return address in `rcx`. A thread that is elsewhere is about to run a handler.
-        (r.orig_rax as i64 >= 0 && r.rcx == r.rip).then_some(())?;
+        // `syscall` leaves its return address in `rcx`. A thread that is elsewhere is about to run
+        // a handler.
+        if !is_in_system_call(&r) || r.rcx != r.rip {
+            return None;
+        }
         let restarts = will_restart(&r);
         let result = if restarts { INTERRUPTED } else { r.rax as i64 };
         let arguments = [r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9];
@@ -80,13 +87,7 @@ impl Returned {
 
     /// Has the kernel make the call again, unless a handler runs first.
     pub fn restart(&self, id: Pid) -> nix::Result<()> {
-        ptrace::setregs(
-            id,
-            user_regs_struct {
-                rax: -ERESTARTNOHAND as u64,
-                ..self.registers
-            },
-        )
+        restart_with(id, self.registers)
     }
 
     /// Here the kernel keeps every restart for itself.
@@ -96,16 +97,11 @@ impl Returned {
 
     /// Lets the thread go on at `address`, with the call's result.
     pub fn go_on_at(&self, id: Pid, address: u64) -> nix::Result<()> {
-        let rax = self.call.result as u64;
-        ptrace::setregs(
-            id,
-            user_regs_struct {
-                rip: address,
-                rax,
-                orig_rax: u64::MAX,
-                ..self.registers
-            },
-        )
+        let mut r = self.registers;
+        r.rip = address;
+        r.rax = self.call.result as u64;
+        r.orig_rax = NO_CALL;
+        ptrace::setregs(id, r)
     }
 
     /// The lowest address of its stack that the program is using.
@@ -127,18 +123,16 @@ impl Returned {
     ) -> io::Result<()> {
         let r = self.registers;
         let frame = top - SAVED_REGISTERS.start;
-        let registers = [r.rip, r.rsp, r.rbx, r.rbp, r.r12, r.r13, r.r14, r.r15];
-        let words = [
-            registers.as_slice(),
-            &Interrupted { frame, ..self.call }.words(),
-        ]
-        .concat();
+        let registers: [u64; KEPT_REGISTERS] =
+            [r.rip, r.rsp, r.rbx, r.rbp, r.r12, r.r13, r.r14, r.r15];
+        let call = Interrupted { frame, ..self.call };
+        let words = [registers.as_slice(), &call.words()].concat();
         memory.write_all_at(bytemuck::cast_slice(&words), frame)?;
         let entered = user_regs_struct {
             rip: agent.entry,
             rsp: frame,
             rbx: frame,
-            orig_rax: u64::MAX,
+            orig_rax: NO_CALL,
             ..r
         };
         Ok(ptrace::setregs(id, entered)?)
@@ -146,6 +140,4 @@ impl Returned {
 }
 
 /// The kernel itself ends a call that would be restarted if a handler runs first.
-pub fn before_release(_id: Pid, _is_leader: bool, _signal: i32) -> Option<()> {
-    None
-}
+pub fn before_release(_id: Pid, _is_leader: bool, _signal: i32) {}

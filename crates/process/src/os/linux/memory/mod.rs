@@ -1,10 +1,17 @@
 //! Reads another process's memory, and finds which pages it has written.
 
+mod pages;
+
+pub use pages::{
+    EXCLUSIVE, PAGE, PRESENT, SWAPPED, add_runs, large_table, page_entries, page_size,
+};
+
 use super::maps::{self, Area};
 use super::process::stat_field;
 use crate::error::FreezeError;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
+use pages::{FILE_OR_SHARED, GUARD};
 use rangemap::RangeSet;
 use scan::Target;
 use std::fs::File;
@@ -12,27 +19,18 @@ use std::io::{self, IoSliceMut};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-/// The smallest page that a kernel may use.
-pub const PAGE: u64 = 4096;
 /// A mapping this large is checked for being empty before its pages are listed.
 const HUGE: u64 = 4 << 30;
 /// A shared mapping up to this size is read whole, because its pages may be written and yet absent.
 pub const SMALL_SHARED: u64 = 64 << 20;
-/// The field of `/proc/PID/stat`.
+/// The field of `/proc/PID/stat` that says where the heap that `brk` moves begins.
 const BREAK_START: usize = 47;
-/// The bits of an entry of `/proc/PID/pagemap`.
-pub const PRESENT: u64 = 1 << 63;
-pub const SWAPPED: u64 = 1 << 62;
-const FILE_OR_SHARED: u64 = 1 << 61;
-/// A guard that `madvise` has put into a mapping. It also shows as swapped.
-const GUARD: u64 = 1 << 58;
-pub const EXCLUSIVE: u64 = 1 << 56;
 
 /// Another process's memory, with a list of its regions as they were when it was opened.
 pub struct ProcessMemory {
     id: u32,
-    /// Half as fast as `process_vm_readv`. But that waits for a program that handles its own page faults,
-    /// and this fails instead.
+    /// Half as fast as `process_vm_readv`. But that waits for a program that handles its own page
+    /// faults, and this fails instead.
     file: File,
     /// The pages that are in memory, and so can be read without a fault. It is empty if a sandbox
     /// refuses `process_vm_readv`.
@@ -43,65 +41,54 @@ pub struct ProcessMemory {
     written: RangeSet<u64>,
 }
 
-/// The size of this kernel's pages.
-pub fn page_size() -> u64 {
-    // SAFETY: the call only reads what the kernel always passes.
-    unsafe { libc::getauxval(libc::AT_PAGESZ) }
-}
-
 fn may_hold_pointers(area: &Area) -> bool {
     let name = area.name.as_slice();
     // Reading a device's memory can have effects.
-    let device = name.starts_with(b"/dev/")
+    let is_device = name.starts_with(b"/dev/")
         && !name.starts_with(b"/dev/zero")
         && !name.starts_with(b"/dev/shm/");
-    let special = name.starts_with(b"[v") || name.starts_with(b"anon_inode:");
-    // A page keeps what was written to it when it is protected. But a file that is only read holds no addresses.
-    let is_memory = ["/dev/zero", "/memfd:", "/SYSV"]
-        .iter()
-        .any(|start| name.starts_with(start.as_bytes()));
-    let may_be_written = area.writable
-        || if area.shared {
-            is_memory
-        } else {
-            !(area.executable && area.is_file())
-        };
-    may_be_written && !(device || special || area.is_ledger())
+    let is_kernels = name.starts_with(b"[v") || name.starts_with(b"anon_inode:");
+    may_be_written(area) && !is_device && !is_kernels && !area.is_ledger()
 }
 
-/// Passes on the entries of `/proc/PID/pagemap` for `range`, in pieces, each after its first address.
-pub fn page_entries(
-    pagemap: &File,
-    range: Range<u64>,
-    mut take: impl FnMut(u64, &[u64]),
-) -> io::Result<()> {
-    let page = page_size();
-    let mut entries = vec![0u64; ((range.end - range.start) / page).min(1 << 16) as usize];
-    let mut at = range.start;
-    while at < range.end {
-        entries.truncate(((range.end - at) / page) as usize);
-        pagemap.read_exact_at(bytemuck::cast_slice_mut(&mut entries), at / page * 8)?;
-        take(at, &entries);
-        at += entries.len() as u64 * page;
+/// A page keeps what was written to it when it is protected. But a file that is only read holds no
+/// addresses.
+fn may_be_written(area: &Area) -> bool {
+    /// What the kernel calls shared memory that is no real file.
+    const MEMORY: [&[u8]; 3] = [b"/dev/zero", b"/memfd:", b"/SYSV"];
+    if area.writable {
+        return true;
     }
-    Ok(())
+    if area.shared {
+        return MEMORY.iter().any(|start| area.name.starts_with(start));
+    }
+    let is_files_code = area.executable && area.is_file();
+    !is_files_code
 }
 
-/// Adds the runs of `entries` that are `wanted` to `set`. The first is for the page at `start`.
-pub fn add_runs(
-    set: &mut RangeSet<u64>,
-    start: u64,
-    entries: &[u64],
-    wanted: impl Fn(u64) -> bool,
-) {
-    let mut at = start;
-    for run in entries.chunk_by(|a, b| wanted(*a) == wanted(*b)) {
-        let end = at + run.len() as u64 * page_size();
-        if wanted(run[0]) {
-            set.insert(at..end);
-        }
-        at = end;
-    }
+/// The parts of `area` before, in and after the `heap`, as far as it has them.
+fn split_at_heap(area: &Area, heap: &Range<u64>) -> impl Iterator<Item = Area> + use<> {
+    let start = heap.start.clamp(area.range.start, area.range.end);
+    let end = heap.end.clamp(start, area.range.end);
+    let before = Area {
+        range: area.range.start..start,
+        name: area.name.clone(),
+        ..*area
+    };
+    let inside = Area {
+        range: start..end,
+        name: b"[heap]".into(),
+        executable: false,
+        ..*area
+    };
+    let after = Area {
+        range: end..area.range.end,
+        name: area.name.clone(),
+        ..*area
+    };
+    [before, inside, after]
+        .into_iter()
+        .filter(|part| !part.range.is_empty())
 }
 
 impl ProcessMemory {
@@ -113,10 +100,9 @@ impl ProcessMemory {
     /// `id` is any live thread of the process.
     pub(super) fn open(id: u32) -> io::Result<Self> {
         let areas = maps::read(id)?;
-        let size = |range: &Range<u64>| range.end - range.start;
         let any_huge = areas
             .iter()
-            .any(|area| may_hold_pointers(area) && size(&area.range) >= HUGE);
+            .any(|area| may_hold_pointers(area) && area.size() >= HUGE);
         let untouched = if any_huge {
             maps::untouched(id)?
         } else {
@@ -125,32 +111,33 @@ impl ProcessMemory {
         let pagemap = File::open(format!("/proc/{id}/pagemap"));
         let break_start = stat_field(id, BREAK_START).and_then(|address| address.parse().ok());
         let file = File::open(format!("/proc/{id}/mem"))?;
-        let (present, written) = Default::default();
         let mut memory = ProcessMemory {
             id,
             file,
-            present,
+            present: RangeSet::new(),
             areas: Vec::new(),
             break_start,
-            written,
+            written: RangeSet::new(),
         };
-        for area in areas.iter().filter(|area| {
-            may_hold_pointers(area) && untouched.binary_search(&area.range.start).is_err()
-        }) {
+        for area in &areas {
+            let is_untouched = untouched.binary_search(&area.range.start).is_ok();
+            if is_untouched || !may_hold_pointers(area) {
+                continue;
+            }
             let is_listed = pagemap
                 .as_ref()
                 .is_ok_and(|pagemap| memory.list_pages(pagemap, area).is_ok());
-            let is_read_whole = area.shared && size(&area.range) <= SMALL_SHARED;
-            if is_read_whole || area.writable && !is_listed {
+            let is_read_whole = area.shared && area.size() <= SMALL_SHARED;
+            if is_read_whole || (area.writable && !is_listed) {
                 memory.written.insert(area.range.clone());
             }
         }
         memory.areas = areas;
-        if memory
+        let is_fast_way_refused = memory
             .present
             .first()
-            .is_some_and(|first| memory.read_some(first.start, &mut [0]).is_err())
-        {
+            .is_some_and(|first| memory.read_some(first.start, &mut [0]).is_err());
+        if is_fast_way_refused {
             memory.present.clear();
         }
         memory.probe()?;
@@ -159,9 +146,10 @@ impl ProcessMemory {
 
     fn list_pages(&mut self, pagemap: &File, area: &Area) -> io::Result<()> {
         let holds_data = |entry| {
-            entry & (PRESENT | SWAPPED) != 0
-                && entry & GUARD == 0
-                && (area.shared || entry & FILE_OR_SHARED == 0)
+            let exists = entry & (PRESENT | SWAPPED) != 0 && entry & GUARD == 0;
+            // In a private mapping, a page that is still the file's has not been written.
+            let may_be_changed = area.shared || entry & FILE_OR_SHARED == 0;
+            exists && may_be_changed
         };
         page_entries(pagemap, area.range.clone(), |start, entries| {
             add_runs(&mut self.written, start, entries, holds_data);
@@ -172,12 +160,14 @@ impl ProcessMemory {
         })
     }
 
+    /// Reads one byte that any live process has.
     fn probe(&self) -> io::Result<()> {
         let area = self
             .areas
             .iter()
-            .find(|area| area.readable && area.writable && !area.is_file());
-        match self.read_some(area.ok_or(io::ErrorKind::NotFound)?.range.start, &mut [0])? {
+            .find(|area| area.readable && area.writable && !area.is_file())
+            .ok_or(io::ErrorKind::NotFound)?;
+        match self.read_some(area.range.start, &mut [0])? {
             0 => Err(io::ErrorKind::NotFound.into()),
             _ => Ok(()),
         }
@@ -197,11 +187,9 @@ impl ProcessMemory {
             base: address as usize,
             len,
         }];
-        Ok(process_vm_readv(
-            Pid::from_raw(self.id as i32),
-            &mut [IoSliceMut::new(&mut bytes[..len])],
-            &remote,
-        )?)
+        let mut local = [IoSliceMut::new(&mut bytes[..len])];
+        let thread = Pid::from_raw(self.id as i32);
+        Ok(process_vm_readv(thread, &mut local, &remote)?)
     }
 
     /// Takes `more` addresses for written, and `fewer` for never written.
@@ -212,31 +200,12 @@ impl ProcessMemory {
 
     /// Makes `range` the heap that `brk` moves, where the kernel does not know that one.
     pub(super) fn set_heap(&mut self, range: Range<u64>) {
-        let split = |area: Area| {
-            let [start, end] = [range.start, range.end.max(range.start)]
-                .map(|at| at.clamp(area.range.start, area.range.end));
-            let part = |range, name: &[u8]| Area {
-                range,
-                name: name.into(),
-                ..area
-            };
-            let parts = [
-                part(area.range.start..start, &area.name),
-                Area {
-                    executable: false,
-                    ..part(start..end, b"[heap]")
-                },
-                part(end..area.range.end, &area.name),
-            ];
-            parts.into_iter().filter(|part| !part.range.is_empty())
-        };
-        (self.areas, self.break_start) = (
-            std::mem::take(&mut self.areas)
-                .into_iter()
-                .flat_map(split)
-                .collect(),
-            None,
-        );
+        let parts = self
+            .areas
+            .iter()
+            .flat_map(|area| split_at_heap(area, &range));
+        self.areas = parts.collect();
+        self.break_start = None;
     }
 
     /// The mapping that holds `address`.
@@ -252,16 +221,17 @@ impl Target for ProcessMemory {
     fn read(&self, mut address: u64, words: &mut [u64]) {
         let mut rest: &mut [u8] = bytemuck::cast_slice_mut(words);
         while !rest.is_empty() {
-            let len = self
-                .read_some(address, rest)
-                .ok()
-                .filter(|len| *len > 0)
-                .unwrap_or_else(|| {
+            let len = match self.read_some(address, rest) {
+                Ok(len @ 1..) => len,
+                // The rest of a page that cannot be read counts as zeros.
+                _ => {
                     let unreadable = rest.len().min((PAGE - address % PAGE) as usize);
                     rest[..unreadable].fill(0);
                     unreadable
-                });
-            (address, rest) = (address.wrapping_add(len as u64), &mut rest[len..]);
+                }
+            };
+            address = address.wrapping_add(len as u64);
+            rest = &mut rest[len..];
         }
     }
 
@@ -286,24 +256,4 @@ impl Target for ProcessMemory {
         self.area(address)
             .is_some_and(|area| area.is_file() && area.executable)
     }
-}
-
-/// An empty vector for a table that is read at random. On huge pages that is several times as fast.
-pub fn large_table<T>(capacity: usize) -> Vec<T> {
-    const HUGE_PAGE: usize = 2 << 20;
-    let mut table = Vec::new();
-    if crate::allocator::try_reserve_exact(&mut table, capacity).is_ok()
-        && capacity * size_of::<T>() >= 2 * HUGE_PAGE
-    {
-        let start = table.as_ptr() as usize & !(page_size() as usize - 1);
-        // SAFETY: this advice changes no contents.
-        unsafe {
-            libc::madvise(
-                start as *mut _,
-                capacity * size_of::<T>(),
-                libc::MADV_HUGEPAGE,
-            )
-        };
-    }
-    table
 }
