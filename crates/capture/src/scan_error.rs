@@ -1,16 +1,16 @@
 //! Why a recorded process was not scanned.
 
 use crate::blind;
-use process::FreezeError;
+use process::{FreezeError, TracerError};
 
 /// Why there is no scan. Each text can end a sentence, and has the fix.
 #[derive(Debug, thiserror::Error)]
 pub enum ScanError {
     #[error(transparent)]
     Freeze(#[from] FreezeError),
-    /// The thread that scans did not start or did not finish, for this reason.
-    #[error("{0}")]
-    Tracer(String),
+    /// The thread that scans did not start or did not finish.
+    #[error(transparent)]
+    Tracer(#[from] TracerError),
     #[error("{}", blind::SANDBOXED)]
     Sandboxed,
     #[error("tracking stopped just then, to leave the program its memory.")]

@@ -63,12 +63,12 @@ fn with_symbols(title: String, mut checks: Vec<Check>, binary: &Path) -> Diagnos
 fn check_symbols(binary: &Path) -> Check {
     const FIX: &str =
         "build with -g (or /Zi and /DEBUG), install its debug package, or pass --symbols PATH";
-    let result = match symbols::available_in(capture::reach, binary) {
-        Available::Lines => Ok("functions, files and lines"),
-        Available::Names => Err(format!("function names but no lines; {FIX}")),
-        Available::Exports => Err(format!(
-            "it is stripped, so only exported functions have names; {FIX}"
-        )),
-    };
-    Check::new("symbols", result)
+    match symbols::available_in(capture::reach, binary) {
+        Available::Lines => Check::passed("symbols", "functions, files and lines"),
+        Available::Names => Check::failed("symbols", format!("function names but no lines; {FIX}")),
+        Available::Exports => Check::failed(
+            "symbols",
+            format!("it is stripped, so only exported functions have names; {FIX}"),
+        ),
+    }
 }

@@ -4,22 +4,22 @@
 //! recorder, so it is only for one that takes the `unbury` program's commands.
 
 use crate::agents::AGENTS;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use capture::{Rate, enabling};
 
 pub use capture::enabling::{enabled, is_enabled};
 
 /// The name by which the system knows a program or a service. The other functions take that.
 pub fn image_name(given: &str) -> Result<String> {
-    enabling::image_name(given).map_err(Error::enabling)
+    Ok(enabling::image_name(given)?)
 }
 
 /// Has later starts tracked. Returns what the user should do next.
 pub fn enable(image: &str, rate: Rate) -> Result<String> {
-    enabling::enable(image, AGENTS, rate).map_err(Error::enabling)
+    Ok(enabling::enable(image, AGENTS, rate)?)
 }
 
 /// Undoes [`enable`]. False if the image was not enabled.
 pub fn disable(image: &str) -> Result<bool> {
-    enabling::disable(image).map_err(Error::enabling)
+    Ok(enabling::disable(image)?)
 }

@@ -1,8 +1,7 @@
 //! All that can go wrong.
 
-use capture::{LaunchError, Running, cause};
+use capture::{AttachError, ControlError, EnablingError, LaunchError, PoolError, Running, cause};
 use report::units::size;
-use std::fmt::Display;
 use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -50,11 +49,14 @@ pub enum Error {
     #[error(transparent)]
     Launch(#[from] LaunchError),
     /// The system or the process does not let unbury in.
+    #[error(transparent)]
+    Attach(#[from] AttachError),
+    /// The same for a background recorder, which is another process and so gives only its words.
     #[error("{why}")]
-    Attach { pid: u32, why: String },
+    BackgroundAttach { pid: u32, why: String },
     /// A process's recorder could not be asked, or could not do what was asked.
-    #[error("{why}")]
-    Recorder { pid: u32, why: String },
+    #[error(transparent)]
+    Recorder(#[from] ControlError),
     #[error("cannot start the background recorder: {0}")]
     BackgroundRecorder(#[source] io::Error),
     #[error("process {pid} is not being recorded; watch it with `unbury attach {pid}`")]
@@ -72,11 +74,11 @@ pub enum Error {
     #[error("process {pid} could not be scanned, which -g needs; see `unbury doctor {pid}`")]
     NotScanned { pid: u32 },
     /// The functions of a pool are not named as `ALLOC,FREE[,RESET]`.
-    #[error("{why}")]
-    BadPool { why: String },
+    #[error(transparent)]
+    BadPool(#[from] PoolError),
     /// The system's settings for later starts of a program could not be changed.
-    #[error("{why}")]
-    Enabling { why: String },
+    #[error(transparent)]
+    Enabling(#[from] EnablingError),
 
     // Reading recordings and other tools' files.
     #[error(
@@ -215,28 +217,6 @@ pub enum Error {
     Thread(#[source] io::Error),
     #[error("unbury itself failed; please report that as a bug")]
     Bug,
-}
-
-impl Error {
-    pub(crate) fn attach(pid: u32, why: impl Display) -> Self {
-        let why = why.to_string();
-        Error::Attach { pid, why }
-    }
-
-    pub(crate) fn recorder(pid: u32, why: impl Display) -> Self {
-        let why = why.to_string();
-        Error::Recorder { pid, why }
-    }
-
-    pub(crate) fn bad_pool(why: impl Display) -> Self {
-        let why = why.to_string();
-        Error::BadPool { why }
-    }
-
-    pub(crate) fn enabling(why: impl Display) -> Self {
-        let why = why.to_string();
-        Error::Enabling { why }
-    }
 }
 
 impl From<recording::output::Incomplete> for Error {

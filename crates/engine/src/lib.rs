@@ -87,6 +87,9 @@ pub use tracking::{detach, set_rate, snapshot};
 // The data that the functions above take and give.
 pub use analysis::lifetimes::Slice;
 pub use analysis::{Analysis, Finding, Kind, Place, Trace, Verdict};
-pub use capture::{LaunchError, Pool, Rate, cause};
+pub use capture::{
+    AttachError, ChannelError, ControlError, DetachError, EnablingError, LaunchError, MissingAgent,
+    Pool, PoolError, Rate, Refusal, RefusalKind, cause,
+};
 pub use recording::{Amount, BlindSpot, Counter, End, Recording, SiteId};
 pub use report::Report;

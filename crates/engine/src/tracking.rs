@@ -32,12 +32,12 @@ pub fn snapshot(pid: u32, scan: bool) -> Result<Recorded> {
 
 /// The same, with `None` if the process has no recorder.
 pub(crate) fn ask_for_recording(pid: u32, scan: bool) -> Result<Option<Recording>> {
-    capture::snapshot(pid, scan).map_err(|why| Error::recorder(pid, why))
+    Ok(capture::snapshot(pid, scan)?)
 }
 
 /// Changes how many of a sampled process's allocations are tracked, while it runs.
 pub fn set_rate(pid: u32, rate: Rate) -> Result<()> {
-    let is_recorded = capture::set_rate(pid, rate).map_err(|why| Error::recorder(pid, why))?;
+    let is_recorded = capture::set_rate(pid, rate)?;
     if !is_recorded {
         return Err(Error::NotSampled { pid });
     }
@@ -102,7 +102,7 @@ pub fn detach(process: &Running, progress: &Progress) -> Result<Option<PathBuf>>
 
 fn let_go(pid: u32, progress: &Progress) -> Result<()> {
     let detached = progress.during("detaching", || capture::detach(pid));
-    let was_tracked = detached.map_err(|why| Error::recorder(pid, why))?;
+    let was_tracked = detached?;
     if !was_tracked {
         return Err(Error::NotTracked { pid });
     }

@@ -33,34 +33,43 @@ impl Platform {
 #[derive(Clone, Copy)]
 pub struct Agents(pub &'static [(Platform, Option<&'static [u8]>)]);
 
+/// Why there is no agent for a program. Each text has the fix.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum MissingAgent {
+    /// It could have been built in, and was not.
+    #[error(
+        "this build of unbury lacks the agent for {} programs; \
+         install a package, or run .ci/toolchains and build again",
+        .0.name()
+    )]
+    NotBuilt(Platform),
+    /// No build for this machine has it.
+    #[error(
+        "this unbury cannot watch {} programs; use the one that is made for them",
+        .0.name()
+    )]
+    OtherMachine(Platform),
+}
+
 impl Agents {
     /// The library for a program of this platform, or with `None`, of unbury's own kind.
-    pub fn library(self, platform: Option<Platform>) -> Result<&'static [u8], String> {
-        self.get(platform.unwrap_or(self.0[0].0))
-    }
-
-    /// The library for a platform. The error names the cause and the fix.
-    pub fn get(self, platform: Platform) -> Result<&'static [u8], String> {
-        let name = platform.name();
+    pub fn library(self, platform: Option<Platform>) -> Result<&'static [u8], MissingAgent> {
+        let (own_platform, _) = self.0[0];
+        let platform = platform.unwrap_or(own_platform);
         match self.0.iter().find(|(listed, _)| *listed == platform) {
             Some((_, Some(library))) => Ok(library),
-            Some(_) => Err(format!(
-                "this build of unbury lacks the agent for {name} programs; install a package, or run .ci/toolchains and build again"
-            )),
-            None => Err(format!(
-                "this unbury cannot watch {name} programs; use the one that is made for them"
-            )),
+            Some((_, None)) => Err(MissingAgent::NotBuilt(platform)),
+            None => Err(MissingAgent::OtherMachine(platform)),
         }
     }
 
     /// Which kinds of program can be watched, and which agents are lacking.
     pub fn checks(self) -> impl Iterator<Item = Check> {
-        let check = move |platform: Platform| {
-            self.get(platform)
-                .map(|_| format!("{} programs", platform.name()))
-        };
         self.0
             .iter()
-            .map(move |(platform, _)| Check::new("agent", check(*platform)))
+            .map(move |&(platform, _)| match self.library(Some(platform)) {
+                Ok(_) => Check::passed("agent", format!("{} programs", platform.name())),
+                Err(why) => Check::failed("agent", why),
+            })
     }
 }

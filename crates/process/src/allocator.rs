@@ -5,8 +5,8 @@ use std::collections::TryReserveError;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// The size of the block that a caller is asking for and can do without, or zero. A flag for each thread
-/// would itself need memory on Windows.
+/// The size of the block that a caller is asking for and can do without, or zero. A flag for each
+/// thread would itself need memory on Windows.
 static OPTIONAL_SIZE: AtomicUsize = AtomicUsize::new(0);
 
 /// The system's allocator, and what to do when that has no more.
@@ -51,15 +51,13 @@ unsafe impl GlobalAlloc for Allocator {
     }
 }
 
-/// [`Vec::try_reserve_exact`], which under an [`Allocator`] would end the process before it could fail.
+/// [`Vec::try_reserve_exact`], which under an [`Allocator`] would end the process before it could
+/// fail.
 pub fn try_reserve_exact<T>(table: &mut Vec<T>, additional: usize) -> Result<(), TryReserveError> {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _turn = ONE_AT_A_TIME.lock();
-    let size = table
-        .len()
-        .saturating_add(additional)
-        .saturating_mul(size_of::<T>());
-    OPTIONAL_SIZE.store(size, Relaxed);
+    let capacity = table.len().saturating_add(additional);
+    OPTIONAL_SIZE.store(capacity.saturating_mul(size_of::<T>()), Relaxed);
     let reserved = table.try_reserve_exact(additional);
     OPTIONAL_SIZE.store(0, Relaxed);
     reserved

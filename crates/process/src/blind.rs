@@ -1,9 +1,10 @@
 //! The blind spots that both a platform and its callers may meet, in the report's words.
 
 use recording::BlindSpot;
+use std::fmt::Display;
 
 /// A child runs without the agent.
-pub fn child_unfollowed(why: &str) -> BlindSpot {
+pub fn child_unfollowed(why: &(impl Display + ?Sized)) -> BlindSpot {
     BlindSpot::severe(
         "child_not_followed",
         format!("A child process was not followed: {why}."),
@@ -22,14 +23,17 @@ pub fn shed(program: &str, limit: ledger::Limit) -> BlindSpot {
         ),
     };
     let message = format!(
-        "{program} needed all of {what}, so unbury stopped tracking it and gave its own memory back. What it and its later children did from then on is not known. {fix} to check all of the run."
+        "{program} needed all of {what}, so unbury stopped tracking it and gave its own memory \
+         back. What it and its later children did from then on is not known. {fix} to check all of \
+         the run."
     );
     BlindSpot::severe("tracking_shed", message)
 }
 
 /// The ledger holds what no agent would write.
 pub fn damaged_ledger() -> BlindSpot {
-    let message = "The program overwrote unbury's counters, so some figures are wrong. Look for a wild write with a memory checker.";
+    let message = "The program overwrote unbury's counters, so some figures are wrong. Look for a \
+        wild write with a memory checker.";
     BlindSpot::severe("ledger_damaged", message)
 }
 

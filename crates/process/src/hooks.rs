@@ -14,8 +14,10 @@ pub struct Function {
     pub argument: u32,
     /// Its name.
     pub name: String,
-    /// Its address and length, or zeros if it may be a library's.
-    pub symbol: [u64; 2],
+    /// Where it starts, as its file has it, or zero if it may be a library's.
+    pub address: u64,
+    /// The bytes of its code.
+    pub len: u64,
 }
 
 impl Function {
@@ -26,20 +28,28 @@ impl Function {
 
     /// Describes it for the agent. Its address counts from `bias`.
     pub fn write(&self, patch: &Patch, bias: u64) {
-        let [address, len] = self.symbol;
         patch.argument.store(self.argument, Relaxed);
-        patch.symbol[0].store(address.wrapping_add(bias), Relaxed);
-        patch.symbol[1].store(len, Relaxed);
+        patch.symbol[0].store(self.address.wrapping_add(bias), Relaxed);
+        patch.symbol[1].store(self.len, Relaxed);
         patch.role.store(self.role as u32, Relaxed);
     }
 }
 
-/// The functions of a module that may be an allocator's, each with its plain name.
+/// A function that may be an allocator's.
+struct Candidate {
+    /// Its plain name.
+    name: String,
+    address: u64,
+    len: u64,
+}
+
+/// The functions of a module that may be an allocator's.
 #[derive(Default)]
 pub struct Candidates {
-    sure: Vec<(String, [u64; 2])>,
-    /// Those with a standard name that the module keeps to itself. Any file may have a `free` of its own.
-    private: Vec<(String, [u64; 2])>,
+    sure: Vec<Candidate>,
+    /// Those with a standard name that the module keeps to itself. Any file may have a `free` of
+    /// its own.
+    private: Vec<Candidate>,
 }
 
 impl Candidates {
@@ -48,55 +58,67 @@ impl Candidates {
         let Some(name) = interfaces::plain_name(defined.name) else {
             return;
         };
-        let is_standard =
-            || Allocator::signed("malloc").is_some_and(|plain| plain.function(&name).is_some());
-        let list = if defined.is_global || !is_standard() {
-            &mut self.sure
-        } else {
-            &mut self.private
+        let is_private = !defined.is_global && Allocator::UNPREFIXED.function(&name).is_some();
+        let candidate = Candidate {
+            name: name.into(),
+            address: defined.address,
+            len: defined.len,
         };
-        list.push((name.into(), [defined.address, defined.len]));
+        if is_private {
+            self.private.push(candidate);
+        } else {
+            self.sure.push(candidate);
+        }
     }
 
-    /// A private `mallocx` is a hidden copy of jemalloc. Of each name, the function nearest to that is its own.
-    fn with_hidden_copy(mut self) -> Vec<(String, [u64; 2])> {
-        if let Some(&(_, [anchor, _])) = self.private.iter().find(|(name, _)| name == "mallocx") {
-            self.private
-                .sort_by_key(|(name, [address, _])| (name.clone(), address.abs_diff(anchor)));
-            self.private.dedup_by(|later, nearest| later.0 == nearest.0);
-            self.sure.append(&mut self.private);
-        }
+    /// A private `mallocx` is a hidden copy of jemalloc. Of each name, the function nearest to that
+    /// is its own.
+    fn with_hidden_copy(mut self) -> Vec<Candidate> {
+        let Some(mallocx) = self.private.iter().find(|one| one.name == "mallocx") else {
+            return self.sure;
+        };
+        let anchor = mallocx.address;
+        self.private
+            .sort_by_key(|one| (one.name.clone(), one.address.abs_diff(anchor)));
+        self.private
+            .dedup_by(|later, nearest| later.name == nearest.name);
+        self.sure.append(&mut self.private);
         self.sure
     }
 
-    /// Those that do belong to an allocator. C++'s operators do if the module `defines_them` for one.
+    /// Those that do belong to an allocator. C++'s operators do if the module `defines_them` for
+    /// one.
     pub fn choose(self, defines_them: impl Fn(&Allocator) -> bool) -> Vec<Function> {
-        let all = self.with_hidden_copy();
-        let mut allocators: Vec<_> = all
+        let candidates = self.with_hidden_copy();
+        let mut allocators: Vec<_> = candidates
             .iter()
-            .filter_map(|(name, _)| Allocator::signed(name))
+            .filter_map(|candidate| Allocator::shown_by(&candidate.name))
             .collect();
         allocators.sort_by_key(|allocator| allocator.prefix);
         allocators.dedup();
         let has_operators = allocators.iter().any(defines_them);
-        let function = |(name, symbol): &(String, [u64; 2])| {
-            let operator = interfaces::operator(name)
-                .filter(|_| has_operators)
-                .map(|role| (role, 0));
-            let (role, argument) = allocators
-                .iter()
-                .find_map(|one| one.function(name))
-                .or(operator)?;
-            Some(Function {
-                role,
-                argument,
-                name: name.clone(),
-                symbol: *symbol,
-            })
-        };
-        let mut functions: Vec<_> = all.iter().filter_map(function).collect();
-        functions.sort_by_key(|function| function.symbol[0]);
-        functions.dedup_by_key(|function| function.symbol[0]);
+
+        let mut functions = Vec::new();
+        for candidate in &candidates {
+            let name = &candidate.name;
+            let mut meaning = allocators.iter().find_map(|one| one.function(name));
+            if meaning.is_none() && has_operators {
+                // An operator takes its size or its block first.
+                meaning = interfaces::operator(name).map(|role| (role, 0));
+            }
+            if let Some((role, argument)) = meaning {
+                functions.push(Function {
+                    role,
+                    argument,
+                    name: name.clone(),
+                    address: candidate.address,
+                    len: candidate.len,
+                });
+            }
+        }
+        // A function with several names is hooked once.
+        functions.sort_by_key(|function| function.address);
+        functions.dedup_by_key(|function| function.address);
         functions
     }
 }

@@ -36,14 +36,16 @@ const JEMALLOC: Interface = &[
 /// Most of these also have a form that takes a heap first, such as `mi_heap_zalloc`.
 #[rustfmt::skip]
 const MIMALLOC: Interface = &[
-    (Allocate, 0, "zalloc malloc_small zalloc_small malloc_aligned zalloc_aligned malloc_aligned_at zalloc_aligned_at"),
+    (Allocate, 0, "zalloc malloc_small zalloc_small malloc_aligned zalloc_aligned"),
+    (Allocate, 0, "malloc_aligned_at zalloc_aligned_at"),
     (Allocate, 0, "umalloc umalloc_small uzalloc_small umalloc_aligned uzalloc_aligned"),
     (Allocate, 0, "new new_aligned new_nothrow new_aligned_nothrow alloc_new"),
     (AllocateArray, 1, "mallocn ucalloc calloc_aligned calloc_aligned_at new_n alloc_new_n"),
     (AllocateString, 0, "mbsdup"),
     (AllocateWideString, 0, "wcsdup"),
     (AllocateStringInto, 0, "dupenv_s"),
-    (ResizeOrKeep, 1, "rezalloc urealloc realloc_aligned rezalloc_aligned realloc_aligned_at rezalloc_aligned_at"),
+    (ResizeOrKeep, 1, "rezalloc urealloc realloc_aligned rezalloc_aligned realloc_aligned_at"),
+    (ResizeOrKeep, 1, "rezalloc_aligned_at"),
     (ResizeOrKeep, 1, "new_realloc expand _expand"),
     (ResizeArray, 2, "reallocn recalloc recalloc_aligned recalloc_aligned_at new_reallocn"),
     (ResizeArray, 2, "aligned_recalloc aligned_offset_recalloc"),
@@ -58,7 +60,8 @@ const MIMALLOC: Interface = &[
 const TCMALLOC: Interface = &[
     (Allocate, 0, "malloc_skip_new_handler new new_nothrow new_aligned new_aligned_nothrow"),
     (Allocate, 0, "newarray newarray_nothrow newarray_aligned newarray_aligned_nothrow"),
-    (Free, 0, "delete delete_nothrow delete_sized delete_aligned delete_aligned_nothrow delete_sized_aligned"),
+    (Free, 0, "delete delete_nothrow delete_sized delete_aligned delete_aligned_nothrow"),
+    (Free, 0, "delete_sized_aligned"),
     (Free, 0, "deletearray deletearray_nothrow deletearray_sized deletearray_aligned"),
     (Free, 0, "deletearray_aligned_nothrow deletearray_sized_aligned"),
 ];
@@ -112,13 +115,19 @@ pub struct Allocator<'a> {
 
 /// The role of C++'s `operator new` or `delete`, unless it is a placement form.
 pub(crate) fn operator(name: &str) -> Option<Role> {
-    let new = name
-        .strip_prefix("_Znwm")
-        .or(name.strip_prefix("_Znam"))
-        .map(|rest| (Allocate, rest));
-    let delete = name.strip_prefix("_ZdlPv").or(name.strip_prefix("_ZdaPv"));
-    let (role, rest) = new.or(delete.map(|rest| (Free, rest.strip_prefix('m').unwrap_or(rest))))?;
-    let rest = rest.strip_prefix("St11align_val_t").unwrap_or(rest);
+    let after = |prefixes: [&str; 2]| prefixes.iter().find_map(|one| name.strip_prefix(*one));
+    // These are `new` and `new[]` of a size, and `delete` and `delete[]` of a pointer.
+    let (role, parameters) = if let Some(rest) = after(["_Znwm", "_Znam"]) {
+        (Allocate, rest)
+    } else {
+        let rest = after(["_ZdlPv", "_ZdaPv"])?;
+        // A sized `delete` takes the size next.
+        (Free, rest.strip_prefix('m').unwrap_or(rest))
+    };
+    // Any parameter besides an alignment and `nothrow` makes it a placement form.
+    let rest = parameters
+        .strip_prefix("St11align_val_t")
+        .unwrap_or(parameters);
     matches!(rest, "" | "RKSt9nothrow_t").then_some(role)
 }
 
@@ -128,7 +137,8 @@ fn split_mangled(text: &str) -> Option<(&str, &str)> {
     rest.split_at_checked(digits.parse().ok()?)
 }
 
-/// The name to know a function by, if it may be an allocator's. A copy that was compiled as C++ is in a namespace.
+/// The name to know a function by, if it may be an allocator's. A copy that was compiled as C++ is
+/// in a namespace.
 pub(crate) fn plain_name(symbol: &str) -> Option<Cow<'_, str>> {
     let has_stem = |name: &str| STEMS.iter().any(|stem| name.contains(stem));
     if let Some(nested) = symbol.strip_prefix("_ZN") {
@@ -155,8 +165,14 @@ fn look_up(interface: Interface, name: &str) -> Option<(Role, u32)> {
 }
 
 impl<'a> Allocator<'a> {
+    /// One whose functions have the standard names, as jemalloc's have by default.
+    pub(crate) const UNPREFIXED: Self = Allocator {
+        prefix: "",
+        interface: JEMALLOC,
+    };
+
     /// The allocator that a function of this plain name is a sign of.
-    pub(crate) fn signed(name: &'a str) -> Option<Self> {
+    pub(crate) fn shown_by(name: &'a str) -> Option<Self> {
         SIGNS.into_iter().find_map(|sign| {
             let prefix = name.strip_suffix(sign)?;
             // Any class may have a `malloc`, but only jemalloc has this.
@@ -166,12 +182,8 @@ impl<'a> Allocator<'a> {
                     interface: JEMALLOC,
                 });
             }
-            let is_its = |own: &str| match prefix.strip_suffix(own) {
-                Some("") => true,
-                Some(outer) => own.ends_with('_') && outer.ends_with([':', '_']) && outer != "_",
-                None => false,
-            };
-            let (_, interface) = FAMILIES.into_iter().find(|(own, _)| is_its(own))?;
+            let mut families = FAMILIES.into_iter();
+            let (_, interface) = families.find(|(usual, _)| is_form_of(prefix, usual))?;
             let allocator = Allocator { prefix, interface };
             allocator.function(name).map(|_| allocator)
         })
@@ -180,13 +192,27 @@ impl<'a> Allocator<'a> {
     /// The role of its function with this plain name, and the place of that one's size or block.
     pub(crate) fn function(self, name: &str) -> Option<(Role, u32)> {
         let name = name.strip_prefix(self.prefix)?;
-        let in_heap = || {
-            let rest = name.strip_prefix("heap_").or(name.strip_prefix("theap_"))?;
-            let (role, place) =
-                look_up(self.interface, rest).filter(|_| self.interface == MIMALLOC)?;
-            Some((role, place + 1))
-        };
-        look_up(self.interface, name).or_else(in_heap)
+        if let Some(found) = look_up(self.interface, name) {
+            return Some(found);
+        }
+        let without_heap = name.strip_prefix("heap_").or(name.strip_prefix("theap_"))?;
+        if self.interface != MIMALLOC {
+            return None;
+        }
+        // The heap comes first, and moves the other arguments up.
+        let (role, place) = look_up(MIMALLOC, without_heap)?;
+        Some((role, place + 1))
+    }
+}
+
+/// Whether `prefix` is an allocator's `usual` one, maybe inside a project's own prefix or
+/// namespace.
+fn is_form_of(prefix: &str, usual: &str) -> bool {
+    match prefix.strip_suffix(usual) {
+        Some("") => true,
+        // Both must end a word, or `warpmalloc` would be rpmalloc's.
+        Some(outer) => usual.ends_with('_') && outer.ends_with([':', '_']) && outer != "_",
+        None => false,
     }
 }
 
@@ -212,7 +238,7 @@ mod tests {
 
     #[test]
     fn a_copy_is_known_by_any_prefix_and_a_wrapper_is_not() {
-        let prefix = |symbol| Some(Allocator::signed(&plain_name(symbol)?)?.prefix.to_owned());
+        let prefix = |symbol| Some(Allocator::shown_by(&plain_name(symbol)?)?.prefix.to_owned());
         for (symbol, expected) in [
             ("duckdb_je_malloc", Some("duckdb_je_")),
             ("je_arrow_mallocx", Some("je_arrow_")),
@@ -235,7 +261,7 @@ mod tests {
 
     #[test]
     fn a_heap_moves_the_other_arguments_up() {
-        let mimalloc = Allocator::signed("mi_malloc").unwrap();
+        let mimalloc = Allocator::shown_by("mi_malloc").unwrap();
         assert_eq!(
             mimalloc.function("mi_heap_recalloc"),
             Some((ResizeArray, 3))

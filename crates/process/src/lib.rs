@@ -26,10 +26,12 @@ mod program;
 mod rate;
 pub mod targets;
 
-pub use agents::{Agents, Platform};
+pub use agents::{Agents, MissingAgent, Platform};
 pub use allocator::{Allocator, try_reserve_exact};
 pub use check::Check;
-pub use error::{FreezeError, cause};
+pub use error::{
+    AttachError, ChannelError, DetachError, EnablingError, FreezeError, Refusal, RefusalKind, cause,
+};
 pub use facts::{Build, Defined, Identified, Library, Listed, Own};
 pub use host::ThisMachine;
 pub use knowledge::{Hold, Knowledge};

@@ -14,7 +14,8 @@ pub struct Program {
     pub binary: PathBuf,
     /// Which agent it needs. `None` is the one for unbury's own kind.
     pub platform: Option<Platform>,
-    /// Set if an emulator runs it: the word of the command line that names it. `path` may be the emulator's.
+    /// Set if an emulator runs it: the word of the command line that names it. `path` may be the
+    /// emulator's.
     pub guest: Option<String>,
     /// Why it must run without the agent.
     pub obstacle: Option<BlindSpot>,
@@ -55,10 +56,9 @@ impl Program {
 
     /// Its command line, for when the real one cannot be read.
     pub fn command(&self) -> Vec<String> {
-        vec![
-            self.guest
-                .clone()
-                .unwrap_or_else(|| self.path.to_string_lossy().into_owned()),
-        ]
+        match &self.guest {
+            Some(guest) => vec![guest.clone()],
+            None => vec![self.path.to_string_lossy().into_owned()],
+        }
     }
 }

@@ -31,25 +31,23 @@ impl Rate {
 
     /// The rate that has this [`Rate::code`].
     pub fn from_code(code: u64) -> Self {
-        [Rate::Exact, Rate::Adaptive]
-            .into_iter()
-            .find(|rate| rate.code() == code)
-            .unwrap_or(Rate::Every(code))
+        match code {
+            0 => Rate::Exact,
+            u64::MAX => Rate::Adaptive,
+            bytes => Rate::Every(bytes),
+        }
     }
 
     /// Tells the agent of this ledger.
     pub fn write(self, header: &ledger::Header) {
-        header
-            .interval_adapts
-            .store((self == Rate::Adaptive).into(), Relaxed);
-        header.interval.store(
-            if self == Rate::Adaptive {
-                FIRST_INTERVAL
-            } else {
-                self.code()
-            },
-            Relaxed,
-        );
+        let interval = match self {
+            Rate::Exact => 0,
+            Rate::Adaptive => FIRST_INTERVAL,
+            Rate::Every(bytes) => bytes,
+        };
+        let adapts = self == Rate::Adaptive;
+        header.interval_adapts.store(adapts.into(), Relaxed);
+        header.interval.store(interval, Relaxed);
     }
 }
 

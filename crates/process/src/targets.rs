@@ -1,6 +1,7 @@
 //! Which process a user means.
 
 use crate::os;
+use std::collections::VecDeque;
 
 /// A running process.
 #[derive(Clone, Debug)]
@@ -40,28 +41,24 @@ pub fn matching(target: &str) -> Vec<Running> {
 
 /// The last part of a process's program.
 pub fn name_of(pid: u32) -> Option<String> {
-    Some(
-        os::command_line(pid)?
-            .first()?
-            .rsplit(['/', '\\'])
-            .next()?
-            .into(),
-    )
+    let command = os::command_line(pid)?;
+    let name = command.first()?.rsplit(['/', '\\']).next()?;
+    Some(name.into())
 }
 
-/// Each descendant of a process with its parent, which comes before it. `parents` has all processes so.
+/// Each descendant of a process with its parent, which comes before it. `parents` has all processes
+/// so.
 pub fn descendants(ancestor: u32, parents: &[(u32, u32)]) -> Vec<(u32, u32)> {
-    let children = |parent: u32| {
-        parents
-            .iter()
-            .copied()
-            .filter(move |(pid, own)| *own == parent && *pid != ancestor)
-    };
-    let mut found: Vec<_> = children(ancestor).collect();
-    let mut next = 0;
-    while let Some(&(pid, _)) = found.get(next) {
-        found.extend(children(pid));
-        next += 1;
+    let mut found = Vec::new();
+    let mut unvisited = VecDeque::from([ancestor]);
+    while let Some(visited) = unvisited.pop_front() {
+        for &(pid, parent) in parents {
+            // Ids are used again, so the ancestor may seem to be its own descendant.
+            if parent == visited && pid != ancestor {
+                found.push((pid, parent));
+                unvisited.push_back(pid);
+            }
+        }
     }
     found
 }
@@ -69,24 +66,25 @@ pub fn descendants(ancestor: u32, parents: &[(u32, u32)]) -> Vec<(u32, u32)> {
 /// The place of the process whose workers all the others are, if there is one.
 pub fn server_among(processes: &[Running]) -> Option<usize> {
     let parents = os::parents();
-    let is_listed = |pid: u32| processes.iter().any(|process| process.pid == pid);
-    let has_listed_parent = |pid: u32| {
-        parents
-            .iter()
-            .any(|(child, parent)| *child == pid && is_listed(*parent))
+    let pids = Vec::from_iter(processes.iter().map(|process| process.pid));
+    pids.iter()
+        .position(|pid| is_server_of(*pid, &pids, &parents))
+}
+
+/// Whether all other `pids` are descendants of `server` that run its program.
+fn is_server_of(server: u32, pids: &[u32], parents: &[(u32, u32)]) -> bool {
+    let is_worker_itself = parents
+        .iter()
+        .any(|(child, parent)| *child == server && pids.contains(parent));
+    if is_worker_itself {
+        return false;
+    }
+    let family = descendants(server, parents);
+    let is_worker = |pid: u32| {
+        let is_descendant = family.iter().any(|(descendant, _)| *descendant == pid);
+        is_descendant && os::run_one_program(server, pid)
     };
-    processes.iter().position(|server| {
-        if has_listed_parent(server.pid) {
-            return false;
-        }
-        let family = descendants(server.pid, &parents);
-        let is_worker = |pid: u32| {
-            family.iter().any(|(own, _)| *own == pid) && os::run_one_program(server.pid, pid)
-        };
-        processes
-            .iter()
-            .all(|process| process.pid == server.pid || is_worker(process.pid))
-    })
+    pids.iter().all(|pid| *pid == server || is_worker(*pid))
 }
 
 /// The tracked processes that this user may see.

@@ -1,7 +1,8 @@
 //! Reads a program's first allocations and frees, or all of them in a trace, and pairs them up.
 
 use super::Recorder;
-use ledger::{EVENTS, Ledger};
+use crate::blind;
+use ledger::{EVENTS, Header, Ledger};
 use recording::{BlindSpot, Change, Event, SiteId, Update, Writer};
 use rustc_hash::FxHashMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -16,63 +17,80 @@ pub struct Events {
     kept: u32,
     /// How many slots were given back.
     released: usize,
+    /// The time of the last event that was kept.
     time: u64,
     /// The event that allocated each block that is still live.
     live: FxHashMap<u64, u32>,
 }
 
+fn is_tracing(header: &Header) -> bool {
+    header.trace.load(Relaxed) != 0
+}
+
 impl Events {
     /// The events since the last call. `began` is the clock's value at the recording's time zero.
-    pub fn drain(
+    /// An allocation whose stack has no `site` is left out.
+    fn drain(
         &mut self,
-        ledger: Ledger,
+        header: &Header,
         began: u64,
         mut site: impl FnMut(u32) -> Option<SiteId>,
     ) -> Vec<Event> {
         let mut events = Vec::new();
-        let (header, first) = (ledger.header(), self.read);
-        let claimed = (header.event_count.load(Relaxed) as usize).min(self.released + EVENTS);
-        let slots = (first..claimed).map(|number| &header.events[number % EVENTS]);
-        for event in slots.take_while(|event| event.time.load(Acquire) != 0) {
+        let claimed = header.event_count.load(Relaxed) as usize;
+        let with_a_slot = claimed.min(self.released + EVENTS);
+        for number in self.read..with_a_slot {
+            let slot = &header.events[number % EVENTS];
+            let is_written = slot.time.load(Acquire) != 0;
+            if !is_written {
+                break;
+            }
             self.read += 1;
-            let address = event.address.load(Relaxed);
-            let change = if event.freed.load(Relaxed) == 0 {
-                let Some(site) = site(event.stack.load(Relaxed)) else {
-                    continue;
-                };
-                self.live.insert(address, self.kept);
-                Change::Allocated {
-                    site,
-                    size: event.size.load(Relaxed),
-                }
-            } else {
-                let Some(allocation) = self.live.remove(&address) else {
-                    continue;
-                };
-                Change::Freed {
-                    back: self.kept - allocation,
-                }
+            let Some(change) = self.pair_up(slot, &mut site) else {
+                continue;
             };
-            let time = event
-                .time
-                .load(Relaxed)
-                .saturating_sub(began)
-                .max(self.time);
+            // Threads do not claim their slots in the order of their times.
+            let time = slot.time.load(Relaxed).saturating_sub(began).max(self.time);
             events.push(Event {
                 delay: time - self.time,
                 change,
             });
-            (self.time, self.kept) = (time, self.kept + 1);
+            self.time = time;
+            self.kept += 1;
         }
-        if header.trace.load(Relaxed) != 0 && self.read < LONGEST_TRACE {
-            (self.released..self.read)
-                .for_each(|number| header.events[number % EVENTS].time.store(0, Relaxed));
-            self.released = self.read;
-            header.events_released.store(self.read as u32, Release);
-        } else if self.read >= LONGEST_TRACE {
+        if self.read >= LONGEST_TRACE {
             header.events_ended.store(1, Relaxed);
+        } else if is_tracing(header) {
+            self.release(header);
         }
         events
+    }
+
+    /// What an event means. `None` for one that is left out, as is the free of an unknown block.
+    fn pair_up(
+        &mut self,
+        slot: &ledger::Event,
+        site: impl FnOnce(u32) -> Option<SiteId>,
+    ) -> Option<Change> {
+        let address = slot.address.load(Relaxed);
+        if slot.freed.load(Relaxed) != 0 {
+            let allocation = self.live.remove(&address)?;
+            let back = self.kept - allocation;
+            return Some(Change::Freed { back });
+        }
+        let site = site(slot.stack.load(Relaxed))?;
+        self.live.insert(address, self.kept);
+        let size = slot.size.load(Relaxed);
+        Some(Change::Allocated { site, size })
+    }
+
+    /// Gives the slots that were read back to the agent.
+    fn release(&mut self, header: &Header) {
+        for number in self.released..self.read {
+            header.events[number % EVENTS].time.store(0, Relaxed);
+        }
+        self.released = self.read;
+        header.events_released.store(self.read as u32, Release);
     }
 
     /// Keeps no further event. Those that another recorder read cannot be paired with them.
@@ -92,38 +110,38 @@ impl Recorder {
     pub(super) fn drain_events(&mut self, writer: &mut Writer) {
         let ledger = self.shared.ledger();
         let site = |stack| {
-            (!self.stacks.feeds_a_pool(ledger, stack))
-                .then(|| self.stacks.site(ledger, writer, stack))
-        };
-        let events = self.events.drain(ledger, self.began, site);
-        self.stacks.flush(writer);
-        if !events.is_empty() {
-            if self.events.read == EVENTS && ledger.header().trace.load(Relaxed) == 0 {
-                self.shared.discard_events();
-                self.events.live.shrink_to_fit();
+            if self.stacks.feeds_a_pool(ledger, stack) {
+                return None;
             }
-            writer.update(self.process, Update::Events(events));
+            Some(self.stacks.site(ledger, writer, stack))
+        };
+        let events = self.events.drain(ledger.header(), self.began, site);
+        self.stacks.flush(writer);
+        if events.is_empty() {
+            return;
         }
+        let were_the_last = self.events.read == EVENTS && !is_tracing(ledger.header());
+        if were_the_last {
+            self.shared.discard_events();
+            self.events.live.shrink_to_fit();
+        }
+        writer.update(self.process, Update::Events(events));
     }
 
     /// Makes room in a trace's ring, which fills long before a tick ends.
     pub fn drain_trace(&mut self, writer: &mut Writer) {
-        if self.shared.ledger().header().trace.load(Relaxed) != 0 {
+        if is_tracing(self.header()) {
             self.drain_events(writer);
         }
     }
 
     /// Says so if a trace lacks events.
     pub fn trace_gap(&self) -> Option<BlindSpot> {
-        let (header, events) = (self.shared.ledger().header(), self.events.kept);
-        let why = match self.events.read {
-            LONGEST_TRACE.. => "which is the most that a trace holds",
-            _ => "because unbury did not read them in time",
-        };
-        let message = format!(
-            "The trace lost every event after the first {events}, {why}. Totals and findings are whole, but ranges grow to whole ticks. Trace a shorter run for exact ones."
-        );
-        (header.trace.load(Relaxed) != 0 && header.events_ended.load(Relaxed) != 0)
-            .then(|| BlindSpot::minor("trace_incomplete", message))
+        let header = self.header();
+        if !is_tracing(header) || header.events_ended.load(Relaxed) == 0 {
+            return None;
+        }
+        let is_full = self.events.read >= LONGEST_TRACE;
+        Some(blind::trace_incomplete(self.events.kept, is_full))
     }
 }

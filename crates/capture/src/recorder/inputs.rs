@@ -27,33 +27,29 @@ impl Inputs {
         self.advance(process::read_positions(pid), time)
     }
 
+    /// `positions` has each descriptor that is open for reading, with its place in its file.
     fn advance(&mut self, positions: Vec<(u32, u64)>, time: u64) -> Vec<Update> {
         let mut before = std::mem::take(&mut self.by_descriptor);
         let mut updates = Vec::new();
         for (descriptor, position) in positions {
             // A step back is another file, or a database that seeks.
-            let known = before
-                .remove(&descriptor)
-                .filter(|known| known.position <= position);
-            let mut reading = known.unwrap_or(Reading {
-                position,
-                began: time,
-                noted: 0,
-            });
+            let mut reading = match before.remove(&descriptor) {
+                Some(reading) if reading.position <= position => reading,
+                _ => Reading {
+                    position,
+                    began: time,
+                    noted: 0,
+                },
+            };
+            let has_advanced = position > reading.position;
             let length = time - reading.began;
-            if position > reading.position
-                && length >= SHORTEST.max(reading.noted + reading.noted / RENEWAL)
-            {
+            let worth_noting = SHORTEST.max(reading.noted + reading.noted / RENEWAL);
+            if has_advanced && length >= worth_noting {
                 updates.push(Update::Input(reading.began, time));
                 reading.noted = length;
             }
-            self.by_descriptor.insert(
-                descriptor,
-                Reading {
-                    position,
-                    ..reading
-                },
-            );
+            reading.position = position;
+            self.by_descriptor.insert(descriptor, reading);
         }
         updates
     }

@@ -8,47 +8,64 @@ const READINGS: usize = 256;
 const SERVING: u32 = 3;
 /// The result is what is written in the last of this many parts of the time.
 const PARTS: u64 = 8;
-/// It is one in this many of all that was written. A job may have written it to a temporary file before.
+/// It is one in this many of all that was written. A job may have written it to a temporary file
+/// before.
 const SHARE: u64 = 3;
+
+#[derive(Clone, Copy)]
+struct Reading {
+    /// In nanoseconds.
+    time: u64,
+    /// All that the process had written by then.
+    written: u64,
+}
 
 #[derive(Default)]
 pub struct Outputs {
-    /// Times in nanoseconds, and all that the process had written by then.
-    written: Vec<(u64, u64)>,
+    readings: Vec<Reading>,
+    /// At how many readings the process had a socket.
     with_a_socket: u32,
 }
 
 impl Outputs {
+    /// Takes a reading at `time`.
     pub fn poll(&mut self, pid: u32, time: u64) {
         // A server may save its data as it ends, which is no result.
         if self.with_a_socket >= SERVING {
-            return self.written.clear();
+            self.readings.clear();
+            return;
         }
         self.with_a_socket += u32::from(process::has_a_socket(pid));
-        if self.written.len() == READINGS {
-            self.written = self.written.iter().copied().step_by(2).collect();
+        if self.readings.len() == READINGS {
+            self.readings = self.readings.iter().copied().step_by(2).collect();
         }
-        self.written
-            .extend(process::bytes_written(pid).map(|bytes| (time, bytes)));
+        if let Some(written) = process::bytes_written(pid) {
+            self.readings.push(Reading { time, written });
+        }
     }
 
     /// The result of a process that is about to end, if it has one.
     pub fn at_exit(&self, pid: u32, time: u64) -> Option<Update> {
-        self.written.first()?;
-        // A program that mostly waits serves somebody, and what it writes at last is a database that it closes.
-        process::busy_time(pid).filter(|busy| *busy >= time / 2)?;
-        self.result(time, process::bytes_written(pid)?)
-            .map(Update::Output)
+        if self.readings.is_empty() {
+            return None;
+        }
+        // A program that mostly waits serves somebody, and what it writes at last is a database
+        // that it closes.
+        if process::busy_time(pid)? < time / 2 {
+            return None;
+        }
+        let bytes = self.result(time, process::bytes_written(pid)?)?;
+        Some(Update::Output(bytes))
     }
 
     /// What was written at the end, if that is much of `all`. A log is written all along.
     fn result(&self, time: u64, all: u64) -> Option<u64> {
-        let (_, before) = self
-            .written
-            .iter()
-            .rfind(|(then, _)| *then <= time - time / PARTS)?;
-        let late = all.saturating_sub(*before);
-        (late > 0 && late >= all.saturating_sub(self.written.first()?.1) / SHARE).then_some(late)
+        let last_part = time - time / PARTS;
+        let mut readings = self.readings.iter();
+        let before = readings.rfind(|reading| reading.time <= last_part)?;
+        let late = all.saturating_sub(before.written);
+        let while_watched = all.saturating_sub(self.readings.first()?.written);
+        (late > 0 && late >= while_watched / SHARE).then_some(late)
     }
 }
 
@@ -59,7 +76,10 @@ mod tests {
     #[test]
     fn a_result_is_written_at_the_end_and_a_log_all_along() {
         let outputs = |each: u64| Outputs {
-            written: (0..20).map(|time| (time, each * time)).collect(),
+            readings: Vec::from_iter((0..20).map(|time| Reading {
+                time,
+                written: each * time,
+            })),
             with_a_socket: 0,
         };
         assert_eq!(outputs(0).result(20, 5000), Some(5000));

@@ -1,7 +1,7 @@
 //! Records mappings, threads and handles, each on a timeline of its own.
 
 use super::Recorder;
-use super::mappings::{Origin, Unit};
+use super::mappings::{Mapping, Origin};
 use crate::tables::Allocation;
 use ledger::table::address_of;
 use recording::{Amount, Loss, Resource, ResourceUpdate, Row, Scan, SiteId, Tick, Update, Writer};
@@ -11,69 +11,77 @@ use std::collections::BTreeMap;
 /// The size of a page, by which the agent divides a thread's pointer.
 const PAGE: u64 = 4096;
 
-/// Sums lost things by site.
+/// Sums lost mappings or threads by site.
 #[derive(Default)]
-struct Losses(BTreeMap<SiteId, Sums>);
+struct Losses(BTreeMap<SiteId, SiteLoss>);
 
-/// The things themselves, what is committed in them by site, and the ticks in which they were made.
-type Sums = (Amount, BTreeMap<SiteId, Amount>, FxHashSet<u32>);
+#[derive(Default)]
+struct SiteLoss {
+    /// The things themselves.
+    direct: Amount,
+    /// What is committed in them, by site.
+    held: BTreeMap<SiteId, Amount>,
+    /// The ticks in which they were made.
+    births: FxHashSet<u32>,
+}
 
 impl Losses {
-    fn add(
-        &mut self,
-        site: SiteId,
-        bytes: u64,
-        born: u32,
-        held: impl IntoIterator<Item = (SiteId, u64)>,
-    ) {
-        let (direct, parts, births) = self.0.entry(site).or_default();
-        *direct += Amount::block(bytes);
-        held.into_iter().for_each(|(site, bytes)| {
-            *parts.entry(site).or_default() += Amount { bytes, blocks: 0 }
-        });
-        births.insert(born);
+    fn add(&mut self, site: SiteId, bytes: u64, born: u32, held: &[(SiteId, u64)]) {
+        let loss = self.0.entry(site).or_default();
+        loss.direct += Amount::block(bytes);
+        for &(site, bytes) in held {
+            *loss.held.entry(site).or_default() += Amount { bytes, blocks: 0 };
+        }
+        loss.births.insert(born);
     }
 
-    fn into_scan(self, like: &Scan) -> Scan {
-        let losses = self
-            .0
-            .into_iter()
-            .map(|(site, (direct, held, births))| Loss {
-                site,
-                direct,
-                held: held.into_iter().collect(),
-                generations: births.len() as u32,
-                cycle: Vec::new(),
-            });
+    /// A scan with these losses, at the time of the heap's.
+    fn into_scan(self, of_heap: &Scan) -> Scan {
+        let losses = self.0.into_iter().map(|(site, loss)| Loss {
+            site,
+            direct: loss.direct,
+            held: loss.held.into_iter().collect(),
+            generations: loss.births.len() as u32,
+            cycle: Vec::new(),
+        });
         Scan {
-            time: like.time,
-            at_exit: like.at_exit,
+            time: of_heap.time,
+            at_exit: of_heap.at_exit,
             losses: losses.collect(),
             ..Scan::default()
         }
     }
 }
 
+/// A handle has no size, so it is given one, by which it is judged as a block is.
+fn weighed(resource: Resource, mut row: Row) -> Row {
+    if resource == Resource::Handle {
+        for amount in [&mut row.allocated, &mut row.freed] {
+            amount.bytes = amount.blocks.saturating_mul(Resource::HANDLE_WEIGHT);
+        }
+    }
+    row
+}
+
 impl Recorder {
+    /// The site of the mappings with this origin.
     pub(super) fn mapping_site(&mut self, origin: Origin, writer: &mut Writer) -> SiteId {
         let heap = if origin.is_reserved {
             Resource::RESERVED
         } else {
             0
         };
-        self.stacks.resource_site(
-            self.shared.ledger(),
-            writer,
-            Resource::Mapping,
-            origin.stack,
-            heap,
-        )
+        let ledger = self.shared.ledger();
+        self.stacks
+            .resource_site(ledger, writer, Resource::Mapping, origin.stack, heap)
     }
 
-    /// Ends a tick of each resource that the process has used. `rows` are its threads' and handles'.
+    /// Ends tick `number` of each resource that the process has used. `rows` are its threads' and
+    /// handles'.
     pub(super) fn end_resource_ticks(
         &mut self,
-        (number, end): (u32, u64),
+        number: u32,
+        end: u64,
         mut rows: Vec<(Resource, Row)>,
         writer: &mut Writer,
     ) {
@@ -81,42 +89,26 @@ impl Recorder {
             if self.stacks.feeds_a_pool(self.shared.ledger(), origin.stack) {
                 continue;
             }
-            let site = self.mapping_site(origin, writer);
-            rows.push((
-                Resource::Mapping,
-                Row {
-                    site,
-                    born: origin.born,
-                    allocated: totals.allocated,
-                    freed: totals.freed,
-                },
-            ));
+            let row = Row {
+                site: self.mapping_site(origin, writer),
+                born: origin.born,
+                allocated: totals.allocated,
+                freed: totals.freed,
+            };
+            rows.push((Resource::Mapping, row));
         }
         self.stacks.flush(writer);
-        let used: Vec<_> = writer.recording().processes[self.process]
-            .resources
-            .keys()
-            .copied()
-            .collect();
+
+        let process = &writer.recording().processes[self.process];
+        let used = Vec::from_iter(process.resources.keys().copied());
         for resource in used {
-            let weigh = |amount: Amount| match resource {
-                Resource::Handle => Amount {
-                    bytes: amount.blocks.saturating_mul(Resource::HANDLE_WEIGHT),
-                    ..amount
-                },
-                _ => amount,
-            };
-            let own = rows.iter().filter(|(of, _)| *of == resource);
-            let own = own.map(|(_, row)| Row {
-                allocated: weigh(row.allocated),
-                freed: weigh(row.freed),
-                ..*row
-            });
-            let tick = Tick::new(number, end, &mut own.collect::<Vec<_>>());
-            writer.update(
-                self.process,
-                Update::Resource(resource, ResourceUpdate::Tick(tick)),
-            );
+            let mut own_rows: Vec<Row> = rows
+                .iter()
+                .filter(|(of, _)| *of == resource)
+                .map(|(_, row)| weighed(resource, *row))
+                .collect();
+            let update = ResourceUpdate::Tick(Tick::new(number, end, &mut own_rows));
+            writer.update(self.process, Update::Resource(resource, update));
         }
     }
 
@@ -126,52 +118,61 @@ impl Recorder {
     pub(super) fn note_lost_resources(
         &mut self,
         scan: &Scan,
-        lost: &[&Unit],
+        lost: &[&Mapping],
         made: &[Allocation],
         running: Option<&[u64]>,
         writer: &mut Writer,
     ) {
-        let (mut mappings, mut threads) = (Losses::default(), Losses::default());
-        for unit in lost {
-            let held: Vec<_> = unit
-                .committed
-                .iter()
-                .map(|(origin, bytes)| (self.mapping_site(*origin, writer), *bytes))
-                .collect();
-            mappings.add(
-                self.mapping_site(unit.origin, writer),
-                unit.bytes,
-                unit.origin.born,
-                held,
-            );
-        }
-        let key = |block: &u64| address_of(ledger::Resource::Thread, block / PAGE);
-        let running: Option<FxHashSet<u64>> =
-            running.map(|blocks| blocks.iter().map(key).collect());
-        let has_ended = |block: &&Allocation| {
-            running
-                .as_ref()
-                .is_some_and(|running| !running.contains(&block.address))
+        let mappings = self.lost_mappings(lost, writer);
+        let threads = match running {
+            Some(running) => self.unjoined_threads(made, running, writer),
+            None => Losses::default(),
         };
-        for block in made.iter().filter(has_ended) {
-            if let Some((Resource::Thread, site)) =
-                self.stacks
-                    .marked_site(self.shared.ledger(), writer, block.stack)
-            {
-                threads.add(site, block.size, block.born, []);
-            }
-        }
         self.stacks.flush(writer);
         for (resource, losses) in [(Resource::Mapping, mappings), (Resource::Thread, threads)] {
-            if writer.recording().processes[self.process]
-                .resources
-                .contains_key(&resource)
-            {
-                writer.update(
-                    self.process,
-                    Update::Resource(resource, ResourceUpdate::Scan(losses.into_scan(scan))),
-                );
+            let process = &writer.recording().processes[self.process];
+            if process.resources.contains_key(&resource) {
+                let update = ResourceUpdate::Scan(losses.into_scan(scan));
+                writer.update(self.process, Update::Resource(resource, update));
             }
         }
+    }
+
+    fn lost_mappings(&mut self, lost: &[&Mapping], writer: &mut Writer) -> Losses {
+        let mut losses = Losses::default();
+        for mapping in lost {
+            let mut held = Vec::new();
+            for &(origin, bytes) in &mapping.committed {
+                held.push((self.mapping_site(origin, writer), bytes));
+            }
+            let site = self.mapping_site(mapping.origin, writer);
+            losses.add(site, mapping.bytes, mapping.origin.born, &held);
+        }
+        losses
+    }
+
+    fn unjoined_threads(
+        &mut self,
+        made: &[Allocation],
+        running: &[u64],
+        writer: &mut Writer,
+    ) -> Losses {
+        // The agent counts a thread as a block, at an address that it makes of its control block's.
+        let running: FxHashSet<u64> = running
+            .iter()
+            .map(|control_block| address_of(ledger::Resource::Thread, control_block / PAGE))
+            .collect();
+        let ledger = self.shared.ledger();
+        let mut losses = Losses::default();
+        for resource in made {
+            if running.contains(&resource.address) {
+                continue;
+            }
+            let marked = self.stacks.marked_site(ledger, writer, resource.stack);
+            if let Some((Resource::Thread, site)) = marked {
+                losses.add(site, resource.size, resource.born, &[]);
+            }
+        }
+        losses
     }
 }

@@ -4,36 +4,42 @@ use recording::{Process, SiteId};
 use rustc_hash::FxHashMap;
 
 const NAMES_PER_SITE: usize = 3;
-const NO_NAME: u16 = u16::MAX;
+
+/// A place in the list of names. There are several for each site, so it is small.
+type NameId = u16;
+/// Stands for a name that is not known or found no room, and fills a site's free slots.
+const NO_NAME: NameId = NameId::MAX;
 
 #[derive(Default)]
-pub struct Threads {
+pub struct ThreadNames {
     names: Vec<String>,
-    /// Each thread's place in `names`, as of this tick. Threads rename themselves.
-    current: FxHashMap<u32, u16>,
-    by_site: Vec<[u16; NAMES_PER_SITE]>,
+    /// Each thread's name, as of this tick. Threads rename themselves.
+    by_thread: FxHashMap<u32, NameId>,
+    by_site: Vec<[NameId; NAMES_PER_SITE]>,
+    /// What the recording does not have yet.
     new: Vec<(SiteId, String)>,
 }
 
 /// Where `name` is in `names`, which gain it if they have room.
-fn place(names: &mut Vec<String>, name: String) -> u16 {
-    let place = names
-        .iter()
-        .position(|known| *known == name)
-        .unwrap_or(names.len());
-    if place == names.len() && place < NO_NAME.into() {
-        names.push(name);
+fn intern(names: &mut Vec<String>, name: String) -> NameId {
+    if let Some(place) = names.iter().position(|known| *known == name) {
+        return place as NameId;
     }
-    place as u16
+    if names.len() >= usize::from(NO_NAME) {
+        return NO_NAME;
+    }
+    names.push(name);
+    (names.len() - 1) as NameId
 }
 
-impl Threads {
+impl ThreadNames {
+    /// Notes that a `thread` of process `pid` has allocated at a `site`.
     pub fn note(&mut self, pid: u32, thread: u32, site: SiteId) {
-        let look_up = || {
-            process::agents_thread_name(pid, thread)
-                .map_or(NO_NAME, |name| place(&mut self.names, name))
+        let look_up = || match process::agents_thread_name(pid, thread) {
+            Some(name) => intern(&mut self.names, name),
+            None => NO_NAME,
         };
-        let name = *self.current.entry(thread).or_insert_with(look_up);
+        let name = *self.by_thread.entry(thread).or_insert_with(look_up);
         self.add(name, site);
     }
 
@@ -41,30 +47,31 @@ impl Threads {
     pub fn resume(&mut self, process: &Process) {
         for (site, names) in &process.threads {
             for name in names {
-                let name = place(&mut self.names, name.clone());
+                let name = intern(&mut self.names, name.clone());
                 self.add(name, *site);
             }
         }
         self.new.clear();
     }
 
-    fn add(&mut self, name: u16, site: SiteId) {
-        self.by_site.resize(
-            self.by_site.len().max(site.index() + 1),
-            [NO_NAME; NAMES_PER_SITE],
-        );
-        let slot = self.by_site[site.index()]
-            .iter_mut()
-            .find(|slot| **slot == name || **slot == NO_NAME);
-        if let Some(slot) = slot.filter(|slot| **slot != name) {
-            *slot = name;
+    fn add(&mut self, name: NameId, site: SiteId) {
+        if site.index() >= self.by_site.len() {
+            let no_names = [NO_NAME; NAMES_PER_SITE];
+            self.by_site.resize(site.index() + 1, no_names);
+        }
+        let slots = &mut self.by_site[site.index()];
+        if name == NO_NAME || slots.contains(&name) {
+            return;
+        }
+        if let Some(free) = slots.iter_mut().find(|slot| **slot == NO_NAME) {
+            *free = name;
             self.new.push((site, self.names[usize::from(name)].clone()));
         }
     }
 
     /// What was learned during the tick that has ended.
-    pub fn take(&mut self) -> Vec<(SiteId, String)> {
-        self.current.clear();
+    pub fn take_new(&mut self) -> Vec<(SiteId, String)> {
+        self.by_thread.clear();
         std::mem::take(&mut self.new)
     }
 }

@@ -1,223 +1,101 @@
-//! One of the processes that a session records, and its agent's requests.
+//! One of the processes that a session records.
 
-use super::image::Image;
-use super::watch::Watch;
-use super::{Context, Observer};
+use super::context::Context;
+use super::execution::Execution;
+use super::observer::Observer;
 use crate::control;
-use ledger::{Mailbox, Request};
-use process::{Child, Foreign, Spawned};
-use recording::{End, Entry, Writer};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use process::{Child, Foreign};
+use recording::{End, Writer};
 use std::time::{Duration, Instant};
 
-pub enum Target {
+/// After a request the rests begin at this length, and grow with the time since.
+const SHORTEST_REST: Duration = Duration::from_micros(500);
+
+/// What tells how a process has ended.
+pub enum Handle {
     Child(Child),
     Foreign(Foreign),
 }
 
 pub struct Member {
     pub pid: u32,
-    pub watch: Watch,
+    /// The program that it runs now.
+    pub execution: Execution,
+    /// Where other unbury commands reach its recorder, once it is in the recording.
     pub server: Option<control::Server>,
     pub end: Option<End>,
-    /// Whether it is the process that the user named, or was forked from that and runs the same program.
+    /// Whether it is the process that the user named, or was forked from that and runs the same
+    /// program.
     pub is_original: bool,
-    target: Target,
-    last_request: Instant,
-}
-
-/// What a request means for the family.
-#[derive(Default)]
-pub struct News {
-    pub born: Option<Member>,
-    /// A child that is not going to run the program that it announced, or any that is followed.
-    pub cancelled: Option<u32>,
-}
-
-/// Lets an agent that gave up on the recorder ask again. A request from before is void.
-fn welcome_back(mailbox: &Mailbox) {
-    if let Some(request) = mailbox.pending() {
-        mailbox.text.set([]);
-        mailbox.finish(request);
-    }
-    mailbox.absent.store(0, Release);
+    handle: Handle,
+    /// When its agent's last request was answered.
+    pub last_request: Instant,
 }
 
 impl Member {
-    pub fn new(pid: u32, target: Target, watch: Watch, server: Option<control::Server>) -> Self {
+    pub fn new(
+        pid: u32,
+        handle: Handle,
+        execution: Execution,
+        server: Option<control::Server>,
+    ) -> Self {
         Member {
             pid,
-            watch,
+            execution,
             server,
             end: None,
             is_original: true,
-            target,
+            handle,
             last_request: Instant::now(),
         }
     }
 
-    /// Notices the process's end, or answers its request.
-    pub fn attend(
-        &mut self,
-        context: &mut Context,
-        writer: &mut Writer,
-        observer: &impl Observer,
-    ) -> News {
+    /// Notices that the process has ended, or has become another program.
+    pub fn notice_end(&mut self, context: &mut Context, writer: &mut Writer) {
         loop {
-            self.end = match &mut self.target {
-                Target::Child(child) => child.poll(),
-                Target::Foreign(foreign) => foreign.poll(self.watch.announced_end()),
+            self.end = match &mut self.handle {
+                Handle::Child(child) => child.poll(),
+                Handle::Foreign(foreign) => foreign.poll(self.execution.announced_end()),
             };
-            if !self.watch.follow_exec(self.end.is_some(), context, writer) {
+            let has_ended = self.end.is_some();
+            if !self.execution.follow_exec(has_ended, context, writer) {
                 break;
             }
-            self.is_original &= self.watch.descent.is_none();
-        }
-        let shared = self.watch.image.shared.clone();
-        let mailbox = &shared.ledger().header().mailbox;
-        if mailbox.absent.load(Acquire) != 0 {
-            welcome_back(mailbox);
-        }
-        let Some(request) = mailbox.pending().filter(|_| self.end.is_none()) else {
-            return News::default();
-        };
-        let news = self
-            .answer(request, context, writer, observer)
-            .unwrap_or_else(|spot| {
-                writer.push(Entry::BlindSpot(spot));
-                // The process goes on, and must not be let go as if it still had the agent.
-                let is_own = request == Request::Exec && self.child_that_asks().is_none();
-                News {
-                    born: None,
-                    cancelled: (is_own && self.watch.descent.is_some()).then_some(self.pid),
-                }
-            });
-        mailbox.finish(request);
-        process::wake(&mailbox.request);
-        self.last_request = Instant::now();
-        news
-    }
-
-    fn child_that_asks(&self) -> Option<u32> {
-        let header = self.watch.image.header();
-        Some(header.mailbox.process.load(Relaxed))
-            .filter(|asker| *asker != header.pid.load(Relaxed))
-    }
-
-    fn answer(
-        &mut self,
-        request: Request,
-        context: &mut Context,
-        writer: &mut Writer,
-        observer: &impl Observer,
-    ) -> Result<News, recording::BlindSpot> {
-        let (shared, child) = (self.watch.image.shared.clone(), self.child_that_asks());
-        let (mailbox, mut news) = (&shared.ledger().header().mailbox, News::default());
-        match (request, child) {
-            (Request::Exit, _) => self.watch.exiting(context, writer, observer),
-            (Request::Shedding, _) => self.watch.scan_before_shedding(context, writer),
-            (Request::Libraries, _) => self.watch.list_allocators(context),
-            // An attached process's end tells of its `exec`, which may yet fail.
-            (Request::Exec, None) if context.attached && self.watch.descent.is_none() => {
-                mailbox.text.set([])
+            if self.execution.is_descendant() {
+                self.is_original = false;
             }
-            (Request::Exec, None) => {
-                let next = context.follower.successor(self.pid, mailbox)?;
-                self.watch.next =
-                    next.map(|(program, shared)| context.image(program, shared).listen());
-            }
-            (Request::ExecFailed, None) => self.watch.next = None,
-            (Request::ExecFailed, Some(_)) => {
-                news.cancelled = Some(process::asking_child(self.pid, mailbox))
-            }
-            (Request::Exec | Request::Spawned | Request::Forked, _) => {
-                let forked = (request == Request::Forked).then_some(&self.watch.image.program);
-                let spawned = context.follower.follow(self.pid, forked, mailbox);
-                self.watch.has_followed = true;
-                news.born = spawned?.map(|spawned| {
-                    self.adopt(spawned, request == Request::Forked, context, writer)
-                });
-            }
-        }
-        Ok(news)
-    }
-
-    fn adopt(
-        &mut self,
-        spawned: Spawned,
-        is_fork: bool,
-        context: &mut Context,
-        writer: &Writer,
-    ) -> Member {
-        let (
-            Spawned {
-                pid,
-                program,
-                shared,
-                process,
-            },
-            parent,
-        ) = (spawned, &mut self.watch);
-        let (command, mut image) = match is_fork {
-            true => (
-                parent.command(writer).to_vec(),
-                Image::new(
-                    program,
-                    shared,
-                    parent.image.functions.clone(),
-                    &context.options,
-                ),
-            ),
-            false => (
-                process::first_command_line(pid).unwrap_or_else(|| program.command()),
-                context.image(program, shared),
-            ),
-        };
-        image.late = is_fork && parent.image.late;
-        let mut watch = Watch::new(
-            image,
-            command,
-            pid,
-            Some(parent.descent_of_child(is_fork)),
-            context,
-        );
-        if is_fork {
-            watch.recorder.inherit(&mut parent.recorder);
-            let (own, parents) = (watch.image.header(), parent.image.header());
-            own.interval.store(parents.interval.load(Relaxed), Relaxed);
-            own.interval_adapts
-                .store(parents.interval_adapts.load(Relaxed), Relaxed);
-        }
-        Member {
-            is_original: self.is_original && is_fork,
-            ..Member::new(pid, Target::Foreign(process), watch, None)
         }
     }
 
     /// Does the routine work, and returns how long that may now wait.
-    pub fn poll(&mut self, context: &mut Context, writer: &mut Writer) -> Duration {
-        context
-            .questions
-            .serve(self.pid, self.watch.image.shared.ledger());
-        let was_listed = self.watch.is_listed();
+    pub fn poll(
+        &mut self,
+        context: &mut Context,
+        writer: &mut Writer,
+        observer: &impl Observer,
+    ) -> Duration {
+        let ledger = self.execution.image.shared.ledger();
+        let symbols = &*context.options.symbols;
+        context.frame_queries.serve(self.pid, ledger, symbols);
+        let was_listed = self.execution.is_listed();
         // An exit or an `exec` follows a request at once, and neither rings the bell.
-        let soon = self.last_request.elapsed() / 2 + Duration::from_micros(500);
-        let rest = self.watch.poll(context, writer);
-        if !was_listed && self.watch.is_listed() && self.server.is_none() {
+        let soon = self.last_request.elapsed() / 2 + SHORTEST_REST;
+        let rest = self.execution.poll(context, writer, observer);
+        if !was_listed && self.execution.is_listed() && self.server.is_none() {
             self.server = control::Server::claim(self.pid).ok();
         }
-        if self.watch.descent.is_none() {
-            rest.min(soon)
-        } else {
+        if self.execution.is_descendant() {
             rest
+        } else {
+            rest.min(soon)
         }
     }
 
     /// Completes its part of the recording, and returns how it ended.
     pub fn finish(self, context: &mut Context, writer: &mut Writer) -> End {
         let end = self.end.unwrap_or(End::Running);
-        let had_children = matches!(&self.target, Target::Child(child) if child.had_children());
-        self.watch.finish(&end, had_children, context, writer);
+        let had_children = matches!(&self.handle, Handle::Child(child) if child.had_children());
+        self.execution.finish(&end, had_children, context, writer);
         end
     }
 }

@@ -1,4 +1,5 @@
-//! Tells a process's agent of its limits, and has it shed its tracking when its control group is full.
+//! Tells a process's agent of its limits, and has it shed its tracking when its control group is
+//! full.
 
 use crate::headroom::Groups;
 use ledger::Header;
@@ -11,13 +12,16 @@ const OFTEN: Duration = Duration::from_millis(200);
 const SELDOM: Duration = Duration::from_secs(2);
 /// Most descendants end sooner, and cannot fill a group by then.
 const FIRST_LOOK: Duration = Duration::from_millis(20);
-/// How long an agent gets to shed by itself, which it does in the program's next call to the allocator.
+/// How long an agent gets to shed by itself, which it does in the program's next call to the
+/// allocator.
 const AGENTS_TIME: Duration = Duration::from_millis(3);
 
 pub struct Shedding {
     pid: u32,
+    /// The time between two looks.
     rest: Duration,
     next_look: Instant,
+    /// The name of its control group.
     group: Option<String>,
     /// The limits on address space and data size when they were last read.
     limits: Option<[u64; 2]>,
@@ -25,10 +29,11 @@ pub struct Shedding {
 
 impl Shedding {
     pub fn new(pid: u32, is_descendant: bool) -> Self {
-        let (rest, first) = if is_descendant {
-            (SELDOM, FIRST_LOOK)
+        let rest = if is_descendant { SELDOM } else { OFTEN };
+        let first = if is_descendant {
+            FIRST_LOOK
         } else {
-            (OFTEN, Duration::ZERO)
+            Duration::ZERO
         };
         Shedding {
             pid,
@@ -47,7 +52,9 @@ impl Shedding {
             self.group = process::group_of(self.pid);
             // The agent may know of a newer change than this reading does, so only news is written.
             let limits = process::size_limits(self.pid);
-            if let Some([address_space, data_size]) = limits.filter(|_| limits != self.limits) {
+            if let Some([address_space, data_size]) = limits
+                && limits != self.limits
+            {
                 header.limits.set(address_space, data_size);
             }
             self.limits = limits;
@@ -66,12 +73,9 @@ impl Shedding {
         std::thread::sleep(AGENTS_TIME);
         // A program can fill memory that it has already without calling any hook.
         let limit = ledger::Limit::ControlGroup as u32;
-        if header
-            .limits
-            .shed_for
-            .compare_exchange(0, limit, SeqCst, Relaxed)
-            .is_ok()
-        {
+        let shed_for = &header.limits.shed_for;
+        let is_still_tracking = shed_for.compare_exchange(0, limit, SeqCst, Relaxed).is_ok();
+        if is_still_tracking {
             let _ = process::eject(self.pid);
         }
     }

@@ -1,13 +1,16 @@
 //! Goes on with the recording of a background recorder that was killed.
 //!
-//! The agent keeps counting without a recorder, and its ledger names the recording's file. So the next
-//! recorder reads that file, takes the ledger over, and adds what happened meanwhile as one long tick.
+//! The agent keeps counting without a recorder, and its ledger names the recording's file. So the
+//! next recorder reads that file, takes the ledger over, and adds what happened meanwhile as one
+//! long tick.
 
+use super::Session;
+use super::context::Context;
+use super::execution::{Descent, Execution};
+use super::function_cache::FunctionCache;
 use super::image::Image;
-use super::member::{Member, Target};
-use super::roster::Roster;
-use super::watch::{Descent, Watch};
-use super::{Context, Options, Session};
+use super::member::{Handle, Member};
+use super::options::Options;
 use crate::{blind, control};
 use process::{Follower, Foreign, Orphan};
 use recording::{End, Entry, Process, Recording, Update, Writer};
@@ -27,64 +30,53 @@ fn orphan_of(process: &Process) -> Option<Orphan> {
     Orphan::find(process.identity.pid).filter(|orphan| orphan.began == process.identity.began)
 }
 
+/// Takes over the ledger of a process of the recording.
 fn adopt(
     orphan: Orphan,
     process: &Process,
-    roster: &mut Roster,
+    cache: &mut FunctionCache,
     options: &Options,
 ) -> Option<(Image, Foreign)> {
     let pid = process.identity.pid;
     let program = process::check_attachable(pid).ok()?;
     let foreign = Foreign::open(pid).ok()?;
-    let functions = roster.functions(&program, options);
-    Some((
-        Image::resumed(
-            program,
-            orphan.adopt()?,
-            functions,
-            process.identity.attached,
-        ),
-        foreign,
-    ))
+    let functions = cache.of_program(&program, options);
+    let shared = orphan.adopt()?;
+    let image = Image::resumed(program, shared, functions, process.identity.attached);
+    Some((image, foreign))
 }
 
 impl Session {
     /// Lets a later recorder go on in this file, should this one be killed.
     pub fn allow_successor(&self, file: &Path) {
-        let path = std::path::absolute(file)
-            .unwrap_or_default()
-            .into_os_string();
-        self.first
-            .header()
-            .succession
-            .file
-            .set(path.into_encoded_bytes());
+        let path = std::path::absolute(file).unwrap_or_default();
+        let bytes = path.into_os_string().into_encoded_bytes();
+        self.first.header().succession.file.set(bytes);
     }
 
-    /// Takes the place of a killed recorder. Returns its recording, to be passed to [`Session::record`],
-    /// and that one's file.
+    /// Takes the place of a killed recorder. Returns its recording, to be passed to
+    /// [`Session::record`], and that one's file.
     pub fn resume(pid: u32, options: Options) -> Option<(Self, Recording, PathBuf)> {
         let path = orphaned_file(pid)?;
-        let mut recording = recording::file::read(BufReader::new(File::open(&path).ok()?)).ok()?;
-        let process = recording
-            .processes
-            .first()
-            .filter(|first| first.identity.pid == pid && first.end.is_none())?;
+        let file = File::open(&path).ok()?;
+        let mut recording = recording::file::read(BufReader::new(file)).ok()?;
+        let process = recording.processes.first()?;
+        if process.identity.pid != pid || process.end.is_some() {
+            return None;
+        }
         let orphan = orphan_of(process)?;
         // Of two that came at once, only one gets this.
         let server = control::Server::claim(pid).ok()?;
-        let mut roster = Roster::default();
-        let (first, foreign) = adopt(orphan, process, &mut roster, &options)?;
+        let mut cache = FunctionCache::default();
+        let (first, foreign) = adopt(orphan, process, &mut cache, &options)?;
         let command = process.identity.command.clone();
         recording
             .apply(Entry::BlindSpot(blind::recorder_replaced()))
             .ok()?;
         let follower = Follower::new(pid, options.agents, None);
-        let context = Context::new(options, true, follower, roster);
-        let target = Target::Foreign(foreign);
         let session = Session {
-            context,
-            target,
+            context: Context::new(options, true, follower, cache),
+            handle: Handle::Foreign(foreign),
             pid,
             first,
             command,
@@ -104,7 +96,7 @@ pub fn resume_descendants(context: &mut Context, writer: &mut Writer) -> Vec<Mem
             continue;
         }
         let adopted = orphan_of(process)
-            .and_then(|orphan| adopt(orphan, process, &mut context.roster, &context.options));
+            .and_then(|orphan| adopt(orphan, process, &mut context.functions, &context.options));
         let Some((image, foreign)) = adopted else {
             let spot = blind::lost_with_recorder(process.name());
             writer.push(Entry::BlindSpot(spot));
@@ -119,21 +111,12 @@ pub fn resume_descendants(context: &mut Context, writer: &mut Writer) -> Vec<Mem
             inherited: process.role.is_fork.then_some(0),
         };
         let is_original = process.role.is_fork;
-        let mut watch = Watch::new(
-            image,
-            process.identity.command.clone(),
-            pid,
-            Some(descent),
-            context,
-        );
-        watch.resume(index, writer);
+        let command = process.identity.command.clone();
+        let mut execution = Execution::new(image, command, pid, Some(descent), context);
+        execution.resume(index, writer);
         let server = control::Server::claim(pid).ok();
-        let mut member = Member::new(
-            pid,
-            Target::Foreign(foreign.into_descendant()),
-            watch,
-            server,
-        );
+        let handle = Handle::Foreign(foreign.into_descendant());
+        let mut member = Member::new(pid, handle, execution, server);
         member.is_original = is_original;
         members.push(member);
     }

@@ -3,53 +3,72 @@
 //! A worker is a descendant that runs the same file. They are taken in one at a time, so that those
 //! which are watched already do not wait for the recorder meanwhile.
 
-use super::Context;
+use super::context::Context;
+use super::execution::{Descent, Execution};
 use super::image::Image;
-use super::member::{Member, Target};
-use super::watch::{Descent, Watch};
+use super::member::{Handle, Member};
 use crate::{blind, control};
-use process::{Foreign, targets};
+use process::{AttachError, Foreign, targets};
 use recording::{Entry, Writer};
 use rustc_hash::FxHashSet;
 use std::collections::VecDeque;
 
 /// A worker may fork before it is taken in, so the descendants are listed again, up to this often.
 const LISTINGS: u32 = 4;
-/// Other descendants are what the user meant if they have this much memory, and more than the watched ones.
+/// Other descendants are what the user meant if they have this much memory, and more than the
+/// watched ones.
 const NOTABLE_BYTES: u64 = 8 << 20;
 
+/// The descendants of a server that was attached to.
 pub struct Workers {
     server: u32,
+    /// How often they were listed.
     listings: u32,
     seen: FxHashSet<u32>,
-    /// Each with its parent, which comes before it.
+    /// The workers to take in, each with its parent, which comes before it.
     waiting: VecDeque<(u32, u32)>,
+    /// The descendants that are no workers.
     others: Vec<u32>,
 }
 
+/// Why a worker is not watched.
+#[derive(Debug, thiserror::Error)]
+enum Unwatched {
+    #[error(transparent)]
+    Attach(#[from] AttachError),
+    #[error("another unbury tracks it")]
+    TrackedAlready,
+    #[error("the watching ended first")]
+    TooLate,
+}
+
+/// Attaches to a worker. `parent` is an index in the recording.
 fn take_in(
     pid: u32,
     parent: usize,
     context: &mut Context,
     writer: &mut Writer,
-) -> Result<Member, String> {
+) -> Result<Member, Unwatched> {
     let program = process::check_attachable(pid)?;
-    let server = control::Server::claim(pid).map_err(|_| "another unbury tracks it")?;
-    let process = Target::Foreign(Foreign::open(pid)?.into_descendant());
+    let server = control::Server::claim(pid).map_err(|_| Unwatched::TrackedAlready)?;
+    let handle = Handle::Foreign(Foreign::open(pid)?.into_descendant());
     let command = process::command_line(pid).unwrap_or_else(|| program.command());
-    let image = Image::attached(pid, program, &mut context.roster, &context.options)?;
-    let mut watch = Watch::new(
-        image,
-        command,
-        pid,
-        Some(Descent {
-            parent,
-            inherited: None,
-        }),
-        context,
-    );
-    watch.list(writer);
-    Ok(Member::new(pid, process, watch, Some(server)))
+    let image = Image::attached(pid, program, &mut context.functions, &context.options)?;
+    let descent = Descent {
+        parent,
+        inherited: None,
+    };
+    let mut execution = Execution::new(image, command, pid, Some(descent), context);
+    execution.list(writer);
+    Ok(Member::new(pid, handle, execution, Some(server)))
+}
+
+fn is_member(members: &[Member], pid: u32) -> bool {
+    members.iter().any(|member| member.pid == pid)
+}
+
+fn private_bytes(pids: impl Iterator<Item = u32>) -> u64 {
+    pids.filter_map(process::private_bytes).sum()
 }
 
 impl Workers {
@@ -65,14 +84,14 @@ impl Workers {
 
     fn list(&mut self, follows: bool) {
         self.listings += 1;
-        let descendants = targets::descendants(self.server, &process::parents());
-        for (pid, parent) in descendants
-            .into_iter()
-            .filter(|(pid, _)| self.seen.insert(*pid))
-        {
-            match follows && process::run_one_program(self.server, pid) {
-                true => self.waiting.push_back((pid, parent)),
-                false => self.others.push(pid),
+        for (pid, parent) in targets::descendants(self.server, &process::parents()) {
+            if !self.seen.insert(pid) {
+                continue;
+            }
+            if follows && process::run_one_program(self.server, pid) {
+                self.waiting.push_back((pid, parent));
+            } else {
+                self.others.push(pid);
             }
         }
     }
@@ -91,13 +110,14 @@ impl Workers {
             return false;
         };
         // One that was forked since the attach tells of itself.
-        if members.iter().any(|member| member.pid == pid) || process::is_being_followed(pid) {
+        if is_member(members, pid) || process::is_being_followed(pid) {
             return true;
         }
         let parent = members
             .iter()
-            .find(|member| member.pid == parent && member.watch.is_listed());
-        let parent = parent.map_or(0, |member| member.watch.recorder.process);
+            .find(|member| member.pid == parent && member.execution.is_listed());
+        // The server, which is the first process, stands in for a parent that is not recorded.
+        let parent = parent.map_or(0, |member| member.execution.recorder.process);
         match take_in(pid, parent, context, writer) {
             Ok(member) => members.push(member),
             // It has ended, or was forked only to run another program.
@@ -109,41 +129,27 @@ impl Workers {
 
     /// Names the descendants that are not watched.
     pub fn conclude(self, members: &[Member], context: &Context, writer: &mut Writer) {
-        for (pid, _) in &self.waiting {
-            writer.push(Entry::BlindSpot(blind::worker_unwatched(
-                *pid,
-                "the watching ended first",
-            )));
+        for (pid, _) in self.waiting {
+            let spot = blind::worker_unwatched(pid, &Unwatched::TooLate);
+            writer.push(Entry::BlindSpot(spot));
         }
-        let unwatched = self
+        let others: Vec<_> = self
             .others
-            .iter()
-            .filter(|pid| members.iter().all(|member| member.pid != **pid));
-        let others: Vec<_> = unwatched
-            .filter_map(|pid| Some((targets::name_of(*pid)?, *pid)))
+            .into_iter()
+            .filter(|pid| !is_member(members, *pid))
+            .filter_map(|pid| Some((targets::name_of(pid)?, pid)))
             .collect();
-        let Some(server) = writer
-            .recording()
-            .processes
-            .first()
-            .filter(|_| !others.is_empty())
-        else {
+        if others.is_empty() {
+            return;
+        }
+        let Some(server) = writer.recording().processes.first() else {
             return;
         };
-        let theirs: u64 = others
-            .iter()
-            .filter_map(|(_, pid)| process::private_bytes(*pid))
-            .sum();
-        let watched: u64 = members
-            .iter()
-            .filter_map(|member| process::private_bytes(member.pid))
-            .sum();
+        let theirs = private_bytes(others.iter().map(|(_, pid)| *pid));
+        let watched = private_bytes(members.iter().map(|member| member.pid));
         let is_launcher = context.options.follow && theirs >= NOTABLE_BYTES.max(watched);
-        let spot = blind::other_programs(
-            server.name(),
-            &others,
-            is_launcher || server.identity.is_shell,
-        );
+        let is_severe = is_launcher || server.identity.is_shell;
+        let spot = blind::other_programs(server.name(), &others, is_severe);
         writer.push(Entry::BlindSpot(spot));
     }
 }

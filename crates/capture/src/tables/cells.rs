@@ -1,10 +1,12 @@
-//! Reads the agent's table of live blocks.
+//! Reads the agent's table of live blocks: a root, its branches, and their leaves of cells.
 
 use super::Allocation;
 use crate::scan_error::ScanError;
 use ledger::table::{BRANCH_LEN, COARSE_BITS, Cell, Shape};
 use scan::{Host, Reader, Target};
 use std::ops::Range;
+
+const CELL_BYTES: u64 = size_of::<Cell>() as u64;
 
 /// Written cells of one leaf.
 struct Piece {
@@ -13,35 +15,43 @@ struct Piece {
     covered: u64,
 }
 
+impl Piece {
+    fn bytes(&self) -> u64 {
+        self.cells.end - self.cells.start
+    }
+}
+
 /// The non-zero items, of `unit` bytes, of an array in the process, each after its index.
 fn entries(memory: &impl Target, address: u64, len: u64, unit: u64) -> Vec<(u64, u64)> {
-    let (end, mut entries) = (address.saturating_add(unit * len), Vec::new());
+    let end = address.saturating_add(unit * len);
+    let mut entries = Vec::new();
     Reader::of_units(memory, end, unit).visit(address..end, |at, words| {
-        entries.extend(
-            ((at - address) / unit..)
-                .zip(words.iter().copied())
-                .filter(|(_, word)| *word != 0),
-        )
+        let first_index = (at - address) / unit;
+        let items = (first_index..).zip(words.iter().copied());
+        entries.extend(items.filter(|(_, word)| *word != 0));
     });
     entries
 }
 
+/// The parts of a table's leaves that were ever written, in rising order. The rest is zeros.
 fn pieces(memory: &impl Target, root: u64, bits: u32) -> Result<Vec<Piece>, ScanError> {
+    let pointer_bytes = memory.word_len();
+    let shape = Shape::of(pointer_bytes);
+    let leaf_bytes = CELL_BYTES << (shape.leaf_bits - bits);
     // A scribbled table could name the same leaf for ever, so read no more than there is.
-    let (mut pieces, mut budget) = (Vec::new(), memory.written_bytes());
-    let (shape, pointer) = (Shape::of(memory.word_len()), memory.word_len());
-    for (high, branch) in entries(memory, root, shape.root_len() as u64, pointer) {
-        for (low, leaf) in entries(memory, branch, BRANCH_LEN as u64, pointer) {
-            let base = (high * BRANCH_LEN as u64 + low) << shape.leaf_bits;
-            for cells in memory.written_in(leaf..leaf.saturating_add(8 << (shape.leaf_bits - bits)))
-            {
+    let mut budget = memory.written_bytes();
+    let mut pieces = Vec::new();
+    for (in_root, branch) in entries(memory, root, shape.root_len() as u64, pointer_bytes) {
+        for (in_branch, leaf) in entries(memory, branch, BRANCH_LEN as u64, pointer_bytes) {
+            let leaf_covers = (in_root * BRANCH_LEN as u64 + in_branch) << shape.leaf_bits;
+            for cells in memory.written_in(leaf..leaf.saturating_add(leaf_bytes)) {
+                let first_cell = (cells.start - leaf) / CELL_BYTES;
+                let covered = leaf_covers + (first_cell << bits);
+                let piece = Piece { cells, covered };
                 budget = budget
-                    .checked_sub(cells.end - cells.start)
+                    .checked_sub(piece.bytes())
                     .ok_or(ScanError::TableOverwritten)?;
-                pieces.push(Piece {
-                    covered: base + (((cells.start - leaf) / 8) << bits),
-                    cells,
-                });
+                pieces.push(piece);
             }
         }
     }
@@ -62,7 +72,8 @@ pub fn read(
     each_cell(memory, root, bits, host, |covered, cell| {
         let start = cell.start(covered);
         if let Some(mut large) = waiting.take() {
-            if start.is_none() && covered - large.address <= 1 << COARSE_BITS {
+            let is_its_size = start.is_none() && covered - large.address <= 1 << COARSE_BITS;
+            if is_its_size {
                 large.size = cell.as_size().min(largest_size);
             }
             take(large);
@@ -96,20 +107,16 @@ fn each_cell(
     mut take: impl FnMut(u64, Cell),
 ) -> Result<(), ScanError> {
     let pieces = pieces(memory, root, bits)?;
-    let bytes = pieces
-        .iter()
-        .map(|piece| piece.cells.end - piece.cells.start)
-        .sum();
-    let work = |Piece { cells, covered }: &Piece| {
-        (
-            *covered,
-            entries(memory, cells.start, (cells.end - cells.start) / 8, 8),
-        )
+    let bytes = pieces.iter().map(Piece::bytes).sum();
+    let read_piece = |piece: &Piece| {
+        let len = piece.bytes() / CELL_BYTES;
+        let cells = entries(memory, piece.cells.start, len, CELL_BYTES);
+        (piece.covered, cells)
     };
-    host.in_order(bytes, &pieces, work, |(covered, cells)| {
-        cells
-            .into_iter()
-            .for_each(|(index, word)| take(covered + (index << bits), Cell(word)))
+    host.in_order(bytes, &pieces, read_piece, |(covered, cells)| {
+        for (index, word) in cells {
+            take(covered + (index << bits), Cell(word));
+        }
     });
     Ok(())
 }

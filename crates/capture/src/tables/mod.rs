@@ -1,4 +1,7 @@
 //! The agent's tables of live blocks, as a source of blocks for a scan.
+//!
+//! They are in the process's own memory, where [`ledger::table`] describes them. Blocks that are
+//! tracked one by one have `cells` in a radix table, and `samples` are in a hash table.
 
 mod cells;
 mod samples;
@@ -18,6 +21,7 @@ pub struct Allocation {
     pub size: u64,
     /// The ledger's id.
     pub stack: u32,
+    /// The tick in which it was made.
     pub born: u32,
     /// How many it stands for, which is more than one for a sample.
     pub weight: u32,
@@ -29,7 +33,9 @@ pub struct Tables<F> {
     roots: [u64; 2],
     /// The same for the table of samples.
     samples: u64,
+    /// The bits to take off a sample's address.
     tags: u64,
+    /// About how many blocks there are.
     expected: u64,
     /// Gives the recording's site for one of the ledger's stacks.
     site_of: F,
@@ -39,7 +45,9 @@ pub struct Tables<F> {
 
 /// The bits of a pointer that the program's processor ignores.
 pub fn tags(layout: &Layout) -> u64 {
-    layout.processor.tags.load(Relaxed) >> OWN.address_bits << OWN.address_bits
+    // No bit of an address is a tag, whatever the program has scribbled there.
+    let above_addresses = u64::MAX << OWN.address_bits;
+    layout.processor.tags.load(Relaxed) & above_addresses
 }
 
 impl<F: FnMut(u32) -> SiteId> Tables<F> {
@@ -53,6 +61,7 @@ impl<F: FnMut(u32) -> SiteId> Tables<F> {
         }
     }
 
+    /// Those of the pools that `--allocator` names.
     pub fn of_pools(layout: &Layout, site_of: F) -> Self {
         Self::at(&layout.pool_tables, site_of)
     }

@@ -1,4 +1,4 @@
-//! Reads the agent's table of sampled blocks.
+//! Reads the agent's table of sampled blocks: an array of buckets, each the start of a chain.
 
 use super::Allocation;
 use ledger::Tally;
@@ -7,39 +7,52 @@ use ledger::table::OWN;
 use rustc_hash::FxHashSet;
 use scan::Target;
 
-const BUCKET_WORDS: usize = 3 * BUCKET_SAMPLES + 1;
+/// A sample has its block's address, its tally's key and its measure.
+const SAMPLE_WORDS: usize = 3;
+/// After its samples, a bucket has the address of the next one, or zero.
+const BUCKET_WORDS: usize = SAMPLE_WORDS * BUCKET_SAMPLES + 1;
+/// A slot without a block has a smaller value than this in place of an address.
+const LEAST_ADDRESS: u64 = 8;
 
-/// The blocks in the table at `root`. Their addresses lose their `tags`.
+/// The blocks in the table at `root`, which is zero if there is none. Their addresses lose their
+/// `tags`.
 pub fn read(memory: &impl Target, root: u64, tags: u64) -> Vec<Allocation> {
-    let mut words = vec![0; if root == 0 { 0 } else { BUCKETS * BUCKET_WORDS }];
+    if root == 0 {
+        return Vec::new();
+    }
+    let mut words = vec![0; BUCKETS * BUCKET_WORDS];
     memory.read(root, &mut words);
-    let (mut blocks, mut seen) = (Vec::new(), FxHashSet::default());
-    for first in words.as_chunks::<BUCKET_WORDS>().0 {
-        // A scribbled chain could be a loop.
-        let next = |[.., next]: &[u64; BUCKET_WORDS]| {
-            (*next != 0 && seen.insert(*next)).then(|| {
-                let mut bucket = [0; BUCKET_WORDS];
-                memory.read(*next, &mut bucket);
-                bucket
-            })
-        };
-        for bucket in std::iter::successors(Some(*first), next) {
-            let samples = bucket
-                .as_chunks::<3>()
-                .0
-                .iter()
-                .filter(|[address, ..]| (8..OWN.resources()).contains(&(address & !tags)));
-            blocks.extend(samples.map(|&[address, key, measure]| {
-                let ((stack, born), measure) = (Tally::split(key), Measure(measure));
-                Allocation {
-                    address: address & !tags,
-                    size: measure.size(),
-                    stack,
-                    born,
-                    weight: measure.weight(),
-                }
-            }));
+    let (first_buckets, _) = words.as_chunks::<BUCKET_WORDS>();
+    let mut blocks = Vec::new();
+    let mut seen = FxHashSet::default();
+    for mut bucket in first_buckets.iter().copied() {
+        loop {
+            let (samples, _) = bucket.as_chunks::<SAMPLE_WORDS>();
+            blocks.extend(samples.iter().filter_map(|sample| block_of(*sample, tags)));
+            let [.., next] = bucket;
+            // A scribbled chain could be a loop.
+            if next == 0 || !seen.insert(next) {
+                break;
+            }
+            bucket = [0; BUCKET_WORDS];
+            memory.read(next, &mut bucket);
         }
     }
     blocks
+}
+
+fn block_of([address, key, measure]: [u64; SAMPLE_WORDS], tags: u64) -> Option<Allocation> {
+    let address = address & !tags;
+    if !(LEAST_ADDRESS..OWN.resources()).contains(&address) {
+        return None;
+    }
+    let (stack, born) = Tally::split(key);
+    let measure = Measure(measure);
+    Some(Allocation {
+        address,
+        size: measure.size(),
+        stack,
+        born,
+        weight: measure.weight(),
+    })
 }

@@ -69,7 +69,10 @@ impl Recorder {
         let stderr = progress.during("attaching", || self.spawn_and_read_stderr(pid));
         match stderr.map_err(Error::BackgroundRecorder)?.trim_end() {
             "" => Ok(()),
-            complaint => Err(Error::attach(pid, complaint.trim_start_matches("unbury: "))),
+            complaint => Err(Error::BackgroundAttach {
+                pid,
+                why: complaint.trim_start_matches("unbury: ").into(),
+            }),
         }
     }
 

@@ -142,6 +142,10 @@ impl Live {
 }
 
 impl Observer for Live {
+    fn shows_growth(&self, process: &recording::Process) -> bool {
+        analysis::shows_growth(process)
+    }
+
     fn busy(&self, activity: Option<&str>) {
         self.progress.busy(activity);
     }

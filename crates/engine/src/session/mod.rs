@@ -1,5 +1,6 @@
 //! Records a program: from its start, or from an attach.
 
+mod debug_files;
 mod live;
 mod options;
 mod shield;
@@ -121,7 +122,7 @@ impl Session {
         let attach = || capture::Session::attach(pid, options.for_capture());
         let attached = progress.during("attaching", attach);
         Ok(Session {
-            inner: attached.map_err(|why| Error::attach(pid, why))?,
+            inner: attached?,
             duration: options.duration,
             _shield: None,
         })
@@ -162,6 +163,10 @@ impl Session {
 }
 
 impl capture::Observer for Progress {
+    fn shows_growth(&self, process: &recording::Process) -> bool {
+        analysis::shows_growth(process)
+    }
+
     fn busy(&self, activity: Option<&str>) {
         self.tell_of_wait(match activity {
             Some(words) => Event::Began(words.into()),

@@ -1,8 +1,10 @@
 //! How to record.
 
+use super::debug_files::DebugFiles;
 use crate::agents::AGENTS;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use capture::{Pool, Rate};
+use std::sync::Arc;
 use std::time::Duration;
 
 /// How to record. By default every allocation is tracked, in the program and in its children.
@@ -65,12 +67,10 @@ impl RecordOptions {
     pub(crate) fn for_capture(&self) -> capture::Options {
         capture::Options {
             agents: AGENTS,
+            symbols: Arc::new(DebugFiles),
             check_stacks: self.check_stacks,
             holders_at_exit: false,
             trace: self.trace,
-            shows_growth: analysis::shows_growth,
-            frame_data: symbols::frame_data,
-            functions: symbols::functions,
             scan_live: self.scan_live,
             follow: self.follow,
             linger: self.linger,
@@ -88,5 +88,5 @@ impl RecordOptions {
 /// assert!(unbury_engine::parse_pool("pool_alloc").is_err());
 /// ```
 pub fn parse_pool(text: &str) -> Result<Pool> {
-    Pool::parse(text, symbols::is_named).map_err(Error::bad_pool)
+    Ok(text.parse()?)
 }

@@ -5,8 +5,9 @@ use super::exports::Exports;
 use super::process::{is_tracked, status_field};
 use super::shared::SharedLedger;
 use super::symbols::each_function;
-use super::{inject, limits, maps, trace};
+use super::{inject, limits, maps, procfs, trace};
 use crate::check::Check;
+use crate::error::Refusal;
 use crate::hooks::{Candidates, Function};
 use crate::os::LaunchError;
 use crate::program::Program;
@@ -21,98 +22,115 @@ fn ptrace_is_allowed() -> bool {
 
 /// The checks of the system itself.
 pub fn check_system() -> Vec<Check> {
-    let ledger = SharedLedger::create().and_then(|shared| File::open(shared.path()));
-    let (scope, privileged) = (trace::yama_scope(), trace::can_trace_anyone());
-    let tracing = |is_child: bool| match trace::yama_refusal(scope, privileged, is_child) {
-        _ if !ptrace_is_allowed() => Err(trace::SECCOMP_REFUSAL.into()),
-        Some(why) => Err(why),
-        None if privileged => Ok("any process"),
-        None if scope == 0 => Ok("this user's processes; another's takes sudo"),
-        None => Ok("programs that unbury starts"),
-    };
+    let release = procfs::text("/proc/sys/kernel/osrelease").unwrap_or_default();
     vec![
-        Check::new(
-            "run",
-            ledger
-                .map(|_| "the agent and its ledger can be shared")
-                .map_err(|error| format!("cannot share memory with a program: {error}")),
-        ),
-        Check::new("scan", tracing(true)),
-        Check::new("attach", tracing(false)),
-        Check::new("limit", limit(std::process::id())),
-        Check::new(
-            "kernel",
-            check_kernel(&limits::read("/proc/sys/kernel/osrelease").unwrap_or_default()),
-        ),
+        check_sharing(),
+        check_tracing("scan", true),
+        check_tracing("attach", false),
+        check_limit(std::process::id()),
+        check_kernel(&release),
     ]
 }
 
-/// What an older kernel lacks, by the release that brought it. A distribution's may have it earlier.
-fn check_kernel(release: &str) -> Result<String, String> {
-    const NEEDS: [([u32; 2], &str); 4] = [
-        (
-            [3, 17],
-            "memfd_create, without which nothing can be tracked (3.17)",
+fn check_sharing() -> Check {
+    match SharedLedger::create().and_then(|shared| File::open(shared.path())) {
+        Ok(_) => Check::passed("run", "the agent and its ledger can be shared"),
+        Err(error) => Check::failed(
+            "run",
+            format!("cannot share memory with a program: {error}"),
         ),
-        (
-            [4, 1],
-            "the ids of a container's threads, for its scans and children (4.1)",
-        ),
-        (
-            [4, 5],
-            "the count of private bytes, for `watch` and the time to the limit (4.5)",
-        ),
-        (
-            [4, 14],
-            "pages that a fork wipes, so a raw clone's blocks count as its parent's (4.14)",
-        ),
-    ];
-    let release = release.trim();
-    let version = Vec::from_iter(
-        release
-            .split(['.', '-'])
-            .take(2)
-            .flat_map(str::parse::<u32>),
-    );
-    let lacking = Vec::from_iter(
-        NEEDS
-            .iter()
-            .filter(|(since, _)| version[..] < since[..])
-            .map(|(_, what)| *what),
-    );
-    match lacking.is_empty() || version.is_empty() {
-        true => Ok(format!("Linux {release}")),
-        false => Err(format!(
-            "Linux {release} may lack {}; use a newer kernel",
-            lacking.join("; ")
-        )),
     }
 }
 
-fn limit(pid: u32) -> Result<String, String> {
-    let limit = limits::limit(pid)
-        .ok_or("/proc/meminfo cannot be read, so there is no time to the limit")?;
-    Ok(format!(
-        "{} MiB left of the {}'s {} MiB",
-        limit.available >> 20,
-        if limit.is_cgroup { "cgroup" } else { "machine" },
-        limit.total >> 20
-    ))
+/// Whether unbury may trace its own child, or else any other process.
+fn check_tracing(subject: &'static str, is_child: bool) -> Check {
+    if !ptrace_is_allowed() {
+        return Check::failed(subject, Refusal::PtraceFiltered);
+    }
+    let scope = trace::yama_scope();
+    let privileged = trace::can_trace_anyone();
+    if let Some(why) = trace::yama_refusal(scope, privileged, is_child) {
+        return Check::failed(subject, why);
+    }
+    let whom = if privileged {
+        "any process"
+    } else if scope == trace::YAMA_OWN_USER {
+        "this user's processes; another's takes sudo"
+    } else {
+        "programs that unbury starts"
+    };
+    Check::passed(subject, whom)
 }
 
-fn check_allocator(program: &Program) -> Option<Check> {
+/// What an older kernel lacks, by the release that brought it. A distribution's may have it
+/// earlier.
+#[rustfmt::skip]
+const KERNEL_NEEDS: [([u32; 2], &str); 4] = [
+    ([3, 17], "memfd_create, without which nothing can be tracked (3.17)"),
+    ([4, 1], "the ids of a container's threads, for its scans and children (4.1)"),
+    ([4, 5], "the count of private bytes, for `watch` and the time to the limit (4.5)"),
+    ([4, 14], "pages that a fork wipes, so a raw clone's blocks count as its parent's (4.14)"),
+];
+
+fn check_kernel(release: &str) -> Check {
+    let release = release.trim();
+    let numbers = release.split(['.', '-']).take(2);
+    let version: Vec<u32> = numbers.flat_map(str::parse).collect();
+    let lacking: Vec<_> = KERNEL_NEEDS
+        .iter()
+        .filter(|(since, _)| version[..] < since[..])
+        .map(|(_, what)| *what)
+        .collect();
+    if lacking.is_empty() || version.is_empty() {
+        return Check::passed("kernel", format!("Linux {release}"));
+    }
+    let lacking = lacking.join("; ");
+    let why = format!("Linux {release} may lack {lacking}; use a newer kernel");
+    Check::failed("kernel", why)
+}
+
+fn check_limit(pid: u32) -> Check {
+    let Some(limit) = limits::limit(pid) else {
+        let why = "/proc/meminfo cannot be read, so there is no time to the limit";
+        return Check::failed("limit", why);
+    };
+    let available = limit.available >> 20;
+    let total = limit.total >> 20;
+    let owner = if limit.is_cgroup { "cgroup" } else { "machine" };
+    let room = format!("{available} MiB left of the {owner}'s {total} MiB");
+    Check::passed("limit", room)
+}
+
+/// Names the allocator that is inside a program's file, if one is.
+fn check_built_in_allocator(program: &Program) -> Option<Check> {
     let mut candidates = Candidates::default();
     each_function(&program.binary, Vec::new, |defined| {
         candidates.add(&defined)
     })?;
     let functions = candidates.choose(|_| true);
     let function = functions.into_iter().find(Function::allocates)?.name;
-    Some(Check::new(
-        "allocator",
-        Ok(format!(
-            "it has one built in ({function}), which is hooked in place"
-        )),
-    ))
+    let what = format!("it has one built in ({function}), which is hooked in place");
+    Some(Check::passed("allocator", what))
+}
+
+/// Names the library that gives a process its `malloc`.
+fn check_loaded_allocator(memory: &File, areas: &[maps::Area]) -> Option<Check> {
+    let mut allocators = Vec::new();
+    for (index, area) in areas.iter().enumerate() {
+        if area.executable
+            && !area.is_agent()
+            && let Some(exports) = Exports::of(memory, areas, index)
+            && exports.get("malloc").is_some()
+        {
+            allocators.push(area);
+        }
+    }
+    // Any other takes the place of the C library's and the loader's.
+    let replacement = allocators
+        .iter()
+        .find(|area| !area.is_libc() && !area.file_name().starts_with("ld-"));
+    let allocator = replacement.or(allocators.first())?;
+    Some(Check::passed("allocator", allocator.file_name()))
 }
 
 /// The checks of a program's file, and the path of the binary that would run.
@@ -121,68 +139,20 @@ pub fn check_program(name: &OsStr) -> Result<(Vec<Check>, PathBuf), LaunchError>
     if !program.path.is_file() {
         return Err(program.explain(&std::io::ErrorKind::NotFound.into()));
     }
-    let agent = Check::new(
-        "agent",
-        program
-            .obstacle
-            .as_ref()
-            .map_or(Ok("it can be watched"), |spot| Err(spot.message.clone())),
-    );
-    Ok((
-        [agent]
-            .into_iter()
-            .chain(check_allocator(&program))
-            .collect(),
-        program.binary,
-    ))
+    let mut checks = vec![match &program.obstacle {
+        Some(spot) => Check::failed("agent", &spot.message),
+        None => Check::passed("agent", "it can be watched"),
+    }];
+    checks.extend(check_built_in_allocator(&program));
+    Ok((checks, program.binary))
 }
 
 /// The checks of a running process, and the path of its binary.
 pub fn check_process(pid: u32) -> (Vec<Check>, PathBuf) {
-    let attachable = inject::check_attachable(pid);
-    let state = if is_tracked(pid) {
-        "it is tracked now"
-    } else {
-        "it can be attached to"
+    let checks = match inject::check_attachable(pid) {
+        Ok(program) => check_attachable_process(pid, &program),
+        Err(why) => vec![Check::failed("attach", why)],
     };
-    let mut checks = vec![Check::new(
-        "attach",
-        attachable.as_ref().map(|_| state).map_err(String::clone),
-    )];
-    if let (Ok(program), Ok(memory), Ok(areas)) = (
-        &attachable,
-        File::open(format!("/proc/{pid}/mem")),
-        maps::read(pid),
-    ) {
-        let defines_malloc = |index: &usize| {
-            areas[*index].executable
-                && !areas[*index].is_agent()
-                && Exports::of(&memory, &areas, *index)
-                    .is_some_and(|exports| exports.get("malloc").is_some())
-        };
-        let allocators: Vec<_> = (0..areas.len())
-            .filter(defines_malloc)
-            .map(|index| &areas[index])
-            .collect();
-        let allocator = allocators
-            .iter()
-            .find(|area| !area.is_libc() && !area.file_name().starts_with("ld-"))
-            .or(allocators.first());
-        checks.extend(
-            check_allocator(program)
-                .or(allocator.map(|area| Check::new("allocator", Ok(area.file_name())))),
-        );
-        checks.push(Check::new("limit", limit(pid)));
-        if status_field(pid, "Seccomp").as_deref() == Some("2") {
-            checks.push(Check::new(
-                "sandbox",
-                Err::<&str, _>(
-                    "it has a seccomp filter; attach only if that allows memfd_create, mprotect and tgkill"
-                        .into(),
-                ),
-            ));
-        }
-    }
     let link = PathBuf::from(format!("/proc/{pid}/exe"));
     // Its debug file is sought in its own root.
     let theirs = Root::kept(pid)
@@ -191,9 +161,36 @@ pub fn check_process(pid: u32) -> (Vec<Check>, PathBuf) {
     (checks, theirs.filter(|path| path.is_file()).unwrap_or(link))
 }
 
+fn check_attachable_process(pid: u32, program: &Program) -> Vec<Check> {
+    let state = if is_tracked(pid) {
+        "it is tracked now"
+    } else {
+        "it can be attached to"
+    };
+    let mut checks = vec![Check::passed("attach", state)];
+    let Ok(memory) = File::open(format!("/proc/{pid}/mem")) else {
+        return checks;
+    };
+    let Ok(areas) = maps::read(pid) else {
+        return checks;
+    };
+    let built_in = check_built_in_allocator(program);
+    checks.extend(built_in.or_else(|| check_loaded_allocator(&memory, &areas)));
+    checks.push(check_limit(pid));
+    let has_filter = status_field(pid, "Seccomp").as_deref() == Some("2");
+    if has_filter {
+        let why = "it has a seccomp filter; \
+                   attach only if that allows memfd_create, mprotect and tgkill";
+        checks.push(Check::failed("sandbox", why));
+    }
+    checks
+}
+
 #[cfg(test)]
 mod tests {
-    use super::check_kernel;
+    fn check_kernel(release: &str) -> Result<String, String> {
+        super::check_kernel(release).result
+    }
 
     #[test]
     fn an_old_kernel_is_told_what_it_lacks() {

@@ -7,9 +7,6 @@ use super::trace::live_thread;
 use procfs_core::VmStat;
 use recording::Limit;
 
-// BRIDGE: have doctor.rs call `procfs::text`, and delete this.
-pub(super) use super::procfs::text as read;
-
 /// Anonymous memory, in or out of swap.
 pub fn private_bytes(pid: u32) -> Option<u64> {
     // The first thread may have ended.

@@ -2,6 +2,7 @@
 
 use super::process::{STATE, is_stopped, stat_field};
 use super::{relatives, relay, signals};
+use crate::error::ChannelError;
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 use nix::unistd::geteuid;
 use std::io;
@@ -26,19 +27,25 @@ pub type Connection = UnixStream;
 pub struct Listener(UnixListener);
 
 fn address(pid: u32) -> io::Result<SocketAddr> {
-    SocketAddr::from_abstract_name(format!(
-        "unbury/{pid}/{}",
-        stat_field(pid, START_TIME).ok_or(io::ErrorKind::NotFound)?
-    ))
+    let started = stat_field(pid, START_TIME).ok_or(io::ErrorKind::NotFound)?;
+    SocketAddr::from_abstract_name(format!("unbury/{pid}/{started}"))
+}
+
+/// The other end of a connection.
+struct Peer {
+    /// Its id, or zero if it is in a namespace that this process cannot see into.
+    pid: u32,
+    /// Whether it is this user or root.
+    is_trusted: bool,
 }
 
 /// Anyone can reach or take an abstract name, so each side checks who the other is.
-fn peer(connection: &Connection) -> Option<(u32, bool)> {
-    let peer = getsockopt(connection, PeerCredentials).ok()?;
-    Some((
-        peer.pid() as u32,
-        peer.uid() == 0 || peer.uid() == geteuid().as_raw(),
-    ))
+fn peer(connection: &Connection) -> Option<Peer> {
+    let credentials = getsockopt(connection, PeerCredentials).ok()?;
+    Some(Peer {
+        pid: credentials.pid() as u32,
+        is_trusted: credentials.uid() == 0 || credentials.uid() == geteuid().as_raw(),
+    })
 }
 
 impl Listener {
@@ -52,21 +59,22 @@ impl Listener {
     /// A waiting client that is this user or root.
     pub fn accept(&self) -> Option<Connection> {
         let (connection, _) = self.0.accept().ok()?;
-        connection
-            .set_read_timeout(Some(PATIENCE))
-            .and_then(|()| connection.set_write_timeout(Some(PATIENCE)))
-            .ok()?;
-        peer(&connection)?.1.then_some(connection)
+        connection.set_read_timeout(Some(PATIENCE)).ok()?;
+        connection.set_write_timeout(Some(PATIENCE)).ok()?;
+        peer(&connection)?.is_trusted.then_some(connection)
     }
 }
 
-/// A killed recorder keeps its socket until the last of its threads has ended, so that is waited for.
+/// A killed recorder keeps its socket until the last of its threads has ended, so that is waited
+/// for.
 fn reach(pid: u32) -> Option<Connection> {
-    let (address, start) = (address(pid).ok()?, Instant::now());
+    let address = address(pid).ok()?;
+    let start = Instant::now();
     loop {
         let connection = UnixStream::connect_addr(&address).ok()?;
-        let state = peer(&connection).and_then(|(recorder, _)| stat_field(recorder, STATE));
-        if state.is_none_or(|state| state != "Z") || start.elapsed() > PATIENCE {
+        let state = peer(&connection).and_then(|recorder| stat_field(recorder.pid, STATE));
+        let is_dying = state.as_deref() == Some("Z");
+        if !is_dying || start.elapsed() > PATIENCE {
             return Some(connection);
         }
         std::thread::sleep(DYING_STEP);
@@ -75,51 +83,57 @@ fn reach(pid: u32) -> Option<Connection> {
 
 /// A connection to the recorder of a process, if there is one. Root may ask anyone's: the answer is
 /// read like any foreign file.
-pub fn connect(pid: u32) -> Result<Option<Connection>, String> {
+pub fn connect(pid: u32) -> Result<Option<Connection>, ChannelError> {
     let Some(connection) = reach(pid) else {
         return Ok(None);
     };
-    match peer(&connection).is_some_and(|(_, trusted)| trusted) || geteuid().is_root() {
-        true => Ok(Some(connection)),
-        false => Err(format!(
-            "another user's unbury records process {pid}; ask as that user or as root"
-        )),
+    let is_trusted = peer(&connection).is_some_and(|recorder| recorder.is_trusted);
+    if !is_trusted && !geteuid().is_root() {
+        let superuser = "root";
+        return Err(ChannelError::AnotherUsers { pid, superuser });
     }
+    Ok(Some(connection))
 }
 
 /// The id of the process that records this one.
 pub fn recorder_of(pid: u32) -> Option<u32> {
-    Some(peer(&reach(pid)?)?.0)
+    Some(peer(&reach(pid)?)?.pid)
 }
 
-/// Waits until the recorder of a process begins to answer. `unbury run` stops along with its program, for the
-/// sake of job control, and is then woken for this answer alone.
-pub fn await_answer(connection: &Connection, pid: u32) -> Result<(), String> {
-    let Some((recorder @ 1.., _)) = peer(connection) else {
-        return Ok(());
-    };
+/// Whether a recorder's own program is stopped.
+fn has_stopped_child(recorder: u32) -> bool {
+    relatives::parents()
+        .into_iter()
+        .any(|(child, parent)| parent == recorder && is_stopped(child) && !relay::is_relay(child))
+}
+
+/// Waits a little for something to read, and says whether it came.
+fn becomes_readable(connection: &Connection) -> bool {
     let mut request = libc::pollfd {
         fd: connection.as_raw_fd(),
         events: libc::POLLIN,
         revents: 0,
     };
-    let mut was_stopped_alone = false;
     // SAFETY: the call fills in this one request.
-    while unsafe { libc::poll(&mut request, 1, LOOK_MILLISECONDS) } < 1 {
-        let has_stopped_child = || {
-            let mut children = relatives::parents()
-                .into_iter()
-                .filter(|(_, parent)| *parent == recorder);
-            children.any(|(id, _)| is_stopped(id) && !relay::is_relay(id))
-        };
+    unsafe { libc::poll(&mut request, 1, LOOK_MILLISECONDS) > 0 }
+}
+
+/// Waits until the recorder of a process begins to answer. `unbury run` stops along with its
+/// program, for the sake of job control, and is then woken for this answer alone.
+pub fn await_answer(connection: &Connection, pid: u32) -> Result<(), ChannelError> {
+    let recorder = match peer(connection) {
+        Some(recorder) if recorder.pid != 0 => recorder.pid,
+        _ => return Ok(()),
+    };
+    let mut was_stopped_alone = false;
+    while !becomes_readable(connection) {
         let is_stopped = is_stopped(recorder);
-        let is_woken = is_stopped && has_stopped_child() && signals::wake_to_answer(recorder);
+        let is_woken =
+            is_stopped && has_stopped_child(recorder) && signals::wake_to_answer(recorder);
         let is_stopped_alone = is_stopped && !is_woken;
         // Once may be the moment between the program's going on and unbury's.
         if is_stopped_alone && was_stopped_alone {
-            return Err(format!(
-                "the unbury that records process {pid} is stopped; let it go on with `fg` or `kill -CONT {recorder}`"
-            ));
+            return Err(ChannelError::Stopped { pid, recorder });
         }
         was_stopped_alone = is_stopped_alone;
     }

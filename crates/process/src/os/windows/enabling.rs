@@ -5,7 +5,7 @@
 
 use super::turns::in_turn;
 use crate::agents::Agents;
-use crate::error::cause;
+use crate::error::EnablingError;
 use crate::rate::Rate;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -16,9 +16,12 @@ const OPTIONS: &str = r"SOFTWARE\Microsoft\Windows NT\CurrentVersion\Image File 
 const DEBUGGER: &str = "Debugger";
 /// A value that says that the key did not exist before.
 const MADE_KEY: &str = "UnburyMadeThisKey";
+/// How the name of a launcher's file begins.
 const LAUNCHER: &str = "unbury-launcher";
 /// Changes take turns, or one would tidy away the launcher that another is about to name.
 const CHANGE: &str = "enabling";
+/// A name that has none of these endings is taken to lack the first.
+const ENDINGS: [&str; 3] = [".exe", ".com", ".scr"];
 
 fn key(image: &str, access: u32) -> io::Result<RegKey> {
     RegKey::predef(HKEY_LOCAL_MACHINE).open_subkey_with_flags(format!(r"{OPTIONS}\{image}"), access)
@@ -36,11 +39,9 @@ pub fn is_launcher(path: &Path) -> bool {
 
 /// The launcher that is registered for the image.
 fn launcher(image: &str) -> Option<PathBuf> {
-    debugger(image)?
-        .split('"')
-        .nth(1)
-        .map(PathBuf::from)
-        .filter(|path| is_launcher(path))
+    let command = debugger(image)?;
+    let quoted = PathBuf::from(command.split('"').nth(1)?);
+    is_launcher(&quoted).then_some(quoted)
 }
 
 /// Whether later starts are tracked.
@@ -49,30 +50,31 @@ pub fn is_enabled(image: &str) -> bool {
 }
 
 /// Windows goes by the file's name alone.
-pub fn image_name(given: &str) -> Result<String, String> {
+pub fn image_name(given: &str) -> Result<String, EnablingError> {
     let name = given.rsplit(['\\', '/']).next().unwrap_or_default();
     let lower = name.to_lowercase();
-    match () {
-        _ if name.is_empty() || name.contains(['"', '*', '?']) => Err(format!(
-            "{given} is not a program's name; give one such as server.exe"
-        )),
-        _ if lower.starts_with("unbury") => Err("unbury cannot track its own starts".into()),
-        _ if [".exe", ".com", ".scr"]
-            .iter()
-            .any(|ending| lower.ends_with(ending)) =>
-        {
-            Ok(name.into())
-        }
-        _ => Ok(format!("{name}.exe")),
+    if name.is_empty() || name.contains(['"', '*', '?']) {
+        let given = given.into();
+        return Err(EnablingError::NotAProgramName { given });
     }
+    if lower.starts_with("unbury") {
+        return Err(EnablingError::UnburyItself);
+    }
+    if ENDINGS.iter().any(|ending| lower.ends_with(ending)) {
+        return Ok(name.into());
+    }
+    Ok(format!("{name}.exe"))
 }
 
-fn refusal(verb: &str, image: &str, error: &io::Error) -> String {
-    match error.kind() {
-        io::ErrorKind::PermissionDenied => {
-            format!("to {verb} {image} takes elevation; run this from an administrator's prompt")
-        }
-        _ => format!("cannot {verb} {image}: {}", cause(error)),
+fn refusal(verb: &'static str, image: &str, source: io::Error) -> EnablingError {
+    let image = image.into();
+    if source.kind() == io::ErrorKind::PermissionDenied {
+        return EnablingError::NeedsElevation { verb, image };
+    }
+    EnablingError::Registry {
+        verb,
+        image,
+        source,
     }
 }
 
@@ -82,6 +84,7 @@ fn install_launcher() -> io::Result<PathBuf> {
         .open_subkey(r"SOFTWARE\Microsoft\Windows\CurrentVersion")?;
     let folder = PathBuf::from(windows.get_value::<String, _>("ProgramFilesDir")?).join("unbury");
     let bytes = std::fs::read(std::env::current_exe()?)?;
+    // Each build has a name of its own, since a launcher that is running cannot be replaced.
     let path = folder.join(format!("{LAUNCHER}-{:08x}.exe", crc32fast::hash(&bytes)));
     if std::fs::read(&path).ok().as_ref() != Some(&bytes) {
         std::fs::create_dir_all(&folder)?;
@@ -90,86 +93,94 @@ fn install_launcher() -> io::Result<PathBuf> {
     Ok(path)
 }
 
-/// Removes the launchers that no entry names. One that is still running stays until next time.
-fn tidy(folder: &Path) {
+/// Removes those that no entry names from the folder of this launcher. One that is still running
+/// stays until next time.
+fn tidy_beside(one_launcher: &Path) {
+    let Some(folder) = one_launcher.parent() else {
+        return;
+    };
     // A listing skips a key if another tool deletes an earlier one meanwhile.
     let images = [enabled(), enabled()].concat();
     let named: Vec<_> = images.iter().filter_map(|image| launcher(image)).collect();
-    let files = std::fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path());
-    files
-        .filter(|path| is_launcher(path) && !named.contains(path))
-        .for_each(|path| _ = std::fs::remove_file(path));
+    if let Ok(entries) = std::fs::read_dir(folder) {
+        for path in entries.flatten().map(|entry| entry.path()) {
+            if is_launcher(&path) && !named.contains(&path) {
+                let _ = std::fs::remove_file(path);
+            }
+        }
+    }
+    // It goes only if it is empty.
     let _ = std::fs::remove_dir(folder);
 }
 
-/// Returns what the user should know next.
-pub fn enable(image: &str, _: Agents, rate: Rate) -> Result<String, String> {
-    if let Some(other) =
-        debugger(image).filter(|other| !other.trim().is_empty() && !is_enabled(image))
-    {
-        return Err(format!(
-            r"{image} already starts under {other}; remove the {DEBUGGER} value of HKLM\{OPTIONS}\{image} first, or use `unbury attach`"
-        ));
+fn write_entry(image: &str, rate: Rate) -> io::Result<()> {
+    let machine = RegKey::predef(HKEY_LOCAL_MACHINE);
+    let (options, _) = machine.create_subkey_with_flags(OPTIONS, KEY_READ | KEY_WRITE)?;
+    let launcher = install_launcher()?;
+    let (key, disposition) = options.create_subkey_with_flags(image, KEY_READ | KEY_WRITE)?;
+    if disposition == RegDisposition::REG_CREATED_NEW_KEY {
+        key.set_value(MADE_KEY, &1u32)?;
     }
-    let write = || {
-        let options = RegKey::predef(HKEY_LOCAL_MACHINE)
-            .create_subkey_with_flags(OPTIONS, KEY_READ | KEY_WRITE)?
-            .0;
-        let launcher = install_launcher()?;
-        let (key, disposition) = options.create_subkey_with_flags(image, KEY_READ | KEY_WRITE)?;
-        if disposition == RegDisposition::REG_CREATED_NEW_KEY {
-            key.set_value(MADE_KEY, &1u32)?;
-        }
-        let rate = if rate == Rate::Exact {
-            String::new()
-        } else {
-            format!("--sample={rate} ")
-        };
-        key.set_value(
-            DEBUGGER,
-            &format!("\"{}\" launch {rate}\"{image}\" --", launcher.display()),
-        )?;
-        launcher.parent().map(tidy);
-        io::Result::Ok(())
+    let launch = match rate {
+        Rate::Exact => "launch".into(),
+        sampled => format!("launch --sample={sampled}"),
     };
-    in_turn(CHANGE, write).map_err(|error| refusal("enable", image, &error))?;
+    // No path or image has a quote in it or a backslash at its end, so nothing needs an escape.
+    let command = format!(r#""{}" {launch} "{image}" --"#, launcher.display());
+    key.set_value(DEBUGGER, &command)?;
+    tidy_beside(&launcher);
+    Ok(())
+}
+
+fn remove_entry(image: &str, launcher: &Path) -> io::Result<()> {
+    let key = key(image, KEY_READ | KEY_WRITE)?;
+    key.delete_value(DEBUGGER)?;
+    let was_made_here = key.delete_value(MADE_KEY).is_ok();
+    // Another tool may have added to the key since.
+    if was_made_here && key.enum_values().count() + key.enum_keys().count() == 0 {
+        RegKey::predef(HKEY_LOCAL_MACHINE).delete_subkey(format!(r"{OPTIONS}\{image}"))?;
+    }
+    tidy_beside(launcher);
+    Ok(())
+}
+
+/// Has later starts tracked. Returns what the user should know next.
+pub fn enable(image: &str, _: Agents, rate: Rate) -> Result<String, EnablingError> {
+    if let Some(debugger) = debugger(image)
+        && !debugger.trim().is_empty()
+        && !is_enabled(image)
+    {
+        return Err(EnablingError::HasDebugger {
+            image: image.into(),
+            debugger,
+            key: format!(r"HKLM\{OPTIONS}\{image}"),
+        });
+    }
+    let written = in_turn(CHANGE, || write_entry(image, rate));
+    written.map_err(|error| refusal("enable", image, error))?;
     Ok(format!(
-        r"If one ends with a leak or a failure, its recording goes to that account's %LOCALAPPDATA%\unbury. Restart {image} now"
+        "If one ends with a leak or a failure, \
+         its recording goes to that account's %LOCALAPPDATA%\\unbury. Restart {image} now"
     ))
 }
 
-/// False if it was not enabled.
-pub fn disable(image: &str) -> Result<bool, String> {
+/// Undoes [`enable`]. False if it was not enabled.
+pub fn disable(image: &str) -> Result<bool, EnablingError> {
     let Some(launcher) = launcher(image) else {
         return Ok(false);
     };
-    let remove = || {
-        let key = key(image, KEY_READ | KEY_WRITE)?;
-        key.delete_value(DEBUGGER)?;
-        // Another tool may have added to the key since.
-        if key.delete_value(MADE_KEY).is_ok()
-            && key.enum_values().count() + key.enum_keys().count() == 0
-        {
-            RegKey::predef(HKEY_LOCAL_MACHINE).delete_subkey(format!(r"{OPTIONS}\{image}"))?;
-        }
-        launcher.parent().map(tidy);
-        io::Result::Ok(true)
-    };
-    in_turn(CHANGE, remove).map_err(|error| refusal("disable", image, &error))
+    let removed = in_turn(CHANGE, || remove_entry(image, &launcher));
+    removed.map_err(|error| refusal("disable", image, error))?;
+    Ok(true)
 }
 
 /// All that are enabled.
 pub fn enabled() -> Vec<String> {
-    let options = RegKey::predef(HKEY_LOCAL_MACHINE).open_subkey(OPTIONS);
-    options
-        .iter()
-        .flat_map(|options| options.enum_keys().flatten())
-        .filter(|image| is_enabled(image))
-        .collect()
+    let Ok(options) = RegKey::predef(HKEY_LOCAL_MACHINE).open_subkey(OPTIONS) else {
+        return Vec::new();
+    };
+    let images = options.enum_keys().flatten();
+    images.filter(|image| is_enabled(image)).collect()
 }
 
 /// Where a launcher leaves recordings.

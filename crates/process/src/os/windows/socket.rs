@@ -3,6 +3,7 @@
 
 use super::handle::{check, own, wide};
 use super::remote::{ASK, Remote};
+use crate::error::ChannelError;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::windows::fs::OpenOptionsExt;
@@ -18,7 +19,12 @@ use windows_sys::Win32::System::Threading::GetProcessTimes;
 
 /// How long a recorder lets a client hold it up.
 const PATIENCE: Duration = Duration::from_secs(2);
-const BUFFER: u32 = 4 << 20;
+/// How long a recorder that has just let go may take to close its last connection.
+const CLOSING_TIME: Duration = Duration::from_millis(250);
+/// An answer may be a whole recording, and a request is a few bytes.
+const ANSWER_BUFFER: u32 = 4 << 20;
+const REQUEST_BUFFER: u32 = 64;
+/// How often a call that would block is tried again.
 const STEP: Duration = Duration::from_millis(1);
 /// A write that does not fit the buffer writes nothing, so each is far smaller.
 const LARGEST_WRITE: usize = 64 << 10;
@@ -32,12 +38,14 @@ pub struct Connection {
 /// The end of the channel at which a recorder takes requests.
 pub struct Listener {
     name: String,
+    /// The instance of the pipe that the next client gets.
     waiting: File,
 }
 
 /// The time of a process's start tells it from an earlier one with its id.
 fn name(pid: u32) -> io::Result<String> {
-    let (process, mut times) = (Remote::open(pid, ASK)?, [FILETIME::default(); 4]);
+    let process = Remote::open(pid, ASK)?;
+    let mut times = [FILETIME::default(); 4];
     let [start, end, kernel, user] = &mut times;
     // SAFETY: the call fills in the four times.
     check(unsafe { GetProcessTimes(process.raw(), start, end, kernel, user) })?;
@@ -47,25 +55,40 @@ fn name(pid: u32) -> io::Result<String> {
     ))
 }
 
+/// Makes one more instance of the pipe, for one client.
 fn instance(name: &str, flags: u32) -> io::Result<File> {
-    let (access, mode) = (
-        PIPE_ACCESS_DUPLEX | flags,
-        PIPE_TYPE_BYTE | PIPE_NOWAIT | PIPE_REJECT_REMOTE_CLIENTS,
-    );
+    let name = wide(name);
     // SAFETY: the name ends in a NUL, and the call returns a new handle or an error.
-    unsafe {
+    let pipe = unsafe {
         own(CreateNamedPipeW(
-            wide(name).as_ptr(),
-            access,
-            mode,
+            name.as_ptr(),
+            PIPE_ACCESS_DUPLEX | flags,
+            PIPE_TYPE_BYTE | PIPE_NOWAIT | PIPE_REJECT_REMOTE_CLIENTS,
             PIPE_UNLIMITED_INSTANCES,
-            BUFFER,
-            64,
+            ANSWER_BUFFER,
+            REQUEST_BUFFER,
             0,
             null(),
         ))
-    }
-    .map(File::from)
+    }?;
+    Ok(File::from(pipe))
+}
+
+/// Whether no pipe has this name.
+fn is_free(name: &str) -> bool {
+    let name = wide(name);
+    // SAFETY: the name ends in a NUL.
+    let waited = check(unsafe { WaitNamedPipeW(name.as_ptr(), 1) });
+    waited.is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+}
+
+/// Whether a read would return at once with data.
+fn has_data(pipe: &File) -> io::Result<bool> {
+    let pipe = pipe.as_raw_handle();
+    let mut len = 0;
+    // SAFETY: without a buffer, the call only fills in the length.
+    check(unsafe { PeekNamedPipe(pipe, null_mut(), 0, null_mut(), &mut len, null_mut()) })?;
+    Ok(len > 0)
 }
 
 /// Calls `attempt` until it gives something, or `patience` is over.
@@ -87,19 +110,13 @@ impl Listener {
     /// Listens as the recorder of process `pid`. It fails if that has one.
     pub fn claim(pid: u32) -> io::Result<Self> {
         let name = name(pid)?;
-        // Wine ignores the flag that makes a second claim fail.
-        let is_free = || {
-            // SAFETY: the name ends in a NUL.
-            check(unsafe { WaitNamedPipeW(wide(&name).as_ptr(), 1) })
-                .is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
-        };
-        // A recorder that has just let go may still be closing its last connection.
-        let first = || {
-            Ok(is_free()
-                .then(|| instance(&name, FILE_FLAG_FIRST_PIPE_INSTANCE).ok())
-                .flatten())
-        };
-        let waiting = insist(PATIENCE / 8, first)?;
+        let waiting = insist(CLOSING_TIME, || {
+            // Wine ignores the flag that makes a second claim fail.
+            if !is_free(&name) {
+                return Ok(None);
+            }
+            Ok(instance(&name, FILE_FLAG_FIRST_PIPE_INSTANCE).ok())
+        })?;
         Ok(Listener { name, waiting })
     }
 
@@ -107,13 +124,15 @@ impl Listener {
     pub fn accept(&mut self) -> Option<Connection> {
         // SAFETY: the pipe is open, and does not block.
         let outcome = check(unsafe { ConnectNamedPipe(self.waiting.as_raw_handle(), null_mut()) });
-        let code = outcome
-            .err()?
-            .raw_os_error()
-            .map(|code| code as u32)
-            .filter(|code| *code != ERROR_PIPE_LISTENING)?;
-        let pipe = std::mem::replace(&mut self.waiting, instance(&self.name, 0).ok()?);
-        (code == ERROR_PIPE_CONNECTED).then_some(Connection {
+        // A pipe that does not block tells of its state by an error.
+        let state = outcome.err()?.raw_os_error()? as u32;
+        if state == ERROR_PIPE_LISTENING {
+            return None;
+        }
+        // A client that has come and gone has used the instance up too.
+        let next = instance(&self.name, 0).ok()?;
+        let pipe = std::mem::replace(&mut self.waiting, next);
+        (state == ERROR_PIPE_CONNECTED).then_some(Connection {
             pipe,
             is_server: true,
         })
@@ -122,23 +141,8 @@ impl Listener {
 
 impl Read for Connection {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let has_data = || {
-            let mut len = 0;
-            // SAFETY: without a buffer, the call only fills in the length.
-            check(unsafe {
-                PeekNamedPipe(
-                    self.pipe.as_raw_handle(),
-                    null_mut(),
-                    0,
-                    null_mut(),
-                    &mut len,
-                    null_mut(),
-                )
-            })?;
-            Ok((len > 0).then_some(()))
-        };
         if self.is_server {
-            insist(PATIENCE, has_data)?;
+            insist(PATIENCE, || Ok(has_data(&self.pipe)?.then_some(())))?;
         }
         self.pipe.read(buffer)
     }
@@ -148,9 +152,9 @@ impl Write for Connection {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let part = &bytes[..bytes.len().min(LARGEST_WRITE)];
         insist(PATIENCE, || {
-            self.pipe
-                .write(part)
-                .map(|len| (len > 0 || part.is_empty()).then_some(len))
+            let len = self.pipe.write(part)?;
+            let is_full = len == 0 && !part.is_empty();
+            Ok((!is_full).then_some(len))
         })
     }
 
@@ -162,42 +166,43 @@ impl Write for Connection {
 /// Anyone can take a free name, so the other end may learn who asks, but not act as them.
 fn open(pid: u32, patience: Duration) -> io::Result<File> {
     let name = name(pid).map_err(|_| io::ErrorKind::NotFound)?;
-    insist(patience, || {
-        match File::options()
-            .read(true)
-            .write(true)
-            .security_qos_flags(SECURITY_IDENTIFICATION)
-            .open(&name)
-        {
-            Err(error) if error.raw_os_error() == Some(ERROR_PIPE_BUSY as i32) => Ok(None),
-            result => result.map(Some),
-        }
+    let mut options = File::options();
+    options
+        .read(true)
+        .write(true)
+        .security_qos_flags(SECURITY_IDENTIFICATION);
+    insist(patience, || match options.open(&name) {
+        Err(error) if error.raw_os_error() == Some(ERROR_PIPE_BUSY as i32) => Ok(None),
+        result => result.map(Some),
     })
 }
 
-/// A connection to the recorder of a process, if there is one. Its answer is read like any foreign file.
-pub fn connect(pid: u32) -> Result<Option<Connection>, String> {
+/// A connection to the recorder of a process, if there is one. Its answer is read like any foreign
+/// file.
+pub fn connect(pid: u32) -> Result<Option<Connection>, ChannelError> {
     match open(pid, Duration::MAX) {
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Err(format!(
-            "another user's unbury records process {pid}; ask as that user or as administrator"
-        )),
-        result => Ok(result.ok().map(|pipe| Connection {
+        Ok(pipe) => Ok(Some(Connection {
             pipe,
             is_server: false,
         })),
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            let superuser = "administrator";
+            Err(ChannelError::AnotherUsers { pid, superuser })
+        }
+        Err(_) => Ok(None),
     }
 }
 
 /// The id of the process that records this one.
 pub fn recorder_of(pid: u32) -> Option<u32> {
-    let (pipe, mut recorder) = (open(pid, PATIENCE).ok()?, 0);
+    let pipe = open(pid, PATIENCE).ok()?;
+    let mut recorder = 0;
     // SAFETY: the call fills in the id.
-    check(unsafe { GetNamedPipeServerProcessId(pipe.as_raw_handle(), &mut recorder) })
-        .ok()
-        .map(|()| recorder)
+    check(unsafe { GetNamedPipeServerProcessId(pipe.as_raw_handle(), &mut recorder) }).ok()?;
+    Some(recorder)
 }
 
 /// Windows has no job control, so a recorder that listens also answers.
-pub fn await_answer(_: &Connection, _pid: u32) -> Result<(), String> {
+pub fn await_answer(_: &Connection, _pid: u32) -> Result<(), ChannelError> {
     Ok(())
 }
