@@ -23,16 +23,15 @@ pub fn report(recording: &Recording) {
 
 /// Reads `data` as files of one kind, whatever they look like. In text, a form feed parts them.
 pub fn import(kind: Kind, data: &[u8]) {
-    let most = if matches!(kind, Kind::Perfmon | Kind::UmdhLog) {
-        4
-    } else {
-        1
-    };
-    let inputs = data.splitn(most, |byte| *byte == b'\x0c').map(|file| {
-        let mut input = Input::open("input", file).unwrap();
-        input.kind = Some(kind);
-        input
-    });
+    let comes_in_series = matches!(kind, Kind::Perfmon | Kind::UmdhLog);
+    let most_files = if comes_in_series { 4 } else { 1 };
+    let inputs = data
+        .splitn(most_files, |byte| *byte == b'\x0c')
+        .map(|file| {
+            let mut input = Input::open("input", file).unwrap();
+            input.kind = Some(kind);
+            input
+        });
     if let Ok(imported) = import::read(inputs.collect(), &Options::default()) {
         report(&imported.recording);
         if kind == Kind::UmdhLog {

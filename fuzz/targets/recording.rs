@@ -4,18 +4,14 @@ use recording::file;
 
 /// A file whose one chunk holds `entries`. Random bytes would never get past the checksum.
 fn wrap(entries: &[u8]) -> Vec<u8> {
-    let (mut bytes, packed) = (Vec::new(), zstd::bulk::compress(entries, 1).unwrap());
+    let mut bytes = Vec::new();
     file::write(&Default::default(), &mut bytes).unwrap();
-    bytes.extend(
-        [
-            packed.len() as u32,
-            entries.len() as u32,
-            crc32fast::hash(&packed),
-        ]
-        .map(u32::to_le_bytes)
-        .as_flattened(),
-    );
-    [bytes, packed].concat()
+    let packed = zstd::bulk::compress(entries, 1).unwrap();
+    bytes.extend((packed.len() as u32).to_le_bytes());
+    bytes.extend((entries.len() as u32).to_le_bytes());
+    bytes.extend(crc32fast::hash(&packed).to_le_bytes());
+    bytes.extend(packed);
+    bytes
 }
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {

@@ -8,13 +8,16 @@ use std::{fs, io, path::Path};
 use synth::{etl, text};
 use unbury_import::{Input, Options};
 
+/// Where a recording's first packed entries begin, after its header and the chunk's.
+const FIRST_CHUNK: usize = 28;
+
 /// The entries of the recording that a file becomes, as a chunk holds them.
 fn entries(file: &[u8]) -> io::Result<Vec<u8>> {
     let imported = unbury_import::read(vec![Input::open("seed", file)?], &Options::default())
         .map_err(io::Error::other)?;
     let mut bytes = Vec::new();
     recording::file::write(&imported.recording, &mut bytes)?;
-    zstd::decode_all(&bytes[28..])
+    zstd::decode_all(&bytes[FIRST_CHUNK..])
 }
 
 fn main() -> io::Result<()> {
@@ -53,12 +56,26 @@ fn main() -> io::Result<()> {
         exits: bits < 6,
         lost: 0,
     };
+    let as_a_spreadsheet_saves_it = counters
+        .replace('"', "")
+        .replace(',', ";")
+        .replace(".500", ",5")
+        .replace("76;", ",76E+03;");
+    let with_iso_dates = counters.replace("01/0", "2024-02-0").replace("/2024", "");
+    let old_log = "00005320 bytes in 0x14 allocations (@ 0x00000428) by: BackTrace53\n\
+                   app!f+0x1E\n\
+                   // unbury: began=1 elapsed=2\n\
+                   // 0 10 a\n\
+                   // unbury: module=0 origin=system build=ab timestamp=1 pdb=a\n";
+    let comparison = text::umdh_comparison(&[[(10, 1), (90_000, 20)], [(26, 2), (0, 0)]], false)
+        + "Total increase == 1 requested + 2 overhead = 3\n";
+    // A form feed parts the files of one input.
     let mut seeds: Vec<(&str, Vec<u8>)> = vec![
-        ("perfmon", counters.replace('"', "").replace(',', ";").replace(".500", ",5").replace("76;", ",76E+03;").into()),
-        ("perfmon", format!("{counters}\x0c{}", counters.replace("01/0", "2024-02-0").replace("/2024", "")).into()),
+        ("perfmon", as_a_spreadsheet_saves_it.into()),
+        ("perfmon", format!("{counters}\x0c{with_iso_dates}").into()),
         ("umdh_log", [log(1), log(2), log(5)].join("\x0c").into()),
-        ("umdh_log", "00005320 bytes in 0x14 allocations (@ 0x00000428) by: BackTrace53\napp!f+0x1E\n// unbury: began=1 elapsed=2\n// 0 10 a\n// unbury: module=0 origin=system build=ab timestamp=1 pdb=a\n".into()),
-        ("umdh_comparison", (text::umdh_comparison(&[[(10, 1), (90_000, 20)], [(26, 2), (0, 0)]], false) + "Total increase == 1 requested + 2 overhead = 3\n").into()),
+        ("umdh_log", old_log.into()),
+        ("umdh_comparison", comparison.into()),
         ("dumper", text::dumper(&steps, true).into()),
     ];
     seeds.extend((0..8).map(|bits| ("etl", etl::write(&steps, trace(bits)))));
@@ -71,7 +88,7 @@ fn main() -> io::Result<()> {
             env!("CARGO_MANIFEST_DIR")
         ))?;
         seeds.extend([
-            ("recording", zstd::decode_all(&sample[28..])?),
+            ("recording", zstd::decode_all(&sample[FIRST_CHUNK..])?),
             ("recording", sample),
         ]);
     }

@@ -1,5 +1,6 @@
 //! How much a reader takes. Reading stops at the line or buffer that goes past a limit.
 
+#[derive(Debug)]
 pub struct Limit {
     pub most: usize,
     what: &'static str,
@@ -27,15 +28,17 @@ pub const DEPTH: Limit = limit(8192, "frames in one stack", DAMAGED);
 pub const EVENTS: Limit = limit(100_000_000, "heap and stack events", SHORTER);
 pub const BUFFER: Limit = limit(16 << 20, "bytes in one buffer", DAMAGED);
 
+/// A file has more of something than its limit allows.
+#[derive(Debug, thiserror::Error)]
+#[error("there are more than {} {}, which is unbury's limit; {}", .0.most, .0.what, .0.fix)]
+pub struct Excess(&'static Limit);
+
 impl Limit {
     #[inline]
-    pub fn check(&self, count: usize) -> Result<(), String> {
-        if count <= self.most {
-            return Ok(());
+    pub fn check(&'static self, count: usize) -> Result<(), Excess> {
+        if count > self.most {
+            return Err(Excess(self));
         }
-        Err(format!(
-            "there are more than {} {}, which is unbury's limit; {}",
-            self.most, self.what, self.fix
-        ))
+        Ok(())
     }
 }

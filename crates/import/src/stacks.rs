@@ -1,61 +1,27 @@
 //! Adds modules, frames and stacks to a recording, each once.
 
+use crate::limits::{self, Excess};
+use crate::origin;
 use crate::text::hex;
-use crate::{add, limits};
-use recording::*;
+use recording::{
+    Entry, Frame, FrameId, Module, ModuleId, Node, NodeId, PeImage, Recording, Stack, Symbol,
+};
 use rustc_hash::FxHashMap;
 
-/// Windows' own libraries that programs often allocate through. A frame that another tool named
-/// has no path to tell them by.
-const SYSTEM: &str = "advapi32 apphelp bcrypt bcryptprimitives cfgmgr32 clbcatq combase comctl32 comdlg32 crypt32 \
-    d2d1 d3d9 d3d11 d3d12 dbghelp dnsapi dwrite dxgi gdi32 gdi32full gdiplus imm32 iphlpapi msctf mswsock msxml3 \
-    msxml6 ncrypt netapi32 odbc32 ole32 oleaut32 propsys rpcrt4 schannel sechost secur32 setupapi shcore shell32 \
-    shlwapi sspicli urlmon user32 userenv uxtheme win32u windows_storage winhttp wininet winmm ws2_32";
-
-/// Whose code the module at a Windows path is.
-pub fn origin(path: &str) -> Origin {
-    let lower = path.to_lowercase();
-    let inside = lower.strip_prefix("\\??\\").unwrap_or(&lower);
-    let inside = match inside.strip_prefix("\\device\\") {
-        Some(volume) => volume.trim_start_matches(|c| c != '\\'),
-        None => inside.split_once(':').map_or(inside, |(_, inside)| inside),
-    };
-    let folders = ["\\winnt", "\\systemroot"];
-    Origin::of_windows_library(
-        inside,
-        folders
-            .iter()
-            .find(|one| inside.starts_with(**one))
-            .unwrap_or(&"\\windows"),
-    )
-}
-
-/// Whose code a module is that has only a name, maybe without its extension.
-fn origin_by_name(name: &str) -> Origin {
-    let lower = name.to_lowercase();
-    let stem = lower.trim_end_matches(".dll");
-    match SYSTEM.split(' ').any(|system| system == stem) {
-        true => Origin::System,
-        false
-            if ["libc.so", "ld-linux"]
-                .iter()
-                .any(|runtime| stem.starts_with(runtime)) =>
-        {
-            Origin::Runtime
-        }
-        false => origin(&if stem.ends_with(".exe") {
-            lower
-        } else {
-            format!("{stem}.dll")
-        }),
-    }
+/// Applies an entry that a reader made.
+pub fn add(recording: &mut Recording, entry: Entry) {
+    recording
+        .apply(entry)
+        .expect("a reader adds only valid entries");
 }
 
 #[derive(Default)]
 pub struct Stacks {
     pub recording: Recording,
+    /// By path, build id and base address.
     modules: FxHashMap<(Vec<u8>, Vec<u8>, u64), ModuleId>,
     frames: FxHashMap<Frame, FrameId>,
+    /// The frames that another tool named, by their text.
     named: FxHashMap<String, FrameId>,
     nodes: FxHashMap<Node, NodeId>,
 }
@@ -66,16 +32,15 @@ impl Stacks {
     }
 
     pub fn module(&mut self, module: Module, image: Option<PeImage>) -> ModuleId {
-        let next = ModuleId(self.recording.modules.len() as u32);
-        let id = *self
-            .modules
-            .entry((module.path.clone(), module.build_id.clone(), module.bias))
-            .or_insert(next);
-        if id == next {
-            self.add(Entry::Module(module));
-            image
-                .into_iter()
-                .for_each(|image| self.add(Entry::PeImage(id, image)));
+        let key = (module.path.clone(), module.build_id.clone(), module.bias);
+        if let Some(known) = self.modules.get(&key) {
+            return *known;
+        }
+        let id = ModuleId(self.recording.modules.len() as u32);
+        self.modules.insert(key, id);
+        self.add(Entry::Module(module));
+        if let Some(image) = image {
+            self.add(Entry::PeImage(id, image));
         }
         id
     }
@@ -88,99 +53,112 @@ impl Stacks {
     /// The frame of the call that returns to `address`.
     pub fn returning_to(&mut self, address: u64, module: Option<ModuleId>) -> FrameId {
         let bias = module.map_or(0, |module| self.recording.modules[module.index()].bias);
-        let frame = Frame {
-            module,
-            offset: address.saturating_sub(1).saturating_sub(bias),
-        };
-        self.frames.get(&frame).copied().unwrap_or_else(|| {
-            let id = self.new_frame(frame);
-            self.frames.insert(frame, id);
-            id
-        })
+        // The byte before a return address is part of the call, and so of its line.
+        let offset = address.saturating_sub(1).saturating_sub(bias);
+        let frame = Frame { module, offset };
+        if let Some(known) = self.frames.get(&frame) {
+            return *known;
+        }
+        let id = self.new_frame(frame);
+        self.frames.insert(frame, id);
+        id
     }
 
     /// The frame that is written `module!function+offset (file, line)`, with the last two optional.
     pub fn named(&mut self, text: &str) -> FrameId {
-        if let Some(frame) = self.named.get(text) {
-            return *frame;
+        if let Some(known) = self.named.get(text) {
+            return *known;
         }
         let (module, rest) = text.split_once('!').unwrap_or(("", text));
-        let (function, distance, source) = split_function(rest);
-        let origin = origin_by_name(module);
+        let call = CallSite::parse(rest);
         let module = Module {
             path: module.into(),
             build_id: Vec::new(),
             bias: 0,
             first_tick: 0,
-            origin,
+            origin: origin::by_name(module),
         };
         let module = Some(self.module(module, None));
-        let frame = self.new_frame(Frame {
-            module,
-            offset: Frame::IN_FUNCTION | distance,
-        });
-        let (file, line) = source.unzip();
+        let offset = Frame::IN_FUNCTION | call.offset;
+        let frame = self.new_frame(Frame { module, offset });
         let symbol = Symbol {
             mangled: None,
-            name: Some(function.into()),
-            file: file.map(Into::into),
-            line,
+            name: Some(call.function.into()),
+            file: call.source.map(|(file, _)| file.into()),
+            line: call.source.map(|(_, line)| line),
         };
         self.add(Entry::Symbols(frame, vec![symbol]));
         self.named.insert(text.into(), frame);
         frame
     }
 
-    /// The stack of these frames, innermost first.
-    pub fn stack(&mut self, frames: &[FrameId], end: Stack) -> Result<Stack, String> {
-        limits::FRAMES.check(self.recording.nodes.len() + frames.len())?;
-        Ok(frames.iter().rev().fold(end, |callers, frame| {
-            let (node, nodes) = (
-                Node {
-                    frame: *frame,
-                    callers,
-                },
-                &mut self.recording.nodes,
-            );
-            Stack::Node(*self.nodes.entry(node).or_insert_with(|| {
+    /// The stack of these frames, innermost first. `end` is what lies beyond the outermost.
+    pub fn stack(&mut self, frames: &[FrameId], end: Stack) -> Result<Stack, Excess> {
+        let nodes = &mut self.recording.nodes;
+        limits::FRAMES.check(nodes.len() + frames.len())?;
+        let mut callers = end;
+        for &frame in frames.iter().rev() {
+            let node = Node { frame, callers };
+            let id = self.nodes.entry(node).or_insert_with(|| {
                 nodes.push(node);
                 NodeId(nodes.len() as u32 - 1)
-            }))
-        }))
+            });
+            callers = Stack::Node(*id);
+        }
+        Ok(callers)
     }
 }
 
-/// A function, the distance from its start, and a file and line. Names and paths may both have
-/// spaces, brackets, commas and plus signs.
-fn split_function(text: &str) -> (&str, u64, Option<(&str, u32)>) {
-    let with_offset = text.match_indices('+').find_map(|(plus, _)| {
-        let rest = &text[plus + 1..];
-        let (distance, rest) =
-            rest.split_at(rest.bytes().take_while(u8::is_ascii_alphanumeric).count());
-        let (function, distance) = (&text[..plus], hex(distance.as_bytes())?);
-        match rest.trim_start().split_at_checked(1) {
-            None if rest.is_empty() => Some((function, distance, None)),
-            Some(("(", source)) => {
-                let source = source
-                    .strip_suffix(')')
-                    .and_then(|source| source.rsplit_once(','));
-                Some((
-                    function,
-                    distance,
-                    source.and_then(|(file, line)| Some((file, line.trim().parse().ok()?))),
-                ))
-            }
-            // What UMDH could not name is `???+0 : ADDRESS`, and only the address tells such frames apart.
-            Some((":", address)) if function.starts_with('?') => Some((address.trim(), 0, None)),
-            Some((":", _)) => Some((function, distance, None)),
-            _ => None,
-        }
-    });
-    with_offset.unwrap_or((text, 0, None))
+/// `function+offset (file, line)`.
+struct CallSite<'a> {
+    function: &'a str,
+    /// From the function's start.
+    offset: u64,
+    source: Option<(&'a str, u32)>,
 }
 
-/// Whether a file's name is that of a Windows image.
-pub fn is_windows_name(name: &str) -> bool {
-    name.rsplit_once('.')
-        .is_some_and(|(_, end)| end.eq_ignore_ascii_case("exe") || end.eq_ignore_ascii_case("dll"))
+impl<'a> CallSite<'a> {
+    /// Names and paths may both have spaces, brackets, commas and plus signs, so each plus sign is
+    /// tried as the start of the offset.
+    fn parse(text: &'a str) -> Self {
+        text.match_indices('+')
+            .find_map(|(plus, _)| Self::with_offset(&text[..plus], &text[plus + 1..]))
+            .unwrap_or(Self::bare(text))
+    }
+
+    fn bare(function: &'a str) -> Self {
+        CallSite {
+            function,
+            offset: 0,
+            source: None,
+        }
+    }
+
+    fn with_offset(function: &'a str, rest: &'a str) -> Option<Self> {
+        let digits = rest.bytes().take_while(u8::is_ascii_alphanumeric).count();
+        let (offset, rest) = rest.split_at(digits);
+        let offset = hex(offset.as_bytes())?;
+        let source = match rest.trim_start().split_at_checked(1) {
+            None if rest.is_empty() => None,
+            Some(("(", source)) => file_and_line(source),
+            // What UMDH could not name is `???+0 : ADDRESS`, and only the address tells such frames
+            // apart.
+            Some((":", address)) if function.starts_with('?') => {
+                return Some(Self::bare(address.trim()));
+            }
+            Some((":", _)) => None,
+            _ => return None,
+        };
+        Some(CallSite {
+            function,
+            offset,
+            source,
+        })
+    }
+}
+
+/// The parts of `file, line)`.
+fn file_and_line(text: &str) -> Option<(&str, u32)> {
+    let (file, line) = text.strip_suffix(')')?.rsplit_once(',')?;
+    Some((file, line.trim().parse().ok()?))
 }

@@ -30,13 +30,13 @@ const GUIDS: [(u128, Provider); 6] = [
 ];
 
 fn provider(mut guid: [u8; 16]) -> Provider {
-    [0..4, 4..6, 6..8]
-        .into_iter()
-        .for_each(|part| guid[part].reverse());
-    GUIDS
-        .iter()
-        .find(|(known, _)| *known == u128::from_be_bytes(guid))
-        .map_or(Provider::Other, |(_, provider)| *provider)
+    // A GUID is stored with its first three fields in little-endian order.
+    for field in [0..4, 4..6, 6..8] {
+        guid[field].reverse();
+    }
+    let guid = u128::from_be_bytes(guid);
+    let known = GUIDS.iter().find(|(known, _)| *known == guid);
+    known.map_or(Provider::Other, |(_, provider)| *provider)
 }
 
 pub struct Event<'a> {
@@ -50,80 +50,112 @@ pub struct Event<'a> {
     pub payload: Fields<'a>,
 }
 
+/// Every header is at least this long, and events are aligned to it.
+const ALIGNMENT: usize = 8;
+/// In the fourth byte of every header.
+const HEADER_MARK: u8 = 0x80;
+
+/// The kinds of header. The first three are the kernel's.
+#[derive(Clone, Copy, PartialEq)]
+enum Header {
+    System,
+    Compact,
+    /// This one has no thread and no process.
+    PerfInfo,
+    Classic,
+    Manifest,
+    Unknown,
+}
+
+/// The kind of header and the size of a pointer, by an event's third byte.
+fn header_type(byte: u8) -> (Header, usize) {
+    match byte {
+        0x01 => (Header::System, 4),
+        0x02 => (Header::System, 8),
+        0x03 => (Header::Compact, 4),
+        0x04 => (Header::Compact, 8),
+        0x10 => (Header::PerfInfo, 4),
+        0x11 => (Header::PerfInfo, 8),
+        0x0a => (Header::Classic, 4),
+        0x14 => (Header::Classic, 8),
+        0x12 => (Header::Manifest, 4),
+        0x13 => (Header::Manifest, 8),
+        _ => (Header::Unknown, 4),
+    }
+}
+
+pub fn has_system_header(bytes: &[u8]) -> bool {
+    let [_, _, kind, mark, ..] = *bytes else {
+        return false;
+    };
+    header_type(kind).0 == Header::System && mark & HEADER_MARK != 0
+}
+
 /// The first event of `bytes`, and its size.
 pub fn first(bytes: &[u8]) -> Option<(Event<'_>, usize)> {
-    let (start, kind) = (bytes.first_chunk::<8>()?, *bytes.get(2)?);
-    let is_kernel = matches!(kind, 0x01..=0x04 | 0x10 | 0x11);
-    let size = usize::from(
-        Fields::new(bytes, 4)
-            .skip(if is_kernel { 4 } else { 0 })?
-            .u16()?,
-    );
-    let whole = Fields::new(
-        bytes.get(..size.max(8))?,
-        if matches!(kind, 0x02 | 0x04 | 0x11 | 0x13 | 0x14) {
-            8
-        } else {
-            4
-        },
-    );
-    let mut fields = whole.skip(8)?;
+    let start = bytes.first_chunk::<ALIGNMENT>()?;
+    let (header, pointer_size) = header_type(start[2]);
+    let is_kernels = matches!(header, Header::System | Header::Compact | Header::PerfInfo);
+    let size_at = if is_kernels { 4 } else { 0 };
+    let size = usize::from(u16::from_le_bytes([start[size_at], start[size_at + 1]]));
+    let whole = Fields::new(bytes.get(..size.max(ALIGNMENT))?, pointer_size);
+    let mut fields = whole.skip(ALIGNMENT)?;
+    let mut event = Event {
+        provider: Provider::Other,
+        opcode: 0,
+        version: 0,
+        tid: 0,
+        pid: 0,
+        time: 0,
+        payload: fields,
+    };
+
     // A kernel event's version also says how many processor counters come before its payload.
-    let extra = 8 * usize::from((start[1] & 7) + (start[1] >> 7));
-    let (header, opcode, version) = match kind {
-        0x01 | 0x02 => (32 + extra, start[6], start[0]),
-        0x03 | 0x04 => (24 + extra, start[6], start[0]),
-        0x10 | 0x11 => (16 + extra, start[6], start[0]),
-        0x0a | 0x14 => (48, start[4], start[6]),
-        0x12 | 0x13 => (80, *bytes.get(45)?, *bytes.get(42)?),
-        _ => {
-            let other = Event {
-                provider: Provider::Other,
-                opcode: 0,
-                version: 0,
-                tid: 0,
-                pid: 0,
-                time: 0,
-                payload: fields,
-            };
-            return (size >= 8 && start[3] & 0x80 != 0).then_some((other, size));
+    let counters = 8 * usize::from((start[1] & 7) + (start[1] >> 7));
+    let (header_size, opcode_at, version_at) = match header {
+        Header::System => (32 + counters, 6, 0),
+        Header::Compact => (24 + counters, 6, 0),
+        Header::PerfInfo => (16 + counters, 6, 0),
+        Header::Classic => (48, 4, 6),
+        Header::Manifest => (80, 45, 42),
+        Header::Unknown => {
+            let can_be_skipped = size >= ALIGNMENT && start[3] & HEADER_MARK != 0;
+            return can_be_skipped.then_some((event, size));
         }
     };
-    let (tid, pid) = if matches!(kind, 0x10 | 0x11) {
-        (0, 0)
-    } else {
-        (fields.u32()?, fields.u32()?)
-    };
-    let time = fields.u64()?;
-    let provider = if is_kernel {
+    event.opcode = *bytes.get(opcode_at)?;
+    event.version = *bytes.get(version_at)?;
+    if header != Header::PerfInfo {
+        event.tid = fields.u32()?;
+        event.pid = fields.u32()?;
+    }
+    event.time = fields.u64()?;
+    event.provider = if is_kernels {
         Provider::Group(start[7])
     } else {
         provider(fields.bytes()?)
     };
-    Some((
-        Event {
-            provider,
-            opcode,
-            version,
-            tid,
-            pid,
-            time,
-            payload: whole.skip(header)?,
-        },
-        size,
-    ))
+    event.payload = whole.skip(header_size)?;
+    Some((event, size))
 }
 
 /// Each event of a buffer, and then `None` if the rest is neither events nor padding.
 pub fn all(mut bytes: &[u8]) -> impl Iterator<Item = Option<Event<'_>>> {
     std::iter::from_fn(move || {
-        bytes
-            .first_chunk::<4>()
-            .filter(|marker| **marker != [0xff; 4] && **marker != [0; 4])?;
-        let (event, size) = first(bytes).unzip();
-        bytes = size
-            .and_then(|size| bytes.get(size.next_multiple_of(8)..))
+        let is_padding = matches!(
+            bytes.first_chunk()?,
+            [0xff, 0xff, 0xff, 0xff] | [0, 0, 0, 0]
+        );
+        if is_padding {
+            return None;
+        }
+        let Some((event, size)) = first(bytes) else {
+            bytes = &[];
+            return Some(None);
+        };
+        bytes = bytes
+            .get(size.next_multiple_of(ALIGNMENT)..)
             .unwrap_or_default();
-        Some(event)
+        Some(Some(event))
     })
 }

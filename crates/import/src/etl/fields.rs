@@ -1,17 +1,15 @@
 //! Little-endian fields, one after another.
 
-use crate::text;
-
 #[derive(Clone, Copy)]
 pub struct Fields<'a> {
     rest: &'a [u8],
-    /// The size of a pointer, 4 or 8.
-    pub width: usize,
+    /// 4 or 8.
+    pub pointer_size: usize,
 }
 
 impl<'a> Fields<'a> {
-    pub fn new(rest: &'a [u8], width: usize) -> Self {
-        Fields { rest, width }
+    pub fn new(rest: &'a [u8], pointer_size: usize) -> Self {
+        Fields { rest, pointer_size }
     }
 
     pub fn skip(self, len: usize) -> Option<Self> {
@@ -23,6 +21,10 @@ impl<'a> Fields<'a> {
 
     pub fn bytes<const N: usize>(&mut self) -> Option<[u8; N]> {
         self.rest.split_off(..N)?.try_into().ok()
+    }
+
+    pub fn u8(&mut self) -> Option<u8> {
+        self.rest.split_off_first().copied()
     }
 
     pub fn u16(&mut self) -> Option<u16> {
@@ -38,7 +40,7 @@ impl<'a> Fields<'a> {
     }
 
     pub fn pointer(&mut self) -> Option<u64> {
-        if self.width == 8 {
+        if self.pointer_size == 8 {
             self.u64()
         } else {
             self.u32().map(Into::into)
@@ -50,21 +52,16 @@ impl<'a> Fields<'a> {
         std::iter::from_fn(move || self.pointer())
     }
 
-    /// Bytes up to a zero, as text.
-    pub fn narrow(&mut self) -> String {
-        let text = self
-            .rest
-            .split(|byte| *byte == 0)
-            .next()
-            .unwrap_or_default();
-        self.rest = self.rest.get(text.len() + 1..).unwrap_or_default();
-        text::decode(text).into_owned()
+    /// UTF-8 up to a zero. A process's name may be in a code page that the trace does not name,
+    /// but is only shown for want of its image's path.
+    pub fn narrow_text(self) -> String {
+        let len = memchr::memchr(0, self.rest).unwrap_or(self.rest.len());
+        String::from_utf8_lossy(&self.rest[..len]).into()
     }
 
     /// UTF-16 up to a zero.
-    pub fn wide(&mut self) -> String {
-        String::from_utf16_lossy(&Vec::from_iter(std::iter::from_fn(|| {
-            self.u16().filter(|unit| *unit != 0)
-        })))
+    pub fn wide_text(mut self) -> String {
+        let units = std::iter::from_fn(|| self.u16()).take_while(|unit| *unit != 0);
+        String::from_utf16_lossy(&units.collect::<Vec<_>>())
     }
 }

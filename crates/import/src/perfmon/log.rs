@@ -2,105 +2,128 @@
 
 use super::cells::Cells;
 use super::header::{Header, is_header};
-use super::time::{MINUTE, Stamp};
+use super::names::CustomNames;
+use super::notes::{Note, Notes, quote};
+use super::time::Stamp;
+use crate::error::{Error, Problem};
 use crate::text::{self, Lines};
-use crate::{Error, Input, Options, Result};
-use recording::BlindSpot;
-
-/// The first of each kind of thing that had to be passed over.
-#[derive(Default)]
-pub struct Notes(pub Vec<BlindSpot>);
-
-impl Notes {
-    pub fn add(&mut self, lines: &Lines, code: &str, message: impl FnOnce() -> String) {
-        if self.0.iter().all(|note| note.code != code) {
-            self.0
-                .push(BlindSpot::minor(code, lines.error(message()).to_string()));
-        }
-    }
-}
-
-/// A cell in a message.
-pub fn quote(cell: &[u8]) -> String {
-    format!("\"{}\"", text::decode(&cell[..cell.len().min(40)]))
-}
 
 pub struct Log<'a> {
     pub lines: Lines<'a>,
     pub header: Header,
     /// Whether the header has changed, as it does in logs that were joined.
-    pub is_new: bool,
+    pub has_new_header: bool,
+    /// Those of the current row.
     pub cells: Cells,
-    /// The time of the current row, in UTC if the header has the zone.
+    /// The time of the current row, in UTC if the header has the zone. `None` after the last row.
     pub stamp: Option<Stamp>,
+    custom_names: &'a CustomNames,
+}
+
+/// What a line below a header is.
+enum Row {
+    Timed(Stamp),
+    CutOff,
+    /// It has the cells of a row, and digits that are no time in place of one.
+    BadTime,
+    /// A blank line, a remark, or what a spreadsheet's user added below the rows.
+    Other,
 }
 
 impl<'a> Log<'a> {
     /// Goes to the first row.
-    pub fn open(input: Input<'a>, options: &Options, notes: &mut Notes) -> Result<Self> {
-        let (header, cells) = Default::default();
+    pub fn open(
+        lines: Lines<'a>,
+        custom_names: &'a CustomNames,
+        notes: &mut Notes,
+    ) -> Result<Self, Error> {
         let mut log = Log {
-            lines: Lines::new(input),
-            header,
-            is_new: false,
-            cells,
+            lines,
+            header: Header::default(),
+            has_new_header: false,
+            cells: Cells::default(),
             stamp: None,
+            custom_names,
         };
-        log.advance(options, notes)?;
+        log.advance(notes)?;
         Ok(log)
     }
 
     /// Goes to the next row that has a time.
-    pub fn advance(&mut self, options: &Options, notes: &mut Notes) -> Result<()> {
-        let (is_first, mut unreadable): (_, Option<Error>) = (self.stamp.take().is_none(), None);
+    pub fn advance(&mut self, notes: &mut Notes) -> Result<(), Error> {
+        let is_first = self.stamp.take().is_none();
+        let mut first_bad_time = None;
         while self.lines.advance()? {
-            let (line, header) = (self.lines.line(), &self.header);
-            if is_header(text::trim(line)) {
-                (self.header, self.is_new) = (
-                    Header::parse(text::trim(line), options, &mut self.cells),
-                    true,
-                );
-                continue;
-            } else if header.width == 0 {
+            if is_header(text::trim(self.lines.line())) {
+                self.read_header(notes);
                 continue;
             }
-            self.cells.split(line, header.separator);
-            let time = self.cells.get(header.time);
-            let stamp = (time.len() <= 64)
-                .then(|| Stamp::parse(&text::decode(time)))
-                .flatten();
-            let is_open = memchr::memchr_iter(b'"', line).count() % 2 == 1;
-            let is_short = self.cells.len() < header.width;
-            let has_digits = time.iter().any(u8::is_ascii_digit);
-            if !self.lines.is_whole && has_digits && (is_open || is_short) {
-                notes.add(&self.lines, "cut_off", || {
-                    "the last row is cut off, and was left out.".into()
-                });
-            } else if let Some(stamp) = stamp {
-                if self
-                    .cells
-                    .iter()
-                    .skip(header.width + 1)
-                    .any(|cell| !cell.is_empty())
-                {
-                    let fix = "if its numbers have commas, save it with quotes or semicolons";
-                    return Err(self
-                        .lines
-                        .error(format!("the row has more cells than the header; {fix}")));
+            let is_above_the_header = self.header.width == 0;
+            if is_above_the_header {
+                continue;
+            }
+            match self.split_row() {
+                Row::Timed(stamp) => {
+                    self.check_width()?;
+                    self.stamp = Some(stamp.plus_minutes(self.header.bias.unwrap_or(0)));
+                    return Ok(());
                 }
-                self.stamp = Some(stamp.plus(header.bias.unwrap_or(0) * MINUTE));
-                return Ok(());
-            } else if has_digits && !is_short {
-                let why = || format!("{} is not a time like 09/16/2021 07:51:58.569", quote(time));
-                unreadable.get_or_insert_with(|| {
-                    self.lines
-                        .error(format!("{}; use the log as perfmon wrote it", why()))
-                });
-                notes.add(&self.lines, "unreadable_rows", || {
-                    format!("{}, so such rows were left out.", why())
-                });
+                Row::CutOff => notes.add(&self.lines, Note::RowCutOff),
+                Row::BadTime => {
+                    let cell = self.cells.get(self.header.time);
+                    first_bad_time.get_or_insert_with(|| {
+                        let quoted = quote(cell);
+                        self.lines.error(Problem::NotATime { quoted })
+                    });
+                    notes.add(&self.lines, Note::NotATime { cell });
+                }
+                Row::Other => {}
             }
         }
-        unreadable.filter(|_| is_first).map_or(Ok(()), Err)
+        // Some bad times are a note. With no good one there is nothing to report on.
+        match first_bad_time {
+            Some(error) if is_first => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    fn read_header(&mut self, notes: &mut Notes) {
+        let line = String::from_utf8_lossy(text::trim(self.lines.line()));
+        let header = Header::parse(&line, self.custom_names, &mut self.cells);
+        // Nothing in the bytes shows that a second log is in another code page than the first.
+        if header.columns.is_empty() && !self.header.columns.is_empty() && !line.is_ascii() {
+            notes.add(&self.lines, Note::UnknownHeader);
+        }
+        self.header = header;
+        self.has_new_header = true;
+    }
+
+    fn split_row(&mut self) -> Row {
+        let line = self.lines.line();
+        self.cells.split(line, self.header.separator);
+        let time = self.cells.get(self.header.time);
+        let has_digits = time.iter().any(u8::is_ascii_digit);
+        let is_short = self.cells.len() < self.header.width;
+        if !self.lines.is_whole && has_digits {
+            let has_open_quote = memchr::memchr_iter(b'"', line).count() % 2 == 1;
+            if has_open_quote || is_short {
+                return Row::CutOff;
+            }
+        }
+        match Stamp::parse(time) {
+            Some(stamp) => Row::Timed(stamp),
+            None if has_digits && !is_short => Row::BadTime,
+            None => Row::Other,
+        }
+    }
+
+    /// A number that a comma has split would shift every column after it.
+    fn check_width(&self) -> Result<(), Error> {
+        // One more cell may hold the collector set's description.
+        let mut beyond = self.cells.iter().skip(self.header.width + 1);
+        if beyond.any(|cell| !cell.is_empty()) {
+            return Err(self.lines.error(Problem::ExtraCells));
+        }
+        Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! The readers against files that `synth` writes, and against real ones.
 
+mod encodings;
 mod perfmon;
 mod samples;
 mod synth;
@@ -60,7 +61,6 @@ fn savings(text: &str) -> Vec<Vec<u8>> {
         format!("From the customer, 3 May\n\n```\n{text}```\n").into(),
         wide("\u{feff}", u16::to_le_bytes),
         wide("\u{feff}", u16::to_be_bytes),
-        wide("", u16::to_le_bytes),
     ]
 }
 
@@ -90,15 +90,21 @@ proptest! {
 
     #[test]
     fn a_damaged_file_gives_a_valid_recording_or_names_itself(
-        mut file in any_file(), changes in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 0..6), cut: Option<prop::sample::Index>,
+        mut file in any_file(),
+        changes in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 0..6),
+        cut: Option<prop::sample::Index>,
     ) {
-        changes.iter().for_each(|(at, byte)| *at.get_mut(&mut file) = *byte);
+        for (at, byte) in changes {
+            *at.get_mut(&mut file) = byte;
+        }
         file.truncate(cut.map_or(file.len(), |cut| cut.index(file.len())));
         match read(file) {
             Ok(recording) => {
                 let mut bytes = Vec::new();
                 recording::file::write(&recording, &mut bytes).unwrap();
-                prop_assert!(recording.processes.is_empty() || recording::file::read(bytes.as_slice()).unwrap() == recording);
+                if !recording.processes.is_empty() {
+                    prop_assert!(recording::file::read(bytes.as_slice()).unwrap() == recording);
+                }
                 prop_assert!(!analysis::analyse(&recording).blind_spots.is_empty());
             }
             Err(message) => prop_assert!(message.starts_with("file: "), "{message}"),

@@ -1,5 +1,6 @@
 use super::synth::text::perfmon;
 use super::*;
+use prop::collection::vec;
 use recording::{Counter, Span};
 
 const PRIVATE: &str = "Process(app)\\Private Bytes";
@@ -27,17 +28,25 @@ proptest! {
 
     #[test]
     fn every_cell_arrives_however_the_log_was_saved(
-        rows in prop::collection::vec(prop::collection::vec(prop::option::of(1..1u64 << 42), 3), 1..700),
+        rows in vec(vec(prop::option::of(1..1u64 << 42), 3), 1..700),
     ) {
-        let log = perfmon(&[PRIVATE, "Process(_Total)\\Private Bytes", "Process(app)\\Thread Count"], &rows);
+        let columns = [PRIVATE, "Process(_Total)\\Private Bytes", "Process(app)\\Thread Count"];
+        let log = perfmon(&columns, &rows);
         let recording = read(&log).unwrap();
         for (column, counter) in [(0, Counter::PrivateBytes), (2, Counter::Threads)] {
             let values = Vec::from_iter(rows.iter().filter_map(|row| row[column]));
             let got = recording.processes.first().and_then(|_| whole(&recording, 0, counter));
-            let expected = values.iter().max().map(|high| (values.len() as u64, values[0], values[values.len() - 1], *high));
-            prop_assert_eq!(got.map(|span| (span.samples, span.first, span.last, span.high)), expected);
+            let got = got.map(|span| (span.samples, span.first, span.last, span.high));
+            let expected = values.iter().max().map(|high| {
+                (values.len() as u64, values[0], values[values.len() - 1], *high)
+            });
+            prop_assert_eq!(got, expected);
         }
-        let others = [log.replace("\",\"", "\"\t\""), log.replace('"', ""), log.replace("\",\"", " ; ").replace('"', " ")];
+        let others = [
+            log.replace("\",\"", "\"\t\""),
+            log.replace('"', ""),
+            log.replace("\",\"", " ; ").replace('"', " "),
+        ];
         for saved in savings(&log).into_iter().chain(others.map(Into::into)) {
             prop_assert_eq!(&read(saved).unwrap().processes, &recording.processes);
         }

@@ -1,5 +1,5 @@
-//! The facts that `EXPECTED.tsv` gives about real files. They belong to others, so they are read from
-//! `../shared/files` beside the repository, if that is there.
+//! The facts that `EXPECTED.tsv` gives about real files. They belong to others, so they are read
+//! from `shared/files` in a folder above the repository, if that is there.
 
 use super::umdh::live;
 use super::*;
@@ -7,7 +7,6 @@ use crate::etl::buffers::Buffers;
 use crate::etl::events::{self, Provider};
 use recording::{Amount, Counter, Stack};
 use std::collections::BTreeMap;
-use std::io::Write;
 
 /// Checks each fact about the files under `folder`, unless `answer` finds that it does not apply.
 fn check(
@@ -15,10 +14,12 @@ fn check(
     least: usize,
     answer: impl Fn(&[u8], &[(&str, &str)]) -> Vec<Option<String>>,
 ) {
-    let shared = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/files");
-    let Ok(table) = std::fs::read_to_string(shared.join("EXPECTED.tsv")) else {
-        return writeln!(std::io::stderr(), "SKIPPED: a test needs ../shared/files").unwrap();
-    };
+    let above = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).ancestors();
+    let shared = above
+        .map(|path| path.join("shared/files"))
+        .find(|path| path.is_dir());
+    let shared = shared.expect("this test needs ../shared/files");
+    let table = std::fs::read_to_string(shared.join("EXPECTED.tsv")).unwrap();
     let rows = Vec::from_iter(
         table
             .lines()
@@ -41,13 +42,19 @@ fn check(
     assert!(checked >= least, "only {checked} facts were checked");
 }
 
+fn lines_of(file: &[u8]) -> crate::text::Lines<'_> {
+    Input::open("file", file).unwrap().into_lines()
+}
+
 fn joined(numbers: &[impl ToString]) -> String {
     Vec::from_iter(numbers.iter().map(ToString::to_string)).join(",")
 }
 
 /// How many events there are of each provider and opcode, and the frames in whole stacks.
 fn census(mut file: &[u8]) -> (Buffers, Vec<(Provider, u8)>, usize) {
-    let (mut buffers, mut kinds, mut frames) = (Buffers::default(), Vec::new(), 0);
+    let mut buffers = Buffers::default();
+    let mut kinds = Vec::new();
+    let mut frames = 0;
     while let Ok(bytes) = buffers.next(&mut file) {
         for event in events::all(bytes).map(Option::unwrap) {
             kinds.push((event.provider, event.opcode));
@@ -60,12 +67,18 @@ fn census(mut file: &[u8]) -> (Buffers, Vec<(Provider, u8)>, usize) {
 }
 
 #[test]
+#[ignore = "needs ../shared/files"]
 fn etl_traces() {
     check("etl/win", 57, |file, facts| {
         let (buffers, kinds, frames) = census(file);
-        let mut trace = crate::etl::collect(Input::open("file", file).unwrap()).unwrap();
+        let mut trace = crate::etl::collect("file", file).unwrap();
         let undefined = trace.walks.settle();
-        assert!(trace.lives.iter().any(|life| life.name == "svchost.exe"));
+        assert!(
+            trace
+                .process_events
+                .iter()
+                .any(|event| event.name == "svchost.exe")
+        );
         assert!(
             trace
                 .images
@@ -79,7 +92,7 @@ fn etl_traces() {
         {
             assert!(
                 trace.builds[&(image.pid, image.base)][0]
-                    .2
+                    .pdb
                     .ends_with("ntdll.pdb")
             );
         }
@@ -116,6 +129,7 @@ fn etl_traces() {
 }
 
 #[test]
+#[ignore = "needs ../shared/files"]
 fn an_xperf_dump() {
     check("etl/xperf", 1, |file, facts| {
         assert_eq!(codes(&read(file).unwrap()), ["no_heap_events"]);
@@ -123,8 +137,7 @@ fn an_xperf_dump() {
         let as_user = String::from_utf8_lossy(file)
             .replace("ntoskrnl", "app")
             .replace("halmacpi", "library");
-        let trace =
-            crate::dumper::collect(Input::open("file", as_user.as_bytes()).unwrap()).unwrap();
+        let trace = crate::dumper::collect(lines_of(as_user.as_bytes())).unwrap();
         facts
             .iter()
             .map(|(fact, _)| {
@@ -135,6 +148,7 @@ fn an_xperf_dump() {
 }
 
 #[test]
+#[ignore = "needs ../shared/files"]
 fn perfmon_logs() {
     check("perfmon/", 110, |file, facts| {
         if facts[0].0 == "buffers" {
@@ -158,21 +172,19 @@ fn perfmon_logs() {
                 Some(format!("{{{}}}", counts.join(", "))),
             ];
         }
-        let (options, notes) = (&Options::default(), &mut Default::default());
-        let mut log =
-            crate::perfmon::log::Log::open(Input::open("file", file).unwrap(), options, notes)
-                .unwrap();
-        let (mut times, mut blanks, mut lines) = (Vec::new(), 0, 1);
+        let notes = &mut Default::default();
+        let mut log = crate::perfmon::log::Log::open(lines_of(file), &[], notes).unwrap();
+        let mut times = Vec::new();
+        let mut blanks = 0;
+        let mut lines = 1;
         while log.stamp.is_some() {
             times.push(String::from_utf8_lossy(log.cells.get(0)).into_owned());
-            (blanks, lines) = (
-                blanks + log.cells.iter().filter(|cell| cell.is_empty()).count(),
-                lines + 1,
-            );
-            log.advance(options, notes).unwrap();
+            blanks += log.cells.iter().filter(|cell| cell.is_empty()).count();
+            lines += 1;
+            log.advance(notes).unwrap();
         }
         assert!(
-            notes.0.is_empty()
+            notes.blind_spots.is_empty()
                 && read(file)
                     .unwrap()
                     .blind_spots
@@ -225,6 +237,7 @@ fn perfmon_logs() {
 }
 
 #[test]
+#[ignore = "needs ../shared/files"]
 fn umdh_files() {
     check("umdh/", 58, |file, facts| {
         let imported = crate::read(
@@ -232,8 +245,10 @@ fn umdh_files() {
             &Options::default(),
         )
         .unwrap();
-        let (recording, process) = (&imported.recording, &imported.recording.processes[0]);
-        let (live, sites) = (live(recording), &process.sites);
+        let recording = &imported.recording;
+        let process = &imported.recording.processes[0];
+        let live = live(recording);
+        let sites = &process.heap.sites;
         let all: Amount = live.values().copied().sum();
         let answer = |fact: &str| {
             Some(match fact {
@@ -281,7 +296,7 @@ fn umdh_files() {
                         .iter()
                         .find(|(_, id)| fact.starts_with(&format!("{id} ")))
                         .unwrap();
-                    let old = process.timeline.ticks()[0]
+                    let old = process.heap.timeline.ticks()[0]
                         .rows()
                         .find(|row| row.site == *site)
                         .map_or(0, |row| row.allocated.bytes) as i64;

@@ -7,9 +7,11 @@ use std::collections::BTreeMap;
 
 /// A program that makes random calls on two heaps, and the blocks that it leaves to each caller.
 fn play(calls: &[(u8, u64, u64, u64)]) -> (Vec<Step>, BTreeMap<u64, Amount>) {
-    let (mut steps, mut blocks) = (Vec::new(), BTreeMap::<u64, (u64, u64)>::new());
+    let mut steps = Vec::new();
+    let mut blocks = BTreeMap::<u64, (u64, u64)>::new();
     for (time, &(kind, slot, caller, size)) in (5..).zip(calls) {
-        let (address, elsewhere) = (0x1000 + slot * 16, 0x1000 + (slot + 2) * 16);
+        let address = 0x1000 + slot * 16;
+        let elsewhere = 0x1000 + (slot + 2) * 16;
         let (call, kept) = match (blocks.remove(&address), kind) {
             (None, _) => (Call::Alloc(address, size), Some(address)),
             (_, 0) => (Call::Realloc(address, address, size), Some(address)),
@@ -29,18 +31,20 @@ fn play(calls: &[(u8, u64, u64, u64)]) -> (Vec<Step>, BTreeMap<u64, Amount>) {
         });
     }
     let mut left = BTreeMap::<u64, Amount>::new();
-    blocks
-        .values()
-        .for_each(|(caller, size)| *left.entry(*caller).or_default() += Amount::block(*size));
+    for (caller, size) in blocks.into_values() {
+        *left.entry(caller).or_default() += Amount::block(size);
+    }
     (steps, left)
 }
 
 fn left(recording: &Recording) -> BTreeMap<u64, Amount> {
-    let (process, mut left) = (&recording.processes[0], BTreeMap::<u64, Amount>::new());
+    let process = &recording.processes[0];
+    let mut left = BTreeMap::<u64, Amount>::new();
     for (site, totals) in process
+        .heap
         .sites
         .iter()
-        .zip(process.totals())
+        .zip(process.heap.totals())
         .filter(|(_, totals)| totals.live().blocks > 0)
     {
         let place = &analysis::places(recording, site.stack)[1];
@@ -60,15 +64,21 @@ proptest! {
 
     #[test]
     fn every_form_of_a_trace_leaves_each_caller_its_blocks(
-        calls in prop::collection::vec((0..4u8, 0..24u64, 0..9u64, 0..1u64 << 30), 1..200), bits: [bool; 4],
+        calls in prop::collection::vec((0..4u8, 0..24u64, 0..9u64, 0..1u64 << 30), 1..200),
+        bits: [bool; 4],
     ) {
-        let ([is_32_bit, is_compressed, has_keys, exits], (steps, expected)) = (bits, play(&calls));
-        let trace = read(etl::write(&steps, Form { is_32_bit, is_compressed, has_keys, exits, lost: 0 })).unwrap();
+        let [is_32_bit, is_compressed, has_keys, exits] = bits;
+        let form = Form { is_32_bit, is_compressed, has_keys, exits, lost: 0 };
+        let (steps, expected) = play(&calls);
+        let trace = read(etl::write(&steps, form)).unwrap();
         prop_assert_eq!((&left(&trace), codes(&trace)), (&expected, vec!["no_scan"]));
         for saved in savings(&text::dumper(&steps, exits)) {
             let dump = read(saved).unwrap();
             prop_assert_eq!(&left(&dump), &expected);
-            prop_assert_eq!(dump.processes[0].timeline.ticks(), trace.processes[0].timeline.ticks());
+            prop_assert_eq!(
+                dump.processes[0].heap.timeline.ticks(),
+                trace.processes[0].heap.timeline.ticks()
+            );
         }
     }
 }
@@ -164,6 +174,7 @@ fn a_heap_that_is_destroyed_for_each_request_frees_its_blocks() {
     .unwrap();
     assert!(
         recording.processes[0]
+            .heap
             .totals()
             .into_iter()
             .sum::<Totals>()
@@ -183,7 +194,8 @@ fn a_running_server_shows_its_leak_by_growth() {
         stack: vec![NTDLL + 1, PROGRAM + caller],
     };
     let request = |number: u64| {
-        let (time, entry) = (10_000 * (number + 1), 0x100_0000 + number % 200 * 0x1000);
+        let time = 10_000 * (number + 1);
+        let entry = 0x100_0000 + number % 200 * 0x1000;
         let eviction = (number >= 200).then(|| step(time, Call::Free(entry), 0));
         eviction.into_iter().chain([
             step(time + 2, Call::Alloc(entry, 4000), 0x11),
@@ -207,7 +219,8 @@ fn a_running_server_shows_its_leak_by_growth() {
 
 #[test]
 fn what_a_trace_lacks_is_a_blind_spot() {
-    let (steps, form) = (&ten_ints()[..6], Form::default());
+    let steps = &ten_ints()[..6];
+    let form = Form::default();
     let whole = etl::write(steps, form);
     assert_eq!(
         codes(&read(etl::write(steps, Form { lost: 3, ..form })).unwrap()),

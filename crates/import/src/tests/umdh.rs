@@ -1,6 +1,7 @@
 use super::synth::text::{umdh_comparison, umdh_log};
 use super::*;
 use analysis::{Verdict, analyse};
+use prop::collection::vec;
 use recording::Amount;
 use std::collections::BTreeMap;
 
@@ -8,7 +9,7 @@ use std::collections::BTreeMap;
 pub fn live(recording: &Recording) -> BTreeMap<String, Amount> {
     let process = &recording.processes[0];
     let ids = process.backtrace_ids.values().cloned();
-    ids.zip(process.totals().iter().map(|site| site.live()))
+    ids.zip(process.heap.totals().iter().map(|site| site.live()))
         .filter(|(_, live)| !live.is_zero())
         .collect()
 }
@@ -18,13 +19,14 @@ proptest! {
 
     #[test]
     fn each_stack_has_its_blocks_however_the_log_was_saved(
-        logs in prop::collection::vec(prop::collection::vec((0..1u64 << 33, 0..20u64), 0..60), 1..4),
+        logs in vec(vec((0..1u64 << 33, 0..20u64), 0..60), 1..4),
     ) {
         let mut expected = BTreeMap::<String, Amount>::new();
         for (size, stack) in &logs[logs.len() - 1] {
             *expected.entry(format!("BackTrace{stack:X}")).or_default() += Amount::block(*size);
         }
-        let mut files = Vec::from_iter((1..).zip(&logs).map(|(minute, blocks)| umdh_log(minute, blocks).into_bytes()));
+        let texts = (1..).zip(&logs).map(|(minute, blocks)| umdh_log(minute, blocks));
+        let mut files: Vec<_> = texts.map(String::into_bytes).collect();
         let recording = read_with(&files, &Options::default()).unwrap();
         prop_assert_eq!(live(&recording), expected);
         for saved in savings(&umdh_log(1, &logs[0])) {
@@ -35,10 +37,13 @@ proptest! {
 
     #[test]
     fn a_comparison_is_read_in_its_own_base(
-        stacks in prop::collection::vec(prop::array::uniform2((1..9999u64, 1..300u64)), 1..5), is_decimal: bool,
+        stacks in vec(prop::array::uniform2((1..9999u64, 1..300u64)), 1..5),
+        is_decimal: bool,
     ) {
-        let expected = (0..).zip(&stacks).map(|(id, [_, (bytes, blocks)])| (format!("BackTrace{id}"), Amount { bytes: *bytes, blocks: *blocks }));
-        let expected = BTreeMap::from_iter(expected);
+        let mut expected = BTreeMap::new();
+        for (id, &[_, (bytes, blocks)]) in stacks.iter().enumerate() {
+            expected.insert(format!("BackTrace{id}"), Amount { bytes, blocks });
+        }
         for saved in savings(&umdh_comparison(&stacks, is_decimal)) {
             prop_assert_eq!(&live(&read(saved).unwrap()), &expected);
         }

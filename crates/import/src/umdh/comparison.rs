@@ -1,27 +1,62 @@
-//! What UMDH prints when it compares snapshots. Nothing in it declares the base of its numbers, so
-//! each is read in both, and the evidence decides at the end.
+//! What UMDH prints when it compares snapshots: for each stack a line of bytes, in newer versions a
+//! line of counts, and then its frames.
 
-use super::census::Census;
-use super::id::Id;
+use super::base::{Base, Evidence, Figure};
+use super::record::Id;
+use super::sites::{Sites, Snapshot};
+use super::words;
+use crate::error::{Error, Problem};
 use crate::text::{self, Lines};
-use crate::{Error, Input, Options, Result};
 use recording::{Amount, BlindSpot, Identity, Recording, SiteId, Source};
 
-const BASES: [u32; 2] = [10, 16];
-/// So many hexadecimal digits are all below ten once in a hundred million times.
-const MANY_DIGITS: usize = 40;
+/// `radix` is the base of the numbers, if the user gave it.
+pub fn read(mut lines: Lines, radix: Option<u32>) -> Result<Recording, Error> {
+    let mut comparison = Comparison::default();
+    comparison.heap = comparison.sites.heap(None);
+    while lines.advance()? {
+        comparison
+            .take(&lines)
+            .map_err(|problem| lines.error(problem))?;
+    }
+    let Comparison {
+        mut sites,
+        evidence,
+        entries,
+        cut,
+        ..
+    } = comparison;
+    sites.end_stack().map_err(|excess| lines.error(excess))?;
+    let (base, assumed) = evidence
+        .decide(radix.map(Base::of_radix))
+        .map_err(|problem| Error::in_file(&lines.name, problem))?;
 
-/// A number in each of the bases.
-type Figure = [Option<u64>; 2];
+    let snapshot = |side: fn(&Entry, Base) -> Amount| Snapshot {
+        time: 0,
+        live: entries.iter().map(|entry| side(entry, base)).collect(),
+    };
+    let snapshots = [snapshot(Entry::before), snapshot(Entry::after)];
+    let counted = entries.iter().any(|entry| entry.old_blocks.is_some());
+    let source = Source::Comparison { counted };
+    let mut recording = sites.finish(Identity::default(), source, &snapshots);
+    recording.blind_spots.extend(assumed);
+    recording.blind_spots.extend(cut.map(cut_off));
+    recording.blind_spots.push(what_it_cannot_show(&entries));
+    recording.blind_spots.extend(lines.damaged_tail());
+    Ok(recording)
+}
 
-fn figure(word: &[u8]) -> Option<Figure> {
-    Some([text::number(word, 10), Some(text::number(word, 16)?)])
+pub fn recognise(line: &[u8]) -> bool {
+    Change::parse(line).is_some() || is_footer(line) || line.starts_with(b"// + BYTES_DELTA")
+}
+
+fn is_footer(line: &[u8]) -> bool {
+    line.starts_with(b"Total increase ==") || line.starts_with(b"Total decrease ==")
 }
 
 /// `+ 1640 ( 2788 - 1148) 17 allocs BackTrace26`, or the line of counts after it.
 struct Change<'a> {
-    /// The larger and the smaller of old and new, and their difference.
-    sum: [Figure; 3],
+    has_grown: bool,
+    difference: Figure,
     new: Figure,
     old: Figure,
     /// The new number of blocks, in a line of bytes.
@@ -31,223 +66,179 @@ struct Change<'a> {
     width: Option<usize>,
 }
 
-fn change(line: &[u8]) -> Option<Change<'_>> {
-    let (sign, rest) = line
-        .split_first()
-        .filter(|(sign, _)| b"+-".contains(sign))?;
-    let mut fields = rest.splitn(4, |byte| b"(-)".contains(byte));
-    let (delta, new, field) = (fields.next()?, fields.next()?, fields.next()?);
-    let (mut rest, word) = (super::words(fields.next()?), |field| {
-        super::words(field).next()
-    });
-    let (delta, new, old) = (
-        figure(word(delta)?)?,
-        figure(word(new)?)?,
-        figure(word(field)?)?,
-    );
-    let first = rest.next()?;
-    let (blocks, id) = match figure(first) {
-        Some(blocks) => (Some(blocks), rest.nth(1)?),
-        None => (None, first),
-    };
-    let sum = if *sign == b'+' {
-        [new, old, delta]
-    } else {
-        [old, new, delta]
-    };
-    let width = field.starts_with(b"  ").then(|| field.len() - 1);
-    id.starts_with(b"BackTrace").then_some(Change {
-        sum,
-        new,
-        old,
-        blocks,
-        id,
-        width,
-    })
-}
-
-fn is_footer(line: &[u8]) -> bool {
-    line.starts_with(b"Total increase ==") || line.starts_with(b"Total decrease ==")
-}
-
-pub fn recognise(line: &[u8]) -> bool {
-    change(line).is_some() || is_footer(line) || line.starts_with(b"// + BYTES_DELTA")
-}
-
-/// What speaks for each base.
-#[derive(Default)]
-struct Evidence {
-    /// The first line that rules it out.
-    against: [Option<u64>; 2],
-    /// The digits of the numbers that differ between the bases.
-    digits: usize,
-    /// The base that the first padded field suggests.
-    layout: Option<usize>,
-}
-
-impl Evidence {
-    fn see(&mut self, line: u64, figures: &[Figure]) {
-        for [decimal, hexadecimal] in figures {
-            if decimal.is_none() {
-                self.against[0].get_or_insert(line);
-            }
-            let telling = decimal.filter(|_| decimal != hexadecimal);
-            self.digits += telling.map_or(0, |number| number.ilog10() as usize + 1);
-        }
-    }
-
-    /// A sum that holds in only one base rules out the other.
-    fn add_up(&mut self, line: u64, sum @ [whole, a, b]: [Figure; 3]) {
-        self.see(line, &sum);
-        let holds = |base: usize| {
-            a[base]
-                .zip(b[base])
-                .is_some_and(|(a, b)| a.checked_add(b) == whole[base])
+impl<'a> Change<'a> {
+    fn parse(line: &'a [u8]) -> Option<Self> {
+        let [sign @ (b'+' | b'-'), rest @ ..] = line else {
+            return None;
         };
-        if holds(0) != holds(1) {
-            self.against[usize::from(holds(0))].get_or_insert(line);
+        let mut fields = rest.splitn(4, |byte| b"(-)".contains(byte));
+        let difference = first_figure(fields.next()?)?;
+        let new = first_figure(fields.next()?)?;
+        let old_field = fields.next()?;
+        let mut rest = words(fields.next()?);
+        let first = rest.next()?;
+        let blocks = Figure::parse(first);
+        // The word "allocs" stands between the blocks and the id.
+        let id = if blocks.is_some() {
+            rest.nth(1)?
+        } else {
+            first
+        };
+        if !id.starts_with(b"BackTrace") {
+            return None;
         }
-    }
-
-    /// The index of the base, and whether it is only likely.
-    fn decide(&self, chosen: Option<u32>) -> std::result::Result<(usize, bool), String> {
-        match (chosen.map(|base| usize::from(base == 16)), self.against) {
-            (_, [Some(a), Some(b)]) => {
-                Err(format!("line {a} is not decimal and line {b} is not hexadecimal; give one comparison at a time"))
-            }
-            (Some(base), against) => match against[base] {
-                Some(line) => Err(format!("line {line}: these numbers are not in base {}; leave out --base", BASES[base])),
-                None => Ok((base, false)),
-            },
-            (None, [Some(_), None]) => Ok((1, false)),
-            (None, [None, Some(_)]) => Ok((0, false)),
-            _ if self.digits == 0 || self.digits >= MANY_DIGITS => Ok((0, false)),
-            _ => self.layout.map(|base| (base, true)).ok_or_else(|| {
-                "its numbers add up both as decimal and as hexadecimal, so their base cannot be known; give `--base 10` if UMDH was run with -d, and `--base 16` if not".into()
-            }),
-        }
-    }
-}
-
-struct Entry {
-    site: SiteId,
-    /// Old and new.
-    bytes: [Figure; 2],
-    blocks: [Option<Figure>; 2],
-}
-
-fn blind_spots(entries: &[Entry], guessed: Option<usize>, cut: Option<u64>) -> Vec<BlindSpot> {
-    let guessed = guessed.map(|base| {
-        let message = format!(
-            "The base of the numbers cannot be known for sure. They were read as {}, going by the width of their columns. If UMDH was run {} -d, give `--base {}`.",
-            ["decimal", "hexadecimal"][base], ["without", "with"][base], BASES[1 - base]
-        );
-        BlindSpot::minor("base_assumed", message)
-    });
-    let cut = cut.map(|line| BlindSpot::minor("cut_off", format!("The comparison is cut off at line {line}. The largest growth comes first, so little is missing.")));
-    let rest = if entries.is_empty() {
-        let message = "The comparison has no entries. Either nothing changed, or UMDH saw no stacks: check the logs with `unbury report`, and that the program was started after `gflags -i IMAGE +ust`.";
-        BlindSpot::severe("no_allocations", message)
-    } else if entries.iter().all(|entry| entry.bytes[0][1] == Some(0)) {
-        let message = "Every old value is zero. If UMDH was given only one log, these are the blocks in use, and not growth.";
-        BlindSpot::severe("one_snapshot", message)
-    } else {
-        BlindSpot::minor("no_scan", super::NO_SCAN)
-    };
-    guessed.into_iter().chain(cut).chain([rest]).collect()
-}
-
-pub fn read(input: Input, options: &Options) -> Result<Recording> {
-    let (mut lines, mut census, mut evidence) =
-        (Lines::new(input), Census::default(), Evidence::default());
-    let (mut entries, mut cut, heap) = (Vec::<Entry>::new(), None, census.heap(String::new()));
-    while lines.advance()? {
-        let line = text::trim(lines.line());
-        if let Some(Change {
-            sum,
+        Some(Change {
+            has_grown: *sign == b'+',
+            difference,
             new,
-            old,
+            old: first_figure(old_field)?,
             blocks,
             id,
-            width,
-        }) = change(line)
-        {
-            evidence.add_up(lines.number, sum);
-            evidence.see(lines.number, blocks.as_slice());
-            evidence.layout = evidence
-                .layout
-                .or(width.and_then(|width| [6, 5].iter().position(|own| *own == width)));
-            let site = census
-                .record(Id::new(id), heap)
-                .map_err(|why| lines.error(why))?;
-            let is_listed = site.index() < entries.len();
-            match entries.last_mut() {
-                _ if blocks.is_some() && is_listed => {
-                    return Err(
-                        lines.error("this stack was listed before; give one comparison at a time")
-                    );
-                }
-                _ if blocks.is_some() => entries.push(Entry {
-                    site,
-                    bytes: [old, new],
-                    blocks: [None, blocks],
-                }),
-                Some(entry) if entry.site == site => entry.blocks[0] = Some(old),
-                _ if !lines.is_whole => cut = Some(lines.number),
-                _ => {
-                    return Err(lines.error(
-                        "the line of bytes before these counts is missing; copy the comparison again",
-                    ));
-                }
-            }
-        } else if is_footer(line) {
-            let figures: Vec<_> = super::words(line).filter_map(figure).take(4).collect();
-            match figures[..] {
-                [requested, overhead, total] if lines.is_whole => {
-                    evidence.add_up(lines.number, [total, requested, overhead])
-                }
-                _ => evidence.see(lines.number, &figures),
-            }
-        } else if matches!(line, [b'+' | b'-', b' ', ..])
-            && super::words(line)
-                .nth(1)
-                .is_some_and(|word| figure(word).is_some())
-        {
-            if lines.is_whole {
-                let like = "+ 1640 ( 2788 - 1148) 17 allocs BackTrace26";
-                return Err(lines.error(format!(
-                    "this entry is not like `{like}`; copy the comparison again, as UMDH wrote it"
-                )));
-            }
-            cut = Some(lines.number);
-        } else if !line.is_empty() && !line.starts_with(b"//") {
-            census
-                .frame(line, |_| None)
-                .map_err(|why| lines.error(why))?;
+            // One space belongs to the minus sign.
+            width: old_field.starts_with(b"  ").then(|| old_field.len() - 1),
+        })
+    }
+
+    fn show_to(&self, evidence: &mut Evidence, line: u64) {
+        if self.has_grown {
+            evidence.see_sum(line, self.new, [self.old, self.difference]);
+        } else {
+            evidence.see_sum(line, self.old, [self.new, self.difference]);
+        }
+        evidence.see(line, self.blocks.as_slice());
+        if let Some(width) = self.width {
+            evidence.see_width(width);
         }
     }
-    census.end_stack().map_err(|why| lines.error(why))?;
-    let (base, is_guessed) = evidence
-        .decide(options.base)
-        .map_err(|why| Error::of(&lines.name, why))?;
-    let list = |side: usize| {
-        let amount = |entry: &Entry| {
-            let blocks = entry.blocks[side]
-                .or(entry.blocks[1])
-                .and_then(|blocks| blocks[base]);
-            Amount {
-                bytes: entry.bytes[side][base].unwrap_or(0),
-                blocks: blocks.unwrap_or(0),
+}
+
+fn first_figure(field: &[u8]) -> Option<Figure> {
+    Figure::parse(words(field).next()?)
+}
+
+/// Whether a line has the sign and the first number of a [`Change`].
+fn begins_as_change(line: &[u8]) -> bool {
+    matches!(line, [b'+' | b'-', b' ', rest @ ..] if first_figure(rest).is_some())
+}
+
+/// One stack's figures.
+struct Entry {
+    site: SiteId,
+    old_bytes: Figure,
+    new_bytes: Figure,
+    /// The old form does not have these.
+    old_blocks: Option<Figure>,
+    new_blocks: Figure,
+}
+
+impl Entry {
+    fn before(&self, base: Base) -> Amount {
+        amount(
+            self.old_bytes,
+            self.old_blocks.unwrap_or(self.new_blocks),
+            base,
+        )
+    }
+
+    fn after(&self, base: Base) -> Amount {
+        amount(self.new_bytes, self.new_blocks, base)
+    }
+}
+
+fn amount(bytes: Figure, blocks: Figure, base: Base) -> Amount {
+    Amount {
+        bytes: bytes.value(base).unwrap_or(0),
+        blocks: blocks.value(base).unwrap_or(0),
+    }
+}
+
+#[derive(Default)]
+struct Comparison {
+    sites: Sites,
+    /// The only heap, since a comparison names none.
+    heap: u32,
+    evidence: Evidence,
+    /// By site.
+    entries: Vec<Entry>,
+    /// The line at which it stops short.
+    cut: Option<u64>,
+}
+
+impl Comparison {
+    fn take(&mut self, lines: &Lines) -> Result<(), Problem> {
+        let line = text::trim(lines.line());
+        if let Some(change) = Change::parse(line) {
+            self.take_change(change, lines)?;
+        } else if is_footer(line) {
+            self.take_footer(line, lines);
+        } else if begins_as_change(line) {
+            if lines.is_whole {
+                return Err(Problem::BadEntry);
             }
-        };
-        (0, entries.iter().map(amount).collect())
-    };
-    let source = Source::Comparison {
-        counted: entries.iter().any(|entry| entry.blocks[0].is_some()),
-    };
-    let mut recording = census.finish(Identity::default(), source, &[list(0), list(1)]);
-    recording
-        .blind_spots
-        .extend(blind_spots(&entries, is_guessed.then_some(base), cut));
-    Ok(recording)
+            self.cut = Some(lines.number);
+        } else if !line.is_empty() && !line.starts_with(b"//") {
+            self.sites.frame(line, |_| None)?;
+        }
+        Ok(())
+    }
+
+    fn take_change(&mut self, change: Change, lines: &Lines) -> Result<(), Problem> {
+        change.show_to(&mut self.evidence, lines.number);
+        let site = self.sites.open(Id::new(change.id), self.heap)?;
+        if let Some(new_blocks) = change.blocks {
+            if site.index() < self.entries.len() {
+                return Err(Problem::RepeatedStack);
+            }
+            self.entries.push(Entry {
+                site,
+                old_bytes: change.old,
+                new_bytes: change.new,
+                old_blocks: None,
+                new_blocks,
+            });
+            return Ok(());
+        }
+        match self.entries.last_mut() {
+            Some(entry) if entry.site == site => entry.old_blocks = Some(change.old),
+            // An id that was cut reads as another one.
+            _ if !lines.is_whole => self.cut = Some(lines.number),
+            _ => return Err(Problem::CountsWithoutBytes),
+        }
+        Ok(())
+    }
+
+    /// `Total increase == N requested + M overhead = T`, or in the old form only the total.
+    fn take_footer(&mut self, line: &[u8], lines: &Lines) {
+        let figures: Vec<_> = words(line).filter_map(Figure::parse).take(4).collect();
+        match figures[..] {
+            [requested, overhead, total] if lines.is_whole => {
+                self.evidence
+                    .see_sum(lines.number, total, [requested, overhead]);
+            }
+            _ => self.evidence.see(lines.number, &figures),
+        }
+    }
+}
+
+fn cut_off(line: u64) -> BlindSpot {
+    let message = format!(
+        "The comparison is cut off at line {line}. The largest growth comes first, so little is \
+         missing."
+    );
+    BlindSpot::minor("cut_off", message)
+}
+
+fn what_it_cannot_show(entries: &[Entry]) -> BlindSpot {
+    if entries.is_empty() {
+        let message = "The comparison has no entries. Either nothing changed, or UMDH saw no \
+                       stacks: check the logs with `unbury report`, and that the program was \
+                       started after `gflags -i IMAGE +ust`.";
+        BlindSpot::severe("no_allocations", message)
+    } else if entries.iter().all(|entry| entry.old_bytes.is_zero()) {
+        let message = "Every old value is zero. If UMDH was given only one log, these are the \
+                       blocks in use, and not growth.";
+        BlindSpot::severe("one_snapshot", message)
+    } else {
+        super::no_scan()
+    }
 }

@@ -1,20 +1,29 @@
-//! UMDH's snapshots (`log`) and what it prints when it compares them (`comparison`). Both become a
-//! `census`: each BackTrace id is a site, and each list of live blocks a tick.
+//! UMDH's snapshots (`log`) and what it prints when it compares them (`comparison`). In both, each
+//! BackTrace id becomes one of the call `sites`, and each list of live blocks a tick.
 
-mod census;
+mod base;
 mod comments;
 mod comparison;
-mod id;
 mod log;
+mod record;
+mod sites;
 
 pub use comparison::read as read_comparison;
 pub use log::read as read_logs;
 
-use crate::Kind;
+use crate::kind::Kind;
+use record::{Marker, Record};
+use recording::BlindSpot;
 
-const NO_SCAN: &str = "UMDH shows growth only. It cannot tell lost blocks from a cache that is filling, or see memory outside the heaps.";
+/// What even good logs cannot show.
+fn no_scan() -> BlindSpot {
+    let message = "UMDH shows growth only. It cannot tell lost blocks from a cache that is \
+                   filling, or see memory outside the heaps.";
+    BlindSpot::minor("no_scan", message)
+}
 
-/// The words of a line. Copying from a page leaves no-break spaces between them.
+/// The words of a line. Copying from a page leaves no-break spaces between them, which are the
+/// bytes C2 and A0.
 #[inline]
 fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
     line.split(|byte| byte.is_ascii_whitespace() || matches!(byte, 0xc2 | 0xa0))
@@ -25,8 +34,10 @@ fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
 pub fn recognise(line: &[u8]) -> Option<Kind> {
     if comparison::recognise(line) {
         Some(Kind::UmdhComparison)
+    } else if Record::parse(line).is_some() || Marker::parse(line).is_some() {
+        Some(Kind::UmdhLog)
     } else {
-        (log::record(line).is_some() || log::marker(line).is_some()).then_some(Kind::UmdhLog)
+        None
     }
 }
 

@@ -31,7 +31,8 @@ impl Form {
 
     /// `name` is the group and the opcode.
     fn event(self, name: u16, time: u64, tid: u32, payload: &[&[u8]]) -> Vec<u8> {
-        let (payload, kind) = (payload.concat(), if self.is_32_bit { 1 } else { 2 });
+        let payload = payload.concat();
+        let kind = if self.is_32_bit { 1 } else { 2 };
         let size = (32 + payload.len() as u16).to_le_bytes();
         [
             &[3, 0, kind, 0xc0][..],
@@ -67,11 +68,9 @@ impl Form {
             body.extend(event);
             body.resize(body.len().next_multiple_of(8), 0);
         }
-        let (mut header, filled, packs) = (
-            [0; 72],
-            72 + body.len() as u32,
-            self.is_compressed && !is_first,
-        );
+        let mut header = [0; 72];
+        let filled = 72 + body.len() as u32;
+        let packs = self.is_compressed && !is_first;
         let body = if packs {
             compress(&body)
         } else {
@@ -103,9 +102,11 @@ fn tick(microseconds: u64) -> [u8; 8] {
 
 /// LZ77 with short matches eight bytes back.
 fn compress(bytes: &[u8]) -> Vec<u8> {
-    let (mut out, mut at) = (Vec::new(), 0);
+    let mut out = Vec::new();
+    let mut at = 0;
     while at < bytes.len() {
-        let (mut flags, mut items) = (0u32, Vec::new());
+        let mut flags = 0u32;
+        let mut items = Vec::new();
         for bit in (0..32).rev() {
             let same = (at..bytes.len())
                 .take(9)
@@ -130,10 +131,8 @@ pub fn write(steps: &[Step], form: Form) -> Vec<u8> {
     for (base, path) in IMAGES {
         let path = format!("\\Device\\HarddiskVolume2{path}\0");
         let path = Vec::from_iter(path.encode_utf16().flat_map(u16::to_le_bytes));
-        let (place, facts) = (
-            form.pointers(&[base, IMAGE_SIZE]),
-            words(&[PID, 0, 0x5eed, 0]),
-        );
+        let place = form.pointers(&[base, IMAGE_SIZE]);
+        let facts = words(&[PID, 0, 0x5eed, 0]);
         processors[1].push(form.event(
             0x030a,
             2,
@@ -170,10 +169,8 @@ pub fn write(steps: &[Step], form: Form) -> Vec<u8> {
         .concat(),
     );
 
-    let (mut keys, end): ([Vec<u64>; 3], _) = (
-        Default::default(),
-        steps.last().map_or(0, |step| step.time) + 9,
-    );
+    let mut keys: [Vec<u64>; 3] = Default::default();
+    let end = steps.last().map_or(0, |step| step.time) + 9;
     let define = |key: usize, stack: &[u64], opcode, time| {
         form.event(
             opcode,
@@ -190,7 +187,8 @@ pub fn write(steps: &[Step], form: Form) -> Vec<u8> {
         stack,
     } in events(steps)
     {
-        let (own, source) = (&mut processors[(time / 16 % 2) as usize], words(&[3]));
+        let own = &mut processors[(time / 16 % 2) as usize];
+        let source = words(&[3]);
         let (opcode, fields) = match call {
             Call::Create => (32, vec![heap]),
             Call::Alloc(address, size) => (33, vec![heap, size, address]),
@@ -204,10 +202,8 @@ pub fn write(steps: &[Step], form: Form) -> Vec<u8> {
             tid,
             &[&form.pointers(&fields), &source],
         ));
-        let (of, key) = (
-            [&tick(time)[..], &words(&[PID, tid])].concat(),
-            stack.iter().sum::<u64>() as usize % 3,
-        );
+        let of = [&tick(time)[..], &words(&[PID, tid])].concat();
+        let key = stack.iter().sum::<u64>() as usize % 3;
         if opcode < 35 && form.has_keys {
             if keys[key] != stack && !keys[key].is_empty() {
                 own.push(define(key, &keys[key], 0x1823, time - 1));

@@ -37,8 +37,8 @@ pub struct Step {
     pub stack: Vec<u64>,
 }
 
-/// Ten ints that the call returning to `PROGRAM + 0x1015` leaks, among five heaps of noise. The exit
-/// destroys them all.
+/// Ten ints that the call returning to `PROGRAM + 0x1015` leaks, among five heaps of noise. The
+/// exit destroys them all.
 pub fn ten_ints() -> Vec<Step> {
     let mut steps: Vec<Step> = Vec::new();
     let mut step = |heap: u64, call: Call, stack: &[u64]| {
@@ -87,7 +87,9 @@ pub fn ten_ints() -> Vec<Step> {
             &[PROGRAM + 0x1015, PROGRAM + 0x1050],
         );
     }
-    (1..=5).for_each(|heap| step(heap, Call::Destroy, &[]));
+    for heap in 1..=5 {
+        step(heap, Call::Destroy, &[]);
+    }
     steps
 }
 

@@ -6,29 +6,23 @@ use std::fmt::Write;
 /// A perfmon log with a row every 15 s from five to midnight on 2 January.
 pub fn perfmon(columns: &[&str], rows: &[Vec<Option<u64>>]) -> String {
     let mut log = String::from("\"(PDH-CSV 4.0) (W. Europe Standard Time)(-60)\"");
-    columns
-        .iter()
-        .for_each(|column| write!(log, ",\"\\\\HOST\\{column}\"").unwrap());
+    for column in columns {
+        write!(log, ",\"\\\\HOST\\{column}\"").unwrap();
+    }
     for (row, time) in rows.iter().zip((86_100..).step_by(15)) {
-        let (day, hour, minute, second) = (
-            2 + time / 86_400,
-            time / 3600 % 24,
-            time / 60 % 60,
-            time % 60,
-        );
+        let day = 2 + time / 86_400;
+        let hour = time / 3600 % 24;
+        let minute = time / 60 % 60;
+        let second = time % 60;
         write!(
             log,
             "\r\n\"01/{day:02}/2024 {hour:02}:{minute:02}:{second:02}.500\""
         )
         .unwrap();
-        row.iter().for_each(|cell| {
-            write!(
-                log,
-                ",\"{}\"",
-                cell.map_or(" ".into(), |value| value.to_string())
-            )
-            .unwrap()
-        });
+        for cell in row {
+            let cell = cell.map_or(" ".into(), |value| value.to_string());
+            write!(log, ",\"{cell}\"").unwrap();
+        }
     }
     log + "\r\n"
 }
@@ -36,18 +30,28 @@ pub fn perfmon(columns: &[&str], rows: &[Vec<Option<u64>>]) -> String {
 /// A UMDH log of blocks, each a size and the number of its stack, on two heaps.
 pub fn umdh_log(minute: u32, blocks: &[(u64, u64)]) -> String {
     let mut log = format!(
-        "// \n// UMDH: version 10.0.19041.1: Logtime 2024-01-02 10:{minute:02} - Machine=HOST - PID={PID}\n// Loaded modules: \n//     Base Size Module\n"
+        "// \n\
+         // UMDH: version 10.0.19041.1: Logtime 2024-01-02 10:{minute:02} - Machine=HOST - PID={PID}\n\
+         // Loaded modules: \n\
+         //     Base Size Module\n"
     );
-    IMAGES.iter().for_each(|(base, path)| {
-        writeln!(log, "//    {base:16X} {IMAGE_SIZE:8X} C:{path}").unwrap()
-    });
-    log += "// Process modules enumerated.\nDBGHELP: ntdll - public symbols\n         c:\\symbols\\ntdll.pdb\n";
-    let (mut dumped, dashes) = (Vec::new(), "- - - - - - - - - -");
+    for (base, path) in IMAGES {
+        writeln!(log, "//    {base:16X} {IMAGE_SIZE:8X} C:{path}").unwrap();
+    }
+    log += "// Process modules enumerated.\n";
+    log += "DBGHELP: ntdll - public symbols\n         c:\\symbols\\ntdll.pdb\n";
+    let mut dumped = Vec::new();
+    let dashes = "- - - - - - - - - -";
     for (heap, blocks) in [
         ("2E0000", &blocks[..blocks.len() / 2]),
         ("5F0000", &blocks[blocks.len() / 2..]),
     ] {
-        writeln!(log, "\n*{dashes} Start of data for heap @ {heap} {dashes}\n\nREQUESTED bytes + OVERHEAD at ADDRESS by BackTraceID").unwrap();
+        writeln!(
+            log,
+            "\n*{dashes} Start of data for heap @ {heap} {dashes}\n"
+        )
+        .unwrap();
+        writeln!(log, "REQUESTED bytes + OVERHEAD at ADDRESS by BackTraceID").unwrap();
         writeln!(
             log,
             "     STACK if not already dumped.\n\n*{dashes} Heap {heap} Hogs {dashes}\n"
@@ -87,10 +91,8 @@ pub fn umdh_comparison(stacks: &[[(u64, u64); 2]], is_decimal: bool) -> String {
         }
     };
     let sum = |old: u64, new: u64| {
-        let (sign, width) = (
-            if new < old { '-' } else { '+' },
-            if is_decimal { 6 } else { 5 },
-        );
+        let sign = if new < old { '-' } else { '+' };
+        let width = if is_decimal { 6 } else { 5 };
         format!(
             "{sign} {:>7} ( {:>width$} - {:>width$})",
             digits(old.abs_diff(new)),
@@ -110,7 +112,13 @@ pub fn umdh_comparison(stacks: &[[(u64, u64); 2]], is_decimal: bool) -> String {
             sum(old.1, new.1)
         )
         .unwrap();
-        writeln!(text, "\tntdll!RtlAllocateHeap+00000274\n\tapp!Table<int,char>::operator+ {id}+1C (c:\\c++ (x86)\\a, b.cpp, 12)\n").unwrap();
+        writeln!(text, "\tntdll!RtlAllocateHeap+00000274").unwrap();
+        let source = r"c:\c++ (x86)\a, b.cpp, 12";
+        writeln!(
+            text,
+            "\tapp!Table<int,char>::operator+ {id}+1C ({source})\n"
+        )
+        .unwrap();
     }
     text
 }
@@ -136,7 +144,8 @@ pub fn dumper(steps: &[Step], exits: bool) -> String {
         .unwrap();
     }
     text += "  P-End,  TimeStamp,     Process Name ( PID),  ParentPID,  Status\n";
-    text += "  Stack,  TimeStamp,   ThreadID, No.,            Address,            Image!Function\nEndHeader\n";
+    text += "  Stack,  TimeStamp,   ThreadID, No.,            Address,            Image!Function\n";
+    text += "EndHeader\n";
     let mut stacks = String::new();
     for Step {
         time,
@@ -169,7 +178,8 @@ pub fn dumper(steps: &[Step], exits: bool) -> String {
             let image = path.rsplit('\\').next().unwrap();
             writeln!(
                 stacks,
-                "  Stack, {time:10}, {tid:10}, {number:3}, {address:#x}, {image:>16}!Map<int,int>::at_{:x}",
+                "  Stack, {time:10}, {tid:10}, {number:3}, {address:#x}, \
+                 {image:>16}!Map<int,int>::at_{:x}",
                 address - base
             )
             .unwrap();
