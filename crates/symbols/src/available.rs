@@ -1,11 +1,14 @@
 //! What symbols a binary has, before anything is recorded.
 
-use crate::locate::{Files, Parsed, with_object};
+use crate::container::Opener;
+use crate::detail::Detail;
+use crate::files::Files;
+use crate::locate;
+use crate::object_file::{Parsed, build_id, with_object};
 use crate::pe::{self, Header};
 use crate::reader::Reader;
 use crate::search::{Reach, Search, Sources};
 use object::{Object, ObjectSymbol};
-use recording::PeImage;
 use std::path::Path;
 
 /// What a binary's frames can be resolved to.
@@ -20,83 +23,67 @@ pub enum Available {
 }
 
 /// What there is for the binary at `path`, in it or in the usual places. No server is asked.
-pub fn available(path: &Path) -> Available {
-    available_in(|_| None, path)
-}
-
-/// The same for one that may be in a container.
-pub fn available_in(opener: crate::Opener, path: &Path) -> Available {
+/// `opener` reaches it if it is in a container.
+pub fn available_in(opener: Opener, path: &Path) -> Available {
     let sources = Sources::default().with_containers(opener);
     let search = &mut Search::new(&sources, Reach::Local);
-    let (has_lines, has_names) = match Header::read(path) {
+    match Header::read(path) {
         Some(header) => of_pe(search, path, &header),
         None => of_elf(search, path),
-    };
-    match (has_lines, has_names) {
-        (true, _) => Available::Lines,
-        (_, true) => Available::Names,
-        _ => Available::Exports,
     }
 }
 
-fn of_elf(search: &mut Search, path: &Path) -> (bool, bool) {
-    let read = |object: &Parsed| {
-        let has_names =
-            object.symbol_table().is_some() || object.section_by_name(".gnu_debugdata").is_some();
-        Some((
-            object.build_id().ok()?.unwrap_or_default().to_vec(),
-            has_names,
-        ))
+fn of_elf(search: &mut Search, path: &Path) -> Available {
+    let files = locate::find(search, path, &build_id(path).unwrap_or_default());
+    let has_table = |object: &Parsed| {
+        let has_mini_debug_info = object.section_by_name(".gnu_debugdata").is_some();
+        Some(object.symbol_table().is_some() || has_mini_debug_info)
     };
-    let (build_id, has_names) = with_object(path, read).unwrap_or_default();
-    let files = Files::of_elf(search, path.into(), &build_id);
-    (files.dwarf.is_some(), has_names || files.debug.is_some())
+    if files.dwarf.is_some() {
+        Available::Lines
+    } else if files.debug.is_some() || with_object(path, has_table) == Some(true) {
+        Available::Names
+    } else {
+        Available::Exports
+    }
 }
 
-fn of_pe(search: &mut Search, path: &Path, header: &Header) -> (bool, bool) {
-    let image = PeImage {
-        size: header.size,
-        timestamp: Some(header.timestamp),
-        pdb: None,
-    };
-    let files = pe::find(
-        search,
-        &path.to_string_lossy(),
-        Some(path),
-        &header.build_id,
-        &image,
-    );
+fn of_pe(search: &mut Search, path: &Path, header: &Header) -> Available {
+    let files = pe::find_local(search, path, header);
     let has_names = header.has_symbols || files.debug.is_some() || files.pdb.is_some();
-    (
-        files.pdb.as_deref().is_some_and(pe::has_lines) || has_own_dwarf(files),
-        has_names,
-    )
+    if files.pdb.as_deref().is_some_and(pe::has_lines) || has_own_dwarf(files) {
+        Available::Lines
+    } else if has_names {
+        Available::Names
+    } else {
+        Available::Exports
+    }
 }
 
 /// MinGW's start-up code brings DWARF into every program, so this asks about `main`.
 fn has_own_dwarf(files: Files) -> bool {
-    let find_main = |object: &Parsed| {
-        let main = ["WinMain", "wWinMain", "wmain", "main"]
-            .iter()
-            .find_map(|name| {
-                object.symbols().find(|symbol| {
-                    symbol
-                        .name()
-                        .is_ok_and(|own| pe::plain(own, !object.is_64()) == *name)
-                })
-            })?;
-        main.address().checked_sub(object.relative_address_base())
+    let Some(dwarf) = &files.dwarf else {
+        return false;
     };
-    match files
-        .dwarf
-        .as_deref()
-        .and_then(|dwarf| with_object(dwarf, find_main))
-    {
-        Some(main) => {
-            let mut reader = Reader::new(files, true);
-            let lines = reader.afford(u64::MAX);
-            crate::detail(&reader.describe(&[main], lines)[0].symbols) == 2
-        }
-        None => files.dwarf.is_some() && files.pdb_name.is_none(),
-    }
+    let Some(main) = with_object(dwarf, address_of_main) else {
+        return files.pdb_name.is_none();
+    };
+    let mut reader = Reader::new(files, true);
+    let lines = reader.afford(u64::MAX);
+    Detail::of(&reader.describe(&[main], lines)[0].symbols) == Detail::Lines
+}
+
+fn address_of_main(object: &Parsed) -> Option<u64> {
+    let is_32_bit = !object.is_64();
+    let find = |wanted: &str| {
+        let is_wanted = |name| pe::plain(name, is_32_bit) == wanted;
+        object
+            .symbols()
+            .find(|symbol| symbol.name().is_ok_and(is_wanted))
+    };
+    // Where a program has one of the others, `main` is the start-up code's.
+    let main = ["WinMain", "wWinMain", "wmain", "main"]
+        .into_iter()
+        .find_map(find)?;
+    main.address().checked_sub(object.relative_address_base())
 }

@@ -1,4 +1,5 @@
-//! The files of a process that has a root folder of its own. A recording names one `/proc/PID/root/PATH`.
+//! The files of a process that has a root folder of its own. A recording names one
+//! `/proc/PID/root/PATH`.
 
 use std::path::{Path, PathBuf};
 
@@ -16,10 +17,8 @@ impl Container {
     pub fn of(name: &Path, opener: Opener) -> Option<(Self, PathBuf)> {
         let mut parts = name.strip_prefix("/proc").ok()?.components();
         let pid = parts.next()?.as_os_str().to_str()?.parse().ok()?;
-        Some((
-            Container { pid, opener },
-            Path::new("/").join(parts.as_path().strip_prefix("root").ok()?),
-        ))
+        let inside = Path::new("/").join(parts.as_path().strip_prefix("root").ok()?);
+        Some((Container { pid, opener }, inside))
     }
 
     /// A path that opens the file which is at `path` there.

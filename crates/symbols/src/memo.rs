@@ -1,7 +1,8 @@
 //! Keeps what was read from large debug files on disk, for later runs.
 //!
-//! A page holds the answers that one set of files gave about one build. Other files, such as a debug
-//! file that was installed since, make another page. Any trouble with a page only means reading again.
+//! A page holds the answers that one set of files gave about one build. Other files, such as a
+//! debug file that was installed since, make another page. Any trouble with a page only means
+//! reading again. On disk it is a header, the checksum of the answers, and the answers.
 
 use crate::os;
 use recording::Symbol;
@@ -12,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 /// Change the number when the same files would give other answers.
-const MAGIC: &str = concat!("unbury names 1 ", env!("CARGO_PKG_VERSION"), "\n");
+const MAGIC: &str = concat!("unbury names 2 ", env!("CARGO_PKG_VERSION"), "\n");
 const EXTENSION: &str = "names";
 const LARGEST_FOLDER: u64 = 256 << 20;
 const LARGEST_PAGE: u64 = LARGEST_FOLDER / 4;
@@ -30,16 +31,11 @@ pub struct Page {
 impl Page {
     /// The page in `folder` for this build and this description of its files. It may be new.
     pub fn open(folder: &Path, build_id: &[u8], files: &str) -> Self {
-        let build = crate::hex(build_id);
+        let build = hex::encode(build_id);
         let header = format!("{MAGIC}{build} {files}\n").into_bytes();
-        let path = folder.join(format!(
-            "{build:.40}-{:08x}.{EXTENSION}",
-            crc32fast::hash(&header)
-        ));
-        let answers = os::is_private(folder)
-            .then(|| read(&path, &header))
-            .flatten()
-            .unwrap_or_default();
+        let checksum = crc32fast::hash(&header);
+        let path = folder.join(format!("{build:.40}-{checksum:08x}.{EXTENSION}"));
+        let answers = read(folder, &path, &header).unwrap_or_default();
         Page {
             path,
             header,
@@ -51,7 +47,8 @@ impl Page {
     pub fn save(&self) -> io::Result<()> {
         let folder = self.path.parent().ok_or(io::ErrorKind::NotFound)?;
         let body = postcard::to_stdvec(&self.answers).map_err(io::Error::other)?;
-        if (self.header.len() + 4 + body.len()) as u64 > LARGEST_PAGE {
+        let checksum = crc32fast::hash(&body).to_le_bytes();
+        if (self.header.len() + checksum.len() + body.len()) as u64 > LARGEST_PAGE {
             // A new start serves the next report better than a page that can no longer learn.
             return std::fs::remove_file(&self.path);
         }
@@ -60,23 +57,20 @@ impl Page {
         let mut draft = tempfile::Builder::new()
             .suffix(&format!(".{EXTENSION}"))
             .tempfile_in(folder)?;
-        [
-            &self.header,
-            &crc32fast::hash(&body).to_le_bytes()[..],
-            &body,
-        ]
-        .iter()
-        .try_for_each(|part| draft.write_all(part))?;
+        draft.write_all(&self.header)?;
+        draft.write_all(&checksum)?;
+        draft.write_all(&body)?;
         draft.persist(&self.path)?;
         trim(folder, LARGEST_FOLDER)
     }
 }
 
-fn read(path: &Path, header: &[u8]) -> Option<BTreeMap<u64, Vec<Symbol>>> {
-    let facts = path
-        .symlink_metadata()
-        .ok()
-        .filter(|file| file.is_file() && os::is_private(path))?;
+fn read(folder: &Path, path: &Path, header: &[u8]) -> Option<BTreeMap<u64, Vec<Symbol>>> {
+    // A page names source files that will be read, so no other user may have written it.
+    let metadata = path.symlink_metadata().ok()?;
+    if !(metadata.is_file() && os::is_private(folder) && os::is_private(path)) {
+        return None;
+    }
     let mut bytes = Vec::new();
     File::open(path)
         .ok()?
@@ -84,28 +78,41 @@ fn read(path: &Path, header: &[u8]) -> Option<BTreeMap<u64, Vec<Symbol>>> {
         .read_to_end(&mut bytes)
         .ok()?;
     let (checksum, body) = bytes.strip_prefix(header)?.split_first_chunk()?;
-    let body = Some(body).filter(|body| crc32fast::hash(body) == u32::from_le_bytes(*checksum))?;
-    if facts
+    if crc32fast::hash(body) != u32::from_le_bytes(*checksum) {
+        return None;
+    }
+    if metadata
         .modified()
         .ok()?
         .elapsed()
         .is_ok_and(|age| age > FRESH)
     {
-        let _ = File::options()
-            .write(true)
-            .open(path)
-            .and_then(|file| file.set_modified(SystemTime::now()));
+        let _ = mark_as_used(path);
     }
     postcard::from_bytes(body).ok()
 }
 
+fn mark_as_used(path: &Path) -> io::Result<()> {
+    File::options()
+        .write(true)
+        .open(path)?
+        .set_modified(SystemTime::now())
+}
+
 /// Deletes the pages that have gone unused longest, until the rest fit `room`.
 fn trim(folder: &Path, mut room: u64) -> io::Result<()> {
-    let pages = folder.read_dir()?.flatten().filter_map(|entry| {
-        let (path, facts) = (entry.path(), entry.metadata().ok()?);
-        (path.extension()? == EXTENSION).then_some((facts.modified().ok()?, facts.len(), path))
-    });
-    let mut pages = Vec::from_iter(pages);
+    let mut pages = Vec::new();
+    for entry in folder.read_dir()?.flatten() {
+        let path = entry.path();
+        if path
+            .extension()
+            .is_some_and(|extension| extension == EXTENSION)
+            && let Ok(metadata) = entry.metadata()
+            && let Ok(used) = metadata.modified()
+        {
+            pages.push((used, metadata.len(), path));
+        }
+    }
     pages.sort();
     for (_, len, path) in pages.into_iter().rev() {
         if len > room {
@@ -137,7 +144,8 @@ mod tests {
     fn only_a_whole_page_about_the_same_build_and_files_is_believed() {
         let home = tempfile::tempdir().unwrap();
         let folder = &home.path().join("new/names");
-        let (page, other) = (saved(folder, 1), saved(folder, 2));
+        let page = saved(folder, 1);
+        let other = saved(folder, 2);
         assert_eq!(Page::open(folder, &[1], "files").answers, page.answers);
         assert!(Page::open(folder, &[1], "better files").answers.is_empty());
         let whole = std::fs::read(&page.path).unwrap();

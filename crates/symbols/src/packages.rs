@@ -3,7 +3,7 @@
 //! Its functions then have no source files to tell whose they are. But the place of each possible
 //! panic is among its constants, with the folder into which cargo unpacked the crate.
 
-use crate::locate;
+use crate::object_file::with_object;
 use object::{Object, ObjectSection};
 use recording::Symbol;
 use std::collections::BTreeSet;
@@ -16,7 +16,7 @@ const LONGEST: usize = 200;
 pub fn is_bare_rust(symbol: &Symbol) -> bool {
     // The older mangling ends in a hash of 16 digits, behind `17h`.
     let is_rusts =
-        |name: &str| name.starts_with("_R") || name.starts_with("_ZN") && name.contains("17h");
+        |name: &str| name.starts_with("_R") || (name.starts_with("_ZN") && name.contains("17h"));
     symbol.file.is_none() && symbol.mangled.as_deref().is_some_and(is_rusts)
 }
 
@@ -42,7 +42,7 @@ fn in_constants(bytes: &[u8]) -> impl Iterator<Item = String> + '_ {
 
 /// The crates that the binary at `path` has from a registry.
 pub fn read(path: &Path) -> BTreeSet<String> {
-    let names = locate::with_object(path, |file| {
+    let names = with_object(path, |file| {
         let constants = file
             .section_by_name(".rodata")
             .or_else(|| file.section_by_name(".rdata"))?;
@@ -55,9 +55,14 @@ pub fn read(path: &Path) -> BTreeSet<String> {
 mod tests {
     #[test]
     fn a_crates_name_is_its_folder_without_the_version() {
-        let constants = br"src/main.rs/h/.cargo/registry/src/x-1/tokio-util-0.7.1-rc.1/src/a.rsC:\c\registry\src\x\sha-1-0.9.8\b.rs/registry/src/";
+        let constants = concat!(
+            "src/main.rs",
+            "/h/.cargo/registry/src/x-1/tokio-util-0.7.1-rc.1/src/a.rs",
+            r"C:\c\registry\src\x\sha-1-0.9.8\b.rs",
+            "/registry/src/",
+        );
         assert_eq!(
-            Vec::from_iter(super::in_constants(constants)),
+            Vec::from_iter(super::in_constants(constants.as_bytes())),
             ["tokio_util", "sha_1"]
         );
     }

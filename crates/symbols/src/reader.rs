@@ -1,25 +1,36 @@
 //! Reads the files of one module. Each is opened only when it is needed.
 
-use crate::locate::{Files, with_object};
+use crate::detail::Detail;
+use crate::files::Files;
+use crate::object_file::has_section;
 use crate::pe::{Image, Pdb};
-use crate::{demangle, detail, table};
-use object::Object;
+use crate::{demangle, table};
+use addr2line::Loader;
 use recording::Symbol;
 use std::cell::OnceCell;
 use std::path::Path;
 
 /// Which of a module's files lines are read from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Lines {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct LineSources {
     dwarf: bool,
     pdb: bool,
 }
 
 /// What is at one address.
 pub struct Answer {
+    /// The inlined functions there, innermost first, and then the one that holds them.
     pub symbols: Vec<Symbol>,
     /// Whether these files will never say more. Split DWARF does once its other half is there.
     pub is_final: bool,
+}
+
+#[derive(Default)]
+enum PdbState {
+    #[default]
+    Unopened,
+    Open(Box<Pdb>),
+    Unreadable,
 }
 
 #[derive(Default)]
@@ -27,11 +38,11 @@ pub struct Reader {
     pub files: Files,
     is_pe: bool,
     /// Once DWARF was worth its cost, it serves every frame.
-    has_paid: bool,
-    dwarf: OnceCell<Option<addr2line::Loader>>,
+    uses_dwarf: bool,
+    dwarf: OnceCell<Option<Loader>>,
     is_split: OnceCell<bool>,
     image: OnceCell<Option<Image>>,
-    pdb: Option<Option<Pdb>>,
+    pdb: PdbState,
 }
 
 impl Reader {
@@ -44,154 +55,148 @@ impl Reader {
     }
 
     /// Takes lines from files of up to `budget` bytes.
-    pub fn afford(&mut self, budget: u64) -> Lines {
-        self.has_paid |= fits(self.files.dwarf.as_deref(), budget);
-        Lines {
-            dwarf: self.has_paid,
+    pub fn afford(&mut self, budget: u64) -> LineSources {
+        self.uses_dwarf |= fits(self.files.dwarf.as_deref(), budget);
+        LineSources {
+            dwarf: self.uses_dwarf,
             pdb: fits(self.files.pdb.as_deref(), budget),
         }
     }
 
     /// Whether the PDB was found, but could not be read.
     pub fn has_bad_pdb(&self) -> bool {
-        self.files.pdb.is_some() && matches!(self.pdb, Some(None))
+        matches!(self.pdb, PdbState::Unreadable)
     }
 
     /// What is at each of the sorted `addresses`.
-    pub fn describe(&mut self, addresses: &[u64], lines: Lines) -> Vec<Answer> {
+    pub fn describe(&mut self, addresses: &[u64], lines: LineSources) -> Vec<Answer> {
         if self.is_pe {
-            return self.describe_pe(addresses, lines);
+            self.describe_pe(addresses, lines)
+        } else {
+            self.describe_elf(addresses, lines)
         }
-        let describe = |(address, name): (&u64, Option<String>)| {
-            self.with_dwarf(*address, lines, name.as_deref().map(demangle::symbol))
-        };
-        addresses
-            .iter()
-            .zip(table::names(&self.files, addresses))
-            .map(describe)
-            .collect()
     }
 
-    fn describe_pe(&mut self, addresses: &[u64], lines: Lines) -> Vec<Answer> {
-        let addresses = Vec::from_iter(
-            addresses
-                .iter()
-                .map(|address| u32::try_from(*address).unwrap_or(u32::MAX)),
-        );
-        let Files {
-            binary, debug, pdb, ..
-        } = &self.files;
-        let image = self
-            .image
-            .get_or_init(|| Image::read(binary.as_ref()?, debug.as_deref()))
-            .as_ref();
-        let from_pdb = match self.pdb.get_or_insert_with(|| Pdb::open(pdb.as_ref()?)) {
-            Some(opened) => opened.describe(&addresses, image, lines.pdb),
-            None => vec![Vec::new(); addresses.len()],
-        };
-        let complete = |(address, mut chain): (u32, Vec<Symbol>)| match detail(&chain) {
-            2 => Answer {
-                symbols: chain,
-                is_final: true,
-            },
-            _ => self.with_dwarf(
-                address.into(),
-                lines,
-                chain.pop().or_else(|| image?.symbol(address)),
-            ),
-        };
-        addresses.into_iter().zip(from_pdb).map(complete).collect()
+    fn describe_elf(&self, addresses: &[u64], lines: LineSources) -> Vec<Answer> {
+        let mut answers = Vec::new();
+        for (address, name) in addresses.iter().zip(table::names(&self.files, addresses)) {
+            let linked = name.as_deref().map(demangle::symbol);
+            answers.push(self.with_dwarf(*address, lines, linked));
+        }
+        answers
     }
 
-    /// What DWARF adds to the `linked` name.
-    fn with_dwarf(&self, address: u64, lines: Lines, linked: Option<Symbol>) -> Answer {
-        let Files {
-            dwarf, supplement, ..
-        } = &self.files;
-        let load = || addr2line::Loader::new_with_sup(dwarf.as_ref()?, supplement.as_ref()).ok();
-        let chain = lines
-            .dwarf
-            .then(|| self.dwarf.get_or_init(load).as_ref())
-            .flatten()
-            .map(|dwarf| {
-                inlined_chain(
-                    dwarf,
-                    address.wrapping_add(if self.is_pe {
-                        dwarf.relative_address_base()
-                    } else {
-                        0
-                    }),
-                )
-            });
-        let is_final = !self.has_bad_pdb()
-            && chain.as_ref().map_or(!lines.dwarf, |chain| {
-                chain
-                    .last()
-                    .is_none_or(|outer| outer.name.is_some() || !self.is_split())
-            });
+    fn describe_pe(&mut self, addresses: &[u64], lines: LineSources) -> Vec<Answer> {
+        // No image is larger than 4 GiB, so nothing is found at the last address.
+        let narrow = |address: &u64| u32::try_from(*address).unwrap_or(u32::MAX);
+        let addresses: Vec<u32> = addresses.iter().map(narrow).collect();
+        let files = &self.files;
+        let read_image = || Image::read(files.binary.as_ref()?, files.debug.as_deref());
+        let image = self.image.get_or_init(read_image).as_ref();
+        if let (PdbState::Unopened, Some(path)) = (&self.pdb, &files.pdb) {
+            self.pdb = match Pdb::open(path) {
+                Some(pdb) => PdbState::Open(Box::new(pdb)),
+                None => PdbState::Unreadable,
+            };
+        }
+        let from_pdb = match &mut self.pdb {
+            PdbState::Open(pdb) => pdb.describe(&addresses, image, lines.pdb),
+            _ => vec![Vec::new(); addresses.len()],
+        };
+
+        let mut answers = Vec::new();
+        for (address, mut symbols) in addresses.into_iter().zip(from_pdb) {
+            if Detail::of(&symbols) == Detail::Lines {
+                answers.push(Answer {
+                    symbols,
+                    is_final: true,
+                });
+                continue;
+            }
+            // MinGW writes DWARF into an image.
+            let linked = symbols.pop().or_else(|| image?.symbol(address));
+            answers.push(self.with_dwarf(address.into(), lines, linked));
+        }
+        answers
+    }
+
+    /// What DWARF adds to the name that the linker has for an address.
+    fn with_dwarf(&self, address: u64, lines: LineSources, linked: Option<Symbol>) -> Answer {
+        let dwarf = if lines.dwarf { self.dwarf() } else { None };
+        let chain = dwarf.map(|dwarf| {
+            // A Windows frame counts from the image's start, and its DWARF from the preferred base.
+            let base = if self.is_pe {
+                dwarf.relative_address_base()
+            } else {
+                0
+            };
+            inlined_chain(dwarf, address.wrapping_add(base))
+        });
+        let has_unreadable_dwarf = lines.dwarf && chain.is_none();
+        let chain = chain.unwrap_or_default();
+        let is_nameless = chain.last().is_some_and(|outer| outer.name.is_none());
+        let awaits_other_half = is_nameless && self.is_split();
         Answer {
-            symbols: combine(chain.unwrap_or_default(), linked),
-            is_final,
+            symbols: combine(chain, linked),
+            is_final: !(self.has_bad_pdb() || has_unreadable_dwarf || awaits_other_half),
         }
     }
 
-    /// Split DWARF leaves its addresses in this section. Assembly has lines without names in any DWARF.
+    fn dwarf(&self) -> Option<&Loader> {
+        let files = &self.files;
+        let load = || Loader::new_with_sup(files.dwarf.as_ref()?, files.supplement.as_ref()).ok();
+        self.dwarf.get_or_init(load).as_ref()
+    }
+
+    /// Split DWARF leaves its addresses in this section. Assembly has lines without names in any
+    /// DWARF.
     fn is_split(&self) -> bool {
-        let has_addresses = |path| {
-            with_object(path, |object| {
-                object.section_by_name(".debug_addr").map(drop)
-            })
-        };
-        *self.is_split.get_or_init(|| {
-            self.files
-                .dwarf
-                .as_deref()
-                .and_then(has_addresses)
-                .is_some()
-        })
+        let dwarf = self.files.dwarf.as_deref();
+        *self
+            .is_split
+            .get_or_init(|| dwarf.is_some_and(|path| has_section(path, ".debug_addr")))
     }
 }
 
 fn fits(path: Option<&Path>, budget: u64) -> bool {
-    budget > 0
-        && path
-            .and_then(|path| path.metadata().ok())
-            .is_some_and(|file| file.len() <= budget)
+    let Some(path) = path.filter(|_| budget > 0) else {
+        return false;
+    };
+    path.metadata().is_ok_and(|file| file.len() <= budget)
 }
 
-fn inlined_chain(dwarf: &addr2line::Loader, address: u64) -> Vec<Symbol> {
+fn inlined_chain(dwarf: &Loader, address: u64) -> Vec<Symbol> {
+    let mut chain = Vec::new();
     let Ok(mut frames) = dwarf.find_frames(address) else {
-        return Vec::new();
+        return chain;
     };
-    let symbols = std::iter::from_fn(|| {
-        let frame = frames.next().ok()??;
+    while let Ok(Some(frame)) = frames.next() {
         let name = frame
             .function
             .as_ref()
             .and_then(|function| function.raw_name().ok());
-        let (file, line) = frame
-            .location
-            .map_or((None, None), |at| (at.file.map(str::to_owned), at.line));
-        Some(Symbol {
-            file,
-            line,
-            ..name.map(|name| demangle::symbol(&name)).unwrap_or_default()
-        })
-    });
-    symbols.collect()
+        let mut symbol = name.map(|name| demangle::symbol(&name)).unwrap_or_default();
+        if let Some(location) = frame.location {
+            symbol.file = location.file.map(str::to_owned);
+            symbol.line = location.line;
+        }
+        chain.push(symbol);
+    }
+    chain
 }
 
 /// DWARF gives only the bare name of a function that has no linkage, and the table has it whole.
 fn combine(mut chain: Vec<Symbol>, linked: Option<Symbol>) -> Vec<Symbol> {
-    let Some(linked) = linked else { return chain };
-    match chain.last_mut() {
-        None => chain.push(linked),
-        Some(outer)
-            if outer.name.is_none() || (outer.mangled.is_none() && linked.mangled.is_some()) =>
-        {
-            (outer.name, outer.mangled) = (linked.name, linked.mangled);
-        }
-        Some(_) => {}
+    let Some(linked) = linked else {
+        return chain;
+    };
+    let Some(outer) = chain.last_mut() else {
+        return vec![linked];
+    };
+    let is_bare = outer.mangled.is_none() && linked.mangled.is_some();
+    if outer.name.is_none() || is_bare {
+        outer.name = linked.name;
+        outer.mangled = linked.mangled;
     }
     chain
 }

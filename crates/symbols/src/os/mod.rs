@@ -37,7 +37,7 @@ fn split_drive(path: &str) -> Option<(char, &str)> {
 }
 
 /// Whether Windows would take the path to another machine or a device.
-pub fn is_remote(path: &Path) -> bool {
+fn is_remote(path: &Path) -> bool {
     matches!(
         path.as_os_str().as_encoded_bytes(),
         [b'\\' | b'/', b'\\' | b'/' | b'?', ..]
@@ -53,7 +53,10 @@ pub fn recorded(path: &str) -> Option<PathBuf> {
     let path = verbatim
         .filter(|rest| split_drive(rest).is_some())
         .unwrap_or(path);
-    from_windows(Some(path).filter(|path| !is_remote(path.as_ref()))?)
+    if is_remote(path.as_ref()) {
+        return None;
+    }
+    from_windows(path)
 }
 
 /// Whether a path that a recording names may be opened as it is.

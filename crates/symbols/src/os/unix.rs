@@ -9,6 +9,10 @@ use std::path::{Path, PathBuf};
 
 /// Stands for a user who owns nothing.
 const ANYONE: u32 = u32::MAX;
+const ROOT: u32 = 0;
+// Permissions, as they are for "others" in a mode.
+const READ: u32 = 0o4;
+const ENTER: u32 = 0o1;
 
 pub fn to_path(bytes: &[u8]) -> PathBuf {
     <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).into()
@@ -24,20 +28,15 @@ pub fn from_windows(path: &str) -> Option<PathBuf> {
 }
 
 pub fn child(folder: &Path, name: &str) -> PathBuf {
-    let (exact, lower) = (folder.join(name), name.to_lowercase());
-    let in_another_case = || {
-        let mut entries = folder.read_dir().ok()?.flatten();
-        Some(
-            entries
-                .find(|entry| entry.file_name().to_string_lossy().to_lowercase() == lower)?
-                .path(),
-        )
-    };
+    let exact = folder.join(name);
     if exact.exists() {
-        exact
-    } else {
-        in_another_case().unwrap_or(exact)
+        return exact;
     }
+    let lower = name.to_lowercase();
+    let mut entries = folder.read_dir().into_iter().flatten().flatten();
+    let in_another_case =
+        entries.find(|entry| entry.file_name().to_string_lossy().to_lowercase() == lower);
+    in_another_case.map_or(exact, |entry| entry.path())
 }
 
 pub fn user_cache(variable: Variables) -> Option<PathBuf> {
@@ -52,73 +51,90 @@ fn this_user() -> Option<u32> {
     Some(Path::new("/proc/self").metadata().ok()?.uid())
 }
 
+fn is_root() -> bool {
+    this_user() == Some(ROOT)
+}
+
 pub fn is_private(path: &Path) -> bool {
-    path.metadata()
-        .is_ok_and(|file| Some(file.uid()) == this_user() && file.mode() & 0o022 == 0)
+    const WRITABLE_BY_GROUP_OR_OTHERS: u32 = 0o022;
+    path.metadata().is_ok_and(|file| {
+        Some(file.uid()) == this_user() && file.mode() & WRITABLE_BY_GROUP_OR_OTHERS == 0
+    })
 }
 
 pub fn create_private(folder: &Path) -> io::Result<()> {
     // Under `sudo -E`, root would leave folders in a user's home that the user cannot write.
-    let owner = folder
-        .ancestors()
-        .find_map(|above| above.metadata().ok())
-        .map(|nearest| nearest.uid());
-    if owner.is_none_or(|owner| owner == 0 || Some(owner) == this_user()) {
+    let nearest = folder.ancestors().find_map(|above| above.metadata().ok());
+    let owner = nearest.map(|nearest| nearest.uid());
+    if owner.is_none_or(|owner| owner == ROOT || Some(owner) == this_user()) {
         std::fs::DirBuilder::new()
             .recursive(true)
             .mode(0o700)
             .create(folder)?;
     }
-    is_private(folder)
-        .then_some(())
-        .ok_or(io::ErrorKind::PermissionDenied.into())
+    if !is_private(folder) {
+        return Err(io::ErrorKind::PermissionDenied.into());
+    }
+    Ok(())
 }
 
 pub fn lesser_author(path: &Path) -> Option<u32> {
-    this_user().filter(|me| *me == 0)?;
+    if !is_root() {
+        return None;
+    }
     // In a container's files, neither owners nor paths mean what they do here.
     if path.starts_with("/proc") {
         return Some(ANYONE);
     }
-    let owners = path
+    // Whoever owns a folder or a link on the way could have put the file there.
+    let on_the_way = path
         .ancestors()
-        .filter_map(|part| part.symlink_metadata().ok())
-        .map(|part| part.uid());
-    path.metadata()
-        .map(|file| file.uid())
-        .into_iter()
-        .chain(owners)
-        .find(|owner| *owner != 0)
+        .filter_map(|part| part.symlink_metadata().ok());
+    let all = path.metadata().into_iter().chain(on_the_way);
+    all.map(|part| part.uid()).find(|owner| *owner != ROOT)
 }
 
 pub fn lesser_owner(path: &Path) -> Option<u32> {
-    this_user().filter(|me| *me == 0)?;
-    path.metadata().map_or(Some(ANYONE), |file| {
-        Some(file.uid()).filter(|owner| *owner != 0)
-    })
+    if !is_root() {
+        return None;
+    }
+    let owner = path.metadata().map_or(ANYONE, |file| file.uid());
+    (owner != ROOT).then_some(owner)
 }
 
 /// The user's groups are not known, so what only a group may do is refused.
-fn allows(user: u32, file: &Metadata, access: u32) -> bool {
-    let wanted = access * if file.uid() == user { 0o100 } else { 0o011 };
+fn allows(user: u32, file: io::Result<Metadata>, access: u32) -> bool {
+    let Ok(file) = file else {
+        return false;
+    };
+    let for_owner = access << 6;
+    let for_group_and_others = access << 3 | access;
+    let wanted = if file.uid() == user {
+        for_owner
+    } else {
+        for_group_and_others
+    };
     file.mode() & wanted == wanted
 }
 
 pub fn is_open_to(user: Option<u32>, file: &File) -> bool {
-    user.is_none_or(|user| file.metadata().is_ok_and(|file| allows(user, &file, 4)))
+    user.is_none_or(|user| allows(user, file.metadata(), READ))
 }
 
 pub fn open_as(user: Option<u32>, path: &Path) -> Option<File> {
     let Some(user) = user else {
         return File::open(path).ok();
     };
-    let allows = |file: Metadata, access: u32| allows(user, &file, access);
-    allows(path.metadata().ok()?, 4).then_some(())?;
+    if !allows(user, path.metadata(), READ) {
+        return None;
+    }
     // The user may have changed a link meanwhile, so judge what was opened.
     let file = File::open(path).ok()?;
     let real = std::fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).ok()?;
-    let mut folders = real.ancestors().skip(1);
-    (allows(file.metadata().ok()?, 4)
-        && folders.all(|folder| folder.metadata().is_ok_and(|folder| allows(folder, 1))))
-    .then_some(file)
+    let can_read = allows(user, file.metadata(), READ);
+    let can_reach = real
+        .ancestors()
+        .skip(1)
+        .all(|folder| allows(user, folder.metadata(), ENTER));
+    (can_read && can_reach).then_some(file)
 }

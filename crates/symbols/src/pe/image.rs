@@ -1,7 +1,7 @@
 //! What a PE file itself says: its identity, its functions' bounds, its COFF symbols and exports.
 
 use super::marks::{Coverage, Extent, Marks, undecorated};
-use crate::locate::{Parsed, with_object};
+use crate::object_file::{Parsed, with_object};
 use object::read::pe::{ImageNtHeaders, ImageOptionalHeader, PeFile};
 use object::{
     Architecture, LittleEndian, Object, ObjectSection, ObjectSymbol, ReadRef, SymbolKind, pe,
@@ -12,6 +12,9 @@ use std::path::Path;
 
 /// How many links of chained unwind data are followed.
 const MAX_CHAIN: usize = 32;
+/// An entry of `.pdata` is three words: the start, the end and the unwind data.
+const PDATA_ENTRY: usize = 12;
+/// `UNW_FLAG_CHAININFO`, in the first byte of unwind data.
 const CHAINED: u8 = 4 << 3;
 
 /// What tells one build of an image from another.
@@ -20,8 +23,8 @@ pub struct Header {
     pub timestamp: u32,
     /// The GUID and age, or nothing.
     pub build_id: Vec<u8>,
-    /// The path of the PDB, or nothing.
-    pub pdb: String,
+    /// The path of the PDB.
+    pub pdb: Option<String>,
     pub has_symbols: bool,
 }
 
@@ -36,19 +39,19 @@ impl Header {
     }
 
     fn of<'a, Pe: ImageNtHeaders>(file: &PeFile<'a, Pe, impl ReadRef<'a>>) -> Option<Header> {
-        let (headers, record) = (file.nt_headers(), file.pdb_info().ok().flatten());
-        (file.section_table().max_section_file_offset() <= file.data().len().ok()?).then(|| {
-            Header {
-                size: headers.optional_header().size_of_image(),
-                timestamp: headers.file_header().time_date_stamp.get(LittleEndian),
-                build_id: record
-                    .map(|id| [&id.guid()[..], &id.age().to_le_bytes()].concat())
-                    .unwrap_or_default(),
-                pdb: record
-                    .map(|record| String::from_utf8_lossy(record.path()).into())
-                    .unwrap_or_default(),
-                has_symbols: file.symbols().next().is_some(),
-            }
+        let is_cut_off = file.section_table().max_section_file_offset() > file.data().len().ok()?;
+        if is_cut_off {
+            return None;
+        }
+        let headers = file.nt_headers();
+        let record = file.pdb_info().ok().flatten();
+        let build_id = record.map(|id| [&id.guid()[..], &id.age().to_le_bytes()].concat());
+        Some(Header {
+            size: headers.optional_header().size_of_image(),
+            timestamp: headers.file_header().time_date_stamp.get(LittleEndian),
+            build_id: build_id.unwrap_or_default(),
+            pdb: record.map(|record| String::from_utf8_lossy(record.path()).into()),
+            has_symbols: file.symbols().next().is_some(),
         })
     }
 }
@@ -68,16 +71,17 @@ fn word(bytes: &[u8], index: usize) -> Option<u32> {
 fn functions<'a, Pe: ImageNtHeaders>(
     file: &PeFile<'a, Pe, impl ReadRef<'a>>,
 ) -> Option<Vec<(Range<u32>, u32)>> {
+    if file.architecture() != Architecture::X86_64 {
+        return None;
+    }
     let sections = file.section_table();
     let directory = file.data_directory(pe::IMAGE_DIRECTORY_ENTRY_EXCEPTION)?;
-    let table = directory
-        .data(file.data(), &sections)
-        .ok()
-        .filter(|_| file.architecture() == Architecture::X86_64)?;
+    let table = directory.data(file.data(), &sections).ok()?;
     let at = |address| {
         let (data, start) = sections.pe_data_containing(file.data(), address)?;
         data.get((address - start) as usize..)
     };
+    // A part of a function names its parent's entry directly, or after its own unwind codes.
     let parent = |entry: &&'a [u8]| match word(entry, 2)? {
         indirect if indirect & 1 == 1 => at(indirect - 1),
         unwind => match at(unwind)? {
@@ -93,7 +97,12 @@ fn functions<'a, Pe: ImageNtHeaders>(
             .last()?;
         Some((word(entry, 0)?..word(entry, 1)?, word(root, 0)?))
     };
-    Some(table.chunks_exact(12).filter_map(function).collect())
+    Some(
+        table
+            .chunks_exact(PDATA_ENTRY)
+            .filter_map(function)
+            .collect(),
+    )
 }
 
 fn exports<'a, Pe: ImageNtHeaders>(
@@ -102,13 +111,8 @@ fn exports<'a, Pe: ImageNtHeaders>(
     let table = file.export_table().ok()??;
     let export = |(name, index)| {
         let name = String::from_utf8_lossy(table.name_from_pointer(name).ok()?).into();
-        Some((
-            table
-                .address_by_index(index)
-                .ok()
-                .filter(|address| !table.is_forward(*address))?,
-            Some(name),
-        ))
+        let address = table.address_by_index(index).ok()?;
+        (!table.is_forward(address)).then_some((address, Some(name)))
     };
     Some(table.name_iter().filter_map(export).collect())
 }
@@ -116,26 +120,32 @@ fn exports<'a, Pe: ImageNtHeaders>(
 fn symbols(object: &Parsed) -> Vec<(u32, Option<String>)> {
     let relative =
         |address: u64| u32::try_from(address.checked_sub(object.relative_address_base())?).ok();
-    let defined = object
+    let mut marks = Vec::new();
+    for symbol in object
         .symbols()
-        .filter(|symbol| symbol.section_index().is_some());
-    let marks = defined.filter_map(|symbol| {
-        // Labels, the start of each object's piece of a section and the linker's own symbols name nothing.
-        let is_own = |name: &&str| {
-            let is_linkers = name.starts_with("__") && name.ends_with("__");
-            !(symbol.kind() == SymbolKind::Label || name.starts_with('.') || is_linkers)
-        };
+        .filter(|symbol| symbol.section_index().is_some())
+    {
         let name = symbol
             .name()
             .ok()
-            .filter(is_own)
-            .map(|name| undecorated(name, !object.is_64()).into());
-        Some((relative(symbol.address())?, name))
-    });
-    let ends = object
-        .sections()
-        .filter_map(|section| relative(section.address().checked_add(section.size())?));
-    marks.chain(ends.map(|end| (end, None))).collect()
+            .filter(|name| names_something(name, symbol.kind()));
+        let name = name.map(|name| undecorated(name, !object.is_64()).into());
+        marks.extend(relative(symbol.address()).map(|address| (address, name)));
+    }
+    for section in object.sections() {
+        let end = section
+            .address()
+            .checked_add(section.size())
+            .and_then(relative);
+        marks.extend(end.map(|end| (end, None)));
+    }
+    marks
+}
+
+/// Labels, the start of each object's piece of a section and the linker's own symbols name nothing.
+fn names_something(name: &str, kind: SymbolKind) -> bool {
+    let is_linkers = name.starts_with("__") && name.ends_with("__");
+    !(kind == SymbolKind::Label || name.starts_with('.') || is_linkers)
 }
 
 impl Image {
@@ -169,10 +179,10 @@ impl Image {
     }
 
     pub fn extent(&self, address: u32) -> Extent {
-        match self.functions.get(
-            self.functions
-                .partition_point(|(range, _)| range.end <= address),
-        ) {
+        let next = self
+            .functions
+            .partition_point(|(range, _)| range.end <= address);
+        match self.functions.get(next) {
             Some((range, start)) if range.contains(&address) => Extent::Function(*start),
             _ if self.code.iter().any(|range| range.contains(&address)) => Extent::Code,
             _ => Extent::Data,

@@ -1,4 +1,5 @@
-//! Symbols that have a start but no size, and the rules that keep them from naming their neighbours.
+//! Symbols that have a start but no size, and the rules that keep them from naming their
+//! neighbours.
 
 use crate::demangle;
 use recording::Symbol;
@@ -74,21 +75,21 @@ impl Marks {
     pub fn symbol(&self, address: u32, extent: Extent) -> Option<Symbol> {
         let start = match extent {
             Extent::Function(start) => start,
-            _ => {
-                self.marks[..self.marks.partition_point(|(start, _)| *start <= address)]
-                    .last()?
-                    .0
+            Extent::Code | Extent::Data => {
+                let after = self.marks.partition_point(|(start, _)| *start <= address);
+                self.marks[..after].last()?.0
             }
         };
         let name = self.at(start).min_by_key(|name| crate::table::rank(name))?;
+        let is_itanium_vtable = name.starts_with("_ZTV");
+        let is_vtable = is_itanium_vtable || name.starts_with("??_7");
         let is_certain = match (self.coverage, extent) {
-            (Coverage::All, _) | (_, Extent::Function(_)) | (Coverage::Public, Extent::Code) => {
-                true
-            }
+            (Coverage::All, _) | (_, Extent::Function(_)) => true,
+            (Coverage::Public, Extent::Code) => true,
             // Each vtable is a piece of its own.
-            (Coverage::Public, _) if name.starts_with("??_7") || name.starts_with("_ZTV") => true,
+            (Coverage::Public, _) if is_vtable => true,
             // An object points past the two words with which an Itanium vtable begins.
-            _ => address == start || name.starts_with("_ZTV") && address - start <= 16,
+            _ => address == start || (is_itanium_vtable && address - start <= 16),
         };
         is_certain.then(|| demangle::symbol(name))
     }

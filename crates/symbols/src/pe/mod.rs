@@ -11,6 +11,6 @@ mod program;
 pub use frames::frame_data;
 pub use functions::functions;
 pub use image::{Header, Image};
-pub use locate::find;
+pub use locate::{find_local, find_recorded};
 pub use marks::plain;
 pub use pdb::{Pdb, has_lines};

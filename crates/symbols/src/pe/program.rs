@@ -66,44 +66,43 @@ fn range(
     Some(start..start.checked_add(len)?).filter(|range| !range.is_empty())
 }
 
+/// In the order of their addresses.
+fn pieces(debug: &pdb::DebugInformation, addresses: &pdb::AddressMap) -> pdb::Result<Vec<Piece>> {
+    let mut pieces = Vec::new();
+    let mut contributions = debug.section_contributions()?;
+    while let Some(part) = contributions.next()? {
+        if let Some(range) = range(part.offset, part.size, addresses) {
+            pieces.push(Piece {
+                range,
+                unit: part.module,
+                is_code: part.characteristics.execute(),
+            });
+        }
+    }
+    pieces.sort_unstable_by_key(|piece| piece.range.start);
+    Ok(pieces)
+}
+
 impl Program {
     pub fn read(file: File) -> pdb::Result<Self> {
         let mut file = pdb::PDB::open(file)?;
-        let (debug, addresses, table) = (
-            file.debug_information()?,
-            file.address_map()?,
-            file.global_symbols()?,
-        );
-        let is_32_bit = debug
-            .machine_type()
-            .is_ok_and(|machine| machine == pdb::MachineType::X86);
-        let piece = |piece: pdb::DBISectionContribution| {
-            let (unit, is_code) = (piece.module, piece.characteristics.execute());
-            Ok(
-                range(piece.offset, piece.size, &addresses).map(|range| Piece {
-                    range,
-                    unit,
-                    is_code,
-                }),
-            )
-        };
-        let mut pieces: Vec<Piece> = debug.section_contributions()?.filter_map(piece).collect()?;
-        pieces.sort_unstable_by_key(|piece| piece.range.start);
-        let ends = pieces
-            .iter()
-            .flat_map(|piece| [(piece.range.start, None), (piece.range.end, None)]);
-        let (mut marks, mut globals, mut symbols) =
-            (Vec::from_iter(ends), Vec::new(), table.iter());
+        let debug = file.debug_information()?;
+        let addresses = file.address_map()?;
+        let table = file.global_symbols()?;
+        let is_32_bit = matches!(debug.machine_type(), Ok(pdb::MachineType::X86));
+        let pieces = pieces(&debug, &addresses)?;
+        let mut marks = Vec::new();
+        for piece in &pieces {
+            marks.extend([(piece.range.start, None), (piece.range.end, None)]);
+        }
+        let mut globals = Vec::new();
+        let mut symbols = table.iter();
         while let Some(symbol) = symbols.next()? {
             match symbol.parse() {
                 Ok(SymbolData::Public(public)) => {
                     let name = undecorated(&public.name.to_string(), is_32_bit).to_owned();
-                    marks.extend(
-                        public
-                            .offset
-                            .to_rva(&addresses)
-                            .map(|start| (start.0, Some(name))),
-                    );
+                    let start = public.offset.to_rva(&addresses);
+                    marks.extend(start.map(|start| (start.0, Some(name))));
                 }
                 Ok(SymbolData::Data(data)) => globals.extend(variable(data, &addresses)),
                 _ => {}
@@ -124,13 +123,13 @@ impl Program {
 
     /// The piece that has `address`. Its unit is in `units` afterwards.
     pub fn load(&mut self, address: u32) -> Option<Piece> {
-        let before = &self.pieces[..self
+        let after = self
             .pieces
-            .partition_point(|piece| piece.range.start <= address)];
-        let piece = before
-            .last()
-            .filter(|piece| piece.range.contains(&address))?
-            .clone();
+            .partition_point(|piece| piece.range.start <= address);
+        let piece = self.pieces[..after].last()?.clone();
+        if !piece.range.contains(&address) {
+            return None;
+        }
         if !self.units.contains_key(&piece.unit) {
             let unit = self.read_unit(piece.unit).unwrap_or_default();
             self.units.insert(piece.unit, unit);
@@ -140,52 +139,56 @@ impl Program {
 
     /// Puts every unit that has code into `units`.
     pub fn load_code(&mut self) {
-        let starts = self
-            .pieces
-            .iter()
-            .filter(|piece| piece.is_code)
-            .map(|piece| piece.range.start);
-        starts
-            .collect::<Vec<_>>()
-            .into_iter()
-            .for_each(|start| _ = self.load(start));
+        let code = self.pieces.iter().filter(|piece| piece.is_code);
+        let starts: Vec<u32> = code.map(|piece| piece.range.start).collect();
+        for start in starts {
+            self.load(start);
+        }
     }
 
     fn read_unit(&mut self, index: usize) -> Option<Unit> {
-        let module = self
-            .file
-            .module_info(&self.debug.modules().ok()?.nth(index).ok()??)
-            .ok()??;
-        let (mut unit, mut symbols) = (Unit::default(), module.symbols().ok()?);
+        let module = self.debug.modules().ok()?.nth(index).ok()??;
+        let module = self.file.module_info(&module).ok()??;
+        let mut symbols = module.symbols().ok()?;
+        let mut unit = Unit::default();
         while let Ok(Some(symbol)) = symbols.next() {
-            let parsed = symbol.parse();
-            let is_part = matches!(parsed, Ok(SymbolData::SeparatedCode(_)));
-            let (start, len, name) = match parsed {
-                Ok(SymbolData::Procedure(code)) => {
-                    (code.offset, code.len, code.name.to_string().into())
-                }
-                // A part that was moved out follows its procedure.
-                Ok(SymbolData::SeparatedCode(code)) => match unit.procedures.last() {
-                    Some(parent) => (code.offset, code.len, parent.name.clone()),
-                    None => continue,
-                },
-                Ok(SymbolData::CompileFlags(flags)) => {
-                    unit.language = Some(flags.language);
-                    continue;
-                }
-                Ok(SymbolData::Data(data)) => {
-                    unit.variables.extend(variable(data, &self.addresses));
-                    continue;
-                }
-                _ => continue,
-            };
-            unit.procedures
-                .extend(range(start, len, &self.addresses).map(|range| Procedure {
-                    range,
-                    name,
-                    is_part,
-                }));
+            if let Ok(data) = symbol.parse() {
+                unit.add(data, &self.addresses);
+            }
         }
         Some(unit)
+    }
+}
+
+impl Unit {
+    fn add(&mut self, data: SymbolData, addresses: &pdb::AddressMap) {
+        match data {
+            SymbolData::Procedure(code) => {
+                if let Some(range) = range(code.offset, code.len, addresses) {
+                    let name = code.name.to_string().into();
+                    self.procedures.push(Procedure {
+                        range,
+                        name,
+                        is_part: false,
+                    });
+                }
+            }
+            // A part that was moved out follows its procedure.
+            SymbolData::SeparatedCode(code) => {
+                if let Some(parent) = self.procedures.last()
+                    && let Some(range) = range(code.offset, code.len, addresses)
+                {
+                    let name = parent.name.clone();
+                    self.procedures.push(Procedure {
+                        range,
+                        name,
+                        is_part: true,
+                    });
+                }
+            }
+            SymbolData::CompileFlags(flags) => self.language = Some(flags.language),
+            SymbolData::Data(data) => self.variables.extend(variable(data, addresses)),
+            _ => {}
+        }
     }
 }

@@ -7,12 +7,19 @@ use std::path::PathBuf;
 /// Longer than any hash that a linker writes.
 const LONGEST_ID: usize = 64;
 
+/// The files that a server has of one build.
+#[derive(Clone, Copy)]
+pub enum Artifact {
+    DebugInfo,
+    Executable,
+}
+
 impl Search<'_> {
-    /// `kind` is `debuginfo` or `executable`, and `name` is for the user.
+    /// `name` is the module's, for the user.
     pub fn on_debuginfod(
         &mut self,
         build_id: &[u8],
-        kind: &str,
+        artifact: Artifact,
         name: &str,
         check: Check,
     ) -> Option<PathBuf> {
@@ -20,23 +27,29 @@ impl Search<'_> {
         if sources.debuginfod_servers.is_empty() || !(1..=LONGEST_ID).contains(&build_id.len()) {
             return None;
         }
-        let hex = crate::hex(build_id);
-        let slots = Vec::from_iter(sources.debuginfod_cache.clone().map(|root| Slot {
-            path: root.join(&hex).join(kind),
-            root,
-        }));
+        let build_id = hex::encode(build_id);
+        let artifact = match artifact {
+            Artifact::DebugInfo => "debuginfo",
+            Artifact::Executable => "executable",
+        };
+        let slot = sources.debuginfod_cache.as_ref().map(|root| Slot {
+            root: root.clone(),
+            path: root.join(&build_id).join(artifact),
+        });
         // Other clients mark a miss with an empty file, which is no trouble.
-        if let Some(cached) = slots.iter().find(|slot| check(&slot.path).is_ok()) {
+        if let Some(cached) = slot.as_ref().filter(|slot| check(&slot.path).is_ok()) {
             return Some(cached.path.clone());
         }
-        let (parts, name) = (["buildid", &hex, kind], format!("the {kind} of {name}"));
-        let servers = if self.reach == Reach::Remote {
-            &sources.debuginfod_servers[..]
-        } else {
-            &[]
-        };
-        servers.iter().find_map(|server| {
-            self.note(sources.client.fetch((server, &parts), &name, &slots, check))?
+        if self.reach < Reach::Remote {
+            return None;
+        }
+        let parts = ["buildid", &build_id, artifact];
+        let name = format!("the {artifact} of {name}");
+        sources.debuginfod_servers.iter().find_map(|server| {
+            let fetched = sources
+                .client
+                .fetch(server, &parts, &name, slot.as_slice(), check);
+            self.ok(fetched).flatten()
         })
     }
 }

@@ -106,14 +106,18 @@ mod tests {
         fn spaces_quotes_and_case_change_nothing(
             parts in prop::collection::vec((typed(), " ?\"?", "\"? ?;{1,2}"), 0..5)
         ) {
-            let text: String =
-                parts.iter().map(|((_, text), before, after)| format!("{before}{text}{after}")).collect();
+            let text: String = parts
+                .iter()
+                .map(|((_, text), before, after)| format!("{before}{text}{after}"))
+                .collect();
             let elements = Vec::from_iter(parts.into_iter().map(|((element, _), ..)| element));
             prop_assert_eq!(parse(&text), elements);
         }
 
         #[test]
-        fn any_text_parses_to_parts_of_itself(text in r#"(srv|cache|symsrv|http://|[*;" é\\a]){0,12}"#) {
+        fn any_text_parses_to_parts_of_itself(
+            text in r#"(srv|cache|symsrv|http://|[*;" é\\a]){0,12}"#
+        ) {
             for element in parse(&text) {
                 let parts = match element {
                     Element::Folder(part) | Element::Cache(part) => vec![part],

@@ -1,7 +1,8 @@
 //! Downloads. A server that is silent, slow or absent is given up on once and for all.
 
-use super::Check;
 use super::cache::{Draft, Slot};
+use super::{Check, Trouble};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use std::collections::HashMap;
 use std::io::{self, Read, Write};
 use std::net::IpAddr;
@@ -14,6 +15,12 @@ use ureq::tls::{RootCerts, TlsConfig};
 const LEAST_PROGRESS: u64 = 100 << 10;
 const LONGEST_DOWNLOAD: Duration = Duration::from_secs(30 * 60);
 const LARGEST_FILE: u64 = 16 << 30;
+/// All but the characters that mean the same anywhere in a URL.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
 
 /// A file that is being fetched.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,7 +52,8 @@ pub struct Client {
     timeout: Duration,
     agent: OnceLock<ureq::Agent>,
     /// The servers that were given up on, and why.
-    dead: Mutex<HashMap<String, String>>,
+    dead: Mutex<HashMap<String, Trouble>>,
+    /// What each server has answered to [`Client::is_two_tier`].
     two_tier: Mutex<HashMap<String, bool>>,
     pub downloads: Downloads,
 }
@@ -53,43 +61,33 @@ pub struct Client {
 /// A server's address without the password that it may have, since reports are passed around.
 fn public(server: &str) -> String {
     let (scheme, rest) = server.split_once("://").unwrap_or(("http", server));
-    let host = rest
-        .split('/')
-        .next()
-        .and_then(|authority| authority.rfind('@'))
-        .map_or(0, |at| at + 1);
-    format!("{scheme}://{}", rest[host..].trim_end_matches('/'))
+    let authority = rest.split('/').next().unwrap_or_default();
+    let host_start = authority.rfind('@').map_or(0, |at| at + 1);
+    format!("{scheme}://{}", rest[host_start..].trim_end_matches('/'))
 }
 
 fn is_loopback(host: &str) -> bool {
-    host == "localhost"
-        || host
-            .trim_matches(['[', ']'])
-            .parse()
-            .is_ok_and(|ip: IpAddr| ip.is_loopback())
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    host == "localhost" || address.is_ok_and(|address| address.is_loopback())
 }
 
 fn url(server: &str, parts: &[&str]) -> String {
-    let escape = |byte: u8| match byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
-        true => char::from(byte).to_string(),
-        false => format!("%{byte:02X}"),
-    };
-    let path: String = parts
-        .iter()
-        .flat_map(|part| ["/".into()].into_iter().chain(part.bytes().map(escape)))
-        .collect();
-    format!("{}{path}", server.trim_end_matches('/'))
+    let mut url = server.trim_end_matches('/').to_owned();
+    for part in parts {
+        url.push('/');
+        url.extend(utf8_percent_encode(part, ESCAPED));
+    }
+    url
 }
 
 impl Client {
     pub fn new(timeout: Duration) -> Self {
-        let (agent, dead, two_tier, downloads) = Default::default();
         Client {
             timeout,
-            agent,
-            dead,
-            two_tier,
-            downloads,
+            agent: OnceLock::new(),
+            dead: Mutex::default(),
+            two_tier: Mutex::default(),
+            downloads: Downloads::default(),
         }
     }
 
@@ -121,32 +119,33 @@ impl Client {
         })
     }
 
-    fn give_up(&self, server: &str, error: ureq::Error) -> String {
-        let why = match error {
-            ureq::Error::Timeout(_) => {
-                "is too slow (UNBURY_SYMBOL_TIMEOUT allows more seconds)".into()
-            }
-            ureq::Error::Io(error) => format!("failed ({error})"),
-            ureq::Error::BadUri(_) | ureq::Error::Http(_) => "is not a valid address".into(),
-            error => format!("failed ({error})"),
+    fn give_up(&self, address: &str, error: ureq::Error) -> Trouble {
+        let server = public(address);
+        let trouble = match error {
+            ureq::Error::Timeout(_) => Trouble::SlowServer { server },
+            ureq::Error::BadUri(_) | ureq::Error::Http(_) => Trouble::BadAddress { server },
+            ureq::Error::Io(error) => Trouble::FailedServer {
+                server,
+                cause: error.to_string(),
+            },
+            error => Trouble::FailedServer {
+                server,
+                cause: error.to_string(),
+            },
         };
-        let trouble = format!("the server {} {why}", public(server));
-        lock(&self.dead).insert(server.into(), trouble.clone());
+        lock(&self.dead).insert(address.into(), trouble.clone());
         trouble
     }
 
     /// `None` if the server has no such file.
-    fn open(&self, server: &str, parts: &[&str]) -> Result<Option<ureq::Body>, String> {
+    fn open(&self, server: &str, parts: &[&str]) -> Result<Option<ureq::Body>, Trouble> {
         if let Some(trouble) = lock(&self.dead).get(server) {
             return Err(trouble.clone());
         }
         let mut request = self.agent().get(url(server, parts));
         // To a proxy, this machine's own address would mean the proxy's.
-        if request
-            .uri_ref()
-            .and_then(|uri| uri.host())
-            .is_some_and(is_loopback)
-        {
+        let host = request.uri_ref().and_then(|uri| uri.host());
+        if host.is_some_and(is_loopback) {
             request = request.config().proxy(None).build();
         }
         let response = request
@@ -155,11 +154,10 @@ impl Client {
         match response.status().as_u16() {
             200 => Ok(Some(response.into_body())),
             404 | 410 => Ok(None),
-            _ => Err(format!(
-                "the server {} answered {}",
-                public(server),
-                response.status()
-            )),
+            _ => Err(Trouble::Refused {
+                server: public(server),
+                status: response.status(),
+            }),
         }
     }
 
@@ -171,50 +169,67 @@ impl Client {
         *lock(&self.two_tier).entry(server.into()).or_insert(answer)
     }
 
-    /// Fetches a file into the first of `slots` that can be written. `name` is for the user.
+    /// Fetches a file into the first of `slots` that can be written. `parts` make its path on the
+    /// server, and `name` is for the user.
     pub fn fetch(
         &self,
-        (server, parts): (&str, &[&str]),
+        server: &str,
+        parts: &[&str],
         name: &str,
         slots: &[Slot],
         check: Check,
-    ) -> Result<Option<PathBuf>, String> {
-        let show = |received, total| {
-            *lock(&self.downloads.0) = Some(Download {
-                name: name.into(),
-                received,
-                total,
-            });
+    ) -> Result<Option<PathBuf>, Trouble> {
+        self.show_progress(name, 0, None);
+        let fetched = match self.open(server, parts) {
+            Ok(Some(body)) => self.save(server, body, name, slots, check).map(Some),
+            Ok(None) => Ok(None),
+            Err(trouble) => Err(trouble),
         };
-        show(0, None);
-        let fetched = self.open(server, parts).and_then(|body| {
-            let Some(body) = body else { return Ok(None) };
-            let (mut draft, total) = (Draft::begin(slots)?, body.content_length());
-            let origin = format!("{name} from {}", public(server));
-            match self.receive(body, &mut draft.file, |received| show(received, total)) {
-                Ok(()) => draft.finish(&origin, check).map(Some),
-                Err(error @ ureq::Error::Timeout(_)) => Err(self.give_up(server, error)),
-                Err(error) => Err(format!(
-                    "the download of {origin} broke off ({})",
-                    error.into_io()
-                )),
-            }
-        });
         *lock(&self.downloads.0) = None;
         fetched
     }
 
+    fn show_progress(&self, name: &str, received: u64, total: Option<u64>) {
+        *lock(&self.downloads.0) = Some(Download {
+            name: name.into(),
+            received,
+            total,
+        });
+    }
+
+    fn save(
+        &self,
+        server: &str,
+        body: ureq::Body,
+        name: &str,
+        slots: &[Slot],
+        check: Check,
+    ) -> Result<PathBuf, Trouble> {
+        let mut draft = Draft::begin(slots)?;
+        let file = format!("{name} from {}", public(server));
+        match self.receive(body, name, &mut draft.file) {
+            Ok(()) => draft.finish(&file, check),
+            Err(error @ ureq::Error::Timeout(_)) => Err(self.give_up(server, error)),
+            Err(error) => Err(Trouble::BrokenDownload {
+                file,
+                cause: error.into_io().to_string(),
+            }),
+        }
+    }
+
+    /// Copies a body, and stops if it only trickles.
     fn receive(
         &self,
         body: ureq::Body,
+        name: &str,
         file: &mut impl Write,
-        show: impl Fn(u64),
     ) -> Result<(), ureq::Error> {
-        let (mut reader, mut buffer) = (
-            body.into_with_config().limit(LARGEST_FILE).reader(),
-            vec![0; 1 << 16],
-        );
-        let (mut received, mut milestone) = (0, (0, Instant::now()));
+        let total = body.content_length();
+        let mut reader = body.into_with_config().limit(LARGEST_FILE).reader();
+        let mut buffer = vec![0; 64 << 10];
+        let mut received = 0;
+        let mut next_milestone = LEAST_PROGRESS;
+        let mut last_milestone_time = Instant::now();
         loop {
             let len = match reader.read(&mut buffer) {
                 Ok(0) => return Ok(()),
@@ -223,10 +238,11 @@ impl Client {
             };
             file.write_all(&buffer[..len])?;
             received += len as u64;
-            show(received);
-            if received - milestone.0 >= LEAST_PROGRESS {
-                milestone = (received, Instant::now());
-            } else if milestone.1.elapsed() > self.timeout {
+            self.show_progress(name, received, total);
+            if received >= next_milestone {
+                next_milestone = received + LEAST_PROGRESS;
+                last_milestone_time = Instant::now();
+            } else if last_milestone_time.elapsed() > self.timeout {
                 return Err(ureq::Error::Timeout(ureq::Timeout::RecvBody));
             }
         }

@@ -8,10 +8,13 @@ mod grammar;
 mod http;
 mod sources;
 mod store;
+mod trouble;
 
+pub use debuginfod::Artifact;
 pub use http::{Download, Downloads};
 pub use sources::{NoSuchFolder, Sources};
 pub use store::{Wanted, file_name};
+pub use trouble::{Flaw, Trouble};
 
 use std::path::Path;
 
@@ -26,13 +29,6 @@ pub enum Reach {
     Remote,
 }
 
-/// What is wrong with a file that has the right name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flaw {
-    OtherBuild,
-    Damaged,
-}
-
 /// Recognises the wanted file.
 pub type Check<'a> = &'a dyn Fn(&Path) -> Result<(), Flaw>;
 
@@ -40,17 +36,8 @@ pub type Check<'a> = &'a dyn Fn(&Path) -> Result<(), Flaw>;
 pub struct Search<'a> {
     pub sources: &'a Sources,
     pub reach: Reach,
-    /// What went wrong on the way, in words for the user.
-    pub troubles: Vec<String>,
-}
-
-impl Flaw {
-    pub fn of(self, what: impl std::fmt::Display) -> String {
-        match self {
-            Flaw::OtherBuild => format!("{what} is from another build"),
-            Flaw::Damaged => format!("{what} is damaged, or is not such a file"),
-        }
-    }
+    /// What went wrong on the way.
+    pub troubles: Vec<Trouble>,
 }
 
 impl<'a> Search<'a> {
@@ -64,18 +51,25 @@ impl<'a> Search<'a> {
 
     /// Whether the wanted file is at `path`.
     pub fn accepts(&mut self, path: &Path, check: Check) -> bool {
-        path.is_file()
-            && self
-                .note(check(path).map_err(|flaw| flaw.of(path.display())))
-                .is_some()
+        if !path.is_file() {
+            return false;
+        }
+        let Err(flaw) = check(path) else {
+            return true;
+        };
+        let file = path.display().to_string();
+        self.note(Trouble::Flawed { file, flaw });
+        false
     }
 
-    fn note<T>(&mut self, result: Result<T, String>) -> Option<T> {
-        let keep = |trouble| {
-            if !self.troubles.contains(&trouble) {
-                self.troubles.push(trouble);
-            }
-        };
-        result.map_err(keep).ok()
+    fn note(&mut self, trouble: Trouble) {
+        if !self.troubles.contains(&trouble) {
+            self.troubles.push(trouble);
+        }
+    }
+
+    /// The value, or else its trouble is noted.
+    fn ok<T>(&mut self, result: Result<T, Trouble>) -> Option<T> {
+        result.map_err(|trouble| self.note(trouble)).ok()
     }
 }

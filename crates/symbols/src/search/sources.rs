@@ -2,12 +2,14 @@
 
 use super::grammar::{self, Element};
 use super::http::Client;
-use crate::{Opener, os};
+use crate::container::Opener;
+use crate::os;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 const TIMEOUT: Duration = Duration::from_secs(15);
+/// In seconds.
 const LONGEST_TIMEOUT: f64 = 3600.0;
 
 pub enum Location {
@@ -37,8 +39,8 @@ pub struct Sources {
     pub(crate) keeper: Keeper,
 }
 
-/// Gives paths that still open files which were at a path, and have been deleted or replaced. With the flag
-/// it asks other processes too, which is slower.
+/// Gives paths that still open files which were at a path, and have been deleted or replaced. With
+/// the flag it asks other processes too, which is slower.
 pub type Keeper = fn(&Path, bool) -> Vec<PathBuf>;
 
 /// A folder that was asked for by name, and is not there.
@@ -68,19 +70,40 @@ fn path(environment: Environment, name: &str) -> Option<PathBuf> {
         .map(PathBuf::from)
 }
 
+fn timeout(environment: Environment) -> Duration {
+    let positive = |name| {
+        text(environment, name)
+            .trim()
+            .parse()
+            .ok()
+            .filter(|value: &f64| *value > 0.0)
+    };
+    match positive("UNBURY_SYMBOL_TIMEOUT").or_else(|| positive("DEBUGINFOD_TIMEOUT")) {
+        Some(seconds) => Duration::from_secs_f64(seconds.min(LONGEST_TIMEOUT)),
+        None => TIMEOUT,
+    }
+}
+
+fn with_scheme(server: &str) -> String {
+    if server.contains("://") {
+        server.into()
+    } else {
+        format!("http://{server}")
+    }
+}
+
 impl Sources {
     /// The `given` folders and symbol paths, and then those that `environment` names.
     pub fn new(
         given: &[PathBuf],
         environment: impl Fn(&str) -> Option<OsString>,
     ) -> Result<Self, NoSuchFolder> {
-        let (mut sources, mut caches) = (Self::empty(&environment), Vec::new());
+        let mut sources = Self::empty(&environment);
+        let mut caches = Vec::new();
         for value in given {
+            // A folder's name may have the characters of a symbol path in it.
             if value.is_dir() {
-                sources.list.push(Source {
-                    location: Location::Folder(value.clone()),
-                    caches: caches.clone(),
-                });
+                sources.push(Location::Folder(value.clone()), &caches);
                 continue;
             }
             for element in grammar::parse(&value.to_string_lossy()) {
@@ -98,38 +121,20 @@ impl Sources {
     fn empty(environment: Environment) -> Self {
         let variable = |name: &str| path(environment, name);
         let user_cache = os::user_cache(&variable);
-        let timeout = ["UNBURY_SYMBOL_TIMEOUT", "DEBUGINFOD_TIMEOUT"]
-            .iter()
-            .find_map(|name| {
-                let seconds = text(environment, name)
-                    .trim()
-                    .parse()
-                    .ok()
-                    .filter(|seconds: &f64| *seconds > 0.0)?;
-                Some(Duration::from_secs_f64(seconds.min(LONGEST_TIMEOUT)))
-            });
+        let own_cache = |name| Some(user_cache.as_ref()?.join("unbury").join(name));
+        let memo = variable("UNBURY_SYMBOL_CACHE").or(own_cache("names"));
+        let debuggers_store = variable("DBGHELP_HOMEDIR").map(|home| home.join("sym"));
+        let gdbs_cache = user_cache
+            .as_ref()
+            .map(|cache| cache.join("debuginfod_client"));
         let servers = text(environment, "DEBUGINFOD_URLS");
         Sources {
             list: Vec::new(),
-            memo: variable("UNBURY_SYMBOL_CACHE")
-                .or_else(|| Some(user_cache.as_ref()?.join("unbury").join("names")))
-                .filter(|folder| folder.as_os_str() != "off"),
-            default_store: variable("DBGHELP_HOMEDIR")
-                .map(|home| home.join("sym"))
-                .or_else(|| Some(user_cache.as_ref()?.join("unbury").join("symbols"))),
-            debuginfod_servers: servers
-                .split_whitespace()
-                .map(|url| {
-                    if url.contains("://") {
-                        url.into()
-                    } else {
-                        format!("http://{url}")
-                    }
-                })
-                .collect(),
-            debuginfod_cache: variable("DEBUGINFOD_CACHE_PATH")
-                .or_else(|| Some(user_cache?.join("debuginfod_client"))),
-            client: Client::new(timeout.unwrap_or(TIMEOUT)),
+            memo: memo.filter(|folder| folder.as_os_str() != "off"),
+            default_store: debuggers_store.or(own_cache("symbols")),
+            debuginfod_servers: servers.split_whitespace().map(with_scheme).collect(),
+            debuginfod_cache: variable("DEBUGINFOD_CACHE_PATH").or(gdbs_cache),
+            client: Client::new(timeout(environment)),
             opener: |_| None,
             keeper: |_, _| Vec::new(),
         }
@@ -146,63 +151,59 @@ impl Sources {
     }
 
     fn with_environment(mut self, environment: Environment) -> Self {
-        let both = ["_NT_ALT_SYMBOL_PATH", "_NT_SYMBOL_PATH"]
-            .map(|name| text(environment, name))
-            .join(";");
         let mut caches = Vec::new();
-        grammar::parse(&both)
-            .into_iter()
-            .for_each(|element| self.add(element, &mut caches));
-        if self.list.is_empty() {
-            let folder = os::default_folder(&|name| path(environment, name));
-            self.list.extend(folder.map(|folder| Source {
-                location: Location::Folder(folder),
-                caches,
-            }));
+        for name in ["_NT_ALT_SYMBOL_PATH", "_NT_SYMBOL_PATH"] {
+            for element in grammar::parse(&text(environment, name)) {
+                self.add(element, &mut caches);
+            }
+        }
+        if self.list.is_empty()
+            && let Some(folder) = os::default_folder(&|name| path(environment, name))
+        {
+            self.push(Location::Folder(folder), &caches);
         }
         self
+    }
+
+    fn push(&mut self, location: Location, caches: &[PathBuf]) {
+        self.list.push(Source {
+            location,
+            caches: caches.into(),
+        });
     }
 
     /// `caches` are those of the `cache*` elements so far.
     fn add(&mut self, element: Element, caches: &mut Vec<PathBuf>) {
         match element {
             Element::Folder(folder) => {
-                self.list
-                    .extend(os::from_windows(&folder).map(|folder| Source {
-                        location: Location::Folder(folder),
-                        caches: caches.clone(),
-                    }))
+                if let Some(folder) = os::from_windows(&folder) {
+                    self.push(Location::Folder(folder), caches);
+                }
             }
             Element::Cache(store) => self.add_store(&store, caches),
             Element::Stores(stores) => {
+                // These are caches only within their element.
                 let mut caches = caches.clone();
-                stores
-                    .iter()
-                    .for_each(|store| self.add_store(store, &mut caches));
+                for store in stores {
+                    self.add_store(&store, &mut caches);
+                }
             }
         }
     }
 
     fn add_store(&mut self, store: &str, caches: &mut Vec<PathBuf>) {
+        let default = self.default_store.clone();
         if grammar::is_url(store) {
             // The default store also stands in for caches that cannot be written.
-            self.list
-                .extend(self.default_store.clone().map(|store| Source {
-                    location: Location::Store(store),
-                    caches: caches.clone(),
-                }));
-            self.list.push(Source {
-                location: Location::Server(store.into()),
-                caches: caches.clone(),
-            });
-        } else if let Some(folder) = os::from_windows(store)
-            .filter(|_| !store.is_empty())
-            .or_else(|| self.default_store.clone())
-        {
-            self.list.push(Source {
-                location: Location::Store(folder.clone()),
-                caches: caches.clone(),
-            });
+            if let Some(default) = default {
+                self.push(Location::Store(default), caches);
+            }
+            self.push(Location::Server(store.into()), caches);
+            return;
+        }
+        let named = os::from_windows(store).filter(|_| !store.is_empty());
+        if let Some(folder) = named.or(default) {
+            self.push(Location::Store(folder.clone()), caches);
             caches.push(folder);
         }
     }

@@ -22,13 +22,15 @@ pub struct Wanted<'a> {
 
 /// The last part of a recorded path, unless it could lead out of a folder or a URL.
 pub fn file_name(path: &str) -> Option<&str> {
-    path.rsplit(['/', '\\']).next().filter(|name| {
-        (1..=LONGEST_NAME).contains(&name.len())
-            // The first two letters name a folder too.
-            && !name.starts_with("..")
-            && !name.ends_with(['.', ' '])
-            && !name.contains(|character: char| character.is_control() || ":*?\"<>|".contains(character))
-    })
+    let name = path.rsplit(['/', '\\']).next()?;
+    let is_forbidden = |character: char| character.is_control() || ":*?\"<>|".contains(character);
+    let is_safe = (1..=LONGEST_NAME).contains(&name.len())
+        // The first two letters name a folder too.
+        && !name.starts_with("..")
+        // Windows drops these from the end of a name.
+        && !name.ends_with(['.', ' '])
+        && !name.contains(is_forbidden);
+    is_safe.then_some(name)
 }
 
 fn descend(folder: &Path, parts: &[&str]) -> PathBuf {
@@ -39,19 +41,16 @@ fn descend(folder: &Path, parts: &[&str]) -> PathBuf {
 
 /// Where a `file.ptr` says that the file is.
 fn follow(pointer: &Path) -> Option<PathBuf> {
-    pointer
-        .metadata()
-        .ok()
-        .filter(|file| file.is_file() && file.len() <= LONGEST_POINTER)?;
-    os::from_windows(
-        std::fs::read_to_string(pointer)
-            .ok()?
-            .trim()
-            .strip_prefix("PATH:")?,
-    )
+    let file = pointer.metadata().ok()?;
+    if !file.is_file() || file.len() > LONGEST_POINTER {
+        return None;
+    }
+    let text = std::fs::read_to_string(pointer).ok()?;
+    os::from_windows(text.trim().strip_prefix("PATH:")?)
 }
 
 impl Wanted<'_> {
+    /// The first folder in a store of two tiers.
     fn tier(&self) -> String {
         self.name.chars().take(2).collect()
     }
@@ -66,12 +65,14 @@ impl Wanted<'_> {
     /// This build's folder in a store.
     fn home(&self, store: &Path) -> Option<PathBuf> {
         let key = self.key.as_ref()?;
-        Some(match os::child(store, "index2.txt").exists() {
-            true => descend(store, &[&self.tier(), self.name, key]),
-            false => descend(store, &[self.name, key]),
-        })
+        if os::child(store, "index2.txt").exists() {
+            Some(descend(store, &[&self.tier(), self.name, key]))
+        } else {
+            Some(descend(store, &[self.name, key]))
+        }
     }
 
+    /// This build's place in each of the `stores`.
     fn slots<'a>(&self, stores: impl IntoIterator<Item = &'a PathBuf>) -> Vec<Slot> {
         let slot = |root: &PathBuf| {
             Some(Slot {
@@ -109,6 +110,7 @@ impl Search<'_> {
         wanted.slots(source.caches.iter().chain(&self.sources.default_store))
     }
 
+    /// Tries `symbols/EXTENSION`, `EXTENSION` and the folder itself, as the debuggers do.
     fn in_folder(&mut self, folder: &Path, wanted: &Wanted) -> Option<PathBuf> {
         let parts = ["symbols", wanted.extension, wanted.name];
         (0..parts.len())
@@ -120,62 +122,70 @@ impl Search<'_> {
         let home = wanted.home(store).filter(|home| home.is_dir())?;
         let pointed = follow(&os::child(&home, "file.ptr")).filter(|path| self.reaches(path));
         let mut plain = [os::child(&home, wanted.name)].into_iter().chain(pointed);
-        plain
-            .find(|path| self.accepts(path, wanted.check))
-            .or_else(|| {
-                let packed =
-                    Some(os::child(&home, &wanted.packed_name())).filter(|path| path.is_file())?;
-                let slots = self.landing(source, wanted);
-                match slots
-                    .iter()
-                    .find(|slot| self.reaches(&slot.path) && (wanted.check)(&slot.path).is_ok())
-                {
-                    Some(unpacked) => Some(unpacked.path.clone()),
-                    None if self.reach == Reach::Remote => {
-                        self.note(cache::copy(&packed, &slots, wanted.check))
-                    }
-                    None => None,
-                }
-            })
+        if let Some(found) = plain.find(|path| self.accepts(path, wanted.check)) {
+            return Some(found);
+        }
+        let packed = os::child(&home, &wanted.packed_name());
+        if !packed.is_file() {
+            return None;
+        }
+        let slots = self.landing(source, wanted);
+        let has_it = |slot: &&Slot| self.reaches(&slot.path) && (wanted.check)(&slot.path).is_ok();
+        if let Some(unpacked) = slots.iter().find(has_it) {
+            return Some(unpacked.path.clone());
+        }
+        if self.reach < Reach::Remote {
+            return None;
+        }
+        self.ok(cache::copy(&packed, &slots, wanted.check))
     }
 
     fn on_server(&mut self, server: &str, source: &Source, wanted: &Wanted) -> Option<PathBuf> {
-        let key = wanted
-            .key
-            .as_deref()
-            .filter(|_| self.reach == Reach::Remote)?;
-        let (client, slots) = (&self.sources.client, self.landing(source, wanted));
-        let mut fetch = |home: &[&str]| {
-            [wanted.name, &wanted.packed_name()]
-                .into_iter()
-                .find_map(|file| {
-                    self.note(client.fetch(
-                        (server, &[home, &[file]].concat()),
-                        wanted.name,
-                        &slots,
-                        wanted.check,
-                    ))?
-                })
-        };
-        fetch(&[wanted.name, key]).or_else(|| {
-            client
-                .is_two_tier(server)
-                .then(|| fetch(&[&wanted.tier(), wanted.name, key]))?
-        })
+        if self.reach < Reach::Remote {
+            return None;
+        }
+        let key = wanted.key.as_deref()?;
+        let slots = self.landing(source, wanted);
+        if let Some(found) = self.fetch(server, &[wanted.name, key], &slots, wanted) {
+            return Some(found);
+        }
+        if !self.sources.client.is_two_tier(server) {
+            return None;
+        }
+        self.fetch(server, &[&wanted.tier(), wanted.name, key], &slots, wanted)
+    }
+
+    /// Fetches the file, or else its cabinet, from the folder `home` of a server.
+    fn fetch(
+        &mut self,
+        server: &str,
+        home: &[&str],
+        slots: &[Slot],
+        wanted: &Wanted,
+    ) -> Option<PathBuf> {
+        let client = &self.sources.client;
+        [wanted.name, &wanted.packed_name()]
+            .into_iter()
+            .find_map(|file| {
+                let parts = [home, &[file]].concat();
+                let fetched = client.fetch(server, &parts, wanted.name, slots, wanted.check);
+                self.ok(fetched).flatten()
+            })
     }
 
     /// Copies the file to the caches of its source, and returns the nearest copy.
-    fn spread(&mut self, found: PathBuf, source: &Source, wanted: &Wanted) -> PathBuf {
+    fn spread(&self, found: PathBuf, source: &Source, wanted: &Wanted) -> PathBuf {
         if self.reach < Reach::Remote {
             return found;
         }
-        wanted
-            .slots(&source.caches)
-            .into_iter()
-            .rev()
-            .fold(found, |best, slot| match (wanted.check)(&slot.path) {
-                Ok(()) => slot.path,
-                Err(_) => cache::copy(&best, &[slot], wanted.check).unwrap_or(best),
-            })
+        let mut nearest = found;
+        for slot in wanted.slots(&source.caches).into_iter().rev() {
+            if (wanted.check)(&slot.path).is_ok() {
+                nearest = slot.path;
+            } else if let Ok(copy) = cache::copy(&nearest, &[slot], wanted.check) {
+                nearest = copy;
+            }
+        }
+        nearest
     }
 }

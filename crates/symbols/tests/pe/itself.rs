@@ -4,7 +4,7 @@ use crate::server::{Server, reply};
 use crate::support::*;
 use recording::{Entry, FrameId, ModuleId, Recording};
 use std::hint::black_box;
-use unbury_symbols::{Available, Effort, available};
+use unbury_symbols::{Available, Effort, available_in};
 
 static ANCHOR: [u8; 8] = *b"<anchor>";
 
@@ -13,7 +13,7 @@ fn landmark(count: u32) -> u32 {
     count.rotate_left(7) ^ 0x5eed
 }
 
-const LANDMARK: &str = "windows::itself::landmark";
+const LANDMARK: &str = "pe::itself::landmark";
 
 /// A recording whose only frame is the start of `landmark`.
 fn recording_of(built: &Built, path: &str) -> Recording {
@@ -26,7 +26,8 @@ fn recording_of(built: &Built, path: &str) -> Recording {
 
 #[test]
 fn a_rust_program_has_names_lines_and_source() {
-    let (built, program) = (Built::itself(), std::env::current_exe().unwrap());
+    let built = Built::itself();
+    let program = std::env::current_exe().unwrap();
     let mut recording = recording_of(&built, program.to_str().unwrap());
     let mut resolver = built.resolver("");
     let symbol = resolve(&mut resolver, &mut recording, Effort::Normal)
@@ -44,15 +45,13 @@ fn a_rust_program_has_names_lines_and_source() {
         matches!(&text, Some(Entry::SourceLine(_, _, text)) if text.contains("count")),
         "{text:?}"
     );
-    assert_ne!(available(&program), Available::Exports);
+    assert_ne!(available_in(|_| None, &program), Available::Exports);
 }
 
 #[test]
 fn a_download_replaces_a_bad_file_in_a_cache() {
-    let (built, binary) = (
-        Built::itself(),
-        std::fs::read(std::env::current_exe().unwrap()).unwrap(),
-    );
+    let built = Built::itself();
+    let binary = built.binary.clone();
     let mut recording = recording_of(&built, r"C:\Absent\app.exe");
     recording.modules[0].build_id.clear();
     recording.pe_images.get_mut(&ModuleId(0)).unwrap().pdb = None;

@@ -1,8 +1,9 @@
 //! Names and lines from each kind of file, and never from another build's.
 
+use crate::compiled::*;
 use crate::support::*;
 use recording::{Entry, FrameId, ModuleId, Origin, PeImage};
-use unbury_symbols::{Available, Effort, available};
+use unbury_symbols::{Available, Effort, available_in};
 
 const NAMES: [(&str, &str); 9] = [
     ("inlined", FOUND),
@@ -26,7 +27,8 @@ fn names_at(built: &Built, tags: &[&str]) -> Vec<String> {
 
 /// Checks the frames at the tag `inlined`, and the text of their source.
 fn assert_inlined(built: &Built) {
-    let (mut resolver, mut recording) = (built.resolver(""), built.recording(&["inlined"]));
+    let mut resolver = built.resolver("");
+    let mut recording = built.recording(&["inlined"]);
     let chain = resolve(&mut resolver, &mut recording, Effort::Normal).remove(0);
     assert_eq!(
         Vec::from_iter(
@@ -39,7 +41,8 @@ fn assert_inlined(built: &Built) {
             ("shop::checkout(int)", built.line_of("// caller"))
         ]
     );
-    let (file, line) = (chain[1].file.as_ref().unwrap(), chain[1].line.unwrap());
+    let file = chain[1].file.as_ref().unwrap();
+    let line = chain[1].line.unwrap();
     let text = built
         .resolver("")
         .source_line(&recording, FrameId(0), file, line);
@@ -48,7 +51,10 @@ fn assert_inlined(built: &Built) {
         "{file}: {text:?}"
     );
     assert_eq!(resolver.missing(&recording, [FrameId(0)]), []);
-    assert_eq!(available(&built.path("tagged.exe")), Available::Lines);
+    assert_eq!(
+        available_in(|_| None, &built.path("tagged.exe")),
+        Available::Lines
+    );
 }
 
 #[test]
@@ -65,9 +71,7 @@ fn every_toolchain_gives_the_names_that_linux_has() {
         &format!("{GCC} -g -Wl,--build-id"),
         &linked,
     ] {
-        let Some(built) = Built::new(recipe) else {
-            return;
-        };
+        let built = Built::new(recipe);
         assert_eq!(
             names_at(&built, &NAMES.map(|(tag, _)| tag)),
             NAMES.map(|(_, name)| name),
@@ -83,35 +87,37 @@ fn every_toolchain_gives_the_names_that_linux_has() {
 
 #[test]
 fn coff_symbols_give_names_without_lines() {
-    let Some(built) = Built::new(GCC) else { return };
+    let built = Built::new(GCC);
     let (tags, expected): (Vec<_>, Vec<_>) = NAMES[1..].iter().copied().unzip();
     assert_eq!(names_at(&built, &tags), expected);
     assert_has(
         &built.outcome(""),
         "Source lines are missing for tagged.exe",
     );
-    assert_eq!(available(&built.path("tagged.exe")), Available::Names);
+    assert_eq!(
+        available_in(|_| None, &built.path("tagged.exe")),
+        Available::Names
+    );
 }
 
 #[test]
 fn an_export_names_only_its_own_function() {
     for recipe in [format!("{MSVC}; rm tagged.pdb"), format!("{GCC} -s")] {
-        let Some(built) = Built::new(&recipe) else {
-            return;
-        };
+        let built = Built::new(&recipe);
         assert_eq!(
             names_at(&built, &["exported", "unlisted", "main", "global"]),
             ["exported", "?", "?", "?"]
         );
-        assert_eq!(available(&built.path("tagged.exe")), Available::Exports);
+        assert_eq!(
+            available_in(|_| None, &built.path("tagged.exe")),
+            Available::Exports
+        );
     }
 }
 
 #[test]
 fn a_public_symbol_gets_no_line_and_names_no_neighbour() {
-    let Some(built) = Built::new(&MSVC.replace("-g -gcodeview", "")) else {
-        return;
-    };
+    let built = Built::new(&MSVC.replace("-g -gcodeview", ""));
     let tags = ["inlined", "method", "unlisted", "static", "vtable"];
     assert_eq!(
         names_at(&built, &tags),
@@ -123,10 +129,13 @@ fn a_public_symbol_gets_no_line_and_names_no_neighbour() {
             "vtable for shop::Order"
         ]
     );
-    assert_eq!(available(&built.path("tagged.exe")), Available::Names);
+    assert_eq!(
+        available_in(|_| None, &built.path("tagged.exe")),
+        Available::Names
+    );
 
     // The runtime's start-up code is only public in the PDB, beside code that has lines.
-    let built = Built::new(CLANG).unwrap();
+    let built = Built::new(CLANG);
     let mut recording = built.recording(&["main"]);
     let binary = built.read("tagged.exe");
     built.shell("rm tagged.exe");
@@ -142,9 +151,7 @@ fn a_public_symbol_gets_no_line_and_names_no_neighbour() {
 
 #[test]
 fn another_builds_files_are_never_used() {
-    let Some(built) = Built::new(MSVC) else {
-        return;
-    };
+    let built = Built::new(MSVC);
     built.shell(&format!(
         "mkdir right; mv tagged.pdb right; {}",
         MSVC.replace("-g ", "-g -O1 ")
@@ -159,7 +166,7 @@ fn another_builds_files_are_never_used() {
         "right/tagged.pdb is from another build",
     );
 
-    let built = Built::new(&format!("{GCC} -g")).unwrap();
+    let built = Built::new(&format!("{GCC} -g"));
     let mut rebuilt = built.recording(&["inlined"]);
     rebuilt.pe_images.get_mut(&ModuleId(0)).unwrap().timestamp = Some(1);
     assert_has(
@@ -170,16 +177,15 @@ fn another_builds_files_are_never_used() {
 
 #[test]
 fn a_path_and_a_size_are_enough() {
-    let Some(built) = Built::new(MSVC) else {
-        return;
-    };
+    let built = Built::new(MSVC);
     built.shell(
-        "mkdir -p copy/symbols/EXE; mv tagged.exe copy/TAGGED.EXE; mv tagged.pdb copy/symbols/EXE/Tagged.PDB",
+        "mkdir -p copy/symbols/EXE; mv tagged.exe copy/TAGGED.EXE
+         mv tagged.pdb copy/symbols/EXE/Tagged.PDB",
     );
     let as_umdh_has_it = |extra| {
         let mut recording = built.recording(&["inlined"]);
-        (recording.modules[0].path, recording.modules[0].build_id) =
-            (br"C:\App\tagged.exe".into(), Vec::new());
+        recording.modules[0].path = br"C:\App\tagged.exe".into();
+        recording.modules[0].build_id.clear();
         let image = recording.pe_images.get_mut(&ModuleId(0)).unwrap();
         *image = PeImage {
             size: image.size + extra,
@@ -206,9 +212,7 @@ fn a_path_and_a_size_are_enough() {
 
 #[test]
 fn the_linkers_path_finds_a_pdb_without_its_binary() {
-    let Some(built) = Built::new(MSVC_32) else {
-        return;
-    };
+    let built = Built::new(MSVC_32);
     built.shell("mkdir out; mv tagged.pdb out; rm tagged.exe");
     assert_has(&built.outcome(""), "tagged.pdb was not found");
     let mut recording = built.recording(&NAMES.map(|(tag, _)| tag));
@@ -222,13 +226,9 @@ fn the_linkers_path_finds_a_pdb_without_its_binary() {
 
 #[test]
 fn the_runtimes_pdb_is_read_only_for_a_full_report() {
-    let Some(built) = Built::new(MSVC) else {
-        return;
-    };
-    let (mut resolver, mut recording) = (
-        built.resolver(""),
-        built.recording(&["exported", "inlined"]),
-    );
+    let built = Built::new(MSVC);
+    let mut resolver = built.resolver("");
+    let mut recording = built.recording(&["exported", "inlined"]);
     recording.modules[0].origin = Origin::Runtime;
     assert_eq!(
         names(&mut resolver, &mut recording, Effort::Normal),
@@ -243,9 +243,7 @@ fn the_runtimes_pdb_is_read_only_for_a_full_report() {
 
 #[test]
 fn damage_anywhere_costs_only_names() {
-    let Some(built) = Built::new(MSVC) else {
-        return;
-    };
+    let built = Built::new(MSVC);
     let tags = NAMES.map(|(tag, _)| tag);
     for name in ["tagged.pdb", "tagged.exe"] {
         let whole = built.read(name);

@@ -1,5 +1,6 @@
 //! Symbol servers, good and bad.
 
+use crate::compiled::*;
 use crate::server::{Server, reply};
 use crate::stores::stored;
 use crate::support::*;
@@ -14,9 +15,7 @@ const NOTHING: [&str; 0] = [];
 
 #[test]
 fn a_pdb_is_fetched_once() {
-    let Some((built, file)) = stored() else {
-        return;
-    };
+    let (built, file) = stored();
     let server = Server::of_folder(built.path("store"));
     for (cache, path) in [
         ("cache", "SRV*@/cache*URL/;"),
@@ -43,11 +42,10 @@ fn a_pdb_is_fetched_once() {
 
 #[test]
 fn a_server_may_redirect_and_have_two_tiers_of_packed_files() {
-    let Some((built, file)) = stored().filter(|_| have("gcab")) else {
-        return;
-    };
+    let (built, file) = stored();
     built.shell(&format!(
-        "cd store; touch index2.txt; mkdir ta; mv tagged.pdb ta; cd ta/$(dirname {file}); gcab -cz tagged.pd_ tagged.pdb; rm tagged.pdb"
+        "cd store; touch index2.txt; mkdir ta; mv tagged.pdb ta; cd ta/$(dirname {file})
+         gcab -cz tagged.pd_ tagged.pdb; rm tagged.pdb"
     ));
     let behind = Server::of_folder(built.path("store")).url;
     let front = Server::new(move |path, stream| {
@@ -64,17 +62,13 @@ fn a_server_may_redirect_and_have_two_tiers_of_packed_files() {
 
 #[test]
 fn a_binary_comes_by_time_stamp_and_size() {
-    let Some((built, file)) = stored() else {
-        return;
-    };
+    let (built, file) = stored();
     let home = format!("tagged.exe/{}", built.binary_key());
     built.shell(&format!(
         "mkdir -p store/{home}; mv tagged.exe store/{home}"
     ));
-    let (server, mut recording) = (
-        Server::of_folder(built.path("store")),
-        built.recording(&["inlined"]),
-    );
+    let server = Server::of_folder(built.path("store"));
+    let mut recording = built.recording(&["inlined"]);
     recording.modules[0].build_id.clear();
     recording.pe_images.get_mut(&ModuleId(0)).unwrap().pdb = None;
     assert_eq!(
@@ -89,16 +83,10 @@ fn a_binary_comes_by_time_stamp_and_size() {
 
 #[test]
 fn a_wrong_answer_never_enters_the_cache() {
-    let Some((built, file)) = stored() else {
-        return;
-    };
-    let (right, good) = (
-        built.read(&format!("store/{file}")),
-        Server::of_folder(built.path("store")),
-    );
-    let other = Built::new(&MSVC.replace("-g ", "-g -O1 "))
-        .unwrap()
-        .read("tagged.pdb");
+    let (built, file) = stored();
+    let right = built.read(&format!("store/{file}"));
+    let good = Server::of_folder(built.path("store"));
+    let other = Built::new(&MSVC.replace("-g ", "-g -O1 ")).read("tagged.pdb");
     let most = right[..right.len() - 100].to_vec();
     for (status, len, body, why) in [
         ("200 OK", other.len(), other, "is from another build"),
@@ -136,9 +124,7 @@ fn a_wrong_answer_never_enters_the_cache() {
 
 #[test]
 fn a_bad_file_in_the_cache_is_replaced() {
-    let Some((built, file)) = stored() else {
-        return;
-    };
+    let (built, file) = stored();
     built.shell(&format!("cp -r store cache; truncate -s 5000 cache/{file}"));
     assert_eq!(
         built.outcome(&format!(
@@ -171,7 +157,7 @@ fn with_a_second_module(mut recording: Recording) -> Recording {
 
 #[test]
 fn a_slow_or_absent_server_is_given_up_on_once() {
-    let Some((built, _)) = stored() else { return };
+    let (built, _) = stored();
     let note = |url: &str| {
         let mut resolver = built.resolver_with(
             &[&format!("srv*@/cache*{url}")],
@@ -225,10 +211,9 @@ fn eventually(mut is_done: impl FnMut() -> bool) {
 
 #[test]
 fn a_live_view_goes_on_during_a_download_and_sees_its_progress() {
-    let Some((built, file)) = stored() else {
-        return;
-    };
-    let (pdb, (go_on, told)) = (built.read(&format!("store/{file}")), channel());
+    let (built, file) = stored();
+    let pdb = built.read(&format!("store/{file}"));
+    let (go_on, told) = channel();
     let halfway = Download {
         name: "tagged.pdb".into(),
         received: 1000,
@@ -239,8 +224,8 @@ fn a_live_view_goes_on_during_a_download_and_sees_its_progress() {
         told.recv().unwrap_or(());
         stream.write_all(&pdb[1000..]).unwrap();
     });
-    let (mut resolver, mut recording) =
-        (built.resolver(&server.url), built.recording(&["inlined"]));
+    let mut resolver = built.resolver(&server.url);
+    let mut recording = built.recording(&["inlined"]);
     let downloads = resolver.downloads();
     let mut has_name = || {
         for entry in resolver.resolve_at_once(&recording, frames(&recording), Effort::Normal) {
@@ -260,7 +245,7 @@ fn a_live_view_goes_on_during_a_download_and_sees_its_progress() {
 
 #[test]
 fn nothing_is_fetched_that_the_report_does_not_need() {
-    let Some((built, _)) = stored() else { return };
+    let (built, _) = stored();
     let server = Server::of_folder(built.path("store"));
     for (origin, effort, name) in [
         (Origin::Program, Effort::Cheap, "?"),
@@ -279,14 +264,10 @@ fn nothing_is_fetched_that_the_report_does_not_need() {
 
 #[test]
 fn a_recorded_name_stays_inside_the_cache_and_the_url() {
-    let Some((built, file)) = stored() else {
-        return;
-    };
+    let (built, file) = stored();
     built.shell("rm tagged.exe; mkdir -p deep/cache; touch deep/cache/index2.txt");
-    let (pdb, key) = (
-        built.read(&format!("store/{file}")),
-        file.split('/').nth(1).unwrap(),
-    );
+    let pdb = built.read(&format!("store/{file}"));
+    let key = file.split('/').nth(1).unwrap();
     let server = Server::new(move |_, stream| reply(stream, "200 OK", pdb.len(), &pdb));
     let requests_for = |name: &str| {
         let mut recording = built.recording(&["inlined"]);

@@ -1,21 +1,21 @@
 //! Symbol stores and caches in folders.
 
+use crate::compiled::*;
 use crate::support::*;
-use unbury_symbols::{NoSuchFolder, Sources};
 
 /// A build whose PDB is only in the folder `store`, and its path in there.
-pub fn stored() -> Option<(Built, String)> {
-    let built = Built::new(MSVC)?;
+pub fn stored() -> (Built, String) {
+    let built = Built::new(MSVC);
     let home = format!("tagged.pdb/{}", built.pdb_key());
     built.shell(&format!(
         "mkdir -p store/{home}; mv tagged.pdb store/{home}"
     ));
-    Some((built, home + "/tagged.pdb"))
+    (built, home + "/tagged.pdb")
 }
 
 #[test]
 fn each_spelling_reaches_a_store() {
-    let Some((built, _)) = stored() else { return };
+    let (built, _) = stored();
     for path in [
         "srv*@/store",
         " \"SRV*@/store\";",
@@ -41,24 +41,8 @@ fn each_spelling_reaches_a_store() {
 }
 
 #[test]
-fn only_a_plain_folder_must_exist() {
-    let error = |given: &str| Sources::new(&[given.into()], |_| None).err();
-    assert_eq!(
-        error("no-such-folder"),
-        Some(NoSuchFolder("no-such-folder".into()))
-    );
-    assert_eq!(
-        error("srv*a*b; no-such-folder;"),
-        Some(NoSuchFolder("no-such-folder".into()))
-    );
-    assert_eq!(error("cache*no-such-folder;srv*nor-this;."), None);
-}
-
-#[test]
 fn caches_keep_what_is_found_to_their_right() {
-    let Some((built, file)) = stored() else {
-        return;
-    };
+    let (built, file) = stored();
     built.shell("mkdir tiered; touch tiered/index2.txt");
     assert_eq!(
         built.outcome("srv*@/aside;cache*@/all;srv*@/tiered**@/store;cache*@/late"),
@@ -90,9 +74,7 @@ fn caches_keep_what_is_found_to_their_right() {
 
 #[test]
 fn a_store_may_point_to_a_file_or_have_it_packed() {
-    let Some((built, file)) = stored().filter(|_| have("gcab")) else {
-        return;
-    };
+    let (built, file) = stored();
     let home = file.strip_suffix("/tagged.pdb").unwrap();
     built.shell(&format!(
         "mv store/{file} kept; printf PATH:$PWD/kept > store/{home}/file.ptr"

@@ -2,7 +2,6 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 pub struct Server {
@@ -38,7 +37,8 @@ impl Server {
         server
     }
 
-    pub fn of_folder(folder: PathBuf) -> Server {
+    #[cfg(unix)]
+    pub fn of_folder(folder: std::path::PathBuf) -> Server {
         Server::new(
             move |path, stream| match std::fs::read(folder.join(&path[1..])) {
                 Ok(body) => reply(stream, "200 OK", body.len(), &body),
