@@ -1,4 +1,5 @@
-//! Bundles the page from `web/`, which the crate embeds. Without Node, the page has only the findings.
+//! Bundles the page from `web/`, which the crate embeds. Without Node, the page has only the
+//! findings.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -13,9 +14,11 @@ fn copy(from: &Path, to: &Path) -> io::Result<()> {
     }
     let _ = fs::remove_dir_all(to);
     fs::create_dir_all(to)?;
-    fs::read_dir(from)?.try_for_each(|entry| {
-        entry.and_then(|entry| copy(&entry.path(), &to.join(entry.file_name())))
-    })
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        copy(&entry.path(), &to.join(entry.file_name()))?;
+    }
+    Ok(())
 }
 
 fn run(folder: &Path, program: &str, arguments: &[&str]) -> io::Result<()> {
@@ -24,59 +27,57 @@ fn run(folder: &Path, program: &str, arguments: &[&str]) -> io::Result<()> {
         .current_dir(folder)
         .output();
     let output = output.map_err(|error| io::Error::other(format!("{program}: {error}")))?;
+    if output.status.success() {
+        return Ok(());
+    }
+    // cargo shows only the first line of a warning.
     let complaint = String::from_utf8_lossy(&output.stderr).replace(['\r', '\n'], " ");
-    output
-        .status
-        .success()
-        .then_some(())
-        .ok_or_else(|| io::Error::other(format!("{program}: {complaint}")))
+    Err(io::Error::other(format!("{program}: {complaint}")))
 }
 
+/// Works on a copy in `folder`, since a build script may write nowhere else.
 fn bundle(web: &Path, folder: &Path) -> io::Result<()> {
-    INPUTS
-        .iter()
-        .try_for_each(|input| copy(&web.join(input), &folder.join(input)))?;
-    let (lock, installed) = (
-        fs::read(web.join(LOCK))?,
-        folder.join("node_modules/installed.json"),
-    );
-    if fs::read(&installed).ok().as_ref() != Some(&lock) {
+    for input in INPUTS {
+        copy(&web.join(input), &folder.join(input))?;
+    }
+    let lock = fs::read(web.join(LOCK))?;
+    let installed_lock = folder.join("node_modules/installed.json");
+    if fs::read(&installed_lock).ok().as_ref() != Some(&lock) {
         let npm = if cfg!(windows) { "npm.cmd" } else { "npm" };
-        run(
-            folder,
-            npm,
-            &[
-                "ci",
-                "--omit=dev",
-                "--ignore-scripts",
-                "--no-audit",
-                "--no-fund",
-                "--prefer-offline",
-            ],
-        )?;
-        fs::write(installed, lock)?;
+        let arguments = [
+            "ci",
+            "--omit=dev",
+            "--ignore-scripts",
+            "--no-audit",
+            "--no-fund",
+            "--prefer-offline",
+        ];
+        run(folder, npm, &arguments)?;
+        fs::write(installed_lock, lock)?;
     }
     run(folder, "node", &["build.mjs", "."])
 }
 
+fn from_cargo(variable: &str) -> PathBuf {
+    env::var_os(variable)
+        .unwrap_or_else(|| panic!("cargo sets {variable}"))
+        .into()
+}
+
 fn main() -> io::Result<()> {
-    let variable =
-        |name| PathBuf::from(env::var_os(name).unwrap_or_else(|| panic!("cargo sets {name}")));
-    let (web, folder) = (
-        variable("CARGO_MANIFEST_DIR").join("../../web"),
-        variable("OUT_DIR"),
-    );
-    INPUTS
-        .iter()
-        .for_each(|input| println!("cargo::rerun-if-changed={}", web.join(input).display()));
+    let web = from_cargo("CARGO_MANIFEST_DIR").join("../../web");
+    let folder = from_cargo("OUT_DIR");
+    for input in INPUTS {
+        println!("cargo::rerun-if-changed={}", web.join(input).display());
+    }
     if let Err(error) = bundle(&web, &folder) {
         println!(
-            "cargo::warning=HTML reports will have the findings but no interactive views; for those, install Node.js 20 or later with npm, and build again ({error})"
+            "cargo::warning=HTML reports will have the findings but no interactive views; for \
+             those, install Node.js 20 or later with npm, and build again ({error})"
         );
         println!("cargo::rerun-if-env-changed=PATH");
-        ["page.js", "page.css"]
-            .iter()
-            .try_for_each(|file| fs::write(folder.join(file), ""))?;
+        fs::write(folder.join("page.js"), "")?;
+        fs::write(folder.join("page.css"), "")?;
     }
     Ok(())
 }

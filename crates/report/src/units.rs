@@ -1,4 +1,9 @@
 //! Numbers as a person reads them.
+//!
+//! The crates for sizes and durations give a fixed number of decimals or every unit, where a report
+//! wants two or three digits in one unit.
+
+use recording::{Amount, Counter};
 
 /// A number with its thousands separated.
 pub fn number(value: u64) -> String {
@@ -14,11 +19,36 @@ pub fn number(value: u64) -> String {
 
 /// A number and a noun that agrees with it.
 pub fn count(value: u64, noun: &str) -> String {
+    let plural = if value == 1 { "" } else { "s" };
+    format!("{} {noun}{plural}", number(value))
+}
+
+/// Such as "40 B in 10 blocks".
+pub(crate) fn blocks(amount: Amount) -> String {
     format!(
-        "{} {noun}{}",
-        number(value),
-        if value == 1 { "" } else { "s" }
+        "{} in {}",
+        size(amount.bytes),
+        count(amount.blocks, "block")
     )
+}
+
+/// A size or a number, whichever the counter holds.
+pub(crate) fn counter_value(counter: Counter, value: u64) -> String {
+    if counter.is_size() {
+        size(value)
+    } else {
+        number(value)
+    }
+}
+
+pub(crate) fn seconds(nanoseconds: u64) -> f64 {
+    nanoseconds as f64 / 1e9
+}
+
+/// A value with one decimal while it rounds to less than ten.
+fn with_unit(value: f64, unit: &str) -> String {
+    let decimals = usize::from(value < 9.95);
+    format!("{value:.decimals$} {unit}")
 }
 
 /// A size, to two or three digits.
@@ -26,25 +56,26 @@ pub fn size(bytes: u64) -> String {
     if bytes < 1024 {
         return format!("{} B", number(bytes));
     }
-    let scaled = (1..)
-        .zip(["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"])
-        .map(|(power, unit)| (bytes as f64 / 1024f64.powi(power), unit));
-    let (value, unit) = scaled
-        .into_iter()
-        .find(|(value, _)| *value < 1023.5)
-        .unwrap_or_default();
-    format!("{value:.*} {unit}", usize::from(value < 9.95))
+    let mut value = bytes as f64;
+    for unit in ["KiB", "MiB", "GiB", "TiB", "PiB"] {
+        value /= 1024.0;
+        // What would round to 1024 takes the next unit.
+        if value < 1023.5 {
+            return with_unit(value, unit);
+        }
+    }
+    with_unit(value / 1024.0, "EiB")
 }
 
 /// A length of time, to two or three digits.
 pub fn duration(seconds: f64) -> String {
-    let (value, unit) = match seconds {
-        ..120.0 => (seconds, "s"),
-        ..7200.0 => (seconds / 60.0, "min"),
-        ..172_800.0 => (seconds / 3600.0, "h"),
-        _ => (seconds / 86_400.0, "days"),
-    };
-    format!("{value:.*} {unit}", usize::from(value < 9.95))
+    // A unit is used once there are two of it.
+    match seconds {
+        ..120.0 => with_unit(seconds, "s"),
+        ..7200.0 => with_unit(seconds / 60.0, "min"),
+        ..172_800.0 => with_unit(seconds / 3600.0, "h"),
+        _ => with_unit(seconds / 86_400.0, "days"),
+    }
 }
 
 #[cfg(test)]

@@ -1,9 +1,10 @@
 //! The table as CSV, which is safe to open in a spreadsheet.
 
-use super::Context;
-use super::table::{self, COLUMNS, Column};
-use crate::{Report, printable};
-use jiff::Timestamp;
+use super::columns::{COLUMNS, Column};
+use super::rows::{self, Row};
+use super::{Context, timestamp};
+use crate::report::Report;
+use crate::safe::printable;
 use std::io::{self, Write};
 
 /// What starts a formula, and the wide forms that East Asian spreadsheets take for the same.
@@ -12,24 +13,27 @@ const FORMULA: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
 /// Puts an apostrophe before a formula. Where lists are written with semicolons, a spreadsheet
 /// begins a cell after each of those too.
 fn as_text(text: &str) -> String {
-    let is_formula = |part: &str| {
-        part.trim_start_matches(|c: char| c.is_whitespace() || c == '"')
-            .starts_with(FORMULA)
-    };
-    let guarded = |part: &str| {
-        if is_formula(part) {
-            format!("'{part}")
-        } else {
-            part.into()
-        }
-    };
-    Vec::from_iter(printable(text).split(';').map(guarded)).join(";")
+    let parts: Vec<_> = printable(text).split(';').map(without_formula).collect();
+    parts.join(";")
 }
 
-fn timestamp(nanoseconds: u64) -> Option<String> {
-    Timestamp::from_nanosecond(nanoseconds.into())
-        .ok()
-        .map(|time| format!("{time:.6}"))
+fn without_formula(cell: &str) -> String {
+    let is_skipped = |character: char| character.is_whitespace() || character == '"';
+    let is_formula = cell.trim_start_matches(is_skipped).starts_with(FORMULA);
+    if is_formula {
+        format!("'{cell}")
+    } else {
+        cell.into()
+    }
+}
+
+fn cell(row: &Row, column: Column) -> Option<String> {
+    Some(match column {
+        Column::Text(get) => as_text(&get(row)?),
+        Column::Integer(get) => get(row)?.to_string(),
+        Column::Real(get) => get(row)?.to_string(),
+        Column::Time(get) => format!("{:.6}", timestamp(get(row)?)?),
+    })
 }
 
 /// Keeps the kind of a failed write, which tells a closed pipe from a full disk.
@@ -45,15 +49,11 @@ pub fn write(report: Report, context: Context, out: impl Write) -> io::Result<()
     let mut out = csv::Writer::from_writer(out);
     out.write_record(COLUMNS.iter().map(|(name, _)| name))
         .map_err(cause)?;
-    for row in table::rows(report, context) {
-        let cells = COLUMNS.iter().map(|(_, column)| match column {
-            Column::Text(get) => get(&row).map(|text| as_text(&text)),
-            Column::Integer(get) => get(&row).map(|number| number.to_string()),
-            Column::Real(get) => get(&row).map(|number| number.to_string()),
-            Column::Time(get) => get(&row).and_then(timestamp),
-        });
-        out.write_record(cells.map(Option::unwrap_or_default))
-            .map_err(cause)?;
+    for row in rows::all(report, context) {
+        let cells = COLUMNS
+            .iter()
+            .map(|(_, column)| cell(&row, *column).unwrap_or_default());
+        out.write_record(cells).map_err(cause)?;
     }
     out.flush()
 }

@@ -1,12 +1,73 @@
 //! Folded stacks, for flame graphs: the program and its frames, outermost first, and then bytes.
 
 use super::culprit;
-use crate::{Report, printable};
+use crate::report::Report;
+use crate::safe::printable;
 use analysis::Finding;
-use analysis::Place;
 use recording::{Process, Stack};
 use std::collections::BTreeMap;
 use std::io::{self, Write};
+
+/// Writes the findings' stacks with their leaked bytes, or with `--all`, every stack with its live
+/// bytes.
+pub fn write(report: Report, mut out: impl Write) -> io::Result<()> {
+    let mut weights = Weights::default();
+    if report.all {
+        weights.add_live_stacks(report);
+    }
+    for finding in report
+        .analysis
+        .findings
+        .iter()
+        .flat_map(Finding::by_process)
+    {
+        // Handles have no bytes to be weighed by.
+        if finding.bytes().is_some() {
+            weights.add_finding(report, finding);
+        }
+    }
+    for (line, bytes) in weights.0 {
+        writeln!(out, "{line} {bytes}")?;
+    }
+    Ok(())
+}
+
+/// The bytes of each line.
+#[derive(Default)]
+struct Weights(BTreeMap<String, u64>);
+
+impl Weights {
+    fn add(&mut self, bytes: u64, line: impl FnOnce() -> String) {
+        if bytes > 0 {
+            let weight = self.0.entry(line()).or_default();
+            *weight = weight.saturating_add(bytes);
+        }
+    }
+
+    fn add_live_stacks(&mut self, report: Report) {
+        for (process, summary) in report.processes() {
+            for (site, totals) in process.heap.sites.iter().zip(&summary.sites) {
+                self.add(totals.live().bytes, || line(report, process, site.stack));
+            }
+        }
+    }
+
+    fn add_finding(&mut self, report: Report, finding: &Finding) {
+        let process = report.process_of(finding);
+        if finding.sites.is_empty() {
+            let line = || format!("{};{}", frame(process.name()), frame(&culprit(finding)));
+            self.add(finding.amount.bytes, line);
+        }
+        let is_among_live_stacks = report.all && finding.resource.is_none();
+        if is_among_live_stacks {
+            return;
+        }
+        for (site, amount) in &finding.sites {
+            let stack = finding.owner(report.recording).stack(*site);
+            self.add(amount.bytes, || line(report, process, stack));
+        }
+    }
+}
 
 /// The format has no escape for its separator.
 fn frame(name: &str) -> String {
@@ -14,65 +75,10 @@ fn frame(name: &str) -> String {
 }
 
 fn line(report: Report, process: &Process, stack: Stack) -> String {
-    let places = analysis::places(report.recording, stack);
-    let frames = places
-        .iter()
-        .rev()
-        .map(Place::label)
-        .map(|name| frame(&name));
-    Vec::from_iter([frame(process.name())].into_iter().chain(frames)).join(";")
-}
-
-/// Writes the findings' stacks with their leaked bytes, or with `--all`, every stack with its live bytes.
-pub fn write(report: Report, mut out: impl Write) -> io::Result<()> {
-    let mut weights: BTreeMap<String, u64> = BTreeMap::new();
-    let mut add = |line, bytes| {
-        let weight = weights.entry(line).or_default();
-        *weight = weight.saturating_add(bytes);
-    };
-    for (process, summary) in report.processes().filter(|_| report.all) {
-        for (site, totals) in process
-            .site_ids()
-            .zip(&summary.sites)
-            .filter(|(_, totals)| totals.live().bytes > 0)
-        {
-            add(
-                line(report, process, process.stack(site)),
-                totals.live().bytes,
-            );
-        }
+    let mut line = frame(process.name());
+    for place in analysis::places(report.recording, stack).iter().rev() {
+        line.push(';');
+        line += &frame(&place.label());
     }
-    for finding in report
-        .analysis
-        .findings
-        .iter()
-        .flat_map(Finding::by_process)
-        .filter(|finding| finding.bytes().is_some())
-    {
-        let process = &report.recording.processes[finding.process];
-        if finding.sites.is_empty() {
-            add(
-                format!("{};{}", frame(process.name()), frame(&culprit(finding))),
-                finding.amount.bytes,
-            );
-        }
-        for (site, amount) in finding
-            .sites
-            .iter()
-            .filter(|_| !report.all || finding.resource.is_some())
-        {
-            add(
-                line(
-                    report,
-                    process,
-                    finding.owner(report.recording).stack(*site),
-                ),
-                amount.bytes,
-            );
-        }
-    }
-    weights
-        .iter()
-        .filter(|(_, bytes)| **bytes > 0)
-        .try_for_each(|(line, bytes)| writeln!(out, "{line} {bytes}"))
+    line
 }

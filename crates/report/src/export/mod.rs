@@ -1,22 +1,26 @@
 //! A report in the formats that other tools read.
 //!
 //! `sarif` and `junit` carry the verdict to a build. `pprof` and `folded` weigh stacks. `csv` and
-//! `parquet` are two encodings of the rows in `table`. `metrics` is what Prometheus scrapes.
+//! `parquet` are two encodings of the same `rows` and `columns`. `metrics` is what Prometheus
+//! scrapes.
 
+mod columns;
 pub mod csv;
 pub mod folded;
 pub mod junit;
 pub mod metrics;
 pub mod parquet;
 pub mod pprof;
+mod rows;
 pub mod sarif;
-mod table;
+mod uri;
 
-use crate::text::parts;
-use crate::{Report, kind, verdict};
+use crate::report::Report;
+use crate::wording;
 use analysis::gate::Reason;
-use analysis::{Finding, Place, Verdict};
-use recording::{Counter, Process, Resource, Source};
+use analysis::{Finding, Verdict};
+use jiff::Timestamp;
+use recording::Resource;
 use std::path::Path;
 
 /// What an export says besides the report.
@@ -26,6 +30,27 @@ pub struct Context<'a> {
     pub host: Option<&'a str>,
     /// The folder that source files are named from, if they are in it.
     pub root: Option<&'a Path>,
+}
+
+/// Why the lack of a finding means nothing, if that is so.
+pub fn doubt(report: Report) -> Option<String> {
+    let reasons = severe_notes(report);
+    if !reasons.is_empty() {
+        return Some(reasons.join(" "));
+    }
+    let is_inconclusive = report.analysis.verdict == Verdict::Inconclusive;
+    is_inconclusive.then(|| "There was nothing to judge.".into())
+}
+
+fn severe_notes(report: Report) -> Vec<String> {
+    let severe = report
+        .analysis
+        .blind_spots
+        .iter()
+        .filter(|note| note.is_severe());
+    severe
+        .map(|note| wording::note(report.recording, note))
+        .collect()
 }
 
 /// Why a finding does not count.
@@ -40,63 +65,39 @@ fn excuse(reason: Reason) -> &'static str {
 
 /// The blamed function, or for a finding without a stack, its counter.
 fn culprit(finding: &Finding) -> String {
-    let unnamed = || {
-        finding
-            .counter
-            .map_or("unknown stack", Counter::name)
-            .into()
-    };
-    finding.trace.blame().map_or_else(unnamed, Place::label)
+    match (finding.trace.blame(), finding.counter) {
+        (Some(place), _) => place.label(),
+        (None, Some(counter)) => counter.name().into(),
+        (None, None) => "unknown stack".into(),
+    }
 }
 
 /// A finding in one line.
 fn summary(report: Report, finding: &Finding) -> String {
-    let title = parts::title(report, finding);
+    let title = wording::title(report, finding);
+    let Some(place) = finding.trace.blame() else {
+        return title;
+    };
     let made = match finding.resource {
         None => "allocated",
         Some(Resource::Mapping) => "mapped",
         Some(Resource::Thread) => "started",
         Some(Resource::Handle) => "opened",
     };
-    let across = match finding.by_process().len() {
-        1 => String::new(),
-        many => format!(", in {many} processes"),
-    };
-    match finding.trace.blame() {
-        Some(place) => format!("{title}, {made} in {}{across}", place.label()),
-        None => title,
+    let line = format!("{title}, {made} in {}", place.label());
+    match finding.by_process().len() {
+        1 => line,
+        many => format!("{line}, in {many} processes"),
     }
 }
 
-/// Why the lack of a finding means nothing, if that is so.
-pub fn doubt(report: Report) -> Option<String> {
-    let severe = report
-        .analysis
-        .blind_spots
-        .iter()
-        .filter(|spot| spot.is_severe());
-    let reasons: Vec<_> = severe.map(|spot| report.note(spot)).collect();
-    match reasons.is_empty() {
-        false => Some(reasons.join(" ")),
-        true => (report.analysis.verdict == Verdict::Inconclusive)
-            .then(|| "There was nothing to judge.".into()),
-    }
+fn timestamp(nanoseconds: u64) -> Option<Timestamp> {
+    Timestamp::from_nanosecond(nanoseconds.into()).ok()
 }
 
-/// When the process's figures were taken, in nanoseconds since 1970.
-fn time(process: &Process) -> Option<u64> {
-    (process.identity.began != 0).then(|| process.identity.began.saturating_add(process.duration()))
-}
-
-/// Whether the source says how many blocks its stacks hold.
-fn counts_blocks(process: &Process) -> bool {
-    process.source != Source::Comparison { counted: false }
-}
-
-/// Whether the source shows the whole heap. A comparison leaves out the stacks that did not change.
-fn has_totals(process: &Process) -> bool {
-    (process.scan.is_some() || !process.sites.is_empty())
-        && !matches!(process.source, Source::Comparison { .. })
+/// When the main process's figures were taken.
+fn end_time(report: Report) -> Option<Timestamp> {
+    timestamp(crate::known::time(report.recording.main_process()?)?)
 }
 
 /// The formats' integers have a sign, and a file may claim any figure.

@@ -1,8 +1,9 @@
 //! The table as Parquet. Every file has the same schema, so that many read as one.
 
-use super::table::{self, COLUMNS, Column, Row};
+use super::columns::{COLUMNS, Column};
+use super::rows::{self, Row};
 use super::{Context, signed};
-use crate::Report;
+use crate::report::Report;
 use parquet::basic::Compression;
 use parquet::data_type::{ByteArrayType, DataType, DoubleType, Int64Type};
 use parquet::errors::Result;
@@ -30,47 +31,41 @@ fn fill<T: DataType>(
     get: impl Fn(&Row) -> Option<T::T>,
 ) -> Result<()> {
     let cells: Vec<_> = rows.iter().map(get).collect();
+    // The format keeps which cells have a value apart from the values.
     let present: Vec<i16> = cells.iter().map(|cell| cell.is_some().into()).collect();
+    let values: Vec<_> = cells.into_iter().flatten().collect();
     out.typed::<T>()
-        .write_batch(
-            &Vec::from_iter(cells.into_iter().flatten()),
-            Some(&present),
-            None,
-        )
-        .map(drop)
+        .write_batch(&values, Some(&present), None)?;
+    Ok(())
+}
+
+fn write_column(out: &mut SerializedColumnWriter, rows: &[Row], column: Column) -> Result<()> {
+    match column {
+        Column::Text(get) => {
+            fill::<ByteArrayType>(out, rows, |row| Some(get(row)?.into_bytes().into()))
+        }
+        Column::Integer(get) => fill::<Int64Type>(out, rows, |row| get(row).map(signed)),
+        Column::Real(get) => fill::<DoubleType>(out, rows, get),
+        // The schema has microseconds.
+        Column::Time(get) => fill::<Int64Type>(out, rows, |row| Some(signed(get(row)? / 1000))),
+    }
 }
 
 fn encode(report: Report, context: Context) -> Result<Vec<u8>> {
+    let schema = parse_message_type(&schema())?;
     let properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
         .build();
-    let mut file = SerializedFileWriter::new(
-        Vec::new(),
-        parse_message_type(&schema())?.into(),
-        properties.into(),
-    )?;
-    let mut rest = table::rows(report, context).peekable();
+    let mut file = SerializedFileWriter::new(Vec::new(), schema.into(), properties.into())?;
+    let mut rest = rows::all(report, context).peekable();
     while rest.peek().is_some() {
-        let (rows, mut group) = (
-            Vec::from_iter(rest.by_ref().take(GROUP)),
-            file.next_row_group()?,
-        );
+        let rows: Vec<Row> = rest.by_ref().take(GROUP).collect();
+        let mut group = file.next_row_group()?;
         for (_, column) in COLUMNS {
             let Some(mut out) = group.next_column()? else {
                 break;
             };
-            match column {
-                Column::Text(get) => fill::<ByteArrayType>(&mut out, &rows, |row| {
-                    Some(get(row)?.into_bytes().into())
-                }),
-                Column::Integer(get) => {
-                    fill::<Int64Type>(&mut out, &rows, |row| get(row).map(signed))
-                }
-                Column::Real(get) => fill::<DoubleType>(&mut out, &rows, get),
-                Column::Time(get) => {
-                    fill::<Int64Type>(&mut out, &rows, |row| Some(signed(get(row)? / 1000)))
-                }
-            }?;
+            write_column(&mut out, &rows, *column)?;
             out.close()?;
         }
         group.close()?;

@@ -1,44 +1,22 @@
 //! The system's counters of each process.
 
-use crate::Report;
+use crate::report::Report;
 use analysis::lifetimes;
+use recording::Span;
 use serde_json::{Value, json};
-use std::cmp::Reverse;
 
 /// This many processes have curves: those with a finding, then those that gained most.
 const DRAWN: usize = 24;
 
 pub fn describe(report: Report) -> Vec<Value> {
     let mut processes: Vec<_> = report.processes().enumerate().collect();
-    processes.sort_by_cached_key(|(_, (_, summary))| {
-        let mut findings = report
-            .analysis
-            .findings
-            .iter()
-            .chain(&report.analysis.suspects);
-        let gain = summary
-            .counters
-            .first()
-            .map(|reading| reading.whole.last.saturating_sub(reading.whole.first));
-        (
-            findings
-                .position(|finding| finding.process == summary.process)
-                .unwrap_or(usize::MAX),
-            Reverse(gain),
-        )
-    });
+    processes.sort_by_cached_key(|(_, (_, summary))| report.rank_by_counters(summary));
     let mut counters = Vec::new();
     for (rank, (index, (process, summary))) in processes.into_iter().enumerate() {
         let start = lifetimes::start(report.recording, process);
         for reading in &summary.counters {
-            let spans = process.counters[reading.counter as usize]
-                .spans()
-                .iter()
-                .filter(|_| rank < DRAWN);
-            let mut points: Vec<_> = spans
-                .flat_map(|span| [(span.start, span.first), (span.end, span.last)])
-                .collect();
-            points.dedup_by_key(|(time, _)| *time);
+            let spans = process.counters[reading.counter as usize].spans();
+            let (times, values) = curve(if rank < DRAWN { spans } else { &[] }, start);
             counters.push(json!({
                 "process": index,
                 "name": reading.counter.name(),
@@ -47,10 +25,24 @@ pub fn describe(report: Report) -> Vec<Value> {
                 "first": reading.whole.first,
                 "last": reading.whole.last,
                 "peak": reading.whole.high,
-                "times": Vec::from_iter(points.iter().map(|(time, _)| start.saturating_add(*time))),
-                "values": Vec::from_iter(points.iter().map(|(_, value)| *value)),
+                "times": times,
+                "values": values,
             }));
         }
     }
     counters
+}
+
+/// The times and the values at both ends of each span. `start` is the process's, on the page's
+/// clock.
+fn curve(spans: &[Span], start: u64) -> (Vec<u64>, Vec<u64>) {
+    let ends = spans
+        .iter()
+        .flat_map(|span| [(span.start, span.first), (span.end, span.last)]);
+    let mut points: Vec<_> = ends.collect();
+    points.dedup_by_key(|(time, _)| *time);
+    points
+        .into_iter()
+        .map(|(time, value)| (start.saturating_add(time), value))
+        .unzip()
 }

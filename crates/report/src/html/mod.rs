@@ -4,18 +4,23 @@
 
 mod counters;
 mod findings;
+mod frames;
 mod stacks;
 
-use crate::{Report, printable, text};
-
+use crate::report::Report;
+use crate::safe::printable;
+use crate::{text, wording};
+use analysis::Note;
 use analysis::lifetimes::{self, Lifetimes};
-use serde_json::json;
+use quick_xml::escape::partial_escape;
+use serde_json::{Value, json};
 use std::io::{self, Write};
 
 const SCRIPT: &str = include_str!(concat!(env!("OUT_DIR"), "/page.js"));
 const STYLE: &str = include_str!(concat!(env!("OUT_DIR"), "/page.css"));
 /// Nothing loads from anywhere, except news from the server that sent the page.
-const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:; connect-src 'self'; base-uri 'none'; form-action 'none'";
+const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; \
+                      img-src data:; connect-src 'self'; base-uri 'none'; form-action 'none'";
 
 /// Where a page's process is, if a server shows it as it runs.
 #[derive(Clone, Copy, PartialEq, serde::Serialize)]
@@ -34,20 +39,29 @@ pub fn data(report: Report, live: Live) -> io::Result<String> {
     #[derive(serde::Serialize)]
     struct Data {
         #[serde(flatten)]
-        summary: serde_json::Value,
+        summary: Value,
         #[serde(flatten)]
         stacks: stacks::Stacks,
     }
-    let (analysis, shown) = (report.analysis, findings::shown(report));
-    let notes = analysis.blind_spots.iter();
+    let analysis = report.analysis;
+    let shown = findings::shown(report);
+    let mut described = Vec::new();
+    for one in &shown {
+        described.push(findings::describe(report, one)?);
+    }
+    let notes: Vec<_> = analysis
+        .blind_spots
+        .iter()
+        .map(|one| note(report, one))
+        .collect();
     let summary = json!({
         "headline": text::parts::headline(report)?,
-        "verdict": crate::verdict(analysis.verdict),
-        "findings": shown.iter().map(|shown| findings::describe(report, shown)).collect::<io::Result<Vec<_>>>()?,
+        "verdict": wording::verdict(analysis.verdict),
+        "findings": described,
         "unlisted": analysis.findings.len() + analysis.suspects.len() - shown.len(),
         "excused": text::parts::excused(report)?,
-        "notes": Vec::from_iter(notes.clone().map(|spot| json!({"message": printable(&report.note(spot)), "severe": spot.is_severe()}))),
-        "redacted": notes.clone().any(|spot| spot.code() == "redacted"),
+        "notes": notes,
+        "redacted": analysis.blind_spots.iter().any(|note| note.code() == crate::redact::CODE),
         "counters": counters::describe(report),
         "duration": lifetimes::duration(report.recording),
         "range": analysis.range.as_ref().map(|slice| slice.asked),
@@ -58,13 +72,13 @@ pub fn data(report: Report, live: Live) -> io::Result<String> {
         summary,
         stacks: stacks::describe(report, &shown),
     };
+    // Entities mean nothing in a script, and only JSON's own escape keeps a name from ending it.
     Ok(serde_json::to_string(&data)?.replace('<', "\\u003c"))
 }
 
-fn escaped(text: &str) -> String {
-    text.replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;")
+fn note(report: Report, note: &Note) -> Value {
+    let message = printable(&wording::note(report.recording, note));
+    json!({"message": message, "severe": note.is_severe()})
 }
 
 /// Writes the page.
@@ -83,21 +97,22 @@ fn write_with(report: Report, live: Live, script: &str, mut out: impl Write) -> 
         false,
         &mut plain,
     )?;
-    let (title, plain) = (
-        escaped(&text::parts::headline(report)?),
-        escaped(&String::from_utf8_lossy(&plain)),
-    );
+    let plain = partial_escape(String::from_utf8_lossy(&plain));
+    let title = partial_escape(text::parts::headline(report)?);
     write!(
         out,
         "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n\
          <meta http-equiv=\"Content-Security-Policy\" content=\"{POLICY}\">\n\
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
-         <meta name=\"color-scheme\" content=\"light dark\"><meta name=\"referrer\" content=\"no-referrer\">\n\
-         <link rel=\"icon\" href=\"data:,\"><title>{title}</title>\n<style>{STYLE}</style></head>\n\
+         <meta name=\"color-scheme\" content=\"light dark\">\
+         <meta name=\"referrer\" content=\"no-referrer\">\n\
+         <link rel=\"icon\" href=\"data:,\"><title>{title}</title>\n\
+         <style>{STYLE}</style></head>\n\
          <body><pre id=\"plain\">{plain}</pre>\n"
     )?;
     if script.is_empty() {
-        let why = "This unbury was built without Node.js, so the page has no timeline, table or flame graph.";
+        let why = "This unbury was built without Node.js, so the page has no timeline, \
+                   table or flame graph.";
         return writeln!(out, "<p>{why}</p></body></html>");
     }
     writeln!(

@@ -1,15 +1,28 @@
 //! The rest of the memory, and what unbury could not see.
 
+use super::memory;
 use super::page::{DIM, Page, WARNING};
-use super::{blocks, memory};
-use crate::Report;
-use crate::units::{count, size};
-use analysis::Kind;
+use crate::report::Report;
+use crate::units::{blocks, count, size};
+use crate::wording;
+use analysis::{Finding, Kind, Note};
 use recording::{Amount, Classes};
 use std::io::{self, Write};
 
 /// Less memory than this is not worth a line. Every program has some.
 const NOTABLE: u64 = 1 << 20;
+
+pub fn write(page: &mut Page<impl Write>, report: Report, notes: &[Note]) -> io::Result<()> {
+    if let Some(classes) = report.classes() {
+        in_use(page, report, classes)?;
+    }
+    unexamined(page, report)?;
+    memory::write(page, report)?;
+    for note in notes {
+        page.labelled(WARNING, "Note: ", &wording::note(report.recording, note))?;
+    }
+    Ok(())
+}
 
 fn in_use(page: &mut Page<impl Write>, report: Report, classes: Classes) -> io::Result<()> {
     let Classes {
@@ -22,23 +35,21 @@ fn in_use(page: &mut Page<impl Write>, report: Report, classes: Classes) -> io::
         .map(|(_, summary)| summary.totals.allocated)
         .sum();
     let allocations = count(allocated.blocks, "allocation");
-    let at_exit = report
+    let mut scans = report
         .processes()
-        .filter_map(|(process, _)| process.scan.as_ref())
-        .all(|scan| scan.at_exit);
-    let moment = if at_exit {
+        .filter_map(|(process, _)| process.heap.scan.as_ref());
+    let moment = if scans.all(|scan| scan.at_exit) {
         "at exit"
     } else {
         "at the last scan"
     };
-    let mut findings = report.analysis.findings.iter();
+
     // Growth is reachable too, so it is among these blocks.
-    if findings.any(|one| one.kind == Kind::Growing && one.resource.is_none()) {
+    let is_heap_growth = |one: &Finding| one.kind == Kind::Growing && one.resource.is_none();
+    if report.analysis.findings.iter().any(is_heap_growth) {
         let all = blocks(still_reachable + possibly_lost);
-        return page.paragraph(
-            "",
-            &format!("In all, {all} were in use {moment}, after {allocations}."),
-        );
+        let sentence = format!("In all, {all} were in use {moment}, after {allocations}.");
+        return page.paragraph("", &sentence);
     }
     if !allocated.is_zero() {
         let held = if still_reachable.is_zero() {
@@ -51,50 +62,33 @@ fn in_use(page: &mut Page<impl Write>, report: Report, classes: Classes) -> io::
             &format!("Still in use {moment}: {held}, after {allocations}."),
         )?;
     }
-    if possibly_lost.is_zero() {
-        return Ok(());
+    if !possibly_lost.is_zero() {
+        let held = blocks(possibly_lost);
+        let sentence = format!("Probably in use: {held}, held only by pointers into the middle.");
+        page.paragraph("", &sentence)?;
     }
-    page.paragraph(
-        "",
-        &format!(
-            "Probably in use: {}, held only by pointers into the middle.",
-            blocks(possibly_lost)
-        ),
-    )
+    Ok(())
 }
 
 fn unexamined(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
-    let all = || report.processes().map(|(_, summary)| summary.unexamined);
-    let parts = [
-        (
-            all().map(|own| own.older).fold(0, u64::saturating_add),
-            "from before the attach",
-        ),
-        (
-            all().map(|own| own.mapped).fold(0, u64::saturating_add),
-            "inside the program's own mappings",
-        ),
-    ];
-    let notable = parts.iter().filter(|(bytes, _)| *bytes >= NOTABLE);
-    let parts: Vec<_> = notable
-        .map(|(bytes, whence)| format!("{} {whence}", size(*bytes)))
-        .collect();
+    let mut older: u64 = 0;
+    let mut mapped: u64 = 0;
+    for (_, summary) in report.processes() {
+        older = older.saturating_add(summary.unexamined.older);
+        mapped = mapped.saturating_add(summary.unexamined.mapped);
+    }
+    let mut parts = Vec::new();
+    if older >= NOTABLE {
+        parts.push(format!("{} from before the attach", size(older)));
+    }
+    if mapped >= NOTABLE {
+        parts.push(format!(
+            "{} inside the program's own mappings",
+            size(mapped)
+        ));
+    }
     if parts.is_empty() {
         return Ok(());
     }
     page.labelled(DIM, "Not examined: ", &format!("{}.", parts.join(", and ")))
-}
-
-/// The first `spots_shown` of the blind spots are on the page already.
-pub fn write(page: &mut Page<impl Write>, report: Report, spots_shown: usize) -> io::Result<()> {
-    report
-        .classes()
-        .into_iter()
-        .try_for_each(|classes| in_use(page, report, classes))?;
-    unexamined(page, report)?;
-    memory::write(page, report)?;
-    let notes = &report.analysis.blind_spots[spots_shown..];
-    notes
-        .iter()
-        .try_for_each(|note| page.labelled(WARNING, "Note: ", &report.note(note)))
 }

@@ -1,17 +1,78 @@
 //! The counters of processes that are being sampled.
 
-use super::page::{DIM, LOCATION, PLAIN, Page, STRONG};
-use crate::units::{count, duration, number, size};
-use crate::who;
+use super::page::{DIM, LOCATION, PLAIN, Page, STRONG, widest};
+use crate::units::{count, counter_value, duration, number, seconds, size};
+use crate::wording::who_within;
 use recording::{Counter, Process, Recording, Span};
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
+/// The chart's size, in characters.
 const WIDTH: usize = 64;
 const HEIGHT: usize = 8;
+/// So many processes have a row.
 const LISTED: usize = 6;
 const NAME_WIDTH: usize = 24;
+/// By how many eighths of a character are filled.
 const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+/// The columns after the name, with their widths.
+const COLUMNS: [(&str, usize); 6] = [
+    ("private", 10),
+    ("change", 11),
+    ("virtual", 10),
+    ("working set", 11),
+    ("handles", 8),
+    ("threads", 8),
+];
+
+/// A graph of the process that gained most, and the latest counters of the first few.
+pub fn view(
+    recording: &Recording,
+    running: &[usize],
+    colour: bool,
+    out: impl Write,
+) -> io::Result<()> {
+    let page = &mut Page::new(out, colour);
+    let processes = ranked(recording, running);
+    let Some(first) = processes.first() else {
+        return page.say(
+            PLAIN,
+            "Waiting for the program to start again; Ctrl-C reports",
+        );
+    };
+    page.line(&[
+        (STRONG, &format!("Private bytes of {}", name(first))),
+        (DIM, &format!("  over {}; Ctrl-C reports", age(recording))),
+    ])?;
+    draw(page, private(first))?;
+    list(page, &processes)
+}
+
+/// One line for a log.
+pub fn line(recording: &Recording, running: &[usize], out: impl Write) -> io::Result<()> {
+    let processes = ranked(recording, running);
+    let state = processes.first().and_then(|first| {
+        let latest = size(private(first).last()?.last);
+        Some(format!(
+            "{} has {latest} private, {}",
+            name(first),
+            signed(gain(first))
+        ))
+    });
+    let state = state.as_deref().unwrap_or("nothing to sample");
+    let mut line = format!("unbury: {}: {state}", age(recording));
+    if processes.len() > 1 {
+        line += &format!(
+            ", the largest change of {}",
+            count(processes.len() as u64, "program")
+        );
+    }
+    Page::new(out, false).say(PLAIN, &line)
+}
+
+fn name(process: &Process) -> String {
+    who_within(process, NAME_WIDTH)
+}
 
 fn private(process: &Process) -> &[Span] {
     process.counters[Counter::PrivateBytes as usize].spans()
@@ -20,17 +81,15 @@ fn private(process: &Process) -> &[Span] {
 /// The change in private bytes since the first sample.
 fn gain(process: &Process) -> i128 {
     let spans = private(process);
-    spans.first().zip(spans.last()).map_or(0, |(first, last)| {
-        i128::from(last.last) - i128::from(first.first)
-    })
+    match spans.first().zip(spans.last()) {
+        Some((oldest, latest)) => i128::from(latest.last) - i128::from(oldest.first),
+        None => 0,
+    }
 }
 
 fn signed(bytes: i128) -> String {
-    format!(
-        "{}{}",
-        if bytes < 0 { '-' } else { '+' },
-        size(bytes.unsigned_abs() as u64)
-    )
+    let sign = if bytes < 0 { '-' } else { '+' };
+    format!("{sign}{}", size(bytes.unsigned_abs() as u64))
 }
 
 /// The `running` processes, those that gained most first.
@@ -40,167 +99,97 @@ fn ranked<'a>(recording: &'a Recording, running: &[usize]) -> Vec<&'a Process> {
         .map(|index| &recording.processes[*index])
         .collect();
     processes.sort_by_key(|process| {
-        Reverse((gain(process), private(process).last().map(|span| span.last)))
+        let latest = private(process).last().map(|span| span.last);
+        Reverse((gain(process), latest))
     });
     processes
 }
 
 fn age(recording: &Recording) -> String {
-    duration(
-        recording
-            .processes
-            .iter()
-            .map(Process::duration)
-            .max()
-            .unwrap_or(0) as f64
-            / 1e9,
-    )
+    let longest = recording.processes.iter().map(Process::duration).max();
+    duration(seconds(longest.unwrap_or(0)))
 }
 
-/// Rows of bars, top first, and the values at the top and at the bottom. The scale follows the data,
-/// since a slow leak is a thin slice of the whole.
-fn chart(spans: &[Span]) -> (Vec<String>, [u64; 2]) {
-    let columns = spans.len().min(WIDTH);
-    let peak = |column: usize| {
-        spans[column * spans.len() / columns..(column + 1) * spans.len() / columns]
-            .iter()
-            .map(|span| span.high)
-            .max()
-    };
-    let values: Vec<u64> = (0..columns).filter_map(peak).collect();
-    let (low, high) = (
-        values.iter().copied().min().unwrap_or(0),
-        values.iter().copied().max().unwrap_or(0),
-    );
-    // Noise of a few pages must not fill the screen.
-    let top = high
-        .max(low.saturating_add(low / 50))
-        .max(low.saturating_add(1));
-    let eighths = |value: u64| {
-        1 + ((value - low) as f64 / (top - low) as f64 * (HEIGHT * 8 - 1) as f64).round() as usize
-    };
-    let row = |row: usize| {
-        values
-            .iter()
-            .map(|value| BARS[eighths(*value).saturating_sub(row * 8).min(8)])
-            .collect()
-    };
-    ((0..HEIGHT).rev().map(row).collect(), [top, low])
-}
-
-/// A graph of the process that gained most, and the latest counters of the first few.
-pub fn view(
-    recording: &Recording,
-    running: &[usize],
-    colour: bool,
-    out: impl Write,
-) -> io::Result<()> {
-    let (page, processes) = (&mut Page::new(out, colour), ranked(recording, running));
-    let Some(first) = processes.first() else {
-        return page.line(&[(
-            PLAIN,
-            "Waiting for the program to start again; Ctrl-C reports",
-        )]);
-    };
-    page.line(&[
-        (
-            STRONG,
-            &format!("Private bytes of {}", who(first, NAME_WIDTH)),
-        ),
-        (DIM, &format!("  over {}; Ctrl-C reports", age(recording))),
-    ])?;
-    let (rows, [top, bottom]) = chart(private(first));
+fn draw(page: &mut Page<impl Write>, spans: &[Span]) -> io::Result<()> {
+    let (rows, [top, bottom]) = chart(spans);
     for (index, bars) in rows.iter().enumerate() {
-        let label = [(0, top), (HEIGHT - 1, bottom)]
-            .iter()
-            .find(|(row, _)| *row == index)
-            .map(|(_, bytes)| size(*bytes));
+        let label = match index {
+            0 => size(top),
+            last if last == HEIGHT - 1 => size(bottom),
+            _ => String::new(),
+        };
         page.line(&[
-            (DIM, &format!("{:>10} │", label.unwrap_or_default())),
+            (DIM, &format!("{label:>10} │")),
             (LOCATION, bars.trim_end()),
         ])?;
     }
-    let width = processes
-        .iter()
-        .take(LISTED)
-        .map(|process| who(process, NAME_WIDTH).chars().count())
-        .max()
-        .unwrap_or(0);
-    let row = |name: &str, [a, b, c, d, e, f]: [String; 6]| {
-        format!("{name:width$} {a:>10} {b:>11} {c:>10} {d:>11} {e:>8} {f:>8}")
-    };
-    page.line(&[(
-        DIM,
-        &row(
-            "",
-            [
-                "private",
-                "change",
-                "virtual",
-                "working set",
-                "handles",
-                "threads",
-            ]
-            .map(String::from),
-        ),
-    )])?;
-    for process in processes.iter().take(LISTED) {
-        let [private, space, resident, handles, threads] = Counter::ALL.map(|counter| {
-            let latest = process.counters[counter as usize].spans().last();
-            latest.map_or("-".into(), |span| {
-                if counter.is_size() {
-                    size(span.last)
-                } else {
-                    number(span.last)
-                }
-            })
-        });
-        page.line(&[(
-            PLAIN,
-            &row(
-                &who(process, NAME_WIDTH),
-                [
-                    private,
-                    signed(gain(process)),
-                    space,
-                    resident,
-                    handles,
-                    threads,
-                ],
-            ),
-        )])?;
+    Ok(())
+}
+
+/// Rows of bars, top first, and the values at the top and at the bottom. The scale follows the
+/// data, since a slow leak is a thin slice of the whole.
+fn chart(spans: &[Span]) -> (Vec<String>, [u64; 2]) {
+    let columns = spans.len().min(WIDTH);
+    let start = |column: usize| column * spans.len() / columns;
+    let mut peaks = Vec::new();
+    for column in 0..columns {
+        let own = &spans[start(column)..start(column + 1)];
+        peaks.extend(own.iter().map(|span| span.high).max());
     }
-    match processes.len().saturating_sub(LISTED) {
-        0 => Ok(()),
-        more => page.line(&[(DIM, &format!("and {} more", number(more as u64)))]),
+    let bottom = peaks.iter().copied().min().unwrap_or(0);
+    let highest = peaks.iter().copied().max().unwrap_or(0);
+    // Noise of a few pages must not fill the screen.
+    let least_range = (bottom / 50).max(1);
+    let top = highest.max(bottom.saturating_add(least_range));
+
+    // The lowest value still gets an eighth, so that it shows.
+    let eighths = |value: u64| {
+        let share = (value - bottom) as f64 / (top - bottom) as f64;
+        1 + (share * (HEIGHT * 8 - 1) as f64).round() as usize
+    };
+    let mut rows = Vec::new();
+    for row in (0..HEIGHT).rev() {
+        let bar = |value: &u64| BARS[eighths(*value).saturating_sub(row * 8).min(8)];
+        rows.push(peaks.iter().map(bar).collect());
+    }
+    (rows, [top, bottom])
+}
+
+fn list(page: &mut Page<impl Write>, processes: &[&Process]) -> io::Result<()> {
+    let (shown, hidden) = processes.split_at(processes.len().min(LISTED));
+    let name_width = widest(shown.iter().map(|process| name(process)));
+    let headings = COLUMNS.map(|(heading, _)| heading.into());
+    page.say(DIM, &row("", name_width, headings))?;
+    for process in shown {
+        let cells = [
+            latest(process, Counter::PrivateBytes),
+            signed(gain(process)),
+            latest(process, Counter::VirtualBytes),
+            latest(process, Counter::WorkingSet),
+            latest(process, Counter::Handles),
+            latest(process, Counter::Threads),
+        ];
+        page.say(PLAIN, &row(&name(process), name_width, cells))?;
+    }
+    if !hidden.is_empty() {
+        page.say(DIM, &format!("and {} more", number(hidden.len() as u64)))?;
+    }
+    Ok(())
+}
+
+fn latest(process: &Process, counter: Counter) -> String {
+    match process.counters[counter as usize].spans().last() {
+        Some(span) => counter_value(counter, span.last),
+        None => "-".into(),
     }
 }
 
-/// One line for a log.
-pub fn line(recording: &Recording, running: &[usize], out: impl Write) -> io::Result<()> {
-    let processes = ranked(recording, running);
-    let state = match processes
-        .first()
-        .and_then(|first| Some((first, private(first).last()?)))
-    {
-        Some((first, latest)) => {
-            format!(
-                "{} has {} private, {}",
-                who(first, NAME_WIDTH),
-                size(latest.last),
-                signed(gain(first))
-            )
-        }
-        None => "nothing to sample".into(),
-    };
-    let others = match processes.len() as u64 {
-        0 | 1 => String::new(),
-        all => format!(", the largest change of {}", count(all, "program")),
-    };
-    Page::new(out, false).line(&[(
-        PLAIN,
-        &format!("unbury: {}: {state}{others}", age(recording)),
-    )])
+fn row(name: &str, name_width: usize, cells: [String; 6]) -> String {
+    let mut row = format!("{name:name_width$}");
+    for (cell, (_, width)) in cells.iter().zip(COLUMNS) {
+        row += &format!(" {cell:>width$}");
+    }
+    row
 }
 
 #[cfg(test)]

@@ -1,46 +1,66 @@
-//! The first line.
+//! The first line: the answer, what it is about, and how that is known.
 
 use super::page::{BAD, GOOD, PLAIN, Page, STRONG, WARNING};
-use crate::Report;
-use crate::units::{count, duration, number, size};
-use analysis::{Caveat, Verdict};
+use crate::report::Report;
+use crate::units::{count, duration, number, seconds, size};
+use analysis::{Caveat, Finding, Verdict};
 use anstyle::Style;
 use recording::{End, Process, Source};
 use std::io::{self, Write};
 
-/// What the report is about and how that is known, unless the agent watched it.
-fn imported(report: Report) -> Option<(String, String)> {
-    let processes: Vec<&Process> = report.processes().map(|(process, _)| process).collect();
-    let Some(first) = processes.first() else {
-        return Some(("any process".into(), String::new()));
-    };
-    let seconds = processes
-        .iter()
-        .map(|process| process.duration())
-        .max()
-        .unwrap_or(0) as f64
-        / 1e9;
-    let over = if seconds >= 0.1 {
-        format!(" over {}", duration(seconds))
+/// A shorter time, in seconds, would be shown as zero.
+const SHORTEST_SPAN: f64 = 0.1;
+
+pub fn write(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
+    let undecided = report.analysis.undecided();
+    let (style, answer) = answer(report, undecided);
+    let is_inconclusive = report.analysis.verdict == Verdict::Inconclusive;
+    let link = if is_inconclusive {
+        ": unbury could not check "
     } else {
-        String::new()
+        " in "
     };
-    let source = match first.source {
-        Source::Agent => return None,
-        Source::Counters => "counters".into(),
-        Source::Snapshots => count(first.timeline.ticks().len() as u64, "UMDH log"),
-        Source::Comparison { .. } => "a UMDH comparison".into(),
-        Source::Trace => "a heap trace".into(),
+    let Some((main, _)) = report.processes().next() else {
+        return page.line(&[(style, &answer), (STRONG, &format!("{link}any process"))]);
     };
-    let name = match processes.len() {
-        1 => first.name().into(),
+    let Some(source) = imported_from(main) else {
+        return page.line(&[
+            (style, &answer),
+            (STRONG, &format!("{link}{}", main.name())),
+            (PLAIN, &ending(main).unwrap_or_default()),
+            (PLAIN, &children(report).unwrap_or_default()),
+        ]);
+    };
+
+    let link = if is_inconclusive {
+        ": too little is known of "
+    } else if undecided.is_some() && report.has_several_processes() {
+        " among "
+    } else {
+        " in "
+    };
+    let subject = match report.analysis.summaries.len() {
+        1 => main.name().into(),
         many => format!("{} processes", number(many as u64)),
     };
-    Some((name, format!(", from {source}{over}")))
+    let mut details = format!(", from {source}");
+    let longest = report
+        .processes()
+        .map(|(process, _)| process.duration())
+        .max();
+    let span = seconds(longest.unwrap_or(0));
+    if span >= SHORTEST_SPAN {
+        details += &format!(" over {}", duration(span));
+    }
+    page.line(&[
+        (style, &answer),
+        (STRONG, &format!("{link}{subject}")),
+        (PLAIN, &details),
+    ])
 }
 
 /// The answer in a few words.
-fn verdict(report: Report) -> (Style, String) {
+fn answer(report: Report, undecided: Option<&Finding>) -> (Style, String) {
     let analysis = report.analysis;
     let leak = if analysis.gate.has_baseline {
         "new leak"
@@ -49,16 +69,10 @@ fn verdict(report: Report) -> (Style, String) {
     };
     let (serious, minor) = analysis.serious_and_minor();
     let leaks = count(serious.len() as u64, leak);
-    let undecided = analysis.undecided().map(|suspect| {
-        let process = &report.recording.processes[suspect.process];
-        let grows = match suspect.caveat {
-            Some(Caveat::OneOfMany | Caveat::Idle) => "grew",
-            _ if process.has_ended() => "was still growing",
-            _ => "is still growing",
-        };
-        format!("{} {grows}", size(suspect.amount.bytes))
-    });
-    match (analysis.verdict, undecided) {
+    match (
+        analysis.verdict,
+        undecided.map(|suspect| growth(report, suspect)),
+    ) {
         (Verdict::Inconclusive, _) => (WARNING, "Inconclusive".into()),
         (_, Some(growth)) if serious.is_empty() => (WARNING, format!("Cannot tell yet: {growth}")),
         (_, Some(growth)) => (BAD, format!("Cannot tell yet: {growth}, beside {leaks}")),
@@ -70,60 +84,55 @@ fn verdict(report: Report) -> (Style, String) {
     }
 }
 
-pub fn write(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
-    let process = report.processes().next().map(|(process, _)| process);
-    let name = process.map_or("the program", |process| process.name());
-    let ending = match process.and_then(|process| process.end.as_ref()) {
+fn growth(report: Report, suspect: &Finding) -> String {
+    let grows = match suspect.caveat {
+        Some(Caveat::OneOfMany | Caveat::Idle) => "grew",
+        _ if report.process_of(suspect).has_ended() => "was still growing",
+        _ => "is still growing",
+    };
+    format!("{} {grows}", size(suspect.amount.bytes))
+}
+
+/// How a process is known, unless the agent watched it.
+fn imported_from(process: &Process) -> Option<String> {
+    Some(match process.source {
+        Source::Agent => return None,
+        Source::Counters => "counters".into(),
+        Source::Snapshots => count(process.heap.timeline.ticks().len() as u64, "UMDH log"),
+        Source::Comparison { .. } => "a UMDH comparison".into(),
+        Source::Trace => "a heap trace".into(),
+    })
+}
+
+/// How a process ended, unless that was as usual.
+fn ending(process: &Process) -> Option<String> {
+    Some(match process.end.as_ref()? {
+        End::Exited(0) | End::Replaced => return None,
         // Windows has no signals: a crash is a status, which people know in hexadecimal.
-        Some(End::Exited(code @ 0x8000_0000..)) => {
-            format!(", which ended with status {code:#010X}")
+        End::Exited(code @ 0x8000_0000..) => format!(", which ended with status {code:#010X}"),
+        End::Exited(code) => format!(", which exited with status {code}"),
+        End::Signaled { name, .. } => format!(", which was killed by {name}"),
+        End::Vanished => ", which ended".into(),
+        End::Running => {
+            format!(
+                ", watched for {}",
+                duration(seconds(process.heap.timeline.duration()))
+            )
         }
-        Some(End::Exited(code)) if *code != 0 => format!(", which exited with status {code}"),
-        Some(End::Signaled { name, .. }) => format!(", which was killed by {name}"),
-        Some(End::Vanished) => ", which ended".into(),
-        Some(End::Running) => format!(
-            ", watched for {}",
-            duration(process.map_or(0, |process| process.timeline.duration()) as f64 / 1e9)
-        ),
-        _ => String::new(),
-    };
-    let (style, verdict) = verdict(report);
-    let is_blind = report.analysis.verdict == Verdict::Inconclusive;
-    let link = if is_blind {
-        ": unbury could not check "
-    } else {
-        " in "
-    };
-    if let Some((name, source)) = imported(report) {
-        let link = if is_blind && !report.analysis.summaries.is_empty() {
-            ": too little is known of "
-        } else {
-            link
-        };
-        let is_one_of_many = !is_blind
-            && report.analysis.summaries.len() > 1
-            && report.analysis.undecided().is_some();
-        let link = if is_one_of_many { " among " } else { link };
-        return page.line(&[
-            (style, &verdict),
-            (STRONG, &format!("{link}{name}")),
-            (PLAIN, &source),
-        ]);
-    }
-    let others = match report
+    })
+}
+
+fn children(report: Report) -> Option<String> {
+    let listed = report
         .processes()
         .filter(|(process, _)| process.parent.is_some())
-        .count() as u64
-        + report.recording.unlisted
-    {
-        0 => String::new(),
-        1 => ", and the process that it started".into(),
-        children => format!(", and the {} processes that it started", number(children)),
-    };
-    page.line(&[
-        (style, &verdict),
-        (STRONG, &format!("{link}{name}")),
-        (PLAIN, &ending),
-        (PLAIN, &others),
-    ])
+        .count();
+    match listed as u64 + report.recording.unlisted {
+        0 => None,
+        1 => Some(", and the process that it started".into()),
+        many => Some(format!(
+            ", and the {} processes that it started",
+            number(many)
+        )),
+    }
 }

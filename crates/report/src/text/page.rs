@@ -1,6 +1,6 @@
 //! Styled lines. All text goes through here, so nothing from a program reaches a terminal raw.
 
-use crate::printable;
+use crate::safe::printable;
 use anstyle::{AnsiColor, Style};
 use std::io::{self, Write};
 
@@ -36,17 +36,27 @@ impl<W: Write> Page<W> {
         self.blank_due = true;
     }
 
+    /// A line of parts, each in its own style.
     pub fn line(&mut self, parts: &[(Style, &str)]) -> io::Result<()> {
-        let mut line = String::from(if std::mem::take(&mut self.blank_due) {
-            "\n"
-        } else {
-            ""
-        });
+        let mut line = String::new();
+        if std::mem::take(&mut self.blank_due) {
+            line.push('\n');
+        }
         for (style, text) in parts.iter().filter(|(_, text)| !text.is_empty()) {
             let style = if self.colour { *style } else { PLAIN };
             line += &format!("{style}{}{style:#}", printable(text));
         }
         writeln!(self.out, "{}", line.trim_end_matches(' '))
+    }
+
+    /// A line in one style.
+    pub fn say(&mut self, style: Style, text: &str) -> io::Result<()> {
+        self.line(&[(style, text)])
+    }
+
+    /// A line that stands for a list which only `--all` shows.
+    pub fn folded(&mut self, summary: &str) -> io::Result<()> {
+        self.line(&[(PLAIN, summary), (DIM, ", which --all lists")])
     }
 
     /// Wrapped text, with each line behind `indent`.
@@ -56,26 +66,48 @@ impl<W: Write> Page<W> {
 
     /// Wrapped text that hangs behind a label.
     pub fn labelled(&mut self, style: Style, label: &str, text: &str) -> io::Result<()> {
-        let mut lines: Vec<String> = Vec::new();
-        // A command stays on one line, so that it can be copied.
-        let (is_paired, mut is_quoted) = (text.matches('`').count().is_multiple_of(2), false);
-        for word in text.split(|character| {
-            is_quoted ^= is_paired && character == '`';
-            character == ' ' && !is_quoted
-        }) {
-            match lines.last_mut() {
-                Some(line) if label.len() + line.chars().count() + word.chars().count() < WIDTH => {
-                    *line += &format!(" {word}")
-                }
-                _ => lines.push(word.into()),
-            }
-        }
         let indent = " ".repeat(label.len());
-        let labels = [(style, label)]
-            .into_iter()
-            .chain(std::iter::repeat((PLAIN, indent.as_str())));
-        labels
-            .zip(&lines)
-            .try_for_each(|(label, line)| self.line(&[label, (PLAIN, line)]))
+        for (index, line) in wrap(text, label.len()).iter().enumerate() {
+            let lead = if index == 0 {
+                (style, label)
+            } else {
+                (PLAIN, indent.as_str())
+            };
+            self.line(&[lead, (PLAIN, line)])?;
+        }
+        Ok(())
     }
+}
+
+/// The lines of a text that has `indent` columns before it. A command in backquotes stays on one
+/// line, so that it can be copied, which no library's idea of a word allows for.
+fn wrap(text: &str, indent: usize) -> Vec<String> {
+    // A name from a program may have a single backquote.
+    let has_commands = text.matches('`').count().is_multiple_of(2);
+    let mut is_in_command = false;
+    let words = text.split(|character| {
+        is_in_command ^= has_commands && character == '`';
+        character == ' ' && !is_in_command
+    });
+    let mut lines: Vec<String> = Vec::new();
+    for word in words {
+        match lines.last_mut() {
+            Some(line) if indent + columns(line) + columns(word) < WIDTH => {
+                line.push(' ');
+                line.push_str(word);
+            }
+            _ => lines.push(word.into()),
+        }
+    }
+    lines
+}
+
+/// The width of text, as `format!` counts it when it pads.
+pub fn columns(text: &str) -> usize {
+    text.chars().count()
+}
+
+/// The width of the widest.
+pub fn widest<T: AsRef<str>>(texts: impl Iterator<Item = T>) -> usize {
+    texts.map(|text| columns(text.as_ref())).max().unwrap_or(0)
 }

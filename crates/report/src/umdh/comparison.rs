@@ -1,8 +1,9 @@
 //! A comparison: each stack that changed, the largest growth first.
 
-use super::line;
+use super::{fields, line, log};
+use crate::known;
 use analysis::Place;
-use recording::{Amount, Frame, Recording};
+use recording::{Amount, Process, Recording, SiteId};
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
@@ -16,33 +17,6 @@ const LEGEND: [&str; 7] = [
     "",
 ];
 
-/// `module!function+offset (file, line)`.
-fn frame(recording: &Recording, place: &Place) -> String {
-    let module = place.module.as_deref().unwrap_or("<no module>");
-    let stem = module
-        .rsplit_once('.')
-        .filter(|(_, end)| ["dll", "exe"].contains(&end.to_lowercase().as_str()));
-    let module = stem.map_or(module, |(stem, _)| stem);
-    let offset = crate::address(place).map_or(place.offset & !Frame::IN_FUNCTION, |inside| {
-        inside.wrapping_add(1)
-    });
-    let Some(function) = &place.short else {
-        let bias = recording
-            .module_of(place.frame)
-            .map_or(0, |module| module.bias);
-        return format!("{module}!???+{offset:X} : {:X}", bias.wrapping_add(offset));
-    };
-    let source = place
-        .file
-        .as_ref()
-        .zip(place.line)
-        .map(|(file, line)| format!(" ({file}, {line})"));
-    format!(
-        "{module}!{function}+{offset:X}{}",
-        source.unwrap_or_default()
-    )
-}
-
 /// Compares the two lists of an imported recording, or its only one with nothing. `overheads` has
 /// each list's.
 pub fn write(
@@ -51,84 +25,139 @@ pub fn write(
     is_decimal: bool,
     mut out: impl Write,
 ) -> io::Result<()> {
-    let (out, Some(process)) = (&mut out, recording.main_process()) else {
+    let Some(process) = recording.main_process() else {
         return Ok(());
     };
-    let new: Vec<_> = process.totals().iter().map(|site| site.live()).collect();
-    let mut old = vec![Amount::default(); new.len()];
-    if let [first, _, ..] = process.timeline.ticks() {
-        first
-            .rows()
-            .for_each(|row| old[row.site.index()] = row.allocated);
+    let out = &mut out;
+    let style = Style { is_decimal };
+    for text in LEGEND {
+        line(out, text)?;
     }
-    let change = |old: u64, new: u64| i128::from(new) - i128::from(old);
-    let figure = |value: i128, width: usize| {
-        if is_decimal {
-            format!("{value:width$}")
-        } else if value < 0 {
-            format!("{:>width$}", format!("-{:x}", -value))
-        } else {
-            format!("{value:width$x}")
-        }
-    };
-    // The width of these fields is the only sign of their base.
-    let sum = |old: u64, new: u64| {
-        let [new_field, old_field] =
-            [new, old].map(|value| figure(value.into(), 5 + usize::from(is_decimal)));
-        format!(
-            "{} {} ( {new_field} - {old_field})",
-            if new < old { '-' } else { '+' },
-            figure(change(old, new).abs(), 7)
-        )
-    };
-    LEGEND.iter().try_for_each(|text| line(out, &[text]))?;
-    let mut sites: Vec<_> = process
-        .site_ids()
-        .filter(|site| old[site.index()] != new[site.index()])
-        .collect();
-    sites.sort_by_key(|site| Reverse(change(old[site.index()].bytes, new[site.index()].bytes)));
     let mut requested = 0;
-    for site in sites {
-        let (old, new) = (old[site.index()], new[site.index()]);
+    for Change { site, old, new } in changes(process) {
+        requested += difference(old.bytes, new.bytes);
         let id = process
             .backtrace_ids
             .get(&site)
             .map_or("BackTrace", String::as_str);
-        requested += change(old.bytes, new.bytes);
-        line(
+        let bytes = style.change(old.bytes, new.bytes);
+        let blocks = style.figure(new.blocks.into(), 6);
+        fields(out, &[&format!("{bytes} {blocks} allocs"), id])?;
+        fields(
             out,
-            &[
-                &format!(
-                    "{} {} allocs",
-                    sum(old.bytes, new.bytes),
-                    figure(new.blocks.into(), 6)
-                ),
-                id,
-            ],
+            &[&style.change(old.blocks, new.blocks), id, "allocations"],
         )?;
-        line(out, &[&sum(old.blocks, new.blocks), id, "allocations"])?;
-        line(out, &[])?;
-        analysis::places(recording, process.stack(site))
-            .iter()
-            .try_for_each(|place| line(out, &["", &frame(recording, place)]))?;
-        line(out, &[])?;
+        line(out, "")?;
+        for place in analysis::places(recording, process.heap.stack(site)) {
+            fields(out, &["", &frame(recording, &place)])?;
+        }
+        line(out, "")?;
     }
     let overhead = match *overheads {
-        [old, new] => change(old, new),
+        [old, new] => difference(old, new),
         _ => overheads.iter().copied().map(i128::from).sum(),
     };
-    let (way, sign) = if requested + overhead > 0 {
-        ("increase", 1)
-    } else {
-        ("decrease", -1)
+    line(out, "")?;
+    line(out, &style.footer(requested, overhead))
+}
+
+struct Change {
+    site: SiteId,
+    old: Amount,
+    new: Amount,
+}
+
+fn difference(old: u64, new: u64) -> i128 {
+    i128::from(new) - i128::from(old)
+}
+
+fn changes(process: &Process) -> Vec<Change> {
+    let new = log::live(process);
+    let mut old = vec![Amount::default(); new.len()];
+    if let [first, _, ..] = process.heap.timeline.ticks() {
+        for row in first.rows() {
+            old[row.site.index()] = row.allocated;
+        }
+    }
+    let change = |site: SiteId| Change {
+        site,
+        old: old[site.index()],
+        new: new[site.index()],
     };
-    let [requested, overhead, total] =
-        [requested, overhead, requested + overhead].map(|value| figure(sign * value, 6));
-    line(out, &[])?;
-    line(
-        out,
-        &[&format!(
-            "Total {way} == {requested} requested + {overhead} overhead = {total}"
-        )],
-    )
+    let all = process.heap.site_ids().map(change);
+    let mut changes: Vec<_> = all.filter(|change| change.old != change.new).collect();
+    changes.sort_by_key(|change| Reverse(difference(change.old.bytes, change.new.bytes)));
+    changes
+}
+
+/// Numbers as UMDH pads them.
+#[derive(Clone, Copy)]
+struct Style {
+    is_decimal: bool,
+}
+
+impl Style {
+    fn figure(self, value: i128, width: usize) -> String {
+        if self.is_decimal {
+            return format!("{value:width$}");
+        }
+        let sign = if value < 0 { "-" } else { "" };
+        let digits = format!("{sign}{:x}", value.abs());
+        format!("{digits:>width$}")
+    }
+
+    /// `+ 1640 ( 2788 - 1148)`.
+    fn change(self, old: u64, new: u64) -> String {
+        // The width of these fields is the only sign of their base.
+        let width = if self.is_decimal { 6 } else { 5 };
+        let sign = if new < old { '-' } else { '+' };
+        let difference = self.figure(old.abs_diff(new).into(), 7);
+        let new = self.figure(new.into(), width);
+        let old = self.figure(old.into(), width);
+        format!("{sign} {difference} ( {new} - {old})")
+    }
+
+    /// UMDH calls no change a decrease.
+    fn footer(self, requested: i128, overhead: i128) -> String {
+        let total = requested + overhead;
+        let (way, sign) = if total > 0 {
+            ("increase", 1)
+        } else {
+            ("decrease", -1)
+        };
+        let requested = self.figure(sign * requested, 6);
+        let overhead = self.figure(sign * overhead, 6);
+        let total = self.figure(sign * total, 6);
+        format!("Total {way} == {requested} requested + {overhead} overhead = {total}")
+    }
+}
+
+/// `module!function+offset (file, line)`.
+fn frame(recording: &Recording, place: &Place) -> String {
+    let module = place
+        .module
+        .as_deref()
+        .map_or("<no module>", without_extension);
+    let offset = match known::address(place) {
+        // A frame is the last byte of its call, and UMDH has the next one.
+        Some(address) => address.wrapping_add(1),
+        None => known::offset_in_function(place),
+    };
+    let Some(function) = &place.short else {
+        let bias = recording
+            .module_of(place.frame)
+            .map_or(0, |module| module.bias);
+        return format!("{module}!???+{offset:X} : {:X}", bias.wrapping_add(offset));
+    };
+    match place.file.as_ref().zip(place.line) {
+        Some((file, line)) => format!("{module}!{function}+{offset:X} ({file}, {line})"),
+        None => format!("{module}!{function}+{offset:X}"),
+    }
+}
+
+fn without_extension(module: &str) -> &str {
+    match module.rsplit_once('.') {
+        Some((stem, end)) if matches!(&*end.to_lowercase(), "dll" | "exe") => stem,
+        _ => module,
+    }
 }

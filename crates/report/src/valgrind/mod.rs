@@ -60,20 +60,33 @@ pub struct Checked<'a> {
     pub style: &'a Style,
 }
 
+struct Shown<'a> {
+    record: &'a Record,
+    /// Its first line.
+    title: String,
+    places: &'a [Place],
+}
+
+/// One that would match a record.
+struct Suppression {
+    steps: Vec<Step>,
+    text: String,
+}
+
 impl<'a> Checked<'a> {
     fn all(self) -> &'a [Record] {
         self.records.records.as_deref().unwrap_or_default()
     }
 
+    /// How many records of the classes that are errors were suppressed, or were not.
     fn of_error_classes(self, suppressed: bool) -> u64 {
-        let is_error = |record: &&Record| {
+        if self.style.detail != Detail::Full {
+            return 0;
+        }
+        let is_counted = |record: &&Record| {
             record.is_suppressed == suppressed && self.style.errors.contains(&record.class)
         };
-        if self.style.detail == Detail::Full {
-            self.all().iter().filter(is_error).count() as u64
-        } else {
-            0
-        }
+        self.all().iter().filter(is_counted).count() as u64
     }
 
     /// How many records are errors.
@@ -81,34 +94,16 @@ impl<'a> Checked<'a> {
         self.of_error_classes(false)
     }
 
-    /// The records to show, each with its first line and its stack.
-    fn shown(self) -> impl Iterator<Item = (&'a Record, String, &'a [Place])> {
+    /// The records to show. Only those have their stack.
+    fn shown(self) -> impl Iterator<Item = Shown<'a>> {
+        let count = self.all().len() as u64;
         (1..).zip(self.all()).filter_map(move |(rank, record)| {
-            let (places, direct) = (record.places.as_deref()?, record.direct);
-            let bytes = match record.indirect {
-                0 => number(direct.bytes),
-                held => {
-                    format!(
-                        "{} ({} direct, {} indirect)",
-                        number(bytes(record)),
-                        number(direct.bytes),
-                        number(held)
-                    )
-                }
-            };
-            let (blocks, rank, all) = (
-                number(direct.blocks),
-                number(rank),
-                number(self.all().len() as u64),
-            );
-            let class = words(record.class);
-            Some((
+            let places = record.places.as_deref()?;
+            Some(Shown {
                 record,
-                format!(
-                    "{bytes} bytes in {blocks} blocks are {class} in loss record {rank} of {all}"
-                ),
+                title: title(record, rank, count),
                 places,
-            ))
+            })
         })
     }
 
@@ -118,50 +113,63 @@ impl<'a> Checked<'a> {
     }
 
     fn banner(self) -> [String; 3] {
+        let version = env!("CARGO_PKG_VERSION");
         [
-            format!(
-                "Memcheck leak report, by unbury {}",
-                env!("CARGO_PKG_VERSION")
-            ),
+            format!("Memcheck leak report, by unbury {version}"),
             NOTICE.into(),
             format!("Command: {}", self.process.identity.command.join(" ")),
         ]
     }
 
-    fn notes(self) -> impl Iterator<Item = String> {
-        let spots = self
-            .blind_spots
-            .iter()
-            .filter(|spot| spot.severe || !self.style.quiet);
-        spots.map(|spot| {
-            format!(
-                "{}: {}",
-                if spot.severe { "WARNING" } else { "Note" },
-                spot.message
-            )
-        })
+    fn notes(self) -> Vec<String> {
+        let mut notes = Vec::new();
+        for spot in self.blind_spots {
+            if spot.severe {
+                notes.push(format!("WARNING: {}", spot.message));
+            } else if !self.style.quiet {
+                notes.push(format!("Note: {}", spot.message));
+            }
+        }
+        notes
     }
 
-    /// The address of a place in the process, and the path of its module.
-    fn locate(self, place: &Place) -> (u64, Option<String>) {
-        let module = self.recording.module_of(place.frame);
-        let path = module.map(|module| String::from_utf8_lossy(&module.path).into());
-        (
-            place
-                .offset
-                .wrapping_add(module.map_or(0, |module| module.bias)),
-            path,
-        )
+    /// The address of a place in the process.
+    fn address(self, place: &Place) -> u64 {
+        let bias = self
+            .recording
+            .module_of(place.frame)
+            .map_or(0, |module| module.bias);
+        place.offset.wrapping_add(bias)
     }
 
-    fn suppression(self, record: &Record, places: &[Place]) -> Option<(Vec<Step>, String)> {
-        let steps = self
-            .style
-            .writes_suppressions
-            .then(|| suppressions::for_stack(self.recording, places))?;
-        let text = suppressions::text(&format!("<{NEW_SUPPRESSION}>"), Some(record.class), &steps);
-        Some((steps, text))
+    fn module_path(self, place: &Place) -> Option<String> {
+        let module = self.recording.module_of(place.frame)?;
+        Some(String::from_utf8_lossy(&module.path).into())
     }
+
+    /// A suppression for a record, if those were asked for.
+    fn suppression(self, shown: &Shown) -> Option<Suppression> {
+        if !self.style.writes_suppressions {
+            return None;
+        }
+        let steps = suppressions::for_stack(self.recording, shown.places);
+        let name = format!("<{NEW_SUPPRESSION}>");
+        let text = suppressions::text(&name, Some(shown.record.class), &steps);
+        Some(Suppression { steps, text })
+    }
+}
+
+fn title(record: &Record, rank: u64, count: u64) -> String {
+    let mut size = number(bytes(record));
+    if record.indirect > 0 {
+        let direct = number(record.direct.bytes);
+        let indirect = number(record.indirect);
+        size += &format!(" ({direct} direct, {indirect} indirect)");
+    }
+    let blocks = number(record.direct.blocks);
+    let class = words(record.class);
+    let position = format!("{} of {}", number(rank), number(count));
+    format!("{size} bytes in {blocks} blocks are {class} in loss record {position}")
 }
 
 /// A record's bytes, with those that it alone holds.

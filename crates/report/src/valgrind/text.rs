@@ -1,7 +1,7 @@
 //! Memcheck's log.
 
-use super::{ALLOCATOR, Checked, Detail, NOTICE, function, words};
-use crate::printable;
+use super::{ALLOCATOR, Checked, Detail, NOTICE, Shown, function, words};
+use crate::safe::printable;
 use crate::units::number;
 use analysis::Place;
 use analysis::records::Record;
@@ -19,145 +19,171 @@ impl<W: Write> Log<W> {
         writeln!(self.out, "=={}== {}", self.pid, printable(line))
     }
 
+    /// A line, and an empty one after it.
+    fn paragraph(&mut self, line: &str) -> io::Result<()> {
+        self.say(line)?;
+        self.say("")
+    }
+
     fn amount(&mut self, label: &str, amount: Amount) -> io::Result<()> {
-        self.say(&format!(
-            "{label:>18}: {} bytes in {} blocks",
-            number(amount.bytes),
-            number(amount.blocks)
-        ))
+        self.say(&format!("{label:>18}: {}", bytes_in_blocks(amount)))
     }
 }
 
-fn frame(checked: Checked, place: &Place) -> String {
-    let (address, module) = checked.locate(place);
-    let location = match (place.file_name().zip(place.line), module) {
-        (Some((file, line)), _) => format!(" ({file}:{line})"),
-        (None, Some(module)) => format!(" (in {module})"),
-        (None, None) => String::new(),
-    };
+fn bytes_in_blocks(amount: Amount) -> String {
     format!(
-        "   by 0x{address:X}: {}{location}",
-        function(place).unwrap_or("???")
+        "{} bytes in {} blocks",
+        number(amount.bytes),
+        number(amount.blocks)
     )
+}
+
+/// Writes a process's log. `is_first` is whether the reader is yet to be told what is not checked.
+pub fn write(checked: Checked, is_first: bool, out: impl Write) -> io::Result<()> {
+    let log = &mut Log {
+        out,
+        pid: checked.process.identity.pid,
+    };
+    let style = checked.style;
+    if !style.quiet {
+        opening(log, checked, is_first)?;
+    } else if is_first && checked.has_news() {
+        log.say(NOTICE)?;
+    }
+    for note in checked.notes() {
+        log.paragraph(&note)?;
+    }
+    let is_scanned = checked.records.records.is_some();
+    let has_allocated = !checked.records.totals.allocated.is_zero();
+    if !style.quiet && (is_scanned || has_allocated) {
+        heap_summary(log, checked)?;
+    }
+    for shown in checked.shown() {
+        loss_record(log, checked, &shown)?;
+    }
+    // Scripts take either summary for a clean bill, so there is none without a scan.
+    if !is_scanned {
+        return Ok(());
+    }
+    if !style.quiet && style.detail != Detail::No {
+        leak_summary(log, checked)?;
+        log.say("")?;
+    }
+    if style.lists_suppressions {
+        used_suppressions(log, checked)?;
+    }
+    if !style.quiet || style.lists_suppressions {
+        error_summary(log, checked)?;
+    }
+    Ok(())
+}
+
+fn opening(log: &mut Log<impl Write>, checked: Checked, is_first: bool) -> io::Result<()> {
+    for line in checked.banner() {
+        if is_first || line != NOTICE {
+            log.say(&line)?;
+        }
+    }
+    log.say("")?;
+    if let Some(End::Signaled { number, name }) = &checked.process.end {
+        let line = format!("Process terminating with default action of signal {number} ({name})");
+        log.paragraph(&line)?;
+    }
+    Ok(())
 }
 
 fn heap_summary(log: &mut Log<impl Write>, checked: Checked) -> io::Result<()> {
     let totals = checked.records.totals;
+    let allocs = number(totals.allocated.blocks);
+    let frees = number(totals.freed.blocks);
+    let bytes = number(totals.allocated.bytes);
     log.say("HEAP SUMMARY:")?;
     log.amount("in use at exit", totals.live())?;
-    let [allocs, frees, bytes] = [
-        totals.allocated.blocks,
-        totals.freed.blocks,
-        totals.allocated.bytes,
-    ]
-    .map(number);
-    log.say(&format!(
+    log.paragraph(&format!(
         "  total heap usage: {allocs} allocs, {frees} frees, {bytes} bytes allocated"
-    ))?;
-    log.say("")
+    ))
+}
+
+fn loss_record(log: &mut Log<impl Write>, checked: Checked, shown: &Shown) -> io::Result<()> {
+    log.say(&shown.title)?;
+    log.say(&format!("   at 0x0: {ALLOCATOR} (in unbury)"))?;
+    for place in shown.places {
+        log.say(&frame(checked, place))?;
+    }
+    log.say("")?;
+    if let Some(suppression) = checked.suppression(shown) {
+        // These lines have no prefix, so that they can be pasted.
+        for line in suppression.text.lines() {
+            writeln!(log.out, "{}", printable(line))?;
+        }
+    }
+    Ok(())
+}
+
+fn frame(checked: Checked, place: &Place) -> String {
+    let address = checked.address(place);
+    let mut frame = format!("   by 0x{address:X}: {}", function(place).unwrap_or("???"));
+    if let Some((file, line)) = place.file_name().zip(place.line) {
+        frame += &format!(" ({file}:{line})");
+    } else if let Some(module) = checked.module_path(place) {
+        frame += &format!(" (in {module})");
+    }
+    frame
+}
+
+fn sum(checked: Checked, is_counted: impl Fn(&Record) -> bool) -> Amount {
+    let counted = checked.all().iter().filter(|record| is_counted(record));
+    counted.map(|record| record.direct).sum()
+}
+
+fn of_class(checked: Checked, class: Class) -> Amount {
+    sum(checked, |record| {
+        record.class == class && !record.is_suppressed
+    })
 }
 
 fn leak_summary(log: &mut Log<impl Write>, checked: Checked) -> io::Result<()> {
     if checked.all().is_empty() {
         return log.say("All heap blocks were freed -- no leaks are possible");
     }
-    let sum = |counts: &dyn Fn(&Record) -> bool| -> Amount {
-        checked
-            .all()
-            .iter()
-            .filter(|record| counts(record))
-            .map(|record| record.direct)
-            .sum()
-    };
-    let of = |class| sum(&|record| record.class == class && !record.is_suppressed);
     log.say("LEAK SUMMARY:")?;
-    Class::ALL
-        .into_iter()
-        .try_for_each(|class| log.amount(words(class), of(class)))?;
-    log.amount("suppressed", sum(&|record| record.is_suppressed))?;
+    for class in Class::ALL {
+        log.amount(words(class), of_class(checked, class))?;
+    }
+    log.amount("suppressed", sum(checked, |record| record.is_suppressed))?;
+    let has_reachable = !of_class(checked, Class::Reachable).is_zero();
     if checked.style.detail == Detail::Summary {
         log.say("Rerun with --leak-check=full to see details of leaked memory")?;
-    } else if !of(Class::Reachable).is_zero() && !checked.style.shown.contains(&Class::Reachable) {
+    } else if has_reachable && !checked.style.shown.contains(&Class::Reachable) {
         log.say("Reachable blocks (those to which a pointer was found) are not shown.")?;
         log.say("To see them, rerun with: --leak-check=full --show-leak-kinds=all")?;
     }
     Ok(())
 }
 
-fn error_summary(log: &mut Log<impl Write>, checked: Checked) -> io::Result<()> {
-    let used = checked
+fn used_suppressions(log: &mut Log<impl Write>, checked: Checked) -> io::Result<()> {
+    for rule in checked
         .records
         .suppressions
         .iter()
-        .filter(|rule| rule.stacks > 0);
-    for rule in used.filter(|_| checked.style.lists_suppressions) {
-        let (bytes, blocks) = (number(rule.amount.bytes), number(rule.amount.blocks));
-        let line = format!(
+        .filter(|rule| rule.stacks > 0)
+    {
+        let which = format!(
             "{:>6} {} {}:{}",
             rule.stacks, rule.name, rule.file, rule.line
         );
-        let line = format!("used_suppression: {line} suppressed: {bytes} bytes in {blocks} blocks");
+        let amount = bytes_in_blocks(rule.amount);
+        let line = format!("used_suppression: {which} suppressed: {amount}");
         writeln!(log.out, "--{}-- {}", log.pid, printable(&line))?;
     }
-    let (errors, suppressed) = (checked.errors(), checked.of_error_classes(true));
-    log.say(&format!(
-        "ERROR SUMMARY: {errors} errors from {errors} contexts (suppressed: {suppressed} from {suppressed})"
-    ))
+    Ok(())
 }
 
-/// Writes a process's log. `is_first` is whether the reader is yet to be told what is not checked.
-pub fn write(checked: Checked, is_first: bool, out: impl Write) -> io::Result<()> {
-    let (log, style) = (
-        &mut Log {
-            out,
-            pid: checked.process.identity.pid,
-        },
-        checked.style,
-    );
-    if !style.quiet {
-        checked
-            .banner()
-            .iter()
-            .filter(|line| is_first || *line != NOTICE)
-            .try_for_each(|line| log.say(line))?;
-        log.say("")?;
-    } else if is_first && checked.has_news() {
-        log.say(NOTICE)?;
-    }
-    if let Some(End::Signaled { number, name }) =
-        checked.process.end.as_ref().filter(|_| !style.quiet)
-    {
-        log.say(&format!(
-            "Process terminating with default action of signal {number} ({name})"
-        ))?;
-        log.say("")?;
-    }
-    checked
-        .notes()
-        .try_for_each(|note| log.say(&note).and_then(|()| log.say("")))?;
-    let is_scanned = checked.records.records.is_some();
-    if !style.quiet && (is_scanned || !checked.records.totals.allocated.is_zero()) {
-        heap_summary(log, checked)?;
-    }
-    for (record, title, places) in checked.shown() {
-        log.say(&title)?;
-        log.say(&format!("   at 0x0: {ALLOCATOR} (in unbury)"))?;
-        places
-            .iter()
-            .try_for_each(|place| log.say(&frame(checked, place)))?;
-        log.say("")?;
-        if let Some((_, text)) = checked.suppression(record, places) {
-            text.lines()
-                .try_for_each(|line| writeln!(log.out, "{}", printable(line)))?;
-        }
-    }
-    // Scripts take either summary for a clean bill, so there is none without a scan.
-    if !style.quiet && is_scanned && style.detail != Detail::No {
-        leak_summary(log, checked)?;
-        log.say("")?;
-    }
-    if is_scanned && (!style.quiet || style.lists_suppressions) {
-        error_summary(log, checked)?;
-    }
-    Ok(())
+fn error_summary(log: &mut Log<impl Write>, checked: Checked) -> io::Result<()> {
+    let errors = checked.errors();
+    let suppressed = checked.of_error_classes(true);
+    log.say(&format!(
+        "ERROR SUMMARY: {errors} errors from {errors} contexts \
+         (suppressed: {suppressed} from {suppressed})"
+    ))
 }

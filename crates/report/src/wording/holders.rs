@@ -58,3 +58,8 @@ fn step(step: &Step) -> String {
 pub fn held_by(finding: &Finding) -> Vec<String> {
     finding.held_by.iter().map(step).collect()
 }
+
+/// The same on one line, if there are any.
+pub fn path(finding: &Finding, arrow: &str) -> Option<String> {
+    (!finding.held_by.is_empty()).then(|| held_by(finding).join(arrow))
+}

@@ -3,182 +3,238 @@
 mod tables;
 mod wire;
 
-use super::{Context, counts_blocks, culprit, kind, signed, time, verdict};
-use crate::Report;
+use super::{Context, culprit, severe_notes, signed};
+use crate::report::Report;
+use crate::{known, wording};
+use analysis::Finding;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
 use recording::{Amount, Process};
 use std::io::{self, Write};
 use tables::Tables;
-use wire::{Label, Sample, ValueType};
+use wire::{Label, Profile, Sample};
 
-/// The sample types, of blocks and of bytes in turn.
-const TYPES: [&str; 6] = [
-    "alloc_objects",
-    "alloc_space",
-    "inuse_objects",
-    "inuse_space",
-    "leaked_objects",
-    "leaked_space",
+/// What one sample stands for.
+#[derive(Default)]
+struct Amounts {
+    allocated: Amount,
+    live: Amount,
+    leaked: Amount,
+}
+
+struct SampleType {
+    name: &'static str,
+    unit: &'static str,
+    value: fn(&Amounts) -> u64,
+    /// Whether a process's source can give it.
+    is_known: fn(&Process) -> bool,
+}
+
+static SAMPLE_TYPES: [SampleType; 6] = [
+    SampleType {
+        name: "alloc_objects",
+        unit: "count",
+        value: |amounts| amounts.allocated.blocks,
+        is_known: known::sees_each_call,
+    },
+    SampleType {
+        name: "alloc_space",
+        unit: "bytes",
+        value: |amounts| amounts.allocated.bytes,
+        is_known: known::sees_each_call,
+    },
+    SampleType {
+        name: "inuse_objects",
+        unit: "count",
+        value: |amounts| amounts.live.blocks,
+        is_known: known::counts_blocks,
+    },
+    SampleType {
+        name: "inuse_space",
+        unit: "bytes",
+        value: |amounts| amounts.live.bytes,
+        is_known: |_| true,
+    },
+    SampleType {
+        name: "leaked_objects",
+        unit: "count",
+        value: |amounts| amounts.leaked.blocks,
+        is_known: known::counts_blocks,
+    },
+    SampleType {
+        name: "leaked_space",
+        unit: "bytes",
+        value: |amounts| amounts.leaked.bytes,
+        is_known: |_| true,
+    },
 ];
 
-/// The places in [`TYPES`] of those that every process's source can give.
-fn known_types(reports: &[Report]) -> Vec<usize> {
-    let all = |test: fn(&Process) -> bool| {
-        reports
-            .iter()
-            .flat_map(|report| report.processes())
-            .all(|(one, _)| test(one))
-    };
-    let (is_traced, is_counted) = (
-        all(|process| !process.source.is_census()),
-        all(counts_blocks),
-    );
-    (0..TYPES.len())
-        .filter(|index| (is_traced || *index >= 2) && (is_counted || index % 2 == 1))
-        .collect()
-}
-
-fn labels(tables: &mut Tables, context: Context, process: &Process) -> Vec<Label> {
-    let pid = process.pid().map(|pid| pid.to_string());
-    let labels = [
-        ("host", context.host),
-        ("program", Some(process.name())),
-        ("pid", pid.as_deref()),
-    ];
-    labels
-        .into_iter()
-        .filter_map(|(key, text)| Some(tables.label(key, text?)))
-        .collect()
-}
-
-fn add(tables: &mut Tables, types: &[usize], report: Report, context: Context) {
-    let (recording, none) = (report.recording, Amount::default());
-    let sample = |location_id, amounts: [Amount; 3], label| {
-        let values = amounts.map(|amount| [amount.blocks, amount.bytes]);
-        Sample {
-            location_id,
-            value: types
-                .iter()
-                .map(|index| signed(values.as_flattened()[*index]))
-                .collect(),
-            label,
-        }
-    };
-    tables.begin(recording);
-    for (process, summary) in report.processes() {
-        let labels = labels(tables, context, process);
-        for (site, totals) in process.site_ids().zip(&summary.sites) {
-            let stack = tables.stack(recording, process.stack(site));
-            tables.profile.sample.push(sample(
-                stack,
-                [totals.allocated, totals.live(), none],
-                labels.clone(),
-            ));
-        }
-    }
-    for (id, finding) in report
-        .analysis
-        .findings
-        .iter()
-        .flat_map(|whole| whole.by_process().iter().map(|own| (&*whole.id, own)))
-    {
-        let process = &recording.processes[finding.process];
-        let mut labels = labels(tables, context, process);
-        let own = [
-            ("finding", id),
-            ("kind", kind(finding.kind)),
-            ("resource", finding.resource_name()),
-        ];
-        labels.extend(own.map(|(key, text)| tables.label(key, text)));
-        let mut parts: Vec<_> = finding
-            .sites
-            .iter()
-            .map(|(site, amount)| {
-                let bytes = finding.bytes().map_or(0, |_| amount.bytes);
-                (
-                    tables.stack(recording, finding.owner(recording).stack(*site)),
-                    Amount { bytes, ..*amount },
-                )
-            })
-            .collect();
-        if parts.is_empty() {
-            let amount = Amount {
-                bytes: finding.bytes().unwrap_or(0),
-                blocks: report.blocks(finding).unwrap_or(0),
-            };
-            parts.push((
-                vec![
-                    tables.named(&culprit(finding)),
-                    tables.named(process.name()),
-                ],
-                amount,
-            ));
-        }
-        let samples = parts
-            .into_iter()
-            .map(|(stack, amount)| sample(stack, [none, none, amount], labels.clone()));
-        tables.profile.sample.extend(samples);
-    }
-    let name = report
-        .processes()
-        .next()
-        .map_or("the program", |(process, _)| process.name());
-    let headline = format!(
-        "unbury's verdict on {name}: {}",
-        verdict(report.analysis.verdict)
-    );
-    let severe = report
-        .analysis
-        .blind_spots
-        .iter()
-        .filter(|spot| spot.is_severe())
-        .map(|spot| report.note(spot));
-    for line in [headline].into_iter().chain(severe) {
-        let comment = tables.string(&line);
-        tables.profile.comment.push(comment);
-    }
-}
-
-/// Writes the reports as one profile. It opens on the leaks if there are any, unless a report is of all stacks.
+/// Writes the reports as one profile. It opens on the leaks if there are any, unless a report is of
+/// all stacks.
 pub fn write(reports: &[Report], context: Context, out: impl Write) -> io::Result<()> {
-    let (mut tables, types) = (Tables::new(), known_types(reports));
-    reports
-        .iter()
-        .for_each(|report| add(&mut tables, &types, *report, context));
-    let shows_leaks = reports
-        .iter()
-        .any(|report| !report.all && !report.analysis.findings.is_empty());
-    let mut findings = reports.iter().flat_map(|report| &report.analysis.findings);
-    let default_sample_type = tables.string(match shows_leaks {
-        true if findings.any(|finding| finding.bytes().is_some()) => "leaked_space",
-        true => "leaked_objects",
-        false => "inuse_space",
-    });
-    let mut value_type = |name, unit| ValueType {
-        name: tables.string(name),
-        unit: tables.string(unit),
-    };
-    let sample_type = types
-        .iter()
-        .map(|index| value_type(TYPES[*index], ["count", "bytes"][index % 2]))
-        .collect();
-    let period_type = Some(value_type("space", "bytes"));
-    let times = reports
+    let processes: Vec<&Process> = reports
         .iter()
         .flat_map(|report| report.processes())
-        .filter_map(|(process, _)| time(process));
-    let time_nanos = signed(times.max().unwrap_or(0));
-    let profile = wire::Profile {
-        sample_type,
-        time_nanos,
-        period_type,
+        .map(|(process, _)| process)
+        .collect();
+    let is_known_of_all = |own: &&SampleType| processes.iter().all(|one| (own.is_known)(one));
+    let mut builder = Builder {
+        tables: Tables::new(),
+        types: SAMPLE_TYPES.iter().filter(is_known_of_all).collect(),
+        host: context.host,
+    };
+    for report in reports {
+        builder.add_report(*report);
+    }
+
+    let Builder {
+        mut tables, types, ..
+    } = builder;
+    let latest = processes
+        .iter()
+        .filter_map(|process| known::time(process))
+        .max();
+    let profile = Profile {
+        default_sample_type: tables.string(default_type(reports)),
+        sample_type: types
+            .iter()
+            .map(|own| tables.value_type(own.name, own.unit))
+            .collect(),
+        period_type: Some(tables.value_type("space", "bytes")),
         period: 1,
-        default_sample_type,
+        time_nanos: signed(latest.unwrap_or(0)),
         ..tables.profile
     };
     let mut packed = GzEncoder::new(out, Compression::fast());
     packed.write_all(&profile.encode_to_vec())?;
-    packed.finish().map(drop)
+    packed.finish()?;
+    Ok(())
+}
+
+fn default_type(reports: &[Report]) -> &'static str {
+    let shows_leaks = |report: &Report| !report.all && !report.analysis.findings.is_empty();
+    let mut findings = reports.iter().flat_map(|report| &report.analysis.findings);
+    if !reports.iter().any(shows_leaks) {
+        "inuse_space"
+    } else if findings.any(|finding| finding.bytes().is_some()) {
+        "leaked_space"
+    } else {
+        "leaked_objects"
+    }
+}
+
+struct Builder<'a> {
+    tables: Tables,
+    types: Vec<&'static SampleType>,
+    host: Option<&'a str>,
+}
+
+impl Builder<'_> {
+    fn add_report(&mut self, report: Report) {
+        self.tables.begin(report.recording);
+        for (process, summary) in report.processes() {
+            let labels = self.labels(process);
+            for (site, totals) in process.heap.sites.iter().zip(&summary.sites) {
+                let stack = self.tables.stack(report.recording, site.stack);
+                let amounts = Amounts {
+                    allocated: totals.allocated,
+                    live: totals.live(),
+                    ..Amounts::default()
+                };
+                self.add_sample(stack, amounts, &labels);
+            }
+        }
+        for finding in &report.analysis.findings {
+            for part in finding.by_process() {
+                self.add_finding(report, &finding.id, part);
+            }
+        }
+        self.add_comments(report);
+    }
+
+    /// `finding` is one process's part of the finding that has this `id`.
+    fn add_finding(&mut self, report: Report, id: &str, finding: &Finding) {
+        let process = report.process_of(finding);
+        let mut labels = self.labels(process);
+        labels.push(self.tables.label("finding", id));
+        labels.push(self.tables.label("kind", wording::kind(finding.kind)));
+        labels.push(self.tables.label("resource", finding.resource_name()));
+        for (site, amount) in &finding.sites {
+            let stack = finding.owner(report.recording).stack(*site);
+            let stack = self.tables.stack(report.recording, stack);
+            // The bytes of handles are only a weight for ranking them.
+            let bytes = if finding.bytes().is_some() {
+                amount.bytes
+            } else {
+                0
+            };
+            let leaked = Amount { bytes, ..*amount };
+            self.add_sample(
+                stack,
+                Amounts {
+                    leaked,
+                    ..Amounts::default()
+                },
+                &labels,
+            );
+        }
+        if finding.sites.is_empty() {
+            let stack = vec![
+                self.tables.named(&culprit(finding)),
+                self.tables.named(process.name()),
+            ];
+            let leaked = Amount {
+                bytes: finding.bytes().unwrap_or(0),
+                blocks: report.blocks(finding).unwrap_or(0),
+            };
+            self.add_sample(
+                stack,
+                Amounts {
+                    leaked,
+                    ..Amounts::default()
+                },
+                &labels,
+            );
+        }
+    }
+
+    fn add_sample(&mut self, location_id: Vec<u64>, amounts: Amounts, labels: &[Label]) {
+        let value = self
+            .types
+            .iter()
+            .map(|own| signed((own.value)(&amounts)))
+            .collect();
+        self.tables.profile.sample.push(Sample {
+            location_id,
+            value,
+            label: labels.into(),
+        });
+    }
+
+    fn labels(&mut self, process: &Process) -> Vec<Label> {
+        let mut labels = Vec::new();
+        if let Some(host) = self.host {
+            labels.push(self.tables.label("host", host));
+        }
+        labels.push(self.tables.label("program", process.name()));
+        if let Some(pid) = process.pid() {
+            labels.push(self.tables.label("pid", &pid.to_string()));
+        }
+        labels
+    }
+
+    /// The verdict, and what may make it wrong.
+    fn add_comments(&mut self, report: Report) {
+        let name = report
+            .processes()
+            .next()
+            .map_or("the program", |(process, _)| process.name());
+        let verdict = wording::verdict(report.analysis.verdict);
+        let headline = format!("unbury's verdict on {name}: {verdict}");
+        for line in [headline].into_iter().chain(severe_notes(report)) {
+            let comment = self.tables.string(&line);
+            self.tables.profile.comment.push(comment);
+        }
+    }
 }

@@ -1,7 +1,9 @@
-//! The strings, functions, locations and mappings that a profile's samples refer to, each stored once.
+//! The strings, functions, locations and mappings that a profile's samples refer to, each stored
+//! once. Ids count from one, since zero means none.
 
-use super::wire::{Function, Label, Line, Location, Mapping, Profile};
-use crate::{address, printable};
+use super::wire::{Function, Label, Line, Location, Mapping, Profile, ValueType};
+use crate::known;
+use crate::safe::printable;
 use recording::{FrameId, Module, Recording, Stack};
 use rustc_hash::FxHashMap;
 
@@ -18,6 +20,7 @@ pub struct Tables {
 impl Tables {
     pub fn new() -> Self {
         let mut tables = Tables::default();
+        // The format wants the empty string first.
         tables.string("");
         tables
     }
@@ -41,21 +44,28 @@ impl Tables {
         }
     }
 
+    pub fn value_type(&mut self, name: &str, unit: &str) -> ValueType {
+        ValueType {
+            name: self.string(name),
+            unit: self.string(unit),
+        }
+    }
+
     /// Frames are another recording's from now on. pprof takes the first mapping for the program.
     pub fn begin(&mut self, recording: &Recording) {
         self.frames.clear();
         let program = recording.main_process().map(|process| process.name());
-        if let Some(module) = recording
-            .modules
-            .iter()
-            .find(|module| Some(&*module.name()) == program)
-        {
+        let mut modules = recording.modules.iter();
+        if let Some(module) = modules.find(|module| Some(&*module.name()) == program) {
             self.mapping(module);
         }
     }
 
-    fn function(&mut self, names: [&str; 3]) -> u64 {
-        let key @ [name, system_name, filename] = names.map(|name| self.string(name));
+    fn function(&mut self, short_name: &str, full_name: &str, file: &str) -> u64 {
+        let name = self.string(short_name);
+        let system_name = self.string(full_name);
+        let filename = self.string(file);
+        let key = [name, system_name, filename];
         let table = &mut self.profile.function;
         *self.functions.entry(key).or_insert_with(|| {
             let id = table.len() as u64 + 1;
@@ -69,17 +79,12 @@ impl Tables {
         })
     }
 
-    /// Addresses count from each module's own start, and the flags keep pprof from naming them again.
+    /// Addresses count from each module's own start, and the flags keep pprof from naming them
+    /// again.
     fn mapping(&mut self, module: &Module) -> u64 {
-        let build: String = module
-            .build_id
-            .iter()
-            .map(|byte| format!("{byte:02x}"))
-            .collect();
-        let key @ [filename, build_id] = [
-            self.string(&String::from_utf8_lossy(&module.path)),
-            self.string(&build),
-        ];
+        let filename = self.string(&String::from_utf8_lossy(&module.path));
+        let build_id = self.string(&hex::encode(&module.build_id));
+        let key = [filename, build_id];
         let table = &mut self.profile.mapping;
         *self.mappings.entry(key).or_insert_with(|| {
             let id = table.len() as u64 + 1;
@@ -98,10 +103,8 @@ impl Tables {
     }
 
     fn location(&mut self, mapping_id: u64, address: u64, line: Vec<Line>) -> u64 {
-        if let Some(mapping) = mapping_id
-            .checked_sub(1)
-            .map(|index| &mut self.profile.mapping[index as usize])
-        {
+        if let Some(index) = mapping_id.checked_sub(1) {
+            let mapping = &mut self.profile.mapping[index as usize];
             mapping.memory_limit = mapping.memory_limit.max(address.saturating_add(1));
         }
         let id = self.profile.location.len() as u64 + 1;
@@ -119,23 +122,20 @@ impl Tables {
             return *id;
         }
         let places = analysis::places_of(recording, frame);
-        let lines = places.iter().map(|place| {
-            let names =
-                [place.function.as_deref(), place.file.as_deref()].map(Option::unwrap_or_default);
-            Line {
-                function_id: self.function([&place.label(), names[0], names[1]]),
+        let mut lines = Vec::new();
+        for place in &places {
+            let full_name = place.function.as_deref().unwrap_or_default();
+            let file = place.file.as_deref().unwrap_or_default();
+            lines.push(Line {
+                function_id: self.function(&place.label(), full_name, file),
                 line: place.line.unwrap_or(0).into(),
-            }
-        });
-        let lines = lines.collect();
+            });
+        }
         let mapping = recording
             .module_of(frame)
             .map_or(0, |module| self.mapping(module));
-        let id = self.location(
-            mapping,
-            places.first().and_then(address).unwrap_or(0),
-            lines,
-        );
+        let address = places.first().and_then(known::address).unwrap_or(0);
+        let id = self.location(mapping, address, lines);
         self.frames.insert(frame, id);
         id
     }
@@ -155,14 +155,10 @@ impl Tables {
 
     /// A location that is only a name.
     pub fn named(&mut self, name: &str) -> u64 {
-        let function_id = self.function([name, "", ""]);
-        self.location(
-            0,
-            0,
-            vec![Line {
-                function_id,
-                line: 0,
-            }],
-        )
+        let line = Line {
+            function_id: self.function(name, "", ""),
+            line: 0,
+        };
+        self.location(0, 0, vec![line])
     }
 }

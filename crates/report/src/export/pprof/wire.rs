@@ -1,4 +1,5 @@
-//! The parts of pprof's `profile.proto` that are written. Strings are places in `string_table`.
+//! The parts of pprof's `profile.proto` that are written, for prost to encode. Generating them
+//! would need `protoc` at build time. Strings are places in `string_table`.
 
 use prost::Message;
 

@@ -3,8 +3,9 @@
 use crate::units::{number, size};
 use analysis::Interval;
 
+const HOUR: f64 = 3600.0;
 /// No program is the same a month on, so a later limit is no forecast.
-const LONGEST_FORECAST: f64 = 30.0 * 86_400.0;
+const LONGEST_FORECAST: f64 = 30.0 * 24.0 * HOUR;
 /// A margin below this share of a rate is within its rounding.
 const SLIGHT: f64 = 0.01;
 
@@ -15,10 +16,8 @@ pub fn forecast(seconds: Option<f64>) -> Option<f64> {
 
 /// A rate, with the farther end of its interval as a margin.
 pub fn rate_within(bytes_per_second: f64, interval: Option<Interval>) -> String {
-    match interval
-        .map(|ends| (1.0 - ends.low).max(ends.high - 1.0))
-        .filter(|margin| *margin >= SLIGHT)
-    {
+    let margin = interval.map(|ends| (1.0 - ends.low).max(ends.high - 1.0));
+    match margin.filter(|margin| *margin >= SLIGHT) {
         Some(margin) => format!("{} ± {:.0}%", rate(bytes_per_second), 100.0 * margin),
         None => rate(bytes_per_second),
     }
@@ -27,7 +26,7 @@ pub fn rate_within(bytes_per_second: f64, interval: Option<Interval>) -> String 
 /// A rate, per hour if it is slow.
 pub fn rate(bytes_per_second: f64) -> String {
     match bytes_per_second {
-        ..100.0 => format!("{}/h", size((bytes_per_second * 3600.0) as u64)),
+        ..100.0 => format!("{}/h", size((bytes_per_second * HOUR) as u64)),
         _ => format!("{}/s", size(bytes_per_second as u64)),
     }
 }
@@ -35,8 +34,9 @@ pub fn rate(bytes_per_second: f64) -> String {
 /// The same for things that are counted.
 pub fn count_rate(per_second: f64) -> String {
     match per_second {
-        ..0.003 => format!("{:.1}/h", per_second * 3600.0),
-        ..1.0 => format!("{}/h", number((per_second * 3600.0) as u64)),
+        // About ten an hour, below which a whole number would say too little.
+        ..0.003 => format!("{:.1}/h", per_second * HOUR),
+        ..1.0 => format!("{}/h", number((per_second * HOUR) as u64)),
         _ => format!("{per_second:.1}/s"),
     }
 }
