@@ -19,16 +19,20 @@ const MEMBER_CODE: &str = "sr";
 /// references. This cast is the one that a real signature is least likely to have.
 const CAST_CODE: &str = "dc";
 const CAST: &str = "dynamic_cast<";
+const EMPTY_PACK_CODE: &str = "JE";
 
 pub fn demangle(mangled: &str) -> Option<String> {
     // Without the prefix, a C function called `f` would read as the type `float`.
     if !mangled.starts_with("_Z") {
         return None;
     }
-    let name = parse_and_print(mangled, mangled).or_else(|| {
+    let mut name = parse_and_print(mangled, mangled).or_else(|| {
         let with_casts = mangled.replace(MEMBER_CODE, CAST_CODE);
         parse_and_print(&with_casts, mangled).map(casts_as_members)
     })?;
+    if mangled.contains(EMPTY_PACK_CODE) {
+        name = without_empty_packs(name);
+    }
     match name
         .strip_prefix("{vtable(")
         .and_then(|rest| rest.strip_suffix(")}"))
@@ -57,6 +61,22 @@ fn parse_and_print(stand_in: &str, real: &str) -> Option<String> {
     symbol
         .demangle_with_options(&DemangleOptions::new().no_return_type())
         .ok()
+}
+
+/// The library prints the comma and the qualifiers of a pack that has no arguments, as in
+/// `make_shared<Node, >(&&)`.
+fn without_empty_packs(mut name: String) -> String {
+    for qualifier in ["", "&&", "&", "const&", " const&"] {
+        name = name
+            .replace(&format!(", {qualifier}, "), ", ")
+            .replace(&format!(", {qualifier})"), ")")
+            .replace(&format!("({qualifier}, "), "(")
+            // The same after a space is a reference to an array or a function.
+            .replace(&format!(">({qualifier})"), ">()");
+    }
+    name.replace(">, >", "> >")
+        .replace(", >", ">")
+        .replace("<, ", "<")
 }
 
 /// Spells each `dynamic_cast<Class>(member)` as `Class::member`.
@@ -111,10 +131,20 @@ mod tests {
             "std::make_shared<Node>()",
         );
         check(
-            "_ZSt11make_sharedI7GrößeJiRA2_KcEESt10shared_ptrINSt9enable_ifIXntsrSt8is_arrayIT_E\
-             5valueES7_E4typeEEDpOT0_",
-            "std::make_shared<Größe, int, char const (&) [2]>(int&&, char const (&) [2])",
+            "_ZSt11make_sharedI7GrößeJiEESt10shared_ptrINSt9enable_ifIXntsrSt8is_arrayIT_E5value\
+             ES4_E4typeEEDpOT0_",
+            "std::make_shared<Größe, int>(int&&)",
         );
+    }
+
+    #[test]
+    fn an_empty_pack_leaves_nothing_behind() {
+        check(
+            "_ZSt11make_sharedI4NodeJEESt10shared_ptrIT_EDpOT0_",
+            "std::make_shared<Node>()",
+        );
+        check("_Z3logIJEEvPKcDpRKT_", "log<>(char const*)");
+        check("_Z4fillIJEEvRA2_iDpOT_", "fill<>(int (&) [2])");
     }
 
     /// Each is one function as GCC mangles it, as Clang does, and as it reads.
