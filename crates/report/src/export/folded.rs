@@ -63,7 +63,7 @@ impl Weights {
             return;
         }
         for (site, amount) in &finding.sites {
-            let stack = finding.owner(report.recording).stack(*site);
+            let stack = finding.profile(report.recording).stack(*site);
             self.add(amount.bytes, || line(report, process, stack));
         }
     }

@@ -20,6 +20,7 @@ const MOST_BACKTRACE_IDS: usize = 8;
 pub struct Shown<'a> {
     pub finding: &'a Finding,
     is_suspect: bool,
+    is_pressing: bool,
     rank: usize,
 }
 
@@ -29,13 +30,16 @@ pub fn shown<'a>(report: Report<'a>) -> Vec<Shown<'a>> {
         shown.push(Shown {
             finding,
             is_suspect: false,
+            is_pressing: false,
             rank,
         });
     }
+    let is_pressing = report.analysis.pressing();
     for (rank, finding) in (1..=MOST).zip(&report.analysis.suspects) {
         shown.push(Shown {
             finding,
             is_suspect: true,
+            is_pressing: is_pressing(finding),
             rank,
         });
     }
@@ -43,14 +47,10 @@ pub fn shown<'a>(report: Report<'a>) -> Vec<Shown<'a>> {
 }
 
 pub fn describe(report: Report, shown: &Shown) -> io::Result<Value> {
-    let Shown {
-        finding,
-        is_suspect,
-        rank,
-    } = *shown;
+    let finding = shown.finding;
     let analysis = report.analysis;
     let trace = &finding.trace;
-    let sign = if is_suspect { '?' } else { '#' };
+    let sign = if shown.is_suspect { '?' } else { '#' };
     let process = analysis
         .summaries
         .iter()
@@ -66,9 +66,9 @@ pub fn describe(report: Report, shown: &Shown) -> io::Result<Value> {
     });
     Ok(json!({
         "id": finding.id,
-        "rank": format!("{sign}{rank}"),
-        "suspect": is_suspect,
-        "pressing": is_suspect && analysis.is_pressing(finding),
+        "rank": format!("{sign}{}", shown.rank),
+        "suspect": shown.is_suspect,
+        "pressing": shown.is_pressing,
         "minor": finding.minor.is_some(),
         "lost": finding.kind == Kind::Lost,
         "process": process,
@@ -157,7 +157,7 @@ fn changes(report: Report, finding: &Finding, is_size: bool) -> BTreeMap<u64, i1
         let start = lifetimes::start(recording, process);
         let sites: FxHashSet<_> = part.sites.iter().map(|(site, _)| *site).collect();
         let mut held = 0;
-        for tick in part.owner(recording).timeline.ticks() {
+        for tick in part.profile(recording).timeline.ticks() {
             let own = tick.rows().filter(|row| sites.contains(&row.site));
             let change: i128 = own
                 .map(|row| figure(row.allocated) - figure(row.freed))

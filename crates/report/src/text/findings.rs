@@ -16,9 +16,7 @@ pub fn write(page: &mut Page<impl Write>, report: Report) -> io::Result<()> {
     let suspects = &analysis.suspects;
 
     // Growth that may cost much comes before a certainty that costs little.
-    let pressing = suspects
-        .iter()
-        .position(|suspect| analysis.is_pressing(suspect));
+    let pressing = suspects.iter().position(analysis.pressing());
     if let Some(index) = pressing {
         one_finding::write(page, report, &suspects[index], index + 1)?;
     }

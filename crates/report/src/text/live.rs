@@ -130,14 +130,13 @@ fn ranked<'a>(report: Report<'a>) -> Vec<Ranked<'a>> {
             is_pressing: false,
         });
     }
+    let is_pressing = analysis.pressing();
     for (rank, finding) in (1..).zip(&analysis.suspects) {
-        // This looks at every finding, so it is asked once, and not in the sort.
-        let is_pressing = analysis.is_pressing(finding);
         all.push(Ranked {
             sign: '?',
             rank,
             finding,
-            is_pressing,
+            is_pressing: is_pressing(finding),
         });
     }
     all.sort_by_key(|one| (!one.is_pressing, one.finding.minor.is_some()));

@@ -161,7 +161,7 @@ impl Builder<'_> {
         labels.push(self.tables.label("kind", wording::kind(finding.kind)));
         labels.push(self.tables.label("resource", finding.resource_name()));
         for (site, amount) in &finding.sites {
-            let stack = finding.owner(report.recording).stack(*site);
+            let stack = finding.profile(report.recording).stack(*site);
             let stack = self.tables.stack(report.recording, stack);
             // The bytes of handles are only a weight for ranking them.
             let bytes = if finding.bytes().is_some() {
