@@ -31,7 +31,8 @@ pub fn perfmon(columns: &[&str], rows: &[Vec<Option<u64>>]) -> String {
 pub fn umdh_log(minute: u32, blocks: &[(u64, u64)]) -> String {
     let mut log = format!(
         "// \n\
-         // UMDH: version 10.0.19041.1: Logtime 2024-01-02 10:{minute:02} - Machine=HOST - PID={PID}\n\
+         // UMDH: version 10.0.19041.1: Logtime 2024-01-02 10:{minute:02} - \
+         Machine=HOST - PID={PID}\n\
          // Loaded modules: \n\
          //     Base Size Module\n"
     );
