@@ -147,7 +147,7 @@ impl Recorder {
     pub fn holds_little(&mut self, writer: &mut Writer) -> bool {
         self.end_tick(writer);
         let process = &writer.recording().processes[self.process];
-        let totals: Totals = process.totals().into_iter().sum();
+        let totals: Totals = process.heap.totals().into_iter().sum();
         totals.live().bytes < LITTLE
     }
 

@@ -43,7 +43,7 @@ impl Recorder {
         self.began = time_zero.min(process::now().saturating_sub(end));
         self.tick_due = Duration::ZERO;
 
-        let recorded = process.timeline.ticks().last().map(|tick| tick.number);
+        let recorded = process.heap.timeline.ticks().last().map(|tick| tick.number);
         self.journals.resume(ledger, recorded);
         if let Some(tick) = recorded {
             self.mappings.resume(ledger, tick);
@@ -51,7 +51,7 @@ impl Recorder {
         self.stacks.resume(ledger, recording);
         self.events.end(ledger);
         self.thread_names.resume(process);
-        let totals: Totals = process.totals().into_iter().sum();
+        let totals: Totals = process.heap.totals().into_iter().sum();
         self.allocations = totals.allocated.blocks;
         self.frees = totals.freed.blocks;
         self.pacing.resume(end, totals.live());

@@ -38,7 +38,7 @@ pub fn is_costly(blocks: u64, age: Duration) -> bool {
 
 /// The age from which a scan is a small enough part of a process's time.
 fn affordable_from(process: &Process, live_blocks: u64) -> Duration {
-    let last_tick = process.timeline.ticks().last();
+    let last_tick = process.heap.timeline.ticks().last();
     let bytes = last_tick.and_then(|tick| tick.private_bytes).unwrap_or(0);
     let is_sampled = !process.intervals.is_empty();
     let share = if is_sampled {
@@ -70,7 +70,7 @@ impl ScanSchedule {
         live_blocks: u64,
         observer: &impl Observer,
     ) -> bool {
-        let age = Duration::from_nanos(process.timeline.duration());
+        let age = Duration::from_nanos(process.heap.timeline.duration());
         let may_look = age >= self.next_look.max(SHORTEST_LOOK);
         let is_due = age >= self.next_scan.max(affordable_from(process, live_blocks));
         let is_urgent = !self.scanned_near_limit && is_near_limit(process);

@@ -109,10 +109,14 @@ impl Recorder {
         let recording = writer.recording();
         let process = &recording.processes[self.process];
         let runs_through_allocator = |site: SiteId| {
-            let mut frames = recording.frames_of(process.stack(site));
+            let mut frames = recording.frames_of(process.heap.stack(site));
             frames.any(|frame| recording.frames[frame.index()].module == Some(allocator))
         };
-        let is_allocators: Vec<bool> = process.site_ids().map(runs_through_allocator).collect();
+        let is_allocators: Vec<bool> = process
+            .heap
+            .site_ids()
+            .map(runs_through_allocator)
+            .collect();
         let addresses: Vec<u64> = blocks
             .iter()
             .filter(|block| block.site.is_some_and(|site| is_allocators[site.index()]))

@@ -35,7 +35,7 @@ impl scan::Context for ScanContext<'_> {
 
     fn call_site(&self, site: SiteId) -> Option<Frame> {
         let recording = self.writer.recording();
-        let stack = recording.processes[self.stacks.process].stack(site);
+        let stack = recording.processes[self.stacks.process].heap.stack(site);
         let innermost = recording.frames_of(stack).next()?;
         Some(recording.frames[innermost.index()])
     }

@@ -95,7 +95,7 @@ impl Stacks {
         let site_id = match self.predecessor.site(None, site) {
             Some(earlier) => earlier,
             None => {
-                let recorded = writer.recording().processes[self.process].sites.len();
+                let recorded = writer.recording().processes[self.process].heap.sites.len();
                 let next = SiteId((recorded + self.new_sites.len()) as u32);
                 self.new_sites.push(site);
                 next

@@ -95,7 +95,7 @@ impl Execution {
     fn conclude(&self, end: &End, missed_children: bool, context: &Context, writer: &mut Writer) {
         let process = self.recorded(writer);
         let name = process.name();
-        let mut spots = self.blind_spots(name, end, process.scan.is_some());
+        let mut spots = self.blind_spots(name, end, process.heap.scan.is_some());
         if self.is_minor_helper() {
             for spot in &mut spots {
                 spot.severe = false;
