@@ -61,3 +61,25 @@ pub fn is_ready(pid: u32) -> bool {
     let has_libc = areas.iter().any(|area| area.executable && area.is_libc());
     has_libc || Program::running(pid).obstacle.is_some()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::check_attachable;
+    use crate::error::RefusalKind;
+
+    #[test]
+    fn a_process_that_has_ended_is_told_from_one_that_cannot_be_tracked() {
+        let mut child = std::process::Command::new("true").spawn().unwrap();
+        child.wait().unwrap();
+        let pid = child.id();
+        let ended = check_attachable(pid).err().unwrap();
+        assert_eq!(ended.kind(), RefusalKind::NoSuchProcess);
+        assert_eq!(
+            ended.to_string(),
+            format!("cannot attach to process {pid}: it has ended")
+        );
+
+        let itself = check_attachable(std::process::id()).err().unwrap();
+        assert_eq!(itself.kind(), RefusalKind::Unsupported);
+    }
+}
