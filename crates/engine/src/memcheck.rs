@@ -14,7 +14,7 @@ use report::valgrind::{Checked, Style};
 use std::ffi::OsString;
 use symbols::Effort;
 
-pub use analysis::suppressions::Class;
+pub use analysis::suppressions::{Class, UnknownClass};
 
 /// The flags of valgrind that change what is checked.
 pub struct Options {

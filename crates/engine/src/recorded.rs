@@ -29,7 +29,7 @@ fn nanoseconds(time: Duration) -> u64 {
 
 /// Whether the recording says when a process's blocks were allocated and freed.
 fn is_timed(process: &Process) -> bool {
-    !process.source.is_census() && !process.sites.is_empty()
+    !process.source.is_census() && !process.heap.sites.is_empty()
 }
 
 impl Recorded {

@@ -36,7 +36,7 @@ impl<'a> Log<'a> {
         let process = processes
             .rfind(|process| process.identity.pid == pid)
             .ok_or(Error::EndedBeforeSnapshot { pid })?;
-        let lacks_scan = only_lost && process.scan.is_none();
+        let lacks_scan = only_lost && process.heap.scan.is_none();
         for spot in &recording.blind_spots {
             // Any of them may be why there is no scan.
             if spot.severe || lacks_scan {
@@ -55,12 +55,17 @@ impl<'a> Log<'a> {
 
     /// The tracked blocks that the process has.
     pub fn live(&self) -> Amount {
-        self.process.totals().into_iter().sum::<Totals>().live()
+        self.process
+            .heap
+            .totals()
+            .into_iter()
+            .sum::<Totals>()
+            .live()
     }
 
     /// How many stacks have allocated.
     pub fn stacks(&self) -> usize {
-        self.process.sites.len()
+        self.process.heap.sites.len()
     }
 
     /// Writes it as `umdh -p:PID` does.
@@ -126,9 +131,9 @@ fn changed_frames(recording: &Recording, has_old: bool) -> BTreeSet<FrameId> {
     let Some(process) = recording.processes.first() else {
         return frames;
     };
-    for tick in process.timeline.ticks().iter().skip(has_old.into()) {
+    for tick in process.heap.timeline.ticks().iter().skip(has_old.into()) {
         for row in tick.rows() {
-            frames.extend(recording.frames_of(process.stack(row.site)));
+            frames.extend(recording.frames_of(process.heap.stack(row.site)));
         }
     }
     frames

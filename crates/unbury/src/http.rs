@@ -157,6 +157,8 @@ async fn converse(stream: TcpStream, answer: Arc<Answer>) -> hyper::Result<()> {
         .timer(TokioTimer::new())
         .header_read_timeout(PATIENCE)
         .title_case_headers(true)
+        // No answer may be cached, so none needs a date.
+        .auto_date_header(false)
         .serve_connection(TokioIo::new(Box::pin(stream)), service)
         .await
 }

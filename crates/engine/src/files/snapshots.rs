@@ -48,7 +48,7 @@ impl Snapshot {
             path: path.into(),
             pid: process.map_or(0, |process| process.identity.pid),
             began: process.map_or(0, |process| process.identity.began),
-            moment: process.map_or(0, |process| process.timeline.duration()),
+            moment: process.map_or(0, |process| process.heap.timeline.duration()),
             recording,
         })
     }

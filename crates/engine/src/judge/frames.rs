@@ -14,7 +14,7 @@ pub fn of_sites(recording: &Recording, sites: impl Iterator<Item = SiteId>) -> V
         return Vec::new();
     };
     sites
-        .flat_map(|site| recording.frames_of(process.stack(site)))
+        .flat_map(|site| recording.frames_of(process.heap.stack(site)))
         .collect()
 }
 
@@ -63,7 +63,7 @@ pub fn worth_keeping(recording: &Recording, analysis: &Analysis) -> Vec<FrameId>
 
     let mut frames = Vec::new();
     for (process, site) in sites {
-        let stack = recording.processes[process].stack(site);
+        let stack = recording.processes[process].heap.stack(site);
         frames.extend(recording.frames_of(stack));
     }
     // A container's files cannot be asked later.

@@ -1,5 +1,7 @@
 //! Why one of valgrind's options is refused.
 
+use engine::memcheck::UnknownClass;
+
 /// It displays as what to write instead.
 #[derive(Debug, thiserror::Error)]
 pub enum BadOption {
@@ -13,9 +15,8 @@ pub enum BadOption {
     Empty,
     #[error("give {}", .0.join(" or "))]
     NotAmong(Vec<&'static str>),
-    /// It is no list of classes of blocks, as the analysis says.
-    #[error("{0}")]
-    Classes(String),
+    #[error(transparent)]
+    Classes(#[from] UnknownClass),
     #[error("give a number")]
     NotANumber,
     #[error("give a number from 1 to {0}")]
@@ -26,10 +27,4 @@ pub enum BadOption {
     UnsetVariable(String),
     #[error("after % write p, n, q{{VARIABLE}} or another %")]
     UnknownPercent,
-}
-
-impl BadOption {
-    pub fn classes(why: impl std::fmt::Display) -> Self {
-        BadOption::Classes(why.to_string())
-    }
 }

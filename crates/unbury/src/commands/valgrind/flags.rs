@@ -201,10 +201,8 @@ impl Flags {
             "tool" if value == "memcheck" => {}
             "tool" => return Err(BadOption::OtherTool),
             "leak-check" => style.detail = choose(value, &DETAILS)?,
-            "show-leak-kinds" => style.shown = Class::set(value).map_err(BadOption::classes)?,
-            "errors-for-leak-kinds" => {
-                style.errors = Class::set(value).map_err(BadOption::classes)?;
-            }
+            "show-leak-kinds" => style.shown = Class::parse_list(value)?,
+            "errors-for-leak-kinds" => style.errors = Class::parse_list(value)?,
             "show-reachable" if is_yes(value)? => style.shown = Class::ALL.into(),
             "show-reachable" => show(style, Class::Reachable, false),
             "show-possibly-lost" => show(style, Class::Possible, is_yes(value)?),
