@@ -208,7 +208,7 @@ impl<'a> Fitter<'a> {
         let late = &rises.list[choice.best.change..];
         if !rises.is_geometric {
             let has_warm_up = choice.best.change > 0;
-            fit.rises = effective_count(late) + usize::from(has_warm_up);
+            fit.rises = effective_count(late, self.axis) + usize::from(has_warm_up);
         }
         let from = late[0].first_step;
         let gain = bytes[end] - bytes[from];
@@ -241,8 +241,18 @@ fn shape_of(choice: &Choice) -> Shape {
 }
 
 /// Kish's effective sample size: one or two large rises among many tiny ones are one or two rises.
-fn effective_count(rises: &[Rise]) -> usize {
-    let sum: f64 = rises.iter().map(|rise| rise.bytes).sum();
-    let squares: f64 = rises.iter().map(|rise| rise.bytes * rise.bytes).sum();
+fn effective_count(rises: &[Rise], axis: &Axis) -> usize {
+    let longest = axis.longest_usual_step();
+    let size = |rise: &Rise| {
+        // A rise that is large only because nobody looked for a long time, as during a scan, is no
+        // jump. It counts with what a usual step would have shown of it.
+        let unwatched = axis.length_of(rise.last_step);
+        if unwatched > longest {
+            return rise.bytes * (longest / unwatched);
+        }
+        rise.bytes
+    };
+    let sum: f64 = rises.iter().map(size).sum();
+    let squares: f64 = rises.iter().map(size).map(|size| size * size).sum();
     (sum * sum / squares).round() as usize
 }

@@ -1,5 +1,9 @@
 //! What a source gives the model.
 
+use super::PARAMETERS;
+
+/// A step with at most this share of the time is no gap, however short the others are.
+const SHORTEST_GAP: f64 = 1.0 / 16.0;
 /// Ages are counted in this many parts of the whole work.
 pub const AGES: usize = 64;
 
@@ -28,6 +32,20 @@ impl Axis {
     /// The work between the ends of two steps, as an index into [`Ages::freed`].
     pub fn age(&self, from: usize, to: usize) -> usize {
         AGES.min(((self.work[to] - self.work[from]) * AGES as f64).round() as usize)
+    }
+
+    /// The wall time of any step but the first.
+    pub(super) fn length_of(&self, step: usize) -> f64 {
+        self.seconds[step] - self.seconds[step - 1]
+    }
+
+    /// The seconds beyond which a step is a gap in the watch. There must be two steps.
+    pub(super) fn longest_usual_step(&self) -> f64 {
+        let mut lengths = Vec::from_iter((1..=self.last()).map(|step| self.length_of(step)));
+        lengths.sort_by(f64::total_cmp);
+        let median = lengths[lengths.len() / 2];
+        let whole = self.seconds[self.last()] - self.seconds[0];
+        f64::max(SHORTEST_GAP * whole, PARAMETERS.stands_out * median)
     }
 
     /// The last step of the first third, on the clock that gets there first.

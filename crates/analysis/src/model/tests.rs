@@ -133,3 +133,37 @@ fn a_doubling_buffer_leaks_when_a_tick_sees_its_copy_and_when_all_work_was_at_th
         Decision::Leak
     );
 }
+
+/// Five seconds in steps of 50 ms, of which nobody saw the three after the first 1.4.
+fn fitted_with_a_gap(level: impl Fn(f64) -> f64) -> Fit {
+    let watched = (0..=28).chain(88..=100);
+    let seconds: Vec<f64> = watched.map(|step| f64::from(step) * 0.05).collect();
+    let series = Series {
+        live: seconds.iter().copied().map(level).collect(),
+        ages: None,
+    };
+    let axis = Axis {
+        work: seconds.iter().map(|time| time / 5.0).collect(),
+        seconds,
+    };
+    fit(&series, &axis, PARAMETERS.material_bytes)
+}
+
+#[test]
+fn a_slope_is_a_leak_through_a_gap_in_the_watch() {
+    assert_eq!(
+        alone(&fitted_with_a_gap(|time| MEGABYTE * time)),
+        Decision::Leak
+    );
+}
+
+#[test]
+fn a_cache_that_fills_up_in_a_gap_in_the_watch_is_no_leak() {
+    for full in [1.4, 1.6, 2.0, 2.5] {
+        let fit = fitted_with_a_gap(|time| MEGABYTE * time.min(full));
+        assert_ne!(alone(&fit), Decision::Leak, "full after {full} s");
+    }
+    // This one goes on gaining, far more slowly than at first.
+    let fit = fitted_with_a_gap(|time| MEGABYTE * (1.0 - (-time).exp()));
+    assert_ne!(alone(&fit), Decision::Leak);
+}
