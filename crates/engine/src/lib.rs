@@ -43,9 +43,7 @@
 //!   one `run` waits for the end of another.
 //! - The program shares the caller's standard streams, folder and environment, and no other file.
 //! - The children are forked and allocate, so a global allocator must be safe to `fork`.
-//! - On Windows, Ctrl-C only ends the program from the first `run` on. The command must be the last
-//!   of the caller's own arguments, because the program gets that part of the caller's command line
-//!   as it was typed. Any other is refused.
+//! - On Windows, Ctrl-C only ends the program from the first `run` on.
 //!
 //! [`RecordOptions::stands_in`], and all in [`host`], [`background`] and [`enabling`], are for a
 //! caller that takes the program's place, as the `unbury` command does. Each says what it does.

@@ -41,9 +41,3 @@ pub use input::Input;
 pub use kind::Kind;
 pub use readers::{Imported, Options, read};
 pub use text::read_text;
-
-// BRIDGE: call `read_text(name, bytes)` and show its error; then delete this.
-/// A whole file as text, whatever its encoding and line ends.
-pub fn plain_text(bytes: &[u8]) -> String {
-    read_text("", bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes).into_owned())
-}

@@ -4,6 +4,7 @@ use crate::detail::Detail;
 use crate::opened::{Opened, Subject};
 use recording::{BlindSpot, FrameId, ModuleId, Origin, Recording};
 use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
 
 /// A note names this many modules, and this many troubles.
 const LISTED: usize = 3;
@@ -145,11 +146,7 @@ fn is_from_another_package_manager(subject: Subject) -> bool {
     if subject.image.is_some() {
         return Origin::is_in_a_package(&path);
     }
-    // BRIDGE: move `SYSTEM_FOLDERS` of `process` to `recording::Origin`, and ask that here.
-    let is_distributions = ["/usr/", "/lib", "/bin/", "/sbin/"]
-        .iter()
-        .any(|folder| path.starts_with(folder));
-    path.starts_with('/') && !is_distributions
+    path.starts_with('/') && !Origin::is_in_a_system_folder(Path::new(&path))
 }
 
 fn add_once(list: &mut Vec<String>, item: String) {

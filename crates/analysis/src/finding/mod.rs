@@ -100,12 +100,6 @@ impl Finding {
         process.profile(self.resource).unwrap_or(&process.heap)
     }
 
-    // BRIDGE: call `profile` in the other crates, and delete this.
-    #[doc(hidden)]
-    pub fn owner<'a>(&self, recording: &'a Recording) -> &'a Profile {
-        self.profile(recording)
-    }
-
     /// Its sites, if they are the heap's.
     pub fn heap_sites(&self) -> &[(SiteId, Amount)] {
         if self.resource.is_none() {

@@ -52,10 +52,4 @@ impl Class {
             .find(|class| class.name() == name.trim());
         class.ok_or(UnknownClass)
     }
-
-    // BRIDGE: call `parse_list` in the command line's valgrind flags, and delete this.
-    #[doc(hidden)]
-    pub fn set(text: &str) -> Result<Vec<Class>, String> {
-        Class::parse_list(text).map_err(|error| error.to_string())
-    }
 }

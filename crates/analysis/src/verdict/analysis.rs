@@ -76,12 +76,6 @@ impl Analysis {
         }
     }
 
-    // BRIDGE: in `report`, call `pressing()` once before each loop, and delete this.
-    #[doc(hidden)]
-    pub fn is_pressing(&self, suspect: &Finding) -> bool {
-        self.pressing()(suspect)
-    }
-
     /// The largest suspect that is [pressing](Self::pressing). It comes first in a report.
     pub fn undecided(&self) -> Option<&Finding> {
         let is_pressing = self.pressing();

@@ -29,7 +29,7 @@ fn read_up_to(path: &Path, limit: u64) -> io::Result<Option<Vec<u8>>> {
 pub fn read_text(path: &Path, limit: u64, fix: &'static str) -> Result<String> {
     let path = path.to_owned();
     match read_up_to(&path, limit) {
-        Ok(Some(bytes)) => Ok(import::plain_text(&bytes)),
+        Ok(Some(bytes)) => Ok(import::read_text(&path.to_string_lossy(), &bytes)?),
         Ok(None) => Err(Error::TooLarge { path, limit, fix }),
         Err(source) => Err(Error::UnreadableSettings { path, source, fix }),
     }

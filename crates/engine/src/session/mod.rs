@@ -109,7 +109,7 @@ impl Session {
         if stands_in {
             return Ok(Session::of(start()?));
         }
-        let (inner, shield) = Shield::around(command, start)?;
+        let (inner, shield) = Shield::around(start)?;
         Ok(Session {
             inner,
             duration: None,

@@ -1,5 +1,7 @@
 //! Whose code a module is.
 
+use std::path::Path;
+
 /// Whose code a module is, which decides whether it can be blamed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
@@ -10,6 +12,19 @@ pub enum Origin {
     /// Anything else.
     Program,
 }
+
+/// Where a Linux distribution's packages put code.
+const SYSTEM_FOLDERS: [&str; 9] = [
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib64",
+    "/usr/bin",
+    "/usr/sbin",
+    "/usr/lib",
+    "/usr/lib64",
+    "/usr/libexec",
+];
 
 /// The folders in which package and version managers keep what they install.
 const PACKAGE_FOLDERS: [&str; 17] = [
@@ -51,6 +66,11 @@ const WINDOWS_RUNTIMES: [&str; 14] = [
 ];
 
 impl Origin {
+    /// Whether the file at `path` is where a Linux distribution puts its own.
+    pub fn is_in_a_system_folder(path: &Path) -> bool {
+        SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder))
+    }
+
     /// Whether a package or version manager put the file at `path` there.
     pub fn is_in_a_package(path: &str) -> bool {
         let path = path.replace('\\', "/");

@@ -207,20 +207,3 @@ impl Process {
             .unwrap_or("the program")
     }
 }
-
-// BRIDGE: write `process.heap.` before `sites`, `timeline`, `scan`, `earlier_scan`, `totals()`,
-// `stack()` and `site_ids()` in the other crates, and delete this and `DerefMut`.
-impl std::ops::Deref for Process {
-    type Target = Profile;
-
-    fn deref(&self) -> &Profile {
-        &self.heap
-    }
-}
-
-// BRIDGE: goes with `Deref`.
-impl std::ops::DerefMut for Process {
-    fn deref_mut(&mut self) -> &mut Profile {
-        &mut self.heap
-    }
-}

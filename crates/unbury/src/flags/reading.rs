@@ -16,8 +16,8 @@ pub struct Reading {
     #[arg(long, value_name = "F", value_parser = values::format())]
     format: Option<Format>,
 
-    /// The machine that an export says the program ran on [default: this one, for unbury's own
-    /// recordings]
+    /// The machine that an export says the program ran on [default: the one that made the
+    /// recording]
     #[arg(long, value_name = "NAME")]
     pub host: Option<String>,
 

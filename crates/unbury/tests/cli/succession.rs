@@ -23,7 +23,7 @@ fn counts(process: &recording::Process) -> [Vec<(u64, u64)>; 2] {
         .resources
         .get(&Resource::Mapping)
         .map(recording::Profile::totals);
-    [process.totals(), mappings.unwrap_or_default()]
+    [process.heap.totals(), mappings.unwrap_or_default()]
         .map(|sites| sites.into_iter().map(count).collect())
 }
 
@@ -119,6 +119,7 @@ fn a_child_is_taken_over_with_its_parent_and_scanned_at_its_exit() {
         open(&sandbox, &file)
             .processes
             .get(1)?
+            .heap
             .sites
             .first()
             .copied()

@@ -6,7 +6,6 @@
 use crate::threads::lock;
 use capture::LaunchError;
 use libc::c_int;
-use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::ptr;
@@ -23,7 +22,6 @@ pub struct Shield {
 
 impl Shield {
     pub fn around<T>(
-        _command: &[OsString],
         start: impl FnOnce() -> Result<T, LaunchError>,
     ) -> Result<(T, Shield), LaunchError> {
         let turn = lock(&ONE_PROGRAM);

@@ -6,7 +6,7 @@ mod pools;
 mod status;
 
 pub use modules::identify_module;
-pub use origin::{is_in_system_folder, is_systems};
+pub use origin::is_systems;
 pub use pools::pool_switch;
 pub use status::{STATE, Status, stat_field, status_field};
 

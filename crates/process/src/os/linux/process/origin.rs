@@ -20,31 +20,15 @@ const RUNTIMES: [&str; 12] = [
     "libunwind",
     "libstd",
 ];
-/// Where a distribution's packages put code.
-const SYSTEM_FOLDERS: [&str; 9] = [
-    "/bin",
-    "/sbin",
-    "/lib",
-    "/lib64",
-    "/usr/bin",
-    "/usr/sbin",
-    "/usr/lib",
-    "/usr/lib64",
-    "/usr/libexec",
-];
 /// An environment of conda's or Python's may have any name, and marks its top folder with these.
 const ENVIRONMENT_MARKS: [&str; 2] = ["conda-meta", "pyvenv.cfg"];
 /// Where such an environment has code.
 const ENVIRONMENT_FOLDERS: [&str; 5] = ["bin", "sbin", "lib", "lib64", "libexec"];
 
-pub fn is_in_system_folder(path: &Path) -> bool {
-    SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder))
-}
-
 /// Whether a module came with the system.
 pub fn is_systems(module: &ledger::Module) -> bool {
     let path: Vec<u8> = module.path.iter().collect();
-    is_in_system_folder(Path::new(OsStr::from_bytes(&path)))
+    Origin::is_in_a_system_folder(Path::new(OsStr::from_bytes(&path)))
 }
 
 fn is_in_environment(path: &Path) -> bool {
@@ -60,7 +44,7 @@ fn is_in_environment(path: &Path) -> bool {
 
 /// Whether a file came with the system, or from a package manager.
 fn is_installed(path: &Path) -> bool {
-    is_in_system_folder(path)
+    Origin::is_in_a_system_folder(path)
         || Origin::is_in_a_package(&path.to_string_lossy())
         || is_in_environment(path)
 }

@@ -8,7 +8,7 @@ mod search;
 
 use super::container::Root;
 use super::files::open_regular;
-use super::process::{Status, is_in_system_folder};
+use super::process::Status;
 use super::{arch, emulator, limits};
 use crate::agents::Platform;
 use crate::blind;
@@ -16,6 +16,7 @@ use crate::os::LaunchError;
 use crate::program::Program;
 use obstacle::Obstacle;
 use recording::BlindSpot;
+use recording::Origin;
 use search::outer;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -138,7 +139,7 @@ impl Program {
             guest: is_emulated.then(|| path.to_string_lossy().into()),
             platform: platform.ok().flatten(),
             obstacle: platform.err().map(|obstacle| obstacle.for_program(&name)),
-            is_systems: real.is_some_and(|real| is_in_system_folder(&real)),
+            is_systems: real.is_some_and(|real| Origin::is_in_a_system_folder(&real)),
             is_shell: search::is_shell(&binary),
             path,
             binary: file,
