@@ -53,7 +53,7 @@ pub struct Library {
 
 /// The agent's part of a process's counters, in bytes.
 #[derive(Clone, Copy, Default)]
-pub struct Own {
+pub struct AgentShare {
     /// Of the private bytes.
     pub private: u64,
     /// Of the address space.

@@ -20,10 +20,10 @@ mod facts;
 pub mod hooks;
 mod host;
 pub mod interfaces;
-mod knowledge;
 mod os;
 mod program;
 mod rate;
+mod root_hints;
 pub mod targets;
 
 pub use agents::{Agents, MissingAgent, Platform};
@@ -32,9 +32,9 @@ pub use check::Check;
 pub use error::{
     AttachError, ChannelError, DetachError, EnablingError, FreezeError, Refusal, RefusalKind, cause,
 };
-pub use facts::{Build, Defined, Identified, Library, Listed, Own};
+pub use facts::{AgentShare, Build, Defined, Identified, Library, Listed};
 pub use host::ThisMachine;
-pub use knowledge::{Hold, Knowledge};
 pub use os::*;
 pub use program::Program;
 pub use rate::Rate;
+pub use root_hints::{Hold, RootHints};

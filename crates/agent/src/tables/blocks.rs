@@ -3,6 +3,7 @@
 //! The coarse tree has a cell for each 32 bytes of addresses. The fine one is for the small blocks
 //! of an allocator that packs them closer. [`ledger::table`] describes the layout, which the scan
 //! reads. A block belongs to one thread at a time, so its cell is written with plain stores.
+//! Neither prefetching a cell nor huge pages for the trees made that measurably faster.
 
 use crate::memory::{Arena, Slot};
 use crate::{cpu, os};

@@ -15,7 +15,7 @@ pub struct Counters {
     gauge: Gauge,
     overhead: Overhead,
     /// The agent's part of the counters, when it was last measured.
-    agent: process::Own,
+    agent: process::AgentShare,
 }
 
 impl Counters {

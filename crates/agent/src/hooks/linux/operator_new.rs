@@ -1,5 +1,7 @@
 //! The hook on C++'s `operator new`, which may throw.
 //!
+//! The hook on `malloc` would see most of these blocks too, but this one measured faster.
+//!
 //! No exception may cross a Rust frame. So the hook has two halves, and the entry stub calls the
 //! real function between them.
 

@@ -117,7 +117,7 @@ impl Recorder {
         let recording = writer.recording();
         let allocators_blocks = self.allocators_blocks(&live.blocks, writer);
         let joinable = Vec::from_iter(live.resources.iter().map(|resource| resource.address));
-        let knowledge = process::Knowledge {
+        let hints = process::RootHints {
             moving: &at_stop.moving,
             holds: &at_stop.holds,
             joinable: (!has_unknown_blocks).then_some(&joinable),
@@ -131,7 +131,7 @@ impl Recorder {
             dedicated_allocator: allocators_blocks.is_some(),
             all_blocks_known: !has_unknown_blocks && !self.is_sampled(),
         };
-        let mut roots = process::roots(frozen, &knowledge);
+        let mut roots = process::roots(frozen, &hints);
 
         let held = allocators_blocks
             .unwrap_or_default()

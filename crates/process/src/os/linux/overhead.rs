@@ -2,7 +2,7 @@
 
 use super::memory::{EXCLUSIVE, PRESENT, SWAPPED, page_entries, page_size};
 use super::trace::live_thread;
-use crate::facts::Own;
+use crate::facts::AgentShare;
 use ledger::Layout;
 use rangemap::RangeSet;
 use scan::ranges::total;
@@ -40,7 +40,7 @@ fn whole_pages(range: Range<u64>) -> Option<Range<u64>> {
 
 impl Overhead {
     /// The agent's part of the counters of process `pid`.
-    pub fn measure(&mut self, pid: u32, layout: &Layout) -> Option<Own> {
+    pub fn measure(&mut self, pid: u32, layout: &Layout) -> Option<AgentShare> {
         let pagemap = File::open(format!("/proc/{}/pagemap", live_thread(pid))).ok()?;
         // A page that was only read is present too, as the one page of zeros. It is not exclusive,
         // but neither is what a forked child shares with its parent.
@@ -64,7 +64,7 @@ impl Overhead {
             add_used(&mut self.ledger, &pagemap, ledger, PRESENT)?;
         }
         let private = total(&self.private);
-        Some(Own {
+        Some(AgentShare {
             private,
             addresses,
             resident: private + total(&self.ledger),

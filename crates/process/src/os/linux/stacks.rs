@@ -10,7 +10,7 @@ use super::glibc;
 use super::maps::Area;
 use super::memory::{PAGE, ProcessMemory};
 use super::processor::Processor;
-use crate::knowledge::Knowledge;
+use crate::root_hints::RootHints;
 use ledger::table::address_of;
 use rangemap::RangeSet;
 use rustc_hash::FxHashSet;
@@ -234,17 +234,17 @@ fn block_at(blocks: &Blocks, pointer: u64) -> Option<Range<u64>> {
     Some(blocks.get(index).range())
 }
 
-fn may_be_joined(known: &Knowledge, thread_pointer: u64) -> bool {
+fn may_be_joined(hints: &RootHints, thread_pointer: u64) -> bool {
     let key = address_of(ledger::Resource::Thread, thread_pointer / PAGE);
-    known
+    hints
         .joinable
         .is_none_or(|joinable| joinable.binary_search(&key).is_ok())
 }
 
 /// The stacks of the threads that run, and of those that have ended.
-pub fn find(frozen: &Frozen, known: &Knowledge, is_musl: bool) -> Stacks {
+pub fn find(frozen: &Frozen, hints: &RootHints, is_musl: bool) -> Stacks {
     let memory = &frozen.memory;
-    let processor = Processor::of(known.layout);
+    let processor = Processor::of(hints.layout);
     let finder = Finder { memory, processor };
     let in_use = StackPointers::of(frozen);
     let mut stacks = Stacks::default();
@@ -283,14 +283,14 @@ pub fn find(frozen: &Frozen, known: &Knowledge, is_musl: bool) -> Stacks {
             continue;
         };
         let descriptor = processor.descriptor(ended);
-        if may_be_joined(known, ended) {
+        if may_be_joined(hints, ended) {
             // Its descriptor has its result, until that is asked for.
             stacks.left.push(stack.start..descriptor);
             stacks.left.push(processor.variables(ended));
         } else {
             stacks.left.push(stack.clone());
         }
-        let storage = finder.storage_blocks(ended, known.blocks);
+        let storage = finder.storage_blocks(ended, hints.blocks);
         stacks.kept.extend(storage.iter().map(|block| block.start));
         // Before glibc 2.34, a stack is a mapping like any other, and the links to it are in other
         // dead stacks.

@@ -4,7 +4,7 @@
 
 use super::memory::ProcessMemory;
 use super::pe::Mapped;
-use crate::knowledge::Knowledge;
+use crate::root_hints::RootHints;
 use scan::{Blocks, Reader, Target};
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
@@ -46,23 +46,23 @@ impl Key {
 }
 
 /// Each global that decodes to the start of a block, and that block.
-pub fn pointers(memory: &ProcessMemory, known: &Knowledge) -> Vec<(u64, u64)> {
-    let common_keys = common_keys(memory, known);
+pub fn pointers(memory: &ProcessMemory, hints: &RootHints) -> Vec<(u64, u64)> {
+    let common_keys = common_keys(memory, hints);
     let mut found = Vec::new();
     for (image, kind) in memory.allocations() {
         if kind == MEM_IMAGE {
             let mut keys = common_keys.clone();
             keys.extend(Key::of_module(memory, image.start));
-            search_image(memory, image, &keys, known.blocks, &mut found);
+            search_image(memory, image, &keys, hints.blocks, &mut found);
         }
     }
     found
 }
 
 /// The keys that any module's globals may be encoded with.
-fn common_keys(memory: &ProcessMemory, known: &Knowledge) -> Vec<Key> {
+fn common_keys(memory: &ProcessMemory, hints: &RootHints) -> Vec<Key> {
     let mut keys = Vec::new();
-    for [zero, one] in &known.layout.encodings {
+    for [zero, one] in &hints.layout.encodings {
         keys.push(Key::from_samples([zero.load(Relaxed), one.load(Relaxed)]));
     }
     // The shared runtime fills in other modules' tables of exit handlers, with its own cookie.

@@ -2,7 +2,7 @@
 
 use super::limits;
 use super::remote::{READ, Remote};
-use crate::facts::Own;
+use crate::facts::AgentShare;
 use ledger::{Layout, Span};
 use std::ops::Range;
 use windows_sys::Win32::System::Memory::MEM_COMMIT;
@@ -14,11 +14,11 @@ pub struct Overhead {}
 impl Overhead {
     /// The working set stays as it is: only a query for each page would tell the agent's part of
     /// that.
-    pub fn measure(&mut self, pid: u32, layout: &Layout) -> Option<Own> {
+    pub fn measure(&mut self, pid: u32, layout: &Layout) -> Option<AgentShare> {
         let process = Remote::open(pid, READ).ok()?;
-        let mut own = Own {
+        let mut own = AgentShare {
             addresses: len(&layout.agent).saturating_add(len(&layout.ledger)),
-            ..Own::default()
+            ..AgentShare::default()
         };
         let counts_commits = limits::counts_commits(&process);
         for region in layout.taken_regions() {

@@ -8,7 +8,7 @@ use super::freeze::Frozen;
 use super::memory::ProcessMemory;
 use super::process::thread_name;
 use super::stop::Thread;
-use crate::knowledge::Knowledge;
+use crate::root_hints::RootHints;
 use rangemap::{RangeMap, RangeSet};
 use recording::{Holder, Module, Origin, SiteId};
 use scan::ranges::remove;
@@ -29,19 +29,19 @@ const MAX_STORAGES: u64 = 4096;
 const SEGMENT_SIGNATURE: u32 = 0xffee_ffee;
 
 /// The memory and the registers that keep blocks alive.
-pub fn roots(frozen: &Frozen, known: &Knowledge) -> Roots {
+pub fn roots(frozen: &Frozen, hints: &RootHints) -> Roots {
     let memory = &frozen.memory;
-    let agent = agent_memory(known);
+    let agent = agent_memory(hints);
     let mut stacks = Vec::new();
     for thread in &frozen.threads {
-        stacks.push(stack(memory, known, thread));
+        stacks.push(stack(memory, hints, thread));
     }
     let known_stacks: Vec<_> = stacks.iter().flatten().cloned().collect();
 
     // What is no module, stack or heap is taken for a mapping of the program's.
     let mut unexplained: RangeSet<u64> = allocations_but(memory, MEM_IMAGE).collect();
     remove(&mut unexplained, known_stacks.iter().cloned());
-    let heaps = heap_memory(memory, known, &unexplained);
+    let heaps = heap_memory(memory, hints, &unexplained);
     remove(&mut unexplained, heaps.iter().cloned());
 
     let mut ranges = memory.written().clone();
@@ -53,39 +53,39 @@ pub fn roots(frozen: &Frozen, known: &Knowledge) -> Roots {
         }
     }
     // Otherwise the heaps may have older blocks, which nothing tells from free memory.
-    if known.all_blocks_known {
+    if hints.all_blocks_known {
         remove(&mut ranges, heaps.iter().cloned());
     }
-    ranges.extend(moving_blocks(known, &heaps));
-    known.blocks.remove_from(&mut ranges);
+    ranges.extend(moving_blocks(hints, &heaps));
+    hints.blocks.remove_from(&mut ranges);
 
     let mut private = memory.written().clone();
     remove(&mut private, allocations_but(memory, MEM_PRIVATE));
     let mut roots = Roots {
         ranges,
-        values: encoded::pointers(memory, known),
+        values: encoded::pointers(memory, hints),
         owners: owners(memory, &unexplained, &heaps),
         uses: Uses {
             private,
             agent,
             allocator: heaps,
             stacks: known_stacks,
-            mappings: known.program_mappings.clone(),
+            mappings: hints.program_mappings.clone(),
         },
         ..Roots::default()
     };
     for (thread, stack) in frozen.threads.iter().zip(stacks) {
-        add_thread(&mut roots, memory, known, thread, stack);
+        add_thread(&mut roots, memory, hints, thread, stack);
     }
     // No root has the address zero, so these are credited to the runtime.
-    let held_by_windows = systems_own(known).map(|block| (0, block));
+    let held_by_windows = systems_own(hints).map(|block| (0, block));
     roots.values.extend(held_by_windows);
     roots
 }
 
 /// The agent's tables, its image and its ledger.
-fn agent_memory(known: &Knowledge) -> Vec<Range<u64>> {
-    let layout = known.layout;
+fn agent_memory(hints: &RootHints) -> Vec<Range<u64>> {
+    let layout = hints.layout;
     let tables = layout.taken_regions();
     let spans = tables.chain([&layout.agent, &layout.ledger]);
     spans.map(|span| span.get()).collect()
@@ -99,9 +99,9 @@ fn allocations_but(memory: &ProcessMemory, unwanted: u32) -> impl Iterator<Item 
 }
 
 /// A block that a thread is resizing is in no table. It is a root as far as it may reach.
-fn moving_blocks(known: &Knowledge, heaps: &[Range<u64>]) -> Vec<Range<u64>> {
-    let starts = known.moving.iter();
-    let gaps = RangeSet::from_iter(starts.filter_map(|start| known.blocks.gap_from(*start)));
+fn moving_blocks(hints: &RootHints, heaps: &[Range<u64>]) -> Vec<Range<u64>> {
+    let starts = hints.moving.iter();
+    let gaps = RangeSet::from_iter(starts.filter_map(|start| hints.blocks.gap_from(*start)));
     let heaps = RangeSet::from_iter(heaps.iter().cloned());
     gaps.intersection(&heaps).collect()
 }
@@ -129,12 +129,12 @@ fn owners(
 fn add_thread(
     roots: &mut Roots,
     memory: &ProcessMemory,
-    known: &Knowledge,
+    hints: &RootHints,
     thread: &Thread,
     stack: Option<Range<u64>>,
 ) {
     let name = thread_name(memory.process.pid, thread.id).unwrap_or_else(|| thread.id.to_string());
-    let storage = storage(memory, known, thread);
+    let storage = storage(memory, hints, thread);
     roots.ranges.extend(storage.iter().cloned());
     let environment_len = ENVIRONMENT_LEN * memory.word_len();
     let environment = thread.environment..thread.environment.saturating_add(environment_len);
@@ -164,7 +164,7 @@ fn environment_field(memory: &ProcessMemory, thread: &Thread, index: u64) -> u64
 }
 
 /// The whole of the stack that the system made for a thread or its fiber, if it is on that.
-fn stack(memory: &ProcessMemory, known: &Knowledge, thread: &Thread) -> Option<Range<u64>> {
+fn stack(memory: &ProcessMemory, hints: &RootHints, thread: &Thread) -> Option<Range<u64>> {
     let [top, limit] = memory.words(environment_field(memory, thread, STACK_TOP));
     let highest = memory.area(top.wrapping_sub(8))?;
     if highest.kind != MEM_PRIVATE {
@@ -179,24 +179,24 @@ fn stack(memory: &ProcessMemory, known: &Knowledge, thread: &Thread) -> Option<R
     let is_systems = whole.start < limit && starts_unusable;
     let stack_pointer = thread.stack_pointer;
     let is_on_it = stack_pointer.is_none_or(|pointer| whole.contains(&pointer));
-    (is_systems && is_on_it && !has_blocks(known, &whole)).then_some(whole)
+    (is_systems && is_on_it && !has_blocks(hints, &whole)).then_some(whole)
 }
 
-fn has_blocks(known: &Knowledge, range: &Range<u64>) -> bool {
-    known.blocks.within(range.clone()).next().is_some()
+fn has_blocks(hints: &RootHints, range: &Range<u64>) -> bool {
+    hints.blocks.within(range.clone()).next().is_some()
 }
 
 /// The addresses of the block that `pointer` points into.
-fn block_around(known: &Knowledge, pointer: u64) -> Option<Range<u64>> {
-    let (index, _) = known.blocks.find(pointer)?;
-    Some(known.blocks.get(index).range())
+fn block_around(hints: &RootHints, pointer: u64) -> Option<Range<u64>> {
+    let (index, _) = hints.blocks.find(pointer)?;
+    Some(hints.blocks.get(index).range())
 }
 
 /// The blocks in which the loader keeps a thread's `thread_local` variables.
-fn storage(memory: &ProcessMemory, known: &Knowledge, thread: &Thread) -> Vec<Range<u64>> {
+fn storage(memory: &ProcessMemory, hints: &RootHints, thread: &Thread) -> Vec<Range<u64>> {
     let [list] = memory.words(environment_field(memory, thread, STORAGE_LIST));
     // The list is a block itself, which tells how long it is.
-    let Some(list_block) = block_around(known, list) else {
+    let Some(list_block) = block_around(hints, list) else {
         return Vec::new();
     };
     let len = (list_block.end - list) / memory.word_len();
@@ -204,7 +204,7 @@ fn storage(memory: &ProcessMemory, known: &Knowledge, thread: &Thread) -> Vec<Ra
     memory.read_words(list, &mut pointers);
     pointers
         .into_iter()
-        .filter_map(|pointer| block_around(known, pointer))
+        .filter_map(|pointer| block_around(hints, pointer))
         .filter(|block| !block.is_empty())
         .collect()
 }
@@ -212,18 +212,18 @@ fn storage(memory: &ProcessMemory, known: &Knowledge, thread: &Thread) -> Vec<Ra
 /// The allocations that blocks are carved from.
 fn heap_memory(
     memory: &ProcessMemory,
-    known: &Knowledge,
+    hints: &RootHints,
     unexplained: &RangeSet<u64>,
 ) -> Vec<Range<u64>> {
     // A heap's handle is the address of its first segment.
-    let handles = known.heaps.iter().map(|heap| heap.handle.load(Relaxed));
+    let handles = hints.heaps.iter().map(|heap| heap.handle.load(Relaxed));
     let handles: Vec<u64> = handles.take_while(|handle| *handle != 0).collect();
     let mut heaps = Vec::new();
     for (range, kind) in memory.allocations() {
         if kind != MEM_PRIVATE || !unexplained.contains(&range.start) {
             continue;
         }
-        let is_heap = has_blocks(known, &range)
+        let is_heap = has_blocks(hints, &range)
             || handles.contains(&range.start)
             || has_segment_signature(memory, range.start);
         if is_heap {
@@ -240,20 +240,20 @@ fn has_segment_signature(memory: &ProcessMemory, start: u64) -> bool {
 
 /// The blocks that Windows allocated for itself. It holds some of these only through the kernel,
 /// and loses a few for good. If they pile up, that still shows as growth.
-fn systems_own<'a>(known: &'a Knowledge) -> impl Iterator<Item = u64> + 'a {
-    let sites = known.process.site_ids();
-    let is_systems: Vec<bool> = sites.map(|site| is_systems_site(known, site)).collect();
-    let blocks = known.blocks.iter();
+fn systems_own<'a>(hints: &'a RootHints) -> impl Iterator<Item = u64> + 'a {
+    let sites = hints.process.site_ids();
+    let is_systems: Vec<bool> = sites.map(|site| is_systems_site(hints, site)).collect();
+    let blocks = hints.blocks.iter();
     blocks
         .filter(move |block| block.site.is_some_and(|site| is_systems[site.index()]))
         .map(|block| block.address)
 }
 
 /// Whether a site is in ntdll, or in a system library that ntdll had called, as when it loads one.
-fn is_systems_site(known: &Knowledge, site: SiteId) -> bool {
-    let recording = known.recording;
-    let ntdll = known.layout.libc.get().start;
-    for frame in recording.frames_of(known.process.stack(site)) {
+fn is_systems_site(hints: &RootHints, site: SiteId) -> bool {
+    let recording = hints.recording;
+    let ntdll = hints.layout.libc.get().start;
+    for frame in recording.frames_of(hints.process.stack(site)) {
         let Some(module) = recording.module_of(frame) else {
             return false;
         };

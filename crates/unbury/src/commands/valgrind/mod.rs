@@ -2,8 +2,8 @@
 
 mod bad_option;
 mod flags;
+mod rc_files;
 mod sink;
-mod standing;
 
 use crate::status::{self, Failure};
 use crate::{progress, terminal};
@@ -72,7 +72,7 @@ impl<'a> Logs<'a> {
     fn reserve(flags: &'a Flags, command: &[OsString]) -> Result<Self, Failure> {
         let mut guard = Guard::default();
         guard.protect("a file of suppressions", &flags.suppressions);
-        guard.protect("a file of options", standing::files());
+        guard.protect("a file of options", rc_files::files());
         guard.protect_command(command);
         let shared = flags.sink().reserve_shared(&mut guard)?;
         let unused_log = match flags.xml {
@@ -182,7 +182,7 @@ fn start(words: &[OsString]) -> Result<ExitCode, Failure> {
         .chain(own_words.iter().cloned())
         .map(|word| word.to_string_lossy().into_owned())
         .collect();
-    let flags = Flags::parse(standing::options()?.iter().chain(invocation.iter().skip(1)))?;
+    let flags = Flags::parse(rc_files::options()?.iter().chain(invocation.iter().skip(1)))?;
     let answer = match flags.question {
         Some(Question::Help) => HELP.into(),
         Some(Question::Version) => format!("{VERSION} (unbury {})\n", env!("CARGO_PKG_VERSION")),

@@ -1,10 +1,10 @@
 //! Finds the memory that is the allocator's own, and so holds nothing for the program.
 
-use crate::knowledge::Knowledge;
 use crate::os::linux::freeze::Frozen;
 use crate::os::linux::glibc;
 use crate::os::linux::memory::{PAGE, ProcessMemory};
 use crate::os::linux::processor::Processor;
+use crate::root_hints::RootHints;
 use rangemap::RangeSet;
 use scan::Target;
 use scan::ranges::remove;
@@ -21,12 +21,12 @@ const FRAME_WORDS: usize = 96;
 /// `unknown` the anonymous memory that nobody is known to have mapped.
 pub fn heaps(
     memory: &ProcessMemory,
-    known: &Knowledge,
+    hints: &RootHints,
     program: &RangeSet<u64>,
     mut unknown: RangeSet<u64>,
 ) -> Vec<Range<u64>> {
-    let processor = Processor::of(known.layout);
-    let mut found = known.allocator_mappings.clone();
+    let processor = Processor::of(hints.layout);
+    let mut found = hints.allocator_mappings.clone();
     for area in memory.areas.iter().filter(|area| area.is_break_heap()) {
         // Without address randomisation the heap shares a mapping with the executable's globals.
         let start = area.range.start.max(memory.break_start.unwrap_or(0));
@@ -38,7 +38,7 @@ pub fn heaps(
 
     remove(&mut unknown, found.iter().cloned());
     for piece in unknown.iter() {
-        for block in known.blocks.within(piece.clone()) {
+        for block in hints.blocks.within(piece.clone()) {
             let starts_a_mapping = block.address % processor.page == CHUNK_HEADER;
             if starts_a_mapping || block.size >= LARGE_BLOCK {
                 found.push(processor.whole_pages(block.range()));
@@ -49,7 +49,7 @@ pub fn heaps(
     // An allocator that maps with raw system calls is given away by its blocks.
     remove(&mut unknown, found.iter().cloned());
     for piece in unknown.iter() {
-        let mut blocks = known.blocks.within(piece.clone());
+        let mut blocks = hints.blocks.within(piece.clone());
         if let Some(first) = blocks.next()
             && let Some(last) = blocks.next_back()
         {
@@ -62,10 +62,10 @@ pub fn heaps(
 /// The allocator's own variables, which point at free memory and so into the blocks around it.
 pub fn globals(
     memory: &ProcessMemory,
-    known: &Knowledge,
+    hints: &RootHints,
     thread_pointers: &[u64],
 ) -> Vec<Range<u64>> {
-    let libc = known.layout.libc.get();
+    let libc = hints.layout.libc.get();
     let mut found = Vec::new();
     for area in memory
         .areas
@@ -77,9 +77,9 @@ pub fn globals(
             found.extend(glibc::main_arena(memory, &area.range));
         }
     }
-    if known.dedicated_allocator {
-        found.push(known.layout.allocator.get());
-        let storage = known.layout.allocator_tls.get();
+    if hints.dedicated_allocator {
+        found.push(hints.layout.allocator.get());
+        let storage = hints.layout.allocator_tls.get();
         for base in thread_pointers {
             found.push(base.wrapping_add(storage.start)..base.wrapping_add(storage.end));
         }
@@ -89,11 +89,11 @@ pub fn globals(
 
 /// Where in the `heaps` the blocks may be that threads are resizing. Each is at its old address, or
 /// at one that its thread has at hand.
-pub fn being_moved(frozen: &Frozen, known: &Knowledge, heaps: &[Range<u64>]) -> RangeSet<u64> {
-    if known.moving.is_empty() {
+pub fn being_moved(frozen: &Frozen, hints: &RootHints, heaps: &[Range<u64>]) -> RangeSet<u64> {
+    if hints.moving.is_empty() {
         return RangeSet::new();
     }
-    let mut starts = known.moving.to_vec();
+    let mut starts = hints.moving.to_vec();
     for thread in &frozen.threads {
         starts.extend(&thread.values);
         starts.extend(
@@ -104,7 +104,7 @@ pub fn being_moved(frozen: &Frozen, known: &Knowledge, heaps: &[Range<u64>]) -> 
     }
     let gaps: RangeSet<u64> = starts
         .into_iter()
-        .filter_map(|start| known.blocks.gap_from(start))
+        .filter_map(|start| hints.blocks.gap_from(start))
         .collect();
     let heaps: RangeSet<u64> = heaps
         .iter()

@@ -12,7 +12,7 @@ use super::memory::ProcessMemory;
 use super::processor::Processor;
 use super::stop::Thread;
 use super::{generated, musl, namespace, stacks};
-use crate::knowledge::Knowledge;
+use crate::root_hints::RootHints;
 use rangemap::RangeSet;
 use scan::ranges::remove;
 use scan::{Roots, Target, Uses};
@@ -24,35 +24,35 @@ const KERNEL: u64 = 1;
 const NOWHERE: u64 = 0;
 
 /// The memory and the registers that keep blocks alive.
-pub fn roots(frozen: &Frozen, known: &Knowledge) -> Roots {
+pub fn roots(frozen: &Frozen, hints: &RootHints) -> Roots {
     let memory = &frozen.memory;
-    let processor = Processor::of(known.layout);
-    let agent: Vec<_> = known
+    let processor = Processor::of(hints.layout);
+    let agent: Vec<_> = hints
         .layout
         .taken_regions()
-        .chain([&known.layout.agent])
+        .chain([&hints.layout.agent])
         .map(|span| processor.whole_pages(span.get()))
         .collect();
-    let program: RangeSet<u64> = known.program_mappings.iter().cloned().collect();
-    let musl = musl::heap(memory, known.layout.libc.get(), known.blocks);
+    let program: RangeSet<u64> = hints.program_mappings.iter().cloned().collect();
+    let musl = musl::heap(memory, hints.layout.libc.get(), hints.blocks);
     let is_musl = !musl.memory.is_empty();
-    let stacks = stacks::find(frozen, known, is_musl);
+    let stacks = stacks::find(frozen, hints, is_musl);
 
     // What glibc, the loader and raw system calls mapped. The kernel merges neighbours, so the
     // pieces are told apart by taking the known ones away.
     let mut unknown = writable_anonymous(memory);
     remove(&mut unknown, agent.iter().cloned());
     remove(&mut unknown, program.iter().cloned());
-    remove(&mut unknown, known.allocator_mappings.iter().cloned());
+    remove(&mut unknown, hints.allocator_mappings.iter().cloned());
     remove(&mut unknown, musl.memory.iter().cloned());
     remove(&mut unknown, stacks.whole.iter().cloned());
-    let mut allocator = allocator::heaps(memory, known, &program, unknown);
+    let mut allocator = allocator::heaps(memory, hints, &program, unknown);
     allocator.extend(musl.memory.iter().cloned());
 
     let mut ranges = memory.written().clone();
     remove(&mut ranges, agent.iter().cloned());
     // After a late attach, the allocator's memory has blocks that the agent never saw.
-    if known.all_blocks_known {
+    if hints.all_blocks_known {
         remove(&mut ranges, allocator.iter().cloned());
     }
     remove(&mut ranges, musl.memory);
@@ -61,11 +61,11 @@ pub fn roots(frozen: &Frozen, known: &Knowledge) -> Roots {
     remove(&mut ranges, dead.iter().cloned());
     remove(
         &mut ranges,
-        allocator::globals(memory, known, &stacks.thread_pointers),
+        allocator::globals(memory, hints, &stacks.thread_pointers),
     );
-    let being_moved = allocator::being_moved(frozen, known, &allocator);
+    let being_moved = allocator::being_moved(frozen, hints, &allocator);
     ranges.extend(being_moved.intersection(memory.written()));
-    known.blocks.remove_from(&mut ranges);
+    hints.blocks.remove_from(&mut ranges);
 
     // Pointers that are in none of these ranges, each after the address that it is credited to.
     let mut values: Vec<(u64, u64)> = frozen.threads.iter().flat_map(registers).collect();
@@ -73,12 +73,12 @@ pub fn roots(frozen: &Frozen, known: &Knowledge) -> Roots {
         processor,
         memory,
         &ranges,
-        known.blocks,
+        hints.blocks,
     ));
-    values.extend(in_kernel(frozen, known).map(|value| (KERNEL, value)));
+    values.extend(in_kernel(frozen, hints).map(|value| (KERNEL, value)));
     values.extend(stacks.kept.iter().map(|block| (NOWHERE, *block)));
 
-    let has_blocks = |range: &Range<u64>| known.blocks.within(range.clone()).next().is_some();
+    let has_blocks = |range: &Range<u64>| hints.blocks.within(range.clone()).next().is_some();
     Roots {
         threads: frozen
             .threads
@@ -86,7 +86,7 @@ pub fn roots(frozen: &Frozen, known: &Knowledge) -> Roots {
             .map(|thread| thread.thread_pointer)
             .collect(),
         values,
-        owners: owners::of(frozen, known, &program, &allocator, &stacks.whole),
+        owners: owners::of(frozen, hints, &program, &allocator, &stacks.whole),
         uses: Uses {
             private: written_privately(memory),
             agent,
@@ -122,11 +122,11 @@ fn registers(thread: &Thread) -> impl Iterator<Item = (u64, u64)> {
 }
 
 /// The pointers that the kernel showed, and those that the agent saw go there.
-fn in_kernel<'a>(frozen: &'a Frozen, known: &'a Knowledge) -> impl Iterator<Item = u64> + 'a {
+fn in_kernel<'a>(frozen: &'a Frozen, hints: &'a RootHints) -> impl Iterator<Item = u64> + 'a {
     // What no thread has is a request for asynchronous I/O. Those end with their ring.
     let has_requests =
-        known.holds.iter().any(|hold| hold.thread.is_none()) && may_have_ring(frozen);
-    let holds = known.holds.iter().filter(move |hold| match hold.thread {
+        hints.holds.iter().any(|hold| hold.thread.is_none()) && may_have_ring(frozen);
+    let holds = hints.holds.iter().filter(move |hold| match hold.thread {
         Some(thread) => is_running(frozen, thread),
         None => has_requests,
     });

@@ -1,11 +1,11 @@
 //! Names whose each stretch of the roots is, for the report's "held by".
 
 use super::KERNEL;
-use crate::knowledge::Knowledge;
 use crate::os::linux::freeze::Frozen;
 use crate::os::linux::memory::ProcessMemory;
 use crate::os::linux::process::thread_name;
 use crate::os::linux::processor::Processor;
+use crate::root_hints::RootHints;
 use rangemap::{RangeMap, RangeSet};
 use recording::Holder;
 use std::ops::Range;
@@ -13,7 +13,7 @@ use std::ops::Range;
 /// `program` is what the program mapped itself, and `allocator` what blocks are carved from.
 pub fn of(
     frozen: &Frozen,
-    known: &Knowledge,
+    hints: &RootHints,
     program: &RangeSet<u64>,
     allocator: &[Range<u64>],
     stacks: &[Range<u64>],
@@ -25,7 +25,7 @@ pub fn of(
     let unseen = memory
         .areas
         .iter()
-        .filter(|area| area.is_file() || !known.all_blocks_known)
+        .filter(|area| area.is_file() || !hints.all_blocks_known)
         .map(|area| &area.range);
     for range in unseen.chain(program.iter()) {
         owners.push((range.clone(), mapping(memory, range)));
@@ -33,7 +33,7 @@ pub fn of(
     for range in allocator {
         owners.push((range.clone(), Holder::OlderBlock));
     }
-    let processor = Processor::of(known.layout);
+    let processor = Processor::of(hints.layout);
     for thread in &frozen.threads {
         let name = thread_name(frozen.pid, thread.id).unwrap_or_else(|| thread.id.to_string());
         let stack = stacks

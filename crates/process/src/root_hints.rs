@@ -13,7 +13,7 @@ pub struct Hold {
 }
 
 /// What is known from tracking a process, and helps to find the roots.
-pub struct Knowledge<'a> {
+pub struct RootHints<'a> {
     /// It has the stacks of the blocks' sites.
     pub recording: &'a Recording,
     /// This process in it.
