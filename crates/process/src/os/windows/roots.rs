@@ -241,7 +241,7 @@ fn has_segment_signature(memory: &ProcessMemory, start: u64) -> bool {
 /// The blocks that Windows allocated for itself. It holds some of these only through the kernel,
 /// and loses a few for good. If they pile up, that still shows as growth.
 fn systems_own<'a>(hints: &'a RootHints) -> impl Iterator<Item = u64> + 'a {
-    let sites = hints.process.site_ids();
+    let sites = hints.process.heap.site_ids();
     let is_systems: Vec<bool> = sites.map(|site| is_systems_site(hints, site)).collect();
     let blocks = hints.blocks.iter();
     blocks
@@ -253,7 +253,7 @@ fn systems_own<'a>(hints: &'a RootHints) -> impl Iterator<Item = u64> + 'a {
 fn is_systems_site(hints: &RootHints, site: SiteId) -> bool {
     let recording = hints.recording;
     let ntdll = hints.layout.libc.get().start;
-    for frame in recording.frames_of(hints.process.stack(site)) {
+    for frame in recording.frames_of(hints.process.heap.stack(site)) {
         let Some(module) = recording.module_of(frame) else {
             return false;
         };
