@@ -108,7 +108,8 @@ impl Graph {
     }
 
     /// The pointers in the roots, each after the address that holds it. For one of
-    /// [`Roots::values`], such as a register, that is the address which it is credited to.
+    /// [`Roots::values`](crate::Roots::values), such as a register, that is the address which it is
+    /// credited to.
     pub fn root_edges(&self) -> impl Iterator<Item = (u64, Edge)> {
         self.origins.iter().copied().zip(self.edges(self.roots()))
     }
