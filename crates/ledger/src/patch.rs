@@ -1,8 +1,8 @@
 //! Functions that no loader binds, and that are hooked by a jump at their start. The recorder finds
 //! them by their symbols.
 
-use crate::Span;
 use crate::plain::records;
+use crate::records::Span;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
