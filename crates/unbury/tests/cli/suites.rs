@@ -3,12 +3,6 @@
 use crate::support::*;
 
 fn healthy(tool: &str, command: &str) -> Ran {
-    let ran = same(tool, command);
-    ran.assert_healthy();
-    ran
-}
-
-fn same(tool: &str, command: &str) -> Ran {
     require(tool);
     let ran = Sandbox::new().alone_and_watched(&format!(
         "suites='{}'; $watch {command}",
@@ -19,6 +13,7 @@ fn same(tool: &str, command: &str) -> Ran {
         "{}",
         ran.stderr()
     );
+    ran.assert_healthy();
     ran
 }
 
@@ -65,9 +60,14 @@ fn java() {
     healthy("java", "java \"$suites/Busy.java\"");
 }
 
-/// Its report is not judged: it keeps pointers in pools that share their addresses with `malloc`'s.
 #[test]
 #[ignore = "slow"]
 fn chromium() {
-    same("chromium", "\"$suites/chromium.sh\" --no-sandbox");
+    let ran = healthy("chromium", "\"$suites/chromium.sh\" --no-sandbox");
+    let findings = ran.json["findings"].as_array().unwrap();
+    assert!(
+        findings.iter().all(|finding| finding["minor"] == true),
+        "{}",
+        ran.stderr()
+    );
 }
