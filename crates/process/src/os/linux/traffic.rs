@@ -78,47 +78,34 @@ pub fn busy_time(pid: u32) -> Option<u64> {
 mod tests {
     use super::*;
     use crate::os::linux::process::has_ended;
-    use nix::sys::signal::{Signal, kill};
-    use nix::unistd::{ForkResult, Pid, fork};
     use std::io::{Seek, SeekFrom};
-    use std::os::fd::AsRawFd;
-    use std::os::unix::net::UnixStream;
-    use std::ptr::{null, null_mut};
+    use std::process::Command;
 
-    extern "C" fn idle(_: *mut libc::c_void) -> *mut libc::c_void {
-        loop {
-            nix::unistd::pause();
-        }
-    }
-
-    /// A child with `input` as its standard input, whose first thread has ended.
-    fn headless_child(input: &File) -> Pid {
-        // SAFETY: the child calls only the C library, which `fork` leaves usable.
-        let ForkResult::Parent { child } = (unsafe { fork() }).unwrap() else {
-            // SAFETY: the new thread uses nothing of the one that ends.
-            unsafe {
-                libc::dup2(input.as_raw_fd(), libc::STDIN_FILENO);
-                libc::pthread_create(&mut 0, null(), idle, null_mut());
-                libc::syscall(libc::SYS_exit, 0);
-                libc::_exit(1)
-            }
-        };
-        while !has_ended(child.as_raw() as u32) {
-            std::thread::yield_now();
-        }
-        child
-    }
+    /// Opens a socket, starts a second thread and ends the first. It is a program of its own, since
+    /// a thread that a fork of the tests starts can deadlock in an emulator.
+    const OUTLIVE_FIRST_THREAD: &str = "
+import ctypes, socket, threading, time
+sockets = socket.socketpair()
+threading.Thread(target=time.sleep, args=[60]).start()
+ctypes.CDLL(None).pthread_exit(None)
+";
 
     #[test]
     fn descriptors_are_seen_after_the_first_thread_has_ended() {
-        let _sockets = UnixStream::pair().unwrap();
         let mut input = File::open(std::env::current_exe().unwrap()).unwrap();
         input.seek(SeekFrom::Start(7)).unwrap();
-        let child = headless_child(&input);
-        let positions = read_positions(child.as_raw() as u32);
-        let has_a_socket = has_a_socket(child.as_raw() as u32);
-        kill(child, Signal::SIGKILL).unwrap();
-        nix::sys::wait::waitpid(child, None).unwrap();
+        let mut child = Command::new("/usr/bin/python3")
+            .args(["-c", OUTLIVE_FIRST_THREAD])
+            .stdin(input)
+            .spawn()
+            .unwrap();
+        while !has_ended(child.id()) {
+            std::thread::yield_now();
+        }
+        let positions = read_positions(child.id());
+        let has_a_socket = has_a_socket(child.id());
+        child.kill().unwrap();
+        child.wait().unwrap();
         assert_eq!(positions.first(), Some(&(0, 7)));
         assert!(has_a_socket);
     }
